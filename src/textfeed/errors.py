@@ -1,0 +1,37 @@
+"""The errors that textfeed raises on purpose. The command line prints these without a traceback."""
+
+
+class TextfeedError(Exception):
+    """Base of every error that textfeed raises on purpose."""
+
+
+class DataError(TextfeedError, ValueError):
+    """The input cannot be read or encoded as asked."""
+
+
+class UsageError(TextfeedError, ValueError):
+    """An argument is wrong, or does not fit the data."""
+
+
+class MissingFileError(TextfeedError, FileNotFoundError):
+    """A path or pattern names nothing."""
+
+
+class MissingExtraError(TextfeedError, ImportError):
+    """An optional library is needed and not installed."""
+
+
+class DamagedError(TextfeedError):
+    """A stored dataset is not what was written."""
+
+
+class RowError(DataError):
+    """A fault in one row of a chunk. Whoever knows the chunk turns `row` into a file and a line."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(row, cause)
+        self.row = row
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return self.cause

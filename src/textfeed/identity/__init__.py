@@ -1,0 +1,1 @@
+"""What makes two inputs the same: digests of values, files and users' functions."""

@@ -1,0 +1,81 @@
+"""Digests of bytes, JSON values and files. A file's digest is remembered, so a cache hit reads nothing."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from textfeed.files import home, write_whole
+
+FilePath = str | os.PathLike[str]
+Stamp = tuple[int, int, int, int, int]
+
+_READ_BYTES = 1 << 18
+_WORTH_REMEMBERING_BYTES = 1 << 20
+
+
+def digest_bytes(data: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def digest_json(value: Any) -> str:
+    return digest_bytes(json.dumps(value, sort_keys=True).encode())
+
+
+def stamp(path: FilePath) -> Stamp:
+    """What any write to the file changes. Users can set mtime, but not ctime."""
+    status = os.stat(path)  # noqa: PTH116 - a Path per file is slow for folders of small files
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_dev
+
+
+def digest_files(paths: Sequence[FilePath]) -> str:
+    """One digest for the contents of local files, in order. Their names play no part."""
+    stamps = [stamp(path) for path in paths]
+
+    def of_one(path: FilePath, its_stamp: Stamp) -> str:
+        return _remembered([its_stamp], lambda: _read_digest(path))
+
+    if len(paths) == 1:
+        return of_one(paths[0], stamps[0])
+    return _remembered(stamps, lambda: digest_json(list(map(of_one, paths, stamps))))
+
+
+def _read_digest(path: FilePath) -> str:
+    hasher = xxhash.xxh3_128()
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        while block := file.read(_READ_BYTES):
+            hasher.update(block)
+    return hasher.hexdigest()
+
+
+def _remembered(stamps: list[Stamp], compute: Callable[[], str]) -> str:
+    cheap = len(stamps) < 64 and sum(size for size, *_ in stamps) < _WORTH_REMEMBERING_BYTES
+    # On Windows ctime is the time of creation, so a stamp there can miss a change.
+    if cheap or os.name == "nt":
+        return compute()
+    note = home() / "digests" / digest_json(stamps)
+    with contextlib.suppress(OSError):
+        if len(known := note.read_text("latin-1")) == 32:
+            return known
+    settled = all(_is_settled(ctime) for _, _, ctime, *_ in stamps)
+    digest = compute()
+    if settled:
+        _note_down(note, digest)
+    return digest
+
+
+def _is_settled(ctime_ns: int) -> bool:
+    """Whether the file system's clock has moved on, so that a further write would change the stamp."""
+    counts_whole_seconds = ctime_ns % 10**9 == 0
+    return time.time_ns() - ctime_ns > (2_000_000_000 if counts_whole_seconds else 50_000_000)
+
+
+def _note_down(note: Path, digest: str) -> None:
+    with contextlib.suppress(OSError):  # A read-only cache still serves hits.
+        note.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(note, digest.encode(), durable=False)

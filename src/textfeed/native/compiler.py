@@ -1,0 +1,126 @@
+"""Turns a kernel into object code. Only a first run imports this module, and with it Numba."""
+
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba import extending, types
+
+from textfeed.native import primitives
+
+_I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+_BYTES = ir.VectorType(_I8, 64)
+_C_LIBRARY = {"memcpy", "memmove", "memset"}
+_registered_helpers: set[Callable[..., Any]] = set()
+
+
+def _define(primitive: Any, emit: Callable[..., Any]) -> None:
+    """Make calls of `primitive` emit code. Every argument reaches `emit` as a 64-bit integer."""
+
+    def type_call(context: Any) -> Any:
+        return lambda first, second=None, third=None: types.int64
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integers = [
+            builder.ptrtoint(value, _I64)
+            if isinstance(kind, types.CPointer)
+            else context.cast(builder, value, kind, types.int64)
+            for value, kind in zip(values, signature.args, strict=True)
+        ]
+        result = emit(builder, *integers)
+        return result if result.type == _I64 else _I64(0)
+
+    extending.type_callable(primitive)(type_call)
+    extending.lower_builtin(primitive, types.VarArg(types.Any))(lower)
+
+
+def _at(builder: Any, address: Any, kind: Any = _I8) -> Any:
+    return builder.inttoptr(address, kind.as_pointer())
+
+
+def _load(kind: Any) -> Callable[..., Any]:
+    return lambda builder, address: builder.zext(builder.load(_at(builder, address, kind), align=1), _I64)
+
+
+def _store(kind: Any) -> Callable[..., Any]:
+    return lambda builder, address, value: builder.store(
+        builder.trunc(value, kind), _at(builder, address, kind), align=1
+    )
+
+
+def _compare(operator: str) -> Callable[..., Any]:
+    def emit(builder: Any, address: Any, byte: Any) -> Any:
+        first = builder.insert_element(_BYTES(None), builder.trunc(byte, _I8), _I32(0))
+        everywhere = builder.shuffle_vector(first, first, ir.VectorType(_I32, 64)(None))
+        loaded = builder.load(_at(builder, address, _BYTES), align=1)
+        return builder.bitcast(builder.icmp_unsigned(operator, loaded, everywhere), _I64)
+
+    return emit
+
+
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
+
+
+def _copy(builder: Any, to: Any, source: Any, count: Any) -> Any:
+    not_volatile = ir.IntType(1)(0)
+    return _call(
+        builder, "llvm.memcpy.p0.p0.i64", _at(builder, to), _at(builder, source), count, not_volatile
+    )
+
+
+def _prefetch(builder: Any, address: Any) -> Any:
+    for_reading, keep_close, as_data = _I32(0), _I32(3), _I32(1)
+    return _call(builder, "llvm.prefetch.p0", _at(builder, address), for_reading, keep_close, as_data)
+
+
+_define(primitives.address_of, lambda builder, address: address)
+_define(primitives.load_u8, _load(_I8))
+_define(primitives.load_u16, _load(_I16))
+_define(primitives.load_u32, _load(_I32))
+_define(primitives.load_i64, _load(_I64))
+_define(primitives.store_u16, _store(_I16))
+_define(primitives.store_u32, _store(_I32))
+_define(primitives.store_i64, _store(_I64))
+_define(primitives.copy_bytes, _copy)
+_define(primitives.prefetch, _prefetch)
+_define(primitives.shift_right, lambda builder, value, bits: builder.lshr(value, bits))
+_define(primitives.trailing_zeros, lambda builder, value: builder.cttz(value, ir.IntType(1)(0)))
+_define(primitives.bytes_equal, _compare("=="))
+_define(primitives.bytes_below, _compare("<"))
+
+
+def compile_kernel(
+    function: Callable[..., int],
+    element_types: list[str | None],
+    helpers: list[Callable[..., Any]],
+    symbol: str,
+    machine: Any,
+) -> bytes:
+    """Object code that exports `function` as `symbol` and needs nothing of Numba or Python."""
+    # NumPy's error model leaves out the check for division by zero, and so every path that raises.
+    options = {"error_model": "numpy", "boundscheck": False, "forceinline": True}
+    for helper in set(helpers) - _registered_helpers:
+        extending.register_jitable(**options)(helper)
+        _registered_helpers.add(helper)
+    arguments = [types.CPointer(getattr(types, name)) if name else types.int64 for name in element_types]
+    compiled = numba.cfunc(types.int64(*arguments), **options)(function)
+
+    module = llvm.parse_assembly(compiled.inspect_llvm())
+    for defined in module.functions:
+        if defined.name == compiled.native_name:
+            defined.name = symbol
+        elif not defined.is_declaration:
+            defined.linkage = "internal"
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_strip_dead_prototype_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+
+    needed = {used.name for used in module.functions if used.is_declaration} - _C_LIBRARY
+    if foreign := sorted(name for name in needed if not name.startswith("llvm.")):
+        raise TypeError(f"kernel {function.__name__} allocates or raises: it calls {', '.join(foreign)}")
+    return bytes(machine.emit_object(module))

@@ -1,0 +1,150 @@
+"""The `kernel` decorator: find or compile a function's object code, load it, and call it."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numpy as np
+
+from textfeed.files import user_cache, write_whole
+from textfeed.identity.digests import digest_bytes
+from textfeed.native.arrays import ELEMENT_TYPES
+
+_Parameters = ParamSpec("_Parameters")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_HERE = Path(__file__).parent
+_helpers: list[Callable[..., Any]] = []
+_loading = threading.Lock()
+
+
+def helper(function: _Function) -> _Function:
+    """Let the kernels of the same module call `function`."""
+    _helpers.append(function)
+    return function
+
+
+def kernel(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
+    """Run `function` as machine code, without the GIL.
+
+    Its module postpones annotations, and each parameter is `int` or one of the types in `arrays`. An array
+    arrives as a bare pointer: it has no length and nothing checks an index. A kernel returns an `int`, and
+    can neither allocate nor raise.
+    """
+    element_types = [
+        None if annotation == "int" else ELEMENT_TYPES[annotation]
+        for name, annotation in function.__annotations__.items()
+        if name != "return"
+    ]
+    dtypes = [name and np.dtype(name) for name in element_types]
+    code = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> int:
+        nonlocal code
+        if code is None:
+            with _loading:
+                code = code or _load(function, element_types)
+        values = [
+            int(argument) if dtype is None else _pointer(argument, dtype)
+            for argument, dtype in zip(arguments, dtypes, strict=True)
+        ]
+        return cast(int, code(*values))
+
+    return cast(Callable[_Parameters, int], call)
+
+
+def _pointer(array: Any, dtype: Any) -> int:
+    if array.dtype != dtype or not array.flags.c_contiguous:
+        raise TypeError(f"a kernel needs a contiguous array of {dtype}, not this one of {array.dtype}")
+    return cast(int, array.ctypes.data)
+
+
+def _load(function: Callable[..., int], element_types: list[str | None]) -> Any:
+    import llvmlite.binding as llvm
+
+    symbol = f"{function.__name__}_{_version_of(function.__code__.co_filename)}"
+    object_code = _read_kept(symbol)
+    if object_code is None:
+        from textfeed.native.compiler import compile_kernel
+
+        object_code = compile_kernel(function, element_types, _helpers, symbol, _target_machine())
+        _keep(symbol, object_code)
+    _engine().add_object_file(llvm.ObjectFileRef.from_data(object_code))
+    _engine().finalize_object()
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(element_types))
+    return prototype(_engine().get_function_address(symbol))
+
+
+@functools.cache
+def _version_of(source_file: str) -> str:
+    """Changes with anything that shapes the object code of a module's kernels."""
+    import llvmlite
+
+    sources = (Path(source_file), _HERE / "compiler.py", _HERE / "kernel.py")
+    setting = repr((llvmlite.__version__, _processor())).encode()
+    return digest_bytes(b"".join(path.read_bytes() for path in sources) + setting)
+
+
+@functools.cache
+def _processor() -> tuple[str, str, str]:
+    import llvmlite.binding as llvm
+
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _target_machine() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, name, features = _processor()
+    target = llvm.Target.from_triple(triple)
+    relocation = "static" if target.name.startswith("x86") else "default"  # As Numba's own engine has it.
+    return target.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)
+
+
+@functools.cache
+def _engine() -> Any:
+    import llvmlite.binding as llvm
+
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+
+
+def _folders() -> Iterator[Path]:
+    # Never TEXTFEED_HOME: people share that folder, and what is kept here gets executed.
+    yield _HERE / "__pycache__"
+    yield user_cache() / "kernels"
+
+
+def _read_kept(symbol: str) -> bytes | None:
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            content = (folder / f"{symbol}.o").read_bytes()
+            if content[:32] == digest_bytes(content[32:]).encode():
+                return content[32:]
+    return None
+
+
+def _keep(symbol: str, object_code: bytes) -> None:
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            write_whole(
+                folder / f"{symbol}.o", digest_bytes(object_code).encode() + object_code, durable=False
+            )
+            return
+
+
+def _renew_lock() -> None:
+    global _loading
+    _loading = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # A DataLoader may fork while another thread holds the lock.
+    os.register_at_fork(after_in_child=_renew_lock)
