@@ -1,0 +1,80 @@
+"""A cache key for a user's callable, and the callable packed for a worker process."""
+
+import functools
+import io
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from textfeed.identity.origins import is_users
+from textfeed.identity.walk import CachedFunction, Unidentifiable, Walk
+
+__all__ = ["FunctionIdentity", "Unidentifiable", "identify", "pack"]
+
+# cloudpickle's list of modules to send by value is shared by all threads.
+_registry_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class FunctionIdentity:
+    parts: dict[str, str]
+    """A digest or version for each thing that the result depends on, under a name that users can read."""
+    portable: bool
+    """Whether fresh processes that load `pack(function)` compute what this process would."""
+
+
+def identify(function: Callable[..., Any]) -> FunctionIdentity:
+    """Describe `function` as it is in memory now, without calling it. Raises `Unidentifiable`."""
+    walk = Walk(function)
+    return FunctionIdentity(walk.parts, walk.portability.holds)
+
+
+def pack(function: Callable[..., Any]) -> bytes:
+    """Pickle `function` with the user's code by value, so that a worker never runs what is on disk."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            # Left alone, an `lru_cache` is pickled as its name.
+            if type(value) is CachedFunction and is_users(value.__module__):
+                return _cached, (value.__wrapped__, value.cache_parameters())
+            return super().reducer_override(value)
+
+    walk = Walk(function)
+    nltk = sys.modules.get("nltk") if "library nltk" in walk.parts else None
+    packed = io.BytesIO()
+    with _registry_lock:
+        names = walk.user_modules - cloudpickle.list_registry_pickle_by_value()
+        modules = [sys.modules[name] for name in names if name in sys.modules]
+        try:
+            for module in modules:
+                cloudpickle.register_pickle_by_value(module)
+            Pickler(packed).dump(_WithNltkPath(function, nltk.data.path) if nltk else function)
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
+    return packed.getvalue()
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+@dataclass
+class _WithNltkPath:
+    """Unpickles as the bare function, once NLTK has been told where the user keeps its data."""
+
+    function: Callable[..., Any]
+    path: list[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _set_nltk_path, (self.function, self.path)
+
+
+def _set_nltk_path(function: Callable[..., Any], path: list[str]) -> Callable[..., Any]:
+    import nltk
+
+    nltk.data.path[:] = path
+    return function

@@ -1,0 +1,90 @@
+"""Digests of Python data, cycles included. Equal data gives equal digests in every process."""
+
+import abc
+import gc
+import marshal
+from typing import Any
+
+from textfeed.identity.digests import digest_bytes
+
+_ATOMS = frozenset({str, bytes, int, float, complex, bool, type(None), type(...)})
+_ORDERED = frozenset({tuple, list, dict})
+_PLAIN_DEPTH = 3
+_PLAIN_NESTED_ITEMS = 20_000_000
+
+
+class Digester(abc.ABC):
+    """Digests built-in data, and asks `describe` to put anything else in terms of such data."""
+
+    def __init__(self) -> None:
+        # Holding each object keeps its id from being used again. The digest is None while we are inside it.
+        self._seen: dict[int, tuple[object, str | None]] = {}
+        self._labels: dict[int, int] = {}
+        self.met_mutable = False
+
+    @abc.abstractmethod
+    def describe(self, value: Any) -> object: ...
+
+    def digest(self, value: Any) -> str:
+        if type(value) in _ATOMS:
+            return _digest_plain(value)
+        key = id(value)
+        if key in self._seen:
+            return self._seen[key][1] or f"back to {self._label(value)}"
+        self._seen[key] = value, None
+        digest = self._digest_new(value)
+        if key in self._labels:
+            digest = _digest_plain((digest, self._labels[key]))
+        self._seen[key] = value, digest
+        return digest
+
+    def _digest_new(self, value: Any) -> str:
+        kind = type(value)
+        self.met_mutable |= kind in (list, dict, set)
+        if kind is object:  # A sentinel has no content, but it differs from every other.
+            return f"sentinel {self._label(value)}"
+        if kind in (set, frozenset):
+            all_text = set(map(type, value)) <= {str}
+            items = sorted(value if all_text else map(self._digest_member, value))
+            return _digest_plain((items, all_text), kind.__name__)
+        if kind not in _ORDERED:
+            return _digest_plain(self.digest(self.describe(value)), "object")
+        if self._is_plain(value):
+            return _digest_plain(value)
+        items = [*value, *value.values()] if kind is dict else value
+        return _digest_plain([self.digest(item) for item in items], kind.__name__)
+
+    def _label(self, value: object) -> int:
+        return self._labels.setdefault(id(value), len(self._labels))
+
+    def _digest_member(self, member: object) -> str:
+        """A set's order is arbitrary, so the labels given inside one member must not affect the next."""
+        seen, labels = len(self._seen), len(self._labels)
+        digest = self.digest(member)
+        if len(self._labels) > labels:
+            while len(self._seen) > seen:
+                self._seen.popitem()
+            while len(self._labels) > labels:
+                self._labels.popitem()
+        return digest
+
+    def _is_plain(self, container: Any) -> bool:
+        """Whether there are only atoms a few levels down, so that no Python loop need visit them."""
+        containers = [container]
+        for _ in range(_PLAIN_DEPTH):
+            items = gc.get_referents(*containers)
+            kinds = set(map(type, items)) - _ATOMS
+            if not kinds <= _ORDERED:
+                return False
+            if not kinds:
+                return True
+            self.met_mutable |= kinds != {tuple}
+            containers = [item for item in items if type(item) in _ORDERED]
+            if sum(map(len, containers)) > _PLAIN_NESTED_ITEMS:
+                return False
+        return False
+
+
+def _digest_plain(value: Any, tag: str = "") -> str:
+    # Later versions of the format also record which objects are shared or interned, which varies by run.
+    return digest_bytes(marshal.dumps((tag, value), 2))

@@ -1,0 +1,337 @@
+"""Follow a callable to all that it reaches in memory: the user's code by content, libraries by version.
+
+A global of the user's is digested once, in the part for its module, and whatever uses it holds only a link.
+So the parts tell where a change lies, and the rest of a script or module plays no part.
+"""
+
+import collections
+import contextlib
+import functools
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from textfeed.identity.bytecode import MUTATING_METHODS, Route, definition, uses_of
+from textfeed.identity.digests import digest_json
+from textfeed.identity.origins import PYTHON, exists, is_users, version_of
+from textfeed.identity.portability import Portability
+from textfeed.identity.states import GlobalName, changed_settings, state_of
+from textfeed.identity.values import Digester
+
+CachedFunction: Any = type(functools.cache(len))
+
+_ABSENT: Any = object()
+_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
+_C_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+_IMMUTABLE_TYPE_FLAG = 1 << 8
+# What these give depends on names that are known only when the function runs.
+_LOOKUPS = (eval, exec, globals, __import__, importlib.import_module, sys.modules, os.environ, os.getenv)
+_LOCAL_BUILTINS = (id, input, setattr, delattr, vars)
+# Entries that Python adds to a class for its own use, some of them on first use.
+_CLASS_BOOKKEEPING = frozenset(
+    {"__annotate_func__", "__annotations__", "__annotations_cache__", "__dict__", "__doc__"}
+    | {"__firstlineno__", "__orig_bases__", "__parameters__", "__slotnames__", "__type_params__"}
+    | {"__weakref__", "_abc_impl", "_value2member_map_"}
+)
+
+
+class Unidentifiable(Exception):
+    """A function reaches something whose state cannot be read. The message says what."""
+
+
+class _Opaque(Exception):
+    """Becomes `Unidentifiable` at the nearest name that leads to the value."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def explained(self, holder: object, route: Route = ()) -> Unidentifiable:
+        kind = type(self.value)
+        what = f"a {kind.__module__}.{kind.__qualname__}".replace("a builtins.", "a ")
+        if any(self.value is lookup for lookup in _LOOKUPS):
+            what = "a look-up by name at run time"
+        if not route:
+            return Unidentifiable(f"it is {what}" if holder is self.value else f"it holds {what}")
+        name = "".join(f"[{step[1:]!r}]" if step[0] == "[" else step for step in route)
+        return Unidentifiable(f"it uses `{name}`, {'' if holder is self.value else 'which holds '}{what}")
+
+
+class Walk(Digester):
+    def __init__(self, function: object) -> None:
+        super().__init__()
+        self.portability = Portability()
+        self.user_modules: set[str] = set()
+        self.parts = {"python": PYTHON}
+        self._root = function
+        self._linked: set[tuple[str, Route]] = set()
+        self._pending: set[tuple[str, Route]] = set()
+        try:
+            self.parts["code"] = self._named(function, ())
+            self._digest_links()
+        except RecursionError:
+            raise Unidentifiable("it uses values that are nested too deeply") from None
+        self.parts = dict(sorted(self.parts.items()))
+        self.portability.captures_mutable |= self.met_mutable
+
+    def describe(self, value: Any) -> object:
+        kind = type(value)
+        if any(value is lookup for lookup in _LOOKUPS):
+            raise _Opaque(value)
+        if kind is types.CodeType:
+            return "code", definition(value)
+        if issubclass(kind, types.ModuleType):
+            return self._module(value)
+        if kind in (types.FunctionType, CachedFunction) or issubclass(kind, type):
+            return self._function_or_class(value)
+        if kind is types.MethodType:
+            return "method", value.__func__, value.__self__
+        if kind in (types.BuiltinFunctionType, types.MethodWrapperType):
+            return self._builtin(value)
+        if kind in _C_METHODS and is_users(value.__objclass__.__module__):
+            raise _Opaque(value)
+        if kind in _C_METHODS or kind in _C_FIELDS:
+            return "descriptor", value.__objclass__, value.__name__
+        return self._instance(value)
+
+    # Names, and the routes that code takes from them
+
+    def _named(self, value: object, route: Route) -> str:
+        try:
+            return self.digest(value)
+        except _Opaque as opaque:
+            raise opaque.explained(value, route) from opaque.__cause__
+
+    def _link(self, module: str, route: Route) -> object:
+        self.user_modules.add(module)
+        if (module, route) not in self._linked:
+            self._linked.add((module, route))
+            self._pending.add((module, route))
+        return "link", module, route
+
+    def _digest_links(self) -> None:
+        parts = collections.defaultdict(list)
+        while self._pending:
+            module, route = link = min(self._pending)  # In an order that no set's order can change.
+            self._pending.remove(link)
+            value = vars(sys.modules[module])[route[0]]
+            if len(route) == 1 and _home(value) == (module, route[0]):
+                digest = self._named(self._definition(value), route)
+            else:
+                digest = self._follow(value, route)
+            parts[f"global {route[0]}" if module == "__main__" else f"module {module}"].append(
+                (route, digest)
+            )
+        self.parts.update({name: digest_json(sorted(digests)) for name, digests in parts.items()})
+
+    def _follow(self, value: Any, route: Route) -> str:
+        """Digest no more than the route reads: `args.lower` does not depend on `args.learning_rate`."""
+        for taken, step in enumerate(route[1:], 1):
+            if issubclass(type(value), types.ModuleType) and not is_users(value.__name__):
+                inner = self._library_attribute(value, step)
+            elif _is_loaded_module(value) and step[0] == "." and step[1:] in vars(value):
+                return self.digest(self._link(value.__name__, (step[1:], *route[taken + 1 :])))
+            else:
+                inner = _stored(value, step)
+            if inner is _ABSENT or any(value is lookup for lookup in _LOOKUPS):
+                return self._named(value, route[:taken])
+            if not issubclass(type(value), types.ModuleType):
+                # The holder travels whole, and so its class must be able to.
+                self._note((value if issubclass(type(value), type) else type(value)).__module__)
+            value = inner
+        return self._named(value, route)
+
+    def _library_attribute(self, module: types.ModuleType, step: str) -> object:
+        self._note(module.__name__)
+        try:
+            value = getattr(module, step[1:]) if step[0] == "." else _ABSENT
+        except (AttributeError, ImportError):
+            return _ABSENT
+        # A worker imports the library afresh, without what the user has put there.
+        patched = type(value) is types.FunctionType and is_users(value.__globals__.get("__name__"))
+        self.portability.require(not patched and type(value) not in (list, dict, set))
+        return value
+
+    def _note(self, module: str) -> None:
+        """Record that code from this module takes part."""
+        version = version_of(module)
+        if version is None:
+            self.user_modules.add(module)
+            return
+        self.portability.note_library(module)
+        package = module.partition(".")[0]
+        if version != PYTHON and f"library {package}" not in self.parts:
+            self.parts[f"library {package}"] = version
+            if (settings := changed_settings(package)) is not None:
+                self.parts[f"settings of {package}"] = self.digest(settings)
+
+    # Code
+
+    def _function_or_class(self, value: Any) -> object:
+        if not is_users(value.__module__) and _is_importable(value) and not _has_users_code(value):
+            return self._by_name(value.__module__, value.__qualname__)
+        if value is not self._root and (home := _home(value)):
+            return self._link(home[0], home[1:])
+        return self._definition(value)
+
+    def _by_name(self, module: str, name: str) -> object:
+        self._note(module)
+        return "library", module, name
+
+    def _definition(self, value: Any) -> object:
+        self._note(value.__module__)
+        if type(value) is CachedFunction:
+            return "cached", value.__wrapped__
+        if type(value) is types.FunctionType:
+            name = None if value is self._root else value.__name__
+            return "function", name, self._function(value)
+        if not is_users(value.__module__) and value.__flags__ & _IMMUTABLE_TYPE_FLAG:
+            return self._by_name(value.__module__, value.__qualname__)
+        members = {name: item for name, item in vars(value).items() if name not in _CLASS_BOOKKEEPING}
+        return "class", value.__qualname__, type(value), value.__bases__, tuple(members.items())
+
+    def _function(self, function: types.FunctionType) -> object:
+        code = function.__code__
+        cells = dict(zip(code.co_freevars, map(_contents, function.__closure__ or ()), strict=True))
+        defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
+        if not _has_users_code(function):
+            # A library made this function, perhaps as a wrapper around one of the user's.
+            source = self._by_name(function.__globals__["__name__"], code.co_qualname)
+            if code.co_qualname.startswith("singledispatch."):  # Its other cells are caches.
+                return source, vars(function)["registry"]
+            return source, code, defaults, tuple(cells.values())
+        uses = uses_of(code)
+        self.portability.require(not uses.assigns)
+        self.portability.mutates |= uses.mutates
+        # `super()` reads its cell without naming it.
+        routes = uses.cells | {(name,) for name in cells.keys() - {route[0] for route in uses.cells}}
+        return (
+            code,
+            defaults,
+            tuple(vars(function).items()),
+            tuple(self._follow(cells[route[0]], route) for route in sorted(routes)),
+            tuple(self._global(function, route) for route in sorted(uses.globals)),
+            tuple(self._import(function, module, names) for module, names in sorted(uses.imports)),
+        )
+
+    def _global(self, function: types.FunctionType, route: Route) -> object:
+        namespace = function.__globals__
+        if route[0] not in namespace:
+            builtin = function.__builtins__.get(route[0], _ABSENT)  # type: ignore[attr-defined]
+            if builtin is hash and function.__name__ == "__hash__":
+                return None  # It serves look-ups, whose results do not depend on the seed.
+            return None if builtin is _ABSENT else self._follow(builtin, route)
+        module = namespace.get("__name__", "")
+        if getattr(sys.modules.get(module), "__dict__", None) is namespace:
+            return self._link(module, route)
+        return self._follow(namespace[route[0]], route)
+
+    def _import(self, function: types.FunctionType, name: str, members: tuple[str, ...]) -> object:
+        """An import in a function's body. It must come out the same before and after the function has run."""
+        try:
+            name = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
+            if not exists(name.partition(".")[0]):
+                return "not installed", name
+            if not is_users(name):
+                return self._by_name(name, "")
+            module = __import__(name, fromlist=members)
+        except Exception as error:
+            raise Unidentifiable(f"it imports `{name}`, which fails: {error}") from error
+        self.portability.rule_out()  # A worker would import what is on disk.
+        routes = [(name, f".{member}") for member in members] or [(module.__name__,)]
+        return tuple(self._follow(module, route) for route in routes)
+
+    def _module(self, module: types.ModuleType) -> object:
+        """A module that is used as a whole, so that any of its globals may be read."""
+        if not is_users(module.__name__):
+            return self._by_name(module.__name__, "")
+        self._note(module.__name__)
+        names = sorted(name for name in vars(module) if name[:2] != "__" or name == "__getattr__")
+        return "module", tuple((name, self._follow(module, (module.__name__, f".{name}"))) for name in names)
+
+    def _builtin(self, function: Any) -> object:
+        owner, module = function.__self__, getattr(function, "__module__", None)
+        if function is hash:
+            self.parts["hash seed"] = digest_json(hash("text"))
+        self.portability.require(function is not hash and function not in _LOCAL_BUILTINS)
+        if module is None and issubclass(type(owner), types.ModuleType):
+            module = owner.__name__
+        if module is None:
+            self.portability.mutates |= function.__name__ in MUTATING_METHODS
+            return "builtin method", function.__qualname__, owner
+        if is_users(module):  # Compiled code that no version stands for.
+            raise _Opaque(function)
+        return self._by_name(module, function.__qualname__)
+
+    # Objects
+
+    def _instance(self, value: Any) -> object:
+        kind = type(value)
+        if any(value is stream for stream in (sys.stdout, sys.stderr)):
+            self.portability.rule_out()
+            return "console"
+        if issubclass(kind, Iterator):
+            raise _Opaque(value)
+        try:
+            state = state_of(value)
+        except RecursionError:
+            raise
+        except Exception as error:
+            raise _Opaque(value) from error
+        # Merely reading a defaultdict writes to it.
+        self.portability.require(state.portable and not issubclass(kind, collections.defaultdict))
+        self.portability.captures_mutable |= hasattr(kind, "__setitem__")
+        if type(state.value) is not GlobalName:
+            return "instance", kind, state.value
+        module = getattr(kind if "." in state.value else value, "__module__", kind.__module__)
+        if is_users(module):
+            raise _Opaque(value)
+        self._note(module)
+        return "singleton", module.partition(".")[0] if "." in state.value else module, str(state.value)
+
+
+def _contents(cell: types.CellType) -> object:
+    with contextlib.suppress(ValueError):
+        return cell.cell_contents
+    return _ABSENT
+
+
+def _stored(holder: Any, step: str) -> object:
+    """What a step leads to, if that is a stored value and no code runs to get it."""
+    name = step[1:]
+    if step[0] == "[":
+        return holder.get(name, _ABSENT) if type(holder) is dict else _ABSENT
+    if type(type(holder).__getattribute__) is types.FunctionType:
+        return _ABSENT
+    value = inspect.getattr_static(holder, name, _ABSENT)
+    is_own = not issubclass(type(holder), type) and getattr(holder, "__dict__", {}).get(name) is value
+    return value if is_own or not hasattr(type(value), "__get__") else _ABSENT
+
+
+def _is_loaded_module(value: Any) -> bool:
+    return issubclass(type(value), types.ModuleType) and sys.modules.get(value.__name__) is value
+
+
+def _has_users_code(value: Any) -> bool:
+    # `__module__` will not do: `functools.wraps` copies it from the wrapped function.
+    return type(value) is types.FunctionType and is_users(value.__globals__.get("__name__"))
+
+
+def _is_importable(value: Any) -> bool:
+    found: Any = sys.modules.get(value.__module__)
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value
+
+
+def _home(value: Any) -> tuple[str, str] | None:
+    """The module and name of a function or class that is a global of the user's under its own name."""
+    if type(value) not in (types.FunctionType, CachedFunction) and not issubclass(type(value), type):
+        return None
+    namespace = getattr(sys.modules.get(value.__module__), "__dict__", {})
+    at_home = namespace.get(value.__qualname__) is value and is_users(value.__module__)
+    return (value.__module__, value.__qualname__) if at_home else None
