@@ -1,0 +1,77 @@
+"""CSV and TSV. Every cell is text."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from textfeed.errors import DataError, UsageError
+from textfeed.reading.blocks import Block
+from textfeed.reading.buffers import table_of
+from textfeed.reading.cells import cut_cells, cut_window
+from textfeed.reading.columns import Selection, match_column
+from textfeed.reading.faults import show_all
+from textfeed.reading.inputs import Input
+from textfeed.reading.options import Options
+from textfeed.reading.parsing import Parsed
+from textfeed.reading.pieces import Cursor, Piece, after_line
+from textfeed.reading.quoting import uses_quoting
+from textfeed.reading.table_heads import Shape, read_head
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    positions: dict[str, int]  # Of the columns to read.
+
+
+class Delimited:
+    gap = b""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+        options, selection = self.options, self.options.columns
+        for file in files:
+            quoting = options.quoting
+            if quoting is None:
+                quoting = options.format == "csv" or uses_quoting(file, options)
+            with Cursor(file, options) as cursor:
+                shape, header_length = read_head(cursor, options, quoting)
+                if not shape.names:
+                    raise DataError(f"{file.name} is empty: it has not even a header")
+                # Later files may order and spell the first file's columns in their own way.
+                selection = selection or {name: name for name in shape.names}
+                layout = Layout(shape, self._find_columns(selection, shape, cursor))
+                cursor.skip(header_length)
+                yield from cursor.pieces(functools.partial(_after_row, shape), chunk_bytes, layout)
+
+    def _find_columns(self, selection: Selection, shape: Shape, cursor: Cursor) -> dict[str, int]:
+        names = shape.names
+        try:
+            positions = {name: names.index(match_column(asked, names)) for name, asked in selection.items()}
+        except UsageError as error:
+            hint = " (for a file without a header, pass names=)" if shape.has_header else ""
+            raise UsageError(f"{cursor.place(0)}: {error}{hint}") from None
+        if self.options.columns is None and len(positions) < len(names):
+            raise DataError(
+                f"{cursor.place(0)}: the columns are {show_all(names)}, but the first file has only "
+                f"{show_all(selection)}; choose those to read with columns="
+            )
+        return positions
+
+    def parse(self, block: Block, layout: Layout) -> Parsed:
+        cells = cut_cells(block, layout.shape.delimiter, layout.shape.quoting)
+        layout.shape.check(cells)
+        records = cells.is_record
+        first_cells = cells.first_cells[:-1][records]
+        columns = {name: cells.strings(first_cells + position) for name, position in layout.positions.items()}
+        return Parsed(table_of(columns, len(first_cells)), cells.row_starts[:-1][records])
+
+
+def _after_row(shape: Shape, window: bytes, is_last: bool) -> int:
+    if not shape.quoting or b'"' not in window:
+        return after_line(window, is_last)
+    cells = cut_window(window, is_last, shape.delimiter, shape.quoting)
+    if cells.fault:
+        shape.check(cells)
+    return min(len(window), int(cells.row_starts[-1]))

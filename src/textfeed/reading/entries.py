@@ -1,0 +1,136 @@
+"""From the paths, patterns and URLs that a user gives to the files that they name."""
+
+# A Path per file is slow for folders of small files.
+# ruff: noqa: PTH109, PTH110, PTH111, PTH112, PTH113, PTH118, PTH206, PTH207
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from textfeed.errors import MissingFileError, UsageError
+from textfeed.reading.faults import show_all
+from textfeed.reading.options import FileLabel
+from textfeed.reading.remote import Download, find_downloads, is_url
+
+COMPRESSIONS = {".gz": "gzip", ".tgz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
+
+# An archive is named like a folder: `corpus.zip/train/*.txt`.
+_ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz|zstd?))?)(?=$|[/\\])", re.IGNORECASE)
+CLASS_FILES = "*/**"
+
+
+class Entry(NamedTuple):
+    """A file, or some members of an archive. Members are looked for only when they are read."""
+
+    location: str | Download
+    name: str
+    members: str | None = None  # A pattern. It is empty where an archive was named as a whole.
+    label: FileLabel | None = None
+
+    def path(self, *, refresh: bool = False) -> str:
+        return self.location if isinstance(self.location, str) else self.location.local_path(refresh=refresh)
+
+
+def suffix_of(name: str) -> str:
+    return name[name.rfind(".") :].lower() if "." in name else ""
+
+
+def compression_of(name: str) -> str | None:
+    return COMPRESSIONS.get(suffix_of(name))
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def find_entries(given: str) -> list[Entry]:
+    """What one path, pattern or URL names, sorted. A folder stands for the files directly in it."""
+    if is_url(given):
+        address, mark, query = given.partition("?")
+        host_end = address.find("/", address.rfind("://") + 3)
+        outer, members = _split_at_archive(address, max(host_end, 0))
+        downloads = find_downloads(outer + mark + query)
+        return [_entry(download, download.name, members) for download in downloads]
+    outer, members = _split_at_archive(os.path.expanduser(given), 0)
+    here = os.getcwd()
+    return [_entry(os.path.join(here, path), path, members) for path in _find_files(outer)]
+
+
+def _entry(location: str | Download, name: str, members: str | None) -> Entry:
+    if members is None and _ARCHIVE.search(name[-len(".tar.zstd") :]):
+        members = ""
+    return Entry(location, name, members)
+
+
+def _split_at_archive(location: str, start: int) -> tuple[str, str | None]:
+    for found in _ARCHIVE.finditer(location, start):
+        if not os.path.isdir(outer := location[: found.end()]):
+            return outer, location[found.end() :].replace("\\", "/").strip("/")
+    return location, None
+
+
+def _find_files(pattern: str) -> list[str]:
+    if os.path.isfile(pattern):
+        return [pattern]
+    if os.path.isdir(pattern):
+        paths = _glob(os.path.join(glob.escape(pattern), "*"))
+    elif os.path.exists(pattern):
+        raise UsageError(f"{pattern} is not a regular file; a pipe or a device cannot be read twice")
+    elif re.search(r"[*?\[]", pattern):
+        paths = _glob(pattern)
+    else:
+        raise MissingFileError(f"{pattern} does not exist")
+    if not paths:
+        raise MissingFileError(f"no file matches {pattern}")
+    return paths
+
+
+def _glob(pattern: str) -> list[str]:
+    paths = {
+        path
+        for path in glob.iglob(pattern, recursive=True)
+        if os.path.isfile(path) and (pattern.rpartition(os.sep)[2][:1] == "." or not _is_litter(path))
+    }
+    return sorted(paths, key=lambda path: path.split(os.sep))
+
+
+def _is_litter(path: str) -> bool:
+    return is_hidden(path.rpartition(os.sep)[2])
+
+
+def subfolders_of(given: str) -> list[str]:
+    folder = os.path.expanduser(given)
+    if not os.path.isdir(folder):
+        return []
+    with os.scandir(folder) as items:
+        return sorted(item.name for item in items if item.is_dir() and not is_hidden(item.name))
+
+
+def check_classes(name: str, found: Sequence[str], classes: Sequence[str] | None) -> None:
+    if not found:
+        raise MissingFileError(f"{name} holds no folders with files, so it has no classes")
+    if absent := [one for one in classes or () if one not in found]:
+        raise MissingFileError(f"{name} has no folder {show_all(absent)}; its folders are {show_all(found)}")
+
+
+def find_class_entries(given: str, classes: Sequence[str] | None) -> list[Entry]:
+    """The files below each subfolder, labelled with its name."""
+    folder = os.path.expanduser(given)
+    if not os.path.isdir(folder):
+        archives = find_entries(given)
+        if any(entry.members is None for entry in archives):
+            raise UsageError(f"{archives[0].name} is not a folder or an archive, as format='folders' needs")
+        return [entry._replace(members=f"{entry.members}/{CLASS_FILES}".lstrip("/")) for entry in archives]
+    found = subfolders_of(folder)
+    check_classes(folder, found, classes)
+    here = os.getcwd()
+    entries = [
+        Entry(os.path.join(here, path), path, label=label)
+        for label in found
+        if classes is None or label in classes
+        for path in _glob(os.path.join(glob.escape(os.path.join(folder, label)), "**"))
+    ]
+    check_classes(folder, sorted({str(entry.label) for entry in entries}), classes)
+    return entries

@@ -1,0 +1,61 @@
+"""Files of one format as a source. A format's code is imported only when rows are wanted."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from textfeed.reading.inputs import Files
+from textfeed.reading.limits import LARGEST_CHUNK_BYTES
+from textfeed.reading.options import Options
+from textfeed.reading.source import Chunk
+
+if TYPE_CHECKING:
+    from textfeed.reading.parsing import TextFormat
+
+
+class FileSource:
+    def __init__(self, files: Files, options: Options) -> None:
+        self._files, self._options = files, options
+
+    @property
+    def name(self) -> str:
+        return self._files.name
+
+    @property
+    def size(self) -> int:
+        return self._files.size
+
+    def recipe(self) -> dict[str, Any]:
+        return self._options.recipe(self._files.digest())
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        chunk_bytes = min(chunk_bytes, LARGEST_CHUNK_BYTES)
+        if self._options.format in ("parquet", "arrow"):
+            from textfeed.reading.columnar import cut_columnar
+            from textfeed.reading.slices import chunks_of
+
+            return chunks_of(cut_columnar(self._files, self._options, chunk_bytes), chunk_bytes, self.size)
+
+        from textfeed.reading.grouping import group
+        from textfeed.reading.parsing import TextChunk
+
+        format = _text_format(self._options)
+        groups = group(format.cut(self._files, chunk_bytes), chunk_bytes, self.size)
+        return (TextChunk(format, pieces, size) for pieces, size in groups)
+
+
+def _text_format(options: Options) -> "TextFormat":
+    if options.format in ("csv", "tsv"):
+        from textfeed.reading.delimited import Delimited
+
+        return Delimited(options)
+    if options.format in ("json", "jsonl"):
+        from textfeed.reading.json_files import Json
+
+        return Json(options)
+    if options.format in ("conll", "conllu"):
+        from textfeed.reading.conll import Conll
+
+        return Conll(options)
+    from textfeed.reading.plain_text import PlainText
+
+    return PlainText(options)

@@ -1,0 +1,78 @@
+"""Rows that are in memory already: a list of dicts, or any table that speaks Arrow."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from textfeed.errors import DataError, RowError
+from textfeed.identity.digests import digest_bytes, digest_json
+from textfeed.reading.buffers import table_of
+from textfeed.reading.columns import Selection, match_path
+from textfeed.reading.options import Options
+from textfeed.reading.slices import BATCH_ROWS, bytes_before_rows, chunks_of, cut_table, serialise
+from textfeed.reading.source import Chunk
+from textfeed.reading.tables import concat_tables, empty_batch, normalise, select_columns
+from textfeed.reading.values import table_from_rows
+
+_PLACE = "the data in memory, row"
+
+
+class MemorySource:
+    name = "memory"
+
+    def __init__(self, data: Any, options: Options) -> None:
+        self._options = options
+        read = _from_arrow if hasattr(data, "__arrow_c_stream__") else _from_rows
+        self._table = read(data, options.columns)
+
+    @functools.cached_property
+    def size(self) -> int:
+        return int(bytes_before_rows(self._table)[-1])
+
+    def recipe(self) -> dict[str, Any]:
+        # Not remembered: the table may share its buffers with an array that its owner goes on changing.
+        table = self._table
+        starts = range(0, max(1, len(table)), BATCH_ROWS)
+        digests = [digest_bytes(serialise(_compact(table.slice(start, BATCH_ROWS)))) for start in starts]
+        return self._options.recipe(digest_json(digests))
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        return chunks_of(cut_table(self._table, _PLACE, 0, None, chunk_bytes), chunk_bytes, self.size)
+
+
+def _compact(table: pa.Table) -> pa.Table:
+    """A copy that shows neither how the table was split nor what lay beside it in its buffers."""
+    columns = zip(table.schema.names, table.columns, strict=True)
+    copies = {name: pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)]) for name, column in columns}
+    return table_of(copies, len(table))
+
+
+def _from_arrow(data: Any, selection: Selection | None) -> pa.Table:
+    try:
+        reader = pa.RecordBatchReader.from_stream(data)
+        batches = [
+            batch.slice(start, BATCH_ROWS) for batch in reader for start in range(0, len(batch), BATCH_ROWS)
+        ]
+        return concat_tables(normalise(batch, selection) for batch in batches or [empty_batch(reader.schema)])
+    except pa.ArrowException as error:
+        raise DataError(f"the {type(data).__name__} cannot be read as a table: {error}") from None
+
+
+def _from_rows(rows: Any, selection: Selection | None) -> pa.Table:
+    if selection is not None and not rows:
+        return table_of({name: pa.nulls(0) for name in selection}, 0)
+    if selection is not None and all(isinstance(row, dict) for row in rows):
+        keys = dict.fromkeys(key for row in rows for key in row if isinstance(key, str))
+        found = [match_path(asked, keys) for asked in selection.values()]
+        if all(found):  # Else the error below lists every key.
+            needed = [match[0] for match in found if match]
+            rows = [{key: row.get(key) for key in needed} for row in rows]
+    tables = []
+    for start in range(0, len(rows), BATCH_ROWS):
+        try:
+            tables.append(table_from_rows(rows[start : start + BATCH_ROWS]))
+        except RowError as error:
+            raise DataError(f"{_PLACE} {start + error.row}: {error.cause}") from None
+    return select_columns(concat_tables(tables), selection)

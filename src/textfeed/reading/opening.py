@@ -1,0 +1,180 @@
+"""From the arguments of `read` to a source. This finds files and checks options, but parses nothing."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from textfeed.errors import UsageError
+from textfeed.reading.entries import (
+    Entry,
+    compression_of,
+    find_class_entries,
+    find_entries,
+    subfolders_of,
+    suffix_of,
+)
+from textfeed.reading.faults import show, show_all
+from textfeed.reading.file_source import FileSource
+from textfeed.reading.inputs import Files, allowance_of
+from textfeed.reading.options import FORMATS, FileLabel, Options, check_options, names_from
+from textfeed.reading.source import Source
+
+_FORMAT_OF_SUFFIX = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".conll": "conll",
+    ".conllu": "conllu",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".arrow": "arrow",
+    ".arrows": "arrow",
+    ".feather": "arrow",
+    ".ipc": "arrow",
+}
+
+
+def open_source(
+    data: Any,
+    *,
+    format: str | None = None,
+    columns: str | Sequence[str] | Mapping[str, str] | None = None,
+    names: Sequence[str] | None = None,
+    encoding: str = "utf-8",
+    newline: Literal["\n", "\r"] | None = None,
+    delimiter: str | None = None,
+    quoting: bool | None = None,
+    skip_lines: int | None = None,
+    field: str | None = None,
+    unit: Literal["line", "paragraph", "file"] | None = None,
+    skip_blank: bool | None = None,
+    label: FileLabel | Sequence[FileLabel] | None = None,
+    classes: Sequence[str] | None = None,
+    max_expansion: float | None = None,
+) -> Source:
+    """Rows from a path, pattern or URL, a list of them, a dict of parallel files, or a table in memory.
+
+    docs/reading.md describes the formats and their options.
+    """
+    given = {
+        "columns": columns,
+        "names": names,
+        "encoding": encoding,
+        "newline": newline,
+        "delimiter": delimiter,
+        "quoting": quoting,
+        "skip_lines": skip_lines,
+        "field": field,
+        "unit": unit,
+        "skip_blank": skip_blank,
+        "label": label,
+        "classes": classes,
+        "max_expansion": max_expansion,
+    }
+    if format is not None and format not in FORMATS:
+        raise UsageError(f"format={show(format)} is unknown; the formats are {show_all(FORMATS)}")
+    if _is_in_memory(data):
+        if format is not None:
+            raise UsageError("format= does not apply to data in memory")
+        from textfeed.reading.memory import MemorySource
+
+        return MemorySource(data, check_options("memory", given))
+    if isinstance(data, Mapping):
+        return _open_parallel(data, format, given)
+
+    locations = _locations(data)
+    if format == "folders" or (format is None and any(map(subfolders_of, locations))):
+        return _open_folders(locations, check_options("folders", given), was_asked_for=format is not None)
+    entries = [
+        entry if its_label is None else entry._replace(label=its_label)
+        for location, its_label in zip(locations, _labels(label, len(locations)), strict=True)
+        for entry in find_entries(location)
+    ]
+    entries = _name_only_members(entries, check_options("arrow", {"max_expansion": max_expansion}))
+    options = check_options(format or _common_format(entries), given)
+    return FileSource(Files(entries, options), options)
+
+
+def _is_in_memory(data: Any) -> bool:
+    is_list_of_rows = isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping))
+    return is_list_of_rows or hasattr(data, "__arrow_c_stream__")
+
+
+def _locations(data: Any) -> list[str]:
+    items = data if isinstance(data, list | tuple) else [data]
+    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
+        raise UsageError(
+            "read takes a path, a pattern or a URL, a list of them, a dict of parallel files, "
+            f"a list of dicts or an Arrow table, not {show(data)}"
+        )
+    return [os.fsdecode(item) for item in items]
+
+
+def _labels(label: Any, count: int) -> Sequence[FileLabel | None]:
+    if label is None:
+        return [None] * count
+    labels = label if isinstance(label, list | tuple) else [label] * count
+    if len(labels) != count or set(map(type, labels)) not in ({str}, {int}):
+        raise UsageError(
+            f"label= must be a string or an integer, or a list with one for each path, not {show(label)}"
+        )
+    return labels
+
+
+def _name_only_members(entries: list[Entry], options: Options) -> list[Entry]:
+    """An archive that is named as a whole stands for its one file."""
+    if all(entry.members != "" for entry in entries):
+        return entries
+    from textfeed.reading.archives import only_member
+
+    return [
+        entry._replace(members=only_member(entry, allowance_of(entry, options)))
+        if entry.members == ""
+        else entry
+        for entry in entries
+    ]
+
+
+def _format_of(entry: Entry) -> str:
+    name = entry.members or entry.name
+    return _FORMAT_OF_SUFFIX.get(suffix_of(name.rpartition(".")[0] if compression_of(name) else name), "text")
+
+
+def _common_format(entries: list[Entry]) -> str:
+    examples = {_format_of(entry): entry.name for entry in entries}
+    if len(examples) > 1:
+        found = ", ".join(f"{name} is {format}" for format, name in examples.items())
+        raise UsageError(f"the files differ in format ({found}); narrow the pattern, or pass format=")
+    return next(iter(examples))
+
+
+def _open_folders(locations: list[str], options: Options, *, was_asked_for: bool) -> Source:
+    entries = [entry for location in locations for entry in find_class_entries(location, options.classes)]
+    if not was_asked_for and (table := next((one for one in entries if _format_of(one) != "text"), None)):
+        raise UsageError(
+            f"a folder of folders is read as a text file a row and a folder a class, but {table.name} is "
+            f"{_format_of(table)}; name the files with a pattern, or pass format='folders'"
+        )
+    return FileSource(Files(entries, options), options)
+
+
+def _open_parallel(data: Mapping[str, Any], format: str | None, given: Mapping[str, Any]) -> Source:
+    from textfeed.reading.parallel import ParallelSource
+
+    if format not in (None, "text"):
+        raise UsageError(f"parallel files are lines of text, so format={format!r} does not apply")
+    options = check_options("parallel", given)
+    sides = {}
+    for name in names_from(list(data), "data"):
+        entries = [entry for location in _locations(data[name]) for entry in find_entries(location)]
+        entries = _name_only_members(entries, options)
+        if format is None and (found := _common_format(entries)) != "text":
+            raise UsageError(
+                f"a dict names parallel text files, but {entries[0].name} is {found}; "
+                "read each table by itself, or pass format='text'"
+            )
+        sides[name] = Files(entries, options)
+    return ParallelSource(sides, options)

@@ -1,0 +1,106 @@
+"""Parallel files: line N of each file makes row N."""
+
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.errors import DataError
+from textfeed.identity.digests import digest_json
+from textfeed.reading.blocks import Block, find_lines, strings_at
+from textfeed.reading.buffers import Flags, number_array, table_of
+from textfeed.reading.faults import count_of
+from textfeed.reading.inputs import Files, Input
+from textfeed.reading.limits import LARGEST_CHUNK_BYTES
+from textfeed.reading.options import Options
+from textfeed.reading.parsing import parse_pieces
+from textfeed.reading.plain_text import PlainText
+from textfeed.reading.slices import Slice, chunks_of
+from textfeed.reading.source import Chunk
+from textfeed.reading.tables import select_columns
+
+
+class ParallelSource:
+    def __init__(self, sides: Mapping[str, Files], options: Options) -> None:
+        self._sides, self._options = sides, options
+
+    @property
+    def name(self) -> str:
+        return " + ".join(files.name for files in self._sides.values())
+
+    @property
+    def size(self) -> int:
+        return sum(files.size for files in self._sides.values())
+
+    def recipe(self) -> dict[str, Any]:
+        return self._options.recipe(
+            digest_json([[name, files.digest()] for name, files in self._sides.items()])
+        )
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        return chunks_of(self._slices(min(chunk_bytes, LARGEST_CHUNK_BYTES)), chunk_bytes, self.size)
+
+    def _slices(self, chunk_bytes: int) -> Iterator[Slice]:
+        for files in zip_longest(*self._sides.values()):
+            if None in files:
+                alone = next(file.name for file in files if file)
+                raise DataError(f"{alone} has no partner: every column needs the same number of files")
+            side_bytes = max(1, chunk_bytes // len(files))
+            yield from self._align([_Side(file, self._options, side_bytes) for file in files])
+
+    def _align(self, sides: list["_Side"]) -> Iterator[Slice]:
+        place = f"{' and '.join(side.name for side in sides)}, line"
+        line = 1
+        while (count := min(side.ready() for side in sides)) or line == 1:
+            texts, blanks = zip(*(side.take(count) for side in sides), strict=True)
+            table = table_of(dict(zip(self._sides, texts, strict=True)), count)
+            is_row = ~np.logical_and.reduce(blanks)
+            if not is_row.all():
+                table = table.filter(number_array(is_row))
+            share = sum(side.take_share() for side in sides)
+            selected = select_columns(table, self._options.columns)
+            yield Slice(selected, place, line + np.flatnonzero(is_row), table.nbytes, share)
+            if not count:
+                break
+            line += count
+        if any(side.ready() for side in sides):
+            counts = ", ".join(
+                f"{side.name} has {count_of(line - 1 + side.count_rest(), 'line')}" for side in sides
+            )
+            raise DataError(f"parallel files must be equally long, but {counts}")
+
+
+class _Side:
+    """The lines of one file that have been read and not yet paired."""
+
+    def __init__(self, file: Input, options: Options, piece_bytes: int) -> None:
+        self.name = file.name
+        self._format = PlainText(options)
+        self._pieces = self._format.cut([file], piece_bytes)
+        self._texts, self._blank = pa.nulls(0, pa.string()), np.zeros(0, bool)
+        self._share = 0
+
+    def ready(self) -> int:
+        while not len(self._texts) and (piece := next(self._pieces, None)):
+            self._texts, self._blank = parse_pieces(self._format, [piece], _lines_of)
+            self._share += piece.share
+        return len(self._texts)
+
+    def take(self, count: int) -> tuple[pa.Array, Flags]:
+        taken = pa.concat_arrays([self._texts[:count]]), self._blank[:count]
+        self._texts, self._blank = self._texts[count:], self._blank[count:]
+        return taken
+
+    def take_share(self) -> int:
+        share, self._share = self._share, 0
+        return share
+
+    def count_rest(self) -> int:
+        return sum(len(self.take(count)[1]) for count in iter(self.ready, 0))
+
+
+def _lines_of(block: Block, layout: object) -> tuple[pa.Array, Flags]:
+    starts, ends, blank = find_lines(block)
+    return strings_at(block, starts, ends), blank

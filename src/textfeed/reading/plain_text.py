@@ -1,0 +1,46 @@
+"""Plain text: a row for each line, paragraph or file."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.reading.blocks import Block, find_lines, runs_of, strings_at
+from textfeed.reading.buffers import table_of
+from textfeed.reading.inputs import Input
+from textfeed.reading.options import FileLabel, Options
+from textfeed.reading.parsing import Parsed
+from textfeed.reading.pieces import Piece, after_blank_line, after_file, after_line, cut_anywhere
+from textfeed.reading.tables import select_columns
+from textfeed.reading.values import column_from_values
+
+_BORDERS = {"line": after_line, "paragraph": after_blank_line, "file": after_file}
+
+
+class PlainText:
+    """A piece's layout is its file's label."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self._unit = options.unit or "line"
+        # The gap also gives an empty file a byte of its own, by which its row can be traced.
+        self.gap = b"" if self._unit == "line" else b"\n"
+
+    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+        for file in files:
+            yield from cut_anywhere(file, self.options, _BORDERS[self._unit], chunk_bytes, file.label)
+
+    def parse(self, block: Block, layout: FileLabel | None) -> Parsed:
+        if self._unit == "file":
+            starts, ends = np.array(block.parts, np.int32).T.copy()
+        else:
+            starts, ends, blank = find_lines(block)
+            if self._unit == "paragraph":
+                first, after = runs_of(~blank)
+                starts, ends = starts[first], ends[after - 1]
+            elif self.options.skip_blank:
+                starts, ends = starts[~blank], ends[~blank]
+        columns = {"text": strings_at(block, starts, ends, b"" if self._unit == "line" else b"\r\n")}
+        if layout is not None:
+            columns["label"] = pa.repeat(column_from_values([layout], "label")[0], len(starts))
+        return Parsed(select_columns(table_of(columns, len(starts)), self.options.columns), starts)

@@ -1,0 +1,100 @@
+"""Chunks of rows that are Arrow already."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.native import I64
+from textfeed.reading.buffers import offsets_of
+from textfeed.reading.grouping import group
+from textfeed.reading.tables import concat_tables
+
+# Few enough that their text fits 32-bit offsets, unless documents average 256 KiB.
+BATCH_ROWS = 8192
+
+
+class Slice(NamedTuple):
+    table: pa.Table
+    place: str  # Such as "train.parquet, row".
+    numbers: Sequence[int] | I64  # Of the rows in that place.
+    length: int
+    share: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickling a slice of a table would copy all of that table's buffers.
+        return _restore, (serialise(self.table), *self[1:])
+
+
+def serialise(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def _restore(serialised: pa.Buffer, *rest: Any) -> Slice:
+    return Slice(pa.ipc.open_stream(serialised).read_all(), *rest)
+
+
+class SliceChunk(NamedTuple):
+    slices: list[Slice]
+    size: int
+
+    def load(self) -> pa.Table:
+        return concat_tables(part.table for part in self.slices)
+
+    def locate(self, row: int) -> str:
+        for part in self.slices:
+            if row < len(part.numbers):
+                return f"{part.place} {part.numbers[row]}"
+            row -= len(part.numbers)
+        return self.slices[-1].place.rpartition(",")[0]
+
+
+def chunks_of(slices: Iterable[Slice], chunk_bytes: int, source_size: int) -> Iterator[SliceChunk]:
+    return (SliceChunk(*grouped) for grouped in group(slices, chunk_bytes, source_size))
+
+
+def cut_table(
+    table: pa.Table, place: str, first_number: int, share: int | None, chunk_bytes: int
+) -> Iterator[Slice]:
+    """At least one slice. Without a share, each slice's is its length."""
+    before = bytes_before_rows(table)
+    start = 0
+    while True:
+        fitting = int(np.searchsorted(before, before[start] + chunk_bytes, "right")) - 1
+        end = min(len(table), max(start + 1, fitting))
+        length = int(before[end] - before[start])
+        its_share = length if share is None else share * length // max(1, int(before[-1]))
+        numbers = range(first_number + start, first_number + end)
+        yield Slice(table.slice(start, end - start), place, numbers, length, its_share)
+        if (start := end) == len(table):
+            return
+
+
+def bytes_before_rows(table: pa.Table) -> I64:
+    """About how many bytes precede each row, and the end. It depends on the values, not on their buffers."""
+    before = np.arange(len(table) + 1)
+    for column in table.columns:
+        sizes = [np.diff(_bytes_before(array)) for array in column.chunks]
+        before[1:] += np.cumsum(np.concatenate([np.zeros(0, np.int64), *sizes]))
+    return before
+
+
+def _bytes_before(array: pa.Array) -> I64:
+    before = 4 * np.arange(len(array) + 1)
+    if array.type in (pa.string(), pa.binary()):
+        before += offsets_of(array)
+    elif pa.types.is_list(array.type):
+        offsets = offsets_of(array)
+        items = array.values.slice(offsets[0], offsets[-1] - offsets[0])
+        before += _bytes_before(items)[offsets - offsets[0]]
+    elif pa.types.is_struct(array.type):
+        for index in range(array.type.num_fields):
+            before += _bytes_before(array.field(index))
+    elif pa.types.is_union(array.type):
+        # Sizing each row of a union takes Python, but only text beside token lists comes here.
+        before[1:] += np.cumsum([len(str(value)) for value in array.to_pylist()], dtype=np.int64)
+    return before

@@ -1,0 +1,165 @@
+"""What the first rows of a CSV or TSV file tell: its delimiter, its header and its width."""
+
+import re
+from typing import NamedTuple
+
+from textfeed.reading.blocks import block_of, check_utf8
+from textfeed.reading.cells import Cells, cut_window
+from textfeed.reading.columns import fold
+from textfeed.reading.faults import Fault, count_of, show
+from textfeed.reading.options import Options
+from textfeed.reading.pieces import HEAD_BYTES, Cursor
+
+_DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;|"}
+_SAMPLE_ROWS = 24
+_ENOUGH_BYTES = 1 << 20
+_EXCEL_HINT = re.compile(rb'"?sep=([\t -!#-~])"?\r?\n')
+
+
+class Shape(NamedTuple):
+    delimiter: str
+    quoting: bool
+    names: tuple[str, ...]
+    widest: int  # A row may have this many cells, if those without a name are empty.
+    has_header: bool
+
+    def check(self, cells: Cells) -> None:
+        """Raise the first fault among some rows."""
+        width, counts = len(self.names), cells.counts
+        wrong = cells.is_record & ((counts < width) | (counts > self.widest) | (cells.filled > width))
+        if wrong.any():
+            row = wrong.argmax()
+            start, end = cells.row_starts[row : row + 2]
+            line = cells.block.text(start, min(end, start + 200)).rstrip("\r\n")
+            expected = f"the header {show(list(self.names))} has" if self.has_header else "names= has"
+            hint = (
+                "; if the header is further down, pass skip_lines=" if self.has_header and width < 3 else ""
+            )
+            cause = f"the row {show(line)} has {count_of(int(counts[row]), 'cell')}, but {expected} {width}"
+            raise Fault(start, cause + hint)
+        if cells.fault:
+            raise cells.fault
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    filled: int
+    start: int
+    end: int
+
+
+class _Reading(NamedTuple):
+    """The head of a file under one delimiter."""
+
+    shape: Shape
+    first: _Row | None  # The header, if there is one.
+    fits: bool
+    fault: Fault | None
+
+
+def read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, int]:
+    """Move to the header, and give the table's shape and the header's length in bytes."""
+    for _ in range(options.skip_lines or 0):
+        if not cursor.peek(1):
+            break
+        cursor.skip(cursor.find(_after_first_line, 256))
+    delimiters = options.delimiter or _DELIMITERS[options.format]
+    if hint := _EXCEL_HINT.match(cursor.peek(16)):
+        delimiters = options.delimiter or hint[1].decode()
+        cursor.skip(hint.end())
+
+    shape, first, _, fault = _choose_reading(cursor, options, delimiters, quoting)
+    if first is None:
+        if fault:
+            raise fault
+        return shape, 0
+    check_utf8(block_of(cursor.peek(first.end)))
+    if options.names is None:
+        cursor.skip(first.start)
+        return shape, first.end - first.start
+    if len(options.names) > 1 and list(map(fold, first.cells)) == list(map(fold, options.names)):
+        cause = "names= is for a file without a header, but this row is one; drop names= or pass skip_lines="
+        raise Fault(first.start, cause)
+    return shape, 0
+
+
+def _after_first_line(window: bytes, is_last: bool) -> int:
+    return window.find(b"\n") + 1 or (len(window) if is_last else 0)
+
+
+def _choose_reading(cursor: Cursor, options: Options, delimiters: str, quoting: bool) -> _Reading:
+    usual = _read_with(cursor, options, delimiters[0], quoting)
+    # Decimal commas can make a file with semicolons look like a table of commas too.
+    rivals = delimiters[1:] if not usual.fits else ";" if delimiters[:2] == ",;" else ""
+    head = cursor.peek(HEAD_BYTES)
+    others = [_read_with(cursor, options, rival, quoting) for rival in rivals if rival.encode() in head]
+    fitting = [reading for reading in (usual, *others) if reading.fits]
+    if len(fitting) > 1:
+        choices = " or ".join(f"delimiter={reading.shape.delimiter!r}" for reading in fitting)
+        raise Fault(0, f"more than one delimiter gives a whole table; pass {choices}")
+    if fitting:
+        return fitting[0]
+    if options.names is not None:
+        return usual
+    return max((usual, *others), key=lambda reading: len(reading.shape.names))
+
+
+def _read_with(cursor: Cursor, options: Options, delimiter: str, quoting: bool) -> _Reading:
+    rows, fault = _sample(cursor, delimiter, quoting)
+    if options.names is None and options.skip_lines is None:
+        rows = rows[_title_length(rows, options) :]
+    first = rows[0] if rows else None
+    names, widest, body = options.names or (), len(options.names or ()), rows
+    if options.names is None and first:
+        named = enumerate(first.cells[: first.filled], 1)
+        names = tuple(name.strip() or f"column_{number}" for number, name in named)
+        widest, body = len(first.cells), rows[1:]
+    # Empty cells at the end count as padding only if all rows have them: else a row may have slipped.
+    widest = max(widest, min((len(row.cells) for row in body), default=0))
+    fits = len(names) > 1 and all(row.filled <= len(names) <= len(row.cells) <= widest for row in body)
+    shape = Shape(delimiter, quoting, names, widest, options.names is None)
+    return _Reading(shape, first, fits and first is not None and not fault, fault)
+
+
+def _sample(cursor: Cursor, delimiter: str, quoting: bool) -> tuple[list[_Row], Fault | None]:
+    """The first records, and the fault that cut them short."""
+    found: list[Cells] = []
+
+    def has_enough(window: bytes, is_last: bool) -> bool:
+        found[:] = [cut_window(window, is_last, delimiter, quoting)]
+        needed = _SAMPLE_ROWS if len(window) < _ENOUGH_BYTES else 1
+        return bool(found[0].fault or found[0].is_record.sum() >= needed)
+
+    cursor.find(has_enough, HEAD_BYTES)
+    cells = found[0]
+    numbers = cells.is_record.nonzero()[0][:_SAMPLE_ROWS].tolist()
+    count = numbers[-1] + 1 if numbers else 0
+    firsts, starts = cells.first_cells[: count + 1].tolist(), cells.row_starts[: count + 1].tolist()
+    # As bytes, since a bad one is reported later and with its line.
+    texts = [
+        text.decode(errors="replace") for text in cells.strings(slice(firsts[-1])).view("binary").to_pylist()
+    ]
+    rows = [
+        _Row(texts[firsts[row] : firsts[row + 1]], int(cells.filled[row]), starts[row], starts[row + 1])
+        for row in numbers
+    ]
+    return rows, cells.fault if len(rows) < _SAMPLE_ROWS else None
+
+
+def _title_length(rows: list[_Row], options: Options) -> int:
+    """How many rows surely stand above the header. They are narrower than it, and something else shows it."""
+    asked = {fold(name) for name in (options.columns or {}).values()}
+    for number, row in enumerate(rows):
+        above = rows[:number]
+        if asked and asked <= set(map(fold, row.cells)):
+            is_below_title = all(
+                title.filled < row.filled or title.cells[0].startswith("#") for title in above
+            )
+            return number if is_below_title else 0
+    for number, row in enumerate(rows):
+        if row.filled > 1:
+            is_set_apart = number > 0 and rows[number - 1].end < row.start
+            are_comments = all(title.cells[0].startswith("#") for title in rows[:number])
+            is_table = all(below.filled <= row.filled <= len(below.cells) for below in rows[number:])
+            return number if (is_set_apart or are_comments) and is_table else 0
+    return 0

@@ -1,0 +1,133 @@
+"""Joining, narrowing and normalising Arrow tables."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.errors import DataError
+from textfeed.reading.buffers import table_of
+from textfeed.reading.columns import Selection, match_column, match_path, no_such_column
+from textfeed.reading.faults import show
+from textfeed.reading.values import MIXED, TOKENS, mixed_array
+
+_TEXT_TYPES = {pa.string(), pa.null()}
+_TOKEN_TYPES = {TOKENS, pa.list_(pa.null())}
+
+
+def concat_tables(tables: Iterable[pa.Table]) -> pa.Table:
+    """Join chunks whose columns differ as those of JSON may: absent, null, whole numbers, token lists."""
+    every = list(tables)
+    if not every:
+        return table_of({}, 0)
+    if all(table.schema == every[0].schema for table in every):
+        return pa.concat_tables(every)
+    names = dict.fromkeys(name for table in every for name in table.schema.names)
+    return pa.Table.from_arrays([_concat_column(name, every) for name in names], names=list(names))
+
+
+def _concat_column(name: str, tables: list[pa.Table]) -> pa.ChunkedArray:
+    arrays = [
+        array
+        for table in tables
+        for array in (table[name].chunks if name in table.schema.names else [pa.nulls(len(table))])
+    ]
+    types = list(dict.fromkeys(array.type for array in arrays)) or [pa.null()]
+    is_mixed = MIXED in types or (pa.string() in types and not _TOKEN_TYPES.isdisjoint(types))
+    if is_mixed and set(types) <= {MIXED, *_TEXT_TYPES, *_TOKEN_TYPES}:
+        return pa.chunked_array([_as_mixed(array) for array in arrays], MIXED)
+    try:
+        schemas = [pa.schema([(name, kind)]) for kind in types]
+        common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        return pa.chunked_array([_widen(array, common) for array in arrays], common)
+    except pa.ArrowException:
+        clash = " in some rows and ".join(str(kind) for kind in types if kind != pa.null())
+        raise DataError(f"the column {show(name)} holds {clash} in others, and no type fits all") from None
+
+
+def _widen(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if array.type == kind:
+        return array
+    return pa.nulls(len(array), kind) if array.type == pa.null() else array.cast(kind)
+
+
+def _as_mixed(array: pa.Array) -> pa.Array:
+    if array.type == MIXED:
+        return array
+    if array.type in _TEXT_TYPES:
+        return mixed_array(np.zeros(len(array), bool), _widen(array, pa.string()), pa.nulls(0, TOKENS))
+    return mixed_array(np.ones(len(array), bool), pa.nulls(0, pa.string()), _widen(array, TOKENS))
+
+
+def select_columns(table: pa.Table, selection: Selection | None) -> pa.Table:
+    if selection is None:
+        return table
+    columns = []
+    for asked in selection.values():
+        name, rest = _find_path(asked, table.schema.names)
+        column = table[name]
+        columns.append(_follow_path(column.combine_chunks(), rest) if rest else column)
+    return pa.Table.from_arrays(columns, names=list(selection))
+
+
+def _find_path(asked: str, names: list[str]) -> tuple[str, str]:
+    if found := match_path(asked, names):
+        return match_column(found[0], names), found[1]
+    raise no_such_column(asked, names)
+
+
+def _follow_path(array: pa.Array, path: str) -> pa.Array:
+    if pa.types.is_list(array.type):
+        array = pa.concat_arrays([array])  # Arrow takes a mask only with offsets that are not a slice.
+        return pa.ListArray.from_arrays(array.offsets, _follow_path(array.values, path), mask=array.is_null())
+    names = [field.name for field in array.type] if pa.types.is_struct(array.type) else []
+    name, rest = _find_path(path, names)
+    field = array.flatten()[names.index(name)]
+    return _follow_path(field, rest) if rest else field
+
+
+def needed_columns(names: list[str], selection: Selection | None) -> list[str]:
+    """The columns that a selection reaches into."""
+    if selection is None:
+        return [match_column(name, names) for name in names]
+    return list(dict.fromkeys(_find_path(asked, names)[0] for asked in selection.values()))
+
+
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def normalise(batch: pa.RecordBatch, selection: Selection | None) -> pa.Table:
+    """The selected columns of another library's batch: checked, with one type for text and one for lists."""
+    columns = {name: batch.column(name) for name in needed_columns(batch.schema.names, selection)}
+    for column in columns.values():
+        column.validate(full=True)
+    return select_columns(
+        table_of({name: _plain(column) for name, column in columns.items()}, len(batch)), selection
+    )
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    kind = _plain_type(array.type)
+    if array.type == kind:
+        return array
+    if pa.types.is_dictionary(array.type):
+        return _plain(array.dictionary).take(array.indices)
+    if array.offset:
+        array = pa.concat_arrays([array])  # A slice's offsets may lie beyond the reach of 32 bits.
+    return array.cast(kind)
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    is_a = pa.types
+    if is_a.is_large_string(kind) or is_a.is_string_view(kind):
+        return pa.string()
+    if is_a.is_large_binary(kind) or is_a.is_binary_view(kind):
+        return pa.binary()
+    if is_a.is_dictionary(kind):
+        return _plain_type(kind.value_type)
+    if is_a.is_list(kind) or is_a.is_large_list(kind) or is_a.is_fixed_size_list(kind):
+        return pa.list_(_plain_type(kind.value_type))
+    if is_a.is_struct(kind):
+        return pa.struct([(field.name, _plain_type(field.type)) for field in kind])
+    return kind
