@@ -2,14 +2,16 @@
 
 import functools
 import io
+import pkgutil
 import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from textfeed.identity.origins import is_users
-from textfeed.identity.walk import CachedFunction, Unidentifiable, Walk
+from textfeed.identity.names import CachedFunction, is_library_global
+from textfeed.identity.origins import package_of
+from textfeed.identity.walk import Unidentifiable, Walk
 
 __all__ = ["FunctionIdentity", "Unidentifiable", "identify", "pack"]
 
@@ -38,8 +40,11 @@ def pack(function: Callable[..., Any]) -> bytes:
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
             # Left alone, an `lru_cache` is pickled as its name.
-            if type(value) is CachedFunction and is_users(value.__module__):
+            if type(value) is CachedFunction and not is_library_global(value):
                 return _cached, (value.__wrapped__, value.cache_parameters())
+            # A copy of a library's sentinel would not be the one that the library compares with.
+            if type(value) is object and (name := _name_in_libraries(value, walk)):
+                return pkgutil.resolve_name, (name,)
             return super().reducer_override(value)
 
     walk = Walk(function)
@@ -56,6 +61,15 @@ def pack(function: Callable[..., Any]) -> bytes:
             for module in modules:
                 cloudpickle.unregister_pickle_by_value(module)
     return packed.getvalue()
+
+
+def _name_in_libraries(value: object, walk: Walk) -> str | None:
+    for module_name, module in list(sys.modules.items()):
+        if f"library {package_of(module_name)}" in walk.parts:
+            for name, candidate in getattr(module, "__dict__", {}).items():
+                if candidate is value:
+                    return f"{module_name}:{name}"
+    return None
 
 
 def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:

@@ -19,13 +19,19 @@ _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 _METADATA_NAME = re.compile(r"([^-]+)-([^-]+?)(?:-py.*)?\.(?:dist|egg)-info")
 
 
+def package_of(module: object) -> str:
+    """The top of a `__module__`, which in compiled code can be anything."""
+    package = module.partition(".")[0] if isinstance(module, str) else ""
+    return "regex" if package == "_regex" else package
+
+
 def is_users(module: str | None) -> bool:
     return version_of(module) is None
 
 
 def version_of(module: str | None) -> str | None:
     """The version that stands for a module's code, or None if the code is the user's. Imports nothing."""
-    package = (module or "").partition(".")[0]
+    package = package_of(module)
     if package in ("", "__main__"):
         return None
     location = _location(package)
@@ -45,7 +51,8 @@ def _location(package: str) -> str | None:
         spec = importlib.util.find_spec(package)
     if spec is None:
         return None
-    return next(iter(spec.submodule_search_locations or ()), spec.origin)
+    location: str | None = next(iter(spec.submodule_search_locations or ()), spec.origin)
+    return location
 
 
 @functools.cache

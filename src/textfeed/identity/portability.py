@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from textfeed.identity.origins import package_of
+
 # Modules whose results depend on their arguments alone, and not on settings made in this process.
 _STATELESS = frozenset(
     {"abc", "argparse", "array", "ast", "base64", "binascii", "builtins", "codecs", "collections"}
@@ -34,5 +36,5 @@ class Portability:
         self.ruled_out = True
 
     def note_library(self, module: str) -> None:
-        package = module.partition(".")[0].lstrip("_")
+        package = package_of(module).lstrip("_")
         self.require(package in _STATELESS and not module.startswith(_STATEFUL_WITHIN))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
-from textfeed.identity.origins import is_users
+from textfeed.identity.origins import is_users, package_of
 
 _PICKLE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
 # The sum of the frequencies in jieba's own dictionary. Adding a word raises it.
@@ -27,16 +27,24 @@ class State(NamedTuple):
     """Whether a pickled copy behaves the same."""
 
 
-class GlobalName(str):
-    """The state of an object that pickles as nothing but its name in a module."""
+class GlobalName(NamedTuple):
+    """The state of an object that is known by nothing but its name in a module."""
+
+    module: str
+    name: str
 
 
 def state_of(value: Any) -> State:
     """Raises whatever the object raises if it will not give its state."""
-    for base in type(value).__mro__:
-        if adapter := _ADAPTERS.get((str(base.__module__).partition(".")[0], base.__name__)):
-            return adapter(value)
-    return _pickle_state(value)
+    kind = type(value)
+    keys = ((package_of(base.__module__), base.__name__) for base in kind.__mro__)
+    adapter = next((_ADAPTERS[key] for key in keys if key in _ADAPTERS), None)
+    state = (adapter or _pickle_state)(value)
+    is_complete = type(state.value) is GlobalName or not (adapter or _pickles_its_own_way(kind))
+    if is_complete or not is_users(kind.__module__):
+        return state
+    # What a class tells of itself may leave out attributes that the user's methods read.
+    return State((state.value, object.__getstate__(value)), portable=issubclass(kind, Enum))
 
 
 def changed_settings(package: str) -> object | None:
@@ -47,17 +55,15 @@ def changed_settings(package: str) -> object | None:
 
 
 def _pickle_state(value: Any) -> State:
-    kind = type(value)
-    reducer: Any = copyreg.dispatch_table.get(kind)
+    reducer: Any = copyreg.dispatch_table.get(type(value))
     reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduced, str):
-        return State(GlobalName(reduced))
-    state = tuple(tuple(part) if isinstance(part, Iterator) else part for part in reduced)
-    if not is_users(kind.__module__):
-        return State(state)
-    # A class's own way of pickling may leave out attributes that its methods read.
-    plain = all(getattr(kind, hook, None) is getattr(object, hook, None) for hook in _PICKLE_HOOKS)
-    return State(state) if plain else State((state, object.__getstate__(value)), portable=False)
+        return State(GlobalName(getattr(value, "__module__", type(value).__module__), reduced))
+    return State(tuple(tuple(part) if isinstance(part, Iterator) else part for part in reduced))
+
+
+def _pickles_its_own_way(kind: type) -> bool:
+    return any(getattr(kind, hook, None) is not getattr(object, hook, None) for hook in _PICKLE_HOOKS)
 
 
 def _attributes(value: Any, *left_out: str) -> dict[str, Any]:
@@ -68,8 +74,8 @@ def _without(*caches: str) -> Callable[[Any], State]:
     return lambda value: State(_attributes(value, *caches))
 
 
-def _enum_member(member: Enum) -> State:
-    return State(tuple(_attributes(member, "_inverted_").items()))
+def _cached_property(descriptor: Any) -> State:
+    return State(descriptor.func, portable=not hasattr(descriptor, "lock"))  # Python 3.11 gives it a lock.
 
 
 def _tokenizers(tokenizer: Any) -> State:
@@ -93,10 +99,11 @@ def _transformers(tokenizer: Any) -> State:
 
 
 def _sentencepiece(processor: Any) -> State:
-    # Its pickle keeps the model and forgets options such as `add_bos`.
+    if isinstance(pickled := processor.__getstate__(), dict):
+        return State(pickled)
+    # In older versions its pickle holds the model alone, without options such as `add_bos`.
     options = _attributes(processor, "this")
-    defaults = _attributes(type(processor)(), "this")
-    return State((processor.serialized_model_proto(), options), portable=options == defaults)
+    return State((pickled, options), portable=options == _attributes(type(processor)(), "this"))
 
 
 def _spacy_language(nlp: Any) -> State:
@@ -122,14 +129,17 @@ def _spacy_vocab(vocab: Any) -> State:
 
 
 def _spacy_trained_pipe(pipe: Any) -> State:
-    return State((pipe.to_bytes(exclude=["vocab"]), pipe.vocab))
+    model = pipe.model.to_dict()
+    for attributes in model["attrs"]:
+        attributes.pop("dropout_rate", None)  # The first prediction sets it to zero.
+    return State((pipe.to_bytes(exclude=["vocab", "model"]), model, pipe.vocab))
 
 
 def _nltk_corpus(corpus: Any) -> State:
     # On first use a stock corpus turns itself into an object of another class.
     for name, stock in vars(sys.modules["nltk.corpus"]).items():
         if stock is corpus:
-            return State(GlobalName(f"nltk.corpus.{name}"), portable=False)
+            return State(GlobalName("nltk.corpus", name), portable=False)
     return _pickle_state(corpus)
 
 
@@ -154,8 +164,8 @@ def _torch_tensor(tensor: Any) -> State:
 
 
 _ADAPTERS: dict[tuple[str, str], Callable[[Any], State]] = {
-    ("enum", "Enum"): _enum_member,
-    ("functools", "cached_property"): lambda descriptor: State(descriptor.func),
+    ("enum", "Enum"): lambda member: State((member.name, member.value)),
+    ("functools", "cached_property"): _cached_property,
     ("builtins", "property"): lambda descriptor: State((descriptor.fget, descriptor.fset, descriptor.fdel)),
     ("builtins", "classmethod"): lambda descriptor: State(descriptor.__func__),
     ("builtins", "staticmethod"): lambda descriptor: State(descriptor.__func__),
@@ -164,7 +174,7 @@ _ADAPTERS: dict[tuple[str, str], Callable[[Any], State]] = {
     ("logging", "Logger"): lambda _: State(None),
     ("_thread", "lock"): lambda _: State(None, portable=False),
     ("_thread", "RLock"): lambda _: State(None, portable=False),
-    ("_regex", "Pattern"): lambda pattern: State((pattern.pattern, pattern.flags, pattern.named_lists)),
+    ("regex", "Pattern"): lambda pattern: State((pattern.pattern, pattern.flags, pattern.named_lists)),
     ("jieba", "Tokenizer"): _jieba,
     ("nltk", "CorpusReader"): _nltk_corpus,
     ("nltk", "LazyCorpusLoader"): _nltk_corpus,

@@ -1,8 +1,8 @@
 """Digests of Python data, cycles included. Equal data gives equal digests in every process."""
 
 import abc
-import gc
 import marshal
+from itertools import chain
 from typing import Any
 
 from textfeed.identity.digests import digest_bytes
@@ -72,7 +72,8 @@ class Digester(abc.ABC):
         """Whether there are only atoms a few levels down, so that no Python loop need visit them."""
         containers = [container]
         for _ in range(_PLAIN_DEPTH):
-            items = gc.get_referents(*containers)
+            values = [each.values() for each in containers if type(each) is dict]
+            items = list(chain.from_iterable(containers + values))
             kinds = set(map(type, items)) - _ATOMS
             if not kinds <= _ORDERED:
                 return False

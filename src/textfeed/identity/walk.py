@@ -4,12 +4,10 @@ A global of the user's is digested once, in the part for its module, and whateve
 So the parts tell where a change lies, and the rest of a script or module plays no part.
 """
 
+import builtins
 import collections
-import contextlib
-import functools
 import importlib
 import importlib.util
-import inspect
 import os
 import sys
 import types
@@ -18,14 +16,21 @@ from typing import Any
 
 from textfeed.identity.bytecode import MUTATING_METHODS, Route, definition, uses_of
 from textfeed.identity.digests import digest_json
-from textfeed.identity.origins import PYTHON, exists, is_users, version_of
+from textfeed.identity.names import (
+    ABSENT,
+    CachedFunction,
+    contents_of,
+    has_users_code,
+    home_of,
+    is_library_global,
+    is_loaded_module,
+    stored,
+)
+from textfeed.identity.origins import PYTHON, exists, is_users, package_of, version_of
 from textfeed.identity.portability import Portability
 from textfeed.identity.states import GlobalName, changed_settings, state_of
 from textfeed.identity.values import Digester
 
-CachedFunction: Any = type(functools.cache(len))
-
-_ABSENT: Any = object()
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _C_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _IMMUTABLE_TYPE_FLAG = 1 << 8
@@ -37,6 +42,8 @@ _CLASS_BOOKKEEPING = frozenset(
     {"__annotate_func__", "__annotations__", "__annotations_cache__", "__dict__", "__doc__"}
     | {"__firstlineno__", "__orig_bases__", "__parameters__", "__slotnames__", "__type_params__"}
     | {"__weakref__", "_abc_impl", "_value2member_map_"}
+    # pydantic derives these from the fields, and puts memory addresses in them.
+    | {"__pydantic_core_schema__", "__pydantic_serializer__", "__pydantic_validator__"}
 )
 
 
@@ -119,7 +126,7 @@ class Walk(Digester):
             module, route = link = min(self._pending)  # In an order that no set's order can change.
             self._pending.remove(link)
             value = vars(sys.modules[module])[route[0]]
-            if len(route) == 1 and _home(value) == (module, route[0]):
+            if len(route) == 1 and home_of(value) == (module, route[0]):
                 digest = self._named(self._definition(value), route)
             else:
                 digest = self._follow(value, route)
@@ -133,11 +140,11 @@ class Walk(Digester):
         for taken, step in enumerate(route[1:], 1):
             if issubclass(type(value), types.ModuleType) and not is_users(value.__name__):
                 inner = self._library_attribute(value, step)
-            elif _is_loaded_module(value) and step[0] == "." and step[1:] in vars(value):
+            elif is_loaded_module(value) and step[0] == "." and step[1:] in vars(value):
                 return self.digest(self._link(value.__name__, (step[1:], *route[taken + 1 :])))
             else:
-                inner = _stored(value, step)
-            if inner is _ABSENT or any(value is lookup for lookup in _LOOKUPS):
+                inner = stored(value, step)
+            if inner is ABSENT or any(value is lookup for lookup in _LOOKUPS):
                 return self._named(value, route[:taken])
             if not issubclass(type(value), types.ModuleType):
                 # The holder travels whole, and so its class must be able to.
@@ -148,12 +155,11 @@ class Walk(Digester):
     def _library_attribute(self, module: types.ModuleType, step: str) -> object:
         self._note(module.__name__)
         try:
-            value = getattr(module, step[1:]) if step[0] == "." else _ABSENT
+            value = getattr(module, step[1:]) if step[0] == "." else ABSENT
         except (AttributeError, ImportError):
-            return _ABSENT
+            return ABSENT
         # A worker imports the library afresh, without what the user has put there.
-        patched = type(value) is types.FunctionType and is_users(value.__globals__.get("__name__"))
-        self.portability.require(not patched and type(value) not in (list, dict, set))
+        self.portability.require(not has_users_code(value) and type(value) not in (list, dict, set))
         return value
 
     def _note(self, module: str) -> None:
@@ -163,7 +169,7 @@ class Walk(Digester):
             self.user_modules.add(module)
             return
         self.portability.note_library(module)
-        package = module.partition(".")[0]
+        package = package_of(module)
         if version != PYTHON and f"library {package}" not in self.parts:
             self.parts[f"library {package}"] = version
             if (settings := changed_settings(package)) is not None:
@@ -172,9 +178,9 @@ class Walk(Digester):
     # Code
 
     def _function_or_class(self, value: Any) -> object:
-        if not is_users(value.__module__) and _is_importable(value) and not _has_users_code(value):
+        if is_library_global(value):
             return self._by_name(value.__module__, value.__qualname__)
-        if value is not self._root and (home := _home(value)):
+        if value is not self._root and (home := home_of(value)):
             return self._link(home[0], home[1:])
         return self._definition(value)
 
@@ -196,12 +202,13 @@ class Walk(Digester):
 
     def _function(self, function: types.FunctionType) -> object:
         code = function.__code__
-        cells = dict(zip(code.co_freevars, map(_contents, function.__closure__ or ()), strict=True))
+        cells = dict(zip(code.co_freevars, map(contents_of, function.__closure__ or ()), strict=True))
         defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
-        if not _has_users_code(function):
+        if not has_users_code(function):
             # A library made this function, perhaps as a wrapper around one of the user's.
             source = self._by_name(function.__globals__["__name__"], code.co_qualname)
-            if code.co_qualname.startswith("singledispatch."):  # Its other cells are caches.
+            if code.co_qualname.startswith("singledispatch."):  # Its cells hold a cache that won't pickle.
+                self.portability.rule_out()
                 return source, vars(function)["registry"]
             return source, code, defaults, tuple(cells.values())
         uses = uses_of(code)
@@ -221,10 +228,10 @@ class Walk(Digester):
     def _global(self, function: types.FunctionType, route: Route) -> object:
         namespace = function.__globals__
         if route[0] not in namespace:
-            builtin = function.__builtins__.get(route[0], _ABSENT)  # type: ignore[attr-defined]
+            builtin = vars(builtins).get(route[0], ABSENT)
             if builtin is hash and function.__name__ == "__hash__":
                 return None  # It serves look-ups, whose results do not depend on the seed.
-            return None if builtin is _ABSENT else self._follow(builtin, route)
+            return None if builtin is ABSENT else self._follow(builtin, route)
         module = namespace.get("__name__", "")
         if getattr(sys.modules.get(module), "__dict__", None) is namespace:
             return self._link(module, route)
@@ -234,7 +241,7 @@ class Walk(Digester):
         """An import in a function's body. It must come out the same before and after the function has run."""
         try:
             name = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
-            if not exists(name.partition(".")[0]):
+            if not exists(package_of(name)):
                 return "not installed", name
             if not is_users(name):
                 return self._by_name(name, "")
@@ -242,7 +249,7 @@ class Walk(Digester):
         except Exception as error:
             raise Unidentifiable(f"it imports `{name}`, which fails: {error}") from error
         self.portability.rule_out()  # A worker would import what is on disk.
-        routes = [(name, f".{member}") for member in members] or [(module.__name__,)]
+        routes: list[Route] = [(name, f".{member}") for member in members] or [(module.__name__,)]
         return tuple(self._follow(module, route) for route in routes)
 
     def _module(self, module: types.ModuleType) -> object:
@@ -287,51 +294,6 @@ class Walk(Digester):
         self.portability.captures_mutable |= hasattr(kind, "__setitem__")
         if type(state.value) is not GlobalName:
             return "instance", kind, state.value
-        module = getattr(kind if "." in state.value else value, "__module__", kind.__module__)
-        if is_users(module):
+        if is_users(state.value.module):
             raise _Opaque(value)
-        self._note(module)
-        return "singleton", module.partition(".")[0] if "." in state.value else module, str(state.value)
-
-
-def _contents(cell: types.CellType) -> object:
-    with contextlib.suppress(ValueError):
-        return cell.cell_contents
-    return _ABSENT
-
-
-def _stored(holder: Any, step: str) -> object:
-    """What a step leads to, if that is a stored value and no code runs to get it."""
-    name = step[1:]
-    if step[0] == "[":
-        return holder.get(name, _ABSENT) if type(holder) is dict else _ABSENT
-    if type(type(holder).__getattribute__) is types.FunctionType:
-        return _ABSENT
-    value = inspect.getattr_static(holder, name, _ABSENT)
-    is_own = not issubclass(type(holder), type) and getattr(holder, "__dict__", {}).get(name) is value
-    return value if is_own or not hasattr(type(value), "__get__") else _ABSENT
-
-
-def _is_loaded_module(value: Any) -> bool:
-    return issubclass(type(value), types.ModuleType) and sys.modules.get(value.__name__) is value
-
-
-def _has_users_code(value: Any) -> bool:
-    # `__module__` will not do: `functools.wraps` copies it from the wrapped function.
-    return type(value) is types.FunctionType and is_users(value.__globals__.get("__name__"))
-
-
-def _is_importable(value: Any) -> bool:
-    found: Any = sys.modules.get(value.__module__)
-    for name in value.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found is value
-
-
-def _home(value: Any) -> tuple[str, str] | None:
-    """The module and name of a function or class that is a global of the user's under its own name."""
-    if type(value) not in (types.FunctionType, CachedFunction) and not issubclass(type(value), type):
-        return None
-    namespace = getattr(sys.modules.get(value.__module__), "__dict__", {})
-    at_home = namespace.get(value.__qualname__) is value and is_users(value.__module__)
-    return (value.__module__, value.__qualname__) if at_home else None
+        return self._by_name(*state.value)
