@@ -1,5 +1,7 @@
 """The errors that textfeed raises on purpose. The command line prints these without a traceback."""
 
+from typing import SupportsIndex
+
 
 class TextfeedError(Exception):
     """Base of every error that textfeed raises on purpose."""
@@ -35,3 +37,9 @@ class RowError(DataError):
 
     def __str__(self) -> str:
         return self.cause
+
+
+def check_count(option: str, value: object, *, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex) or value.__index__() < least:
+        raise UsageError(f"{option}= is a whole number of at least {least}, not {value!r}")
+    return value.__index__()

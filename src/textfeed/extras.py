@@ -14,3 +14,13 @@ def require(module: str, purpose: str) -> Any:
         if error.name != package:
             raise
         raise MissingExtraError(f"{purpose} needs {package}: pip install {package}") from None
+
+
+def version_of(package: str, purpose: str) -> str:
+    """The installed version, without the time that importing the package takes."""
+    from importlib import metadata
+
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return str(require(package, purpose).__version__)

@@ -1,0 +1,181 @@
+"""Cuts texts into pieces that a tokenizer treats alike wherever they stand, and finds the distinct ones."""
+
+from __future__ import annotations
+
+import itertools
+import string
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from textfeed.encoding.table import StringTable
+from textfeed.native import I32, I64, U8, helper, kernel, scratch
+from textfeed.native.primitives import address_of, copy_bytes, load_u16
+from textfeed.ragged import Ragged, offsets_from
+
+ANY = bytes(range(256))
+LETTERS = string.ascii_letters.encode()
+DIGITS = string.digits.encode()
+PUNCTUATION = string.punctuation.encode()
+GRAPHIC = LETTERS + DIGITS + PUNCTUATION
+CONTINUATION = bytes(range(0x80, 0xC0))
+# First bytes of the two-byte Latin and Cyrillic letters. No space, mark or control begins with one.
+LETTER_LEADS = bytes([*range(0xC3, 0xCA), 0xD0, 0xD1])
+
+# What the scan does between two bytes. The shifts in `_scan` rely on these values.
+_CUT, _CUT_IF_SOLID, _DROP, _GUARD, _SOLID = 1, 2, 4, 8, 128
+
+
+class CutRule:
+    """Where a text may be cut, judged by the two bytes around the place.
+
+    With `fold`, ASCII capitals are lowered first, so that fewer pieces are distinct.
+    """
+
+    def __init__(self, *, fold: bool = False) -> None:
+        self.fold = fold
+        self._actions = np.zeros((256, 256), np.uint8)  # [right, left], as a little-endian load has them.
+        self._mark(ANY, GRAPHIC, _SOLID)
+        self._mark(LETTER_LEADS, CONTINUATION, _SOLID)
+        self._guards: set[bytes] = set()
+        self.guard(())
+
+    def between(self, left: bytes, right: bytes, *, drop: bool = False, if_solid: bool = False) -> CutRule:
+        """Cut after any byte of `left` that precedes one of `right`.
+
+        `drop` leaves the left byte out. `if_solid` cuts only where a letter or sign stands before it.
+        """
+        self._mark(left, right, (_CUT_IF_SOLID if if_solid else _CUT) | (_DROP if drop else 0))
+        return self
+
+    def separators(self, chosen: bytes) -> CutRule:
+        return self.between(chosen, ANY, drop=True)
+
+    def isolate(self, chosen: bytes, separators: bytes) -> CutRule:
+        """Make each byte of `chosen` a piece. A separator after it needs no cut of its own."""
+        self.between(ANY, chosen)
+        return self.between(chosen, bytes(set(ANY) - set(separators)))
+
+    def guard(self, patterns: Iterable[str | bytes]) -> CutRule:
+        """Never cut in these, nor between them and the nearest ASCII letter or digit on either side.
+
+        A pattern has at least two bytes, matches in any letter case, and is left unfolded.
+        """
+        self._guards |= {each.encode() if isinstance(each, str) else each for each in patterns}
+        for left, right in {(guard[:1], guard[1:2]) for guard in self._guards}:
+            self._mark(left.lower() + left.upper(), right.lower() + right.upper(), _GUARD)
+        loose = sorted({bytes(byte | 0x20 for byte in guard) for guard in self._guards}, key=_first_pair)
+        pairs = np.fromiter(map(_first_pair, loose), np.int64)
+        self._guards_by_pair = offsets_from(np.bincount(pairs, minlength=1 << 16))
+        self._guard_offsets = np.fromiter(itertools.accumulate(map(len, loose), initial=0), np.int64)
+        self._guard_bytes = np.frombuffer(b"".join(loose), np.uint8)
+        return self
+
+    def _mark(self, left: bytes, right: bytes, action: int) -> None:
+        self._actions[np.ix_(list(right), list(left))] |= action
+
+    def cut(self, texts: Ragged) -> Pieces:
+        text = keyed = texts.values
+        if self.fold:
+            keyed = scratch(len(text), np.uint8)
+            _fold(text, len(text), keyed)
+        bounds, row_offsets = scratch(len(text) + 2, np.int64), scratch(len(texts) + 1, np.int64)
+        count = _scan(
+            text, keyed, texts.offsets, len(texts), self._actions.reshape(-1),
+            self._guards_by_pair, self._guard_offsets, self._guard_bytes, bounds, row_offsets,
+        )  # fmt: skip
+        table = StringTable(expected=min(count // 8, 1 << 16))
+        return Pieces(row_offsets, table.add_cut(keyed, bounds[: count + 1], marked=True), table)
+
+
+def _first_pair(guard: bytes) -> int:
+    return int.from_bytes(guard[:2], "little")
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Row `i` consists of the strings of `table` numbered `numbers[row_offsets[i]:row_offsets[i + 1]]`."""
+
+    row_offsets: I64
+    numbers: I32
+    table: StringTable
+
+
+def cut(texts: Ragged, rule: CutRule | None) -> Pieces:
+    """Without a rule, each text is one piece."""
+    if rule:
+        return rule.cut(texts)
+    table = StringTable()
+    return Pieces(np.arange(len(texts) + 1), table.add(texts), table)
+
+
+@kernel
+def _fold(text: U8, size: int, out: U8) -> int:
+    for position in range(size):
+        byte = text[position]
+        out[position] = byte + 32 if 65 <= byte <= 90 else byte + 0
+    return 0
+
+
+@helper
+def _is_alphanumeric(byte: int) -> bool:
+    return 48 <= byte <= 57 or 97 <= byte | 32 <= 122
+
+
+@helper
+def _longest_guard(text: U8, start: int, end: int, by_pair: I64, offsets: I64, guards: U8) -> int:
+    pair = load_u16(address_of(text) + start) | 0x2020
+    longest = 0
+    for guard in range(by_pair[pair], by_pair[pair + 1]):
+        length = offsets[guard + 1] - offsets[guard]
+        if longest < length <= end - start:
+            matched = 2
+            while matched < length and text[start + matched] | 0x20 == guards[offsets[guard] + matched]:
+                matched += 1
+            if matched == length:
+                longest = length
+    return longest
+
+
+@kernel
+def _scan(
+    text: U8, keyed: U8, offsets: I64, rows: int, actions: U8,
+    guards_by_pair: I64, guard_offsets: I64, guards: U8, bounds: I64, row_offsets: I64,
+) -> int:  # fmt: skip
+    """Write the marked bounds that `StringTable.add_cut` takes, and return the number of pieces."""
+    count = 0
+    dropped = 0
+    for row in range(rows):
+        start, end = offsets[row], offsets[row + 1]
+        row_offsets[row] = count
+        if start == end:
+            continue
+        bounds[count] = 2 * start + dropped
+        count += 1
+        glued = start  # No cut falls at or before this position.
+        previous = before_previous = 0
+        for position in range(start + 1, end):
+            action = actions[load_u16(address_of(text) + position - 1)] + 0
+            if action & _GUARD:
+                length = _longest_guard(text, position - 1, end, guards_by_pair, guard_offsets, guards)
+                if length:
+                    left = position - 2
+                    while left > glued and not _is_alphanumeric(text[left]):
+                        left -= 1
+                    while count - 1 > row_offsets[row] and bounds[count - 1] >> 1 > left:
+                        count -= 1
+                    glued = max(glued, position - 1 + length)
+                    while glued < end and not _is_alphanumeric(text[glued]):
+                        glued += 1
+                    if address_of(keyed) != address_of(text):
+                        copy_bytes(address_of(keyed) + position - 1, address_of(text) + position - 1, length)
+            # Written whether or not it counts: a branch here would be mispredicted at every word.
+            bounds[count] = 2 * position + (action >> 2 & 1)
+            count += (action | action >> 1 & before_previous >> 7) & (position > glued)
+            previous, before_previous = action, previous
+        last_twice = actions[text[end - 1] * 0x101]
+        dropped = 1 if last_twice & _DROP and glued < end else 0
+    bounds[count] = 2 * offsets[rows] + dropped
+    row_offsets[rows] = count
+    return count

@@ -1,0 +1,112 @@
+"""What the store and the loader ask of a feature, the rule by which one column is encoded."""
+
+from __future__ import annotations
+
+import contextlib
+import reprlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.encoding.strings import Tally
+from textfeed.errors import RowError
+from textfeed.native import I32, I64
+from textfeed.ragged import Ragged, is_list, join_lists, row_holding, split_lists, to_arrow, to_numpy
+
+# Loss functions skip this label by default.
+IGNORE = -100
+
+Drafter = Callable[[pa.Array], pa.Array]
+Attachments = Mapping[str, bytes | pa.Table]
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 80
+quoted = _short.repr
+
+
+class Feature(ABC):
+    """A column is encoded in two steps: `draft` needs only its own chunk, `finish` also what was learned.
+
+    The draft of a feature that learns is a dictionary-encoded column of strings, or of lists of them.
+    """
+
+    # On the object that a user passed to `encode`: the data that it learned from, and the result.
+    learned: tuple[str, Any] | None = None
+
+    @property
+    def learns(self) -> bool:
+        return False
+
+    @property
+    @abstractmethod
+    def pad_value(self) -> int:
+        """What fills the rest of a row in a batch."""
+
+    @abstractmethod
+    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
+        """JSON that changes whenever the stored values would. `sample` gives a few rows of each column."""
+
+    def drafting(self, workers: int) -> contextlib.AbstractContextManager[Drafter]:
+        """The first step, with caches and processes that last for one build."""
+        return contextlib.nullcontext(lambda column: column)
+
+    def learn(self, tally: Tally) -> Self:
+        """A copy that has learned from the strings of all drafts."""
+        return self
+
+    @abstractmethod
+    def finish(self, draft: pa.Array) -> pa.Array: ...
+
+    @abstractmethod
+    def export(self) -> tuple[dict[str, Any], Attachments]:
+        """What `restore` needs: JSON, and whatever is too large for it."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self: ...
+
+    def adopt(self, stored: Self) -> Self:
+        """This feature, knowing what `stored` found out when it was built from the same recipe."""
+        return stored
+
+
+def dictionary_of(numbers: I32, strings: Ragged) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(to_arrow(numbers), strings.as_strings(), safe=False)
+
+
+def tally_draft(draft: pa.Array, tally: Tally) -> None:
+    cells = draft.values if is_list(draft.type) else draft
+    tally.add(Ragged.of_strings(cells.dictionary), to_numpy(cells.indices))
+
+
+def refuse_nulls(column: pa.Array, cause: str) -> None:
+    if column.null_count:
+        raise RowError(column.is_null().index(True).as_py(), cause)
+
+
+@contextlib.contextmanager
+def rows_of(offsets: I64) -> Iterator[None]:
+    """Blame a fault in an element of a list on the row that holds it."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(row_holding(offsets, error.row), error.cause) from None
+
+
+def each_cell(column: pa.Array, convert: Drafter) -> pa.Array:
+    """Convert a column's values or, if it holds lists, their elements."""
+    if not is_list(column.type):
+        return convert(column)
+    refuse_nulls(column, "the list is missing")
+    offsets, cells = split_lists(column)
+    with rows_of(offsets):
+        return join_lists(offsets, convert(cells))
+
+
+def refuse_entries(cells: pa.Array, is_bad: Any, cause: Callable[[str], str]) -> None:
+    """Raise for the first of the dictionary-encoded `cells` whose entry in the dictionary is bad."""
+    if is_bad.any() and len(rows := np.flatnonzero(is_bad[to_numpy(cells.indices)])):
+        raise RowError(int(rows[0]), cause(cells[int(rows[0])].as_py()))

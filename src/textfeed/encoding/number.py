@@ -1,0 +1,70 @@
+"""The feature for scores, weights and other numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from textfeed.encoding.feature import Attachments, Feature, each_cell, quoted, refuse_nulls
+from textfeed.errors import RowError, UsageError
+from textfeed.ragged import is_string, to_numpy
+
+
+class Number(Feature):
+    """A number in each row, or a list of them. A value that `dtype` cannot hold is an error."""
+
+    def __init__(self, dtype: DTypeLike = "float32") -> None:
+        try:
+            self.dtype = np.dtype(dtype)
+        except TypeError:
+            self.dtype = np.dtype(object)
+        if self.dtype.kind not in "iuf" or self.dtype.itemsize > 8:
+            raise UsageError(f'Number takes a type of integer or float, such as "int64", not {dtype!r}')
+
+    def __repr__(self) -> str:
+        return f"Number({self.dtype.name!r})"
+
+    @property
+    def pad_value(self) -> int:
+        return 0
+
+    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
+        return {"dtype": self.dtype.name}
+
+    def finish(self, draft: pa.Array) -> pa.Array:
+        return each_cell(draft, self._convert)
+
+    def _convert(self, cells: pa.Array) -> pa.Array:
+        refuse_nulls(cells, "the number is missing")
+        if (numbers := self._try(cells)) is not None:
+            return numbers
+        good, bad = 0, len(cells)  # Arrow does not say which cell it refused.
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (good, middle) if self._try(cells[good:middle]) is None else (middle, bad)
+        raise RowError(good, f"{quoted(cells[good].as_py())} is not a finite number that {self.dtype} holds")
+
+    def _try(self, cells: pa.Array) -> pa.Array | None:
+        import pyarrow.compute as pc
+
+        is_float = self.dtype.kind == "f"
+        if is_string(cells.type):
+            cells = pc.utf8_trim_whitespace(cells)
+            if not is_float:
+                cells = pc.replace_substring_regex(cells, r"^\+|\.0*$", "")
+        try:
+            numbers = cells.cast(pa.from_numpy_dtype(self.dtype), safe=not is_float)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None if len(cells) else pa.nulls(0, pa.from_numpy_dtype(self.dtype))
+        return numbers if np.isfinite(to_numpy(numbers)).all() else None
+
+    def export(self) -> tuple[dict[str, Any], Attachments]:
+        return {"dtype": self.dtype.name}, {}
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
+        return cls(settings["dtype"])

@@ -1,0 +1,131 @@
+"""The word cache at work: cut a chunk, have the tokenizer see only new pieces, and expand the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.encoding.columns import number_column
+from textfeed.encoding.cutting import cut
+from textfeed.encoding.feature import dictionary_of, quoted
+from textfeed.encoding.piece_cache import PieceCache
+from textfeed.encoding.strings import made_of
+from textfeed.encoding.table import StringTable
+from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.encoding.tokenizers.words import WordTokenizer
+from textfeed.errors import UsageError
+from textfeed.native import I32
+from textfeed.ragged import Ragged, is_string, join_lists, offsets_from
+from textfeed.workers import SpreadFunction
+
+_END_OF_WORD = b"\xff"  # No UTF-8 holds this byte.
+_PART_BYTES = 32 << 10
+
+
+def id_type(vocabulary_size: int) -> type[np.unsignedinteger[Any]]:
+    return np.uint16 if vocabulary_size <= 1 << 16 else np.uint32
+
+
+class IdPipeline:
+    """For a pretrained tokenizer. The elements of a token list are words, which it may split further."""
+
+    def __init__(self, tokenizer: Pretrained) -> None:
+        self._tokenizer = tokenizer
+        self._rule = tokenizer.rule
+        self._dtype = id_type(tokenizer.facts.size)
+        self._cache = PieceCache(tokenizer.encode, self._dtype)
+
+    def __call__(self, column: pa.Array) -> pa.Array:
+        return number_column(column, self._ids, self._ids).as_lists()
+
+    def _ids(self, texts: Ragged) -> Ragged:
+        pieces = cut(texts, self._rule)
+        return self._cache.look_up(pieces.table.strings).take(pieces.numbers, pieces.row_offsets)
+
+
+class WordPipeline:
+    """For a tokenizer that gives words. They are numbered within the chunk; a vocabulary comes later."""
+
+    def __init__(self, tokenizer: WordTokenizer, split: SpreadFunction, lower: bool) -> None:
+        self._rule = tokenizer.rule(lower)
+        self._plain = tokenizer.plain
+        self._split = split
+        self._lower = lower
+        self._cache = PieceCache(self._split_new, np.uint8)
+
+    def __call__(self, column: pa.Array) -> pa.Array:
+        if is_string(column.type) and not column.null_count:
+            words, table = self._number_texts(Ragged.of_strings(column))
+        else:
+            table = StringTable()
+
+            def of_texts(texts: Ragged) -> Ragged:
+                words, own_table = self._number_texts(texts)
+                return Ragged(words.offsets, table.add(own_table.strings)[words.values])
+
+            words = number_column(column, of_texts, lambda tokens: self._number_tokens(tokens, table))
+        return join_lists(words.offsets, dictionary_of(words.values, table.strings))
+
+    def _number_tokens(self, tokens: Ragged, table: StringTable) -> Ragged:
+        distinct = cut(tokens, None)
+        strings = distinct.table.strings
+        if self._lower:
+            strings = Ragged.of_strings(map(str.lower, strings.decode()))
+        return Ragged(distinct.row_offsets, table.add(strings)[distinct.numbers])
+
+    def _number_texts(self, texts: Ragged) -> tuple[Ragged, StringTable]:
+        pieces = cut(texts, self._rule)
+        distinct = pieces.table.strings
+        # A plain piece is its own word, and keeps its number.
+        is_plain = made_of(distinct, self._plain)
+        table = pieces.table if self._plain else StringTable()
+        others = np.flatnonzero(~is_plain)
+        split = self._cache.look_up(distinct.take(others))
+        ends = np.flatnonzero(split.values == ord(_END_OF_WORD)) + 1
+        their_words = table.add_cut(split.values, np.concatenate([[0], 2 * ends + 1]), marked=True)
+
+        word_counts = is_plain.astype(np.int64)
+        word_counts[others] = np.diff(np.searchsorted(ends, split.offsets, "right"))
+        words: I32 = np.repeat(np.arange(len(distinct), dtype=np.int32), word_counts)
+        words[~is_plain[words]] = their_words
+        return Ragged(offsets_from(word_counts), words).take(pieces.numbers, pieces.row_offsets), table
+
+    def _split_new(self, pieces: Ragged) -> Ragged:
+        parts = [(part, self._lower) for part in pieces.parts(_PART_BYTES)]
+        return Ragged.concat(self._split.map(_split_part, parts))
+
+
+def _split_part(split: Callable[[str], Iterable[str]], part: tuple[Ragged, bool]) -> Ragged:
+    """For each piece, its words with `_END_OF_WORD` after each."""
+    pieces, lower = part
+    rows = []
+    for text in pieces.decode():
+        words = words_of(split, text)
+        try:
+            rows.append(_END_OF_WORD.join([*map(str.encode, map(str.lower, words) if lower else words), b""]))
+        except (TypeError, UnicodeEncodeError):
+            raise _not_words(words, text) from None
+    return Ragged.of_bytes(rows)
+
+
+def words_of(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
+    try:
+        words = split(text)
+        if type(words) is list:
+            return words
+        if isinstance(words, Iterable) and not isinstance(words, str | dict):
+            return list(words)
+    except Exception as error:
+        error.add_note(f"The tokenizer was given {quoted(text)}.")
+        raise
+    raise _not_words(words, text)
+
+
+def _not_words(words: object, text: str) -> UsageError:
+    return UsageError(
+        f"a tokenizer function returns a list of strings, but for {quoted(text)} it returned {quoted(words)}. "
+        "For the ids of a pretrained tokenizer, pass the tokenizer itself"
+    )

@@ -1,0 +1,108 @@
+"""Bulk operations on many short strings, without a Python object for each."""
+
+from __future__ import annotations
+
+import threading
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.encoding.table import StringTable
+from textfeed.native import I32, I64, U8, kernel
+from textfeed.ragged import Ragged
+
+
+def made_of(strings: Ragged, allowed: bytes) -> NDArray[np.bool_]:
+    """Which strings are not empty and hold only `allowed` bytes."""
+    is_allowed = np.zeros(256, np.uint8)
+    is_allowed[list(allowed)] = 1
+    answers = np.ones(len(strings), np.uint8)
+    _clear_other_strings(strings.offsets, strings.values, len(strings), is_allowed, answers)
+    return answers.view(np.bool_)
+
+
+def joined(strings: Ragged, separator: str) -> str:
+    with_separator = Ragged.concat([strings, Ragged.of_strings([separator])])
+    order = np.full(2 * len(strings), len(strings), np.int32)
+    order[::2] = np.arange(len(strings))
+    return str(with_separator.take(order, np.array([0, len(order)])).values.data, "utf-8")
+
+
+def sort_order(strings: Ragged, ranks: I64) -> I64:
+    """The order of distinct strings by rank, a number below their count, and then by code point."""
+    order = np.arange(len(strings))
+    places, groups, depth = order.copy(), ranks, 0
+    # Each round sorts the strings that are still tied by as many further bytes as fit beside their group.
+    while len(places) > 64 and depth < 256:
+        width = (60 - int(groups.max()).bit_length()) // 8
+        keys, members = np.empty(len(places), np.int64), order[places]
+        _sort_keys(strings.offsets, strings.values, members, groups, len(members), depth, width, keys)
+        sorting = np.argsort(keys)
+        order[places], keys = members[sorting], keys[sorting]
+        as_before = np.concatenate([[False], keys[1:] == keys[:-1], [False]])
+        tied = as_before[:-1] | as_before[1:]
+        places, groups, depth = places[tied], np.cumsum(~as_before[:-1][tied]), depth + width
+    members = order[places]
+    last_ties = zip(groups.tolist(), strings.take(members).decode(), members.tolist(), strict=True)
+    order[places] = [member for *_, member in sorted(last_ties)]
+    return order
+
+
+class Tally:
+    """How often each string occurs in chunks that arrive in any order, from any thread."""
+
+    def __init__(self) -> None:
+        self._table = StringTable()
+        self._counts = np.zeros(0, np.int64)
+        self._lock = threading.Lock()
+
+    def add(self, strings: Ragged, occurrences: I32) -> None:
+        counts = np.zeros(len(strings), np.int64)
+        _count(occurrences, len(occurrences), counts)
+        with self._lock:
+            numbers = self._table.add(strings)
+            if len(self._table) > len(self._counts):
+                self._counts = np.concatenate([self._counts, np.zeros(len(self._table), np.int64)])
+            self._counts[numbers] += counts
+
+    @property
+    def table(self) -> StringTable:
+        return self._table
+
+    @property
+    def counts(self) -> I64:
+        """For each string of the table. Some are zero."""
+        return self._counts[: len(self._table)]
+
+
+@kernel
+def _clear_other_strings(offsets: I64, text: U8, count: int, is_allowed: U8, answers: U8) -> int:
+    row = 0
+    for position in range(offsets[count]):
+        if not is_allowed[text[position]]:
+            while offsets[row + 1] <= position:
+                row += 1
+            answers[row] = 0
+    for row in range(count):
+        answers[row] &= offsets[row + 1] > offsets[row]
+    return 0
+
+
+@kernel
+def _sort_keys(
+    offsets: I64, text: U8, members: I64, groups: I64, count: int, depth: int, width: int, keys: I64
+) -> int:
+    for index in range(count):
+        start, end = offsets[members[index]] + depth, offsets[members[index] + 1]
+        key = groups[index]
+        for position in range(start, start + width):
+            key = key << 8 | (text[position] + 0 if position < end else 0)
+        keys[index] = key << 3 | min(end - start, width)  # The length tells an end from a NUL.
+    return 0
+
+
+@kernel
+def _count(occurrences: I32, size: int, counts: I64) -> int:
+    for index in range(size):
+        counts[occurrences[index]] += 1
+    return 0

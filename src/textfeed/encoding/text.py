@@ -1,0 +1,254 @@
+"""The feature for text."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import enum
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, quoted, refuse_entries
+from textfeed.encoding.pipelines import IdPipeline, WordPipeline, id_type, words_of
+from textfeed.encoding.strings import Tally
+from textfeed.encoding.tokenizers import Tokenizer, resolve, restore
+from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.encoding.tokenizers.words import WordTokenizer
+from textfeed.encoding.vocab import PAD, UNK, Vocab, checked_ids
+from textfeed.errors import UsageError, check_count
+from textfeed.identity.digests import FilePath, digest_bytes
+from textfeed.identity.user_code import Dependencies
+from textfeed.ragged import Ragged, to_arrow, to_numpy
+from textfeed.workers import SpreadFunction
+
+
+class _Default(enum.Enum):
+    OWN = "the tokenizer's own"
+
+
+_OWN = _Default.OWN
+_Token = str | None | _Default
+
+
+@dataclass(frozen=True)
+class Template:
+    """The ids that a batch puts around a text."""
+
+    start: tuple[int, ...] = ()
+    end: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.start) + len(self.end)
+
+
+class Text(Feature):
+    """Text, stored as token ids. One `Text` on several columns gives them one vocabulary.
+
+    `tokenizer` is `"split"`, `"basic_english"`, `"chars"`, `"spacy"`, `"nltk"`, a regular expression, a
+    function, a Hub id, a tokenizer file or a tokenizer object. `start`, `end` and `max_length` shape
+    batches; the stored ids are always those of the whole text alone.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any = "split",
+        *,
+        lower: bool | None = None,
+        min_freq: int = 1,
+        max_size: int | None = None,
+        specials: Iterable[str] = (),
+        vocab: Vocab | Iterable[str] | Mapping[str, int] | FilePath | None = None,
+        pad: _Token = _OWN,
+        unk: _Token = _OWN,
+        start: _Token = _OWN,
+        end: _Token = _OWN,
+        max_length: int | None = None,
+        version: str | int | None = None,
+        depends_on: Dependencies = (),
+    ) -> None:
+        self._tokenizer: Tokenizer = resolve(tokenizer, lower, version, depends_on)
+        self._lower = bool(lower)
+        self._min_freq = check_count("min_freq", min_freq, least=1)
+        self._max_size = None if max_size is None else check_count("max_size", max_size, least=0)
+        self._specials = [specials] if isinstance(specials, str) else list(specials)
+        self._tokens = {"pad": pad, "unk": unk, "start": start, "end": end}
+        self.max_length = None if max_length is None else check_count("max_length", max_length, least=1)
+        self._vocab = None if vocab is None else _as_vocab(vocab)
+        self._check_options()
+
+    def _check_options(self) -> None:
+        for option, token in [*self._tokens.items(), *(("specials", each) for each in self._specials)]:
+            if not isinstance(token, str | None | _Default):
+                raise UsageError(f"{option}= takes a token as a string, not {token!r}")
+        given = {"min_freq": self._min_freq != 1, "max_size": self._max_size is not None}
+        if self.learns:
+            if self._token("unk") is None and any(given.values()):
+                raise UsageError("min_freq= and max_size= leave words out, so they need an unk= token")
+            return
+        given["specials"] = bool(self._specials)
+        if isinstance(self._tokenizer, Pretrained):
+            given |= {"vocab": self._vocab is not None, "unk": self._tokens["unk"] is not _OWN}
+        if options := [f"{option}=" for option, is_given in given.items() if is_given]:
+            raise UsageError(
+                f"{' and '.join(options)} cannot change a vocabulary that is given or pretrained"
+            )
+        for option, token in self._tokens.items():
+            if isinstance(token, str) and self.vocab.id_of(token) is None:
+                raise UsageError(f"{option}={token!r} is not in the vocabulary")
+
+    def __repr__(self) -> str:
+        size = "" if self._vocab is None else f", {len(self._vocab):,} tokens"
+        return f"Text({self._tokenizer.name!r}{size})"
+
+    # What users ask of it
+
+    @property
+    def vocab(self) -> Vocab:
+        if isinstance(self._tokenizer, Pretrained):
+            return self._tokenizer.vocab
+        if self._vocab is None and not self.learned:
+            raise UsageError("this Text has no vocabulary yet: it learns one in `encode`")
+        return self.learned[1].vocab if self.learned else self._vocab  # type: ignore[return-value]
+
+    @property
+    def vocab_size(self) -> int:
+        return self._tokenizer.facts.size if isinstance(self._tokenizer, Pretrained) else len(self.vocab)
+
+    def encode(self, text: str | list[str]) -> list[int]:
+        """The ids of one text, as `Dataset.encode` would store them."""
+        if isinstance(self._tokenizer, Pretrained):
+            texts = Ragged.of_strings([text] if isinstance(text, str) else text)
+            return list(self._tokenizer.encode(texts).values.tolist())
+        words = words_of(self._tokenizer.split, text) if isinstance(text, str) else text
+        vocab, unk = self.vocab, self._token("unk")
+        words = [word.lower() for word in words] if self._lower else words
+        return vocab.encode(word if word in vocab or unk is None else unk for word in words)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The text of `ids`, special tokens included."""
+        if isinstance(self._tokenizer, Pretrained):
+            return self._tokenizer.decode(checked_ids(ids, self.vocab_size))
+        return self._tokenizer.joiner.join(self.vocab.decode(ids))
+
+    # What a loader asks of it
+
+    def _token(self, role: str) -> str | None:
+        """The special token that a word vocabulary has for a role."""
+        token = self._tokens[role]
+        if token is not _OWN:
+            return token
+        pad, unk = (PAD, UNK) if self._vocab is None else (self._vocab.pad, self._vocab.unk)
+        return {"pad": pad, "unk": unk}.get(role)
+
+    def _ids(self, role: str) -> tuple[int, ...]:
+        if isinstance(self._tokenizer, Pretrained) and self._tokens[role] is _OWN:
+            return tuple(self._tokenizer.facts.roles[role])
+        token = self._token(role)
+        found = None if token is None else self.vocab.id_of(token)
+        return () if found is None else (found,)
+
+    @property
+    def pad_value(self) -> int:
+        return next(iter(self._ids("pad")), 0)
+
+    @property
+    def unk_id(self) -> int | None:
+        return next(iter(self._ids("unk")), None)
+
+    @property
+    def template(self) -> Template:
+        return Template(self._ids("start"), self._ids("end"))
+
+    # What the store asks of it
+
+    @property
+    def learns(self) -> bool:
+        return self._vocab is None and not isinstance(self._tokenizer, Pretrained)
+
+    def _leading_tokens(self) -> list[str]:
+        pad, unk, start, end = map(self._token, ("pad", "unk", "start", "end"))
+        ordered = [token for token in (pad, unk) if token not in self._specials] + [
+            *self._specials,
+            start,
+            end,
+        ]
+        return [token for token in dict.fromkeys(ordered) if token is not None]
+
+    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
+        recipe: dict[str, Any] = {"tokenizer": self._tokenizer.recipe()}
+        if isinstance(self._tokenizer, Pretrained):
+            return recipe
+        if self._tokenizer.is_user_code:
+            texts = [text for column in sample() for text in column.to_pylist() if isinstance(text, str)]
+            results = [words_of(self._tokenizer.split, text) for text in texts]
+            recipe["tokenizer"]["results"] = digest_bytes(ascii(results).encode())
+        recipe |= {"lower": self._lower, "unk": self._token("unk")}
+        if self._vocab is not None:
+            return recipe | {"vocab": self._vocab.digest}
+        learning = {"min_freq": self._min_freq, "max_size": self._max_size, "pad": self._token("pad")}
+        return recipe | learning | {"specials": self._leading_tokens()}
+
+    @contextlib.contextmanager
+    def drafting(self, workers: int) -> Iterator[Drafter]:
+        if isinstance(self._tokenizer, Pretrained):
+            yield IdPipeline(self._tokenizer)
+        else:
+            with SpreadFunction(self._tokenizer.split, self._tokenizer.pack, workers) as split:
+                yield WordPipeline(self._tokenizer, split, self._lower)
+
+    def learn(self, tally: Tally) -> Self:
+        pad, unk = self._token("pad"), self._token("unk")
+        return self._with(
+            Vocab.learn(tally, self._leading_tokens(), pad, unk, self._min_freq, self._max_size)
+        )
+
+    def _with(self, vocab: Vocab | None) -> Self:
+        fitted = copy.copy(self)
+        fitted._vocab, fitted.learned = vocab, None
+        return fitted
+
+    def finish(self, draft: pa.Array) -> pa.Array:
+        return draft if isinstance(self._tokenizer, Pretrained) else each_cell(draft, self._look_up)
+
+    def _look_up(self, words: pa.Array) -> pa.Array:
+        ids = self.vocab.find(Ragged.of_strings(words.dictionary))
+        if (unk_id := self.unk_id) is None:
+            refuse_entries(
+                words, ids < 0, lambda word: f"{quoted(word)} is not in the vocabulary, which has no unk="
+            )
+        ids[ids < 0] = unk_id or 0
+        return to_arrow(ids.astype(id_type(len(self.vocab))).take(to_numpy(words.indices)))
+
+    def export(self) -> tuple[dict[str, Any], Attachments]:
+        tokenizer, definition = self._tokenizer.export()
+        settings = {"tokenizer": tokenizer, "lower": self._lower, "max_length": self.max_length}
+        settings["tokens"] = {role: token for role, token in self._tokens.items() if token is not _OWN}
+        if self._vocab is None:
+            return settings, {"tokenizer": definition}
+        settings["vocab"] = {"pad": self._vocab.pad, "unk": self._vocab.unk}
+        return settings, {"vocab": self._vocab.to_table()}
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
+        text = cls(lower=settings["lower"], max_length=settings["max_length"])
+        text._tokenizer = restore(settings["tokenizer"], attachments.get("tokenizer", b""))
+        text._tokens |= settings["tokens"]
+        if "vocab" in settings:
+            text._vocab = Vocab.from_table(attachments["vocab"], **settings["vocab"])
+        return text
+
+    def adopt(self, stored: Self) -> Self:
+        if isinstance(self._tokenizer, Pretrained) and isinstance(stored._tokenizer, Pretrained):
+            self._tokenizer.adopt(stored._tokenizer)
+        return self._with(stored._vocab) if self.learns else self
+
+
+def _as_vocab(vocab: Vocab | Iterable[str] | Mapping[str, int] | FilePath) -> Vocab:
+    if isinstance(vocab, Vocab):
+        return vocab
+    return Vocab.load(vocab) if isinstance(vocab, str | os.PathLike) else Vocab(vocab)

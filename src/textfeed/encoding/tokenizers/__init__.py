@@ -1,0 +1,62 @@
+"""From what a user passes as a tokenizer to one of two kinds: those that give words, and pretrained ones."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from textfeed.encoding.feature import quoted
+from textfeed.encoding.tokenizers import locate, words
+from textfeed.encoding.tokenizers.huggingface import HuggingFace
+from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
+from textfeed.encoding.tokenizers.words import WordTokenizer
+from textfeed.errors import UsageError
+from textfeed.identity.user_code import Dependencies
+
+Tokenizer = WordTokenizer | Pretrained
+
+
+def resolve(given: Any, lower: bool | None, version: str | int | None, depends_on: Dependencies) -> Tokenizer:
+    found: Tokenizer | None
+    if isinstance(given, str | os.PathLike):
+        found = _named(given, lower)
+    elif isinstance(given, re.Pattern):
+        found = words.Regex(given)
+    else:
+        found = locate.from_object(given)
+    if found is None:
+        function = given if callable(given) else getattr(given, "tokenize", None)
+        if not callable(function):
+            raise UsageError(f"{quoted(given)} is no tokenizer. {_CHOICES}")
+        return words.UserFunction(function, version, depends_on)
+    if version is not None or depends_on:
+        raise UsageError(f"version= and depends_on= are for a function of yours; {found.name} needs neither")
+    if isinstance(found, Pretrained) and lower is not None and lower != found.lowers:
+        raise UsageError(f"lower={lower} contradicts {found.name}, whose own definition decides that")
+    return found
+
+
+_CHOICES = (
+    'Choose "split", "basic_english", "chars", "regex", "regex:PATTERN", "spacy", "spacy:LANGUAGE" or "nltk"; '
+    'a Hub id with its owner, such as "google-bert/bert-base-uncased"; the path of a tokenizer.json, '
+    "vocab.txt or SentencePiece model; a tokenizer object; or a function"
+)
+
+
+def _named(given: str | os.PathLike[str], lower: bool | None) -> Tokenizer:
+    if isinstance(given, str) and (built_in := words.built_in(given)):
+        return built_in
+    if (path := Path(given).expanduser()).exists():
+        return locate.from_path(path, lower)
+    if isinstance(given, str) and locate.is_hub_id(given):
+        return locate.from_hub(given, lower)
+    raise UsageError(f"{os.fspath(given)!r} is no built-in tokenizer, existing path or Hub id. {_CHOICES}")
+
+
+def restore(settings: dict[str, Any], definition: bytes) -> Tokenizer:
+    """The reverse of a tokenizer's `export`."""
+    for kind in (HuggingFace, SentencePiece):
+        if settings["kind"] == kind.kind:
+            return kind.restore(settings, definition)
+    return words.restore(settings)

@@ -1,0 +1,151 @@
+"""Finds a pretrained tokenizer in a file, a folder, a Hub repository or a live object."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from textfeed.encoding.tokenizers.huggingface import HuggingFace
+from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
+from textfeed.encoding.vocab import lines_of, read_text
+from textfeed.errors import DataError, MissingFileError, UsageError
+
+_FILE_NAMES = ("tokenizer.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_CONFIG = "tokenizer_config.json"
+_CONFIG_KEYS = ("pad_token", "unk_token", "eos_token", "bos_token", "split_special_tokens", "do_lower_case")
+_BERT_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+
+Finder = Callable[[str], Path | None]
+
+
+def is_hub_id(name: str) -> bool:
+    looks_like_file = name.endswith((".json", ".txt", ".model"))
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", name)) and not looks_like_file
+
+
+def from_path(path: Path, lower: bool | None) -> Pretrained:
+    folder = path if path.is_dir() else path.parent
+
+    def find(name: str) -> Path | None:
+        return folder / name if (folder / name).is_file() else None
+
+    return _from_files(path.name, None if path.is_dir() else path, find, lower)
+
+
+def from_hub(name: str, lower: bool | None) -> Pretrained:
+    from huggingface_hub import errors, hf_hub_download
+
+    repository, _, revision = name.partition("@")
+    problems: list[Exception] = []
+
+    def find(file_name: str) -> Path | None:
+        nonlocal revision
+        try:
+            path = Path(hf_hub_download(repository, file_name, revision=revision or None))
+        except errors.EntryNotFoundError as error:
+            problems.append(error)
+            return None
+        except (errors.HfHubHTTPError, errors.HFValidationError) as error:
+            raise MissingFileError(f"{name} is no existing path, and the Hub refused it: {error}") from None
+        revision = path.parent.name  # The commit: its files agree, and need no request once downloaded.
+        return path
+
+    try:
+        return _from_files(name, None, find, lower)
+    except MissingFileError as error:
+        raise MissingFileError(
+            f"{error}. The Hub's client says: {problems[0]}" if problems else str(error)
+        ) from None
+
+
+def _from_files(name: str, path: Path | None, find: Finder, lower: bool | None) -> Pretrained:
+    path = path or next(filter(None, map(find, _FILE_NAMES)), None)
+    if path is None:
+        raise MissingFileError(f"found none of {', '.join(_FILE_NAMES)} in {name}")
+    if path.suffix not in (".json", ".txt"):
+        return SentencePiece(name, path.read_bytes(), {})
+    config = _read_config(find)
+    if path.suffix == ".json":
+        return HuggingFace(name, path.read_bytes(), config)
+    lower = config.get("do_lower_case") if lower is None else lower
+    return HuggingFace(name, _bert_definition(path, lower), config)
+
+
+def _read_config(find: Finder) -> dict[str, Any]:
+    if (path := find(_CONFIG)) is None:
+        return {}
+    try:
+        return _config_of(json.loads(read_text(path)).get)
+    except (ValueError, AttributeError) as error:
+        raise DataError(f"{path} is not a tokenizer's configuration: {error}") from None
+
+
+def _config_of(get: Callable[[str], Any]) -> dict[str, Any]:
+    values = {key: get(key) for key in _CONFIG_KEYS}
+    return {key: value["content"] if isinstance(value, dict) else value for key, value in values.items()}
+
+
+def _bert_definition(path: Path, lower: bool | None) -> bytes:
+    vocab = {token.rstrip(" \t"): number for number, token in enumerate(lines_of(read_text(path)))}
+    if "[UNK]" not in vocab:
+        raise DataError(f"{path} has no [UNK], so it is no BERT vocabulary. For a list of words, use vocab=")
+    if lower is None:
+        lower = not any(
+            re.search("[A-Z]", token) for token in vocab if not re.fullmatch(r"\[.+]|<.+>", token)
+        )
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
+    template = {"type": "BertProcessing"} | {
+        role: [token, vocab[token]] for role, token in (("sep", "[SEP]"), ("cls", "[CLS]")) if token in vocab
+    }
+    normalizer = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None, "lowercase": lower}
+    model = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    definition = {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": vocab[each], "content": each} | flags for each in _BERT_SPECIALS if each in vocab
+        ],
+        "normalizer": {"type": "BertNormalizer"} | normalizer,
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": template if len(template) == 3 else None,
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+        "model": {"type": "WordPiece", "vocab": vocab} | model,
+    }
+    return json.dumps(definition).encode()
+
+
+def from_object(given: Any) -> Pretrained | None:
+    """A snapshot of a tokenizer of transformers, tokenizers or sentencepiece; None for anything else."""
+    libraries = {kind.__module__.partition(".")[0] for kind in type(given).__mro__}
+    name = getattr(given, "name_or_path", "") or type(given).__name__
+    if "transformers" in libraries:
+        if not hasattr(given, "backend_tokenizer"):
+            raise UsageError(
+                f"{name} has no tokenizers backend. Use Text(tokenizer.tokenize, vocab=tokenizer.get_vocab())"
+            )
+        config = _config_of(lambda key: getattr(given, key, None))
+        return HuggingFace(Path(name).name, _definition_of(given.backend_tokenizer), config)
+    if "tokenizers" in libraries:
+        splits = getattr(given, "encode_special_tokens", False)
+        return HuggingFace(name, _definition_of(given), {"split_special_tokens": splits})
+    if "sentencepiece" in libraries:
+        if getattr(given, "_enable_sampling", False) or getattr(given, "_reverse", False):
+            raise UsageError("a SentencePiece processor that samples or reverses cannot be used")
+        config = {option: getattr(given, f"_{option}", False) for option in ("add_bos", "add_eos")}
+        return SentencePiece(name, given.serialized_model_proto(), config)
+    return None
+
+
+def _definition_of(tokenizer: Any) -> bytes:
+    import orjson
+
+    try:
+        # A compiled tokenizer of version 1 shows its definition only to pickle.
+        content = orjson.loads(
+            tokenizer.to_str() if hasattr(tokenizer, "to_str") else tokenizer.__reduce__()[1][0]
+        )
+    except Exception as error:
+        raise UsageError(f"this tokenizer has no definition to store ({error}); pass a function") from None
+    # transformers leaves the settings of its latest call here.
+    return orjson.dumps(content | {"padding": None, "truncation": None}, option=orjson.OPT_SORT_KEYS)

@@ -1,0 +1,89 @@
+"""What all tokenizers share that bring their own vocabulary."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from textfeed.encoding.cutting import CutRule
+from textfeed.encoding.vocab import Vocab
+from textfeed.identity.digests import digest_bytes
+from textfeed.ragged import Ragged
+
+
+@dataclasses.dataclass(frozen=True)
+class Facts:
+    """What a loader needs to know. It is stored with the ids, so that a cache hit loads no tokenizer."""
+
+    size: int
+    # The ids for "start" and "end" (its template), "pad", "unk" and "eos". A role may have none.
+    roles: dict[str, list[int]]
+
+
+class Pretrained(ABC):
+    """`definition` is the content of the tokenizer's file; `config` has what else its owner declares."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, name: str, definition: bytes, config: dict[str, Any]) -> None:
+        self.name = name
+        self.definition = definition
+        self.config = config
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restore, self.export()
+
+    @abstractmethod
+    def encode(self, texts: Ragged) -> Ragged:
+        """The ids of each text, without special tokens. Many threads call this at once."""
+
+    @abstractmethod
+    def decode(self, ids: list[int]) -> str: ...
+
+    @abstractmethod
+    def _tokens(self) -> list[str]: ...
+
+    @abstractmethod
+    def _find_facts(self) -> Facts: ...
+
+    @abstractmethod
+    def _options(self) -> dict[str, Any]:
+        """What else than the definition decides the ids."""
+
+    @property
+    def rule(self) -> CutRule | None:
+        return None
+
+    @property
+    def lowers(self) -> bool:
+        upper, lower = (self.encode(Ragged.of_strings([word])).values.tolist() for word in ("The", "the"))
+        return bool(upper == lower)
+
+    @cached_property
+    def facts(self) -> Facts:
+        return self._find_facts()
+
+    @cached_property
+    def vocab(self) -> Vocab:
+        tokens, roles = self._tokens(), self.facts.roles
+        pad, unk = (tokens[roles[role][0]] if roles[role] else None for role in ("pad", "unk"))
+        return Vocab.of_strings(Ragged.of_strings(tokens), None, pad, unk)
+
+    def recipe(self) -> dict[str, Any]:
+        return {"definition": digest_bytes(self.definition), **self._options()}
+
+    def export(self) -> tuple[dict[str, Any], bytes]:
+        settings = {"kind": self.kind, "name": self.name, "config": self.config}
+        return settings | {"facts": dataclasses.asdict(self.facts)}, self.definition
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], definition: bytes) -> Self:
+        tokenizer = cls(settings["name"], definition, settings["config"])
+        tokenizer.facts = Facts(**settings["facts"])
+        return tokenizer
+
+    def adopt(self, stored: Pretrained) -> None:
+        if stored.config == self.config:
+            self.facts = stored.facts

@@ -1,0 +1,241 @@
+"""Tokenizers that split a text into words, for a vocabulary that is learned or given."""
+
+import pickle
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any
+
+from textfeed.encoding.cutting import ANY, CONTINUATION, GRAPHIC, LETTER_LEADS, CutRule
+from textfeed.encoding.tokenizers.patterns import stays_within_words
+from textfeed.errors import UsageError
+from textfeed.extras import require, version_of
+from textfeed.identity.user_code import Dependencies, UserCode
+
+_ASCII = bytes(range(128))
+_WHITESPACE = bytes(byte for byte in _ASCII if chr(byte).isspace())
+
+
+class WordTokenizer(ABC):
+    name: str
+    joiner = " "
+    is_user_code = False
+    # A piece made of these bytes alone is one word, so that `split` need not see it.
+    plain = b""
+
+    @abstractmethod
+    def split(self, text: str) -> Iterable[str]:
+        """The definition of the tokenizer. All else here only spares it work."""
+
+    def rule(self, lower: bool) -> CutRule | None:
+        """Where texts can be cut without changing their words, which `lower` says are lowered afterwards."""
+        return None
+
+    def recipe(self) -> dict[str, Any]:
+        return {"name": self.name, "unicode": unicodedata.unidata_version}
+
+    def pack(self) -> bytes | None:
+        return pickle.dumps(self.split)
+
+    def export(self) -> tuple[dict[str, Any], bytes]:
+        return {"kind": "built-in", "name": self.name}, b""
+
+
+class Split(WordTokenizer):
+    name = "split"
+    plain = _ASCII
+
+    def split(self, text: str) -> list[str]:
+        return text.split()
+
+    def rule(self, lower: bool) -> CutRule:
+        return CutRule(fold=lower).separators(_WHITESPACE)
+
+
+class BasicEnglish(WordTokenizer):
+    """torchtext's: lower case, no double quotes, no `<br />`, `;` or `:`, and `'.,()!?` as words."""
+
+    name = "basic_english"
+    _SIGNS = "'.,()!?"
+    _WORD = re.compile(rf"[{_SIGNS}]|[^\s;:{_SIGNS}]+")
+    plain = GRAPHIC.translate(None, _SIGNS.encode() + b'";:')
+
+    def split(self, text: str) -> list[str]:
+        return self._WORD.findall(text.lower().replace('"', "").replace("<br />", " "))
+
+    def rule(self, lower: bool) -> CutRule:
+        separators = _WHITESPACE + b";:"
+        rule = CutRule(fold=True).separators(separators).isolate(self._SIGNS.encode(), separators)
+        # The space of `<br />`, also among quotes; and sigma, whose lower case depends on its neighbours.
+        return rule.guard([" />", ' /"', ' "/', ' ""', "Σ"])
+
+
+class Chars(WordTokenizer):
+    name = "chars"
+    joiner = ""
+    plain = _ASCII
+
+    def split(self, text: str) -> list[str]:
+        return list(text)
+
+    def rule(self, lower: bool) -> CutRule:
+        return CutRule(fold=lower).between(ANY, ANY.translate(None, CONTINUATION))
+
+
+class Regex(WordTokenizer):
+    """Each match that is not empty is a word."""
+
+    def __init__(self, pattern: re.Pattern[str]) -> None:
+        if not isinstance(pattern.pattern, str):
+            raise UsageError("a tokenizer's regular expression is a string, not bytes")
+        self._pattern = pattern
+        self.name = f"regex:{pattern.pattern}"
+
+    def split(self, text: str) -> list[str]:
+        pattern = self._pattern
+        matches = [match[0] for match in pattern.finditer(text)] if pattern.groups else pattern.findall(text)
+        return list(filter(None, matches))
+
+    def rule(self, lower: bool) -> CutRule | None:
+        return CutRule().separators(b" ") if stays_within_words(self._pattern) else None
+
+    def recipe(self) -> dict[str, Any]:
+        return super().recipe() | {"flags": self._pattern.flags}
+
+    def export(self) -> tuple[dict[str, Any], bytes]:
+        return {"kind": "regex", "pattern": self._pattern.pattern, "flags": self._pattern.flags}, b""
+
+
+class Nltk(WordTokenizer):
+    """`word_tokenize(text, preserve_line=True)`. Its rules look at context, so it sees whole texts."""
+
+    name = "nltk"
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return require("nltk.tokenize", 'Text("nltk")').NLTKWordTokenizer()
+
+    def split(self, text: str) -> Iterable[str]:
+        words: list[str] = self._tokenizer.tokenize(text)
+        return words
+
+    def recipe(self) -> dict[str, Any]:
+        return super().recipe() | {"library nltk": version_of("nltk", 'Text("nltk")')}
+
+
+class Spacy(WordTokenizer):
+    """The tokenizer of `spacy.blank(language)`."""
+
+    def __init__(self, language: str) -> None:
+        self._language = language
+        self.name = f"spacy:{language}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spacy, (self._language,)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        spacy = require("spacy", 'Text("spacy")')
+        try:
+            return spacy.blank(self._language).tokenizer
+        except ImportError as error:
+            raise UsageError(f"spaCy cannot tokenize the language {self._language!r}: {error}") from None
+
+    def split(self, text: str) -> list[str]:
+        return _spacy_words(self._tokenizer, text)
+
+    def rule(self, lower: bool) -> CutRule | None:
+        return _spacy_rule(self._tokenizer)
+
+    def recipe(self) -> dict[str, Any]:
+        return super().recipe() | {"library spacy": version_of("spacy", 'Text("spacy")')}
+
+
+def _spacy_words(tokenizer: Any, text: str) -> list[str]:
+    return [token.text for token in tokenizer(text)]
+
+
+def _spacy_rule(tokenizer: Any) -> CutRule | None:
+    """spaCy splits at a single space first. Only its special cases are then matched across one."""
+    if type(tokenizer) is not require("spacy.tokenizer", "spaCy").Tokenizer:
+        return None
+    affixes = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
+    bare = type(tokenizer)(tokenizer.vocab, **{name: getattr(tokenizer, name) for name in affixes})
+    guards = set()
+    for case in tokenizer.rules:
+        tokens = bare(case)
+        guards |= {f"{left.text} {right.text}" for left, right in zip(tokens, tokens[1:], strict=False)}
+    return CutRule().between(b" ", GRAPHIC + LETTER_LEADS, drop=True, if_solid=True).guard(guards)
+
+
+class UserFunction(WordTokenizer):
+    is_user_code = True
+
+    def __init__(
+        self, function: Callable[[str], Any], version: str | int | None, depends_on: Dependencies
+    ) -> None:
+        self.name = getattr(function, "__name__", type(function).__name__)
+        self._spacy = None
+        if type(function).__module__.startswith("spacy."):
+            self._spacy = getattr(function, "tokenizer", function)
+            function = partial(_spacy_words, self._spacy)
+        self._code = UserCode(function, version, depends_on)
+
+    def split(self, text: str) -> Iterable[str]:
+        words: Iterable[str] = self._code.function(text)
+        return words
+
+    def rule(self, lower: bool) -> CutRule | None:
+        if self._code.function is str.split:
+            return Split().rule(lower)
+        return None if self._spacy is None else _spacy_rule(self._spacy)
+
+    def recipe(self) -> dict[str, Any]:
+        return self._code.recipe()
+
+    def pack(self) -> bytes | None:
+        return self._code.pack()
+
+    def export(self) -> tuple[dict[str, Any], bytes]:
+        return {"kind": "function", "name": self.name}, b""
+
+
+class UnsavedFunction(WordTokenizer):
+    """Stands for a user's function in a dataset that was opened from disk, where no code is kept."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def split(self, text: str) -> Iterable[str]:
+        raise UsageError(
+            f"the function {self.name} was not saved with the dataset. "
+            f"To encode more text, use Text({self.name}, vocab=dataset.features[column].vocab)"
+        )
+
+    def export(self) -> tuple[dict[str, Any], bytes]:
+        return {"kind": "function", "name": self.name}, b""
+
+    def recipe(self) -> dict[str, Any]:
+        return {"words": self.split("")}
+
+
+def built_in(name: str) -> WordTokenizer | None:
+    kind, _, argument = name.partition(":")
+    if kind == "spacy":
+        return Spacy(argument or "en")
+    if kind == "regex":
+        try:
+            return Regex(re.compile(argument or r"\w+|[^\w\s]"))
+        except re.error as error:
+            raise UsageError(f"{argument!r} is not a regular expression: {error}") from None
+    return next((each() for each in (Split, BasicEnglish, Chars, Nltk) if each.name == name), None)
+
+
+def restore(settings: dict[str, Any]) -> WordTokenizer:
+    if settings["kind"] == "regex":
+        return Regex(re.compile(settings["pattern"], settings["flags"]))
+    return (settings["kind"] == "built-in" and built_in(settings["name"])) or UnsavedFunction(
+        settings["name"]
+    )

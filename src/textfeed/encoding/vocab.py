@@ -1,0 +1,225 @@
+"""Tokens and their ids."""
+
+from __future__ import annotations
+
+import json
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.encoding.strings import Tally, sort_order
+from textfeed.encoding.table import StringTable
+from textfeed.errors import DataError, MissingFileError, UsageError
+from textfeed.files import write_whole
+from textfeed.identity.digests import FilePath, digest_bytes
+from textfeed.native import I32, I64
+from textfeed.ragged import Ragged, to_arrow, to_numpy
+
+FORMAT = "textfeed vocabulary"
+FORMAT_VERSION = 1
+PAD, UNK = "<pad>", "<unk>"
+
+
+class Vocab:
+    """`vocab["the"]` is an id and `vocab.tokens[id]` a token. An unknown token gets the id of `unk`.
+
+    `tokens` is a list in id order, or a mapping to ids. `pad` and `unk` count only if they are among them.
+    """
+
+    def __init__(
+        self, tokens: Iterable[str] | Mapping[str, int], *, pad: str | None = PAD, unk: str | None = UNK
+    ) -> None:
+        listed = _in_id_order(tokens)
+        self._assign(Ragged.of_strings(listed), None, pad, unk)
+        if len(self._index[0]) < len(listed):
+            repeated = next(token for place, token in enumerate(listed) if self[token] != place)
+            raise UsageError(f"the vocabulary has {repeated!r} twice")
+        self.pad, self.unk = (token if token in self else None for token in (pad, unk))
+
+    def _assign(self, strings: Ragged, counts: I64 | None, pad: str | None, unk: str | None) -> None:
+        self._strings = strings
+        self.counts = counts  # How often each token occurred, if the vocabulary was learned.
+        self.pad = pad
+        self.unk = unk
+
+    @classmethod
+    def of_strings(cls, strings: Ragged, counts: I64 | None, pad: str | None, unk: str | None) -> Vocab:
+        vocab = cls.__new__(cls)
+        vocab._assign(strings, counts, pad, unk)
+        return vocab
+
+    @classmethod
+    def learn(
+        cls,
+        tally: Tally,
+        specials: Sequence[str],
+        pad: str | None,
+        unk: str | None,
+        min_freq: int,
+        max_size: int | None,
+    ) -> Vocab:
+        """The specials, then the other tokens from the most frequent down, with ties in code point order."""
+        tally.add(leading := Ragged.of_strings(specials), np.empty(0, np.int32))
+        table, counts = tally.table, tally.counts
+        first = table.find(leading)
+        wanted = counts >= min_freq
+        wanted[first] = False
+        others = np.flatnonzero(wanted)
+        rarity = counts.max(initial=0) - counts[others]
+        ranked = others[sort_order(table.strings.take(others), rarity)][:max_size]
+        numbers = np.concatenate([first, ranked])
+        vocab = cls.of_strings(table.strings.take(numbers), counts[numbers], pad, unk)
+        ids = np.full(len(table) + 1, -1, np.int32)
+        ids[numbers] = np.arange(len(numbers))
+        vocab._index = table, ids
+        return vocab
+
+    @cached_property
+    def _index(self) -> tuple[StringTable, I32]:
+        """A table, and the id for each of its numbers; the last entry serves for -1."""
+        table = StringTable(expected=len(self))
+        numbers = table.add(self._strings)
+        ids = np.full(len(table) + 1, -1, np.int32)
+        ids[numbers[::-1]] = np.arange(len(numbers))[::-1]
+        return table, ids
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return dict(zip(reversed(self.tokens), range(len(self) - 1, -1, -1), strict=True))
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        return self._strings.decode()
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_bytes(self._strings.offsets) + digest_bytes(self._strings.values)
+
+    def find(self, tokens: Ragged) -> I32:
+        """The id of each token, or -1."""
+        table, ids = self._index
+        return ids[table.find(tokens)]
+
+    def id_of(self, token: str | None) -> int | None:
+        """The id of a special token. These mostly come first, which saves building an index."""
+        if token is None:
+            return None
+        first = self._strings.slice(0, min(len(self), 16)).decode()
+        found = first.index(token) if token in first else int(self.find(Ragged.of_strings([token]))[0])
+        return found if found >= 0 else None
+
+    def encode(self, tokens: Iterable[str]) -> list[int]:
+        return [self[token] for token in tokens]
+
+    def decode(self, ids: Iterable[int]) -> list[str]:
+        return [self.tokens[each] for each in checked_ids(ids, len(self))]
+
+    def __getitem__(self, token: str) -> int:
+        if not isinstance(token, str):
+            raise TypeError(
+                f"a vocabulary is indexed by token; for the token of an id, use .tokens[{token!r}]"
+            )
+        return self._ids[token if self.unk is None or token in self._ids else self.unk]
+
+    def __contains__(self, token: object) -> bool:
+        return token in self._ids
+
+    def __len__(self) -> int:
+        return len(self._strings)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tokens)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Vocab):
+            return NotImplemented
+        return (self.digest, self.pad, self.unk) == (other.digest, other.pad, other.unk)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"Vocab({len(self):,} tokens)"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocab.of_strings, (self._strings, self.counts, self.pad, self.unk)
+
+    def save(self, path: FilePath) -> None:
+        """Write a JSON file that `Vocab.load` and `Text(vocab=)` read."""
+        counts = None if self.counts is None else self.counts.tolist()
+        content = {"format": FORMAT, "version": FORMAT_VERSION, "pad": self.pad, "unk": self.unk}
+        content |= {"tokens": self.tokens, "counts": counts}
+        write_whole(Path(path), json.dumps(content, ensure_ascii=False).encode())
+
+    @classmethod
+    def load(cls, path: FilePath) -> Vocab:
+        """Read what `save` wrote, a JSON list or mapping of tokens, or a token on each line."""
+        text = read_text(Path(path))
+        try:
+            if not (text.startswith('{"format"') or Path(path).suffix == ".json"):
+                return cls(lines_of(text))
+            content = json.loads(text)
+            if not isinstance(content, dict) or content.get("format") != FORMAT:
+                return cls(content)
+            if content["version"] > FORMAT_VERSION:
+                raise ValueError("a later textfeed wrote it; upgrade textfeed")
+            vocab = cls(content["tokens"], pad=content["pad"], unk=content["unk"])
+            vocab.counts = None if content["counts"] is None else np.array(content["counts"], np.int64)
+        except (ValueError, TypeError, KeyError) as error:
+            raise DataError(f"{path} cannot be read as a vocabulary: {error}") from None
+        return vocab
+
+    def to_table(self) -> pa.Table:
+        columns = {"token": self._strings.as_strings()}
+        if self.counts is not None:
+            columns["count"] = to_arrow(self.counts)
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    @classmethod
+    def from_table(cls, table: pa.Table, pad: str | None, unk: str | None) -> Vocab:
+        counts = to_numpy(table["count"].chunk(0)) if "count" in table.column_names else None
+        return cls.of_strings(Ragged.of_strings(table["token"].chunk(0)), counts, pad, unk)
+
+
+def checked_ids(ids: Any, size: int) -> list[int]:
+    listed = list(map(operator.index, ids.tolist() if hasattr(ids, "tolist") else ids))
+    for each in listed:
+        if not 0 <= each < size:
+            raise UsageError(f"{each} is no id of this vocabulary of {size:,} tokens")
+    return listed
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except FileNotFoundError:
+        raise MissingFileError(f"no such file: {path}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DataError(f"{path}, line {line}: not UTF-8") from None
+
+
+def lines_of(text: str) -> list[str]:
+    """Unlike `splitlines`, this keeps tokens such as U+2028, which BERT's vocabularies have."""
+    return [line.removesuffix("\r") for line in text.rstrip("\r\n").split("\n")]
+
+
+def _in_id_order(tokens: Iterable[str] | Mapping[str, int]) -> list[str]:
+    if isinstance(tokens, str | set | frozenset):
+        raise UsageError("a vocabulary is a list of tokens in id order, or a mapping from token to id")
+    if isinstance(tokens, Mapping):
+        if set(tokens.values()) != set(range(len(tokens))):
+            raise UsageError(
+                f"the ids of a vocabulary of {len(tokens)} tokens must be 0 to {len(tokens) - 1}"
+            )
+        tokens = sorted(tokens, key=tokens.__getitem__)
+    listed = list(tokens)
+    for token in listed:
+        if not isinstance(token, str):
+            raise UsageError(f"tokens are strings, not {token!r}")
+    return listed
