@@ -18,11 +18,11 @@ _TOKEN_TYPES = {TOKENS, pa.list_(pa.null())}
 def concat_tables(tables: Iterable[pa.Table]) -> pa.Table:
     """Join chunks whose columns differ as those of JSON may: absent, null, whole numbers, token lists."""
     every = list(tables)
-    if not every:
-        return table_of({}, 0)
+    names = dict.fromkeys(name for table in every for name in table.schema.names)
+    if not names:
+        return table_of({}, sum(map(len, every)))
     if all(table.schema == every[0].schema for table in every):
         return pa.concat_tables(every)
-    names = dict.fromkeys(name for table in every for name in table.schema.names)
     return pa.Table.from_arrays([_concat_column(name, every) for name in names], names=list(names))
 
 
