@@ -64,6 +64,8 @@ def test_what_is_accepted_agrees_with_python(read, write, body):
         " text , label\na b,1\nc,0\n",
         "Survey of 2024\n\ntext,label\na b,1\nc,0\n",
         "Survey;\nSpring;\n;\ntext;label\na b;1\nc;0\n",
+        "text,label\ra b,1\rc,0\r",
+        'text, label\na b, "1"\nc, 0\n',
         "# exported\ntext,label\na b,1\nc,0\n",
     ],
 )
@@ -75,6 +77,10 @@ def test_a_title_needs_a_sign(read, refusal, write):
     path = write("a.csv", "Survey\ntext,label\na b,1\nc,0\n")
     assert "skip_lines=" in refusal(path)
     assert read(path, skip_lines=1) == read(path, columns=["text", "label"]) == CLEAN
+
+
+def test_a_header_of_two_rows(read, write):
+    assert read(write("a.csv", "Details,,Values\ntext,x,label\na b,,1\nc,,0\n"), columns=list(CLEAN)) == CLEAN
 
 
 def test_decimal_commas(read, refusal, write):
@@ -111,7 +117,7 @@ def test_files_of_a_pattern_may_order_their_columns_differently(read, refusal, w
         ('a,b\n"x" y,2\n', {}, "line 2: the cell that starts here goes on after its closing quote"),
         ("a,a\n1,2\n", {}, "more than one column is named 'a'"),
         ("A,b\n1,2\n", {"names": ["a", "b"]}, "line 1: names= is for a file without a header"),
-        ("a,b\r1,2\r", {}, r"newline='\r'"),
+        ("Details,,Values\na,b,c\n1,2,3\n", {}, "line 1: a column has no name"),
         (b"caf\xe9,b\n1,2\n", {}, "line 1: b'\\xe9' is not valid UTF-8"),
         ("", {}, "is empty"),
     ],

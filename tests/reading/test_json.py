@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from textfeed.errors import DataError, RowError
 from textfeed.reading import table_from_rows
 from textfeed.reading.blocks import block_of, find_lines
+from textfeed.reading.json_columns import read_with_kernels
 from textfeed.reading.json_kernels import index_objects
-from textfeed.reading.json_rows import read_with_kernels, read_with_orjson
+from textfeed.reading.json_rows import read_row_by_row
 
 text = st.text(max_size=8) | st.builds(
     lambda length, tail: "x" * length + tail, st.integers(55, 66), st.text('"\\/\n\b\f\r\té€😀\0', max_size=4)
@@ -19,6 +20,11 @@ anything = st.recursive(
     st.none() | st.booleans() | number | text,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(text, inner, max_size=3),
     max_leaves=5,
+)
+nested = st.recursive(
+    st.sampled_from([None, None, "", '], {"', 1, 0.5, True]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=4,
 )
 row = st.fixed_dictionaries(
     {},
@@ -44,11 +50,11 @@ def spans(lines):
 
 
 @given(st.lists(row, min_size=1, max_size=4), style)
-def test_kernels_and_orjson_agree_with_python(rows, style):
+def test_both_paths_agree_with_python(rows, style):
     lines = [json.dumps(row, **style) for row in rows]
     expected = table_from_rows([json.loads(line) for line in lines])
     assert read_with_kernels(*spans("\n".join(lines)), None).equals(expected)
-    assert read_with_orjson(*spans("\n".join(lines)), None).equals(expected)
+    assert read_row_by_row(*spans("\n".join(lines)), None).equals(expected)
 
 
 @given(st.lists(st.tuples(anything, text), min_size=1, max_size=3), style)
@@ -57,6 +63,18 @@ def test_kernels_skip_any_value(pairs, style):
     assert read_with_kernels(*spans(lines), {"text": "text"})["text"].to_pylist() == [
         text for _, text in pairs
     ]
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(["a", "A ", "b"]), nested), max_size=4), style)
+def test_both_paths_give_the_same_table_or_error(rows, style):
+    def outcome(read, selection):
+        try:
+            return read(*spans("\n".join(json.dumps(row, **style) for row in rows)), selection)
+        except RowError as error:
+            return error.row, error.cause
+
+    for selection in (None, {"x": "a"}, {"x": "b.a"}):
+        assert outcome(read_with_kernels, selection) in (None, outcome(read_row_by_row, selection))
 
 
 def test_kernels_accept_no_damaged_row():
@@ -69,7 +87,7 @@ def test_kernels_accept_no_damaged_row():
                 expected = {key.strip(): value for key, value in json.loads(line).items()}
                 json.dumps(expected, ensure_ascii=False, allow_nan=False).encode()
                 read = read_with_kernels(*spans(line), {"d": "d"})
-                assert read.equals(read_with_orjson(*spans(line), {"d": "d"}))
+                assert read.equals(read_row_by_row(*spans(line), {"d": "d"}))
                 assert read["d"].to_pylist() == [expected.get("d")]
 
 
@@ -92,6 +110,12 @@ def test_types_are_kept(table, write):
     for size in (1, 1000):
         types = table(write("a.jsonl", lines), size).schema.types
         assert types == [pa.string(), pa.int64(), pa.float64(), pa.bool_(), turns]
+
+
+def test_nan_as_python_writes_it_is_null(read, write):
+    rows = [{"a": float("nan"), "b": float("-inf")}, {"a": "NaN", "b": 1}]
+    assert read(write("a.json", json.dumps(rows))) == {"a": [None, "NaN"], "b": [float("-inf"), 1]}
+    assert read(write("a.jsonl", '{"b": -Infinity}')) == {"b": [float("-inf")]}
 
 
 def test_nested_and_loosely_spelled_keys(read, write):
@@ -149,6 +173,7 @@ def test_json_files_that_hold_objects(read, write):
         ("a.json", '[\n{"a":1},\n{"a":\noops}]', {}, "line 4: this is not valid JSON"),
         ("a.json", '[\n{"a":1},\n{"a":2}\n', {}, "line 3: the JSON that starts here is never closed"),
         ("a.json", '[{"a":1},\n]', {}, "line 2: this is not valid JSON"),
+        ("a.json", '[{"a":1}]'.encode("utf-16"), {}, "encoding="),
         ("a.json", '[{"a":1}}', {}, "closed with '}'"),
         ("a.json", '[{"a":1}]\n[{"a":2}]', {}, "line 2: more follows"),
         ("a.json", '{"version":1,"data":[{"a":1}]}', {}, "field='data'"),

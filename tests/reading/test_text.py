@@ -96,7 +96,7 @@ def test_conll(read, places, write):
 
 
 def test_conll_with_tabs(read, refusal, write):
-    path = write("a.conll", '# id = 1\n#\tO\nNew York\tB\n\t\n"\tO\n')
+    path = write("a.conll", '# id = 1\n#\tO\nNew York\tB  \n\t\n"\tO\n')
     assert read(path) == {"tokens": [["#", "New York"], ['"']], "tags": [["O", "B"], ["O"]]}
     assert "line 3: 'c' has 1 column, not 2" in refusal(write("b.conll", "a\tO\n\nc\n"))
     assert read(write("c.conll", "")) == {"tokens": [], "tags": []}

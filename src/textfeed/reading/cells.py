@@ -23,6 +23,13 @@ _CAUSES = {
     _NEVER_CLOSED: "the quote that opens a cell here is never closed",
     _TEXT_AFTER_QUOTE: "the cell that starts here goes on after its closing quote",
 }
+_REMEDY = "; if quotes are ordinary text, pass quoting=False"
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quoting: bool
+    is_spaced: bool = False  # Whether a space after a delimiter belongs to it.
 
 
 class Cells(NamedTuple):
@@ -54,35 +61,24 @@ class Cells(NamedTuple):
         return strings_at(self.block, self.starts[cells], self.ends[cells], b'""', has_pairs)
 
 
-def cut_cells(block: Block, delimiter: str, quoting: bool) -> Cells:
+def cut_cells(block: Block, dialect: Dialect) -> Cells:
     starts, ends, first_cells, row_starts, filled = (scratch(block.size + 1, np.int32) for _ in range(5))
     marks, problem = scratch(block.size + 1, np.uint8), np.zeros(2, np.int64)
+    settings = ord(dialect.delimiter), dialect.quoting, dialect.is_spaced
     rows = _cut_cells(
-        block.data,
-        block.size,
-        ord(delimiter),
-        quoting,
-        starts,
-        ends,
-        marks,
-        first_cells,
-        row_starts,
-        filled,
-        problem,
+        block.data, block.size, *settings, starts, ends, marks, first_cells, row_starts, filled, problem
     )
     kind, offset = problem.tolist()
-    fault = (
-        Fault(offset, f"{_CAUSES[kind]}; if quotes are ordinary text, pass quoting=False") if kind else None
-    )
+    fault = Fault(offset, _CAUSES[kind] + _REMEDY) if kind else None
     count = first_cells[rows]
     by_cell = starts[:count], ends[:count], marks[:count]
     by_row = first_cells[: rows + 1], row_starts[: rows + 1], filled[:rows]
     return Cells(block, *by_cell, *by_row, fault, kind == _NEVER_CLOSED)
 
 
-def cut_window(window: bytes, is_last: bool, delimiter: str, quoting: bool) -> Cells:
+def cut_window(window: bytes, is_last: bool, dialect: Dialect) -> Cells:
     """The whole rows in the next bytes of a file. A row that merely goes on beyond them is no fault."""
-    cells = cut_cells(block_of(window[: after_line(window, is_last)]), delimiter, quoting)
+    cells = cut_cells(block_of(window[: after_line(window, is_last)]), dialect)
     return cells._replace(fault=None) if cells.ends_in_quote and not is_last else cells
 
 
@@ -92,6 +88,7 @@ def _cut_cells(
     size: int,
     delimiter: int,
     quoting: int,
+    is_spaced: int,
     starts: I32,
     ends: I32,
     marks: U8,
@@ -145,4 +142,6 @@ def _cut_cells(
         if load_u8(base + at - 1) == _LF:
             rows += 1
             first_cells[rows], row_starts[rows], filled[rows] = cells, at, 0
+        else:
+            at += is_spaced & (load_u8(base + at) == _SPACE)
     return rows

@@ -8,7 +8,7 @@ import numpy as np
 
 from textfeed.reading.blocks import Block, runs_of
 from textfeed.reading.buffers import Flags, list_array, table_of
-from textfeed.reading.cells import Cells, cut_cells
+from textfeed.reading.cells import Cells, Dialect, cut_cells
 from textfeed.reading.columns import match_column
 from textfeed.reading.faults import Fault, count_of, show
 from textfeed.reading.inputs import Input
@@ -41,20 +41,14 @@ class Conll:
                 has_tabs = self.options.format == "conllu" or "\t" in line.strip()
                 delimiter = self.options.delimiter or ("\t" if has_tabs else " ")
                 if line and names is None:
-                    names = _default_names(
-                        len(
-                            [
-                                cell
-                                for cell in line.strip(" \t\r").split(delimiter)
-                                if cell or delimiter != " "
-                            ]
-                        )
-                    )
+                    cells = line.strip(" \t\r").split(delimiter)
+                    names = _default_names(len(cells) - (cells.count("") if delimiter == " " else 0))
                 layout = Layout(delimiter, names or _default_names(2))
                 yield from cursor.pieces(after_blank_line, chunk_bytes, layout)
 
     def parse(self, block: Block, layout: Layout) -> Parsed:
-        cells = cut_cells(block, layout.delimiter, quoting=False)
+        cells = cut_cells(block, Dialect(layout.delimiter, quoting=False))
+        _drop_trailing_spaces(cells)
         # Spaces may align the columns, so a run of them is one delimiter.
         kept = np.flatnonzero((cells.ends > cells.starts) | (layout.delimiter != " ")).astype(np.int32)
         firsts = np.searchsorted(kept, cells.first_cells)
@@ -95,6 +89,14 @@ class Conll:
         # A token may start with "#" too, but then its line has the other columns.
         is_comment: Flags = is_hash & (cells.counts == 1) & (len(layout.names) > 1)
         return is_mark | is_comment
+
+
+def _drop_trailing_spaces(cells: Cells) -> None:
+    last = cells.first_cells[1:] - 1
+    is_space = cells.block.data[cells.ends[last] - 1] == ord(" ")
+    for cell in last[is_space & (cells.ends[last] > cells.starts[last])].tolist():
+        start = cells.starts[cell]
+        cells.ends[cell] = start + len(cells.block.data[start : cells.ends[cell]].tobytes().rstrip(b" "))
 
 
 def _first_token_line(cursor: Cursor) -> str:

@@ -60,7 +60,7 @@ class Delimited:
         return positions
 
     def parse(self, block: Block, layout: Layout) -> Parsed:
-        cells = cut_cells(block, layout.shape.delimiter, layout.shape.quoting)
+        cells = cut_cells(block, layout.shape.dialect)
         layout.shape.check(cells)
         records = cells.is_record
         first_cells = cells.first_cells[:-1][records]
@@ -69,9 +69,9 @@ class Delimited:
 
 
 def _after_row(shape: Shape, window: bytes, is_last: bool) -> int:
-    if not shape.quoting or b'"' not in window:
+    if not shape.dialect.quoting or b'"' not in window:
         return after_line(window, is_last)
-    cells = cut_window(window, is_last, shape.delimiter, shape.quoting)
+    cells = cut_window(window, is_last, shape.dialect)
     if cells.fault:
         shape.check(cells)
     return min(len(window), int(cells.row_starts[-1]))

@@ -25,7 +25,7 @@ from textfeed.native.primitives import (
     trailing_zeros,
 )
 from textfeed.reading.blocks import PADDING, Block
-from textfeed.reading.buffers import string_array
+from textfeed.reading.buffers import Flags, string_array
 
 _QUOTE, _BACKSLASH, _SLASH, _COLON, _COMMA, _MINUS, _PLUS, _POINT, _ZERO = b'"\\/:,-+.0'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST = b"{}[]"
@@ -44,7 +44,7 @@ _UNSURE, _MORE_KEYS = -1, -2
 
 
 class Values(NamedTuple):
-    """Where one key's value lies in each row. Both are 0 in a row without the key."""
+    """Where each row's value lies. Both are 0 in a row that has none, since a block starts with an object."""
 
     starts: I32
     ends: I32
@@ -64,17 +64,21 @@ def index_objects(block: Block, starts: I32, ends: I32) -> dict[str, Values] | N
     return None
 
 
-def string_column(block: Block, values: Values) -> pa.Array | None:
-    """None unless the values are strings, or strings and nulls."""
-    is_string = block.data[values.starts] == _QUOTE
-    is_null = (values.starts == 0) | (block.data[values.starts] == _N) if not is_string.all() else None
-    if is_null is not None and not (is_string.any() and (is_string | is_null).all()):
-        return None
-    rows = len(is_string)
+def index_items(block: Block, lists: Values) -> tuple[I32, Values]:
+    """The offsets and the items of lists that `index_objects` has checked. Any other value has no items."""
+    rows, most_items = len(lists.starts), int((lists.ends - lists.starts).sum()) // 2
+    offsets, starts, ends = (scratch(count + 1, np.int32) for count in (rows, most_items, most_items))
+    count = _index_items(block.data, lists.starts, rows, offsets, starts, ends)
+    return offsets, Values(starts[:count], ends[:count])
+
+
+def unescape_strings(block: Block, values: Values, valid: Flags | None) -> pa.Array:
+    """Strings that `index_objects` has checked. Any other value becomes an empty string."""
+    rows = len(values.starts)
     offsets = scratch(rows + 1, np.int32)
     text = scratch(int((values.ends - values.starts).sum()) + PADDING, np.uint8)
     size = _unescape_strings(block.data, values.starts, rows, offsets, text)
-    return string_array(offsets, text[:size], None if is_null is None else is_string)
+    return string_array(offsets, text[:size], valid)
 
 
 @helper
@@ -243,6 +247,36 @@ def _index_objects(data: U8, starts: I32, ends: I32, rows: int, keys: I32, capac
     return known
 
 
+@kernel
+def _index_items(data: U8, lists: I32, rows: int, offsets: I32, starts: I32, ends: I32) -> int:
+    base = address_of(data)
+    count = row = 0
+    offsets[0] = 0
+    while row < rows:
+        at = base + lists[row]
+        depth = 1 if load_u8(at) == _OPEN_LIST else 0
+        start = end = 0  # Of the item so far.
+        at += 1
+        while depth:
+            byte = load_u8(at)
+            if (depth == 1) & ((byte == _COMMA) | (byte == _CLOSE_LIST)):
+                if start:
+                    starts[count], ends[count] = start - base, end - base
+                    count, start = count + 1, 0
+                depth -= byte == _CLOSE_LIST
+                at += 1
+            elif byte <= _SPACE:
+                at += 1
+            else:
+                start = start if start else at
+                depth += (byte == _OPEN_LIST) | (byte == _OPEN_OBJECT)
+                depth -= (byte == _CLOSE_LIST) | (byte == _CLOSE_OBJECT)
+                at = end = _string_end(at + 1) if byte == _QUOTE else at + 1
+        row += 1
+        offsets[row] = count
+    return count
+
+
 @helper
 def _store_utf8(to: int, code: int) -> int:
     """Write a code point, and give the address after it."""
@@ -260,7 +294,6 @@ def _store_utf8(to: int, code: int) -> int:
 
 @kernel
 def _unescape_strings(data: U8, starts: I32, rows: int, offsets: I32, text: U8) -> int:
-    """The strings were checked by `_index_objects`. Any other value becomes an empty string."""
     to = address_of(text)
     row = high_half = 0
     offsets[0] = 0

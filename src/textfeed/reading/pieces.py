@@ -1,7 +1,7 @@
 """Cutting a text file into pieces that hold whole records."""
 
 import re
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any, NamedTuple, Self
@@ -18,6 +18,8 @@ from textfeed.reading.streams import Recoded, Unpacked
 Border = Callable[[bytes, bool], int]
 
 HEAD_BYTES = 1 << 14
+_UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
+_FIRST_LINE_ENDS_IN_CR = re.compile(rb'(?:[^"\r\n]|"[^"]*+")*+\r++[^\n]')
 _THROUGH_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
 
 
@@ -75,18 +77,24 @@ class Piece(NamedTuple):
 
 
 def check_head(head: bytes, options: Options) -> None:
-    """Refuse the starts of files that are valid UTF-8 and yet would be misread."""
-    if len(head) >= 4 and head[:4].count(0) >= 2 and options.encoding is None:
-        raise Fault(0, "the text holds zero bytes as UTF-16 does; name the file's encoding with encoding=")
-    has_lines = options.unit != "file"
-    if has_lines and options.newline is None and b"\n" not in head and b"\r" in head.rstrip():
+    """Refuse the starts of files that would be misread, or fail with a misleading error."""
+    if options.encoding is None and (head.startswith(_UTF16_MARKS) or head[:4].count(0) >= 2):
+        raise Fault(0, "this is not UTF-8; pass the file's encoding=, which seems to be 'utf-16'")
+    if options.unit != "file" and _has_cr_lines(head, options):
         raise Fault(0, r"lines seem to end with CR alone; pass newline='\r' if so, and newline='\n' if not")
 
 
-def _too_long() -> Fault:
-    return Fault(
-        0, f"the record that starts here is longer than the limit of {limits.RECORD_BYTES >> 20} MiB"
-    )
+def _has_cr_lines(head: bytes, options: Options) -> bool:
+    if options.newline is not None or b"\r" not in head:
+        return False
+    # A header holds no CR, so there the first line shows it. Later cells may hold line feeds.
+    if options.format in ("csv", "tsv") and options.names is None:
+        return _FIRST_LINE_ENDS_IN_CR.match(head) is not None
+    return b"\n" not in head and b"\r" in head.rstrip()
+
+
+def _too_long() -> str:
+    return f"the record that starts here is longer than the limit of {limits.RECORD_BYTES >> 20} MiB"
 
 
 def _direct_path(file: Input, options: Options) -> str | None:
@@ -113,7 +121,12 @@ class Cursor:
             self._stream = Recoded(unpacked, file.name, encoding) if encoding else unpacked
             if self.peek(3) == BOM_UTF8:
                 self.skip(3)
-            check_head(self.peek(HEAD_BYTES), self._options)
+            head = self.peek(HEAD_BYTES)
+            # Excel for Mac saves tables so. In plain text, a lone CR may be part of a line.
+            if self._options.format in ("csv", "tsv") and _has_cr_lines(head, self._options):
+                self._options, self._path = self._options._replace(newline="\r"), None
+                self._buffer = self._buffer.replace(b"\r", b"\n")
+            check_head(head, self._options)
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
@@ -152,7 +165,7 @@ class Cursor:
             if (end := border(window, is_last)) or is_last:
                 return end
             if look > limits.RECORD_BYTES:
-                raise _too_long()
+                raise Fault(0, _too_long())
             look = min(2 * look, limits.RECORD_BYTES + 2)
 
     def take(self, count: int, layout: Any) -> Piece:
@@ -199,7 +212,7 @@ def cut_anywhere(
                         break
                     if step > limits.RECORD_BYTES:
                         stored.seek(start)
-                        raise Fault(start + border(stored.read(chunk_bytes), False), _too_long().cause)
+                        raise Fault(start + border(stored.read(chunk_bytes), False), _too_long())
                     step = min(2 * step, limits.RECORD_BYTES + 2)
                 length = near + end - start
                 yield Piece(file.name, layout, length, length, path, start)

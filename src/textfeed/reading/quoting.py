@@ -28,9 +28,10 @@ class _Survey:
     marks: int = 0  # Of all cells together.
     rows_with_quotes: int = 0
     quotes_a_comma: bool = False
+    quotes_a_border: bool = False  # Of a cell or a row.
     first_quote: str = ""
 
-    def add(self, cells: Cells, cursor: Cursor) -> None:
+    def add(self, cells: Cells, delimiter: str, cursor: Cursor) -> None:
         self.rows += int(cells.is_record.sum())
         self.marks |= int(np.bitwise_or.reduce(cells.marks))
         quoted = np.flatnonzero(cells.marks & QUOTED)
@@ -38,15 +39,17 @@ class _Survey:
             return
         self.first_quote = self.first_quote or cursor.place(int(cells.starts[quoted[0]]))
         self.rows_with_quotes += int(np.count_nonzero(np.diff(np.searchsorted(quoted, cells.first_cells))))
-        if not self.quotes_a_comma:
-            self.quotes_a_comma = b"," in cells.strings(quoted.astype(np.int32)).buffers()[2].to_pybytes()
+        text = cells.strings(quoted.astype(np.int32)).buffers()[2].to_pybytes()
+        self.quotes_a_comma |= b"," in text
+        self.quotes_a_border |= b"\n" in text or delimiter.encode() in text
 
 
 def uses_quoting(file: Input, options: Options) -> bool:
     quoted = _survey(file, options, quoting=True)
     if quoted.fails_at == math.inf and not quoted.marks & QUOTED:
         return False
-    plain = _survey(file, options, quoting=False)
+    has_same_cells = quoted.fails_at == math.inf and not quoted.quotes_a_border
+    plain = quoted if has_same_cells else _survey(file, options, quoting=False)
     if quoted.fails_at != math.inf or plain.fails_at != math.inf:
         return quoted.fails_at > plain.fails_at  # If both fail, the later error is the real one.
 
@@ -72,9 +75,9 @@ def _survey(file: Input, options: Options, *, quoting: bool) -> _Survey:
             shape, _ = read_head(cursor, options, quoting)
 
             def add_rows(window: bytes, is_last: bool) -> int:
-                cells = cut_window(window, is_last, shape.delimiter, quoting)
+                cells = cut_window(window, is_last, shape.dialect)
                 shape.check(cells)
-                survey.add(cells, cursor)
+                survey.add(cells, shape.dialect.delimiter, cursor)
                 return min(len(window), int(cells.row_starts[-1]))
 
             while cursor.peek(1):

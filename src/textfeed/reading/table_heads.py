@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from textfeed.reading.blocks import block_of, check_utf8
-from textfeed.reading.cells import Cells, cut_window
+from textfeed.reading.cells import Cells, Dialect, cut_window
 from textfeed.reading.columns import fold
 from textfeed.reading.faults import Fault, count_of, show
 from textfeed.reading.options import Options
@@ -17,8 +17,7 @@ _EXCEL_HINT = re.compile(rb'"?sep=([\t -!#-~])"?\r?\n')
 
 
 class Shape(NamedTuple):
-    delimiter: str
-    quoting: bool
+    dialect: Dialect
     names: tuple[str, ...]
     widest: int  # A row may have this many cells, if those without a name are empty.
     has_header: bool
@@ -32,11 +31,10 @@ class Shape(NamedTuple):
             start, end = cells.row_starts[row : row + 2]
             line = cells.block.text(start, min(end, start + 200)).rstrip("\r\n")
             expected = f"the header {show(list(self.names))} has" if self.has_header else "names= has"
-            hint = (
-                "; if the header is further down, pass skip_lines=" if self.has_header and width < 3 else ""
-            )
             cause = f"the row {show(line)} has {count_of(int(counts[row]), 'cell')}, but {expected} {width}"
-            raise Fault(start, cause + hint)
+            if self.has_header and width < 3 and counts[row] > width:
+                cause += "; if the header is further down, pass skip_lines="
+            raise Fault(start, cause)
         if cells.fault:
             raise cells.fault
 
@@ -46,6 +44,11 @@ class _Row(NamedTuple):
     filled: int
     start: int
     end: int
+
+    @property
+    def used(self) -> int:
+        """How many cells hold something."""
+        return sum(bool(cell.strip()) for cell in self.cells)
 
 
 class _Reading(NamedTuple):
@@ -75,6 +78,12 @@ def read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, i
         return shape, 0
     check_utf8(block_of(cursor.peek(first.end)))
     if options.names is None:
+        has_gap = not all(cell.strip() for cell in first.cells[1 : first.filled])  # An index has no name.
+        if has_gap and options.columns is None and options.skip_lines is None:
+            cause = (
+                "a column has no name, so the header may be further down; pass skip_lines= (0 if it is here)"
+            )
+            raise Fault(first.start, cause)
         cursor.skip(first.start)
         return shape, first.end - first.start
     if len(options.names) > 1 and list(map(fold, first.cells)) == list(map(fold, options.names)):
@@ -88,14 +97,16 @@ def _after_first_line(window: bytes, is_last: bool) -> int:
 
 
 def _choose_reading(cursor: Cursor, options: Options, delimiters: str, quoting: bool) -> _Reading:
-    usual = _read_with(cursor, options, delimiters[0], quoting)
+    usual = _read_with(cursor, options, Dialect(delimiters[0], quoting))
     # Decimal commas can make a file with semicolons look like a table of commas too.
     rivals = delimiters[1:] if not usual.fits else ";" if delimiters[:2] == ",;" else ""
     head = cursor.peek(HEAD_BYTES)
-    others = [_read_with(cursor, options, rival, quoting) for rival in rivals if rival.encode() in head]
+    others = [
+        _read_with(cursor, options, Dialect(rival, quoting)) for rival in rivals if rival.encode() in head
+    ]
     fitting = [reading for reading in (usual, *others) if reading.fits]
     if len(fitting) > 1:
-        choices = " or ".join(f"delimiter={reading.shape.delimiter!r}" for reading in fitting)
+        choices = " or ".join(f"delimiter={reading.shape.dialect.delimiter!r}" for reading in fitting)
         raise Fault(0, f"more than one delimiter gives a whole table; pass {choices}")
     if fitting:
         return fitting[0]
@@ -104,11 +115,13 @@ def _choose_reading(cursor: Cursor, options: Options, delimiters: str, quoting: 
     return max((usual, *others), key=lambda reading: len(reading.shape.names))
 
 
-def _read_with(cursor: Cursor, options: Options, delimiter: str, quoting: bool) -> _Reading:
-    rows, fault = _sample(cursor, delimiter, quoting)
+def _read_with(cursor: Cursor, options: Options, dialect: Dialect) -> _Reading:
+    rows, fault = _sample(cursor, dialect)
     if options.names is None and options.skip_lines is None:
         rows = rows[_title_length(rows, options) :]
     first = rows[0] if rows else None
+    if options.names is None and not dialect.is_spaced and _is_spaced(rows):
+        return _read_with(cursor, options, dialect._replace(is_spaced=True))
     names, widest, body = options.names or (), len(options.names or ()), rows
     if options.names is None and first:
         named = enumerate(first.cells[: first.filled], 1)
@@ -117,16 +130,24 @@ def _read_with(cursor: Cursor, options: Options, delimiter: str, quoting: bool) 
     # Empty cells at the end count as padding only if all rows have them: else a row may have slipped.
     widest = max(widest, min((len(row.cells) for row in body), default=0))
     fits = len(names) > 1 and all(row.filled <= len(names) <= len(row.cells) <= widest for row in body)
-    shape = Shape(delimiter, quoting, names, widest, options.names is None)
+    shape = Shape(dialect, names, widest, options.names is None)
     return _Reading(shape, first, fits and first is not None and not fault, fault)
 
 
-def _sample(cursor: Cursor, delimiter: str, quoting: bool) -> tuple[list[_Row], Fault | None]:
+def _is_spaced(rows: list[_Row]) -> bool:
+    """Whether a space follows each delimiter of the header, and the first of each row."""
+    if not rows or rows[0].filled < 2:
+        return False
+    cells = [*rows[0].cells[1 : rows[0].filled], *(row.cells[1] for row in rows if row.filled > 1)]
+    return all(cell.startswith(" ") for cell in cells)
+
+
+def _sample(cursor: Cursor, dialect: Dialect) -> tuple[list[_Row], Fault | None]:
     """The first records, and the fault that cut them short."""
     found: list[Cells] = []
 
     def has_enough(window: bytes, is_last: bool) -> bool:
-        found[:] = [cut_window(window, is_last, delimiter, quoting)]
+        found[:] = [cut_window(window, is_last, dialect)]
         needed = _SAMPLE_ROWS if len(window) < _ENOUGH_BYTES else 1
         return bool(found[0].fault or found[0].is_record.sum() >= needed)
 
@@ -152,9 +173,7 @@ def _title_length(rows: list[_Row], options: Options) -> int:
     for number, row in enumerate(rows):
         above = rows[:number]
         if asked and asked <= set(map(fold, row.cells)):
-            is_below_title = all(
-                title.filled < row.filled or title.cells[0].startswith("#") for title in above
-            )
+            is_below_title = all(title.used < row.used or title.cells[0].startswith("#") for title in above)
             return number if is_below_title else 0
     for number, row in enumerate(rows):
         if row.filled > 1:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.errors import RowError
+from textfeed.errors import RowError, UsageError
 from textfeed.reading import limits
 from textfeed.reading.buffers import (
     Flags,
@@ -18,12 +18,14 @@ from textfeed.reading.buffers import (
     struct_array,
     table_of,
 )
+from textfeed.reading.columns import follow_path
 from textfeed.reading.faults import show
 
 TOKENS = pa.list_(pa.string())
 MIXED = pa.dense_union([pa.field("text", pa.string()), pa.field("tokens", TOKENS)])
 
 _EXACT_IN_FLOAT = 2**53
+_TOO_DEEP = f"values are nested deeper than the limit of {limits.NESTING} levels"
 _KINDS: dict[str, Any] = {
     "text": str,
     "true or false": bool | np.bool_,
@@ -47,6 +49,18 @@ def column_from_values(values: Sequence[Any], name: str) -> pa.Array:
         return _array(values, depth=0)
     except RowError as error:
         raise RowError(error.row, f"in the column {show(name)}, {error.cause}") from None
+
+
+def column_at_path(rows: Sequence[dict[str, Any]], path: str) -> pa.Array:
+    values: list[Any] = []
+    try:
+        for row in rows:
+            values.append(follow_path(row, path))
+    except UsageError as error:
+        raise RowError(len(values), str(error)) from None
+    except RecursionError:
+        raise RowError(len(values), _TOO_DEEP) from None
+    return column_from_values(values, path)
 
 
 def mixed_array(is_tokens: Flags, texts: pa.Array, tokens: pa.Array) -> pa.Array:
@@ -78,7 +92,7 @@ def _array(values: Sequence[Any], depth: int) -> pa.Array:
         return pa.nulls(len(values))
     if depth > limits.NESTING:
         row = _first(values, lambda value: value is not None)
-        raise RowError(row, f"values are nested deeper than the limit of {limits.NESTING} levels")
+        raise RowError(row, _TOO_DEEP)
     if kinds == {"text", "a list"} and depth == 0:
         return _mixed(values)
     if len(kinds) > 1:
@@ -159,16 +173,25 @@ def _numbers(numbers: Sequence[Any], types: set[type], valid: Flags | None) -> p
 
 def _lists(lists: Sequence[Any], types: set[type], valid: Flags | None, depth: int) -> pa.Array:
     offsets = offsets_from(map(len, lists))
-    if types == {np.ndarray} and (arrays := [array for array in lists if len(array)]):
-        dtype = arrays[0].dtype
-        if dtype.kind in "if" or (dtype.kind == "u" and dtype.itemsize < 8):  # noqa: SIM102
-            if all(array.ndim == 1 and array.dtype == dtype for array in arrays):
-                wide = np.concatenate(arrays, dtype=np.float64 if dtype.kind == "f" else np.int64)
-                return list_array(offsets, number_array(wide), valid)
+    if types == {np.ndarray} and (numbers := _joined_numbers(lists)) is not None:
+        return list_array(offsets, numbers, valid)
     try:
         return list_array(offsets, _array(list(chain.from_iterable(lists)), depth + 1), valid)
     except RowError as error:
         raise RowError(int(np.searchsorted(offsets, error.row, "right")) - 1, error.cause) from None
+
+
+def _joined_numbers(arrays: Sequence[Any]) -> pa.Array | None:
+    """NumPy vectors of one kind of number, end to end, without an object for each number."""
+    filled = [array for array in arrays if len(array)]
+    forms = {(array.ndim, array.dtype) for array in filled}
+    if len(forms) != 1:
+        return None
+    [(dimensions, dtype)] = forms
+    wide = np.float64 if dtype.kind == "f" else np.int64
+    if dimensions != 1 or dtype.kind not in "iuf" or not np.can_cast(dtype, wide):
+        return None
+    return number_array(np.concatenate(filled, dtype=wide))
 
 
 def _mixed(values: Sequence[Any]) -> pa.Array:
