@@ -1,6 +1,8 @@
 """The errors that textfeed raises on purpose. The command line prints these without a traceback."""
 
-from typing import SupportsIndex
+from typing import SupportsIndex, TypeVar
+
+_Choice = TypeVar("_Choice")
 
 
 class TextfeedError(Exception):
@@ -43,3 +45,10 @@ def check_count(option: str, value: object, *, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, SupportsIndex) or value.__index__() < least:
         raise UsageError(f"{option}= is a whole number of at least {least}, not {value!r}")
     return value.__index__()
+
+
+def check_choice(option: str, value: _Choice, choices: tuple[object, ...]) -> _Choice:
+    if value not in choices:
+        *others, last = map(repr, choices)
+        raise UsageError(f"{option}= is {', '.join(others)} or {last}, not {value!r}")
+    return value

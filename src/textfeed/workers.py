@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any, Self, TypeVar
 
 _Part = TypeVar("_Part")
@@ -31,6 +31,7 @@ class SpreadFunction:
         self._here = threading.Lock()
         self._seconds_here = 0.0
         self._pool: Any = None
+        self._closed = False
         self._started: Future[int] = Future()
         self._places = threading.Semaphore(3 * self._processes)
 
@@ -38,6 +39,7 @@ class SpreadFunction:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._closed = True
         if self._pool:
             self._pool.shutdown(kill_workers=True)
 
@@ -47,6 +49,8 @@ class SpreadFunction:
         done: dict[int, _Result] = {}
         sent: dict[int, Future[_Result]] = {}
         while waiting:
+            if self._closed:
+                raise CancelledError
             if self._has_processes() and self._places.acquire(blocking=False):
                 index, part = waiting.pop()
                 sent[index] = self._pool.submit(_run, job, part)

@@ -68,6 +68,10 @@ class Feature(ABC):
     @abstractmethod
     def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self: ...
 
+    def gives_same_ids(self, other: Self) -> bool:
+        """For two features that have learned."""
+        return self.export()[0] == other.export()[0]
+
     def adopt(self, stored: Self) -> Self:
         """This feature, knowing what `stored` found out when it was built from the same recipe."""
         return stored

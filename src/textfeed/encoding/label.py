@@ -24,7 +24,7 @@ from textfeed.encoding.feature import (
 )
 from textfeed.encoding.strings import Tally
 from textfeed.encoding.table import StringTable
-from textfeed.errors import DataError, RowError, UsageError
+from textfeed.errors import DataError, RowError, UsageError, check_choice
 from textfeed.ragged import Ragged, is_string, to_arrow, to_numpy
 
 UNLABELLED = -1
@@ -48,11 +48,9 @@ class Label(Feature):
         unlabelled: str | int | Iterable[str | int] = (),
         case: Literal["merge", "keep"] | None = None,
     ) -> None:
-        if case not in (None, "merge", "keep"):
-            raise UsageError(f'case= is "merge" or "keep", not {case!r}')
         if isinstance(names, str | set | frozenset):
             raise UsageError(f"names= is a list of the classes in id order, not {quoted(names)}")
-        self._case = case
+        self._case = check_choice("case", case, ("merge", "keep", None))
         marks = [unlabelled] if isinstance(unlabelled, str | int) else unlabelled
         self._unlabelled = sorted({self._plain(str(mark)) for mark in marks})
         self._names = None if names is None else [str(name) for name in names]
@@ -142,6 +140,9 @@ class Label(Feature):
         if label.strip().lower() in map(str.lower, self.names):
             return f'{cause}. To ignore letter case, use Label(case="merge")'
         return f"{cause}. If it marks rows without a label, use Label(unlabelled={quoted(label)})"
+
+    def gives_same_ids(self, other: Self) -> bool:
+        return self.names == other.names
 
     def export(self) -> tuple[dict[str, Any], Attachments]:
         settings = {"names": self._names, "unlabelled": self._unlabelled, "case": self._case}

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
 from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, quoted, refuse_entries
@@ -18,7 +17,6 @@ from textfeed.encoding.pipelines import IdPipeline, WordPipeline, id_type, words
 from textfeed.encoding.strings import Tally
 from textfeed.encoding.tokenizers import Tokenizer, resolve, restore
 from textfeed.encoding.tokenizers.pretrained import Pretrained
-from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.vocab import PAD, UNK, Vocab, checked_ids
 from textfeed.errors import UsageError, check_count
 from textfeed.identity.digests import FilePath, digest_bytes
@@ -164,6 +162,14 @@ class Text(Feature):
     def template(self) -> Template:
         return Template(self._ids("start"), self._ids("end"))
 
+    @property
+    def document_template(self) -> Template:
+        """For language models, which must learn where a text ends: GPT-2's own template has no end."""
+        template = self.template
+        if isinstance(self._tokenizer, Pretrained) and self._tokens["end"] is _OWN and not template.end:
+            return Template(template.start, tuple(self._tokenizer.facts.roles["eos"]))
+        return template
+
     # What the store asks of it
 
     @property
@@ -241,6 +247,16 @@ class Text(Feature):
         if "vocab" in settings:
             text._vocab = Vocab.from_table(attachments["vocab"], **settings["vocab"])
         return text
+
+    def gives_same_ids(self, other: Self) -> bool:
+        mine, theirs = self._tokenizer, other._tokenizer
+        if (
+            isinstance(mine, Pretrained)
+            and isinstance(theirs, Pretrained)
+            and mine.definition == theirs.definition
+        ):
+            return True
+        return self.vocab.digest == other.vocab.digest
 
     def adopt(self, stored: Self) -> Self:
         if isinstance(self._tokenizer, Pretrained) and isinstance(stored._tokenizer, Pretrained):

@@ -1,0 +1,146 @@
+"""What a loader yields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.batching.fields import Field
+from textfeed.batching.frameworks import moved
+from textfeed.batching.share import Share
+from textfeed.batching.task import Task
+from textfeed.errors import UsageError
+from textfeed.native import I64
+
+
+@dataclass(frozen=True)
+class Details:
+    real: NDArray[np.bool_]
+    rows: I64
+    sources: I64
+    boundaries: NDArray[np.int32]
+    loss_tokens: int
+    truncated: int
+
+
+class Describer:
+    """Works out the details of a share's batches. Few loops ask, so it waits until one does."""
+
+    def __init__(self, share: Share, task: Task, fields: list[Field]) -> None:
+        self._share, self._task, self._fields = share, task, fields
+
+    @cached_property
+    def _loss_tokens(self) -> I64:
+        return self._task.loss_tokens(self._share.whole, self._fields)
+
+    @cached_property
+    def _truncated(self) -> I64:
+        share, dropped = self._share, np.zeros(len(self._share.spans), np.int64)
+        for field in self._fields:
+            stored = share.locate(field.column).lengths
+            dropped += stored - field.kept(stored)
+        return share.sum_by_step(np.where(share.starts == 0, dropped, 0))
+
+    @cached_property
+    def _borders(self) -> tuple[I64, I64]:
+        if not self._fields:
+            return np.arange(self._share.first_lines[-1] + 1), self._share.first_lines
+        grid = self._share.grid(0)
+        return grid.borders, grid.firsts
+
+    def __call__(self, step: int) -> Details:
+        share, (borders, firsts) = self._share, self._borders
+        spans = slice(share.first_spans[step], share.first_spans[step + 1])
+        real = np.arange(share.heights[step]) < share.real_lines[step]
+        filler = np.full(np.count_nonzero(~real), -1)
+        rows, sources = (
+            np.append(values[spans], filler) for values in (share.spans.rows, share.spans.sources)
+        )
+        first, last = np.searchsorted(borders, firsts[step : step + 2])
+        boundaries = (borders[first : last + 1] - firsts[step]).astype(np.int32)
+        return Details(
+            real, rows, sources, boundaries, int(self._loss_tokens[step]), int(self._truncated[step])
+        )
+
+
+class Batch(dict[str, Any]):
+    """A dict of arrays. What a model must not be given is in attributes, so that `model(**batch)` works."""
+
+    __slots__ = ("describe", "step")
+    describe: Callable[[int], Details]
+    step: int
+
+    @property
+    def _details(self) -> Details:
+        if not hasattr(self, "describe"):
+            raise AttributeError("this batch was rebuilt from its items, and has lost its attributes")
+        return self.describe(self.step)
+
+    @property
+    def real(self) -> NDArray[np.bool_]:
+        """For each line, False if it is filler, which only keeps the ranks' batches the same size."""
+        return self._details.real
+
+    @property
+    def rows(self) -> I64:
+        """The row of the dataset that each line holds, or each document when packed; -1 for filler."""
+        return self._details.rows
+
+    @property
+    def sources(self) -> I64:
+        """Like `rows`: which dataset of a mix."""
+        return self._details.sources
+
+    @property
+    def boundaries(self) -> NDArray[np.int32]:
+        """Where documents and stretches of padding begin and end in the flattened batch."""
+        return self._details.boundaries
+
+    @property
+    def loss_tokens(self) -> int:
+        """The number of terms in this step's loss, over all ranks. Without a task, that of real rows."""
+        return self._details.loss_tokens
+
+    @property
+    def truncated(self) -> int:
+        """The number of tokens that were cut from this batch's rows."""
+        return self._details.truncated
+
+    def with_values(self, values: Any) -> Batch:
+        batch = Batch(values)
+        if hasattr(self, "describe"):
+            batch.describe, batch.step = self.describe, self.step
+        return batch
+
+    def to(self, device: Any, non_blocking: bool = True) -> Batch:
+        """A batch on another device. To a CUDA device, the copy is from pinned memory and is not waited for."""
+        if any(isinstance(value, np.ndarray) for value in self.values()):
+            raise UsageError(
+                'NumPy arrays have no device; make the Loader with to="torch", "jax" or "tensorflow"'
+            )
+        return self.with_values({key: moved(value, device, non_blocking) for key, value in self.items()})
+
+    def __copy__(self) -> Batch:
+        return self.with_values(self)
+
+    def copy(self) -> Batch:
+        return self.with_values(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not hasattr(self, "describe"):
+            return Batch, (dict(self),)
+        return Batch, (dict(self),), (None, {"describe": [self._details].__getitem__, "step": 0})
+
+
+def batches_of(values: dict[str, Any], describe: Callable[[int], Details]) -> list[Batch]:
+    keys = tuple(values)
+    batches = [Batch(zip(keys, members)) for members in zip(*values.values(), strict=True)]  # noqa: B905
+    for step, batch in enumerate(batches):
+        batch.describe = describe
+        batch.step = step
+    return batches

@@ -1,0 +1,86 @@
+"""The columns that a task reads, with what goes around each row."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from textfeed.encoding import Feature, Number, Text
+from textfeed.encoding.text import Template
+from textfeed.errors import UsageError
+from textfeed.native import I64
+from textfeed.storage.manifest import NumberColumn
+from textfeed.storage.rows import Rows
+
+
+@dataclass(frozen=True)
+class Field:
+    """`limit` counts the template's tokens too. Ids are widened to int64; other numbers keep their type."""
+
+    column: str
+    pad: int = 0
+    template: Template = Template()  # noqa: RUF009 - it is frozen
+    limit: int | None = None
+    holds_ids: bool = True
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.limit <= len(self.template):
+            raise UsageError(
+                f"a length of {self.limit} leaves no room for {self.column!r} "
+                f"beside its {len(self.template)} start and end tokens"
+            )
+
+    @classmethod
+    def of(cls, column: str, feature: Feature) -> Field:
+        if isinstance(feature, Text):
+            return cls(column, feature.pad_value, feature.template, feature.max_length)
+        return cls(column, feature.pad_value, holds_ids=not isinstance(feature, Number))
+
+    def kept(self, lengths: I64) -> I64:
+        """How many of a row's stored tokens are used."""
+        return lengths if self.limit is None else np.minimum(lengths, self.limit - len(self.template))
+
+    def settings(self) -> dict[str, Any]:
+        return {"start": list(self.template.start), "end": list(self.template.end), "max_length": self.limit}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a loader's datasets have in common."""
+
+    columns: Sequence[str]
+    features: Mapping[str, Feature]
+    numbers: Mapping[str, NumberColumn]
+    # For each encoded column that the datasets of a mix disagree on, how they do.
+    disagreements: Mapping[str, str]
+
+    def refuse_disagreement(self, column: str) -> None:
+        if column in self.disagreements:
+            raise UsageError(self.disagreements[column])
+
+    def text(self, column: str) -> Text:
+        self.refuse_disagreement(column)
+        feature = self.features.get(column)
+        if not isinstance(feature, Text):
+            texts = [name for name, each in self.features.items() if isinstance(each, Text)]
+            raise UsageError(f"the task needs {column!r} encoded with Text(...); such columns are {texts}")
+        return feature
+
+
+def measure(rows: Rows, fields: Sequence[Field], positions: I64) -> I64:
+    lengths = np.empty((len(fields), len(positions)), np.int64)
+    for index, field in enumerate(fields):
+        stored = rows.locate(field.column, positions, values=False).lengths
+        np.add(field.kept(stored), len(field.template), out=lengths[index])
+    return lengths
+
+
+def mean_length(rows: Rows, fields: Sequence[Field]) -> float:
+    """An estimate that reads nothing."""
+    numbers = rows.store.manifest.numbers
+    return sum(
+        numbers[field.column].values / max(len(rows.store), 1) + len(field.template) for field in fields
+    )

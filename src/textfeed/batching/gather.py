@@ -1,0 +1,62 @@
+"""The kernels that write spans into a batch. Spans come in the order of their places in it."""
+
+from __future__ import annotations
+
+from textfeed.native import I64, U8, kernel
+from textfeed.native.primitives import address_of, copy_bytes, load_u16, load_u32, prefetch
+
+_AHEAD = 8
+
+
+@kernel
+def gather_ids(
+    addresses: I64, kept: I64, width: int, starts: I64, lengths: I64, targets: I64, count: int,
+    template: I64, before: int, pad: int, out: I64, size: int,
+) -> int:  # fmt: skip
+    """A row counts as `template[:before]`, its `kept` ids of `width` bytes, and the rest of `template`."""
+    to = 0
+    for span in range(count):
+        prefetch(addresses[min(span + _AHEAD, count - 1)])
+        while to < targets[span]:
+            out[to] = pad
+            to += 1
+        position, stop = starts[span], starts[span] + lengths[span]
+        while position < min(stop, before):
+            out[to] = template[position]
+            to, position = to + 1, position + 1
+        stored = max(min(stop, before + kept[span]) - position, 0)
+        source = addresses[span] + width * (position - before)
+        if width == 2:
+            for index in range(stored):
+                out[to + index] = load_u16(source + 2 * index)
+        else:
+            for index in range(stored):
+                out[to + index] = load_u32(source + 4 * index) << 32 >> 32  # Labels have a sign.
+        to, position = to + stored, position + stored
+        while position < stop:
+            out[to] = template[position - kept[span]]
+            to, position = to + 1, position + 1
+    while to < size:
+        out[to] = pad
+        to += 1
+    return 0
+
+
+@kernel
+def gather_bytes(
+    addresses: I64, width: int, starts: I64, lengths: I64, targets: I64, count: int, out: U8
+) -> int:
+    for span in range(count):
+        source = addresses[span] + width * starts[span]
+        copy_bytes(address_of(out) + width * targets[span], source, width * lengths[span])
+    return 0
+
+
+@kernel
+def count_up(borders: I64, count: int, out: I64) -> int:
+    """0, 1, 2 and so on from each border to the next."""
+    for stretch in range(count):
+        first = borders[stretch]
+        for index in range(borders[stretch + 1] - first):
+            out[first + index] = index
+    return 0

@@ -1,0 +1,150 @@
+"""One rank's part of several global batches. They are gathered together, and cut apart at the end."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.batching.fields import Field
+from textfeed.batching.gather import count_up, gather_bytes, gather_ids
+from textfeed.native import I64, scratch
+from textfeed.planning.window import Window, ranges
+from textfeed.ragged import offsets_from
+from textfeed.storage.mapped import Located
+from textfeed.storage.rows import Rows
+
+
+class Share:
+    """Every rank gets as many lines of a step. Where the sequences do not go round, its last is filler."""
+
+    def __init__(
+        self, sources: Sequence[Rows], window: Window, steps: I64, rank: int, ranks: int, pad_left: bool
+    ) -> None:
+        self.sources, self.window, self.steps, self.pad_left = sources, window, steps, pad_left
+        each, extra = np.divmod(window.batches[steps + 1] - window.batches[steps], ranks)
+        self.real_lines = each + (rank < extra)
+        self.heights = each + (extra > 0)
+        self.first_lines = offsets_from(self.heights)
+        firsts = window.batches[steps] + rank * each + np.minimum(rank, extra)
+        span_counts = window.sequences[firsts + self.real_lines] - window.sequences[firsts]
+        self.first_spans = offsets_from(span_counts)
+        chosen = ranges(window.sequences[firsts], span_counts)
+        self.spans, self.starts, self.places = (
+            window.spans.take(chosen),
+            window.starts[chosen],
+            window.places[chosen],
+        )
+        # For each span: its step among these, and its line in that step.
+        self.step_of = np.repeat(np.arange(len(steps)), span_counts)
+        self.line_of = ranges(np.zeros_like(firsts), self.real_lines)
+        sequences = np.repeat(firsts, self.real_lines) + self.line_of
+        self.line_of = np.repeat(self.line_of, window.sequences[sequences + 1] - window.sequences[sequences])
+        self._located: dict[str, Located] = {}
+
+    @cached_property
+    def whole(self) -> Share:
+        """The same steps, of all ranks."""
+        return Share(self.sources, self.window, self.steps, 0, 1, self.pad_left)
+
+    @cached_property
+    def lines(self) -> I64:
+        """For each span, its line among those of all the steps."""
+        return self.first_lines[self.step_of] + self.line_of
+
+    def locate(self, column: str) -> Located:
+        if column not in self._located:
+            self._located[column] = self._locate(column)
+        return self._located[column]
+
+    def _locate(self, column: str) -> Located:
+        if len(self.sources) == 1:
+            return self.sources[0].locate(column, self.spans.rows)
+        addresses, lengths = np.empty((2, len(self.spans)), np.int64)
+        owners = []
+        for rows, chosen in self.by_source():
+            owners.append(rows.locate(column, self.spans.rows[chosen]))
+            addresses[chosen], lengths[chosen] = owners[-1].addresses, owners[-1].lengths
+        return Located(addresses, lengths, owners[0].dtype, owners)
+
+    def by_source(self) -> list[tuple[Rows, I64]]:
+        return [
+            (rows, np.flatnonzero(self.spans.sources == number)) for number, rows in enumerate(self.sources)
+        ]
+
+    def sum_by_step(self, of_spans: I64) -> I64:
+        return np.diff(offsets_from(of_spans)[self.first_spans])
+
+    def grid(self, planned: int) -> Grid:
+        """For the column with this place among the task's fields."""
+        return Grid(self, self.spans.lengths[planned], self.window.widths[planned, self.steps])
+
+    def scalars(self, field: Field) -> list[NDArray[Any]]:
+        """For a column with one number in each row."""
+        ones = np.ones(len(self.spans), np.int64)
+        return self.split_lines(Grid(self, ones, np.ones_like(self.steps)).gather(field))
+
+    def by_line(self, of_spans: I64, filler: int) -> list[NDArray[Any]]:
+        values = np.full(self.first_lines[-1], filler)
+        values[self.lines] = of_spans
+        return self.split_lines(values)
+
+    def split_lines(self, of_lines: Any) -> list[Any]:
+        return [of_lines[start:stop] for start, stop in itertools.pairwise(self.first_lines.tolist())]
+
+
+class Grid:
+    """The places of a share's spans in one flat array, which holds a padded matrix for each step."""
+
+    def __init__(self, share: Share, lengths: I64, widths: I64) -> None:
+        self._share = share
+        self.lengths = np.ascontiguousarray(lengths)
+        self.widths = widths
+        self.firsts = offsets_from(share.heights * widths)
+        self.size = int(self.firsts[-1])
+        of_spans = widths[share.step_of]
+        places = of_spans - lengths if share.pad_left else share.places
+        self.targets = self.firsts[share.step_of] + share.line_of * of_spans + places
+
+    def gather(self, field: Field, pad: int | None = None) -> NDArray[Any]:
+        share = self._share
+        located = share.locate(field.column)
+        width, spans = located.dtype.itemsize, (share.starts, self.lengths, self.targets, len(self.targets))
+        if not field.holds_ids:
+            numbers = np.zeros(self.size, located.dtype)
+            gather_bytes(located.addresses, width, *spans, numbers.view(np.uint8))
+            return numbers
+        ids = scratch(self.size, np.int64)
+        template = np.array(field.template.start + field.template.end, np.int64)
+        around = (template, len(field.template.start), field.pad if pad is None else pad)
+        gather_ids(located.addresses, field.kept(located.lengths), width, *spans, *around, ids, self.size)
+        return ids
+
+    def mask(self) -> I64:
+        """One for each token. A line without any gets a one too, so that attention has something to see."""
+        share = self._share
+        widths = np.repeat(self.widths, share.heights)
+        ones = np.maximum(np.bincount(share.lines, self.lengths, len(widths)).astype(np.int64), 1)
+        runs = np.column_stack([widths - ones, ones] if share.pad_left else [ones, widths - ones])
+        return np.repeat(np.tile([0, 1] if share.pad_left else [1, 0], len(widths)), runs.ravel())
+
+    @cached_property
+    def borders(self) -> I64:
+        """Where each span and each stretch of padding begins, and the end."""
+        line_starts = offsets_from(np.repeat(self.widths, self._share.heights))
+        places = np.sort(np.concatenate([line_starts, self.targets, self.targets + self.lengths]))
+        return places[np.diff(places, prepend=-1) > 0]
+
+    def positions(self) -> I64:
+        positions = scratch(self.size, np.int64)
+        count_up(self.borders, len(self.borders) - 1, positions)
+        return positions
+
+    def split(self, flat: NDArray[Any]) -> list[NDArray[Any]]:
+        shapes = zip(self._share.heights.tolist(), self.widths.tolist(), strict=True)
+        starts = (self.firsts[:-1] * flat.itemsize).tolist()
+        return list(map(np.ndarray, shapes, itertools.repeat(flat.dtype), itertools.repeat(flat), starts))

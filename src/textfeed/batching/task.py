@@ -1,0 +1,91 @@
+"""What a loader asks of a task, and the task that it has by default."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from textfeed.batching.fields import Field, Schema
+from textfeed.batching.share import Share
+from textfeed.errors import UsageError
+from textfeed.native import I64
+from textfeed.planning.layout import Layout
+from textfeed.planning.padded import Padded
+from textfeed.planning.stream import Stream
+from textfeed.planning.window import Batching
+
+# For each key of a batch, its value at each step of a share.
+Values = dict[str, Sequence[Any]]
+
+
+class Task(ABC):
+    """Says which columns are read, how their rows are laid out, and what a batch is made of."""
+
+    # The keys that a model is trained to predict.
+    targets: ClassVar[tuple[str, ...]] = ("labels",)
+
+    @abstractmethod
+    def fields(self, schema: Schema) -> list[Field]:
+        """The columns whose lengths the plan is made from."""
+
+    def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
+        return Padded(stream, batching, seed)
+
+    @property
+    def can_pad_left(self) -> bool:
+        return True
+
+    @abstractmethod
+    def values(self, share: Share, fields: list[Field], schema: Schema) -> Values: ...
+
+    @abstractmethod
+    def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
+        """How many terms the loss has at each step of the share."""
+
+    def settings(self) -> dict[str, Any]:
+        """What a saved state must agree on."""
+        return {"name": type(self).__name__} | vars(self)
+
+
+class Columns(Task):
+    """Each column under its own name. Lists are padded and come with their lengths."""
+
+    targets = ()
+
+    def fields(self, schema: Schema) -> list[Field]:
+        for name in schema.columns:
+            schema.refuse_disagreement(name)
+        lists = [name for name in schema.features if schema.numbers[name].is_list]
+        for name in lists:
+            if f"{name}_lengths" in schema.columns:
+                raise UsageError(f"the column '{name}_lengths' would be hidden by the lengths of {name!r}")
+        return [Field.of(name, schema.features[name]) for name in lists]
+
+    def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
+        values: Values = {}
+        planned = {field.column: index for index, field in enumerate(fields)}
+        for name in schema.columns:
+            if name in planned:
+                grid = share.grid(planned[name])
+                values[name] = grid.split(grid.gather(fields[planned[name]]))
+                values[f"{name}_lengths"] = share.by_line(grid.lengths, filler=1)
+            elif name in schema.features:
+                values[name] = share.scalars(Field.of(name, schema.features[name]))
+            else:
+                values[name] = share.split_lines(_as_they_are(share, name))
+        return values
+
+    def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
+        return share.real_lines
+
+
+def _as_they_are(share: Share, column: str) -> list[Any]:
+    cells = np.full(share.first_lines[-1], None, object)
+    for rows, chosen in share.by_source():
+        if column in rows.store.manifest.columns:
+            found = rows.take(share.spans.rows[chosen], [column]).column(0).to_pylist()
+            cells[share.lines[chosen]] = np.fromiter(found, object, len(found))
+    return list(cells)

@@ -1,0 +1,261 @@
+"""`Dataset`, and the two ways to get one: `read` and `open`."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from textfeed.encoding import Feature
+from textfeed.encoding.feature import quoted
+from textfeed.errors import UsageError, check_count
+from textfeed.identity.digests import FilePath, digest_json
+from textfeed.identity.user_code import Dependencies, UserCode
+from textfeed.native import I64
+from textfeed.planning.splitting import shares_of, split_rows
+from textfeed.ragged import to_numpy
+from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
+from textfeed.storage import prepare
+from textfeed.storage.jobs import Encode, Job, Select
+from textfeed.storage.manifest import by_feature
+from textfeed.storage.options import Build
+from textfeed.storage.row_jobs import Filter, Map, Row, rows_of
+from textfeed.storage.rows import Rows
+from textfeed.storage.store import Store
+
+_DEFAULT_BUILD = Build()
+_ROWS_AT_A_TIME = 1024
+
+
+class Dataset:
+    """Rows that never change. Each method gives a new dataset.
+
+    One that comes from `read` streams its files. Asking for its length or for a row by number copies it
+    into the cache, where any row can be reached at once.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        features: Mapping[str, Feature] | None = None,
+        report: prepare.Report | None = None,
+    ) -> None:
+        self._source = source
+        self._features = dict(features or {})
+        self._copy: Rows | None = None
+        self.report = report
+
+    @property
+    def features(self) -> dict[str, Any]:
+        """The encoded columns' features, with what they have learned. Pass them to `encode` for other splits."""
+        return dict(self._features)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.rows.store.manifest.columns)
+
+    @property
+    def rows(self) -> Rows:
+        """The stored rows, for the loader."""
+        if isinstance(self._source, Rows):
+            return self._source
+        if self._copy is None:
+            self._copy = self._prepared(Job({}), _DEFAULT_BUILD).rows
+        return self._copy
+
+    def _current_source(self) -> Source:
+        """The files as they are now; a copy of what they held earlier is dropped."""
+        if self._copy is not None and self._copy.store.manifest.inputs != self._source.recipe()["content"]:
+            self._copy = None
+        return self._source
+
+    def _prepared(self, job: Job, build: Build) -> Dataset:
+        if not isinstance(build, Build):
+            raise UsageError(f"build options go in a textfeed.Build(...), not in {quoted(build)}")
+        store, report = prepare.prepare(self._current_source(), job, build)
+        features = {name: job.features[name] for name in store.manifest.columns if name in job.features}
+        return Dataset(Rows.all_of(store, self._source.name), features, report)
+
+    def __repr__(self) -> str:
+        if not isinstance(self._source, Rows):
+            return f"Dataset({self._source.name!r})"
+        columns = (
+            f"{name!r}: {self._features[name]}" if name in self._features else repr(name)
+            for name in self.columns
+        )
+        return f"Dataset({len(self):,} rows; {', '.join(columns)})"
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Row]:
+        for chunk in self._current_source().chunks(CHUNK_BYTES):
+            table = chunk.load()
+            for start in range(0, len(table), _ROWS_AT_A_TIME):
+                yield from rows_of(table.slice(start, _ROWS_AT_A_TIME), self._features)
+
+    @overload
+    def __getitem__(self, index: str) -> list[Any]: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> Dataset: ...
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> Row: ...
+    def __getitem__(self, index: Any) -> Any:
+        """A row by its number, a column by its name, or a dataset by a slice, row numbers or a mask."""
+        if isinstance(index, str):
+            name = match_column(index, self.columns)
+            return [
+                row[name] for row in rows_of(self.rows.take(np.arange(len(self)), [name]), self._features)
+            ]
+        if isinstance(index, slice):
+            return Dataset(self.rows.select(index), self._features)
+        if isinstance(index, SupportsIndex) and not np.ndim(index):  # type: ignore[arg-type]
+            return rows_of(self.rows.row(self._position(operator.index(index))), self._features)[0]
+        return Dataset(self.rows.select(self._positions(np.asarray(index))), self._features)
+
+    def _position(self, index: int) -> int:
+        count = len(self)
+        if not -count <= index < count:
+            raise IndexError(f"row {index} is not among the dataset's {count:,}")
+        return index % count
+
+    def _positions(self, index: NDArray[Any]) -> I64:
+        if index.dtype == bool and index.shape == (len(self),):
+            return np.flatnonzero(index)
+        if index.ndim != 1 or (index.size and index.dtype.kind not in "iu"):
+            raise UsageError(
+                "a dataset is indexed by a number, a name, a slice, row numbers, or a mask of its length"
+            )
+        for extreme in (index.min(), index.max()) if index.size else ():
+            self._position(int(extreme))
+        return index.astype(np.int64) % max(len(self), 1)
+
+    def to_arrow(self) -> pa.Table:
+        """Consecutive stored rows are not copied."""
+        if isinstance(self._source, Rows):
+            return self._source.take(np.arange(len(self)))
+        return concat_tables([chunk.load() for chunk in self._current_source().chunks(CHUNK_BYTES)])
+
+    def encode(self, /, *arguments: Mapping[str, Feature] | Build, **features: Feature) -> Dataset:
+        """Encode columns now, or find them in the cache. The other columns stay as they are.
+
+        Features come as keywords or as one mapping; a `Build` may be passed beside them.
+        """
+        build, features = _encode_arguments(arguments, features)
+        if again := sorted(features.keys() & self._features.keys()):
+            raise UsageError(f"the column {again[0]!r} is already encoded")
+        learners = [(feature, columns) for feature, columns in by_feature(features) if feature.learns]
+        data = self._source.recipe() if learners else {}
+        lessons = [digest_json([data.get("content"), data.get("rows"), columns]) for _, columns in learners]
+        for (feature, columns), lesson in zip(learners, lessons, strict=True):
+            if feature.learned and feature.learned[0] != lesson:
+                raise _already_learned(feature, columns[0])
+        encoded = self._prepared(Encode(self._features, features), build)
+        for (feature, columns), lesson in zip(learners, lessons, strict=True):
+            fitted = encoded._features[columns[0]]
+            if feature.learned and not fitted.gives_same_ids(feature.learned[1]):
+                raise _already_learned(feature, columns[0])
+            feature.learned = lesson, fitted
+        return encoded
+
+    def filter(
+        self,
+        keep: Callable[[Row], object],
+        build: Build = _DEFAULT_BUILD,
+        *,
+        version: str | int | None = None,
+        depends_on: Dependencies = (),
+    ) -> Dataset:
+        """The rows for which `keep(row)` is true. The result is cached."""
+        return self._prepared(Filter(self._features, UserCode(keep, version, depends_on)), build)
+
+    def map(
+        self,
+        change: Callable[[Row], Mapping[str, Any]],
+        build: Build = _DEFAULT_BUILD,
+        *,
+        version: str | int | None = None,
+        depends_on: Dependencies = (),
+    ) -> Dataset:
+        """Each row, updated with the columns that `change(row)` returns. The result is cached."""
+        return self._prepared(Map(self._features, UserCode(change, version, depends_on)), build)
+
+    def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
+        """Only these columns, in this order."""
+        asked = [columns] if isinstance(columns, str) else columns
+        if not (names := list(dict.fromkeys(match_column(name, self.columns) for name in asked))):
+            raise UsageError("select needs at least one column")
+        return Dataset(self.rows, self._features)._prepared(Select(self._features, names), build)
+
+    @overload
+    def split(
+        self, ratios: Mapping[str, float], *, stratify: str | None = ..., seed: int = ...
+    ) -> dict[str, Dataset]: ...
+    @overload
+    def split(
+        self, ratios: float | Sequence[float], *, stratify: str | None = ..., seed: int = ...
+    ) -> tuple[Dataset, ...]: ...
+    def split(self, ratios: Any, *, stratify: str | None = None, seed: int = 0) -> Any:
+        """Random parts, each in the dataset's order: `0.9`, `[8, 1, 1]` or `{"train": 9, "dev": 1}`.
+
+        With `stratify`, each part gets its share of every value of that column.
+        """
+        shares = shares_of(list(ratios.values()) if isinstance(ratios, Mapping) else ratios)
+        strata = None if stratify is None else self._strata(match_column(stratify, self.columns))
+        chosen = split_rows(len(self), shares, check_count("seed", seed, least=0), strata)
+        parts = tuple(Dataset(self.rows.select(positions), self._features) for positions in chosen)
+        return dict(zip(ratios, parts, strict=True)) if isinstance(ratios, Mapping) else parts
+
+    def _strata(self, name: str) -> I64:
+        column = self.rows.take(np.arange(len(self)), [name])[name]
+        if pa.types.is_nested(column.type):
+            raise UsageError(f"stratify= needs one value in each row, and {name!r} holds {column.type}")
+        numbered = column.dictionary_encode(null_encoding="encode").combine_chunks()
+        return to_numpy(numbered.indices).astype(np.int64)
+
+    def save(self, path: FilePath, build: Build = _DEFAULT_BUILD, *, overwrite: bool = False) -> None:
+        """Write a folder that `textfeed.open` reads, with the vocabularies. It appears whole or not at all."""
+        prepare.save(self._current_source(), Job(self._features), Path(path).expanduser(), build, overwrite)
+
+
+def _encode_arguments(
+    arguments: tuple[Any, ...], keywords: dict[str, Feature]
+) -> tuple[Build, dict[str, Feature]]:
+    builds = [each for each in arguments if isinstance(each, Build)]
+    mappings = [each for each in arguments if isinstance(each, Mapping)]
+    features = dict(itertools.chain(*(each.items() for each in mappings), keywords.items()))
+    is_repeated = len(features) < len(keywords) + sum(map(len, mappings))
+    if len(builds) > 1 or len(builds) + len(mappings) < len(arguments) or is_repeated or not features:
+        raise UsageError('encode takes a feature for each column, as in encode(text=textfeed.Text("split"))')
+    for name, feature in features.items():
+        if not isinstance(feature, Feature):
+            raise UsageError(
+                f"{name}= is a column, and needs a Text(...), Label() or Number(), not {quoted(feature)}. "
+                "Build options go in a positional textfeed.Build(...)"
+            )
+    return builds[0] if builds else _DEFAULT_BUILD, features
+
+
+def _already_learned(feature: Feature, column: str) -> UsageError:
+    kind = type(feature).__name__
+    return UsageError(
+        f"the {kind} for {column!r} has already learned its ids from other data. To use those ids, "
+        f"call encode(**train.features); to learn others, make a new {kind}"
+    )
+
+
+def read(data: Any, **options: Any) -> Dataset:
+    """Rows from a path, glob, list, URL or table in memory. docs/reading.md lists the options."""
+    return Dataset(open_source(data, **options))
+
+
+def open(path: FilePath) -> Dataset:
+    """A dataset that `Dataset.save` or `textfeed prepare --output` wrote."""
+    store = Store(Path(path).expanduser())
+    return Dataset(Rows.all_of(store, store.folder.name), store.features())

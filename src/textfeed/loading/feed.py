@@ -1,0 +1,148 @@
+"""Turns a position into the batches that follow it, a group at a time. It holds no state of its own."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from textfeed.batching.batch import Batch, Describer, batches_of
+from textfeed.batching.fields import mean_length, measure
+from textfeed.batching.frameworks import converted
+from textfeed.batching.share import Share
+from textfeed.batching.task import Task
+from textfeed.errors import UsageError
+from textfeed.loading.mix import Mix
+from textfeed.loading.position import Position
+from textfeed.native import I64
+from textfeed.planning.layout import TooLongError
+from textfeed.planning.order import Order, Shuffle
+from textfeed.planning.permutation import key_for
+from textfeed.planning.stream import Cursor, Stream
+from textfeed.planning.window import Batching, Division, Window
+
+# Batches are gathered in groups of about this many tokens: enough to hide NumPy's cost for each call, and
+# few enough to stay in the processor's cache.
+GROUP_TOKENS = 1 << 18
+_MAX_GROUP_STEPS = 1024
+
+
+@dataclass(frozen=True)
+class Group:
+    """Some steps of the window that begins at `start`, which has `size` steps."""
+
+    batches: list[Batch]
+    steps: I64
+    start: Position
+    size: int
+    following: Cursor | None
+
+    def position_after(self, taken: int) -> Position:
+        within = int(self.steps[taken - 1]) + 1
+        position = dataclasses.replace(self.start, step=self.start.step + within, within=within)
+        if within < self.size:
+            return position
+        return dataclasses.replace(
+            position, cursor=self.following, within=0, division=Division(position.division.ranks)
+        )
+
+
+class Feed:
+    def __init__(
+        self, data: Mix, task: Task, batching: Batching, shuffle: Shuffle, seed: int, pad_left: bool
+    ) -> None:
+        self.data, self.task, self.batching, self._pad_left = data, task, batching, pad_left
+        self.schema = data.schema()
+        self.fields = task.fields(self.schema)
+        if not self.fields and (batching.shapes_lengths or pad_left or data.proportions.unit == "tokens"):
+            raise UsageError("bucketing, padding and counting tokens need a column that is encoded with Text")
+        if pad_left and not task.can_pad_left:
+            raise UsageError(f'this {type(task).__name__} cannot be padded with pad_side="left"')
+        self._sources = [dataset.rows for dataset in data.datasets]
+        orders = [
+            Order(
+                len(rows),
+                mean_length(rows, self.fields),
+                partial(measure, rows, self.fields),
+                shuffle,
+                key_for(seed, "source", number),
+            )
+            for number, rows in enumerate(self._sources)
+        ]
+        self.layout = task.layout(Stream(orders, data.proportions), batching, seed)
+
+    def start_of(self, epoch: int, ranks: int) -> Position:
+        return Position(epoch, self.layout.stream.start, division=Division(ranks))
+
+    def windows(self, start: Position) -> Iterator[tuple[Position, Window, int]]:
+        """Each window from `start` on, with the position at its beginning and its first step to be done."""
+        position, first = dataclasses.replace(start, step=start.step - start.within, within=0), start.within
+        try:
+            for cursor, window in self.layout.windows(start.epoch, start.cursor, start.division):
+                position = dataclasses.replace(position, cursor=cursor)
+                yield position, window, first
+                division = Division(position.division.ranks)
+                position, first = (
+                    dataclasses.replace(position, step=position.step + len(window), division=division),
+                    0,
+                )
+        except TooLongError as error:
+            raise UsageError(f"{self._sources[error.source].name}, row {error.row}: {error.cause}") from None
+
+    def steps(self, start: Position) -> int:
+        known = self.layout.known_steps(start.epoch)
+        return sum(len(window) for _, window, _ in self.windows(start)) if known is None else known
+
+    def share(self, window: Window, steps: I64, rank: int, ranks: int) -> Share:
+        return Share(self._sources, window, steps, rank, ranks, self._pad_left)
+
+    def groups(
+        self, start: Position, rank: int, ranks: int, worker: int, workers: int, to: str
+    ) -> Iterator[Group]:
+        """A DataLoader asks its workers in turn, so each makes every `workers`th step."""
+        own_step = (start.step if start.first_step is None else start.first_step) + worker
+        size = 1  # The first batch should not wait for others.
+        for position, window, first in self.windows(start):
+            steps = np.arange(first + (own_step - position.step - first) % workers, len(window), workers)
+            tokens = np.diff(window.batches) @ np.maximum(window.widths.sum(axis=0), 8) / ranks
+            full_size = min(int(GROUP_TOKENS * len(window) / max(tokens, 1)) + 1, _MAX_GROUP_STEPS)
+            while len(steps):
+                chosen, steps, size = steps[:size], steps[size:], full_size
+                share = self.share(window, chosen, rank, ranks)
+                values = converted(self.task.values(share, self.fields, self.schema), to)
+                batches = batches_of(values, Describer(share, self.task, self.fields))
+                yield Group(batches, chosen, position, len(window), window.following)
+
+    def rows_by_line(self, start: Position, ranks: int) -> I64:
+        """The row in each line, step by step and rank by rank; -1 for filler."""
+        if len(self._sources) > 1 or not self.layout.keeps_rows_whole:
+            raise UsageError(
+                "only a loader over one dataset, with a row in each line, has an order to restore"
+            )
+        lines = [np.empty(0, np.int64)]
+        for _, window, _ in self.windows(start):
+            shares = [self.share(window, np.arange(len(window)), rank, ranks) for rank in range(ranks)]
+            steps = zip(*(share.by_line(share.spans.rows, filler=-1) for share in shares), strict=True)
+            lines.extend(itertools.chain.from_iterable(steps))
+        return np.concatenate(lines)
+
+    def settings(self) -> dict[str, Any]:
+        described = {f"column {field.column!r}": field.settings() for field in self.fields}
+        return self.data.settings() | described | {"task": self.task.settings()}
+
+
+def prefetched(groups: Iterator[Group]) -> Iterator[Group]:
+    """A thread makes the next group while this one is used. A look at one batch starts no thread."""
+    yield from itertools.islice(groups, 1)
+    group = next(groups, None)
+    with ThreadPoolExecutor(1, "textfeed") as thread:
+        while group is not None:
+            coming = thread.submit(next, groups, None)
+            yield group
+            group = coming.result()

@@ -1,0 +1,132 @@
+"""Several datasets as one, in set proportions."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from textfeed.batching.fields import Field, Schema
+from textfeed.dataset import Dataset
+from textfeed.errors import UsageError, check_choice, check_count
+from textfeed.identity.digests import digest_bytes
+from textfeed.planning.stream import Exhausted, Proportions, Unit
+
+_SAMPLE_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Mix:
+    """What `mix` returns, for a `Loader`. `batch.sources` indexes `names`."""
+
+    names: tuple[str, ...]
+    datasets: tuple[Dataset, ...]
+    proportions: Proportions
+
+    def schema(self) -> Schema:
+        first = self.datasets[0]
+        features = {name: each for name, each in first.features.items() if not self.disagreement(name)}
+        encoded = {name for dataset in self.datasets for name in dataset.features}
+        columns = dict.fromkeys(name for dataset in self.datasets for name in dataset.columns)
+        problems = {name: self.disagreement(name) for name in encoded - features.keys()}
+        return Schema(list(columns), features, first.rows.store.manifest.numbers, problems)
+
+    def disagreement(self, column: str) -> str:
+        first = self.datasets[0]
+        for name, dataset in zip(self.names, self.datasets, strict=True):
+            if column not in dataset.features:
+                return f"the mix's source {name!r} has no encoded column {column!r}"
+            if dataset is not first and not _batch_alike(column, first, dataset):
+                return (
+                    f"the mix's sources {self.names[0]!r} and {name!r} encode {column!r} differently. "
+                    "Encode them with the same features, as in encode(**first.features)"
+                )
+        return ""
+
+    def settings(self) -> dict[str, Any]:
+        """What a saved state must agree on. It does not depend on how the rows are cut into shards."""
+        described: dict[str, Any] = {"dataset": _identity(self.datasets[0])}
+        if len(self.datasets) > 1 or self.proportions != Proportions():
+            described = {
+                f"source {name!r}": _identity(each)
+                for name, each in zip(self.names, self.datasets, strict=True)
+            }
+            described["mix"] = dataclasses.asdict(self.proportions) | {"names": self.names}
+        return described
+
+
+def _batch_alike(column: str, one: Dataset, other: Dataset) -> bool:
+    first, second = one.features[column], other.features[column]
+    shapes = {each.rows.store.manifest.numbers[column].is_list for each in (one, other)}
+    if type(first) is not type(second) or len(shapes) > 1:
+        return False
+    return Field.of(column, first) == Field.of(column, second) and (
+        first is second or first.gives_same_ids(second)
+    )
+
+
+def _identity(dataset: Dataset) -> dict[str, Any]:
+    rows, manifest = dataset.rows, dataset.rows.store.manifest
+    sample = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_ROWS)).astype(np.int64)
+    values = [rows.locate(name, sample).read() for name in sorted(dataset.features)]
+    return {
+        "rows": len(rows),
+        "input files": manifest.inputs,
+        "selection": rows.recipe()["rows"],
+        "stored values": {name: manifest.numbers[name].values for name in dataset.features},
+        "ids": digest_bytes(b"".join(values)),
+    }
+
+
+def mix(
+    datasets: Sequence[Dataset] | Mapping[str, Dataset],
+    weights: Sequence[float] | Mapping[str, float] | None = None,
+    *,
+    unit: Unit = "examples",
+    exhausted: Exhausted = "repeat",
+    length: int | None = None,
+) -> Mix:
+    """Datasets interleaved in proportion to `weights`, which count `unit`s; by default, to their sizes.
+
+    A source that runs out is repeated, in an epoch of `length` units (by default, all the sources have).
+    With `exhausted="stop"` it ends the epoch, and with `"continue"` the others go on without it.
+    """
+    named = (
+        dict(datasets)
+        if isinstance(datasets, Mapping)
+        else {str(at): each for at, each in enumerate(datasets)}
+    )
+    for name, dataset in named.items():
+        if not isinstance(dataset, Dataset) or not len(dataset):
+            raise UsageError(f"the mix's source {name!r} is empty, or not a Dataset")
+    if not named:
+        raise UsageError("mix needs at least one dataset")
+    check_choice("unit", unit, ("examples", "tokens"))
+    check_choice("exhausted", exhausted, ("repeat", "stop", "continue"))
+    if length is not None:
+        length = check_count("length", length, least=1)
+        if exhausted != "repeat":
+            raise UsageError(
+                f"with exhausted={exhausted!r}, the sources decide an epoch's length, not length="
+            )
+    if weights is None:
+        if unit == "tokens":
+            raise UsageError('unit="tokens" says what weights= counts, so it needs weights=')
+        weights = [len(dataset) for dataset in named.values()]
+    elif isinstance(weights, Mapping):
+        if weights.keys() != named.keys():
+            raise UsageError(f"weights= names {list(weights)}, but the sources are {list(named)}")
+        weights = [weights[name] for name in named]
+    if len(weights) != len(named) or not all(
+        isinstance(each, numbers.Real) and 0 < each < math.inf for each in weights
+    ):
+        raise UsageError(
+            f"weights= needs a positive number for each of the {len(named)} sources, not {weights!r}"
+        )
+    proportions = Proportions(tuple(map(float, weights)), unit, exhausted, length)
+    return Mix(tuple(named), tuple(named.values()), proportions)

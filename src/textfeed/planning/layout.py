@@ -1,0 +1,101 @@
+"""What the ways of laying examples out in batches share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from textfeed.errors import UsageError
+from textfeed.native import I64
+from textfeed.planning.permutation import key_for
+from textfeed.planning.stream import Cursor, Examples, Stream
+from textfeed.planning.window import Batching, Division, Window, ranges
+
+
+class TooLongError(UsageError):
+    """A row does not fit. The loader adds which dataset it is in."""
+
+    def __init__(self, source: int, row: int, cause: str) -> None:
+        super().__init__(source, row, cause)
+        self.source, self.row, self.cause = source, row, cause
+
+
+class Layout(ABC):
+    def __init__(self, stream: Stream, batching: Batching, seed: int) -> None:
+        self.stream = stream
+        self.batching = batching
+        self._seed = seed
+
+    @abstractmethod
+    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window: ...
+
+    def windows(
+        self, epoch: int, cursor: Cursor | None, division: Division
+    ) -> Iterator[tuple[Cursor, Window]]:
+        while cursor is not None:
+            window = self.window(epoch, cursor, division)
+            yield cursor, window
+            cursor, division = window.following, Division(division.ranks)
+
+    def known_steps(self, epoch: int) -> int | None:
+        """The number of batches, if it can be had without planning them."""
+        return None
+
+    @property
+    def depends_on_ranks(self) -> bool:
+        """Whether `window` heeds its division."""
+        return False
+
+    @property
+    def keeps_rows_whole(self) -> bool:
+        """Whether each sequence is exactly one row."""
+        return False
+
+    def settings(self) -> dict[str, Any]:
+        """What a saved state must agree on."""
+        batching = self.batching
+        return {
+            "global batch size": batching.rows,
+            "max_tokens of all ranks": batching.tokens,
+            "bucket": batching.bucket_lengths or batching.bucket,
+            "pad_to_multiple": batching.pad_to_multiple,
+            "drop_last": batching.drop_last,
+            "seed": self._seed,
+        }
+
+    def _key(self, epoch: int, cursor: Cursor) -> int:
+        return key_for(self._seed, "window", epoch, sum(cursor.rows))
+
+    def _read(self, epoch: int, cursor: Cursor, count: int) -> tuple[Examples, Cursor | None]:
+        """`count` examples and the cursor after them, or all the rest if few would be left over."""
+        remaining = self.stream.remaining(epoch, cursor)
+        if remaining < 2 * count:
+            return self.stream.read(epoch, cursor, remaining), None
+        examples = self.stream.read(epoch, cursor, count)
+        return examples, self.stream.after(cursor, examples)
+
+    def _borders(self, sequences: int, rows: int) -> I64:
+        """Where batches of `rows` sequences begin and end."""
+        end = sequences - sequences % rows if self.batching.drop_last else sequences
+        return np.append(np.arange(0, end, rows), end)
+
+
+def refuse_longer(examples: Examples, lengths: I64, limit: int, advice: str) -> None:
+    if len(too_long := np.flatnonzero(lengths > limit)):
+        first = too_long[0]
+        cause = f"it takes {lengths[first]:,} tokens, but {advice}"
+        raise TooLongError(int(examples.sources[first]), int(examples.rows[first]), cause)
+
+
+def split_long(examples: Examples, width: int, may_split: bool) -> tuple[Examples, I64]:
+    """Pieces of at most `width` tokens of one column, and where they start. An empty row has none."""
+    if not may_split:
+        advice = f'seq_length is {width:,}. Raise that, or choose overflow="truncate" or overflow="split"'
+        refuse_longer(examples, examples.lengths[0], width, advice)
+    counts = -(-examples.lengths[0] // width)
+    pieces = examples.take(np.repeat(np.arange(len(examples)), counts))
+    starts = ranges(np.zeros_like(counts), counts) * width
+    return Examples(pieces.sources, pieces.rows, np.minimum(pieces.lengths - starts, width)), starts

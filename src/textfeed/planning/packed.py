@@ -1,0 +1,176 @@
+"""Sequences of one fixed length, each holding several documents or parts of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from textfeed.errors import UsageError
+from textfeed.native import I64, kernel
+from textfeed.native.primitives import shift_right, trailing_zeros
+from textfeed.planning.layout import Layout, split_long
+from textfeed.planning.permutation import permutation
+from textfeed.planning.stream import Cursor, Examples, Stream
+from textfeed.planning.window import Batching, Division, Window, ranges
+from textfeed.ragged import offsets_from, row_holding
+
+WINDOW_BATCHES = 512
+MAX_WINDOW_ROWS = 1 << 19
+_MIN_WINDOW_ROWS = 1024
+
+
+class Packed(Layout):
+    def __init__(
+        self, stream: Stream, batching: Batching, seed: int, width: int, *, may_split: bool = True
+    ) -> None:
+        super().__init__(stream, batching, seed)
+        if batching.bucket or batching.pad_to_multiple > 1:
+            raise UsageError(
+                "packed sequences all have seq_length tokens, so bucket= and pad_to_multiple= do not apply"
+            )
+        self._width = width
+        self._may_split = may_split
+        self.rows = rows = batching.sequences_of(width)
+        examples_in_batch = width * rows / max(stream.mean_length, 1)
+        wanted = min(max(WINDOW_BATCHES * examples_in_batch, _MIN_WINDOW_ROWS), MAX_WINDOW_ROWS)
+        self._window_rows = int(max(wanted, 16 * examples_in_batch))
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"global batch size": self.rows, "max_tokens of all ranks": None}
+
+    def _window(
+        self, spans: Examples, starts: I64, places: I64, sequences: I64, following: Cursor | None
+    ) -> Window:
+        batches = self._borders(len(sequences) - 1, self.rows)
+        widths = np.full((1, len(batches) - 1), self._width)
+        return Window(spans, starts, places, sequences, batches, widths, following)
+
+    def _cut(self, examples: Examples, firsts: I64, stops: I64, following: Cursor | None) -> Window:
+        """Sequence `i` is the tokens from `firsts[i]` to `stops[i]` of all the examples joined."""
+        examples = examples.take(np.flatnonzero(examples.lengths[0]))
+        borders = offsets_from(examples.lengths[0])
+        first_rows = np.searchsorted(borders, firsts, "right") - 1
+        counts = np.where(stops > firsts, np.searchsorted(borders, stops) - first_rows, 0)
+        chosen = ranges(first_rows, counts)
+        firsts, stops = np.repeat(firsts, counts), np.repeat(stops, counts)
+        begins = np.maximum(borders[chosen], firsts)
+        lengths = np.minimum(borders[chosen + 1], stops) - begins
+        spans = Examples(examples.sources[chosen], examples.rows[chosen], lengths[None])
+        return self._window(spans, begins - borders[chosen], begins - firsts, offsets_from(counts), following)
+
+
+class Concatenated(Packed):
+    """All documents joined, and cut wherever a sequence is full."""
+
+    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
+        count = self._window_rows
+        while True:
+            examples, following = self._read(epoch, cursor, count)
+            borders = offsets_from(examples.lengths[0])
+            end = int(borders[-1])
+            if following is None:
+                break
+            # What does not fill a batch is left for the next window.
+            end -= (end - cursor.offset) % (self._width * self.rows)
+            if end > cursor.offset:
+                used = row_holding(borders, end)
+                following = self.stream.after(cursor, examples.take(slice(used)), end - int(borders[used]))
+                break
+            count *= 2
+        firsts = np.arange(cursor.offset, end, self._width)
+        return self._cut(examples, firsts, np.minimum(firsts + self._width, end), following)
+
+
+class BestFit(Packed):
+    """Documents stay whole if they can: from the longest down, each goes where it leaves the least room."""
+
+    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
+        examples, following = self._read(epoch, cursor, self._window_rows)
+        pieces, starts = split_long(examples, self._width, self._may_split)
+        lengths, width = pieces.lengths[0], self._width
+        order = np.argsort(-lengths, kind="stable")
+        bins, links = np.empty((2, len(order)), np.int64)
+        has_room, with_room = np.zeros(width // 64 + 1, np.int64), np.full(width + 1, -1)
+        count = _best_fit(lengths, order, len(order), width, has_room, with_room, links, bins)
+        if following is not None:
+            count = _spread(bins, count, -count % self.rows)
+        # Bins were opened from the longest document down, which is no order to train in.
+        if self.batching.shuffle:
+            bins = permutation(count, self._key(epoch, cursor))[bins]
+        else:
+            bins = np.argsort(np.argsort(np.unique(bins, return_index=True)[1]))[bins]
+        order = np.argsort(bins, kind="stable")
+        sequences = offsets_from(np.bincount(bins, minlength=count))
+        begins = offsets_from(lengths[order])
+        places = begins[:-1] - begins[sequences[bins[order]]]
+        return self._window(pieces.take(order), starts[order], places, sequences, following)
+
+
+def _spread(bins: I64, count: int, extra: int) -> int:
+    """Give up to `extra` pieces a bin of their own, so that a batch in mid-epoch is not short."""
+    is_first = np.zeros(len(bins), bool)
+    is_first[np.unique(bins, return_index=True)[1]] = True
+    moved = np.flatnonzero(~is_first)[:extra]
+    bins[moved] = count + np.arange(len(moved))
+    return count + len(moved)
+
+
+class Lanes(Packed):
+    """The epoch's tokens in as many stretches as a batch has rows. Each row goes on in the next batch.
+
+    A sequence has one token more than the step between batches, as its last target. The cursor's offset
+    counts the tokens done in each lane.
+    """
+
+    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
+        (order,), stride = self.stream.orders, self._width
+        inputs = max(int(order.marks(epoch)[-1]) - 1, 0)
+        lane = -(-inputs // self.rows)
+        lane_end = lane - lane % stride if self.batching.drop_last else lane
+        stop = min(cursor.offset + WINDOW_BATCHES * stride, lane_end)
+        offsets = np.arange(cursor.offset, stop, stride)
+
+        parts, joined = [self.stream.read_source(0, range(0))], 0
+        firsts, stops = np.zeros((2, len(offsets), self.rows), np.int64)
+        for number in range(self.rows):
+            begin, end = number * lane + cursor.offset, min(number * lane + stop, inputs) + 1
+            if begin + 1 < end:
+                first, last, first_token = order.around(epoch, begin, end)
+                parts.append(self.stream.read_source(0, range(first, last)))
+                firsts[:, number] = joined - first_token + number * lane + offsets
+                stops[:, number] = np.minimum(firsts[:, number] + stride + 1, joined - first_token + end)
+                joined += int(parts[-1].lengths.sum())
+        following = Cursor(cursor.rows, cursor.units, stop) if stop < lane_end else None
+        window = self._cut(Examples.concat(parts), firsts.ravel(), stops.ravel(), following)
+        window.widths[0] = np.minimum(stop - offsets, stride) + 1
+        return window
+
+
+@kernel
+def _best_fit(
+    lengths: I64, order: I64, count: int, width: int, has_room: I64, with_room: I64, links: I64, bins: I64
+) -> int:
+    """Bins with the same room form a list from `with_room` through `links`; `has_room` has a bit for each."""
+    opened = 0
+    for index in range(count):
+        length = lengths[order[index]]
+        word = length >> 6
+        bits = shift_right(has_room[word], length & 63) << (length & 63)
+        while not bits and word < width >> 6:
+            word += 1
+            bits = has_room[word]
+        if bits:
+            room = 64 * word + trailing_zeros(bits)
+            chosen = with_room[room]
+            with_room[room] = links[chosen]
+            if links[chosen] < 0:
+                has_room[word] ^= 1 << (room & 63)
+        else:
+            room, chosen = width, opened
+            opened += 1
+        bins[order[index]] = chosen
+        room -= length
+        links[chosen], with_room[room] = with_room[room], chosen
+        has_room[room >> 6] |= 1 << (room & 63)
+    return opened

@@ -1,0 +1,161 @@
+"""One example to a sequence, padded to the longest of its global batch."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from textfeed.errors import UsageError
+from textfeed.native import I64, kernel
+from textfeed.planning.layout import Layout, refuse_longer, split_long
+from textfeed.planning.permutation import permutation
+from textfeed.planning.stream import Cursor, Examples, Stream
+from textfeed.planning.window import Batching, Division, Window, ranges
+from textfeed.ragged import offsets_from
+
+WINDOW_ROWS = 1 << 16
+_WINDOW_BATCHES = 64
+_SHORTEN = "Shorten rows with Text(max_length=), or drop them with `filter`"
+
+
+class Padded(Layout):
+    """With `split_at`, a longer row becomes several sequences."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        batching: Batching,
+        seed: int,
+        split_at: int | None = None,
+        *,
+        may_split: bool = True,
+    ) -> None:
+        super().__init__(stream, batching, seed)
+        self._split_at = split_at
+        self._may_split = may_split
+        if batching.tokens and batching.drop_last:
+            raise UsageError(
+                "with max_tokens=, batches differ in size, so drop_last= has no short one to drop"
+            )
+
+    @property
+    def depends_on_ranks(self) -> bool:
+        return self.batching.tokens is not None
+
+    @property
+    def keeps_rows_whole(self) -> bool:
+        return not (self._split_at and self._may_split)
+
+    def known_steps(self, epoch: int) -> int | None:
+        if self.batching.rows is None or self._split_at:
+            return None
+        full, rest = divmod(self.stream.remaining(epoch, self.stream.start), self.batching.rows)
+        return full + bool(rest and not self.batching.drop_last)
+
+    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
+        rows = self.batching.rows
+        count = max(WINDOW_ROWS // rows, _WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
+        spans, following = self._read(epoch, cursor, count)
+        starts = np.zeros(len(spans), np.int64)
+        if self._split_at:
+            spans, starts = split_long(spans, self._split_at, self._may_split)
+        widths, key = self._padded_lengths(spans), self._key(epoch, cursor)
+        order = np.arange(len(spans))
+        if rows:
+            order, batches = self._by_rows(widths, rows, key)
+        else:
+            for ranks, used in (*division.earlier, (division.ranks, 0)):
+                order, batches = self._by_tokens(spans, widths, np.sort(order), ranks, key)
+                order = order[batches[used] :]
+        longest = (
+            np.maximum.reduceat(widths.take(order, axis=1), batches[:-1], axis=1)
+            if len(order)
+            else widths[:, :0]
+        )
+        sequences = np.arange(len(order) + 1)
+        return Window(
+            spans.take(order), starts[order], np.zeros_like(order), sequences, batches, longest, following
+        )
+
+    def _padded_lengths(self, spans: Examples) -> I64:
+        lengths = np.maximum(spans.lengths, 1)
+        if allowed := self.batching.bucket_lengths:
+            refuse_longer(
+                spans, lengths.max(axis=0), allowed[-1], f"the longest bucket is {allowed[-1]:,}. {_SHORTEN}"
+            )
+            return np.array(allowed)[np.searchsorted(allowed, lengths)]
+        multiple = self.batching.pad_to_multiple
+        return lengths if multiple == 1 else -(-lengths // multiple) * multiple
+
+    def _by_rows(self, widths: I64, rows: int, key: int) -> tuple[I64, I64]:
+        count = widths.shape[1]
+        batches = self._borders(count, rows)
+        order = np.arange(batches[-1])
+        if self.batching.bucket:
+            # The short batch is set aside first: it should not always be the longest or the shortest rows.
+            sorted_count = count - count % rows if self.batching.shuffle or self.batching.drop_last else count
+            order[:sorted_count] = _by_length(widths[:, :sorted_count], rows)
+            if self.batching.shuffle:
+                full = order[:sorted_count].reshape(-1, rows)
+                full[:] = full[permutation(len(full), key)]
+        return order, batches
+
+    def _by_tokens(self, spans: Examples, widths: I64, order: I64, ranks: int, key: int) -> tuple[I64, I64]:
+        budget = (self.batching.tokens or 0) // ranks
+        costs = widths.sum(axis=0)
+        refuse_longer(spans, costs, budget, f"max_tokens is {budget:,}. {_SHORTEN}")
+        if self.batching.bucket and len(order):
+            order = order[_by_length(widths[:, order], ranks * int(budget // costs.mean()))]
+        batches, longest = np.empty(len(order) + 1, np.int64), np.empty(len(widths), np.int64)
+        ordered = np.ascontiguousarray(widths[:, order].T)
+        batches = batches[
+            : _fill_budget(ordered, len(order), len(widths), budget, ranks, longest, batches) + 1
+        ]
+        if not (self.batching.bucket and self.batching.shuffle):
+            return order, batches
+        shuffled = permutation(len(batches) - 1, key)
+        sizes = np.diff(batches)[shuffled]
+        return order[ranges(batches[shuffled], sizes)], offsets_from(sizes)
+
+
+def _longest_first(lengths: I64) -> I64:
+    keys = lengths.max(initial=0) - lengths
+    # NumPy sorts 16-bit keys by radix, several times faster.
+    return np.argsort(keys.astype(np.uint16) if keys.max(initial=0) < 1 << 16 else keys, kind="stable")
+
+
+def _by_length(widths: I64, rows: int) -> I64:
+    """An order in which neighbours are alike. With several columns: strips by the first, sorted by the rest."""
+    order = _longest_first(widths[0])
+    if len(widths) == 1:
+        return order
+    strip_rows = rows * max(math.isqrt(len(order) // rows), 1)
+    strips = np.arange(len(order)) // strip_rows
+    rest = widths[1:].sum(axis=0)[order]
+    longest = rest.max(initial=0) + 1
+    # Every other strip runs backwards, so that the rows on both sides of a border are alike too.
+    return order[_longest_first(np.where(strips & 1, longest - 1 - rest, rest) - strips * longest)]
+
+
+@kernel
+def _fill_budget(
+    widths: I64, count: int, columns: int, budget: int, ranks: int, longest: I64, borders: I64
+) -> int:
+    """Close a batch whenever one more row would put some rank over its budget. Returns their number."""
+    batches, row = 0, 0
+    borders[0] = 0
+    while row < count:
+        for column in range(columns):
+            longest[column] = 0
+        while row < count:
+            width = 0
+            for column in range(columns):
+                longest[column] = max(longest[column], widths[row * columns + column])
+                width += longest[column]
+            if ((row - borders[batches]) // ranks + 1) * width > budget:
+                break
+            row += 1
+        batches += 1
+        borders[batches] = row
+    return batches

@@ -1,0 +1,153 @@
+"""An epoch's examples in order, from one dataset or from several in set proportions."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.errors import UsageError
+from textfeed.native import I64
+from textfeed.planning.order import Order
+
+Unit = Literal["examples", "tokens"]
+Exhausted = Literal["repeat", "stop", "continue"]
+
+
+@dataclass(frozen=True)
+class Proportions:
+    weights: tuple[float, ...] = (1,)
+    unit: Unit = "examples"
+    exhausted: Exhausted = "repeat"
+    length: int | None = None
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """A place in an epoch: the rows and the units taken from each source, and tokens used of the next row."""
+
+    rows: tuple[int, ...]
+    units: tuple[int, ...]
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Examples:
+    sources: I64
+    rows: I64
+    lengths: I64  # (columns, examples)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, chosen: I64 | slice) -> Examples:
+        lengths = self.lengths[:, chosen] if isinstance(chosen, slice) else self.lengths.take(chosen, axis=1)
+        return Examples(self.sources[chosen], self.rows[chosen], lengths)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Examples]) -> Examples:
+        sources, rows = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("sources", "rows")
+        )
+        return cls(sources, rows, np.concatenate([part.lengths for part in parts], axis=1))
+
+
+class Stream:
+    """Each source gives its rows at its own pace, and the stream takes whichever is due next.
+
+    So the proportions hold to within a row or two in any stretch. An epoch takes a quota from each source,
+    and the next goes on where it stopped.
+    """
+
+    def __init__(self, orders: Sequence[Order], proportions: Proportions) -> None:
+        self.orders = orders
+        self._proportions = proportions
+        self._by_tokens = proportions.unit == "tokens"
+        weights = [Fraction(weight) for weight in proportions.weights]
+        self._shares = [weight / sum(weights) for weight in weights]
+        self._known_ranges: tuple[int, list[range]] | None = None
+        self.start = Cursor((0,) * len(orders), (0,) * len(orders))
+
+    @property
+    def mean_length(self) -> float:
+        rows = [share / (order.mean_length + 1 if self._by_tokens else 1) for order, share in self._sources]
+        return float(np.average([order.mean_length for order in self.orders], weights=np.array(rows, float)))
+
+    @property
+    def _sources(self) -> list[tuple[Order, Fraction]]:
+        return list(zip(self.orders, self._shares, strict=True))
+
+    @cached_property
+    def _sizes(self) -> list[int]:
+        sizes = [order.total_tokens() if self._by_tokens else order.size for order in self.orders]
+        if self._by_tokens and not all(sizes):
+            raise UsageError(f"source {sizes.index(0)} of the mix has no tokens")
+        return sizes
+
+    @cached_property
+    def _quotas(self) -> list[int]:
+        if self._proportions.exhausted == "continue":
+            return self._sizes
+        if self._proportions.exhausted == "stop":
+            total = min(size / share for size, share in zip(self._sizes, self._shares, strict=True))
+            return [round(total * share) for share in self._shares]
+        total = Fraction(self._proportions.length or sum(self._sizes))
+        borders = [round(total * share) for share in itertools.accumulate(self._shares, initial=Fraction())]
+        return [stop - start for start, stop in itertools.pairwise(borders)]
+
+    def _ranges(self, epoch: int) -> list[range]:
+        """The positions of each source's order that belong to an epoch."""
+        known = self._known_ranges
+        if known is None or known[0] != epoch:
+            ranges = []
+            for order, quota, size in zip(self.orders, self._quotas, self._sizes, strict=True):
+                ends = (epoch * quota, (epoch + 1) * quota)
+                ranges.append(
+                    range(*(order.position_at(end, size) if self._by_tokens else end for end in ends))
+                )
+            known = self._known_ranges = epoch, ranges
+        return known[1]
+
+    def remaining(self, epoch: int, cursor: Cursor) -> int:
+        return sum(map(len, self._ranges(epoch))) - sum(cursor.rows)
+
+    def read(self, epoch: int, cursor: Cursor, count: int) -> Examples:
+        """The next `count` examples, which must remain."""
+        left = [whole[taken:] for whole, taken in zip(self._ranges(epoch), cursor.rows, strict=True)]
+        if len(left) == 1:
+            return self.read_source(0, left[0][:count])
+        wanted = [len(positions) * count * 9 // (8 * max(sum(map(len, left)), 1)) + 8 for positions in left]
+        while True:
+            parts = [self.read_source(source, left[source][: wanted[source]]) for source in range(len(left))]
+            due = [self._due(source, part, cursor) for source, part in enumerate(parts)]
+            # The order is known up to the last row read of any source that has more.
+            ends = [
+                times[-1] if len(times) < len(rest) else np.inf for times, rest in zip(due, left, strict=True)
+            ]
+            times = np.concatenate(due)
+            if np.count_nonzero(times < min(ends)) >= count:
+                return Examples.concat(parts).take(np.argsort(times, kind="stable")[:count])
+            wanted[int(np.argmin(ends))] *= 2
+
+    def read_source(self, source: int, positions: range) -> Examples:
+        rows = self.orders[source].rows(positions.start, positions.stop)
+        return Examples(np.full(len(rows), source), rows, self.orders[source].measure(rows))
+
+    def _units(self, examples: Examples) -> I64:
+        return examples.lengths.sum(axis=0) if self._by_tokens else np.ones(len(examples), np.int64)
+
+    def _due(self, source: int, examples: Examples, cursor: Cursor) -> NDArray[np.float64]:
+        units = self._units(examples)
+        return (cursor.units[source] + np.cumsum(units) - units / 2) / float(self._shares[source])
+
+    def after(self, cursor: Cursor, used: Examples, offset: int = 0) -> Cursor:
+        rows = np.bincount(used.sources, minlength=len(self.orders))
+        units = np.bincount(used.sources, self._units(used), len(self.orders)) if self._by_tokens else rows
+        sums = (np.add(cursor.rows, rows), np.add(cursor.units, units.astype(np.int64)))
+        return Cursor(tuple(sums[0].tolist()), tuple(sums[1].tolist()), offset)

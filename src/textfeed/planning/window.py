@@ -1,0 +1,99 @@
+"""A stretch of the plan: spans make up sequences, and sequences make up global batches."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from textfeed.errors import UsageError, check_count
+from textfeed.native import I64
+from textfeed.planning.stream import Cursor, Examples
+
+
+def ranges(starts: I64, counts: I64) -> I64:
+    """`range(start, start + count)` for each pair, joined."""
+    ends = np.cumsum(counts)
+    return np.repeat(starts - ends + counts, counts) + np.arange(ends[-1] if len(ends) else 0)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Span `i` is `spans.lengths[:, i]` tokens of a row, from `starts[i]` on, put at `places[i]`.
+
+    A row's tokens are counted with its start and end tokens. For example, packing rows 0 and 1, of 3 and 4
+    tokens, into one batch of sequences of 5:
+
+        rows     0  1  1      sequences  0 2 3   (spans 0 and 1, then span 2)
+        starts   0  0  2      batches    0 2     (sequences 0 and 1)
+        lengths  3  2  2      widths     5
+        places   0  3  0
+    """
+
+    spans: Examples
+    starts: I64
+    places: I64
+    sequences: I64
+    batches: I64
+    widths: I64  # (columns, batches)
+    following: Cursor | None  # None at the end of the epoch.
+
+    def __len__(self) -> int:
+        return len(self.batches) - 1
+
+
+@dataclass(frozen=True)
+class Batching:
+    """The loader's settings that shape a plan. Either `rows` or `tokens` sizes a global batch."""
+
+    shuffle: bool
+    bucket: bool
+    bucket_lengths: tuple[int, ...]
+    pad_to_multiple: int
+    drop_last: bool
+    rows: int | None = None
+    tokens: int | None = None
+    ranks: int = 1
+
+    @classmethod
+    def checked(cls, shuffle: bool, bucket: bool | Sequence[int], multiple: int, drop_last: bool) -> Batching:
+        if not isinstance(bucket, bool | Iterable):
+            raise UsageError(f"bucket= is True or a list of lengths, such as [128, 256], not {bucket!r}")
+        lengths = (
+            () if isinstance(bucket, bool) else {check_count("bucket", each, least=1) for each in bucket}
+        )
+        if lengths and multiple != 1:
+            raise UsageError("a list in bucket= already fixes the padded lengths, so pad_to_multiple= cannot")
+        multiple = check_count("pad_to_multiple", multiple, least=1)
+        return cls(
+            shuffle, bucket is True or bool(lengths), tuple(sorted(lengths)), multiple, bool(drop_last)
+        )
+
+    def sized(self, in_tokens: bool, size: int, ranks: int) -> Batching:
+        rows, tokens = (None, size) if in_tokens else (size, None)
+        return dataclasses.replace(self, rows=rows, tokens=tokens, ranks=ranks)
+
+    def sequences_of(self, width: int) -> int:
+        """How many sequences of one length make a global batch."""
+        rows = self.rows or (self.tokens or 0) // self.ranks // width * self.ranks
+        if not rows:
+            raise UsageError(f"max_tokens= is too small for one sequence of {width:,} tokens")
+        return rows
+
+    @property
+    def shapes_lengths(self) -> bool:
+        return self.bucket or self.pad_to_multiple > 1 or self.tokens is not None
+
+
+@dataclass(frozen=True)
+class Division:
+    """Under a token budget, batches are cut so that each of `ranks` ranks stays within its part.
+
+    When a run resumes on ranks that these batches do not divide among, the rest of the window is cut anew.
+    `earlier` has the ranks and the batches used of each such past cut.
+    """
+
+    ranks: int = 1
+    earlier: tuple[tuple[int, int], ...] = ()

@@ -1,0 +1,162 @@
+"""Files whose blocks have checksums, each verified when it is first read."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from textfeed.errors import DamagedError
+from textfeed.files import sync, temporary_name
+from textfeed.native import scratch
+
+BLOCK_BITS = 17
+BLOCK_BYTES = 1 << BLOCK_BITS
+_DIGITS = 16
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    """What a manifest or a receipt says of a file."""
+
+    name: str
+    size: int
+    checksums: str
+    rows: int = 0
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.size // BLOCK_BYTES)
+
+
+@dataclass(frozen=True)
+class PendingFile:
+    """A file under a temporary name. Waiting for the disk is left to a thread with nothing else to do."""
+
+    temporary: Path
+    record: FileRecord
+
+    @classmethod
+    def write(cls, path: Path, content: bytes | pa.Table) -> PendingFile:
+        data = memoryview(content if isinstance(content, bytes) else _serialize(content))
+        checksums = "".join(
+            xxhash.xxh3_64_hexdigest(data[start : start + BLOCK_BYTES])
+            for start in range(0, len(data), BLOCK_BYTES)
+        )
+        rows = 0 if isinstance(content, bytes) else content.num_rows
+        pending = cls(temporary_name(path), FileRecord(path.name, len(data), checksums, rows))
+        try:
+            pending.temporary.write_bytes(data)
+        except OSError:
+            pending.temporary.unlink(missing_ok=True)
+            raise
+        return pending
+
+    def publish(self, *, durable: bool = True) -> FileRecord:
+        if durable:
+            sync(self.temporary)
+        self.temporary.replace(self.temporary.with_name(self.record.name))
+        return self.record
+
+
+def _serialize(table: pa.Table) -> pa.Buffer:
+    """An Arrow IPC file of exactly one record batch."""
+    arrays = [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
+    ]
+    batch = pa.RecordBatch.from_arrays(arrays, names=table.column_names)
+
+    def write(sink: pa.NativeFile) -> int:
+        with pa.ipc.new_file(sink, batch.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)) as writer:
+            writer.write_batch(batch)
+        return int(sink.tell())
+
+    buffer = scratch(write(pa.MockOutputStream()), np.uint8)
+    write(pa.FixedSizeBufferWriter(pa.py_buffer(buffer)))
+    return buffer
+
+
+class CheckedFile:
+    """A memory-mapped file. It keeps no descriptor open."""
+
+    def __init__(self, folder: Path, record: FileRecord) -> None:
+        self.path = folder / record.name
+        self._record = record
+        try:
+            with pa.memory_map(str(self.path)) as file:
+                self.buffer: pa.Buffer = file.read_buffer()
+        except FileNotFoundError:
+            raise self.damaged("it is missing") from None
+        if self.buffer.size != record.size:
+            raise self.damaged(f"it has {self.buffer.size:,} bytes instead of {record.size:,}")
+        self._unverified = set(range(record.blocks))
+        self._batch: pa.RecordBatch | None = None
+        self._valid_columns: set[str] = set()
+
+    def damaged(self, cause: str) -> DamagedError:
+        return DamagedError(f"{self.path} is damaged: {cause}")
+
+    def verify_block(self, block: int) -> None:
+        if block in self._unverified:
+            found = xxhash.xxh3_64_hexdigest(self.buffer[block * BLOCK_BYTES : (block + 1) * BLOCK_BYTES])
+            if found != self._record.checksums[block * _DIGITS : (block + 1) * _DIGITS]:
+                raise self.damaged(f"the bytes from {block * BLOCK_BYTES:,} on do not match their checksum")
+            self._unverified.discard(block)
+
+    def verify(self, start: int = 0, stop: int | None = None) -> None:
+        stop = self._record.size if stop is None else stop
+        for block in range(start >> BLOCK_BITS, -(-stop // BLOCK_BYTES)):
+            self.verify_block(block)
+
+    def read_bytes(self) -> bytes:
+        self.verify()
+        return bytes(self.buffer.to_pybytes())
+
+    @contextlib.contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise self.damaged(str(error)) from None
+
+    @property
+    def unverified_batch(self) -> pa.RecordBatch:
+        """The shape of the content is verified here; the caller verifies the blocks that it reads."""
+        if self._batch is None:
+            size = self._record.size
+            self.verify(0, 1)
+            self.verify(size - 1)
+            with self._parsing():
+                options = pa.ipc.IpcReadOptions(use_threads=False)
+                batch = pa.ipc.open_file(self.buffer, options=options).get_batch(0)
+                batch.validate()
+            # Whatever is not content describes it, and lies at one of the two ends.
+            description = max(size - batch.get_total_buffer_size(), 0)
+            self.verify(0, description)
+            self.verify(size - description)
+            if batch.num_rows != self._record.rows:
+                raise self.damaged(f"it has {batch.num_rows:,} rows instead of {self._record.rows:,}")
+            self._batch = batch
+        return self._batch
+
+    def read_table(self, columns: list[str] | None = None) -> pa.Table:
+        """Those of `columns` that the file has, verified."""
+        batch = self.unverified_batch
+        if columns is None:
+            self.verify()
+        else:
+            batch = batch.select([name for name in columns if name in batch.schema.names])
+        for name in set(batch.schema.names) - self._valid_columns:
+            for part in filter(None, batch[name].buffers() if self._unverified else ()):
+                start = part.address - self.buffer.address
+                if 0 <= start < self.buffer.size:
+                    self.verify(start, start + part.size)
+            with self._parsing():
+                batch[name].validate(full=True)
+            self._valid_columns.add(name)
+        return pa.Table.from_batches([batch])

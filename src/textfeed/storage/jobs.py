@@ -1,0 +1,147 @@
+"""What a build does to each chunk: copy it, encode it, or call a user's function on its rows."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from textfeed.encoding import Feature
+from textfeed.encoding.feature import Drafter, tally_draft
+from textfeed.encoding.strings import Tally
+from textfeed.errors import DataError, RowError, UsageError
+from textfeed.reading import match_column
+from textfeed.storage.manifest import by_feature
+
+Step = Callable[[pa.Table], pa.Table]
+Sample = Callable[[], pa.Table]
+
+
+class Job:
+    """Copies rows. `features` describes the encoded columns of the result.
+
+    A job that `learns` sees every chunk's draft, through `tally`, before it can `finish` any.
+    """
+
+    learns = False
+
+    def __init__(self, features: Mapping[str, Feature]) -> None:
+        self.features = dict(features)
+
+    def recipe(self, sample: Sample) -> dict[str, Any]:
+        return {}
+
+    def running(self, processes: int) -> contextlib.AbstractContextManager[Step]:
+        """The work on one chunk. Threads call it side by side."""
+        return contextlib.nullcontext(lambda table: table)
+
+    def check_first(self, table: pa.Table) -> None:
+        """Refuse a mistake that the first chunk already shows."""
+
+    def tally(self, draft: pa.Table) -> None:
+        pass
+
+    def learn(self) -> None:
+        pass
+
+    def finish(self, draft: pa.Table) -> pa.Table:
+        return draft
+
+    def adopt(self, stored: Mapping[str, Feature]) -> None:
+        """Take over what an earlier build of the same recipe has learned."""
+
+
+class Select(Job):
+    def __init__(self, features: Mapping[str, Feature], columns: list[str]) -> None:
+        super().__init__({name: feature for name, feature in features.items() if name in columns})
+        self._columns = columns
+
+    def recipe(self, sample: Sample) -> dict[str, Any]:
+        return {"select": self._columns}
+
+    def running(self, processes: int) -> contextlib.AbstractContextManager[Step]:
+        return contextlib.nullcontext(lambda table: table.select(self._columns))
+
+
+class Encode(Job):
+    def __init__(self, earlier: Mapping[str, Feature], new: Mapping[str, Feature]) -> None:
+        super().__init__({**earlier, **new})
+        self._groups = by_feature(new)
+        self._learning = [(feature, columns, Tally()) for feature, columns in self._groups if feature.learns]
+        self.learns = bool(self._learning)
+
+    def recipe(self, sample: Sample) -> dict[str, Any]:
+        def recipe_of(feature: Feature, columns: list[str]) -> dict[str, Any]:
+            samples = lambda: [_column(sample(), name)[1] for name in columns]  # noqa: E731
+            return {"kind": type(feature).__name__, "columns": columns} | feature.recipe(samples)
+
+        return {
+            "column " + ", ".join(map(repr, columns)): recipe_of(each, columns)
+            for each, columns in self._groups
+        }
+
+    def check_first(self, table: pa.Table) -> None:
+        found = [
+            match_column(name, table.column_names)
+            for _, names in self._groups
+            for name in names
+            if len(table)
+        ]
+        if len(set(found)) < len(found):
+            raise UsageError(f"two features ask for the same column among {found}")
+
+    @contextlib.contextmanager
+    def running(self, processes: int) -> Iterator[Step]:
+        with contextlib.ExitStack() as stack:
+            drafters = [stack.enter_context(feature.drafting(processes)) for feature, _ in self._groups]
+            yield lambda table: self._draft(table, drafters)
+
+    def _draft(self, table: pa.Table, drafters: list[Drafter]) -> pa.Table:
+        for (feature, columns), draft in zip(self._groups, drafters, strict=True):
+            for name in columns:
+                place, column = _column(table, name)
+                try:
+                    encoded = draft(column) if feature.learns else feature.finish(draft(column))
+                except RowError as error:
+                    raise RowError(error.row, f"column {name!r}: {error.cause}") from None
+                table = (
+                    table.append_column(name, encoded)
+                    if place is None
+                    else table.set_column(place, name, encoded)
+                )
+        return table
+
+    def tally(self, draft: pa.Table) -> None:
+        for _, columns, tally in self._learning:
+            for name in columns:
+                tally_draft(draft[name].chunk(0), tally)
+
+    def learn(self) -> None:
+        for feature, columns, tally in self._learning:
+            try:
+                self.features |= dict.fromkeys(columns, feature.learn(tally))
+            except DataError as error:
+                raise DataError(f"column {columns[0]!r}: {error}") from None
+
+    def finish(self, draft: pa.Table) -> pa.Table:
+        for _, columns, _ in self._learning:
+            for name in columns:
+                encoded = self.features[name].finish(draft[name].chunk(0))
+                draft = draft.set_column(draft.schema.get_field_index(name), name, encoded)
+        return draft
+
+    def adopt(self, stored: Mapping[str, Feature]) -> None:
+        for feature, columns in self._groups:
+            self.features |= dict.fromkeys(columns, feature.adopt(stored[columns[0]]))
+
+
+def _column(table: pa.Table, name: str) -> tuple[int | None, pa.Array]:
+    """A column and its place. A chunk of JSON may lack it, as single rows may."""
+    try:
+        place = table.column_names.index(match_column(name, table.column_names))
+    except UsageError:
+        return None, pa.nulls(len(table))
+    column = table.column(place)
+    return place, column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

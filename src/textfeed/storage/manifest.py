@@ -1,0 +1,125 @@
+"""`manifest.json`, which makes a folder of shards a dataset. docs/storage.md describes the format."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from textfeed.encoding import Feature, Label, Number, Text
+from textfeed.errors import DamagedError, DataError
+from textfeed.files import sync, write_whole
+from textfeed.identity.digests import digest_bytes
+from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
+
+FILE_NAME = "manifest.json"
+FORMAT = "textfeed dataset"
+FORMAT_VERSION = 1
+
+_KINDS: dict[str, type[Feature]] = {"Text": Text, "Label": Label, "Number": Number}
+# The file begins with the checksum of all that follows this beginning.
+_BEGINNING = re.compile(rb'\{"checksum": "([0-9a-f]{32})",')
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    """A column that batches are gathered from: a number in each row, or a list of them."""
+
+    dtype: str
+    is_list: bool
+    values: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    columns: list[str]
+    numbers: dict[str, NumberColumn]
+    shards: list[FileRecord]
+    features: list[dict[str, Any]]
+    # The digest of the input files, through all steps since, and how the last step made this dataset.
+    inputs: str
+    recipe: dict[str, Any]
+
+    @property
+    def files(self) -> list[FileRecord]:
+        attached = (record for feature in self.features for record in feature["files"].values())
+        return self.shards + [FileRecord(**record) for record in attached]
+
+    def write(self, folder: Path) -> None:
+        content = {"format": FORMAT, "version": FORMAT_VERSION} | dataclasses.asdict(self)
+        rest = json.dumps(content, indent=1).encode()[1:]
+        sync(folder)  # The shards' names are on disk before the manifest that promises them.
+        write_whole(folder / FILE_NAME, b'{"checksum": "%s",%s' % (digest_bytes(rest).encode(), rest))
+
+    @classmethod
+    def parse(cls, data: bytes, path: Path) -> Manifest:
+        beginning = _BEGINNING.match(data)
+        if not beginning or beginning[1].decode() != digest_bytes(data[beginning.end() :]):
+            raise DamagedError(f"{path} is damaged, or not textfeed's: it does not match its checksum")
+        try:
+            content = json.loads(data)
+            if content["version"] > FORMAT_VERSION:
+                raise DataError(f"{path} has format {content['version']}, of a later textfeed; upgrade it")
+            manifest = cls(
+                list(content["columns"]),
+                {name: NumberColumn(**column) for name, column in content["numbers"].items()},
+                [FileRecord(**shard) for shard in content["shards"]],
+                content["features"],
+                content["inputs"],
+                content["recipe"],
+            )
+            if not manifest.shards or not all(map(_is_sound, manifest.files)):
+                raise ValueError("its list of files is wrong")
+        except DataError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise DamagedError(f"{path} is damaged: {error!r}") from None
+        return manifest
+
+
+def _is_sound(record: FileRecord) -> bool:
+    has_counts = type(record.rows) is type(record.size) is int and 0 <= record.rows < 1 << 40
+    stays_in_folder = re.fullmatch(r"\w[\w.-]*", record.name) is not None
+    return has_counts and stays_in_folder and len(record.checksums) == 16 * record.blocks > 0
+
+
+def by_feature(features: Mapping[str, Feature]) -> list[tuple[Feature, list[str]]]:
+    """Each feature object, with the columns that share it."""
+    groups: dict[int, tuple[Feature, list[str]]] = {}
+    for column in sorted(features):
+        groups.setdefault(id(features[column]), (features[column], []))[1].append(column)
+    return list(groups.values())
+
+
+def write_features(features: Mapping[str, Feature], folder: Path) -> list[dict[str, Any]]:
+    described = []
+    for number, (feature, columns) in enumerate(by_feature(features)):
+        settings, attachments = feature.export()
+        files = {}
+        for role, content in attachments.items():
+            path = folder / f"{role}-{number}.{'ipc' if isinstance(content, pa.Table) else 'bin'}"
+            files[role] = dataclasses.asdict(PendingFile.write(path, content).publish())
+        kind = next(name for name, kind in _KINDS.items() if isinstance(feature, kind))
+        described.append({"kind": kind, "columns": columns, "settings": settings, "files": files})
+    return described
+
+
+def read_features(manifest: Manifest, folder: Path) -> dict[str, Feature]:
+    features = {}
+    for described in manifest.features:
+        attachments = {}
+        for role, record in described["files"].items():
+            file = CheckedFile(folder, FileRecord(**record))
+            attachments[role] = file.read_table() if file.path.suffix == ".ipc" else file.read_bytes()
+        try:
+            feature = _KINDS[described["kind"]].restore(described["settings"], attachments)
+            features |= dict.fromkeys(described["columns"], feature)
+        except (ValueError, KeyError, TypeError, re.error) as error:
+            raise DamagedError(f"{folder / FILE_NAME} is damaged: {error!r}") from None
+    return {name: features[name] for name in manifest.columns if name in features}

@@ -1,0 +1,147 @@
+"""The shards of one dataset in memory, and where in them each row's numbers are."""
+
+from __future__ import annotations
+
+import ctypes
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.native import I64, U8, helper, kernel
+from textfeed.native.primitives import load_i64
+from textfeed.ragged import offsets_from, row_holding
+from textfeed.storage.blocks import BLOCK_BITS, CheckedFile
+from textfeed.storage.manifest import Manifest
+
+_UNVERIFIED, _WANTED, _VERIFIED = 0, 1, 2
+# What the kernel knows of one column of one shard. The file's address is zero until the shard is open.
+_FILE, _OFFSETS, _VALUES, _VALUE_COUNT, _FIELDS = range(5)
+
+
+@dataclass(frozen=True)
+class Located:
+    """Where rows' values lie. The addresses are valid for as long as this object lives."""
+
+    addresses: I64
+    lengths: I64
+    dtype: np.dtype[np.generic]
+    owner: object
+
+    def read(self) -> bytes:
+        sizes = (self.lengths * self.dtype.itemsize).tolist()
+        return b"".join(map(ctypes.string_at, self.addresses.tolist(), sizes))
+
+
+class Mapped:
+    """Shards are opened, and their blocks verified, when first needed. Threads may race to do either."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self._folder = folder
+        self._manifest = manifest
+        self.files: dict[int, CheckedFile] = {}
+        self.first_rows = offsets_from(np.array([shard.rows for shard in manifest.shards]))
+        self._first_blocks = offsets_from(np.array([shard.blocks for shard in manifest.shards]))
+        self._states = np.zeros(self._first_blocks[-1], np.uint8)
+        self._layouts = {
+            name: np.zeros((len(manifest.shards), _FIELDS), np.int64) for name in manifest.numbers
+        }
+
+    def file(self, shard: int) -> CheckedFile:
+        return self.files.get(shard) or self.files.setdefault(
+            shard, CheckedFile(self._folder, self._manifest.shards[shard])
+        )
+
+    def locate(self, column: str, rows: I64, *, values: bool) -> Located:
+        """Without `values`, only the lengths are verified and may be used."""
+        dtype = np.dtype(self._manifest.numbers[column].dtype)
+        layouts = self._layouts[column]
+        addresses, lengths = np.empty((2, len(rows)), np.int64)
+        while outcome := _locate(
+            rows, len(rows), self.first_rows, len(layouts), layouts, self._first_blocks, self._states,
+            dtype.itemsize, values, addresses, lengths,
+        ):  # fmt: skip
+            if outcome < 0:
+                raise self.file(-outcome - 1).damaged(f"the offsets of {column!r} are out of order")
+            self._verify_wanted()
+        return Located(addresses, lengths, dtype, self)
+
+    def _verify_wanted(self) -> None:
+        for block in np.flatnonzero(self._states == _WANTED).tolist():
+            self._states[block] = _UNVERIFIED  # If it is damaged, only those who need it should fail.
+            shard = row_holding(self._first_blocks, block)
+            for name, layouts in self._layouts.items():
+                if not layouts[shard, _FILE]:
+                    layouts[shard, 1:] = self._layout(shard, name)
+                    layouts[shard, _FILE] = self.file(shard).buffer.address
+            self.file(shard).verify_block(block - int(self._first_blocks[shard]))
+            self._states[block] = _VERIFIED
+
+    def _layout(self, shard: int, name: str) -> tuple[int, int, int]:
+        file, column = self.file(shard), self._manifest.numbers[name]
+        batch, kind = file.unverified_batch, pa.from_numpy_dtype(np.dtype(column.dtype))
+        if name not in batch.schema.names or batch[name].type != (
+            pa.large_list(kind) if column.is_list else kind
+        ):
+            raise file.damaged(f"it has no column {name!r} of {column.dtype}")
+        values = batch[name].values if column.is_list else batch[name]
+        addresses = [
+            part.address if part and part.size else 0
+            for part in (batch[name].buffers()[1], values.buffers()[1])
+        ]
+        if any(
+            address and not 0 <= address - file.buffer.address < file.buffer.size for address in addresses
+        ):
+            raise file.damaged("it is compressed")
+        return addresses[0] if column.is_list else 0, addresses[1], len(values)
+
+
+@helper
+def _want(states: U8, first_block: int, start: int, stop: int) -> int:
+    """Mark the unverified blocks that hold a file's bytes from `start` to `stop`, and count them."""
+    wanted = 0
+    block = first_block + (start >> BLOCK_BITS)
+    while block <= first_block + (stop - 1 >> BLOCK_BITS):
+        if states[block] != _VERIFIED:
+            states[block] = _WANTED
+            wanted += 1
+        block += 1
+    return wanted
+
+
+@kernel
+def _locate(
+    rows: I64, count: int, first_rows: I64, shards: int, layouts: I64, first_blocks: I64, states: U8,
+    width: int, with_values: int, addresses: I64, lengths: I64,
+) -> int:  # fmt: skip
+    """0 when done; above, if blocks are wanted first; below, minus one minus a shard with bad offsets."""
+    wanted = 0
+    for index in range(count):
+        row = rows[index]
+        shard, candidates = 0, shards
+        while candidates > 1:
+            half = candidates >> 1
+            shard += half & first_rows[shard + half] - row - 1 >> 63
+            candidates -= half
+        layout, first_block = _FIELDS * shard, first_blocks[shard]
+        file, offsets = layouts[layout + _FILE], layouts[layout + _OFFSETS]
+        if not file:
+            states[first_block] = _WANTED
+            wanted += 1
+            continue
+        start = row - first_rows[shard]
+        stop = start + 1
+        if offsets:
+            place = offsets + 8 * start
+            if _want(states, first_block, place - file, place - file + 16):
+                wanted += 1
+                continue
+            start, stop = load_i64(place), load_i64(place + 8)
+        if not 0 <= start <= stop <= layouts[layout + _VALUE_COUNT]:
+            return -1 - shard
+        address = layouts[layout + _VALUES] + width * start
+        addresses[index], lengths[index] = address, stop - start
+        if with_values and stop > start:
+            wanted += _want(states, first_block, address - file, address - file + width * (stop - start))
+    return wanted

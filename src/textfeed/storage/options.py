@@ -1,0 +1,54 @@
+"""How a build runs. None of this changes its result."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from textfeed.errors import UsageError, check_choice, check_count
+from textfeed.files import home
+from textfeed.reading import CHUNK_BYTES
+
+# Each worker holds a chunk, about ten times its size.
+MAX_DEFAULT_WORKERS = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Build:
+    """Options for `encode`, `map`, `filter` and `save`.
+
+    - `workers`: threads; by default one for each core.
+    - `executor`: `"auto"` also gives a slow Python function to processes, where that cannot change its
+      results; `"threads"` never does.
+    - `progress`: a bar on standard error; by default on a terminal, for builds that take a while.
+    - `cache`: True for the usual folder, a path for another, False to build anew and keep nothing.
+    - `chunk_bytes`: how much input makes one shard.
+    """
+
+    workers: int | None = None
+    executor: Literal["auto", "threads"] = "auto"
+    progress: bool | None = None
+    cache: bool | str | os.PathLike[str] = True
+    chunk_bytes: int = CHUNK_BYTES
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            check_count("workers", self.workers, least=1)
+        check_count("chunk_bytes", self.chunk_bytes, least=1)
+        check_choice("executor", self.executor, ("auto", "threads"))
+        if not isinstance(self.cache, bool | str | os.PathLike):
+            raise UsageError(f"cache= is True, False or a folder, not {self.cache!r}")
+
+    @property
+    def threads(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.workers or min(cores or 1, MAX_DEFAULT_WORKERS)
+
+    @property
+    def processes(self) -> int:
+        """This one included."""
+        return self.threads if self.executor == "auto" else 1
+
+    @property
+    def cache_folder(self) -> Path:
+        return home() if isinstance(self.cache, bool) else Path(self.cache).expanduser().absolute()

@@ -1,0 +1,147 @@
+"""`map` and `filter`: the jobs that call a user's function on each row."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.encoding import Feature
+from textfeed.encoding.feature import quoted
+from textfeed.errors import RowError, UsageError
+from textfeed.identity.digests import digest_bytes
+from textfeed.identity.user_code import UserCode
+from textfeed.ragged import is_list, split_lists, to_arrow, to_numpy
+from textfeed.reading import concat_tables, table_from_rows
+from textfeed.storage.jobs import Job, Sample, Step
+from textfeed.workers import SpreadFunction
+
+Row = dict[str, Any]
+_PART_ROWS = 1000
+
+
+def rows_of(table: pa.Table, encoded: Mapping[str, object]) -> list[Row]:
+    """Rows as users see them: an encoded list is an array of its own."""
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name in encoded and is_list(column.type):
+            offsets, values = split_lists(column.combine_chunks())
+            ids = to_numpy(values)
+            ids = ids.astype(np.int64 if ids.dtype.kind in "iu" else ids.dtype)
+            columns.append([ids[start:stop] for start, stop in itertools.pairwise(offsets.tolist())])
+        else:
+            columns.append(column.to_pylist())
+    return list(map(dict, map(zip, itertools.repeat(table.column_names), zip(*columns, strict=True))))
+
+
+class _RowJob(Job, ABC):
+    option: str
+
+    def __init__(self, features: Mapping[str, Feature], code: UserCode) -> None:
+        super().__init__(features)
+        self._code = code
+        self._encoded = dict.fromkeys(features)
+
+    def recipe(self, sample: Sample) -> dict[str, Any]:
+        identity = self._code.recipe()
+        try:
+            results = self._apply(
+                sample(), SpreadFunction(self._code.function, self._code.pack, 1)
+            ).to_pylist()
+        except RowError:  # The build will meet this row again, and knows its line.
+            results = None
+        return {self.option: identity | {"results": digest_bytes(ascii(results).encode())}}
+
+    @contextlib.contextmanager
+    def running(self, processes: int) -> Iterator[Step]:
+        with SpreadFunction(self._code.function, self._code.pack, processes) as function:
+            yield lambda table: self._apply(table, function) if len(table) else table
+
+    @abstractmethod
+    def _apply(self, table: pa.Table, function: SpreadFunction) -> pa.Table: ...
+
+    def _parts(self, table: pa.Table) -> list[_Part]:
+        return [
+            _Part(table.slice(start, _PART_ROWS), start, self._encoded)
+            for start in range(0, len(table) or 1, _PART_ROWS)
+        ]
+
+
+class _Part:
+    """Some rows of a chunk, to be worked on here or in another process."""
+
+    def __init__(self, table: pa.Table, first_row: int, encoded: Mapping[str, object]) -> None:
+        self.table = table
+        self.first_row = first_row
+        self.encoded = encoded
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled slice would take the whole chunk along.
+        return _Part, (self.table.take(to_arrow(np.arange(len(self.table)))), self.first_row, self.encoded)
+
+    def results(self, function: Callable[[Row], Any]) -> list[Any]:
+        results = []
+        for row in rows_of(self.table, self.encoded):
+            try:
+                results.append(function(row))
+            except Exception as error:
+                error.add_note(f"The function was given {quoted(row)}.")
+                raise
+        return results
+
+
+class Filter(_RowJob):
+    option = "filter"
+
+    def _apply(self, table: pa.Table, function: SpreadFunction) -> pa.Table:
+        kept = itertools.chain.from_iterable(function.map(_filter_part, self._parts(table)))
+        return table.take(to_arrow(np.flatnonzero(np.fromiter(kept, bool))))
+
+
+def _filter_part(function: Callable[[Row], Any], part: _Part) -> list[bool]:
+    return part.results(lambda row: bool(function(row)))
+
+
+class Map(_RowJob):
+    option = "map"
+
+    def _apply(self, table: pa.Table, function: SpreadFunction) -> pa.Table:
+        return concat_tables(function.map(_map_part, self._parts(table)))
+
+
+def _map_part(function: Callable[[Row], Any], part: _Part) -> pa.Table:
+    results = part.results(function)
+    table = part.table
+    for result in results:
+        if not isinstance(result, Mapping):
+            raise UsageError(f"map's function returns a dict of new or changed columns, not {quoted(result)}")
+    # Where only some results have a column, the other rows keep their value.
+    for name in set(table.column_names) & set().union(*results):
+        if not all(name in result for result in results):
+            old = rows_of(table.select([name]), part.encoded)
+            results = [kept | dict(result) for kept, result in zip(old, results, strict=True)]
+    try:
+        changes = table_from_rows(results) if any(results) else table.select([])
+    except RowError as error:
+        raise RowError(part.first_row + error.row, f"map's result: {error.cause}") from None
+    for name, column in zip(changes.column_names, changes.columns, strict=True):
+        if name in part.encoded:
+            column = _still_encoded(name, column, table[name].type)
+        place = table.schema.get_field_index(name)
+        table = table.append_column(name, column) if place < 0 else table.set_column(place, name, column)
+    return table
+
+
+def _still_encoded(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
+    with contextlib.suppress(pa.ArrowException):
+        converted = column.combine_chunks().cast(kind)
+        if not converted.null_count and not (is_list(kind) and converted.values.null_count):
+            return converted
+    raise UsageError(
+        f"column {name!r} is encoded, so map must leave {kind} in it; give new values a new name"
+    )

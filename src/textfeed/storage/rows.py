@@ -1,0 +1,95 @@
+"""Some rows of a store, in some order. They can be the source of another build."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.identity.digests import digest_bytes
+from textfeed.native import I64
+from textfeed.ragged import offsets_from, row_holding
+from textfeed.storage.mapped import Located
+from textfeed.storage.store import Store
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    store: Store
+    name: str
+    selection: range | I64
+
+    @classmethod
+    def all_of(cls, store: Store, name: str) -> Rows:
+        return cls(store, name, range(len(store)))
+
+    def __len__(self) -> int:
+        return len(self.selection)
+
+    def select(self, positions: slice | I64) -> Rows:
+        chosen = self.selection[positions] if isinstance(positions, slice) else self._in_store(positions)
+        return Rows(self.store, self.name, chosen)
+
+    def _in_store(self, positions: I64) -> I64:
+        if isinstance(self.selection, range):
+            return self.selection.start + positions * self.selection.step
+        return self.selection[positions]
+
+    def locate(self, column: str, positions: I64, *, values: bool = True) -> Located:
+        return self.store.locate(column, self._in_store(positions), values=values)
+
+    def take(self, positions: I64, columns: list[str] | None = None) -> pa.Table:
+        names = self.store.manifest.columns if columns is None else columns
+        return self.store.take(self._in_store(positions), names)
+
+    def row(self, position: int) -> pa.Table:
+        row = int(self.selection[position])
+        shard = row_holding(self.store.first_rows, row)
+        table = self.store.shard(shard, self.store.manifest.columns)
+        return table.slice(row - int(self.store.first_rows[shard]), 1)
+
+    # As a `reading.Source`
+
+    @property
+    def size(self) -> int:
+        return self.store.size * len(self) // max(len(self.store), 1)
+
+    def recipe(self) -> dict[str, Any]:
+        chosen = self.selection
+        rows = repr(chosen) if isinstance(chosen, range) else digest_bytes(np.ascontiguousarray(chosen))
+        return {"content": self.store.digest, "rows": rows, "inputs": self.store.manifest.inputs}
+
+    def chunks(self, chunk_bytes: int) -> Iterator[RowsChunk]:
+        # A row is taken to be as large as the mean of its shard.
+        sizes = offsets_from(np.array([shard.size for shard in self.store.manifest.shards]))
+        first_rows, chosen = self.store.first_rows, self.selection
+        if isinstance(chosen, range) and chosen.step == 1:
+            first, last = np.interp([chosen.start, chosen.stop], first_rows, sizes)
+            inner = np.interp(np.arange(first, last, chunk_bytes), sizes, first_rows) - chosen.start
+        else:
+            rows = self._in_store(np.arange(len(self)))
+            ends = np.cumsum(np.interp(rows + 1, first_rows, sizes) - np.interp(rows, first_rows, sizes))
+            inner = np.flatnonzero(np.diff(ends // chunk_bytes)) + 1
+        borders = [0, *sorted(set(inner[(inner >= 1) & (inner < len(self))].astype(int).tolist())), len(self)]
+        return (RowsChunk(self, start, stop) for start, stop in itertools.pairwise(borders))
+
+
+@dataclass(frozen=True)
+class RowsChunk:
+    rows: Rows
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.rows.size * (self.stop - self.start) // max(len(self.rows), 1)
+
+    def load(self) -> pa.Table:
+        return self.rows.take(np.arange(self.start, self.stop))
+
+    def locate(self, row: int) -> str:
+        return f"{self.rows.name}, row {self.start + row}"

@@ -1,0 +1,141 @@
+"""An opened folder of shards."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import weakref
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.encoding import Feature
+from textfeed.errors import DamagedError, MissingFileError
+from textfeed.identity.digests import digest_json
+from textfeed.native import I64
+from textfeed.ragged import to_arrow
+from textfeed.reading import concat_tables
+from textfeed.storage.blocks import CheckedFile
+from textfeed.storage.manifest import FILE_NAME, Manifest, read_features
+from textfeed.storage.mapped import Located, Mapped
+
+# Systems limit how many files a process may map; Linux to about 65,000.
+MAX_MAPPED_SHARDS = 4096
+
+
+def try_to_lock(file: IO[bytes], *, alone: bool) -> bool:
+    """Readers share a lock on the manifest, which pruning needs alone. Windows locks open files itself."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        except BlockingIOError:
+            return False
+        except OSError:  # Some network file systems have no locks.
+            pass
+    return True
+
+
+class Store:
+    """With `in_cache`, damage also withdraws the entry, so that the next run builds it again."""
+
+    def __init__(self, folder: Path, *, in_cache: bool = False) -> None:
+        self.folder = folder.absolute()
+        self._in_cache = in_cache
+        path = self.folder / FILE_NAME
+        try:
+            file = path.open("rb")
+        except (FileNotFoundError, NotADirectoryError):
+            raise MissingFileError(f"{folder} is no saved dataset: it has no {FILE_NAME}") from None
+        self.close = weakref.finalize(self, file.close)
+        try_to_lock(file, alone=False)
+        with self._reading():
+            self.manifest = Manifest.parse(file.read(), path)
+        self._mapped = Mapped(self.folder, self.manifest)
+        self.first_rows = self._mapped.first_rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.folder, self.digest)
+
+    def __len__(self) -> int:
+        return int(self.first_rows[-1])
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_json([shard.checksums for shard in self.manifest.shards])
+
+    @property
+    def size(self) -> int:
+        return sum(record.size for record in self.manifest.files)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except DamagedError as error:
+            if not self._in_cache:
+                raise
+            with contextlib.suppress(OSError):
+                (self.folder / FILE_NAME).unlink()
+            raise DamagedError(f"{error}. It is in the cache, so the next run builds it again") from None
+
+    def _current(self) -> Mapped:
+        if len(self._mapped.files) > MAX_MAPPED_SHARDS:
+            self._mapped = Mapped(self.folder, self.manifest)
+        return self._mapped
+
+    def features(self) -> dict[str, Feature]:
+        with self._reading():
+            return read_features(self.manifest, self.folder)
+
+    def locate(self, column: str, rows: I64, *, values: bool = True) -> Located:
+        with self._reading():
+            return self._current().locate(column, rows, values=values)
+
+    def shard(self, index: int, columns: list[str]) -> pa.Table:
+        with self._reading():
+            table = self._current().file(index).read_table(columns)
+        if table.column_names == columns:
+            return table
+        # No row of this part of a JSON file had the key.
+        nulls = pa.nulls(self.manifest.shards[index].rows)
+        return pa.Table.from_arrays(
+            [table[name] if name in table.column_names else nulls for name in columns], columns
+        )
+
+    def runs(self, rows: I64) -> Iterator[tuple[int, int, int]]:
+        """For ascending rows: each shard that has some, with where they begin and end among them."""
+        borders = np.searchsorted(rows, self.first_rows)
+        for shard in np.flatnonzero(np.diff(borders)).tolist():
+            yield shard, int(borders[shard]), int(borders[shard + 1])
+
+    def take(self, rows: I64, columns: list[str]) -> pa.Table:
+        ascending = np.sort(rows)
+        parts = []
+        for shard, start, stop in self.runs(ascending):
+            within, table = ascending[start:stop] - self.first_rows[shard], self.shard(shard, columns)
+            is_slice = bool((np.diff(within) == 1).all())
+            parts.append(
+                table.slice(int(within[0]), len(within)) if is_slice else table.take(to_arrow(within))
+            )
+        table = concat_tables(parts or [self.shard(0, columns).slice(0, 0)])
+        if np.array_equal(rows, ascending):
+            return table
+        return table.take(to_arrow(np.searchsorted(ascending, rows)))
+
+    def verify(self) -> None:
+        with self._reading():
+            for record in self.manifest.files:
+                CheckedFile(self.folder, record).verify()
+
+
+def _reopen(folder: Path, digest: str) -> Store:
+    store = Store(folder)
+    if store.digest != digest:
+        raise DamagedError(f"{folder} holds other data than when it was pickled")
+    return store

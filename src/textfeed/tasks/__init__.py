@@ -1,0 +1,7 @@
+"""Batches for a kind of training, under the key names of `transformers`, so that `model(**batch)` works."""
+
+from textfeed.tasks.bptt import BPTT
+from textfeed.tasks.causal_lm import CausalLM
+from textfeed.tasks.seq2seq import Seq2Seq
+
+__all__ = ["BPTT", "CausalLM", "Seq2Seq"]

@@ -1,0 +1,52 @@
+"""Contiguous streams, for models that carry a state from batch to batch."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from textfeed.batching.fields import Field, Schema
+from textfeed.batching.share import Share
+from textfeed.batching.task import Task, Values
+from textfeed.encoding.feature import IGNORE
+from textfeed.errors import UsageError, check_count
+from textfeed.native import I64
+from textfeed.planning.layout import Layout
+from textfeed.planning.packed import Lanes
+from textfeed.planning.stream import Stream
+from textfeed.planning.window import Batching
+
+
+class BPTT(Task):
+    """Each line of a batch goes on in the same line of the next. `targets` has each input's next token."""
+
+    targets = ("targets",)
+
+    def __init__(self, column: str = "text", seq_length: int = 35) -> None:
+        self.column = column
+        self.seq_length = check_count("seq_length", seq_length, least=1)
+
+    def fields(self, schema: Schema) -> list[Field]:
+        text = schema.text(self.column)
+        return [dataclasses.replace(Field.of(self.column, text), template=text.document_template)]
+
+    @property
+    def can_pad_left(self) -> bool:
+        return False
+
+    def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
+        if len(stream.orders) > 1:
+            raise UsageError("BPTT reads one dataset, not a mix")
+        return Lanes(stream, batching, seed, self.seq_length)
+
+    def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
+        (field,), grid = fields, share.grid(0)
+        inputs, targets = grid.split(grid.gather(field)), grid.split(grid.gather(field, pad=IGNORE))
+        return {
+            "input_ids": [np.ascontiguousarray(ids[:, :-1]) for ids in inputs],
+            "targets": [np.ascontiguousarray(ids[:, 1:]) for ids in targets],
+        }
+
+    def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
+        return share.sum_by_step(share.spans.lengths[0] - (share.places == 0))

@@ -1,0 +1,95 @@
+"""Next-token prediction, packed or padded."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+
+from textfeed.batching.fields import Field, Schema
+from textfeed.batching.share import Grid, Share
+from textfeed.batching.task import Task, Values
+from textfeed.encoding.feature import IGNORE
+from textfeed.errors import UsageError, check_choice, check_count
+from textfeed.native import I64
+from textfeed.planning.layout import Layout
+from textfeed.planning.packed import BestFit, Concatenated
+from textfeed.planning.padded import Padded
+from textfeed.planning.stream import Stream
+from textfeed.planning.window import Batching
+
+Packing = Literal["concatenate", "best_fit"] | None
+Overflow = Literal["split", "truncate", "error"]
+
+
+class CausalLM(Task):
+    """Documents in sequences of `seq_length` tokens, each ended by the tokenizer's end-of-text token.
+
+    `packing` is `"concatenate"` (join and cut), `"best_fit"` (keep documents whole) or None (one document
+    to a padded line). `overflow` says what happens to a longer document. With `ids_only`, a batch has only
+    `input_ids`, for models that make their own labels and let documents see each other.
+    """
+
+    def __init__(
+        self,
+        column: str = "text",
+        seq_length: int = 1024,
+        *,
+        packing: Packing = "concatenate",
+        overflow: Overflow = "split",
+        ids_only: bool = False,
+    ) -> None:
+        self.column = column
+        self.seq_length = check_count("seq_length", seq_length, least=2)
+        self.packing = check_choice("packing", packing, ("concatenate", "best_fit", None))
+        self.overflow = check_choice("overflow", overflow, ("split", "truncate", "error"))
+        self.ids_only = ids_only
+        if packing == "concatenate" and overflow != "split":
+            raise UsageError(
+                f'concatenating splits documents; overflow={overflow!r} needs packing="best_fit" or None'
+            )
+
+    def _field(self, schema: Schema) -> Field:
+        text = schema.text(self.column)
+        return dataclasses.replace(Field.of(self.column, text), template=text.document_template)
+
+    def fields(self, schema: Schema) -> list[Field]:
+        field = self._field(schema)
+        if self.overflow == "truncate":
+            field = dataclasses.replace(field, limit=min(self.seq_length, field.limit or self.seq_length))
+        return [field]
+
+    @property
+    def can_pad_left(self) -> bool:
+        return self.packing is None
+
+    def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
+        may_split = self.overflow == "split"
+        if self.packing is None:
+            return Padded(stream, batching, seed, self.seq_length, may_split=may_split)
+        layout = Concatenated if self.packing == "concatenate" else BestFit
+        return layout(stream, batching, seed, self.seq_length, may_split=may_split)
+
+    def _labels(self, share: Share, grid: Grid, field: Field) -> I64:
+        labels = grid.gather(field, pad=IGNORE)
+        labels[grid.targets] = IGNORE  # It would be predicted from the document before.
+        return labels
+
+    def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
+        (field,), grid = fields, share.grid(0)
+        values: Values = {"input_ids": grid.split(grid.gather(field))}
+        if self.ids_only:
+            return values
+        values["labels"] = grid.split(self._labels(share, grid, field))
+        if self.packing is None:
+            values["attention_mask"] = grid.split(grid.mask())
+        if self.packing or share.pad_left:
+            values["position_ids"] = grid.split(grid.positions())
+        if self.packing:
+            # transformers keeps packed documents apart only without a cache, and without an attention mask.
+            values["use_cache"] = [False] * len(share.steps)
+        return values
+
+    def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
+        return share.sum_by_step(np.maximum(share.spans.lengths[0] - 1, 0))
