@@ -72,7 +72,7 @@ def test_a_record_past_the_limit_is_refused(refusal, write, monkeypatch, name):
 
 
 def test_parallel_files_skip_lines_that_are_blank_in_all(read, places, refusal, write):
-    files = {"de": write("1.de", "a\n\n\nb\n\n"), "en": write("1.en", "A\n\nx\nB\n\n")}
+    files = {"de": write("1.de", "a\n\n\nb\n\n"), "en": write("1.en", "A\n\nx\nB\n\n \n")}
     assert read(files) == {"de": ["a", "", "b"], "en": ["A", "x", "B"]}
     assert places(files)[1] == "1.de and 1.en, line 3"
     write("2.de", "c\n")

@@ -65,11 +65,11 @@ class ParallelSource:
             if not count:
                 break
             line += count
-        if any(side.ready() for side in sides):
-            counts = ", ".join(
-                f"{side.name} has {count_of(line - 1 + side.count_rest(), 'line')}" for side in sides
-            )
-            raise DataError(f"parallel files must be equally long, but {counts}")
+        rests = [side.take_rest() for side in sides]
+        if not all(is_blank for _, is_blank in rests):
+            counts = (count_of(line - 1 + count, "line") for count, _ in rests)
+            lengths = ", ".join(f"{side.name} has {count}" for side, count in zip(sides, counts, strict=True))
+            raise DataError(f"parallel files must be equally long, but {lengths}")
 
 
 class _Side:
@@ -97,8 +97,13 @@ class _Side:
         share, self._share = self._share, 0
         return share
 
-    def count_rest(self) -> int:
-        return sum(len(self.take(count)[1]) for count in iter(self.ready, 0))
+    def take_rest(self) -> tuple[int, bool]:
+        """How many lines are left, and whether all are blank."""
+        total, is_blank = 0, True
+        while count := self.ready():
+            _, blank = self.take(count)
+            total, is_blank = total + count, is_blank and bool(blank.all())
+        return total, is_blank
 
 
 def _lines_of(block: Block, layout: object) -> tuple[pa.Array, Flags]:

@@ -93,6 +93,11 @@ def _has_cr_lines(head: bytes, options: Options) -> bool:
     return b"\n" not in head and b"\r" in head.rstrip()
 
 
+def _further(look: int) -> int:
+    """The last step has room for the longest record and its CRLF."""
+    return 2 * look if 2 * look < limits.RECORD_BYTES else limits.RECORD_BYTES + 2
+
+
 def _too_long() -> str:
     return f"the record that starts here is longer than the limit of {limits.RECORD_BYTES >> 20} MiB"
 
@@ -166,7 +171,7 @@ class Cursor:
                 return end
             if look > limits.RECORD_BYTES:
                 raise Fault(0, _too_long())
-            look = min(2 * look, limits.RECORD_BYTES + 2)
+            look = _further(look)
 
     def take(self, count: int, layout: Any) -> Piece:
         file = self._file
@@ -213,7 +218,7 @@ def cut_anywhere(
                     if step > limits.RECORD_BYTES:
                         stored.seek(start)
                         raise Fault(start + border(stored.read(chunk_bytes), False), _too_long())
-                    step = min(2 * step, limits.RECORD_BYTES + 2)
+                    step = _further(step)
                 length = near + end - start
                 yield Piece(file.name, layout, length, length, path, start)
                 start += length
