@@ -1,0 +1,134 @@
+"""`textfeed cache`."""
+
+import math
+import time
+from pathlib import Path
+
+import click
+
+from textfeed.cli.failures import Command, Failure, cause_of, refuse
+from textfeed.cli.inputs import SHORT_KEY_LENGTH, find_entry
+from textfeed.cli.options import converted, quantity
+from textfeed.cli.pruning import DAY, prune_entries, tidy_notes
+from textfeed.cli.terminal import SIZE_UNITS, counted, say, say_table, size_in_words
+from textfeed.errors import TextfeedError, UsageError
+from textfeed.files import home
+from textfeed.storage.cache import Cache, Entry
+from textfeed.storage.store import Store
+
+_TIME_UNITS = {"h": 3600, "d": DAY, "w": 7 * DAY}
+
+
+@click.group()
+def cache() -> None:
+    """List, verify or prune the cache.
+
+    It is in TEXTFEED_HOME, else in the platform's cache folder.
+    """
+
+
+@cache.command("list", cls=Command)
+def list_entries() -> None:
+    """List the entries, the most recently used first."""
+    if entries := Cache(home()).entries():
+        say_table([("key", "rows", "size", "last used", "source", "encoded"), *map(_listing, entries)])
+    say(f"{_amount([entry.size for entry in entries])}, in {home()}")
+
+
+def _listing(entry: Entry) -> tuple[str, ...]:
+    try:
+        store = Store(entry.folder)
+    except (TextfeedError, OSError):
+        rows, encoded = "unreadable" if entry.is_finished else "unfinished", ""
+    else:
+        rows = f"{len(store):,}"
+        encoded = ", ".join(name for name in store.manifest.columns if name in store.manifest.numbers)
+        store.close()
+    used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
+    return entry.key[:SHORT_KEY_LENGTH], rows, size_in_words(entry.size), used, entry.name, encoded
+
+
+@cache.command(cls=Command)
+@click.argument("datasets", nargs=-1)
+def verify(datasets: tuple[str, ...]) -> None:
+    """Check every stored byte against its checksum.
+
+    DATASETS are keys or saved datasets; by default the whole cache. A damaged entry is withdrawn, so that its
+    next use builds it again. A saved dataset is never changed.
+    """
+    targets: list[Entry | Path] = [
+        Path(name) if Path(name).exists() else find_entry(name) or Path(name) for name in datasets
+    ] or [entry for entry in Cache(home()).entries() if entry.is_finished]
+    failed = [target for target in targets if not _verify(target)]
+    if failed:
+        raise Failure(f"{len(failed):,} of {counted(len(targets), 'dataset')} failed the check")
+    say(f"{counted(len(targets), 'dataset')} checked, no damage")
+
+
+def _verify(target: Entry | Path) -> bool:
+    folder, title = (target.folder, _title(target)) if isinstance(target, Entry) else (target, str(target))
+    try:
+        Store(folder, in_cache=isinstance(target, Entry)).verify()
+    except (TextfeedError, OSError) as error:
+        say(f"FAILED  {title}: {cause_of(error)}")
+        return False
+    say(f"ok      {title}")
+    return True
+
+
+@cache.command(cls=Command)
+@click.argument("keys", nargs=-1)
+@click.option(
+    "--older-than",
+    metavar="AGE",
+    callback=converted(quantity(_TIME_UNITS, "30d")),
+    help="Also remove what was not used for this long: 12h, 30d, 8w.",
+)
+@click.option(
+    "--max-size",
+    metavar="SIZE",
+    callback=converted(quantity(SIZE_UNITS, "10GB")),
+    help="Also remove the least recently used until the rest fit: 500MB, 10GB.",
+)
+@click.option("--all", "everything", is_flag=True, help="Remove every entry.")
+@click.option("--dry-run", is_flag=True, help="Only say what would be removed if nothing were in use.")
+def prune(keys: tuple[str, ...], everything: bool, dry_run: bool, **limits: float | None) -> None:
+    """Remove unfinished builds, or more if asked.
+
+    With KEYS, just those entries are removed. What a process is building or reading always stays.
+    """
+    if keys:
+        refuse([*limits, "everything"], "cannot be combined with KEYS")
+    if keys or everything:
+        refuse(limits, "cannot be combined with --all")
+        limits = {"older_than": -math.inf}
+    entries = list(dict.fromkeys(map(_entry, keys))) or Cache(home()).entries()
+    verb, freed = "would remove" if dry_run else "removed", []
+
+    def remove(entry: Entry) -> bool:
+        title, size = _title(entry), entry.size
+        if not (dry_run or entry.remove()):
+            say(f"kept {title}: it is in use, or not yours to remove")
+            return False
+        say(f"{verb} {title}")
+        freed.append(size)
+        return True
+
+    prune_entries(entries, remove, **{name: limit for name, limit in limits.items() if limit is not None})
+    if not dry_run:
+        tidy_notes(Cache(home()), everything=everything)
+    say(f"{verb.capitalize()} {_amount(freed)}")
+
+
+def _entry(key: str) -> Entry:
+    if (entry := find_entry(key)) is None:
+        raise UsageError(f"the cache has no entry {key}; `textfeed cache list` shows the keys")
+    return entry
+
+
+def _title(entry: Entry) -> str:
+    return f"{entry.key[:SHORT_KEY_LENGTH]} {entry.name}".rstrip()
+
+
+def _amount(sizes: list[int]) -> str:
+    return f"{counted(len(sizes), 'entry', 'entries')} of {size_in_words(sum(sizes))}"

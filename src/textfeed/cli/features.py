@@ -1,0 +1,135 @@
+"""The options that say which columns to encode, and how."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+from click import Choice, Option
+
+from textfeed import dataset
+from textfeed.cli.failures import refuse
+from textfeed.cli.inputs import find_prepared
+from textfeed.cli.options import converted, given, names
+from textfeed.encoding import Feature, Label, Number, Text
+from textfeed.errors import MissingFileError, UsageError
+from textfeed.reading import match_column
+
+_Kinds = dict[str, type[Feature]]
+
+_TEXT_OPTIONS = [
+    Option(
+        ["--tokenizer"],
+        metavar="NAME",
+        help="split (the default), basic_english, chars, regex[:PATTERN], spacy[:LANGUAGE], nltk, "
+        "a Hub id or a tokenizer's file.",
+    ),
+    Option(["--lower/--no-lower"], default=None, help="Lower-case the tokens."),
+    Option(["--min-freq"], type=int, metavar="N", help="Leave out words that occur less often."),
+    Option(["--max-size"], type=int, metavar="N", help="Keep the N most frequent words."),
+    Option(["--vocab"], metavar="FILE", help="Use this vocabulary: JSON, or a token on each line."),
+    Option(["--special", "specials"], metavar="TOKEN", multiple=True, help="Reserve an id. Repeatable."),
+    Option(["--pad"], metavar="TOKEN", help="The token that batches are padded with."),
+    Option(["--unk"], metavar="TOKEN", help="The token for unknown words."),
+    Option(["--start"], metavar="TOKEN", help="A token that batches put before each text."),
+    Option(["--end"], metavar="TOKEN", help="A token that batches put after each text."),
+    Option(["--max-length"], type=int, metavar="N", help="Batches of --output cut texts to N tokens."),
+]
+_LABEL_OPTIONS = [
+    Option(["--label-names"], metavar="A,B", callback=converted(names), help="The classes, in id order."),
+    Option(
+        ["--label-case"], type=Choice(["merge", "keep"]), help="For labels that differ only in letter case."
+    ),
+    Option(
+        ["--unlabelled", "label_unlabelled"],
+        metavar="VALUE",
+        multiple=True,
+        help="A value that means 'no label'; '' for an empty cell. Repeatable.",
+    ),
+]
+_NUMBER_OPTIONS = [Option(["--dtype"], metavar="TYPE", help="The type of the numbers, if not float32.")]
+_OPTIONS_OF: dict[type[Feature], list[Option]] = {
+    Text: _TEXT_OPTIONS,
+    Label: _LABEL_OPTIONS,
+    Number: _NUMBER_OPTIONS,
+}
+
+
+def _column_option(kind: type[Feature], help: str) -> Option:
+    flag = kind.__name__.lower()
+    return Option([f"--{flag}", f"{flag}_columns"], metavar="COLUMN", multiple=True, help=help)
+
+
+FEATURE_OPTIONS = [
+    _column_option(Text, "A column to tokenize. Repeat it for columns that share one vocabulary."),
+    _column_option(Label, "A column of classes or tags. Repeatable."),
+    _column_option(Number, "A column of numbers. Repeatable."),
+    Option(["--like"], metavar="DATASET", help="Use the vocabulary and classes of a prepared dataset."),
+    *_TEXT_OPTIONS,
+    *_LABEL_OPTIONS,
+    *_NUMBER_OPTIONS,
+]
+
+
+def choose_features(values: Mapping[str, Any], find_columns: Callable[[], list[str]]) -> dict[str, Feature]:
+    kinds = _named_columns(values)
+    if values["like"] is not None:
+        for options in _OPTIONS_OF.values():
+            refuse(given(options, values), "cannot change what --like gives")
+        return _features_like(values["like"], kinds)
+    if not values["text_columns"]:
+        kinds = _usual_columns(values, kinds, find_columns) | kinds
+    for kind, options in _OPTIONS_OF.items():
+        if kind not in kinds.values():
+            refuse(given(options, values), f"needs a --{kind.__name__.lower()} column")
+    text = Text(**given(_TEXT_OPTIONS, values))
+    return {
+        column: text if kind is Text else _label(values) if kind is Label else _number(values)
+        for column, kind in kinds.items()
+    }
+
+
+def _named_columns(values: Mapping[str, Any]) -> _Kinds:
+    kinds: _Kinds = {}
+    for kind in _OPTIONS_OF:
+        for column in values[f"{kind.__name__.lower()}_columns"]:
+            if column in kinds:
+                raise click.UsageError(f"the column {column!r} is named twice")
+            kinds[column] = kind
+    return kinds
+
+
+def _usual_columns(values: Mapping[str, Any], named: _Kinds, find_columns: Callable[[], list[str]]) -> _Kinds:
+    """What plain text gives: each side of a parallel text, or `text` and perhaps `label`."""
+    columns = find_columns()
+    if values["parallel"]:
+        return dict.fromkeys(columns, Text)
+    try:
+        match_column("text", columns or ["text"])
+    except UsageError as error:
+        raise click.UsageError(f"{error}. Name the one to tokenize with --text") from None
+    return {"text": Text, "label": Label} if "label" in columns and not named else {"text": Text}
+
+
+def _label(values: Mapping[str, Any]) -> Label:
+    options = {name.removeprefix("label_"): value for name, value in given(_LABEL_OPTIONS, values).items()}
+    try:
+        return Label(**options)
+    except UsageError as error:  # Its `names=` is not the reader's --names.
+        raise click.BadParameter(str(error), param_hint="--label-names") from None
+
+
+def _number(values: Mapping[str, Any]) -> Number:
+    return Number(**given(_NUMBER_OPTIONS, values))
+
+
+def _features_like(name: str, kinds: _Kinds) -> dict[str, Feature]:
+    """All of a dataset's features, or those of the named columns: a test split may have no labels."""
+    if (folder := find_prepared(name)) is None:
+        raise MissingFileError(f"--like needs a saved dataset or a cache key, and {name} is neither")
+    features = dataset.open(folder).features
+    if not features:
+        raise UsageError(f"{name} has no encoded column")
+    for column, kind in kinds.items():
+        if not isinstance(features.get(column), kind):
+            raise UsageError(f"{name} has no {kind.__name__} column {column!r}; it has {features}")
+    return {column: features[column] for column in kinds or features}

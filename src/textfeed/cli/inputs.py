@@ -1,0 +1,133 @@
+"""The arguments that say what to read: files with the reader's options, a saved dataset or a cache key."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from click import Choice, Option
+
+from textfeed.cli.failures import refuse
+from textfeed.cli.options import converted, given, names
+from textfeed.errors import UsageError
+from textfeed.files import home
+from textfeed.reading import Source, open_source
+from textfeed.reading.options import FORMATS
+from textfeed.reading.remote import is_url
+from textfeed.storage.cache import Cache, Entry
+from textfeed.storage.manifest import FILE_NAME
+from textfeed.storage.row_jobs import Row, rows_of
+
+SHORT_KEY_LENGTH = 12
+_KEY = re.compile(r"[0-9a-f]{6,32}")
+_HEAD_BYTES = 16 << 10
+_NEWLINES = {"lf": "\n", "cr": "\r"}
+
+
+def _columns(value: str) -> dict[str, str]:
+    parts = [name.partition("=") for name in names(value)]
+    if len({new for new, _, _ in parts}) < len(parts):
+        raise ValueError(f"{value!r} gives two columns the same name")
+    return {new: old or new for new, _, old in parts}
+
+
+def _sides(values: Sequence[str]) -> dict[str, list[str]]:
+    sides: dict[str, list[str]] = {}
+    for value in values:
+        name, _, path = value.partition("=")
+        if not name or not path:
+            raise ValueError(f"{value!r} is not COLUMN=FILE")
+        sides.setdefault(name, []).append(path)
+    return sides
+
+
+READER_OPTIONS = [
+    Option(["--format"], type=Choice(FORMATS), help="By default the suffix decides."),
+    Option(
+        ["--columns"],
+        metavar="A,NEW=OLD",
+        callback=converted(_columns),
+        help="Read only these columns. a.b reaches into objects, and NEW=OLD renames.",
+    ),
+    Option(["--names"], metavar="A,B", callback=converted(names), help="The columns, if there is no header."),
+    Option(["--encoding"], metavar="NAME", help="The files' encoding, if not UTF-8."),
+    Option(
+        ["--newline"],
+        type=Choice(list(_NEWLINES)),
+        callback=converted(_NEWLINES.get),
+        help="cr if lines end with CR alone, lf if a CR is text.",
+    ),
+    Option(
+        ["--delimiter"],
+        metavar="CHAR",
+        callback=converted(lambda value: "\t" if value in ("tab", r"\t") else value),
+        help="What parts the cells: one character, or 'tab'.",
+    ),
+    Option(["--quoting/--no-quoting"], default=None, help="Whether quotes enclose cells or are text."),
+    Option(["--skip-lines"], type=int, metavar="N", help="How many lines stand above the table."),
+    Option(["--field"], metavar="KEY", help="The key of a JSON file's array of rows."),
+    Option(["--unit"], type=Choice(["line", "paragraph", "file"]), help="What a row of plain text is."),
+    Option(["--skip-blank"], is_flag=True, default=None, help="Drop blank lines of plain text."),
+    Option(
+        ["--file-label", "label"],
+        metavar="LABEL",
+        multiple=True,
+        callback=converted(lambda labels: labels[0] if len(labels) == 1 else labels),
+        help="A label for every row of plain text. Give it once, or once for each of FILES.",
+    ),
+    Option(["--classes"], metavar="A,B", callback=converted(names), help="Which class folders to read."),
+    Option(["--max-expansion"], type=float, metavar="N", help="Let packed files grow to N times their size."),
+]
+INPUT_PARAMETERS = [
+    click.Argument(["files"], nargs=-1),
+    Option(
+        ["--parallel"],
+        metavar="COLUMN=FILE",
+        multiple=True,
+        callback=converted(_sides),
+        help="In place of FILES: one side of a parallel text. Repeat it for each.",
+    ),
+    *READER_OPTIONS,
+]
+
+
+def find_input(values: Mapping[str, Any]) -> Path | Source:
+    """The folder of a prepared dataset, or else files to read."""
+    files, parallel = values["files"], values["parallel"]
+    if bool(files) == bool(parallel):
+        raise click.UsageError("name the input with either FILES or --parallel")
+    options = given(READER_OPTIONS, values)
+    if len(files) == 1 and "format" not in options and (folder := find_prepared(files[0])):
+        refuse(options, "does not apply to a prepared dataset")
+        return folder
+    return open_source(parallel or list(files), **options)
+
+
+def find_prepared(name: str) -> Path | None:
+    if is_url(name):  # A signed one is too long for a path, and that error would show its secret.
+        return None
+    path = Path(name)
+    if path.exists():
+        return path if (path / FILE_NAME).is_file() else None
+    return entry.folder if (entry := find_entry(name)) else None
+
+
+def find_entry(key: str) -> Entry | None:
+    """The cache entry whose key begins like this."""
+    if not _KEY.fullmatch(key):
+        return None
+    found = [entry for entry in Cache(home()).entries() if entry.key.startswith(key)]
+    if len(found) > 1:
+        raise UsageError(f"{len(found)} cache keys begin with {key}; give more of it")
+    return next(iter(found), None)
+
+
+def head(source: Source, count: int) -> list[Row]:
+    """The first rows. Small chunks leave the rest unparsed, so a fault further down does not hide them."""
+    rows: list[Row] = []
+    for chunk in source.chunks(_HEAD_BYTES):
+        rows += rows_of(chunk.load().slice(0, count - len(rows)), {})
+        if len(rows) == count:
+            break
+    return rows

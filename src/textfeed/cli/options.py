@@ -1,0 +1,47 @@
+"""Building blocks for the commands' options."""
+
+import csv
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import click
+
+
+def given(options: Sequence[click.Option], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of those of `options` that the user set. The defaults stay the core's."""
+    names = (str(option.name) for option in options)
+    return {name: values[name] for name in names if values[name] not in (None, ())}
+
+
+def converted(convert: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    """An option's callback, from a function that raises ValueError for a bad value."""
+
+    def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        try:
+            return None if value in (None, ()) else convert(value)
+        except (ValueError, csv.Error) as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def names(value: str) -> list[str]:
+    """`a,b,c`. A name with a comma is quoted as in CSV."""
+    listed = next(csv.reader([value], skipinitialspace=True))
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"{value!r} is not a list of different names")
+    return listed
+
+
+def quantity(units: Mapping[str, int], example: str) -> Callable[[str], float]:
+    """A number with a unit. A bare number is refused, since a wrong guess at its unit would delete data."""
+    scales = {unit.lower(): scale for unit, scale in units.items()}
+
+    def parse(value: str) -> float:
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)", value.lower())
+        if not match or match[2] not in scales:
+            raise ValueError(f"{value!r} is not a number with one of {', '.join(units)}, such as {example}")
+        return float(match[1]) * scales[match[2]]
+
+    return parse

@@ -1,0 +1,112 @@
+"""`textfeed peek`."""
+
+import itertools
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from click import IntRange, Option
+
+from textfeed import dataset
+from textfeed.batching.batch import Batch
+from textfeed.cli.failures import Command, refuse
+from textfeed.cli.inputs import INPUT_PARAMETERS, find_input, head
+from textfeed.cli.options import given
+from textfeed.cli.summary import summary_of
+from textfeed.cli.terminal import say, say_table
+from textfeed.encoding import Feature, Label, Text
+from textfeed.loading import Loader
+from textfeed.storage.row_jobs import Row
+
+_ROWS = 5
+_SHOWN_CHARACTERS = 200
+_Lines = Iterator[tuple[str, str]]
+
+_LOADER_OPTIONS = [
+    Option(["--batch-size"], type=int, metavar="N", help="Show batches of a prepared dataset."),
+    Option(["--shuffle"], is_flag=True, default=None, help="Shuffle the batches' rows."),
+    Option(["--bucket"], is_flag=True, default=None, help="Batch rows of similar length."),
+    Option(["--seed"], type=int, metavar="N", help="For --shuffle."),
+]
+_SHOWING_OPTIONS = [
+    Option(["-n", "--count"], type=IntRange(1), metavar="N", help=f"By default {_ROWS} rows, or 1 batch."),
+    Option(["--full"], is_flag=True, help="Do not shorten long values."),
+]
+
+
+@click.command(cls=Command, params=[*_SHOWING_OPTIONS, *_LOADER_OPTIONS, *INPUT_PARAMETERS])
+def peek(count: int | None, full: bool, **values: Any) -> None:
+    """Show the first rows or batches.
+
+    FILES are files to read, a saved dataset, or a key from `textfeed cache list`.
+    """
+    batching = given(_LOADER_OPTIONS, values)
+    if "batch_size" not in batching:
+        refuse(batching, "needs --batch-size")
+    if "shuffle" not in batching:
+        refuse(["seed"], "needs --shuffle")
+    found = find_input(values)
+    if not isinstance(found, Path):
+        refuse(batching, "needs token ids: run `textfeed prepare`, then peek at its key or its --output")
+        _show("row", (_row_lines(row, {}) for row in head(found, count or _ROWS)), full)
+        return
+    data = dataset.open(found)
+    loader = Loader(data, **batching) if batching else None
+    say_table(summary_of(data))
+    say()
+    if loader is None:
+        _show("row", (_row_lines(row, data.features) for row in data[: count or _ROWS]), full)
+    else:
+        batches = itertools.islice(loader, count or 1)
+        _show("batch", (_batch_lines(batch, data.features) for batch in batches), full)
+
+
+def _show(noun: str, items: Iterable[_Lines], full: bool) -> None:
+    number = None
+    for number, lines in enumerate(items):
+        say(f"{noun} {number}")
+        say_table(((name, value if full else _shortened(value)) for name, value in lines), indent="  ")
+    if number is None:
+        say("There are no rows.")
+
+
+def _shortened(value: str) -> str:
+    return value if len(value) <= _SHOWN_CHARACTERS else f"{value[:_SHOWN_CHARACTERS]}..."
+
+
+def _as_text(value: Any) -> str:
+    """As in JSON, so that "1" and 1, or "" and null, look different."""
+    return json.dumps(value.tolist() if hasattr(value, "tolist") else value, ensure_ascii=False, default=str)
+
+
+def _decoded(value: Any, feature: Feature | None) -> Any:
+    if isinstance(feature, Text):
+        return feature.decode(value)
+    if isinstance(feature, Label):
+        names = [feature.names[each] if each >= 0 else None for each in np.ravel(value)]
+        return names if np.ndim(value) else names[0]
+    return value
+
+
+def _row_lines(row: Row, features: Mapping[str, Feature]) -> _Lines:
+    for name, value in row.items():
+        yield name, _as_text(_decoded(value, features.get(name)))
+        if isinstance(features.get(name), Text | Label):
+            yield "", _as_text(value)
+
+
+def _batch_lines(batch: Batch, features: Mapping[str, Feature]) -> _Lines:
+    for name, values in batch.items():
+        if not isinstance(values, np.ndarray):
+            yield name, _as_text(values)
+            continue
+        yield name, f"{values.dtype} {values.shape}"
+        array = np.array2string(values, max_line_width=sys.maxsize, threshold=sys.maxsize)
+        yield from (("", line) for line in array.splitlines())
+        if isinstance(feature := features.get(name), Text | Label):
+            decoded = [_decoded(line, feature) for line in values]
+            yield from (("", _as_text(line)) for line in (decoded if values.ndim > 1 else [decoded]))

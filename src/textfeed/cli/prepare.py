@@ -1,0 +1,59 @@
+"""`textfeed prepare`."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+from click import Option
+
+from textfeed import dataset
+from textfeed.cli.failures import Command, refuse
+from textfeed.cli.features import FEATURE_OPTIONS, choose_features
+from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input, head
+from textfeed.cli.options import given
+from textfeed.cli.summary import summary_of
+from textfeed.cli.terminal import say_table
+from textfeed.storage.options import Build
+
+_OUTPUT_OPTIONS = [
+    Option(["-o", "--output"], metavar="FOLDER", help="Also save the dataset, for textfeed.open."),
+    Option(["--overwrite"], is_flag=True, help="Replace a dataset that was saved there."),
+]
+_BUILD_OPTIONS = [
+    Option(["--workers"], type=int, metavar="N", help="By default one for each core."),
+    Option(["--progress/--no-progress"], default=None, help="By default a terminal gets a bar."),
+    Option(["--cache/--no-cache"], default=True, help="Whether to look in the cache and keep the result."),
+]
+
+
+@click.command(cls=Command, params=[*FEATURE_OPTIONS, *INPUT_PARAMETERS, *_OUTPUT_OPTIONS, *_BUILD_OPTIONS])
+def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
+    """Tokenize files into the cache.
+
+    FILES are paths, patterns or URLs. Plain text needs no column option.
+
+    \b
+      textfeed prepare 'wiki/*.txt' --tokenizer openai-community/gpt2
+      textfeed prepare train.tsv --text sentence --label label -o train
+      textfeed prepare dev.tsv --like train -o dev
+    """
+    began = time.perf_counter()
+    if output is None:
+        refuse(["overwrite", "max_length"], "needs --output")
+    build = Build(**given(_BUILD_OPTIONS, values))
+    found = find_input(values)
+    raw = dataset.open(found) if isinstance(found, Path) else dataset.Dataset(found)
+
+    def find_columns() -> list[str]:
+        return raw.columns if isinstance(found, Path) else [name for row in head(found, 1) for name in row]
+
+    data = raw.encode(choose_features(values, find_columns), build)
+    lines = list(summary_of(data))
+    if build.cache and (report := data.report):
+        lines.append(("cache", "hit" if report.hit else f"miss: {'; '.join(report.changes)}"))
+        lines.append(("key", report.folder.name[:SHORT_KEY_LENGTH]))
+    if output is not None:
+        data.save(output, build, overwrite=overwrite)
+        lines.append(("saved in", output))
+    say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])

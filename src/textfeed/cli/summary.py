@@ -1,0 +1,31 @@
+"""What a prepared dataset holds, in a few lines."""
+
+from collections.abc import Iterator
+
+from textfeed.cli.terminal import counted, size_in_words
+from textfeed.dataset import Dataset
+from textfeed.encoding import Label, Number, Text
+from textfeed.storage.manifest import by_feature
+
+_SHOWN_CLASSES = 8
+
+
+def summary_of(data: Dataset) -> Iterator[tuple[str, str]]:
+    store = data.rows.store
+    yield "rows", f"{len(data):,}"
+    for feature, columns in by_feature(data.features):
+        where = ", ".join(columns)
+        if isinstance(feature, Text):
+            yield "tokens", f"{sum(store.manifest.numbers[name].values for name in columns):,} in {where}"
+            yield "vocabulary", counted(feature.vocab_size, "token")
+    for feature, columns in by_feature(data.features):
+        where = ", ".join(columns)
+        if isinstance(feature, Label):
+            more = ["..."] * (len(feature.names) > _SHOWN_CLASSES)
+            shown = ", ".join(feature.names[:_SHOWN_CLASSES] + more)
+            yield "classes", f"{len(feature.names):,} in {where}: {shown}"
+        elif isinstance(feature, Number):
+            yield "numbers", f"{feature.dtype} in {where}"
+    if others := [name for name in data.columns if name not in data.features]:
+        yield "not encoded", ", ".join(others)
+    yield "size", size_in_words(store.size)

@@ -1,0 +1,35 @@
+"""All that the commands print passes through here, so that no file name or text can steer the terminal."""
+
+from collections.abc import Iterable, Sequence
+
+import click
+
+SIZE_UNITS = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
+
+
+def printable(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def say(line: str = "") -> None:
+    click.echo(printable(line))
+
+
+def complain(line: str) -> None:
+    click.echo(printable(line), err=True)
+
+
+def say_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for *leading, last in cells:
+        say(indent + "  ".join([*map(str.ljust, leading, widths), last]))
+
+
+def size_in_words(size: int) -> str:
+    unit = next((unit for unit, scale in reversed(SIZE_UNITS.items()) if size >= scale), "B")
+    return f"{size} B" if unit == "B" else f"{size / SIZE_UNITS[unit]:.1f} {unit}"
+
+
+def counted(number: int, singular: str, plural: str | None = None) -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
