@@ -147,4 +147,5 @@ class Grid:
     def split(self, flat: NDArray[Any]) -> list[NDArray[Any]]:
         shapes = zip(self._share.heights.tolist(), self.widths.tolist(), strict=True)
         starts = (self.firsts[:-1] * flat.itemsize).tolist()
-        return list(map(np.ndarray, shapes, itertools.repeat(flat.dtype), itertools.repeat(flat), starts))
+        view: Any = np.ndarray
+        return list(map(view, shapes, itertools.repeat(flat.dtype), itertools.repeat(flat), starts))

@@ -86,6 +86,8 @@ class Feed:
         try:
             for cursor, window in self.layout.windows(start.epoch, start.cursor, start.division):
                 position = dataclasses.replace(position, cursor=cursor)
+                if first and first >= len(window):
+                    raise UsageError("the state is damaged: it lies beyond its window")
                 yield position, window, first
                 division = Division(position.division.ranks)
                 position, first = (

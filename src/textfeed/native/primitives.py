@@ -3,7 +3,7 @@
 Addresses are integers and need no alignment. Loads are little-endian.
 """
 
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 
 class _Primitive(Protocol):
@@ -15,7 +15,7 @@ def _declare(name: str) -> _Primitive:
         raise TypeError(f"{name} can only be called inside a kernel")
 
     primitive.__name__ = primitive.__qualname__ = name
-    return cast(_Primitive, primitive)
+    return primitive
 
 
 address_of = _declare("address_of")  # (array)

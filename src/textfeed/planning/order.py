@@ -19,7 +19,7 @@ Measure = Callable[[I64], I64]
 # region of blocks. So reading stays within about 128 MB at a time, whatever the dataset's size.
 BLOCK_TOKENS = 1 << 16
 REGION_BLOCKS = 1024
-_ROWS_BETWEEN_MARKS = 1024
+ROWS_BETWEEN_MARKS = 1024
 
 
 class Order:
@@ -59,7 +59,8 @@ class Order:
         within = permutation(end - first, key_for(key, region), start - first, min(stop, end) - first)
         rows = members[within >> bits] << bits | within & (1 << bits) - 1
         # Turning the rows round gives each pass other blocks, and other rows that fill none.
-        return (rows + key_for(key, "turn") % self.size) % self.size
+        turned: I64 = (rows + key_for(key, "turn") % self.size) % self.size
+        return turned
 
     def tokens(self, start: int, stop: int) -> I64:
         lengths: I64 = self.measure(self.rows(start, stop)).sum(axis=0)
@@ -70,10 +71,10 @@ class Order:
         number = number if self._shuffle else 0
         known = self._marks
         if known is None or known[0] != number:
-            first, step, sums = number * self.size, 256 * _ROWS_BETWEEN_MARKS, []
+            first, step, sums = number * self.size, 256 * ROWS_BETWEEN_MARKS, []
             for start in range(0, self.size, step):
                 lengths = self.tokens(first + start, first + min(start + step, self.size))
-                sums.append(np.add.reduceat(lengths, np.arange(0, len(lengths), _ROWS_BETWEEN_MARKS)))
+                sums.append(np.add.reduceat(lengths, np.arange(0, len(lengths), ROWS_BETWEEN_MARKS)))
             known = self._marks = number, offsets_from(np.concatenate([np.empty(0, np.int64), *sums]))
         return known[1]
 
@@ -84,8 +85,8 @@ class Order:
         """Positions whose rows hold a pass's tokens from `start` to `stop`, and the first one's token."""
         marks, origin = self.marks(number), number * self.size
         first, last = row_holding(marks, start), row_holding(marks, stop - 1)
-        end = min((last + 1) * _ROWS_BETWEEN_MARKS, self.size)
-        return origin + first * _ROWS_BETWEEN_MARKS, origin + end, int(marks[first])
+        end = min((last + 1) * ROWS_BETWEEN_MARKS, self.size)
+        return origin + first * ROWS_BETWEEN_MARKS, origin + end, int(marks[first])
 
     def position_at(self, token: int, tokens_in_pass: int) -> int:
         """The first position whose row begins at or after a token of the endless order."""

@@ -17,7 +17,8 @@ from textfeed.ragged import offsets_from, row_holding
 
 WINDOW_BATCHES = 512
 MAX_WINDOW_ROWS = 1 << 19
-_MIN_WINDOW_ROWS = 1024
+MIN_WINDOW_ROWS = 1024
+MIN_WINDOW_BATCHES = 16
 
 
 class Packed(Layout):
@@ -33,8 +34,8 @@ class Packed(Layout):
         self._may_split = may_split
         self.rows = rows = batching.sequences_of(width)
         examples_in_batch = width * rows / max(stream.mean_length, 1)
-        wanted = min(max(WINDOW_BATCHES * examples_in_batch, _MIN_WINDOW_ROWS), MAX_WINDOW_ROWS)
-        self._window_rows = int(max(wanted, 16 * examples_in_batch))
+        wanted = min(max(WINDOW_BATCHES * examples_in_batch, MIN_WINDOW_ROWS), MAX_WINDOW_ROWS)
+        self._window_rows = int(max(wanted, MIN_WINDOW_BATCHES * examples_in_batch))
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"global batch size": self.rows, "max_tokens of all ranks": None}

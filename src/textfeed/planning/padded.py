@@ -15,7 +15,7 @@ from textfeed.planning.window import Batching, Division, Window, ranges
 from textfeed.ragged import offsets_from
 
 WINDOW_ROWS = 1 << 16
-_WINDOW_BATCHES = 64
+MIN_WINDOW_BATCHES = 64
 _SHORTEN = "Shorten rows with Text(max_length=), or drop them with `filter`"
 
 
@@ -55,7 +55,7 @@ class Padded(Layout):
 
     def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
         rows = self.batching.rows
-        count = max(WINDOW_ROWS // rows, _WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
+        count = max(WINDOW_ROWS // rows, MIN_WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
         spans, following = self._read(epoch, cursor, count)
         starts = np.zeros(len(spans), np.int64)
         if self._split_at:
@@ -126,7 +126,7 @@ def _longest_first(lengths: I64) -> I64:
 
 
 def _by_length(widths: I64, rows: int) -> I64:
-    """An order in which neighbours are alike. With several columns: strips by the first, sorted by the rest."""
+    """An order in which neighbours are alike: by the first column, and in strips of that by the others."""
     order = _longest_first(widths[0])
     if len(widths) == 1:
         return order

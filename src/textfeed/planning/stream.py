@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -90,24 +89,26 @@ class Stream:
             raise UsageError(f"source {sizes.index(0)} of the mix has no tokens")
         return sizes
 
-    @cached_property
-    def _quotas(self) -> list[int]:
-        if self._proportions.exhausted == "continue":
-            return self._sizes
-        if self._proportions.exhausted == "stop":
-            total = min(size / share for size, share in zip(self._sizes, self._shares, strict=True))
-            return [round(total * share) for share in self._shares]
-        total = Fraction(self._proportions.length or sum(self._sizes))
-        borders = [round(total * share) for share in itertools.accumulate(self._shares, initial=Fraction())]
-        return [stop - start for start, stop in itertools.pairwise(borders)]
+    def _taken_before(self, epoch: int) -> list[int]:
+        """The units that earlier epochs took from each source. Rounding does not add up over epochs."""
+        exhausted, sizes = self._proportions.exhausted, self._sizes
+        if exhausted == "continue":
+            return [epoch * size for size in sizes]
+        if exhausted == "stop":
+            length = min(size / share for size, share in zip(sizes, self._shares, strict=True))
+            return [round(epoch * length * share) for share in self._shares]
+        total = epoch * (self._proportions.length or sum(sizes))
+        taken = [round(total * share) for share in self._shares]
+        taken[self._shares.index(max(self._shares))] += total - sum(taken)
+        return taken
 
     def _ranges(self, epoch: int) -> list[range]:
         """The positions of each source's order that belong to an epoch."""
         known = self._known_ranges
         if known is None or known[0] != epoch:
             ranges = []
-            for order, quota, size in zip(self.orders, self._quotas, self._sizes, strict=True):
-                ends = (epoch * quota, (epoch + 1) * quota)
+            borders = self._taken_before(epoch), self._taken_before(epoch + 1)
+            for order, size, *ends in zip(self.orders, self._sizes, *borders, strict=True):
                 ranges.append(
                     range(*(order.position_at(end, size) if self._by_tokens else end for end in ends))
                 )
@@ -115,7 +116,10 @@ class Stream:
         return known[1]
 
     def remaining(self, epoch: int, cursor: Cursor) -> int:
-        return sum(map(len, self._ranges(epoch))) - sum(cursor.rows)
+        left = [len(whole) - taken for whole, taken in zip(self._ranges(epoch), cursor.rows, strict=True)]
+        if min(left) < 0:
+            raise UsageError("the state is damaged: it lies beyond its epoch")
+        return sum(left)
 
     def read(self, epoch: int, cursor: Cursor, count: int) -> Examples:
         """The next `count` examples, which must remain."""

@@ -16,7 +16,9 @@ from textfeed.planning.stream import Cursor, Examples
 def ranges(starts: I64, counts: I64) -> I64:
     """`range(start, start + count)` for each pair, joined."""
     ends = np.cumsum(counts)
-    return np.repeat(starts - ends + counts, counts) + np.arange(ends[-1] if len(ends) else 0)
+    joined: I64 = np.repeat(starts - ends + counts, counts)
+    joined += np.arange(len(joined))
+    return joined
 
 
 @dataclass(frozen=True)

@@ -50,8 +50,11 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
     began = time.perf_counter()
     recipe = _recipe(source, job)
     cache = Cache(options.cache_folder)
+    if not cache.entry(recipe).is_finished and job.adapt(source):
+        recipe = _recipe(source, job)
     changes = [value for key, value in leaves(recipe) if key[-1] == NOT_REUSABLE]
     hit = False
+    store: Store | None
     if changes or options.cache is False:
         store = _build_for_now(source, job, recipe, options)
         changes = changes or ["cache=False"]

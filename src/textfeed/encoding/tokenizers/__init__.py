@@ -38,9 +38,9 @@ def resolve(given: Any, lower: bool | None, version: str | int | None, depends_o
 
 
 _CHOICES = (
-    'Choose "split", "basic_english", "chars", "regex", "regex:PATTERN", "spacy", "spacy:LANGUAGE" or "nltk"; '
-    'a Hub id with its owner, such as "google-bert/bert-base-uncased"; the path of a tokenizer.json, '
-    "vocab.txt or SentencePiece model; a tokenizer object; or a function"
+    'Choose "split", "basic_english", "chars", "regex", "regex:PATTERN", "spacy", "spacy:LANGUAGE" or '
+    '"nltk"; a Hub id with its owner, such as "google-bert/bert-base-uncased"; the path of a '
+    "tokenizer.json, vocab.txt or SentencePiece model; a tokenizer object; or a function"
 )
 
 

@@ -51,11 +51,13 @@ class _Engine:
             if _is_version_1():
                 tokenizer.padding = tokenizer.truncation = None
                 self.tokenizer = tokenizer.compile()
+                self.added_ids = set(self.tokenizer.added_tokens)
             else:
                 tokenizer.no_padding()
                 tokenizer.no_truncation()
                 tokenizer.encode_special_tokens = self._split_specials
                 self.tokenizer = tokenizer
+                self.added_ids = set(tokenizer.get_added_tokens_decoder())
         except Exception as error:  # Version 0 raises nothing narrower.
             raise DataError(
                 f"tokenizers {_library().__version__} cannot load {owner.name}: {error}"
@@ -154,7 +156,7 @@ class HuggingFace(Pretrained):
             ids = (engine.tokenizer.token_to_id(name) for name in names if name)
             roles[role] = [found for found in ids if found is not None][:1]
         roles["pad"] = roles["pad"] or roles["eos"]
-        added = (engine.tokenizer.token_to_id(token["content"]) for token in parsed.added_tokens)
+        added = engine.added_ids - {engine.separator_id}
         return Facts(max(parsed.largest_id, *added, *around[:middle], *roles["end"], 0) + 1, roles)
 
     def _options(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Tokenizers that split a text into words, for a vocabulary that is learned or given."""
 
+import itertools
 import pickle
 import re
 import unicodedata
@@ -163,10 +164,8 @@ def _spacy_rule(tokenizer: Any) -> CutRule | None:
         return None
     affixes = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
     bare = type(tokenizer)(tokenizer.vocab, **{name: getattr(tokenizer, name) for name in affixes})
-    guards = set()
-    for case in tokenizer.rules:
-        tokens = bare(case)
-        guards |= {f"{left.text} {right.text}" for left, right in zip(tokens, tokens[1:], strict=False)}
+    pairs = (pair for case in tokenizer.rules for pair in itertools.pairwise(_spacy_words(bare, case)))
+    guards = {" ".join(pair) for pair in pairs}
     return CutRule().between(b" ", GRAPHIC + LETTER_LEADS, drop=True, if_solid=True).guard(guards)
 
 

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+import textfeed
+from textfeed import Build, DataError, Label, Loader, Number
+
+
+def encode(values, feature):
+    return textfeed.read([{"y": value} for value in values]).encode(y=feature)
+
+
+def test_case_14_classes_have_no_unknown(tmp_path):
+    train = encode(["yes", "no", "yes"], Label())
+    assert (train.features["y"].names, train["y"]) == (["no", "yes"], [1, 0, 1])
+    (tmp_path / "dev.csv").write_text("y,x\nno,1\nmaybe,2\n")
+    with pytest.raises(DataError, match=r"dev\.csv, line 3, column 'y': the label 'maybe' is not among"):
+        textfeed.read(tmp_path / "dev.csv").encode(**train.features)
+
+
+@pytest.mark.parametrize(
+    "values", [[10, 2, -1], [10.0, 2.0, -1.0], ["10", " 2.0", "-1"], ["+10", "02", "-1.0"]]
+)
+def test_integers_keep_their_value(values):
+    dataset = encode(values, Label())
+    assert (dataset["y"], len(dataset.features["y"].names)) == ([10, 2, -1], 11)
+
+
+def test_other_labels_are_trimmed_and_sorted():
+    assert encode([" b", "a ", "b", "-1"], Label())["y"] == [1, 0, 1, -1]
+    assert encode([True, False], Label())["y"] == [1, 0]
+
+
+def test_letter_case_is_never_guessed():
+    with pytest.raises(DataError, match=r"'Yes' and 'yes'.*case=\"merge\".*case=\"keep\""):
+        encode(["yes", "Yes", "no"], Label())
+    assert encode(["yes", "Yes", "no"], Label(case="merge"))["y"] == [1, 1, 0]
+    assert encode(["yes", "Yes", "no"], Label(case="keep"))["y"] == [2, 0, 1]
+
+
+def test_names_fix_the_order():
+    assert encode(["neg", "pos"], Label(["pos", "neg"]))["y"] == [1, 0]
+    assert encode([1, 0], Label(["pos", "neg"]))["y"] == [1, 0]
+    assert encode([1, -1], Label([-1, 1]))["y"] == [1, 0]
+    with pytest.raises(DataError, match="'1' is not among"):
+        encode([1], encode(["pos", "neg"], Label()).features["y"])
+
+
+def test_a_missing_label_is_an_error_unless_it_is_declared(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text(
+        '{"y": "b", "x": 0}\n{"y": "-", "x": 0}\n{"x": 0}\n{"y": " ", "x": 0}\n'
+    )
+    for chunk_bytes in (1, 1000):
+        build = Build(chunk_bytes=chunk_bytes, cache=False)
+        with pytest.raises(DataError, match=r"line 3.*unlabelled="):
+            textfeed.read(path).encode(build, y=Label())
+        assert textfeed.read(path).encode(build, y=Label(unlabelled=["", "-"]))["y"] == [0, -1, -1, -1]
+
+
+@pytest.mark.parametrize("value", [-2, 10**12])
+def test_integers_that_are_no_classes_are_refused(value):
+    with pytest.raises(DataError, match=f"found {value}"):
+        encode([0, value], Label())
+
+
+def test_tags_are_padded_with_the_ignored_label():
+    batch = next(iter(Loader(encode([["O", "B"], ["O"]], Label()), 2)))
+    assert (batch["y"].tolist(), batch["y_lengths"].tolist()) == ([[1, 0], [1, -100]], [2, 1])
+
+
+def test_numbers():
+    assert encode([" 1.5", "2e1", "-3"], Number())["y"] == [1.5, 20, -3]
+    assert encode(["9007199254740993", "4.0"], Number("int64"))["y"] == [9007199254740993, 4]
+    batch = next(iter(Loader(encode([[0.5, 1], [2]], Number("float64")), 2)))
+    assert (batch["y"].tolist(), batch["y"].dtype) == ([[0.5, 1], [2, 0]], np.float64)
+
+
+@pytest.mark.parametrize(
+    ("bad", "dtype"),
+    [
+        ("x", "float32"),
+        ("", "float32"),
+        ("nan", "float32"),
+        ("1e60", "float32"),
+        ("1.5", "int32"),
+        ("300", "uint8"),
+    ],
+)
+def test_a_value_that_does_not_fit_names_its_row(bad, dtype):
+    with pytest.raises(DataError, match=f"row 37, column 'y': {bad!r} is not a finite number"):
+        encode(["1"] * 37 + [bad] + ["2"] * 9, Number(dtype))
