@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed.encoding import Feature
+from textfeed.encoding.chat_mask import AssistantMask
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_count
 from textfeed.identity.digests import FilePath, digest_json
@@ -22,7 +23,7 @@ from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.ragged import to_numpy
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
 from textfeed.storage import prepare
-from textfeed.storage.jobs import Encode, Job, Select
+from textfeed.storage.jobs import Encode, Job, KeepingMasks, Select
 from textfeed.storage.manifest import by_feature
 from textfeed.storage.options import Build
 from textfeed.storage.row_jobs import Filter, Map, Row, rows_of
@@ -53,8 +54,8 @@ class Dataset:
 
     @property
     def features(self) -> dict[str, Any]:
-        """The encoded columns' features, with what they have learned. Pass them to `encode` for other splits."""
-        return dict(self._features)
+        """The encoded columns' features, with what they learned. Pass them to `encode` for other splits."""
+        return {name: each for name, each in self._features.items() if not isinstance(each, AssistantMask)}
 
     @property
     def columns(self) -> list[str]:
@@ -184,7 +185,7 @@ class Dataset:
         depends_on: Dependencies = (),
     ) -> Dataset:
         """Each row, updated with the columns that `change(row)` returns. The result is cached."""
-        return self._prepared(Map(self._features, UserCode(change, version, depends_on)), build)
+        return self._prepared(KeepingMasks(Map(self._features, UserCode(change, version, depends_on))), build)
 
     def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
         """Only these columns, in this order."""
@@ -220,7 +221,7 @@ class Dataset:
         return to_numpy(numbered.indices).astype(np.int64)
 
     def save(self, path: FilePath, build: Build = _DEFAULT_BUILD, *, overwrite: bool = False) -> None:
-        """Write a folder that `textfeed.open` reads, with the vocabularies. It appears whole or not at all."""
+        """Write a folder for `textfeed.open`, with the vocabularies. It appears whole or not at all."""
         prepare.save(self._current_source(), Job(self._features), Path(path).expanduser(), build, overwrite)
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
+from textfeed.encoding.chat import Conversations
+from textfeed.encoding.chat_mask import mask_column
 from textfeed.errors import UsageError
 from textfeed.native import I64
 from textfeed.planning.layout import Layout
@@ -26,6 +28,8 @@ class Task(ABC):
 
     # The keys that a model is trained to predict.
     targets: ClassVar[tuple[str, ...]] = ("labels",)
+    # Whether they line up with the inputs, for a model that shifts them by one token itself.
+    model_shifts: ClassVar[bool] = False
 
     @abstractmethod
     def fields(self, schema: Schema) -> list[Field]:
@@ -67,11 +71,19 @@ class Columns(Task):
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
         values: Values = {}
         planned = {field.column: index for index, field in enumerate(fields)}
+        masks = {
+            mask_column(name): index
+            for name, index in planned.items()
+            if isinstance(schema.features[name], Conversations)
+        }
         for name in schema.columns:
             if name in planned:
                 grid = share.grid(planned[name])
                 values[name] = grid.split(grid.gather(fields[planned[name]]))
                 values[f"{name}_lengths"] = share.by_line(grid.lengths, filler=1)
+            elif name in masks:
+                grid = share.grid(masks[name])
+                values[name] = grid.split(grid.gather(Field(name, holds_ids=False)))
             elif name in schema.features:
                 values[name] = share.scalars(Field.of(name, schema.features[name]))
             else:

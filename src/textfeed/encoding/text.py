@@ -50,6 +50,8 @@ class Text(Feature):
     `tokenizer` is `"split"`, `"basic_english"`, `"chars"`, `"spacy"`, `"nltk"`, a regular expression, a
     function, a Hub id, a tokenizer file or a tokenizer object. `start`, `end` and `max_length` shape
     batches; the stored ids are always those of the whole text alone.
+
+    A pretrained tokenizer renders a column of conversations with its chat template, or with `chat_template`.
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class Text(Feature):
         start: _Token = _OWN,
         end: _Token = _OWN,
         max_length: int | None = None,
+        chat_template: str | None = None,
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> None:
@@ -77,12 +80,20 @@ class Text(Feature):
         self._tokens = {"pad": pad, "unk": unk, "start": start, "end": end}
         self.max_length = None if max_length is None else check_count("max_length", max_length, least=1)
         self._vocab = None if vocab is None else _as_vocab(vocab)
+        self._chat_template = chat_template
         self._check_options()
 
     def _check_options(self) -> None:
         for option, token in [*self._tokens.items(), *(("specials", each) for each in self._specials)]:
             if not isinstance(token, str | None | _Default):
                 raise UsageError(f"{option}= takes a token as a string, not {token!r}")
+        if self._chat_template is not None:
+            if not isinstance(self._chat_template, str) or "{" not in self._chat_template:
+                raise UsageError(
+                    f"chat_template= is a Jinja template's text, not {quoted(self._chat_template)}"
+                )
+            if not isinstance(self._tokenizer, Pretrained):
+                raise UsageError("chat_template= needs a pretrained tokenizer")
         given = {"min_freq": self._min_freq != 1, "max_size": self._max_size is not None}
         if self.learns:
             if self._token("unk") is None and any(given.values()):
@@ -188,7 +199,8 @@ class Text(Feature):
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
         recipe: dict[str, Any] = {"tokenizer": self._tokenizer.recipe()}
         if isinstance(self._tokenizer, Pretrained):
-            return recipe
+            # Else a cache hit would hide that the option has no conversations to apply to.
+            return recipe if self._chat_template is None else recipe | {"has chat_template": True}
         if self._tokenizer.is_user_code:
             texts = [text for column in sample() for text in column.to_pylist() if isinstance(text, str)]
             results = [words_of(self._tokenizer.split, text) for text in texts]

@@ -73,12 +73,12 @@ def _batch_alike(column: str, one: Dataset, other: Dataset) -> bool:
 def _identity(dataset: Dataset) -> dict[str, Any]:
     rows, manifest = dataset.rows, dataset.rows.store.manifest
     sample = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_ROWS)).astype(np.int64)
-    values = [rows.locate(name, sample).read() for name in sorted(dataset.features)]
+    values = [rows.locate(name, sample).read() for name in sorted(manifest.numbers)]
     return {
         "rows": len(rows),
         "input files": manifest.inputs,
         "selection": rows.recipe()["rows"],
-        "stored values": {name: manifest.numbers[name].values for name in dataset.features},
+        "stored values": {name: column.values for name, column in manifest.numbers.items()},
         "ids": digest_bytes(b"".join(values)),
     }
 

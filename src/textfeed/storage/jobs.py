@@ -9,14 +9,17 @@ from typing import Any
 import pyarrow as pa
 
 from textfeed.encoding import Feature
+from textfeed.encoding.chat import Conversations, may_render, suited
+from textfeed.encoding.chat_mask import AssistantMask, check_changes, mask_column, masked_columns
 from textfeed.encoding.feature import Drafter, tally_draft
 from textfeed.encoding.strings import Tally
 from textfeed.errors import DataError, RowError, UsageError
-from textfeed.reading import match_column
+from textfeed.reading import Source, match_column
 from textfeed.storage.manifest import by_feature
 
 Step = Callable[[pa.Table], pa.Table]
 Sample = Callable[[], pa.Table]
+_GLANCE_BYTES = 256 << 10
 
 
 class Job:
@@ -32,6 +35,10 @@ class Job:
 
     def recipe(self, sample: Sample) -> dict[str, Any]:
         return {}
+
+    def adapt(self, source: Source) -> bool:
+        """Look at the data, as the cache lacks the recipe. True if the recipe has changed."""
+        return False
 
     def running(self, processes: int) -> contextlib.AbstractContextManager[Step]:
         """The work on one chunk. Threads call it side by side."""
@@ -55,6 +62,11 @@ class Job:
 
 class Select(Job):
     def __init__(self, features: Mapping[str, Feature], columns: list[str]) -> None:
+        for name in masked_columns(features):
+            if name in columns and mask_column(name) not in columns:
+                columns = [*columns, mask_column(name)]
+            elif mask_column(name) in columns and name not in columns:
+                raise UsageError(f"{mask_column(name)!r} belongs to {name!r}, and is selected with it")
         super().__init__({name: feature for name, feature in features.items() if name in columns})
         self._columns = columns
 
@@ -65,12 +77,54 @@ class Select(Job):
         return contextlib.nullcontext(lambda table: table.select(self._columns))
 
 
+class KeepingMasks(Job):
+    """A job that changes rows, held to keep each conversation's ids and mask in step."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job.features)
+        self._job = job
+
+    def recipe(self, sample: Sample) -> dict[str, Any]:
+        return self._job.recipe(sample)
+
+    @contextlib.contextmanager
+    def running(self, processes: int) -> Iterator[Step]:
+        with self._job.running(processes) as step:
+            yield lambda table: self._checked(table, step(table))
+
+    def _checked(self, before: pa.Table, after: pa.Table) -> pa.Table:
+        for name in masked_columns(self.features):
+            check_changes(name, before, after)
+        return after
+
+
 class Encode(Job):
     def __init__(self, earlier: Mapping[str, Feature], new: Mapping[str, Feature]) -> None:
-        super().__init__({**earlier, **new})
+        self._earlier = earlier
+        self._take(new)
+
+    def _take(self, new: Mapping[str, Feature]) -> None:
+        masks = [mask_column(name) for name, each in new.items() if isinstance(each, Conversations)]
+        self.features = {**self._earlier, **dict.fromkeys(masks, AssistantMask()), **new}
         self._groups = by_feature(new)
         self._learning = [(feature, columns, Tally()) for feature, columns in self._groups if feature.learns]
         self.learns = bool(self._learning)
+
+    def adapt(self, source: Source) -> bool:
+        """Only the data shows whether a column holds conversations. A hit on plain text never gets here."""
+        if not any(may_render(feature) for feature, _ in self._groups):
+            return False
+        table = next(filter(len, (chunk.load() for chunk in source.chunks(_GLANCE_BYTES))), None)
+        if table is None:
+            return False
+        self.check_first(table)
+        given = {name: feature for feature, columns in self._groups for name in columns}
+        new = dict(given)
+        for feature, columns in self._groups:
+            if may_render(feature):
+                new |= suited(feature, {name: _column(table, name)[1].type for name in columns})
+        self._take(new)
+        return new != given
 
     def recipe(self, sample: Sample) -> dict[str, Any]:
         def recipe_of(feature: Feature, columns: list[str]) -> dict[str, Any]:
@@ -106,6 +160,13 @@ class Encode(Job):
                     encoded = draft(column) if feature.learns else feature.finish(draft(column))
                 except RowError as error:
                     raise RowError(error.row, f"column {name!r}: {error.cause}") from None
+                if isinstance(feature, Conversations):
+                    if mask_column(name) in table.column_names:
+                        raise UsageError(
+                            f"the column {mask_column(name)!r} would be hidden by the mask of {name!r}"
+                        )
+                    encoded, mask = encoded.flatten()
+                    table = table.append_column(mask_column(name), mask)
                 table = (
                     table.append_column(name, encoded)
                     if place is None

@@ -13,6 +13,8 @@ from typing import Any
 import pyarrow as pa
 
 from textfeed.encoding import Feature, Label, Number, Text
+from textfeed.encoding.chat import Conversations
+from textfeed.encoding.chat_mask import AssistantMask
 from textfeed.errors import DamagedError, DataError
 from textfeed.files import sync, write_whole
 from textfeed.identity.digests import digest_bytes
@@ -22,7 +24,10 @@ FILE_NAME = "manifest.json"
 FORMAT = "textfeed dataset"
 FORMAT_VERSION = 1
 
-_KINDS: dict[str, type[Feature]] = {"Text": Text, "Label": Label, "Number": Number}
+# A subclass comes before its base.
+_KINDS: dict[str, type[Feature]] = {
+    kind.__name__: kind for kind in (Conversations, AssistantMask, Text, Label, Number)
+}
 # The file begins with the checksum of all that follows this beginning.
 _BEGINNING = re.compile(rb'\{"checksum": "([0-9a-f]{32})",')
 
@@ -111,7 +116,7 @@ def write_features(features: Mapping[str, Feature], folder: Path) -> list[dict[s
 
 
 def read_features(manifest: Manifest, folder: Path) -> dict[str, Feature]:
-    features = {}
+    features: dict[str, Feature] = {}
     for described in manifest.features:
         attachments = {}
         for role, record in described["files"].items():

@@ -15,6 +15,7 @@ from textfeed.errors import DataError, MissingFileError, UsageError
 _FILE_NAMES = ("tokenizer.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _CONFIG = "tokenizer_config.json"
 _CONFIG_KEYS = ("pad_token", "unk_token", "eos_token", "bos_token", "split_special_tokens", "do_lower_case")
+_CHAT_TEMPLATE, _TOKEN_MAP = "chat_template.jinja", "special_tokens_map.json"
 _BERT_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 
 Finder = Callable[[str], Path | None]
@@ -31,33 +32,70 @@ def from_path(path: Path, lower: bool | None) -> Pretrained:
     def find(name: str) -> Path | None:
         return folder / name if (folder / name).is_file() else None
 
-    return _from_files(path.name, None if path.is_dir() else path, find, lower)
+    tokenizer = _from_files(path.name, None if path.is_dir() else path, find, lower)
+    if isinstance(tokenizer, HuggingFace):
+        tokenizer.config["chat"] = _read_chat_settings(find)
+    return tokenizer
+
+
+class _Repository:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.repository, _, self.revision = name.partition("@")
+        self.problems: list[Exception] = []
+
+    def find(self, file_name: str) -> Path | None:
+        from huggingface_hub import errors, hf_hub_download
+
+        try:
+            path = Path(hf_hub_download(self.repository, file_name, revision=self.revision or None))
+        except errors.EntryNotFoundError as error:
+            self.problems.append(error)
+            return None
+        except (errors.HfHubHTTPError, errors.HFValidationError) as error:
+            raise MissingFileError(
+                f"{self._name} is no existing path, and the Hub refused it: {error}"
+            ) from None
+        self.revision = path.parent.name  # The commit: its files agree, and need no request once downloaded.
+        return path
 
 
 def from_hub(name: str, lower: bool | None) -> Pretrained:
-    from huggingface_hub import errors, hf_hub_download
-
-    repository, _, revision = name.partition("@")
-    problems: list[Exception] = []
-
-    def find(file_name: str) -> Path | None:
-        nonlocal revision
-        try:
-            path = Path(hf_hub_download(repository, file_name, revision=revision or None))
-        except errors.EntryNotFoundError as error:
-            problems.append(error)
-            return None
-        except (errors.HfHubHTTPError, errors.HFValidationError) as error:
-            raise MissingFileError(f"{name} is no existing path, and the Hub refused it: {error}") from None
-        revision = path.parent.name  # The commit: its files agree, and need no request once downloaded.
-        return path
-
+    hub = _Repository(name)
     try:
-        return _from_files(name, None, find, lower)
+        tokenizer = _from_files(name, None, hub.find, lower)
     except MissingFileError as error:
         raise MissingFileError(
-            f"{error}. The Hub's client says: {problems[0]}" if problems else str(error)
+            f"{error}. The Hub's client says: {hub.problems[0]}" if hub.problems else str(error)
         ) from None
+    tokenizer.config["hub"] = f"{hub.repository}@{hub.revision}"
+    return tokenizer
+
+
+def chat_settings(tokenizer: Pretrained) -> dict[str, Any]:
+    """Its chat `template`, that one's `file`, and its special `tokens`. Only now is the Hub asked."""
+    if "hub" in tokenizer.config:
+        return _read_chat_settings(_Repository(tokenizer.config["hub"]).find)
+    return tokenizer.config.get("chat") or _chat_settings(None, "", {})
+
+
+def _read_chat_settings(find: Finder) -> dict[str, Any]:
+    config = _read_object(find(_CONFIG))
+    if "added_tokens_decoder" not in config:  # The older layout, in which transformers prefers this file.
+        config |= _read_object(find(_TOKEN_MAP))
+    if path := find(_CHAT_TEMPLATE):
+        return _chat_settings(read_text(path), _CHAT_TEMPLATE, config)
+    return _chat_settings(config.get("chat_template"), f"the chat_template in {_CONFIG}", config)
+
+
+def _chat_settings(template: Any, file: str, config: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(template, list):
+        template = {each.get("name"): each.get("template") for each in template if isinstance(each, dict)}
+    if isinstance(template, dict):
+        template = template.get("default")
+    named = {key: _content(value) for key, value in config.items() if key.endswith("_token")}
+    tokens = {key: value for key, value in named.items() if isinstance(value, str | None)}
+    return {"template": template if isinstance(template, str) else None, "file": file, "tokens": tokens}
 
 
 def _from_files(name: str, path: Path | None, find: Finder, lower: bool | None) -> Pretrained:
@@ -66,25 +104,26 @@ def _from_files(name: str, path: Path | None, find: Finder, lower: bool | None) 
         raise MissingFileError(f"found none of {', '.join(_FILE_NAMES)} in {name}")
     if path.suffix not in (".json", ".txt"):
         return SentencePiece(name, path.read_bytes(), {})
-    config = _read_config(find)
+    config = _config_of(_read_object(find(_CONFIG)).get)
     if path.suffix == ".json":
         return HuggingFace(name, path.read_bytes(), config)
     lower = config.get("do_lower_case") if lower is None else lower
     return HuggingFace(name, _bert_definition(path, lower), config)
 
 
-def _read_config(find: Finder) -> dict[str, Any]:
-    if (path := find(_CONFIG)) is None:
-        return {}
+def _read_object(path: Path | None) -> dict[str, Any]:
     try:
-        return _config_of(json.loads(read_text(path)).get)
+        return dict(json.loads(read_text(path)).items()) if path else {}
     except (ValueError, AttributeError) as error:
         raise DataError(f"{path} is not a tokenizer's configuration: {error}") from None
 
 
 def _config_of(get: Callable[[str], Any]) -> dict[str, Any]:
-    values = {key: get(key) for key in _CONFIG_KEYS}
-    return {key: value["content"] if isinstance(value, dict) else value for key, value in values.items()}
+    return {key: _content(get(key)) for key in _CONFIG_KEYS}
+
+
+def _content(token: Any) -> Any:
+    return token.get("content") if isinstance(token, dict) else token
 
 
 def _bert_definition(path: Path, lower: bool | None) -> bytes:
@@ -125,6 +164,8 @@ def from_object(given: Any) -> Pretrained | None:
                 f"{name} has no tokenizers backend. Use Text(tokenizer.tokenize, vocab=tokenizer.get_vocab())"
             )
         config = _config_of(lambda key: getattr(given, key, None))
+        tokens = {"bos_token": None, "eos_token": None} | given.special_tokens_map
+        config["chat"] = _chat_settings(given.chat_template, "the chat_template", tokens)
         return HuggingFace(Path(name).name, _definition_of(given.backend_tokenizer), config)
     if "tokenizers" in libraries:
         splits = getattr(given, "encode_special_tokens", False)

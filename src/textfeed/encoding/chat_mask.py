@@ -1,0 +1,90 @@
+"""The column that goes with a column of conversations, and says which tokens are the assistant's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.encoding.feature import Attachments, Feature
+from textfeed.errors import RowError
+from textfeed.native import I64
+from textfeed.ragged import Ragged, offsets_from, split_lists, to_numpy
+
+_SUFFIX = "_assistant_mask"
+
+
+class AssistantMask(Feature):
+    """A 0 or 1 for each id. Encoding makes it; users never pass one."""
+
+    def __repr__(self) -> str:
+        return "0 or 1 for each token"
+
+    @property
+    def pad_value(self) -> int:
+        return 0
+
+    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
+        return {}
+
+    def finish(self, draft: pa.Array) -> pa.Array:
+        return draft
+
+    def export(self) -> tuple[dict[str, Any], Attachments]:
+        return {}, {}
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
+        return cls()
+
+
+def mask_column(column: str) -> str:
+    return column + _SUFFIX
+
+
+def masked_columns(features: Mapping[str, Feature]) -> list[str]:
+    return [name.removesuffix(_SUFFIX) for name, each in features.items() if isinstance(each, AssistantMask)]
+
+
+def differing_rows(one: Ragged, other: Ragged) -> I64:
+    differs = one.lengths != other.lengths
+    alike = np.flatnonzero(~differs)
+    if len(alike) < len(one):
+        one, other = one.take(alike), other.take(alike)
+    places = np.flatnonzero(one.values != other.values)
+    differs[alike[np.searchsorted(one.offsets, places, "right") - 1]] = True
+    return np.flatnonzero(differs)
+
+
+def check_changes(column: str, before: pa.Table, after: pa.Table) -> None:
+    """Refuse the rows of a `map` in which ids and mask have come apart."""
+    name = mask_column(column)
+    old_ids, old_mask, ids, mask = (
+        _lists(table[each]) for table in (before, after) for each in (column, name)
+    )
+    faults = {
+        f"map changed {column!r} but not {name!r}; change both, or change the messages before `encode`": (
+            np.setdiff1d(differing_rows(old_ids, ids), differing_rows(old_mask, mask))
+        ),
+        f"map must leave one value in {name!r} for each id in {column!r}": (
+            np.flatnonzero(ids.lengths != mask.lengths)
+        ),
+        f"map must leave only 0 and 1 in {name!r}": np.flatnonzero(_count(mask, mask.values > 1)),
+        f"map left no 1 in {name!r}, so there is nothing to learn from this row": (
+            np.flatnonzero(_count(mask, mask.values) == 0)
+        ),
+    }
+    for cause, rows in faults.items():
+        if len(rows):
+            raise RowError(int(rows[0]), cause)
+
+
+def _lists(column: pa.ChunkedArray) -> Ragged:
+    offsets, values = split_lists(column.combine_chunks())
+    return Ragged(offsets, to_numpy(values))
+
+
+def _count(rows: Ragged, flags: Any) -> I64:
+    return np.diff(offsets_from(flags)[rows.offsets])

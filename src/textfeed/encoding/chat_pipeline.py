@@ -1,0 +1,150 @@
+"""A column of conversations to their ids, and to a mask of the assistant's tokens."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.encoding.chat_mask import differing_rows
+from textfeed.encoding.chat_template import Message
+from textfeed.encoding.chat_turns import Turns
+from textfeed.encoding.feature import quoted
+from textfeed.encoding.pipelines import IdPipeline
+from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.errors import DataError, RowError
+from textfeed.native import I64
+from textfeed.ragged import Ragged, offsets_from, split_lists, to_numpy
+from textfeed.workers import SpreadFunction
+
+_PART_ROWS = 500
+_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"} | {
+    role: role for role in ("system", "user", "assistant", "tool")
+}
+_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+
+
+def messages_of(conversation: Any) -> list[Message]:
+    if not isinstance(conversation, list) or not conversation:
+        raise DataError(f"a conversation is a list of at least one message, not {quoted(conversation)}")
+    return list(map(_message, conversation))
+
+
+def _message(given: Any) -> Message:
+    if not isinstance(given, dict):
+        raise DataError(f"a message is a dict with a role and content, not {quoted(given)}")
+    if len(given) == 2 and type(given.get("role")) is type(given.get("content")) is str:
+        return given
+    message: Message = _without_nulls(given)
+    if "role" not in message and isinstance(speaker := message.pop("from", None), str):
+        if speaker not in _SHAREGPT_ROLES:
+            raise DataError(f"a message is from {quoted(speaker)}; give it a role and content with `map`")
+        message["role"] = _SHAREGPT_ROLES[speaker]
+        if "value" in message:
+            message["content"] = message.pop("value")
+    # Templates know the reasoning under two of its names.
+    if reasoning := [message[key] for key in _REASONING_KEYS if key in message]:
+        message = {"thinking": reasoning[0], **message, "reasoning_content": reasoning[0]}
+    says_something = reasoning or "content" in message or message.get("tool_calls")
+    if not isinstance(message.get("role"), str) or not says_something:
+        raise DataError(f"a message needs a role, and content or tool_calls, unlike {quoted(given)}")
+    return message
+
+
+def _without_nulls(value: Any) -> Any:
+    """Arrow gives each struct the keys of all the others."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
+def _render_part(turns: Turns, part: tuple[int, pa.Array]) -> tuple[I64, Ragged]:
+    """How many stretches each conversation has, and all of them."""
+    first_row, column = part
+    counts, stretches = [], []
+    for row, conversation in enumerate(column.to_pylist(), first_row):
+        try:
+            found = turns(messages_of(conversation))
+        except DataError as error:
+            raise RowError(row, str(error)) from None
+        counts.append(len(found))
+        stretches += found
+    return np.array(counts, np.int64), Ragged.of_strings(stretches)
+
+
+class ChatPipeline:
+    """Gives a struct of `ids` and `mask`. The ids are always those of the whole rendered text."""
+
+    def __init__(self, tokenizer: Pretrained, turns: SpreadFunction) -> None:
+        self._tokenizer = tokenizer
+        self._pipeline = IdPipeline(tokenizer)
+        self._turns = turns
+
+    def __call__(self, column: pa.Array) -> pa.Array:
+        # Copies, as a pickled slice would take the whole chunk along.
+        parts = [
+            (first, pa.concat_arrays([column.slice(first, _PART_ROWS)]))
+            for first in range(0, len(column) or 1, _PART_ROWS)
+        ]
+        counts, texts = zip(*self._turns.map(_render_part, parts), strict=True)
+        firsts, stretches = offsets_from(np.concatenate(counts)), Ragged.concat(texts)
+        ids = self._ids(Ragged(stretches.offsets[firsts], stretches.values))
+        # Each conversation has an odd number of stretches, of which the first is not the assistant's.
+        is_assistant = (np.arange(len(stretches)) - np.repeat(firsts[:-1], np.diff(firsts))) % 2
+        lengths = self._token_counts(stretches, firsts, ids)
+        if len(empty := np.flatnonzero(np.diff(offsets_from(lengths * is_assistant)[firsts]) == 0)):
+            raise RowError(
+                int(empty[0]),
+                "no token of this conversation is the assistant's, so there is nothing to learn from it. "
+                'Drop such rows with `filter`; the role that counts is "assistant"',
+            )
+        mask = Ragged(ids.offsets, np.repeat(is_assistant.astype(np.uint8), lengths))
+        return pa.StructArray.from_arrays([ids.as_lists(), mask.as_lists()], ["ids", "mask"])
+
+    def _ids(self, texts: Ragged) -> Ragged:
+        offsets, ids = split_lists(self._pipeline(texts.as_strings()))
+        return Ragged(offsets, to_numpy(ids))
+
+    def _token_counts(self, stretches: Ragged, firsts: I64, ids: Ragged) -> I64:
+        """How many of its conversation's `ids` each stretch has. Not every tokenizer reports offsets."""
+        apart = self._ids(stretches)
+        counts = apart.lengths
+        for row in differing_rows(Ragged(apart.offsets[firsts], apart.values), ids).tolist():
+            own = slice(int(firsts[row]), int(firsts[row + 1]))
+            whole = ids.slice(row, row + 1).values
+            try:
+                counts[own] = self._count_by_prefixes(stretches.slice(own.start, own.stop), whole)
+            except DataError as error:
+                raise RowError(row, str(error)) from None
+        return counts
+
+    def _count_by_prefixes(self, stretches: Ragged, whole: Any) -> I64:
+        """For stretches that tokenize otherwise when alone. A token across a border is the assistant's."""
+        prefixes = self._ids(
+            Ragged.of_bytes([stretches.values[:end].tobytes() for end in stretches.offsets[1:-1]])
+        )
+        borders = [
+            self._border(prefixes.values[start:stop], whole, round_up=bool(number % 2))
+            for number, (start, stop) in enumerate(itertools.pairwise(prefixes.offsets))
+        ]
+        return np.diff(np.maximum.accumulate([0, *borders, len(whole)]))
+
+    def _border(self, prefix: Any, whole: Any, *, round_up: bool) -> int:
+        shared = min(len(prefix), len(whole))
+        border = int(np.argmax(np.append(prefix[:shared] != whole[:shared], True)))
+        if border == len(prefix):
+            return border
+        # The tokens that differ spell the same text, cut in other places.
+        spell = self._tokenizer.vocab.decode
+        rest = "".join(spell(prefix[border:].tolist()))
+        for token in spell(whole[border : border + len(rest)].tolist()):
+            if not rest.startswith(token):
+                if token.startswith(rest):
+                    return border + round_up
+                break
+            border, rest = border + 1, rest[len(token) :]
+            if not rest:
+                return border
+        raise DataError(f"the tokenizer blurs where the assistant's text begins or ends, at {quoted(rest)}")

@@ -1,0 +1,79 @@
+"""Fine-tuning on conversations."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from textfeed.batching.fields import Field, Schema
+from textfeed.batching.share import Grid, Share
+from textfeed.encoding.chat import Conversations
+from textfeed.encoding.chat_mask import mask_column
+from textfeed.encoding.feature import IGNORE
+from textfeed.errors import DamagedError, UsageError, check_choice
+from textfeed.native import I64, U8
+from textfeed.tasks.causal_lm import CausalLM, Overflow
+
+
+class Chat(CausalLM):
+    """Next-token prediction with the loss on the assistant's text and its end of turn alone.
+
+    `packing` is None (one conversation to a padded line, which suits every model) or `"best_fit"`.
+    `overflow` says what happens to a conversation of more than `seq_length` tokens.
+    """
+
+    def __init__(
+        self,
+        column: str = "messages",
+        seq_length: int = 2048,
+        *,
+        packing: Literal["best_fit"] | None = None,
+        overflow: Overflow = "error",
+    ) -> None:
+        check_choice("packing", packing, ("best_fit", None))
+        super().__init__(column, seq_length, packing=packing, overflow=overflow)
+
+    def _field(self, schema: Schema) -> Field:
+        if not isinstance(schema.text(self.column), Conversations):
+            raise UsageError(
+                f"Chat needs lists of messages, but {self.column!r} holds text, which CausalLM takes"
+            )
+        return super()._field(schema)
+
+    def _mask(self, share: Share, grid: Grid) -> U8:
+        name = mask_column(self.column)
+        if not np.array_equal(share.locate(name).lengths, share.locate(self.column).lengths):
+            raise DamagedError(f"{name!r} does not have one value for each id in {self.column!r}")
+        mask = grid.gather(Field(name, holds_ids=False))
+        mask[grid.targets] = 0  # Nothing of its own conversation comes before a first token.
+        return mask
+
+    def _labels(self, share: Share, grid: Grid, field: Field) -> I64:
+        mask = self._mask(share, grid)
+        self._refuse_empty(share, _count(mask, grid), field)
+        return np.where(mask.view(bool), grid.gather(field), IGNORE)
+
+    def _refuse_empty(self, share: Share, counts: I64, field: Field) -> None:
+        """A loss over no labels is NaN. Only a piece of a split conversation may lack them, among others."""
+        if counts.all():
+            return
+        is_piece = share.spans.lengths[0] < field.kept(share.locate(self.column).lengths)
+        step_has_labels = self.loss_tokens(share.whole, [field])[share.step_of] > 0
+        for span in np.flatnonzero((counts == 0) & ~(is_piece & step_has_labels)):
+            start, length = share.starts[span], share.spans.lengths[0, span]
+            source, row = share.sources[share.spans.sources[span]], share.spans.rows[span]
+            raise UsageError(
+                f"{source.name}, row {row}: the {length:,} tokens from {start:,} on hold none of the "
+                "assistant's. Raise seq_length= or Text(max_length=), or drop such rows with `filter`"
+            )
+
+    def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
+        grid = share.grid(0)
+        return share.sum_by_step(_count(self._mask(share, grid), grid))
+
+
+def _count(mask: U8, grid: Grid) -> I64:
+    """The labels of each span."""
+    counts: I64 = np.add.reduceat(mask, grid.targets, dtype=np.int64)
+    return counts
