@@ -51,7 +51,8 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
     data = raw.encode(choose_features(values, find_columns), build)
     lines = list(summary_of(data))
     if build.cache and (report := data.report):
-        lines.append(("cache", "hit" if report.hit else f"miss: {'; '.join(report.changes)}"))
+        lines.append(("cache", "hit" if report.hit else f"miss: {report.changes[0]}"))
+        lines += [("", f"      {change}") for change in report.changes[1:]]
         lines.append(("key", report.folder.name[:SHORT_KEY_LENGTH]))
     if output is not None:
         data.save(output, build, overwrite=overwrite)
