@@ -40,8 +40,8 @@ def odd():
     def many(count, seed=0):
         rng = random.Random(seed)
         # A few fragments for each text make the same ones meet in many arrangements.
-        choices = (rng.sample(FRAGMENTS, rng.randint(2, 6)) + [" ", "a"] for _ in range(count))
-        return ["".join(rng.choices(some, k=rng.randint(0, 10))) for some in choices]
+        choices = ([*rng.sample(FRAGMENTS, rng.randint(2, 6)), " ", "a"] for _ in range(count))
+        return ["".join(rng.choices(some, k=rng.choice([*range(11), 70]))) for some in choices]
 
     return types.SimpleNamespace(texts=st.lists(text, min_size=1, max_size=20), many=many)
 
@@ -68,3 +68,9 @@ def encode_texts():
         return raw.encode(textfeed.Build(cache=False, **options), text=feature)
 
     return encode
+
+
+@pytest.fixture(autouse=True)
+def early_shortcuts(monkeypatch):
+    """So that a test's first texts go the long way, and its later ones by a shortcut."""
+    monkeypatch.setattr("textfeed.encoding.tokenizers.huggingface.WORTH_A_SHORTCUT", 300)

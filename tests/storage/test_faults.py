@@ -71,7 +71,8 @@ def slowly(*arguments, **options):
     time.sleep(float(sys.argv[2]))
     return publish(*arguments, **options)
 PendingFile.publish = slowly
-dataset = textfeed.read(sys.argv[1]).encode(textfeed.Build(chunk_bytes=10_000), text=textfeed.Text(), y=textfeed.Label())
+build = textfeed.Build(chunk_bytes=10_000)
+dataset = textfeed.read(sys.argv[1]).encode(build, text=textfeed.Text(), y=textfeed.Label())
 print(dataset.report.hit, dataset.rows.store.digest)
 """
 

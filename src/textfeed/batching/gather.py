@@ -5,7 +5,7 @@ from __future__ import annotations
 from textfeed.native import I64, U8, kernel
 from textfeed.native.primitives import address_of, copy_bytes, load_u16, load_u32, prefetch
 
-_AHEAD = 8
+_AHEAD = 16
 
 
 @kernel
@@ -16,7 +16,9 @@ def gather_ids(
     """A row counts as `template[:before]`, its `kept` ids of `width` bytes, and the rest of `template`."""
     to = 0
     for span in range(count):
-        prefetch(addresses[min(span + _AHEAD, count - 1)])
+        coming = min(span + _AHEAD, count - 1)
+        prefetch(addresses[coming])
+        prefetch(addresses[coming] + width * kept[coming])
         while to < targets[span]:
             out[to] = pad
             to += 1

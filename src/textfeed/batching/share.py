@@ -136,7 +136,8 @@ class Grid:
     def borders(self) -> I64:
         """Where each span and each stretch of padding begins, and the end."""
         line_starts = offsets_from(np.repeat(self.widths, self._share.heights))
-        places = np.sort(np.concatenate([line_starts, self.targets, self.targets + self.lengths]))
+        runs = [line_starts, self.targets, self.targets + self.lengths]
+        places = np.sort(np.concatenate(runs), kind="stable")  # This kind merges runs that are in order.
         return places[np.diff(places, prepend=-1) > 0]
 
     def positions(self) -> I64:

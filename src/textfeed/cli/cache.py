@@ -9,11 +9,11 @@ import click
 from textfeed.cli.failures import Command, Failure, cause_of, refuse
 from textfeed.cli.inputs import SHORT_KEY_LENGTH, find_entry
 from textfeed.cli.options import converted, quantity
-from textfeed.cli.pruning import DAY, prune_entries, tidy_notes
 from textfeed.cli.terminal import SIZE_UNITS, counted, say, say_table, size_in_words
 from textfeed.errors import TextfeedError, UsageError
 from textfeed.files import home
 from textfeed.storage.cache import Cache, Entry
+from textfeed.storage.pruning import DAY, prune_entries, tidy_notes
 from textfeed.storage.store import Store
 
 _TIME_UNITS = {"h": 3600, "d": DAY, "w": 7 * DAY}

@@ -11,7 +11,7 @@ import numpy as np
 
 from textfeed.encoding.table import StringTable
 from textfeed.native import I32, I64, U8, helper, kernel, scratch
-from textfeed.native.primitives import address_of, copy_bytes, load_u16
+from textfeed.native.primitives import address_of, bytes_with, copy_bytes, load_u16, trailing_zeros
 from textfeed.ragged import Ragged, offsets_from
 
 ANY = bytes(range(256))
@@ -23,8 +23,9 @@ CONTINUATION = bytes(range(0x80, 0xC0))
 # First bytes of the two-byte Latin and Cyrillic letters. No space, mark or control begins with one.
 LETTER_LEADS = bytes([*range(0xC3, 0xCA), 0xD0, 0xD1])
 
-# What the scan does between two bytes. The shifts in `_scan` rely on these values.
-_CUT, _CUT_IF_SOLID, _DROP, _GUARD, _SOLID = 1, 2, 4, 8, 128
+# What the scan does between two bytes.
+_DROP, _CUT, _CUT_IF_SOLID, _GUARD, _SOLID = 1, 2, 4, 8, 16
+_MARGIN = 64  # The scan loads this many actions at once.
 
 
 class CutRule:
@@ -76,13 +77,13 @@ class CutRule:
         self._actions[np.ix_(list(right), list(left))] |= action
 
     def cut(self, texts: Ragged) -> Pieces:
-        text = keyed = texts.values
-        if self.fold:
-            keyed = scratch(len(text), np.uint8)
-            _fold(text, len(text), keyed)
+        text, by_pair = texts.values, self._actions.reshape(-1)
+        keyed = scratch(len(text), np.uint8) if self.fold else text
+        actions = scratch(len(text) + 2 * _MARGIN, np.uint8)[_MARGIN:]
+        _classify(text, len(text), by_pair, actions, self.fold, keyed)
         bounds, row_offsets = scratch(len(text) + 2, np.int64), scratch(len(texts) + 1, np.int64)
         count = _scan(
-            text, keyed, texts.offsets, len(texts), self._actions.reshape(-1),
+            text, keyed, texts.offsets, len(texts), by_pair, actions,
             self._guards_by_pair, self._guard_offsets, self._guard_bytes, bounds, row_offsets,
         )  # fmt: skip
         table = StringTable(expected=min(count // 8, 1 << 16))
@@ -111,11 +112,19 @@ def cut(texts: Ragged, rule: CutRule | None) -> Pieces:
 
 
 @kernel
-def _fold(text: U8, size: int, out: U8) -> int:
-    for position in range(size):
+def _classify(text: U8, size: int, by_pair: U8, actions: U8, fold: int, folded: U8) -> int:
+    """The action before each byte."""
+    for position in range(size - 1):
+        actions[position + 1] = by_pair[load_u16(address_of(text) + position)]
+    for position in range(size if fold else 0):
         byte = text[position]
-        out[position] = byte + 32 if 65 <= byte <= 90 else byte + 0
+        folded[position] = byte + 32 if 65 <= byte <= 90 else byte + 0
     return 0
+
+
+@helper
+def _first_bits(count: int) -> int:
+    return -1 if count >= 64 else (1 << max(count, 0)) - 1
 
 
 @helper
@@ -140,7 +149,7 @@ def _longest_guard(text: U8, start: int, end: int, by_pair: I64, offsets: I64, g
 
 @kernel
 def _scan(
-    text: U8, keyed: U8, offsets: I64, rows: int, actions: U8,
+    text: U8, keyed: U8, offsets: I64, rows: int, by_pair: U8, actions: U8,
     guards_by_pair: I64, guard_offsets: I64, guards: U8, bounds: I64, row_offsets: I64,
 ) -> int:  # fmt: skip
     """Write the marked bounds that `StringTable.add_cut` takes, and return the number of pieces."""
@@ -154,27 +163,34 @@ def _scan(
         bounds[count] = 2 * start + dropped
         count += 1
         glued = start  # No cut falls at or before this position.
-        previous = before_previous = 0
-        for position in range(start + 1, end):
-            action = actions[load_u16(address_of(text) + position - 1)] + 0
-            if action & _GUARD:
-                length = _longest_guard(text, position - 1, end, guards_by_pair, guard_offsets, guards)
+        for block in range(start + 1, end, 64):
+            address, inside = address_of(actions) + block, _first_bits(end - block)
+            after_solid = bytes_with(address - 2, _SOLID) & ~_first_bits(start + 3 - block)
+            cuts = bytes_with(address, _CUT) | bytes_with(address, _CUT_IF_SOLID) & after_solid
+            cuts &= inside & ~_first_bits(glued + 1 - block)
+            suspects = bytes_with(address, _GUARD) & inside
+            while suspects:
+                match = block + trailing_zeros(suspects) - 1
+                suspects &= suspects - 1
+                length = _longest_guard(text, match, end, guards_by_pair, guard_offsets, guards)
                 if length:
-                    left = position - 2
+                    left = match - 1
                     while left > glued and not _is_alphanumeric(text[left]):
                         left -= 1
                     while count - 1 > row_offsets[row] and bounds[count - 1] >> 1 > left:
                         count -= 1
-                    glued = max(glued, position - 1 + length)
+                    glued = max(glued, match + length)
                     while glued < end and not _is_alphanumeric(text[glued]):
                         glued += 1
+                    cuts &= _first_bits(left + 1 - block) | ~_first_bits(glued + 1 - block)
                     if address_of(keyed) != address_of(text):
-                        copy_bytes(address_of(keyed) + position - 1, address_of(text) + position - 1, length)
-            # Written whether or not it counts: a branch here would be mispredicted at every word.
-            bounds[count] = 2 * position + (action >> 2 & 1)
-            count += (action | action >> 1 & before_previous >> 7) & (position > glued)
-            previous, before_previous = action, previous
-        last_twice = actions[text[end - 1] * 0x101]
+                        copy_bytes(address_of(keyed) + match, address_of(text) + match, length)
+            while cuts:
+                position = block + trailing_zeros(cuts)
+                cuts &= cuts - 1
+                bounds[count] = 2 * position + (actions[position] & _DROP)
+                count += 1
+        last_twice = by_pair[text[end - 1] * 0x101]
         dropped = 1 if last_twice & _DROP and glued < end else 0
     bounds[count] = 2 * offsets[rows] + dropped
     row_offsets[rows] = count

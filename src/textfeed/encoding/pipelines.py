@@ -126,6 +126,6 @@ def words_of(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
 
 def _not_words(words: object, text: str) -> UsageError:
     return UsageError(
-        f"a tokenizer function returns a list of strings, but for {quoted(text)} it returned {quoted(words)}. "
+        f"a tokenizer function returns a list of strings, but for {quoted(text)} it gave {quoted(words)}. "
         "For the ids of a pretrained tokenizer, pass the tokenizer itself"
     )

@@ -15,11 +15,13 @@ def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
         yield path, value
 
 
-def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    old, new = dict(leaves(before)), dict(leaves(now))
-    return [
-        _describe(path, old.get(path), new.get(path)) for path in new | old if old.get(path) != new.get(path)
-    ]
+def differences(before: Any, now: Any, path: tuple[str, ...] = ()) -> list[str]:
+    if not (isinstance(before, Mapping) and isinstance(now, Mapping)):
+        return [] if before == now else [_describe(path, before, now)]
+    if path and not before.keys() & now.keys():  # A thing of another kind: its details would only be noise.
+        return [f"{' '.join(path)} changed"]
+    keys = dict.fromkeys([*now, *before])
+    return [change for key in keys for change in differences(before.get(key), now.get(key), (*path, key))]
 
 
 def _describe(path: tuple[str, ...], before: Any, now: Any) -> str:

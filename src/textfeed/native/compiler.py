@@ -50,14 +50,18 @@ def _store(kind: Any) -> Callable[..., Any]:
     )
 
 
-def _compare(operator: str) -> Callable[..., Any]:
+def _byte_mask(test: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
     def emit(builder: Any, address: Any, byte: Any) -> Any:
         first = builder.insert_element(_BYTES(None), builder.trunc(byte, _I8), _I32(0))
         everywhere = builder.shuffle_vector(first, first, ir.VectorType(_I32, 64)(None))
         loaded = builder.load(_at(builder, address, _BYTES), align=1)
-        return builder.bitcast(builder.icmp_unsigned(operator, loaded, everywhere), _I64)
+        return builder.bitcast(test(builder, loaded, everywhere), _I64)
 
     return emit
+
+
+def _share_bits(builder: Any, one: Any, other: Any) -> Any:
+    return builder.icmp_unsigned("!=", builder.and_(one, other), _BYTES(None))
 
 
 def _call(builder: Any, name: str, *arguments: Any) -> Any:
@@ -89,8 +93,9 @@ _define(primitives.copy_bytes, _copy)
 _define(primitives.prefetch, _prefetch)
 _define(primitives.shift_right, lambda builder, value, bits: builder.lshr(value, bits))
 _define(primitives.trailing_zeros, lambda builder, value: builder.cttz(value, ir.IntType(1)(0)))
-_define(primitives.bytes_equal, _compare("=="))
-_define(primitives.bytes_below, _compare("<"))
+_define(primitives.bytes_equal, _byte_mask(lambda builder, *both: builder.icmp_unsigned("==", *both)))
+_define(primitives.bytes_below, _byte_mask(lambda builder, *both: builder.icmp_unsigned("<", *both)))
+_define(primitives.bytes_with, _byte_mask(_share_bits))
 
 
 def compile_kernel(

@@ -31,4 +31,5 @@ prefetch = _declare("prefetch")  # (address)
 shift_right = _declare("shift_right")  # (value, bits), filling with zeros
 trailing_zeros = _declare("trailing_zeros")  # (value); 64 for zero
 bytes_equal = _declare("bytes_equal")  # (address, byte): bit i tells whether byte i of 64 equals it
+bytes_with = _declare("bytes_with")  # (address, bits): likewise, whether it has any of these bits
 bytes_below = _declare("bytes_below")  # (address, byte): likewise, whether it is smaller

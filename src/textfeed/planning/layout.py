@@ -99,3 +99,9 @@ def split_long(examples: Examples, width: int, may_split: bool) -> tuple[Example
     pieces = examples.take(np.repeat(np.arange(len(examples)), counts))
     starts = ranges(np.zeros_like(counts), counts) * width
     return Examples(pieces.sources, pieces.rows, np.minimum(pieces.lengths - starts, width)), starts
+
+
+def longest_first(lengths: I64) -> I64:
+    keys = lengths.max(initial=0) - lengths
+    # NumPy sorts 16-bit keys by radix, several times faster.
+    return np.argsort(keys.astype(np.uint16) if keys.max(initial=0) < 1 << 16 else keys, kind="stable")

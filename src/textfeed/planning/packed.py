@@ -9,7 +9,7 @@ import numpy as np
 from textfeed.errors import UsageError
 from textfeed.native import I64, kernel
 from textfeed.native.primitives import shift_right, trailing_zeros
-from textfeed.planning.layout import Layout, split_long
+from textfeed.planning.layout import Layout, longest_first, split_long
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window, ranges
@@ -90,7 +90,7 @@ class BestFit(Packed):
         examples, following = self._read(epoch, cursor, self._window_rows)
         pieces, starts = split_long(examples, self._width, self._may_split)
         lengths, width = pieces.lengths[0], self._width
-        order = np.argsort(-lengths, kind="stable")
+        order = longest_first(lengths)
         bins, links = np.empty((2, len(order)), np.int64)
         has_room, with_room = np.zeros(width // 64 + 1, np.int64), np.full(width + 1, -1)
         count = _best_fit(lengths, order, len(order), width, has_room, with_room, links, bins)
@@ -101,7 +101,7 @@ class BestFit(Packed):
             bins = permutation(count, self._key(epoch, cursor))[bins]
         else:
             bins = np.argsort(np.argsort(np.unique(bins, return_index=True)[1]))[bins]
-        order = np.argsort(bins, kind="stable")
+        order = longest_first(-bins)
         sequences = offsets_from(np.bincount(bins, minlength=count))
         begins = offsets_from(lengths[order])
         places = begins[:-1] - begins[sequences[bins[order]]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from textfeed.errors import UsageError
 from textfeed.native import I64, kernel
-from textfeed.planning.layout import Layout, refuse_longer, split_long
+from textfeed.planning.layout import Layout, longest_first, refuse_longer, split_long
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window, ranges
@@ -119,15 +119,9 @@ class Padded(Layout):
         return order[ranges(batches[shuffled], sizes)], offsets_from(sizes)
 
 
-def _longest_first(lengths: I64) -> I64:
-    keys = lengths.max(initial=0) - lengths
-    # NumPy sorts 16-bit keys by radix, several times faster.
-    return np.argsort(keys.astype(np.uint16) if keys.max(initial=0) < 1 << 16 else keys, kind="stable")
-
-
 def _by_length(widths: I64, rows: int) -> I64:
     """An order in which neighbours are alike: by the first column, and in strips of that by the others."""
-    order = _longest_first(widths[0])
+    order = longest_first(widths[0])
     if len(widths) == 1:
         return order
     strip_rows = rows * max(math.isqrt(len(order) // rows), 1)
@@ -135,7 +129,7 @@ def _by_length(widths: I64, rows: int) -> I64:
     rest = widths[1:].sum(axis=0)[order]
     longest = rest.max(initial=0) + 1
     # Every other strip runs backwards, so that the rows on both sides of a border are alike too.
-    return order[_longest_first(np.where(strips & 1, longest - 1 - rest, rest) - strips * longest)]
+    return order[longest_first(np.where(strips & 1, longest - 1 - rest, rest) - strips * longest)]
 
 
 @kernel

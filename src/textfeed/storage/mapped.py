@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed.native import I64, U8, helper, kernel
-from textfeed.native.primitives import load_i64
+from textfeed.native.primitives import load_i64, prefetch
 from textfeed.ragged import offsets_from, row_holding
 from textfeed.storage.blocks import BLOCK_BITS, CheckedFile
 from textfeed.storage.manifest import Manifest
@@ -18,6 +18,7 @@ from textfeed.storage.manifest import Manifest
 _UNVERIFIED, _WANTED, _VERIFIED = 0, 1, 2
 # What the kernel knows of one column of one shard. The file's address is zero until the shard is open.
 _FILE, _OFFSETS, _VALUES, _VALUE_COUNT, _FIELDS = range(5)
+_AHEAD = 24
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Mapped:
         self.files: dict[int, CheckedFile] = {}
         self.first_rows = offsets_from(np.array([shard.rows for shard in manifest.shards]))
         self._first_blocks = offsets_from(np.array([shard.blocks for shard in manifest.shards]))
+        # A shortcut to a row's shard: a search would be mispredicted, and stall the loads of other rows.
+        total = int(self.first_rows[-1])
+        self._hint_bits = (total // (32 * len(manifest.shards))).bit_length()
+        self._hints = np.searchsorted(self.first_rows, np.arange(0, total, 1 << self._hint_bits), "right") - 1
         self._states = np.zeros(self._first_blocks[-1], np.uint8)
         self._layouts = {
             name: np.zeros((len(manifest.shards), _FIELDS), np.int64) for name in manifest.numbers
@@ -59,8 +64,8 @@ class Mapped:
         layouts = self._layouts[column]
         addresses, lengths = np.empty((2, len(rows)), np.int64)
         while outcome := _locate(
-            rows, len(rows), self.first_rows, len(layouts), layouts, self._first_blocks, self._states,
-            dtype.itemsize, values, addresses, lengths,
+            rows, len(rows), self.first_rows, self._hints, self._hint_bits, layouts, self._first_blocks,
+            self._states, dtype.itemsize, values, addresses, lengths,
         ):  # fmt: skip
             if outcome < 0:
                 raise self.file(-outcome - 1).damaged(f"the offsets of {column!r} are out of order")
@@ -100,9 +105,11 @@ class Mapped:
 @helper
 def _want(states: U8, first_block: int, start: int, stop: int) -> int:
     """Mark the unverified blocks that hold a file's bytes from `start` to `stop`, and count them."""
+    block, last = first_block + (start >> BLOCK_BITS), first_block + (stop - 1 >> BLOCK_BITS)
+    if block == last and states[block] == _VERIFIED:
+        return 0
     wanted = 0
-    block = first_block + (start >> BLOCK_BITS)
-    while block <= first_block + (stop - 1 >> BLOCK_BITS):
+    while block <= last:
         if states[block] != _VERIFIED:
             states[block] = _WANTED
             wanted += 1
@@ -112,25 +119,26 @@ def _want(states: U8, first_block: int, start: int, stop: int) -> int:
 
 @kernel
 def _locate(
-    rows: I64, count: int, first_rows: I64, shards: int, layouts: I64, first_blocks: I64, states: U8,
-    width: int, with_values: int, addresses: I64, lengths: I64,
+    rows: I64, count: int, first_rows: I64, hints: I64, hint_bits: int, layouts: I64, first_blocks: I64,
+    states: U8, width: int, with_values: int, addresses: I64, lengths: I64,
 ) -> int:  # fmt: skip
     """0 when done; above, if blocks are wanted first; below, minus one minus a shard with bad offsets."""
+    for index in range(count):  # Until they are known, addresses and lengths hold shards and rows in them.
+        shard = hints[rows[index] >> hint_bits]
+        while first_rows[shard + 1] <= rows[index]:
+            shard += 1
+        addresses[index], lengths[index] = shard, rows[index] - first_rows[shard]
     wanted = 0
     for index in range(count):
-        row = rows[index]
-        shard, candidates = 0, shards
-        while candidates > 1:
-            half = candidates >> 1
-            shard += half & first_rows[shard + half] - row - 1 >> 63
-            candidates -= half
+        if index + _AHEAD < count:
+            prefetch(layouts[_FIELDS * addresses[index + _AHEAD] + _OFFSETS] + 8 * lengths[index + _AHEAD])
+        shard, start = addresses[index], lengths[index]
         layout, first_block = _FIELDS * shard, first_blocks[shard]
         file, offsets = layouts[layout + _FILE], layouts[layout + _OFFSETS]
         if not file:
             states[first_block] = _WANTED
             wanted += 1
             continue
-        start = row - first_rows[shard]
         stop = start + 1
         if offsets:
             place = offsets + 8 * start

@@ -66,11 +66,12 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
                 store = _open(entry.folder, job)  # Another process may have built it meanwhile.
                 if store is None:
                     changes = entry.explain_miss(source.name, recipe)
+                    entry.note_use(source.name, recipe)
                     _log.info("Building %s: %s", source.name, "; ".join(changes))
                     _build(source, job, recipe, entry.folder, options)
                     store = Store(entry.folder, in_cache=True)
-        hit = not changes
-        entry.note_use(source.name, recipe)
+        if hit := not changes:
+            entry.note_use(source.name, recipe)
     return store, Report(hit, tuple(changes), time.perf_counter() - began, store.folder)
 
 

@@ -75,6 +75,24 @@ class Definition:
             and not any(map(self.model.get, extras))
         )
 
+    @property
+    def _splits_like_bert(self) -> bool:
+        return _kinds(self._splitters) == ["BertPreTokenizer"] and _kinds(self._normalizers) == [
+            "BertNormalizer"
+        ]
+
+    @property
+    def is_plain_bert(self) -> bool:
+        return (
+            self._splits_like_bert
+            and self.model.get("continuing_subword_prefix") == "##"
+            and "max_input_chars_per_word" in self.model
+        )
+
+    @property
+    def lowers(self) -> bool:
+        return any(step.get("lowercase") for step in self._normalizers)
+
     def cut_rule(self) -> CutRule | None:
         # Added tokens are found before anything else happens, and may swallow the spaces around them.
         raw, normalized = [], ""
@@ -91,10 +109,10 @@ class Definition:
         return rule and rule.guard(raw)
 
     def _bert_rule(self, in_added_tokens: str) -> CutRule | None:
-        if _kinds(self._splitters) != ["BertPreTokenizer"] or _kinds(self._normalizers) != ["BertNormalizer"]:
+        if not self._splits_like_bert:
             return None
         (normalizer,) = self._normalizers
-        rule = CutRule(fold=normalizer["lowercase"]).separators(_WHITESPACE)
+        rule = CutRule(fold=self.lowers).separators(_WHITESPACE)
         if set(in_added_tokens.encode()) - set(LETTERS + DIGITS):
             return rule
         rule.isolate(PUNCTUATION, _WHITESPACE)

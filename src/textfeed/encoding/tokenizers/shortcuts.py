@@ -1,0 +1,99 @@
+"""Cheaper ways to the ids of plain ASCII words, which are most of what the word cache has not seen.
+
+No Unicode table, normalizer or added token has a say in such a word, so the model alone decides its ids.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.encoding.cutting import DIGITS, GRAPHIC, LETTERS
+from textfeed.encoding.strings import joined, made_of
+from textfeed.encoding.tokenizers.definitions import Definition
+from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, is_version_1, split_after
+from textfeed.ragged import Ragged
+
+
+class Shortcut(ABC):
+    @abstractmethod
+    def accepts(self, texts: Ragged) -> NDArray[np.bool_]: ...
+
+    @abstractmethod
+    def _encode_part(self, words: Ragged) -> Ragged: ...
+
+    def encode(self, words: Ragged) -> Ragged:
+        return Ragged.concat([self._encode_part(part) for part in words.parts(4 * PART_BYTES)])
+
+
+def shortcut_for(name: str, definition: bytes, parsed: Definition, engine: Engine) -> Shortcut | None:
+    added = [token["content"].encode() for token in parsed.added_tokens]
+    if parsed.is_plain_bert and not any(token.isalnum() or not token.isascii() for token in added):
+        return _BareWordPiece(name, definition, parsed)
+    if parsed.is_plain_gpt2 and all(token[0] in GRAPHIC for token in added):
+        allowed = GRAPHIC.translate(None, bytes(token[0] for token in added))
+        if len(newline := engine.ids("\n")) == 1:
+            return _WordsOnLines(_fastest_for_gpt2(definition, engine), allowed, int(newline[0]))
+    return None
+
+
+class _BareWordPiece(Shortcut):
+    """A word begins wherever a token does not continue one."""
+
+    def __init__(self, name: str, definition: bytes, parsed: Definition) -> None:
+        import orjson
+
+        content = orjson.loads(definition.decode("utf-8-sig"))
+        model = content["model"]
+        bare = {"version": content["version"], "model": model, "pre_tokenizer": {"type": "WhitespaceSplit"}}
+        self._engine = Engine(name, orjson.dumps(bare))
+        self._allowed = DIGITS + (LETTERS.lower() if parsed.lowers else LETTERS)
+        self._begins_word = np.ones(parsed.largest_id + 1, bool)
+        self._begins_word[[number for token, number in model["vocab"].items() if token[:2] == "##"]] = False
+
+    def accepts(self, texts: Ragged) -> NDArray[np.bool_]:
+        return made_of(texts, self._allowed)
+
+    def _encode_part(self, words: Ragged) -> Ragged:
+        ids = self._engine.ids(joined(words, " "))
+        return Ragged(np.append(np.flatnonzero(self._begins_word[ids]), len(ids)), ids.astype(np.int32))
+
+
+class _WordsOnLines(Shortcut):
+    """GPT-2's pattern makes a token of a line end between two words, with or without a leading space."""
+
+    def __init__(self, encode: Callable[[str], NDArray[Any]], allowed: bytes, newline_id: int) -> None:
+        self._encode = encode
+        self._allowed = allowed
+        self._newline_id = newline_id
+
+    def accepts(self, texts: Ragged) -> NDArray[np.bool_]:
+        firsts = texts.offsets[:-1][texts.lengths > 1]
+        without_lead = texts.values.copy()
+        without_lead[firsts[without_lead[firsts] == ord(" ")]] = self._allowed[0]
+        return made_of(Ragged(texts.offsets, without_lead), self._allowed)
+
+    def _encode_part(self, words: Ragged) -> Ragged:
+        return split_after(self._encode(joined(words, "\n")), self._newline_id)
+
+
+def _fastest_for_gpt2(definition: bytes, engine: Engine) -> Callable[[str], NDArray[Any]]:
+    if not is_version_1():  # Version 0 takes ten times as long for a new word.
+        # gigatoken has no wheel for some platforms, and refuses some models.
+        with contextlib.suppress(ImportError, ValueError, RuntimeError):
+            import gigatoken
+
+            tokenizer, one_at_a_time = gigatoken.Tokenizer.from_json(definition), threading.Lock()
+
+            def encode(text: str) -> NDArray[Any]:
+                with one_at_a_time:
+                    return np.asarray(tokenizer.encode(text))
+
+            return encode
+    return engine.ids
