@@ -1,53 +1,72 @@
 """NumPy arrays to a framework's tensors. A framework is imported only when it is asked for."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from textfeed.errors import check_choice
+from textfeed.errors import UsageError, check_choice
 from textfeed.extras import require
 
 Framework = Literal["numpy", "torch", "jax", "tensorflow"]
 
 
 def check_framework(to: str) -> None:
-    check_choice("to", to, get_args(Framework))
-    converter(to)
-
-
-@functools.cache
-def converter(to: str) -> Callable[[Any], Any] | None:
-    if to == "numpy":
-        return None
-    library = require(to, f"Loader(to={to!r})")
-    convert: Callable[[Any], Any] = {
-        "torch": lambda: library.from_numpy,
-        "jax": lambda: library.device_put,
-        "tensorflow": lambda: library.convert_to_tensor,
-    }[to]()
-    return convert
+    require(check_choice("to", to, get_args(Framework)), f"Loader(to={to!r})")
 
 
 def converted(values: dict[str, Any], to: str) -> dict[str, Any]:
-    if (convert := converter(to)) is None:
+    """`values` has each key's value at several steps."""
+    if to == "numpy":
         return values
+    library, convert = require(to, f"Loader(to={to!r})"), _CONVERTERS[to]
     return {
-        key: list(map(convert, steps)) if isinstance(steps[0], np.ndarray) else steps
+        key: convert(library, key, steps) if isinstance(steps[0], np.ndarray) else steps
         for key, steps in values.items()
     }
 
 
-def moved(value: Any, device: Any, non_blocking: bool) -> Any:
-    library = type(value).__module__.partition(".")[0]
-    if library == "torch":
-        torch = require("torch", "Batch.to")
-        is_upload = value.device.type == "cpu" and torch.device(device).type == "cuda"
-        # Only then is it safe not to wait: the copy is ordered before the kernels that use it.
-        return (
-            value.pin_memory().to(device, non_blocking=True)
-            if is_upload and non_blocking
-            else value.to(device)
+def _to_jax(jax: Any, key: str, steps: list[NDArray[Any]]) -> Any:
+    # Unless 64 bits are enabled, JAX narrows integers without a look at their values.
+    dtype = jax.dtypes.canonicalize_dtype(steps[0].dtype)
+    narrowed = [array.astype(dtype, copy=False) for array in steps]
+    if dtype != steps[0].dtype and dtype.kind in "iu" and not all(map(np.array_equal, narrowed, steps)):
+        raise UsageError(
+            f'{key!r} has numbers that do not fit in {dtype}; call jax.config.update("jax_enable_x64", True)'
         )
+    return jax.device_put(narrowed)
+
+
+_CONVERTERS: dict[str, Callable[[Any, str, Any], Any]] = {
+    "torch": lambda torch, _, steps: list(map(torch.from_numpy, steps)),
+    "jax": _to_jax,
+    "tensorflow": lambda tf, _, steps: list(map(tf.convert_to_tensor, steps)),
+}
+
+
+def moved(value: Any, device: Any, non_blocking: bool) -> Any:
+    """A tensor on `device`. Anything else stays as it is."""
+    libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    if "torch" in libraries:
+        return _moved_in_torch(value, device, non_blocking)
+    if libraries & {"jax", "jaxlib"}:
+        jax = require("jax", "Batch.to")
+        if isinstance(device, str):
+            platform, _, index = device.partition(":")
+            device = jax.local_devices(backend=platform)[int(index or 0)]
+        value = jax.device_put(value, device)
+        return value if non_blocking else value.block_until_ready()
+    if "tensorflow" in libraries:
+        tf = require("tensorflow", "Batch.to")
+        with tf.device(device):
+            return tf.identity(value)
     return value
+
+
+def _moved_in_torch(tensor: Any, device: Any, non_blocking: bool) -> Any:
+    is_upload = tensor.device.type == "cpu" and require("torch", "Batch.to").device(device).type == "cuda"
+    # Only then is it safe not to wait: the copy is ordered before the kernels that use it.
+    if is_upload and non_blocking:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

@@ -36,6 +36,11 @@ class Position:
         division = self.division
         if division.ranks % ranks == 0:
             return self
+        if self.first_step is not None:  # Each worker stands elsewhere, so they would cut different batches.
+            raise UsageError(
+                f"with max_tokens=, a state that a DataLoader's workers saved on {division.ranks} rank(s) "
+                f"cannot go on with {ranks}; that of a Loader without workers can"
+            )
         earlier = (*division.earlier, (division.ranks, self.within)) if self.within else division.earlier
         return dataclasses.replace(self, within=0, division=Division(ranks, earlier))
 

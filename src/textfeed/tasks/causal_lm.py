@@ -31,6 +31,8 @@ class CausalLM(Task):
     `input_ids`, for models that make their own labels and let documents see each other.
     """
 
+    model_shifts = True
+
     def __init__(
         self,
         column: str = "text",

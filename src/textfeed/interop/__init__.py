@@ -1,0 +1,1 @@
+"""Classes that extend those of other libraries. Each module imports its library."""

@@ -1,0 +1,194 @@
+"""The `Trainer` of transformers, for Loaders in place of datasets. docs/frameworks.md has an example."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from accelerate.utils import recursively_apply
+
+from textfeed.batching.batch import Batch
+from textfeed.encoding.feature import IGNORE
+from textfeed.errors import UsageError
+from textfeed.loading import Loader
+
+STATE_FILE = "textfeed_loader.json"
+
+
+class Trainer(transformers.Trainer):  # type: ignore[misc]
+    """The Loaders decide the batches: arguments about batch sizes, samplers and workers do not apply."""
+
+    def _fresh(self, loader: object) -> Loader:
+        if not isinstance(loader, Loader) or loader.framework != "torch":
+            raise UsageError('this Trainer takes a textfeed.Loader with to="torch" in place of each dataset')
+        if not (
+            self.data_collator is transformers.default_data_collator
+            or isinstance(self.data_collator, transformers.DataCollatorWithPadding)
+        ):
+            raise UsageError("a Loader's batches are finished; give it a task= in place of data_collator=")
+        sharing = self.get_tp_size() * self.get_cp_size() * self.get_sp_size()
+        if loader.world_size != self.args.world_size or sharing > 1:
+            raise UsageError(
+                f"each of the Trainer's {self.args.world_size} process(es) must be one of the Loader's "
+                f"{loader.world_size} rank(s), without tensor, context or sequence parallelism"
+            )
+        return loader.at_epoch(0)
+
+    def num_examples(self, dataloader: Loader) -> int:
+        return dataloader.num_rows
+
+    # Training. The base class takes all epochs to be as long as the first, which packed ones are not.
+
+    def _inner_training_loop(self, *, resume_from_checkpoint: str | None = None, **options: Any) -> Any:
+        self._loader = self._fresh(self.train_dataset)
+        self._steps_before = self._updates_before = 0  # In this epoch, and in the whole run.
+        if resume_from_checkpoint and not self.args.ignore_data_skip:
+            self._resume(Path(resume_from_checkpoint, STATE_FILE))
+        return super()._inner_training_loop(resume_from_checkpoint=resume_from_checkpoint, **options)
+
+    def _resume(self, path: Path) -> None:
+        if not path.is_file():
+            raise UsageError(f"{path} is missing. To begin an epoch afresh, set ignore_data_skip=True")
+        saved = json.loads(path.read_bytes())
+        self._loader.load_state_dict(saved["loader"])
+        self._steps_before = saved["loader"]["step"] if saved["loader"]["epoch"] == self._loader.epoch else 0
+        self._updates_before = saved["global_step"]
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        super()._save_rng_state(output_dir)
+        if self.args.should_save:
+            saved = {"loader": self._loader.state_dict(), "global_step": self.state.global_step}
+            Path(output_dir, STATE_FILE).write_text(json.dumps(saved), encoding="utf-8")
+
+    def get_train_dataloader(self) -> Loader:
+        return self._loader
+
+    def get_resumed_dataloader(self, dataloader: Loader, num_batches: int) -> Loader:
+        return dataloader
+
+    def _updates(self, steps: int) -> int:
+        return math.ceil(steps / int(self.args.gradient_accumulation_steps))
+
+    def set_initial_training_values(self, args: Any, dataloader: Loader) -> tuple[Any, ...]:
+        epochs, updates, rows, _, _, steps, max_steps = super().set_initial_training_values(args, dataloader)
+        if args.max_steps > 0:
+            epochs = sys.maxsize
+        else:
+            max_steps = self._updates_before - self._updates(self._steps_before)
+            for epoch in range(dataloader.epoch, epochs):
+                length = steps if epoch == dataloader.epoch else len(dataloader.at_epoch(epoch))
+                max_steps += math.ceil(self._updates(length) * min(args.num_train_epochs - epoch, 1))
+        return epochs, updates, rows, rows * max_steps / updates, math.ceil(rows / updates), steps, max_steps
+
+    def _init_training_state(self, max_steps: int, updates: int, epochs: int, *rest: Any) -> tuple[int, int]:
+        epoch, _ = super()._init_training_state(max_steps, updates, epochs, *rest)
+        if self.state.global_step >= max_steps:
+            return epochs, 0
+        return (epoch if self.args.ignore_data_skip else self._loader.epoch), self._steps_before
+
+    def _run_epoch(self, *, epoch: int, **options: Any) -> None:
+        self._loader.set_epoch(epoch)
+        steps = len(self._loader)
+        lengths = {"steps_in_epoch": steps, "num_update_steps_per_epoch": self._updates(steps)}
+        super()._run_epoch(epoch=epoch, **(options | lengths))
+
+    # The loss
+
+    def _prepare_inputs(self, inputs: Batch) -> Batch:
+        """Filler is cut off, unless it is all there is: every rank must take part in every step."""
+        lines = max(int(inputs.real.sum()), 1)
+        prepared = super()._prepare_inputs(inputs.to(self.args.device))
+        return inputs.with_values(
+            {
+                key: each[:lines] if isinstance(each, torch.Tensor | list) else each
+                for key, each in prepared.items()
+            }
+        )
+
+    def _terms(self, batch: Batch) -> Any:
+        """How many terms the loss has on each rank."""
+        labels, terms = batch.get("labels"), int(batch.real.sum())
+        if terms and labels is not None and not labels.is_floating_point():
+            terms = (labels != IGNORE).sum()
+        return self.accelerator.gather(torch.as_tensor(terms, device=self.args.device).reshape(1))
+
+    def compute_loss(
+        self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        is_local_mean = num_items_in_batch is None or not (
+            model.training or self.args.average_tokens_across_devices
+        )
+        terms = self._terms(inputs) if is_local_mean else None
+        loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
+        if terms is not None:  # Weighted so that the mean over the ranks is that of the global batch.
+            own = terms[self.args.process_index]
+            loss = torch.where(own > 0, loss, 0) * (own * len(terms) / terms.sum().clamp(min=1))
+        return (loss, outputs) if return_outputs else loss
+
+    # Evaluation
+
+    def get_eval_dataloader(self, eval_dataset: str | Loader | None = None) -> Loader:
+        if isinstance(eval_dataset, str):
+            return self._fresh(self.eval_dataset[eval_dataset])
+        return self._fresh(self.eval_dataset if eval_dataset is None else eval_dataset)
+
+    def get_test_dataloader(self, test_dataset: Loader) -> Loader:
+        return self._fresh(test_dataset)
+
+    def prediction_step(self, model: Any, inputs: Batch, *rest: Any, **options: Any) -> tuple[Any, ...]:
+        loss, *outputs = super().prediction_step(model, inputs, *rest, **options)
+        real = torch.as_tensor(inputs.real, device=self.args.device)
+        self._real_lines.extend(self.accelerator.gather(real).tolist())
+        if loss is not None:
+            terms, mean = self._terms(inputs).sum(), self.accelerator.gather(loss.reshape(1)).mean()
+            if terms:
+                self._losses.append((mean.item(), terms.item()))
+
+        def refilled(lines: Any) -> Any:
+            """Gathering needs as many lines on every rank."""
+            missing = len(real) - len(lines) if lines.ndim else 0
+            return torch.cat([lines, lines.new_zeros(missing, *lines.shape[1:])]) if missing > 0 else lines
+
+        return None, *recursively_apply(refilled, outputs)
+
+    def evaluation_loop(self, dataloader: Loader, description: str, **options: Any) -> Any:
+        """The loss is the mean over all terms. Outputs come without filler, in the dataset's order."""
+        args, compute_metrics = self.args, self.compute_metrics
+        if args.batch_eval_metrics or not args.eval_do_concat_batches or "loss" in args.include_for_metrics:
+            raise UsageError(
+                "with a Loader, outputs are put in order at the end, which rules out "
+                'batch_eval_metrics=True, eval_do_concat_batches=False and include_for_metrics=["loss"]'
+            )
+        self._real_lines: list[bool] = []
+        self._losses: list[tuple[float, int]] = []
+
+        def in_order(outputs: Any) -> Any:
+            try:
+                lines = dataloader.restore_order(np.arange(len(self._real_lines)))
+            except UsageError:  # Packed or mixed lines keep the order of the steps.
+                lines = np.flatnonzero(self._real_lines)
+            return recursively_apply(
+                lambda array: array[lines], outputs, test_type=lambda each: isinstance(each, np.ndarray)
+            )
+
+        def ordered_metrics(given: Any) -> Any:
+            outputs = in_order([given.predictions, given.label_ids, given.inputs])
+            return compute_metrics(transformers.EvalPrediction(*outputs))
+
+        self.compute_metrics: Any = compute_metrics and ordered_metrics
+        try:
+            output = super().evaluation_loop(dataloader, description, **options)
+        finally:
+            self.compute_metrics = compute_metrics
+        if self._losses:
+            losses, terms = np.transpose(self._losses)
+            prefix = options.get("metric_key_prefix", "eval")
+            output.metrics[f"{prefix}_loss"] = float(np.average(losses, weights=terms))
+        predictions, labels = in_order([output.predictions, output.label_ids])
+        return output._replace(predictions=predictions, label_ids=labels)

@@ -1,0 +1,222 @@
+import copy
+import itertools
+import subprocess
+import sys
+import warnings
+
+import pytest
+
+from textfeed import Batch, Loader, UsageError, mix
+from textfeed.planning.padded import WINDOW_ROWS
+from textfeed.tasks import CausalLM
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:This DataLoader will create"),
+    pytest.mark.filterwarnings("ignore:'set_vital' is deprecated"),
+    # JAX may have been imported by another test; the workers do not use it.
+    pytest.mark.filterwarnings("ignore:os.fork"),
+]
+SHAPES = {
+    "rows": {"batch_size": 6},
+    "budget": {"max_tokens": 40, "bucket": True, "rank": 1, "world_size": 2},
+    "packed": {"batch_size": 4, "task": CausalLM("text", 16, packing="best_fit")},
+}
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def wrapped(torch):
+    def wrap(loader, workers, **options):
+        return torch.utils.data.DataLoader(loader, batch_size=None, num_workers=workers, **options)
+
+    return wrap
+
+
+@pytest.fixture
+def stateful():
+    module = pytest.importorskip("torchdata.stateful_dataloader")
+
+    def wrap(loader, workers, **options):
+        return module.StatefulDataLoader(loader, batch_size=None, num_workers=workers, **options)
+
+    return wrap
+
+
+def test_case_22_each_row_once_on_two_ranks_with_three_workers(documents, wrapped):
+    loaders = [Loader(documents[:12], 1, shuffle=True, rank=rank, world_size=2) for rank in range(2)]
+    names = [name for loader in loaders for batch in wrapped(loader, 3) for name in batch["name"]]
+    assert sorted(names) == sorted(f"row {row}" for row in range(12))
+
+
+@pytest.mark.parametrize(
+    ("workers", "start", "persistent", "shape"),
+    [
+        *((0, None, False, shape) for shape in SHAPES),
+        *itertools.product([1, 3], ["fork"], [False, True], SHAPES),
+        (9, "fork", True, "rows"),
+        (2, "spawn", True, "packed"),
+        (1, "spawn", False, "budget"),
+        (1, "forkserver", True, "rows"),
+    ],
+)
+def test_workers_give_the_loaders_own_batches(documents, plain, wrapped, workers, start, persistent, shape):
+    if start and start not in pytest.importorskip("multiprocessing").get_all_start_methods():
+        pytest.skip(f"this system cannot {start}")
+    bare, loader = (Loader(documents, shuffle=True, to="torch", **SHAPES[shape]) for _ in range(2))
+    outer = wrapped(loader, workers, multiprocessing_context=start, persistent_workers=persistent)
+    assert isinstance(next(iter(outer)), Batch)
+    assert len(outer) == len(bare)
+    assert plain(outer) == plain(bare)
+    for epoch in (5, 2):
+        loader.set_epoch(epoch)
+        assert plain(outer) == plain(bare.at_epoch(epoch))
+
+    running = iter(bare)
+    next(running), next(running)
+    loader.load_state_dict(bare.state_dict())
+    assert plain(outer) == plain(running)
+    loader.load_state_dict(bare.state_dict())
+    assert plain(outer) == plain(bare)
+
+
+def run(outer, loader, epochs):
+    for epoch in epochs:
+        loader.set_epoch(epoch)
+        for batch in outer:
+            yield epoch, batch
+
+
+@pytest.mark.parametrize(
+    ("workers", "persistent", "shape"),
+    [*((0, False, shape) for shape in SHAPES), (2, False, "budget"), (3, True, "packed"), (3, False, "rows")],
+)
+def test_stateful_dataloader_resumes_at_every_step(documents, plain, stateful, workers, persistent, shape):
+    def begin(state):
+        loader = Loader(documents, shuffle=True, to="torch", **SHAPES[shape])
+        outer = stateful(loader, workers, persistent_workers=persistent)
+        outer.load_state_dict(copy.deepcopy(state))
+        return outer, loader
+
+    bare = Loader(documents, shuffle=True, **SHAPES[shape])
+    expected = [*plain(bare), *plain(bare)]
+    # Each state is saved by a loader that was itself restored one step before.
+    epoch, state = 0, {}
+    for done in range(len(expected) + 1):
+        outer, loader = begin(state)
+        steps = run(outer, loader, range(epoch, 2))
+        rest = []
+        for epoch_now, batch in steps:
+            if not rest:
+                epoch, state = epoch_now, copy.deepcopy(outer.state_dict())
+            rest.append(batch)
+        assert plain(rest) == expected[done:]
+
+
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
+def test_stateful_dataloader_resumes_between_epochs(documents, plain, stateful, workers, persistent):
+    first, second = (Loader(documents, 6, shuffle=True) for _ in range(2))
+    before, after = (stateful(loader, workers, persistent_workers=persistent) for loader in (first, second))
+    list(before)
+    after.load_state_dict(before.state_dict())
+    second.set_epoch(1)
+    assert plain(after) == plain(first.at_epoch(1))
+
+
+def test_a_workers_state_under_a_token_budget_needs_its_ranks(documents, stateful):
+    before = stateful(Loader(documents, max_tokens=64), 2)
+    next(iter(before))
+    after = stateful(Loader(documents, max_tokens=32, rank=0, world_size=2), 2)
+    after.load_state_dict(before.state_dict())
+    with pytest.raises(UsageError, match="cannot go on with 2"):
+        iter(after)
+
+
+def test_spawned_workers_keep_the_parents_rank(documents, plain, wrapped, monkeypatch):
+    # As where a scheduler numbers the nodes, and the program numbers their processes.
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "1")
+    monkeypatch.setattr("textfeed.loading.loader.group_ranks", lambda: (1, 2))
+    outer = wrapped(Loader(documents, 4), 1, multiprocessing_context="spawn")
+    assert plain(outer) == plain(Loader(documents, 4, rank=1, world_size=2))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_batching_again_is_refused(documents, torch, workers):
+    with pytest.raises(UsageError, match="batch_size=None"):
+        next(iter(torch.utils.data.DataLoader(Loader(documents, 4), num_workers=workers)))
+
+
+def test_the_parent_has_no_state_while_workers_iterate(documents, wrapped):
+    loader = Loader(documents, 4)
+    outer = wrapped(loader, 2)
+    assert loader.state_dict()["step"] == 0
+    next(iter(outer))
+    with pytest.raises(UsageError, match="StatefulDataLoader"):
+        loader.state_dict()
+    next(iter(wrapped(loader, 0)))
+    assert loader.state_dict()["step"] == 1
+
+
+def fail_on_warnings(_):
+    warnings.simplefilter("error", UserWarning)
+
+
+def test_a_forgotten_set_epoch_is_pointed_out(documents, wrapped):
+    loader = Loader(documents, 4, shuffle=True)
+    outer = wrapped(loader, 1, worker_init_fn=fail_on_warnings)
+    list(outer)
+    with pytest.raises(UserWarning, match="set_epoch"):
+        list(outer)
+    loader.set_epoch(0)
+    assert len(list(outer)) == 11
+
+
+def test_torch_may_be_imported_after_the_loader_is_made(saved, torch):
+    program = """
+import sys, textfeed
+loader = textfeed.Loader(textfeed.open(sys.argv[1]), 4, shuffle=True)
+from torch.utils.data import DataLoader
+outer = DataLoader(loader, batch_size=None, num_workers=2, persistent_workers=True)
+for epoch in range(2):
+    assert [batch["name"] for batch in outer] == [batch["name"] for batch in loader.at_epoch(epoch)]
+    loader.set_epoch(epoch + 1)
+"""
+    assert subprocess.run([sys.executable, "-c", program, saved]).returncode == 0
+
+
+def test_a_moved_batch_keeps_its_attributes_and_options(documents, torch):
+    batch = next(iter(Loader(documents, 2, task=CausalLM("text", 8), to="torch")))
+    moved = batch.to("meta")
+    assert moved["input_ids"].is_meta and not batch["input_ids"].is_meta
+    assert moved["use_cache"] is False and moved.loss_tokens == batch.loss_tokens
+
+
+def test_uploads_to_cuda_do_not_wait(documents, torch, plain):
+    if not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    batches = list(Loader(documents, 2, task=CausalLM("text", 8), to="torch"))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        moved = [batch.to("cuda") for batch in batches]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(batch["input_ids"].is_cuda for batch in moved)
+    assert plain(batch.to("cpu") for batch in moved) == plain(batches)
+
+
+@pytest.mark.parametrize("size", [{"batch_size": 500}, {"max_tokens": 9000}], ids=str)
+def test_workers_keep_their_turns_from_window_to_window(documents, stateful, size):
+    def rows(batches):
+        return [batch.rows.tolist() for batch in batches]
+
+    data = mix([documents], length=3 * WINDOW_ROWS)
+    before, after = (stateful(Loader(data, shuffle=True, **size), 3) for _ in range(2))
+    expected = rows(Loader(data, shuffle=True, **size))
+    done = rows(itertools.islice(before, len(expected) * 2 // 3 + 1))
+    after.load_state_dict(before.state_dict())
+    assert done + rows(after) == expected
