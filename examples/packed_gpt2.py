@@ -47,17 +47,24 @@ def save() -> None:
         unfinished.replace(args.checkpoint)
 
 
+def log(epoch: int, loss: torch.Tensor) -> None:
+    if dist.is_initialized():
+        dist.all_reduce(loss)
+    if loader.rank == 0:
+        print(f"epoch {epoch}: loss {loss.item():.3f}")
+
+
 for epoch in range(loader.epoch, args.epochs):
     for step, batch in enumerate(loader, 1):
-        # This rank's part of the mean over all ranks' tokens. The factor undoes DDP's averaging.
-        loss = parallel(**batch.to(device), num_items_in_batch=batch.loss_tokens).loss * loader.world_size
-        loss.backward()
+        # This rank's part of the mean over all ranks' tokens.
+        loss = parallel(**batch.to(device), num_items_in_batch=batch.loss_tokens).loss
+        (loss * loader.world_size).backward()  # The factor undoes DDP's averaging.
         optimizer.step()
         optimizer.zero_grad()
         if step % 100 == 0:
             save()
-        if step % 10 == 1 and loader.rank == 0:
-            print(f"epoch {epoch}: loss {loss.item():.3f}")
+        if step % 10 == 1:
+            log(epoch, loss.detach())
     save()
 
 if dist.is_initialized():
