@@ -18,6 +18,7 @@ from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_count
 from textfeed.identity.digests import FilePath, digest_json
 from textfeed.identity.user_code import Dependencies, UserCode
+from textfeed.json_values import is_json
 from textfeed.native import I64
 from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.ragged import to_numpy
@@ -215,7 +216,7 @@ class Dataset:
 
     def _strata(self, name: str) -> I64:
         column = self.rows.take(np.arange(len(self)), [name])[name]
-        if pa.types.is_nested(column.type):
+        if pa.types.is_nested(column.type) or is_json(column.type):
             raise UsageError(f"stratify= needs one value in each row, and {name!r} holds {column.type}")
         numbered = column.dictionary_encode(null_encoding="encode").combine_chunks()
         return to_numpy(numbered.indices).astype(np.int64)

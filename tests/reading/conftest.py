@@ -1,6 +1,7 @@
 import pytest
 
 from textfeed.errors import TextfeedError
+from textfeed.json_values import python_values
 from textfeed.reading import CHUNK_BYTES, concat_tables, open_source
 
 CHUNK_SIZES = (1, 7, 64, CHUNK_BYTES)
@@ -34,11 +35,16 @@ def table():
 
 
 @pytest.fixture(scope="session")
-def read(table):
+def lists():
+    return lambda table: {name: python_values(table[name]) for name in table.column_names}
+
+
+@pytest.fixture(scope="session")
+def read(table, lists):
     """The columns as lists, which must be the same at every chunk size."""
 
     def read(data, sizes=CHUNK_SIZES, **options):
-        first, *others = (table(data, size, **options).to_pydict() for size in sizes)
+        first, *others = (lists(table(data, size, **options)) for size in sizes)
         assert all(list(other.items()) == list(first.items()) for other in others)
         return first
 

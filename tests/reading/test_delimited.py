@@ -151,3 +151,33 @@ def test_the_error_in_a_quoted_tsv_is_the_real_one(refusal, write):
 def test_rows_are_located_by_physical_line(places, write):
     path = write("a.csv", '\ufeffTitle\n\na,b\n"x\ny",1\n\nz,2\n')
     assert places(path) == ["a.csv, line 4", "a.csv, line 7"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_a_file_reads_the_same_after_one_with_its_header(read, write, suffix):
+    bodies = [
+        "1,2\n",
+        "1,2,,\n3,4,,\n",
+        ",\n1,2,\n",
+        '"x\n""y""",2\r\n',
+        '"x,""\n",2,\n',
+        "\n1,2",
+        'x"y,2\n',
+        "",
+    ]
+    texts = [f"a,b\n{body}".replace(",", {"csv": ",", "tsv": "\t"}[suffix]) for body in bodies]
+    paths = [write(f"{number}.{suffix}", text) for number, text in enumerate(texts)]
+    for first in paths:
+        for second in paths:
+            alone = read(first, [99]), read(second, [99])
+            assert read([first, second], [99]) == {name: alone[0][name] + alone[1][name] for name in "ab"}
+
+
+def test_a_header_is_studied_once(read, write, monkeypatch):
+    from textfeed.reading import table_heads
+
+    calls, study = [], table_heads._read_head
+    monkeypatch.setattr(table_heads, "_read_head", lambda *given: calls.append(1) or study(*given))
+    paths = [write(f"{number}.tsv", f"a\tb\n{number}\tx\n") for number in range(20)]
+    assert read(paths, [999])["a"] == list(map(str, range(20)))
+    assert len(calls) == 1

@@ -18,7 +18,7 @@ import zipfile
 import pyarrow as pa
 import pytest
 
-from textfeed.errors import MissingFileError, TextfeedError, UsageError
+from textfeed.errors import MissingExtraError, MissingFileError, TextfeedError, UsageError
 from textfeed.reading import CHUNK_BYTES, limits, open_source
 
 TABLE = b'text,y\n"a\nb",1\nc,2\n'
@@ -186,6 +186,14 @@ def server(tmp_path):
         threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
         yield f"127.0.0.1:{running.server_port}"
         running.shutdown()
+
+
+def test_urls_without_aiohttp(monkeypatch):
+    monkeypatch.setitem(sys.modules, "aiohttp", None)
+    with pytest.raises(
+        MissingExtraError, match=r"^Reading https://127.0.0.1/a.txt needs aiohttp: pip install"
+    ):
+        open_source("https://user:secret@127.0.0.1/a.txt")
 
 
 def test_urls(read, write, server):

@@ -50,11 +50,12 @@ def spans(lines):
 
 
 @given(st.lists(row, min_size=1, max_size=4), style)
-def test_both_paths_agree_with_python(rows, style):
+def test_both_paths_agree_with_python(lists, rows, style):
     lines = [json.dumps(row, **style) for row in rows]
     expected = table_from_rows([json.loads(line) for line in lines])
-    assert read_with_kernels(*spans("\n".join(lines)), None).equals(expected)
-    assert read_row_by_row(*spans("\n".join(lines)), None).equals(expected)
+    for read in (read_with_kernels, read_row_by_row):
+        found = read(*spans("\n".join(lines)), None)
+        assert (found.schema, lists(found)) == (expected.schema, lists(expected))
 
 
 @given(st.lists(st.tuples(anything, text), min_size=1, max_size=3), style)
@@ -66,10 +67,11 @@ def test_kernels_skip_any_value(pairs, style):
 
 
 @given(st.lists(st.dictionaries(st.sampled_from(["a", "A ", "b"]), nested), max_size=4), style)
-def test_both_paths_give_the_same_table_or_error(rows, style):
+def test_both_paths_give_the_same_table_or_error(lists, rows, style):
     def outcome(read, selection):
         try:
-            return read(*spans("\n".join(json.dumps(row, **style) for row in rows)), selection)
+            found = read(*spans("\n".join(json.dumps(row, **style) for row in rows)), selection)
+            return None if found is None else (found.schema, lists(found))
         except RowError as error:
             return error.row, error.cause
 
@@ -77,7 +79,7 @@ def test_both_paths_give_the_same_table_or_error(rows, style):
         assert outcome(read_with_kernels, selection) in (None, outcome(read_row_by_row, selection))
 
 
-def test_kernels_accept_no_damaged_row():
+def test_kernels_accept_no_damaged_row(lists):
     valid = r'{"a": "x\n\u00e9\ud83d\ude00", "b": [-10.5e+3, 0, true, {"c": null}, []], "a": false, "d": {}}'
     for at in range(len(valid) + 1):
         for new in ["", *'"\\,:[]{}0-.eu d\t\x01']:
@@ -87,26 +89,26 @@ def test_kernels_accept_no_damaged_row():
                 expected = {key.strip(): value for key, value in json.loads(line).items()}
                 json.dumps(expected, ensure_ascii=False, allow_nan=False).encode()
                 read = read_with_kernels(*spans(line), {"d": "d"})
-                assert read.equals(read_row_by_row(*spans(line), {"d": "d"}))
-                assert read["d"].to_pylist() == [expected.get("d")]
+                assert lists(read) == lists(read_row_by_row(*spans(line), {"d": "d"}))
+                assert lists(read) == {"d": [expected.get("d")]}
 
 
 @settings(max_examples=40)
 @given(st.lists(row, max_size=4), st.sampled_from([None, 1]), anything, st.integers(1, 99))
-def test_documents_equal_lines(table, write, rows, indent, other, size):
-    expected = table_from_rows(rows).to_pylist()
+def test_documents_equal_lines(read, lists, write, rows, indent, other, size):
+    expected = lists(table_from_rows(rows))
     lines = "".join(json.dumps(row) + "\r\n\n" for row in rows)
     nested = json.dumps({"before": other, "a": {"b": rows, "c": other}, "after": other}, indent=indent)
-    assert table(write("a.jsonl", lines), size).to_pylist() == expected
-    assert table(write("a.json", json.dumps(rows, indent=indent)), size).to_pylist() == expected
-    assert table(write("a.json", nested), size, field="a.b").to_pylist() == expected
+    assert read(write("a.jsonl", lines), [size]) == expected
+    assert read(write("a.json", json.dumps(rows, indent=indent)), [size]) == expected
+    assert read(write("a.json", nested), [size], field="a.b") == expected
 
 
 def test_types_are_kept(table, write):
     lines = (
         '{"day":"2024-01-02","n":1,"x":1,"ok":true,"turns":[{"role":"a"}]}\n{"x":0.5,"turns":[{"to":"b"}]}'
     )
-    turns = pa.list_(pa.struct([("role", pa.string()), ("to", pa.string())]))
+    turns = pa.list_(pa.json_())
     for size in (1, 1000):
         types = table(write("a.jsonl", lines), size).schema.types
         assert types == [pa.string(), pa.int64(), pa.float64(), pa.bool_(), turns]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import textfeed
@@ -219,11 +220,12 @@ def test_case_34_a_row_without_an_answer_is_named(model, tmp_path, form, bad, ca
         textfeed.read(path).encode(messages=Text(model, chat_template=form("chatml")))
 
 
-def test_tool_calls_reach_the_template_without_the_nulls_of_other_rows(model):
+def test_structs_reach_the_template_without_the_nulls_of_other_rows(model):
     calls = [[{"name": "é", "arguments": {"a": "<"}}], [{"name": "g", "arguments": {"b": 2}}]]
     rows = [[*chat("q"), {"role": "assistant", "tool_calls": each}] for each in calls]
     expected = [[json.dumps(each, ensure_ascii=False) + "<|im_end|>"] for each in calls]
-    assert answers(encoded([*rows, chat("q", "a")], Text(model))) == [*expected, ["a<|im_end|>"]]
+    table = pa.table({"messages": [*rows, chat("q", "a")]})
+    assert answers(textfeed.read(table).encode(messages=Text(model))) == [*expected, ["a<|im_end|>"]]
 
 
 def test_sharegpt_is_read_as_roles(model):
@@ -247,6 +249,77 @@ def test_workers_and_chunks_change_nothing(model, monkeypatch):
     builds = [Build(cache=False, workers=1), Build(cache=False, workers=2, chunk_bytes=50_000)]
     one, other = (encoded(conversations(1500), Text(model), build).to_arrow() for build in builds)
     assert one == other
+
+
+# Tools
+
+SHOWS_ALL = (
+    "{{ tools | tojson }}{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}"
+    "{% if m.role == 'assistant' %}«{{ m | tojson }}<|im_end|>»{% else %}{{ m | tojson }}<|im_end|>"
+    "{% endif %}{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
+)
+TOOL_TEMPLATES = {
+    "tagged": SHOWS_ALL.replace("«", "{% generation %}").replace("»", "{% endgeneration %}"),
+    "untagged": re.sub("[«»]", "", SHOWS_ALL),
+}
+
+
+def tool_rows():
+    arguments = [{"x": 1, "y": None}, {"y": "é", "x": 1.5}, {"x": [2**70, {}]}, {}, '{"x": 1}']
+    schemas = [{"type": "string", "default": None}, {"default": 1, "type": ["integer", "null"]}]
+    rows = []
+    for number, each in enumerate(arguments * 2):
+        call = {"role": "assistant", "content": None, "tool_calls": [{"name": "f", "arguments": each}]}
+        call = {"thinking": "t", **call, "reasoning_content": "t"} if number == 2 else call
+        result = {"content": [{"type": "text", "text": "42"}], "role": "tool"}
+        answer = {"role": "assistant", "content": "a"}
+        tools = {"tools": [{"name": "f", "parameters": schemas[number % 2]}] * (number % 3)}
+        rows.append({"messages": [*chat("q"), call, result, answer]} | (tools if number % 4 else {}))
+    return rows
+
+
+def tool_sources(folder):
+    (folder / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in tool_rows()))
+    (folder / "a.json").write_text(json.dumps(tool_rows(), indent=2))
+    sources = [textfeed.read(data) for data in (folder / "a.jsonl", folder / "a.json", tool_rows())]
+    small = Build(chunk_bytes=1)
+    sources[0].filter(lambda row: True, small).map(dict, small).save(folder / "saved", small)
+    return [*sources, textfeed.open(folder / "saved")]
+
+
+@pytest.mark.parametrize("form", TOOL_TEMPLATES)
+def test_messages_and_tools_are_rendered_as_written(model, tmp_path, form):
+    text, rows = Text(model, chat_template=TOOL_TEMPLATES[form]), tool_rows()
+    shown = lambda value: json.dumps(value, ensure_ascii=False).replace('"content": null, ', "")  # noqa: E731
+    turns = [[f"<|im_start|>{m['role']}\n{shown(m)}<|im_end|>" for m in row["messages"]] for row in rows]
+    expected = [shown(row.get("tools")) + "".join(each) for row, each in zip(rows, turns, strict=True)]
+    for source in tool_sources(tmp_path):
+        for size in (1, 1000, 10**6):
+            dataset = source.encode(Build(cache=False, chunk_bytes=size), messages=text)
+            assert list(map(text.decode, dataset["messages"])) == expected
+            assert answers(dataset) == [
+                [shown(m) + "<|im_end|>" for m in row["messages"][1::2]] for row in rows
+            ]
+    assert dataset.features["messages"].encode(*rows[1].values()) == dataset[1]["messages"].tolist()
+
+
+def test_tools_are_never_ignored(model):
+    def ids(tools, template=TOOL_TEMPLATES["untagged"]):
+        raw = textfeed.read([{"messages": chat("q", "a"), "tools": each} for each in ([], tools)])
+        return raw.encode(messages=Text(model, chat_template=template))[1]["messages"].tolist()
+
+    assert ids('[{"name": "f"}]') == ids([{"name": "f"}]) != ids([{"name": "g"}])
+    with pytest.raises(DataError, match=r"row 1.*has tools, which chat_template= does not show"):
+        ids([{"name": "f"}], untagged("chatml"))
+    with pytest.raises(DataError, match=r"row 1.*list of JSON schemas, not 'search'"):
+        ids("search")
+
+
+def test_tools_reach_other_processes(model, monkeypatch):
+    monkeypatch.setattr("textfeed.workers.PATIENCE_SECONDS", 0)
+    text, raw = Text(model, chat_template=TOOL_TEMPLATES["tagged"]), textfeed.read(tool_rows() * 110)
+    one, other = (raw.encode(Build(cache=False, workers=count), messages=text) for count in (1, 2))
+    assert one.to_arrow() == other.to_arrow()
 
 
 # The template
@@ -483,6 +556,20 @@ def test_ids_and_masks_equal_those_of_transformers(tmp_path, kind):
             assert_as_transformers(
                 encoded(rows, Text(name, chat_template=form(style))), tokenizer, rows, tagged(style)
             )
+
+
+@pytest.mark.slow
+def test_tool_calls_equal_those_of_transformers(model, tmp_path):
+    tokenizer = pytest.importorskip("transformers").TokenizersBackend.from_pretrained(model)
+    options = {"chat_template": TOOL_TEMPLATES["tagged"], "return_assistant_tokens_mask": True}
+    expected = [
+        tokenizer.apply_chat_template(row["messages"], row.get("tools"), **options) for row in tool_rows()
+    ]
+    for source in tool_sources(tmp_path):
+        for template in TOOL_TEMPLATES.values():
+            dataset = source.encode(messages=Text(model, chat_template=template))
+            assert [each.tolist() for each in dataset["messages"]] == [each["input_ids"] for each in expected]
+            assert [each.tolist() for each in dataset[MASK]] == [each["assistant_masks"] for each in expected]
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from textfeed.batching.share import Share
 from textfeed.encoding.chat import Conversations
 from textfeed.encoding.chat_mask import mask_column
 from textfeed.errors import UsageError
+from textfeed.json_values import python_values
 from textfeed.native import I64
 from textfeed.planning.layout import Layout
 from textfeed.planning.padded import Padded
@@ -98,6 +99,6 @@ def _as_they_are(share: Share, column: str) -> list[Any]:
     cells = np.full(share.first_lines[-1], None, object)
     for rows, chosen in share.by_source():
         if column in rows.store.manifest.columns:
-            found = rows.take(share.spans.rows[chosen], [column]).column(0).to_pylist()
+            found = python_values(rows.take(share.spans.rows[chosen], [column]).column(0))
             cells[share.lines[chosen]] = np.fromiter(found, object, len(found))
     return list(cells)

@@ -18,11 +18,14 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import UsageError
 from textfeed.extras import require
 from textfeed.identity.digests import digest_bytes
+from textfeed.json_values import holds_objects
 from textfeed.ragged import is_list
 from textfeed.workers import SpreadFunction
 
 if TYPE_CHECKING:
     from textfeed.encoding.chat_template import ChatTemplate
+
+TOOLS_COLUMN = "tools"
 
 
 class Conversations(Text):
@@ -74,14 +77,14 @@ class Conversations(Text):
 
         return ChatTemplate(**self._chat)
 
-    def encode(self, text: str | list[Any]) -> list[int]:
+    def encode(self, text: str | list[Any], tools: list[Any] | None = None) -> list[int]:
         """The ids of one conversation, or of a text as it is."""
-        if isinstance(text, str):
+        if isinstance(text, str) and tools is None:
             return super().encode(text)
         template = self._compiled()
-        from textfeed.encoding.chat_pipeline import messages_of
+        from textfeed.encoding.chat_pipeline import messages_of, tools_of
 
-        return super().encode(template.render(messages_of(text)))
+        return super().encode(template.with_tools(tools_of(tools)).render(messages_of(text)))
 
     @property
     def template(self) -> Template:
@@ -95,6 +98,11 @@ class Conversations(Text):
         chat = {"template": digest_bytes(self._chat["source"].encode())}
         chat |= {key: self._chat[key] for key in ("tokens", "today")}
         return {"tokenizer": self._tokenizer.recipe(), "chat": chat}
+
+    @staticmethod
+    def beside(conversations: pa.Array, tools: pa.Array) -> pa.Array:
+        """What its drafter takes."""
+        return pa.StructArray.from_arrays([conversations, tools], ["conversation", "tools"])
 
     @contextlib.contextmanager
     def drafting(self, workers: int) -> Iterator[Drafter]:
@@ -123,7 +131,7 @@ def may_render(feature: Feature) -> TypeGuard[Text]:
 
 def suited(text: Text, kinds: dict[str, pa.DataType]) -> dict[str, Text]:
     """For each column that shares `text`, the form of it that suits what the column holds."""
-    chats = [name for name, kind in kinds.items() if is_list(kind) and pa.types.is_struct(kind.value_type)]
+    chats = [name for name, kind in kinds.items() if is_list(kind) and holds_objects(kind)]
     texts = [name for name in kinds if name not in chats]
     if isinstance(text, Conversations):
         texts = [name for name in texts if not pa.types.is_null(kinds[name])]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import json
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from textfeed.encoding.feature import quoted
 from textfeed.encoding.pipelines import IdPipeline
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import DataError, RowError
+from textfeed.json_values import python_values
 from textfeed.native import I64
 from textfeed.ragged import Ragged, offsets_from, split_lists, to_numpy
 from textfeed.workers import SpreadFunction
@@ -37,7 +40,8 @@ def _message(given: Any) -> Message:
         raise DataError(f"a message is a dict with a role and content, not {quoted(given)}")
     if len(given) == 2 and type(given.get("role")) is type(given.get("content")) is str:
         return given
-    message: Message = _without_nulls(given)
+    # As in transformers, a message loses its own nulls and keeps those further down.
+    message = {key: value for key, value in given.items() if value is not None}
     if "role" not in message and isinstance(speaker := message.pop("from", None), str):
         if speaker not in _SHAREGPT_ROLES:
             raise DataError(f"a message is from {quoted(speaker)}; give it a role and content with `map`")
@@ -53,20 +57,25 @@ def _message(given: Any) -> Message:
     return message
 
 
-def _without_nulls(value: Any) -> Any:
-    """Arrow gives each struct the keys of all the others."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+def tools_of(given: Any) -> list[dict[str, Any]] | None:
+    tools = given
+    if isinstance(given, str):  # Many datasets keep them as JSON text, to get them into Parquet.
+        with contextlib.suppress(ValueError, RecursionError):
+            tools = json.loads(given or "null")
+    if tools is None or (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
+        return tools
+    raise DataError(f"the tools of a conversation are a list of JSON schemas, not {quoted(given)}")
 
 
 def _render_part(turns: Turns, part: tuple[int, pa.Array]) -> tuple[I64, Ragged]:
     """How many stretches each conversation has, and all of them."""
     first_row, column = part
     counts, stretches = [], []
-    for row, conversation in enumerate(column.to_pylist(), first_row):
+    # Arrow gives each struct the keys of all the others.
+    columns = [python_values(each, struct_nulls=False) for each in column.flatten()]
+    for row, (conversation, tools) in enumerate(zip(*columns, strict=True), first_row):
         try:
-            found = turns(messages_of(conversation))
+            found = turns(messages_of(conversation), tools_of(tools))
         except DataError as error:
             raise RowError(row, str(error)) from None
         counts.append(len(found))

@@ -7,7 +7,7 @@ import json
 import secrets
 import traceback
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from jinja2 import TemplateError, TemplateSyntaxError, meta, nodes
 from jinja2.ext import Extension, loopcontrols
@@ -96,6 +96,7 @@ class ChatTemplate:
                 f'an object of transformers, or begin the template with {{% set {name} = "..." %}}'
             )
         self.has_tags = "generation_marks" in used
+        self._takes_tools = "tools" in used
         # These can pass a tag's output through a filter such as `trim`, which the marks would hinder.
         self._captures = any(
             tree.find_all((nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock))
@@ -115,6 +116,16 @@ class ChatTemplate:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChatTemplate, self._arguments
+
+    def with_tools(self, tools: list[dict[str, Any]] | None) -> Self:
+        if tools and not self._takes_tools:
+            raise DataError(
+                f"this conversation has tools, which {self.origin} does not show. Pass one that does as "
+                "Text(chat_template=), or leave the column 'tools' out with columns= or `select`"
+            )
+        template = object.__new__(type(self))
+        vars(template).update(vars(self), _variables=self._variables | {"tools": tools})
+        return template
 
     def render(self, messages: Sequence[Message], *, prompt: bool = False) -> str:
         """With `prompt`, the text goes on to where the assistant's next answer would begin."""

@@ -29,10 +29,13 @@ class Turns:
     def __reduce__(self) -> tuple[Any, ...]:
         return Turns, (self._template,)
 
-    def __call__(self, messages: list[Message]) -> list[str]:
-        if self._template.has_tags:
-            return self._template.cut_at_tags(messages)
-        text = self._template.render(messages)
+    def __call__(self, messages: list[Message], tools: list[dict[str, Any]] | None = None) -> list[str]:
+        template = self._template if tools is None else self._template.with_tools(tools)
+        if template.has_tags:
+            return template.cut_at_tags(messages)
+        text = template.render(messages)
+        if tools is not None:  # Few conversations would share an outline.
+            return Turns(template)._compare_prefixes(messages, text)
         return self._fill_outline(messages, text) or self._compare_prefixes(messages, text)
 
     # Comparing prefixes is quadratic in the turns. So it is done once for each sequence of roles, on

@@ -25,6 +25,7 @@ from textfeed.encoding.feature import (
 from textfeed.encoding.strings import Tally
 from textfeed.encoding.table import StringTable
 from textfeed.errors import DataError, RowError, UsageError, check_choice
+from textfeed.json_values import is_json
 from textfeed.ragged import Ragged, is_string, to_arrow, to_numpy
 
 UNLABELLED = -1
@@ -92,7 +93,7 @@ class Label(Feature):
         return contextlib.nullcontext(lambda column: each_cell(column, self._draft))
 
     def _draft(self, cells: pa.Array) -> pa.Array:
-        if pa.types.is_nested(cells.type) and len(cells):
+        if (pa.types.is_nested(cells.type) or is_json(cells.type)) and len(cells):
             raise RowError(0, f"a label is a string or a number, not {quoted(cells[0].as_py())}")
         if cells.null_count or not is_string(cells.type):
             if pa.types.is_floating(cells.type):  # pandas has NaN for an empty cell.

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from textfeed.json_values import JSON
 from textfeed.native import I32
 
 Flags = NDArray[np.bool_]
@@ -33,6 +34,10 @@ def _bits(flags: Flags | None) -> pa.Buffer | None:
 def string_array(offsets: I32, data: Any, valid: Flags | None = None) -> pa.Array:
     buffers = [_bits(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def json_array(texts: pa.Array) -> pa.Array:
+    return pa.ExtensionArray.from_storage(JSON, texts)
 
 
 def number_array(numbers: NDArray[Any], valid: Flags | None = None) -> pa.Array:

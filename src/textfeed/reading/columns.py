@@ -9,6 +9,8 @@ from textfeed.reading.faults import show, show_all
 # The name that a column comes back under, and the name that it is looked for by.
 Selection = dict[str, str]
 
+_MISSING = object()
+
 
 def fold(name: str) -> str:
     return name.strip().casefold()
@@ -50,6 +52,18 @@ def follow_path(value: Any, path: str, missing: Any = None) -> Any:
     elif isinstance(value, list):
         return [follow_path(item, path, missing) for item in value]
     return missing
+
+
+def has_path(row: Any, path: str) -> bool:
+    def is_found(value: Any) -> bool:
+        if isinstance(value, list) and value:
+            return any(map(is_found, value))
+        return value is not _MISSING
+
+    try:
+        return is_found(follow_path(row, path, _MISSING))
+    except (UsageError, RecursionError):
+        return True  # Loading the row reports this, with its line.
 
 
 def _find(asked: str, names: Collection[str]) -> str | None:

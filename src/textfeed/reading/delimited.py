@@ -15,7 +15,7 @@ from textfeed.reading.options import Options
 from textfeed.reading.parsing import Parsed
 from textfeed.reading.pieces import Cursor, Piece, after_line
 from textfeed.reading.quoting import uses_quoting
-from textfeed.reading.table_heads import Shape, read_head
+from textfeed.reading.table_heads import Heads, Shape
 
 
 class Layout(NamedTuple):
@@ -31,12 +31,13 @@ class Delimited:
 
     def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
         options, selection = self.options, self.options.columns
+        heads = Heads(options)
         for file in files:
             quoting = options.quoting
             if quoting is None:
-                quoting = options.format == "csv" or uses_quoting(file, options)
+                quoting = options.format == "csv" or uses_quoting(file, options, heads)
             with Cursor(file, options) as cursor:
-                shape, header_length = read_head(cursor, options, quoting)
+                shape, header_length = heads.read(cursor, quoting)
                 if not shape.names:
                     raise DataError(f"{file.name} is empty: it has not even a header")
                 # Later files may order and spell the first file's columns in their own way.

@@ -10,8 +10,9 @@ from textfeed.errors import RowError
 from textfeed.native import I32
 from textfeed.reading import limits
 from textfeed.reading.blocks import Block, copy_spans
-from textfeed.reading.buffers import Flags, list_array, struct_array, table_of
+from textfeed.reading.buffers import json_array, list_array, string_array, table_of
 from textfeed.reading.columns import Selection, fold
+from textfeed.reading.json_integers import with_exact_integers
 from textfeed.reading.json_kernels import Values, index_items, index_objects, unescape_strings
 from textfeed.reading.values import column_at_path, column_from_values
 
@@ -83,9 +84,7 @@ def _array(block: Block, values: Values, depth: int) -> pa.Array:
         offsets, items = index_items(block, values)
         return list_array(offsets, _array(block, items, depth + 1), valid)
     if (kinds == _OPEN_OBJECT).all():
-        by_key = _values_by_key(block, values.starts[is_valid], values.ends[is_valid])
-        fields = {key: _array(block, _spread(field, is_valid), depth + 1) for key, field in by_key.items()}
-        return struct_array(fields, len(is_valid), valid)
+        return json_array(string_array(*copy_spans(block, *values), valid))
     if np.isin(kinds, [_QUOTE, _OPEN_LIST, _OPEN_OBJECT]).any():
         raise _Unsure
     try:
@@ -94,18 +93,13 @@ def _array(block: Block, values: Values, depth: int) -> pa.Array:
         raise _Unsure from None  # Only the whole column's values can tell the row of a clash.
 
 
-def _spread(values: Values, is_present: Flags) -> Values:
-    starts, ends = np.zeros((2, len(is_present)), np.int32)
-    starts[is_present], ends[is_present] = values
-    return Values(starts, ends)
-
-
 def _python_values(block: Block, values: Values) -> list[Any]:
     """Parsed in one call, as the items of one array."""
     present = np.flatnonzero(values.starts)
     offsets, text = copy_spans(block, values.starts[present], values.ends[present] + 1)
     text[offsets[1:] - 1] = ord(",")
-    parsed: list[Any] = orjson.loads(b"[%b]" % text[:-1].tobytes())
+    array = b"[%b]" % text[:-1].tobytes()
+    parsed: list[Any] = with_exact_integers(orjson.loads(array), array)
     if len(parsed) == len(values.starts):
         return parsed
     return list(map(dict(zip(present.tolist(), parsed, strict=True)).get, range(len(values.starts))))

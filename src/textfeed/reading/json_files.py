@@ -5,10 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from textfeed.errors import UsageError
 from textfeed.native import I32
 from textfeed.reading.blocks import Block, block_of, check_utf8, find_lines
-from textfeed.reading.columns import follow_path, no_such_column
+from textfeed.reading.columns import has_path, no_such_column
 from textfeed.reading.faults import Fault, show
 from textfeed.reading.inputs import Input
 from textfeed.reading.json_arrays import cut_array, find_items, length_of_object, next_byte
@@ -19,7 +18,6 @@ from textfeed.reading.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_a
 
 Layout = Literal["lines", "items", "whole"]
 
-_MISSING = object()
 _PROBE_BYTES = 1 << 18
 _KEYS_REMEMBERED = 100
 
@@ -71,7 +69,7 @@ class Json:
 
         def look(block: Block, layout: Layout) -> None:
             for row in parse_objects(block, *_find_rows(block, layout)):
-                unseen[:] = [path for path in unseen if not _has_path(row, path)]
+                unseen[:] = [path for path in unseen if not has_path(row, path)]
                 if not unseen:
                     return
                 if len(keys) < _KEYS_REMEMBERED:
@@ -109,18 +107,6 @@ def _check_is_one_row(document: dict[str, Any]) -> None:
             "the file is one object that seems to hold whole columns; save it as an array of rows, "
             "or pass field='' to read the object as one row",
         )
-
-
-def _has_path(row: dict[str, Any], path: str) -> bool:
-    def is_found(value: Any) -> bool:
-        if isinstance(value, list) and value:
-            return any(map(is_found, value))
-        return value is not _MISSING
-
-    try:
-        return is_found(follow_path(row, path, _MISSING))
-    except (UsageError, RecursionError):
-        return True  # Loading the row reports this, with its line.
 
 
 def _paths_in(row: dict[str, Any]) -> Iterator[str]:

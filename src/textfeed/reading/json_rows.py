@@ -15,10 +15,11 @@ from textfeed.reading.buffers import table_of
 from textfeed.reading.columns import Selection
 from textfeed.reading.faults import Fault, show
 from textfeed.reading.json_columns import read_with_kernels
-from textfeed.reading.values import column_at_path, table_from_rows
+from textfeed.reading.json_integers import with_exact_integers
+from textfeed.reading.values import Missing, column_at_path, table_from_rows
 
-# Python's json module writes these, though JSON has no such words. NaN is pandas' missing value.
-_PYTHON_CONSTANTS = {"NaN": None, "Infinity": float("inf"), "-Infinity": float("-inf")}
+# Python's json module writes these, though JSON has no such words.
+_PYTHON_CONSTANTS = {"NaN": Missing("nan"), "Infinity": float("inf"), "-Infinity": float("-inf")}
 
 
 def read_objects(block: Block, starts: I32, ends: I32, selection: Selection | None) -> pa.Table:
@@ -52,7 +53,9 @@ def parse_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, An
 def parse_json(text: Any, start: int) -> Any:
     """The value of some bytes that lie at `start` in their buffer."""
     try:
-        return orjson.loads(text)
+        return with_exact_integers(orjson.loads(text), bytes(text))
+    except RecursionError:
+        raise Fault(start, "this JSON is nested too deeply to be read") from None
     except orjson.JSONDecodeError as error:
         if not error.doc:
             raise Fault(start, "this is not valid JSON: a value is missing") from None

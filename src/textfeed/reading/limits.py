@@ -2,6 +2,7 @@
 
 RECORD_BYTES = 256 << 20
 NESTING = 32
+OBJECT_NESTING = 100  # Not less than the JSON kernels pass over.
 KEYS = 1_000
 
 # A compressed file may always unpack to the free size, and beyond it to a multiple of its own size.

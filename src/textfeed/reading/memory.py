@@ -75,4 +75,7 @@ def _from_rows(rows: Any, selection: Selection | None) -> pa.Table:
             tables.append(table_from_rows(rows[start : start + BATCH_ROWS]))
         except RowError as error:
             raise DataError(f"{_PLACE} {start + error.row}: {error.cause}") from None
-    return select_columns(concat_tables(tables), selection)
+    try:
+        return select_columns(concat_tables(tables), selection)
+    except RowError as error:
+        raise DataError(f"{_PLACE} {error.row}: {error.cause}") from None

@@ -14,7 +14,7 @@ from textfeed.reading.faults import Fault, count_of
 from textfeed.reading.inputs import Input
 from textfeed.reading.options import Options
 from textfeed.reading.pieces import Cursor
-from textfeed.reading.table_heads import read_head
+from textfeed.reading.table_heads import Heads
 
 _WINDOW_BYTES = 1 << 20
 
@@ -44,12 +44,14 @@ class _Survey:
         self.quotes_a_border |= b"\n" in text or delimiter.encode() in text
 
 
-def uses_quoting(file: Input, options: Options) -> bool:
-    quoted = _survey(file, options, quoting=True)
+def uses_quoting(file: Input, options: Options, heads: Heads) -> bool:
+    if not _has_quote(file, options):
+        return False
+    quoted = _survey(file, options, heads, quoting=True)
     if quoted.fails_at == math.inf and not quoted.marks & QUOTED:
         return False
     has_same_cells = quoted.fails_at == math.inf and not quoted.quotes_a_border
-    plain = quoted if has_same_cells else _survey(file, options, quoting=False)
+    plain = quoted if has_same_cells else _survey(file, options, heads, quoting=False)
     if quoted.fails_at != math.inf or plain.fails_at != math.inf:
         return quoted.fails_at > plain.fails_at  # If both fail, the later error is the real one.
 
@@ -68,11 +70,20 @@ def uses_quoting(file: Input, options: Options) -> bool:
     )
 
 
-def _survey(file: Input, options: Options, *, quoting: bool) -> _Survey:
+def _has_quote(file: Input, options: Options) -> bool:
+    with Cursor(file, options) as cursor:
+        while window := cursor.peek(_WINDOW_BYTES):
+            if b'"' in window:
+                return True
+            cursor.skip(len(window))
+    return False
+
+
+def _survey(file: Input, options: Options, heads: Heads, *, quoting: bool) -> _Survey:
     survey = _Survey()
     with Cursor(file, options) as cursor:
         try:
-            shape, _ = read_head(cursor, options, quoting)
+            shape, _ = heads.read(cursor, quoting)
 
             def add_rows(window: bytes, is_last: bool) -> int:
                 cells = cut_window(window, is_last, shape.dialect)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from textfeed.errors import DataError, MissingExtraError, MissingFileError, TextfeedError
+from textfeed.extras import require
 
 _URL = re.compile(r"([\w+.-]+::)*[A-Za-z][\w+.-]+://")
 _SIGNS_OF_CHANGE = ("size", "ETag", "etag", "Last-Modified", "LastModified", "mtime", "created", "generation")
@@ -78,6 +79,8 @@ def find_downloads(url: str) -> list[Download]:
     import fsspec
 
     with _reaching(url):
+        if re.search("(^|::)https?://", url):
+            require("aiohttp", f"Reading {without_secrets(url)}")
         filesystem, path = fsspec.url_to_fs(url)
         if "*" not in without_secrets(url):
             download = Download(url, filesystem, path)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from textfeed.json_values import is_json
 from textfeed.native import I64
 from textfeed.reading.buffers import offsets_of
 from textfeed.reading.grouping import group
@@ -84,6 +85,8 @@ def bytes_before_rows(table: pa.Table) -> I64:
 
 
 def _bytes_before(array: pa.Array) -> I64:
+    if is_json(array.type):
+        return _bytes_before(array.storage)
     before = 4 * np.arange(len(array) + 1)
     if array.type in (pa.string(), pa.binary()):
         before += offsets_of(array)

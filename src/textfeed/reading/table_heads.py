@@ -60,8 +60,45 @@ class _Reading(NamedTuple):
     fault: Fault | None
 
 
-def read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, int]:
-    """Move to the header, and give the table's shape and the header's length in bytes."""
+class _Precedent(NamedTuple):
+    header: bytes
+    whole_row: re.Pattern[bytes]
+    shape: Shape
+
+
+class Heads:
+    """Reads the heads of a source's files. Studying one takes longer than parsing a small file."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._precedents: dict[bool, _Precedent] = {}
+
+    def read(self, cursor: Cursor, quoting: bool) -> tuple[Shape, int]:
+        """Move to the header, and give the table's shape and the header's length in bytes."""
+        head, start = cursor.peek(HEAD_BYTES), cursor.position
+        known = self._precedents.get(quoting)
+        if known and head.startswith(known.header) and known.whole_row.match(head, len(known.header)):
+            return known.shape, len(known.header)
+        shape, length = _read_head(cursor, self._options, quoting)
+        header, delimiter = cursor.peek(length), shape.dialect.delimiter
+        # A title, padding, or spaces after the delimiters would leave something for the rows to decide.
+        is_plain = cursor.position == start and 1 < len(shape.names) == shape.widest
+        if is_plain and header.endswith(b"\n") and f"{delimiter} ".encode() not in header:
+            self._precedents[quoting] = _Precedent(header, _whole_row(shape), shape)
+        return shape, length
+
+
+def _whole_row(shape: Shape) -> re.Pattern[bytes]:
+    """Matches a row that is not empty, and has as many cells as the header."""
+    delimiter = re.escape(shape.dialect.delimiter)
+    cell = rf"[^{delimiter}\n]*+"
+    if shape.dialect.quoting:
+        cell = rf'(?:(?:"[^"]*+")++\r*|(?!"){cell})'
+    row = rf"(?:{cell}{delimiter}){{{shape.widest - 1}}}{cell}\n"
+    return re.compile(rf'(?![{delimiter}" \t\r]*+\n){row}'.encode())
+
+
+def _read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, int]:
     for _ in range(options.skip_lines or 0):
         if not cursor.peek(1):
             break

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from textfeed.errors import DataError
+from textfeed.errors import DataError, UsageError
+from textfeed.json_values import holds_objects, is_json, python_values
 from textfeed.reading.buffers import table_of
-from textfeed.reading.columns import Selection, match_column, match_path, no_such_column
+from textfeed.reading.columns import Selection, has_path, match_column, match_path, no_such_column
 from textfeed.reading.faults import show
-from textfeed.reading.values import MIXED, TOKENS, mixed_array
+from textfeed.reading.values import MIXED, TOKENS, column_at_path, column_from_values, mixed_array
 
 _TEXT_TYPES = {pa.string(), pa.null()}
 _TOKEN_TYPES = {TOKENS, pa.list_(pa.null())}
@@ -32,6 +33,8 @@ def _concat_column(name: str, tables: list[pa.Table]) -> pa.ChunkedArray:
         for table in tables
         for array in (table[name].chunks if name in table.schema.names else [pa.nulls(len(table))])
     ]
+    if any(_holds_json(array.type) for array in arrays):  # A `map` may have changed some rows' structs.
+        arrays = [_without_structs(array, name) for array in arrays]
     types = list(dict.fromkeys(array.type for array in arrays)) or [pa.null()]
     is_mixed = MIXED in types or (pa.string() in types and not _TOKEN_TYPES.isdisjoint(types))
     if is_mixed and set(types) <= {MIXED, *_TEXT_TYPES, *_TOKEN_TYPES}:
@@ -40,9 +43,21 @@ def _concat_column(name: str, tables: list[pa.Table]) -> pa.ChunkedArray:
         schemas = [pa.schema([(name, kind)]) for kind in types]
         common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
         return pa.chunked_array([_widen(array, common) for array in arrays], common)
-    except pa.ArrowException:
+    except pa.ArrowException as error:
         clash = " in some rows and ".join(str(kind) for kind in types if kind != pa.null())
-        raise DataError(f"the column {show(name)} holds {clash} in others, and no type fits all") from None
+        reason = f" ({error})" if isinstance(error, pa.ArrowInvalid) else ""
+        raise DataError(
+            f"the column {show(name)} holds {clash} in others, and no type fits all{reason}"
+        ) from None
+
+
+def _holds_json(kind: pa.DataType) -> bool:
+    return _holds_json(kind.value_type) if pa.types.is_list(kind) else is_json(kind)
+
+
+def _without_structs(array: pa.Array, name: str) -> pa.Array:
+    has_structs = holds_objects(array.type) and not _holds_json(array.type)
+    return column_from_values(python_values(array), name) if has_structs else array
 
 
 def _widen(array: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -77,6 +92,11 @@ def _find_path(asked: str, names: list[str]) -> tuple[str, str]:
 
 
 def _follow_path(array: pa.Array, path: str) -> pa.Array:
+    if _holds_json(array.type):
+        values = python_values(array)
+        if values and not any(has_path(value, path) for value in values):
+            raise UsageError(f"no object has the key {show(path)} that columns= asks for")
+        return column_at_path(values, path)
     if pa.types.is_list(array.type):
         array = pa.concat_arrays([array])  # Arrow takes a mask only with offsets that are not a slice.
         return pa.ListArray.from_arrays(array.offsets, _follow_path(array.values, path), mask=array.is_null())

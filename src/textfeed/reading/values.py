@@ -1,5 +1,6 @@
 """Python values become Arrow columns. Unlike Arrow's own inference, this names the row of a clash."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -11,11 +12,11 @@ from textfeed.errors import RowError, UsageError
 from textfeed.reading import limits
 from textfeed.reading.buffers import (
     Flags,
+    json_array,
     list_array,
     number_array,
     offsets_from,
     string_array,
-    struct_array,
     table_of,
 )
 from textfeed.reading.columns import follow_path
@@ -25,7 +26,9 @@ TOKENS = pa.list_(pa.string())
 MIXED = pa.dense_union([pa.field("text", pa.string()), pa.field("tokens", TOKENS)])
 
 _EXACT_IN_FLOAT = 2**53
-_TOO_DEEP = f"values are nested deeper than the limit of {limits.NESTING} levels"
+_TOO_DEEP = f"lists are nested deeper than the limit of {limits.NESTING} levels"
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
+_SCALARS = (str, int, float, type(None))
 _KINDS: dict[str, Any] = {
     "text": str,
     "true or false": bool | np.bool_,
@@ -33,6 +36,10 @@ _KINDS: dict[str, Any] = {
     "a list": list | tuple | np.ndarray,
     "an object": Mapping,
 }
+
+
+class Missing(float):
+    """A file's `NaN`, which is pandas' missing value. It is null, except within an object."""
 
 
 def table_from_rows(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
@@ -83,6 +90,8 @@ def _array(values: Sequence[Any], depth: int) -> pa.Array:
     if np.ndarray in types and any(getattr(value, "ndim", 1) == 0 for value in values):
         values = [value[()] if isinstance(value, np.ndarray) else value for value in values]
         types = set(map(type, values))
+    if Missing in types:
+        return _array([None if type(value) is Missing else value for value in values], depth)
     valid = None
     if type(None) in types:
         types.remove(type(None))
@@ -111,9 +120,7 @@ def _array(values: Sequence[Any], depth: int) -> pa.Array:
         case "a list":
             return _lists(filled(()), types, valid, depth)
         case "an object":
-            objects = filled({})
-            fields = {key: _array([one.get(key) for one in objects], depth + 1) for key in _keys_of(objects)}
-            return struct_array(fields, len(values), valid)
+            return json_array(_strings(_json_texts(filled({})), valid))
     try:
         return pa.array(values)  # Bytes, dates and the like.
     except (pa.ArrowException, OverflowError):
@@ -142,6 +149,34 @@ def _keys_of(objects: Sequence[Mapping[str, Any]]) -> list[str]:
             continue
         raise RowError(next(row for row, one in enumerate(objects) if key in one), cause)
     return keys
+
+
+def _json_texts(objects: Sequence[Any]) -> list[str]:
+    texts: list[str] = []
+    try:
+        for one in objects:
+            texts.append(_ENCODER.encode(_plain(one, depth=0)))
+    except ValueError as error:
+        raise RowError(len(texts), str(error)) from None
+    return texts
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """In JSON's own types. What would not come back as it was given is a `ValueError`."""
+    if isinstance(value, _SCALARS):
+        return value
+    if depth >= limits.OBJECT_NESTING:
+        raise ValueError(f"an object is nested deeper than the limit of {limits.OBJECT_NESTING} levels")
+    if isinstance(value, dict | Mapping):
+        for key in value:
+            if not isinstance(key, str):
+                raise ValueError(f"the key {show(key)} is not a string")
+        return {key: _plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, depth + 1) for item in value]
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufUO":
+        return _plain(value.tolist(), depth + 1)
+    raise ValueError(f"{show(value)} is {_kind_of(type(value))}, which an object cannot hold, as it is JSON")
 
 
 def _strings(texts: Sequence[str], valid: Flags | None) -> pa.Array:

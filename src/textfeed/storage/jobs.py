@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from textfeed.encoding import Feature
-from textfeed.encoding.chat import Conversations, may_render, suited
+from textfeed.encoding.chat import TOOLS_COLUMN, Conversations, may_render, suited
 from textfeed.encoding.chat_mask import AssistantMask, check_changes, mask_column, masked_columns
 from textfeed.encoding.feature import Drafter, tally_draft
 from textfeed.encoding.strings import Tally
@@ -153,9 +153,12 @@ class Encode(Job):
             yield lambda table: self._draft(table, drafters)
 
     def _draft(self, table: pa.Table, drafters: list[Drafter]) -> pa.Table:
+        given = table
         for (feature, columns), draft in zip(self._groups, drafters, strict=True):
             for name in columns:
                 place, column = _column(table, name)
+                if isinstance(feature, Conversations):
+                    column = feature.beside(column, _column(given, TOOLS_COLUMN)[1])
                 try:
                     encoded = draft(column) if feature.learns else feature.finish(draft(column))
                 except RowError as error:

@@ -16,6 +16,7 @@ from textfeed.encoding.feature import quoted
 from textfeed.errors import RowError, UsageError
 from textfeed.identity.digests import digest_bytes
 from textfeed.identity.user_code import UserCode
+from textfeed.json_values import python_values
 from textfeed.ragged import is_list, split_lists, to_arrow, to_numpy
 from textfeed.reading import concat_tables, table_from_rows
 from textfeed.storage.jobs import Job, Sample, Step
@@ -35,7 +36,7 @@ def rows_of(table: pa.Table, encoded: Mapping[str, object]) -> list[Row]:
             ids = ids.astype(np.int64 if ids.dtype.kind in "iu" else ids.dtype)
             columns.append([ids[start:stop] for start, stop in itertools.pairwise(offsets.tolist())])
         else:
-            columns.append(column.to_pylist())
+            columns.append(python_values(column))
     return list(map(dict, map(zip, itertools.repeat(table.column_names), zip(*columns, strict=True))))
 
 
