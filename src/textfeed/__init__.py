@@ -7,6 +7,7 @@ from textfeed.encoding import Label, Number, Text, Vocab
 from textfeed.errors import DamagedError, DataError, TextfeedError, UsageError
 from textfeed.loading import Loader, mix
 from textfeed.storage.options import Build
+from textfeed.tfrecord import write_tfrecord
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,4 +27,5 @@ __all__ = [
     "open",
     "read",
     "tasks",
+    "write_tfrecord",
 ]

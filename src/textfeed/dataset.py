@@ -24,7 +24,7 @@ from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.ragged import to_numpy
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
 from textfeed.storage import prepare
-from textfeed.storage.jobs import Encode, Job, KeepingMasks, Select
+from textfeed.storage.jobs import Encode, Job, Select
 from textfeed.storage.manifest import by_feature
 from textfeed.storage.options import Build
 from textfeed.storage.row_jobs import Filter, Map, Row, rows_of
@@ -186,7 +186,7 @@ class Dataset:
         depends_on: Dependencies = (),
     ) -> Dataset:
         """Each row, updated with the columns that `change(row)` returns. The result is cached."""
-        return self._prepared(KeepingMasks(Map(self._features, UserCode(change, version, depends_on))), build)
+        return self._prepared(Map(self._features, UserCode(change, version, depends_on)), build)
 
     def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
         """Only these columns, in this order."""

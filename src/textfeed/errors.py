@@ -1,6 +1,6 @@
 """The errors that textfeed raises on purpose. The command line prints these without a traceback."""
 
-from typing import SupportsIndex, TypeVar
+from typing import SupportsIndex, TypeVar, cast
 
 _Choice = TypeVar("_Choice")
 
@@ -51,4 +51,4 @@ def check_choice(option: str, value: _Choice, choices: tuple[object, ...]) -> _C
     if value not in choices:
         *others, last = map(repr, choices)
         raise UsageError(f"{option}= is {', '.join(others)} or {last}, not {value!r}")
-    return value
+    return cast(_Choice, choices[choices.index(value)])  # NumPy's True is not JSON's.

@@ -41,5 +41,7 @@ def write_whole(path: Path, content: Any, *, durable: bool = True) -> None:
         if durable:
             sync(temporary)
         temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Runs a Python function, which holds the GIL, on more than one core when that pays."""
 
 import contextlib
+import os
 import pickle
 import threading
 import time
@@ -47,7 +48,7 @@ class SpreadFunction:
         """`job(function, part)` for each part. Any number of threads may call this at once."""
         waiting = deque(enumerate(parts))
         done: dict[int, _Result] = {}
-        sent: dict[int, Future[_Result]] = {}
+        sent: dict[int, Future[Any]] = {}
         while waiting:
             if self._closed:
                 raise CancelledError
@@ -61,6 +62,10 @@ class SpreadFunction:
                     done[index] = self._run_here(job, part)
                 finally:
                     self._here.release()
+        for index, future in sorted(sent.items()):
+            if future.result() is None:  # It failed there. Doing it here gives the error as it is.
+                with self._here:
+                    done[index] = self._run_here(job, parts[index])
         return [done[index] if index in done else sent[index].result() for index in range(len(parts))]
 
     def _has_processes(self) -> bool:
@@ -70,9 +75,14 @@ class SpreadFunction:
         if self._processes and self._seconds_here >= PATIENCE_SECONDS:
             self._start_processes()
         began = time.perf_counter()
-        result = job(self._function, part)
+        result = job(self._call, part)
         self._seconds_here += time.perf_counter() - began
         return result
+
+    def _call(self, *arguments: Any) -> Any:
+        if self._closed:  # An interrupt must not wait for the rest of a part.
+            raise CancelledError
+        return self._function(*arguments)
 
     def _start_processes(self) -> None:
         import multiprocessing
@@ -84,14 +94,25 @@ class SpreadFunction:
         with contextlib.suppress(pickle.PicklingError, TypeError):
             packed = self._pack()
         if packed and not multiprocessing.current_process().daemon:  # A daemon may have no children.
-            self._pool = loky.ProcessPoolExecutor(count, initializer=_receive, initargs=(packed,))
+            self._pool = loky.ProcessPoolExecutor(count, initializer=_receive, initargs=(packed, os.getpid()))
             self._started = self._pool.submit(int)
 
 
-def _receive(packed: bytes) -> None:
+def _receive(packed: bytes, parent: int) -> None:
     global _function_in_worker
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     _function_in_worker = pickle.loads(packed)  # Pickled a moment ago by the parent process.
 
 
-def _run(job: Callable[[Any, _Part], _Result], part: _Part) -> _Result:
-    return job(_function_in_worker, part)
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot end its workers. On Windows, where ids stay, this never notices."""
+    first = os.getppid()
+    while os.getppid() == first and (first == parent or os.name == "nt"):
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _run(job: Callable[[Any, _Part], _Result], part: _Part) -> _Result | None:
+    with contextlib.suppress(Exception):
+        return job(_function_in_worker, part)
+    return None

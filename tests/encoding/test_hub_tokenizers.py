@@ -130,6 +130,11 @@ def test_case_16_a_vocab_file_gives_the_ids_of_its_model(odd, encode_texts, refe
     )
 
 
+def test_the_words_of_a_token_list_stay_apart_in_byte_level_bpe():
+    dataset = textfeed.read([{"text": ["Hello", "world"]}]).encode(text=Text("FacebookAI/roberta-base"))
+    assert dataset[0]["text"].tolist() == [20920, 232] == dataset.features["text"].encode(["Hello", "world"])
+
+
 def test_a_real_sentencepiece_model(odd, encode_texts):
     path = download(T5, "spiece.model")
     texts = odd.many(5000)

@@ -40,6 +40,10 @@ def test_letter_case_is_never_guessed():
 def test_names_fix_the_order():
     assert encode(["neg", "pos"], Label(["pos", "neg"]))["y"] == [1, 0]
     assert encode([1, 0], Label(["pos", "neg"]))["y"] == [1, 0]
+    assert encode(["neg", "pos"], Label({"neg": 1, "pos": 0}))["y"] == [1, 0]
+    assert encode(["neg", "pos"], Label({1: "neg", 0: "pos"}))["y"] == [1, 0]
+    with pytest.raises(DataError, match=r"counts from 1, use Label\(range\(1, 3\)\)"):
+        encode([1, 2], Label(["pos", "neg"]))
     assert encode([1, -1], Label([-1, 1]))["y"] == [1, 0]
     with pytest.raises(DataError, match="'1' is not among"):
         encode([1], encode(["pos", "neg"], Label()).features["y"])

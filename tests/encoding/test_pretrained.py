@@ -120,7 +120,21 @@ def test_the_template_is_in_batches_and_not_in_rows(encode_texts, vocab_file):
         return [" ".join(dataset.features["text"].vocab.decode(line)) for line in lines]
 
     assert batch(max_length=4) == ["[CLS] the word [SEP]", "[CLS] the [SEP] [PAD]"]
+    assert batch(max_length=4, truncate_side="left")[0] == "[CLS] word ##s [SEP]"
     assert batch(start=None, end="[MASK]", max_length=3) == ["the word [MASK]", "the [MASK] [PAD]"]
+
+
+def test_the_files_beside_a_vocabulary_count(encode_texts, vocab_file):
+    def tokens(text):
+        feature = Text(vocab_file.parent)
+        return feature.vocab.decode(encode_texts([text], feature)[0]["text"])
+
+    vocab_file.with_name("added_tokens.json").write_text(json.dumps({"words": len(set(BERT_VOCAB))}))
+    vocab_file.with_name("tokenizer_config.json").write_text('{"strip_accents": false}')
+    assert tokens("Words é") == ["words", "[UNK]"]
+    vocab_file.with_name("tokenizer.json").write_text(json.dumps(bert()))
+    vocab_file.with_name("tokenizer_config.json").write_text('{"do_lower_case": false}')
+    assert tokens("The the") == ["[UNK]", "the"]
 
 
 def test_the_words_of_a_token_list_are_split_further(vocab_file):

@@ -68,6 +68,15 @@ def test_a_given_vocabulary_keeps_its_ids(tmp_path):
         Vocab(["a", "b", "a"])
 
 
+def test_a_word_of_a_given_vocabulary_never_pads_by_accident():
+    vocab = ["a", "[PAD]", "[UNK]"]
+    with pytest.raises(UsageError, match="pad="):
+        textfeed.Loader(rows("a").encode(text=Text(vocab=vocab)), 1)
+    dataset = rows("a", "a b").encode(text=Text(vocab=vocab, pad="[PAD]", unk="[UNK]"))
+    assert next(iter(textfeed.Loader(dataset, 2)))["text"].tolist() == [[0, 1], [0, 2]]
+    assert dataset.features["text"].vocab["b"] == 2
+
+
 def test_save_and_load(tmp_path):
     vocab = (
         textfeed.read([{"text": ["a\nb", "", "\u2028", "中", "中"]}])

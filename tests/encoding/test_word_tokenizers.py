@@ -50,7 +50,7 @@ def check(dataset, texts, reference, lower):
 @given(data=st.data(), lower=st.booleans(), chunk_bytes=st.integers(20, 400), workers=st.integers(1, 3))
 def test_words_equal_the_reference(odd, encode_texts, name, data, lower, chunk_bytes, workers):
     texts = data.draw(odd.texts)
-    dataset = encode_texts(texts, Text(name, lower=lower), chunk_bytes=chunk_bytes, workers=workers)
+    dataset = encode_texts(texts, Text(name, lower=lower or None), chunk_bytes=chunk_bytes, workers=workers)
     check(dataset, texts, REFERENCES[name], lower)
 
 
@@ -58,7 +58,12 @@ def test_words_equal_the_reference(odd, encode_texts, name, data, lower, chunk_b
 @pytest.mark.parametrize("name", REFERENCES)
 def test_words_equal_the_reference_in_bulk(odd, encode_texts, name, lower):
     texts = odd.many(10_000)
-    check(encode_texts(texts, Text(name, lower=lower), chunk_bytes=100_000), texts, REFERENCES[name], lower)
+    check(
+        encode_texts(texts, Text(name, lower=lower or None), chunk_bytes=100_000),
+        texts,
+        REFERENCES[name],
+        lower,
+    )
 
 
 def test_a_full_word_cache_starts_afresh(odd, encode_texts, monkeypatch):

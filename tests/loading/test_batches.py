@@ -91,6 +91,16 @@ def test_case_24_evaluation_counts_each_row_once(make):
     assert loaders[1].restore_order(ids(batches)) == list(range(7))
 
 
+def test_a_look_does_not_disturb_restoring_the_order(make):
+    loader = Loader(make([1] * 10), 2, shuffle=np.True_)
+    outputs = ids(loader)
+    next(iter(loader))
+    assert (loader.restore_order(outputs), loader.state_dict()["settings"]["shuffle"]) == (
+        list(range(10)),
+        True,
+    )
+
+
 def test_case_29_seeds_and_epochs_do_not_add_up(make):
     dataset = make([1] * 50)
     one, other = Loader(dataset, 50, shuffle=True, seed=1), Loader(dataset, 50, shuffle=True, seed=2)

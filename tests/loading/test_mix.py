@@ -27,12 +27,21 @@ def test_proportions_hold_in_every_stretch(make, small_windows):
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_each_epoch_goes_on_where_its_sources_stopped(make, small_windows, unit, shuffle):
     loader = Loader(mix([make(range(50)), make([3, 9, 20])], [1, 4], unit=unit), 7, shuffle=shuffle)
-    order = [pair for _ in range(11) for pair in epoch(loader)]
-    for source, size in enumerate((50, 3)):
-        rows = [row for its_source, row in order if its_source == source]
-        assert len(rows) > 2 * size
-        for start in range(0, len(rows) - size, size):
-            assert sorted(rows[start : start + size]) == list(range(size))
+    totals = [np.zeros(50, int), np.zeros(3, int)]
+    for _ in range(11):
+        order = epoch(loader)
+        for source, total in enumerate(totals):
+            taken = np.bincount([row for its, row in order if its == source], minlength=len(total))
+            total += taken
+            assert np.ptp(taken) <= 1 >= np.ptp(total)
+    assert totals[0].min() >= 2
+
+
+def test_rounding_favours_no_source(make):
+    loader = Loader(mix([make([1] * 9)] * 40, length=100), 50)
+    epochs = [epoch(loader) for _ in range(4)]
+    assert [(len(each), set(counts(each))) for each in epochs] == [(100, {2, 3})] * 4
+    assert counts([pair for each in epochs for pair in each]) == [10] * 40
 
 
 def test_weights_in_tokens(make, small_windows):

@@ -152,6 +152,8 @@ def test_a_state_of_other_data_or_settings_is_refused(make):
         (Loader(dataset[:3], 2, task=CausalLM()), "task name changed"),
         (Loader(dataset[1:], 2), "dataset selection changed"),
         (Loader(make([1, 2, 3, 4], first=11)[:3], 2), "dataset input files changed"),
+        (Loader(dataset.map(lambda row: {"y": row["y"] % 2})[:3], 2), "dataset content changed"),
+        (Loader(dataset.map(lambda row: {"text": row["text"][::-1]})[:3], 2), "dataset content changed"),
         (Loader(make([1, 2, 3, 4], max_length=2)[:3], 2), "max_length changed from None to 2"),
     ]:
         with pytest.raises(UsageError, match=difference):

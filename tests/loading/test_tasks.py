@@ -50,6 +50,34 @@ def test_case_33_the_end_token_is_in_the_loss_and_padding_is_not(make):
     assert packed["labels"].tolist() == [[-100, 11, 12, 2, -100, 2, -100, -100]]
 
 
+@pytest.mark.parametrize("packing", ["best_fit", None])
+def test_case_33_an_end_token_is_not_split_off_alone(make, packing):
+    (batch,) = Loader(make([4], end="</s>"), 2, task=CausalLM("text", 4, packing=packing))
+    assert batch["labels"][batch["labels"] != -100].tolist() == [11, 12, 2]
+
+
+def test_blank_rows_make_no_step_without_a_loss(make):
+    loader = Loader(make([0, 3] * 8, end="</s>"), 4, task=CausalLM(packing=None), bucket=True)
+    assert [batch.loss_tokens for batch in loader] == [12, 12]
+
+
+@pytest.mark.parametrize("packing", ["concatenate", "best_fit", None])
+def test_only_the_last_batch_is_short(make, small_windows, packing):
+    loader = Loader(make([3, 7, 11, 3] * 20), 7, task=CausalLM("text", 4, packing=packing), shuffle=True)
+    assert {len(batch["input_ids"]) for batch in list(loader)[:-1]} == {7}
+
+
+def test_one_long_document_is_shuffled_too(make):
+    loader = Loader(make([4000]), 8, task=CausalLM("text", 10), shuffle=True)
+    firsts = np.concatenate([batch["input_ids"][:, 0] for batch in loader])
+    assert np.count_nonzero(np.diff(firsts) == 10) < 10
+
+
+def test_padding_never_exceeds_the_sequence_length(make):
+    (batch,) = Loader(make([10]), 1, task=CausalLM("text", 10, packing=None), pad_to_multiple=8)
+    assert batch["input_ids"].shape == (1, 10)
+
+
 def test_left_padding_keeps_positions_from_zero(make):
     (batch,) = Loader(make([3, 2]), 2, task=CausalLM("text", 8, packing=None), pad_side="left")
     assert [lists(batch)[key][1] for key in ("input_ids", "labels", "attention_mask", "position_ids")] == [

@@ -43,20 +43,23 @@ def test_all_orders_of_a_few_rows_are_as_likely(size):
 
 
 @given(st.integers(1, 3000), st.integers(0, 6000), st.integers(0, 500))
-def test_a_shuffle_by_blocks_has_each_row_once_in_each_pass(size, start, count):
+def test_a_shuffle_by_blocks_takes_all_rows_as_often(size, start, count):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(order, "BLOCK_TOKENS", 32)
         patch.setattr(order, "REGION_BLOCKS", 7)
         shuffled = order.Order(size, 0, None, True, 1)
-        for number in range(2):
-            assert np.array_equal(np.sort(shuffled.rows(number * size, (number + 1) * size)), np.arange(size))
-        start %= 2 * size
-        assert np.array_equal(shuffled.rows(start, start + count), shuffled.rows(0, start + count)[start:])
+        stretch = range(start, start + count + size // 2)
+        rows = shuffled.rows(3, stretch, 0, len(stretch))
+        assert np.ptp(np.bincount(rows, minlength=size)) <= 1
+        assert np.array_equal(shuffled.rows(3, stretch, count // 3, count), rows[count // 3 : count])
+        rest = range(stretch.stop, stretch.stop + -len(stretch) % size)
+        assert np.ptp(np.bincount([*rows, *shuffled.rows(4, rest, 0, len(rest))], minlength=size)) == 0
 
 
-def test_a_huge_dataset_is_read_a_few_blocks_at_a_time_from_all_over():
+@pytest.mark.parametrize("stretch", [range(10**10), range(77, 6 * 10**9)])
+def test_a_huge_dataset_is_read_a_few_blocks_at_a_time_from_all_over(stretch):
     size = 10**10
-    rows = order.Order(size, 12, None, True, 1).rows(5 * 10**9, 5 * 10**9 + 100_000)
+    rows = order.Order(size, 12, None, True, 1).rows(0, stretch, 5 * 10**9, 5 * 10**9 + 100_000)
     assert len(np.unique(rows)) == len(rows)
     assert len(np.unique(rows >> 12)) <= 4 * order.REGION_BLOCKS
     assert np.bincount(rows * 10 // size).min() > 6000

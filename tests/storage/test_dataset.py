@@ -1,4 +1,6 @@
 import collections
+import copy
+import gc
 import pickle
 
 import numpy as np
@@ -137,11 +139,11 @@ def test_the_parts_of_a_raw_split_are_encoded_apart():
 def test_save_and_open(dataset, tmp_path):
     part = dataset[::-3]
     part.save(tmp_path / "saved")
-    for copy in (textfeed.open(tmp_path / "saved"), pickle.loads(pickle.dumps(part))):
-        assert copy.to_arrow() == part.to_arrow()
-        assert copy.features["text"].vocab == part.features["text"].vocab
-        assert copy.features["label"].names == ["a", "b", "c"]
-        assert textfeed.read(ROWS).encode(**copy.features).to_arrow() == dataset.to_arrow()
+    for other in (textfeed.open(tmp_path / "saved"), pickle.loads(pickle.dumps(part))):
+        assert other.to_arrow() == part.to_arrow()
+        assert other.features["text"].vocab == part.features["text"].vocab
+        assert other.features["label"].names == ["a", "b", "c"]
+        assert textfeed.read(ROWS).encode(**other.features).to_arrow() == dataset.to_arrow()
     shards = sorted((tmp_path / "saved").glob("*.arrow"))
     assert pa.concat_tables(pa.ipc.open_file(shard).read_all() for shard in shards) == part.to_arrow()
 
@@ -163,3 +165,66 @@ def test_a_function_is_not_saved_but_its_vocabulary_is(tmp_path):
     assert opened.features["text"].decode(opened[1]["text"]) == "w 1"
     with pytest.raises(UsageError, match="vocab="):
         textfeed.read(ROWS).encode(**opened.features)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_function_with_state_sees_each_row_once_and_in_order(workers):
+    raw, build = textfeed.read(ROWS), Build(workers=workers, chunk_bytes=300)
+    seen, numbers = set(), {}
+    distinct = raw.filter(lambda row: row["id"] // 2 not in seen and not seen.add(row["id"] // 2), build)
+    assert distinct["id"] == list(range(0, 100, 2))
+    assert raw.map(lambda row: {"n": numbers.setdefault(row["text"], len(numbers))}, build)["n"] == list(
+        range(100)
+    )
+
+
+@pytest.mark.parametrize("change", [lambda row: {"text": row["text"] + 1000}, lambda row: {"label": 3}])
+def test_map_cannot_make_up_ids(dataset, change):
+    with pytest.raises(UsageError, match="no such id"):
+        dataset.map(change)
+
+
+def test_an_error_in_a_worker_process_comes_through_as_it_is(monkeypatch):
+    monkeypatch.setattr(textfeed.workers, "PATIENCE_SECONDS", 0)
+
+    class TwoPartError(Exception):
+        def __init__(self, one, other):
+            super().__init__(f"{one} {other}")
+
+    def change(row):
+        if row["id"] > 20_000:
+            raise TwoPartError("too", "large")
+        return {"sum": sum(range(4000))}
+
+    with pytest.raises(TwoPartError):
+        textfeed.read([{"id": number} for number in range(30_000)]).map(change, Build(workers=2))
+
+
+def test_a_dataset_with_a_lambda_can_be_pickled_and_copied():
+    dataset = textfeed.read(ROWS).encode(Build(cache=False), text=Text(lambda text: text.split("w")))
+    assert pickle.loads(pickle.dumps(dataset)).features["text"].encode("w 1") == dataset[1]["text"].tolist()
+    dataset = copy.deepcopy(dataset)
+    gc.collect()
+    assert dataset[5]["id"] == 5
+
+
+def test_a_folder_that_was_replaced_is_not_called_damaged(dataset, tmp_path):
+    dataset.save(tmp_path / "saved")
+    opened = textfeed.open(tmp_path / "saved")
+    dataset[:3].save(tmp_path / "saved", overwrite=True)
+    with pytest.raises(FileNotFoundError, match="moved or replaced"):
+        opened[0]
+
+
+def test_equal_ids_under_another_vocabulary_are_another_entry():
+    raw = textfeed.read([{"text": "A B"}])
+    for lower, words in ((False, "A B"), (True, "a b")):
+        stored = textfeed.open(raw.encode(text=Text(lower=lower)).filter(bool).report.folder)
+        assert stored.features["text"].decode(stored[0]["text"]) == words
+
+
+@pytest.mark.slow
+def test_tables_of_pandas_and_hugging_face():
+    frame = pytest.importorskip("pandas").DataFrame(ROWS).iloc[[5, 2, 9]]
+    selected = pytest.importorskip("datasets").Dataset.from_list(ROWS).select([5, 2, 9])
+    assert list(textfeed.read(frame)) == list(textfeed.read(selected)) == [ROWS[5], ROWS[2], ROWS[9]]

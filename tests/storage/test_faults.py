@@ -170,8 +170,5 @@ def test_shards_are_mapped_when_needed_and_their_number_is_bounded(path, monkeyp
     opened = dataset.rows.store
     assert not opened._mapped.files
     for row in range(0, 2000, 50):
-        assert (
-            dataset.rows.locate("text", np.array([row])).read()
-            == dataset[row]["text"].astype(np.uint16).tobytes()
-        )
+        assert next(iter(Loader(dataset[row : row + 1], 1)))["text_lengths"] == len(dataset[row]["text"])
         assert len(opened._mapped.files) <= 4

@@ -25,6 +25,8 @@ class Field:
     template: Template = Template()  # noqa: RUF009 - it is frozen
     limit: int | None = None
     holds_ids: bool = True
+    keeps_end: bool = False
+    skips_empty: bool = False
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit <= len(self.template):
@@ -36,7 +38,8 @@ class Field:
     @classmethod
     def of(cls, column: str, feature: Feature) -> Field:
         if isinstance(feature, Text):
-            return cls(column, feature.pad_value, feature.template, feature.max_length)
+            keeps_end = feature.truncate_side == "left"
+            return cls(column, feature.pad_value, feature.template, feature.max_length, keeps_end=keeps_end)
         return cls(column, feature.pad_value, holds_ids=not isinstance(feature, Number))
 
     def kept(self, lengths: I64) -> I64:
@@ -44,7 +47,9 @@ class Field:
         return lengths if self.limit is None else np.minimum(lengths, self.limit - len(self.template))
 
     def settings(self) -> dict[str, Any]:
-        return {"start": list(self.template.start), "end": list(self.template.end), "max_length": self.limit}
+        side = "left" if self.keeps_end else "right"
+        template = {"start": list(self.template.start), "end": list(self.template.end)}
+        return template | {"max_length": self.limit, "truncate_side": side}
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,8 @@ class Schema:
             raise UsageError(self.disagreements[column])
 
     def text(self, column: str) -> Text:
+        if not isinstance(column, str):
+            raise UsageError(f"a task takes the name of a column, not {column!r}")
         self.refuse_disagreement(column)
         feature = self.features.get(column)
         if not isinstance(feature, Text):
@@ -75,6 +82,8 @@ def measure(rows: Rows, fields: Sequence[Field], positions: I64) -> I64:
     for index, field in enumerate(fields):
         stored = rows.locate(field.column, positions, values=False).lengths
         np.add(field.kept(stored), len(field.template), out=lengths[index])
+        if field.skips_empty:
+            lengths[index, stored == 0] = 0
     return lengths
 
 

@@ -114,14 +114,18 @@ class Grid:
         share = self._share
         located = share.locate(field.column)
         width, spans = located.dtype.itemsize, (share.starts, self.lengths, self.targets, len(self.targets))
+        kept = field.kept(located.lengths)
+        addresses = (
+            located.addresses + width * (located.lengths - kept) if field.keeps_end else located.addresses
+        )
         if not field.holds_ids:
             numbers = np.zeros(self.size, located.dtype)
-            gather_bytes(located.addresses, width, *spans, numbers.view(np.uint8))
+            gather_bytes(addresses, width, *spans, numbers.view(np.uint8))
             return numbers
         ids = scratch(self.size, np.int64)
         template = np.array(field.template.start + field.template.end, np.int64)
         around = (template, len(field.template.start), field.pad if pad is None else pad)
-        gather_ids(located.addresses, field.kept(located.lengths), width, *spans, *around, ids, self.size)
+        gather_ids(addresses, kept, width, *spans, *around, ids, self.size)
         return ids
 
     def mask(self) -> I64:

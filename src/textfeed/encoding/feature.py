@@ -41,6 +41,10 @@ class Feature(ABC):
         return False
 
     @property
+    def valid_ids(self) -> range | None:
+        return None
+
+    @property
     @abstractmethod
     def pad_value(self) -> int:
         """What fills the rest of a row in a batch."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -44,16 +44,31 @@ class Label(Feature):
 
     def __init__(
         self,
-        names: Iterable[str | int] | None = None,
+        names: Iterable[str | int] | Mapping[Any, Any] | None = None,
         *,
         unlabelled: str | int | Iterable[str | int] = (),
         case: Literal["merge", "keep"] | None = None,
     ) -> None:
-        if isinstance(names, str | set | frozenset):
+        if isinstance(names, Mapping):  # A model's label2id or id2label.
+            by_id = (
+                dict(names)
+                if all(isinstance(key, int) for key in names)
+                else {id_: name for name, id_ in names.items()}
+            )
+            if by_id.keys() != set(range(len(names))):
+                raise UsageError(
+                    f"the ids in names= must be 0 to {len(names) - 1}, unlike in {quoted(names)}"
+                )
+            names = [by_id[number] for number in range(len(by_id))]
+        if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable | None):
             raise UsageError(f"names= is a list of the classes in id order, not {quoted(names)}")
         self._case = check_choice("case", case, ("merge", "keep", None))
-        marks = [unlabelled] if isinstance(unlabelled, str | int) else unlabelled
-        self._unlabelled = sorted({self._plain(str(mark)) for mark in marks})
+        marks = (
+            [unlabelled]
+            if isinstance(unlabelled, str) or not isinstance(unlabelled, Iterable)
+            else unlabelled
+        )
+        self._unlabelled = sorted({self._plain("" if mark is None else str(mark)) for mark in marks})
         self._names = None if names is None else [str(name) for name in names]
         if self._names and len(set(map(self._plain, self._names))) < len(self._names):
             raise UsageError(f"names= has a class twice: {quoted(self._names)}")
@@ -66,7 +81,7 @@ class Label(Feature):
     @property
     def names(self) -> list[str]:
         if self._names is not None:
-            return self._names
+            return list(self._names)
         if self.learned:
             return list(self.learned[1].names)
         raise UsageError("this Label has no classes yet: it learns them in `encode`")
@@ -74,6 +89,10 @@ class Label(Feature):
     @property
     def learns(self) -> bool:
         return self._names is None
+
+    @property
+    def valid_ids(self) -> range:
+        return range(UNLABELLED, len(self.names))
 
     @property
     def pad_value(self) -> int:
@@ -140,6 +159,8 @@ class Label(Feature):
         cause = f"the label {quoted(label)} is not among the classes {quoted(self.names)}"
         if label.strip().lower() in map(str.lower, self.names):
             return f'{cause}. To ignore letter case, use Label(case="merge")'
+        if self._takes_ids and self._plain(label) == str(len(self.names)):
+            return f"{cause}, whose ids count from 0. If the data counts from 1, use Label(range(1, {len(self.names) + 1}))"
         return f"{cause}. If it marks rows without a label, use Label(unlabelled={quoted(label)})"
 
     def gives_same_ids(self, other: Self) -> bool:

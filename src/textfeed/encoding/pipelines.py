@@ -39,7 +39,11 @@ class IdPipeline:
         self._cache = PieceCache(tokenizer.encode, self._dtype)
 
     def __call__(self, column: pa.Array) -> pa.Array:
-        return number_column(column, self._ids, self._ids).as_lists()
+        return number_column(column, self._ids, self._ids_of_words).as_lists()
+
+    def _ids_of_words(self, tokens: Ragged) -> Ragged:
+        distinct = cut(tokens, None)
+        return self._ids(self._tokenizer.as_words(distinct.table.strings)).take(distinct.numbers)
 
     def _ids(self, texts: Ragged) -> Ragged:
         pieces = cut(texts, self._rule)
@@ -126,6 +130,6 @@ def words_of(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
 
 def _not_words(words: object, text: str) -> UsageError:
     return UsageError(
-        f"a tokenizer function returns a list of strings, but for {quoted(text)} it gave {quoted(words)}. "
-        "For the ids of a pretrained tokenizer, pass the tokenizer itself"
+        f"a tokenizer function returns a list of strings, but for {quoted(text)} it gave "
+        f"{quoted(words)}. For the ids of a pretrained tokenizer, pass the tokenizer itself"
     )

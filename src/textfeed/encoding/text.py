@@ -6,9 +6,10 @@ import contextlib
 import copy
 import enum
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 
@@ -18,7 +19,7 @@ from textfeed.encoding.strings import Tally
 from textfeed.encoding.tokenizers import Tokenizer, resolve, restore
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.vocab import PAD, UNK, Vocab, checked_ids
-from textfeed.errors import UsageError, check_count
+from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.identity.digests import FilePath, digest_bytes
 from textfeed.identity.user_code import Dependencies
 from textfeed.ragged import Ragged, to_arrow, to_numpy
@@ -68,6 +69,7 @@ class Text(Feature):
         start: _Token = _OWN,
         end: _Token = _OWN,
         max_length: int | None = None,
+        truncate_side: Literal["left", "right"] | None = None,
         chat_template: str | None = None,
         version: str | int | None = None,
         depends_on: Dependencies = (),
@@ -79,13 +81,21 @@ class Text(Feature):
         self._specials = [specials] if isinstance(specials, str) else list(specials)
         self._tokens = {"pad": pad, "unk": unk, "start": start, "end": end}
         self.max_length = None if max_length is None else check_count("max_length", max_length, least=1)
+        own_side = (
+            self._tokenizer.config.get("truncation_side") if isinstance(self._tokenizer, Pretrained) else None
+        )
+        self.truncate_side = check_choice(
+            "truncate_side", truncate_side or own_side or "right", ("left", "right")
+        )
         self._vocab = None if vocab is None else _as_vocab(vocab)
         self._chat_template = chat_template
         self._check_options()
+        if self._vocab is not None:
+            self._vocab = self._vocab.with_roles(self._token("pad"), self._token("unk"))
 
     def _check_options(self) -> None:
         for option, token in [*self._tokens.items(), *(("specials", each) for each in self._specials)]:
-            if not isinstance(token, str | None | _Default):
+            if not isinstance(token, str | None | _Default) or re.search("[\ud800-\udfff]", str(token)):
                 raise UsageError(f"{option}= takes a token as a string, not {token!r}")
         if self._chat_template is not None:
             if not isinstance(self._chat_template, str) or "{" not in self._chat_template:
@@ -132,6 +142,7 @@ class Text(Feature):
         """The ids of one text, as `Dataset.encode` would store them."""
         if isinstance(self._tokenizer, Pretrained):
             texts = Ragged.of_strings([text] if isinstance(text, str) else text)
+            texts = texts if isinstance(text, str) else self._tokenizer.as_words(texts)
             return list(self._tokenizer.encode(texts).values.tolist())
         words = words_of(self._tokenizer.split, text) if isinstance(text, str) else text
         vocab, unk = self.vocab, self._token("unk")
@@ -162,7 +173,13 @@ class Text(Feature):
         return () if found is None else (found,)
 
     @property
+    def valid_ids(self) -> range:
+        return range(self.vocab_size)
+
+    @property
     def pad_value(self) -> int:
+        if self._tokens["pad"] is _OWN and self._vocab is not None and self._vocab.pad is None:
+            raise UsageError("the vocabulary has no <pad>; say which of its tokens pads, with Text(pad=)")
         return next(iter(self._ids("pad")), 0)
 
     @property
@@ -201,9 +218,9 @@ class Text(Feature):
         if isinstance(self._tokenizer, Pretrained):
             # Else a cache hit would hide that the option has no conversations to apply to.
             return recipe if self._chat_template is None else recipe | {"has chat_template": True}
-        if self._tokenizer.is_user_code:
+        if trial := self._tokenizer.for_trial():
             texts = [text for column in sample() for text in column.to_pylist() if isinstance(text, str)]
-            results = [words_of(self._tokenizer.split, text) for text in texts]
+            results = [words_of(trial, text) for text in texts]
             recipe["tokenizer"]["results"] = digest_bytes(ascii(results).encode())
         recipe |= {"lower": self._lower, "unk": self._token("unk")}
         if self._vocab is not None:
@@ -245,6 +262,7 @@ class Text(Feature):
     def export(self) -> tuple[dict[str, Any], Attachments]:
         tokenizer, definition = self._tokenizer.export()
         settings = {"tokenizer": tokenizer, "lower": self._lower, "max_length": self.max_length}
+        settings["truncate_side"] = self.truncate_side
         settings["tokens"] = {role: token for role, token in self._tokens.items() if token is not _OWN}
         if self._vocab is None:
             return settings, {"tokenizer": definition}
@@ -253,7 +271,11 @@ class Text(Feature):
 
     @classmethod
     def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
-        text = cls(lower=settings["lower"], max_length=settings["max_length"])
+        text = cls(
+            lower=settings["lower"],
+            max_length=settings["max_length"],
+            truncate_side=settings["truncate_side"],
+        )
         text._tokenizer = restore(settings["tokenizer"], attachments.get("tokenizer", b""))
         text._tokens |= settings["tokens"]
         if "vocab" in settings:

@@ -79,6 +79,13 @@ class Vocab:
         vocab._index = table, ids
         return vocab
 
+    def with_roles(self, pad: str | None, unk: str | None) -> Vocab:
+        return (
+            self
+            if (pad, unk) == (self.pad, self.unk)
+            else Vocab.of_strings(self._strings, self.counts, pad, unk)
+        )
+
     @cached_property
     def _index(self) -> tuple[StringTable, I32]:
         """A table, and the id for each of its numbers; the last entry serves for -1."""

@@ -25,12 +25,14 @@ class FunctionIdentity:
     """A digest or version for each thing that the result depends on, under a name that users can read."""
     portable: bool
     """Whether fresh processes that load `pack(function)` compute what this process would."""
+    may_remember: bool
+    """Whether a call may change what later calls return."""
 
 
 def identify(function: Callable[..., Any]) -> FunctionIdentity:
     """Describe `function` as it is in memory now, without calling it. Raises `Unidentifiable`."""
     walk = Walk(function)
-    return FunctionIdentity(walk.parts, walk.portability.holds)
+    return FunctionIdentity(walk.parts, walk.portability.holds, walk.portability.may_remember)
 
 
 def pack(function: Callable[..., Any]) -> bytes:

@@ -24,10 +24,15 @@ class Portability:
     # Harmless apart. Together they may be a `seen` set or a counter, of which each worker would keep its own.
     captures_mutable: bool = False
     mutates: bool = False
+    writes_state: bool = False
+
+    @property
+    def may_remember(self) -> bool:
+        return self.writes_state or (self.captures_mutable and self.mutates)
 
     @property
     def holds(self) -> bool:
-        return not (self.ruled_out or (self.captures_mutable and self.mutates))
+        return not (self.ruled_out or self.may_remember)
 
     def require(self, condition: bool) -> None:
         self.ruled_out |= not condition

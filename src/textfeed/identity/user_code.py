@@ -1,6 +1,8 @@
 """A user's function with all that the cache needs to know of it."""
 
+import contextlib
 import os
+import pickle
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -29,7 +31,8 @@ class UserCode:
         self._version = version
         paths = [depends_on] if isinstance(depends_on, str | os.PathLike) else depends_on
         self._dependencies = [Path(path).absolute() for path in paths]
-        self._portable = False
+        self.is_portable = False
+        self.may_remember = True
 
     def recipe(self) -> dict[str, Any]:
         from textfeed.identity.functions import Unidentifiable, identify
@@ -38,7 +41,7 @@ class UserCode:
         try:
             identity = identify(self.function)
         except Unidentifiable as reason:
-            self._portable = False
+            self.is_portable, self.may_remember = False, True
             if self._version is not None:
                 return recipe
             name = getattr(self.function, "__name__", type(self.function).__name__)
@@ -50,14 +53,26 @@ class UserCode:
             )
             return {NOT_REUSABLE: str(reason)}
         # Declared state is state that Python cannot show, and so cannot send to another process.
-        self._portable = identity.portable and not self._dependencies
+        self.is_portable = identity.portable and not self._dependencies
+        self.may_remember = identity.may_remember
         return recipe | identity.parts
 
     def pack(self) -> bytes | None:
         """The function for another process, unless it might compute something else there."""
         from textfeed.identity.functions import pack
 
-        return pack(self.function) if self._portable else None
+        return pack(self.function) if self.is_portable else None
+
+    def for_trial(self) -> Callable[..., Any] | None:
+        """The function, or a copy where trying it on a few rows could change what it does with the rest."""
+        from textfeed.identity.functions import pack
+
+        if not self.may_remember:
+            return self.function
+        with contextlib.suppress(Exception):  # Pickling runs the user's code, which may raise anything.
+            copy: Callable[..., Any] = pickle.loads(pack(self.function))
+            return copy
+        return None
 
     def _digest_dependencies(self) -> list[str]:
         for path in self._dependencies:

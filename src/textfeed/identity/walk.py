@@ -212,7 +212,7 @@ class Walk(Digester):
                 return source, vars(function)["registry"]
             return source, code, defaults, tuple(cells.values())
         uses = uses_of(code)
-        self.portability.require(not uses.assigns)
+        self.portability.writes_state |= bool(uses.assigns)
         self.portability.mutates |= uses.mutates
         # `super()` reads its cell without naming it.
         routes = uses.cells | {(name,) for name in cells.keys() - {route[0] for route in uses.cells}}
@@ -289,8 +289,9 @@ class Walk(Digester):
             raise
         except Exception as error:
             raise _Opaque(value) from error
+        self.portability.require(state.portable)
         # Merely reading a defaultdict writes to it.
-        self.portability.require(state.portable and not issubclass(kind, collections.defaultdict))
+        self.portability.writes_state |= issubclass(kind, collections.defaultdict)
         self.portability.captures_mutable |= hasattr(kind, "__setitem__")
         if type(state.value) is not GlobalName:
             return "instance", kind, state.value

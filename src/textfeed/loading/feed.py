@@ -23,6 +23,7 @@ from textfeed.loading.position import Position
 from textfeed.native import I64
 from textfeed.planning.layout import TooLongError
 from textfeed.planning.order import Order, Shuffle
+from textfeed.planning.padded import Padded
 from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Stream
 from textfeed.planning.window import Batching, Division, Window
@@ -123,20 +124,21 @@ class Feed:
 
     def rows_by_line(self, start: Position, ranks: int) -> I64:
         """The row in each line, step by step and rank by rank; -1 for filler."""
-        if len(self._sources) > 1 or not self.layout.keeps_rows_whole:
-            raise UsageError(
-                "only a loader over one dataset, with a row in each line, has an order to restore"
-            )
         lines = [np.empty(0, np.int64)]
         for _, window, _ in self.windows(start):
+            if len(self._sources) > 1 or not isinstance(self.layout, Padded) or window.starts.any():
+                raise UsageError("lines have no order to restore where rows are mixed, packed or split")
             shares = [self.share(window, np.arange(len(window)), rank, ranks) for rank in range(ranks)]
             steps = zip(*(share.by_line(share.spans.rows, filler=-1) for share in shares), strict=True)
             lines.extend(itertools.chain.from_iterable(steps))
-        return np.concatenate(lines)
+        rows = np.concatenate(lines)
+        if not self.batching.drop_last and np.count_nonzero(rows >= 0) != len(self._sources[0]):
+            raise UsageError("some rows have no line, such as empty ones; `batch.rows` tells which have")
+        return rows
 
     def settings(self) -> dict[str, Any]:
         described = {f"column {field.column!r}": field.settings() for field in self.fields}
-        return self.data.settings() | described | {"task": self.task.settings()}
+        return self.data.settings() | described | {"task": self.task.settings(), "pad left": self._pad_left}
 
 
 def prefetched(groups: Iterator[Group]) -> Iterator[Group]:

@@ -118,6 +118,7 @@ class Loader:
 
     def _move_to(self, place: NextPass) -> None:
         self._latest = Pass(place.position, is_open=False)
+        self._used: Position | None = None  # Where the latest pass began that was more than a look.
         self._set_next(place)
 
     def _set_next(self, place: NextPass) -> None:
@@ -211,6 +212,7 @@ class Loader:
                 self._latest = before
 
     def _use_up(self, start: Position, pending: NextPass | None) -> None:
+        self._used = start
         if self._next is pending:  # Else `set_epoch` or `load_state_dict` has spoken since.
             self._set_next(NextPass(self._feed.start_of(start.epoch + 1, start.division.ranks)))
 
@@ -244,7 +246,7 @@ class Loader:
 
         `outputs` is a list, array or tensor with the steps one after another, and in each step the ranks.
         """
-        feed, ranks, latest = self._feed, self.world_size, self._latest.start
+        feed, ranks, latest = self._feed, self.world_size, self._used or self._latest.start
         start = feed.start_of(latest.epoch, latest.division.ranks)
         rows = feed.rows_by_line(start.among(ranks) if feed.layout.depends_on_ranks else start, ranks)
         if len(outputs) != len(rows):

@@ -5,19 +5,15 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from textfeed.batching.fields import Field, Schema
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.identity.digests import digest_bytes
+from textfeed.identity.digests import digest_json
 from textfeed.planning.stream import Exhausted, Proportions, Unit
-
-_SAMPLE_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -71,15 +67,13 @@ def _batch_alike(column: str, one: Dataset, other: Dataset) -> bool:
 
 
 def _identity(dataset: Dataset) -> dict[str, Any]:
-    rows, manifest = dataset.rows, dataset.rows.store.manifest
-    sample = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_ROWS)).astype(np.int64)
-    values = [rows.locate(name, sample).read() for name in sorted(manifest.numbers)]
+    rows, store = dataset.rows, dataset.rows.store
+    ids = {name: column.fingerprint for name, column in store.manifest.numbers.items()}
     return {
         "rows": len(rows),
-        "input files": manifest.inputs,
+        "input files": store.manifest.inputs,
         "selection": rows.recipe()["rows"],
-        "stored values": {name: column.values for name, column in manifest.numbers.items()},
-        "ids": digest_bytes(b"".join(values)),
+        "content": digest_json(ids) if ids else store.digest,
     }
 
 
@@ -122,8 +116,10 @@ def mix(
         if weights.keys() != named.keys():
             raise UsageError(f"weights= names {list(weights)}, but the sources are {list(named)}")
         weights = [weights[name] for name in named]
-    if len(weights) != len(named) or not all(
-        isinstance(each, numbers.Real) and 0 < each < math.inf for each in weights
+    if (
+        not isinstance(weights, Sized)
+        or len(weights) != len(named)
+        or not all(isinstance(each, numbers.Real) and 0 < each < math.inf for each in weights)
     ):
         raise UsageError(
             f"weights= needs a positive number for each of the {len(named)} sources, not {weights!r}"

@@ -49,11 +49,6 @@ class Layout(ABC):
         """Whether `window` heeds its division."""
         return False
 
-    @property
-    def keeps_rows_whole(self) -> bool:
-        """Whether each sequence is exactly one row."""
-        return False
-
     def settings(self) -> dict[str, Any]:
         """What a saved state must agree on."""
         batching = self.batching
@@ -67,7 +62,7 @@ class Layout(ABC):
         }
 
     def _key(self, epoch: int, cursor: Cursor) -> int:
-        return key_for(self._seed, "window", epoch, sum(cursor.rows))
+        return key_for(self._seed, "window", epoch, sum(cursor.rows), cursor.offset)
 
     def _read(self, epoch: int, cursor: Cursor, count: int) -> tuple[Examples, Cursor | None]:
         """`count` examples and the cursor after them, or all the rest if few would be left over."""
@@ -76,6 +71,28 @@ class Layout(ABC):
             return self.stream.read(epoch, cursor, remaining), None
         examples = self.stream.read(epoch, cursor, count)
         return examples, self.stream.after(cursor, examples)
+
+    def _read_pieces(
+        self, epoch: int, cursor: Cursor, count: int, width: int, rows: int, may_split: bool
+    ) -> tuple[Examples, I64, Cursor | None]:
+        """Like `_read`, in pieces of at most `width` tokens, and where they start. They fill whole batches."""
+        while True:
+            examples, following = self._read(epoch, cursor, count)
+            if not may_split:
+                advice = (
+                    f'seq_length is {width:,}. Raise that, or choose overflow="truncate" or overflow="split"'
+                )
+                refuse_longer(examples, examples.lengths[0], width, advice)
+            owners, starts, lengths = _split_long(examples.lengths[0], width)
+            first = int(np.count_nonzero((owners == 0) & (starts < cursor.offset)))
+            stop = len(owners) - (0 if following is None else (len(owners) - first) % rows)
+            if stop > first or following is None:
+                break
+            count *= 2
+        if stop < len(owners):
+            following = self.stream.after(cursor, examples.take(slice(owners[stop])), int(starts[stop]))
+        pieces = examples.take(owners[first:stop])
+        return Examples(pieces.sources, pieces.rows, lengths[None, first:stop]), starts[first:stop], following
 
     def _borders(self, sequences: int, rows: int) -> I64:
         """Where batches of `rows` sequences begin and end."""
@@ -90,15 +107,18 @@ def refuse_longer(examples: Examples, lengths: I64, limit: int, advice: str) -> 
         raise TooLongError(int(examples.sources[first]), int(examples.rows[first]), cause)
 
 
-def split_long(examples: Examples, width: int, may_split: bool) -> tuple[Examples, I64]:
-    """Pieces of at most `width` tokens of one column, and where they start. An empty row has none."""
-    if not may_split:
-        advice = f'seq_length is {width:,}. Raise that, or choose overflow="truncate" or overflow="split"'
-        refuse_longer(examples, examples.lengths[0], width, advice)
-    counts = -(-examples.lengths[0] // width)
-    pieces = examples.take(np.repeat(np.arange(len(examples)), counts))
+def _split_long(lengths: I64, width: int) -> tuple[I64, I64, I64]:
+    """For each piece: its example, its start and its length. An empty row has none."""
+    counts = -(-lengths // width)
+    owners = np.repeat(np.arange(len(lengths)), counts)
     starts = ranges(np.zeros_like(counts), counts) * width
-    return Examples(pieces.sources, pieces.rows, np.minimum(pieces.lengths - starts, width)), starts
+    sizes = np.minimum(lengths[owners] - starts, width)
+    # A last token on its own would have nothing to be predicted from, so it takes the one before along.
+    alone = np.flatnonzero((sizes == 1) & (starts > 0) & (width > 2))
+    starts[alone] -= 1
+    sizes[alone] += 1
+    sizes[alone - 1] -= 1
+    return owners, starts, sizes
 
 
 def longest_first(lengths: I64) -> I64:

@@ -1,14 +1,15 @@
-"""The endless order of one dataset's rows: pass after pass, each shuffled anew."""
+"""The order in which an epoch takes one dataset's rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from textfeed.native import I64
-from textfeed.planning.permutation import key_for, permutation
+from textfeed.planning.permutation import key_for, permutation, permute
 from textfeed.ragged import offsets_from, row_holding
 
 Shuffle = bool | Literal["full"]
@@ -23,7 +24,10 @@ ROWS_BETWEEN_MARKS = 1024
 
 
 class Order:
-    """Position `p` belongs to pass `p // size`."""
+    """The rows stand in a ring that never changes. An epoch takes the next stretch of it, and shuffles that.
+
+    So a row comes twice in an epoch only if the stretch goes round, and over the epochs all come as often.
+    """
 
     def __init__(self, size: int, mean_length: float, measure: Measure, shuffle: Shuffle, key: int) -> None:
         self.size = size
@@ -31,67 +35,81 @@ class Order:
         self.measure = measure
         self._shuffle = shuffle
         self._key = key
-        self._block_bits = max(int(BLOCK_TOKENS / (mean_length + 4)).bit_length() - 1, 0)
-        self._marks: tuple[int, I64] | None = None
+        bits = max(int(BLOCK_TOKENS / (mean_length + 4)).bit_length() - 1, 0)
+        self._block_bits = bits if shuffle != "full" and size >> bits > REGION_BLOCKS else None
 
-    def rows(self, start: int, stop: int) -> I64:
+    def rows(self, epoch: int, stretch: range, start: int, stop: int) -> I64:
+        """The rows from `start` to `stop` of an epoch that takes `stretch` of the ring."""
+        if not self._shuffle:
+            return np.arange(stretch.start + start, stretch.start + stop) % max(self.size, 1)
         parts = [np.empty(0, np.int64)]
         while start < stop:
-            number, first = divmod(start, self.size)
-            parts.append(self._within_pass(number, first, min(first + stop - start, self.size)))
-            start += len(parts[-1])
+            lap, first = divmod(start, self.size)
+            count = min(len(stretch) - lap * self.size, self.size)
+            places = self._shuffled(
+                count, key_for(self._key, epoch, lap), first, min(first + stop - start, count)
+            )
+            parts.append(
+                places if count == self.size else self._on_ring((stretch.start + places) % self.size)
+            )
+            start += len(places)
         return np.concatenate(parts)
 
-    def _within_pass(self, number: int, start: int, stop: int) -> I64:
-        """The rows from `start` on, up to `stop` or to the end of their region."""
+    def _on_ring(self, places: I64) -> I64:
         if not self._shuffle:
-            return np.arange(start, stop)
-        bits, key = self._block_bits, key_for(self._key, "pass", number)
-        blocks = self.size >> bits
-        if self._shuffle == "full" or blocks <= REGION_BLOCKS:
-            return permutation(self.size, key, start, stop)
+            return places
+        bits = self._block_bits or 0
+        blocks, numbers = self.size >> bits, places >> bits
+        is_whole = numbers < blocks
+        numbers[is_whole] = permute(numbers[is_whole], blocks, key_for(self._key, "ring"))
+        return numbers << bits | places & (1 << bits) - 1
+
+    def _shuffled(self, count: int, key: int, start: int, stop: int) -> I64:
+        """A permutation of `range(count)` from `start` on, up to `stop` or to the end of their region."""
+        bits = self._block_bits
+        if bits is None or (blocks := count >> bits) <= REGION_BLOCKS:
+            return permutation(count, key, start, stop)
         regions = -(-blocks // REGION_BLOCKS)
         region = min((((start >> bits) + 1) * regions - 1) // blocks, regions - 1)
         first_block, stop_block = region * blocks // regions, (region + 1) * blocks // regions
         # The last region also has the rows that fill no block.
         members = np.append(permutation(blocks, key_for(key, "blocks"), first_block, stop_block), blocks)
-        first, end = first_block << bits, self.size if region == regions - 1 else stop_block << bits
+        first, end = first_block << bits, count if region == regions - 1 else stop_block << bits
         within = permutation(end - first, key_for(key, region), start - first, min(stop, end) - first)
         rows = members[within >> bits] << bits | within & (1 << bits) - 1
-        # Turning the rows round gives each pass other blocks, and other rows that fill none.
-        turned: I64 = (rows + key_for(key, "turn") % self.size) % self.size
+        # Turning the rows round gives each epoch other blocks, and other rows that fill none.
+        turned: I64 = (rows + key_for(key, "turn") % count) % count
         return turned
 
-    def tokens(self, start: int, stop: int) -> I64:
-        lengths: I64 = self.measure(self.rows(start, stop)).sum(axis=0)
-        return lengths
+    @cached_property
+    def ring_tokens(self) -> TokenIndex:
+        return TokenIndex(self.size, lambda start, stop: self.measure(self._on_ring(np.arange(start, stop))))
 
-    def marks(self, number: int) -> I64:
-        """How many tokens precede every 1,024th row of a pass, and its end. This reads all lengths."""
-        number = number if self._shuffle else 0
-        known = self._marks
-        if known is None or known[0] != number:
-            first, step, sums = number * self.size, 256 * ROWS_BETWEEN_MARKS, []
-            for start in range(0, self.size, step):
-                lengths = self.tokens(first + start, first + min(start + step, self.size))
-                sums.append(np.add.reduceat(lengths, np.arange(0, len(lengths), ROWS_BETWEEN_MARKS)))
-            known = self._marks = number, offsets_from(np.concatenate([np.empty(0, np.int64), *sums]))
-        return known[1]
 
-    def total_tokens(self) -> int:
-        return int(self.marks(0)[-1])
+class TokenIndex:
+    """Finds tokens among rows in some order. Making it reads all their lengths, and keeps a few sums."""
 
-    def around(self, number: int, start: int, stop: int) -> tuple[int, int, int]:
-        """Positions whose rows hold a pass's tokens from `start` to `stop`, and the first one's token."""
-        marks, origin = self.marks(number), number * self.size
-        first, last = row_holding(marks, start), row_holding(marks, stop - 1)
-        end = min((last + 1) * ROWS_BETWEEN_MARKS, self.size)
-        return origin + first * ROWS_BETWEEN_MARKS, origin + end, int(marks[first])
+    def __init__(self, size: int, lengths_between: Callable[[int, int], I64]) -> None:
+        self._size = size
+        self._lengths_between = lengths_between
+        step, sums = 256 * ROWS_BETWEEN_MARKS, [np.empty(0, np.int64)]
+        for start in range(0, size, step):
+            lengths = lengths_between(start, min(start + step, size)).sum(axis=0)
+            sums.append(np.add.reduceat(lengths, np.arange(0, len(lengths), ROWS_BETWEEN_MARKS)))
+        self._marks = offsets_from(np.concatenate(sums))
+        self.total = int(self._marks[-1])
 
-    def position_at(self, token: int, tokens_in_pass: int) -> int:
-        """The first position whose row begins at or after a token of the endless order."""
-        number, token = divmod(token, tokens_in_pass)
+    def around(self, start: int, stop: int) -> tuple[range, int]:
+        """Places whose rows hold the tokens from `start` to `stop`, and the first one's first token."""
+        first, last = row_holding(self._marks, start), row_holding(self._marks, stop - 1)
+        places = range(first * ROWS_BETWEEN_MARKS, min((last + 1) * ROWS_BETWEEN_MARKS, self._size))
+        return places, int(self._marks[first])
+
+    def place_at(self, token: int) -> int:
+        """The first place whose row begins at or after a token, going round as often as it takes."""
+        laps, token = divmod(token, self.total)
         if not token:
-            return number * self.size
-        start, stop, first_token = self.around(number, token - 1, token)
-        return start + int(np.searchsorted(offsets_from(self.tokens(start, stop)), token - first_token))
+            return laps * self._size
+        places, first_token = self.around(token - 1, token)
+        starts = offsets_from(self._lengths_between(places.start, places.stop).sum(axis=0))
+        return laps * self._size + places.start + int(np.searchsorted(starts, token - first_token))

@@ -9,7 +9,8 @@ import numpy as np
 from textfeed.errors import UsageError
 from textfeed.native import I64, kernel
 from textfeed.native.primitives import shift_right, trailing_zeros
-from textfeed.planning.layout import Layout, longest_first, split_long
+from textfeed.planning.layout import Layout, longest_first
+from textfeed.planning.order import TokenIndex
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window, ranges
@@ -80,6 +81,9 @@ class Concatenated(Packed):
                 break
             count *= 2
         firsts = np.arange(cursor.offset, end, self._width)
+        if self.batching.shuffle:  # Else a long document would fill batch after batch.
+            full = (end - cursor.offset) // self._width
+            firsts[:full] = firsts[permutation(full, self._key(epoch, cursor))]
         return self._cut(examples, firsts, np.minimum(firsts + self._width, end), following)
 
 
@@ -87,8 +91,9 @@ class BestFit(Packed):
     """Documents stay whole if they can: from the longest down, each goes where it leaves the least room."""
 
     def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
-        examples, following = self._read(epoch, cursor, self._window_rows)
-        pieces, starts = split_long(examples, self._width, self._may_split)
+        pieces, starts, following = self._read_pieces(
+            epoch, cursor, self._window_rows, self._width, self.rows, self._may_split
+        )
         lengths, width = pieces.lengths[0], self._width
         order = longest_first(lengths)
         bins, links = np.empty((2, len(order)), np.int64)
@@ -109,7 +114,7 @@ class BestFit(Packed):
 
 
 def _spread(bins: I64, count: int, extra: int) -> int:
-    """Give up to `extra` pieces a bin of their own, so that a batch in mid-epoch is not short."""
+    """Give `extra` pieces a bin of their own, so that a batch in mid-epoch is not short."""
     is_first = np.zeros(len(bins), bool)
     is_first[np.unique(bins, return_index=True)[1]] = True
     moved = np.flatnonzero(~is_first)[:extra]
@@ -124,21 +129,33 @@ class Lanes(Packed):
     counts the tokens done in each lane.
     """
 
+    _known_index: tuple[int, TokenIndex] | None = None
+
+    def _index(self, epoch: int) -> TokenIndex:
+        known, stream = self._known_index, self.stream
+        if known is None or known[0] != epoch:
+            size = stream.remaining(epoch, stream.start)
+            index = TokenIndex(
+                size, lambda start, stop: stream.read_source(epoch, 0, range(start, stop)).lengths
+            )
+            known = self._known_index = epoch, index
+        return known[1]
+
     def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
-        (order,), stride = self.stream.orders, self._width
-        inputs = max(int(order.marks(epoch)[-1]) - 1, 0)
+        stride, index = self._width, self._index(epoch)
+        inputs = max(index.total - 1, 0)
         lane = -(-inputs // self.rows)
         lane_end = lane - lane % stride if self.batching.drop_last else lane
         stop = min(cursor.offset + WINDOW_BATCHES * stride, lane_end)
         offsets = np.arange(cursor.offset, stop, stride)
 
-        parts, joined = [self.stream.read_source(0, range(0))], 0
+        parts, joined = [self.stream.read_source(epoch, 0, range(0))], 0
         firsts, stops = np.zeros((2, len(offsets), self.rows), np.int64)
         for number in range(self.rows):
             begin, end = number * lane + cursor.offset, min(number * lane + stop, inputs) + 1
             if begin + 1 < end:
-                first, last, first_token = order.around(epoch, begin, end)
-                parts.append(self.stream.read_source(0, range(first, last)))
+                places, first_token = index.around(begin, end)
+                parts.append(self.stream.read_source(epoch, 0, places))
                 firsts[:, number] = joined - first_token + number * lane + offsets
                 stops[:, number] = np.minimum(firsts[:, number] + stride + 1, joined - first_token + end)
                 joined += int(parts[-1].lengths.sum())

@@ -8,7 +8,7 @@ import numpy as np
 
 from textfeed.errors import UsageError
 from textfeed.native import I64, kernel
-from textfeed.planning.layout import Layout, longest_first, refuse_longer, split_long
+from textfeed.planning.layout import Layout, longest_first, refuse_longer
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window, ranges
@@ -43,10 +43,6 @@ class Padded(Layout):
     def depends_on_ranks(self) -> bool:
         return self.batching.tokens is not None
 
-    @property
-    def keeps_rows_whole(self) -> bool:
-        return not (self._split_at and self._may_split)
-
     def known_steps(self, epoch: int) -> int | None:
         if self.batching.rows is None or self._split_at:
             return None
@@ -56,11 +52,16 @@ class Padded(Layout):
     def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
         rows = self.batching.rows
         count = max(WINDOW_ROWS // rows, MIN_WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
-        spans, following = self._read(epoch, cursor, count)
-        starts = np.zeros(len(spans), np.int64)
         if self._split_at:
-            spans, starts = split_long(spans, self._split_at, self._may_split)
+            spans, starts, following = self._read_pieces(
+                epoch, cursor, count, self._split_at, rows or 1, self._may_split
+            )
+        else:
+            spans, following = self._read(epoch, cursor, count)
+            starts = np.zeros(len(spans), np.int64)
         widths, key = self._padded_lengths(spans), self._key(epoch, cursor)
+        if self._split_at:  # The model may have no more positions.
+            widths = np.minimum(widths, self._split_at)
         order = np.arange(len(spans))
         if rows:
             order, batches = self._by_rows(widths, rows, key)

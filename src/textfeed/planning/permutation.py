@@ -21,12 +21,15 @@ def key_for(*parts: int | str) -> int:
 
 def permutation(size: int, key: int, start: int = 0, stop: int | None = None) -> I64:
     """Entries `start` to `stop` of a permutation of `range(size)`."""
-    count = (size if stop is None else stop) - start
-    entries = np.empty(count, np.int64)
+    return permute(np.arange(start, size if stop is None else stop), size, key)
+
+
+def permute(entries: I64, size: int, key: int) -> I64:
+    """Replace each of `entries` by where a permutation of `range(size)` takes it."""
     # Few elements take more rounds to mix well, and can afford them.
     rounds = 3 if size > 4096 else 12
     height = max(math.isqrt(size), 2)
-    _permute(start, count, size, height, max(-(-size // height), 2) | 1, key, rounds, entries)
+    _permute(len(entries), size, height, max(-(-size // height), 2) | 1, key, rounds, entries)
     return entries
 
 
@@ -40,12 +43,10 @@ def _moved(value: int, limit: int, other: int, key: int) -> int:
 
 
 @kernel
-def _permute(
-    start: int, count: int, size: int, height: int, width: int, key: int, rounds: int, out: I64
-) -> int:
+def _permute(count: int, size: int, height: int, width: int, key: int, rounds: int, out: I64) -> int:
     """A Feistel network on a grid just larger than `size`; what lands outside goes through it again."""
     for index in range(count):
-        value = start + index
+        value = out[index]
         while True:
             row = value // width
             column = value - row * width

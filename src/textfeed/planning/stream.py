@@ -17,6 +17,7 @@ from textfeed.planning.order import Order
 
 Unit = Literal["examples", "tokens"]
 Exhausted = Literal["repeat", "stop", "continue"]
+_HALF = Fraction(1, 2)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Stream:
         self._by_tokens = proportions.unit == "tokens"
         weights = [Fraction(weight) for weight in proportions.weights]
         self._shares = [weight / sum(weights) for weight in weights]
-        self._known_ranges: tuple[int, list[range]] | None = None
+        self._known_stretches: tuple[int, list[range]] | None = None
         self.start = Cursor((0,) * len(orders), (0,) * len(orders))
 
     @property
@@ -84,7 +85,7 @@ class Stream:
 
     @cached_property
     def _sizes(self) -> list[int]:
-        sizes = [order.total_tokens() if self._by_tokens else order.size for order in self.orders]
+        sizes = [order.ring_tokens.total if self._by_tokens else order.size for order in self.orders]
         if self._by_tokens and not all(sizes):
             raise UsageError(f"source {sizes.index(0)} of the mix has no tokens")
         return sizes
@@ -98,37 +99,44 @@ class Stream:
             length = min(size / share for size, share in zip(sizes, self._shares, strict=True))
             return [round(epoch * length * share) for share in self._shares]
         total = epoch * (self._proportions.length or sum(sizes))
-        taken = [round(total * share) for share in self._shares]
-        taken[self._shares.index(max(self._shares))] += total - sum(taken)
+        taken = [int(total * share + _HALF) for share in self._shares]
+        # Where rounding misses the total, add the units that are due next, or take back the latest.
+        while missing := total - sum(taken):
+            step = 1 if missing > 0 else -1
+            due = [(count + step * _HALF) / share for count, share in zip(taken, self._shares, strict=True)]
+            taken[min(range(len(due)), key=lambda source: (step * due[source], step * source))] += step
         return taken
 
-    def _ranges(self, epoch: int) -> list[range]:
-        """The positions of each source's order that belong to an epoch."""
-        known = self._known_ranges
+    def _stretches(self, epoch: int) -> list[range]:
+        """What an epoch takes of each source's ring."""
+        known = self._known_stretches
         if known is None or known[0] != epoch:
-            ranges = []
-            borders = self._taken_before(epoch), self._taken_before(epoch + 1)
-            for order, size, *ends in zip(self.orders, self._sizes, *borders, strict=True):
-                ranges.append(
-                    range(*(order.position_at(end, size) if self._by_tokens else end for end in ends))
-                )
-            known = self._known_ranges = epoch, ranges
+            stretches = []
+            for order, *ends in zip(
+                self.orders, self._taken_before(epoch), self._taken_before(epoch + 1), strict=True
+            ):
+                stretches.append(range(*(map(order.ring_tokens.place_at, ends) if self._by_tokens else ends)))
+            known = self._known_stretches = epoch, stretches
         return known[1]
 
     def remaining(self, epoch: int, cursor: Cursor) -> int:
-        left = [len(whole) - taken for whole, taken in zip(self._ranges(epoch), cursor.rows, strict=True)]
+        left = [len(whole) - taken for whole, taken in zip(self._stretches(epoch), cursor.rows, strict=True)]
         if min(left) < 0:
             raise UsageError("the state is damaged: it lies beyond its epoch")
         return sum(left)
 
     def read(self, epoch: int, cursor: Cursor, count: int) -> Examples:
         """The next `count` examples, which must remain."""
-        left = [whole[taken:] for whole, taken in zip(self._ranges(epoch), cursor.rows, strict=True)]
+        left = [
+            range(taken, len(whole)) for whole, taken in zip(self._stretches(epoch), cursor.rows, strict=True)
+        ]
         if len(left) == 1:
-            return self.read_source(0, left[0][:count])
+            return self.read_source(epoch, 0, left[0][:count])
         wanted = [len(positions) * count * 9 // (8 * max(sum(map(len, left)), 1)) + 8 for positions in left]
         while True:
-            parts = [self.read_source(source, left[source][: wanted[source]]) for source in range(len(left))]
+            parts = [
+                self.read_source(epoch, source, left[source][: wanted[source]]) for source in range(len(left))
+            ]
             due = [self._due(source, part, cursor) for source, part in enumerate(parts)]
             # The order is known up to the last row read of any source that has more.
             ends = [
@@ -139,8 +147,8 @@ class Stream:
                 return Examples.concat(parts).take(np.argsort(times, kind="stable")[:count])
             wanted[int(np.argmin(ends))] *= 2
 
-    def read_source(self, source: int, positions: range) -> Examples:
-        rows = self.orders[source].rows(positions.start, positions.stop)
+    def read_source(self, epoch: int, source: int, places: range) -> Examples:
+        rows = self.orders[source].rows(epoch, self._stretches(epoch)[source], places.start, places.stop)
         return Examples(np.full(len(rows), source), rows, self.orders[source].measure(rows))
 
     def _units(self, examples: Examples) -> I64:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,7 +61,8 @@ class Batching:
 
     @classmethod
     def checked(cls, shuffle: bool, bucket: bool | Sequence[int], multiple: int, drop_last: bool) -> Batching:
-        if not isinstance(bucket, bool | Iterable):
+        bucket = bool(bucket) if isinstance(bucket, np.bool_) else bucket
+        if not isinstance(bucket, bool) and not (isinstance(bucket, Sized) and len(bucket)):
             raise UsageError(f"bucket= is True or a list of lengths, such as [128, 256], not {bucket!r}")
         lengths = (
             () if isinstance(bucket, bool) else {check_count("bucket", each, least=1) for each in bucket}

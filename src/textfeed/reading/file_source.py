@@ -29,6 +29,11 @@ class FileSource:
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         chunk_bytes = min(chunk_bytes, LARGEST_CHUNK_BYTES)
+        if self._options.format == "tfrecord":
+            from textfeed.reading.slices import chunks_of
+            from textfeed.reading.tfrecord import cut_records
+
+            return chunks_of(cut_records(self._files, self._options, chunk_bytes), chunk_bytes, self.size)
         if self._options.format in ("parquet", "arrow"):
             from textfeed.reading.columnar import cut_columnar
             from textfeed.reading.slices import chunks_of

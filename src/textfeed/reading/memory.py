@@ -1,12 +1,12 @@
 """Rows that are in memory already: a list of dicts, or any table that speaks Arrow."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 
-from textfeed.errors import DataError, RowError
+from textfeed.errors import DataError, RowError, UsageError
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.reading.buffers import table_of
 from textfeed.reading.columns import Selection, match_path
@@ -17,6 +17,7 @@ from textfeed.reading.tables import concat_tables, empty_batch, normalise, selec
 from textfeed.reading.values import table_from_rows
 
 _PLACE = "the data in memory, row"
+_UNNAMED_INDEX = "__index_level_0__"  # What pandas adds once its rows were shuffled or filtered.
 
 
 class MemorySource:
@@ -24,6 +25,10 @@ class MemorySource:
 
     def __init__(self, data: Any, options: Options) -> None:
         self._options = options
+        if hasattr(data, "with_format"):  # A dataset of Hugging Face's, with its selection applied.
+            if not hasattr(data, "num_rows") or isinstance(data, Mapping):
+                raise UsageError(f"read takes one split with a length, not a {type(data).__name__}")
+            data = data.with_format("arrow")[:]
         read = _from_arrow if hasattr(data, "__arrow_c_stream__") else _from_rows
         self._table = read(data, options.columns)
 
@@ -52,6 +57,8 @@ def _compact(table: pa.Table) -> pa.Table:
 def _from_arrow(data: Any, selection: Selection | None) -> pa.Table:
     try:
         reader = pa.RecordBatchReader.from_stream(data)
+        if _UNNAMED_INDEX in reader.schema.names:
+            reader = reader.read_all().drop_columns(_UNNAMED_INDEX).to_reader()
         batches = [
             batch.slice(start, BATCH_ROWS) for batch in reader for start in range(0, len(batch), BATCH_ROWS)
         ]

@@ -34,6 +34,10 @@ _FORMAT_OF_SUFFIX = {
     ".arrows": "arrow",
     ".feather": "arrow",
     ".ipc": "arrow",
+    ".tfrecord": "tfrecord",
+    ".tfrecords": "tfrecord",
+    ".tf_record": "tfrecord",
+    ".tfrec": "tfrecord",
 }
 
 
@@ -100,7 +104,7 @@ def open_source(
 
 def _is_in_memory(data: Any) -> bool:
     is_list_of_rows = isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping))
-    return is_list_of_rows or hasattr(data, "__arrow_c_stream__")
+    return is_list_of_rows or hasattr(data, "__arrow_c_stream__") or hasattr(data, "with_format")
 
 
 def _locations(data: Any) -> list[str]:
@@ -140,7 +144,10 @@ def _name_only_members(entries: list[Entry], options: Options) -> list[Entry]:
 
 def _format_of(entry: Entry) -> str:
     name = entry.members or entry.name
-    return _FORMAT_OF_SUFFIX.get(suffix_of(name.rpartition(".")[0] if compression_of(name) else name), "text")
+    suffix = suffix_of(name.rpartition(".")[0] if compression_of(name) else name)
+    return _FORMAT_OF_SUFFIX.get(
+        suffix.partition("-")[0], "text"
+    )  # A shard ends in `.tfrecord-00000-of-00004`.
 
 
 def _common_format(entries: list[Entry]) -> str:

@@ -19,6 +19,7 @@ from textfeed.errors import DamagedError, DataError, RowError
 from textfeed.ragged import dtype_of, is_list, split_lists
 from textfeed.reading import Chunk, Source
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
+from textfeed.storage.fingerprints import fingerprint, join_fingerprints
 from textfeed.storage.jobs import Job, Step
 from textfeed.storage.manifest import FILE_NAME, Manifest, NumberColumn, write_features
 from textfeed.storage.options import Build
@@ -47,7 +48,7 @@ class Builder:
         self._job = job
         self._folder = folder
         self._options = options
-        self._receipts = dict(self._read_receipts())
+        self._receipts = dict(self._read_receipts()) if job.can_resume else {}
 
     def write_shards(self) -> list[_Outcome]:
         job, options = self._job, self._options
@@ -75,10 +76,8 @@ class Builder:
         outcomes = [outcome for outcome in outcomes if outcome.record.rows] or outcomes[:1]
         columns = list(dict.fromkeys(name for outcome in outcomes for name in outcome.columns))
         numbers = {
-            name: dataclasses.replace(
-                column, values=sum(outcome.numbers[name].values for outcome in outcomes)
-            )
-            for name, column in outcomes[0].numbers.items()
+            name: _joined([(outcome.numbers[name], outcome.record.rows) for outcome in outcomes])
+            for name in outcomes[0].numbers
         }
         features = write_features(self._job.features, self._folder)
         inputs = recipe["source"].get("inputs", recipe["source"]["content"])
@@ -95,8 +94,8 @@ class Builder:
         """In order, with few items in flight. A single item needs no thread."""
         items = iter(items)
         first = list(itertools.islice(items, 2))
-        if len(first) == 1:
-            yield work(first[0])
+        if len(first) == 1 or self._job.in_order:
+            yield from map(work, itertools.chain(first, items))
             return
         running: deque[Future[_Outcome]] = deque()
         try:
@@ -162,7 +161,13 @@ class Builder:
 
 
 def _describe(column: pa.ChunkedArray) -> NumberColumn:
-    if not is_list(column.type):
-        return NumberColumn(dtype_of(column.type).name, False, len(column))
-    values = sum(len(split_lists(chunk)[1]) for chunk in column.chunks)
-    return NumberColumn(dtype_of(column.type.value_type).name, True, values)
+    rows = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    values = split_lists(rows)[1] if is_list(rows.type) else rows
+    return NumberColumn(dtype_of(values.type).name, is_list(rows.type), len(values), fingerprint(rows))
+
+
+def _joined(parts: list[tuple[NumberColumn, int]]) -> NumberColumn:
+    whole = join_fingerprints((column.fingerprint, rows) for column, rows in parts)
+    return dataclasses.replace(
+        parts[0][0], values=sum(column.values for column, _ in parts), fingerprint=whole
+    )

@@ -70,7 +70,12 @@ class Entry:
         """Held while the entry is built or removed. The system releases it if its holder dies."""
         import filelock
 
-        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        try:
+            (self.root / "locks").mkdir(parents=True, exist_ok=True)
+            (self.root / "locks" / self.key).open("ab").close()
+        except OSError as error:
+            cause = f"cannot write to the cache in {self.root} ({error.strerror}); set TEXTFEED_HOME to another folder"
+            raise type(error)(cause) from None
         return filelock.FileLock(self.root / "locks" / self.key, timeout=-1 if wait else 0)
 
     def remove(self) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from textfeed.encoding import Feature
 from textfeed.encoding.chat import TOOLS_COLUMN, Conversations, may_render, suited
-from textfeed.encoding.chat_mask import AssistantMask, check_changes, mask_column, masked_columns
+from textfeed.encoding.chat_mask import AssistantMask, mask_column, masked_columns
 from textfeed.encoding.feature import Drafter, tally_draft
 from textfeed.encoding.strings import Tally
 from textfeed.errors import DataError, RowError, UsageError
@@ -29,6 +29,9 @@ class Job:
     """
 
     learns = False
+    # For a function that keeps state: one chunk after another on the caller's thread, and none left out.
+    in_order = False
+    can_resume = True
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self.features = dict(features)
@@ -77,27 +80,6 @@ class Select(Job):
         return contextlib.nullcontext(lambda table: table.select(self._columns))
 
 
-class KeepingMasks(Job):
-    """A job that changes rows, held to keep each conversation's ids and mask in step."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__(job.features)
-        self._job = job
-
-    def recipe(self, sample: Sample) -> dict[str, Any]:
-        return self._job.recipe(sample)
-
-    @contextlib.contextmanager
-    def running(self, processes: int) -> Iterator[Step]:
-        with self._job.running(processes) as step:
-            yield lambda table: self._checked(table, step(table))
-
-    def _checked(self, before: pa.Table, after: pa.Table) -> pa.Table:
-        for name in masked_columns(self.features):
-            check_changes(name, before, after)
-        return after
-
-
 class Encode(Job):
     def __init__(self, earlier: Mapping[str, Feature], new: Mapping[str, Feature]) -> None:
         self._earlier = earlier
@@ -137,12 +119,16 @@ class Encode(Job):
         }
 
     def check_first(self, table: pa.Table) -> None:
-        found = [
-            match_column(name, table.column_names)
-            for _, names in self._groups
-            for name in names
-            if len(table)
-        ]
+        asked = [name for _, names in self._groups for name in names if len(table)]
+        try:
+            found = [match_column(name, table.column_names) for name in asked]
+        except UsageError as error:
+            if self.learns or len(asked) == 1:
+                raise
+            advice = (
+                'For data without it, pass only the other features, as in encode(text=train.features["text"])'
+            )
+            raise UsageError(f"{str(error).rstrip('.')}. {advice}") from None
         if len(set(found)) < len(found):
             raise UsageError(f"two features ask for the same column among {found}")
 

@@ -39,6 +39,7 @@ class NumberColumn:
     dtype: str
     is_list: bool
     values: int
+    fingerprint: int
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,10 +28,6 @@ class Located:
     lengths: I64
     dtype: np.dtype[np.generic]
     owner: object
-
-    def read(self) -> bytes:
-        sizes = (self.lengths * self.dtype.itemsize).tolist()
-        return b"".join(map(ctypes.string_at, self.addresses.tolist(), sizes))
 
 
 class Mapped:
@@ -147,7 +142,7 @@ def _locate(
                 continue
             start, stop = load_i64(place), load_i64(place + 8)
         if not 0 <= start <= stop <= layouts[layout + _VALUE_COUNT]:
-            return -1 - shard
+            return -1 - int(shard)
         address = layouts[layout + _VALUES] + width * start
         addresses[index], lengths[index] = address, stop - start
         if with_values and stop > start:

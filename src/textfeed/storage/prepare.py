@@ -83,6 +83,7 @@ def save(source: Source, job: Job, path: Path, options: Build, overwrite: bool) 
         if foreign := sorted({each.name for each in path.iterdir()} - ours):
             raise UsageError(f"{path} also holds {foreign[0]!r}, which replacing the dataset would delete")
     path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
     new, old = temporary_name(path), temporary_name(path)
     try:
         _build(source, job, _recipe(source, job), new, options)

@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed.encoding import Feature
-from textfeed.encoding.feature import quoted
+from textfeed.encoding.chat_mask import check_changes, masked_columns
+from textfeed.encoding.feature import IGNORE, quoted
 from textfeed.errors import RowError, UsageError
 from textfeed.identity.digests import digest_bytes
 from textfeed.identity.user_code import UserCode
@@ -49,13 +50,11 @@ class _RowJob(Job, ABC):
         self._encoded = dict.fromkeys(features)
 
     def recipe(self, sample: Sample) -> dict[str, Any]:
-        identity = self._code.recipe()
-        try:
-            results = self._apply(
-                sample(), SpreadFunction(self._code.function, self._code.pack, 1)
-            ).to_pylist()
-        except RowError:  # The build will meet this row again, and knows its line.
-            results = None
+        identity, results = self._code.recipe(), None
+        self.in_order, self.can_resume = not self._code.is_portable, not self._code.may_remember
+        if trial := self._code.for_trial():
+            with contextlib.suppress(RowError):  # The build will meet this row again, and knows its line.
+                results = self._apply(sample(), SpreadFunction(trial, self._code.pack, 1)).to_pylist()
         return {self.option: identity | {"results": digest_bytes(ascii(results).encode())}}
 
     @contextlib.contextmanager
@@ -112,7 +111,12 @@ class Map(_RowJob):
     option = "map"
 
     def _apply(self, table: pa.Table, function: SpreadFunction) -> pa.Table:
-        return concat_tables(function.map(_map_part, self._parts(table)))
+        changed = concat_tables(function.map(_map_part, self._parts(table)))
+        for name, feature in self.features.items():
+            _check_ids(name, changed[name], feature.valid_ids)
+        for name in masked_columns(self.features):
+            check_changes(name, table, changed)
+        return changed
 
 
 def _map_part(function: Callable[[Row], Any], part: _Part) -> pa.Table:
@@ -146,3 +150,12 @@ def _still_encoded(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.
     raise UsageError(
         f"column {name!r} is encoded, so map must leave {kind} in it; give new values a new name"
     )
+
+
+def _check_ids(name: str, column: pa.ChunkedArray, valid: range | None) -> None:
+    for chunk in column.chunks if valid is not None else ():
+        ids = to_numpy(split_lists(chunk)[1] if is_list(chunk.type) else chunk)
+        ids = ids[ids != IGNORE]
+        for extreme in (int(ids.min()), int(ids.max())) if len(ids) else ():
+            if extreme not in (valid or ()):
+                raise UsageError(f"map put {extreme} in the column {name!r}, which has no such id")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.identity.digests import digest_bytes
+from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.native import I64
 from textfeed.ragged import offsets_from, row_holding
 from textfeed.storage.mapped import Located
@@ -61,7 +61,9 @@ class Rows:
     def recipe(self) -> dict[str, Any]:
         chosen = self.selection
         rows = repr(chosen) if isinstance(chosen, range) else digest_bytes(np.ascontiguousarray(chosen))
-        return {"content": self.store.digest, "rows": rows, "inputs": self.store.manifest.inputs}
+        manifest = self.store.manifest
+        features = digest_json(manifest.features)
+        return {"content": self.store.digest, "rows": rows, "features": features, "inputs": manifest.inputs}
 
     def chunks(self, chunk_bytes: int) -> Iterator[RowsChunk]:
         # A row is taken to be as large as the mean of its shard.

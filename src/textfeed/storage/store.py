@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import weakref
 from collections.abc import Iterator
@@ -54,6 +55,7 @@ class Store:
             raise MissingFileError(f"{folder} is no saved dataset: it has no {FILE_NAME}") from None
         self.close = weakref.finalize(self, file.close)
         try_to_lock(file, alone=False)
+        self._opened = os.fstat(file.fileno())
         with self._reading():
             self.manifest = Manifest.parse(file.read(), path)
         self._mapped = Mapped(self.folder, self.manifest)
@@ -61,6 +63,9 @@ class Store:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.folder, self.digest)
+
+    def __deepcopy__(self, memo: object) -> Store:
+        return self
 
     def __len__(self) -> int:
         return int(self.first_rows[-1])
@@ -78,11 +83,21 @@ class Store:
         try:
             yield
         except DamagedError as error:
+            if self._is_replaced():
+                raise MissingFileError(
+                    f"{self.folder} was moved or replaced after it was opened; open it again"
+                ) from None
             if not self._in_cache:
                 raise
             with contextlib.suppress(OSError):
                 (self.folder / FILE_NAME).unlink()
             raise DamagedError(f"{error}. It is in the cache, so the next run builds it again") from None
+
+    def _is_replaced(self) -> bool:
+        try:
+            return not os.path.samestat(self._opened, (self.folder / FILE_NAME).stat())
+        except OSError:
+            return not self._in_cache
 
     def _current(self) -> Mapped:
         if len(self._mapped.files) > MAX_MAPPED_SHARDS:

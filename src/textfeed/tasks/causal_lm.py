@@ -46,7 +46,7 @@ class CausalLM(Task):
         self.seq_length = check_count("seq_length", seq_length, least=2)
         self.packing = check_choice("packing", packing, ("concatenate", "best_fit", None))
         self.overflow = check_choice("overflow", overflow, ("split", "truncate", "error"))
-        self.ids_only = ids_only
+        self.ids_only = bool(ids_only)
         if packing == "concatenate" and overflow != "split":
             raise UsageError(
                 f'concatenating splits documents; overflow={overflow!r} needs packing="best_fit" or None'
@@ -60,7 +60,8 @@ class CausalLM(Task):
         field = self._field(schema)
         if self.overflow == "truncate":
             field = dataclasses.replace(field, limit=min(self.seq_length, field.limit or self.seq_length))
-        return [field]
+        # A line with nothing but an end token has no loss, and a bucket of them would give NaN.
+        return [dataclasses.replace(field, skips_empty=self.packing is None)]
 
     @property
     def can_pad_left(self) -> bool:

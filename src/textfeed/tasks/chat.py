@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Literal
 
 import numpy as np
@@ -41,16 +42,16 @@ class Chat(CausalLM):
             )
         return super()._field(schema)
 
-    def _mask(self, share: Share, grid: Grid) -> U8:
+    def _mask(self, share: Share, grid: Grid, field: Field) -> U8:
         name = mask_column(self.column)
         if not np.array_equal(share.locate(name).lengths, share.locate(self.column).lengths):
             raise DamagedError(f"{name!r} does not have one value for each id in {self.column!r}")
-        mask = grid.gather(Field(name, holds_ids=False))
+        mask = grid.gather(dataclasses.replace(field, column=name, holds_ids=False))
         mask[grid.targets] = 0  # Nothing of its own conversation comes before a first token.
         return mask
 
     def _labels(self, share: Share, grid: Grid, field: Field) -> I64:
-        mask = self._mask(share, grid)
+        mask = self._mask(share, grid, field)
         self._refuse_empty(share, _count(mask, grid), field)
         return np.where(mask.view(bool), grid.gather(field), IGNORE)
 
@@ -70,7 +71,7 @@ class Chat(CausalLM):
 
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
         grid = share.grid(0)
-        return share.sum_by_step(_count(self._mask(share, grid), grid))
+        return share.sum_by_step(_count(self._mask(share, grid, fields[0]), grid))
 
 
 def _count(mask: U8, grid: Grid) -> I64:

@@ -32,7 +32,8 @@ def resolve(given: Any, lower: bool | None, version: str | int | None, depends_o
         return words.UserFunction(function, version, depends_on)
     if version is not None or depends_on:
         raise UsageError(f"version= and depends_on= are for a function of yours; {found.name} needs neither")
-    if isinstance(found, Pretrained) and lower is not None and lower != found.lowers:
+    is_fixed = isinstance(found, Pretrained | words.BasicEnglish) and lower is not None
+    if is_fixed and lower != (found.lowers if isinstance(found, Pretrained) else True):
         raise UsageError(f"lower={lower} contradicts {found.name}, whose own definition decides that")
     return found
 

@@ -90,6 +90,11 @@ class Definition:
         )
 
     @property
+    def keeps_spaces(self) -> bool:
+        """Whether it is byte-level, where only a leading space marks a word."""
+        return bool(self.model.get("byte_level")) or "ByteLevel" in _kinds(self._splitters)
+
+    @property
     def lowers(self) -> bool:
         return any(step.get("lowercase") for step in self._normalizers)
 

@@ -64,6 +64,11 @@ class HuggingFace(Pretrained):
     def rule(self) -> CutRule | None:
         return self._parsed.cut_rule()
 
+    def as_words(self, tokens: Ragged) -> Ragged:
+        if not self._parsed.keeps_spaces:
+            return tokens
+        return Ragged.of_strings(each if each[:1] in ("", " ") else " " + each for each in tokens.decode())
+
     def encode(self, texts: Ragged) -> Ragged:
         with self._loading:
             self._texts_seen += len(texts)

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from textfeed.encoding.tokenizers import bert_files
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
-from textfeed.encoding.vocab import lines_of, read_text
+from textfeed.encoding.vocab import read_text
 from textfeed.errors import DataError, MissingFileError, UsageError
 
 _FILE_NAMES = ("tokenizer.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _CONFIG = "tokenizer_config.json"
-_CONFIG_KEYS = ("pad_token", "unk_token", "eos_token", "bos_token", "split_special_tokens", "do_lower_case")
+_CONFIG_KEYS = ("pad_token", "unk_token", "eos_token", "bos_token", "split_special_tokens", "truncation_side")
 _CHAT_TEMPLATE, _TOKEN_MAP = "chat_template.jinja", "special_tokens_map.json"
-_BERT_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 
 Finder = Callable[[str], Path | None]
 
@@ -104,11 +104,13 @@ def _from_files(name: str, path: Path | None, find: Finder, lower: bool | None) 
         raise MissingFileError(f"found none of {', '.join(_FILE_NAMES)} in {name}")
     if path.suffix not in (".json", ".txt"):
         return SentencePiece(name, path.read_bytes(), {})
-    config = _config_of(_read_object(find(_CONFIG)).get)
+    settings = _read_object(find(_CONFIG))
     if path.suffix == ".json":
-        return HuggingFace(name, path.read_bytes(), config)
-    lower = config.get("do_lower_case") if lower is None else lower
-    return HuggingFace(name, _bert_definition(path, lower), config)
+        definition = bert_files.with_settings(path.read_bytes(), settings)
+    else:
+        settings |= {} if lower is None else {"do_lower_case": lower}
+        definition = bert_files.from_vocab(path, settings, _read_object(find("added_tokens.json")))
+    return HuggingFace(name, definition, _config_of(settings.get))
 
 
 def _read_object(path: Path | None) -> dict[str, Any]:
@@ -124,34 +126,6 @@ def _config_of(get: Callable[[str], Any]) -> dict[str, Any]:
 
 def _content(token: Any) -> Any:
     return token.get("content") if isinstance(token, dict) else token
-
-
-def _bert_definition(path: Path, lower: bool | None) -> bytes:
-    vocab = {token.rstrip(" \t"): number for number, token in enumerate(lines_of(read_text(path)))}
-    if "[UNK]" not in vocab:
-        raise DataError(f"{path} has no [UNK], so it is no BERT vocabulary. For a list of words, use vocab=")
-    if lower is None:
-        lower = not any(
-            re.search("[A-Z]", token) for token in vocab if not re.fullmatch(r"\[.+]|<.+>", token)
-        )
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
-    template = {"type": "BertProcessing"} | {
-        role: [token, vocab[token]] for role, token in (("sep", "[SEP]"), ("cls", "[CLS]")) if token in vocab
-    }
-    normalizer = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None, "lowercase": lower}
-    model = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
-    definition = {
-        "version": "1.0",
-        "added_tokens": [
-            {"id": vocab[each], "content": each} | flags for each in _BERT_SPECIALS if each in vocab
-        ],
-        "normalizer": {"type": "BertNormalizer"} | normalizer,
-        "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "post_processor": template if len(template) == 3 else None,
-        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
-        "model": {"type": "WordPiece", "vocab": vocab} | model,
-    }
-    return json.dumps(definition).encode()
 
 
 def from_object(given: Any) -> Pretrained | None:

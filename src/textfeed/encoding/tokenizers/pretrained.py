@@ -56,6 +56,10 @@ class Pretrained(ABC):
     def rule(self) -> CutRule | None:
         return None
 
+    def as_words(self, tokens: Ragged) -> Ragged:
+        """Texts that it encodes as separate words."""
+        return tokens
+
     @property
     def lowers(self) -> bool:
         upper, lower = (self.encode(Ragged.of_strings([word])).values.tolist() for word in ("The", "the"))

@@ -22,9 +22,11 @@ class SentencePiece(Pretrained):
     @cached_property
     def _model(self) -> Any:
         try:
-            return require("sentencepiece", _PURPOSE).SentencePieceProcessor(model_proto=self.definition)
+            model = require("sentencepiece", _PURPOSE).SentencePieceProcessor()
+            model.load_from_serialized_proto(self.definition)
         except (RuntimeError, ValueError):
             raise DataError(f"{self.name} is no tokenizer.json, vocab.txt or SentencePiece model") from None
+        return model
 
     def encode(self, texts: Ragged) -> Ragged:
         parts = (self._model.encode(part.decode(), num_threads=1) for part in texts.parts(_PART_BYTES))

@@ -22,7 +22,6 @@ _WHITESPACE = bytes(byte for byte in _ASCII if chr(byte).isspace())
 class WordTokenizer(ABC):
     name: str
     joiner = " "
-    is_user_code = False
     # A piece made of these bytes alone is one word, so that `split` need not see it.
     plain = b""
 
@@ -36,6 +35,10 @@ class WordTokenizer(ABC):
 
     def recipe(self) -> dict[str, Any]:
         return {"name": self.name, "unicode": unicodedata.unidata_version}
+
+    def for_trial(self) -> Callable[[str], Iterable[str]] | None:
+        """A function whose results on a few rows belong in the recipe."""
+        return None
 
     def pack(self) -> bytes | None:
         return pickle.dumps(self.split)
@@ -170,8 +173,6 @@ def _spacy_rule(tokenizer: Any) -> CutRule | None:
 
 
 class UserFunction(WordTokenizer):
-    is_user_code = True
-
     def __init__(
         self, function: Callable[[str], Any], version: str | int | None, depends_on: Dependencies
     ) -> None:
@@ -194,11 +195,29 @@ class UserFunction(WordTokenizer):
     def recipe(self) -> dict[str, Any]:
         return self._code.recipe()
 
+    def for_trial(self) -> Callable[[str], Iterable[str]] | None:
+        return self._code.for_trial()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A loader needs no tokenizer, so one that cannot be pickled must not keep it from a worker."""
+        import cloudpickle
+
+        try:
+            return _unpickled_function, (cloudpickle.dumps(vars(self)),)
+        except (pickle.PicklingError, TypeError):
+            return UnsavedFunction, (self.name,)
+
     def pack(self) -> bytes | None:
         return self._code.pack()
 
     def export(self) -> tuple[dict[str, Any], bytes]:
         return {"kind": "function", "name": self.name}, b""
+
+
+def _unpickled_function(state: bytes) -> UserFunction:
+    tokenizer = UserFunction.__new__(UserFunction)
+    vars(tokenizer).update(pickle.loads(state))
+    return tokenizer
 
 
 class UnsavedFunction(WordTokenizer):

@@ -1,0 +1,69 @@
+"""BERT's tokenizer as transformers makes it from a folder, where `tokenizer_config.json` has the last word."""
+
+import contextlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from textfeed.encoding.vocab import lines_of, read_text
+from textfeed.errors import DataError
+
+_SPECIALS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+_NORMALIZER_OPTIONS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
+
+
+def _normalizer_options(settings: dict[str, Any]) -> dict[str, Any]:
+    return {ours: settings[key] for key, ours in _NORMALIZER_OPTIONS.items() if settings.get(key) is not None}
+
+
+def with_settings(definition: bytes, settings: dict[str, Any]) -> bytes:
+    if (options := _normalizer_options(settings)) and b'"BertNormalizer"' in definition:
+        import orjson
+
+        with contextlib.suppress(ValueError, KeyError, TypeError):  # Loading it will say what is wrong.
+            content = orjson.loads(definition)
+            normalizer = content["normalizer"]
+            if normalizer["type"] == "BertNormalizer" and normalizer | options != normalizer:
+                return orjson.dumps(content | {"normalizer": normalizer | options})
+    return definition
+
+
+def from_vocab(path: Path, settings: dict[str, Any], added_ids: dict[str, int]) -> bytes:
+    vocab = {token.rstrip(" \t"): number for number, token in enumerate(lines_of(read_text(path)))}
+    if "[UNK]" not in vocab:
+        raise DataError(f"{path} has no [UNK], so it is no BERT vocabulary. For a list of words, use vocab=")
+    words = (token for token in vocab if not re.fullmatch(r"\[.+]|<.+>", token))
+    normalizer = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None}
+    normalizer["lowercase"] = not any(re.search("[A-Z]", word) for word in words)
+
+    added: dict[int, dict[str, Any]] = {
+        vocab[each]: {"content": each, "special": True} for each in _SPECIALS if each in vocab
+    }
+    added |= {
+        number: {"content": token, "normalized": True}
+        for token, number in added_ids.items()
+        if token not in _SPECIALS
+    }
+    added |= {int(number): token for number, token in settings.get("added_tokens_decoder", {}).items()}
+    ends = {
+        role: [token, vocab[token]] for role, token in (("sep", "[SEP]"), ("cls", "[CLS]")) if token in vocab
+    }
+    model = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    definition = {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": number} | dict.fromkeys(_FLAGS, False) | added[number] for number in sorted(added)
+        ],
+        "normalizer": {"type": "BertNormalizer"} | normalizer | _normalizer_options(settings),
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing"} | ends if len(ends) == 2 else None,
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+        "model": {"type": "WordPiece", "vocab": vocab} | model,
+    }
+    return json.dumps(definition).encode()
