@@ -27,6 +27,7 @@ _OPTIONS_OF_FORMAT = {
     "conllu": _DECODED | {"names"},
     "parquet": _PACKED,
     "arrow": _PACKED,
+    "tfrecord": _PACKED,
 }
 FORMATS = tuple(_OPTIONS_OF_FORMAT)
 _OPTIONS_OF_KIND = _OPTIONS_OF_FORMAT | {"parallel": _DECODED, "memory": {"columns"}}

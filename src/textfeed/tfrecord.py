@@ -1,0 +1,28 @@
+"""Rows out as a TFRecord file. `read` takes them back in."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from textfeed.dataset import Dataset
+from textfeed.encoding.feature import quoted
+from textfeed.errors import UsageError
+from textfeed.identity.digests import FilePath
+from textfeed.reading import CHUNK_BYTES
+
+
+def write_tfrecord(data: Any, path: FilePath) -> int:
+    """Write each row of a dataset or an Arrow-speaking table as a `tf.Example`, and return their number.
+
+    The file is compressed if `path` ends in `.gz`. It appears whole or not at all.
+    """
+    from textfeed.records.writing import write_tables
+
+    if isinstance(data, Dataset):
+        tables = (chunk.load() for chunk in data.rows.chunks(CHUNK_BYTES))
+    elif hasattr(data, "__arrow_c_stream__"):
+        tables = (pa.Table.from_batches([batch]) for batch in pa.RecordBatchReader.from_stream(data))
+    else:
+        raise UsageError(f"write_tfrecord takes a Dataset or an Arrow table, not {quoted(data)}")
+    return write_tables(tables, Path(path).expanduser())
