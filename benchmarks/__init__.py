@@ -1,0 +1,1 @@
+"""Runs textfeed beside its peers. README.md says how."""

@@ -1,0 +1,31 @@
+"""Every job, by the name that the command line knows it by."""
+
+from collections.abc import Callable
+from functools import partial
+
+from benchmarks.corpus import Corpus
+from benchmarks.job import Job
+from benchmarks.jobs import batches, chat, fill, packed, scale, startup, subwords, words
+
+JOBS: dict[str, Callable[[Corpus], Job]] = {
+    "words": partial(words.prepare_job, tokenizer="split"),
+    "basic-english": partial(words.prepare_job, tokenizer="basic_english"),
+    "spacy": partial(words.prepare_job, tokenizer="spacy"),
+    "nltk": partial(words.prepare_job, tokenizer="nltk"),
+    "reopen": words.reopen_job,
+    "wordpiece": subwords.wordpiece_job,
+    "wordpiece-multi": subwords.multilingual_job,
+    "bpe": subwords.bpe_job,
+    "unigram": subwords.unigram_job,
+    "batches": batches.job,
+    "packed": packed.job,
+    "fill": partial(fill.job, name="lm.jsonl"),
+    "fill-paragraphs": partial(fill.job, name="en.txt"),
+    "chat": chat.job,
+    "scale": scale.job,
+    "startup": startup.job,
+}
+PEERS = (
+    "polars", "datasets", "torchtext", "dill", "tokenizers", "nanotoken", "gigatoken", "datatrove", "numpy",
+    "litdata", "transformers",
+)  # fmt: skip
