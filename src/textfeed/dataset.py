@@ -68,7 +68,7 @@ class Dataset:
         if isinstance(self._source, Rows):
             return self._source
         if self._copy is None:
-            self._copy = self._prepared(Job({}), _DEFAULT_BUILD).rows
+            self._copy = self._prepared(Job(self._features), _DEFAULT_BUILD).rows
         return self._copy
 
     def _current_source(self) -> Source:

@@ -84,7 +84,7 @@ def test_writing_other_types_and_slices(path):
     )
     textfeed.write_tfrecord(table.slice(1), path)
     assert list(textfeed.read(path)) == [
-        dict(flag=1, kind="y", small=[3, 4]) | {"pair/de": "c", "pair/en": "d"}
+        {"flag": 1, "kind": "y", "small": [3, 4], "pair/de": "c", "pair/en": "d"}
     ]
 
 

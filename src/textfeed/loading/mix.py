@@ -96,7 +96,7 @@ def mix(
         else {str(at): each for at, each in enumerate(datasets)}
     )
     for name, dataset in named.items():
-        if not isinstance(dataset, Dataset) or not len(dataset):
+        if not isinstance(dataset, Dataset) or not len(dataset.rows):
             raise UsageError(f"the mix's source {name!r} is empty, or not a Dataset")
     if not named:
         raise UsageError("mix needs at least one dataset")
@@ -111,7 +111,7 @@ def mix(
     if weights is None:
         if unit == "tokens":
             raise UsageError('unit="tokens" says what weights= counts, so it needs weights=')
-        weights = [len(dataset) for dataset in named.values()]
+        weights = [len(dataset.rows) for dataset in named.values()]
     elif isinstance(weights, Mapping):
         if weights.keys() != named.keys():
             raise UsageError(f"weights= names {list(weights)}, but the sources are {list(named)}")

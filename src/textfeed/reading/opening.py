@@ -145,9 +145,8 @@ def _name_only_members(entries: list[Entry], options: Options) -> list[Entry]:
 def _format_of(entry: Entry) -> str:
     name = entry.members or entry.name
     suffix = suffix_of(name.rpartition(".")[0] if compression_of(name) else name)
-    return _FORMAT_OF_SUFFIX.get(
-        suffix.partition("-")[0], "text"
-    )  # A shard ends in `.tfrecord-00000-of-00004`.
+    # A shard's suffix is like `.tfrecord-00000-of-00004`.
+    return _FORMAT_OF_SUFFIX.get(suffix.partition("-")[0] if "-of-" in suffix else suffix, "text")
 
 
 def _common_format(entries: list[Entry]) -> str:

@@ -218,7 +218,8 @@ def _decode(data: U8, lists: I32, link: int, kind: int, present: U8, offsets: I3
     count = ends[0] = 0
     while link >= 0:
         own = _LIST_FIELDS * link
-        record, position, end = lists[own + _RECORD], lists[own + _START] + 0, lists[own + _END] + 0
+        record: int = lists[own + _RECORD]
+        position, end = lists[own + _START] + 0, lists[own + _END] + 0
         while position < end:
             tag, start, position = _field(base, position, end)
             if kind == BYTES and tag == _FIRST_FIELD:

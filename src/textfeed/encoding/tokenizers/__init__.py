@@ -7,6 +7,7 @@ from typing import Any
 
 from textfeed.encoding.feature import quoted
 from textfeed.encoding.tokenizers import locate, words
+from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
@@ -21,6 +22,8 @@ def resolve(given: Any, lower: bool | None, version: str | int | None, depends_o
     found: Tokenizer | None
     if isinstance(given, str | os.PathLike):
         found = _named(given, lower)
+    elif isinstance(given, WordTokenizer):
+        found = given
     elif isinstance(given, re.Pattern):
         found = words.Regex(given)
     else:
@@ -60,4 +63,6 @@ def restore(settings: dict[str, Any], definition: bytes) -> Tokenizer:
     for kind in (HuggingFace, SentencePiece):
         if settings["kind"] == kind.kind:
             return kind.restore(settings, definition)
+    if settings["kind"] == Alphanumeric.name:
+        return Alphanumeric.restore(settings)
     return words.restore(settings)

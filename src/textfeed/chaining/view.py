@@ -1,0 +1,251 @@
+"""Stored rows seen as elements."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.chaining.stacking import Padding, column_batches
+from textfeed.chaining.trees import keys_of, leaves, map_leaves, unzipped, zipped
+from textfeed.chaining.values import column_of, values_of
+from textfeed.dataset import Dataset
+from textfeed.encoding import Number, Text
+from textfeed.encoding.chat_mask import AssistantMask
+from textfeed.errors import DataError, RowError, UsageError
+from textfeed.identity.digests import digest_bytes, digest_json
+from textfeed.native import I64
+from textfeed.ragged import dtype_of, is_list, offsets_from, to_arrow
+from textfeed.reading import CHUNK_BYTES, concat_tables
+from textfeed.reading.slices import serialise
+
+_MOST_ROWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The rows of `parts`, end to end or as `chosen` lists them.
+
+    `structure` is a tree of column names, which shapes each element. Without it, that is a dict of all.
+    """
+
+    parts: tuple[Dataset, ...]
+    structure: Any = None
+    chosen: I64 | None = None
+
+    @cached_property
+    def _first_rows(self) -> I64:
+        return offsets_from(np.array([len(part) for part in self.parts]))
+
+    def __len__(self) -> int:
+        return int(self._first_rows[-1]) if self.chosen is None else len(self.chosen)
+
+    @cached_property
+    def tree(self) -> Any:
+        return {name: name for name in self.parts[0].columns} if self.structure is None else self.structure
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(leaves(self.tree)))
+
+    @cached_property
+    def features(self) -> dict[str, Any]:
+        return {name: each for name, each in self.parts[0]._features.items() if name in self.columns}
+
+    @cached_property
+    def rows_at_a_time(self) -> int:
+        size = sum(part.rows.size for part in self.parts)
+        return int(min(CHUNK_BYTES * self._first_rows[-1] // max(size, 1) + 1, _MOST_ROWS))
+
+    def _in_parts(self, positions: I64) -> I64:
+        return positions if self.chosen is None else self.chosen[positions]
+
+    def pick(self, positions: I64) -> View:
+        return replace(self, chosen=self._in_parts(positions))
+
+    def followed_by(self, other: View) -> View | None:
+        """None if the two keep their values in different columns."""
+        if self.tree != other.tree:
+            return None
+        for name in self.columns:
+            if not _give_same_ids(self.features.get(name), other.features.get(name)):
+                raise UsageError(f"the datasets encode {name!r} differently; use encode(**first.features)")
+        chosen = None
+        if self.chosen is not None or other.chosen is not None:
+            mine, theirs = (view._in_parts(np.arange(len(view))) for view in (self, other))
+            chosen = np.concatenate([mine, theirs + self._first_rows[-1]])
+        return View(self.parts + other.parts, self.tree, chosen)
+
+    def table(self, positions: I64) -> pa.Table:
+        rows = self._in_parts(positions)
+        if len(self.parts) == 1 or not len(rows):
+            return self.parts[0].rows.take(rows, self.columns)
+        owners = np.searchsorted(self._first_rows, rows, "right") - 1
+        table = concat_tables(
+            self.parts[owner].rows.take(rows[owners == owner] - self._first_rows[owner], self.columns)
+            for owner in np.unique(owners).tolist()
+        )
+        return table.take(to_arrow(np.argsort(np.argsort(owners, kind="stable"))))
+
+    def _column(self, table: pa.Table, name: str) -> pa.Array:
+        """Ids are stored narrow, and shown as int64."""
+        column = table[name].combine_chunks()
+        if name not in self.features or isinstance(self.features[name], Number | AssistantMask):
+            return column
+        return column.cast(pa.large_list(pa.int64()) if is_list(column.type) else pa.int64())
+
+    def elements(self, positions: I64) -> list[Any]:
+        table = self.table(positions)
+
+        def of(tree: Any) -> list[Any]:
+            if isinstance(tree, str):
+                return values_of(self._column(table, tree))
+            return zipped(tree, [of(tree[key]) for key in keys_of(tree)])
+
+        return of(self.tree)
+
+    def batches(self, positions: I64, size: int, padding: Padding) -> list[Any]:
+        table, borders = self.table(positions), np.append(np.arange(0, len(positions), size), len(positions))
+
+        def of(tree: Any, its: Padding) -> list[Any]:
+            if not isinstance(tree, str):
+                pairs = zip(keys_of(tree), its.children(tree), strict=True)
+                return zipped(tree, [of(tree[key], inner) for key, inner in pairs])
+            if isinstance(feature := self.features.get(tree), Text):
+                its = replace(its, number=feature.pad_value)
+            try:
+                return column_batches(self._column(table, tree), borders, its)
+            except UsageError as error:
+                raise UsageError(f"column {tree!r}: {error}") from None
+
+        return of(self.tree, padding)
+
+    def dataset(self) -> Dataset:
+        """These rows and columns alone. Only several parts, or fewer columns, take a copy in the cache."""
+        if len(self.parts) == 1:
+            rows = self.parts[0] if self.chosen is None else self.parts[0][self.chosen]
+            return (
+                rows
+                if self.structure is None or set(self.columns) == set(rows.columns)
+                else rows.select(self.columns)
+            )
+        starts = range(0, max(len(self), 1), self.rows_at_a_time)
+        loaders = [
+            partial(self._stretch, start, min(start + self.rows_at_a_time, len(self))) for start in starts
+        ]
+        chosen = None if self.chosen is None else digest_bytes(np.ascontiguousarray(self.chosen))
+        content = digest_json(
+            [[part.rows.recipe() for part in self.parts], chosen, self.columns, list(self.features)]
+        )
+        return Dataset(_Tables(content, loaders, sum(part.rows.size for part in self.parts)), self.features)
+
+    def _stretch(self, start: int, stop: int) -> pa.Table:
+        return self.table(np.arange(start, stop))
+
+    @classmethod
+    def of_elements(cls, blocks: Iterable[list[Any]], before: View | None) -> View:
+        """Store what functions made of the elements of `before`. A dict's columns keep their features."""
+        tables: list[pa.Table] = []
+        first: list[Any] = []
+        structure: Any = {}
+        for block in blocks:
+            first = first or block[:1]
+            names = map(str, itertools.count())
+            if isinstance(first[0], dict):
+                structure = {key: str(key) for key in first[0]}
+                values = [each[1:] for each in unzipped(first + block)]
+            else:
+                structure = map_leaves(lambda _: next(names), first[0])  # noqa: B023
+                values = [each[1:] for each in _values_of_leaves(first + block)]
+            try:
+                columns = {
+                    name: column_of(each, name) for name, each in zip(leaves(structure), values, strict=True)
+                }
+            except RowError as error:
+                raise DataError(f"element {sum(map(len, tables)) + error.row}: {error.cause}") from None
+            tables.append(pa.Table.from_arrays(list(columns.values()), list(columns)))
+        features = _keep_features(tables, before) if before and first and isinstance(first[0], dict) else {}
+        tables = tables or [pa.Table.from_arrays([], [])]
+        content = digest_json([[digest_bytes(serialise(table)) for table in tables], list(features)])
+        source = _Tables(content, [table.slice for table in tables], sum(table.nbytes for table in tables))
+        return cls(
+            (Dataset(source, features),), None if not first or isinstance(first[0], dict) else structure
+        )
+
+
+def _values_of_leaves(elements: list[Any]) -> list[list[Any]]:
+    if not isinstance(elements[0], dict | tuple):
+        return [elements]
+    return [values for child in unzipped(elements) for values in _values_of_leaves(child)]
+
+
+def _give_same_ids(one: Any, other: Any) -> bool:
+    return one is other or (type(one) is type(other) and one.gives_same_ids(other))
+
+
+def _keep_features(tables: list[pa.Table], before: View) -> dict[str, Any]:
+    """The features of the columns that still fit their stored type, to which they are cast in `tables`."""
+    kept, stored = {}, before.table(np.empty(0, np.int64)).schema
+    for name, feature in before.features.items():
+        if name not in tables[0].column_names:
+            continue
+        kind, place = stored.field(name).type, tables[0].column_names.index(name)
+        columns = [_as_stored(table[name].combine_chunks(), kind) for table in tables]
+        if all(column is not None for column in columns):
+            tables[:] = [
+                table.set_column(place, name, each) for table, each in zip(tables, columns, strict=True)
+            ]
+            kept[name] = feature
+    return kept
+
+
+def _as_stored(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    if column.null_count or is_list(column.type) != is_list(kind):
+        return None
+    items, wanted = (column.values, kind.value_type) if is_list(kind) else (column, kind)
+    is_alike = pa.types.is_floating if dtype_of(wanted).kind == "f" else pa.types.is_integer
+    try:
+        return (
+            column.cast(kind) if not items.null_count and (is_alike(items.type) or not len(items)) else None
+        )
+    except pa.ArrowInvalid:
+        return None
+
+
+@dataclass(frozen=True)
+class _Tables:
+    """A `reading.Source` of tables that functions give."""
+
+    content: str
+    loaders: Sequence[Callable[[], pa.Table]]
+    size: int
+    name = "a chain"
+
+    def recipe(self) -> dict[str, Any]:
+        return {"content": self.content}
+
+    def chunks(self, chunk_bytes: int) -> Iterator[_Chunk]:
+        return (_Chunk(self, number) for number in range(len(self.loaders)))
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    tables: _Tables
+    number: int
+
+    @property
+    def size(self) -> int:
+        return self.tables.size // len(self.tables.loaders)
+
+    def load(self) -> pa.Table:
+        return self.tables.loaders[self.number]()
+
+    def locate(self, row: int) -> str:
+        return (
+            f"{self.tables.name}, row {sum(len(load()) for load in self.tables.loaders[: self.number]) + row}"
+        )

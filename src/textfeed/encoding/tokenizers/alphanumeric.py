@@ -1,0 +1,91 @@
+"""The word tokenizer of TensorFlow Datasets, and its way with unknown words."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
+
+from textfeed.encoding.cutting import DIGITS, LETTERS, CutRule
+from textfeed.encoding.tokenizers.words import WordTokenizer
+from textfeed.identity.digests import digest_json
+
+_WORD_BYTES = LETTERS + DIGITS + b"_"
+
+
+class Alphanumeric(WordTokenizer):
+    """Runs of word characters, and with `keeps_signs` the runs between them too.
+
+    `reserved` tokens are cut out first, wherever they stand; the first listed wins. `lowers` applies to the
+    whole text before that.
+    """
+
+    name = "alphanumeric"
+
+    def __init__(self, keeps_signs: bool, reserved: Sequence[str], lowers: bool) -> None:
+        self.keeps_signs, self.reserved, self.lowers = keeps_signs, list(reserved), lowers
+        self.joiner = "" if keeps_signs else " "
+        self._runs = re.compile(r"\w+|\W+" if keeps_signs else r"\w+")
+        self._reserved = re.compile(f"({'|'.join(map(re.escape, reserved))})") if reserved else None
+        hides_in_words = any(not token.encode().translate(None, _WORD_BYTES) for token in reserved)
+        self.plain = b"" if hides_in_words else _WORD_BYTES
+
+    def split(self, text: str) -> list[str]:
+        text = text.lower() if self.lowers else text
+        if self._reserved is None:
+            return self._runs.findall(text)
+        words: list[str] = []
+        for place, part in enumerate(self._reserved.split(text)):
+            words += [part] if place % 2 else self._runs.findall(part)
+        return words
+
+    def rule(self, lower: bool) -> CutRule:
+        signs = bytes(range(128)).translate(None, _WORD_BYTES + "".join(self.reserved).encode())
+        rule = CutRule(fold=self.lowers)
+        if self.keeps_signs:
+            rule.between(signs, _WORD_BYTES).between(_WORD_BYTES, signs)
+        else:
+            rule.separators(signs)
+        return rule.guard(["Σ"]) if self.lowers else rule  # Sigma's lower case depends on its neighbours.
+
+    def _settings(self) -> dict[str, Any]:
+        return {"keeps_signs": self.keeps_signs, "reserved": self.reserved, "lowers": self.lowers}
+
+    def recipe(self) -> dict[str, Any]:
+        return super().recipe() | self._settings() | {"reserved": digest_json(self.reserved)}
+
+    def export(self) -> tuple[dict[str, Any], bytes]:
+        return {"kind": self.name} | self._settings(), b""
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any]) -> Self:
+        return cls(settings["keeps_signs"], settings["reserved"], settings["lowers"])
+
+
+class Bucketed(WordTokenizer):
+    """Another tokenizer, whose unknown words become one of `buckets`, chosen by their MD5."""
+
+    def __init__(self, inner: WordTokenizer, known: Iterable[str], buckets: Sequence[str]) -> None:
+        self._inner, self._known, self._buckets = inner, frozenset(known), list(buckets)
+        self.name = inner.name
+
+    def split(self, text: str) -> list[str]:
+        return [word if word in self._known else self._bucket(word) for word in self._inner.split(text)]
+
+    def _bucket(self, word: str) -> str:
+        digest = hashlib.md5(word.encode(), usedforsecurity=False).digest()
+        return self._buckets[int.from_bytes(digest) % len(self._buckets)]
+
+    def rule(self, lower: bool) -> CutRule | None:
+        return self._inner.rule(lower)
+
+    def recipe(self) -> dict[str, Any]:
+        return self._inner.recipe() | {"known": digest_json(sorted(self._known)), "buckets": self._buckets}
+
+    def for_trial(self) -> Callable[[str], Iterable[str]] | None:
+        return self._inner.for_trial()
+
+    def pack(self) -> bytes | None:
+        return self._inner.pack() and super().pack()
+
+    def export(self) -> tuple[dict[str, Any], bytes]:
+        return {"kind": "function", "name": self.name}, b""
