@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks.corpus import Corpus
 from benchmarks.job import Job
-from benchmarks.jobs import batches, chat, fill, packed, scale, startup, subwords, words
+from benchmarks.jobs import batches, chat, fill, packed, scale, startup, subwords, vectors, words
 
 JOBS: dict[str, Callable[[Corpus], Job]] = {
     "words": partial(words.prepare_job, tokenizer="split"),
@@ -22,6 +22,8 @@ JOBS: dict[str, Callable[[Corpus], Job]] = {
     "fill": partial(fill.job, name="lm.jsonl"),
     "fill-paragraphs": partial(fill.job, name="en.txt"),
     "chat": chat.job,
+    "vectors": partial(vectors.job, again=False),
+    "vectors-again": partial(vectors.job, again=True),
     "scale": scale.job,
     "startup": startup.job,
 }

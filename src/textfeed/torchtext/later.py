@@ -1,0 +1,199 @@
+"""The vocabulary of torchtext 0.12 and later: `vocab`, `build_vocab_from_iterator` and a callable `Vocab`."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from textfeed.encoding.strings import sort_order
+from textfeed.errors import UsageError, check_count
+from textfeed.ragged import Ragged
+from textfeed.reading.faults import show
+
+
+class VocabError(UsageError, RuntimeError):
+    """torchtext raises a RuntimeError for these, and programs catch it."""
+
+
+class Vocab:
+    """Tokens in id order. An unknown token is an error until `set_default_index` is called."""
+
+    def __init__(self, tokens: Iterable[str]) -> None:
+        self._itos: list[str] = []
+        self._stoi: dict[str, int] = {}
+        self._default: int | None = None
+        for token in tokens:
+            self.append_token(token)
+
+    def set_default_index(self, index: int | None) -> None:
+        self._default = None if index is None else operator.index(index)
+
+    def get_default_index(self) -> int | None:
+        return self._default
+
+    def get_stoi(self) -> dict[str, int]:
+        return dict(self._stoi)
+
+    def get_itos(self) -> list[str]:
+        return list(self._itos)
+
+    def append_token(self, token: str) -> None:
+        self.insert_token(token, len(self))
+
+    def insert_token(self, token: str, index: int) -> None:
+        """The default index keeps its number, even if another token now has it."""
+        index = self._checked(index, len(self) + 1)
+        if _text(token) in self._stoi:
+            raise VocabError(
+                f"Token {show(token)} already exists in the Vocab with index {self._stoi[token]}"
+            )
+        self._itos.insert(index, token)
+        for moved in range(index, len(self)):
+            self._stoi[self._itos[moved]] = moved
+
+    def lookup_token(self, index: int) -> str:
+        return self._itos[self._checked(index, len(self))]
+
+    def lookup_tokens(self, indices: Any) -> list[str]:
+        return list(map(self.lookup_token, indices.tolist() if hasattr(indices, "tolist") else indices))
+
+    def lookup_indices(self, tokens: Iterable[str]) -> list[int]:
+        if isinstance(tokens, str):
+            raise TypeError(f"a list of tokens is wanted here, not the one string {show(tokens)}")
+        known = self._stoi
+        return [known[token] if token in known else self[token] for token in tokens]
+
+    def forward(self, tokens: Iterable[str]) -> list[int]:
+        return self.lookup_indices(tokens)
+
+    def __call__(self, tokens: Iterable[str]) -> list[int]:
+        return self.forward(tokens)
+
+    def __getitem__(self, token: str) -> int:
+        if (index := self._stoi.get(_text(token), self._default)) is None:
+            raise VocabError(f"Token {show(token)} not found and default index is not set")
+        return index
+
+    def __contains__(self, token: object) -> bool:
+        return token in self._stoi
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._itos)
+
+    def __len__(self) -> int:
+        return len(self._itos)
+
+    def __repr__(self) -> str:
+        return f"Vocab({len(self):,} tokens)"
+
+    def _checked(self, index: int, stop: int) -> int:
+        if not 0 <= (index := operator.index(index)) < stop:
+            raise VocabError(f"Specified index {index} is out of bounds for vocab of size {len(self)}")
+        return index
+
+
+def _text(token: object) -> str:
+    if not isinstance(token, str):
+        raise TypeError(f"tokens are strings, not {show(token)}")
+    return token
+
+
+def vocab(
+    ordered_dict: Mapping[str, int],
+    min_freq: int = 1,
+    specials: Iterable[str] | None = None,
+    special_first: bool = True,
+) -> Vocab:
+    """The tokens with a count of at least `min_freq`, in the mapping's own order."""
+    specials = _listed(specials)
+    tokens = [token for token, count in ordered_dict.items() if count >= min_freq and token not in specials]
+    return Vocab(specials + tokens if special_first else tokens + specials)
+
+
+def _listed(specials: Iterable[str] | None) -> list[str]:
+    if isinstance(specials, str):
+        raise UsageError(f"specials= is a list of tokens, not the one string {show(specials)}")
+    return list(specials or ())
+
+
+def build_vocab_from_iterator(iterator: Iterable[Iterable[str]], *args: Any, **kwargs: Any) -> Any:
+    """Count lists of tokens. The options are `min_freq`, `specials`, `special_first` and `max_tokens`.
+
+    With any of them, this is the function of torchtext 0.12 and later. Without, see `UndecidedVocab`.
+    """
+    counts: Counter[str] = Counter()
+    for tokens in iterator:
+        counts.update(tokens)
+    return _ranked(counts, *args, **kwargs) if args or kwargs else UndecidedVocab(counts)
+
+
+def _ranked(
+    counts: Counter[str],
+    min_freq: int = 1,
+    specials: Iterable[str] | None = None,
+    special_first: bool = True,
+    max_tokens: int | None = None,
+) -> Vocab:
+    specials = _listed(specials)
+    tokens = list(map(_text, counts))
+    numbers = np.fromiter(counts.values(), np.int64, len(counts))
+    order = sort_order(Ragged.of_strings(tokens), numbers.max(initial=0) - numbers).tolist()
+    if max_tokens is not None:
+        # As in torchtext, a special token that is also in the data uses up one of these places.
+        order = order[: check_count("max_tokens", max_tokens, least=len(specials) + 1) - len(specials)]
+    return vocab({tokens[each]: counts[tokens[each]] for each in order}, min_freq, specials, special_first)
+
+
+class UndecidedVocab:
+    """What `build_vocab_from_iterator(iterator)` returns, since torchtext gave that call two meanings.
+
+    In 0.6 the ids begin with `<unk>` and `<pad>`, and from 0.12 on they do not. The first attribute that
+    only one kind of vocabulary has settles which is meant. Until then, what both kinds have is an error.
+    """
+
+    def __init__(self, counts: Counter[str]) -> None:
+        self._counts = counts
+        self._chosen: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if self._chosen is None and name != "lookup_indices":  # 0.8 has that one too.
+            from textfeed.torchtext.vocab import Vocab as LegacyVocab
+
+            candidate = _ranked(self._counts) if hasattr(Vocab, name) else LegacyVocab(self._counts)
+            getattr(candidate, name)  # A name that neither has settles nothing.
+            self._chosen = candidate
+        return getattr(self._settled(), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            hasattr(self, name)
+            setattr(self._settled(), name, value)
+
+    def _settled(self) -> Any:
+        if self._chosen is None:
+            raise UsageError(
+                "build_vocab_from_iterator without options gives other ids in torchtext 0.6 than in 0.12 and "
+                "later. For the later ids, add min_freq=1 to the call. For those of 0.6, which begin with "
+                "<unk> and <pad>, read the vocabulary's .stoi or .itos first"
+            )
+        return self._chosen
+
+    def __call__(self, tokens: Iterable[str]) -> Any:
+        return self.forward(tokens)
+
+    def __getitem__(self, token: str) -> Any:
+        return self._settled()[token]
+
+    def __contains__(self, token: object) -> bool:
+        return token in self._settled()
+
+    def __len__(self) -> int:
+        return len(self._settled())

@@ -1,0 +1,230 @@
+"""torchtext's `Vectors`, `GloVe`, `FastText` and `CharNGram`, over `textfeed.Vectors`."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from textfeed import vectors as core
+from textfeed.errors import MissingFileError, UsageError
+from textfeed.extras import require
+from textfeed.files import home
+from textfeed.reading.faults import show, show_all
+from textfeed.vectors import aliases
+
+if TYPE_CHECKING:
+    import torch
+
+FilePath = str | os.PathLike[str]
+UnkInit = Callable[["torch.Tensor"], "torch.Tensor"]
+_DEFAULT_FOLDER = ".vector_cache"
+
+
+def _torch() -> Any:
+    return require("torch", "textfeed.torchtext")
+
+
+class _NoVectorsError(MissingFileError, RuntimeError):
+    """torchtext raises a RuntimeError here."""
+
+
+def _locate(name: str, folder: Path, url: str | None) -> str | Path:
+    for path in (Path(name), folder / name):
+        if path.is_file():
+            return path
+    if url is None:
+        raise _NoVectorsError(f"no vectors found at {folder / name}")
+    # All programs share one download, unless this one has chosen a folder for it.
+    target = home() if folder == Path(_DEFAULT_FOLDER) else folder
+    return aliases.kept_in(folder, name, url) or aliases.fetch(name, url, target)
+
+
+class Vectors:
+    """`itos`, `stoi` and `vectors` are made when first asked for. From then on, edits of them take effect."""
+
+    def __init__(
+        self,
+        name: FilePath,
+        cache: FilePath | None = None,
+        url: str | None = None,
+        unk_init: UnkInit | None = None,
+        max_vectors: int | None = None,
+    ) -> None:
+        self.unk_init = _torch().Tensor.zero_ if unk_init is None else unk_init
+        self.cache(name, _DEFAULT_FOLDER if cache is None else cache, url, max_vectors)
+
+    def cache(
+        self, name: FilePath, cache: FilePath, url: str | None = None, max_vectors: int | None = None
+    ) -> None:
+        """Read `name`, or else the file of that name in the folder `cache`, or else what `url` holds."""
+        path = _locate(os.fspath(name), Path(cache), url)
+        self._core = core.Vectors(path, max_vectors=max_vectors or None)
+        self.dim = self._core.dim
+        for made in ("itos", "stoi", "vectors"):
+            vars(self).pop(made, None)
+
+    @cached_property
+    def itos(self) -> list[str]:
+        return list(self._core.tokens)
+
+    @cached_property
+    def stoi(self) -> dict[str, int]:
+        return dict(zip(self._core.tokens, range(len(self._core)), strict=True))
+
+    @cached_property
+    def vectors(self) -> torch.Tensor:
+        return _torch().from_numpy(self._core.take(np.arange(len(self._core))))
+
+    def _find(self, tokens: Sequence[str]) -> list[int]:
+        if "stoi" in vars(self):
+            return [self.stoi.get(token, -1) for token in tokens]
+        positions: list[int] = self._core.find(tokens).tolist()
+        return positions
+
+    def _take(self, positions: list[int]) -> torch.Tensor:
+        if "vectors" in vars(self):
+            return self.vectors[positions]
+        return _torch().from_numpy(self._core.take(positions))
+
+    def _unknown(self) -> torch.Tensor:
+        return self.unk_init(_torch().zeros(self.dim))
+
+    def __getitem__(self, token: str) -> torch.Tensor:
+        # Who looks tokens up one by one is best served by a dict.
+        if (position := self.stoi.get(token)) is None:
+            return self._unknown()
+        return self.vectors[position] if "vectors" in vars(self) else self._take([position])[0]
+
+    def __contains__(self, token: object) -> bool:
+        return token in self.stoi
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.itos)
+
+    def __len__(self) -> int:
+        return len(self.vectors if "vectors" in vars(self) else self._core)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the vectors themselves, so it outlives the cache."""
+        state = vars(self) | {"itos": self.itos, "stoi": self.stoi, "vectors": self.vectors}
+        state.pop("_core", None)
+        return state
+
+    def get_vecs_by_tokens(
+        self, tokens: str | Sequence[str], lower_case_backup: bool = False
+    ) -> torch.Tensor:
+        listed = [tokens] if isinstance(tokens, str) else list(tokens)
+        if lower_case_backup:
+            positions = self._find(listed)
+            listed = [
+                token if at >= 0 else token.lower() for token, at in zip(listed, positions, strict=True)
+            ]
+        found = _look_up(listed, [self]) if _is_plain(self) else _torch().stack([self[one] for one in listed])
+        return found[0] if isinstance(tokens, str) else found
+
+
+class GloVe(Vectors):
+    url = aliases.GLOVE_URLS
+
+    def __init__(self, name: str = "840B", dim: int | str = 300, **kwargs: Any) -> None:
+        if name not in self.url:
+            raise UsageError(f"GloVe has no set {show(name)}; the sets are {show_all(self.url)}")
+        super().__init__(f"glove.{name}.{dim}d.txt", url=self.url[name], **kwargs)
+
+
+class FastText(Vectors):
+    url_base = aliases.FASTTEXT_URL
+
+    def __init__(self, language: str = "en", **kwargs: Any) -> None:
+        url = self.url_base.format(language)
+        super().__init__(url.rpartition("/")[2], url=url, **kwargs)
+
+
+class CharNGram(Vectors):
+    """A token's vector is the mean of those of its 2-, 3- and 4-grams, with the shape `[1, dim]`."""
+
+    name, url = aliases.ALIASES["charngram.100d"]
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(self.name, url=self.url, **kwargs)
+
+    def __getitem__(self, token: str) -> torch.Tensor:
+        characters = ["#BEGIN#", *token, "#END#"]
+        grams = (
+            f"{size}gram-{''.join(characters[start : start + size])}"
+            for size in (2, 3, 4)
+            for start in range(len(characters) - size + 1)
+        )
+        positions = [self.stoi[gram] for gram in grams if gram in self.stoi]
+        total = _torch().zeros(1, self.dim)
+        if token == "<unk>" or not positions:
+            return self.unk_init(total)
+        # One by one, since another order of adding would round differently.
+        return sum(self._take(positions), total) / len(positions)
+
+
+def _factory(alias: str) -> Callable[..., Vectors]:
+    family, _, rest = alias.partition(".")
+    name, _, dim = rest.removesuffix("d").rpartition(".")
+    if family == "glove":
+        return functools.partial(GloVe, name=name, dim=dim)
+    return (
+        functools.partial(FastText, language=name) if family == "fasttext" else functools.partial(CharNGram)
+    )
+
+
+pretrained_aliases: dict[str, Callable[..., Vectors]] = {alias: _factory(alias) for alias in aliases.ALIASES}
+
+
+def vectors_for(
+    tokens: Iterable[str],
+    vectors: str | Vectors | Sequence[str | Vectors],
+    unk_init: UnkInit | None = None,
+    cache: FilePath | None = None,
+    **options: Any,
+) -> torch.Tensor:
+    """A row for each token, stripped, with the vectors side by side. The other arguments go to aliases."""
+    given = {"unk_init": unk_init, "cache": cache}
+    options |= {name: value for name, value in given.items() if value is not None}
+    sources = [_opened(one, options) for one in (vectors if isinstance(vectors, list | tuple) else [vectors])]
+    return _look_up([token.strip() for token in tokens], sources)
+
+
+def _opened(vectors: object, options: dict[str, Any]) -> Vectors:
+    if isinstance(vectors, Vectors):
+        return vectors
+    if isinstance(vectors, core.Vectors):
+        raise UsageError("this vocabulary takes textfeed.torchtext.vocab.Vectors, not textfeed.Vectors")
+    if not isinstance(vectors, str) or vectors not in pretrained_aliases:
+        raise UsageError(
+            f"{show(vectors)} is no Vectors, and none of the aliases {show_all(pretrained_aliases)}"
+        )
+    return pretrained_aliases[vectors](**options)
+
+
+def _is_plain(source: Vectors) -> bool:
+    return type(source).__getitem__ is Vectors.__getitem__
+
+
+def _look_up(tokens: list[str], sources: list[Vectors]) -> torch.Tensor:
+    torch = _torch()
+    matrix = torch.zeros(len(tokens), sum(source.dim for source in sources))
+    parts = matrix.split([source.dim for source in sources], dim=1)
+    is_open = np.ones((len(tokens), len(sources)), bool)
+    for column, source in enumerate(sources):
+        if _is_plain(source):
+            positions = np.array(source._find(tokens), np.int64)
+            known = np.flatnonzero(positions >= 0)
+            parts[column][torch.from_numpy(known)] = source._take(positions[known].tolist()).float()
+            is_open[:, column] = (positions < 0) & (source.unk_init is not torch.Tensor.zero_)
+    # Token by token, as torchtext goes, so that a seeded `unk_init` gives the same numbers.
+    for row, column in np.argwhere(is_open).tolist():
+        source = sources[column]
+        parts[column][row] = source._unknown() if _is_plain(source) else source[tokens[row]]
+    return matrix

@@ -1,0 +1,88 @@
+"""word2vec's binary files: a header line, then for each row a token, a space and float32 values."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.errors import DataError
+from textfeed.ragged import Ragged
+from textfeed.reading.faults import count_of, show
+from textfeed.reading.pieces import HEAD_BYTES, Cursor, Piece
+from textfeed.vectors.layout import HEADER, Layout, bytes_of, is_utf8, table_from
+from textfeed.vectors.text import numbers_at_end
+
+_FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
+
+
+def is_binary(head: bytes, name: str) -> bool:
+    """Names do not tell: word2vec writes either kind under any name."""
+    if head.startswith(_FASTTEXT_MODEL):
+        raise DataError(f"{name} is a whole fastText model; read the .vec file that comes with it")
+    if not (header := HEADER.match(head)):
+        return False
+    rows = head[header.end() :]
+    line = rows.lstrip(b"\r\n").partition(b"\n")[0]
+    if numbers_at_end(line) >= int(header[2]):
+        return False
+    return bool(_CONTROL.search(rows)) or not is_utf8(rows.partition(b" ")[2][: 4 * int(header[2])])
+
+
+class BinaryChunk(NamedTuple):
+    piece: Piece
+    encoding: str | None
+
+    @property
+    def size(self) -> int:
+        return self.piece.share
+
+    def locate(self, row: int) -> str:
+        return self.piece.name
+
+    def load(self) -> pa.Table:
+        dim = self.piece.layout.dim
+        rows = _row_pattern(dim).findall(bytes_of(self.piece))
+        tokens = [self._recoded(token) if self.encoding else token for token, _ in rows]
+        vectors = np.frombuffer(b"".join([values for _, values in rows]), "<f4")
+        return table_from(Ragged.of_bytes(tokens), vectors.reshape(len(rows), dim))
+
+    def _recoded(self, token: bytes) -> bytes:
+        try:
+            return token.decode(str(self.encoding)).encode()
+        except UnicodeError:
+            raise DataError(f"{self.piece.name}: the token {show(token)} is not {self.encoding}") from None
+
+
+def _row_pattern(dim: int) -> re.Pattern[bytes]:
+    """word2vec ends each row with a line feed, and gensim does not."""
+    return re.compile(rb"\n*+([^ ]*+) (.{%d})" % (4 * dim), re.DOTALL)
+
+
+def cut_rows(
+    cursor: Cursor, layout: Layout, name: str, limit: int | None, chunk_bytes: int
+) -> Iterator[Piece]:
+    """Only the header's count shows that the rows were cut at the right places, so it must be exact."""
+    pattern = _row_pattern(layout.dim)
+    rows = kept = 0
+
+    def border(window: bytes, is_last: bool) -> int:
+        nonlocal rows, kept
+        end = 0
+        while rows != layout.declared_rows and kept != limit and (row := pattern.match(window, end)):
+            end, rows = row.end(), rows + 1
+            kept += limit is not None and is_utf8(row[1])
+        return end
+
+    while rows != layout.declared_rows and kept != limit:
+        if not (end := cursor.find(border, chunk_bytes)):
+            raise DataError(f"{name}, vector {rows + 1:,}: the file ends here, but {_promise(layout)}")
+        yield cursor.take(end, layout)
+    if kept != limit and cursor.peek(HEAD_BYTES).strip():
+        raise DataError(f"{name}, vector {rows + 1:,}: the file goes on here, but {_promise(layout)}")
+
+
+def _promise(layout: Layout) -> str:
+    return f"its header gives {count_of(layout.declared_rows or 0, 'binary vector')} of {layout.dim:,} values"

@@ -1,0 +1,203 @@
+"""Vectors by token, and embedding matrices."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
+
+from textfeed.batching.gather import gather_bytes
+from textfeed.encoding import Vocab
+from textfeed.encoding.table import StringTable
+from textfeed.errors import DataError, UsageError, check_count
+from textfeed.native import I64
+from textfeed.ragged import Ragged
+from textfeed.reading.faults import count_of, show
+from textfeed.storage.options import Build
+from textfeed.storage.prepare import prepare
+from textfeed.vectors.aliases import locate
+from textfeed.vectors.layout import TOKEN, VECTOR, is_utf8
+from textfeed.vectors.source import StoreVectors, VectorFile
+
+Floats = NDArray[np.float32]
+# Opening reads the tokens of every shard, so fewer shards open sooner.
+_BUILD = Build(chunk_bytes=16 << 20)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The shares of tokens, and of their occurrences, that have a vector."""
+
+    tokens: float
+    occurrences: float | None  # None where counts are not known.
+    missing: list[str] = field(repr=False)  # The most frequent first.
+
+
+class Vectors:
+    """The vectors of a GloVe, fastText or word2vec file, or of an alias such as `"glove.6B.100d"`.
+
+    `unk_init` is given a vector of zeros for each token that the file lacks, and fills it or returns another.
+    `max_vectors` reads only the file's first rows. docs/vectors.md has the formats.
+    """
+
+    def __init__(
+        self,
+        name_or_path: str | os.PathLike[str],
+        build: Build = _BUILD,
+        *,
+        unk_init: Callable[[Floats], ArrayLike | None] | None = None,
+        max_vectors: int | None = None,
+        encoding: str = "utf-8",
+    ) -> None:
+        if not isinstance(name_or_path, str | os.PathLike):
+            raise UsageError(f"Vectors takes a path or an alias, not {show(name_or_path)}")
+        if not isinstance(build, Build):
+            raise UsageError(f"the second argument of Vectors is a textfeed.Build, not {show(build)}")
+        if unk_init is not None and not callable(unk_init):
+            raise UsageError(f"unk_init= is a function of a vector, not {show(unk_init)}")
+        if max_vectors is not None:
+            max_vectors = check_count("max_vectors", max_vectors, least=1)
+        self.unk_init = unk_init
+        file = VectorFile(locate(name_or_path, build), max_vectors, encoding)
+        self.name = file.name
+        self._store, self.report = prepare(file, StoreVectors(file), build)
+        self.dim = self._store.manifest.numbers[VECTOR].values // max(len(self._store), 1)
+        self._strings, self._rows = self._read_tokens()
+
+    def _read_tokens(self) -> tuple[Ragged, I64]:
+        """The tokens that are text, and their rows in the store."""
+        shards = range(len(self._store.manifest.shards))
+        strings = Ragged.concat(
+            [Ragged.of_strings(self._store.shard(shard, [TOKEN])[TOKEN].chunk(0)) for shard in shards]
+        )
+        rows = np.arange(len(strings))
+        try:
+            strings.as_strings().validate(full=True)
+        except pa.ArrowInvalid:
+            tokens = strings.as_strings().view(pa.large_binary()).to_pylist()
+            is_text = np.fromiter(map(is_utf8, tokens), bool, len(tokens))
+            rows, first = rows[is_text], int(is_text.argmin())
+            warnings.warn(
+                f"{self.name}: left out {count_of(len(tokens) - len(rows), 'token')} that UTF-8 cannot "
+                f"decode, first {show(tokens[first])} of vector {first + 1:,}; if the file has another "
+                "encoding, pass encoding=",
+                stacklevel=3,
+            )
+            strings = strings.take(rows)
+        if not len(rows):
+            raise DataError(f"{self.name} holds no vectors")
+        return strings, rows
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        """In the file's order. A token that the file repeats is here twice."""
+        return self._strings.decode()
+
+    @cached_property
+    def _index(self) -> tuple[StringTable, I64]:
+        """A table, and the last position of each of its tokens; the last entry serves for -1."""
+        table = StringTable(expected=len(self))
+        numbers = table.add(self._strings)
+        positions = np.full(len(table) + 1, -1)
+        np.maximum.at(positions, numbers, np.arange(len(numbers)))
+        return table, positions
+
+    def find(self, tokens: Iterable[str]) -> I64:
+        """The position of each token in `self.tokens`, or -1."""
+        table, positions = self._index
+        encoded = [token.encode(errors="surrogatepass") for token in _listed(tokens)]
+        return positions[table.find(Ragged.of_bytes(encoded))]
+
+    def take(self, positions: ArrayLike) -> Floats:
+        """A new array of the vectors at these positions, with zeros for -1."""
+        wanted = np.asarray(positions).astype(np.int64, copy=False).reshape(-1)
+        if len(wanted) and not -1 <= wanted.min() <= wanted.max() < len(self):
+            raise IndexError(f"the positions of {len(self):,} vectors are 0 to {len(self) - 1:,}, or -1")
+        places = np.flatnonzero(wanted >= 0)
+        located = self._store.locate(VECTOR, self._rows[wanted[places]])
+        matrix = np.zeros((len(wanted), self.dim), np.float32)
+        gather_bytes(
+            located.addresses, matrix.itemsize, np.zeros_like(places), np.minimum(located.lengths, self.dim),
+            places * self.dim, len(places), matrix.view(np.uint8),
+        )  # fmt: skip
+        return matrix
+
+    def matrix(self, tokens: Vocab | Iterable[str]) -> Floats:
+        """A row for each token. One without a vector gets `unk_init`'s, but a `Vocab`'s `pad` gets zeros."""
+        listed = _listed(tokens)
+        positions = self.find(listed)
+        matrix = self.take(positions)
+        pad = tokens.pad if isinstance(tokens, Vocab) else None
+        for row in np.flatnonzero(positions < 0).tolist() if self.unk_init else ():
+            if listed[row] != pad:
+                matrix[row] = self._unknown()
+        return matrix
+
+    def coverage(self, tokens: Vocab | Mapping[str, int] | Iterable[str]) -> Coverage:
+        """A learned `Vocab` or a mapping to counts also gives occurrences. `pad` and `unk` do not count."""
+        listed = _listed(tokens)
+        counted = np.ones(len(listed), bool)
+        counts = None
+        if isinstance(tokens, Vocab):
+            counted[[tokens[token] for token in (tokens.pad, tokens.unk) if token is not None]] = False
+            counts = tokens.counts
+        elif isinstance(tokens, Mapping):
+            counts = np.array(list(tokens.values()))
+        missing = np.flatnonzero((self.find(listed) < 0) & counted)
+        occurrences = None
+        if counts is not None:
+            missing = missing[np.argsort(-counts[missing], kind="stable")]
+            occurrences = _share_without(counts[missing].sum(), counts[counted].sum())
+        names = [listed[row] for row in missing.tolist()]
+        return Coverage(_share_without(len(missing), counted.sum()), occurrences, names)
+
+    def _unknown(self) -> Floats:
+        vector = np.zeros(self.dim, np.float32)
+        if self.unk_init and (made := self.unk_init(vector)) is not None:
+            if np.shape(made) != vector.shape:
+                raise UsageError(f"unk_init= must give {self.dim:,} values, not the shape {np.shape(made)}")
+            vector[:] = made
+        return vector
+
+    def __getitem__(self, token: str) -> Floats:
+        if token not in self and self.unk_init is None:
+            raise KeyError(token)
+        vector: Floats = self.matrix([token])[0]
+        return vector
+
+    def __contains__(self, token: object) -> bool:
+        return isinstance(token, str) and bool(self.find([token])[0] >= 0)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tokens)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"Vectors({self.name!r}, {len(self):,} x {self.dim:,})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A table's hashes hold only in the process that made it.
+        return {name: value for name, value in vars(self).items() if name not in ("_index", "tokens")}
+
+
+def _listed(tokens: Iterable[str]) -> list[str]:
+    if isinstance(tokens, str):
+        raise UsageError(f"a list of tokens is wanted here, not the one string {show(tokens)}")
+    listed = list(tokens)
+    for token in listed:
+        if not isinstance(token, str):
+            raise UsageError(f"tokens are strings, not {show(token)}")
+    return listed
+
+
+def _share_without(part: float, whole: float) -> float:
+    return float((whole - part) / whole) if whole else 1.0
