@@ -1,0 +1,40 @@
+"""Named datasets: what they are, how their files are fetched, and which rows a split string means."""
+
+from textfeed.catalog.columns import ClassLabel, Column, Scalar, Sequence, String, Translation
+from textfeed.catalog.downloads import Download, DownloadError, UnverifiedWarning, fetch
+from textfeed.catalog.entry import Entry, Split
+from textfeed.catalog.extraction import extract
+from textfeed.catalog.locating import NotDownloadedError, data_folder
+from textfeed.catalog.prepared import Prepared, prepare
+from textfeed.catalog.registry import UnknownDatasetError, entries, names, register, resolve
+from textfeed.catalog.split_grammar import Span, SplitSpec, Term, even_splits, spans_of
+
+__all__ = [
+    "ClassLabel",
+    "Column",
+    "Download",
+    "DownloadError",
+    "Entry",
+    "NotDownloadedError",
+    "Prepared",
+    "Scalar",
+    "Sequence",
+    "Span",
+    "Split",
+    "SplitSpec",
+    "String",
+    "Term",
+    "Translation",
+    "UnknownDatasetError",
+    "UnverifiedWarning",
+    "data_folder",
+    "entries",
+    "even_splits",
+    "extract",
+    "fetch",
+    "names",
+    "prepare",
+    "register",
+    "resolve",
+    "spans_of",
+]

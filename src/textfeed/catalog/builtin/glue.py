@@ -1,0 +1,261 @@
+"""GLUE. A row's key is its `idx`, which is its number in the file."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from textfeed.catalog.builtin.inference import RELATIONS
+from textfeed.catalog.builtin.tab_separated import cells, without_broken
+from textfeed.catalog.columns import ClassLabel, Column, Scalar, String
+from textfeed.catalog.downloads import Download
+from textfeed.catalog.entry import Entry, Split
+from textfeed.catalog.locating import Location
+from textfeed.catalog.parts import Part
+
+_CITATION = (
+    "Wang, Singh, Michael, Hill, Levy and Bowman. GLUE: A Multi-Task Benchmark and Analysis Platform for "
+    "Natural Language Understanding. ICLR 2019."
+)
+_GLUE = "https://dl.fbaipublicfiles.com/glue/data/"
+_SENTEVAL = "https://dl.fbaipublicfiles.com/senteval/senteval_data/"
+_DOWNLOADS = {
+    download.name: download
+    for download in (
+        Download(
+            _GLUE + "CoLA.zip", 376971, "f212fcd832b8f7b435fb991f101abf89f96b933ab400603bf198960dfc32cbff"
+        ),
+        Download(
+            _GLUE + "SST-2.zip", 7439277, "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa"
+        ),
+        Download(
+            _GLUE + "mrpc_dev_ids.tsv",
+            6222,
+            "971d7767d81b997fd9060ade0ec23c4fc31cbb226a55d1bd4a1bac474eb81dc7",
+        ),
+        Download(
+            _SENTEVAL + "msr_paraphrase_train.txt",
+            1047044,
+            "60a9b09084528f0673eedee2b69cb941920f0b8cd0eeccefc464a98768457f89",
+        ),
+        Download(
+            _SENTEVAL + "msr_paraphrase_test.txt",
+            441275,
+            "a04e271090879aaba6423d65b94950c089298587d9c084bf9cd7439bd785f784",
+        ),
+        Download(
+            _GLUE + "QQP-clean.zip",
+            41696084,
+            "40e7c862c04eb26ee04b67fd900e76c45c6ba8e6d8fab4f8f1f8072a1a3fbae0",
+        ),
+        Download(
+            _GLUE + "STS-B.zip", 802872, "e60a6393de5a8b5b9bac5020a1554b54e3691f9d600b775bd131e613ac179c85"
+        ),
+        Download(
+            _GLUE + "MNLI.zip", 312783507, "e7c1d896d26ed6caf700110645df426cc2d8ebf02a5ab743d5a5c68ac1c83633"
+        ),
+        Download(
+            _GLUE + "QNLIv2.zip", 10627589, "e634e78627a29adaecd4f955359b22bf5e70f2cbd93b493f2d624138a0c0e5f5"
+        ),
+        Download(
+            _GLUE + "RTE.zip", 697150, "6bf86de103ecd335f3441bd43574d23fef87ecc695977a63b82d5efb206556ee"
+        ),
+        Download(
+            _GLUE + "WNLI.zip", 28999, "ae0e8e4d16f4d46d4a0a566ec7ecceccfd3fbfaa4a7a4b4e02848c0f2561ac46"
+        ),
+        Download(
+            _GLUE + "AX.tsv", 222257, "0e13510b1bb14436ff7e2ee82338f0efb0133ecf2e73507a697dc210db3f05fd"
+        ),
+    )
+}
+_ONE = {"sentence": "sentence"}
+_TWO = {"sentence1": "sentence1", "sentence2": "sentence2"}
+_PREMISES = {"premise": "sentence1", "hypothesis": "sentence2"}
+_MRPC = {"sentence1": "#1 String", "sentence2": "#2 String"}
+_ENTAILMENT = ClassLabel(["entailment", "not_entailment"])
+
+
+def _rows(
+    location: Location, texts: Mapping[str, str], label: str | None, names: tuple[str, ...] | None = None
+) -> Iterator[Part]:
+    for part in cells(location, {**texts, "label": label} if label else texts, names):
+        if label:
+            part = without_broken(part, np.asarray(part["label"]) != "")
+        labels = part["label"] if label else np.full(len(part), -1)
+        yield part.having({name: part[name] for name in texts} | {"label": labels, "idx": _idx(part)})
+
+
+def _idx(part: Part) -> np.ndarray:
+    return np.asarray(part.keys, np.int32)
+
+
+def _mrpc_rows(location: Location, dev_ids: Location, *, is_dev: bool) -> Iterator[Part]:
+    ids = {"first": "#1 ID", "second": "#2 ID"}
+
+    def pairs(part: Part) -> list[tuple[str, str]]:
+        return list(zip(part["first"].to_pylist(), part["second"].to_pylist(), strict=True))
+
+    dev = {pair for part in cells(dev_ids, ids, list(ids.values())) for pair in pairs(part)}
+    for part in _rows(location, _MRPC | ids, "Quality"):
+        yield part.where([(pair in dev) == is_dev for pair in pairs(part)])
+
+
+def _entry(
+    config: str,
+    description: str,
+    licence: str,
+    texts: Mapping[str, str],
+    label: Column,
+    splits: Mapping[str, Split],
+) -> Entry:
+    needs = (need if isinstance(need, str) else need[0] for split in splits.values() for need in split.files)
+    return Entry(
+        name="glue",
+        config=config,
+        version="2.0.0",
+        description=description,
+        homepage="https://gluebenchmark.com/",
+        licence=licence,
+        citation=_CITATION,
+        features={**dict.fromkeys(texts, String()), "label": label, "idx": Scalar("int32")},
+        downloads=[_DOWNLOADS[name] for name in dict.fromkeys(need.partition("/")[0] for need in needs)],
+        splits=splits,
+    )
+
+
+def _splits(
+    folder: str, texts: Mapping[str, str], label: str, files: Mapping[str, tuple[str, int]]
+) -> dict[str, Split]:
+    """`files` has each split's file, without its suffix, and size. The test files have no labels."""
+    return {
+        split: Split(
+            partial(_rows, texts=texts, label=None if stem.startswith("test") else label),
+            f"{folder}/{stem}.tsv",
+            size,
+        )
+        for split, (stem, size) in files.items()
+    }
+
+
+def _usual(folder: str, texts: Mapping[str, str], label: str, *sizes: int) -> dict[str, Split]:
+    files = zip(("train", "dev", "test"), sizes, strict=True)
+    return _splits(folder, texts, label, dict(zip(("train", "validation", "test"), files, strict=True)))
+
+
+def _mnli(config: str, description: str, **files: tuple[str, int]) -> Entry:
+    splits = _splits("MNLI.zip/MNLI", _PREMISES, "gold_label", files)
+    return _entry(config, description, "The OANC licence, and CC BY(-SA) 3.0", _PREMISES, RELATIONS, splits)
+
+
+_cola_rows = partial(_rows, texts=_ONE, label="label", names=("source", "label", "mark", "sentence"))
+_MRPC_TRAIN = [
+    ("msr_paraphrase_train.txt", "MRPC/msr_paraphrase_train.txt"),
+    ("mrpc_dev_ids.tsv", "MRPC/mrpc_dev_ids.tsv", "MRPC/dev_ids.tsv"),
+]
+_MRPC_TEST = [("msr_paraphrase_test.txt", "MRPC/msr_paraphrase_test.txt")]
+_QUESTIONS = {"question1": "question1", "question2": "question2"}
+_QNLI = {"question": "question", "sentence": "sentence"}
+
+ENTRIES = [
+    _entry(
+        "cola",
+        "Is a sentence from the linguistics literature acceptable English? (Warstadt et al.)",
+        "The excerpts are copyright of their authors",
+        _ONE,
+        ClassLabel(["unacceptable", "acceptable"]),
+        {
+            "train": Split(_cola_rows, "CoLA.zip/CoLA/train.tsv", 8551),
+            "validation": Split(_cola_rows, "CoLA.zip/CoLA/dev.tsv", 1043),
+            "test": Split(partial(_rows, texts=_ONE, label=None), "CoLA.zip/CoLA/test.tsv", 1063),
+        },
+    ),
+    _entry(
+        "sst2",
+        "Is a phrase from a film review negative or positive? (Socher et al. 2013)",
+        "None stated",
+        _ONE,
+        ClassLabel(["negative", "positive"]),
+        _usual("SST-2.zip/SST-2", _ONE, "label", 67349, 872, 1821),
+    ),
+    _entry(
+        "mrpc",
+        "Do two sentences from the news say the same? (Dolan and Brockett 2005)",
+        "Microsoft Research's licence, non-commercial",
+        _MRPC,
+        ClassLabel(["not_equivalent", "equivalent"]),
+        {
+            "train": Split(partial(_mrpc_rows, is_dev=False), _MRPC_TRAIN, 3668),
+            "validation": Split(partial(_mrpc_rows, is_dev=True), _MRPC_TRAIN, 408),
+            "test": Split(partial(_rows, texts=_MRPC, label=None), _MRPC_TEST, 1725),
+        },
+    ),
+    _entry(
+        "qqp",
+        "Do two questions from Quora ask the same? (Iyer, Dandekar and Csernai 2017)",
+        "Quora's terms, non-commercial",
+        _QUESTIONS,
+        ClassLabel(["not_duplicate", "duplicate"]),
+        _usual("QQP-clean.zip/QQP", _QUESTIONS, "is_duplicate", 363846, 40430, 390965),
+    ),
+    _entry(
+        "stsb",
+        "How alike are two sentences in meaning, from 0 to 5? (Cer et al. 2017)",
+        "Scores: CC BY-SA 4.0. Texts: by source",
+        _TWO,
+        Scalar("float32"),
+        _usual("STS-B.zip/STS-B", _TWO, "score", 5749, 1500, 1379),
+    ),
+    _mnli(
+        "mnli",
+        "Does a premise entail or contradict a hypothesis? (Williams, Nangia and Bowman 2018)",
+        train=("train", 392702),
+        validation_matched=("dev_matched", 9815),
+        validation_mismatched=("dev_mismatched", 9832),
+        test_matched=("test_matched", 9796),
+        test_mismatched=("test_mismatched", 9847),
+    ),
+    _mnli(
+        "mnli_mismatched",
+        "MNLI's evaluation sets from genres that its training set lacks.",
+        validation=("dev_mismatched", 9832),
+        test=("test_mismatched", 9847),
+    ),
+    _mnli(
+        "mnli_matched",
+        "MNLI's evaluation sets from the genres of its training set.",
+        validation=("dev_matched", 9815),
+        test=("test_matched", 9796),
+    ),
+    _entry(
+        "qnli",
+        "Does a sentence from Wikipedia answer a question? (made from SQuAD)",
+        "CC BY-SA 4.0",
+        _QNLI,
+        _ENTAILMENT,
+        _usual("QNLIv2.zip/QNLI", _QNLI, "label", 104743, 5463, 5463),
+    ),
+    _entry(
+        "rte",
+        "Does one text entail another? (the PASCAL challenges RTE 1, 2, 3 and 5)",
+        "None stated",
+        _TWO,
+        _ENTAILMENT,
+        _usual("RTE.zip/RTE", _TWO, "label", 2490, 277, 3000),
+    ),
+    _entry(
+        "wnli",
+        "Does a sentence follow once its pronoun is spelled out? (Levesque et al. 2012)",
+        "CC BY 4.0",
+        _TWO,
+        ClassLabel(["not_entailment", "entailment"]),
+        _usual("WNLI.zip/WNLI", _TWO, "label", 635, 71, 146),
+    ),
+    _entry(
+        "ax",
+        "Unlabelled pairs for diagnosing a model that was trained on MNLI.",
+        "",
+        _PREMISES,
+        RELATIONS,
+        {"test": Split(partial(_rows, texts=_PREMISES, label=None), "AX.tsv", 1104)},
+    ),
+]

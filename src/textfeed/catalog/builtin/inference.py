@@ -1,0 +1,87 @@
+"""SNLI and MultiNLI. Each comes as a table and as JSON Lines, and either will do."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from textfeed.catalog.builtin.tab_separated import cells
+from textfeed.catalog.columns import ClassLabel, Column, String
+from textfeed.catalog.downloads import Download
+from textfeed.catalog.entry import Entry, Need, Split
+from textfeed.catalog.parts import Part, read_parts
+
+RELATIONS = ClassLabel(["entailment", "neutral", "contradiction"])
+_FEATURES: dict[str, Column] = {"premise": String(), "hypothesis": String(), "label": RELATIONS}
+_COLUMNS = {"premise": "sentence1", "hypothesis": "sentence2", "label": "gold_label"}
+_NO_CONSENSUS = "-"
+
+
+def _pairs(path: str) -> Iterator[Part]:
+    return read_parts(path, columns=_COLUMNS) if path.endswith(".jsonl") else cells(path, _COLUMNS)
+
+
+def _snli_rows(path: str) -> Iterator[Part]:
+    for part in _pairs(path):
+        labels = np.asarray(part["label"])
+        yield part.having(
+            {name: part[name] for name in _COLUMNS}
+            | {"label": np.where(labels == _NO_CONSENSUS, "-1", labels)}
+        )
+
+
+def _multi_nli_rows(path: str) -> Iterator[Part]:
+    for part in _pairs(path):
+        # TFDS counts the header as row 0.
+        yield part.keyed(part.keys + 1).where(np.asarray(part["label"]) != _NO_CONSENSUS)
+
+
+def _files(corpus: str, split: str) -> list[Need]:
+    return [tuple(f"{corpus}.zip/{corpus}/{corpus}_{split}.{suffix}" for suffix in ("txt", "jsonl"))]
+
+
+ENTRIES = [
+    Entry(
+        name="snli",
+        version="1.1.0",
+        description="Does an image caption entail or contradict a sentence? Label -1: the raters disagreed.",
+        homepage="https://nlp.stanford.edu/projects/snli/",
+        licence="CC BY-SA 4.0",
+        citation="Bowman, Angeli, Potts and Manning. A large annotated corpus for learning natural language "
+        "inference. EMNLP 2015.",
+        features=_FEATURES,
+        downloads=[
+            Download(
+                "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
+                94550081,
+                "afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
+            )
+        ],
+        splits={
+            "test": Split(_snli_rows, _files("snli_1.0", "test"), 10000),
+            "validation": Split(_snli_rows, _files("snli_1.0", "dev"), 10000),
+            "train": Split(_snli_rows, _files("snli_1.0", "train"), 550152),
+        },
+    ),
+    Entry(
+        name="multi_nli",
+        version="1.1.0",
+        description="Entailment in ten genres of speech and writing, without pairs that raters disagreed on.",
+        homepage="https://www.nyu.edu/projects/bowman/multinli/",
+        licence="The OANC licence, and CC BY(-SA) 3.0",
+        citation="Williams, Nangia and Bowman. A Broad-Coverage Challenge Corpus for Sentence Understanding "
+        "through Inference. NAACL 2018.",
+        features=_FEATURES,
+        downloads=[
+            Download(
+                "https://cims.nyu.edu/~sbowman/multinli/multinli_1.0.zip",
+                226850426,
+                "049f507b9e36b1fcb756cfd5aeb3b7a0cfcb84bf023793652987f7e7e0957822",
+            )
+        ],
+        splits={
+            "train": Split(_multi_nli_rows, _files("multinli_1.0", "train"), 392702),
+            "validation_matched": Split(_multi_nli_rows, _files("multinli_1.0", "dev_matched"), 9815),
+            "validation_mismatched": Split(_multi_nli_rows, _files("multinli_1.0", "dev_mismatched"), 9832),
+        },
+    ),
+]

@@ -1,0 +1,43 @@
+"""The tables of GLUE and MultiNLI: cut at tabs, with no quoting, and with some rows that are cut short."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from textfeed.catalog.locating import Location
+from textfeed.catalog.parts import Part, lines
+from textfeed.errors import DataError
+from textfeed.reading.faults import show_all
+
+
+def cells(
+    location: Location, columns: Mapping[str, str], names: Sequence[str] | None = None
+) -> Iterator[Part]:
+    """`columns` maps new names to the file's, and `names` stands in for a header. Keys count rows from 0.
+
+    A row that lacks one of the cells is left out, and still uses up its key.
+    """
+    import pyarrow.compute as pc
+
+    header_lines = int(names is None)
+    for part in lines(location, skip_blank=True):
+        if names is None:
+            names = part["text"][0].as_py().split("\t")
+            if absent := [name for name in columns.values() if name not in names]:
+                raise DataError(f"{part.locate(0)}: the header lacks {show_all(absent)}")
+            part = part.slice(1)
+        places = {name: names.index(given) for name, given in columns.items()}
+        part = part.keyed(part.keys - header_lines).having({"cells": pc.split_pattern(part["text"], "\t")})
+        is_whole = np.asarray(pc.list_value_length(part["cells"])) > max(places.values())
+        part = without_broken(part, is_whole)
+        yield part.having({name: pc.list_element(part["cells"], place) for name, place in places.items()})
+
+
+def without_broken(part: Part, is_whole: np.ndarray) -> Part:
+    if is_whole.all():
+        return part
+    first, others = part.locate(int(is_whole.argmin())), int((~is_whole).sum()) - 1
+    more = f", as are {others:,} rows after it" * bool(others)
+    warnings.warn(f"{first} lacks a cell and is left out{more}", stacklevel=2)
+    return part.where(is_whole)

@@ -1,0 +1,204 @@
+"""Files from the web. One is kept only once it has been checked."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import shutil
+import warnings
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from textfeed.errors import DataError, UsageError
+from textfeed.files import sync
+from textfeed.identity.digests import FilePath, digest_json
+from textfeed.reading.faults import show
+from textfeed.reading.remote import without_secrets
+from textfeed.storage.progress import Progress
+
+RETRIES = 2
+_TIMEOUT_SECONDS = 30
+_BLOCK_BYTES = 1 << 18
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body)\b", re.I)
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+
+
+class DownloadError(DataError):
+    """No mirror gave the right file."""
+
+
+class UnverifiedWarning(UserWarning):
+    """A file was downloaded for which no checksum is known."""
+
+
+class _Refused(Exception):
+    """An answer that asking again would not change."""
+
+
+@dataclass(frozen=True)
+class Download:
+    """One file. `urls` are its mirrors, tried in order; with none it can only come from `manual_dir`.
+
+    `name` is by default the end of the first URL. With `on_hub`, the user's Hugging Face token is sent.
+    """
+
+    urls: str | Sequence[str]
+    size: int | None = None
+    sha256: str | None = None
+    _: KW_ONLY
+    md5: str | None = None
+    name: str = ""
+    on_hub: bool = False
+
+    def __post_init__(self) -> None:
+        urls = (self.urls,) if isinstance(self.urls, str) else tuple(self.urls)
+        for url in urls:
+            if not re.match("https?://", url, re.IGNORECASE):
+                raise UsageError(
+                    f"a download's URL begins with http:// or https://: {without_secrets(url)!r}"
+                )
+        last = without_secrets(urls[0]).rstrip("/").rpartition("/")[2] if urls else ""
+        name = self.name or re.sub(r"[^\w.+-]", "_", last).lstrip(".")[-120:]
+        if not re.fullmatch(r"[\w+-][\w.+-]*", name):
+            raise UsageError(f"a download's name= is a plain file name, not {show(name)}")
+        for algorithm, digits in (("sha256", 64), ("md5", 32)):
+            given = getattr(self, algorithm)
+            if given is not None and not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", given):
+                raise UsageError(f"{algorithm}= has {digits} hexadecimal digits, not {show(given)}")
+        object.__setattr__(self, "urls", urls)
+        object.__setattr__(self, "name", name)
+
+    def __repr__(self) -> str:
+        return f"Download({list(map(without_secrets, self.urls))}, size={self.size}, name={self.name!r})"
+
+    @property
+    def checksum(self) -> str | None:
+        known = f"sha256:{self.sha256}" if self.sha256 else f"md5:{self.md5}" if self.md5 else None
+        return known and known.lower()
+
+    def path_in(self, folder: Path) -> Path:
+        return folder / "downloads" / digest_json(self.checksum or self.urls) / self.name
+
+    def is_verified_by(self, path: Path) -> bool:
+        if self.checksum is None or self.size not in (None, path.stat().st_size):
+            return False
+        algorithm, digits = self.checksum.split(":")
+        with path.open("rb") as file:
+            hasher: Any = hashlib.new(algorithm, usedforsecurity=False)
+            return bool(hashlib.file_digest(file, lambda: hasher).hexdigest() == digits)
+
+
+def fetch(download: Download, folder: FilePath, *, force: bool = False, progress: bool | None = None) -> Path:
+    """The file, below `folder`: from an earlier call, else from the first mirror that gives the right one."""
+    path = download.path_in(Path(folder))
+    if not force and _is_kept(download, path):
+        return path
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.parent / ".lock"):
+        if force or not _is_kept(download, path):  # Another process may have fetched it meanwhile.
+            _fetch_from_mirrors(download, path, progress)
+    return path
+
+
+def _is_kept(download: Download, path: Path) -> bool:
+    return path.is_file() and (download.checksum is None or download.is_verified_by(path))
+
+
+def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None) -> None:
+    import pooch
+    import requests
+
+    partial = path.parent / ".partial"
+    failures = []
+    for url in download.urls:
+        shown = without_secrets(url)
+        shutil.rmtree(partial, ignore_errors=True)
+        # pooch logs its URL, so it is given the one without secrets.
+        fetcher = pooch.Pooch(
+            partial, "", {path.name: download.checksum}, {path.name: shown}, retry_if_failed=RETRIES
+        )
+        try:
+            fetcher.fetch(path.name, downloader=_Transfer(download, url, progress))
+            sync(partial / path.name)
+            (partial / path.name).replace(path)
+        except requests.RequestException as error:  # Its message may hold the whole URL.
+            status = getattr(error.response, "status_code", None)
+            failures.append(f"{shown}: {f'HTTP status {status}' if status else type(error).__name__}")
+        except _Refused as error:
+            failures.append(f"{shown}: {error}")
+        except ValueError:
+            failures.append(f"{shown}: the checksum is not {download.checksum}")
+        else:
+            if download.checksum is None:
+                message = f"{shown} has no known checksum, so its content is unverified"
+                warnings.warn(message, UnverifiedWarning, stacklevel=3)
+            return
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    reasons = "; ".join(failures) or "it has no URL"
+    raise DownloadError(
+        f"{download.name} could not be downloaded ({reasons}). If you have it, pass its folder as manual_dir="
+    )
+
+
+@dataclass(frozen=True)
+class _Transfer:
+    """A downloader for pooch, which retries it and checks the checksum. It stops early at a wrong size."""
+
+    download: Download
+    url: str
+    progress: bool | None
+
+    def __call__(self, shown_url: str, target: str, fetcher: object) -> None:
+        with request(self.url, self._headers()) as response, Path(target).open("w+b") as file:
+            if response.status_code in _PASSING_STATUSES:
+                response.raise_for_status()
+            if response.status_code != 200:
+                raise _Refused(f"HTTP status {response.status_code}")
+            self._copy(response, file)
+            size = file.tell()
+            file.seek(0)
+            self._check(file.read(1024), size)
+
+    def _headers(self) -> dict[str, str]:
+        if not self.download.on_hub:
+            return {}
+        from huggingface_hub import constants
+        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined, unused-ignore]
+
+        if constants.HF_HUB_OFFLINE:
+            raise _Refused("HF_HUB_OFFLINE is set")
+        return build_hf_headers()
+
+    def _copy(self, response: Any, file: IO[bytes]) -> None:
+        expected, announced = self.download.size, response.headers.get("Content-Length", "")
+        total = expected or (int(announced) if announced.isdecimal() else 0)
+        with Progress(self.download.name, total, self.progress) as bar:
+            for block in response.iter_content(_BLOCK_BYTES):
+                file.write(block)
+                bar.advance(len(block))
+                if expected is not None and file.tell() > expected:
+                    break
+
+    def _check(self, head: bytes, size: int) -> None:
+        download = self.download
+        has_wrong_size = download.size not in (None, size)
+        if has_wrong_size or download.checksum is None:
+            if not size:
+                raise _Refused("the answer is empty")
+            if _WEB_PAGE.match(head) and not download.name.endswith((".html", ".htm")):
+                raise _Refused("the answer is a web page")
+        if has_wrong_size:
+            raise _Refused(f"the answer does not have the {download.size:,} bytes of the file")
+
+
+def request(url: str, headers: dict[str, str] | None = None) -> Any:
+    import requests
+
+    # Some hosts refuse Python's default agent, and some would pack an archive a second time.
+    ours = {"User-Agent": "textfeed", "Accept-Encoding": "identity"}
+    return requests.get(url, headers=ours | (headers or {}), stream=True, timeout=_TIMEOUT_SECONDS)

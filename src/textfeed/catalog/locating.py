@@ -1,0 +1,176 @@
+"""Where a split's files are: among the downloads, or in a folder that the user names."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from textfeed.catalog.downloads import Download, fetch
+from textfeed.catalog.entry import Entry, Need
+from textfeed.errors import MissingFileError, UsageError
+from textfeed.identity.digests import FilePath, digest_files
+from textfeed.reading.faults import show_all
+from textfeed.storage.options import Build
+
+# No dataset of TFDS can have a hyphen in its name, so this is never one of its folders.
+_FOLDER_IN_DATA_DIR = "textfeed-cache"
+_THROUGH_ARCHIVE = re.compile(r"(.*?\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz|zst))?))/(.+)")
+
+# What `textfeed.read` takes: one path, perhaps into an archive, or the files that a pattern matched.
+Location = str | list[str]
+
+
+class NotDownloadedError(MissingFileError):
+    """A download is needed, and `download=False` forbids it."""
+
+
+def data_folder(data_dir: FilePath | None = None, build: Build = Build()) -> Path:  # noqa: B008
+    """Holds the downloads and the prepared rows. It is laid out as a cache of textfeed."""
+    has_own_cache = not isinstance(build.cache, bool)
+    if data_dir is not None and has_own_cache:
+        raise UsageError("data_dir= and Build(cache=) both name the folder for the data; give one of them")
+    chosen = data_dir or (None if has_own_cache else os.environ.get("TFDS_DATA_DIR"))
+    if chosen and "://" in os.fspath(chosen):
+        raise UsageError("data_dir= and TFDS_DATA_DIR name a local folder, not a URL")
+    return Path(chosen).expanduser().absolute() / _FOLDER_IN_DATA_DIR if chosen else build.cache_folder
+
+
+class Input(Protocol):
+    """One of a split's `files`."""
+
+    def identity(self) -> Any:
+        """JSON that changes with the content. A download with a checksum need not be present."""
+
+    def location(self) -> Location: ...
+
+    def is_official(self) -> bool: ...
+
+
+class Downloads:
+    """Gives an entry's files from the web. Each is fetched, or checked, once."""
+
+    def __init__(self, entry: Entry, folder: Path, build: Build, *, allowed: bool, force: bool) -> None:
+        self._entry, self._folder, self._progress = entry, folder, build.progress
+        self._allowed, self._force = allowed, force
+        self._paths: dict[str, Path] = {}
+
+    def find(self, need: Need) -> Input:
+        download, members = _download_of(self._entry, need)
+        if download is None or not download.urls:
+            advice = f" {self._entry.manual_instructions}".rstrip()
+            raise MissingFileError(
+                f"{self._entry.label} cannot download {_names(need)[0].partition('/')[0]}; "
+                f"pass the folder that holds it as manual_dir=.{advice}"
+            )
+        return _Downloaded(self, download, members)
+
+    def path(self, download: Download) -> Path:
+        if download.name not in self._paths:
+            path = download.path_in(self._folder)
+            if self._allowed:
+                fetch(download, self._folder, force=self._force, progress=self._progress)
+            elif not path.is_file() or (download.checksum and not download.is_verified_by(path)):
+                raise NotDownloadedError(
+                    f"{self._entry.label} needs {download.name}, which has not been downloaded to "
+                    f"{self._folder}; pass download=True or manual_dir="
+                )
+            self._paths[download.name] = path
+        return self._paths[download.name]
+
+    @property
+    def size(self) -> int:
+        paths = [(each.size, each.path_in(self._folder)) for each in self._entry.downloads]
+        return sum(size or (path.stat().st_size if path.exists() else 0) for size, path in paths)
+
+
+@dataclass(frozen=True)
+class _Downloaded:
+    downloads: Downloads
+    download: Download
+    members: str
+
+    def identity(self) -> Any:
+        content = self.download.checksum or digest_files([self.downloads.path(self.download)])
+        return ["download", content, self.download.name, self.members]
+
+    def location(self) -> Location:
+        return "/".join(filter(None, [str(self.downloads.path(self.download)), self.members]))
+
+    def is_official(self) -> bool:
+        return self.download.checksum is not None
+
+
+class ManualFolder:
+    """Gives an entry's files from the user's folder, which holds the downloads or what they unpack to."""
+
+    size = 0
+
+    def __init__(self, entry: Entry, folder: FilePath) -> None:
+        self._entry, self._folder = entry, Path(folder).expanduser().absolute()
+        if not self._folder.is_dir():
+            raise MissingFileError(f"manual_dir= names {self._folder}, which is not a folder")
+
+    def find(self, need: Need) -> Input:
+        download, official_members = _download_of(self._entry, need)
+        places = list(dict.fromkeys(place for name in _names(need) for place in _places(name)))
+        for pattern, members in places:
+            matches = glob.glob(pattern, root_dir=self._folder)  # noqa: PTH207 - a Path per file is slow
+            if len(matches) > 1 and members:
+                raise UsageError(f"{self._folder} holds {show_all(sorted(matches))}; leave one of them there")
+            if matches:
+                original = download if members == official_members else None
+                is_list = not members and glob.has_magic(pattern)
+                return _Given(self._folder, sorted(matches, key=_as_in_archives), members, is_list, original)
+        raise MissingFileError(
+            f"{self._entry.label} needs one of these in {self._folder}: "
+            + ", ".join(pattern for pattern, _ in places)
+        )
+
+
+@dataclass(frozen=True)
+class _Given:
+    folder: Path
+    names: list[str]
+    members: str
+    is_list: bool
+    original: Download | None
+
+    @property
+    def _paths(self) -> list[str]:
+        return [f"{self.folder}/{name}" for name in self.names]
+
+    def identity(self) -> Any:
+        # Names count, as they can decide a file's format, and a row's key and label.
+        checksum = self.original and self.original.checksum
+        return ["manual", digest_files(self._paths), self.names, self.members, checksum]
+
+    def location(self) -> Location:
+        return self._paths if self.is_list else "/".join(filter(None, [self._paths[0], self.members]))
+
+    def is_official(self) -> bool:
+        return bool(self.original and not self.is_list and self.original.is_verified_by(Path(self._paths[0])))
+
+
+def _names(need: Need) -> tuple[str, ...]:
+    return (need,) if isinstance(need, str) else need
+
+
+def _download_of(entry: Entry, need: Need) -> tuple[Download | None, str]:
+    name, _, members = _names(need)[0].partition("/")
+    return next((each for each in entry.downloads if each.name == name), None), members
+
+
+def _places(name: str) -> list[tuple[str, str]]:
+    """Patterns, each with the members to read. The user's folder may itself be the unpacked one."""
+    through = _THROUGH_ARCHIVE.fullmatch(name)
+    unpacked = through[2] if through else name
+    packed = [(through[1], through[2])] if through else []
+    return [(unpacked, ""), *packed, (unpacked.split("/", 1)[-1], "")]
+
+
+def _as_in_archives(name: str) -> list[Any]:
+    return name.split(os.sep)  # noqa: PTH206

@@ -1,0 +1,72 @@
+"""Rows on their way from the core's readers into a prepared split, with their keys and origins."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.errors import DataError
+from textfeed.reading import CHUNK_BYTES, Source, open_source
+
+
+@dataclass(frozen=True)
+class Part:
+    table: pa.Table
+    keys: Any  # A NumPy array.
+    locate: Callable[[int], str]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, column: str) -> pa.Array:
+        return self.table[column].combine_chunks()
+
+    def having(self, columns: Mapping[str, Any]) -> Part:
+        """The same rows with other columns."""
+        return dataclasses.replace(self, table=pa.table(dict(columns)))
+
+    def keyed(self, keys: Any) -> Part:
+        return dataclasses.replace(self, keys=np.asarray(keys))
+
+    def where(self, mask: Any) -> Part:
+        rows = np.flatnonzero(np.asarray(mask))
+        return Part(self.table.take(rows), self.keys[rows], lambda row: self.locate(int(rows[row])))
+
+    def slice(self, start: int, stop: int | None = None) -> Part:
+        return Part(self.table[start:stop], self.keys[start:stop], lambda row: self.locate(start + row))
+
+
+def parts_of(source: Source) -> Iterator[Part]:
+    """A row's key is its number."""
+    first = 0
+    for chunk in source.chunks(CHUNK_BYTES):
+        table = chunk.load()
+        yield Part(table, np.arange(first, first + len(table)), chunk.locate)
+        first += len(table)
+
+
+def read_parts(location: Any, **options: Any) -> Iterator[Part]:
+    return filter(len, parts_of(open_source(location, **options)))
+
+
+def lines(location: Any, **options: Any) -> Iterator[Part]:
+    return read_parts(location, format="text", **options)
+
+
+def paired(sides: Mapping[str, Iterator[Part]]) -> Iterator[Part]:
+    """The texts of two streams side by side, with the keys of the first."""
+    (left_name, lefts), (right_name, rights) = ((name, filter(len, parts)) for name, parts in sides.items())
+    left, right = next(lefts, None), next(rights, None)
+    while left and right:
+        count = min(len(left), len(right))
+        yield left.slice(0, count).having(
+            {left_name: left["text"][:count], right_name: right["text"][:count]}
+        )
+        left, right = left.slice(count) or next(lefts, None), right.slice(count) or next(rights, None)
+    if rest := left or right:
+        raise DataError(f"{rest.locate(0)} has no partner: parallel files must be equally long")

@@ -1,0 +1,151 @@
+"""From a name such as `glue/cola:2.*.*` to its entry."""
+
+from __future__ import annotations
+
+import importlib
+import re
+
+from textfeed.catalog.entry import Entry
+from textfeed.errors import UsageError
+from textfeed.reading.faults import show, show_all
+
+# Each name's module in `builtin`, which is imported when the name is asked for.
+_MODULES = {
+    "ag_news_subset": "classification",
+    "glue": "glue",
+    "imdb_reviews": "classification",
+    "iwslt2016": "translation",
+    "iwslt2017": "translation",
+    "multi30k": "translation",
+    "multi_nli": "inference",
+    "ptb_text_only": "language_models",
+    "snli": "inference",
+    "squad": "squad",
+    "sst": "classification",
+    "trec": "classification",
+    "ud_english": "tagging",
+    "universal_dependencies": "tagging",
+    "wikipedia": "wikipedia",
+    "wikitext": "language_models",
+    "wmt14_translate": "translation",
+    "wnut_17": "tagging",
+}
+_ALIASES = {
+    "ag_news": "ag_news_subset",
+    "imdb": "imdb_reviews",
+    "iwslt": "iwslt2017",
+    "penn_treebank": "ptb_text_only",
+    "ptb": "ptb_text_only",
+    "squad_v2": "squad/v2.0",
+    "wikitext2": "wikitext/wikitext-2-v1",
+    "wikitext103": "wikitext/wikitext-103-v1",
+    "wmt14": "wmt14_translate",
+} | {task: f"glue/{task}" for task in ("cola", "sst2", "mrpc", "qqp", "stsb", "mnli", "qnli", "rte", "wnli")}
+
+_LONGEST_NAME = 500
+_NAME = re.compile(
+    r"(?P<name>[A-Za-z][\w-]*)(/(?P<config>[\w+.-]+))?(:(?P<version>(\d+|\*)(\.(\d+|\*)){2}))?"
+)
+_HUB_PREFIX = re.compile("(hf|huggingface):")
+# A name as close as this to one of the catalog is a slip, and is not sent to the Hub.
+_SLIP = 0.85
+
+_registered: dict[str, dict[tuple[str | None, str], Entry]] = {}
+
+
+class UnknownDatasetError(UsageError):
+    """There is no dataset, config or version of that name."""
+
+
+def register(entry: Entry) -> Entry:
+    """Make an entry known to `resolve` in this process. It replaces one of the same config and version."""
+    if not isinstance(entry, Entry):
+        raise UsageError(f"register takes an Entry, not {show(entry)}")
+    if not _NAME.fullmatch(entry.full_name) or "/" in entry.name:
+        raise UsageError(f"{show(entry.label)} cannot be a dataset's name; use letters, digits and _")
+    _registered.setdefault(entry.name, {})[entry.config, entry.version] = entry
+    return entry
+
+
+def names() -> list[str]:
+    return sorted({*_MODULES, *_registered})
+
+
+def entries(name: str) -> list[Entry]:
+    """Every config and version of one of `names()`. The default config comes first."""
+    module = _MODULES.get(name)
+    listed = importlib.import_module(f"{__package__}.builtin.{module}").ENTRIES if module else []
+    built_in = {(entry.config, entry.version): entry for entry in listed if entry.name == name}
+    return list((built_in | _registered.get(name, {})).values())
+
+
+def resolve(name: str, *, download: bool = True) -> Entry:
+    """The entry for `name[/config][:version]`, or for `owner/name[/config][@revision]` on the Hub.
+
+    The Hub is asked once for each dataset, and never with `download=False`.
+    """
+    if not isinstance(name, str) or len(name) > _LONGEST_NAME:
+        raise UsageError(f"a dataset's name is a string such as 'glue/cola', not {show(name)}")
+    if prefix := _HUB_PREFIX.match(name):
+        return _on_hub(name[prefix.end() :].replace("__", "/", 1), download)
+    found = _NAME.fullmatch(name)
+    if found and (known := _known_as(found["name"])):
+        base, _, config = known.partition("/")
+        if config and found["config"]:
+            raise UnknownDatasetError(f"{found['name']} stands for {known}, and takes no config")
+        return _choose(base, config or found["config"], found["version"])
+    if _known_as(re.split("[/:]", name)[0]):
+        raise UnknownDatasetError(f"{show(name)} is not of the form name[/config][:1.2.3]")
+    if "/" in name and not _near(name, _SLIP):
+        return _on_hub(name, download)
+    hint = (
+        f"did you mean {' or '.join(near)}?"
+        if (near := _near(name, 0.6))
+        else "`textfeed datasets` lists them."
+    )
+    on_hub = f" For a dataset on the Hugging Face Hub, write {show('hf:' + name)}." * ("/" in name)
+    raise UnknownDatasetError(f"there is no dataset {show(name)}; {hint}{on_hub}")
+
+
+def _on_hub(name: str, download: bool) -> Entry:
+    from textfeed.catalog.hub import hub_entry
+
+    return hub_entry(name, download)
+
+
+def _plain(name: str) -> str:
+    """One spelling for `ImdbReviews`, `imdb_reviews` and `imdb-reviews`."""
+    return re.sub("[_-]", "", name).lower()
+
+
+def _known_as(name: str) -> str | None:
+    if name in _registered:
+        return name
+    meanings = _ALIASES | {each: each for each in names()}
+    return {_plain(each): meant for each, meant in meanings.items()}.get(_plain(name))
+
+
+def _near(name: str, cutoff: float) -> list[str]:
+    import difflib
+
+    labels = [entry.label for each in names() for entry in entries(each)] if "/" in name else []
+    return difflib.get_close_matches(name.lower(), {*names(), *_ALIASES, *labels}, 3, cutoff)
+
+
+def _choose(name: str, config: str | None, version: str | None) -> Entry:
+    listed = entries(name)
+    wanted = listed[0].config if config is None else config
+    fitting = [entry for entry in listed if entry.config == wanted]
+    if not fitting and name == "wikipedia":
+        from textfeed.catalog.builtin.wikipedia import wikipedia
+
+        fitting = [wikipedia(str(config))]
+    if not fitting:
+        configs = list(dict.fromkeys(entry.config for entry in listed if entry.config))
+        choices = f"its configs are {show_all(configs)}" if configs else "it has none"
+        raise UnknownDatasetError(f"{name} has no config {show(config)}; {choices}")
+    pattern = (version or "*.*.*").replace(".", r"\.").replace("*", r"\d+")
+    if not (matching := [entry for entry in fitting if re.fullmatch(pattern, entry.version)]):
+        versions = show_all([entry.version for entry in fitting])
+        raise UnknownDatasetError(f"{fitting[0].label} has no version {version}, only {versions}")
+    return max(matching, key=lambda entry: tuple(map(int, entry.version.split("."))))
