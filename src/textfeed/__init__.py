@@ -1,6 +1,6 @@
 """Text files in, training batches out: tokenize once, keep the ids, and resume exactly."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from textfeed import tasks
 from textfeed.batching.batch import Batch
@@ -12,16 +12,10 @@ from textfeed.storage.options import Build
 from textfeed.tfrecord import write_tfrecord
 
 if TYPE_CHECKING:
+    from textfeed.tfds.loading import load_merging
     from textfeed.vectors import Vectors
-else:
 
-    def __getattr__(name: str) -> object:
-        if name != "Vectors":
-            raise AttributeError(f"module 'textfeed' has no attribute {name!r}")
-        from textfeed.vectors import Vectors
-
-        return Vectors
-
+    load = load_merging
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,9 +32,23 @@ __all__ = [
     "UsageError",
     "Vectors",
     "Vocab",
+    "load",
     "mix",
     "open",
     "read",
     "tasks",
     "write_tfrecord",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`load` and `Vectors` bring much along, so they are imported when they are first used."""
+    if name == "Vectors":
+        from textfeed.vectors import Vectors
+
+        return Vectors
+    if name != "load":
+        raise AttributeError(f"module 'textfeed' has no attribute {name!r}")
+    from textfeed.tfds.loading import load_merging
+
+    return load_merging

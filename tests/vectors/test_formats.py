@@ -122,13 +122,14 @@ def test_a_bad_line_is_named(load, name, line, cause):
         ("\n \n", "holds no vectors"),
         ("5 3\n", "but no vectors"),
         ("<html>\n", "line 1: a token and numbers"),
+        ("cat 1 2\rdog 3 4\r", "line 1: lines seem to end with CR"),
         ("cat,1,2\n", "line 1: a token and numbers"),
         ("2 3\ncat 1 2\ndog 3 4\n", "line 2: 'cat' has 2 numbers"),
         ("9 9999999\n" + "a 1\n" * 100_000, "line 2: 'a' has 1 number"),
         ("3 2\ncat 1 2\ndog 3 4.1", "line 3: this line seems to be cut off"),
         (struct.pack("<ii", 793712314, 12), "fastText model"),
     ],
-    ids=range(9),
+    ids=lambda value: str(value)[:20],
 )
 def test_files_that_are_refused(load, content, message):
     with pytest.raises(DataError, match=f"v.txt.*{message}"):

@@ -7,12 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from textfeed.encoding.strings import sort_order
 from textfeed.errors import UsageError, check_count
-from textfeed.ragged import Ragged
 from textfeed.reading.faults import show
+from textfeed.torchtext.counts import Counts
 
 
 class VocabError(UsageError, RuntimeError):
@@ -139,13 +136,11 @@ def _ranked(
     max_tokens: int | None = None,
 ) -> Vocab:
     specials = _listed(specials)
-    tokens = list(map(_text, counts))
-    numbers = np.fromiter(counts.values(), np.int64, len(counts))
-    order = sort_order(Ragged.of_strings(tokens), numbers.max(initial=0) - numbers).tolist()
     if max_tokens is not None:
-        # As in torchtext, a special token that is also in the data uses up one of these places.
-        order = order[: check_count("max_tokens", max_tokens, least=len(specials) + 1) - len(specials)]
-    return vocab({tokens[each]: counts[tokens[each]] for each in order}, min_freq, specials, special_first)
+        # As in torchtext, a special token that is also in the data uses up one of the remaining places.
+        max_tokens = check_count("max_tokens", max_tokens, least=len(specials) + 1) - len(specials)
+    ranked = Counts(counts).ranked([], 1, max_tokens)
+    return vocab({token: counts[token] for token in ranked}, min_freq, specials, special_first)
 
 
 class UndecidedVocab:

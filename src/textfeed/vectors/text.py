@@ -30,6 +30,8 @@ def numbers_at_end(line: bytes) -> int:
 def read_layout(cursor: Cursor) -> Layout:
     """Leaves the cursor at the first row."""
     line = _next_line(cursor)
+    if b"\r" in line.strip():
+        raise Fault(0, "lines seem to end with CR alone; save the file with LF or CRLF")
     if header := HEADER.fullmatch(line):
         cursor.skip(len(line))
         if not cursor.peek(HEAD_BYTES).strip():
