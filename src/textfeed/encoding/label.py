@@ -160,7 +160,8 @@ class Label(Feature):
         if label.strip().lower() in map(str.lower, self.names):
             return f'{cause}. To ignore letter case, use Label(case="merge")'
         if self._takes_ids and self._plain(label) == str(len(self.names)):
-            return f"{cause}, whose ids count from 0. If the data counts from 1, use Label(range(1, {len(self.names) + 1}))"
+            advice = f"If the data counts from 1, use Label(range(1, {len(self.names) + 1}))"
+            return f"{cause}, whose ids count from 0. {advice}"
         return f"{cause}. If it marks rows without a label, use Label(unlabelled={quoted(label)})"
 
     def gives_same_ids(self, other: Self) -> bool:

@@ -75,7 +75,7 @@ class Layout(ABC):
     def _read_pieces(
         self, epoch: int, cursor: Cursor, count: int, width: int, rows: int, may_split: bool
     ) -> tuple[Examples, I64, Cursor | None]:
-        """Like `_read`, in pieces of at most `width` tokens, and where they start. They fill whole batches."""
+        """Like `_read`, in pieces of at most `width` tokens, with their starts. They fill whole batches."""
         while True:
             examples, following = self._read(epoch, cursor, count)
             if not may_split:

@@ -74,8 +74,8 @@ class Entry:
             (self.root / "locks").mkdir(parents=True, exist_ok=True)
             (self.root / "locks" / self.key).open("ab").close()
         except OSError as error:
-            cause = f"cannot write to the cache in {self.root} ({error.strerror}); set TEXTFEED_HOME to another folder"
-            raise type(error)(cause) from None
+            cause = f"cannot write to the cache in {self.root} ({error.strerror})"
+            raise type(error)(f"{cause}; set TEXTFEED_HOME to another folder") from None
         return filelock.FileLock(self.root / "locks" / self.key, timeout=-1 if wait else 0)
 
     def remove(self) -> bool:

@@ -1,4 +1,4 @@
-"""BERT's tokenizer as transformers makes it from a folder, where `tokenizer_config.json` has the last word."""
+"""BERT's tokenizer as transformers makes it from a folder: `tokenizer_config.json` has the last word."""
 
 import contextlib
 import json
