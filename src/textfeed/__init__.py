@@ -12,10 +12,8 @@ from textfeed.storage.options import Build
 from textfeed.tfrecord import write_tfrecord
 
 if TYPE_CHECKING:
-    from textfeed.tfds.loading import load_merging
+    from textfeed.tfds.loading import load_merging as load
     from textfeed.vectors import Vectors
-
-    load = load_merging
 
 __version__ = "0.1.0"
 __all__ = [

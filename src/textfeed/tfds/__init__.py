@@ -1,0 +1,56 @@
+"""The interface of TensorFlow Datasets, for text, without TensorFlow. docs/tfds.md lists the differences."""
+
+from typing import Any
+
+from textfeed.catalog import even_splits
+from textfeed.chaining import AUTOTUNE, Chain
+from textfeed.dataset import read
+from textfeed.errors import UsageError
+from textfeed.reading.entries import compression_of
+from textfeed.tfds import core, decode, deprecated, download, features
+from textfeed.tfds.download import GenerateMode
+from textfeed.tfds.loading import builder, builder_from_directory, data_source, list_builders, load
+from textfeed.tfds.read_config import ReadConfig
+
+__all__ = [
+    "AUTOTUNE",
+    "GenerateMode",
+    "ReadConfig",
+    "Split",
+    "TextLineDataset",
+    "as_numpy",
+    "builder",
+    "builder_from_directory",
+    "core",
+    "data_source",
+    "decode",
+    "deprecated",
+    "download",
+    "even_splits",
+    "features",
+    "list_builders",
+    "load",
+]
+
+
+class Split(str):
+    TRAIN, VALIDATION, TEST, ALL = "train", "validation", "test", "all"
+
+
+def as_numpy(dataset: Any) -> Any:
+    """Elements are NumPy values and strings already, so this gives what it gets."""
+    if hasattr(dataset, "element_spec"):
+        raise UsageError(
+            "as_numpy takes what textfeed loads; for a tf.data.Dataset, use its as_numpy_iterator()"
+        )
+    return dataset
+
+
+def TextLineDataset(filenames: Any, compression_type: str | None = None) -> Chain:
+    """The lines of one file or several, as strings. A name such as `x.txt.gz` tells the compression."""
+    for name in filenames if isinstance(filenames, list | tuple) else [filenames]:
+        if compression_type and (compression_type, compression_of(str(name))) != ("GZIP", "gzip"):
+            raise UsageError(
+                f"compression_type= can only be 'GZIP', with names that end in .gz, unlike {name}"
+            )
+    return Chain.of(read(filenames, format="text"), "text", merges=False)

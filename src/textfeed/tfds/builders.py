@@ -1,0 +1,191 @@
+"""What every builder does, and the one for the catalog's entries."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from textfeed import catalog
+from textfeed.chaining import Chain
+from textfeed.chaining.trees import leaves
+from textfeed.errors import UsageError, check_count
+from textfeed.identity.digests import FilePath
+from textfeed.tfds.decode import chosen_columns
+from textfeed.tfds.download import DownloadConfig
+from textfeed.tfds.features import of_column
+from textfeed.tfds.info import BuilderConfig, DatasetInfo, Splits, Version
+from textfeed.tfds.read_config import ReadConfig
+
+
+def refuse_file_format(file_format: Any) -> None:
+    if file_format is not None:
+        raise UsageError("file_format= is not supported: rows are kept as Arrow. See textfeed.write_tfrecord")
+
+
+class DatasetBuilder(ABC):
+    name: str
+    version: Version
+    builder_config: Any = None
+    _prepared: Splits | None = None
+    _merges = False  # The rule for `map`; see `Chain`.
+
+    def __init__(self, data_dir: FilePath | None) -> None:
+        self._data_root = data_dir
+
+    @property
+    def data_dir(self) -> str:
+        return str(catalog.data_folder(self._data_root))
+
+    @cached_property
+    def info(self) -> DatasetInfo:
+        return self._info()
+
+    @abstractmethod
+    def _info(self) -> DatasetInfo: ...
+
+    @abstractmethod
+    def _prepare(self, config: DownloadConfig, may_download: bool) -> Splits:
+        """It may leave each split until that is first used."""
+
+    def _declared_sizes(self) -> Mapping[str, int]:
+        return {}
+
+    def _prepare_entry(
+        self, entry: catalog.Entry, config: DownloadConfig, **options: Any
+    ) -> catalog.Prepared:
+        return catalog.prepare(
+            entry,
+            data_dir=self._data_root,
+            max_examples_per_split=config.max_examples_per_split,
+            num_shards=config.num_shards,
+            splits=(),
+            **options,
+        )
+
+    def _open(
+        self,
+        may_download: bool,
+        download_dir: FilePath | None = None,
+        download_config: DownloadConfig | None = None,
+        file_format: Any = None,
+    ) -> Splits:
+        refuse_file_format(file_format)
+        if download_dir is not None:
+            raise UsageError("download_dir= is not supported: downloads are kept below data_dir")
+        if download_config is not None or self._prepared is None:
+            (config := download_config or DownloadConfig()).check()
+            self._prepared = self._prepare(config, may_download)
+        return self._prepared
+
+    def download_and_prepare(
+        self,
+        *,
+        download_dir: FilePath | None = None,
+        download_config: DownloadConfig | None = None,
+        file_format: Any = None,
+    ) -> None:
+        config = download_config or DownloadConfig()
+        _ = self._open(True, download_dir, config, file_format).sizes  # Counting prepares every split.
+
+    def as_dataset(
+        self,
+        split: Any = None,
+        *,
+        batch_size: int | None = None,
+        shuffle_files: bool = False,
+        decoders: Any = None,
+        read_config: ReadConfig | None = None,
+        as_supervised: bool = False,
+    ) -> Any:
+        """A `Chain`, or for a list or dict of splits the same of chains. Without `split`, a dict of all."""
+        (config := read_config or ReadConfig()).check()
+        if batch_size not in (None, -1):
+            check_count("batch_size", batch_size, least=1)
+        if batch_size == -1 and config.repeat_filenames:
+            raise UsageError("batch_size=-1 cannot hold the endless rows of repeat_filenames=True")
+        prepared = self._open(may_download=False)
+        structure = self._structure(decoders, as_supervised)
+
+        def chain_of(spec: catalog.SplitSpec) -> Any:
+            if (context := config.input_context) is not None:
+                spec = catalog.even_splits(spec, context.num_input_pipelines)[context.input_pipeline_id]
+            chain = Chain.of(prepared.split(spec), structure, merges=self._merges)
+            if shuffle_files:
+                if self.info.disable_shuffling and config.enable_ordering_guard:
+                    raise UsageError(
+                        f"the order of {self.name}'s rows matters, so shuffle_files=True is refused"
+                    )
+                chain = chain.shuffle(None, config.shuffle_seed, config.shuffle_reshuffle_each_iteration)
+            if batch_size == -1:
+                return next(iter(chain.padded_batch(len(chain))))
+            chain = chain.repeat() if config.repeat_filenames else chain
+            return chain if batch_size is None else chain.padded_batch(batch_size)
+
+        return _each_split(chain_of, {name: name for name in prepared.sizes} if split is None else split)
+
+    def as_data_source(self, split: Any = None, *, decoders: Any = None) -> Any:
+        return self.as_dataset(split, decoders=decoders)
+
+    def _structure(self, decoders: Any, as_supervised: bool) -> Any:
+        names = None if decoders is None else chosen_columns(decoders, self.info.features)
+        if not as_supervised:
+            return names and {name: name for name in names}
+        if (keys := self.info.supervised_keys) is None:
+            raise UsageError(
+                f"as_supervised=True, but {self.name} has no supervised keys; make pairs with `map`"
+            )
+        if absent := [key for key in leaves(keys) if key not in (names or self.info.features)]:
+            raise UsageError(f"as_supervised=True needs the feature {absent[0]!r}, which is not read")
+        return keys
+
+
+def _each_split(function: Callable[[Any], Any], split: Any) -> Any:
+    if isinstance(split, Mapping):
+        return {name: _each_split(function, each) for name, each in split.items()}
+    if isinstance(split, list | tuple):
+        return (list if isinstance(split, list) else tuple)(_each_split(function, each) for each in split)
+    return function(split)
+
+
+class CatalogBuilder(DatasetBuilder):
+    def __init__(self, entry: catalog.Entry, data_dir: FilePath | None) -> None:
+        super().__init__(data_dir)
+        self._entry, self.name, self.version = entry, entry.name, Version(entry.version)
+        self.builder_config = None if entry.config is None else BuilderConfig(entry.config)
+
+    def _info(self) -> DatasetInfo:
+        entry, prepared = self._entry, self._prepared
+        return DatasetInfo(
+            builder=self,
+            description=entry.description,
+            features=of_column(
+                prepared.features if isinstance(prepared, catalog.Prepared) else entry.features
+            ),
+            supervised_keys=entry.supervised_keys,
+            disable_shuffling=entry.order != "hashed",
+            homepage=entry.homepage,
+            citation=entry.citation,
+            license=entry.licence,
+        )
+
+    def _declared_sizes(self) -> Mapping[str, int]:
+        return {name: split.size for name, split in self._entry.splits.items() if split.size is not None}
+
+    def _prepare(self, config: DownloadConfig, may_download: bool) -> Splits:
+        unchecked = [each.name for each in self._entry.downloads if each.checksum is None]
+        if config.force_checksums_validation and (unchecked or config.manual_dir is not None):
+            cause = f"{unchecked[0]} has no known checksum" if unchecked else "manual_dir may hold any files"
+            raise UsageError(f"force_checksums_validation=True cannot be met: {cause}")
+        vars(self).pop("info", None)  # Only the stored rows show some entries' features.
+        return self._prepare_entry(
+            self._entry, config, manual_dir=config.manual_dir, download=may_download, force=config.force
+        )
+
+
+def with_manual_dir(config: DownloadConfig | None, manual_dir: FilePath) -> DownloadConfig:
+    if config is not None and config.manual_dir is not None:
+        raise UsageError("manual_dir= is given twice, also in the DownloadConfig")
+    return dataclasses.replace(config or DownloadConfig(), manual_dir=manual_dir)

@@ -1,0 +1,128 @@
+"""`GeneratorBasedBuilder`: a user's class, as an entry of the catalog."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textfeed import catalog
+from textfeed.errors import UsageError
+from textfeed.identity.digests import FilePath, digest_json
+from textfeed.identity.user_code import UserCode
+from textfeed.tfds.builders import DatasetBuilder, refuse_file_format
+from textfeed.tfds.download import DownloadConfig, DownloadManager
+from textfeed.tfds.features import FeaturesDict
+from textfeed.tfds.info import BuilderConfig, Splits, Version
+
+# Defining a subclass makes its name known to `load`.
+CLASSES: dict[str, type[GeneratorBasedBuilder]] = {}
+_OWN_ATTRIBUTES = {"_data_root", "_prepared", "_merges", "info"}
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[^_])(?=[A-Z][a-z])", "_", name).lower()
+
+
+@dataclass(frozen=True)
+class SplitGenerator:
+    """The older way to name a split and the arguments of `_generate_examples`."""
+
+    name: str
+    gen_kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+
+class GeneratorBasedBuilder(DatasetBuilder):
+    """Rows are stored again when the class's code, its version or the files that it is given change."""
+
+    VERSION: ClassVar[str | None] = None
+    BUILDER_CONFIGS: ClassVar[Sequence[BuilderConfig]] = ()
+    DEFAULT_BUILDER_CONFIG_NAME: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, skip_registration: bool = False, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.name = vars(cls).get("name") or snake_case(cls.__name__)
+        if not skip_registration:
+            CLASSES[cls.name] = cls
+
+    def __init__(
+        self,
+        *,
+        data_dir: FilePath | None = None,
+        config: str | BuilderConfig | None = None,
+        version: str | None = None,
+        file_format: Any = None,
+    ) -> None:
+        refuse_file_format(file_format)
+        super().__init__(data_dir)
+        configs = {each.name: each for each in self.BUILDER_CONFIGS}
+        config = config or self.DEFAULT_BUILDER_CONFIG_NAME or next(iter(configs), None)
+        if isinstance(config, str) and config not in configs:
+            raise catalog.UnknownDatasetError(f"{self.name} has no config {config!r}, only {list(configs)}")
+        self.builder_config = configs[config] if isinstance(config, str) else config
+        if (own := getattr(self.builder_config, "version", None) or self.VERSION) is None:
+            raise UsageError(f"{type(self).__name__} needs a VERSION, such as Version('1.0.0')")
+        self.version = Version(own)
+        if version is not None and not self.version.match(version):
+            raise catalog.UnknownDatasetError(f"{self.name} has no version {version}, only {self.version}")
+
+    @abstractmethod
+    def _split_generators(self, dl_manager: DownloadManager) -> Any:
+        """For each split's name, what `_generate_examples` returns."""
+
+    @abstractmethod
+    def _generate_examples(self, *arguments: Any, **keywords: Any) -> Iterator[tuple[Any, Any]]:
+        """Each example after its key, a unique integer or string."""
+
+    def _prepare(self, config: DownloadConfig, may_download: bool) -> Splits:
+        if not isinstance(self.info.features, FeaturesDict):
+            raise UsageError(f"the features of {self.name} must be a FeaturesDict")
+        folder = Path(self.data_dir)
+        code_file = getattr(sys.modules.get(type(self).__module__), "__file__", None)
+        checksums = Path(code_file).with_name("checksums.tsv") if code_file else None
+        manager = DownloadManager(folder, config, checksums, may_download)
+        generators = self._split_generators(manager)
+        if not isinstance(generators, Mapping):
+            generators = {each.name: self._generate_examples(**each.gen_kwargs) for each in generators}
+        entry = catalog.Entry(
+            name=self.name,
+            config=self.info.config_name or None,
+            version=str(self.version),
+            splits={str(name): self._split(each, manager.given, folder) for name, each in generators.items()},
+            features=self.info.features.column,
+            order="key" if self.info.disable_shuffling else "hashed",
+        )
+        prepared = self._prepare_entry(entry, config, force=bool(config.force))
+        _ = prepared.sizes  # Generators may share state, so they run now, in their order.
+        return prepared
+
+    def _split(self, examples: Any, given: list[Path], folder: Path) -> catalog.Split:
+        """A generator cannot be identified, but the class and the arguments that made it can."""
+        frame = getattr(examples, "gi_frame", None)
+        passed = frame.f_locals.values() if frame else ()
+        # An iterator, as from `iter_archive`, stands for files that are among those given.
+        arguments = [value for value in passed if value is not self and not isinstance(value, Iterator)]
+        state = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
+        maker = partial(type(self), *arguments, **state)
+        # What `extract` gives is named by its content.
+        files = [path for path in _paths_in([*arguments, *state.values()]) if folder not in path.parents]
+        recipe = UserCode(maker, str(self.version), ()).recipe()
+        return catalog.Split(
+            lambda: examples, version=digest_json(recipe), depends_on=sorted({*given, *files})
+        )
+
+
+def _paths_in(value: Any) -> Iterator[Path]:
+    if isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _paths_in(each)
+    elif isinstance(value, os.PathLike | str) and os.path.exists(value):  # noqa: PTH110 - it takes any text
+        path = Path(value)
+        if path.is_file() or not isinstance(value, str) or len(path.parts) > 1:  # "train" may be only a word.
+            yield path.absolute()

@@ -1,0 +1,130 @@
+"""From a name to a builder, and `load`."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from textfeed import catalog
+from textfeed.errors import UsageError
+from textfeed.identity.digests import FilePath
+from textfeed.tfds.builders import CatalogBuilder, DatasetBuilder, refuse_file_format, with_manual_dir
+from textfeed.tfds.folders import FolderBuilder, OtherFormatError, find_folder
+from textfeed.tfds.generated import CLASSES, snake_case
+from textfeed.tfds.read_config import ReadConfig
+
+_NAME = re.compile(r"(?P<name>\w+)(/(?P<config>[\w+.-]+))?(:(?P<version>[\d*.]+))?(/(?P<keywords>\w+=.*))?")
+
+
+def builder(name: str, *, try_gcs: bool = False, **builder_kwargs: Any) -> DatasetBuilder:
+    """For `name[/config][:version]`: your class of that name, else what TFDS prepared, else the catalog's."""
+    return _builder(name, try_gcs, builder_kwargs, may_download=True, may_use_folder=True)
+
+
+def builder_from_directory(builder_dir: FilePath) -> DatasetBuilder:
+    """For a folder that holds `dataset_info.json`, `features.json` and TFRecord shards."""
+    return FolderBuilder(builder_dir)
+
+
+def list_builders() -> list[str]:
+    return sorted({*catalog.names(), *CLASSES})
+
+
+def _builder(
+    name: str, try_gcs: bool, given: Mapping[str, Any], *, may_download: bool, may_use_folder: bool
+) -> DatasetBuilder:
+    if try_gcs:
+        raise UsageError("try_gcs=True is not supported: TFDS's bucket is never asked. Leave it out")
+    options = {option: value for option, value in given.items() if value is not None}
+    if parts := isinstance(name, str) and _NAME.fullmatch(name):
+        options = _joined(options, _options_in(parts))
+        if (base := snake_case(parts["name"])) in CLASSES:
+            return CLASSES[base](**options)
+    refuse_file_format(options.pop("file_format", None))
+    data_dir, config, version = (options.pop(option, None) for option in ("data_dir", "config", "version"))
+    if options or not isinstance(config, str | None):
+        raise UsageError(f"{name} takes data_dir=, version= and a config's name, not {options or config!r}")
+    full_name = parts["name"] if parts else name
+    if config or version:
+        full_name += f"/{config}" * bool(config) + f":{version}" * bool(version)
+    if parts and may_use_folder:
+        entry = None
+        with contextlib.suppress(catalog.UnknownDatasetError):
+            entry = catalog.resolve(full_name) if base in catalog.names() else None
+        wanted = (config, version) if entry is None else (entry.config, version or entry.version)
+        if folder := find_folder(data_dir, base, *wanted):
+            with contextlib.suppress(*([] if entry is None else [OtherFormatError])):
+                return FolderBuilder(folder)
+    return CatalogBuilder(catalog.resolve(full_name, download=may_download), data_dir)
+
+
+def _options_in(parts: re.Match[str]) -> dict[str, Any]:
+    options: dict[str, Any] = {option: parts[option] for option in ("config", "version") if parts[option]}
+    for pair in filter(None, (parts["keywords"] or "").split(",")):
+        option, _, text = pair.partition("=")
+        is_literal = re.fullmatch(r"True|False|-?(0|[1-9]\d{0,30})(\.\d+)?", text)
+        options[option] = ast.literal_eval(text) if is_literal else text
+    return options
+
+
+def _joined(one: Mapping[str, Any], other: Mapping[str, Any] | None) -> dict[str, Any]:
+    if twice := sorted(one.keys() & (other or {}).keys()):
+        raise UsageError(f"{twice[0]}= is given twice")
+    return {**one, **(other or {})}
+
+
+class _Load:
+    def __init__(self, *, merges: bool) -> None:
+        self._merges = merges
+
+    def load(
+        self,
+        name: str,
+        *,
+        split: Any = None,
+        data_dir: FilePath | None = None,
+        batch_size: int | None = None,
+        shuffle_files: bool = False,
+        download: bool = True,
+        as_supervised: bool = False,
+        decoders: Any = None,
+        read_config: ReadConfig | None = None,
+        with_info: bool = False,
+        builder_kwargs: Mapping[str, Any] | None = None,
+        download_and_prepare_kwargs: Mapping[str, Any] | None = None,
+        as_dataset_kwargs: Mapping[str, Any] | None = None,
+        try_gcs: bool = False,
+        file_format: Any = None,
+        manual_dir: FilePath | None = None,
+    ) -> Any:
+        """A named dataset, such as `load("glue/cola", split="train[:50%]")`. docs/tfds.md has the arguments.
+
+        It gives a `Chain` for a split, a list or dict of them for several, and a dict of all for none.
+        """
+        refuse_file_format(file_format)
+        preparing = dict(download_and_prepare_kwargs or {})
+        if manual_dir is not None:
+            preparing["download_config"] = with_manual_dir(preparing.get("download_config"), manual_dir)
+        building = _joined({} if data_dir is None else {"data_dir": data_dir}, builder_kwargs)
+        found = _builder(name, try_gcs, building, may_download=download, may_use_folder=not preparing)
+        found._merges = self._merges
+        found._open(download, **preparing)
+        reading = {"split": split, "batch_size": batch_size, "decoders": decoders, "read_config": read_config}
+        reading |= {"shuffle_files": shuffle_files, "as_supervised": as_supervised}
+        data = found.as_dataset(**reading | dict(as_dataset_kwargs or {}))
+        return (data, found.info) if with_info else data
+
+
+# The two differ only in what `map` does with a dict: `tf.data` replaces it, and a `Dataset` updates it.
+load = _Load(merges=False).load
+load_merging = _Load(merges=True).load
+
+
+def data_source(name: str, **options: Any) -> Any:
+    """As `load`, whose result can be indexed too."""
+    if batching := sorted(options.keys() & {"batch_size", "shuffle_files", "as_supervised", "read_config"}):
+        raise UsageError(f"{batching[0]}= is an argument of load, not of data_source")
+    return load(name, **options)

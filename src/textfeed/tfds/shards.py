@@ -1,0 +1,110 @@
+"""The TFRecord shards of one split that TFDS prepared, as a source whose columns follow its features."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.catalog.columns import arrow_type
+from textfeed.errors import DataError, RowError
+from textfeed.ragged import to_numpy
+from textfeed.reading import Chunk
+from textfeed.reading.buffers import list_array, struct_array, table_of
+from textfeed.reading.entries import Entry
+from textfeed.reading.file_source import FileSource
+from textfeed.reading.inputs import Files
+from textfeed.reading.options import Options
+from textfeed.reading.slices import Slice, chunks_of, cut_table
+from textfeed.reading.tables import empty_batch
+from textfeed.reading.tfrecord import Shape, each_batch
+from textfeed.records.parsing import BYTES, FLOATS, INTEGERS, Examples
+from textfeed.tfds import features
+
+
+class Shards(FileSource):
+    def __init__(
+        self, paths: Sequence[Path], lengths: Sequence[int], described: features.FeatureConnector
+    ) -> None:
+        options = Options("tfrecord")
+        super().__init__(Files([Entry(str(path), str(path)) for path in paths], options), options)
+        self._lengths, self._described = lengths, described
+
+    def recipe(self) -> dict[str, Any]:
+        return super().recipe() | {"features": repr(self._described), "lengths": list(self._lengths)}
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        return chunks_of(self._slices(chunk_bytes), chunk_bytes, self.size)
+
+    def _slices(self, chunk_bytes: int) -> Iterator[Slice]:
+        for file, expected in zip(self._files, self._lengths, strict=True):
+            count = 0
+            for table, number, size in each_batch(file, self._table):
+                count += len(table)
+                yield from cut_table(table, f"{file.name}, record", number, size, chunk_bytes)
+            if count != expected:
+                raise DataError(f"{file.name} has {count:,} records, but dataset_info.json says {expected:,}")
+        if not sum(self._lengths):
+            empty = pa.Table.from_batches([empty_batch(pa.schema(arrow_type(self._described.column)))])
+            yield from cut_table(empty, f"{self.name}, record", 1, 0, chunk_bytes)
+
+    def _table(self, examples: Examples) -> pa.Table:
+        return table_of(_children(examples, self._described, "", 0), len(examples))
+
+
+def _children(examples: Examples, feature: Any, prefix: str, depth: int) -> dict[str, pa.Array]:
+    """`depth` counts the sequences around the feature."""
+    if isinstance(feature, features.Sequence):
+        return _children(examples, feature.feature, prefix, depth + 1)
+    return {name: _column(examples, child, prefix + name, depth) for name, child in feature.items()}
+
+
+def _column(examples: Examples, feature: Any, key: str, depth: int) -> pa.Array:
+    if isinstance(feature, features.Sequence):
+        return _column(examples, feature.feature, key, depth + 1)
+    if isinstance(feature, Mapping):
+        return struct_array(_children(examples, feature, f"{key}/", depth), len(examples))
+    scalar = pa.from_numpy_dtype(feature.dtype)
+    kind = BYTES if scalar == pa.string() else FLOATS if pa.types.is_floating(scalar) else INTEGERS
+    shape = (None,) * min(depth, 1) + feature.shape
+    key_of_values = key if depth < 2 else f"{key}/ragged_flat_values"
+    column = examples.column(key_of_values)
+    stored = Shape(kind, is_single=not shape).array(key_of_values, column)
+    if not shape:
+        return _cast(stored, scalar, key)
+    values = _reshaped(_cast(stored.values, scalar, key), column.offsets, shape, key)
+    for level in reversed(range(depth - 1)):
+        name = f"{key}/ragged_row_lengths_{level}"
+        lengths = examples.column(name)
+        sizes = to_numpy(Shape(INTEGERS, is_single=False).array(name, lengths).values)
+        ends, own = np.concatenate([[0], sizes.cumsum()]), to_numpy(values.offsets)
+        if ((sizes < 0) | (sizes > own[-1])).any() or (ends[lengths.offsets] != own).any():
+            raise RowError(
+                int((ends[lengths.offsets] != own)[1:].argmax()), f"{name!r} does not fit its values"
+            )
+        values = list_array(lengths.offsets, list_array(ends.astype(np.int32), values.values))
+    return values
+
+
+def _cast(values: pa.Array, kind: pa.DataType, key: str) -> pa.Array:
+    if values.type == kind:
+        return values
+    try:
+        return values.view(kind) if kind == pa.uint64() else values.cast(kind)
+    except pa.ArrowException as error:
+        raise DataError(f"the records' {key!r} does not fit {kind}: {error}") from None
+
+
+def _reshaped(values: pa.Array, offsets: Any, shape: tuple[int | None, ...], key: str) -> pa.Array:
+    """A tensor is stored flat. Only its first axis may vary."""
+    for size in reversed(shape[1:]):
+        if not size:
+            raise DataError(f"{key!r} has the shape {shape}, which its flat values do not tell")
+        if len(wrong := np.flatnonzero(offsets % size)):
+            raise RowError(int(wrong[0]) - 1, f"{key!r} does not have the shape {shape}")
+        values, offsets = (
+            list_array(np.arange(0, len(values) + 1, size).astype(np.int32), values),
+            offsets // size,
+        )
+    return list_array(offsets, values)

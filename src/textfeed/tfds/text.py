@@ -1,0 +1,206 @@
+"""`Tokenizer` and `TokenTextEncoder`, with the ids and the files of TFDS's."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from textfeed.chaining import Chain
+from textfeed.dataset import Dataset
+from textfeed.encoding import Text, Vocab
+from textfeed.encoding.feature import quoted
+from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric, Bucketed
+from textfeed.encoding.tokenizers.words import UserFunction, WordTokenizer
+from textfeed.errors import DataError, MissingFileError, UsageError, check_count
+from textfeed.files import write_whole
+from textfeed.identity.digests import FilePath
+from textfeed.storage.options import Build
+
+__all__ = ["TokenTextEncoder", "Tokenizer"]
+
+_MIXED = re.compile(r"\w\W|\W\w")
+_METADATA = "### Metadata: "
+
+
+def _as_text(value: Any) -> str:
+    if not isinstance(value, str | bytes):
+        raise UsageError(f"a string is needed, not {quoted(value)}")
+    return value.decode() if isinstance(value, bytes) else value
+
+
+class Tokenizer:
+    """Splits at runs of what is no letter, digit or `_`, and drops those runs if `alphanum_only`."""
+
+    def __init__(self, alphanum_only: bool = True, reserved_tokens: Iterable[str] | None = None) -> None:
+        reserved = list(map(_as_text, reserved_tokens or ()))
+        if len(set(reserved)) < len(reserved) or "" in reserved:
+            raise UsageError(f"reserved_tokens= must be different and not empty, unlike {quoted(reserved)}")
+        self._core = Alphanumeric(not alphanum_only, reserved, lowers=False)
+
+    @property
+    def alphanum_only(self) -> bool:
+        return not self._core.keeps_signs
+
+    @property
+    def reserved_tokens(self) -> set[str]:
+        return set(self._core.reserved)
+
+    def tokenize(self, s: str | bytes) -> list[str]:
+        return self._core.split(_as_text(s))
+
+    def join(self, tokens: Iterable[str]) -> str:
+        return self._core.joiner.join(tokens)
+
+    def save_to_file(self, filename_prefix: FilePath) -> None:
+        settings = {"alphanum_only": self.alphanum_only, "reserved_tokens": self._core.reserved}
+        _write(f"{os.fspath(filename_prefix)}.tokenizer", "Tokenizer", settings, [])
+
+    @classmethod
+    def load_from_file(cls, filename_prefix: FilePath) -> Self:
+        path = f"{os.fspath(filename_prefix)}.tokenizer"
+        return cls(**_read(path, "Tokenizer", {"alphanum_only", "reserved_tokens"})[0])
+
+
+class TokenTextEncoder:
+    """0 pads, the tokens of `vocab_list` have the ids from 1, and the buckets for unknown ones follow."""
+
+    def __init__(
+        self,
+        vocab_list: Iterable[str | bytes],
+        oov_buckets: int = 1,
+        oov_token: str = "UNK",
+        lowercase: bool = False,
+        tokenizer: Any = None,
+        strip_vocab: bool = True,
+        decode_token_separator: str = " ",
+    ) -> None:
+        tokens = [_as_text(token).strip() if strip_vocab else _as_text(token) for token in vocab_list]
+        self._tokens = [token.lower() for token in tokens] if lowercase else tokens
+        self._oov_buckets = check_count("oov_buckets", oov_buckets, least=0)
+        self.oov_token, self.lowercase = _as_text(oov_token), lowercase
+        self._separator, self._was_given_tokenizer = decode_token_separator, tokenizer is not None
+        self.tokenizer = tokenizer or Tokenizer(
+            reserved_tokens=dict.fromkeys(filter(_MIXED.search, self._tokens))
+        )
+
+    @property
+    def tokens(self) -> list[str]:
+        return list(self._tokens)
+
+    @property
+    def vocab_size(self) -> int:
+        return 1 + len(self._tokens) + self._oov_buckets
+
+    @cached_property
+    def feature(self) -> Text:
+        """A `textfeed.Text` that gives the same ids, for `Dataset.encode`."""
+        is_own = type(self.tokenizer) is Tokenizer
+        splitter: WordTokenizer
+        if is_own:
+            splitter = Alphanumeric(
+                not self.tokenizer.alphanum_only, self.tokenizer._core.reserved, self.lowercase
+            )
+        else:
+            splitter = UserFunction(_Lowering(self.tokenizer, self.lowercase), None, ())
+        # Each id needs a name of its own, which no text gives. Of a repeated token, the last place counts.
+        places = {token: place for place, token in enumerate(self._tokens)}
+        taken = {*places, *(self.tokenizer.reserved_tokens if is_own else ())}
+
+        def unused(name: str) -> str:
+            while name in taken:
+                name = f"<{name}>"
+            taken.add(name)
+            return name
+
+        pad = unused("<pad>")
+        names = [
+            each if places[each] == at else unused(f"<{each} {at}>") for at, each in enumerate(self._tokens)
+        ]
+        buckets = [unused(f"<unk{number or ''}>") for number in range(self._oov_buckets)]
+        if len(buckets) > 1 or (buckets and not is_own):
+            splitter = Bucketed(splitter, places, buckets)
+        return Text(splitter, vocab=Vocab([pad, *names, *buckets], pad=pad, unk=next(iter(buckets), None)))
+
+    def encode(self, s: str | bytes) -> list[int]:
+        try:
+            return self.feature.encode(_as_text(s))
+        except KeyError as error:
+            raise DataError(f"{error} is not in the vocabulary, and oov_buckets is 0") from None
+
+    def encode_dataset(
+        self, dataset: Dataset, columns: str | Sequence[str] = (), build: Build | None = None
+    ) -> Chain:
+        """The same elements with ids in place of each string, or of those in `columns`; cached."""
+        chain = dataset if isinstance(dataset, Chain) else Chain.of(dataset, merges=False)
+        names = [columns] if isinstance(columns, str) else list(columns) or chain.text_columns
+        if not names:
+            raise UsageError("the dataset has no strings to encode")
+        return chain.encode(dict.fromkeys(names, self.feature), build or Build())
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Zeros at the end are left out."""
+        listed = list(map(int, ids))
+        while listed and not listed[-1]:
+            listed.pop()
+        if listed and min(listed) < 1:
+            raise UsageError(f"0 pads only the end, and no id is negative, unlike in {quoted(listed)}")
+        known = len(self._tokens)
+        return self._separator.join(
+            self._tokens[each - 1] if each <= known else self.oov_token for each in listed
+        )
+
+    def save_to_file(self, filename_prefix: FilePath) -> None:
+        path = f"{os.fspath(filename_prefix)}.tokens"
+        settings = {
+            "lowercase": self.lowercase,
+            "oov_buckets": self._oov_buckets,
+            "oov_token": self.oov_token,
+        }
+        if unfit := [token for token in self._tokens if "\n" in token or token != token.strip()]:
+            raise UsageError(
+                f"{quoted(unfit[0])} would come back from a file without its spaces or line ends"
+            )
+        if self._was_given_tokenizer:
+            self.tokenizer.save_to_file(path)
+            settings["has_tokenizer"] = True
+        _write(path, "TokenTextEncoder", settings, self._tokens)
+
+    @classmethod
+    def load_from_file(cls, filename_prefix: FilePath) -> Self:
+        path = f"{os.fspath(filename_prefix)}.tokens"
+        settings, tokens = _read(
+            path, "TokenTextEncoder", {"lowercase", "oov_buckets", "oov_token", "has_tokenizer"}
+        )
+        tokenizer = Tokenizer.load_from_file(path) if settings.pop("has_tokenizer", False) else None
+        return cls(tokens, tokenizer=tokenizer, **settings)
+
+
+class _Lowering:
+    def __init__(self, tokenizer: Any, lowers: bool) -> None:
+        self._tokenizer, self._lowers = tokenizer, lowers
+
+    def __call__(self, text: str) -> Any:
+        return self._tokenizer.tokenize(text.lower() if self._lowers else text)
+
+
+def _write(path: str, kind: str, settings: dict[str, Any], entries: list[str]) -> None:
+    lines = [f"### {kind}", _METADATA + json.dumps(settings, sort_keys=True), *entries]
+    write_whole(Path(path), "".join(f"{line}\n" for line in lines).encode())
+
+
+def _read(path: str, kind: str, options: set[str]) -> tuple[dict[str, Any], list[str]]:
+    try:
+        heading, metadata, *entries = Path(path).read_bytes().decode().removesuffix("\n").split("\n")
+        settings = json.loads(metadata.removeprefix(_METADATA))
+        if heading.rstrip() == f"### {kind}" and isinstance(settings, dict) and settings.keys() <= options:
+            return settings, entries
+    except FileNotFoundError:
+        raise MissingFileError(f"{path} does not exist") from None
+    except ValueError:
+        pass
+    raise DataError(f"{path} was not written by {kind}.save_to_file")

@@ -1,0 +1,154 @@
+import functools
+import hashlib
+import http.server
+import json
+import threading
+import zipfile
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import textfeed
+from textfeed import catalog, tfds
+from textfeed.tfds.download import DownloadConfig, DownloadManager
+
+
+def define(find, change=str):
+    class MyReviews(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.2.0")
+        BUILDER_CONFIGS = (tfds.core.BuilderConfig("plain"), tfds.core.BuilderConfig("loud"))
+
+        def _info(self):
+            features = {"text": tfds.features.Text(), "label": tfds.features.ClassLabel(names=["no", "yes"])}
+            return tfds.core.DatasetInfo(builder=self, features=features | {"size": np.int32})
+
+        def _split_generators(self, dl_manager):
+            return {tfds.Split.TRAIN: self._generate_examples(find(dl_manager))}
+
+        def _generate_examples(self, path):
+            for number, line in enumerate(path.read_text().splitlines()):
+                label, text = line.split(" ", 1)
+                text = change(text) + "!" * (self.builder_config.name == "loud")
+                yield number, {"text": text, "label": label, "size": len(text)}
+
+
+def texts(name="my_reviews", **options):
+    return sorted(tfds.load(name, split="train", **options)["text"])
+
+
+def test_a_builder_is_rebuilt_when_its_file_or_code_changes(tmp_path, home):
+    path = tmp_path / "rows.txt"
+    path.write_text("yes a\n" * 20 + "no b\n")
+    define(lambda _: path)
+    assert texts()[-1] == "b" and texts("MyReviews/loud:1.*.*")[-1] == "b!"
+    stored = set(home.glob("datasets/*"))
+    assert texts()[-1] == "b" and set(home.glob("datasets/*")) == stored
+    path.write_text("yes a\n" * 20 + "no c\n")
+    assert texts()[-1] == "c"
+    define(lambda _: path, lambda text: text.replace("c", "d"))
+    assert texts()[-1] == "d" and "my_reviews" in tfds.list_builders()
+    path.write_text("maybe a\n")
+    with pytest.raises(textfeed.DataError, match="example 0: column 'label': the label 'maybe'"):
+        texts()
+    with pytest.raises(textfeed.UsageError, match="no config 'soft'"):
+        texts("my_reviews/soft")
+
+
+@pytest.fixture
+def served(tmp_path):
+    """The URL of an archive on a server of our own, and its path."""
+    (folder := tmp_path / "served").mkdir()
+    with zipfile.ZipFile(folder / "r.zip", "w") as archive:
+        archive.writestr("r/rows.txt", "yes fine\n")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/r.zip", folder / "r.zip"
+        server.shutdown()
+
+
+def test_a_builder_downloads_once(served):
+    url, path = served
+    define(lambda manager: manager.download_and_extract({"all": url})["all"] / "r" / "rows.txt")
+    with pytest.raises(catalog.NotDownloadedError):
+        texts(download=False)
+    assert texts(download=False, manual_dir=path.parent) == ["fine"]
+    with pytest.warns(catalog.UnverifiedWarning):
+        assert texts() == ["fine"]
+    path.unlink()
+    assert texts(download=False) == ["fine"]
+
+
+def test_checksums(served, tmp_path):
+    url, path = served
+
+    def manager(content, **config):
+        listed = tmp_path / "checksums.tsv"
+        listed.write_text(f"{url}\t{path.stat().st_size}\t{hashlib.sha256(content).hexdigest()}\tr.zip\n")
+        return DownloadManager(tmp_path, DownloadConfig(**config), listed, may_download=True)
+
+    sound = manager(path.read_bytes(), force_checksums_validation=True)
+    assert [(name, file.read()) for name, file in sound.iter_archive(sound.download(url))] == [
+        ("r/rows.txt", b"yes fine\n")
+    ]
+    with pytest.raises(textfeed.DataError, match="does not list other"):
+        sound.download(url.replace("r.zip", "other"))
+    with pytest.raises(textfeed.DataError, match="does not have the checksum"):
+        manager(b"other", manual_dir=path.parent).download(url)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """As an early TFDS wrote it."""
+    (folder := tmp_path / "data" / "notes" / "1.0.0").mkdir(parents=True)
+    splits = [{"name": "train", "shardLengths": ["2", "1"]}]
+    info = {
+        "name": "notes",
+        "version": "1.0.0",
+        "splits": splits,
+        "supervisedKeys": {"input": "t", "output": "y"},
+    }
+    content = {
+        "t": {"type": "never.imported.Text", "content": "{}"},
+        "y": {"type": "never.imported.ClassLabel", "content": {"num_classes": 2}},
+    }
+    (folder / "dataset_info.json").write_text(json.dumps(info))
+    (folder / "features.json").write_text(
+        json.dumps({"type": "never.imported.FeaturesDict", "content": content})
+    )
+    (folder / "y.labels.txt").write_text("no\nyes\n")
+    for index, rows in enumerate([{"t": ["a", "b"], "y": [0, 1]}, {"t": ["c"], "y": [-1]}]):
+        textfeed.write_tfrecord(pa.table(rows), folder / f"notes-train.tfrecord-0000{index}-of-00002")
+    return folder
+
+
+def test_a_prepared_folder_is_found_and_never_changed(folder):
+    root = folder.parents[1]
+    before = {path: path.stat().st_mtime_ns for path in root.rglob("*")}
+    pairs, info = tfds.load(
+        "notes", split="train[1shard]+train[:2]", data_dir=root, as_supervised=True, with_info=True
+    )
+    assert list(pairs) == [("c", -1), ("a", 0), ("b", 1)] and info.features["y"].names == ["no", "yes"]
+    assert {path: path.stat().st_mtime_ns for path in root.rglob("*")} == before
+    with pytest.raises(catalog.UnknownDatasetError):
+        tfds.load("notes:2.0.0", data_dir=root)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("dataset_info.json", '"2", "1"', '"2", "2"', "has 1 records, but dataset_info.json says 2"),
+        ("dataset_info.json", '"2", "1"', '"3"', "lacks the shard"),
+        ("dataset_info.json", '"notes"', '"../notes"', "no file within the folder"),
+        ("dataset_info.json", '"name": "notes"', '"fileFormat": "array_record"', "only TFRecord"),
+        ("dataset_info.json", '"version"', '"other"', "is damaged"),
+        ("features.json", "imported.Text", "imported.Image", "'t' is of the kind 'Image'"),
+        ("features.json", "imported.ClassLabel", "imported.Text", "record 1: the key 'y' holds integers"),
+        ("features.json", "{", "", "is not JSON"),
+    ],
+)
+def test_a_folder_that_is_wrong(folder, file, old, new, message):
+    (folder / file).write_text((folder / file).read_text().replace(old, new))
+    with pytest.raises(textfeed.TextfeedError, match=message):
+        tfds.builder_from_directory(folder).as_dataset("train")

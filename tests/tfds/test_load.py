@@ -1,0 +1,198 @@
+import gzip
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import textfeed
+from textfeed import catalog, tfds
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+@pytest.fixture
+def cola(shared_data):
+    return lambda load=tfds.load, **options: load("glue/cola", manual_dir=shared_data / "glue", **options)
+
+
+@pytest.fixture
+def words(monkeypatch):
+    """A small entry with supervised keys and lists."""
+    monkeypatch.setattr(catalog.registry, "_registered", {})
+    rows = lambda: ({"tokens": ["w"] * (1 + n % 3), "label": n % 2, "n": n} for n in range(10))  # noqa: E731
+    features = {"tokens": catalog.Sequence(catalog.String()), "label": catalog.ClassLabel(["a", "b"])}
+    entry = catalog.Entry(
+        name="words",
+        features=features | {"n": catalog.Scalar("int32")},
+        supervised_keys=("tokens", "label"),
+        splits={"train": catalog.Split(rows, size=10)},
+    )
+    return catalog.register(entry).name
+
+
+def ids(dataset, name="idx"):
+    return [int(row[name]) for row in dataset]
+
+
+def test_splits_keep_their_shape(cola):
+    assert {name: len(each) for name, each in cola().items()} == {
+        "train": 8551,
+        "validation": 1043,
+        "test": 1063,
+    }
+    half, both = cola(split=["train[:50%]", {"x": tfds.Split.TEST + "+validation[:7]"}])
+    assert (len(half), len(both["x"])) == (4276, 1070)
+    assert ids(half.take(3)) == [1680, 1456, 4223]
+    assert ids(cola(split=tfds.core.ReadInstruction("train", to=50, unit="%"))) == ids(half)
+    assert sum(map(ids, cola(split=tfds.even_splits("train[:50%]", 3))), []) == ids(half)  # noqa: RUF017
+    with pytest.raises(ValueError, match="Unknown split 'dev'"):
+        cola(split="dev")
+
+
+def test_the_result_is_a_dataset(cola):
+    train, info = cola(textfeed.load, split="train[:100]", with_info=True)
+    assert isinstance(train, textfeed.Dataset) and train.features == {}
+    assert train[1] == list(train)[1] == train[1:][0] and type(train[1]["idx"]) is np.int32
+    lowered = train.map(lambda row: {"sentence": row["sentence"].lower()})
+    encoded = lowered.encode(sentence=textfeed.Text(), label=textfeed.Label(info.features["label"].names))
+    dev = cola(textfeed.load, split="validation[:10]+test[:10]").encode(**encoded.features)
+    batches = list(textfeed.Loader(textfeed.mix([encoded, dev.shuffle()]), batch_size=60))
+    assert [len(batch["label"]) for batch in batches] == [60, 60]
+    assert cola(split="train[:1]").map(lambda row: {"x": 1})[0] == {"x": 1}
+
+
+def test_info(cola):
+    _, info = cola(split="train", with_info=True)
+    assert (info.full_name, info.version.major, info.splits.total_num_examples) == (
+        "glue/cola/2.0.0",
+        2,
+        10657,
+    )
+    assert info.splits["train[:10%]"].num_examples == 855 and "dev" not in info.splits
+    assert info.features["label"].str2int("acceptable") == 1 and info.features["idx"].dtype is np.int32
+    for part in ("num_examples=8551", "num_classes=2", "gluebenchmark", "license='The", "Bowman", "KiB"):
+        assert part in str(info)
+    assert tfds.builder("glue", config="cola", version="2.*.*").info.splits["test"].num_examples == 1063
+
+
+def test_batches_and_pairs(words):
+    tokens, labels = next(iter(tfds.load(words, split="train", as_supervised=True, batch_size=10)))
+    assert tokens.shape == (10, 3) and (tokens == "").sum() == 11 and labels.dtype == np.int64
+    assert [len(batch["n"]) for batch in tfds.load(words, split="train", batch_size=4)] == [4, 4, 2]
+    whole = tfds.as_numpy(tfds.load(words, batch_size=-1))["train"]
+    assert sorted(whole["n"]) == list(range(10)) and whole["n"].dtype == np.int32
+    pairs = tfds.load(words, split="train", as_dataset_kwargs={"as_supervised": True})
+    encoded = pairs.encode(tokens=textfeed.Text())
+    assert encoded.columns == ["tokens", "label"] and isinstance(encoded[0], tuple)
+    assert tfds.data_source(words)["train"][0]["n"] == whole["n"][0]
+
+
+def test_read_config_and_decoders(words):
+    def load(shuffle_files=False, **config):
+        return tfds.load(
+            words, split="train", shuffle_files=shuffle_files, read_config=tfds.ReadConfig(**config)
+        )
+
+    plain, shuffled = ids(load(), "n"), load(True, shuffle_seed=1)
+    first = ids(shuffled, "n")
+    assert sorted(first) == sorted(plain) and first not in (plain, ids(shuffled, "n"), ids(load(True), "n"))
+    assert ids(load(repeat_filenames=True).take(20), "n") == plain * 2
+    context = SimpleNamespace(num_input_pipelines=3, input_pipeline_id=1)
+    assert ids(load(input_context=context), "n") == plain[4:7]
+    only = tfds.decode.PartialDecoding({"n": True, "label": False}, {"n": tfds.decode.SkipDecoding()})
+    assert tfds.load(words, split="train", decoders=only)[0] == {"n": plain[0]}
+
+
+def test_builder_and_data_dir(words, tmp_path, monkeypatch):
+    builder = tfds.builder(words, data_dir=tmp_path / "data")
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(max_examples_per_split=6, num_shards=2)
+    )
+    assert (
+        builder.info.splits["train"].shard_lengths == [3, 3] and len(builder.as_dataset("train[1shard]")) == 3
+    )
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "other"))
+    assert len(tfds.load(words)["train"]) == 10
+    assert any((tmp_path / "data").rglob("*.json")) and any((tmp_path / "other").rglob("*.json"))
+    assert {"glue", words} <= set(tfds.list_builders())
+
+
+def preparing(**config):
+    return {"download_and_prepare_kwargs": {"download_config": tfds.download.DownloadConfig(**config)}}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"try_gcs": True}, "try_gcs"),
+        ({"file_format": "tfrecord"}, "file_format"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"builder_kwargs": {"size": 1}}, "takes data_dir="),
+        ({"builder_kwargs": {"version": "9.0.0"}}, "no version 9.0.0"),
+        ({"data_dir": "a", "builder_kwargs": {"data_dir": "b"}}, "given twice"),
+        ({"download_and_prepare_kwargs": {"download_dir": "x"}}, "download_dir"),
+        (preparing(register_checksums=True), "register_checksums"),
+        (preparing(download_mode="update_dataset_info"), "download_mode"),
+        ({"decoders": {"n": len}}, "use `map`"),
+        ({"decoders": {"other": tfds.decode.SkipDecoding()}}, "not among the features"),
+        (
+            {"decoders": tfds.decode.PartialDecoding({"n"}), "as_supervised": True},
+            "needs the feature 'tokens'",
+        ),
+        ({"read_config": tfds.ReadConfig(add_tfds_id=True)}, "add_tfds_id"),
+        ({"read_config": tfds.ReadConfig(interleave_cycle_length=4)}, "stored order"),
+    ],
+)
+def test_refusals(words, options, message):
+    with pytest.raises(textfeed.UsageError, match=message):
+        tfds.load(words, **options)
+
+
+def test_what_cola_lacks(cola):
+    with pytest.raises(ValueError, match="no supervised keys"):
+        cola(split="train", as_supervised=True)
+    with pytest.raises(catalog.NotDownloadedError):
+        tfds.load("glue/cola", split="train", download=False)
+
+
+def test_text_lines(tmp_path):
+    (tmp_path / "a.csv").write_bytes("\ufeffone, two\r\n\nthree".encode())
+    (tmp_path / "b.gz").write_bytes(gzip.compress(b"four\n"))
+    assert list(tfds.TextLineDataset([tmp_path / "a.csv", tmp_path / "b.gz"])) == [
+        "one, two",
+        "",
+        "three",
+        "four",
+    ]
+    assert list(tfds.TextLineDataset(tmp_path / "b.gz", "GZIP")) == ["four"]
+    with pytest.raises(textfeed.UsageError, match="compression_type"):
+        tfds.TextLineDataset(tmp_path / "a.csv", "GZIP")
+    assert tfds.features.text.Tokenizer is tfds.deprecated.text.Tokenizer
+
+
+def run(example, *arguments):
+    return subprocess.check_output([sys.executable, EXAMPLES / example, *arguments], text=True)
+
+
+def test_the_cola_tour(shared_data):
+    output = run("cola_tour.py", shared_data / "glue")
+    for line in (
+        "train: 8,551 rows",
+        "train[:50%]: 4,276",
+        "1680 acceptable It is",
+        "268 batches",
+        "721 of the",
+    ):
+        assert line in output
+
+
+def test_the_iliad_example(shared_data):
+    lines = run(
+        "iliad_lines.py", *(shared_data / "iliad" / name for name in ("derby.txt", "butler.txt"))
+    ).splitlines()
+    assert lines[0].startswith("30,014 lines")
+    assert lines[1].strip("'\" ").startswith("Of Peleus") and lines[3].startswith("Of Peleus son")
+    assert lines[4].startswith("test: 79 batches") and lines[5].endswith("labels [0, 1]")
