@@ -90,7 +90,10 @@ def _converter(column: Column) -> Convert:
             return _text
         case ClassLabel(names):
             ids: dict[Any, int] = {number: number for number in range(UNLABELLED, len(names))}
-            ids |= {str(number): number for number in ids} | dict(zip(names, range(len(names)), strict=True))
+            # Files often number their classes, but not where a number could also be a name.
+            numbered = [UNLABELLED] if any(name.isdecimal() for name in names) else list(ids)
+            ids |= {str(number): number for number in numbered}
+            ids |= {name: number for number, name in enumerate(names)}
             return functools.partial(_class_id, ids, names)
         case Scalar(dtype):
             return _scalar_converter(dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import re
 import shutil
@@ -13,7 +14,7 @@ from typing import IO, Any
 
 from textfeed.errors import DataError, UsageError
 from textfeed.files import sync
-from textfeed.identity.digests import FilePath, digest_json
+from textfeed.identity.digests import FilePath, digest_files, digest_json
 from textfeed.reading.faults import show
 from textfeed.reading.remote import without_secrets
 from textfeed.storage.progress import Progress
@@ -93,19 +94,28 @@ class Download:
 def fetch(download: Download, folder: FilePath, *, force: bool = False, progress: bool | None = None) -> Path:
     """The file, below `folder`: from an earlier call, else from the first mirror that gives the right one."""
     path = download.path_in(Path(folder))
-    if not force and _is_kept(download, path):
+    if not force and is_kept(download, path):
         return path
     import filelock
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.parent / ".lock"):
-        if force or not _is_kept(download, path):  # Another process may have fetched it meanwhile.
+        if force or not is_kept(download, path):  # Another process may have fetched it meanwhile.
             _fetch_from_mirrors(download, path, progress)
     return path
 
 
-def _is_kept(download: Download, path: Path) -> bool:
-    return path.is_file() and (download.checksum is None or download.is_verified_by(path))
+def is_kept(download: Download, path: Path) -> bool:
+    """A file is checked again whenever it has changed, which its remembered digest shows at no cost."""
+    if not path.is_file() or download.checksum is None:
+        return path.is_file()
+    receipt = path.with_name(f".verified-{digest_files([path])}")
+    if not receipt.exists():
+        if not download.is_verified_by(path):
+            return False
+        with contextlib.suppress(OSError):  # A read-only folder still serves.
+            receipt.touch()
+    return True
 
 
 def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None) -> None:

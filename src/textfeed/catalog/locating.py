@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from textfeed.catalog.downloads import Download, fetch
+from textfeed.catalog.downloads import Download, fetch, is_kept
 from textfeed.catalog.entry import Entry, Need
 from textfeed.errors import MissingFileError, UsageError
 from textfeed.identity.digests import FilePath, digest_files
@@ -73,7 +73,7 @@ class Downloads:
             path = download.path_in(self._folder)
             if self._allowed:
                 fetch(download, self._folder, force=self._force, progress=self._progress)
-            elif not path.is_file() or (download.checksum and not download.is_verified_by(path)):
+            elif not is_kept(download, path):
                 raise NotDownloadedError(
                     f"{self._entry.label} needs {download.name}, which has not been downloaded to "
                     f"{self._folder}; pass download=True or manual_dir="
@@ -146,13 +146,24 @@ class _Given:
     def identity(self) -> Any:
         # Names count, as they can decide a file's format, and a row's key and label.
         checksum = self.original and self.original.checksum
-        return ["manual", digest_files(self._paths), self.names, self.members, checksum]
+        names = [each for name in self.names for each in _files_at(self.folder, name)]
+        content = digest_files([f"{self.folder}/{name}" for name in names])
+        return ["manual", content, names, self.members, checksum]
 
     def location(self) -> Location:
         return self._paths if self.is_list else "/".join(filter(None, [self._paths[0], self.members]))
 
     def is_official(self) -> bool:
-        return bool(self.original and not self.is_list and self.original.is_verified_by(Path(self._paths[0])))
+        path = Path(self._paths[0])
+        return bool(
+            self.original and not self.is_list and path.is_file() and self.original.is_verified_by(path)
+        )
+
+
+def _files_at(folder: Path, name: str) -> list[str]:
+    if not (path := folder / name).is_dir():
+        return [name]
+    return sorted(each.relative_to(folder).as_posix() for each in path.rglob("*") if each.is_file())
 
 
 def _names(need: Need) -> tuple[str, ...]:

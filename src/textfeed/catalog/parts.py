@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,10 @@ import pyarrow as pa
 
 from textfeed.errors import DataError
 from textfeed.reading import CHUNK_BYTES, Source, open_source
+from textfeed.reading.entries import compression_of, find_entries
+from textfeed.reading.inputs import Files
+from textfeed.reading.options import check_options
+from textfeed.reading.streams import Unpacked
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,21 @@ def read_parts(location: Any, **options: Any) -> Iterator[Part]:
 
 def lines(location: Any, **options: Any) -> Iterator[Part]:
     return read_parts(location, format="text", **options)
+
+
+def texts(location: Any, **options: Any) -> Iterator[tuple[str, Callable[[], str]]]:
+    """Each line or paragraph, with a function that says where it is."""
+    for part in lines(location, **options):
+        for row, text in enumerate(part["text"].to_pylist()):
+            yield text, functools.partial(part.locate, row)
+
+
+def raw_files(location: str | list[str]) -> Iterator[tuple[str, Unpacked]]:
+    """The name and the unpacked bytes of each file or archive member."""
+    paths = [location] if isinstance(location, str) else location
+    for file in Files([entry for path in paths for entry in find_entries(path)], check_options("text", {})):
+        with file.open() as stream:
+            yield file.name, Unpacked(stream, compression_of(file.name), file.name, file.allowance())
 
 
 def paired(sides: Mapping[str, Iterator[Part]]) -> Iterator[Part]:

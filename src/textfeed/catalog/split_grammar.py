@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.reading.faults import show, show_all
@@ -172,13 +172,14 @@ def _term(text: str) -> Term:
     units = {bound[2] for bound in bounds if bound[2]}
     if len(bounds) < len(pieces) or len(pieces) > 2 or not any(pieces) or len(units) > 1:
         raise malformed
-    unit = units.pop() if units else "abs"
+    unit: Any = units.pop() if units else "abs"
+    number = float if unit == "%" else int
     try:
-        start, *stop = (bound[1] and (float if unit == "%" else int)(bound[1]) for bound in bounds)
+        start, *stop = (number(bound[1]) if bound[1] else None for bound in bounds)
     except ValueError:
         raise malformed from None
     if stop:
-        return Term(name, start, stop[0], unit)  # type: ignore[arg-type]
-    if unit != "shard":
+        return Term(name, start, stop[0], unit)
+    if unit != "shard" or start is None:
         raise malformed
-    return Term(name, start, int(start) + 1 or None, "shard")
+    return Term(name, start, start + 1 or None, "shard")

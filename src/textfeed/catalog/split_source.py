@@ -75,7 +75,7 @@ class SplitSource:
                 raise UsageError(f"{self.name}: a split's Dataset must not be encoded; encode what is loaded")
             return {"dataset": self._rows._current_source().recipe(), "version": split.version}
         identity = UserCode(split.rows, split.version, split.depends_on).recipe()
-        rest = iter(self._rows)
+        rest = map(_snapshot, self._rows)
         sample = list(itertools.islice(rest, _SAMPLE_EXAMPLES))
         self._rows = itertools.chain(sample, rest)
         return identity | {"results": digest_bytes(ascii(sample).encode())}
@@ -127,11 +127,9 @@ class SplitSource:
                 return
 
     def _tables_of_examples(self, items: Iterator[Any]) -> Iterator[pa.Table]:
-        # Each example is copied, as a generator may go on to change the dict that it has yielded.
         pairs = (
-            (key, dict(example) if isinstance(example, dict) else example)
+            item if isinstance(item, tuple) and len(item) == 2 else (number, item)
             for number, item in enumerate(itertools.islice(items, self._limit))
-            for key, example in [item if isinstance(item, tuple) and len(item) == 2 else (number, item)]
         )
         while batch := list(itertools.islice(pairs, _EXAMPLES_AT_A_TIME)):
             try:
@@ -164,6 +162,16 @@ class SplitSource:
             first, second = order[twins[0] :][:2]
             raise DataError(f"{self.name}: examples {first} and {second}, counted from 0, have the same key")
         return order
+
+
+def _snapshot(value: Any) -> Any:
+    """A generator may go on to change the dicts, lists and arrays that it has yielded."""
+    if isinstance(value, dict):
+        return {key: _snapshot(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [item if isinstance(item, str | int | float) else _snapshot(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _hashed(salt: bytes, key: Any) -> bytes:

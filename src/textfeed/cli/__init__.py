@@ -8,6 +8,7 @@ import click
 
 from textfeed import __version__
 from textfeed.cli.cache import cache
+from textfeed.cli.datasets import datasets
 from textfeed.cli.failures import report
 from textfeed.cli.peek import peek
 from textfeed.cli.prepare import prepare
@@ -16,7 +17,9 @@ from textfeed.cli.terminal import complain
 _INTERRUPTED = 130
 
 
-@click.group(commands=[prepare, peek, cache], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[prepare, peek, cache, datasets], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__)
 def textfeed() -> None:
     """Text files in, training batches out."""

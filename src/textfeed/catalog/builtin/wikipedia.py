@@ -1,0 +1,132 @@
+"""Wikipedia: the Hub's cleaned copy of a date where there is one, else the dump of that date."""
+
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from textfeed.catalog.columns import String
+from textfeed.catalog.downloads import Download, DownloadError, request
+from textfeed.catalog.entry import Entry, Split
+from textfeed.catalog.hub import downloads_of, listing
+from textfeed.catalog.listings import remembered
+from textfeed.catalog.locating import Location
+from textfeed.catalog.parts import read_parts
+from textfeed.catalog.registry import UnknownDatasetError
+from textfeed.reading.faults import show, show_all
+from textfeed.reading.remote import without_secrets
+from textfeed.storage.options import Build
+
+_REPOSITORY = "wikimedia/wikipedia"
+_CONFIG = re.compile(r"([0-9]{8})\.([a-z][a-z_-]*)")
+_LISTING_BYTES = 16 << 20
+# A dump comes whole and in parts, each with or without an index. Only one of these kinds is read.
+_DUMP_FILES = ("-multistream.xml.bz2", ".xml.bz2", "-multistream[0-9]*.xml*.bz2", "*.xml*.bz2")
+
+
+def wikipedia(config: str) -> Entry:
+    if not (found := _CONFIG.fullmatch(config)):
+        raise UnknownDatasetError(
+            f"wikipedia's config is <date>.<language>, like 20231101.en, not {show(config)}"
+        )
+    date, language = found.groups()
+    dumps = [
+        f"{_wiki(language)}-{day}-pages-articles{kind}" for day in (date, "latest") for kind in _DUMP_FILES
+    ]
+    return Entry(
+        name="wikipedia",
+        config=config,
+        description="The articles of one Wikipedia, without markup. Any <date>.<language> is a config.",
+        homepage="https://dumps.wikimedia.org",
+        licence="CC BY-SA",
+        citation="Wikipedia contributors.",
+        features={"title": String(), "text": String()},
+        order="file",
+        splits={"train": Split(_articles, [(*dumps, f"{config}/train-*.parquet")], takes_build=True)},
+        look_up=partial(_look_up, date, language),
+    )
+
+
+def _wiki(language: str) -> str:
+    return f"{language.replace('-', '_')}wiki"
+
+
+def _articles(*locations: Location, build: Build) -> Iterator[Any]:
+    paths = [path for each in locations for path in ([each] if isinstance(each, str) else each)]
+    if paths[0].endswith(".parquet"):
+        return read_parts(paths, columns=["title", "text"])
+    from textfeed.catalog.builtin.wiki_dumps import articles
+
+    return articles(sorted(paths, key=_by_numbers), build.processes)
+
+
+def _by_numbers(path: str) -> list[int]:
+    return list(map(int, re.findall("[0-9]+", path.replace(os.sep, "/").rpartition("/")[2])))
+
+
+def _look_up(date: str, language: str, download: bool, refresh: bool) -> Entry:
+    entry = wikipedia(f"{date}.{language}")
+    ask = partial(_list_files, date, language, refresh)
+    files = remembered(entry.label, entry.label, ask, download=download, refresh=refresh)
+    if "hub" in files:
+        downloads = downloads_of(_REPOSITORY, files["hub"], list(files["hub"]["files"]))
+    else:
+        base = f"{_dumps_of(language)}{date}/"
+        downloads = [Download(base + name, size, md5=md5, name=name) for name, size, md5 in files["dump"]]
+    split = dataclasses.replace(entry.splits["train"], files=[each.name for each in downloads])
+    return dataclasses.replace(entry, downloads=downloads, splits={"train": split}, look_up=None)
+
+
+def _list_files(date: str, language: str, refresh: bool) -> dict[str, Any]:
+    config = f"{date}.{language}"
+    # A remembered listing that lacks the date may just be old.
+    for is_fresh in (True,) if refresh else (False, True):
+        listed = listing(_REPOSITORY, None, True, is_fresh)
+        if config in listed["configs"]:
+            files = {path: listed["files"][path] for path in listed["configs"][config]["train"]}
+            return {"hub": {"commit": listed["commit"], "files": files}}
+    if files_of_dump := _dump_files(_page(f"{_dumps_of(language)}{date}/dumpstatus.json")):
+        return {"dump": files_of_dump}
+    on_hub = [each for each in listed["configs"] if each.endswith(f".{language}")]
+    days = sorted(set(re.findall(r'href="([0-9]{8})/"', _page(_dumps_of(language)))) - {date})
+    raise UnknownDatasetError(
+        f"wikipedia/{config} cannot be had. On the Hugging Face Hub: {show_all(on_hub) or 'none'}. As dumps: "
+        f"{show_all([f'{day}.{language}' for day in days]) or 'none'}. For your own dump, pass manual_dir="
+    )
+
+
+def _dump_files(status: str) -> list[tuple[str, int, str]]:
+    if not status:
+        return []
+    try:
+        job = json.loads(status)["jobs"]["articlesmultistreamdump"]
+        files = job["files"] if job["status"] == "done" else {}
+        return [(name, file["size"], file["md5"]) for name, file in files.items() if ".xml" in name]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DownloadError(f"the dump's dumpstatus.json is not as expected: {error!r}") from None
+
+
+def _dumps_of(language: str) -> str:
+    base = os.environ.get("TEXTFEED_WIKIPEDIA_DUMPS", "https://dumps.wikimedia.org")
+    return f"{base.rstrip('/')}/{_wiki(language)}/"
+
+
+def _page(url: str) -> str:
+    """Empty if it does not exist."""
+    import requests
+
+    try:
+        with request(url) as response:
+            if response.status_code not in (200, 404):
+                raise DownloadError(f"{without_secrets(url)} gave HTTP status {response.status_code}")
+            return (
+                str(response.raw.read(_LISTING_BYTES, True).decode(errors="replace")) if response.ok else ""
+            )
+    except requests.RequestException as error:
+        raise DownloadError(f"{without_secrets(url)} could not be fetched ({type(error).__name__})") from None
+
+
+ENTRIES = [wikipedia("20231101.en")]

@@ -1,0 +1,54 @@
+"""`textfeed datasets`: the catalog."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from textfeed.cli.terminal import counted, say_table, size_in_words
+
+if TYPE_CHECKING:
+    from textfeed.catalog import Entry
+
+
+@click.command()
+@click.argument("name", required=False)
+def datasets(name: str | None) -> None:
+    """List the named datasets, or describe one. Nothing is downloaded."""
+    from textfeed import catalog
+
+    if name is None:
+        say_table((each, _summary(catalog.entries(each))) for each in catalog.names())
+    else:
+        entry = catalog.resolve(name)
+        others = [each.config for each in catalog.entries(entry.name) if each.config != entry.config]
+        facts = [*_facts(entry), ("other configs", ", ".join(filter(None, others)))]
+        say_table((key, value) for key, value in facts if value)
+
+
+def _summary(entries: list[Entry]) -> str:
+    return entries[0].description if len(entries) == 1 else ", ".join(str(each.config) for each in entries)
+
+
+def _facts(entry: Entry) -> Iterator[tuple[str, str]]:
+    from textfeed.catalog.columns import in_words
+    from textfeed.reading.remote import without_secrets
+
+    yield "name", entry.full_name
+    yield "description", entry.description
+    yield "homepage", entry.homepage
+    yield "licence", entry.licence
+    yield "citation", entry.citation
+    for name, column in entry.features.items():
+        yield "column", f"{name}: {in_words(column)}"
+    yield "supervised", ", ".join(map(str, entry.supervised_keys or ()))
+    for name, split in entry.splits.items():
+        yield "split", name if split.size is None else f"{name}: {counted(split.size, 'row')}"
+    yield "order", entry.order
+    for download in entry.downloads:
+        size = [] if download.size is None else [size_in_words(download.size)]
+        notes = ", ".join([*size, *([] if download.checksum else ["no checksum"])])
+        yield "download", " or ".join(map(without_secrets, download.urls)) + f" ({notes})" * bool(notes)
+    yield "manual_dir", "" if entry.downloads else entry.manual_instructions
