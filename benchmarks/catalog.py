@@ -5,7 +5,20 @@ from functools import partial
 
 from benchmarks.corpus import Corpus
 from benchmarks.job import Job
-from benchmarks.jobs import batches, chat, fill, packed, scale, startup, subwords, vectors, words
+from benchmarks.jobs import (
+    batches,
+    chat,
+    fill,
+    lines,
+    named,
+    packed,
+    scale,
+    startup,
+    subwords,
+    tfrecord,
+    vectors,
+    words,
+)
 
 JOBS: dict[str, Callable[[Corpus], Job]] = {
     "words": partial(words.prepare_job, tokenizer="split"),
@@ -24,10 +37,15 @@ JOBS: dict[str, Callable[[Corpus], Job]] = {
     "chat": chat.job,
     "vectors": partial(vectors.job, again=False),
     "vectors-again": partial(vectors.job, again=True),
+    "named": partial(named.job, batch_size=None),
+    "named-batches": partial(named.job, batch_size=32),
+    "lines": lines.job,
+    "tfrecord-parse": partial(tfrecord.job, writes=False),
+    "tfrecord-write": partial(tfrecord.job, writes=True),
     "scale": scale.job,
     "startup": startup.job,
 }
 PEERS = (
     "polars", "datasets", "torchtext", "dill", "tokenizers", "nanotoken", "gigatoken", "datatrove", "numpy",
-    "litdata", "transformers",
+    "litdata", "transformers", "tensorflow", "tensorflow_datasets", "keras",
 )  # fmt: skip

@@ -16,7 +16,7 @@ def version_of(distribution: str) -> str | None:
     try:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
-        return None
+        return version_of("tensorflow-cpu") if distribution == "tensorflow" else None
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Side:
     setups: Sequence[Callable[..., Any]] = ()
     # In place of the job's file.
     file: Path | None = None
+    # For a peer that calls outside addresses by itself: its processes get a network of loopback alone.
+    loopback_only: bool = False
 
     @property
     def libraries(self) -> list[str]:

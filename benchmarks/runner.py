@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -26,6 +27,7 @@ OFFLINE = {
     "LITDATA_DISABLE_VERSION_CHECK": "1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+LOOPBACK_ONLY = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 class SideError(Exception):
@@ -76,6 +78,11 @@ def measure(job: Job, runs: int, peers: Collection[str] | None, scratch: Path) -
 def _reason_to_skip(side: Side, peers: Collection[str] | None) -> str | None:
     if side.peer and peers is not None and side.peer not in peers:
         return "not among --peers"
+    if side.loopback_only and (
+        not shutil.which("unshare")
+        or subprocess.run([*LOOPBACK_ONLY, "true"], capture_output=True).returncode
+    ):
+        return "it needs a network namespace, and `unshare` cannot make one here"
     missing = [library for library in side.libraries if not version_of(library)]
     return f"not installed: {', '.join(missing)}" if missing else None
 
@@ -125,6 +132,7 @@ class _Launcher:
             with log.open("wb") as output:
                 order["began"] = time.monotonic()
                 command = [sys.executable, "-m", "benchmarks.child", json.dumps(order)]
+                command = LOOPBACK_ONLY + command if side.loopback_only else command
                 process = subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output, stderr=output)
             try:
                 memory = peak_megabytes(process, scratch / "stopped")

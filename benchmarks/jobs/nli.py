@@ -8,12 +8,12 @@ SPECIALS = ["<pad>", "<unk>"]
 BATCH_SIZE = 32
 
 
-def encoded(file: Path, tokenizer: str = "split", cache: Path | bool = True) -> Any:
+def encoded(file: Path, tokenizer: str = "split") -> Any:
     import textfeed
 
     words = textfeed.Text(tokenizer, lower=True)
     raw = textfeed.read(file, columns=[*TEXTS, "label"])
-    return raw.encode(textfeed.Build(cache=cache), premise=words, hypothesis=words, label=textfeed.Label())
+    return raw.encode(premise=words, hypothesis=words, label=textfeed.Label())
 
 
 def loader(dataset: Any, to: Any = "numpy") -> Any:

@@ -111,8 +111,10 @@ def tokenizers_side(run: Run) -> dict[str, Any]:
 
     run.start()
     tokenizer = tokenizers.Tokenizer.from_file(run.options["tokenizer"])
-    encode_batch = tokenizer.compile().encode_batch if _has_tokenizers_1() else tokenizer.encode_batch_fast
-    dtype = np.uint16 if tokenizer.get_vocab_size() <= 1 << 16 else np.uint32
+    if _has_tokenizers_1():
+        tokenizer = tokenizer.compile()
+    encode_batch = tokenizer.encode_batch if _has_tokenizers_1() else tokenizer.encode_batch_fast
+    dtype = np.uint32 if tokenizer.id_to_token(1 << 16) else np.uint16
     ids, lengths = run.scratch / "ids", run.scratch / "lengths"
 
     def encode(file: Path) -> None:

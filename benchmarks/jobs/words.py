@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
-from benchmarks.child import Run
+from benchmarks.child import Run, cores
 from benchmarks.job import FLAT, OURS, PREPARING_MEMORY, Job, Limit, Ratio, Side
 from benchmarks.jobs import nli
 from benchmarks.jobs.nli import BATCH_SIZE, SPECIALS, TEXTS
@@ -67,11 +68,11 @@ def _random_rows(count: int) -> list[int]:
 # textfeed
 
 
-def prepare_ours(run: Run, cache: Any = True) -> dict[str, Any]:
-    dataset = nli.encoded(run.file, run.options["tokenizer"], cache)
+def prepare_ours(run: Run, is_cached: bool = False) -> dict[str, Any]:
+    dataset = nli.encoded(run.file, run.options["tokenizer"])
     next(iter(nli.loader(dataset)))
     run.stop()
-    if dataset.report.hit != (cache is not True):
+    if dataset.report.hit != is_cached:
         raise RuntimeError("the cache was not as this job needs it")
     table = dataset.to_arrow()
     result = _arrow_result(dataset.features["premise"].vocab.tokens, table)
@@ -79,11 +80,13 @@ def prepare_ours(run: Run, cache: Any = True) -> dict[str, Any]:
 
 
 def fill_our_cache(run: Run) -> None:
-    nli.encoded(run.file, cache=run.kept / "textfeed")
+    os.environ["TEXTFEED_HOME"] = str(run.kept / "textfeed")
+    nli.encoded(run.file)
 
 
 def reopen_ours(run: Run) -> dict[str, Any]:
-    return prepare_ours(run, run.kept / "textfeed")
+    os.environ["TEXTFEED_HOME"] = str(run.kept / "textfeed")
+    return prepare_ours(run, is_cached=True)
 
 
 # Polars
@@ -146,26 +149,36 @@ def prepare_polars(run: Run) -> dict[str, Any]:
 
 
 def _with_datasets(run: Run) -> tuple[list[str], Any]:
+    """Two passes on all cores: one counts the words, and one looks them up."""
     from collections import Counter
 
     import datasets
+    import pyarrow as pa
 
     datasets.disable_progress_bars()
     raw = datasets.Dataset.from_json(str(run.file))
-    counts: Counter[str] = Counter()
-    for batch in raw.select_columns(list(TEXTS)).iter(10_000):
+    options = {"batched": True, "num_proc": cores(), "remove_columns": raw.column_names}
+
+    def count(batch: dict[str, Any]) -> Any:
+        counts: Counter[str] = Counter()
         for name in TEXTS:
-            counts.update(" ".join(batch[name]).lower().split())
-    tokens = SPECIALS + sorted(sorted(counts.keys() - SPECIALS), key=counts.__getitem__, reverse=True)
+            for start in range(0, len(batch[name]), 1000):
+                counts.update(" ".join(batch[name][start : start + 1000]).lower().split())
+        return pa.table({"word": list(counts), "count": list(counts.values())})
+
+    counted = raw.map(count, batch_size=100_000, **options).data.table
+    totals = counted.group_by("word").aggregate([("count", "sum")])
+    ranked = totals.sort_by([("count_sum", "descending"), ("word", "ascending")])["word"].to_pylist()
+    tokens = SPECIALS + [word for word in ranked if word not in SPECIALS]
     look_up = {token: number for number, token in enumerate(tokens)}.__getitem__
     names = sorted(raw.unique("label"))
 
-    def encode(batch: dict[str, Any]) -> dict[str, Any]:
+    def encode(batch: dict[str, Any]) -> Any:
         texts = {name: [list(map(look_up, text.lower().split())) for text in batch[name]] for name in TEXTS}
-        return texts | {"label": list(map(names.index, batch["label"]))}
+        return pa.table(texts | {"label": list(map(names.index, batch["label"]))})
 
-    # A given fingerprint, and a single process, spare it from pickling the vocabulary.
-    return tokens, raw.map(encode, batched=True, remove_columns=raw.column_names, new_fingerprint="ids")
+    # A given fingerprint spares it from hashing the vocabulary.
+    return tokens, raw.map(encode, new_fingerprint="ids", **options)
 
 
 def prepare_datasets(run: Run) -> dict[str, Any]:
