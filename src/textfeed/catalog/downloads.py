@@ -177,12 +177,11 @@ class _Transfer:
     def _headers(self) -> dict[str, str]:
         if not self.download.on_hub:
             return {}
-        from huggingface_hub import constants
-        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined, unused-ignore]
+        from huggingface_hub import constants, get_token
 
         if constants.HF_HUB_OFFLINE:
             raise _Refused("HF_HUB_OFFLINE is set")
-        return build_hf_headers()
+        return {"Authorization": f"Bearer {token}"} if (token := get_token()) else {}
 
     def _copy(self, response: Any, file: IO[bytes]) -> None:
         expected, announced = self.download.size, response.headers.get("Content-Length", "")

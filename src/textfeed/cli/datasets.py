@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from textfeed.cli.failures import Command
 from textfeed.cli.terminal import counted, say_table, size_in_words
 
 if TYPE_CHECKING:
     from textfeed.catalog import Entry
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("name", required=False)
 def datasets(name: str | None) -> None:
     """List the named datasets, or describe one. Nothing is downloaded."""

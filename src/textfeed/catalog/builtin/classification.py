@@ -15,7 +15,7 @@ from textfeed.errors import DataError
 from textfeed.reading.faults import show
 
 _READ_BYTES = 1 << 14
-_TREE_PIECE = re.compile(r"\((\d) |\)|[^() ]+")
+_TREE_PIECE = re.compile(r"\((\d) |[()]|[^() ]+")
 _FINE_CLASSES = (
     "manner cremat animal exp ind gr title def date reason event state desc count other letter religion food "
     "country color termeq city body dismed mount money product period substance sport plant techmeth volsize "
@@ -66,7 +66,7 @@ def subtrees(tree: str) -> list[dict[str, Any]]:
         if piece[1] and (unclosed or not nodes):
             nodes.append({"text": "", "label": int(piece[1])})
             unclosed.append((nodes[-1], len(words), piece.start()))
-        elif not unclosed:
+        elif not unclosed or piece[0] == "(":
             raise DataError(f"{show(tree)} is not one tree")
         elif piece[0] == ")":
             node, first_word, start = unclosed.pop()

@@ -1,6 +1,7 @@
 """Wikipedia: the Hub's cleaned copy of a date where there is one, else the dump of that date."""
 
 import dataclasses
+import itertools
 import json
 import os
 import re
@@ -22,7 +23,8 @@ from textfeed.storage.options import Build
 
 _REPOSITORY = "wikimedia/wikipedia"
 _CONFIG = re.compile(r"([0-9]{8})\.([a-z][a-z_-]*)")
-_LISTING_BYTES = 16 << 20
+_BLOCK_BYTES = 1 << 14
+_MOST_BLOCKS = 4096
 # A dump comes whole and in parts, each with or without an index. Only one of these kinds is read.
 _DUMP_FILES = ("-multistream.xml.bz2", ".xml.bz2", "-multistream[0-9]*.xml*.bz2", "*.xml*.bz2")
 
@@ -122,9 +124,8 @@ def _page(url: str) -> str:
         with request(url) as response:
             if response.status_code not in (200, 404):
                 raise DownloadError(f"{without_secrets(url)} gave HTTP status {response.status_code}")
-            return (
-                str(response.raw.read(_LISTING_BYTES, True).decode(errors="replace")) if response.ok else ""
-            )
+            blocks = itertools.islice(response.iter_content(_BLOCK_BYTES), _MOST_BLOCKS)
+            return b"".join(blocks).decode(errors="replace") if response.ok else ""
     except requests.RequestException as error:
         raise DownloadError(f"{without_secrets(url)} could not be fetched ({type(error).__name__})") from None
 
