@@ -12,7 +12,7 @@ from textfeed.encoding.columns import number_column
 from textfeed.encoding.cutting import cut
 from textfeed.encoding.feature import dictionary_of, quoted
 from textfeed.encoding.piece_cache import PieceCache
-from textfeed.encoding.strings import made_of
+from textfeed.encoding.strings import joined, made_of
 from textfeed.encoding.table import StringTable
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.words import WordTokenizer
@@ -57,6 +57,7 @@ class WordPipeline:
         self._rule = tokenizer.rule(lower)
         self._plain = tokenizer.plain
         self._split = split
+        self._split_part = _split_on_lines if tokenizer.keeps_line_ends() else _split_part
         self._lower = lower
         self._cache = PieceCache(self._split_new, np.uint8)
 
@@ -99,7 +100,7 @@ class WordPipeline:
 
     def _split_new(self, pieces: Ragged) -> Ragged:
         parts = [(part, self._lower) for part in pieces.parts(_PART_BYTES)]
-        return Ragged.concat(self._split.map(_split_part, parts))
+        return Ragged.concat(self._split.map(self._split_part, parts))
 
 
 def _split_part(split: Callable[[str], Iterable[str]], part: tuple[Ragged, bool]) -> Ragged:
@@ -115,6 +116,17 @@ def _split_part(split: Callable[[str], Iterable[str]], part: tuple[Ragged, bool]
     return Ragged.of_bytes(rows)
 
 
+def _split_on_lines(split: Callable[[str], Iterable[str]], part: tuple[Ragged, bool]) -> Ragged:
+    """The same, with one call for all the pieces that hold no white space."""
+    pieces, lower = part
+    is_word = np.array([text.split() == [text] for text in pieces.decode()], bool)
+    words, others = np.flatnonzero(is_word), np.flatnonzero(~is_word)
+    together = _split_part(split, (Ragged.of_strings([joined(pieces.take(words), "\n")]), lower))
+    rows = Ragged.of_bytes(together.values.tobytes().split(b"\n" + _END_OF_WORD)[:-1])
+    rest = _split_part(split, (pieces.take(others), lower))
+    return Ragged.concat([rows, rest]).take(np.argsort(np.concatenate([words, others])))
+
+
 def words_of(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
     try:
         words = split(text)
@@ -128,8 +140,12 @@ def words_of(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
     raise _not_words(words, text)
 
 
+class NotWordsError(UsageError):
+    """A tokenizer function gave something other than strings."""
+
+
 def _not_words(words: object, text: str) -> UsageError:
-    return UsageError(
+    return NotWordsError(
         f"a tokenizer function returns a list of strings, but for {quoted(text)} it gave "
         f"{quoted(words)}. For the ids of a pretrained tokenizer, pass the tokenizer itself"
     )

@@ -56,9 +56,13 @@ class Tally:
         self._counts = np.zeros(0, np.int64)
         self._lock = threading.Lock()
 
-    def add(self, strings: Ragged, occurrences: I32) -> None:
+    def add(self, strings: Ragged, *occurrences: I32) -> None:
         counts = np.zeros(len(strings), np.int64)
-        _count(occurrences, len(occurrences), counts)
+        for part in occurrences:
+            _count(part, len(part), counts)
+        self.add_counts(strings, counts)
+
+    def add_counts(self, strings: Ragged, counts: I64) -> None:
         with self._lock:
             numbers = self._table.add(strings)
             if len(self._table) > len(self._counts):

@@ -103,6 +103,11 @@ class Vocab:
     def tokens(self) -> list[str]:
         return self._strings.decode()
 
+    @property
+    def strings(self) -> Ragged:
+        """The tokens, without a Python object for each."""
+        return self._strings
+
     @cached_property
     def digest(self) -> str:
         return digest_bytes(self._strings.offsets) + digest_bytes(self._strings.values)

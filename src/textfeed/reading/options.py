@@ -15,7 +15,7 @@ FileLabel = str | int
 
 _PACKED = {"columns", "max_expansion"}
 _DECODED = _PACKED | {"encoding", "newline"}
-_DELIMITED = _DECODED | {"names", "delimiter", "quoting", "skip_lines"}
+_DELIMITED = _DECODED | {"names", "delimiter", "quoting", "skip_lines", "skip_surplus"}
 _OPTIONS_OF_FORMAT = {
     "text": _DECODED | {"unit", "skip_blank", "label"},
     "folders": _DECODED | {"unit", "skip_blank", "classes"},
@@ -44,6 +44,7 @@ class Options(NamedTuple):
     delimiter: str | None = None
     quoting: bool | None = None
     skip_lines: int | None = None
+    skip_surplus: bool | None = None
     field: str | None = None
     unit: str | None = None
     skip_blank: bool | None = None
@@ -92,6 +93,7 @@ _CHECKS: dict[str, tuple[Any, str]] = {
     "delimiter": (_is_delimiter, "one ASCII character, and no quote or line end"),
     "quoting": (lambda value: isinstance(value, bool), "True or False"),
     "skip_lines": (lambda value: type(value) is int and value >= 0, "a number of lines"),
+    "skip_surplus": (lambda value: isinstance(value, bool), "True or False"),
     "field": (lambda value: isinstance(value, str), "the name of a key"),
     "unit": (lambda value: value in ("line", "paragraph", "file"), "'line', 'paragraph' or 'file'"),
     "skip_blank": (lambda value: isinstance(value, bool), "True or False"),

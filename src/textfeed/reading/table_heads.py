@@ -21,11 +21,13 @@ class Shape(NamedTuple):
     names: tuple[str, ...]
     widest: int  # A row may have this many cells, if those without a name are empty.
     has_header: bool
+    skips_surplus: bool
 
     def check(self, cells: Cells) -> None:
         """Raise the first fault among some rows."""
         width, counts = len(self.names), cells.counts
-        wrong = cells.is_record & ((counts < width) | (counts > self.widest) | (cells.filled > width))
+        too_long = ((counts > self.widest) | (cells.filled > width)) & (not self.skips_surplus)
+        wrong = cells.is_record & ((counts < width) | too_long)
         if wrong.any():
             row = wrong.argmax()
             start, end = cells.row_starts[row : row + 2]
@@ -167,7 +169,7 @@ def _read_with(cursor: Cursor, options: Options, dialect: Dialect) -> _Reading:
     # Empty cells at the end count as padding only if all rows have them: else a row may have slipped.
     widest = max(widest, min((len(row.cells) for row in body), default=0))
     fits = len(names) > 1 and all(row.filled <= len(names) <= len(row.cells) <= widest for row in body)
-    shape = Shape(dialect, names, widest, options.names is None)
+    shape = Shape(dialect, names, widest, options.names is None, bool(options.skip_surplus))
     return _Reading(shape, first, fits and first is not None and not fault, fault)
 
 

@@ -16,6 +16,7 @@ from textfeed.extras import require, version_of
 from textfeed.identity.user_code import Dependencies, UserCode
 
 _ASCII = bytes(range(128))
+_MAX_SPACY_STRINGS = 100_000
 _WHITESPACE = bytes(byte for byte in _ASCII if chr(byte).isspace())
 
 
@@ -33,6 +34,10 @@ class WordTokenizer(ABC):
         """Where texts can be cut without changing their words, which `lower` says are lowered afterwards."""
         return None
 
+    def keeps_line_ends(self) -> bool:
+        """Whether a line end between two pieces is a word and changes no other, so one call can take many."""
+        return False
+
     def recipe(self) -> dict[str, Any]:
         return {"name": self.name, "unicode": unicodedata.unidata_version}
 
@@ -41,10 +46,25 @@ class WordTokenizer(ABC):
         return None
 
     def pack(self) -> bytes | None:
-        return pickle.dumps(self.split)
+        return pickle.dumps(_Loaded(self))
 
     def export(self) -> tuple[dict[str, Any], bytes]:
         return {"kind": "built-in", "name": self.name}, b""
+
+
+class _Loaded:
+    """Unpickles as a `split` that has loaded its library, so that no work waits in a worker that has not."""
+
+    def __init__(self, tokenizer: WordTokenizer) -> None:
+        self._tokenizer = tokenizer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _loaded_split, (self._tokenizer,)
+
+
+def _loaded_split(tokenizer: WordTokenizer) -> Callable[[str], Iterable[str]]:
+    tokenizer.split("")
+    return tokenizer.split
 
 
 class Split(WordTokenizer):
@@ -143,11 +163,18 @@ class Spacy(WordTokenizer):
     def _tokenizer(self) -> Any:
         spacy = require("spacy", 'Text("spacy")')
         try:
-            return spacy.blank(self._language).tokenizer
+            tokenizer = spacy.blank(self._language).tokenizer
         except ImportError as error:
             raise UsageError(f"spaCy cannot tokenize the language {self._language!r}: {error}") from None
+        tokenizer.vocab.lex_attr_getters = {}  # Shapes and the like take a third of the time, and go unused.
+        return tokenizer
+
+    def keeps_line_ends(self) -> bool:
+        return _spacy_keeps_line_ends(self._tokenizer)
 
     def split(self, text: str) -> list[str]:
+        if len(self._tokenizer.vocab.strings) > _MAX_SPACY_STRINGS:  # It keeps every word that it has seen.
+            del self._tokenizer
         return _spacy_words(self._tokenizer, text)
 
     def rule(self, lower: bool) -> CutRule | None:
@@ -161,15 +188,41 @@ def _spacy_words(tokenizer: Any, text: str) -> list[str]:
     return [token.text for token in tokenizer(text)]
 
 
+def _is_rule_based(tokenizer: Any) -> bool:
+    return type(tokenizer) is require("spacy.tokenizer", "spaCy").Tokenizer
+
+
+def _spacy_keeps_line_ends(tokenizer: Any) -> bool:
+    return _is_rule_based(tokenizer) and not any("\n" in case and case != "\n" for case in tokenizer.rules)
+
+
 def _spacy_rule(tokenizer: Any) -> CutRule | None:
     """spaCy splits at a single space first. Only its special cases are then matched across one."""
-    if type(tokenizer) is not require("spacy.tokenizer", "spaCy").Tokenizer:
+    if not _is_rule_based(tokenizer):
         return None
     affixes = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
     bare = type(tokenizer)(tokenizer.vocab, **{name: getattr(tokenizer, name) for name in affixes})
     pairs = (pair for case in tokenizer.rules for pair in itertools.pairwise(_spacy_words(bare, case)))
     guards = {" ".join(pair) for pair in pairs}
     return CutRule().between(b" ", GRAPHIC + LETTER_LEADS, drop=True, if_solid=True).guard(guards)
+
+
+def _spacy_within(function: Any) -> Any:
+    """The tokenizer, if a function does no more than list its tokens, as many tutorials' functions do."""
+    from textfeed.identity.idioms import is_written_like, reached
+
+    tokenizer: Any = None
+    idioms = (
+        lambda text: [token.text for token in tokenizer(text)],
+        lambda text: [token.text.lower() for token in tokenizer(text)],
+    )
+    if not any(is_written_like(function, idiom) for idiom in idioms):
+        return None
+    called = next(reached(function))
+    if not type(called).__module__.startswith("spacy."):
+        return None
+    # A pipeline's components may join or split tokens.
+    return None if getattr(called, "pipe_names", None) else getattr(called, "tokenizer", called)
 
 
 class UserFunction(WordTokenizer):
@@ -190,7 +243,12 @@ class UserFunction(WordTokenizer):
     def rule(self, lower: bool) -> CutRule | None:
         if self._code.function is str.split:
             return Split().rule(lower)
-        return None if self._spacy is None else _spacy_rule(self._spacy)
+        spacy = self._spacy or _spacy_within(self._code.function)
+        return None if spacy is None else _spacy_rule(spacy)
+
+    def keeps_line_ends(self) -> bool:
+        spacy = self._spacy or _spacy_within(self._code.function)
+        return spacy is not None and _spacy_keeps_line_ends(spacy)
 
     def recipe(self) -> dict[str, Any]:
         return self._code.recipe()
