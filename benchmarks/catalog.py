@@ -16,6 +16,7 @@ from benchmarks.jobs import (
     startup,
     subwords,
     tfrecord,
+    torchtext_front,
     vectors,
     words,
 )
@@ -42,6 +43,12 @@ JOBS: dict[str, Callable[[Corpus], Job]] = {
     "lines": lines.job,
     "tfrecord-parse": partial(tfrecord.job, writes=False),
     "tfrecord-write": partial(tfrecord.job, writes=True),
+    "torchtext-words": partial(torchtext_front.first_run_job, tokenizer="split"),
+    "torchtext-basic-english": partial(torchtext_front.first_run_job, tokenizer="basic_english"),
+    "torchtext-spacy": partial(torchtext_front.first_run_job, tokenizer="spacy"),
+    "torchtext-nltk": partial(torchtext_front.first_run_job, tokenizer="nltk"),
+    "torchtext-again": torchtext_front.second_run_job,
+    "torchtext-epoch": torchtext_front.epoch_job,
     "scale": scale.job,
     "startup": startup.job,
 }

@@ -1,0 +1,125 @@
+"""One attribute of all examples, as numbers into the values that occur in it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.encoding.table import StringTable
+from textfeed.native import I64
+from textfeed.ragged import Ragged, offsets_from
+
+
+class Words:
+    """Python values, or distinct strings in one buffer. Each form is made when it is first needed."""
+
+    def __init__(self, given: Ragged | list[Any]) -> None:
+        self._given = given
+
+    @classmethod
+    def of_distinct(cls, values: list[Any]) -> Words:
+        try:
+            return cls(Ragged.of_strings(values))
+        except (TypeError, UnicodeEncodeError):  # Numbers, or a lone surrogate.
+            return cls(values)
+
+    def __len__(self) -> int:
+        return len(self._given)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Words, (self._given,)
+
+    @cached_property
+    def objects(self) -> NDArray[np.object_]:
+        values = self._given.decode() if isinstance(self._given, Ragged) else self._given
+        return np.fromiter(values, object, len(values))
+
+    @property
+    def strings(self) -> Ragged | None:
+        return self._given if isinstance(self._given, Ragged) else None
+
+    def take(self, numbers: NDArray[Any]) -> Words:
+        strings = self.strings
+        return Words(self.objects[numbers].tolist() if strings is None else strings.take(numbers))
+
+    def values(self, numbers: NDArray[Any]) -> list[Any]:
+        """A look at a few examples does not decode all the words."""
+        is_glance = 64 * len(numbers) < len(self) and "objects" not in vars(self)
+        return list((self.take(numbers).objects if is_glance else self.objects[numbers]).tolist())
+
+
+@dataclass(frozen=True)
+class Column:
+    """A value is a list of words if `is_list`. Otherwise its row has one number, of the value itself."""
+
+    rows: Ragged
+    words: Words
+    is_list: bool
+
+    @classmethod
+    def of(cls, values: Iterable[Any]) -> Column:
+        values = list(values)
+        is_list = set(map(type, values)) == {list}
+        items = list(itertools.chain.from_iterable(values)) if is_list else values
+        lengths = np.fromiter(map(len, values), np.int64) if is_list else np.ones(len(values), np.int64)
+        kinds = set(map(type, items))
+        if kinds <= {str} or kinds == {int}:
+            places = dict(zip(dict.fromkeys(items), itertools.count()))
+            numbers = np.fromiter(map(places.__getitem__, items), np.int32, len(items))
+            words = Words.of_distinct(list(places))
+        else:
+            numbers, words = np.arange(len(items), dtype=np.int32), Words(items)
+        return cls(Ragged(offsets_from(lengths), numbers), words, is_list)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def lengths(self, rows: I64) -> I64:
+        return self.rows.offsets[rows + 1] - self.rows.offsets[rows]
+
+    def values(self, rows: I64 | None = None) -> list[Any]:
+        """Each list is a new one."""
+        chosen = self.rows if rows is None else self.rows.take(rows)
+        items = self.words.values(chosen.values)
+        if not self.is_list:
+            return items
+        return [items[start:stop] for start, stop in itertools.pairwise(chosen.offsets.tolist())]
+
+    def take(self, rows: NDArray[Any]) -> Column:
+        return Column(self.rows.take(rows), self.words, self.is_list)
+
+    def mapped(self, function: Callable[[Any], Any]) -> Column:
+        """For a column of single values. The function sees each word once."""
+        return Column.of(map(function, self.words.objects)).take(self.rows.values)
+
+    def without(self, unwanted: Collection[Any]) -> Column:
+        is_kept = ~np.fromiter(map(unwanted.__contains__, self.words.objects), bool)[self.rows.values]
+        rows = Ragged(offsets_from(is_kept)[self.rows.offsets], self.rows.values[is_kept])
+        return Column(rows, self.words, self.is_list)
+
+    def joined(self, after_each: str | None) -> Column:
+        """All rows as one."""
+        numbers, words = self.rows.values, self.words
+        if after_each is not None:
+            if words.strings is None:
+                mark, words = len(words), Words([*words.objects, after_each])
+            else:
+                table = StringTable()
+                mark = table.add(Ragged.concat([words.strings, Ragged.of_strings([after_each])]))[-1]
+                words = Words(table.strings)
+            numbers = np.insert(numbers, self.rows.offsets[1:], mark)
+        return Column(Ragged(np.array([0, len(numbers)]), numbers), words, True)
+
+    def compacted(self) -> Column:
+        """Without the words that only other rows had."""
+        is_used = np.zeros(len(self.words), bool)
+        is_used[self.rows.values] = True
+        numbers = (np.cumsum(is_used, dtype=np.int32) - 1)[self.rows.values]
+        words = self.words.take(np.flatnonzero(is_used))
+        return Column(Ragged(self.rows.offsets, numbers), words, self.is_list)

@@ -1,0 +1,30 @@
+"""Fields, datasets and iterators."""
+
+from textfeed.torchtext.data.batch import Batch
+from textfeed.torchtext.data.bptt import BPTTIterator
+from textfeed.torchtext.data.dataset import Dataset, TabularDataset
+from textfeed.torchtext.data.example import Example
+from textfeed.torchtext.data.field import Field, LabelField, RawField
+from textfeed.torchtext.data.iterator import BucketIterator, Iterator, batch, pool
+from textfeed.torchtext.data.nested import NestedField
+from textfeed.torchtext.data.pipeline import Pipeline
+from textfeed.torchtext.data.utils import get_tokenizer, interleave_keys
+
+__all__ = [
+    "BPTTIterator",
+    "Batch",
+    "BucketIterator",
+    "Dataset",
+    "Example",
+    "Field",
+    "Iterator",
+    "LabelField",
+    "NestedField",
+    "Pipeline",
+    "RawField",
+    "TabularDataset",
+    "batch",
+    "get_tokenizer",
+    "interleave_keys",
+    "pool",
+]

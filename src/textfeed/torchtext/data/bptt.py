@@ -1,0 +1,55 @@
+"""Windows over one long text, for language models."""
+
+from __future__ import annotations
+
+import math
+from collections import abc
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from textfeed.errors import UsageError, check_count
+from textfeed.torchtext.data.batch import Batch
+from textfeed.torchtext.data.collate import Collator
+from textfeed.torchtext.data.iterator import Iterator
+
+_TOKENS_AT_A_TIME = 1 << 18
+
+
+class BPTTIterator(Iterator):
+    """The first example's `text` in `batch_size` contiguous lanes. `target` is one token further on."""
+
+    def __init__(self, dataset: Any, batch_size: int, bptt_len: int, **kwargs: Any) -> None:
+        self.bptt_len = check_count("bptt_len", bptt_len, least=1)
+        super().__init__(dataset, batch_size, **kwargs)
+
+    def __len__(self) -> int:
+        sheet, rows = self._current_rows()
+        lane = math.ceil(sheet.column("text").lengths(rows[:1]).sum() / self.batch_size)
+        return math.ceil(max(lane - 1, 0) / self.bptt_len)
+
+    def create_batches(self) -> None:
+        """The windows need no plan."""
+
+    def _epoch(self, done: int) -> abc.Iterator[Batch]:
+        sheet, rows = self._current_rows()
+        field, column = self.dataset.fields["text"], sheet.column("text")
+        if field.include_lengths:
+            raise UsageError("BPTTIterator's windows have no lengths, so its Field cannot include_lengths")
+        text = column.rows.slice(rows[0], rows[0] + 1).values
+        # The last lane is filled up from the text's beginning, so that no target is padding.
+        lanes = np.resize(text, (self.batch_size, math.ceil(len(text) / self.batch_size)))
+        collator, axis = Collator(field, column, self.device), int(bool(field.batch_first))
+        shown = SimpleNamespace(fields={"text": field, "target": field})
+        start = done * self.bptt_len
+        while start < lanes.shape[1] - 1:
+            # Programs draw a new `bptt_len` between batches.
+            stretch = lanes[:, start : start + max(_TOKENS_AT_A_TIME // self.batch_size, self.bptt_len) + 1]
+            (ids,) = collator.numericalize(stretch.ravel(), lambda flat: [flat.reshape(self.batch_size, -1)])
+            left, is_last = stretch.shape[1] - 1, start + stretch.shape[1] == lanes.shape[1]
+            while left >= self.bptt_len or (is_last and left):
+                size, first = min(self.bptt_len, left), stretch.shape[1] - 1 - left
+                text, target = (ids.narrow(axis, first + step, size).contiguous().clone() for step in (0, 1))
+                start, left = start + size, left - size
+                yield Batch.fromvars(shown, self.batch_size, text=text, target=target)

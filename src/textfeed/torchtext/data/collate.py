@@ -1,0 +1,89 @@
+"""Makes one field's part of many batches at once, and calls whichever of its steps the user has replaced."""
+
+from __future__ import annotations
+
+import itertools
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.extras import require
+from textfeed.native import I64
+from textfeed.torchtext.columns import Column
+from textfeed.torchtext.data.field import Field
+from textfeed.torchtext.vocab import UnknownTokenError, ids_of
+
+
+class Collator:
+    """Serves for one epoch, during which the field's vocabulary is taken to stay as it is."""
+
+    def __init__(self, field: Any, column: Column, device: Any) -> None:
+        self._field, self._column, self._device = field, column, device
+        self._pads = (
+            isinstance(field, Field) and field.keeps("process", "pad") and column.is_list == field.sequential
+        )
+        self._looks_up = (
+            self._pads
+            and field.keeps("numericalize")
+            and field.use_vocab
+            and field.postprocessing is None
+            and (field.sequential or not field.include_lengths)
+        )
+
+    def __call__(self, rows: I64, borders: I64) -> Any:
+        """A value for each batch. A user's hook runs only when its batch is asked for."""
+        field, column, device = self._field, self._column, self._device
+        if not self._pads:
+            values = _cut(column.values(rows), borders)
+            return (field.process(each, device=device) for each in values)
+        if not field.sequential:
+            return self.numericalize(column.rows.values[rows], lambda flat: _cut(flat, borders))
+        padded = field.pad_column(column, rows, borders)
+        lengths = _cut(padded.lengths, borders) if field.include_lengths else None
+        return self.numericalize(padded.ids, padded.matrices, lengths)
+
+    def numericalize(self, numbers: NDArray[Any], cut: Any, lengths: list[I64] | None = None) -> Any:
+        """`cut` parts what stands for the column's `numbers` into batches, each with its rows first."""
+        field, device = self._field, self._device
+        if not self._looks_up:
+            batches: Any = (each.tolist() for each in cut(self._words[numbers]))
+            if lengths is not None:
+                batches = zip(batches, (each.tolist() for each in lengths), strict=True)
+            return (field.numericalize(each, device=device) for each in batches)
+        ids = self._ids.take(numbers)
+        if ids.min(initial=0) < 0:
+            raise UnknownTokenError(self._words[numbers[ids.argmin()]])
+        is_turned = field.sequential and not field.batch_first
+        tensors = self._tensors([(each.T if is_turned else each).copy() for each in cut(ids)], field.dtype)
+        return tensors if lengths is None else zip(tensors, self._tensors(lengths), strict=True)
+
+    def _tensors(self, arrays: list[I64], dtype: Any = None) -> Any:
+        torch = require("torch", "a Field's tensors")
+        tensors = map(torch.from_numpy, arrays)
+        device = self._device or torch.get_default_device()
+        if device.type == "cpu" and dtype in (None, torch.int64):
+            return tensors
+        return (each.to(device, dtype) for each in tensors)
+
+    @cached_property
+    def _words(self) -> NDArray[np.object_]:
+        return self._field.padding_words(self._column)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _ids(self) -> I64:
+        # An absent token needs a place here, though no batch holds it. Without a pad token, None pads.
+        pad, *marks = self._field.added_tokens
+        is_unused = [pad is None and not self._field.sequential, *(mark is None for mark in marks)]
+        added = Column.of(
+            "" if unused else each for each, unused in zip([pad, *marks], is_unused, strict=True)
+        )
+        vocab = self._field.built_vocab
+        return np.concatenate(
+            [ids_of(self._column.words, vocab), ids_of(added.words, vocab)[added.rows.values]]
+        )
+
+
+def _cut(flat: Any, borders: I64) -> list[Any]:
+    return [flat[start:stop] for start, stop in itertools.pairwise(borders.tolist())]

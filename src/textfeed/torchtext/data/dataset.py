@@ -1,0 +1,157 @@
+"""Examples with their fields."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from textfeed.errors import UsageError
+from textfeed.native import I64
+from textfeed.torchtext.data.example import targets_of
+from textfeed.torchtext.data.keys import results_of
+from textfeed.torchtext.data.sheet import Attribute, Examples, Sheet, selection_of
+from textfeed.torchtext.data.tables import read_table
+from textfeed.torchtext.data.utils import generator_for
+from textfeed.torchtext.fetching import fetch_urls
+
+
+class Dataset:
+    sort_key: Any = None
+    # For `download`: the files go to `root/name`, and the data is in `root/name/dirname`.
+    urls: ClassVar[Sequence[Any]]
+    name: ClassVar[str]
+    dirname: ClassVar[str]
+
+    def __init__(
+        self, examples: Iterable[Any], fields: Any, filter_pred: Callable[[Any], Any] | None = None
+    ) -> None:
+        if filter_pred is not None:
+            sheet, rows = selection_of(examples)
+            sheet.notice_edits()
+            results, kinds = results_of(filter_pred, sheet, rows)
+            examples = Examples.of(sheet, rows[np.fromiter(map(bool, results), bool)[kinds]])
+        self.examples: Any = examples if isinstance(examples, Sequence) else list(examples)
+        pairs = fields.items() if isinstance(fields, Mapping) else fields
+        self.fields = {name: field for pair in pairs for name, field in targets_of(pair)}
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, i: Any) -> Any:
+        return self.examples[i]
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.examples
+
+    def __getattr__(self, name: str) -> Attribute:
+        if name not in vars(self).get("fields", ()):
+            raise AttributeError(f"{type(self).__name__} has no attribute or field {name!r}")
+        return Attribute(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_sheet"}
+
+    def current_rows(self) -> tuple[Sheet, I64]:
+        """The examples as columns, with all that has been done to them so far."""
+        if isinstance(self.examples, Examples) and self.examples.selection is not None:
+            sheet, rows = self.examples.selection
+        else:
+            if "_sheet" not in vars(self) or not self._sheet.holds(self.examples):
+                self._sheet: Sheet = Sheet.of(self.examples)
+            sheet, rows = self._sheet, np.arange(self._sheet.count)
+        sheet.notice_edits()
+        return sheet, rows
+
+    @classmethod
+    def splits(
+        cls,
+        path: Any = None,
+        root: Any = ".data",
+        train: Any = None,
+        validation: Any = None,
+        test: Any = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        folder = cls.download(root) if path is None else path
+        names = [name for name in (train, validation, test) if name is not None]
+        return tuple(cls(os.path.join(folder, name), **kwargs) for name in names)  # noqa: PTH118 - subclasses add suffixes
+
+    @classmethod
+    def download(cls, root: Any, check: Any = None) -> str:
+        if not hasattr(cls, "urls"):
+            raise UsageError(f"{cls.__name__} has no urls to download, so splits needs a path=")
+        folder = Path(root) / cls.name
+        if not Path(check or folder).is_dir():
+            fetch_urls(cls.urls, folder)
+        return os.path.join(folder, cls.dirname)  # noqa: PTH118 - an empty dirname gives a trailing separator
+
+    def split(
+        self,
+        split_ratio: float | Sequence[float] = 0.7,
+        stratified: bool = False,
+        strata_field: str = "label",
+        random_state: Any = None,
+    ) -> tuple[Dataset, ...]:
+        """Weights are given as [train, test, validation], and parts returned as (train, validation, test)."""
+        train_share, test_share, has_validation = _shares(split_ratio)
+        sheet, rows = self.current_rows()
+        strata = [rows]
+        if stratified:
+            if strata_field not in self.fields:
+                raise UsageError(f"strata_field={strata_field!r} is not among the fields {list(self.fields)}")
+            members: dict[Any, list[int]] = {}
+            for row, value in zip(rows.tolist(), sheet.column(strata_field).values(rows), strict=True):
+                members.setdefault(value, []).append(row)
+            strata = list(map(np.array, members.values())) or strata
+        generator, pieces = generator_for(random_state), []
+        for stratum in strata:
+            # torchtext's own draw: a seeded program gets the rows that its saved models were trained on.
+            count = len(stratum)
+            drawn = stratum[generator.sample(range(count), count)]
+            train_end = round(train_share * count)
+            test_end = train_end + round(test_share * count) if has_validation else count
+            pieces.append((drawn[:train_end], drawn[test_end:], drawn[train_end:test_end]))
+        chosen = map(np.concatenate, zip(*pieces, strict=True))
+        parts = tuple(Dataset(Examples.of(sheet, each), self.fields) for each in chosen if len(each))
+        for part in parts:
+            part.sort_key = self.sort_key
+        return parts
+
+    def filter_examples(self, field_names: Iterable[str]) -> None:
+        """Drop the tokens that the fields' vocabularies lack."""
+        for name in field_names:
+            known = self.fields[name].vocab.stoi
+            for example in self.examples:
+                setattr(example, name, [token for token in getattr(example, name) if token in known])
+
+
+def _shares(ratio: Any) -> tuple[float, float, bool]:
+    if isinstance(ratio, float) and 0 < ratio < 1:
+        return ratio, 1 - ratio, False
+    if isinstance(ratio, list | tuple) and len(ratio) in (2, 3) and min(ratio) >= 0 and sum(ratio):
+        return ratio[0] / sum(ratio), ratio[1] / sum(ratio), any(ratio[2:])
+    raise UsageError(
+        f"split_ratio is a number between 0 and 1, or a list of two or three weights, not {ratio!r}"
+    )
+
+
+class TabularDataset(Dataset):
+    """The rows of a CSV, TSV or JSON Lines file."""
+
+    def __init__(
+        self,
+        path: Any,
+        format: str,
+        fields: Any,
+        skip_header: bool = False,
+        csv_reader_params: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        fields = fields if isinstance(fields, Mapping) else list(fields)
+        examples = read_table(Path(path).expanduser(), format, fields, skip_header, csv_reader_params or {})
+        entries = fields.values() if isinstance(fields, Mapping) else fields
+        super().__init__(examples, [pair for entry in entries for pair in targets_of(entry)], **kwargs)

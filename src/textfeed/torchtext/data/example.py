@@ -1,0 +1,63 @@
+"""One example: an attribute for each field."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from textfeed.errors import DataError
+from textfeed.extras import require
+from textfeed.reading.columns import follow_path, has_path
+
+
+def targets_of(entry: Any) -> Iterator[tuple[Any, Any]]:
+    """The attributes and fields of `(name, field)`, of `(names, fields)`, or of a list of such pairs."""
+    if entry is None:
+        return
+    is_pair = len(entry) == 2 and (entry[0] is None or isinstance(entry[0], str))
+    for name, field in [entry] if is_pair or isinstance(entry, tuple) else entry:
+        yield from zip(name, field, strict=True) if isinstance(name, tuple) else [(name, field)]
+
+
+class Example:
+    def _fill(self, entry: Any, value: Any) -> None:
+        for name, field in targets_of(entry):
+            if field is not None:
+                setattr(self, name, field.preprocess(value))
+
+    @classmethod
+    def fromlist(cls, data: Iterable[Any], fields: Iterable[Any]) -> Self:
+        example = cls()
+        for entry, value in zip(fields, data, strict=False):
+            example._fill(entry, value.rstrip("\n") if isinstance(value, str) else value)
+        return example
+
+    @classmethod
+    def fromdict(cls, data: Mapping[Any, Any], fields: Mapping[Any, Any]) -> Self:
+        example = cls()
+        for key, entry in fields.items():
+            if key not in data:
+                raise DataError(f"the key {key!r} is not among {list(data)}")
+            example._fill(entry, data[key])
+        return example
+
+    @classmethod
+    def fromJSON(cls, data: str | bytes, fields: Mapping[str, Any]) -> Self:
+        row = json.loads(data)
+        return cls.fromdict({key: follow_path(row, key) for key in fields if has_path(row, key)}, fields)
+
+    @classmethod
+    def fromCSV(
+        cls, data: Sequence[str], fields: Any, field_to_index: Mapping[str, int] | None = None
+    ) -> Self:
+        if field_to_index is None:
+            return cls.fromlist(data, fields)
+        return cls.fromdict({key: data[place] for key, place in field_to_index.items()}, fields)
+
+    @classmethod
+    def fromtree(cls, data: str, fields: Iterable[Any], subtrees: bool = False) -> Any:
+        fields, tree = list(fields), require("nltk.tree", "Example.fromtree").Tree.fromstring(data)
+        nodes = tree.subtrees() if subtrees else [tree]
+        examples = [cls.fromlist([" ".join(node.leaves()), node.label()], fields) for node in nodes]
+        return examples if subtrees else examples[0]

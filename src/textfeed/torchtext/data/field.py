@@ -1,0 +1,212 @@
+"""Fields: how a column is tokenized, numbered and padded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from textfeed.batching.in_memory import Padded, pad_rows
+from textfeed.encoding.text import Template
+from textfeed.errors import UsageError
+from textfeed.extras import require
+from textfeed.identity.user_code import Dependencies
+from textfeed.native import I64
+from textfeed.torchtext.columns import Column
+from textfeed.torchtext.counts import Counts
+from textfeed.torchtext.data.devices import device_of
+from textfeed.torchtext.data.sheet import Attribute
+from textfeed.torchtext.data.utils import get_tokenizer
+from textfeed.torchtext.vocab import Vocab
+
+Hook = Callable[..., Any] | None
+
+
+class RawField:
+    """Values of any kind. A batch has them as a list."""
+
+    def __init__(
+        self, preprocessing: Hook = None, postprocessing: Hook = None, is_target: bool = False
+    ) -> None:
+        self.preprocessing = preprocessing
+        self.postprocessing = postprocessing
+        self.is_target = is_target
+
+    def preprocess(self, x: Any) -> Any:
+        return self.refine(x)
+
+    def refine(self, x: Any) -> Any:
+        """The last step of `preprocess`, which the cache does not hold."""
+        return x if self.preprocessing is None else self.preprocessing(x)
+
+    def process(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
+        return batch if self.postprocessing is None else self.postprocessing(batch)
+
+
+class Field(RawField):
+    """`version` and `depends_on` tell the cache about a `tokenize` function, as they do for `Text`."""
+
+    vocab_cls: Any = Vocab
+    vocab: Any
+
+    def __init__(
+        self,
+        sequential: bool = True,
+        use_vocab: bool = True,
+        init_token: Any = None,
+        eos_token: Any = None,
+        fix_length: int | None = None,
+        dtype: Any = None,
+        preprocessing: Hook = None,
+        postprocessing: Hook = None,
+        lower: bool = False,
+        tokenize: Any = None,
+        tokenizer_language: str = "en",
+        include_lengths: bool = False,
+        batch_first: bool = False,
+        pad_token: Any = "<pad>",
+        unk_token: Any = "<unk>",
+        pad_first: bool = False,
+        truncate_first: bool = False,
+        stop_words: Iterable[str] | None = None,
+        is_target: bool = False,
+        *,
+        tensor_type: Any = None,
+        version: str | int | None = None,
+        depends_on: Dependencies = (),
+    ) -> None:
+        super().__init__(preprocessing, postprocessing, is_target)
+        if dtype is not None and tensor_type is not None:
+            raise UsageError("tensor_type= is the older name of dtype=; pass one of them")
+        self.sequential, self.use_vocab = sequential, use_vocab
+        self.init_token, self.eos_token, self.unk_token = init_token, eos_token, unk_token
+        self.pad_token = pad_token if sequential else None
+        self.fix_length, self.pad_first, self.truncate_first = fix_length, pad_first, truncate_first
+        self.dtype = tensor_type if dtype is None else dtype
+        self.lower = lower
+        self.tokenize = get_tokenizer(tokenize, tokenizer_language)
+        self.stop_words = None if stop_words is None else set(stop_words)
+        self.include_lengths, self.batch_first = include_lengths, batch_first
+        self.version, self.depends_on = version, depends_on
+
+    @property
+    def dtype(self) -> Any:
+        return require("torch", "a Field's tensors").int64 if self._dtype is None else self._dtype
+
+    @dtype.setter
+    def dtype(self, value: Any) -> None:
+        self._dtype = getattr(value, "dtype", value)  # `torch.FloatTensor` stands for its dtype.
+
+    tensor_type = dtype
+
+    def keeps(self, *methods: str) -> bool:
+        """Whether these methods are still Field's own, so that whole columns may go past them."""
+        return all(
+            name not in vars(self) and getattr(type(self), name) is getattr(Field, name) for name in methods
+        )
+
+    @property
+    def dropped_words(self) -> set[str] | None:
+        return self.stop_words if self.sequential and self.use_vocab else None
+
+    def preprocess(self, x: Any) -> Any:
+        if self.sequential and isinstance(x, str):
+            x = self.tokenize(x.rstrip("\n"))
+        if self.lower:
+            x = [token.lower() for token in x] if isinstance(x, list) else x.lower()
+        if (dropped := self.dropped_words) is not None:
+            x = [token for token in x if token not in dropped]
+        return self.refine(x)
+
+    def build_vocab(self, *args: Any, **kwargs: Any) -> None:
+        self.vocab = self._new_vocab(Counts.of(map(self._countable, self._columns(args))), **kwargs)
+
+    def _columns(self, sources: Iterable[Any]) -> Iterable[Column]:
+        for source in sources:
+            if hasattr(source, "current_rows"):
+                names = [name for name, field in source.fields.items() if field is self]
+                yield from (Attribute(source, name).column() for name in names)
+            else:
+                yield source.column() if isinstance(source, Attribute) else Column.of(source)
+
+    def _countable(self, column: Column) -> Column:
+        return Column.of(map(list, column.values())) if self.sequential and not column.is_list else column
+
+    def _new_vocab(self, counts: Counts, specials: Iterable[Any] = (), **options: Any) -> Any:
+        own = self.unk_token, self.pad_token, self.init_token, self.eos_token
+        specials = [token for token in dict.fromkeys([*own, *specials]) if token is not None]
+        vocab = self.vocab_cls(
+            counts if self.vocab_cls is Vocab else counts.counter(), specials=specials, **options
+        )
+        if isinstance(vocab, Vocab):
+            vocab.use_as_unknown(self.unk_token)
+        return vocab
+
+    def process(self, batch: Any, device: Any = None) -> Any:
+        return self.numericalize(self.pad(batch), device=device)
+
+    def pad(self, minibatch: Iterable[Any]) -> Any:
+        if not self.sequential:
+            return list(minibatch)
+        if not len(column := Column.of(map(list, minibatch))):
+            return ([], []) if self.include_lengths else []
+        padded = self.pad_column(column, np.arange(len(column)), np.array([0, len(column)]))
+        tokens = self.padding_words(column)[padded.ids]
+        rows = padded.matrices(tokens)[0].tolist()
+        return (rows, padded.lengths.tolist()) if self.include_lengths else rows
+
+    def padding_words(self, column: Column) -> Any:
+        """What the numbers from `pad_column` stand for."""
+        return np.concatenate([column.words.objects, np.fromiter(self.added_tokens, object, 3)])
+
+    @property
+    def added_tokens(self) -> list[Any]:
+        return [self.pad_token, self.init_token, self.eos_token]
+
+    def pad_column(self, column: Column, rows: I64, borders: I64) -> Padded:
+        """Several batches of the column's own numbers. Those of `added_tokens` come after its words'."""
+        pad = len(column.words)
+        template = Template(
+            (pad + 1,) * (self.init_token is not None), (pad + 2,) * (self.eos_token is not None)
+        )
+        shape = {"width": self.fix_length, "keeps_end": self.truncate_first, "pad_left": self.pad_first}
+        return pad_rows(column.rows, rows, borders, template, pad, **shape)  # type: ignore[arg-type]
+
+    def numericalize(self, arr: Any, device: Any = None) -> Any:
+        torch, device = require("torch", "a Field's tensors"), device_of(device)
+        if self.include_lengths and not isinstance(arr, tuple):
+            raise UsageError(
+                "with include_lengths=True, numericalize takes a pair: the rows and their lengths"
+            )
+        arr, lengths = arr if isinstance(arr, tuple) else (arr, None)
+        if self.use_vocab:
+            stoi = self.built_vocab.stoi
+            arr = [[stoi[token] for token in row] if self.sequential else stoi[row] for row in arr]
+        elif not self.sequential:
+            parse = float if self.dtype.is_floating_point else int
+            arr = [parse(value) if isinstance(value, str) else value for value in arr]
+        if self.postprocessing is not None:
+            arr = self.postprocessing(arr, self.vocab if self.use_vocab else None)
+        tensor = torch.as_tensor(arr, dtype=self.dtype, device=device)
+        if self.sequential and not self.batch_first:
+            tensor = tensor.t().contiguous()
+        return (
+            (tensor, torch.as_tensor(lengths, dtype=torch.int64, device=device))
+            if self.include_lengths
+            else tensor
+        )
+
+    @property
+    def built_vocab(self) -> Any:
+        if not hasattr(self, "vocab"):
+            raise UsageError("this Field has no vocabulary: call its build_vocab, or pass use_vocab=False")
+        return self.vocab
+
+
+class LabelField(Field):
+    """A single token with no unknown class, which a batch counts among its targets."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        kwargs.update(sequential=False, unk_token=None, is_target=True)
+        super().__init__(**kwargs)

@@ -1,0 +1,220 @@
+"""From one of the core's sources to examples. Tokens come from the cache, as ids into a vocabulary of all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.dataset import Dataset
+from textfeed.encoding import Text
+from textfeed.encoding.pipelines import NotWordsError
+from textfeed.encoding.table import StringTable
+from textfeed.errors import DataError
+from textfeed.json_values import python_values
+from textfeed.ragged import Ragged, is_list, is_string, offsets_from, split_lists, to_numpy
+from textfeed.reading import Chunk, Source
+from textfeed.reading.buffers import table_of
+from textfeed.torchtext.columns import Column, Words
+from textfeed.torchtext.data.field import Field
+from textfeed.torchtext.data.sheet import Examples, Sheet
+from textfeed.torchtext.data.utils import BuiltInTokenizer, SpacyPipeline
+
+Tidy = Callable[[pa.Table], pa.Table] | None
+
+_GLANCE_BYTES = 64 << 10
+
+
+class Binding(NamedTuple):
+    """An attribute of the examples, its field, and the column of the source that feeds it."""
+
+    name: str
+    field: Any
+    column: str
+    # torchtext's tokenizers never see the line ends that a text ends with, nor do a CSV file's other fields.
+    drops_line_ends: bool = False
+
+
+def glance(source: Source) -> pa.Table:
+    """The first rows."""
+    return next(iter(source.chunks(_GLANCE_BYTES))).load()
+
+
+def ingest(
+    source: Source, bindings: Sequence[Binding], *, all_text: bool = False, tidy: Tidy = None
+) -> Examples:
+    """`all_text` promises strings or lists of strings in every column, which spares a glance.
+
+    `tidy` changes each chunk first. The cache knows it by its name.
+    """
+    bindings = list({each.name: each for each in bindings}.values())
+    tokenized = [each for each in bindings if _can_tokenize(each.field)]
+    if tokenized and not all_text:
+        first = glance(source)
+        tokenized = [each for each in tokenized if _is_text(first[each.column].type)]
+    try:
+        return _ingest(source, bindings, tokenized, tidy)
+    except NotWordsError:  # The core stores strings and numbers, and a user's function may give anything.
+        built_in = [each for each in tokenized if isinstance(each.field.tokenize, BuiltInTokenizer)]
+        return _ingest(source, bindings, built_in, tidy)
+
+
+def _can_tokenize(field: Any) -> bool:
+    return isinstance(field, Field) and field.sequential and field.keeps("preprocess")
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_union(kind) or is_string(kind.value_type if is_list(kind) else kind)
+
+
+def _ingest(
+    source: Source, bindings: Sequence[Binding], tokenized: Sequence[Binding], tidy: Tidy
+) -> Examples:
+    bindings = [each._replace(drops_line_ends=True) if each in tokenized else each for each in bindings]
+    feeds = tuple((each.name, each.column, each.drops_line_ends) for each in bindings)
+    fields = {id(each.field): each.field for each in tokenized}
+    texts = {key: _text_for(field) for key, field in fields.items()}
+    features = {each.name: texts[id(each.field)] for each in tokenized}
+    dataset = Dataset(_Fed(source, feeds, tidy))
+    dataset = dataset.encode(features) if features else dataset
+    table = dataset.rows.take(np.arange(len(dataset)))
+    words = {key: _words_of(text, fields[key]) for key, text in texts.items()}
+    columns = {}
+    for each, stored in zip(bindings, table.columns, strict=True):
+        if each.name in features:
+            columns[each.name] = _refined(Column(_ids_in(stored), words[id(each.field)], True), each.field)
+        else:
+            columns[each.name] = _preprocessed(stored, each, source.name)
+    return Examples.of(Sheet(len(table), columns))
+
+
+@dataclass(frozen=True)
+class _Tagged:
+    """A tokenizer that may give ids, as those of pretrained models do, made to give strings."""
+
+    tokenize: Any
+
+    def __call__(self, text: str) -> Any:
+        tokens = self.tokenize(text)
+        if type(tokens) is not list:
+            return None
+        return [f"{_ID}{token}" if type(token) is int else token for token in tokens]
+
+
+_ID = "\ufdd0"  # Unicode sets this code point aside for a program's own use.
+
+
+def _gives_ids(field: Field) -> bool:
+    return not field.use_vocab and not isinstance(field.tokenize, BuiltInTokenizer | SpacyPipeline)
+
+
+def _text_for(field: Field) -> Text:
+    tokenizer = field.tokenize
+    if isinstance(tokenizer, BuiltInTokenizer):
+        tokenizer = tokenizer.name
+    elif isinstance(tokenizer, SpacyPipeline):
+        tokenizer = tokenizer.tokenizer
+    elif tokenizer is str.split:
+        tokenizer = "split"
+    elif _gives_ids(field):
+        tokenizer = _Tagged(tokenizer)
+    known_by = {"version": field.version, "depends_on": field.depends_on}
+    return Text(tokenizer, lower=bool(field.lower) or None, pad=None, unk=None, **known_by)  # type: ignore[arg-type]
+
+
+def _words_of(text: Text, field: Field) -> Words:
+    if _gives_ids(field):
+        return Words([int(token[1:]) if token.startswith(_ID) else token for token in text.vocab.tokens])
+    return Words(text.vocab.strings)
+
+
+def _ids_in(stored: pa.ChunkedArray) -> Ragged:
+    parts = [split_lists(chunk) for chunk in stored.chunks] or [split_lists(stored.combine_chunks())]
+    lengths = np.concatenate([np.diff(offsets) for offsets, _ in parts])
+    ids = np.concatenate([to_numpy(values) for _, values in parts], dtype=np.int32, casting="unsafe")
+    return Ragged(offsets_from(lengths), ids)
+
+
+def _refined(column: Column, field: Field) -> Column:
+    if field.dropped_words is not None:
+        column = column.without(field.dropped_words)
+    if field.preprocessing is None and field.keeps("refine"):
+        return column
+    return Column.of(map(field.refine, column.values()))
+
+
+def _preprocessed(stored: pa.ChunkedArray, binding: Binding, place: str) -> Column:
+    field = binding.field
+    is_stock = isinstance(field, Field) and field.keeps("preprocess")
+    if stored.null_count and is_stock and field.preprocessing is None:
+        row = stored.is_null().index(True).as_py()
+        raise DataError(f"{place}: example {row + 1:,} has no value for {binding.column!r}")
+    if is_stock and not field.sequential and is_string(stored.type) and not stored.null_count:
+        table = StringTable()
+        parts = [table.add(Ragged.of_strings(chunk)) for chunk in stored.chunks]
+        numbers = Ragged(np.arange(len(stored) + 1), np.concatenate([np.empty(0, np.int32), *parts]))
+        return Column(numbers, Words(table.strings), False).mapped(field.preprocess)
+    return Column.of(map(field.preprocess, python_values(stored)))
+
+
+@dataclass(frozen=True)
+class _Fed:
+    """A source with one column for each attribute."""
+
+    source: Source
+    feeds: tuple[tuple[str, str, bool], ...]
+    tidy: Tidy
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    def recipe(self) -> dict[str, Any]:
+        feeds = {"feeds": [list(feed) for feed in self.feeds], "tidy": self.tidy and self.tidy.__name__}
+        return self.source.recipe() | {"torchtext": feeds}
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        return (_FedChunk(chunk, self) for chunk in self.source.chunks(chunk_bytes))
+
+
+@dataclass(frozen=True)
+class _FedChunk:
+    chunk: Chunk
+    source: _Fed
+
+    @property
+    def size(self) -> int:
+        return self.chunk.size
+
+    def locate(self, row: int) -> str:
+        return self.chunk.locate(row)
+
+    def load(self) -> pa.Table:
+        table, columns = self.chunk.load(), {}
+        table = self.source.tidy(table) if self.source.tidy else table
+        for attribute, name, drops_line_ends in self.source.feeds:
+            cells = table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
+            columns[attribute] = _without_line_ends(cells) if drops_line_ends else cells
+        return table_of(columns, len(table))
+
+
+def _without_line_ends(cells: pa.Array) -> pa.Array:
+    if pa.types.is_union(cells.type):
+        cells = pa.concat_arrays([cells])
+        kinds = [_without_line_ends(cells.field(index)) for index in range(cells.type.num_fields)]
+        return pa.Array.from_buffers(cells.type, len(cells), cells.buffers()[:3], children=kinds)
+    if not is_string(cells.type):
+        return cells
+    texts = Ragged.of_strings(cells)
+    if not len(texts.values) or ord("\n") not in texts.values[texts.offsets[1:] - 1]:
+        return cells
+    import pyarrow.compute as pc
+
+    return pc.utf8_rtrim(cells, "\n")

@@ -1,0 +1,310 @@
+"""Iterators: the order of the examples, their batches, and the place within an epoch."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import abc
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from textfeed.errors import UsageError
+from textfeed.native import I64
+from textfeed.planning.window import ranges
+from textfeed.ragged import offsets_from
+from textfeed.torchtext.data.batch import Batch, header_of
+from textfeed.torchtext.data.collate import Collator
+from textfeed.torchtext.data.dataset import Dataset
+from textfeed.torchtext.data.devices import device_of
+from textfeed.torchtext.data.keys import Key, inputs_of, ranks_of, stable_order
+from textfeed.torchtext.data.sheet import Examples, Sheet, selection_of
+from textfeed.torchtext.data.utils import RandomShuffler
+
+SizeFunction = abc.Callable[[Any, int, Any], Any] | None
+
+_BATCHES_IN_POOL = 100
+_ROWS_AT_A_TIME = 4096
+
+
+def batch(
+    data: abc.Iterable[Any], batch_size: int, batch_size_fn: SizeFunction = None
+) -> abc.Iterator[list[Any]]:
+    """Lists of examples. `batch_size_fn(newest, count, size before)` gives the size of one."""
+    measure = batch_size_fn or (lambda newest, count, size: count)
+    members: list[Any] = []
+    size = 0
+    for example in data:
+        size = measure(example, len(members) + 1, size)
+        if size > batch_size:
+            if members:
+                yield members
+            members, size = [example], measure(example, 1, 0)
+            continue
+        members.append(example)
+        if size == batch_size:
+            yield members
+            members, size = [], 0
+    if members:
+        yield members
+
+
+def pool(
+    data: abc.Iterable[Any],
+    batch_size: int,
+    key: Key,
+    batch_size_fn: SizeFunction = None,
+    random_shuffler: Any = None,
+    shuffle: bool = False,
+    sort_within_batch: bool = False,
+) -> abc.Iterator[list[Any]]:
+    """Lists of examples with similar keys, as a `BucketIterator` makes them."""
+    sheet, rows = selection_of(data)
+    plan = Plan(sheet, rows, _borders(sheet, rows, _BATCHES_IN_POOL * batch_size, batch_size_fn))
+    ranks = ranks_of(key, sheet, rows) if shuffle or sort_within_batch else None
+    shuffler = (random_shuffler or RandomShuffler()) if shuffle else None
+    return iter(_bucketed(plan, ranks, batch_size, batch_size_fn, shuffler))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An epoch's batches. Iterating over it makes their examples, which an iterator has no need of."""
+
+    sheet: Sheet
+    rows: I64
+    borders: I64
+
+    def __len__(self) -> int:
+        return len(self.borders) - 1
+
+    def __iter__(self) -> abc.Iterator[list[Any]]:
+        return (self.sheet.examples(self.rows[a:b]) for a, b in itertools.pairwise(self.borders.tolist()))
+
+    @property
+    def batch_of_row(self) -> I64:
+        return np.repeat(np.arange(len(self)), np.diff(self.borders))
+
+
+def _borders(sheet: Sheet, rows: I64, size: int, measure: SizeFunction) -> I64:
+    if measure is None:
+        return np.append(np.arange(0, len(rows), size), len(rows))
+    return offsets_from(np.fromiter(map(len, batch(Examples.of(sheet, rows), size, measure)), np.int64))
+
+
+def _bucketed(pools: Plan, ranks: I64 | None, size: int, measure: SizeFunction, shuffler: Any) -> Plan:
+    """Sort each pool, cut it into batches, and shuffle those."""
+    rows = pools.rows if ranks is None else pools.rows[stable_order(pools.batch_of_row, ranks)]
+    starts, sizes = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for start, stop in itertools.pairwise(pools.borders.tolist()):
+        borders = start + _borders(pools.sheet, rows[start:stop], size, measure)
+        order = slice(None) if shuffler is None else shuffler(range(len(borders) - 1))
+        starts.append(borders[:-1][order])
+        sizes.append(np.diff(borders)[order])
+    heights = np.concatenate(sizes)
+    return Plan(pools.sheet, rows[ranges(np.concatenate(starts), heights)], offsets_from(heights))
+
+
+class Iterator:
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int,
+        sort_key: Key | None = None,
+        device: Any = None,
+        batch_size_fn: SizeFunction = None,
+        train: bool = True,
+        repeat: bool = False,
+        shuffle: bool | None = None,
+        sort: bool | None = None,
+        sort_within_batch: bool | None = None,
+    ) -> None:
+        if batch_size < 1:
+            raise UsageError(f"batch_size is at least 1, not {batch_size!r}")
+        self.dataset, self.batch_size, self.batch_size_fn = dataset, batch_size, batch_size_fn
+        self.train, self.repeat = train, repeat
+        self.shuffle = train if shuffle is None else shuffle
+        self.sort = not train if sort is None else sort
+        self.sort_within_batch = self.sort if sort_within_batch is None else sort_within_batch
+        self.sort_key = sort_key or getattr(dataset, "sort_key", None) or _by_lengths(dataset)
+        self.device = device_of(device)
+        self.random_shuffler = RandomShuffler()
+        self.iterations = self._iterations_this_epoch = 0
+        self._random_state_this_epoch = self.random_shuffler.random_state
+        self._is_restored = False
+        self._ranked: tuple[list[Any], I64, I64] | None = None
+        self._latest: tuple[Sheet, I64] | None = None
+        self._served: list[I64] = []
+
+    @classmethod
+    def splits(
+        cls, datasets: abc.Sequence[Any], batch_sizes: abc.Sequence[int] | None = None, **kwargs: Any
+    ) -> tuple[Any, ...]:
+        """Only the first dataset is for training."""
+        sizes = [kwargs.pop("batch_size")] * len(datasets) if batch_sizes is None else batch_sizes
+        return tuple(
+            cls(dataset, batch_size=sizes[place], train=place == 0, **kwargs)
+            for place, dataset in enumerate(datasets)
+        )
+
+    def __len__(self) -> int:
+        if self.batch_size_fn is not None:
+            raise _NoLength("with batch_size_fn, the number of batches differs from epoch to epoch")
+        return math.ceil(len(self.dataset) / self.batch_size)
+
+    @property
+    def epoch(self) -> int:
+        return self.iterations // len(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_ranked": None, "_latest": None, "batches": ()}
+
+    # The order
+
+    def _current_rows(self) -> tuple[Sheet, I64]:
+        dataset = self.dataset
+        if not isinstance(dataset, Dataset) or type(dataset).__getitem__ is not Dataset.__getitem__:
+            self._latest = selection_of(dataset[place] for place in range(len(dataset)))
+        else:
+            self._latest = dataset.current_rows()
+        return self._latest
+
+    def _ranks(self, sheet: Sheet, rows: I64) -> I64:
+        """They are kept for as long as the key is sure to give the same."""
+        own_sheet, own_rows = self._latest or (None, rows)
+        if sheet is not own_sheet:
+            return ranks_of(self.sort_key, sheet, rows)
+        inputs = inputs_of(self.sort_key) if sheet.is_plain else None
+        basis = [sheet.version, self.sort_key, self._epoch_mark if inputs is None else inputs]
+        if self._ranked is None or self._ranked[0] != basis or not np.array_equal(self._ranked[1], own_rows):
+            ranks = np.zeros(sheet.count, np.int64)
+            ranks[own_rows] = ranks_of(self.sort_key, sheet, own_rows)
+            self._ranked = basis, own_rows, ranks
+        return self._ranked[2][rows]
+
+    def data(self) -> Any:
+        """The examples in this epoch's order."""
+        sheet, rows = self._current_rows()
+        self._epoch_mark = object()
+        if self.sort:
+            rows = rows[stable_order(self._ranks(sheet, rows))]
+        elif self.shuffle:
+            rows = rows[self.random_shuffler.order(len(rows))]
+        return Examples.of(sheet, rows)
+
+    def _plan(self, size: int) -> Plan:
+        sheet, rows = selection_of(self.data())
+        return Plan(sheet, rows, _borders(sheet, rows, size, self.batch_size_fn))
+
+    def create_batches(self) -> None:
+        """A subclass may set `batches` to any iterable of lists of examples."""
+        self.batches: abc.Iterable[list[Any]] = self._plan(self.batch_size)
+
+    def init_epoch(self) -> None:
+        if self._is_restored:
+            self.random_shuffler.random_state = self._random_state_this_epoch
+        else:
+            self._random_state_this_epoch = self.random_shuffler.random_state
+            self._iterations_this_epoch = 0
+            self.iterations *= bool(self.repeat)
+        self._is_restored = False
+        self.create_batches()
+
+    # The batches
+
+    def __iter__(self) -> abc.Iterator[Batch]:
+        while True:
+            self.init_epoch()
+            is_empty = not self._iterations_this_epoch
+            for made in self._epoch(self._iterations_this_epoch):
+                self.iterations += 1
+                self._iterations_this_epoch += 1
+                is_empty = False
+                yield made
+            if is_empty or not self.repeat:
+                return
+
+    def _epoch(self, done: int) -> abc.Iterator[Batch]:
+        self._served = []
+        if isinstance(self.batches, Plan):
+            return self._collated(self.batches, done)
+        return map(self._batch_of, itertools.islice(self.batches, done, None))
+
+    def _batch_of(self, examples: list[Any]) -> Batch:
+        if self.sort_within_batch:
+            examples = examples[::-1] if self.sort else sorted(examples, key=self.sort_key, reverse=True)
+        return Batch(examples, self.dataset, self.device)
+
+    def _collated(self, plan: Plan, done: int) -> abc.Iterator[Batch]:
+        sheet, rows, borders = plan.sheet, plan.rows, plan.borders
+        if self.sort_within_batch:
+            ranks = np.arange(len(rows)) if self.sort else self._ranks(sheet, rows)
+            rows = rows[stable_order(plan.batch_of_row, ranks.max(initial=0) - ranks)]
+        places = rows
+        if self._latest is not None and self._latest[0] is sheet:
+            place_of_row = np.empty(sheet.count, np.int64)
+            place_of_row[self._latest[1]] = np.arange(len(self._latest[1]))
+            places = place_of_row[rows]
+            self._served = [places]
+        header = header_of(self.dataset)
+        fields = {name: field for name, field in self.dataset.fields.items() if field is not None}
+        collators = [Collator(field, sheet.column(name), self.device) for name, field in fields.items()]
+        while done < len(plan):
+            stop = min(int(np.searchsorted(borders, borders[done] + _ROWS_AT_A_TIME)), len(plan))
+            group = borders[done : stop + 1]
+            parts = [collate(rows[group[0] : group[-1]], group - group[0]) for collate in collators]
+            for (first, last), *values in zip(itertools.pairwise(group.tolist()), *parts, strict=True):
+                made = Batch.__new__(Batch)
+                made.__dict__ = {
+                    **header,
+                    "batch_size": last - first,
+                    "rows": places[first:last] if self._served else None,
+                }
+                made.__dict__.update(zip(fields, values, strict=True))
+                yield made
+            done = stop
+
+    def restore_order(self, outputs: abc.Iterable[Any]) -> list[Any]:
+        """From one output for each line of the latest epoch, the outputs in the dataset's order."""
+        if not self._served:
+            raise UsageError("restore_order follows an epoch whose batches this iterator chose")
+        if len(outputs := list(outputs)) != len(self._served[0]):
+            raise UsageError(f"the epoch had {len(self._served[0]):,} examples, not {len(outputs):,}")
+        return [outputs[place] for place in np.argsort(self._served[0]).tolist()]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "iterations": self.iterations,
+            "iterations_this_epoch": self._iterations_this_epoch,
+            "random_state_this_epoch": self._random_state_this_epoch,
+        }
+
+    def load_state_dict(self, state_dict: abc.Mapping[str, Any]) -> None:
+        if len(state_dict["random_state_this_epoch"]) != 2:
+            raise UsageError("torchtext saved this state, and its shuffled order cannot be continued")
+        self.iterations = state_dict["iterations"]
+        self._iterations_this_epoch = state_dict["iterations_this_epoch"]
+        self._random_state_this_epoch = state_dict["random_state_this_epoch"]
+        self._is_restored = True
+
+
+class _NoLength(NotImplementedError, TypeError):
+    """torchtext raises the first. The second is what `list` and progress bars expect."""
+
+
+def _by_lengths(dataset: Any) -> Key:
+    names = tuple(name for name, field in dataset.fields.items() if getattr(field, "sequential", False))
+    return lambda example: [len(getattr(example, name)) for name in names]
+
+
+class BucketIterator(Iterator):
+    """Batches examples with similar keys, unless it is told neither to shuffle nor to sort."""
+
+    def create_batches(self) -> None:
+        if self.sort:
+            return super().create_batches()
+        pools = self._plan(_BATCHES_IN_POOL * self.batch_size)
+        ranks = self._ranks(pools.sheet, pools.rows) if self.shuffle or self.sort_within_batch else None
+        shuffler = self.random_shuffler if self.shuffle else None
+        self.batches = _bucketed(pools, ranks, self.batch_size, self.batch_size_fn, shuffler)
+        return None

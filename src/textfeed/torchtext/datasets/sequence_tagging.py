@@ -1,0 +1,62 @@
+"""A token on each line with its tags, and a blank line after each sentence."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from textfeed.errors import DataError
+from textfeed.reading import open_source
+from textfeed.torchtext.data import Dataset
+from textfeed.torchtext.data.example import targets_of
+from textfeed.torchtext.data.ingest import Binding, glance, ingest
+from textfeed.torchtext.datasets.built_in import BuiltIn
+
+if TYPE_CHECKING:
+    from textfeed.catalog import Entry
+
+
+class SequenceTaggingDataset(Dataset):
+    def __init__(
+        self, path: Any, fields: Any, encoding: str = "utf-8", separator: str = "\t", **kwargs: Any
+    ) -> None:
+        fields = list(fields)
+        source = open_source(path, format="conll", encoding=encoding, delimiter=separator)
+        columns, bindings = glance(source).column_names, []
+        for place, entry in enumerate(fields):
+            used = [(name, field) for name, field in targets_of(entry) if field is not None]
+            if used and place >= len(columns):
+                raise DataError(f"{path} has {len(columns)} columns, and so none for {used[0][0]!r}")
+            bindings += [Binding(name, field, columns[place]) for name, field in used]
+        super().__init__(ingest(source, bindings, all_text=True), fields, **kwargs)
+
+    @staticmethod
+    def sort_key(example: Any) -> int:
+        """All attributes are equally long."""
+        return len(vars(example)[min(vars(example))])
+
+
+class UDPOS(BuiltIn, SequenceTaggingDataset):
+    name, dirname = "udpos", "en-ud-v2"
+
+    @classmethod
+    def entry(cls) -> Entry:
+        """The catalog's treebank is a later release, with other sentences and tags."""
+        import dataclasses
+
+        from textfeed.catalog import Download, resolve
+
+        url = "https://bitbucket.org/sivareddyg/public/downloads/en-ud-v2.zip"
+        download = Download(url, md5="bdcac7c52d934656bae1699541424545")
+        return dataclasses.replace(resolve("ud_english"), name="udpos", config=None, downloads=[download])
+
+    @classmethod
+    def splits(  # type: ignore[override]
+        cls,
+        fields: Any,
+        root: Any = ".data",
+        train: Any = "en-ud-tag.v2.train.txt",
+        validation: Any = "en-ud-tag.v2.dev.txt",
+        test: Any = "en-ud-tag.v2.test.txt",
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        return cls.read_splits(root, train, validation, test, fields=fields, **kwargs)

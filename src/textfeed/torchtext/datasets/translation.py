@@ -1,0 +1,156 @@
+"""Parallel files, as the attributes `src` and `trg`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from textfeed.errors import MissingFileError
+from textfeed.reading import Source, open_source
+from textfeed.torchtext.data import Dataset, interleave_keys
+from textfeed.torchtext.data.example import targets_of
+from textfeed.torchtext.data.ingest import Binding, ingest
+from textfeed.torchtext.fetching import located, stored_rows
+
+_WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+
+class _Pairs(NamedTuple):
+    """Stands in for a path, where the catalog has read the pairs."""
+
+    source: Source
+    columns: Sequence[str]
+
+
+def _without_blank_pairs(table: pa.Table) -> pa.Table:
+    import pyarrow.compute as pc
+
+    sides = [pc.utf8_trim(side, _WHITESPACE) for side in table.columns]
+    is_whole = pc.cast(pc.min_element_wise(*map(pc.binary_length, sides)), pa.bool_())
+    return pa.Table.from_arrays(sides, table.column_names).filter(is_whole)
+
+
+class TranslationDataset(Dataset):
+    def __init__(self, path: Any, exts: Sequence[str], fields: Sequence[Any], **kwargs: Any) -> None:
+        if not isinstance(fields[0], tuple | list):
+            fields = [("src", fields[0]), ("trg", fields[1])]
+        if not isinstance(path, _Pairs):
+            files = {"source": f"{path}{exts[0]}", "target": f"{path}{exts[1]}"}
+            path = _Pairs(open_source(files, format="text"), list(files))
+        bindings = [
+            Binding(name, field, column)
+            for entry, column in zip(fields, path.columns, strict=True)
+            for name, field in targets_of(entry)
+            if field is not None
+        ]
+        super().__init__(
+            ingest(path.source, bindings, all_text=True, tidy=_without_blank_pairs), fields, **kwargs
+        )
+
+    @staticmethod
+    def sort_key(ex: Any) -> int:
+        return interleave_keys(len(ex.src), len(ex.trg))
+
+    @classmethod
+    def splits(  # type: ignore[override]
+        cls,
+        exts: Sequence[str],
+        fields: Sequence[Any],
+        path: Any = None,
+        root: Any = ".data",
+        train: Any = "train",
+        validation: Any = "val",
+        test: Any = "test",
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        return super().splits(path, root, train, validation, test, exts=exts, fields=fields, **kwargs)
+
+
+class _Corpus(TranslationDataset):
+    stems: tuple[str, str, str]
+
+    @classmethod
+    def splits(  # type: ignore[override]
+        cls,
+        exts: Sequence[str],
+        fields: Sequence[Any],
+        root: Any = ".data",
+        train: Any = ...,
+        validation: Any = ...,
+        test: Any = ...,
+        path: Any = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        given = zip((train, validation, test), cls.stems, strict=True)
+        stems = [usual if stem is ... else stem for stem, usual in given if stem is not None]
+        folder = Path(root).expanduser() / cls.name if path is None else Path(path)
+        return tuple(cls(cls.find(stem, exts, folder), exts, fields, **kwargs) for stem in stems)
+
+    @classmethod
+    def find(cls, stem: str, exts: Sequence[str], folder: Path) -> Any:
+        is_there = (folder / f"{stem}{exts[0]}").exists()
+        return (
+            folder / stem if is_there else cls.from_catalog(stem, [ext.lstrip(".") for ext in exts], folder)
+        )
+
+    @classmethod
+    def from_catalog(cls, stem: str, languages: list[str], folder: Path) -> Any:
+        raise NotImplementedError
+
+
+class Multi30k(_Corpus):
+    name, dirname, stems = "multi30k", "", ("train", "val", "test2016")
+
+    @classmethod
+    def from_catalog(cls, stem: str, languages: list[str], folder: Path) -> Any:
+        from textfeed.catalog import resolve
+
+        members = ["training.tar.gz/train", "validation.tar.gz/val", "mmt16_task1_test.tar.gz/test"]
+        member = dict(zip(cls.stems, members, strict=True)).get(stem, f"{stem}.{languages[0]}")
+        return located(resolve("multi30k"), folder, member)
+
+
+class IWSLT(_Corpus):
+    name, stems = "iwslt", ("train", "IWSLT16.TED.tst2013", "IWSLT16.TED.tst2014")
+
+    @classmethod
+    def find(cls, stem: str, exts: Sequence[str], folder: Path) -> Any:
+        pair = "-".join(ext.lstrip(".") for ext in exts)
+        return super().find(f"{pair}/{stem}.{pair}", exts, folder)
+
+    @classmethod
+    def from_catalog(cls, stem: str, languages: list[str], folder: Path) -> Any:
+        """The talks as they are published, with their tags."""
+        from textfeed.catalog.builtin.translation import iwslt
+
+        entry, pair, is_training = iwslt(2016, *languages), "-".join(languages), "/train." in stem
+        names = [
+            f"{pair}/train.tags.{pair}.{language}" if is_training else f"{stem}.{language}.xml"
+            for language in languages
+        ]
+        is_unpacked = (folder / names[0]).exists()
+        paths = [
+            folder / name if is_unpacked else located(entry, folder, f"{pair}.tgz/{name}") for name in names
+        ]
+        return _Pairs(stored_rows(entry.splits["train" if is_training else "test"].rows, paths), languages)
+
+
+class WMT14(_Corpus):
+    name, dirname = "wmt14", ""
+    stems = ("train.tok.clean.bpe.32000", "newstest2013.tok.bpe.32000", "newstest2014.tok.bpe.32000")
+
+    @classmethod
+    def from_catalog(cls, stem: str, languages: list[str], folder: Path) -> Any:
+        from textfeed.catalog import prepare, resolve
+
+        split = {"train": "train", "newstest2013": "validation", "newstest2014": "test"}.get(stem)
+        if split is None:
+            raise MissingFileError(
+                f"{folder} lacks {stem}.{languages[0]}, which cannot be downloaded. Without BPE it can: "
+                'pass train="train", validation="newstest2013" and test="newstest2014"'
+            )
+        prepared = prepare(resolve("wmt14_translate"), splits=[split])
+        return _Pairs(prepared.split(split, file_order=True).rows, languages)
