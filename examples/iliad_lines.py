@@ -30,6 +30,4 @@ parts = {"test": shuffled.take(5_000), "train": shuffled.skip(5_000)}
 for name, part in parts.items():
     batches = part.padded_batch(64, padded_shapes=([None], []))
     ids, labels = next(iter(batches))
-    print(
-        f"{name}: {len(batches)} batches; the first has ids {ids.shape} and labels {sorted(set(labels.tolist()))}"
-    )
+    print(f"{name}: {len(batches)} batches, first {ids.shape} with labels {sorted(set(labels.tolist()))}")

@@ -107,8 +107,12 @@ def test_shuffle_gives_each_pass_a_new_order(way):
     assert sorted(first) == sorted(second) == list(range(100)) and sorted(first) != first != second
     assert list(way(numbers()).shuffle(1000, seed=1)) == first == list(chain[:])
     assert list(way(numbers()).shuffle(1000, seed=2)) != first
-    rounds = list(chain.repeat().take(200))
-    assert rounds[:100] == first != rounds[100:]
+    endless = way(numbers()).shuffle(1000, seed=1).repeat()
+    rounds = list(endless.take(200))
+    assert rounds[:100] == first != rounds[100:] and list(endless.take(200)) != rounds
+    source = way(numbers())
+    assert list(source.shuffle(1000)) != list(source.shuffle(1000))
+    assert list(source.shuffle(1000, seed=1)) == first
     fixed = way(numbers()).shuffle(1000, reshuffle_each_iteration=False)
     assert list(fixed) == list(fixed) and list(way(numbers()).shuffle(1)) == sorted(first)
     assert sorted(way(numbers()).repeat().shuffle(100).take(100)) == sorted(first)
@@ -119,7 +123,7 @@ def test_parts_of_a_shuffled_chain_never_overlap(way):
     shuffled = way(numbers()).shuffle(1000)
     test, train = shuffled.take(20), shuffled.map(int).skip(20).repeat(2)
     orders = [list(test) for _ in range(3)]
-    assert orders[0] == list(shuffled)[:20] != orders[1]
+    assert orders[0] == list(shuffled[:20]) != orders[1]
     for order in orders:
         assert set(order) == set(orders[0]) == set(range(100)) - set(train)
     changing = way(numbers()).shuffle(1000, reshuffle_each_iteration=True).take(20)
@@ -168,6 +172,8 @@ def test_map_replaces_or_merges():
     merged = [{"n": 0, "text": "A"}, {"n": 1, "text": "A B"}]
     assert list(Chain.of(data).map(change)) == merged == list(Chain.of(data).repeat(1).map(change))
     assert Chain.of(data).map(change).report.hit
+    seen = []
+    assert Chain.of(data).map(lambda row: seen.append(0) or {"n": len(seen)})["n"] == [1, 2]
     assert list(Chain.of(data).map(lambda row: (row["n"], 1)).map(lambda n, one: n + one)) == [1, 2]
     with pytest.raises(textfeed.UsageError, match="version does not apply"):
         Chain.of(data, merges=False).map(change, version=1)

@@ -20,6 +20,7 @@ from textfeed.dataset import Dataset
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.extras import require
+from textfeed.identity.user_code import UserCode
 from textfeed.ragged import is_string
 from textfeed.reading import match_column
 
@@ -33,18 +34,23 @@ class UnknownLengthError(UsageError, TypeError):
     """`list` asks for a length first, and takes a `TypeError` for no answer."""
 
 
+class _Passes:
+    """Shared by chains made from one another, so that one rebuilt for each epoch still gets a new order."""
+
+    begun = 0
+
+
 class Chain(Dataset):
     """Elements are NumPy values and strings: alone, or in dicts and tuples. Each `for` is a new pass.
 
-    Whatever a `Dataset` does with rows, such as `encode`, an index or a `Loader`, takes those of the first
-    pass. With `merges`, `map` updates a dict as `Dataset.map` does; without, it replaces it.
+    Whatever a `Dataset` does with rows, such as `encode`, an index or a `Loader`, takes them in one fixed
+    order. With `merges`, `map` updates a dict as `Dataset.map` does; without, it replaces it.
     """
 
     _copy = None
 
-    def __init__(self, step: Step, *, merges: bool) -> None:
-        self._step, self._merges = step, merges
-        self._passes = 0
+    def __init__(self, step: Step, *, merges: bool, passes: _Passes | None = None) -> None:
+        self._step, self._merges, self._passes = step, merges, passes or _Passes()
         self.report = None
 
     @classmethod
@@ -55,7 +61,7 @@ class Chain(Dataset):
         return chain
 
     def _then(self, step: Step) -> Chain:
-        return Chain(step, merges=self._merges)
+        return Chain(step, merges=self._merges, passes=self._passes)
 
     def _has(self, *kinds: type[Step]) -> bool:
         return any(isinstance(step, kinds) for step in self._step.lineage())
@@ -69,8 +75,8 @@ class Chain(Dataset):
     # Passes
 
     def __iter__(self) -> Iterator[Any]:
-        self._passes += 1
-        return self._step.elements(Pass().round(self._passes - 1))
+        self._passes.begun += 1
+        return self._step.elements(Pass().round(self._passes.begun - 1))
 
     def as_numpy_iterator(self) -> Iterator[Any]:
         return iter(self)
@@ -137,9 +143,11 @@ class Chain(Dataset):
         so that two parts never overlap. `reshuffle_each_iteration=True` lets them change too.
         """
         window = None if buffer_size in (None, UNKNOWN) else check_count("buffer_size", buffer_size, least=1)
+        passes = self._passes if seed is None else _Passes()  # A seed gives the same orders each time.
         seed = 0 if seed is None else check_count("seed", seed, least=0)
         check_choice("reshuffle_each_iteration", reshuffle_each_iteration, (True, False, None))
-        return self._then(steps.Shuffle(self._step, window, seed, reshuffle_each_iteration))
+        step = steps.Shuffle(self._step, window, seed, reshuffle_each_iteration)
+        return Chain(step, merges=self._merges, passes=passes)
 
     def concatenate(self, dataset: Dataset) -> Chain:
         if not isinstance(dataset, Dataset):
@@ -193,10 +201,17 @@ class Chain(Dataset):
         """The function gets a tuple's members as arguments. It runs in order, one call at a time, which
         satisfies any `num_parallel_calls` and `deterministic`."""
         function = ElementFunction(change)
-        if self._is_plain and (not self or isinstance(function(self[0]), Mapping)):
+        if self._is_plain and (build or identity or self._gives_dicts(change)):
             return self._like(self._dataset.map(change, *build, **identity))
         _refuse_build_options(build, identity)
         return self._then(steps.Map(self._step, function, self._merges))
+
+    def _gives_dicts(self, change: Callable[..., Any]) -> bool:
+        trial = UserCode(change, None, ()).for_trial() or change
+        try:
+            return not self or isinstance(trial(self._dataset[0]), Mapping)
+        except Exception:  # It may need NumPy's values. If it is at fault, a pass shows that.
+            return False
 
     def filter(self, keep: Callable[..., Any], *build: Any, **identity: Any) -> Chain:
         if self._is_plain:
@@ -254,8 +269,8 @@ class Chain(Dataset):
     @property
     def text_columns(self) -> list[str]:
         """The columns that hold a string in each row."""
-        first = self._view.table(np.arange(min(len(self._view), 1)))
-        return [field.name for field in first.schema if is_string(field.type)]
+        first = self._view.glance()
+        return [name for name in self._view.columns if is_string(first[name].type)]
 
     def _like(self, dataset: Dataset) -> Chain:
         view = self._view

@@ -139,7 +139,9 @@ class Cut(Step):
 
     def blocks(self, now: Pass) -> Iterator[Block]:
         seen = 0
-        for block in self.parent.blocks(Pass(now.rounds)) if self._start < self._stop else ():
+        # A cut of something endless limits an epoch, and makes no part that another could overlap.
+        before = now if may_be_endless(self.parent) else Pass(now.rounds)
+        for block in self.parent.blocks(before) if self._start < self._stop else ():
             if seen + len(block) > self._start:
                 yield block[int(max(self._start - seen, 0)) : int(min(self._stop - seen, len(block)))]
             if (seen := seen + len(block)) >= self._stop:

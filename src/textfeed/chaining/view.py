@@ -25,6 +25,7 @@ from textfeed.reading import CHUNK_BYTES, concat_tables
 from textfeed.reading.slices import serialise
 
 _MOST_ROWS = 8192
+_GLANCE_BYTES = 64 << 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,10 @@ class View:
         )
         return table.take(to_arrow(np.argsort(np.argsort(owners, kind="stable"))))
 
+    def glance(self) -> pa.Table:
+        """Some rows that show the columns, without a copy of the files in the cache."""
+        return next(iter(self.parts[0]._current_source().chunks(_GLANCE_BYTES))).load()
+
     def _column(self, table: pa.Table, name: str) -> pa.Array:
         """Ids are stored narrow, and shown as int64."""
         column = table[name].combine_chunks()
@@ -129,11 +134,8 @@ class View:
         """These rows and columns alone. Only several parts, or fewer columns, take a copy in the cache."""
         if len(self.parts) == 1:
             rows = self.parts[0] if self.chosen is None else self.parts[0][self.chosen]
-            return (
-                rows
-                if self.structure is None or set(self.columns) == set(rows.columns)
-                else rows.select(self.columns)
-            )
+            is_whole = self.structure is None or set(self.columns) == set(self.glance().column_names)
+            return rows if is_whole else rows.select(self.columns)
         starts = range(0, max(len(self), 1), self.rows_at_a_time)
         loaders = [
             partial(self._stretch, start, min(start + self.rows_at_a_time, len(self))) for start in starts
