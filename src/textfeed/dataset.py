@@ -59,6 +59,11 @@ class Dataset:
         return {name: each for name, each in self._features.items() if not isinstance(each, AssistantMask)}
 
     @property
+    def stored_features(self) -> dict[str, Feature]:
+        """`features`, and those of the columns that encoding added."""
+        return dict(self._features)
+
+    @property
     def columns(self) -> list[str]:
         return list(self.rows.store.manifest.columns)
 
@@ -71,7 +76,7 @@ class Dataset:
             self._copy = self._prepared(Job(self._features), _DEFAULT_BUILD).rows
         return self._copy
 
-    def _current_source(self) -> Source:
+    def current_source(self) -> Source:
         """The files as they are now; a copy of what they held earlier is dropped."""
         if self._copy is not None and self._copy.store.manifest.inputs != self._source.recipe()["content"]:
             self._copy = None
@@ -80,7 +85,7 @@ class Dataset:
     def _prepared(self, job: Job, build: Build) -> Dataset:
         if not isinstance(build, Build):
             raise UsageError(f"build options go in a textfeed.Build(...), not in {quoted(build)}")
-        store, report = prepare.prepare(self._current_source(), job, build)
+        store, report = prepare.prepare(self.current_source(), job, build)
         features = {name: job.features[name] for name in store.manifest.columns if name in job.features}
         return Dataset(Rows.all_of(store, self._source.name), features, report)
 
@@ -97,7 +102,7 @@ class Dataset:
         return len(self.rows)
 
     def __iter__(self) -> Iterator[Row]:
-        for chunk in self._current_source().chunks(CHUNK_BYTES):
+        for chunk in self.current_source().chunks(CHUNK_BYTES):
             table = chunk.load()
             for start in range(0, len(table), _ROWS_AT_A_TIME):
                 yield from rows_of(table.slice(start, _ROWS_AT_A_TIME), self._features)
@@ -142,7 +147,7 @@ class Dataset:
         """Consecutive stored rows are not copied."""
         if isinstance(self._source, Rows):
             return self._source.take(np.arange(len(self)))
-        return concat_tables([chunk.load() for chunk in self._current_source().chunks(CHUNK_BYTES)])
+        return concat_tables([chunk.load() for chunk in self.current_source().chunks(CHUNK_BYTES)])
 
     def encode(self, /, *arguments: Mapping[str, Feature] | Build, **features: Feature) -> Dataset:
         """Encode columns now, or find them in the cache. The other columns stay as they are.
@@ -223,7 +228,7 @@ class Dataset:
 
     def save(self, path: FilePath, build: Build = _DEFAULT_BUILD, *, overwrite: bool = False) -> None:
         """Write a folder for `textfeed.open`, with the vocabularies. It appears whole or not at all."""
-        prepare.save(self._current_source(), Job(self._features), Path(path).expanduser(), build, overwrite)
+        prepare.save(self.current_source(), Job(self._features), Path(path).expanduser(), build, overwrite)
 
 
 def _encode_arguments(

@@ -91,8 +91,18 @@ class Download:
             return bool(hashlib.file_digest(file, lambda: hasher).hexdigest() == digits)
 
 
-def fetch(download: Download, folder: FilePath, *, force: bool = False, progress: bool | None = None) -> Path:
-    """The file, below `folder`: from an earlier call, else from the first mirror that gives the right one."""
+def fetch(
+    download: Download,
+    folder: FilePath,
+    *,
+    force: bool = False,
+    progress: bool | None = None,
+    advice: str = "If you have it, pass its folder as manual_dir=",
+) -> Path:
+    """The file, below `folder`: from an earlier call, else from the first mirror that gives the right one.
+
+    `advice` ends the message if none does.
+    """
     path = download.path_in(Path(folder))
     if not force and is_kept(download, path):
         return path
@@ -101,7 +111,7 @@ def fetch(download: Download, folder: FilePath, *, force: bool = False, progress
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.parent / ".lock"):
         if force or not is_kept(download, path):  # Another process may have fetched it meanwhile.
-            _fetch_from_mirrors(download, path, progress)
+            _fetch_from_mirrors(download, path, progress, advice)
     return path
 
 
@@ -118,7 +128,7 @@ def is_kept(download: Download, path: Path) -> bool:
     return True
 
 
-def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None) -> None:
+def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None, advice: str) -> None:
     import pooch
     import requests
 
@@ -150,9 +160,7 @@ def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None) -
         finally:
             shutil.rmtree(partial, ignore_errors=True)
     reasons = "; ".join(failures) or "it has no URL"
-    raise DownloadError(
-        f"{download.name} could not be downloaded ({reasons}). If you have it, pass its folder as manual_dir="
-    )
+    raise DownloadError(f"{download.name} could not be downloaded ({reasons}). {advice}")
 
 
 @dataclass(frozen=True)

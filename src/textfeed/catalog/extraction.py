@@ -47,11 +47,11 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
 
 
 def _write_members(entry: entries.Entry, allowance: Allowance, folder: Path) -> None:
-    from textfeed.reading.archives import _listing
+    from textfeed.reading.archives import all_members
 
     # A tar archive pays as it is read; a zip archive never gives more than a member's stated size.
     is_zip = entries.suffix_of(entry.name) == ".zip"
-    with _listing(entry, allowance) as members:
+    with all_members(entry, allowance) as members:
         for member in members:
             target = (folder / member.name).resolve()
             if folder.resolve() not in target.parents:

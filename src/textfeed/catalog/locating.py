@@ -127,7 +127,7 @@ class ManualFolder:
                 return _Given(self._folder, sorted(matches, key=_as_in_archives), members, is_list, original)
         raise MissingFileError(
             f"{self._entry.label} needs one of these in {self._folder}: "
-            + ", ".join(pattern for pattern, _ in places)
+            + ", ".join(dict.fromkeys(pattern for pattern, _ in places))
         )
 
 

@@ -73,7 +73,7 @@ class SplitSource:
         if isinstance(self._rows, Dataset):
             if self._rows.features:
                 raise UsageError(f"{self.name}: a split's Dataset must not be encoded; encode what is loaded")
-            return {"dataset": self._rows._current_source().recipe(), "version": split.version}
+            return {"dataset": self._rows.current_source().recipe(), "version": split.version}
         identity = UserCode(split.rows, split.version, split.depends_on).recipe()
         rest = map(_snapshot, self._rows)
         sample = list(itertools.islice(rest, _SAMPLE_EXAMPLES))
@@ -105,7 +105,7 @@ class SplitSource:
 
     def _tables(self) -> Iterator[pa.Table]:
         if isinstance(self._rows, Dataset):
-            return self._tables_of_parts(parts_of(self._rows._current_source()))
+            return self._tables_of_parts(parts_of(self._rows.current_source()))
         rest = iter(self._rows)
         first = list(itertools.islice(rest, 1))
         items = itertools.chain(first, rest)

@@ -56,7 +56,7 @@ class View:
 
     @cached_property
     def features(self) -> dict[str, Any]:
-        return {name: each for name, each in self.parts[0]._features.items() if name in self.columns}
+        return {name: each for name, each in self.parts[0].stored_features.items() if name in self.columns}
 
     @cached_property
     def rows_at_a_time(self) -> int:
@@ -95,7 +95,7 @@ class View:
 
     def glance(self) -> pa.Table:
         """Some rows that show the columns, without a copy of the files in the cache."""
-        return next(iter(self.parts[0]._current_source().chunks(_GLANCE_BYTES))).load()
+        return next(iter(self.parts[0].current_source().chunks(_GLANCE_BYTES))).load()
 
     def _column(self, table: pa.Table, name: str) -> pa.Array:
         """Ids are stored narrow, and shown as int64."""

@@ -29,7 +29,7 @@ class Member(NamedTuple):
 
 def only_member(entry: Entry, allowance: Allowance) -> str:
     """The name of the one file in an archive that was named as a whole."""
-    with _listing(entry, allowance) as members:
+    with all_members(entry, allowance) as members:
         names = list(islice((one.name for one in members if _matches(one.name, "**")), _NAMES_SHOWN))
     if not names:
         raise MissingFileError(f"{entry.name} holds no files")
@@ -47,7 +47,7 @@ def matching_members(entry: Entry, allowance: Allowance) -> Iterator[list[Member
     pattern = entry.members or "**"
     matching: list[Member] = []
     others: list[str] = []
-    with _listing(entry, allowance) as members, tempfile.TemporaryFile() as spool:
+    with all_members(entry, allowance) as members, tempfile.TemporaryFile() as spool:
         with unpacking(entry.name):
             for member in members:
                 if member.name == pattern or _matches(member.name, pattern):
@@ -73,7 +73,8 @@ def _is_zip(entry: Entry) -> bool:
 
 
 @contextlib.contextmanager
-def _listing(entry: Entry, allowance: Allowance) -> Iterator[Iterator[Member]]:
+def all_members(entry: Entry, allowance: Allowance) -> Iterator[Iterator[Member]]:
+    """The files as the archive lists them. Open each before taking the next."""
     with Path(entry.path()).open("rb") as file:
         members = _zip_members(file) if _is_zip(entry) else _tar_members(file, entry.name, allowance)
 

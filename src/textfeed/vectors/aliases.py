@@ -73,11 +73,8 @@ def fetch(name: str, url: str, folder: Path, *, progress: bool | None = None) ->
     download = downloads.Download([*MIRRORS.get(url, ()), url], sha256=CHECKSUMS.get(url))
     # A kept file was verified when it arrived. Hashing gigabytes again would be most of a later load.
     if not (path := download.path_in(folder)).is_file():
-        try:
-            downloads.fetch(download, folder, progress=progress)
-        except downloads.DownloadError as error:
-            failures = str(error).partition(" If you have it")[0]
-            raise downloads.DownloadError(f"{failures} If you have it, pass its path to Vectors") from None
+        advice = "If you have it, pass its path to Vectors"
+        downloads.fetch(download, folder, progress=progress, advice=advice)
     return within(path, name)
 
 
