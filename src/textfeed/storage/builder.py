@@ -48,6 +48,7 @@ class Builder:
         self._job = job
         self._folder = folder
         self._options = options
+        self._chunk_bytes = options.chunk_bytes_for(source.size)
         self._receipts = dict(self._read_receipts()) if job.can_resume else {}
 
     def write_shards(self) -> list[_Outcome]:
@@ -59,7 +60,7 @@ class Builder:
             job.running(options.processes) as step,
         ):
             outcomes = []
-            chunks = enumerate(self._source.chunks(options.chunk_bytes))
+            chunks = enumerate(self._source.chunks(self._chunk_bytes))
             for outcome in self._each(lambda numbered: self._first_step(step, *numbered), chunks):
                 outcomes.append(self._commit(outcome, durable=not job.learns))
                 progress.advance(outcome.input_size)
@@ -125,7 +126,9 @@ class Builder:
 
     def _second_step(self, index: int, draft: _Outcome) -> _Outcome:
         def compute() -> pa.Table:
-            return self._job.finish(CheckedFile(self._folder, draft.record).read_table())
+            file = CheckedFile(self._folder, draft.record)
+            file.verify()  # This process wrote it or has validated it, so the checksums are enough.
+            return self._job.finish(pa.Table.from_batches([file.unverified_batch]))
 
         return self._produce("shard", index, compute)[0]
 
@@ -148,7 +151,7 @@ class Builder:
             record = outcome.pending.publish(durable=durable)
             # A receipt needs no sync: if it is lost the chunk is redone, and its checksums are checked.
             with (self._folder / _RECEIPTS).open("a") as receipts:
-                receipts.write("\n" + json.dumps([self._options.chunk_bytes, dataclasses.asdict(record)]))
+                receipts.write("\n" + json.dumps([self._chunk_bytes, dataclasses.asdict(record)]))
         return outcome
 
     def _read_receipts(self) -> Iterator[tuple[str, FileRecord]]:
@@ -156,7 +159,7 @@ class Builder:
         for line in path.read_bytes().split(b"\n") if path.exists() else ():
             with contextlib.suppress(ValueError, TypeError, KeyError):
                 chunk_bytes, record = json.loads(line)
-                if chunk_bytes == self._options.chunk_bytes:
+                if chunk_bytes == self._chunk_bytes:
                     yield record["name"], FileRecord(**record)
 
 

@@ -29,15 +29,19 @@ class Build:
     executor: Literal["auto", "threads"] = "auto"
     progress: bool | None = None
     cache: bool | str | os.PathLike[str] = True
-    chunk_bytes: int = CHUNK_BYTES
+    chunk_bytes: int | None = None
 
     def __post_init__(self) -> None:
-        if self.workers is not None:
-            check_count("workers", self.workers, least=1)
-        check_count("chunk_bytes", self.chunk_bytes, least=1)
+        for option in ("workers", "chunk_bytes"):
+            if getattr(self, option) is not None:
+                check_count(option, getattr(self, option), least=1)
         check_choice("executor", self.executor, ("auto", "threads"))
         if not isinstance(self.cache, bool | str | os.PathLike):
             raise UsageError(f"cache= is True, False or a folder, not {self.cache!r}")
+
+    def chunk_bytes_for(self, input_bytes: int) -> int:
+        """Larger chunks repeat fewer words, but a small input needs enough of them for all workers."""
+        return self.chunk_bytes or CHUNK_BYTES * (2 if input_bytes > 64 * CHUNK_BYTES else 1)
 
     @property
     def threads(self) -> int:

@@ -6,7 +6,6 @@ No Unicode table, normalizer or added token has a say in such a word, so the mod
 from __future__ import annotations
 
 import contextlib
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -89,11 +88,7 @@ def _fastest_for_gpt2(definition: bytes, engine: Engine) -> Callable[[str], NDAr
         with contextlib.suppress(ImportError, ValueError, RuntimeError):
             import gigatoken
 
-            tokenizer, one_at_a_time = gigatoken.Tokenizer.from_json(definition), threading.Lock()
-
-            def encode(text: str) -> NDArray[Any]:
-                with one_at_a_time:
-                    return np.asarray(tokenizer.encode(text))
-
-            return encode
+            tokenizer = gigatoken.Tokenizer.from_json(definition)
+            # Unlike `encode`, this releases the GIL and may be called on many threads.
+            return lambda text: tokenizer.encode_batch_padded([text], 0, parallel=False)[0][0]
     return engine.ids

@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import re
+import sys
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -16,7 +17,7 @@ from textfeed.extras import require, version_of
 from textfeed.identity.user_code import Dependencies, UserCode
 
 _ASCII = bytes(range(128))
-_MAX_SPACY_STRINGS = 100_000
+_MAX_SPACY_STRINGS = 50_000
 _WHITESPACE = bytes(byte for byte in _ASCII if chr(byte).isspace())
 
 
@@ -63,6 +64,8 @@ class _Loaded:
 
 
 def _loaded_split(tokenizer: WordTokenizer) -> Callable[[str], Iterable[str]]:
+    # spaCy imports PyTorch if it can, which would cost each worker a second and most of its memory.
+    sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
     tokenizer.split("")
     return tokenizer.split
 
