@@ -4,6 +4,7 @@ import http.server
 import json
 import threading
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -55,6 +56,53 @@ def test_a_builder_is_rebuilt_when_its_file_or_code_changes(tmp_path, home):
         texts("my_reviews/soft")
 
 
+def define_lines(find, read):
+    class Lines(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            return tfds.core.DatasetInfo(builder=self, features={"text": tfds.features.Text()})
+
+        def _split_generators(self, dl_manager):
+            return {"train": self._generate_examples(find(dl_manager))}
+
+        def _generate_examples(self, given):
+            yield from enumerate({"text": line} for line in read(given).split())
+
+
+@pytest.mark.parametrize(
+    ("find", "read", "is_cached"),
+    [
+        (lambda _: "rows", lambda name: Path(name, "a.txt").read_text(), True),
+        (lambda _: "rows/*.txt", lambda pattern: next(Path().glob(pattern)).read_text(), True),
+        (lambda manager: manager.iter_archive("a.zip"), lambda files: next(files)[1].read().decode(), True),
+        (lambda _: Path("rows").iterdir(), lambda paths: next(paths).read_text(), False),
+    ],
+    ids=["folder", "pattern", "archive", "iterator"],
+)
+def test_a_builder_never_serves_the_rows_of_an_earlier_file(
+    find, read, is_cached, tmp_path, monkeypatch, recwarn
+):
+    monkeypatch.chdir(tmp_path)
+    Path("rows").mkdir()
+    define_lines(find, read)
+    for last in "bc":
+        Path("rows/a.txt").write_text("a " * 20 + last)
+        with zipfile.ZipFile("a.zip", "w") as archive:
+            archive.write("rows/a.txt")
+        assert texts("lines")[-1] == last
+    assert any("not cached" in str(each.message) for each in recwarn) != is_cached
+
+
+def test_a_builders_folder_may_hold_the_cache(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    (folder / "a.txt").write_text("a b")
+    define_lines(lambda manager: manager.manual_dir, lambda path: (path / "a.txt").read_text())
+    for _ in range(2):
+        assert texts("lines", data_dir=folder, manual_dir=folder) == ["a", "b"]
+    assert len(list(folder.glob("textfeed-cache/named/*"))) == 1
+
+
 @pytest.fixture
 def served(tmp_path):
     """The URL of an archive on a server of our own, and its path."""
@@ -83,15 +131,18 @@ def test_a_builder_downloads_once(served):
 def test_checksums(served, tmp_path):
     url, path = served
 
-    def manager(content, **config):
+    def manager(content, may_download=True, **config):
         listed = tmp_path / "checksums.tsv"
         listed.write_text(f"{url}\t{path.stat().st_size}\t{hashlib.sha256(content).hexdigest()}\tr.zip\n")
-        return DownloadManager(tmp_path, DownloadConfig(**config), listed, may_download=True)
+        return DownloadManager(tmp_path, DownloadConfig(**config), listed, may_download)
 
     sound = manager(path.read_bytes(), force_checksums_validation=True)
     assert [(name, file.read()) for name, file in sound.iter_archive(sound.download(url))] == [
         ("r/rows.txt", b"yes fine\n")
     ]
+    sound.download(url).write_bytes(b"damaged")
+    with pytest.raises(catalog.NotDownloadedError):
+        manager(path.read_bytes(), may_download=False).download(url)
     with pytest.raises(textfeed.DataError, match="does not list other"):
         sound.download(url.replace("r.zip", "other"))
     with pytest.raises(textfeed.DataError, match="does not have the checksum"):

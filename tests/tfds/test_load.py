@@ -5,6 +5,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import textfeed
@@ -62,6 +64,37 @@ def test_the_result_is_a_dataset(cola):
     batches = list(textfeed.Loader(textfeed.mix([encoded, dev.shuffle()]), batch_size=60))
     assert [len(batch["label"]) for batch in batches] == [60, 60]
     assert cola(split="train[:1]").map(lambda row: {"x": 1})[0] == {"x": 1}
+
+
+def test_info_gives_the_class_names_to_encode(cola):
+    train, info = cola(textfeed.load, split="train[:1]", with_info=True)
+    train = train.encode(sentence=textfeed.Text(), **info.labels)
+    assert train.features["label"].names == ["unacceptable", "acceptable"] and train["label"] == [1]
+    assert not info.is_official and "is_official=False" in repr(info)
+
+
+def test_trying_the_bucket_falls_back_to_preparing(words):
+    rows = ids(tfds.load(words, split="train"), "n")
+    assert ids(tfds.load(words, split="train", try_gcs=True, **preparing(try_download_gcs=True)), "n") == rows
+
+
+def test_articles_can_be_shuffled_but_a_stream_cannot(shared_data, tmp_path):
+    (folder := tmp_path / "20231101.en").mkdir()
+    titles = list("abcdefghijkl")
+    pq.write_table(pa.table({"title": titles, "text": titles}), folder / "train-00000-of-00001.parquet")
+    articles = tfds.load("wikipedia/20231101.en", split="train", shuffle_files=True, manual_dir=tmp_path)
+    assert articles["title"] != titles and sorted(articles["title"]) == titles
+    with pytest.raises(textfeed.UsageError, match="rows matters"):
+        tfds.load("ptb", split="test", shuffle_files=True, manual_dir=shared_data / "ptb")
+
+
+def test_progress_bars_can_be_switched_off(words, monkeypatch):
+    builds, prepare = [], catalog.prepare
+    monkeypatch.setattr(catalog, "prepare", lambda *a, **k: builds.append(k["build"]) or prepare(*a, **k))
+    for switch in (tfds.disable_progress_bar, tfds.enable_progress_bar):
+        switch()
+        tfds.load(words)
+    assert [build.progress for build in builds] == [False, None]
 
 
 def test_info(cola):
@@ -127,7 +160,8 @@ def preparing(**config):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"try_gcs": True}, "try_gcs"),
+        ({"as_dataset_kwargs": {"size": 1}}, "as_dataset_kwargs= takes split, batch_size.*not 'size'"),
+        ({"download_and_prepare_kwargs": {"manual_dir": "x"}}, "takes download_dir, .*not 'manual_dir'"),
         ({"file_format": "tfrecord"}, "file_format"),
         ({"batch_size": 0}, "batch_size"),
         ({"builder_kwargs": {"size": 1}}, "takes data_dir="),

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from textfeed.encoding import Label
 from textfeed.errors import UsageError
 from textfeed.ragged import is_list, is_string
 from textfeed.reading.faults import show
@@ -90,6 +91,12 @@ def as_stored(column: Column) -> Column:
             f"a feature is a String, ClassLabel, Scalar, Sequence, Translation or dict, not {show(column)}"
         )
     return column
+
+
+def labels_of(columns: Mapping[str, Column]) -> dict[str, Label]:
+    """A `Label` with the classes' names for each column of classes or tags."""
+    items = {name: each.of if isinstance(each, Sequence) else each for name, each in columns.items()}
+    return {name: Label(each.names) for name, each in items.items() if isinstance(each, ClassLabel)}
 
 
 def arrow_type(column: Column) -> pa.DataType:

@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
-from textfeed.catalog.columns import ClassLabel, Column, as_stored
-from textfeed.catalog.columns import Sequence as SequenceColumn
+from textfeed.catalog.columns import Column, as_stored, labels_of
 from textfeed.catalog.downloads import Download
 from textfeed.encoding import Label
 from textfeed.errors import UsageError, check_choice
@@ -53,6 +52,7 @@ class Entry:
     - `features`: the columns. Others are left out, unless there are none or `keeps_other_columns` is set.
     - `order`: `"hashed"` shows rows by ascending MD5 of the split's name and the key, as TFDS does;
       `"key"` by ascending integer key; `"file"` never reorders them, as a language model needs.
+    - `order_matters`: whether to refuse `shuffle_files`. By default it does, unless the order is hashed.
     - `manual_instructions`: where to get files that have no URL.
     - `look_up`: for files that a server must list first. `look_up(download, refresh)` gives the entry
       to prepare when there is no `manual_dir`.
@@ -71,6 +71,7 @@ class Entry:
     supervised_keys: tuple[Any, ...] | None = None
     downloads: Sequence[Download] = ()
     order: Literal["hashed", "key", "file"] = "hashed"
+    order_matters: bool | None = None
     manual_instructions: str = ""
     look_up: Callable[[bool, bool], Entry] | None = field(default=None, repr=False, compare=False)
 
@@ -101,8 +102,4 @@ class Entry:
     @property
     def labels(self) -> dict[str, Label]:
         """For `encode`: a `Label` with the classes' names for each column of classes or tags."""
-        items = {
-            name: each.of if isinstance(each, SequenceColumn) else each
-            for name, each in self.features.items()
-        }
-        return {name: Label(each.names) for name, each in items.items() if isinstance(each, ClassLabel)}
+        return labels_of(self.features)

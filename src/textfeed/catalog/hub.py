@@ -48,6 +48,7 @@ def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
         features=class_labels(listed["info"], config),
         keeps_other_columns=True,
         order="file",
+        order_matters=False,
         downloads=list({each.name: each for downloads in files.values() for each in downloads}.values()),
         splits={
             _sliceable(split): Split(

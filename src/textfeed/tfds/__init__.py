@@ -8,7 +8,7 @@ from textfeed.dataset import read
 from textfeed.errors import UsageError
 from textfeed.reading.entries import compression_of
 from textfeed.tfds import core, decode, deprecated, download, features
-from textfeed.tfds.download import GenerateMode
+from textfeed.tfds.download import GenerateMode, disable_progress_bar, enable_progress_bar
 from textfeed.tfds.loading import builder, builder_from_directory, data_source, list_builders, load
 from textfeed.tfds.read_config import ReadConfig
 
@@ -25,7 +25,9 @@ __all__ = [
     "data_source",
     "decode",
     "deprecated",
+    "disable_progress_bar",
     "download",
+    "enable_progress_bar",
     "even_splits",
     "features",
     "list_builders",

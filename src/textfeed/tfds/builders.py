@@ -13,8 +13,9 @@ from textfeed.chaining import Chain
 from textfeed.chaining.trees import leaves
 from textfeed.errors import UsageError, check_count
 from textfeed.identity.digests import FilePath
+from textfeed.storage.options import Build
 from textfeed.tfds.decode import chosen_columns
-from textfeed.tfds.download import DownloadConfig
+from textfeed.tfds.download import DownloadConfig, ProgressBars
 from textfeed.tfds.features import of_column
 from textfeed.tfds.info import BuilderConfig, DatasetInfo, Splits, Version
 from textfeed.tfds.read_config import ReadConfig
@@ -54,7 +55,7 @@ class DatasetBuilder(ABC):
         return {}
 
     def _prepare_entry(
-        self, entry: catalog.Entry, config: DownloadConfig, **options: Any
+        self, entry: catalog.Entry, config: DownloadConfig, *, cache: bool = True, **options: Any
     ) -> catalog.Prepared:
         return catalog.prepare(
             entry,
@@ -62,6 +63,7 @@ class DatasetBuilder(ABC):
             max_examples_per_split=config.max_examples_per_split,
             num_shards=config.num_shards,
             splits=(),
+            build=Build(cache=cache, progress=ProgressBars.shown),
             **options,
         )
 
@@ -165,7 +167,7 @@ class CatalogBuilder(DatasetBuilder):
                 prepared.features if isinstance(prepared, catalog.Prepared) else entry.features
             ),
             supervised_keys=entry.supervised_keys,
-            disable_shuffling=entry.order != "hashed",
+            disable_shuffling=entry.order != "hashed" if entry.order_matters is None else entry.order_matters,
             homepage=entry.homepage,
             citation=entry.citation,
             license=entry.licence,

@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
 from textfeed import catalog
+from textfeed.catalog.downloads import is_kept
 from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.identity.digests import FilePath
 
 __all__ = ["DownloadConfig", "DownloadError", "DownloadManager", "GenerateMode"]
 
 DownloadError = catalog.DownloadError
+
+
+class ProgressBars:
+    shown: bool | None = None  # As `Build.progress`.
+
+
+def disable_progress_bar() -> None:
+    ProgressBars.shown = False
+
+
+def enable_progress_bar() -> None:
+    ProgressBars.shown = None
 
 
 class GenerateMode(enum.Enum):
@@ -30,18 +43,18 @@ class DownloadConfig:
     max_examples_per_split: int | None = None
     num_shards: int | None = None
     force_checksums_validation: bool = False
+    # TFDS prepares what its bucket lacks, and here that is every dataset.
+    try_download_gcs: bool = field(default=True, compare=False)
     # These are refused, apart from their defaults.
     extract_dir: FilePath | None = None
     register_checksums: bool = False
     verify_ssl: bool = True
-    try_download_gcs: bool = False
 
     def check(self) -> None:
         refusals = {
             "extract_dir= is not supported: files are unpacked below data_dir": self.extract_dir is not None,
             "register_checksums=True is not supported: write checksums.tsv yourself": self.register_checksums,
             "verify_ssl=False is not supported: fetch the file and pass manual_dir=": not self.verify_ssl,
-            "try_download_gcs=True is not supported: TFDS's bucket is never asked": self.try_download_gcs,
         }
         for refusal in filter(refusals.get, refusals):
             raise UsageError(refusal)
@@ -56,7 +69,10 @@ class DownloadConfig:
 
 
 class DownloadManager:
-    """Each method takes a URL or path, or lists and dicts of them. `given` lists the files handed out."""
+    """Each method takes a URL or path, or lists and dicts of them.
+
+    `given` lists the files handed out or unpacked, and `archives` what `iter_archive` has returned.
+    """
 
     def __init__(
         self, folder: Path, config: DownloadConfig, checksums: Path | None, may_download: bool
@@ -64,6 +80,7 @@ class DownloadManager:
         self._folder, self._config, self._may_download = folder, config, may_download
         self._listed = _read_checksums(checksums) if checksums and checksums.is_file() else {}
         self.given: list[Path] = []
+        self.archives: list[Iterator[Any]] = []
 
     @property
     def manual_dir(self) -> Path:
@@ -80,18 +97,21 @@ class DownloadManager:
         return _each(self._download, url_or_urls)
 
     def extract(self, path_or_paths: Any) -> Any:
-        return _each(lambda path: catalog.extract(path, self._folder), path_or_paths)
+        return _each(self._extract, path_or_paths)
 
     def download_and_extract(self, url_or_urls: Any) -> Any:
         return self.extract(self.download(url_or_urls))
 
     def iter_archive(self, resource: FilePath) -> Iterator[tuple[str, IO[bytes]]]:
         """Each file's name and content, sorted by name."""
-        if not (folder := catalog.extract(resource, self._folder)).is_dir():
+        if not (folder := self._extract(resource)).is_dir():
             raise UsageError(f"{resource} is not named as a zip or tar archive")
-        for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-            with path.open("rb") as file:
-                yield path.relative_to(folder).as_posix(), file
+        self.archives.append(_files_in(folder))
+        return self.archives[-1]
+
+    def _extract(self, path: FilePath) -> Path:
+        self.given.append(Path(path).expanduser().absolute())
+        return catalog.extract(path, self._folder)
 
     def _download(self, url: str) -> Path:
         download = self._listed.get(url) or catalog.Download(url)
@@ -102,11 +122,18 @@ class DownloadManager:
             if download.checksum and not download.is_verified_by(path):
                 raise DataError(f"{path} does not have the checksum {download.checksum}")
         elif self._may_download:
-            path = catalog.fetch(download, self._folder, force=self._config.force == "download")
-        elif not (path := download.path_in(self._folder)).is_file():
+            is_forced = self._config.force == "download"
+            path = catalog.fetch(download, self._folder, force=is_forced, progress=ProgressBars.shown)
+        elif not is_kept(download, path := download.path_in(self._folder)):
             raise catalog.NotDownloadedError(f"{download.name} has not been downloaded; pass download=True")
         self.given.append(path)
         return path
+
+
+def _files_in(folder: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        with path.open("rb") as file:
+            yield path.relative_to(folder).as_posix(), file
 
 
 def _each(function: Callable[[Any], Path], given: Any) -> Any:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import sys
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +17,7 @@ from typing import Any, ClassVar
 from textfeed import catalog
 from textfeed.errors import UsageError
 from textfeed.identity.digests import FilePath, digest_json
-from textfeed.identity.user_code import UserCode
+from textfeed.identity.user_code import NotCachedWarning, UserCode
 from textfeed.tfds.builders import DatasetBuilder, refuse_file_format
 from textfeed.tfds.download import DownloadConfig, DownloadManager
 from textfeed.tfds.features import FeaturesDict
@@ -24,6 +26,7 @@ from textfeed.tfds.info import BuilderConfig, Splits, Version
 # Defining a subclass makes its name known to `load`.
 CLASSES: dict[str, type[GeneratorBasedBuilder]] = {}
 _OWN_ATTRIBUTES = {"_data_root", "_prepared", "_merges", "info"}
+_FILE_PATTERN = re.compile(r"[^*\n\0]*(\w[/\\]\*\S*|\*\S*\.\w+)")  # As in rows/* and *.txt
 
 
 def snake_case(name: str) -> str:
@@ -90,39 +93,71 @@ class GeneratorBasedBuilder(DatasetBuilder):
         generators = self._split_generators(manager)
         if not isinstance(generators, Mapping):
             generators = {each.name: self._generate_examples(**each.gen_kwargs) for each in generators}
+        arguments = {name: self._arguments_of(each, manager) for name, each in generators.items()}
+        if not (is_known := None not in arguments.values()):
+            warnings.warn(
+                f"The rows of {self.name} are not cached, as their origin cannot be told. To cache them, let "
+                "_generate_examples yield, and give it paths or lists, not iterators or open files.",
+                NotCachedWarning,
+                stacklevel=2,
+            )
         entry = catalog.Entry(
             name=self.name,
             config=self.info.config_name or None,
             version=str(self.version),
-            splits={str(name): self._split(each, manager.given, folder) for name, each in generators.items()},
+            splits={
+                str(name): self._split(each, arguments[name] or [], manager.given, folder)
+                for name, each in generators.items()
+            },
             features=self.info.features.column,
             order="key" if self.info.disable_shuffling else "hashed",
         )
-        prepared = self._prepare_entry(entry, config, force=bool(config.force))
+        prepared = self._prepare_entry(entry, config, cache=is_known, force=bool(config.force))
         _ = prepared.sizes  # Generators may share state, so they run now, in their order.
         return prepared
 
-    def _split(self, examples: Any, given: list[Path], folder: Path) -> catalog.Split:
+    def _arguments_of(self, examples: Any, manager: DownloadManager) -> list[Any] | None:
+        """What a generator was called with, or None if that does not tell its rows."""
+        if (frame := getattr(examples, "gi_frame", None)) is None:
+            return None
+        known = set(map(id, [self, *manager.archives]))  # An archive is among the files given.
+        arguments = [value for value in frame.f_locals.values() if id(value) not in known]
+        others = (value for value in _values_in(arguments) if id(value) not in known)
+        return None if any(isinstance(value, Iterator) for value in others) else arguments
+
+    def _split(self, examples: Any, arguments: list[Any], given: list[Path], folder: Path) -> catalog.Split:
         """A generator cannot be identified, but the class and the arguments that made it can."""
-        frame = getattr(examples, "gi_frame", None)
-        passed = frame.f_locals.values() if frame else ()
-        # An iterator, as from `iter_archive`, stands for files that are among those given.
-        arguments = [value for value in passed if value is not self and not isinstance(value, Iterator)]
         state = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
         maker = partial(type(self), *arguments, **state)
         # What `extract` gives is named by its content.
-        files = [path for path in _paths_in([*arguments, *state.values()]) if folder not in path.parents]
+        values = _values_in([*arguments, *state.values(), getattr(self.builder_config, "__dict__", None)])
+        named = [path for value in values for path in _named_by(value) if folder not in path.parents]
+        files = {each for path in {*given, *named} for each in _around(folder, path)}
         recipe = UserCode(maker, str(self.version), ()).recipe()
-        return catalog.Split(
-            lambda: examples, version=digest_json(recipe), depends_on=sorted({*given, *files})
-        )
+        return catalog.Split(lambda: examples, version=digest_json(recipe), depends_on=sorted(files))
 
 
-def _paths_in(value: Any) -> Iterator[Path]:
+def _values_in(value: Any) -> Iterator[Any]:
     if isinstance(value, Mapping | list | tuple):
         for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _paths_in(each)
-    elif isinstance(value, os.PathLike | str) and os.path.exists(value):  # noqa: PTH110 - it takes any text
-        path = Path(value)
-        if path.is_file() or not isinstance(value, str) or len(path.parts) > 1:  # "train" may be only a word.
-            yield path.absolute()
+            yield from _values_in(each)
+    else:
+        yield value
+
+
+def _around(cache: Path, path: Path) -> list[Path]:
+    """`path` without the cache, which may lie within it and changes with every build."""
+    if path in cache.parents:
+        return [each for child in path.iterdir() if child.exists() for each in _around(cache, child)]
+    return [] if path == cache else [path]
+
+
+def _named_by(value: Any) -> list[Path]:
+    """The files or folders that a path or a pattern names. Text such as "/" or "*" names none."""
+    if isinstance(value, str) and not re.search(r"\w", value):
+        return []
+    if isinstance(value, os.PathLike | str) and os.path.exists(value):  # noqa: PTH110 - it takes any text
+        return [Path(value).absolute()]
+    if isinstance(value, os.PathLike | str) and _FILE_PATTERN.fullmatch(pattern := os.fspath(value)):
+        return [Path(each).absolute() for each in glob.glob(pattern, recursive=True)]  # noqa: PTH207
+    return []

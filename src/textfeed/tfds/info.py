@@ -9,7 +9,9 @@ from typing import Any, Protocol
 
 from textfeed import catalog
 from textfeed.catalog import SplitSpec
+from textfeed.catalog.columns import as_stored, labels_of
 from textfeed.dataset import Dataset
+from textfeed.encoding import Label
 from textfeed.errors import UsageError
 from textfeed.tfds.features import FeaturesDict, as_feature
 
@@ -187,6 +189,17 @@ class DatasetInfo:
         return str(self._builder.data_dir)
 
     @property
+    def labels(self) -> dict[str, Label]:
+        """For `encode`: a `Label` with the classes' names for each column of classes or tags."""
+        columns = as_stored(self.features.column)
+        return labels_of(columns) if isinstance(columns, Mapping) else {}
+
+    @property
+    def is_official(self) -> bool:
+        """Whether every split has been prepared whole, from files with the catalog's checksums."""
+        return isinstance(prepared := self._builder._prepared, catalog.Prepared) and prepared.is_official
+
+    @property
     def splits(self) -> SplitDict:
         return SplitDict(self._builder._prepared, self._builder._declared_sizes())
 
@@ -213,8 +226,8 @@ class DatasetInfo:
         if self.config_description:
             fields["config_description"] = text(self.config_description)
         for name in (
-            "homepage", "license", "data_dir", "download_size", "dataset_size", "features", "supervised_keys",
-            "disable_shuffling", "splits",
+            "homepage", "license", "data_dir", "is_official", "download_size", "dataset_size", "features",
+            "supervised_keys", "disable_shuffling", "splits",
         ):  # fmt: skip
             fields[name] = repr(getattr(self, name))
         fields["citation"] = text(self.citation)

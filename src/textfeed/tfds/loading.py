@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from textfeed import catalog
 from textfeed.errors import UsageError
 from textfeed.identity.digests import FilePath
 from textfeed.tfds.builders import CatalogBuilder, DatasetBuilder, refuse_file_format, with_manual_dir
+from textfeed.tfds.download import DownloadConfig
 from textfeed.tfds.folders import FolderBuilder, OtherFormatError, find_folder
 from textfeed.tfds.generated import CLASSES, snake_case
 from textfeed.tfds.read_config import ReadConfig
@@ -20,8 +22,11 @@ _NAME = re.compile(r"(?P<name>\w+)(/(?P<config>[\w+.-]+))?(:(?P<version>[\d*.]+)
 
 
 def builder(name: str, *, try_gcs: bool = False, **builder_kwargs: Any) -> DatasetBuilder:
-    """For `name[/config][:version]`: your class of that name, else what TFDS prepared, else the catalog's."""
-    return _builder(name, try_gcs, builder_kwargs, may_download=True, may_use_folder=True)
+    """For `name[/config][:version]`: your class of that name, else what TFDS prepared, else the catalog's.
+
+    `try_gcs` has TFDS's meaning for a dataset that its bucket lacks: the rows are prepared here.
+    """
+    return _builder(name, builder_kwargs, may_download=True, may_use_folder=True)
 
 
 def builder_from_directory(builder_dir: FilePath) -> DatasetBuilder:
@@ -34,10 +39,8 @@ def list_builders() -> list[str]:
 
 
 def _builder(
-    name: str, try_gcs: bool, given: Mapping[str, Any], *, may_download: bool, may_use_folder: bool
+    name: str, given: Mapping[str, Any], *, may_download: bool, may_use_folder: bool
 ) -> DatasetBuilder:
-    if try_gcs:
-        raise UsageError("try_gcs=True is not supported: TFDS's bucket is never asked. Leave it out")
     options = {option: value for option, value in given.items() if value is not None}
     if parts := isinstance(name, str) and _NAME.fullmatch(name):
         options = _joined(options, _options_in(parts))
@@ -76,6 +79,17 @@ def _joined(one: Mapping[str, Any], other: Mapping[str, Any] | None) -> dict[str
     return {**one, **(other or {})}
 
 
+def _asks_for_own_copy(preparing: Mapping[str, Any]) -> bool:
+    return any(value not in (None, DownloadConfig()) for value in preparing.values())
+
+
+def _keywords_of(method: Callable[..., Any], given: Mapping[str, Any] | None) -> dict[str, Any]:
+    _, *known = inspect.signature(method).parameters
+    if unknown := [option for option in given or () if option not in known]:
+        raise UsageError(f"{method.__name__}_kwargs= takes {', '.join(known)}, not {unknown[0]!r}")
+    return dict(given or {})
+
+
 class _Load:
     def __init__(self, *, merges: bool) -> None:
         self._merges = merges
@@ -105,16 +119,19 @@ class _Load:
         It gives a `Chain` for a split, a list or dict of them for several, and a dict of all for none.
         """
         refuse_file_format(file_format)
-        preparing = dict(download_and_prepare_kwargs or {})
+        preparing = _keywords_of(DatasetBuilder.download_and_prepare, download_and_prepare_kwargs)
+        overrides = _keywords_of(DatasetBuilder.as_dataset, as_dataset_kwargs)
         if manual_dir is not None:
             preparing["download_config"] = with_manual_dir(preparing.get("download_config"), manual_dir)
         building = _joined({} if data_dir is None else {"data_dir": data_dir}, builder_kwargs)
-        found = _builder(name, try_gcs, building, may_download=download, may_use_folder=not preparing)
+        found = _builder(
+            name, building, may_download=download, may_use_folder=not _asks_for_own_copy(preparing)
+        )
         found._merges = self._merges
         found._open(download, **preparing)
         reading = {"split": split, "batch_size": batch_size, "decoders": decoders, "read_config": read_config}
         reading |= {"shuffle_files": shuffle_files, "as_supervised": as_supervised}
-        data = found.as_dataset(**reading | dict(as_dataset_kwargs or {}))
+        data = found.as_dataset(**reading | overrides)
         return (data, found.info) if with_info else data
 
 

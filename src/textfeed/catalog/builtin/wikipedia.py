@@ -47,6 +47,7 @@ def wikipedia(config: str) -> Entry:
         citation="Wikipedia contributors.",
         features={"title": String(), "text": String()},
         order="file",
+        order_matters=False,
         splits={"train": Split(_articles, [(*dumps, f"{config}/train-*.parquet")], takes_build=True)},
         look_up=partial(_look_up, date, language),
     )
