@@ -118,7 +118,7 @@ class Batch(dict[str, Any]):
         return batch
 
     def to(self, device: Any, non_blocking: bool = True) -> Batch:
-        """A batch on another device. To a CUDA device, the copy is from pinned memory and is not waited for."""
+        """A batch on another device. A copy to a CUDA device is from pinned memory, and not waited for."""
         if any(isinstance(value, np.ndarray) for value in self.values()):
             raise UsageError(
                 'NumPy arrays have no device; make the Loader with to="torch", "jax" or "tensorflow"'
