@@ -97,6 +97,10 @@ def test_progress_bars_can_be_switched_off(words, monkeypatch):
     assert [build.progress for build in builds] == [False, None]
 
 
+def test_info_tells_the_size_of_the_download_beforehand():
+    assert tfds.builder("glue/cola").info.download_size == 376971
+
+
 def test_info(cola):
     _, info = cola(split="train", with_info=True)
     assert (info.full_name, info.version.major, info.splits.total_num_examples) == (
@@ -163,6 +167,11 @@ def preparing(**config):
         ({"as_dataset_kwargs": {"size": 1}}, "as_dataset_kwargs= takes split, batch_size.*not 'size'"),
         ({"download_and_prepare_kwargs": {"manual_dir": "x"}}, "takes download_dir, .*not 'manual_dir'"),
         ({"file_format": "tfrecord"}, "file_format"),
+        ({"read_config": {"shuffle_seed": 1}}, "takes textfeed's ReadConfig"),
+        (
+            {"download_and_prepare_kwargs": {"download_config": {"num_shards": 1}}},
+            "textfeed's DownloadConfig",
+        ),
         ({"batch_size": 0}, "batch_size"),
         ({"builder_kwargs": {"size": 1}}, "takes data_dir="),
         ({"builder_kwargs": {"version": "9.0.0"}}, "no version 9.0.0"),

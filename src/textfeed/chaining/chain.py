@@ -14,6 +14,7 @@ from textfeed.chaining import steps
 from textfeed.chaining.functions import ElementFunction
 from textfeed.chaining.stacking import Padding
 from textfeed.chaining.steps import Pass, Step
+from textfeed.chaining.tensors import arrays_like, models_of
 from textfeed.chaining.trees import map_leaves
 from textfeed.chaining.view import View
 from textfeed.dataset import Dataset
@@ -97,18 +98,15 @@ class Chain(Dataset):
         return self.cardinality() != 0
 
     def to_tf_dataset(self) -> Any:
-        """A `tf.data.Dataset` of the same elements. The first one decides the types; no length is fixed."""
+        """A `tf.data.Dataset` of the same elements. The first values decide the types; no length is fixed."""
         tf = require("tensorflow", "to_tf_dataset")
-        first = next(self._step.elements(Pass()), None)
-        if first is None:
-            raise UsageError("the chain has no element that would show its types")
+        models = models_of(self._step.elements(Pass()))
 
-        def spec(value: Any) -> Any:
-            array = _as_array(value)
+        def spec(array: Any) -> Any:
             return tf.TensorSpec([None] * array.ndim, tf.string if array.dtype == object else array.dtype)
 
         dataset = tf.data.Dataset.from_generator(
-            lambda: (map_leaves(_as_array, each) for each in self), output_signature=map_leaves(spec, first)
+            lambda: (arrays_like(models, each) for each in self), output_signature=map_leaves(spec, models)
         )
         count = self.cardinality()
         return dataset if count == UNKNOWN else dataset.apply(tf.data.experimental.assert_cardinality(count))
@@ -311,12 +309,3 @@ def _refuse_build_options(build: tuple[Any, ...], identity: dict[str, Any]) -> N
         raise UsageError(
             f"{given} does not apply here: the function runs in each pass, and nothing is cached"
         )
-
-
-def _as_array(value: Any) -> Any:
-    if value is None:
-        raise UsageError("a tensor cannot hold a missing value; fill it in with `map`, or `filter` it out")
-    if isinstance(value, str | bytes) or (isinstance(value, list) and not value):
-        return np.array(value, object)
-    array = np.asarray(value)
-    return np.array(value, object) if array.dtype.kind in "US" else array

@@ -6,11 +6,12 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from textfeed import catalog
 from textfeed.chaining import Chain
 from textfeed.chaining.trees import leaves
+from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_count
 from textfeed.identity.digests import FilePath
 from textfeed.storage.options import Build
@@ -20,10 +21,18 @@ from textfeed.tfds.features import of_column
 from textfeed.tfds.info import BuilderConfig, DatasetInfo, Splits, Version
 from textfeed.tfds.read_config import ReadConfig
 
+_Config = TypeVar("_Config", DownloadConfig, ReadConfig)
+
 
 def refuse_file_format(file_format: Any) -> None:
     if file_format is not None:
         raise UsageError("file_format= is not supported: rows are kept as Arrow. See textfeed.write_tfrecord")
+
+
+def _given_or_default(option: str, given: Any, kind: type[_Config]) -> _Config:
+    if not isinstance(given, kind | None):
+        raise UsageError(f"{option}= takes textfeed's {kind.__name__}(...), not {quoted(given)}")
+    return given or kind()
 
 
 class DatasetBuilder(ABC):
@@ -54,6 +63,9 @@ class DatasetBuilder(ABC):
     def _declared_sizes(self) -> Mapping[str, int]:
         return {}
 
+    def _declared_download_size(self) -> int:
+        return 0
+
     def _prepare_entry(
         self, entry: catalog.Entry, config: DownloadConfig, *, cache: bool = True, **options: Any
     ) -> catalog.Prepared:
@@ -78,7 +90,7 @@ class DatasetBuilder(ABC):
         if download_dir is not None:
             raise UsageError("download_dir= is not supported: downloads are kept below data_dir")
         if download_config is not None or self._prepared is None:
-            (config := download_config or DownloadConfig()).check()
+            (config := _given_or_default("download_config", download_config, DownloadConfig)).check()
             self._prepared = self._prepare(config, may_download)
         return self._prepared
 
@@ -103,7 +115,7 @@ class DatasetBuilder(ABC):
         as_supervised: bool = False,
     ) -> Any:
         """A `Chain`, or for a list or dict of splits the same of chains. Without `split`, a dict of all."""
-        (config := read_config or ReadConfig()).check()
+        (config := _given_or_default("read_config", read_config, ReadConfig)).check()
         if batch_size not in (None, -1):
             check_count("batch_size", batch_size, least=1)
         if batch_size == -1 and config.repeat_filenames:
@@ -176,6 +188,9 @@ class CatalogBuilder(DatasetBuilder):
     def _declared_sizes(self) -> Mapping[str, int]:
         return {name: split.size for name, split in self._entry.splits.items() if split.size is not None}
 
+    def _declared_download_size(self) -> int:
+        return sum(each.size or 0 for each in self._entry.downloads)
+
     def _prepare(self, config: DownloadConfig, may_download: bool) -> Splits:
         unchecked = [each.name for each in self._entry.downloads if each.checksum is None]
         if config.force_checksums_validation and (unchecked or config.manual_dir is not None):
@@ -188,6 +203,6 @@ class CatalogBuilder(DatasetBuilder):
 
 
 def with_manual_dir(config: DownloadConfig | None, manual_dir: FilePath) -> DownloadConfig:
-    if config is not None and config.manual_dir is not None:
+    if (config := _given_or_default("download_config", config, DownloadConfig)).manual_dir is not None:
         raise UsageError("manual_dir= is given twice, also in the DownloadConfig")
-    return dataclasses.replace(config or DownloadConfig(), manual_dir=manual_dir)
+    return dataclasses.replace(config, manual_dir=manual_dir)

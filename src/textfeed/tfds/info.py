@@ -205,7 +205,9 @@ class DatasetInfo:
 
     @property
     def download_size(self) -> Size:
-        return Size(getattr(self._builder._prepared, "download_size", 0))
+        return Size(
+            getattr(self._builder._prepared, "download_size", self._builder._declared_download_size())
+        )
 
     @property
     def dataset_size(self) -> Size:
