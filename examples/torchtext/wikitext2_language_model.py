@@ -12,9 +12,8 @@ TEXT = data.Field(lower=True)
 train, valid, test = datasets.WikiText2.splits(TEXT)
 TEXT.build_vocab(train, max_size=1000)
 train_iter, valid_iter, _ = data.BPTTIterator.splits((train, valid, test), batch_size=16, bptt_len=20)
-print(
-    f"data: {len(train[0].text)} tokens, {len(train_iter)} steps, {next(iter(train_iter)).target[0].tolist()}"
-)
+first_lane = next(iter(train_iter)).target[:, 0].tolist()
+print(f"data: {len(train[0].text)} tokens, {len(train_iter)} steps, {first_lane}")
 
 embed, lstm, output = nn.Embedding(len(TEXT.vocab), 32), nn.LSTM(32, 32), nn.Linear(32, len(TEXT.vocab))
 optimizer = torch.optim.Adam(nn.ModuleList([embed, lstm, output]).parameters(), 0.02)

@@ -335,22 +335,26 @@ def test_an_iterator_may_make_its_own_batches(theirs):
 
 
 @settings(max_examples=60)
-@given(st.lists(texts, min_size=4, max_size=9), st.integers(1, 3), st.integers(1, 5), st.booleans())
-def test_language_model_windows_are_equal_but_for_the_padding(theirs, lines, batch_size, length, batch_first):
+@given(st.lists(texts, min_size=6, max_size=9), st.integers(1, 3), st.integers(1, 5), st.booleans())
+def test_language_model_windows_are_those_of_a_text_that_fills_its_lanes(
+    theirs, lines, batch_size, length, batch_first
+):
     def run(module, path):
         field = module.data.Field(lower=True, batch_first=batch_first, pad_token="[PAD]")
         dataset = module.datasets.LanguageModelingDataset(str(path), field)
         field.build_vocab(dataset)
+        if module is theirs:
+            del dataset[0].text[len(dataset[0].text) // batch_size * batch_size :]
         iterator = module.data.BPTTIterator(dataset, batch_size, length)
         return described(field.vocab), len(iterator), [(each.text, each.target) for each in iterator]
 
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "text")).write_text("\n".join(lines) + "\n", "utf-8")
-        (*mine, windows), (*expected, padded) = run(ours, path), run(theirs, path)
+        (*mine, windows), (*expected, others) = run(ours, path), run(theirs, path)
     assert mine == expected
-    for pair, other in zip(windows, padded, strict=True):
+    for pair, other in zip(windows, others, strict=True):
         for got, wanted in zip(pair, other, strict=True):
-            assert got.is_contiguous() and got[wanted != 1].equal(wanted[wanted != 1]) and 1 not in got
+            assert got.is_contiguous() and got.equal(wanted) and 1 not in got
 
 
 def test_small_helpers_are_equal(theirs):

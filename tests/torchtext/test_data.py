@@ -187,3 +187,32 @@ def test_limits_of_padding_and_batching():
     assert field.pad([["a", "b"]]) == [["<", ">"]]
     assert list(data.batch([9, 1, 1, 9], 2, lambda new, count, size: size + new)) == [[9], [1, 1], [9]]
     assert data.Field().pad([["\ud800"], []]) == [["\ud800"], ["<pad>"]]
+
+
+def test_preprocessing_gets_each_row_of_a_label(path):
+    numbers = iter(range(len(ROWS)))
+    label = data.LabelField(preprocessing=lambda name: f"{name}{next(numbers)}")
+    dataset = data.TabularDataset(path, "json", {"label": ("label", label)})
+    assert list(dataset.label) == [f"{row['label']}{n}" for n, row in enumerate(ROWS)]
+
+
+def test_tuples_are_whole_tokens(path):
+    dataset, text, _ = load(path, preprocessing=lambda words: [(word, len(word)) for word in words])
+    text.build_vocab(dataset, max_size=2)
+    assert text.vocab.itos == ["<unk>", "<pad>", ("w", 1), ("x0", 2)]
+
+
+def test_a_filter_sees_values_through_vars(tmp_path):
+    (path := tmp_path / "notes.jsonl").write_text('{"note": "a"}\n{"note": null}\n')
+    fields = {"note": ("note", data.RawField())}
+    kept = data.TabularDataset(path, "json", fields, filter_pred=lambda x: vars(x)["note"] is not None)
+    assert list(kept.note) == ["a"]
+
+
+def test_an_edit_of_only_the_type_takes_effect():
+    fields = [("label", data.LabelField())]
+    dataset = data.Dataset([data.Example.fromlist([n], fields) for n in range(2)], fields)
+    assert list(dataset.label) == [0, 1]
+    for example in dataset:
+        example.label = bool(example.label)
+    assert list(map(str, dataset.label)) == ["False", "True"]

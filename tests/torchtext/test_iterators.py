@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from textfeed import UsageError
 from textfeed.torchtext import data
 
 pytestmark = pytest.mark.slow
@@ -106,3 +107,32 @@ def test_a_dataset_may_compute_its_examples(dataset):
     iterator = data.Iterator(Growing(dataset.examples[:1], dataset.fields), 1)
     first, second = (int(each.text[1]) for _ in range(2) for each in iterator)
     assert second == first + 1
+
+
+@pytest.mark.parametrize("count", [16, 17, 23, 40])
+def test_no_token_is_a_language_models_target_twice(count, torch):
+    fields = [("text", data.Field(use_vocab=False))]
+    text = data.Dataset([data.Example.fromlist([list(range(count))], fields)], fields)
+    iterator = data.BPTTIterator(text, 8, 2, train=False)
+    windows = list(iterator)
+    assert len(windows) == len(iterator) and all(each.target.equal(each.text + 1) for each in windows)
+    targets = torch.cat([each.target for each in windows]).flatten().tolist()
+    assert len(set(targets)) == len(targets) == count // 8 * 8 - 8
+    with pytest.raises(UsageError, match="two tokens a lane"):
+        list(data.BPTTIterator(text, count // 2 + 1, 2))
+
+
+def test_the_order_follows_an_edit_inside_a_value(torch):
+    fields = [("meta", data.RawField())]
+    examples = [data.Example.fromlist([{"loss": n}], fields) for n in range(3)]
+    iterator = data.Iterator(data.Dataset(examples, fields), 1, lambda x: x.meta["loss"], train=False)
+    assert [each.rows[0] for each in iterator] == [0, 1, 2]
+    examples[0].meta["loss"] = 9
+    assert [each.rows[0] for each in iterator] == [1, 2, 0]
+
+
+def test_batches_is_an_iterator_and_datasets_add_up(dataset):
+    iterator = data.Iterator(dataset, 2, shuffle=False)
+    iterator.create_batches()
+    assert [next(iterator.batches), next(iterator.batches)] == [dataset[:2], dataset[2:4]]
+    assert (dataset + dataset)[5001] is dataset[1]

@@ -95,6 +95,14 @@ def test_charngram_and_the_aliases(ours, theirs, torch, folder):
     assert got == wanted
 
 
+def test_load_vectors_hands_its_options_to_an_alias(ours, folder):
+    from textfeed.torchtext.vocab import Vocab
+
+    vocab = Vocab({"the": 2, "cat": 1}, specials=[])
+    vocab.load_vectors("glove.6B.50d", max_vectors=2)
+    assert vocab.vectors.any(dim=1).tolist() == [True, False]
+
+
 def test_files_in_a_cache_folder_are_used_and_pickles_are_not(ours, folder, tmp_path):
     checks = ssl._create_default_https_context
     (folder / "glove.6B.50d.txt.pt").write_bytes(b"not a pickle")

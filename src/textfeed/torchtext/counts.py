@@ -33,7 +33,7 @@ class Counts:
                 continue
             for part in parts:
                 for item in words.values(part):
-                    counts._others.update(item if isinstance(item, list | tuple) else [item])
+                    counts._others.update(item if isinstance(item, list) else [item])
         return counts
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -121,9 +121,9 @@ class Vocab:
                 self.itos.append(token)
 
     def load_vectors(
-        self, vectors: Any, unk_init: Callable[[Any], Any] | None = None, cache: Any = None
+        self, vectors: Any, unk_init: Callable[[Any], Any] | None = None, cache: Any = None, **options: Any
     ) -> None:
-        self.vectors = vectors_for(self.itos, vectors, unk_init, cache)
+        self.vectors = vectors_for(self.itos, vectors, unk_init, cache, **options)
 
     def set_vectors(
         self, stoi: Mapping[Any, int], vectors: Any, dim: int, unk_init: Callable[[Any], Any] | None = None

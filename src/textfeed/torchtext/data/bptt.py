@@ -7,8 +7,6 @@ from collections import abc
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 from textfeed.errors import UsageError, check_count
 from textfeed.torchtext.data.batch import Batch
 from textfeed.torchtext.data.collate import Collator
@@ -18,7 +16,10 @@ _TOKENS_AT_A_TIME = 1 << 18
 
 
 class BPTTIterator(Iterator):
-    """The first example's `text` in `batch_size` contiguous lanes. `target` is one token further on."""
+    """The first example's `text` in `batch_size` contiguous lanes. `target` is one token further on.
+
+    The last tokens, too few to give each lane one, are left out: any filling would count in a loss.
+    """
 
     def __init__(self, dataset: Any, batch_size: int, bptt_len: int, **kwargs: Any) -> None:
         self.bptt_len = check_count("bptt_len", bptt_len, least=1)
@@ -26,7 +27,7 @@ class BPTTIterator(Iterator):
 
     def __len__(self) -> int:
         sheet, rows = self._current_rows()
-        lane = math.ceil(sheet.column("text").lengths(rows[:1]).sum() / self.batch_size)
+        lane = int(sheet.column("text").lengths(rows[:1]).sum()) // self.batch_size
         return math.ceil(max(lane - 1, 0) / self.bptt_len)
 
     def create_batches(self) -> None:
@@ -38,8 +39,11 @@ class BPTTIterator(Iterator):
         if field.include_lengths:
             raise UsageError("BPTTIterator's windows have no lengths, so its Field cannot include_lengths")
         text = column.rows.slice(rows[0], rows[0] + 1).values
-        # The last lane is filled up from the text's beginning, so that no target is padding.
-        lanes = np.resize(text, (self.batch_size, math.ceil(len(text) / self.batch_size)))
+        if (lane := len(text) // self.batch_size) < 2:
+            raise UsageError(
+                f"batch_size={self.batch_size} needs two tokens a lane; the text has {len(text)}"
+            )
+        lanes = text[: lane * self.batch_size].reshape(self.batch_size, lane)
         collator, axis = Collator(field, column, self.device), int(bool(field.batch_first))
         shown = SimpleNamespace(fields={"text": field, "target": field})
         start = done * self.bptt_len

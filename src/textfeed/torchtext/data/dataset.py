@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from textfeed.errors import UsageError
+from textfeed.extras import require
 from textfeed.native import I64
 from textfeed.torchtext.data.example import targets_of
 from textfeed.torchtext.data.keys import results_of
@@ -46,6 +47,9 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Any]:
         yield from self.examples
+
+    def __add__(self, other: Any) -> Any:
+        return require("torch.utils.data", "adding datasets").ConcatDataset([self, other])
 
     def __getattr__(self, name: str) -> Attribute:
         if name not in vars(self).get("fields", ()):

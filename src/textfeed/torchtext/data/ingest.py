@@ -148,11 +148,14 @@ def _refined(column: Column, field: Field) -> Column:
 
 def _preprocessed(stored: pa.ChunkedArray, binding: Binding, place: str) -> Column:
     field = binding.field
-    is_stock = isinstance(field, Field) and field.keeps("preprocess")
-    if stored.null_count and is_stock and field.preprocessing is None:
+    # A user's function may be random or keep state, so it gets every row.
+    is_stock = (
+        isinstance(field, Field) and field.keeps("preprocess", "refine") and field.preprocessing is None
+    )
+    if stored.null_count and is_stock:
         row = stored.is_null().index(True).as_py()
         raise DataError(f"{place}: example {row + 1:,} has no value for {binding.column!r}")
-    if is_stock and not field.sequential and is_string(stored.type) and not stored.null_count:
+    if is_stock and not field.sequential and is_string(stored.type):
         table = StringTable()
         parts = [table.add(Ragged.of_strings(chunk)) for chunk in stored.chunks]
         numbers = Ragged(np.arange(len(stored) + 1), np.concatenate([np.empty(0, np.int32), *parts]))

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import abc
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from textfeed.torchtext.data.batch import Batch, header_of
 from textfeed.torchtext.data.collate import Collator
 from textfeed.torchtext.data.dataset import Dataset
 from textfeed.torchtext.data.devices import device_of
-from textfeed.torchtext.data.keys import Key, inputs_of, ranks_of, stable_order
+from textfeed.torchtext.data.keys import Key, ranks_of, stable_order
 from textfeed.torchtext.data.sheet import Examples, Sheet, selection_of
 from textfeed.torchtext.data.utils import RandomShuffler
 
@@ -64,7 +65,7 @@ def pool(
     plan = Plan(sheet, rows, _borders(sheet, rows, _BATCHES_IN_POOL * batch_size, batch_size_fn))
     ranks = ranks_of(key, sheet, rows) if shuffle or sort_within_batch else None
     shuffler = (random_shuffler or RandomShuffler()) if shuffle else None
-    return iter(_bucketed(plan, ranks, batch_size, batch_size_fn, shuffler))
+    return _bucketed(plan, ranks, batch_size, batch_size_fn, shuffler)._left
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,14 @@ class Plan:
     def __len__(self) -> int:
         return len(self.borders) - 1
 
-    def __iter__(self) -> abc.Iterator[list[Any]]:
+    def __iter__(self) -> Plan:
+        return self
+
+    def __next__(self) -> list[Any]:
+        return next(self._left)
+
+    @cached_property
+    def _left(self) -> abc.Iterator[list[Any]]:
         return (self.sheet.examples(self.rows[a:b]) for a, b in itertools.pairwise(self.borders.tolist()))
 
     @property
@@ -132,7 +140,7 @@ class Iterator:
         self.iterations = self._iterations_this_epoch = 0
         self._random_state_this_epoch = self.random_shuffler.random_state
         self._is_restored = False
-        self._ranked: tuple[list[Any], I64, I64] | None = None
+        self._ranked: I64 | None = None
         self._latest: tuple[Sheet, I64] | None = None
         self._served: list[I64] = []
 
@@ -170,22 +178,19 @@ class Iterator:
         return self._latest
 
     def _ranks(self, sheet: Sheet, rows: I64) -> I64:
-        """They are kept for as long as the key is sure to give the same."""
+        """The key sees each example once in an epoch."""
         own_sheet, own_rows = self._latest or (None, rows)
         if sheet is not own_sheet:
             return ranks_of(self.sort_key, sheet, rows)
-        inputs = inputs_of(self.sort_key) if sheet.is_plain else None
-        basis = [sheet.version, self.sort_key, self._epoch_mark if inputs is None else inputs]
-        if self._ranked is None or self._ranked[0] != basis or not np.array_equal(self._ranked[1], own_rows):
-            ranks = np.zeros(sheet.count, np.int64)
-            ranks[own_rows] = ranks_of(self.sort_key, sheet, own_rows)
-            self._ranked = basis, own_rows, ranks
-        return self._ranked[2][rows]
+        if self._ranked is None:
+            self._ranked = np.zeros(sheet.count, np.int64)
+            self._ranked[own_rows] = ranks_of(self.sort_key, sheet, own_rows)
+        return self._ranked[rows]
 
     def data(self) -> Any:
         """The examples in this epoch's order."""
         sheet, rows = self._current_rows()
-        self._epoch_mark = object()
+        self._ranked = None
         if self.sort:
             rows = rows[stable_order(self._ranks(sheet, rows))]
         elif self.shuffle:

@@ -42,28 +42,21 @@ class _Sealed:
     __class__ = property(_refuse)  # For isinstance.
 
 
-def inputs_of(function: Any, depth: int = 0) -> list[Any] | None:
-    """What a function's result depends on besides its argument; None if it may be random or keep state."""
-    if type(function) is not types.FunctionType or depth > _DEEPEST_CALL:
-        return None
-    uses = uses_of(code := function.__code__)
-    if uses.assigns or uses.mutates or uses.imports:
-        return None
-    inputs: list[Any] = [code]
-    for value in reached(function):
-        is_constants = type(value) is tuple and all(type(each) in _CONSTANTS for each in value)
-        if type(value) in _CONSTANTS or is_constants or any(value is each for each in _PURE):
-            inputs.append(value)
-        elif (inner := inputs_of(value, depth + 1)) is not None:
-            inputs.append(inner)
-        else:
-            return None
-    return inputs
+def _is_pure(value: Any, depth: int = 0) -> bool:
+    """Whether it is a constant, or a function that can neither be random nor keep state."""
+    if type(value) is tuple:
+        return all(type(each) in _CONSTANTS for each in value)
+    if type(value) is not types.FunctionType or value in _PURE:
+        return type(value) in _CONSTANTS or any(value is each for each in _PURE)
+    uses = uses_of(value.__code__)
+    if uses.assigns or uses.mutates or uses.imports or depth > _DEEPEST_CALL:
+        return False
+    return all(_is_pure(each, depth + 1) for each in reached(value))
 
 
 def results_of(function: Key, sheet: Sheet, rows: I64) -> tuple[list[Any], I64]:
     """Some results, and for each row the place of its own among them."""
-    if len(rows) and sheet.is_plain and inputs_of(function) is not None:
+    if len(rows) and sheet.is_plain and type(function) is types.FunctionType and _is_pure(function):
         with contextlib.suppress(_NeedsMore, Exception):  # A real fault shows again below.
             return _by_kind(function, sheet, rows)
     return list(map(function, Examples.of(sheet, rows))), np.arange(len(rows))
@@ -78,8 +71,13 @@ class _Probe:
         self.row = 0
         names = sheet.attribute_names()
         self._lists = {name: _sealed(__len__=lambda _, name=name: self._length(name)) for name in names}
-        self.stand_in = _sealed(**{name: property(partial(self._value, name)) for name in names})
-        vars(self.stand_in).update(self._lists)
+        all_have_them = all(map(sheet.is_stored, names))
+        as_dict = _sealed(
+            __getitem__=lambda _, name: self._value(name, None),
+            __iter__=lambda _: iter(names) if all_have_them else _refuse(),
+        )
+        attributes = {name: property(partial(self._value, name)) for name in names}
+        self.stand_in = _sealed(**attributes, __dict__=property(lambda _: as_dict))
 
     def _number(self, name: str) -> int:
         if name not in self.asked:

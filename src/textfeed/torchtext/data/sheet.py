@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections import UserList
 from collections.abc import Iterable, Iterator
@@ -28,7 +29,6 @@ class Sheet:
         # The attributes of the made examples, when they were last looked at.
         self._seen = [_copied(_attributes(example)) for example in self._made.values()]
         self._stale = set(columns) if made else set()
-        self.version = object()
 
     @classmethod
     def of(cls, examples: Iterable[Any]) -> Sheet:
@@ -38,8 +38,8 @@ class Sheet:
     def holds(self, examples: list[Any]) -> bool:
         return len(examples) == len(self._made) and all(map(operator.is_, examples, self._made.values()))
 
-    def attribute_names(self) -> set[str]:
-        return set(self._columns).union(*self._seen)
+    def attribute_names(self) -> list[str]:
+        return list(dict.fromkeys(itertools.chain(*self._seen, self._columns)))
 
     def is_stored(self, name: str) -> bool:
         """If not, the examples compute it, perhaps anew each time."""
@@ -63,12 +63,12 @@ class Sheet:
 
     def notice_edits(self) -> None:
         now = list(map(_attributes, self._made.values()))
-        if _is_same(now, self._seen):
+        if _is_same(now, self._seen) and _is_same(_values(now), _values(self._seen)):
             return
         for name in self._columns:
             if not _is_same([each.get(name) for each in now], [each.get(name) for each in self._seen]):
                 self._stale.add(name)
-        self._seen, self.version = list(map(_copied, now)), object()
+        self._seen = list(map(_copied, now))
 
     def column(self, name: str) -> Column:
         if name in self._columns and name not in self._stale:
@@ -100,9 +100,13 @@ def _copied(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: value[:] if type(value) is list else value for name, value in attributes.items()}
 
 
+def _values(attributes: list[dict[str, Any]]) -> list[Any]:
+    return list(itertools.chain.from_iterable(map(dict.values, attributes)))
+
+
 def _is_same(now: list[Any], before: list[Any]) -> bool:
     try:
-        return now == before
+        return now == before and list(map(type, now)) == list(map(type, before))  # 1 equals 1.0 and True.
     except (ValueError, RuntimeError):  # Two different arrays or tensors.
         return False
 
