@@ -69,6 +69,7 @@ READER_OPTIONS = [
     Option(["--field"], metavar="KEY", help="The key of a JSON file's array of rows."),
     Option(["--unit"], type=Choice(["line", "paragraph", "file"]), help="What a row of plain text is."),
     Option(["--skip-blank"], is_flag=True, default=None, help="Drop blank lines of plain text."),
+    Option(["--skip-surplus"], is_flag=True, default=None, help="Ignore cells after a table's last column."),
     Option(
         ["--file-label", "label"],
         metavar="LABEL",
