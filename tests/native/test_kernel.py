@@ -17,8 +17,10 @@ def total(values: I64, count: int) -> int:
     return result
 
 
-def allocates(count: int) -> int:
-    return len(np.zeros(count))
+def raises(count: int) -> int:
+    if count:
+        raise ValueError
+    return 0
 
 
 @pytest.fixture(autouse=True)
@@ -44,5 +46,5 @@ def test_an_array_that_would_be_misread_is_refused(values):
 
 
 def test_a_kernel_may_not_need_numba_at_run_time():
-    with pytest.raises(TypeError, match="allocates or raises"):
-        kernel(allocates)(3)
+    with pytest.raises(TypeError, match="can raise"):
+        kernel(raises)(3)

@@ -80,8 +80,8 @@ class CutRule:
         text, by_pair = texts.values, self._actions.reshape(-1)
         keyed = scratch(len(text), np.uint8) if self.fold else text
         actions = scratch(len(text) + 2 * _MARGIN, np.uint8)[_MARGIN:]
-        _classify(text, len(text), by_pair, actions, self.fold, keyed)
-        bounds, row_offsets = scratch(len(text) + 2, np.int64), scratch(len(texts) + 1, np.int64)
+        most_cuts = _classify(text, len(text), by_pair, actions, self.fold, keyed)
+        bounds, row_offsets = scratch(most_cuts + len(texts) + 1, np.int64), scratch(len(texts) + 1, np.int64)
         count = _scan(
             text, keyed, texts.offsets, len(texts), by_pair, actions,
             self._guards_by_pair, self._guard_offsets, self._guard_bytes, bounds, row_offsets,
@@ -113,13 +113,16 @@ def cut(texts: Ragged, rule: CutRule | None) -> Pieces:
 
 @kernel
 def _classify(text: U8, size: int, by_pair: U8, actions: U8, fold: int, folded: U8) -> int:
-    """The action before each byte."""
+    """Write the action before each byte, and return how many may be cuts."""
     for position in range(size - 1):
         actions[position + 1] = by_pair[load_u16(address_of(text) + position)]
     for position in range(size if fold else 0):
         byte = text[position]
         folded[position] = byte + 32 if 65 <= byte <= 90 else byte + 0
-    return 0
+    cuts = 0
+    for position in range(1, size):
+        cuts += actions[position] & (_CUT | _CUT_IF_SOLID) != 0
+    return cuts
 
 
 @helper

@@ -5,6 +5,8 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ FilePath = str | os.PathLike[str]
 Stamp = tuple[int, int, int, int, int]
 
 _READ_BYTES = 1 << 18
+_SEGMENT_BYTES = 1 << 23  # Segments are hashed side by side. Saved loader states rely on this size.
 _WORTH_REMEMBERING_BYTES = 1 << 20
 
 
@@ -38,18 +41,27 @@ def digest_files(paths: Sequence[FilePath]) -> str:
     stamps = [stamp(path) for path in paths]
 
     def of_one(path: FilePath, its_stamp: Stamp) -> str:
-        return _remembered([its_stamp], lambda: _read_digest(path))
+        return _remembered([its_stamp], lambda: _read_digest(path, its_stamp[0]))
 
     if len(paths) == 1:
         return of_one(paths[0], stamps[0])
     return _remembered(stamps, lambda: digest_json(list(map(of_one, paths, stamps))))
 
 
-def _read_digest(path: FilePath) -> str:
-    hasher = xxhash.xxh3_128()
+def _read_digest(path: FilePath, size: int) -> str:
+    if size <= _SEGMENT_BYTES:
+        return _segment_digest(path, 0)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+        return digest_json(list(threads.map(partial(_segment_digest, path), range(0, size, _SEGMENT_BYTES))))
+
+
+def _segment_digest(path: FilePath, start: int) -> str:
+    hasher, left = xxhash.xxh3_128(), _SEGMENT_BYTES
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        while block := file.read(_READ_BYTES):
+        file.seek(start)
+        while block := file.read(min(_READ_BYTES, left)):
             hasher.update(block)
+            left -= len(block)
     return hasher.hexdigest()
 
 

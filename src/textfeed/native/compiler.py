@@ -107,7 +107,8 @@ def compile_kernel(
 ) -> bytes:
     """Object code that exports `function` as `symbol` and needs nothing of Numba or Python."""
     # NumPy's error model leaves out the check for division by zero, and so every path that raises.
-    options = {"error_model": "numpy", "boundscheck": False, "forceinline": True}
+    # Without Numba's runtime, a kernel that allocates does not compile.
+    options = {"error_model": "numpy", "boundscheck": False, "forceinline": True, "_nrt": False}
     for helper in set(helpers) - _registered_helpers:
         extending.register_jitable(**options)(helper)
         _registered_helpers.add(helper)
@@ -127,5 +128,7 @@ def compile_kernel(
 
     needed = {used.name for used in module.functions if used.is_declaration} - _C_LIBRARY
     if foreign := sorted(name for name in needed if not name.startswith("llvm.")):
-        raise TypeError(f"kernel {function.__name__} allocates or raises: it calls {', '.join(foreign)}")
+        raise TypeError(
+            f"kernel {function.__name__} can raise, or needs Numba: it calls {', '.join(foreign)}"
+        )
     return bytes(machine.emit_object(module))

@@ -90,5 +90,5 @@ def _fastest_for_gpt2(definition: bytes, engine: Engine) -> Callable[[str], NDAr
 
             tokenizer = gigatoken.Tokenizer.from_json(definition)
             # Unlike `encode`, this releases the GIL and may be called on many threads.
-            return lambda text: tokenizer.encode_batch_padded([text], 0, parallel=False)[0][0]
+            return lambda text: tokenizer.encode_batch_padded([text], 0)[0][0]
     return engine.ids
