@@ -127,12 +127,18 @@ class Ragged:
         rows = np.ascontiguousarray(rows, np.int32)
         groups = np.arange(len(rows) + 1) if groups is None else groups
         offsets = scratch(len(groups), np.int64)
-        total = _measure(self.offsets, rows, groups, len(groups) - 1, offsets)
-        width = self.values.itemsize
-        values = scratch(total + _SLACK // width, self.values.dtype)
-        source = self.values.view(np.uint8)
-        _copy_rows(self.offsets, source, len(source), width, rows, len(rows), values.view(np.uint8))
-        return Ragged(offsets, values[:total])
+        width, source = self.values.itemsize, self.values.view(np.uint8)
+        # Guessing the size saves a pass over the rows. If the guess is short, the kernel only measures.
+        mean = len(self.values) // max(len(self), 1)
+        total = min(len(rows) * (mean + 1), 4 * len(rows) + len(self.values))
+        while True:
+            values = scratch(total + _SLACK // width, self.values.dtype)
+            room, total = total, _copy_rows(
+                self.offsets, source, len(source), width, rows, groups, len(groups) - 1,
+                offsets, values.view(np.uint8), total,
+            )  # fmt: skip
+            if total <= room:
+                return Ragged(offsets, values[:total])
 
     def as_strings(self) -> pa.Array:
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.values)]
@@ -191,29 +197,25 @@ _SLACK = 16
 
 
 @kernel
-def _measure(offsets: I64, rows: I32, groups: I64, group_count: int, out: I64) -> int:
+def _copy_rows(
+    offsets: I64, values: U8, size: int, width: int, rows: I32, groups: I64, group_count: int,
+    out_offsets: I64, out: U8, room: int,
+) -> int:  # fmt: skip
+    """Returns the number of values. Those past `room` are counted and not written."""
     total = 0
-    out[0] = 0
+    out_offsets[0] = 0
     for group in range(group_count):
         for index in range(groups[group], groups[group + 1]):
-            row = rows[index]
-            total += offsets[row + 1] - offsets[row]
-        out[group + 1] = total
+            first = offsets[rows[index]]
+            count = offsets[rows[index] + 1] - first
+            source, to = address_of(values) + first * width, address_of(out) + total * width
+            total += count
+            if total > room:
+                continue
+            if count * width <= _SLACK and first * width + _SLACK <= size:
+                store_i64(to, load_i64(source))
+                store_i64(to + 8, load_i64(source + 8))
+            else:
+                copy_bytes(to, source, count * width)
+        out_offsets[group + 1] = total
     return total
-
-
-@kernel
-def _copy_rows(offsets: I64, values: U8, size: int, width: int, rows: I32, count: int, out: U8) -> int:
-    to = address_of(out)
-    for index in range(count):
-        row = rows[index]
-        start = offsets[row] * width
-        length = offsets[row + 1] * width - start
-        source = address_of(values) + start
-        if length <= _SLACK and start + _SLACK <= size:
-            store_i64(to, load_i64(source))
-            store_i64(to + 8, load_i64(source + 8))
-        else:
-            copy_bytes(to, source, length)
-        to += length
-    return 0
