@@ -30,7 +30,7 @@ from textfeed.planning.window import Batching, Division, Window
 
 # Batches are gathered in groups of about this many tokens: enough to hide NumPy's cost for each call, and
 # few enough to stay in the processor's cache.
-GROUP_TOKENS = 1 << 18
+GROUP_TOKENS = 1 << 19
 _MAX_GROUP_STEPS = 1024
 
 
