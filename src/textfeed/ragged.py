@@ -39,6 +39,11 @@ def _view(buffer: pa.Buffer | None, dtype: DTypeLike, first: int, count: int) ->
     return np.frombuffer(buffer or b"", dtype, count, first * np.dtype(dtype).itemsize)
 
 
+def one_array(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` copies even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind))
 

@@ -14,6 +14,7 @@ import xxhash
 from textfeed.errors import DamagedError
 from textfeed.files import sync, temporary_name
 from textfeed.native import scratch
+from textfeed.ragged import one_array
 
 BLOCK_BITS = 17
 BLOCK_BYTES = 1 << BLOCK_BITS
@@ -66,9 +67,7 @@ class PendingFile:
 
 def _serialize(table: pa.Table) -> pa.Buffer:
     """An Arrow IPC file of exactly one record batch."""
-    arrays = [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
-    ]
+    arrays = [one_array(column) for column in table.columns]
     batch = pa.RecordBatch.from_arrays(arrays, names=table.column_names)
 
     def write(sink: pa.NativeFile) -> int:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from textfeed.errors import DamagedError, DataError, RowError
-from textfeed.ragged import dtype_of, is_list, split_lists
+from textfeed.ragged import dtype_of, is_list, one_array, split_lists
 from textfeed.reading import Chunk, Source
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
 from textfeed.storage.fingerprints import fingerprint, join_fingerprints
@@ -164,7 +164,7 @@ class Builder:
 
 
 def _describe(column: pa.ChunkedArray) -> NumberColumn:
-    rows = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    rows = one_array(column)
     values = split_lists(rows)[1] if is_list(rows.type) else rows
     return NumberColumn(dtype_of(values.type).name, is_list(rows.type), len(values), fingerprint(rows))
 

@@ -14,6 +14,7 @@ from textfeed.encoding.chat_mask import AssistantMask, mask_column, masked_colum
 from textfeed.encoding.feature import Drafter, tally_draft
 from textfeed.encoding.strings import Tally
 from textfeed.errors import DataError, RowError, UsageError
+from textfeed.ragged import one_array
 from textfeed.reading import Source, match_column
 from textfeed.storage.manifest import by_feature
 
@@ -194,4 +195,4 @@ def _column(table: pa.Table, name: str) -> tuple[int | None, pa.Array]:
     except UsageError:
         return None, pa.nulls(len(table))
     column = table.column(place)
-    return place, column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return place, one_array(column)

@@ -15,7 +15,7 @@ from textfeed.encoding.pipelines import NotWordsError
 from textfeed.encoding.table import StringTable
 from textfeed.errors import DataError
 from textfeed.json_values import python_values
-from textfeed.ragged import Ragged, is_list, is_string, offsets_from, split_lists, to_numpy
+from textfeed.ragged import Ragged, is_list, is_string, offsets_from, one_array, split_lists, to_numpy
 from textfeed.reading import Chunk, Source
 from textfeed.reading.buffers import table_of
 from textfeed.torchtext.columns import Column, Words
@@ -203,7 +203,7 @@ class _FedChunk:
         table, columns = self.chunk.load(), {}
         table = self.source.tidy(table) if self.source.tidy else table
         for attribute, name, drops_line_ends in self.source.feeds:
-            cells = table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
+            cells = one_array(table[name])
             columns[attribute] = _without_line_ends(cells) if drops_line_ends else cells
         return table_of(columns, len(table))
 
