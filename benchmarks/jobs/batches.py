@@ -186,3 +186,6 @@ def datasets_side(run: Run) -> dict[str, Any]:
             yield nli.collated(dataset[order[first : first + BATCH_SIZE].tolist()])
 
     return _timed(run, epoch)
+
+
+JOBS = {"batches": job}

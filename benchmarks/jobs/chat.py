@@ -68,3 +68,6 @@ def transformers_side(run: Run) -> dict[str, Any]:
 
     parts, figures = timed(run, encode, list(_conversations(nonsense())))
     return figures | {"digest": Rows(*map(np.concatenate, zip(*parts, strict=True))).digest()}
+
+
+JOBS = {"chat": job}

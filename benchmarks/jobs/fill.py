@@ -1,5 +1,6 @@
 """How full best-fit packing makes its sequences, and how full any packing could."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,3 +61,6 @@ def ours(run: Run, width: int) -> dict[str, Any]:
         "bound % if long documents are cut anywhere": 100 * tokens / (with_any_cuts * width),
         "long documents %": 100 * float(np.mean(lengths > width)),
     }
+
+
+JOBS = {"fill": partial(job, name="lm.jsonl"), "fill-paragraphs": partial(job, name="en.txt")}

@@ -108,3 +108,6 @@ def keras_side(run: Run) -> dict[str, Any]:
 
     ids = tf.concat(_timed(run, batches), 0)
     return _figures(Rows(ids.values.numpy(), ids.row_lengths().numpy()))
+
+
+JOBS = {"lines": job}

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -94,3 +95,6 @@ def _read(tfds: Any, run: Run) -> dict[str, Any]:
     columns = {name: np.hstack([np.array(each[name], object) for each in seen]) for name in seen[0]}
     texts = (text if isinstance(text, str) else text.decode() for name in TEXTS for text in columns[name])
     return {"amount": len(columns["label"]), "digest": digest([columns["label"]], texts)}
+
+
+JOBS = {"named": partial(job, batch_size=None), "named-batches": partial(job, batch_size=32)}

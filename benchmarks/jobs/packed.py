@@ -98,3 +98,6 @@ def litdata_side(run: Run) -> dict[str, Any]:
 
     next(iter(loader(shuffle=True)))
     return _figures(run, _timed(run, loader(shuffle=True)), loader(shuffle=False))
+
+
+JOBS = {"packed": job}

@@ -95,3 +95,6 @@ def restore(run: Run, layout: str) -> None:
     run.stop()
     if _digest(batch) != saved["following"]:
         raise RuntimeError("the restored loader gave another batch than the uninterrupted one")
+
+
+JOBS = {"scale": job}

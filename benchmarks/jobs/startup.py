@@ -80,3 +80,6 @@ def compile_kernels(run: Run) -> dict[str, Any]:
     if not (kernels := len(list(copy.rglob("*.o")))):
         raise RuntimeError("nothing was compiled")
     return {"seconds": seconds, "kernels": kernels}
+
+
+JOBS = {"startup": job}

@@ -168,3 +168,11 @@ def datatrove_side(run: Run) -> dict[str, Any]:
     (ids,), (ends,) = output.glob("*.ds"), output.glob("*.index")
     rows = Rows(np.fromfile(ids, np.uint16), np.diff(np.fromfile(ends, np.int64), prepend=0))
     return figures | {"digest": rows.digest()}
+
+
+JOBS = {
+    "wordpiece": wordpiece_job,
+    "wordpiece-multi": multilingual_job,
+    "bpe": bpe_job,
+    "unigram": unigram_job,
+}

@@ -1,6 +1,7 @@
 """Parsing and writing `tf.Example` records that hold a text, its ids and a label."""
 
 import dataclasses
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -116,3 +117,6 @@ def write_tensorflow(run: Run, in_place: bool = False) -> dict[str, Any]:
             writer.write(example.SerializeToString())
     run.stop()
     return _figures(_table(path))
+
+
+JOBS = {"tfrecord-parse": partial(job, writes=False), "tfrecord-write": partial(job, writes=True)}

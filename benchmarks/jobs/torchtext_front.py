@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from benchmarks.child import Run
@@ -140,3 +141,13 @@ def epoch(run: Run, package: str) -> dict[str, Any]:
         pass
     run.stop()
     return _result(data, dataset)
+
+
+JOBS = {
+    "torchtext-words": partial(first_run_job, tokenizer="split"),
+    "torchtext-basic-english": partial(first_run_job, tokenizer="basic_english"),
+    "torchtext-spacy": partial(first_run_job, tokenizer="spacy"),
+    "torchtext-nltk": partial(first_run_job, tokenizer="nltk"),
+    "torchtext-again": second_run_job,
+    "torchtext-epoch": epoch_job,
+}

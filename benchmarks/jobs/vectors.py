@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -95,3 +96,6 @@ def _through_torchtext_api(run: Run, kind: Any) -> dict[str, Any]:
     began = time.monotonic()
     vectors = kind(str(run.file), cache=str(_cache(run)))
     return _finish(run, vectors.get_vecs_by_tokens(_wanted(run)).numpy(), began)
+
+
+JOBS = {"vectors": partial(job, again=False), "vectors-again": partial(job, again=True)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from benchmarks.child import Run, cores
@@ -264,3 +265,12 @@ def reopen_dill(run: Run) -> dict[str, Any]:
     with (run.kept / "examples.dill").open("rb") as file:  # Written by `save_dill` a moment ago.
         examples, fields = dill.load(file)
     return _finish_torchtext(run, data.Dataset(examples, fields))
+
+
+JOBS = {
+    "words": partial(prepare_job, tokenizer="split"),
+    "basic-english": partial(prepare_job, tokenizer="basic_english"),
+    "spacy": partial(prepare_job, tokenizer="spacy"),
+    "nltk": partial(prepare_job, tokenizer="nltk"),
+    "reopen": reopen_job,
+}

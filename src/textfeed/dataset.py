@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed.encoding import Feature
-from textfeed.encoding.chat_mask import AssistantMask
+from textfeed.encoding.companion import Companion
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_count
 from textfeed.identity.digests import FilePath, digest_json
@@ -56,7 +56,7 @@ class Dataset:
     @property
     def features(self) -> dict[str, Any]:
         """The encoded columns' features, with what they learned. Pass them to `encode` for other splits."""
-        return {name: each for name, each in self._features.items() if not isinstance(each, AssistantMask)}
+        return {name: each for name, each in self._features.items() if not isinstance(each, Companion)}
 
     @property
     def stored_features(self) -> dict[str, Feature]:

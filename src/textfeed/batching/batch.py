@@ -26,6 +26,7 @@ class Details:
     boundaries: NDArray[np.int32]
     loss_tokens: int
     truncated: int
+    origins: I64 | None
 
 
 class Describer:
@@ -40,11 +41,11 @@ class Describer:
 
     @cached_property
     def _truncated(self) -> I64:
-        share, dropped = self._share, np.zeros(len(self._share.spans), np.int64)
-        for field in self._fields:
-            stored = share.locate(field.column).lengths
-            dropped += stored - field.kept(stored)
-        return share.sum_by_step(np.where(share.starts == 0, dropped, 0))
+        return self._task.truncated(self._share, self._fields)
+
+    @cached_property
+    def _origins(self) -> list[I64] | None:
+        return self._task.origins(self._share)
 
     @cached_property
     def _borders(self) -> tuple[I64, I64]:
@@ -63,8 +64,9 @@ class Describer:
         )
         first, last = np.searchsorted(borders, firsts[step : step + 2])
         boundaries = (borders[first : last + 1] - firsts[step]).astype(np.int32)
+        counts = int(self._loss_tokens[step]), int(self._truncated[step])
         return Details(
-            real, rows, sources, boundaries, int(self._loss_tokens[step]), int(self._truncated[step])
+            real, rows, sources, boundaries, *counts, self._origins[step] if self._origins else None
         )
 
 
@@ -110,6 +112,13 @@ class Batch(dict[str, Any]):
     def truncated(self) -> int:
         """The number of tokens that were cut from this batch's rows."""
         return self._details.truncated
+
+    @property
+    def origins(self) -> I64:
+        """With `Tag` or `QA`, for each position: the word, or the context's token, that it holds; else -1."""
+        if (origins := self._details.origins) is None:
+            raise AttributeError("only the batches of Tag and QA have origins")
+        return origins
 
     def with_values(self, values: Any) -> Batch:
         batch = Batch(values)

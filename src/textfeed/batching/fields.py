@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from textfeed.encoding import Feature, Number, Text
+from textfeed.encoding.alignment import Align
 from textfeed.encoding.text import Template
 from textfeed.errors import UsageError
 from textfeed.native import I64
 from textfeed.storage.manifest import NumberColumn
+from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
+
+_Kind = TypeVar("_Kind", bound=Feature)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,12 @@ class Field:
         """How many of a row's stored tokens are used."""
         return lengths if self.limit is None else np.minimum(lengths, self.limit - len(self.template))
 
+    def first_kept(self, located: Located) -> I64:
+        """The address of each row's first token that is used."""
+        if not self.keeps_end:
+            return located.addresses
+        return located.addresses + located.dtype.itemsize * (located.lengths - self.kept(located.lengths))
+
     def settings(self) -> dict[str, Any]:
         side = "left" if self.keeps_end else "right"
         template = {"start": list(self.template.start), "end": list(self.template.end)}
@@ -66,15 +76,27 @@ class Schema:
         if column in self.disagreements:
             raise UsageError(self.disagreements[column])
 
-    def text(self, column: str) -> Text:
+    def feature(self, column: str, kinds: tuple[type[_Kind], ...], advice: str = "") -> _Kind:
         if not isinstance(column, str):
             raise UsageError(f"a task takes the name of a column, not {column!r}")
         self.refuse_disagreement(column)
         feature = self.features.get(column)
-        if not isinstance(feature, Text):
-            texts = [name for name, each in self.features.items() if isinstance(each, Text)]
-            raise UsageError(f"the task needs {column!r} encoded with Text(...); such columns are {texts}")
+        if not isinstance(feature, kinds):
+            wanted = " or ".join(f"{kind.__name__}(...)" for kind in kinds)
+            others = [name for name, each in self.features.items() if isinstance(each, kinds)]
+            cause = f"the task needs {column!r} encoded with {wanted}; such columns are {others}"
+            raise UsageError(f"{cause}. {advice}" if advice else cause)
         return feature
+
+    def text(self, column: str) -> Text:
+        return self.feature(column, (Text,))
+
+    def require_aligned(self, column: str, align: Align) -> None:
+        if self.text(column).align != align:
+            raise UsageError(
+                f"the task needs to know where the tokens of {column!r} came from; "
+                f'encode it with Text(..., align="{align}")'
+            )
 
 
 def measure(rows: Rows, fields: Sequence[Field], positions: I64) -> I64:

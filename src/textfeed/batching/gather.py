@@ -55,6 +55,23 @@ def gather_bytes(
 
 
 @kernel
+def fill_runs(
+    starts: I64, lengths: I64, values: I64, count: int, background: int, out: I64, size: int
+) -> int:
+    to = 0
+    for run in range(count):
+        start, value = starts[run], values[run]
+        for place in range(to, start):
+            out[place] = background
+        to = start + lengths[run]
+        for place in range(start, to):
+            out[place] = value
+    for place in range(to, size):
+        out[place] = background
+    return 0
+
+
+@kernel
 def count_up(borders: I64, count: int, out: I64) -> int:
     """0, 1, 2 and so on from each border to the next."""
     for stretch in range(count):

@@ -11,12 +11,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed.batching.fields import Field
-from textfeed.batching.gather import count_up, gather_bytes, gather_ids
+from textfeed.batching.gather import count_up, fill_runs, gather_bytes, gather_ids
+from textfeed.json_values import python_values
 from textfeed.native import I64, scratch
 from textfeed.planning.window import Window, ranges
-from textfeed.ragged import offsets_from
+from textfeed.ragged import Ragged, offsets_from
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
+
+
+def locate(sources: Sequence[Rows], column: str, numbers: I64, rows: I64) -> Located:
+    """Row `rows[i]` of source `numbers[i]`."""
+    if len(sources) == 1:
+        return sources[0].locate(column, rows)
+    addresses, lengths = np.empty((2, len(rows)), np.int64)
+    owners = []
+    for number, source in enumerate(sources):
+        chosen = np.flatnonzero(numbers == number)
+        owners.append(source.locate(column, rows[chosen]))
+        addresses[chosen], lengths[chosen] = owners[-1].addresses, owners[-1].lengths
+    return Located(addresses, lengths, owners[0].dtype, owners)
 
 
 class Share:
@@ -39,6 +53,7 @@ class Share:
             window.starts[chosen],
             window.places[chosen],
         )
+        self.notes = np.empty((len(chosen), 0), np.int64) if window.notes is None else window.notes[chosen]
         # For each span: its step among these, and its line in that step.
         self.step_of = np.repeat(np.arange(len(steps)), span_counts)
         self.line_of = ranges(np.zeros_like(firsts), self.real_lines)
@@ -58,25 +73,27 @@ class Share:
 
     def locate(self, column: str) -> Located:
         if column not in self._located:
-            self._located[column] = self._locate(column)
+            self._located[column] = locate(self.sources, column, self.spans.sources, self.spans.rows)
         return self._located[column]
 
-    def _locate(self, column: str) -> Located:
-        if len(self.sources) == 1:
-            return self.sources[0].locate(column, self.spans.rows)
-        addresses, lengths = np.empty((2, len(self.spans)), np.int64)
-        owners = []
-        for rows, chosen in self.by_source():
-            owners.append(rows.locate(column, self.spans.rows[chosen]))
-            addresses[chosen], lengths[chosen] = owners[-1].addresses, owners[-1].lengths
-        return Located(addresses, lengths, owners[0].dtype, owners)
+    def lists(self, column: str) -> Ragged:
+        """For each span, all the numbers of its row."""
+        return self.locate(column).lists()
 
-    def by_source(self) -> list[tuple[Rows, I64]]:
-        return [
-            (rows, np.flatnonzero(self.spans.sources == number)) for number, rows in enumerate(self.sources)
-        ]
+    def cells(self, column: str) -> NDArray[Any]:
+        """For each span, its row's value in a column that is not encoded."""
+        cells = np.full(len(self.spans), None, object)
+        for number, rows in enumerate(self.sources):
+            if column in rows.store.manifest.columns:
+                chosen = np.flatnonzero(self.spans.sources == number)
+                found = python_values(rows.take(self.spans.rows[chosen], [column]).column(0))
+                cells[chosen] = np.fromiter(found, object, len(found))
+        return cells
 
-    def sum_by_step(self, of_spans: I64) -> I64:
+    def row_name(self, span: int | np.integer[Any]) -> str:
+        return f"{self.sources[self.spans.sources[span]].name}, row {self.spans.rows[span]}"
+
+    def sum_by_step(self, of_spans: NDArray[Any]) -> I64:
         return np.diff(offsets_from(of_spans)[self.first_spans])
 
     def grid(self, planned: int) -> Grid:
@@ -114,10 +131,7 @@ class Grid:
         share = self._share
         located = share.locate(field.column)
         width, spans = located.dtype.itemsize, (share.starts, self.lengths, self.targets, len(self.targets))
-        kept = field.kept(located.lengths)
-        addresses = (
-            located.addresses + width * (located.lengths - kept) if field.keeps_end else located.addresses
-        )
+        kept, addresses = field.kept(located.lengths), field.first_kept(located)
         if not field.holds_ids:
             numbers = np.zeros(self.size, located.dtype)
             gather_bytes(addresses, width, *spans, numbers.view(np.uint8))
@@ -133,8 +147,14 @@ class Grid:
         share = self._share
         widths = np.repeat(self.widths, share.heights)
         ones = np.maximum(np.bincount(share.lines, self.lengths, len(widths)).astype(np.int64), 1)
-        runs = np.column_stack([widths - ones, ones] if share.pad_left else [ones, widths - ones])
-        return np.repeat(np.tile([0, 1] if share.pad_left else [1, 0], len(widths)), runs.ravel())
+        starts = offsets_from(widths)[:-1] + (widths - ones if share.pad_left else 0)
+        return self.filled(starts, ones, np.ones_like(ones), 0)
+
+    def filled(self, starts: I64, lengths: I64, values: I64, background: int) -> I64:
+        """Runs of one value each, in the order of their places."""
+        out = scratch(self.size, np.int64)
+        fill_runs(starts, lengths, values, len(starts), background, out, self.size)
+        return out
 
     @cached_property
     def borders(self) -> I64:

@@ -13,12 +13,12 @@ from textfeed.batching.share import Share
 from textfeed.encoding.chat import Conversations
 from textfeed.encoding.chat_mask import mask_column
 from textfeed.errors import UsageError
-from textfeed.json_values import python_values
 from textfeed.native import I64
 from textfeed.planning.layout import Layout
 from textfeed.planning.padded import Padded
 from textfeed.planning.stream import Stream
 from textfeed.planning.window import Batching
+from textfeed.storage.rows import Rows
 
 # For each key of a batch, its value at each step of a share.
 Values = dict[str, Sequence[Any]]
@@ -31,6 +31,10 @@ class Task(ABC):
     targets: ClassVar[tuple[str, ...]] = ("labels",)
     # Whether they line up with the inputs, for a model that shifts them by one token itself.
     model_shifts: ClassVar[bool] = False
+
+    def bound_to(self, schema: Schema, sources: Sequence[Rows]) -> Task:
+        """This task for one loader's data. A task that keeps something of the data returns a copy."""
+        return self
 
     @abstractmethod
     def fields(self, schema: Schema) -> list[Field]:
@@ -50,9 +54,22 @@ class Task(ABC):
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
         """How many terms the loss has at each step of the share."""
 
+    def truncated(self, share: Share, fields: list[Field]) -> I64:
+        """How many tokens were cut from the rows at each step."""
+        dropped = np.zeros(len(share.spans), np.int64)
+        for field in fields:
+            stored = share.locate(field.column).lengths
+            dropped += stored - field.kept(stored)
+        return share.sum_by_step(np.where(share.starts == 0, dropped, 0))
+
+    def origins(self, share: Share) -> list[I64] | None:
+        """Each step's `Batch.origins`, if the task has them."""
+        return None
+
     def settings(self) -> dict[str, Any]:
         """What a saved state must agree on."""
-        return {"name": type(self).__name__} | vars(self)
+        options = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {"name": type(self).__name__} | options
 
 
 class Columns(Task):
@@ -97,8 +114,5 @@ class Columns(Task):
 
 def _as_they_are(share: Share, column: str) -> list[Any]:
     cells = np.full(share.first_lines[-1], None, object)
-    for rows, chosen in share.by_source():
-        if column in rows.store.manifest.columns:
-            found = python_values(rows.take(share.spans.rows[chosen], [column]).column(0))
-            cells[share.lines[chosen]] = np.fromiter(found, object, len(found))
+    cells[share.lines] = share.cells(column)
     return list(cells)

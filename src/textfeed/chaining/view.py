@@ -16,7 +16,7 @@ from textfeed.chaining.trees import keys_of, leaves, map_leaves, unzipped, zippe
 from textfeed.chaining.values import column_of, values_of
 from textfeed.dataset import Dataset
 from textfeed.encoding import Number, Text
-from textfeed.encoding.chat_mask import AssistantMask
+from textfeed.encoding.companion import Companion
 from textfeed.errors import DataError, RowError, UsageError
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.native import I64
@@ -100,7 +100,7 @@ class View:
     def _column(self, table: pa.Table, name: str) -> pa.Array:
         """Ids are stored narrow, and shown as int64."""
         column = table[name].combine_chunks()
-        if name not in self.features or isinstance(self.features[name], Number | AssistantMask):
+        if name not in self.features or isinstance(self.features[name], Number | Companion):
             return column
         return column.cast(pa.large_list(pa.int64()) if is_list(column.type) else pa.int64())
 

@@ -1,25 +1,36 @@
 """The `textfeed` command. It translates arguments and results; the work is the core's."""
 
+import importlib
 import io
+import pkgutil
 import sys
 from collections.abc import Sequence
 
 import click
 
 from textfeed import __version__
-from textfeed.cli.cache import cache
-from textfeed.cli.datasets import datasets
+from textfeed.cli import commands
 from textfeed.cli.failures import report
-from textfeed.cli.peek import peek
-from textfeed.cli.prepare import prepare
 from textfeed.cli.terminal import complain
 
 _INTERRUPTED = 130
 
 
-@click.group(
-    commands=[prepare, peek, cache, datasets], context_settings={"help_option_names": ["-h", "--help"]}
-)
+class _Commands(click.Group):
+    """Each module of `commands` has the command of its name, and is imported only when that is wanted."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = cmd_name.replace("-", "_")
+        if name.replace("_", "-") not in self.list_commands(ctx):
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def textfeed() -> None:
     """Text files in, training batches out."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 import pyarrow as pa
 
+from textfeed.encoding.chat_mask import AssistantMask, mask_column
 from textfeed.encoding.feature import Attachments, Drafter, Feature
 from textfeed.encoding.text import Template, Text
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
@@ -42,6 +43,8 @@ class Conversations(Text):
             raise UsageError(f"conversations need a chat model's tokenizer.json, which {text} is not")
         if any(isinstance(text._tokens[role], str) for role in ("start", "end")):
             raise UsageError("the chat template begins and ends a conversation, so start= and end= cannot")
+        if text.align:
+            raise UsageError("align= is for texts and lists of words, not for conversations")
         settings = chat_settings(tokenizer)
         source, origin = settings["template"], f"{settings['file']} of {tokenizer.name}"
         if text._chat_template is not None:
@@ -98,6 +101,9 @@ class Conversations(Text):
         chat = {"template": digest_bytes(self._chat["source"].encode())}
         chat |= {key: self._chat[key] for key in ("tokens", "today")}
         return {"tokenizer": self._tokenizer.recipe(), "chat": chat}
+
+    def companions(self, column: str) -> dict[str, Feature | None]:
+        return {mask_column(column): AssistantMask()}
 
     @staticmethod
     def beside(conversations: pa.Array, tools: pa.Array) -> pa.Array:

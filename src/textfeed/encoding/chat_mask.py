@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from textfeed.encoding.feature import Attachments, Feature
+from textfeed.encoding.companion import Companion
+from textfeed.encoding.feature import Feature
 from textfeed.errors import RowError
 from textfeed.native import I64
 from textfeed.ragged import Ragged, offsets_from, split_lists, to_numpy
@@ -16,28 +17,11 @@ from textfeed.ragged import Ragged, offsets_from, split_lists, to_numpy
 _SUFFIX = "_assistant_mask"
 
 
-class AssistantMask(Feature):
-    """A 0 or 1 for each id. Encoding makes it; users never pass one."""
+class AssistantMask(Companion):
+    """A 0 or 1 for each id."""
 
     def __repr__(self) -> str:
         return "0 or 1 for each token"
-
-    @property
-    def pad_value(self) -> int:
-        return 0
-
-    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
-        return {}
-
-    def finish(self, draft: pa.Array) -> pa.Array:
-        return draft
-
-    def export(self) -> tuple[dict[str, Any], Attachments]:
-        return {}, {}
-
-    @classmethod
-    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
-        return cls()
 
 
 def mask_column(column: str) -> str:

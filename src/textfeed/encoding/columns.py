@@ -18,15 +18,15 @@ def number_column(column: pa.Array, of_texts: Numbering, of_tokens: Numbering) -
     if pa.types.is_union(column.type):
         return _number_mixed(column, of_texts, of_tokens)
     if not is_list(column.type):
-        return of_texts(_strings(column))
+        return of_texts(strings_of(column))
     refuse_nulls(column, _MISSING)
     offsets, tokens = split_lists(column)
     with rows_of(offsets):
-        each_token = of_tokens(_strings(tokens))
+        each_token = of_tokens(strings_of(tokens))
     return Ragged(each_token.offsets[offsets], each_token.values)
 
 
-def _strings(cells: pa.Array) -> Ragged:
+def strings_of(cells: pa.Array) -> Ragged:
     refuse_nulls(cells, _MISSING)
     if not len(cells):
         return Ragged.of_strings([])

@@ -53,6 +53,10 @@ class Feature(ABC):
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
         """JSON that changes whenever the stored values would. `sample` gives a few rows of each column."""
 
+    def companions(self, column: str) -> dict[str, Feature | None]:
+        """Columns that go with this one; None for plain ones. The draft is then a struct, with them last."""
+        return {}
+
     def drafting(self, workers: int) -> contextlib.AbstractContextManager[Drafter]:
         """The first step, with caches and processes that last for one build."""
         return contextlib.nullcontext(lambda column: column)

@@ -39,13 +39,13 @@ class IdPipeline:
         self._cache = PieceCache(tokenizer.encode, self._dtype)
 
     def __call__(self, column: pa.Array) -> pa.Array:
-        return number_column(column, self._ids, self._ids_of_words).as_lists()
+        return number_column(column, self.ids, self.ids_of_words).as_lists()
 
-    def _ids_of_words(self, tokens: Ragged) -> Ragged:
+    def ids_of_words(self, tokens: Ragged) -> Ragged:
         distinct = cut(tokens, None)
-        return self._ids(self._tokenizer.as_words(distinct.table.strings)).take(distinct.numbers)
+        return self.ids(self._tokenizer.as_words(distinct.table.strings)).take(distinct.numbers)
 
-    def _ids(self, texts: Ragged) -> Ragged:
+    def ids(self, texts: Ragged) -> Ragged:
         pieces = cut(texts, self._rule)
         return self._cache.look_up(pieces.table.strings).take(pieces.numbers, pieces.row_offsets)
 

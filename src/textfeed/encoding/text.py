@@ -11,12 +11,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from textfeed.encoding.alignment import Align, aligned_columns, aligning
 from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, quoted, refuse_entries
 from textfeed.encoding.pipelines import IdPipeline, WordPipeline, id_type, words_of
 from textfeed.encoding.strings import Tally
 from textfeed.encoding.tokenizers import Tokenizer, resolve, restore
+from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.vocab import PAD, UNK, Vocab, checked_ids
 from textfeed.errors import UsageError, check_choice, check_count
@@ -53,6 +57,7 @@ class Text(Feature):
     batches; the stored ids are always those of the whole text alone.
 
     A pretrained tokenizer renders a column of conversations with its chat template, or with `chat_template`.
+    With `align`, it also stores where its tokens came from: `"words"` for `Tag`, `"characters"` for `QA`.
     """
 
     def __init__(
@@ -71,6 +76,7 @@ class Text(Feature):
         max_length: int | None = None,
         truncate_side: Literal["left", "right"] | None = None,
         chat_template: str | None = None,
+        align: Align | None = None,
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> None:
@@ -89,6 +95,7 @@ class Text(Feature):
         )
         self._vocab = None if vocab is None else _as_vocab(vocab)
         self._chat_template = chat_template
+        self.align = check_choice("align", align, ("words", "characters", None))
         self._check_options()
         if self._vocab is not None:
             self._vocab = self._vocab.with_roles(self._token("pad"), self._token("unk"))
@@ -104,6 +111,8 @@ class Text(Feature):
                 )
             if not isinstance(self._tokenizer, Pretrained):
                 raise UsageError("chat_template= needs a pretrained tokenizer")
+        if self.align and not self.splits_words:
+            raise UsageError("align= needs a pretrained tokenizer; with another, each word is one token")
         given = {"min_freq": self._min_freq != 1, "max_size": self._max_size is not None}
         if self.learns:
             if self._token("unk") is None and any(given.values()):
@@ -198,7 +207,33 @@ class Text(Feature):
             return Template(template.start, tuple(self._tokenizer.facts.roles["eos"]))
         return template
 
+    @property
+    def pair_template(self) -> PairTemplate:
+        is_own = self._tokens["start"] is self._tokens["end"] is _OWN
+        own = self._tokenizer.pair_template if isinstance(self._tokenizer, Pretrained) and is_own else None
+        return own or PairTemplate.like_bert(self._ids("start"), self._ids("end"))
+
+    @property
+    def special_ids(self) -> set[int]:
+        """The ids that stand for no text."""
+        own = self._tokenizer.special_ids if isinstance(self._tokenizer, Pretrained) else set()
+        named = (found for token in self._specials if (found := self.vocab.id_of(token)) is not None)
+        return own.union(named, *map(self._ids, self._tokens))
+
+    @property
+    def splits_words(self) -> bool:
+        return isinstance(self._tokenizer, Pretrained)
+
+    def word_starts(self) -> NDArray[np.bool_]:
+        """For each id, whether it begins a word."""
+        if isinstance(self._tokenizer, Pretrained):
+            return self._tokenizer.word_starts
+        return np.ones(self.vocab_size, bool)
+
     # What the store asks of it
+
+    def companions(self, column: str) -> dict[str, Feature | None]:
+        return aligned_columns(column, self.align) if self.align else {}
 
     @property
     def learns(self) -> bool:
@@ -216,6 +251,7 @@ class Text(Feature):
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
         recipe: dict[str, Any] = {"tokenizer": self._tokenizer.recipe()}
         if isinstance(self._tokenizer, Pretrained):
+            recipe |= {"align": self.align} if self.align else {}
             # Else a cache hit would hide that the option has no conversations to apply to.
             return recipe if self._chat_template is None else recipe | {"has chat_template": True}
         if trial := self._tokenizer.for_trial():
@@ -231,7 +267,7 @@ class Text(Feature):
     @contextlib.contextmanager
     def drafting(self, workers: int) -> Iterator[Drafter]:
         if isinstance(self._tokenizer, Pretrained):
-            yield IdPipeline(self._tokenizer)
+            yield aligning(self._tokenizer, self.align) if self.align else IdPipeline(self._tokenizer)
         else:
             with SpreadFunction(self._tokenizer.split, self._tokenizer.pack, workers) as split:
                 yield WordPipeline(self._tokenizer, split, self._lower)
@@ -264,6 +300,8 @@ class Text(Feature):
         settings = {"tokenizer": tokenizer, "lower": self._lower, "max_length": self.max_length}
         settings["truncate_side"] = self.truncate_side
         settings["tokens"] = {role: token for role, token in self._tokens.items() if token is not _OWN}
+        settings |= {"align": self.align} if self.align else {}
+        settings |= {"specials": self._specials} if self._specials else {}
         if self._vocab is None:
             return settings, {"tokenizer": definition}
         settings["vocab"] = {"pad": self._vocab.pad, "unk": self._vocab.unk}
@@ -278,6 +316,7 @@ class Text(Feature):
         )
         text._tokenizer = restore(settings["tokenizer"], attachments.get("tokenizer", b""))
         text._tokens |= settings["tokens"]
+        text.align, text._specials = settings.get("align"), settings.get("specials", [])
         if "vocab" in settings:
             text._vocab = Vocab.from_table(attachments["vocab"], **settings["vocab"])
         return text

@@ -21,7 +21,7 @@ from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
 from textfeed.native import I64
-from textfeed.planning.layout import TooLongError
+from textfeed.planning.layout import RowFault
 from textfeed.planning.order import Order, Shuffle
 from textfeed.planning.padded import Padded
 from textfeed.planning.permutation import key_for
@@ -58,14 +58,14 @@ class Feed:
     def __init__(
         self, data: Mix, task: Task, batching: Batching, shuffle: Shuffle, seed: int, pad_left: bool
     ) -> None:
-        self.data, self.task, self.batching, self._pad_left = data, task, batching, pad_left
-        self.schema = data.schema()
+        self.data, self.batching, self._pad_left = data, batching, pad_left
+        self.schema, self._sources = data.schema(), [dataset.rows for dataset in data.datasets]
+        self.task = task = task.bound_to(self.schema, self._sources)
         self.fields = task.fields(self.schema)
         if not self.fields and (batching.shapes_lengths or pad_left or data.proportions.unit == "tokens"):
             raise UsageError("bucketing, padding and counting tokens need a column that is encoded with Text")
         if pad_left and not task.can_pad_left:
             raise UsageError(f'this {type(task).__name__} cannot be padded with pad_side="left"')
-        self._sources = [dataset.rows for dataset in data.datasets]
         orders = [
             Order(
                 len(rows),
@@ -95,7 +95,7 @@ class Feed:
                     dataclasses.replace(position, step=position.step + len(window), division=division),
                     0,
                 )
-        except TooLongError as error:
+        except RowFault as error:
             raise UsageError(f"{self._sources[error.source].name}, row {error.row}: {error.cause}") from None
 
     def steps(self, start: Position) -> int:

@@ -59,7 +59,8 @@ class Mix:
 def _batch_alike(column: str, one: Dataset, other: Dataset) -> bool:
     first, second = one.features[column], other.features[column]
     shapes = {each.rows.store.manifest.numbers[column].is_list for each in (one, other)}
-    if type(first) is not type(second) or len(shapes) > 1:
+    is_aligned_alike = first.companions(column).keys() == second.companions(column).keys()
+    if type(first) is not type(second) or len(shapes) > 1 or not is_aligned_alike:
         return False
     return Field.of(column, first) == Field.of(column, second) and (
         first is second or first.gives_same_ids(second)

@@ -81,6 +81,22 @@ def _prefetch(builder: Any, address: Any) -> Any:
     return _call(builder, "llvm.prefetch.p0", _at(builder, address), for_reading, keep_close, as_data)
 
 
+def _random_bits(builder: Any, key: Any, draw: Any) -> Any:
+    """SplitMix64. Saved loader states rely on these exact numbers."""
+    value = builder.add(key, builder.mul(builder.add(draw, _I64(1)), _I64(0x9E3779B97F4A7C15)))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        value = builder.mul(builder.xor(value, builder.lshr(value, _I64(shift))), _I64(factor))
+    return builder.lshr(value, _I64(1))
+
+
+def _random_below(builder: Any, key: Any, draw: Any, limit: Any) -> Any:
+    wide = ir.IntType(128)
+    product = builder.mul(builder.zext(_random_bits(builder, key, draw), wide), builder.zext(limit, wide))
+    return builder.trunc(builder.lshr(product, wide(63)), _I64)
+
+
+_define(primitives.random_bits, _random_bits)
+_define(primitives.random_below, _random_below)
 _define(primitives.address_of, lambda builder, address: address)
 _define(primitives.load_u8, _load(_I8))
 _define(primitives.load_u16, _load(_I16))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,33 @@ from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window, ranges
 
 
-class TooLongError(UsageError):
-    """A row does not fit. The loader adds which dataset it is in."""
+class RowFault(UsageError):
+    """A row cannot be planned. The loader adds which dataset it is in."""
 
     def __init__(self, source: int, row: int, cause: str) -> None:
         super().__init__(source, row, cause)
         self.source, self.row, self.cause = source, row, cause
+
+    @classmethod
+    def at(cls, examples: Examples, place: int | np.integer[Any], cause: str) -> RowFault:
+        return cls(int(examples.sources[place]), int(examples.rows[place]), cause)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Piece `i` comes from example `owners[i]`. The `starts` of one example's pieces rise."""
+
+    owners: I64
+    starts: I64
+    lengths: I64
+    notes: I64 | None = None
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def take(self, chosen: I64 | slice) -> Pieces:
+        notes = None if self.notes is None else self.notes[chosen]
+        return Pieces(self.owners[chosen], self.starts[chosen], self.lengths[chosen], notes)
 
 
 class Layout(ABC):
@@ -73,26 +95,23 @@ class Layout(ABC):
         return examples, self.stream.after(cursor, examples)
 
     def _read_pieces(
-        self, epoch: int, cursor: Cursor, count: int, width: int, rows: int, may_split: bool
-    ) -> tuple[Examples, I64, Cursor | None]:
-        """Like `_read`, in pieces of at most `width` tokens, with their starts. They fill whole batches."""
+        self, epoch: int, cursor: Cursor, count: int, rows: int, cut: Callable[[Examples], Pieces]
+    ) -> tuple[Examples, Pieces, Cursor | None]:
+        """Like `_read`, with each example cut into any number of pieces. They fill whole batches."""
         while True:
             examples, following = self._read(epoch, cursor, count)
-            if not may_split:
-                advice = (
-                    f'seq_length is {width:,}. Raise that, or choose overflow="truncate" or overflow="split"'
-                )
-                refuse_longer(examples, examples.lengths[0], width, advice)
-            owners, starts, lengths = _split_long(examples.lengths[0], width)
-            first = int(np.count_nonzero((owners == 0) & (starts < cursor.offset)))
-            stop = len(owners) - (0 if following is None else (len(owners) - first) % rows)
+            pieces = cut(examples)
+            first = int(np.count_nonzero((pieces.owners == 0) & (pieces.starts < cursor.offset)))
+            stop = len(pieces) - (0 if following is None else (len(pieces) - first) % rows)
             if stop > first or following is None:
                 break
             count *= 2
-        if stop < len(owners):
-            following = self.stream.after(cursor, examples.take(slice(owners[stop])), int(starts[stop]))
-        pieces = examples.take(owners[first:stop])
-        return Examples(pieces.sources, pieces.rows, lengths[None, first:stop]), starts[first:stop], following
+        if stop < len(pieces):
+            used = examples.take(slice(pieces.owners[stop]))
+            following = self.stream.after(cursor, used, int(pieces.starts[stop]))
+        pieces = pieces.take(slice(first, stop))
+        owners = examples.take(pieces.owners)
+        return Examples(owners.sources, owners.rows, pieces.lengths[None]), pieces, following
 
     def _borders(self, sequences: int, rows: int) -> I64:
         """Where batches of `rows` sequences begin and end."""
@@ -103,12 +122,15 @@ class Layout(ABC):
 def refuse_longer(examples: Examples, lengths: I64, limit: int, advice: str) -> None:
     if len(too_long := np.flatnonzero(lengths > limit)):
         first = too_long[0]
-        cause = f"it takes {lengths[first]:,} tokens, but {advice}"
-        raise TooLongError(int(examples.sources[first]), int(examples.rows[first]), cause)
+        raise RowFault.at(examples, first, f"it takes {lengths[first]:,} tokens, but {advice}")
 
 
-def _split_long(lengths: I64, width: int) -> tuple[I64, I64, I64]:
-    """For each piece: its example, its start and its length. An empty row has none."""
+def split_long(examples: Examples, *, width: int, may_split: bool) -> Pieces:
+    """Pieces of at most `width` tokens. An empty row has none."""
+    lengths = examples.lengths[0]
+    if not may_split:
+        advice = f'seq_length is {width:,}. Raise that, or choose overflow="truncate" or overflow="split"'
+        refuse_longer(examples, lengths, width, advice)
     counts = -(-lengths // width)
     owners = np.repeat(np.arange(len(lengths)), counts)
     starts = ranges(np.zeros_like(counts), counts) * width
@@ -118,7 +140,7 @@ def _split_long(lengths: I64, width: int) -> tuple[I64, I64, I64]:
     starts[alone] -= 1
     sizes[alone] += 1
     sizes[alone - 1] -= 1
-    return owners, starts, sizes
+    return Pieces(owners, starts, sizes)
 
 
 def longest_first(lengths: I64) -> I64:

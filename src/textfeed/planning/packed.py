@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from textfeed.errors import UsageError
 from textfeed.native import I64, kernel
 from textfeed.native.primitives import shift_right, trailing_zeros
-from textfeed.planning.layout import Layout, longest_first
+from textfeed.planning.layout import Layout, longest_first, split_long
 from textfeed.planning.order import TokenIndex
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
@@ -91,10 +92,9 @@ class BestFit(Packed):
     """Documents stay whole if they can: from the longest down, each goes where it leaves the least room."""
 
     def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
-        pieces, starts, following = self._read_pieces(
-            epoch, cursor, self._window_rows, self._width, self.rows, self._may_split
-        )
-        lengths, width = pieces.lengths[0], self._width
+        cut = partial(split_long, width=self._width, may_split=self._may_split)
+        spans, pieces, following = self._read_pieces(epoch, cursor, self._window_rows, self.rows, cut)
+        lengths, width = pieces.lengths, self._width
         order = longest_first(lengths)
         bins, links = np.empty((2, len(order)), np.int64)
         has_room, with_room = np.zeros(width // 64 + 1, np.int64), np.full(width + 1, -1)
@@ -110,7 +110,7 @@ class BestFit(Packed):
         sequences = offsets_from(np.bincount(bins, minlength=count))
         begins = offsets_from(lengths[order])
         places = begins[:-1] - begins[sequences[bins[order]]]
-        return self._window(pieces.take(order), starts[order], places, sequences, following)
+        return self._window(spans.take(order), pieces.starts[order], places, sequences, following)
 
 
 def _spread(bins: I64, count: int, extra: int) -> int:

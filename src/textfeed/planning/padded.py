@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
 from textfeed.errors import UsageError
 from textfeed.native import I64, kernel
-from textfeed.planning.layout import Layout, longest_first, refuse_longer
+from textfeed.planning.layout import Layout, Pieces, longest_first, refuse_longer, split_long
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window, ranges
@@ -43,22 +44,29 @@ class Padded(Layout):
     def depends_on_ranks(self) -> bool:
         return self.batching.tokens is not None
 
+    @property
+    def keeps_rows_whole(self) -> bool:
+        return not self._split_at
+
     def known_steps(self, epoch: int) -> int | None:
-        if self.batching.rows is None or self._split_at:
+        if self.batching.rows is None or not self.keeps_rows_whole:
             return None
         full, rest = divmod(self.stream.remaining(epoch, self.stream.start), self.batching.rows)
         return full + bool(rest and not self.batching.drop_last)
 
-    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
+    def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Pieces, Cursor | None]:
         rows = self.batching.rows
         count = max(WINDOW_ROWS // rows, MIN_WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
         if self._split_at:
-            spans, starts, following = self._read_pieces(
-                epoch, cursor, count, self._split_at, rows or 1, self._may_split
-            )
-        else:
-            spans, following = self._read(epoch, cursor, count)
-            starts = np.zeros(len(spans), np.int64)
+            cut = partial(split_long, width=self._split_at, may_split=self._may_split)
+            return self._read_pieces(epoch, cursor, count, rows or 1, cut)
+        spans, following = self._read(epoch, cursor, count)
+        zeros = np.zeros(len(spans), np.int64)
+        return spans, Pieces(zeros, zeros, zeros), following
+
+    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
+        rows = self.batching.rows
+        spans, pieces, following = self._sequences(epoch, cursor)
         widths, key = self._padded_lengths(spans), self._key(epoch, cursor)
         if self._split_at:  # The model may have no more positions.
             widths = np.minimum(widths, self._split_at)
@@ -75,9 +83,9 @@ class Padded(Layout):
             else widths[:, :0]
         )
         sequences = np.arange(len(order) + 1)
-        return Window(
-            spans.take(order), starts[order], np.zeros_like(order), sequences, batches, longest, following
-        )
+        starts, notes = pieces.starts[order], None if pieces.notes is None else pieces.notes[order]
+        places = np.zeros_like(order)
+        return Window(spans.take(order), starts, places, sequences, batches, longest, following, notes)
 
     def _padded_lengths(self, spans: Examples) -> I64:
         lengths = np.maximum(spans.lengths, 1)

@@ -41,6 +41,7 @@ class Window:
     batches: I64
     widths: I64  # (columns, batches)
     following: Cursor | None  # None at the end of the epoch.
+    notes: I64 | None = None  # (spans, notes): what a span is made of, where that is more than one row.
 
     def __len__(self) -> int:
         return len(self.batches) - 1

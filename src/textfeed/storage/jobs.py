@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from textfeed.encoding import Feature
 from textfeed.encoding.chat import TOOLS_COLUMN, Conversations, may_render, suited
-from textfeed.encoding.chat_mask import AssistantMask, mask_column, masked_columns
 from textfeed.encoding.feature import Drafter, tally_draft
 from textfeed.encoding.strings import Tally
 from textfeed.errors import DataError, RowError, UsageError
@@ -66,11 +65,12 @@ class Job:
 
 class Select(Job):
     def __init__(self, features: Mapping[str, Feature], columns: list[str]) -> None:
-        for name in masked_columns(features):
-            if name in columns and mask_column(name) not in columns:
-                columns = [*columns, mask_column(name)]
-            elif mask_column(name) in columns and name not in columns:
-                raise UsageError(f"{mask_column(name)!r} belongs to {name!r}, and is selected with it")
+        for name, feature in features.items():
+            companions = feature.companions(name)
+            if name in columns:
+                columns = list(dict.fromkeys([*columns, *companions]))
+            elif stray := [each for each in companions if companions[each] and each in columns]:
+                raise UsageError(f"{stray[0]!r} belongs to {name!r}, and is selected with it")
         super().__init__({name: feature for name, feature in features.items() if name in columns})
         self._columns = columns
 
@@ -87,8 +87,8 @@ class Encode(Job):
         self._take(new)
 
     def _take(self, new: Mapping[str, Feature]) -> None:
-        masks = [mask_column(name) for name, each in new.items() if isinstance(each, Conversations)]
-        self.features = {**self._earlier, **dict.fromkeys(masks, AssistantMask()), **new}
+        added = (each for name, feature in new.items() for each in feature.companions(name).items())
+        self.features = {**self._earlier, **{name: feature for name, feature in added if feature}, **new}
         self._groups = by_feature(new)
         self._learning = [(feature, columns, Tally()) for feature, columns in self._groups if feature.learns]
         self.learns = bool(self._learning)
@@ -150,13 +150,14 @@ class Encode(Job):
                     encoded = draft(column) if feature.learns else feature.finish(draft(column))
                 except RowError as error:
                     raise RowError(error.row, f"column {name!r}: {error.cause}") from None
-                if isinstance(feature, Conversations):
-                    if mask_column(name) in table.column_names:
-                        raise UsageError(
-                            f"the column {mask_column(name)!r} would be hidden by the mask of {name!r}"
-                        )
-                    encoded, mask = encoded.flatten()
-                    table = table.append_column(mask_column(name), mask)
+                if companions := feature.companions(name):
+                    encoded, *others = encoded.flatten()
+                    for companion, values in zip(companions, others, strict=True):
+                        if companion in table.column_names:
+                            raise UsageError(
+                                f"the column {companion!r} would be hidden by one that goes with {name!r}"
+                            )
+                        table = table.append_column(companion, values)
                 table = (
                     table.append_column(name, encoded)
                     if place is None

@@ -15,6 +15,7 @@ import pyarrow as pa
 from textfeed.encoding import Feature, Label, Number, Text
 from textfeed.encoding.chat import Conversations
 from textfeed.encoding.chat_mask import AssistantMask
+from textfeed.encoding.companion import Companion
 from textfeed.errors import DamagedError, DataError
 from textfeed.files import sync, write_whole
 from textfeed.identity.digests import digest_bytes
@@ -26,7 +27,7 @@ FORMAT_VERSION = 1
 
 # A subclass comes before its base.
 _KINDS: dict[str, type[Feature]] = {
-    kind.__name__: kind for kind in (Conversations, AssistantMask, Text, Label, Number)
+    kind.__name__: kind for kind in (Conversations, AssistantMask, Companion, Text, Label, Number)
 }
 # The file begins with the checksum of all that follows this beginning.
 _BEGINNING = re.compile(rb'\{"checksum": "([0-9a-f]{32})",')

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed.native import I64, U8, helper, kernel
-from textfeed.native.primitives import load_i64, prefetch
-from textfeed.ragged import offsets_from, row_holding
+from textfeed.native.primitives import address_of, copy_bytes, load_i64, prefetch
+from textfeed.ragged import Ragged, offsets_from, row_holding
 from textfeed.storage.blocks import BLOCK_BITS, CheckedFile
 from textfeed.storage.manifest import Manifest
 
@@ -28,6 +28,13 @@ class Located:
     lengths: I64
     dtype: np.dtype[np.generic]
     owner: object
+
+    def lists(self) -> Ragged:
+        """A copy of the values."""
+        offsets = offsets_from(self.lengths)
+        values = np.empty(offsets[-1], self.dtype)
+        _copy_out(self.addresses, offsets, len(self.lengths), self.dtype.itemsize, values.view(np.uint8))
+        return Ragged(offsets, values)
 
 
 class Mapped:
@@ -95,6 +102,15 @@ class Mapped:
         ):
             raise file.damaged("it is compressed")
         return addresses[0] if column.is_list else 0, addresses[1], len(values)
+
+
+@kernel
+def _copy_out(addresses: I64, offsets: I64, count: int, width: int, out: U8) -> int:
+    for row in range(count):
+        copy_bytes(
+            address_of(out) + width * offsets[row], addresses[row], width * (offsets[row + 1] - offsets[row])
+        )
+    return 0
 
 
 @helper

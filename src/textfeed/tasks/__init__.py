@@ -3,6 +3,10 @@
 from textfeed.tasks.bptt import BPTT
 from textfeed.tasks.causal_lm import CausalLM
 from textfeed.tasks.chat import Chat
+from textfeed.tasks.classify import Classify
+from textfeed.tasks.masked_lm import MaskedLM
+from textfeed.tasks.qa import QA
 from textfeed.tasks.seq2seq import Seq2Seq
+from textfeed.tasks.tag import Tag
 
-__all__ = ["BPTT", "CausalLM", "Chat", "Seq2Seq"]
+__all__ = ["BPTT", "QA", "CausalLM", "Chat", "Classify", "MaskedLM", "Seq2Seq", "Tag"]

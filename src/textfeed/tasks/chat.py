@@ -63,9 +63,8 @@ class Chat(CausalLM):
         step_has_labels = self.loss_tokens(share.whole, [field])[share.step_of] > 0
         for span in np.flatnonzero((counts == 0) & ~(is_piece & step_has_labels)):
             start, length = share.starts[span], share.spans.lengths[0, span]
-            source, row = share.sources[share.spans.sources[span]], share.spans.rows[span]
             raise UsageError(
-                f"{source.name}, row {row}: the {length:,} tokens from {start:,} on hold none of the "
+                f"{share.row_name(span)}: the {length:,} tokens from {start:,} on hold none of the "
                 "assistant's. Raise seq_length= or Text(max_length=), or drop such rows with `filter`"
             )
 

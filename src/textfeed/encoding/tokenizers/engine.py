@@ -57,6 +57,11 @@ class Engine:
             raise DataError(f"the tokenizer failed: {error}") from None
         return np.array(encoding.ids, np.int64)
 
+    def pair(self, first: str, second: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The ids and the token types of two texts in their template."""
+        encoding = self.tokenizer.encode(*([(first, second)] if is_version_1() else [first, second]))
+        return tuple(encoding.ids), tuple(encoding.type_ids)
+
 
 def split_after(ids: NDArray[Any], separator_id: int) -> Ragged:
     """The ids before each separator."""

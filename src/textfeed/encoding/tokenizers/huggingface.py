@@ -12,6 +12,7 @@ from textfeed.encoding.cutting import CutRule
 from textfeed.encoding.strings import joined
 from textfeed.encoding.tokenizers.definitions import Definition
 from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, library, split_after
+from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.pretrained import Facts, Pretrained
 from textfeed.encoding.tokenizers.shortcuts import Shortcut, shortcut_for
 from textfeed.errors import UsageError
@@ -63,6 +64,22 @@ class HuggingFace(Pretrained):
     @cached_property
     def rule(self) -> CutRule | None:
         return self._parsed.cut_rule()
+
+    @property
+    def special_ids(self) -> set[int]:
+        added = (token["content"] for token in self._parsed.added_tokens if token.get("special"))
+        return {found for found in map(self._plain.tokenizer.token_to_id, added) if found is not None}
+
+    @cached_property
+    def pair_template(self) -> PairTemplate:
+        ids, types = self._joining.pair(_SEPARATOR, _SEPARATOR)
+        separator_id = self._joining.tokenizer.token_to_id(_SEPARATOR)
+        first, second = (place for place, each in enumerate(ids) if each == separator_id)
+        return PairTemplate(ids[:first], ids[first + 1 : second], ids[second + 1 :], types)
+
+    @property
+    def _marking(self) -> tuple[str, bool]:
+        return self._parsed.model.get("continuing_subword_prefix") or "", self._parsed.keeps_spaces
 
     def as_words(self, tokens: Ragged) -> Ragged:
         if not self._parsed.keeps_spaces:

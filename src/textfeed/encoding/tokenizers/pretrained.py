@@ -7,7 +7,12 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from textfeed.encoding.cutting import CutRule
+from textfeed.encoding.tokenizers.pairs import PairTemplate
+from textfeed.encoding.tokenizers.word_starts import word_starts
 from textfeed.encoding.vocab import Vocab
 from textfeed.identity.digests import digest_bytes
 from textfeed.ragged import Ragged
@@ -51,6 +56,31 @@ class Pretrained(ABC):
     @abstractmethod
     def _options(self) -> dict[str, Any]:
         """What else than the definition decides the ids."""
+
+    @property
+    @abstractmethod
+    def special_ids(self) -> set[int]: ...
+
+    @property
+    def pair_template(self) -> PairTemplate | None:
+        return None
+
+    @property
+    def _marking(self) -> tuple[str, bool]:
+        """The prefix of a piece that continues a word, if there is one, and whether tokens are bytes."""
+        return "", False
+
+    @cached_property
+    def word_starts(self) -> NDArray[np.bool_]:
+        starts = word_starts(self.vocab.tokens, *self._marking)
+        starts[list(self.special_ids)] = True
+        return starts
+
+    def spelling(self, token: int) -> str | None:
+        """A token's text. An unknown token, or a part of a character, has none."""
+        text = self.decode([token])
+        is_unknown = token in self.facts.roles["unk"] or "\ufffd" in text
+        return None if is_unknown else text.removeprefix(self._marking[0])
 
     @property
     def rule(self) -> CutRule | None:

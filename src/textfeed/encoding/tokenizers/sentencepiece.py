@@ -35,6 +35,11 @@ class SentencePiece(Pretrained):
     def decode(self, ids: list[int]) -> str:
         return str(self._model.decode(ids))
 
+    @property
+    def special_ids(self) -> set[int]:
+        model = self._model
+        return {each for each in range(len(model)) if model.is_control(each) or model.is_unknown(each)}
+
     def _tokens(self) -> list[str]:
         return list(self._model.id_to_piece(list(range(len(self._model)))))
 

@@ -1,0 +1,110 @@
+"""The lines of a `Joined` layout: their segments, gathered into the template."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from textfeed.batching.fields import Field
+from textfeed.batching.share import Share, locate
+from textfeed.encoding.tokenizers.pairs import PairTemplate
+from textfeed.native import I64, helper, kernel, scratch
+from textfeed.native.primitives import load_u16, load_u32, prefetch
+from textfeed.planning.joined import LENGTH, ROW, ROWS, SEGMENT_NOTES, SKIP, SOURCE
+from textfeed.planning.window import ranges
+from textfeed.ragged import offsets_from
+
+_AHEAD = 8
+
+
+class Segments:
+    """Arrays are flat, as `grid` lays them out. `fields` has the column of each segment."""
+
+    def __init__(self, share: Share, fields: Sequence[Field], template: PairTemplate) -> None:
+        self.share, self.grid, self._fields, self._template = share, share.grid(0), fields, template
+        self.notes = share.notes
+        self.lengths = np.ascontiguousarray(self.notes[:, [LENGTH, SEGMENT_NOTES + LENGTH]])
+        # Where the segments begin, by line and side.
+        before = np.array([len(template.start), len(template.start + template.middle)])
+        self.places: I64 = self.grid.targets[:, None] + before
+        self.places[:, 1] += self.lengths[:, 0]
+
+    def ids(self) -> I64:
+        template, fields = self._template, self._fields
+        out = scratch(self.grid.size, np.int64)
+        around = np.array(template.start + template.middle + template.end, np.int64)
+        _frame(
+            self.grid.targets, self.lengths, len(self.lengths), around, len(template.start),
+            len(template.middle), len(template.end), fields[0].pad, out, len(out),
+        )  # fmt: skip
+        for side, field in enumerate(fields):
+            notes = np.ascontiguousarray(self.notes[:, side * SEGMENT_NOTES :][:, :SEGMENT_NOTES].T)
+            rows, sources = ranges(notes[ROW], notes[ROWS]), np.repeat(notes[SOURCE], notes[ROWS])
+            located = locate(self.share.sources, field.column, sources, rows)
+            _copy_segments(
+                field.first_kept(located), field.kept(located.lengths), located.dtype.itemsize,
+                offsets_from(notes[ROWS]), notes[SKIP], notes[LENGTH], self.places[:, side].copy(),
+                len(self.lengths), out,
+            )  # fmt: skip
+        return out
+
+    def types(self) -> I64:
+        template = self._template
+        sizes = np.ones((len(self.lengths), len(template.types)), np.int64)
+        sizes[:, [len(template.start), len(template.start + template.middle) + 1]] = self.lengths
+        starts = self.grid.targets[:, None] + np.cumsum(sizes, axis=1) - sizes
+        return self.grid.filled(starts.ravel(), sizes.ravel(), np.tile(template.types, len(sizes)), 0)
+
+    def numbered(self, side: int) -> I64:
+        """For each token of this side's segments, its number in its row; -1 elsewhere."""
+        numbers, lengths = np.full(self.grid.size, -1), self.lengths[:, side]
+        skips = self.notes[:, side * SEGMENT_NOTES + SKIP]
+        numbers[ranges(self.places[:, side], lengths)] = ranges(skips, lengths)
+        return numbers
+
+
+@helper
+def _put(out: I64, to: int, values: I64, first: int, count: int) -> int:
+    for index in range(count):
+        out[to + index] = values[first + index]
+    return to + count
+
+
+@kernel
+def _frame(
+    targets: I64, lengths: I64, count: int, template: I64, start: int, middle: int, end: int, pad: int,
+    out: I64, size: int,
+) -> int:  # fmt: skip
+    """Write all but the segments."""
+    to = 0
+    for line in range(count):
+        for place in range(to, targets[line]):
+            out[place] = pad
+        to = _put(out, targets[line], template, 0, start) + lengths[2 * line]
+        to = _put(out, to, template, start, middle) + lengths[2 * line + 1]
+        to = _put(out, to, template, start + middle, end)
+    for place in range(to, size):
+        out[place] = pad
+    return 0
+
+
+@kernel
+def _copy_segments(
+    addresses: I64, sizes: I64, width: int, first_rows: I64, skips: I64, lengths: I64, places: I64,
+    count: int, out: I64,
+) -> int:  # fmt: skip
+    for line in range(count):
+        if line + _AHEAD < count:
+            prefetch(addresses[first_rows[line + _AHEAD]] + width * skips[line + _AHEAD])
+        to, stop, skip = places[line], places[line] + lengths[line], skips[line]
+        for row in range(first_rows[line], first_rows[line + 1]):
+            source, taken = addresses[row] + width * skip, max(min(sizes[row] - skip, stop - to), 0)
+            if width == 2:
+                for index in range(taken):
+                    out[to + index] = load_u16(source + 2 * index)
+            else:
+                for index in range(taken):
+                    out[to + index] = load_u32(source + 4 * index)
+            to, skip = to + taken, 0
+    return 0

@@ -1,0 +1,92 @@
+"""Sequences of one or two segments inside a template, as encoders such as BERT take them.
+
+A row may give any number of sequences. The window has one span for each, whose notes say what it is made of.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from textfeed.native import I64
+from textfeed.planning.layout import Pieces
+from textfeed.planning.padded import MIN_WINDOW_BATCHES, Padded
+from textfeed.planning.permutation import key_for, permutation
+from textfeed.planning.stream import Cursor, Examples, Stream
+from textfeed.planning.window import Batching, ranges
+
+# A segment is LENGTH tokens, from SKIP on, of the ROWS rows of a SOURCE that begin at ROW.
+SOURCE, ROW, ROWS, SKIP, LENGTH, SEGMENT_NOTES = range(6)
+# After the notes of both segments: the tokens that were cut, a task's own number, and a key for chance.
+DROPPED, LABEL, KEY, NOTES = range(2 * SEGMENT_NOTES, 2 * SEGMENT_NOTES + 4)
+
+WINDOW_SEQUENCES = 1 << 14
+_MAX_WINDOW_ROWS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """`cut` takes examples and a key for each, and gives each sequence's example, ascending, and its notes.
+
+    How many sequences an example gives depends on that example and its key alone.
+    """
+
+    cut: Callable[[Examples, I64], tuple[I64, I64]]
+    template_length: int
+    seq_length: int
+    # An estimate, which sizes the windows. None says that each row gives exactly one sequence.
+    rows_per_sequence: float | None
+
+
+def notes_for(examples: Examples, owners: I64, *segments: tuple[I64 | int, I64]) -> I64:
+    """For segments that lie in their example's own row, each given by its skip and its length."""
+    notes = np.zeros((len(owners), NOTES), np.int64)
+    for first, (skip, length) in zip((0, SEGMENT_NOTES), segments, strict=False):
+        notes[:, first + SOURCE], notes[:, first + ROW] = examples.sources[owners], examples.rows[owners]
+        notes[:, first + ROWS], notes[:, first + SKIP], notes[:, first + LENGTH] = 1, skip, length
+    return notes
+
+
+def shared_room(first: I64, second: I64, room: int) -> tuple[I64, I64]:
+    """The lengths that are left when the longer, or else the second, loses tokens until both fit."""
+    first = np.minimum(first, np.maximum(room - second, (room + 1) // 2))
+    return first, np.minimum(second, room - first)
+
+
+class Joined(Padded):
+    def __init__(self, stream: Stream, batching: Batching, seed: int, cutter: Cutter) -> None:
+        super().__init__(stream, batching, seed, cutter.seq_length)
+        self._cutter = cutter
+        sequences = max(WINDOW_SEQUENCES, MIN_WINDOW_BATCHES * (batching.rows or 1))
+        rows = min(sequences * (cutter.rows_per_sequence or 1), _MAX_WINDOW_ROWS)
+        self.window_rows = max(int(rows), MIN_WINDOW_BATCHES)
+
+    @property
+    def keeps_rows_whole(self) -> bool:
+        return self._cutter.rows_per_sequence is None
+
+    def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Pieces, Cursor | None]:
+        def cut(examples: Examples) -> Pieces:
+            owners, notes = self._cutter.cut(examples, self._keys(epoch, cursor, examples))
+            counts = np.bincount(owners)
+            lengths = notes[:, LENGTH] + notes[:, SEGMENT_NOTES + LENGTH] + self._cutter.template_length
+            return Pieces(owners, ranges(np.zeros_like(counts), counts), lengths, notes)
+
+        rows = self.batching.rows or 1
+        spans, pieces, following = self._read_pieces(epoch, cursor, self.window_rows, rows, cut)
+        if self.batching.shuffle and not self.keeps_rows_whole:  # Else a document would fill a batch.
+            order = permutation(len(spans), key_for(self._key(epoch, cursor), "sequences"))
+            return spans.take(order), pieces.take(order), following
+        return spans, pieces, following
+
+    def _keys(self, epoch: int, cursor: Cursor, examples: Examples) -> I64:
+        """One for each row and each time that it comes: a mix may go round a source within an epoch."""
+        keys = np.empty(len(examples), np.int64)
+        for source, order in enumerate(self.stream.orders):
+            if len(chosen := np.flatnonzero(examples.sources == source)):
+                laps = (cursor.rows[source] + np.arange(len(chosen))) // order.size
+                salts = [key_for(self._seed, epoch, source, lap) for lap in range(laps[0], laps[-1] + 1)]
+                keys[chosen] = np.array(salts)[laps - laps[0]] ^ examples.rows[chosen]
+        return keys

@@ -1,0 +1,127 @@
+"""Predicting hidden tokens, as BERT is pretrained."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Literal
+
+import numpy as np
+
+from textfeed.batching.fields import Field, Schema
+from textfeed.batching.segments import Segments
+from textfeed.batching.share import Share
+from textfeed.batching.task import Values
+from textfeed.encoding import Text
+from textfeed.encoding.feature import IGNORE
+from textfeed.errors import UsageError, check_choice, check_count
+from textfeed.native import I64, scratch
+from textfeed.planning.documents import Documents, Pairs
+from textfeed.planning.joined import KEY, LABEL, Cutter
+from textfeed.planning.stream import Stream
+from textfeed.tasks.encoder import EncoderTask
+from textfeed.tasks.masking import Masker
+
+_USUAL_MASKS = ("[MASK]", "<mask>")
+_FRACTIONS = 1 << 20
+
+
+class MaskedLM(EncoderTask):
+    """Masks, and pairs, are drawn anew for each epoch. docs/encoders.md has the options."""
+
+    targets = ("labels", "next_sentence_label", "sentence_order_label")
+    _masker: Masker
+
+    def __init__(
+        self,
+        column: str = "text",
+        seq_length: int = 512,
+        *,
+        mask_rate: float = 0.15,
+        max_predictions: int | None = None,
+        whole_words: bool = False,
+        max_ngram: int = 1,
+        rows: Literal["documents", "sentences"] | None = None,
+        pairs: Pairs = None,
+        short_rate: float = 0.0,
+        mask_token: str | None = None,
+    ) -> None:
+        super().__init__(seq_length)
+        self.column = column
+        self.mask_rate = _checked_rate("mask_rate", mask_rate)
+        most = seq_length if max_predictions is None else max_predictions
+        self.max_predictions = check_count("max_predictions", most, least=1)
+        self.whole_words = bool(whole_words)
+        self.max_ngram = check_count("max_ngram", max_ngram, least=1)
+        self.pairs = check_choice("pairs", pairs, ("next_sentence", "sentence_order", None))
+        self.rows = check_choice("rows", rows or "documents", ("documents", "sentences"))
+        self.short_rate = _checked_rate("short_rate", short_rate)
+        self.mask_token = mask_token
+        if not self.mask_rate:
+            raise UsageError("mask_rate=0 would leave nothing to predict")
+        if pairs and not rows:
+            raise UsageError(
+                'pairs= needs to know what a row is: rows="sentences" if an empty row ends each document, '
+                'or rows="documents"'
+            )
+
+    @property
+    def segment_columns(self) -> list[str]:
+        return [self.column] * (2 if self.pairs else 1)
+
+    def _prepare(self, schema: Schema) -> None:
+        if self.rows == "sentences":
+            self._refuse_max_length(self.column)
+        text = schema.text(self.column)
+        mask_id = self._mask_id(text)
+        is_ordinary = text.vocab.strings.lengths > 0  # A tokenizer's ids may have gaps.
+        is_ordinary[[mask_id, *text.special_ids]] = False
+        if not is_ordinary.any():
+            raise UsageError(f"the vocabulary of {self.column!r} has only special tokens")
+        word_starts = text.word_starts().view(np.uint8) if self.whole_words else None
+        self._masker = Masker(mask_id, np.flatnonzero(is_ordinary), word_starts, self.max_ngram)
+
+    def _mask_id(self, text: Text) -> int:
+        tokens = _USUAL_MASKS if self.mask_token is None else (self.mask_token,)
+        for found in map(text.vocab.id_of, tokens):
+            if found is not None:
+                return found
+        raise UsageError(
+            f"the vocabulary of {self.column!r} has no {' or '.join(map(repr, tokens))}. Name its token with "
+            'mask_token=, or give a word vocabulary one with Text(specials=["<mask>"])'
+        )
+
+    def _cutter(self, stream: Stream) -> Cutter:
+        of_sentences = self.rows == "sentences"
+        documents = Documents(stream.orders, self._room, of_sentences, self.pairs, self.short_rate)
+        rows = self._room / max(stream.mean_length, 1)
+        return Cutter(
+            documents.cut, len(self._template), self.seq_length, rows if of_sentences else min(rows, 1)
+        )
+
+    def _wanted(self, segments: Segments) -> I64:
+        """How many tokens to hide in each line. Rounding by chance keeps the rate true for short lines."""
+        fractions = segments.notes[:, KEY] % _FRACTIONS / _FRACTIONS
+        wanted: I64 = (segments.lengths.sum(axis=1) * self.mask_rate + fractions).astype(np.int64)
+        return wanted
+
+    def _hide(self, segments: Segments, ids: I64) -> tuple[I64, I64]:
+        """Changes `ids`. Returns the labels, and their number in each line."""
+        labels = scratch(len(ids), np.int64)
+        labels.fill(IGNORE)
+        budgets = np.clip(self._wanted(segments), 1, self.max_predictions)
+        return labels, self._masker.hide(segments, budgets, self.max_predictions, ids, labels)
+
+    def _add_targets(self, values: Values, segments: Segments, ids: I64) -> None:
+        values["labels"] = segments.grid.split(self._hide(segments, ids)[0])
+        if self.pairs:
+            values[f"{self.pairs}_label"] = segments.share.by_line(segments.notes[:, LABEL], IGNORE)
+
+    def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
+        segments = self._segments(share)
+        return share.sum_by_step(self._hide(segments, segments.ids())[1])
+
+
+def _checked_rate(option: str, rate: float) -> float:
+    if isinstance(rate, bool) or not isinstance(rate, numbers.Real) or not 0 <= float(rate) <= 1:
+        raise UsageError(f"{option}= is a number from 0 to 1, not {rate!r}")
+    return float(rate)

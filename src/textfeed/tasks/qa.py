@@ -1,0 +1,159 @@
+"""Finding the answer to a question in a text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from textfeed.batching.batch import Batch
+from textfeed.batching.fields import Field, Schema
+from textfeed.batching.segments import Segments
+from textfeed.batching.share import Share
+from textfeed.batching.task import Values
+from textfeed.encoding.alignment import ENDS, ORIGINAL, STARTS
+from textfeed.encoding.feature import quoted
+from textfeed.errors import DataError, UsageError, check_count
+from textfeed.native import I64
+from textfeed.planning.joined import DROPPED, SEGMENT_NOTES, SKIP, Cutter, notes_for
+from textfeed.planning.stream import Examples, Stream
+from textfeed.planning.window import ranges
+from textfeed.tasks.answers import Answer, best_answers
+from textfeed.tasks.encoder import EncoderTask
+
+if TYPE_CHECKING:
+    from textfeed.dataset import Dataset
+
+
+class QA(EncoderTask):
+    """Each line has the question and a window of the context. Windows begin `doc_stride` tokens apart.
+
+    A line that lacks the whole answer points at its first token.
+    `batch.origins` numbers the context's tokens.
+    """
+
+    targets = ("start_positions", "end_positions")
+
+    def __init__(
+        self,
+        question: str = "question",
+        context: str = "context",
+        answers: str | None = "answers",
+        *,
+        seq_length: int = 384,
+        doc_stride: int = 128,
+        max_question: int = 64,
+    ) -> None:
+        super().__init__(seq_length)
+        self.question, self.context, self.answers = question, context, answers
+        self.doc_stride = check_count("doc_stride", doc_stride, least=1)
+        self.max_question = check_count("max_question", max_question, least=1)
+
+    @property
+    def segment_columns(self) -> list[str]:
+        return [self.question, self.context]
+
+    def _prepare(self, schema: Schema) -> None:
+        self._refuse_max_length(self.context)
+        schema.require_aligned(self.context, "characters")
+        if self.answers is not None and self.answers not in schema.columns:
+            raise UsageError(
+                f"there is no column {self.answers!r}. For batches without it, pass answers=None"
+            )
+        if self.max_question >= self._room:
+            raise UsageError(
+                f"max_question={self.max_question} leaves the context no room in seq_length={self.seq_length}"
+            )
+
+    def _cutter(self, stream: Stream) -> Cutter:
+        rows = 1 / (1 + max(stream.mean_length - self._room, 0) / min(self.doc_stride, self._room))
+        return Cutter(self._cut, len(self._template), self.seq_length, rows)
+
+    def _cut(self, examples: Examples, keys: I64) -> tuple[I64, I64]:
+        asked, context = examples.lengths[0], examples.lengths[-1]
+        question = np.minimum(asked, self.max_question)
+        room = self._room - question
+        step = np.minimum(room, self.doc_stride)
+        counts = 1 - np.minimum(room - context, 0) // step
+        owners = np.repeat(np.arange(len(examples)), counts)
+        skips = ranges(np.zeros_like(counts), counts) * step[owners]
+        dropped = (asked - question)[owners]
+        notes = notes_for(
+            examples,
+            owners,
+            (dropped if self._fields[self.question].keeps_end else 0, question[owners]),
+            (skips, np.minimum(context[owners] - skips, room[owners])),
+        )
+        notes[:, DROPPED] = dropped
+        return owners, notes
+
+    def _answer_tokens(self, share: Share, column: str) -> tuple[I64, I64]:
+        """For each line, the first and the last token of its row's answer; -1 if it has none."""
+        first, last = np.full((2, len(share.spans)), -1)
+        starts, ends = share.lists(self.context + STARTS), share.lists(self.context + ENDS)
+        contexts, offsets = share.cells(self.context + ORIGINAL), starts.offsets.tolist()
+        for span in np.flatnonzero(starts.lengths != share.locate(self.context).lengths)[:1]:
+            raise DataError(f"{share.row_name(span)}: {self.context!r} was changed after `encode`")
+        for span, answers in enumerate(share.cells(column)):
+            try:
+                characters = _first_answer(answers, contexts[span])
+            except ValueError as error:
+                raise DataError(f"{share.row_name(span)}, column {column!r}: {error}") from None
+            if characters:
+                tokens = slice(offsets[span], offsets[span + 1])
+                first[span] = ends.values[tokens].searchsorted(characters.start, "right")
+                last[span] = starts.values[tokens].searchsorted(characters.stop) - 1
+        return first, last
+
+    def _add_targets(self, values: Values, segments: Segments, ids: I64) -> None:
+        if self.answers is None:
+            return
+        share, grid = segments.share, segments.grid
+        first, last = self._answer_tokens(share, self.answers)
+        skips = segments.notes[:, SEGMENT_NOTES + SKIP]
+        is_inside = (skips <= first) & (first <= last) & (last < skips + segments.lengths[:, 1])
+        for key, tokens in zip(self.targets, (first, last), strict=True):
+            positions = np.repeat(grid.widths, share.heights)  # transformers ignores those past the end.
+            positions[share.lines] = is_inside * (tokens - skips + segments.places[:, 1] - grid.targets)
+            values[key] = share.split_lines(positions)
+
+    def origins(self, share: Share) -> list[I64]:
+        segments = self._segments(share)
+        return segments.grid.split(segments.numbered(1))
+
+    def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
+        return share.real_lines
+
+    def best_answers(
+        self,
+        dataset: Dataset,
+        predictions: Iterable[tuple[Batch, Any, Any]],
+        *,
+        max_tokens: int = 30,
+        null_threshold: float | None = None,
+    ) -> dict[int, Answer]:
+        """Each row's answer over all its windows, from batches with their start and end logits.
+
+        With `null_threshold`, an answer is empty where "no answer" scores higher by more than that.
+        """
+        longest = check_count("max_tokens", max_tokens, least=1)
+        return best_answers(dataset, self.context, predictions, longest, null_threshold)
+
+
+def _first_answer(answers: Any, context: str) -> range:
+    """Its characters. SQuAD's files have a list of answers; the Hub and TFDS have a list for each key."""
+    answer = answers[0] if isinstance(answers, list) and answers else answers
+    if answer in (None, []):
+        return range(0)
+    if not isinstance(answer, Mapping) or not {"text", "answer_start"} <= answer.keys():
+        raise ValueError(f'an answer has a "text" and an "answer_start", unlike {quoted(answer)}')
+    text, start = answer["text"], answer["answer_start"]
+    if isinstance(text, list) and isinstance(start, list):
+        text, start = next(zip(text, start, strict=False), ("", 0))
+    if not isinstance(text, str) or not isinstance(start, int):
+        raise ValueError(f'an answer\'s "text" is a string and its "answer_start" a number: {quoted(answer)}')
+    if text and (start < 0 or not context.startswith(text, start)):
+        found = quoted(context[max(start, 0) :][: len(text)])
+        raise ValueError(f"at character {start:,} the context has {found}, not the answer {quoted(text)}")
+    return range(start, start + len(text))
