@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -32,6 +33,7 @@ from textfeed.planning.window import Batching, Division, Window
 # few enough to stay in the processor's cache.
 GROUP_TOKENS = 1 << 19
 _MAX_GROUP_STEPS = 1024
+_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,18 @@ class Feed:
 
     def groups(
         self, start: Position, rank: int, ranks: int, worker: int, workers: int, to: str
-    ) -> Iterator[Group]:
-        """A DataLoader asks its workers in turn, so each makes every `workers`th step."""
+    ) -> Iterator[Callable[[], Group]]:
+        """What makes each group, on any thread.
+
+        A DataLoader asks its workers in turn, so each makes every `workers`th step.
+        """
+
+        def make(position: Position, window: Window, steps: I64) -> Group:
+            share = self.share(window, steps, rank, ranks)
+            values = converted(self.task.values(share, self.fields, self.schema), to)
+            batches = batches_of(values, Describer(share, self.task, self.fields))
+            return Group(batches, steps, position, len(window), window.following)
+
         own_step = (start.step if start.first_step is None else start.first_step) + worker
         size = 1  # The first batch should not wait for others.
         for position, window, first in self.windows(start):
@@ -117,10 +129,7 @@ class Feed:
             full_size = min(int(GROUP_TOKENS * len(window) / max(tokens, 1)) + 1, _MAX_GROUP_STEPS)
             while len(steps):
                 chosen, steps, size = steps[:size], steps[size:], full_size
-                share = self.share(window, chosen, rank, ranks)
-                values = converted(self.task.values(share, self.fields, self.schema), to)
-                batches = batches_of(values, Describer(share, self.task, self.fields))
-                yield Group(batches, chosen, position, len(window), window.following)
+                yield partial(make, position, window, chosen)
 
     def rows_by_line(self, start: Position, ranks: int) -> I64:
         """The row in each line, step by step and rank by rank; -1 for filler."""
@@ -141,12 +150,28 @@ class Feed:
         return self.data.settings() | described | {"task": self.task.settings(), "pad left": self._pad_left}
 
 
-def prefetched(groups: Iterator[Group]) -> Iterator[Group]:
-    """A thread makes the next group while this one is used. A look at one batch starts no thread."""
-    yield from itertools.islice(groups, 1)
-    group = next(groups, None)
-    with ThreadPoolExecutor(1, "textfeed") as thread:
-        while group is not None:
-            coming = thread.submit(next, groups, None)
+def prefetched(makers: Iterator[Callable[[], Group]]) -> Iterator[Group]:
+    """Threads plan and make the next groups while this one is used. A look at one batch starts no thread."""
+    yield from (make() for make in itertools.islice(makers, 2))
+
+    def make_next(earlier: Future[None], planned: Future[None]) -> Group | None:
+        try:
+            earlier.result()
+            make = next(makers, None)
+        finally:
+            planned.set_result(None)
+        return make() if make else None
+
+    def submitted(threads: ThreadPoolExecutor) -> Iterator[Future[Group | None]]:
+        planned: Future[None] = Future()
+        planned.set_result(None)
+        while True:
+            earlier, planned = planned, Future()
+            yield threads.submit(make_next, earlier, planned)
+
+    with ThreadPoolExecutor(_THREADS, "textfeed") as threads:
+        futures = submitted(threads)
+        coming = deque(itertools.islice(futures, _THREADS))
+        while group := coming.popleft().result():
+            coming.append(next(futures))
             yield group
-            group = coming.result()

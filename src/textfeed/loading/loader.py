@@ -193,11 +193,11 @@ class Loader:
     def _run(
         self, start: Position, pending: NextPass | None, worker: int, workers: int, to: str
     ) -> Iterator[Batch]:
-        groups = self._feed.groups(start, *self._ranks, worker, workers, to)
+        makers = self._feed.groups(start, *self._ranks, worker, workers, to)
         this, before = Pass(start, is_open=True), self._latest
         is_a_look = True
         try:
-            for group in prefetched(groups) if self._prefetch else groups:
+            for group in prefetched(makers) if self._prefetch else (make() for make in makers):
                 this.group = group
                 for this.taken, batch in enumerate(group.batches, 1):
                     self._latest = this

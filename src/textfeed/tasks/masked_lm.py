@@ -14,7 +14,7 @@ from textfeed.batching.task import Values
 from textfeed.encoding import Text
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.native import I64, scratch
+from textfeed.native import I64
 from textfeed.planning.documents import Documents, Pairs
 from textfeed.planning.joined import KEY, LABEL, Cutter
 from textfeed.planning.stream import Stream
@@ -77,7 +77,7 @@ class MaskedLM(EncoderTask):
         is_ordinary[[mask_id, *text.special_ids]] = False
         if not is_ordinary.any():
             raise UsageError(f"the vocabulary of {self.column!r} has only special tokens")
-        word_starts = text.word_starts().view(np.uint8) if self.whole_words else None
+        word_starts = text.word_starts().view(np.uint8) if self.whole_words else np.empty(0, np.uint8)
         self._masker = Masker(mask_id, np.flatnonzero(is_ordinary), word_starts, self.max_ngram)
 
     def _mask_id(self, text: Text) -> int:
@@ -106,10 +106,8 @@ class MaskedLM(EncoderTask):
 
     def _hide(self, segments: Segments, ids: I64) -> tuple[I64, I64]:
         """Changes `ids`. Returns the labels, and their number in each line."""
-        labels = scratch(len(ids), np.int64)
-        labels.fill(IGNORE)
         budgets = np.clip(self._wanted(segments), 1, self.max_predictions)
-        return labels, self._masker.hide(segments, budgets, self.max_predictions, ids, labels)
+        return self._masker.hide(segments, budgets, self.max_predictions, ids)
 
     def _add_targets(self, values: Values, segments: Segments, ids: I64) -> None:
         values["labels"] = segments.grid.split(self._hide(segments, ids)[0])

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from textfeed.batching.segments import Segments
-from textfeed.native import I64, U8, helper, kernel
-from textfeed.native.primitives import random_below, random_bits
+from textfeed.encoding.feature import IGNORE
+from textfeed.native import I64, U8, helper, kernel, scratch
+from textfeed.native.primitives import address_of, prefetch, random_below, random_bits
 from textfeed.planning.joined import KEY
 
 _WEIGHT_OF_ONE = 1 << 24
+_LOW_BITS = (1 << 31) - 1
 
 
 @dataclass(frozen=True)
@@ -23,25 +25,24 @@ class Masker:
 
     mask_id: int
     ordinary_ids: I64
-    word_starts: U8 | None
+    word_starts: U8  # Empty where units are tokens.
     max_ngram: int
 
-    def hide(self, segments: Segments, budgets: I64, limit: int, ids: I64, labels: I64) -> I64:
-        """Move up to each line's budget of `ids` to `labels`, and return how many that were.
+    def hide(self, segments: Segments, budgets: I64, limit: int, ids: I64) -> tuple[I64, I64]:
+        """Hide up to each line's budget of `ids`. Returns the labels, and their number in each line.
 
         A line whose words all exceed its budget gives up to `limit` tokens of one, so that it has a loss.
         """
         longest = int(segments.lengths.sum(axis=1).max(initial=0))
         sizes = min(self.max_ngram, max(longest, 1))
-        counts, by_words = np.empty(len(budgets), np.int64), self.word_starts is not None
+        labels, counts = scratch(len(ids), np.int64), np.empty(len(budgets), np.int64)
         _hide(
             segments.places, segments.lengths, segments.notes[:, KEY].copy(), budgets, len(budgets), limit,
-            np.empty(0, np.uint8) if self.word_starts is None else self.word_starts,
-            len(self.word_starts) if by_words else 0,  # type: ignore[arg-type]
-            sizes, self.mask_id, self.ordinary_ids, len(self.ordinary_ids), np.empty(longest + 3, np.int64),
-            np.empty(sizes * longest, np.int64), longest, np.empty((2, sizes), np.int64), ids, labels, counts,
+            self.word_starts, len(self.word_starts), sizes, self.mask_id, self.ordinary_ids,
+            len(self.ordinary_ids), np.empty(longest + 3, np.int64), np.empty(sizes * longest, np.int64),
+            longest, np.empty(sizes, np.int64), ids, labels, len(ids), counts,
         )  # fmt: skip
-        return counts
+        return labels, counts
 
 
 @helper
@@ -78,13 +79,14 @@ def _choose_size(key: int, draw: int, left: I64, sizes: int) -> int:
 
 @helper
 def _replace(
-    ids: I64, labels: I64, start: int, stop: int, key: int, mask_id: int, ordinary: I64, choices: int
+    ids: I64, labels: I64, start: int, stop: int, chance: int, mask_id: int, ordinary: I64, choices: int
 ) -> int:
-    fate = random_below(key, 0, 10)
+    fate = (chance & _LOW_BITS) * 10 >> 31
     for place in range(start, stop):
         labels[place] = ids[place]
-        other = ordinary[random_below(key, 1 + place - start, choices)]
-        ids[place] = mask_id if fate < 8 else other if fate == 8 else ids[place]
+        ids[place] = mask_id if fate < 8 else ids[place]
+    for place in range(start, stop if fate == 8 else start):
+        ids[place] = ordinary[random_below(chance, place - start, choices)]
     return stop - start
 
 
@@ -92,13 +94,21 @@ def _replace(
 def _hide(
     places: I64, lengths: I64, keys: I64, budgets: I64, count: int, limit: int, word_starts: U8, known: int,
     sizes: int, mask_id: int, ordinary: I64, choices: int, borders: I64, spans: I64, longest: int, left: I64,
-    ids: I64, labels: I64, counts: I64,
+    ids: I64, labels: I64, size_of_all: int, counts: I64,
 ) -> int:  # fmt: skip
     """For each size, `spans` has the first units of those not yet tried, and `left` their number."""
+    filled = 0
     for line in range(count):
         first, second = places[2 * line], places[2 * line + 1]
+        # Both arrays' parts for this line come into the cache in order, before they are used by chance.
+        line_end = second + lengths[2 * line + 1]
+        for place in range(first, line_end, 8):
+            prefetch(address_of(ids) + 8 * place)
+        for place in range(filled, line_end):
+            labels[place] = IGNORE
+        filled = line_end
         middle = _find_units(ids, first, first + lengths[2 * line], word_starts, known, borders, 0)
-        end = _find_units(ids, second, second + lengths[2 * line + 1], word_starts, known, borders, middle)
+        end = _find_units(ids, second, line_end, word_starts, known, borders, middle)
         for size in range(sizes):
             before, after = max(middle - size - 1, 0), max(end - middle - size - 1, 0)
             for index in range(before + after):
@@ -106,11 +116,12 @@ def _hide(
             left[size] = before + after
         key, budget, hidden, draw, start, stop = keys[line], budgets[line], 0, 0, 0, 0
         while hidden < budget:
-            draw += 3
+            draw += 2
             size = _choose_size(key, draw, left, sizes) if sizes > 1 else 0 if left[0] else -1
             if size < 0:
                 break
-            chosen = size * longest + random_below(key, draw + 1, left[size])
+            chance = random_bits(key, draw + 1)  # Its high bits choose the span, and its low bits its fate.
+            chosen = size * longest + ((chance >> 31) * left[size] >> 32)
             left[size] -= 1
             unit, spans[chosen] = spans[chosen], spans[size * longest + left[size]]
             start, stop = borders[unit], borders[unit + size + 1]
@@ -118,12 +129,11 @@ def _hide(
             for place in range(start, stop if is_free and sizes > 1 else start):
                 is_free &= labels[place] < 0
             if is_free:
-                hidden += _replace(
-                    ids, labels, start, stop, random_bits(key, draw + 2), mask_id, ordinary, choices
-                )
+                hidden += _replace(ids, labels, start, stop, chance, mask_id, ordinary, choices)
         if not hidden:
-            hidden = _replace(
-                ids, labels, start, min(stop, start + limit), random_bits(key, 0), mask_id, ordinary, choices
-            )
+            stop = min(stop, start + limit)
+            hidden = _replace(ids, labels, start, stop, random_bits(key, 0), mask_id, ordinary, choices)
         counts[line] = hidden
+    for place in range(filled, size_of_all):
+        labels[place] = IGNORE
     return 0
