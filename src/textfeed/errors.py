@@ -13,6 +13,10 @@ class DataError(TextfeedError, ValueError):
     """The input cannot be read or encoded as asked."""
 
 
+class TransferError(DataError):
+    """A remote file could not be reached. Nothing is wrong with the data, so a later run may succeed."""
+
+
 class UsageError(TextfeedError, ValueError):
     """An argument is wrong, or does not fit the data."""
 

@@ -1,8 +1,30 @@
-"""Where textfeed keeps things, and how a file is published whole."""
+"""Where textfeed keeps things, and how a file, local or remote, is published whole."""
 
+import contextlib
 import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeAlias
+
+from textfeed.errors import UsageError
+from textfeed.remote import Remote, is_url
+
+# A file or folder. Both kinds pickle, print without credentials, and have `/`, `name`, `suffix`, `parent`,
+# `with_name`, `exists`, `iterdir`, `mkdir`, `read_bytes` and `unlink`. Write with `writing` or `write_whole`.
+Place: TypeAlias = Path | Remote
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+
+def place_of(given: str | os.PathLike[str] | Remote, storage_options: StorageOptions = None) -> Place:
+    """What a user's path or URL names. `storage_options` go to the URL's fsspec file system."""
+    if isinstance(given, Remote):
+        return given
+    location = os.fspath(given)
+    if is_url(location) and not location.startswith("file://"):
+        return Remote.at(location, storage_options or {})
+    if storage_options:
+        raise UsageError(f"storage_options= is for URLs, and {location} is a local path")
+    return Path(location.removeprefix("file://")).expanduser()
 
 
 def user_cache() -> Path:
@@ -21,8 +43,10 @@ def temporary_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
 
 
-def sync(path: Path) -> None:
+def sync(path: Place) -> None:
     """Wait until a file, or a folder's list of names, is on disk."""
+    if isinstance(path, Remote):
+        return  # A store has kept whatever it has accepted.
     is_folder = path.is_dir()
     if is_folder and os.name == "nt":
         return  # Windows cannot open a folder, and journals renames by itself.
@@ -33,15 +57,31 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_whole(path: Path, content: Any, *, durable: bool = True) -> None:
-    """Write bytes so that a reader sees the old file or the new one, never a part."""
+@contextlib.contextmanager
+def writing(path: Place, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A stream that becomes the file when the block ends well. A remote one cannot seek."""
+    if isinstance(path, Remote):
+        with path.writing() as file:
+            yield file
+        return
     temporary = temporary_name(path)
     try:
-        temporary.write_bytes(content)
+        with temporary.open("wb") as file:
+            yield file
         if durable:
             sync(temporary)
         temporary.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_whole(path: Place, content: Any, *, durable: bool = True) -> None:
+    """Write bytes so that a reader sees the old file or the new one, never a part."""
+    if isinstance(path, Remote):
+        path.write_bytes(content)
+        return
+    try:
+        with writing(path, durable=durable) as file:
+            file.write(content)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None

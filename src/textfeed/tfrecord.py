@@ -1,6 +1,5 @@
 """Rows out as a TFRecord file. `read` takes them back in."""
 
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -8,14 +7,15 @@ import pyarrow as pa
 from textfeed.dataset import Dataset
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError
+from textfeed.files import StorageOptions, place_of
 from textfeed.identity.digests import FilePath
 from textfeed.reading import CHUNK_BYTES
 
 
-def write_tfrecord(data: Any, path: FilePath) -> int:
+def write_tfrecord(data: Any, path: FilePath, *, storage_options: StorageOptions = None) -> int:
     """Write each row of a dataset or an Arrow-speaking table as a `tf.Example`, and return their number.
 
-    The file is compressed if `path` ends in `.gz`. It appears whole or not at all.
+    The file is compressed if the path or URL ends in `.gz`. It appears whole or not at all.
     """
     from textfeed.records.writing import write_tables
 
@@ -25,4 +25,4 @@ def write_tfrecord(data: Any, path: FilePath) -> int:
         tables = (pa.Table.from_batches([batch]) for batch in pa.RecordBatchReader.from_stream(data))
     else:
         raise UsageError(f"write_tfrecord takes a Dataset or an Arrow table, not {quoted(data)}")
-    return write_tables(tables, Path(path).expanduser())
+    return write_tables(tables, place_of(path, storage_options))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import gzip
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed.errors import DataError, RowError, UsageError
-from textfeed.files import sync, temporary_name
+from textfeed.files import Place, writing
 from textfeed.native import I64, U8, helper, kernel, scratch
 from textfeed.native.primitives import address_of, copy_bytes, load_i64
 from textfeed.ragged import Ragged, is_list, is_string, offsets_from, row_holding, split_lists, to_numpy
@@ -24,7 +23,7 @@ _FIRST_FIELD, _SECOND_FIELD = 0x0A, 0x12
 _ROWS_AT_A_TIME = 4096
 
 
-def write_tables(tables: Iterable[pa.Table], path: Path) -> int:
+def write_tables(tables: Iterable[pa.Table], path: Place) -> int:
     """Write a record for each row, and count them. The file appears whole or not at all."""
     count = 0
     with record_file(path) as file:
@@ -39,20 +38,14 @@ def write_tables(tables: Iterable[pa.Table], path: Path) -> int:
 
 
 @contextlib.contextmanager
-def record_file(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+def record_file(path: Place) -> Iterator[IO[bytes] | gzip.GzipFile]:
     """A file that gets its name when the block ends well. It is compressed if that name ends in `.gz`."""
-    temporary = temporary_name(path)
-    try:
-        with temporary.open("wb") as file:
-            if path.suffix.lower() == ".gz":
-                with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                    yield packed
-            else:
-                yield file
-        sync(temporary)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with writing(path) as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                yield packed
+        else:
+            yield file
 
 
 def records_of(table: pa.Table) -> Frames:

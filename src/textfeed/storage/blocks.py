@@ -12,9 +12,10 @@ import pyarrow as pa
 import xxhash
 
 from textfeed.errors import DamagedError
-from textfeed.files import sync, temporary_name
+from textfeed.files import Place, sync, temporary_name
 from textfeed.native import scratch
 from textfeed.ragged import one_array
+from textfeed.remote import Remote
 
 BLOCK_BITS = 17
 BLOCK_BYTES = 1 << BLOCK_BITS
@@ -37,31 +38,39 @@ class FileRecord:
 
 @dataclass(frozen=True)
 class PendingFile:
-    """A file under a temporary name. Waiting for the disk is left to a thread with nothing else to do."""
+    """A file under a temporary name. Waiting for the disk is left to a thread with nothing else to do.
 
-    temporary: Path
+    A remote file appears whole by itself, so it has its own name at once.
+    """
+
+    temporary: Path | None
     record: FileRecord
 
     @classmethod
-    def write(cls, path: Path, content: bytes | pa.Table) -> PendingFile:
+    def write(cls, path: Place, content: bytes | pa.Table) -> PendingFile:
         data = memoryview(content if isinstance(content, bytes) else _serialize(content))
         checksums = "".join(
             xxhash.xxh3_64_hexdigest(data[start : start + BLOCK_BYTES])
             for start in range(0, len(data), BLOCK_BYTES)
         )
         rows = 0 if isinstance(content, bytes) else content.num_rows
-        pending = cls(temporary_name(path), FileRecord(path.name, len(data), checksums, rows))
+        record = FileRecord(path.name, len(data), checksums, rows)
+        if isinstance(path, Remote):
+            path.write_bytes(data)
+            return cls(None, record)
+        temporary = temporary_name(path)
         try:
-            pending.temporary.write_bytes(data)
+            temporary.write_bytes(data)
         except OSError:
-            pending.temporary.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
             raise
-        return pending
+        return cls(temporary, record)
 
     def publish(self, *, durable: bool = True) -> FileRecord:
-        if durable:
-            sync(self.temporary)
-        self.temporary.replace(self.temporary.with_name(self.record.name))
+        if self.temporary:
+            if durable:
+                sync(self.temporary)
+            self.temporary.replace(self.temporary.with_name(self.record.name))
         return self.record
 
 
@@ -81,14 +90,13 @@ def _serialize(table: pa.Table) -> pa.Buffer:
 
 
 class CheckedFile:
-    """A memory-mapped file. It keeps no descriptor open."""
+    """A memory-mapped file. It keeps no descriptor open. A remote one is fetched whole, into memory."""
 
-    def __init__(self, folder: Path, record: FileRecord) -> None:
+    def __init__(self, folder: Place, record: FileRecord) -> None:
         self.path = folder / record.name
         self._record = record
         try:
-            with pa.memory_map(str(self.path)) as file:
-                self.buffer: pa.Buffer = file.read_buffer()
+            self.buffer = self._map()
         except FileNotFoundError:
             raise self.damaged("it is missing") from None
         if self.buffer.size != record.size:
@@ -96,6 +104,12 @@ class CheckedFile:
         self._unverified = set(range(record.blocks))
         self._batch: pa.RecordBatch | None = None
         self._valid_columns: set[str] = set()
+
+    def _map(self) -> pa.Buffer:
+        if isinstance(self.path, Remote):
+            return pa.py_buffer(self.path.read_bytes())
+        with pa.memory_map(str(self.path)) as file:
+            return file.read_buffer()
 
     def damaged(self, cause: str) -> DamagedError:
         return DamagedError(f"{self.path} is damaged: {cause}")

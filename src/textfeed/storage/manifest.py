@@ -7,7 +7,6 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -17,7 +16,7 @@ from textfeed.encoding.chat import Conversations
 from textfeed.encoding.chat_mask import AssistantMask
 from textfeed.encoding.companion import Companion
 from textfeed.errors import DamagedError, DataError
-from textfeed.files import sync, write_whole
+from textfeed.files import Place, sync, write_whole
 from textfeed.identity.digests import digest_bytes
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
 
@@ -58,14 +57,14 @@ class Manifest:
         attached = (record for feature in self.features for record in feature["files"].values())
         return self.shards + [FileRecord(**record) for record in attached]
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Place) -> None:
         content = {"format": FORMAT, "version": FORMAT_VERSION} | dataclasses.asdict(self)
         rest = json.dumps(content, indent=1).encode()[1:]
         sync(folder)  # The shards' names are on disk before the manifest that promises them.
         write_whole(folder / FILE_NAME, b'{"checksum": "%s",%s' % (digest_bytes(rest).encode(), rest))
 
     @classmethod
-    def parse(cls, data: bytes, path: Path) -> Manifest:
+    def parse(cls, data: bytes, path: Place) -> Manifest:
         beginning = _BEGINNING.match(data)
         if not beginning or beginning[1].decode() != digest_bytes(data[beginning.end() :]):
             raise DamagedError(f"{path} is damaged, or not textfeed's: it does not match its checksum")
@@ -104,7 +103,7 @@ def by_feature(features: Mapping[str, Feature]) -> list[tuple[Feature, list[str]
     return list(groups.values())
 
 
-def write_features(features: Mapping[str, Feature], folder: Path) -> list[dict[str, Any]]:
+def write_features(features: Mapping[str, Feature], folder: Place) -> list[dict[str, Any]]:
     described = []
     for number, (feature, columns) in enumerate(by_feature(features)):
         settings, attachments = feature.export()
@@ -117,7 +116,7 @@ def write_features(features: Mapping[str, Feature], folder: Path) -> list[dict[s
     return described
 
 
-def read_features(manifest: Manifest, folder: Path) -> dict[str, Feature]:
+def read_features(manifest: Manifest, folder: Place) -> dict[str, Feature]:
     features: dict[str, Feature] = {}
     for described in manifest.features:
         attachments = {}
