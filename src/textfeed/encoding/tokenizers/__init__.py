@@ -9,6 +9,7 @@ from textfeed.encoding.feature import quoted
 from textfeed.encoding.tokenizers import locate, words
 from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
+from textfeed.encoding.tokenizers.original_bert import OriginalSentencePiece, OriginalWordPiece
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.tokenizers.words import WordTokenizer
@@ -22,7 +23,7 @@ def resolve(given: Any, lower: bool | None, version: str | int | None, depends_o
     found: Tokenizer | None
     if isinstance(given, str | os.PathLike):
         found = _named(given, lower)
-    elif isinstance(given, WordTokenizer):
+    elif isinstance(given, Tokenizer):
         found = given
     elif isinstance(given, re.Pattern):
         found = words.Regex(given)
@@ -60,7 +61,7 @@ def _named(given: str | os.PathLike[str], lower: bool | None) -> Tokenizer:
 
 def restore(settings: dict[str, Any], definition: bytes) -> Tokenizer:
     """The reverse of a tokenizer's `export`."""
-    for kind in (HuggingFace, SentencePiece):
+    for kind in (HuggingFace, SentencePiece, OriginalWordPiece, OriginalSentencePiece):
         if settings["kind"] == kind.kind:
             return kind.restore(settings, definition)
     if settings["kind"] == Alphanumeric.name:

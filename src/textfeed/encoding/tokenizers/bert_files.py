@@ -36,11 +36,8 @@ def with_settings(definition: bytes, settings: dict[str, Any]) -> bytes:
 
 def from_vocab(path: Path, settings: dict[str, Any], added_ids: dict[str, int]) -> bytes:
     vocab = {token.rstrip(" \t"): number for number, token in enumerate(lines_of(read_text(path)))}
-    if "[UNK]" not in vocab:
-        raise DataError(f"{path} has no [UNK], so it is no BERT vocabulary. For a list of words, use vocab=")
     words = (token for token in vocab if not re.fullmatch(r"\[.+]|<.+>", token))
-    normalizer = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None}
-    normalizer["lowercase"] = not any(re.search("[A-Z]", word) for word in words)
+    options = {"lowercase": not any(re.search("[A-Z]", word) for word in words)}
 
     added: dict[int, dict[str, Any]] = {
         vocab[each]: {"content": each, "special": True} for each in _SPECIALS if each in vocab
@@ -51,19 +48,38 @@ def from_vocab(path: Path, settings: dict[str, Any], added_ids: dict[str, int]) 
         if token not in _SPECIALS
     }
     added |= {int(number): token for number, token in settings.get("added_tokens_decoder", {}).items()}
+    return definition_of(str(path), vocab, options | _normalizer_options(settings), added, longest_word=100)
+
+
+def definition_of(
+    name: str, vocab: dict[str, int], options: dict[str, Any], added: dict[int, Any], longest_word: int
+) -> bytes:
+    """A `tokenizer.json`. `options` are the normalizer's."""
+    if "[UNK]" not in vocab:
+        raise DataError(f"{name} has no [UNK], so it is no BERT vocabulary. For a list of words, use vocab=")
+    normalizer = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None}
     ends = {
         role: [token, vocab[token]] for role, token in (("sep", "[SEP]"), ("cls", "[CLS]")) if token in vocab
     }
-    model = {"unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    model = {"unk_token": "[UNK]", "continuing_subword_prefix": "##"}
     definition = {
         "version": "1.0",
         "added_tokens": [
             {"id": number} | dict.fromkeys(_FLAGS, False) | added[number] for number in sorted(added)
         ],
-        "normalizer": {"type": "BertNormalizer"} | normalizer | _normalizer_options(settings),
+        "normalizer": {"type": "BertNormalizer"} | normalizer | options,
         "pre_tokenizer": {"type": "BertPreTokenizer"},
         "post_processor": {"type": "BertProcessing"} | ends if len(ends) == 2 else None,
         "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
-        "model": {"type": "WordPiece", "vocab": vocab} | model,
+        "model": {"type": "WordPiece", "vocab": vocab} | model | {"max_input_chars_per_word": longest_word},
     }
     return json.dumps(definition).encode()
+
+
+def model_alone(definition: bytes) -> bytes:
+    """A tokenizer that only splits at white space before it applies the model."""
+    import orjson
+
+    content = orjson.loads(definition.decode("utf-8-sig"))
+    splitter = {"type": "WhitespaceSplit"}
+    return orjson.dumps({"version": content["version"], "model": content["model"], "pre_tokenizer": splitter})

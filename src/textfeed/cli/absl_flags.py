@@ -1,0 +1,57 @@
+"""Flags as people type them for TF-NLP's scripts, which parse them with absl."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from textfeed.cli.failures import Command, cause_of
+
+_FLAG_FILE = "--flagfile"
+
+
+def flag(name: str, default: Any, help: str, **settings: Any) -> click.Option:
+    """`--name=value` or `--name value`, of the default's type. A boolean is also `--name` or `--noname`."""
+    if isinstance(default, bool):
+        settings |= {"type": click.BOOL, "is_flag": False, "flag_value": True}
+    if default is not None:  # To click, even a default of None satisfies `required`.
+        settings |= {"default": default, "show_default": True}
+    return click.Option([f"--{name}"], help=help, **settings)
+
+
+def choice(name: str, choices: Sequence[str], help: str) -> click.Option:
+    """One of `choices` in any letter case; by default the first."""
+    kind = click.Choice(choices, case_sensitive=False)
+    return flag(name, choices[0], help, type=kind, metavar="|".join(choices))
+
+
+class AbslCommand(Command):
+    """It also takes `-name`, and `--flagfile=path` with a flag on each line."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spellings = {}
+        for option in self.params:
+            spellings[f"-{option.name}"] = f"--{option.name}"
+            if option.type is click.BOOL:
+                spellings[f"-no{option.name}"] = spellings[f"--no{option.name}"] = f"--{option.name}=false"
+        parts = (argument.partition("=") for argument in _expanded(args, ctx, ()))
+        return super().parse_args(ctx, [spellings.get(name, name) + "".join(rest) for name, *rest in parts])
+
+
+def _expanded(arguments: Sequence[str], context: click.Context, within: tuple[str, ...]) -> Iterator[str]:
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, has_value, path = argument.partition("=")
+        if name not in (_FLAG_FILE, _FLAG_FILE[1:]):
+            yield argument
+            continue
+        path = path if has_value else next(remaining, "")
+        if path in within:
+            raise click.UsageError(f"{_FLAG_FILE}={path} includes itself", context)
+        try:
+            lines = map(str.strip, Path(path).expanduser().read_text("utf-8-sig").splitlines())
+        except (OSError, UnicodeError) as error:
+            raise click.UsageError(f"{_FLAG_FILE}={path}: {cause_of(error)}", context) from None
+        flags = [line for line in lines if line and not line.startswith(("#", "//"))]
+        yield from _expanded(flags, context, (*within, path))

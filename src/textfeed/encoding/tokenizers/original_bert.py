@@ -1,0 +1,122 @@
+"""The tokenizers of the original BERT and ALBERT scripts, which prepare a text with Python's Unicode tables.
+
+`tokenizers` has other tables, drops private-use characters and knows no final sigma.
+"""
+
+import re
+import string
+import unicodedata
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from textfeed.encoding.cutting import CutRule
+from textfeed.encoding.tokenizers import bert_files
+from textfeed.encoding.tokenizers.huggingface import HuggingFace
+from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
+from textfeed.encoding.vocab import lines_of, read_text
+from textfeed.ragged import Ragged
+
+_LONGEST_WORD = 400
+_IDEOGRAPH = re.compile(
+    "[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ceaf\U0002f800-\U0002fa1f]"
+)
+_WORD_MARK = "▁"
+
+
+class _Replacements(dict[int, str]):
+    """A table for `str.translate` that is filled as characters turn up."""
+
+    def __init__(self, replace: Callable[[str], str]) -> None:
+        self._replace = replace
+
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, self._replace(chr(code)))
+
+
+@_Replacements
+def _cleaned(each: str) -> str:
+    if each in "\t\n\r":
+        return " "
+    if each == "\ufffd" or unicodedata.category(each) in ("Cc", "Cf"):
+        return ""
+    return f" {each} " if _IDEOGRAPH.match(each) else each
+
+
+@_Replacements
+def _punctuation_apart(each: str) -> str:
+    return f" {each} " if each in string.punctuation or unicodedata.category(each)[0] == "P" else each
+
+
+_without_accents = _Replacements(lambda each: "" if unicodedata.category(each) == "Mn" else each)
+_without_combining = _Replacements(lambda each: "" if unicodedata.combining(each) else each)
+
+
+class OriginalWordPiece(HuggingFace):
+    """No token is special in a text: "[MASK]" is two brackets and a word."""
+
+    kind = "original wordpiece"
+
+    @classmethod
+    def from_vocab(cls, name: str, path: Path, lower: bool) -> Self:
+        tokens = [line.strip() for line in lines_of(read_text(path))]
+        vocab = {token: number for number, token in enumerate(tokens)}
+        definition = bert_files.definition_of(name, vocab, {"lowercase": lower}, {}, _LONGEST_WORD)
+        return cls(name, definition, {"pad_token": tokens[0]})
+
+    @cached_property
+    def rule(self) -> CutRule | None:
+        rule = self._parsed.cut_rule()
+        return rule and rule.guard(["Σ"])  # Its small form depends on letters beyond a dot or an apostrophe.
+
+    @cached_property
+    def _of_words(self) -> HuggingFace:
+        return HuggingFace(self.name, bert_files.model_alone(self.definition), {})
+
+    def _words(self, text: str) -> str:
+        text = text.translate(_cleaned)
+        if self._lowers:
+            text = unicodedata.normalize("NFD", text.lower()).translate(_without_accents)
+        return text.translate(_punctuation_apart)
+
+    @cached_property
+    def _lowers(self) -> bool:
+        return self._parsed.lowers
+
+    def _encode_in_full(self, texts: Ragged) -> Ragged:
+        return self._of_words.encode(Ragged.of_strings(map(self._words, texts.decode())))
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | {"rules": self.kind, "Unicode": unicodedata.unidata_version}
+
+
+class OriginalSentencePiece(SentencePiece):
+    """`config["lower"]` says whether texts are lowered."""
+
+    kind = "original sentencepiece"
+
+    def _prepared(self, text: str) -> str:
+        text = " ".join(text.split())
+        if not text.isascii():
+            text = unicodedata.normalize("NFKD", text).translate(_without_combining)
+        return text.lower() if self.config["lower"] else text
+
+    def _parts_of(self, piece: str) -> list[str]:
+        """A comma after a digit becomes a piece of its own."""
+        if not (piece.endswith(",") and piece[-2:-1].isdigit()):
+            return [piece]
+        first, *rest = self._model.encode(piece[:-1].replace(_WORD_MARK, ""), out_type=str)
+        first = first if piece.startswith(_WORD_MARK) else first.removeprefix(_WORD_MARK)
+        return [*filter(None, [first]), *rest, ","]
+
+    @cached_property
+    def _parts(self) -> Ragged:
+        return Ragged.of_ids([self._model.piece_to_id(self._parts_of(piece)) for piece in self._tokens()])
+
+    def encode(self, texts: Ragged) -> Ragged:
+        ids = super().encode(Ragged.of_strings(map(self._prepared, texts.decode())))
+        return self._parts.take(ids.values, ids.offsets)
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | self.config | {"rules": self.kind, "Unicode": unicodedata.unidata_version}

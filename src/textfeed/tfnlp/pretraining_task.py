@@ -1,0 +1,67 @@
+"""`MaskedLM` with TF-NLP's keys and its number of predictions. Both routes to pretraining use it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from textfeed.batching.fields import Field, Schema
+from textfeed.batching.segments import Segments
+from textfeed.batching.share import Share
+from textfeed.batching.task import Values
+from textfeed.encoding.feature import IGNORE
+from textfeed.native import I32, I64, kernel
+from textfeed.planning.joined import LABEL
+from textfeed.tasks.masked_lm import MaskedLM
+
+_FLOAT_ONE = int(np.float32(1).view(np.int32))
+
+
+class Pretraining(MaskedLM):
+    """It takes the options of `MaskedLM`. `max_predictions` is the width of the `masked_lm_` arrays.
+
+    With `pairs`, `next_sentence_labels` is 1 where the second segment does not follow the first.
+    """
+
+    targets = ("masked_lm_ids", "masked_lm_weights", "next_sentence_labels")
+
+    def _wanted(self, segments: Segments) -> I64:
+        lengths = segments.lengths.sum(axis=1) + len(self._template)
+        wanted: I64 = np.rint(lengths * self.mask_rate).astype(np.int64)
+        return wanted
+
+    def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
+        segments = self._segments(share)
+        grid, ids, lines = segments.grid, segments.ids(), int(share.first_lines[-1])
+        labels, counts = self._hide(segments, ids)
+        positions, hidden = np.zeros((2, lines, self.max_predictions), np.int64)
+        weights = np.zeros((lines, self.max_predictions), np.float32)
+        _list_predictions(
+            labels, grid.targets, counts, share.lines * self.max_predictions, len(counts),
+            positions, hidden, weights.view(np.int32),
+        )  # fmt: skip
+        values: Values = {
+            "input_word_ids": grid.split(ids),
+            "input_mask": grid.split(grid.mask()),
+            "input_type_ids": grid.split(segments.types()),
+            "masked_lm_positions": share.split_lines(positions),
+            "masked_lm_ids": share.split_lines(hidden),
+            "masked_lm_weights": share.split_lines(weights),
+        }
+        if self.pairs:
+            is_random = np.full((lines, 1), IGNORE)
+            is_random[share.lines, 0] = segments.notes[:, LABEL]
+            values["next_sentence_labels"] = share.split_lines(is_random)
+        return values
+
+
+@kernel
+def _list_predictions(
+    labels: I64, starts: I64, counts: I64, firsts: I64, lines: int, positions: I64, ids: I64, weights: I32
+) -> int:
+    for line in range(lines):
+        to, stop, position = firsts[line], firsts[line] + counts[line], 0
+        while to < stop:  # A place is written until it is kept, so that chance decides no branch.
+            label = labels[starts[line] + position]
+            positions[to], ids[to], weights[to] = position, label, _FLOAT_ONE
+            to, position = to + (label >= 0), position + 1
+    return 0
