@@ -119,7 +119,9 @@ class Remote:
 
     def read_bytes(self, start: int | None = None, stop: int | None = None) -> bytes:
         """A server that knows no ranges answers with the whole file."""
-        return self._do("fetched", lambda filesystem, path: bytes(filesystem.cat_file(path, start, stop)))
+        return bytes(
+            self._do("fetched", lambda filesystem, path: filesystem.cat_file(path, start=start, end=stop))
+        )
 
     def mkdir(self, *, parents: bool = True, exist_ok: bool = True) -> None:
         """Nothing to do: writing a file makes its folders."""
