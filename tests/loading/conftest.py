@@ -1,7 +1,9 @@
+import string
+
 import pytest
 
 import textfeed
-from textfeed.planning import order, packed, padded
+from textfeed.planning import documents, joined, order, packed, padded
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +39,25 @@ def small_windows(monkeypatch):
     monkeypatch.setattr(order, "BLOCK_TOKENS", 32)
     monkeypatch.setattr(order, "REGION_BLOCKS", 3)
     monkeypatch.setattr(order, "ROWS_BETWEEN_MARKS", 4)
+    monkeypatch.setattr(joined, "WINDOW_SEQUENCES", 6)
+    monkeypatch.setattr(joined, "MIN_WINDOW_BATCHES", 2)
+    monkeypatch.setattr(documents, "LONGEST_DOCUMENT_ROWS", 8)
+
+
+@pytest.fixture(scope="session")
+def wordpiece(tmp_path_factory):
+    """A BERT vocabulary in which each letter is a piece."""
+    path = tmp_path_factory.mktemp("wordpiece") / "vocab.txt"
+    letters = string.ascii_lowercase
+    tokens = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        *".,?()",
+        *letters,
+        *("##" + each for each in letters),
+    ]
+    path.write_text("\n".join(tokens))
+    return path

@@ -77,9 +77,9 @@ def _by_characters(tokenizer: Pretrained, pipeline: IdPipeline, column: pa.Array
 @functools.lru_cache(1 << 16)
 def _folded(character: str) -> bytes:
     """What is left of a character once all that normalizers commonly change is taken away."""
-    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
+    plain = unicodedata.normalize("NFKD", character)
     kept = (each for each in plain if unicodedata.category(each)[0] not in "CMZ" and each not in "\ufffd▁")
-    return "".join(kept).encode()
+    return "".join(kept).casefold().encode()
 
 
 def _numbered(values: I32) -> tuple[list[int], I32]:

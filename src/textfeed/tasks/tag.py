@@ -29,7 +29,7 @@ class Tag(EncoderTask):
 
     _is_aligned: bool
 
-    def __init__(self, words: str = "words", tags: str | None = "tags", *, seq_length: int = 512) -> None:
+    def __init__(self, words: str = "tokens", tags: str | None = "tags", *, seq_length: int = 512) -> None:
         super().__init__(seq_length)
         self.words, self.tags = words, tags
 

@@ -1,0 +1,156 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import textfeed
+from textfeed import DataError, Label, Loader, Number, Text, UsageError
+from textfeed.tasks import QA, Classify, Tag
+
+UNCACHED = textfeed.Build(cache=False)
+WORDS = st.text("abc", min_size=1, max_size=7)
+
+
+def spelled(text, ids):
+    return " ".join(text.vocab.decode(ids)).replace(" ##", "")
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=9), st.integers(5, 12))
+def test_the_longer_text_loses_tokens(wordpiece, lengths, seq_length):
+    text = Text(wordpiece)
+    rows = [{"a": "a " * first, "b": "b " * second, "label": 1} for first, second in lengths]
+    data = textfeed.read(rows).encode(UNCACHED, a=text, b=text, label=Label())
+    (batch,) = Loader(data, 9, task=Classify("a", "b", seq_length=seq_length))
+    for line, (first, second) in enumerate(lengths):
+        while first + second + 3 > seq_length:
+            first, second = (first - 1, second) if first > second else (first, second - 1)
+        padding = batch["input_ids"].shape[1] - first - second - 3
+        tokens = ["[CLS]", *"a" * first, "[SEP]", *"b" * second, "[SEP]", *["[PAD]"] * padding]
+        assert text.vocab.decode(batch["input_ids"][line]) == tokens
+        assert (
+            batch["token_type_ids"][line].tolist() == [0] * (first + 2) + [1] * (second + 1) + [0] * padding
+        )
+    assert batch.truncated == np.sum(lengths) + 3 * len(lengths) - batch["attention_mask"].sum()
+
+
+def test_the_text_says_which_end_is_cut(wordpiece):
+    text = Text(wordpiece, max_length=6, truncate_side="left")
+    data = textfeed.read([{"text": "a b c d e f"}]).encode(text=text)
+    for seq_length, kept in ((9, "c d e f"), (5, "d e f")):
+        (batch,) = Loader(data, 1, task=Classify(label=None, seq_length=seq_length))
+        assert spelled(text, batch["input_ids"][0]) == f"[CLS] {kept} [SEP]"
+        assert batch.truncated == 6 - len(kept.split()) and set(batch) == {"input_ids", "attention_mask"}
+
+
+@pytest.mark.parametrize(
+    ("feature", "given", "expected", "terms"),
+    [
+        (Label(), [1, -1, 0], [1, -100, 0, -100], 2),
+        (Number("int64"), [5, 2, 3], [5.0, 2.0, 3.0, 0.0], 3),
+        (Label(), [["x", "y"], [], ["y"]], [[1.0, 1.0], [0.0, 0.0], [0.0, 1.0], [0.0, 0.0]], 3),
+    ],
+)
+def test_kinds_of_label(wordpiece, feature, given, expected, terms):
+    data = textfeed.read([{"text": "a", "label": each} for each in given]).encode(
+        text=Text(wordpiece), label=feature
+    )
+    batches = [next(iter(Loader(data, 2, task=Classify(), rank=rank, world_size=2))) for rank in range(2)]
+    assert repr(np.concatenate([batch["labels"] for batch in batches]).tolist()) == repr(expected)
+    assert batches[0].loss_tokens == terms
+
+
+def test_classes_come_back_in_order(make, small_windows):
+    data = make([row % 7 for row in range(50)])
+    loader = Loader(data, 4, task=Classify(label="y"), bucket=True, shuffle=True)
+    assert loader.restore_order([label for batch in loader for label in batch["labels"]]) == data["y"]
+
+
+@settings(max_examples=20)
+@given(st.lists(st.lists(WORDS | st.sampled_from(["a.b", "\u200b", "é"]), max_size=9), max_size=20))
+def test_each_word_has_its_tag_at_its_first_piece(wordpiece, small_windows, sentences):
+    text, sentences = Text(wordpiece, align="words"), [["a"], *sentences]
+    rows = [{"tokens": words, "tags": list(range(len(words)))} for words in sentences]
+    data = textfeed.read(rows).encode(UNCACHED, tokens=text, tags=Label(range(9)))
+    found = []
+    for batch in Loader(data, 3, task=Tag(seq_length=7), shuffle=True):
+        assert batch["input_ids"].shape[1] <= 7 and batch.loss_tokens == (batch["labels"] >= 0).sum()
+        assert np.array_equal(batch.origins, np.maximum(batch["labels"], -1))
+        for row, ids, origins in zip(batch.rows, batch["input_ids"], batch.origins, strict=True):
+            firsts, end = np.flatnonzero(origins >= 0), ids.tolist().index(text.vocab["[SEP]"])
+            pieces = np.split(ids[:end], firsts)[1:]
+            found += [(row, word, part.tolist()) for word, part in zip(origins[firsts], pieces, strict=True)]
+    assert sorted(found) == [
+        (row, number, text.encode(word)[:5] or [text.unk_id])
+        for row, words in enumerate(sentences)
+        for number, word in enumerate(words)
+    ]
+
+
+def test_tags_with_a_word_vocabulary():
+    rows = [{"tokens": ["a", "b", "c"], "tags": ["x", "y", "x"]}]
+    data = textfeed.read(rows).encode(tokens=Text(start="<s>"), tags=Label())
+    (batch,) = Loader(data, 2, task=Tag(seq_length=3))
+    assert batch["labels"].tolist() == [[-100, 0, 1], [-100, 0, -100]]
+
+
+def test_mistakes_in_tagging(wordpiece):
+    raw = textfeed.read([{"tokens": ["a"], "tags": [0]}, {"tokens": ["a", "bc"], "tags": [0, 0, 1]}])
+    with pytest.raises(UsageError, match='align="words"'):
+        Loader(raw.encode(tokens=Text(wordpiece), tags=Label()), 2, task=Tag())
+    data = raw.encode(tokens=Text(wordpiece, align="words"), tags=Label())
+    with pytest.raises(UsageError, match="row 1: it has 2 words but 3 tags"):
+        list(Loader(data, 2, task=Tag()))
+    with pytest.raises(UsageError, match="row 1: 'tokens' was changed"):
+        list(Loader(data.map(lambda row: {"tokens": row["tokens"][:1]}), 2, task=Tag(tags=None)))
+    with pytest.raises(DataError, match="a list of words"):
+        textfeed.read([{"text": "a b"}]).encode(text=Text(wordpiece, align="words"))
+
+
+CONTEXT = "Aa (Bbb), 😀 cé d\u0301  ee f g hh. I j Kk l"
+
+
+def questions(wordpiece, answers):
+    text = Text(wordpiece, align="characters")
+    rows = [{"question": "w h o?", "context": CONTEXT, "answers": each} for each in answers]
+    return textfeed.read(rows).encode(UNCACHED, question=text, context=text)
+
+
+def perfect(batch):
+    positions = np.arange(batch["input_ids"].shape[1])
+    # A window without the answer is less sure of itself than one with it.
+    logits = ((batch[key][:, None] == positions) * (1 + (positions > 0)) * 5.0 for key in QA.targets)
+    return batch, *logits
+
+
+@pytest.mark.parametrize("as_lists", [True, False])
+def test_answers_come_back_as_they_were_typed(wordpiece, tmp_path, small_windows, as_lists):
+    texts = ["Aa", "Bbb", "(Bbb),", "😀", "cé d\u0301", "ee f g", "Kk l", ""]
+    spans = [[{"text": each, "answer_start": CONTEXT.index(each)}] * bool(each) for each in texts]
+    if as_lists:
+        spans = [{key: [each[key] for each in found] for key in ("text", "answer_start")} for found in spans]
+    questions(wordpiece, spans).select(["question", "context", "answers"]).save(tmp_path / "saved")
+    data, task = textfeed.open(tmp_path / "saved"), QA(seq_length=13, doc_stride=2, max_question=3)
+    assert set(data.features) == {"question", "context"}
+    batches = [batch for rank in range(2) for batch in Loader(data, 3, task=task, rank=rank, world_size=2)]
+    answers = task.best_answers(data, map(perfect, batches), null_threshold=0)
+    assert [answer.text for answer in answers.values()] == texts
+    assert all(CONTEXT[answer.start : answer.end] == answer.text for answer in answers.values())
+
+
+def test_windows_cover_the_context(wordpiece):
+    data = questions(wordpiece, [None])
+    (batch,) = Loader(data, 20, task=QA(answers=None, seq_length=17, doc_stride=6, max_question=4))
+    context = data[0]["context"]
+    windows = [origins[origins >= 0].tolist() for origins in batch.origins]
+    assert windows == [list(range(start, min(start + 10, len(context)))) for start in (0, 6, 12, 18)]
+    assert np.array_equal(batch["input_ids"][batch.origins >= 0], context[np.concatenate(windows)])
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [({"text": "Bbb", "answer_start": 3}, "has '\\(Bb', not the answer 'Bbb'"), ("Bbb", '"answer_start"')],
+)
+def test_a_wrong_answer_names_its_row(wordpiece, answer, message):
+    with pytest.raises(DataError, match=f"row 1, column 'answers': .*{message}"):
+        list(Loader(questions(wordpiece, [None, answer]), 2, task=QA()))
