@@ -33,6 +33,10 @@ class DamagedError(TextfeedError):
     """A stored dataset is not what was written."""
 
 
+class ClusterError(TextfeedError):
+    """A cluster cannot do the work. Nothing is wrong with the data, so a later run may succeed."""
+
+
 class RowError(DataError):
     """A fault in one row of a chunk. Whoever knows the chunk turns `row` into a file and a line."""
 

@@ -84,7 +84,7 @@ def test_case_20_four_processes_build_at_once_and_one_is_killed(path, tmp_path, 
         return subprocess.Popen([sys.executable, "-c", BUILD, path, delay], stdout=subprocess.PIPE, text=True)
 
     victim = start("0.5")
-    while not list(home.glob("datasets/*/receipts.jsonl")):
+    while not list(home.glob("datasets/*/*.receipt")):
         assert victim.poll() is None
         time.sleep(0.01)
     others = [start("0") for _ in range(3)]

@@ -7,6 +7,13 @@ from typing import Any
 
 import click
 
+# They have the names of `Build`'s options: `Build(**given(EXECUTOR_OPTIONS, values))`.
+EXECUTOR_OPTIONS = [
+    click.Option(["--workers"], type=int, metavar="N", help="By default one for each core."),
+    click.Option(["--executor"], type=click.Choice(["auto", "threads", "ray"]), help="Where the work runs."),
+    click.Option(["--address"], metavar="HOST:PORT", help="The Ray cluster. By default a local one starts."),
+]
+
 
 def given(options: Sequence[click.Option], values: Mapping[str, Any]) -> dict[str, Any]:
     """The values of those of `options` that the user set. The defaults stay the core's."""

@@ -4,76 +4,59 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import itertools
-import json
-from collections import deque
+import functools
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import pyarrow as pa
-
-from textfeed.errors import DamagedError, DataError, RowError
-from textfeed.ragged import dtype_of, is_list, one_array, split_lists
+from textfeed.errors import DataError
+from textfeed.files import Place
 from textfeed.reading import Chunk, Source
-from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
-from textfeed.storage.fingerprints import fingerprint, join_fingerprints
-from textfeed.storage.jobs import Job, Step
+from textfeed.storage.blocks import FileRecord
+from textfeed.storage.chunk_work import RECEIPT, ChunkWork, Order, Outcome, file_name
+from textfeed.storage.executors import Threads, executor_for
+from textfeed.storage.fingerprints import join_fingerprints
+from textfeed.storage.jobs import Job
 from textfeed.storage.manifest import FILE_NAME, Manifest, NumberColumn, write_features
 from textfeed.storage.options import Build
 from textfeed.storage.progress import Progress
 
-_Item = TypeVar("_Item")
-_RECEIPTS = "receipts.jsonl"
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """One chunk's file: `pending` if it is new, else one that an earlier attempt left."""
-
-    record: FileRecord
-    pending: PendingFile | None
-    columns: list[str]
-    numbers: dict[str, NumberColumn]
-    input_size: int = 0
+_Run = Callable[[Iterable[Order]], Iterator[Outcome]]
+_REMOVALS_AT_ONCE = 32
 
 
 class Builder:
     """Only one at a time may work in a folder."""
 
-    def __init__(self, source: Source, job: Job, folder: Path, options: Build) -> None:
+    def __init__(self, source: Source, job: Job, folder: Place, options: Build) -> None:
         self._source = source
         self._job = job
         self._folder = folder
         self._options = options
-        self._chunk_bytes = options.chunk_bytes_for(source.size)
-        self._receipts = dict(self._read_receipts()) if job.can_resume else {}
+        self._work = ChunkWork(job, folder, options.chunk_bytes_for(source.size))
+        can_resume = job.can_resume or options.assume_stateless
+        self._found = {path.name for path in folder.iterdir()} if can_resume else set()
 
-    def write_shards(self) -> list[_Outcome]:
-        job, options = self._job, self._options
-        # The job ends before the threads are waited for, which is how an interrupt reaches slow work.
+    def write_shards(self, recipe: dict[str, Any]) -> list[Outcome]:
+        job, source = self._job, self._source
         with (
-            Progress(self._source.name, self._source.size, options.progress) as progress,
-            ThreadPoolExecutor(options.threads, "textfeed") as self._threads,
-            job.running(options.processes) as step,
+            Progress(source.name, source.size, self._options.progress) as progress,
+            self._runner(recipe) as run,
         ):
             outcomes = []
-            chunks = enumerate(self._source.chunks(self._chunk_bytes))
-            for outcome in self._each(lambda numbered: self._first_step(step, *numbered), chunks):
-                outcomes.append(self._commit(outcome, durable=not job.learns))
+            for outcome in run(self._orders(source.chunks(self._work.chunk_bytes), is_draft=job.learns)):
+                job.tally(outcome.counts)
+                outcomes.append(dataclasses.replace(outcome, counts=None))
                 progress.advance(outcome.input_size)
             if job.learns:
                 try:
                     job.learn()
                 except DataError as error:
-                    raise DataError(f"{self._source.name}, {error}") from None
-                finished = self._each(lambda numbered: self._second_step(*numbered), enumerate(outcomes))
-                outcomes = [self._commit(outcome, durable=True) for outcome in finished]
+                    raise DataError(f"{source.name}, {error}") from None
+                outcomes = list(run(self._orders([each.record for each in outcomes], is_draft=False)))
         return outcomes
 
-    def write_manifest(self, outcomes: list[_Outcome], recipe: dict[str, Any]) -> None:
+    def write_manifest(self, outcomes: list[Outcome], recipe: dict[str, Any]) -> None:
         outcomes = [outcome for outcome in outcomes if outcome.record.rows] or outcomes[:1]
         columns = list(dict.fromkeys(name for outcome in outcomes for name in outcome.columns))
         numbers = {
@@ -86,87 +69,35 @@ class Builder:
             columns, numbers, [outcome.record for outcome in outcomes], features, inputs, recipe
         )
         manifest.write(self._folder)
-        kept = {FILE_NAME, *(record.name for record in manifest.files)}
-        for path in self._folder.iterdir():
-            if path.name not in kept:
-                path.unlink()
+        self._remove_all_but({FILE_NAME, *(record.name for record in manifest.files)})
 
-    def _each(self, work: Callable[[_Item], _Outcome], items: Iterable[_Item]) -> Iterator[_Outcome]:
-        """In order, with few items in flight. A single item needs no thread."""
-        items = iter(items)
-        first = list(itertools.islice(items, 2))
-        if len(first) == 1 or self._job.in_order:
-            yield from map(work, itertools.chain(first, items))
-            return
-        running: deque[Future[_Outcome]] = deque()
-        try:
-            for item in itertools.chain(first, items):
-                running.append(self._threads.submit(work, item))
-                if len(running) > 2 * self._options.threads:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            for future in running:
-                future.cancel()
+    def _orders(self, materials: Iterable[Chunk | FileRecord], *, is_draft: bool) -> Iterator[Order]:
+        for index, material in enumerate(materials):
+            name = file_name(index, is_draft=is_draft)
+            yield Order(name, material, index == 0, name + RECEIPT in self._found)
 
-    def _first_step(self, step: Step, index: int, chunk: Chunk) -> _Outcome:
-        def compute() -> pa.Table:
-            table = chunk.load()
-            if index == 0:
-                self._job.check_first(table)
-            try:
-                return step(table)
-            except RowError as error:
-                raise DataError(f"{chunk.locate(error.row)}, {error.cause}") from None
+    @contextlib.contextmanager
+    def _runner(self, recipe: dict[str, Any]) -> Iterator[_Run]:
+        work, options = self._work, self._options
+        with executor_for(options) as executor:
+            if options.executor == "ray":
+                from textfeed.storage.cluster.nodes import on_nodes
 
-        outcome, table = self._produce("draft" if self._job.learns else "shard", index, compute)
-        self._job.tally(table)
-        return dataclasses.replace(outcome, input_size=chunk.size)
+                yield functools.partial(on_nodes, executor, work, self._source, recipe, options)
+                return
+            # The job ends before the threads are waited for, which is how an interrupt reaches slow work.
+            with self._job.running(options.processes) as step:
+                each: Callable[..., Iterator[Outcome]] = map if self._job.in_order else executor.map
+                if isinstance(self._folder, Path):  # This thread is free to wait for the disk.
+                    yield lambda orders: map(work.commit, each(functools.partial(work.run, step), orders))
+                else:
+                    yield lambda orders: each(lambda order: work.commit(work.run(step, order)), orders)
 
-    def _second_step(self, index: int, draft: _Outcome) -> _Outcome:
-        def compute() -> pa.Table:
-            file = CheckedFile(self._folder, draft.record)
-            file.verify()  # This process wrote it or has validated it, so the checksums are enough.
-            return self._job.finish(pa.Table.from_batches([file.unverified_batch]))
-
-        return self._produce("shard", index, compute)[0]
-
-    def _produce(self, stage: str, index: int, compute: Callable[[], pa.Table]) -> tuple[_Outcome, pa.Table]:
-        name = f"{stage}-{index:05}.arrow"
-        table = pending = None
-        if record := self._receipts.get(name):
-            with contextlib.suppress(DamagedError):
-                table = CheckedFile(self._folder, record).read_table()
-        if record is None or table is None:
-            table = compute()
-            pending = PendingFile.write(self._folder / name, table)
-            record = pending.record
-        encoded = self._job.features if stage == "shard" else ()
-        numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
-        return _Outcome(record, pending, table.column_names, numbers), table
-
-    def _commit(self, outcome: _Outcome, *, durable: bool) -> _Outcome:
-        if outcome.pending:
-            record = outcome.pending.publish(durable=durable)
-            # A receipt needs no sync: if it is lost the chunk is redone, and its checksums are checked.
-            with (self._folder / _RECEIPTS).open("a") as receipts:
-                receipts.write("\n" + json.dumps([self._chunk_bytes, dataclasses.asdict(record)]))
-        return outcome
-
-    def _read_receipts(self) -> Iterator[tuple[str, FileRecord]]:
-        path = self._folder / _RECEIPTS
-        for line in path.read_bytes().split(b"\n") if path.exists() else ():
-            with contextlib.suppress(ValueError, TypeError, KeyError):
-                chunk_bytes, record = json.loads(line)
-                if chunk_bytes == self._chunk_bytes:
-                    yield record["name"], FileRecord(**record)
-
-
-def _describe(column: pa.ChunkedArray) -> NumberColumn:
-    rows = one_array(column)
-    values = split_lists(rows)[1] if is_list(rows.type) else rows
-    return NumberColumn(dtype_of(values.type).name, is_list(rows.type), len(values), fingerprint(rows))
+    def _remove_all_but(self, kept: set[str]) -> None:
+        others = [path for path in self._folder.iterdir() if path.name not in kept]
+        with Threads(_REMOVALS_AT_ONCE) as threads:
+            each: Callable[..., Iterator[None]] = map if isinstance(self._folder, Path) else threads.map
+            list(each(lambda path: path.unlink(missing_ok=True), others))
 
 
 def _joined(parts: list[tuple[NumberColumn, int]]) -> NumberColumn:

@@ -13,7 +13,8 @@ from textfeed.encoding.chat import TOOLS_COLUMN, Conversations, may_render, suit
 from textfeed.encoding.feature import Drafter, tally_draft
 from textfeed.encoding.strings import Tally
 from textfeed.errors import DataError, RowError, UsageError
-from textfeed.ragged import one_array
+from textfeed.native import I64
+from textfeed.ragged import Ragged, one_array
 from textfeed.reading import Source, match_column
 from textfeed.storage.manifest import by_feature
 
@@ -25,7 +26,8 @@ _GLANCE_BYTES = 256 << 10
 class Job:
     """Copies rows. `features` describes the encoded columns of the result.
 
-    A job that `learns` sees every chunk's draft, through `tally`, before it can `finish` any.
+    A job that `learns` gets the `count` of every chunk's draft, through `tally`, before it can `finish` any.
+    On a cluster, `running`, `check_first`, `count` and `finish` are called on copies, and change nothing.
     """
 
     learns = False
@@ -35,6 +37,10 @@ class Job:
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self.features = dict(features)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A node needs only the names of encoded columns, and may lack the code that once encoded them."""
+        return vars(self) | {"features": dict.fromkeys(self.features)}
 
     def recipe(self, sample: Sample) -> dict[str, Any]:
         return {}
@@ -50,7 +56,10 @@ class Job:
     def check_first(self, table: pa.Table) -> None:
         """Refuse a mistake that the first chunk already shows."""
 
-    def tally(self, draft: pa.Table) -> None:
+    def count(self, draft: pa.Table) -> Any:
+        return len(draft)
+
+    def tally(self, counts: Any) -> None:
         pass
 
     def learn(self) -> None:
@@ -81,6 +90,16 @@ class Select(Job):
         return contextlib.nullcontext(lambda table: table.select(self._columns))
 
 
+class _Counts(Tally):
+    """Holds one chunk's counts, for the tally of the whole build."""
+
+    def __init__(self) -> None:
+        self.parts: list[tuple[Ragged, I64]] = []
+
+    def add_counts(self, strings: Ragged, counts: I64) -> None:
+        self.parts.append((strings, counts))
+
+
 class Encode(Job):
     def __init__(self, earlier: Mapping[str, Feature], new: Mapping[str, Feature]) -> None:
         self._earlier = earlier
@@ -90,8 +109,14 @@ class Encode(Job):
         added = (each for name, feature in new.items() for each in feature.companions(name).items())
         self.features = {**self._earlier, **{name: feature for name, feature in added if feature}, **new}
         self._groups = by_feature(new)
-        self._learning = [(feature, columns, Tally()) for feature, columns in self._groups if feature.learns]
+        self._learning = [(feature, columns) for feature, columns in self._groups if feature.learns]
+        self._tallies = [Tally() for _ in self._learning]
         self.learns = bool(self._learning)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__() | {"_earlier": {}, "_tallies": []}
+        state["features"] |= {name: self.features[name] for _, columns in self._learning for name in columns}
+        return state
 
     def adapt(self, source: Source) -> bool:
         """Only the data shows whether a column holds conversations. A hit on plain text never gets here."""
@@ -165,20 +190,27 @@ class Encode(Job):
                 )
         return table
 
-    def tally(self, draft: pa.Table) -> None:
-        for _, columns, tally in self._learning:
+    def count(self, draft: pa.Table) -> list[_Counts]:
+        counts = [_Counts() for _ in self._learning]
+        for (_, columns), its_counts in zip(self._learning, counts, strict=True):
             for name in columns:
-                tally_draft(draft[name].chunk(0), tally)
+                tally_draft(draft[name].chunk(0), its_counts)
+        return counts
+
+    def tally(self, counts: list[_Counts]) -> None:
+        for tally, its_counts in zip(self._tallies, counts, strict=True):
+            for part in its_counts.parts:
+                tally.add_counts(*part)
 
     def learn(self) -> None:
-        for feature, columns, tally in self._learning:
+        for (feature, columns), tally in zip(self._learning, self._tallies, strict=True):
             try:
                 self.features |= dict.fromkeys(columns, feature.learn(tally))
             except DataError as error:
                 raise DataError(f"column {columns[0]!r}: {error}") from None
 
     def finish(self, draft: pa.Table) -> pa.Table:
-        for _, columns, _ in self._learning:
+        for _, columns in self._learning:
             for name in columns:
                 encoded = self.features[name].finish(draft[name].chunk(0))
                 draft = draft.set_column(draft.schema.get_field_index(name), name, encoded)

@@ -121,7 +121,7 @@ def _build(source: Source, job: Job, recipe: dict[str, Any], folder: Path, optio
     builder = Builder(source, job, folder, options)
     try:
         try:
-            outcomes = builder.write_shards()
+            outcomes = builder.write_shards(recipe)
         finally:
             if source.recipe() != recipe["source"]:
                 raise DataError(

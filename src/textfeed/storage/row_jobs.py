@@ -110,11 +110,16 @@ def _filter_part(function: Callable[[Row], Any], part: _Part) -> list[bool]:
 class Map(_RowJob):
     option = "map"
 
+    def __init__(self, features: Mapping[str, Feature], code: UserCode) -> None:
+        super().__init__(features, code)
+        self._valid_ids = {name: feature.valid_ids for name, feature in features.items()}
+        self._masked = masked_columns(features)
+
     def _apply(self, table: pa.Table, function: SpreadFunction) -> pa.Table:
         changed = concat_tables(function.map(_map_part, self._parts(table)))
-        for name, feature in self.features.items():
-            _check_ids(name, changed[name], feature.valid_ids)
-        for name in masked_columns(self.features):
+        for name, valid in self._valid_ids.items():
+            _check_ids(name, changed[name], valid)
+        for name in self._masked:
             check_changes(name, table, changed)
         return changed
 

@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
-
 from textfeed.encoding import Number
 from textfeed.errors import DataError, UsageError
 from textfeed.reading import Chunk
@@ -111,5 +109,5 @@ class StoreVectors(Job):
         yield lambda table: table
         self._file.check_count(sum(self._row_counts))
 
-    def tally(self, draft: pa.Table) -> None:
-        self._row_counts.append(len(draft))
+    def tally(self, counts: int) -> None:
+        self._row_counts.append(counts)

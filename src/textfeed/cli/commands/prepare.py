@@ -11,7 +11,7 @@ from textfeed import dataset
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS, choose_features
 from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input, head
-from textfeed.cli.options import given
+from textfeed.cli.options import EXECUTOR_OPTIONS, given
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say_table
 from textfeed.storage.options import Build
@@ -21,7 +21,7 @@ _OUTPUT_OPTIONS = [
     Option(["--overwrite"], is_flag=True, help="Replace a dataset that was saved there."),
 ]
 _BUILD_OPTIONS = [
-    Option(["--workers"], type=int, metavar="N", help="By default one for each core."),
+    *EXECUTOR_OPTIONS,
     Option(["--progress/--no-progress"], default=None, help="By default a terminal gets a bar."),
     Option(["--cache/--no-cache"], default=True, help="Whether to look in the cache and keep the result."),
 ]

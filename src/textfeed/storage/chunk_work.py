@@ -1,0 +1,126 @@
+"""The work on one chunk. It does not know whether a thread or a cluster's node runs it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from textfeed.errors import DamagedError, DataError, RowError
+from textfeed.files import Place
+from textfeed.identity.digests import digest_bytes
+from textfeed.ragged import dtype_of, is_list, one_array, split_lists
+from textfeed.reading import Chunk
+from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
+from textfeed.storage.fingerprints import fingerprint
+from textfeed.storage.jobs import Job, Step
+from textfeed.storage.manifest import NumberColumn
+
+RECEIPT = ".receipt"
+
+
+class Order(NamedTuple):
+    """To make the file `name` from a chunk, or from its draft."""
+
+    name: str
+    material: Chunk | FileRecord
+    is_first: bool
+    has_receipt: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One chunk's file: `pending` until it has its name and its receipt."""
+
+    record: FileRecord
+    pending: PendingFile | None
+    columns: list[str]
+    numbers: dict[str, NumberColumn]
+    input_size: int = 0
+    counts: Any = None
+
+
+@dataclass(frozen=True)
+class ChunkWork:
+    job: Job
+    folder: Place
+    chunk_bytes: int
+
+    def run(self, step: Step, order: Order) -> Outcome:
+        material = order.material
+        if isinstance(material, FileRecord):
+            return self._produce(order, lambda: self._from_draft(material))[0]
+        outcome, table = self._produce(order, lambda: self._from_chunk(step, material, order.is_first))
+        return dataclasses.replace(outcome, input_size=material.size, counts=self.job.count(table))
+
+    def commit(self, outcome: Outcome) -> Outcome:
+        if outcome.pending is None:
+            return outcome
+        record = outcome.pending.publish(durable=not _is_draft(outcome.record.name))
+        # A receipt needs no sync: if it is lost the chunk is redone, and its checksums are checked.
+        content = json.dumps([self.chunk_bytes, dataclasses.asdict(record)]).encode()
+        self._receipt(record.name).write_bytes(digest_bytes(content).encode() + b" " + content)
+        return dataclasses.replace(outcome, pending=None)
+
+    def _from_chunk(self, step: Step, chunk: Chunk, is_first: bool) -> pa.Table:
+        table = chunk.load()
+        if is_first:
+            self.job.check_first(table)
+        try:
+            return step(table)
+        except RowError as error:
+            raise DataError(f"{chunk.locate(error.row)}, {error.cause}") from None
+
+    def _from_draft(self, draft: FileRecord) -> pa.Table:
+        file = CheckedFile(self.folder, draft)
+        file.verify()  # This build wrote it or has validated it, so the checksums are enough.
+        return self.job.finish(pa.Table.from_batches([file.unverified_batch]))
+
+    def _produce(self, order: Order, compute: Callable[[], pa.Table]) -> tuple[Outcome, pa.Table]:
+        pending = None
+        if earlier := self._left_earlier(order):
+            record, table = earlier
+        else:
+            table = compute()
+            pending = PendingFile.write(self.folder / order.name, table)
+            record = pending.record
+        encoded = () if _is_draft(order.name) else self.job.features
+        numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
+        return Outcome(record, pending, table.column_names, numbers), table
+
+    def _left_earlier(self, order: Order) -> tuple[FileRecord, pa.Table] | None:
+        if order.has_receipt:
+            with contextlib.suppress(FileNotFoundError, DamagedError):
+                if record := _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes):
+                    return record, CheckedFile(self.folder, record).read_table()
+        return None
+
+    def _receipt(self, name: str) -> Place:
+        return self.folder / (name + RECEIPT)
+
+
+def _parse_receipt(receipt: bytes, chunk_bytes: int) -> FileRecord | None:
+    digest, _, content = receipt.partition(b" ")
+    if digest != digest_bytes(content).encode():
+        return None
+    its_chunk_bytes, record = json.loads(content)
+    return FileRecord(**record) if its_chunk_bytes == chunk_bytes else None
+
+
+def file_name(index: int, *, is_draft: bool) -> str:
+    return f"{'draft' if is_draft else 'shard'}-{index:05}.arrow"
+
+
+def _is_draft(name: str) -> bool:
+    return name.startswith("draft")
+
+
+def _describe(column: pa.ChunkedArray) -> NumberColumn:
+    rows = one_array(column)
+    values = split_lists(rows)[1] if is_list(rows.type) else rows
+    return NumberColumn(dtype_of(values.type).name, is_list(rows.type), len(values), fingerprint(rows))

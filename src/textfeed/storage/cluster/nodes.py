@@ -1,0 +1,116 @@
+"""A build's work as a node does it: after making sure that it sees what the driver sees."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import pickle
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from textfeed.errors import ClusterError, DamagedError, MissingFileError
+from textfeed.identity.differences import leaves
+from textfeed.identity.origins import version_of
+from textfeed.reading import Source
+from textfeed.storage.chunk_work import ChunkWork, Order, Outcome
+from textfeed.storage.cluster.executor import this_node
+from textfeed.storage.cluster.shipping import ship
+from textfeed.storage.executors import Executor
+from textfeed.storage.jobs import Step
+from textfeed.storage.options import Build
+from textfeed.storage.rows import Rows, RowsChunk
+
+_Stamp = tuple[int, int] | None
+
+
+class _Parcel(NamedTuple):
+    order: Order
+    stamps: dict[str, _Stamp]  # Of the files that the node will read.
+
+
+def on_nodes(
+    executor: Executor, work: ChunkWork, source: Source, recipe: dict[str, Any], options: Build,
+    orders: Iterable[Order],
+) -> Iterator[Outcome]:  # fmt: skip
+    node = _Node(work, source, recipe, options)
+    (work.folder / node.mark).write_bytes(b"")
+    return executor.map(node, map(_parcel, orders))
+
+
+def _parcel(order: Order) -> _Parcel:
+    chunk = order.material
+    if isinstance(chunk, RowsChunk):  # The node has the rows; with each chunk it would open them again.
+        return _Parcel(order._replace(material=RowsChunk(None, chunk.start, chunk.stop)), {})  # type: ignore[arg-type]
+    paths = (piece.path for piece in getattr(chunk, "pieces", ()))
+    return _Parcel(order, {path: _stamp(path) for path in paths if isinstance(path, str)})
+
+
+def _stamp(path: str) -> _Stamp:
+    with contextlib.suppress(OSError):
+        status = os.stat(path)  # noqa: PTH116 - a Path per file is slow
+        return status.st_size, status.st_mtime_ns
+    return None
+
+
+def _version(package: str) -> str | None:
+    with contextlib.suppress(ImportError):
+        importlib.import_module(package)
+        return version_of(package)
+    return None
+
+
+class _Node:
+    """Made on the driver. A worker keeps its copy, and with that its word cache, from chunk to chunk."""
+
+    def __init__(self, work: ChunkWork, source: Source, recipe: dict[str, Any], options: Build) -> None:
+        self.mark = f"{os.urandom(8).hex()}.mark"
+        self._shipped = ship(work, assume_stateless=options.assume_stateless)
+        self._shipped_rows = pickle.dumps(source) if isinstance(source, Rows) else b""
+        self._source_name = source.name
+        named = (key[-1].removeprefix("library ") for key, _ in leaves(recipe) if key[-1][:8] == "library ")
+        self._versions = {package: _version(package) for package in ("textfeed", "pyarrow", *named)}
+
+    def __call__(self, parcel: _Parcel) -> Outcome:
+        work, order = self._work, parcel.order
+        for path, stamp in parcel.stamps.items():
+            if (found := _stamp(path)) != stamp:
+                fault = "cannot find" if found is None else "has another size or time of change for"
+                raise ClusterError(
+                    f"{this_node()} {fault} {path}. Put the input on a disk that all nodes share, or behind "
+                    "a URL"
+                )
+        if isinstance(chunk := order.material, RowsChunk):
+            order = order._replace(material=RowsChunk(self._rows, chunk.start, chunk.stop))
+        return work.commit(work.run(lambda table: self._step(table), order))
+
+    @cached_property
+    def _work(self) -> ChunkWork:
+        for package, version in self._versions.items():
+            if (found := _version(package)) != version:
+                has = f"{package} {found}" if found else f"no {package}"
+                raise ClusterError(f"{this_node()} has {has}; install {version} there, as on the driver")
+        work: ChunkWork = pickle.loads(self._shipped)
+        if (work.folder / self.mark).exists():
+            return work
+        raise ClusterError(
+            f"{this_node()} does not share {work.folder.parent}. Build where all nodes can write: on a "
+            "shared disk or behind a URL, with cache= or as the place to save in"
+        )
+
+    @cached_property
+    def _step(self) -> Step:
+        self._running = self._work.job.running(1)  # It starts no processes, so nothing has to end it.
+        return self._running.__enter__()
+
+    @cached_property
+    def _rows(self) -> Rows:
+        try:
+            rows: Rows = pickle.loads(self._shipped_rows)
+        except (MissingFileError, DamagedError) as error:
+            raise ClusterError(
+                f"{this_node()} does not share the rows of {self._source_name}: {error}. Give the step that "
+                "made them a cache= that all nodes share"
+            ) from None
+        return rows
