@@ -8,7 +8,6 @@ import string
 import unicodedata
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 from textfeed.encoding.cutting import CutRule
@@ -16,6 +15,7 @@ from textfeed.encoding.tokenizers import bert_files
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.vocab import lines_of, read_text
+from textfeed.files import Place
 from textfeed.ragged import Ragged
 
 _LONGEST_WORD = 400
@@ -59,11 +59,11 @@ class OriginalWordPiece(HuggingFace):
     kind = "original wordpiece"
 
     @classmethod
-    def from_vocab(cls, name: str, path: Path, lower: bool) -> Self:
+    def from_vocab(cls, path: Place, lower: bool) -> Self:
         tokens = [line.strip() for line in lines_of(read_text(path))]
         vocab = {token: number for number, token in enumerate(tokens)}
-        definition = bert_files.definition_of(name, vocab, {"lowercase": lower}, {}, _LONGEST_WORD)
-        return cls(name, definition, {"pad_token": tokens[0]})
+        definition = bert_files.definition_of(str(path), vocab, {"lowercase": lower}, {}, _LONGEST_WORD)
+        return cls(path.name, definition, {"pad_token": tokens[0]})
 
     @cached_property
     def rule(self) -> CutRule | None:
