@@ -22,6 +22,12 @@ def transformers():
         yield pytest.importorskip("transformers")
 
 
+@pytest.fixture
+def lines(shared_data):
+    text = (shared_data / "wikitext-2/wiki.valid.tokens").read_text("utf-8")
+    return text.replace("<unk>", "").replace("@", "").splitlines()
+
+
 @pytest.mark.parametrize("model", [BERT, "FacebookAI/roberta-base"])
 def test_pairs_equal_the_tokenizers(transformers, shared_data, model):
     raw = textfeed.read(shared_data / "glue/MRPC/dev.tsv")
@@ -46,10 +52,9 @@ def test_tags_equal_those_by_word_ids(transformers, shared_data):
         assert np.array_equal(batch["labels"][row, firsts], tags)
 
 
-def test_bert_finds_our_masks_as_hard_as_the_collators(transformers, shared_data):
+def test_bert_finds_our_masks_as_hard_as_the_collators(transformers, lines):
     torch = pytest.importorskip("torch")
-    lines = (shared_data / "wikitext-2/wiki.valid.tokens").read_text("utf-8").splitlines()
-    texts = [" ".join(line.replace("<unk>", "").split()[:50]) for line in lines if len(line) > 400]
+    texts = [" ".join(line.split()[:50]) for line in lines if len(line) > 400]
     texts, model = texts[:224], transformers.AutoModelForMaskedLM.from_pretrained(BERT).eval()
 
     def losses(batch):
@@ -67,12 +72,11 @@ def test_bert_finds_our_masks_as_hard_as_the_collators(transformers, shared_data
     error = (ours.var() / len(ours) + theirs.var() / len(theirs)).sqrt()
     print(f"loss: ours {ours.mean():.3f}, the collator's {theirs.mean():.3f}, error {error:.3f}")
     assert abs(ours.mean() - theirs.mean()) < 3 * error < 0.6
-    assert model(**batches[-1]).loss == pytest.approx(losses(batches[-1]).mean(), abs=1e-4)
+    assert model(**batches[-1]).loss.item() == pytest.approx(losses(batches[-1]).mean().item(), abs=1e-4)
 
 
-def test_bert_tells_our_next_sentences(transformers, shared_data):
+def test_bert_tells_our_next_sentences(transformers, lines):
     model = transformers.AutoModelForPreTraining.from_pretrained(BERT).eval()
-    lines = (shared_data / "wikitext-2/wiki.valid.tokens").read_text("utf-8").splitlines()
     paragraphs = (line.replace(" . ", " .\n").split("\n") for line in lines if len(line) > 600)
     data = textfeed.read([{"text": each} for sentences in paragraphs for each in sentences]).encode(
         text=Text(BERT)
