@@ -4,11 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from textfeed.reading.faults import printable
+
 SIZE_UNITS = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
-
-
-def printable(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def say(line: str = "") -> None:

@@ -18,6 +18,10 @@ class Fault(DataError):
         self.cause = cause
 
 
+def printable(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def show(value: object) -> str:
     text = repr(value[:_SHOWN_CHARACTERS] if isinstance(value, str | bytes | list) else value)
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[: _SHOWN_CHARACTERS - 3]}..."

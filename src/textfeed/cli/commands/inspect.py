@@ -1,0 +1,109 @@
+"""`textfeed inspect`."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+from click import Choice, IntRange, Option
+
+from textfeed import dataset
+from textfeed.cli.failures import Command, refuse
+from textfeed.cli.features import FEATURE_OPTIONS, choose_features
+from textfeed.cli.inputs import INPUT_PARAMETERS, READER_OPTIONS, find_input
+from textfeed.cli.options import given
+from textfeed.cli.terminal import complain
+from textfeed.encoding import Feature
+from textfeed.inspection import page, survey
+from textfeed.inspection.guessing import head_of
+from textfeed.inspection.inputs import Inputs, open_inputs
+from textfeed.inspection.named_tasks import TASKS
+from textfeed.inspection.terminal import as_text
+from textfeed.storage.options import Build
+
+_OUTPUT_OPTIONS = [
+    Option(["--html"], type=click.Path(dir_okay=False), metavar="FILE", help="Also write one HTML page."),
+    Option(["--json", "as_json"], is_flag=True, help="Print the figures as JSON."),
+]
+_REPORT_OPTIONS = [
+    Option(["--title"], metavar="TEXT", help="By default the names of the inputs."),
+    Option(["--task"], type=Choice(list(TASKS)), help="Show this task's batches, and where its loss is."),
+    Option(["--seq-length"], type=int, metavar="N", help="For --task."),
+    Option(["--batch-size"], type=IntRange(1), metavar="N", help="By default 32."),
+]
+_SPLIT_OPTIONS = [
+    Option(["--join"], is_flag=True, help="Read all FILES as one split."),
+    Option(["--split", "splits"], metavar="NAME", multiple=True, help="Of a named dataset. Repeatable."),
+    Option(["--manual-dir"], metavar="FOLDER", help="Where a named dataset's downloads already are."),
+]
+_BUILD_OPTIONS = [
+    Option(["--cache/--no-cache"], default=True, help="Whether to look in the cache and keep the ids."),
+]
+
+
+@click.command(
+    cls=Command,
+    params=[
+        *_OUTPUT_OPTIONS,
+        *_REPORT_OPTIONS,
+        *FEATURE_OPTIONS,
+        *_SPLIT_OPTIONS,
+        *INPUT_PARAMETERS,
+        *_BUILD_OPTIONS,
+    ],
+)
+def inspect(html: str | None, as_json: bool, cache: bool, **values: Any) -> None:
+    """Report on lengths, padding, labels, unknown words, duplicates and leaks.
+
+    Each of FILES is a split: a path, pattern, URL, saved dataset or cache key. A dataset's name gives all
+    its splits. Without --text, the columns are guessed.
+
+    \b
+      textfeed inspect train.tsv dev.tsv --html report.html
+      textfeed inspect glue/sst2 --tokenizer google-bert/bert-base-uncased --task classify
+    """
+    if values["task"] is None:
+        refuse(["seq_length"], "needs --task")
+    if html is not None:
+        page.check_libraries()
+    inputs = _open(values)
+    features, guessed = _features(inputs, values)
+    report = survey.inspect(inputs, features, build=Build(cache=cache), **given(_REPORT_OPTIONS, values))
+    report = dataclasses.replace(report, columns=dataclasses.replace(report.columns, guessed=guessed))
+    if html is not None:
+        report.save_html(html)
+    # Both forms have escaped the users' text themselves.
+    click.echo(report.to_json() if as_json else as_text(report, colour=not os.environ.get("NO_COLOR")))
+    if html is not None:
+        complain(f"The page is in {html}")
+
+
+def _open(values: dict[str, Any]) -> Inputs:
+    def opener(files: str | tuple[str, ...]) -> dataset.Dataset:
+        found = find_input(values | {"files": (files,) if isinstance(files, str) else files})
+        return dataset.open(found) if isinstance(found, Path) else dataset.Dataset(found)
+
+    files = values["files"]
+    is_one = values["join"] or not files or isinstance(values["label"], tuple)
+    inputs = open_inputs(
+        [files] if is_one else files, opener, splits=values["splits"], manual_dir=values["manual_dir"]
+    )
+    if inputs.is_named:
+        refuse(given(READER_OPTIONS, values), "does not apply to a named dataset")
+    return inputs
+
+
+def _features(inputs: Inputs, values: dict[str, Any]) -> tuple[dict[str, Feature], list[str]]:
+    """What to encode, and which of those columns are guesses."""
+    if survey.has_text(inputs.first.features):
+        refuse(given(FEATURE_OPTIONS, values), "does not apply to a prepared dataset")
+        return {}, []
+    head, guessed = head_of(inputs.first), []
+    if not (values["text_columns"] or values["like"] or values["parallel"]):
+        texts, labels = survey.guess_columns(
+            inputs, head, [*values["label_columns"], *values["number_columns"]]
+        )
+        values = values | {"text_columns": texts, "label_columns": [*values["label_columns"], *labels]}
+        guessed = texts + labels
+    return choose_features(values, lambda: list(head)), guessed

@@ -1,0 +1,153 @@
+"""Encode the splits, going on where `encode` would stop at an empty cell or a new label."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.dataset import Dataset
+from textfeed.encoding import Feature, Label, Text
+from textfeed.encoding.alignment import Align
+from textfeed.errors import UsageError
+from textfeed.inspection.guessing import head_of
+from textfeed.json_values import holds_objects
+from textfeed.ragged import is_list, is_string
+from textfeed.reading import CHUNK_BYTES, Chunk, Source, match_column
+from textfeed.reading.columns import fold
+from textfeed.storage.options import Build
+
+
+def as_read(column: str) -> str:
+    """The column that keeps a text beside its ids, for duplicates and unknown words."""
+    return f"{column} as read"
+
+
+def parts_of(data: Dataset, columns: Sequence[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """A few megabytes at a time, each with the number of its first row."""
+    for chunk in data.rows.chunks(CHUNK_BYTES):
+        first = chunk.start
+        for part in data.rows.take(np.arange(chunk.start, chunk.stop), list(columns)).to_batches():
+            if len(part):
+                yield first, part
+            first += len(part)
+
+
+def own_copies(features: Mapping[str, Feature], align: Align | None) -> dict[str, Feature]:
+    """A feature remembers what it has learned from, and the caller's must stay free for `encode`."""
+    copies: dict[int, Feature] = {}
+    for feature in features.values():
+        own = copies[id(feature)] = copy.copy(feature.learned[1] if feature.learned else feature)
+        if isinstance(own, Text) and own.splits_words:
+            own.align = own.align or align
+    return {column: copies[id(feature)] for column, feature in features.items()}
+
+
+def encode_splits(
+    splits: Mapping[str, Dataset], features: Mapping[str, Feature], kept: Sequence[str], build: Build
+) -> dict[str, Dataset]:
+    """Texts get the first split's ids. Each split learns its own classes, and later ones may have none.
+
+    Of the other columns, only `kept` stay.
+    """
+    (first_name, raw), *others = splits.items()
+    first = _encode(first_name, raw, features, kept, build)
+    encoded = {first_name: first}
+    texts = {column: each for column, each in first.features.items() if isinstance(each, Text)}
+    labels = {
+        column: features.get(column, each)
+        for column, each in first.features.items()
+        if isinstance(each, Label)
+    }
+    for name, data in others:
+        for column in texts.keys() & data.features.keys():
+            theirs = data.features[column]
+            if not isinstance(theirs, Text) or not texts[column].gives_same_ids(theirs):
+                raise UsageError(
+                    f"{name} and {first_name} have different ids for {column!r}. "
+                    "Encode the other splits with encode(**train.features), or with `prepare --like`"
+                )
+        present = set(map(fold, head_of(data)))
+        wanted = texts | {column: each for column, each in labels.items() if fold(column) in present}
+        wanted = {column: each for column, each in wanted.items() if column not in data.features}
+        encoded[name] = _encode(name, data, wanted, kept, build)
+    return encoded
+
+
+def _encode(
+    name: str, data: Dataset, features: Mapping[str, Feature], kept: Sequence[str], build: Build
+) -> Dataset:
+    if not features:
+        return data
+    head, earlier = head_of(data), data.stored_features
+    try:
+        for column in features if any(head.values()) else ():
+            match_column(column, [*head, *earlier])
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}. For a file without a header, pass names=") from None
+    texts = [column for column, each in features.items() if isinstance(each, Text)]
+    passed = [column for column in [*earlier, *head] if column in earlier or column in kept]
+    tidied = _Tidied(data.current_source(), list(dict.fromkeys([*features, *passed])), texts)
+    return Dataset(tidied, earlier).encode({key: _lenient(each) for key, each in features.items()}, build)
+
+
+def _lenient(feature: Feature) -> Feature:
+    if not isinstance(feature, Label) or not feature.learns:
+        return feature
+    settings = feature.export()[0]
+    return Label(unlabelled=[*settings["unlabelled"], ""], case=settings["case"] or "keep")
+
+
+@dataclass(frozen=True)
+class _Tidied:
+    """A source with only these columns, in which a missing text is an empty one."""
+
+    source: Source
+    columns: list[str]
+    texts: list[str]
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    def recipe(self) -> dict[str, Any]:
+        return self.source.recipe() | {"inspected": {"columns": self.columns, "texts": self.texts}}
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        return (_TidiedChunk(self, chunk) for chunk in self.source.chunks(chunk_bytes))
+
+
+@dataclass(frozen=True)
+class _TidiedChunk:
+    owner: _Tidied
+    chunk: Chunk
+
+    @property
+    def size(self) -> int:
+        return self.chunk.size
+
+    def locate(self, row: int) -> str:
+        return self.chunk.locate(row)
+
+    def load(self) -> pa.Table:
+        table, columns = self.chunk.load(), {}
+        for name in self.owner.columns:
+            is_there = fold(name) in map(fold, table.column_names)  # A chunk of JSON may lack a key.
+            column = table[match_column(name, table.column_names)] if is_there else pa.nulls(len(table))
+            if name in self.owner.texts:
+                column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
+                if not holds_objects(column.type):
+                    columns[as_read(name)] = column
+            is_text = name in self.owner.texts and is_string(column.type)
+            if column.null_count and (is_text or (is_list(column.type) and not holds_objects(column.type))):
+                column = column.fill_null("" if is_text else pa.scalar([], column.type))
+            columns[name] = column
+        return pa.Table.from_arrays(list(columns.values()), list(columns))

@@ -1,0 +1,99 @@
+"""Which columns hold the text and the label, judged by their names and their first rows."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+from textfeed.dataset import Dataset
+from textfeed.errors import UsageError
+from textfeed.json_values import python_values
+from textfeed.reading.columns import fold
+from textfeed.reading.faults import show_all
+
+_HEAD_BYTES = 256 << 10
+_HEAD_ROWS = 1000
+_TEXT_NAME = re.compile(
+    r"(text|sentence|question|sent)_?[12ab]?|content|context|body|document|article|review|tweet|comment"
+    r"|premise|hypothesis|words|tokens|form|messages|conversations?"
+)
+# The earlier, the surer.
+_LABEL_NAMES = [
+    *("label", "labels", "gold_label", "class", "category", "sentiment", "target", "intent", "topic"),
+    *("ner_tags", "tags", "tag", "upos", "is_duplicate", "rating", "y"),
+]
+_NO_LABEL = re.compile(r"(^|[\W_])(id|idx|index|split)$")
+_MOST_TEXTS = 2
+_MOST_UNNAMED_CLASSES = 20
+_LARGEST_CLASS = 9999
+
+Head = dict[str, list[Any]]
+
+
+def head_of(data: Dataset) -> Head:
+    """The first values of each column that is not encoded."""
+    chunks = (chunk.load() for chunk in data.current_source().chunks(_HEAD_BYTES))
+    table = next(chunks)
+    table = (table if len(table) else next(filter(len, chunks), table)).slice(0, _HEAD_ROWS)
+    names = [name for name in table.column_names if name not in data.stored_features]
+    return {name: [each for each in python_values(table[name]) if each not in (None, "")] for name in names}
+
+
+def guess_texts(head: Head) -> list[str]:
+    """Those with a usual name; else the two longest that read like prose; else the most varied strings."""
+    textual = {name: values for name, values in head.items() if all(map(_is_text, values))}
+    if named := [name for name in textual if _TEXT_NAME.fullmatch(fold(name))]:
+        return named
+    words = {name: sum(map(_words_in, values)) / max(len(values), 1) for name, values in textual.items()}
+    variety = {name: len(set(map(repr, values))) for name, values in textual.items()}
+    prose = [name for name in textual if words[name] >= 3 and 4 * variety[name] >= max(variety.values())]
+    chosen = sorted(prose, key=words.__getitem__)[-_MOST_TEXTS:]
+    wordy = [name for name in textual if not _NO_LABEL.search(fold(name)) and words[name]]
+    if not (chosen := chosen or sorted(wordy, key=variety.__getitem__)[-1:]):
+        raise UsageError(
+            f"no column holds text; the columns are {show_all(head)}. "
+            "Reach a nested one with columns=, as in text=meta.body"
+        )
+    return [name for name in head if name in chosen]
+
+
+def guess_label(head: Head) -> list[str]:
+    """One with a usual name, else the only one with a few values that recur; perhaps none."""
+    cells = {name: _flat(values) for name, values in head.items() if not _NO_LABEL.search(fold(name))}
+    classes = {name: len(set(values)) for name, values in cells.items() if all(map(_is_class, values))}
+    usual = [name for each in _LABEL_NAMES for name in classes if fold(name) == each]
+    few = [name for name in classes if 2 <= classes[name] <= min(_MOST_UNNAMED_CLASSES, len(cells[name]) / 3)]
+    return usual[:1] or (few if len(few) == 1 else [])
+
+
+def is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(m, dict) and {"role", "from"} & set(m) for m in value)
+
+
+def _is_text(value: Any) -> bool:
+    return is_conversation(value) or all(isinstance(each, str) for each in _flat([value]))
+
+
+def _words_in(value: Any) -> int:
+    """Scripts without spaces have about one for every two characters."""
+    if isinstance(value, list):
+        return len(value)
+    start = value[:200]
+    return len(
+        re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\W\d][^\s\u0e00-\u0eff\u3040-\u9fff]*", start)
+    )
+
+
+def _flat(values: list[Any]) -> list[Any]:
+    return [each for value in values for each in (value if isinstance(value, list) else [value])]
+
+
+def _is_class(value: Any) -> bool:
+    if not isinstance(value, str | int | float):
+        return False
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return len(str(value)) <= 80
+    return math.isnan(number) or (number.is_integer() and -1 <= number <= _LARGEST_CLASS)

@@ -1,0 +1,100 @@
+"""From what a user names to datasets, one for each split."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from textfeed import dataset
+from textfeed.dataset import Dataset
+from textfeed.encoding import Label
+from textfeed.encoding.feature import quoted
+from textfeed.errors import MissingFileError, UsageError
+from textfeed.reading.remote import is_url
+from textfeed.storage.manifest import FILE_NAME
+
+MAX_SPLITS = 12
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`labels` has the classes' names, where a named dataset stores only their numbers."""
+
+    title: str
+    splits: dict[str, Dataset]
+    labels: dict[str, Label] = field(default_factory=dict)
+    is_named: bool = False
+
+    @property
+    def first(self) -> Dataset:
+        return next(iter(self.splits.values()))
+
+
+def _open(data: Any) -> Dataset:
+    if isinstance(data, Dataset):
+        return data
+    is_path = isinstance(data, str | os.PathLike) and not is_url(os.fspath(data))
+    is_saved = is_path and (Path(data).expanduser() / FILE_NAME).is_file()
+    return dataset.open(data) if is_saved else dataset.read(data)
+
+
+def open_inputs(data: Any, opener: Callable[[Any], Dataset] = _open, **naming: Any) -> Inputs:
+    """`naming` has the options of `_named`."""
+    if isinstance(data, Inputs):
+        return data
+    is_list = isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping)
+    items = list(data.values()) if isinstance(data, Mapping) else list(data) if is_list else [data]
+    if not 1 <= len(items) <= MAX_SPLITS:
+        raise UsageError(
+            f"each input is a split, and a report takes from 1 to {MAX_SPLITS}, not {len(items):,}. "
+            "To read many files as one, give a pattern in quotes"
+        )
+    try:
+        opened = [opener(item) for item in items]
+    except MissingFileError as error:
+        if len(items) > 1 or not isinstance(items[0], str) or is_url(items[0]):
+            raise
+        return _named(items[0], error, **naming)
+    if given := [option for option, value in naming.items() if value]:
+        raise UsageError(f"{given[0]}= is for a named dataset, not for files")
+    sources = [each.current_source().name for each in opened]
+    names = list(map(str, data)) if isinstance(data, Mapping) else _split_names(sources)
+    splits, titles = dict(zip(names, opened, strict=True)), dict(zip(names, sources, strict=True))
+    splits = _train_first(splits)
+    return Inputs(", ".join(dict.fromkeys(titles[name] for name in splits)), splits)
+
+
+def _train_first(splits: dict[str, Dataset]) -> dict[str, Dataset]:
+    """A shell lists `dev` and `test` before it."""
+    return {name: splits[name] for name in sorted(splits, key=lambda name: "train" not in name.lower())}
+
+
+def _split_names(sources: list[str]) -> list[str]:
+    stems = [re.sub(r"(?<=.)\.\w+(\.(gz|bz2|xz|zstd?))?$", "", name) for name in sources]
+    for names in (stems, sources):
+        if len(set(names)) == len(names):
+            return names
+    return [f"{stem} {number}" for number, stem in enumerate(stems, 1)]
+
+
+def _named(
+    name: str, missing: MissingFileError, splits: Sequence[str] = (), manual_dir: str | None = None
+) -> Inputs:
+    from textfeed import catalog
+
+    try:
+        # A mistyped path looks like `owner/name`, and must not be sent to the Hub.
+        entry = catalog.resolve(name, download=name.startswith("hf:"))
+    except (catalog.UnknownDatasetError, catalog.NotDownloadedError) as error:
+        if name.startswith("hf:"):
+            raise
+        is_slip = isinstance(error, catalog.UnknownDatasetError) and "." not in name
+        hint = error if is_slip else f"for a dataset on the Hub, write {quoted('hf:' + name)}"
+        raise MissingFileError(str(missing) if Path(name).suffix else f"{missing}, and {hint}") from None
+    prepared = catalog.prepare(entry, manual_dir=manual_dir, splits=splits or None)
+    found = {split: prepared.split(split) for split in splits or prepared.sizes}
+    return Inputs(entry.label, _train_first(found), entry.labels, is_named=True)

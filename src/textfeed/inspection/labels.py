@@ -1,0 +1,38 @@
+"""How often each class occurs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from textfeed.dataset import Dataset
+from textfeed.encoding import Label
+from textfeed.inspection.encoded import parts_of
+from textfeed.inspection.report import Balance, LabelColumn
+from textfeed.ragged import split_lists, to_numpy
+
+
+def has_lists(data: Dataset, column: str) -> bool:
+    return data.rows.store.manifest.numbers[column].is_list
+
+
+def measure_labels(splits: Mapping[str, Dataset], column: str) -> LabelColumn:
+    labelled = {name: data for name, data in splits.items() if isinstance(data.features.get(column), Label)}
+    balances = {name: _balance(data, column) for name, data in labelled.items()}
+    name, first = next(iter(labelled.items()))
+    unused = len(first.features[column].names) - len(balances[name].counts)
+    return LabelColumn(column, has_lists(first, column), unused, balances)
+
+
+def _balance(data: Dataset, column: str) -> Balance:
+    names, in_lists = data.features[column].names, has_lists(data, column)
+    counts = np.zeros(len(names) + 1, np.int64)  # Unlabelled is -1, the last.
+    runs, previous = 0, -2
+    for _, part in parts_of(data, [column]):
+        ids = to_numpy(split_lists(part[column])[1] if in_lists else part[column])
+        np.add.at(counts, ids, 1)
+        if len(ids := ids[ids >= 0]):
+            runs, previous = runs + int(np.count_nonzero(np.diff(ids, prepend=previous))), ids[-1]
+    found = {names[number]: int(counts[number]) for number in np.flatnonzero(counts[:-1]).tolist()}
+    return Balance(found, int(counts[-1]), not in_lists and runs == len(found) > 1)

@@ -1,0 +1,45 @@
+"""A task for the inspected columns, from its name alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from textfeed import tasks
+from textfeed.batching.task import Task
+from textfeed.encoding import Feature, Text
+from textfeed.encoding.alignment import Align
+from textfeed.errors import UsageError, check_choice
+from textfeed.reading.columns import fold
+
+# Each task, and the fewest and the most text columns that it takes.
+TASKS: dict[str, tuple[Callable[..., Task], int, int]] = {
+    "causal-lm": (tasks.CausalLM, 1, 1),
+    "chat": (tasks.Chat, 1, 1),
+    "masked-lm": (tasks.MaskedLM, 1, 1),
+    "classify": (tasks.Classify, 1, 2),
+    "tag": (tasks.Tag, 1, 1),
+    "qa": (tasks.QA, 2, 2),
+}
+
+
+def named_task(
+    name: str, features: Mapping[str, Feature], columns: list[str], seq_length: int | None
+) -> Task:
+    make, fewest, most = TASKS[check_choice("task", name, tuple(TASKS))]
+    texts = [column for column, each in features.items() if isinstance(each, Text)]
+    target = next((column for column in features if column not in texts), None)
+    if not fewest <= len(texts) <= most:
+        wanted = {1: "one text column", 3: "one text column or two", 4: "two text columns"}
+        raise UsageError(f"the task {name} takes {wanted[1 if most == 1 else fewest + most]}, not {texts}")
+    options: dict[str, Any] = {} if seq_length is None else {"seq_length": seq_length}
+    if name == "qa":
+        texts.sort(key=lambda column: "question" not in fold(column))
+        options["answers"] = "answers" if "answers" in columns else None
+        options |= {"max_question": min(64, seq_length // 2 or 1)} if seq_length else {}
+    options |= {"classify": {"label": target}, "tag": {"tags": target}}.get(name, {})
+    return make(*texts, **options)
+
+
+def alignment_for(task: Task | None) -> Align | None:
+    return "words" if isinstance(task, tasks.Tag) else "characters" if isinstance(task, tasks.QA) else None

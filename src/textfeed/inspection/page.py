@@ -1,0 +1,51 @@
+"""A report as one HTML page, which loads nothing and runs no script."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from textfeed.extras import require
+from textfeed.inspection import charts, tables
+from textfeed.inspection.report import Matrix, Report
+from textfeed.inspection.wording import percent, shortened
+from textfeed.reading.faults import printable
+
+
+def check_libraries() -> None:
+    for library in ("jinja2", "matplotlib"):
+        require(library, "The HTML page")
+
+
+def as_page(report: Report) -> str:
+    check_libraries()
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        finalize=_shown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": percent, "shortened": shortened, "commas": "{:,}".format}
+    environment.tests["share"] = lambda value: isinstance(value, tables.Share)
+    names = {"report": report, "tables": tables, "charts": charts, "strokes": _strokes}
+    return str(environment.get_template("page.html").render(names))
+
+
+def _shown(value: Any) -> Any:
+    """Escaping would leave control characters and overrides of the text's direction as they are."""
+    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+
+
+def _strokes(matrix: Matrix) -> dict[str, str]:
+    """For each role, an SVG path along the stretches of the lines that have it."""
+    paths: dict[str, str] = {}
+    for line, runs in enumerate(matrix.runs):
+        start = 0
+        for role, count in runs:
+            paths[role] = paths.get(role, "") + f"M{start} {line}.5h{count}"
+            start += count
+    return paths

@@ -1,0 +1,132 @@
+"""A loader's first batch, with the part that each position plays."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.batching.batch import Batch
+from textfeed.batching.task import Columns, Task
+from textfeed.encoding import Feature, Label, Text
+from textfeed.encoding.feature import IGNORE
+from textfeed.inspection.report import Line, Matrix, Piece, Role
+from textfeed.inspection.vocabulary import spelled, unknown_id
+from textfeed.inspection.wording import shortened
+from textfeed.loading import Loader
+from textfeed.native import I64
+from textfeed.tasks import QA, Classify, MaskedLM, Seq2Seq, Tag
+
+_ROLES: tuple[Role, ...] = get_args(Role)
+_TEXT, _PAIR, _SPECIAL, _UNKNOWN, _LOSS, _PADDING = range(len(_ROLES))
+_MAPPED_LINES, _SPELLED_LINES = 32, 4
+_MOST_PIECES = 96
+_RUN_START, _RUN_END = 16, 8
+
+# What the model is to predict at a line and a place, if the token there does not show it.
+_Target = Callable[[int, int], str | None]
+
+
+def sample_of(loader: Loader) -> list[Matrix]:
+    feed, batch = loader._feed, next(iter(loader))
+    task, features = feed.task, feed.schema.features
+    # Packed batches have no attention mask, so the plan says what is padding.
+    window = next(window for _, window, _ in feed.windows(feed.start_of(0, 1)) if len(window))
+    share = feed.share(window, np.zeros(1, np.int64), 0, 1)
+    columns = [field.column for field in feed.fields]
+    keys = columns if isinstance(task, Columns) else ["input_ids", "labels"][: 1 + isinstance(task, Seq2Seq)]
+    matrices = []
+    for place, (key, column) in enumerate(zip(keys, columns, strict=False)):
+        if not isinstance(text := features[column], Text):
+            continue
+        ids, grid = batch[key], share.grid(place)
+        in_loss, target = _loss(task, batch, key, text, feed.schema.features)
+        roles = np.where(batch.get("token_type_ids", np.zeros_like(ids)), _PAIR, _TEXT)
+        roles[np.isin(ids, list(text.special_ids))] = _SPECIAL
+        roles[ids == unknown_id(text)] = _UNKNOWN
+        roles[in_loss] = _LOSS
+        roles[grid.split(grid.mask())[0] == 0] = _PADDING
+        runs = [_runs(line) for line in roles[:_MAPPED_LINES]]
+        lines = [
+            Line(list(_pieces(ids, line, runs[line], text, target)), _label(task, batch, line, features))
+            for line in range(min(len(ids), _SPELLED_LINES))
+        ]
+        matrices.append(Matrix(key, ids.shape, runs, lines))
+    return matrices
+
+
+def _loss(task: Task, batch: Batch, key: str, text: Text, features: Any) -> tuple[NDArray[np.bool_], _Target]:
+    ids, labels = batch[key], batch.get("labels")
+    if isinstance(task, QA) and task.answers is not None:
+        ends = {"start": batch["start_positions"], "end": batch["end_positions"]}
+        in_loss = np.any([np.arange(ids.shape[1]) == places[:, None] for places in ends.values()], axis=0)
+        return (
+            in_loss,
+            lambda line, at: (
+                " and ".join(name for name in ends if ends[name][line] == at) if at else "no answer here"
+            ),
+        )
+    if (
+        labels is None
+        or isinstance(task, Columns | Classify)
+        or (isinstance(task, Seq2Seq) and key != "labels")
+    ):
+        return np.zeros(ids.shape, bool), lambda line, at: None
+    if isinstance(task, Tag):
+        names = features[task.tags].names
+        return labels != IGNORE, lambda line, at: shortened(names[labels[line, at]], 40)
+    is_hidden = isinstance(task, MaskedLM)
+    return labels != IGNORE, lambda line, at: spelled(text, int(labels[line, at])) if is_hidden else None
+
+
+def _label(task: Task, batch: Batch, line: int, features: Any) -> str | None:
+    """The class or the score of a line."""
+    value, feature = None, None
+    if isinstance(task, Classify) and task.label is not None:
+        value, feature = batch["labels"][line], features[task.label]
+        value = np.flatnonzero(value) if value.ndim else value
+    elif isinstance(task, Columns):
+        scalars = [key for key, each in features.items() if isinstance(each, Label) and batch[key].ndim == 1]
+        value, feature = next(((batch[key][line], features[key]) for key in scalars), (None, None))
+    return None if value is None else _named(np.ravel(value), feature)
+
+
+def _named(values: NDArray[Any], feature: Feature | None) -> str:
+    if not isinstance(feature, Label):
+        return f"{values[0]:g}"
+    return shortened(", ".join(feature.names[each] for each in values if each >= 0) or "unlabelled", 40)
+
+
+def _runs(roles: I64) -> list[tuple[Role, int]]:
+    borders = [0, *(np.flatnonzero(np.diff(roles)) + 1).tolist(), len(roles)]
+    return [(_ROLES[roles[start]], stop - start) for start, stop in itertools.pairwise(borders)]
+
+
+def _pieces(
+    ids: I64, line: int, runs: list[tuple[Role, int]], text: Text, target: _Target
+) -> Iterator[Piece]:
+    """A long line loses the middle of its long runs, so that a late answer still shows, and then its end."""
+    tokens = sum(count for role, count in runs if role != "padding")
+    start, room = 0, _MOST_PIECES
+    for role, count in runs:
+        if role == "padding":
+            yield Piece(role, None, count)
+            continue
+        if room <= 0:
+            yield Piece("text", None, tokens - start)
+            yield from (Piece(role, None, count) for role, count in runs if role == "padding")
+            return
+        hidden = count - _RUN_START - _RUN_END if tokens > _MOST_PIECES else 0
+        gap = (
+            range(start + _RUN_START, start + count - _RUN_END) if hidden > _RUN_END else range(start, start)
+        )
+        for at in itertools.chain(range(start, gap.start), range(gap.stop, start + count)):
+            if gap and at == gap.stop:
+                yield Piece(role, None, len(gap))
+            yield Piece(
+                role, spelled(text, int(ids[line, at])), 1, target(line, at) if role == "loss" else None
+            )
+        start, room = start + count, room - (count - len(gap))

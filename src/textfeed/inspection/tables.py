@@ -1,0 +1,160 @@
+"""A report's figures as tables of words, which the terminal and the page both show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from textfeed.inspection.report import Example, LabelColumn, Piece, Report, TextColumn, Vocabulary
+from textfeed.inspection.wording import listed, percent, shortened
+from textfeed.reading.faults import count_of, show
+
+_SHOWN_CLASSES = 12
+_SHOWN_SIZES = 5
+
+
+@dataclass(frozen=True)
+class Share:
+    part: int
+    whole: int
+
+    @property
+    def fraction(self) -> float:
+        return self.part / max(self.whole, 1)
+
+    @property
+    def percent(self) -> str:
+        return percent(self.part, self.whole)
+
+    def __str__(self) -> str:
+        return f"{self.part:,} ({self.percent})" if self.part else "0"
+
+
+Cell = str | int | Share
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column names the rows. With `has_bars`, the page draws each share."""
+
+    header: list[str]
+    rows: list[list[Cell]]
+    has_bars: bool = False
+
+
+def choices(report: Report) -> Iterator[tuple[str, str]]:
+    """What was inspected, and how."""
+    columns = report.columns
+    for role, names in (("text", columns.text), ("label", columns.label), ("not used", columns.other)):
+        if names:
+            guessed = " (guessed)" * bool(set(names) & set(columns.guessed))
+            yield role, listed([shortened(name, 40) or '""' for name in names], 8) + guessed
+    for vocabulary in report.vocabularies:
+        yield "tokenizer", f"{vocabulary.tokenizer}, with a vocabulary of {vocabulary.size:,}"
+
+
+def splits(report: Report) -> Table:
+    header = ["split", "rows", "tokens", "unknown", "duplicates", f"also in {report.first}"]
+    shared = {each.split: each.rows for each in report.repeats.overlaps if each.other == report.first}
+    rows: list[list[Cell]] = []
+    for name, count in report.rows.items():
+        usages = [vocabulary.splits[name] for vocabulary in report.vocabularies]
+        tokens = sum(usage.tokens for usage in usages)
+        unknown = Share(sum(usage.unknown for usage in usages), tokens)
+        repeated = Share(report.repeats.duplicates[name].rows, count)
+        rows.append(
+            [name, count, tokens, unknown, repeated, Share(shared[name], count) if name in shared else ""]
+        )
+    width = len(header) - (not shared)
+    return Table(header[:width], [row[:width] for row in rows])
+
+
+def lengths(report: Report, text: TextColumn) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            each.shortest,
+            each.median,
+            each.p95,
+            each.p99,
+            each.longest,
+            Share(each.empty, report.rows[name]),
+        ]
+        for name, each in text.splits.items()
+    ]
+    return Table(["split", "min", "median", "95%", "99%", "max", "empty"], rows)
+
+
+def cuts(report: Report, text: TextColumn) -> Table:
+    own, count = text.splits[report.first], report.rows[report.first]
+    rows: list[list[Cell]] = [
+        [f"{cut.max_length:,}", Share(cut.rows, count), Share(cut.tokens, own.tokens)] for cut in own.cuts
+    ]
+    return Table(["max length", f"rows of {report.first} cut", "tokens lost"], rows, has_bars=True)
+
+
+def coverage(vocabulary: Vocabulary) -> Table:
+    rows: list[list[Cell]] = [
+        [f"{size:,}", *(percent(usage.covered[place], usage.tokens) for usage in vocabulary.splits.values())]
+        for place, size in enumerate(vocabulary.sizes)
+    ]
+    return Table(["commonest tokens", *vocabulary.splits], rows[-_SHOWN_SIZES:])
+
+
+def usage(report: Report, vocabulary: Vocabulary) -> str:
+    own = vocabulary.splits[report.first]
+    distinct = count_of(own.distinct, "distinct token")
+    return f"{report.first} uses {distinct}, {own.seen_once:,} of them only once."
+
+
+def balance(labels: LabelColumn) -> Table:
+    balances = list(labels.splits.values())
+    names = list(dict.fromkeys(name for each in balances for name in each.counts))
+    if len(names) > _SHOWN_CLASSES:
+        names.sort(key=lambda name: -balances[0].counts.get(name, 0))
+    groups = [(shortened(name, 40), [name]) for name in names[:_SHOWN_CLASSES]]
+    groups += [(f"({len(rest):,} more)", rest) for rest in [names[_SHOWN_CLASSES:]] if rest]
+    counts = [
+        (title, [sum(b.counts.get(key, 0) for key in keys) for b in balances]) for title, keys in groups
+    ]
+    counts += [("(unlabelled)", found) for found in [[each.unlabelled for each in balances]] if any(found)]
+    totals = [sum(each.counts.values()) + each.unlabelled for each in balances]
+    rows: list[list[Cell]] = [[title, *map(Share, found, totals)] for title, found in counts]
+    return Table(["class", *labels.splits], rows, has_bars=True)
+
+
+def padding(report: Report) -> Table:
+    rows: list[list[Cell]] = [
+        [plan.name, plan.batches, plan.cells, Share(plan.cells - plan.tokens, plan.cells)]
+        for plan in report.batches.plans
+    ]
+    return Table(["order", "batches", "positions", "padding"], rows, has_bars=True)
+
+
+def batching(report: Report) -> str:
+    batches = report.batches
+    task = f", for {batches.task}" if batches.task else ""
+    lost = f" It loses {count_of(batches.truncated, 'token')}." if batches.truncated else ""
+    return f"One epoch of {report.first} in batches of {batches.batch_size:,}{task}.{lost}"
+
+
+def repeats(report: Report) -> Iterator[tuple[str, list[Example]]]:
+    for each in report.repeats.overlaps:
+        if each.rows:
+            yield f"{count_of(each.rows, 'row')} of {each.split} also in {each.other}", each.examples
+    for name, duplicates in report.repeats.duplicates.items():
+        if duplicates.rows:
+            yield f"{count_of(duplicates.rows, 'repeated row')} in {name}", duplicates.examples
+        if duplicates.conflicts:
+            yield (
+                f"{count_of(duplicates.conflicts, 'text')} with several labels in {name}",
+                duplicates.conflicting,
+            )
+
+
+def gap(piece: Piece) -> str:
+    return f"pad ×{piece.count:,}" if piece.role == "padding" else f"… {piece.count:,} more"
+
+
+def named(columns: list[str]) -> str:
+    return listed(list(map(show, columns)))

@@ -1,0 +1,130 @@
+"""A report as lines of text. Users' text is made printable before any colour is put around it."""
+
+from __future__ import annotations
+
+import itertools
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from textfeed.inspection import tables
+from textfeed.inspection.report import Counts, Line, Piece, Report
+from textfeed.inspection.tables import Table
+from textfeed.inspection.wording import shortened, sparkline
+from textfeed.reading.faults import printable
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "problem": {"fg": "red", "bold": True},
+    "warning": {"fg": "yellow", "bold": True},
+    "note": {"fg": "cyan", "bold": True},
+    "heading": {"bold": True},
+    "faint": {"dim": True},
+    "text": {},
+    "pair": {"fg": "blue"},
+    "special": {"fg": "magenta"},
+    "unknown": {"fg": "red"},
+    "loss": {"fg": "green", "bold": True},
+    "padding": {"dim": True},
+}
+_SHOWN_WORDS, _SHOWN_EXAMPLES, _SHOWN_LINES = 8, 3, 3
+
+
+def as_text(report: Report, *, colour: bool) -> str:
+    text = "\n".join(_lines(report))
+    return text if colour else click.unstyle(text)
+
+
+def _styled(text: str, style: str = "text") -> str:
+    return click.style(printable(text), **_STYLES[style]) if _STYLES[style] else printable(text)
+
+
+def _section(title: str, *blocks: Iterator[str] | list[str]) -> Iterator[str]:
+    yield from ("", _styled(title, "heading"))
+    for place, block in enumerate(filter(None, map(list, blocks))):
+        yield from [""] * bool(place) + [f"  {line}".rstrip() for line in block]
+
+
+def _lines(report: Report) -> Iterator[str]:
+    yield _styled(report.title, "heading")
+    yield from (
+        f"  {_styled(f'{role:10}', 'faint')}{printable(what)}" for role, what in tables.choices(report)
+    )
+    yield from _section("Findings", _findings(report))
+    yield from _section("Splits", _table(tables.splits(report)))
+    for text in report.texts:
+        end = f"{text.bins[-1]:,}+"
+        shapes = [
+            f"0 {sparkline(each.histogram)} {end}  {printable(name)}" for name, each in text.splits.items()
+        ]
+        lengths, cuts = _table(tables.lengths(report, text)), _table(tables.cuts(report, text))
+        yield from _section(f"Tokens in a row of {tables.named([text.column])}", shapes, lengths, cuts)
+    for vocabulary in report.vocabularies:
+        words = [printable(tables.usage(report, vocabulary))]
+        for name, usage in vocabulary.splits.items():
+            words += [printable(f"unknown in {name}: {_words(usage.unknown_words)}")] if usage.unknown else []
+        yield from _section(
+            f"Coverage of {tables.named(vocabulary.columns)}", _table(tables.coverage(vocabulary)), words
+        )
+    for labels in report.labels:
+        yield from _section(f"Labels in {tables.named([labels.column])}", _table(tables.balance(labels)))
+    for title, examples in tables.repeats(report):
+        lines = [
+            _styled(f"row {each.row:,}, ×{each.copies:,}  ", "faint")
+            + printable(shortened(" | ".join(each.texts), 90))
+            for each in examples[:_SHOWN_EXAMPLES]
+        ]
+        yield from _section(title, lines)
+    if plans := report.batches.plans:
+        yield from _section("Padding", [printable(tables.batching(report)), *_table(tables.padding(report))])
+        for matrix in plans[0].sample:
+            lines = list(map(_sample, matrix.lines[:_SHOWN_LINES]))
+            has_loss = any(role == "loss" for runs in matrix.runs for role, _ in runs)
+            shape = "{:,} × {:,}".format(*matrix.shape)
+            title = f"A {plans[0].name} batch: {tables.named([matrix.key])}, {shape}"
+            yield from _section(title + ", with «the loss» marked" * has_loss, lines)
+
+
+def _findings(report: Report) -> Iterator[str]:
+    for finding in report.findings:
+        yield _styled(f"{finding.level:9}", finding.level) + printable(finding.message)
+        yield " " * 9 + _styled(finding.advice, "faint")
+    if not report.findings:
+        yield "Nothing needs attention."
+
+
+def _words(counts: Counts | None) -> str:
+    if counts is None:
+        return "only the raw file has the words"
+    return ", ".join(f"{shortened(word, 24)} ({count:,})" for word, count in counts[:_SHOWN_WORDS])
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _table(table: Table) -> Iterator[str]:
+    cells = [
+        [printable(f"{cell:,}" if isinstance(cell, int) else str(cell)) for cell in row]
+        for row in [table.header, *table.rows]
+    ]
+    widths = [max(_width(row[place]) for row in cells) for place in range(len(table.header))]
+    for number, row in enumerate(cells):
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        line = "  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])])
+        yield line if number else _styled(line, "faint")
+
+
+def _sample(line: Line) -> str:
+    """Guillemets mark the loss where there is no colour."""
+    runs = []
+    for role, pieces in itertools.groupby(line.pieces, lambda piece: piece.role):
+        words = " ".join(map(_word, pieces))
+        runs.append(_styled(f"«{words}»" if role == "loss" else words, role))
+    return " ".join([*runs, *([_styled(f"→ {line.label}", "loss")] if line.label else [])])
+
+
+def _word(piece: Piece) -> str:
+    word = f"({tables.gap(piece)})" if piece.text is None else piece.text
+    return f"{word}→{piece.target}" if piece.target else word

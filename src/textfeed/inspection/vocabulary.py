@@ -1,0 +1,113 @@
+"""Which tokens occur, how much of each split they cover, and which words are unknown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.dataset import Dataset
+from textfeed.encoding import Text
+from textfeed.encoding.feature import tally_draft
+from textfeed.encoding.strings import Tally, sort_order
+from textfeed.inspection.encoded import as_read, parts_of
+from textfeed.inspection.report import Counts, Usage, Vocabulary
+from textfeed.inspection.wording import shortened
+from textfeed.native import I64
+from textfeed.ragged import Ragged, offsets_from, split_lists, to_arrow, to_numpy
+
+_LISTED = 20
+# A subword tokenizer knows no words. Here they end at spaces, at ASCII punctuation and at each ideograph.
+_ALONE = r"!-/:-@\[-`{-~\u3400-\u9fff"
+_WORD = rf"[{_ALONE}]|[^\s{_ALONE}]+"
+
+
+def unknown_id(text: Text) -> int | None:
+    """GPT-2 names its end of text as unknown, though it can spell anything."""
+    stands_in = text.splits_words and text.unk_id in (text.pad_value, *text.document_template.end)
+    return None if stands_in else text.unk_id
+
+
+def spelled(text: Text, token: int) -> str:
+    """A token as people read it: `the` for GPT-2's `Ġthe`."""
+    readable = text.decode([token]).strip(" ") if text.splits_words else ""
+    is_whole = readable and "\ufffd" not in readable
+    return shortened(readable if is_whole else text.vocab.strings.slice(token, token + 1).decode()[0], 40)
+
+
+def measure_vocabulary(splits: Mapping[str, Dataset], columns: list[str]) -> Vocabulary:
+    text: Text = next(iter(splits.values())).features[columns[0]]
+    unk = unknown_id(text)
+    counts = {name: _count_ids(data, columns, text.vocab_size) for name, data in splits.items()}
+    first = next(iter(counts.values()))
+    ranked = np.argsort(-first, kind="stable")[: np.count_nonzero(first)]
+    ranked = ranked[ranked != unk]
+    steps = (step * 10**power for power in range(9) for step in (1, 2, 5))
+    sizes = [*(size for size in steps if size < len(ranked)), len(ranked)]
+
+    def usage(data: Dataset, of_ids: I64) -> Usage:
+        tokens, unknown = int(of_ids.sum()), 0 if unk is None else int(of_ids[unk])
+        known = np.where(np.arange(len(of_ids)) == unk, 0, of_ids)
+        has_originals = all(as_read(column) in data.columns for column in columns)
+        return Usage(
+            tokens=tokens,
+            distinct=int(np.count_nonzero(known)),
+            seen_once=int(np.count_nonzero(known == 1)),
+            mean_bytes=int(known @ text.vocab.strings.lengths) / max(tokens - unknown, 1),
+            unknown=unknown,
+            unknown_words=[] if not unknown else _unknown_words(data, columns) if has_originals else None,
+            covered=offsets_from(of_ids[ranked])[sizes].tolist(),
+        )
+
+    return Vocabulary(
+        columns=columns,
+        tokenizer=re.split(r"[/\\]", name)[-1]
+        if re.match(r"[/~.]|\w:\\", name := text._tokenizer.name)
+        else name,
+        is_pretrained=text.splits_words,
+        size=text.vocab_size,
+        sizes=sizes,
+        commonest=[(spelled(text, token), int(first[token])) for token in ranked[:_LISTED].tolist()],
+        splits={name: usage(splits[name], of_ids) for name, of_ids in counts.items()},
+    )
+
+
+def _count_ids(data: Dataset, columns: list[str], size: int) -> I64:
+    counts = np.zeros(size, np.int64)
+    for _, part in parts_of(data, columns):
+        for column in columns:
+            np.add.at(counts, to_numpy(split_lists(part[column])[1]), 1)
+    return counts
+
+
+def _unknown_words(data: Dataset, columns: list[str]) -> Counts:
+    """The ids have forgotten them, so the rows that hold one are split into words again."""
+    text: Text = data.features[columns[0]]
+    tally = Tally()
+    with (Text(re.compile(_WORD)) if text.splits_words else text).drafting(1) as draft:
+        for originals in _rows_with(text.unk_id, data, columns):
+            tally_draft(draft(originals), tally)
+    words = tally.table.strings
+    if text.splits_words:
+        pieces = text._tokenizer.encode(words)  # type: ignore[union-attr]
+        is_unknown = _holds(text.unk_id, pieces)
+    else:
+        is_unknown = np.isin(text.vocab.find(words), np.array([-1, text.unk_id]))
+    chosen = np.flatnonzero(is_unknown & (tally.counts > 0))
+    counts = tally.counts[chosen]
+    chosen = chosen[sort_order(words.take(chosen), counts.max(initial=0) - counts)[:_LISTED]]
+    return list(zip(map(shortened, words.take(chosen).decode()), tally.counts[chosen].tolist(), strict=True))
+
+
+def _holds(token: int | None, rows: Ragged) -> np.typing.NDArray[np.bool_]:
+    return np.diff(np.searchsorted(np.flatnonzero(rows.values == token), rows.offsets)) > 0
+
+
+def _rows_with(token: int | None, data: Dataset, columns: list[str]) -> Iterator[pa.Array]:
+    for column in columns:
+        for _, part in parts_of(data, [column, as_read(column)]):
+            offsets, ids = split_lists(part[column])
+            if len(rows := np.flatnonzero(_holds(token, Ragged(offsets, to_numpy(ids))))):
+                yield part[as_read(column)].take(to_arrow(rows))

@@ -1,0 +1,50 @@
+"""How numbers and users' values are put into words."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from textfeed.encoding import Feature, Label, Text
+from textfeed.json_values import python_values
+from textfeed.ragged import is_list
+
+_SHOWN_CHARACTERS = 160
+
+
+def shortened(text: str, limit: int = _SHOWN_CHARACTERS) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def percent(part: float, whole: float = 1) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if not part or part == whole:
+        return "100%" if part else "0%"
+    share = 100 * part / whole
+    return "<0.1%" if share < 0.05 else ">99.9%" if share >= 99.95 else f"{share:.1f}%"
+
+
+def listed(items: Sequence[str], limit: int = 4) -> str:
+    shown = [*items[:limit], f"{len(items) - limit:,} more"] if len(items) > limit + 1 else items
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def cell_text(column: pa.ChunkedArray, feature: Feature | None) -> str:
+    """The beginning of a column's first value, with ids decoded."""
+    if feature is not None and is_list(column.type):
+        value = column[0].values.slice(0, _SHOWN_CHARACTERS).to_pylist()
+    else:
+        value = python_values(column.slice(0, 1))[0]
+    if isinstance(feature, Text):
+        value = feature.decode(value)
+    elif isinstance(feature, Label):
+        names = [*feature.names, "(none)"]
+        value = " ".join(names[each] for each in (value if isinstance(value, list) else [value]))
+    return shortened(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))
+
+
+def sparkline(counts: Sequence[int]) -> str:
+    tallest = max(*counts, 1)
+    return "".join(" ▁▂▃▄▅▆▇█"[-(-8 * count // tallest)] for count in counts)
