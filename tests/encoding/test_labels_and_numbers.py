@@ -92,3 +92,33 @@ def test_numbers():
 def test_a_value_that_does_not_fit_names_its_row(bad, dtype):
     with pytest.raises(DataError, match=f"row 37, column 'y': {bad!r} is not a finite number"):
         encode(["1"] * 37 + [bad] + ["2"] * 9, Number(dtype))
+
+
+def numbers(cells, *arguments, **options):
+    raw = textfeed.read([{"x": cell} for cell in cells])
+    return raw.encode(x=textfeed.Number(*arguments, **options))["x"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["3,5", "2", " -0,250 ", "1,5e3"], [3.5, 2, -0.25, 1500]),
+        (["1,234", "0,500", "1.234"], [1.234, 0.5, 1234]),
+        (["1,234", "2.5", "1,234,567.5"], [1234, 2.5, 1234567.5]),
+        (["1\u00a0234,5", "\u22121'000"], [1234.5, -1000]),
+        (["1.234", "2.500"], [1.234, 2.5]),
+    ],
+)
+def test_numbers_as_people_type_them(cells, expected):
+    assert numbers(cells, "float64") == expected
+
+
+def test_a_number_that_can_be_read_both_ways():
+    with pytest.raises(DataError, match=r"'1,234' may have .*decimal="):
+        numbers(["7", "1,234"])
+    assert numbers(["1,000", "1.000"], "int64", decimal=",") == [1, 1000]
+    assert numbers(["1,000", "1.000"], "int64", decimal=".") == [1000, 1]
+    with pytest.raises(DataError, match="'2,5' does not fit"):
+        numbers(["2,5"], decimal=".")
+    with pytest.raises(DataError, match="'1,2,3' is not a finite number"):
+        numbers(["2,5", "1,2,3"])

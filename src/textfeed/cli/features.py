@@ -33,6 +33,7 @@ _TEXT_OPTIONS = [
     Option(["--start"], metavar="TOKEN", help="A token that batches put before each text."),
     Option(["--end"], metavar="TOKEN", help="A token that batches put after each text."),
     Option(["--max-length"], type=int, metavar="N", help="Batches of --output cut texts to N tokens."),
+    Option(["--align"], type=Choice(["words", "characters"]), help="Also store where tokens came from."),
 ]
 _LABEL_OPTIONS = [
     Option(["--label-names"], metavar="A,B", callback=converted(names), help="The classes, in id order."),
@@ -46,7 +47,10 @@ _LABEL_OPTIONS = [
         help="A value that means 'no label'; '' for an empty cell. Repeatable.",
     ),
 ]
-_NUMBER_OPTIONS = [Option(["--dtype"], metavar="TYPE", help="The type of the numbers, if not float32.")]
+_NUMBER_OPTIONS = [
+    Option(["--dtype"], metavar="TYPE", help="The type of the numbers, if not float32."),
+    Option(["--decimal"], type=Choice([".", ","]), help="The decimal mark, where the cells leave it open."),
+]
 _OPTIONS_OF: dict[type[Feature], list[Option]] = {
     Text: _TEXT_OPTIONS,
     Label: _LABEL_OPTIONS,

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from textfeed.encoding.feature import Attachments, Feature, each_cell, quoted, refuse_nulls
-from textfeed.errors import RowError, UsageError
+from textfeed.errors import RowError, UsageError, check_choice
 from textfeed.ragged import is_string, to_numpy
 
 
 class Number(Feature):
-    """A number in each row, or a list of them. A value that `dtype` cannot hold is an error."""
+    """A number in each row, or a list of them. A value that `dtype` cannot hold is an error.
 
-    def __init__(self, dtype: DTypeLike = "float32") -> None:
+    `decimal` is needed only where the cells leave open whether 1,234 has a decimal comma.
+    """
+
+    def __init__(self, dtype: DTypeLike = "float32", *, decimal: Literal[".", ","] | None = None) -> None:
+        self.decimal = check_choice("decimal", decimal, (".", ",", None))
         try:
             self.dtype = np.dtype(dtype)
         except TypeError:
@@ -33,20 +37,25 @@ class Number(Feature):
         return 0
 
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
-        return {"dtype": self.dtype.name}
+        return self.export()[0]
 
     def finish(self, draft: pa.Array) -> pa.Array:
         return each_cell(draft, self._convert)
 
     def _convert(self, cells: pa.Array) -> pa.Array:
         refuse_nulls(cells, "the number is missing")
-        if (numbers := self._try(cells)) is not None:
+        given, numbers = cells, None if self.decimal == "," else self._try(cells)
+        if numbers is None and is_string(cells.type):
+            from textfeed.encoding.numerals import plain_numerals
+
+            cells = plain_numerals(cells, self.decimal)
+        if numbers is not None or (numbers := self._try(cells)) is not None:
             return numbers
         good, bad = 0, len(cells)  # Arrow does not say which cell it refused.
         while bad - good > 1:
             middle = (good + bad) // 2
             good, bad = (good, middle) if self._try(cells[good:middle]) is None else (middle, bad)
-        raise RowError(good, f"{quoted(cells[good].as_py())} is not a finite number that {self.dtype} holds")
+        raise RowError(good, f"{quoted(given[good].as_py())} is not a finite number that {self.dtype} holds")
 
     def _try(self, cells: pa.Array) -> pa.Array | None:
         import pyarrow.compute as pc
@@ -62,9 +71,12 @@ class Number(Feature):
             return None if len(cells) else pa.nulls(0, pa.from_numpy_dtype(self.dtype))
         return numbers if np.isfinite(to_numpy(numbers)).all() else None
 
+    def gives_same_ids(self, other: Self) -> bool:
+        return self.dtype == other.dtype
+
     def export(self) -> tuple[dict[str, Any], Attachments]:
-        return {"dtype": self.dtype.name}, {}
+        return {"dtype": self.dtype.name} | ({"decimal": self.decimal} if self.decimal else {}), {}
 
     @classmethod
     def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
-        return cls(settings["dtype"])
+        return cls(settings["dtype"], decimal=settings.get("decimal"))

@@ -1,0 +1,41 @@
+"""Numbers as people type them, with a decimal comma or grouped digits, in the one form that Arrow reads."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from textfeed.encoding.feature import quoted
+from textfeed.errors import RowError
+
+_SPACERS = " '\u00a0\u202f\u2019"
+
+
+def _fits(cells: pa.Array, decimal: str, grouping: str) -> pa.Array:
+    whole = rf"(\d*|[1-9]\d{{0,2}}([{grouping}{_SPACERS}]\d{{3}})+)"
+    return pc.match_substring_regex(cells, rf"^[+-]?{whole}([{decimal}]\d*)?([eE][+-]?\d+)?$")
+
+
+def _first(chosen: pa.Array) -> int:
+    return int(chosen.index(True).as_py())
+
+
+def plain_numerals(cells: pa.Array, decimal: str | None) -> pa.Array:
+    """Without `decimal`, a cell such as 1,234 is read the way that the other cells must be."""
+    cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
+    with_point, with_comma = _fits(cells, ".", ","), _fits(cells, ",", ".")
+    only = {".": pc.and_not(with_point, with_comma), ",": pc.and_not(with_comma, with_point)}
+    if decimal is None:
+        shown = [mark for mark, chosen in only.items() if chosen.true_count]
+        either = pc.and_(pc.and_(with_point, with_comma), pc.match_substring_regex(cells, "[.,]"))
+        if len(shown) != 1 and either.true_count:
+            raise RowError(
+                _first(either),
+                f"{quoted(cells[_first(either)].as_py())} may have a decimal mark or grouped digits. "
+                'Say which mark is the decimal one, with Number(decimal=",") or Number(decimal=".")',
+            )
+        decimal = shown[0] if shown else "."
+    elif (contrary := only["," if decimal == "." else "."]).true_count:
+        raise RowError(_first(contrary), f"{quoted(cells[_first(contrary)].as_py())} does not fit {decimal=}")
+    as_point = pc.replace_substring_regex(cells, f"[,{_SPACERS}]", "")
+    as_comma = pc.replace_substring(pc.replace_substring_regex(cells, f"[.{_SPACERS}]", ""), ",", ".")
+    has_comma = with_comma if decimal == "," else only[","]
+    return pc.if_else(has_comma, as_comma, pc.if_else(with_point, as_point, cells))
