@@ -119,3 +119,10 @@ def test_another_process_can_use_a_pickle(path):
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer)['dog'].tolist())"
     output = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(vectors))
     assert output.strip() == b"[3.0, 4.0]"
+
+
+def test_the_first_search_and_later_ones_agree(tmp_path):
+    (tmp_path / "repeats.txt").write_text("a 1\nb 2\na 3\nc 4\n")
+    vectors = textfeed.Vectors(tmp_path / "repeats.txt")
+    for _ in range(2):
+        assert vectors.find(["c", "a", "none", "a"]).tolist() == [3, 2, -1, 2]

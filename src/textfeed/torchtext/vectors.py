@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from textfeed import vectors as core
 from textfeed.errors import MissingFileError, UsageError
 from textfeed.extras import require
 from textfeed.files import home
+from textfeed.native import I64
 from textfeed.reading.faults import show, show_all
 from textfeed.vectors import aliases
 
@@ -81,16 +83,20 @@ class Vectors:
     def vectors(self) -> torch.Tensor:
         return _torch().from_numpy(self._core.take(np.arange(len(self._core))))
 
-    def _find(self, tokens: Sequence[str]) -> list[int]:
+    def _find(self, tokens: Sequence[str]) -> I64:
         if "stoi" in vars(self):
-            return [self.stoi.get(token, -1) for token in tokens]
-        positions: list[int] = self._core.find(tokens).tolist()
-        return positions
+            return np.array([self.stoi.get(token, -1) for token in tokens], np.int64)
+        return self._core.find(tokens)
 
-    def _take(self, positions: list[int]) -> torch.Tensor:
-        if "vectors" in vars(self):
-            return self.vectors[positions]
-        return _torch().from_numpy(self._core.take(positions))
+    def _take(self, positions: ArrayLike) -> torch.Tensor:
+        """A new tensor, with zeros for -1."""
+        torch = _torch()
+        if "vectors" not in vars(self):
+            return torch.from_numpy(self._core.take(positions))
+        wanted = torch.as_tensor(positions)
+        matrix = self.vectors.new_zeros(len(wanted), self.dim)
+        matrix[wanted >= 0] = self.vectors[wanted[wanted >= 0]]
+        return matrix
 
     def _unknown(self) -> torch.Tensor:
         return self.unk_init(_torch().zeros(self.dim))
@@ -214,17 +220,16 @@ def _is_plain(source: Vectors) -> bool:
 
 def _look_up(tokens: list[str], sources: list[Vectors]) -> torch.Tensor:
     torch = _torch()
-    matrix = torch.zeros(len(tokens), sum(source.dim for source in sources))
-    parts = matrix.split([source.dim for source in sources], dim=1)
-    is_open = np.ones((len(tokens), len(sources)), bool)
+    is_open, parts = np.ones((len(tokens), len(sources)), bool), []
     for column, source in enumerate(sources):
         if _is_plain(source):
-            positions = np.array(source._find(tokens), np.int64)
-            known = np.flatnonzero(positions >= 0)
-            parts[column][torch.from_numpy(known)] = source._take(positions[known].tolist()).float()
+            positions = source._find(tokens)
+            parts.append(source._take(positions).to(torch.get_default_device(), torch.get_default_dtype()))
             is_open[:, column] = (positions < 0) & (source.unk_init is not torch.Tensor.zero_)
+        else:
+            parts.append(torch.zeros(len(tokens), source.dim))
     # Token by token, as torchtext goes, so that a seeded `unk_init` gives the same numbers.
     for row, column in np.argwhere(is_open).tolist():
         source = sources[column]
         parts[column][row] = source._unknown() if _is_plain(source) else source[tokens[row]]
-    return matrix
+    return parts[0] if len(parts) == 1 else torch.cat([torch.zeros(len(tokens), 0), *parts], dim=1)

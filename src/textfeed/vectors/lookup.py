@@ -17,7 +17,7 @@ from textfeed.batching.gather import gather_bytes
 from textfeed.encoding import Vocab
 from textfeed.encoding.table import StringTable
 from textfeed.errors import DataError, UsageError, check_count
-from textfeed.native import I64
+from textfeed.native import I32, I64
 from textfeed.ragged import Ragged
 from textfeed.reading.faults import count_of, show
 from textfeed.storage.options import Build
@@ -46,6 +46,8 @@ class Vectors:
     `unk_init` is given a vector of zeros for each token that the file lacks, and fills it or returns another.
     `max_vectors` reads only the file's first rows. docs/vectors.md has the formats.
     """
+
+    _was_searched = False
 
     def __init__(
         self,
@@ -104,16 +106,18 @@ class Vectors:
     def _index(self) -> tuple[StringTable, I64]:
         """A table, and the last position of each of its tokens; the last entry serves for -1."""
         table = StringTable(expected=len(self))
-        numbers = table.add(self._strings)
-        positions = np.full(len(table) + 1, -1)
-        np.maximum.at(positions, numbers, np.arange(len(numbers)))
-        return table, positions
+        return table, _last_positions(table.add(self._strings), len(table))
 
     def find(self, tokens: Iterable[str]) -> I64:
         """The position of each token in `self.tokens`, or -1."""
-        table, positions = self._index
-        encoded = [token.encode(errors="surrogatepass") for token in _listed(tokens)]
-        return positions[table.find(Ragged.of_bytes(encoded))]
+        wanted = Ragged.of_bytes([token.encode(errors="surrogatepass") for token in _listed(tokens)])
+        if self._was_searched:
+            table, positions = self._index
+            return positions[table.find(wanted)]
+        # Most programs search once, and an index of their own tokens is much smaller than one of the file's.
+        self._was_searched, table = True, StringTable(expected=len(wanted))
+        numbers = table.add(wanted)
+        return _last_positions(table.find(self._strings), len(table))[numbers]
 
     def take(self, positions: ArrayLike) -> Floats:
         """A new array of the vectors at these positions, with zeros for -1."""
@@ -187,6 +191,13 @@ class Vectors:
     def __getstate__(self) -> dict[str, Any]:
         # A table's hashes hold only in the process that made it.
         return {name: value for name, value in vars(self).items() if name not in ("_index", "tokens")}
+
+
+def _last_positions(numbers: I32, count: int) -> I64:
+    """Where each number below `count` last occurs, or -1; then one more -1."""
+    positions, found = np.full(count + 1, -1), np.flatnonzero(numbers >= 0)
+    np.maximum.at(positions, numbers[found], found)
+    return positions
 
 
 def _listed(tokens: Iterable[str]) -> list[str]:
