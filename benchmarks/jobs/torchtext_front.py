@@ -1,6 +1,6 @@
 """One torchtext program, run through `textfeed.torchtext` and through torchtext itself.
 
-The timing starts once torch is imported, which a training program pays for either way. Other imports count.
+The timing starts with the process, except for the epoch. As in tutorials, torch is imported first.
 """
 
 from __future__ import annotations
@@ -50,9 +50,8 @@ def epoch_job(corpus: Corpus) -> Job:
     return Job(title, corpus.file("nli.jsonl"), "s", sides, [Ratio("torchtext", 5)], {"tokenizer": "split"})
 
 
-def _start(run: Run, package: str) -> Any:
+def _imports(package: str) -> Any:
     importlib.import_module("torch")
-    run.start()
     return importlib.import_module(f"{package}.data")
 
 
@@ -103,7 +102,7 @@ def _first_batch(run: Run, data: Any, dataset: Any) -> dict[str, Any]:
 
 
 def from_file(run: Run, package: str) -> dict[str, Any]:
-    data = _start(run, package)
+    data = _imports(package)
     return _first_batch(run, data, _dataset(run, data))
 
 
@@ -114,19 +113,19 @@ def from_cache(run: Run) -> dict[str, Any]:
 
 def fill_cache(run: Run) -> None:
     os.environ["TEXTFEED_HOME"] = str(run.kept / "textfeed")
-    _dataset(run, _start(run, **FRONT))
+    _dataset(run, _imports(**FRONT))
 
 
 def save_dill(run: Run) -> None:
     import dill
 
-    dataset = _dataset(run, _start(run, **ORIGINAL))
+    dataset = _dataset(run, _imports(**ORIGINAL))
     with (run.kept / "examples.dill").open("wb") as file:
         dill.dump((dataset.examples, dataset.fields), file)
 
 
 def from_dill(run: Run) -> dict[str, Any]:
-    data = _start(run, **ORIGINAL)
+    data = _imports(**ORIGINAL)
     import dill
 
     with (run.kept / "examples.dill").open("rb") as file:  # Written by `save_dill` a moment ago.
@@ -134,7 +133,7 @@ def from_dill(run: Run) -> dict[str, Any]:
 
 
 def epoch(run: Run, package: str) -> dict[str, Any]:
-    data = _start(run, package)
+    data = _imports(package)
     dataset = _dataset(run, data)
     run.start()
     for _ in _batches(data, dataset):

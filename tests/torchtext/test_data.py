@@ -8,10 +8,12 @@ import random
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 from textfeed import DataError, UsageError
+from textfeed.encoding.strings import Tally
 from textfeed.torchtext import data
 from textfeed.torchtext.data.keys import results_of
 
@@ -49,6 +51,43 @@ assert Field is Same is data.Field and "torch" not in sys.modules
 print(get_tokenizer("basic_english")("A b."), Field().preprocess("c d"))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['a', 'b', '.'] ['c', 'd']\n"
+
+
+def sources_of(kind, path):
+    dataset, text, _ = load(path, stop_words=["x3"] if kind == "stop words" else None)
+    if kind == "filtered":
+        return text, [data.Dataset(dataset.examples, dataset.fields, lambda x: x.label != "c")]
+    if kind == "two files":
+        return text, [dataset, data.TabularDataset(path, "json", {"label": ("text", text)})]
+    return text, [dataset] * (2 if kind == "twice" else 1)
+
+
+def check_vocab(text, sources, **options):
+    text.build_vocab(*sources, **options)
+    counts = Counter(token for source in sources for example in source for token in example.text)
+    ranked = sorted(counts, key=lambda token: (-counts[token], token))
+    assert text.vocab.freqs == counts
+    assert text.vocab.itos == ["<unk>", "<pad>", *ranked[: options.get("max_size")]]
+
+
+@pytest.mark.parametrize("kind", ["whole", "filtered", "two files", "twice", "stop words"])
+def test_a_second_run_counts_nothing_and_is_never_stale(kind, path, monkeypatch):
+    check_vocab(*sources_of(kind, path))
+    with monkeypatch.context() as patch:
+        patch.setattr(Tally, "add", None)
+        check_vocab(*sources_of(kind, path), max_size=5)
+    text, sources = sources_of(kind, path)
+    sources[0][0].text += ["edited"] * 3
+    check_vocab(text, sources)
+    path.write_text(path.read_text().replace(" x", " y").replace('": "x', '": "y'))
+    check_vocab(*sources_of(kind, path))  # The same ids, of other words.
+
+
+def test_random_splits_do_not_fill_the_cache(path, home):
+    dataset, text, _ = load(path)
+    check_vocab(text, dataset.split()[:1])
+    check_vocab(text, [dataset])
+    assert len(list(home.glob("datasets/*"))) == 1
 
 
 def test_no_example_is_made_until_one_is_asked_for(path, monkeypatch):

@@ -66,6 +66,14 @@ def test_a_repeating_iterator_resumes(dataset, kind):
         assert one.n.equal(other.n)
 
 
+def test_a_resumed_evaluation_can_be_put_back_in_order(dataset):
+    first, resumed = (data.Iterator(dataset, 700, train=False) for _ in range(2))
+    outputs = next(iter(first)).n.tolist()
+    resumed.load_state_dict(first.state_dict())
+    outputs += [n for each in numbers(resumed) for n in each]
+    assert resumed.restore_order(outputs) == list(range(5000))
+
+
 def test_evaluation_can_be_put_back_in_order(dataset):
     _, part = dataset.split()
     _, evaluation = data.BucketIterator.splits((dataset, part), batch_sizes=(8, 50))

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed.encoding import Vocab
 from textfeed.encoding.table import StringTable
-from textfeed.native import I64
+from textfeed.native import I32, I64
 from textfeed.ragged import Ragged, offsets_from
 
 
@@ -21,6 +22,20 @@ class Words:
 
     def __init__(self, given: Ragged | list[Any]) -> None:
         self._given = given
+        self._learned: tuple[Vocab, list[I32]] | None = None
+
+    @classmethod
+    def of_learned(cls, ranking: Vocab, counted: list[I32]) -> Words:
+        """The strings of a vocabulary that the core has learned from the numbers in `counted`."""
+        words = cls(ranking.strings)
+        words._learned = ranking, counted
+        return words
+
+    def ranking_for(self, numbers: list[I32]) -> Vocab | None:
+        """The core's vocabulary, if these are the very arrays that it was learned from."""
+        if self._learned is None or sorted(map(id, numbers)) != sorted(map(id, self._learned[1])):
+            return None
+        return self._learned[0]
 
     @classmethod
     def of_distinct(cls, values: list[Any]) -> Words:
@@ -61,6 +76,8 @@ class Column:
     rows: Ragged
     words: Words
     is_list: bool
+    # Whether the next run is likely to have the same column, so that its counts are worth caching.
+    recurs: bool = False
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> Column:
@@ -92,16 +109,21 @@ class Column:
         return [items[start:stop] for start, stop in itertools.pairwise(chosen.offsets.tolist())]
 
     def take(self, rows: NDArray[Any]) -> Column:
-        return Column(self.rows.take(rows), self.words, self.is_list)
+        """Rows that are out of order come from a random split."""
+        recurs = self.recurs and bool((rows[1:] > rows[:-1]).all())
+        return Column(self.rows.take(rows), self.words, self.is_list, recurs)
 
     def mapped(self, function: Callable[[Any], Any]) -> Column:
         """For a column of single values. The function sees each word once."""
-        return Column.of(map(function, self.words.objects)).take(self.rows.values)
+        results = Column.of(map(function, self.words.objects))
+        if results.is_list:
+            return results.take(self.rows.values)
+        return Column(Ragged(self.rows.offsets, results.rows.values[self.rows.values]), results.words, False)
 
     def without(self, unwanted: Collection[Any]) -> Column:
         is_kept = ~np.fromiter(map(unwanted.__contains__, self.words.objects), bool)[self.rows.values]
         rows = Ragged(offsets_from(is_kept)[self.rows.offsets], self.rows.values[is_kept])
-        return Column(rows, self.words, self.is_list)
+        return Column(rows, self.words, self.is_list, self.recurs)
 
     def joined(self, after_each: str | None) -> Column:
         """All rows as one."""
@@ -114,7 +136,7 @@ class Column:
                 mark = table.add(Ragged.concat([words.strings, Ragged.of_strings([after_each])]))[-1]
                 words = Words(table.strings)
             numbers = np.insert(numbers, self.rows.offsets[1:], mark)
-        return Column(Ragged(np.array([0, len(numbers)]), numbers), words, True)
+        return Column(Ragged(np.array([0, len(numbers)]), numbers), words, True, self.recurs)
 
     def compacted(self) -> Column:
         """Without the words that only other rows had."""

@@ -4,57 +4,54 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from textfeed.encoding import Vocab
 from textfeed.encoding.strings import Tally
-from textfeed.native import I64
+from textfeed.native import I32, I64
 from textfeed.ragged import Ragged
-from textfeed.torchtext.columns import Column, Words
+from textfeed.torchtext.columns import Column
+from textfeed.torchtext.ranking import ranking_of
+
+_NO_STRINGS = Vocab.of_strings(Ragged.of_strings([]), np.zeros(0, np.int64), None, None)
 
 
 class Counts:
     """Strings are counted in bulk. Tokens of other types, such as a JSON file's labels, go in a Counter."""
 
-    def __init__(self, others: Mapping[Any, float] | None = None) -> None:
-        self._tally = Tally()
+    def __init__(self, others: Mapping[Any, float] | None = None, ranking: Vocab = _NO_STRINGS) -> None:
+        self._ranking: Any = ranking
         self._others: Any = Counter() if others is None else others
 
     @classmethod
     def of(cls, columns: Iterable[Column]) -> Counts:
-        counts, by_words = cls(), dict[Words, Any]()
+        of_strings, others = [], Counter[Any]()
         for column in columns:
-            by_words.setdefault(column.words, []).append(column.rows.values)
-        for words, parts in by_words.items():
-            if words.strings is not None:
-                counts._tally.add(words.strings, *parts)
+            if column.words.strings is not None:
+                of_strings.append(column)
                 continue
-            for part in parts:
-                for item in words.values(part):
-                    counts._others.update(item if isinstance(item, list) else [item])
-        return counts
+            for item in column.words.values(column.rows.values):
+                others.update(item if isinstance(item, list) else [item])
+        return cls(others, ranking_of(of_strings))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (*self._strings(), self._others)
-
-    def _strings(self) -> tuple[Ragged, I64]:
-        seen = np.flatnonzero(self._tally.counts)
-        return self._tally.table.strings.take(seen), self._tally.counts[seen]
+        return _restored, (self._ranking.strings, self._ranking.counts, self._others)
 
     def counter(self) -> Any:
-        strings, counts = self._strings()
-        if not len(strings):
+        if not len(self._ranking):
             return self._others
-        counter = Counter(dict(zip(strings.decode(), counts.tolist(), strict=True)))
+        tokens, counts = self._ranking.strings.decode(), self._ranking.counts.tolist()
+        counter = Counter(dict(zip(tokens, counts, strict=True)))
         counter.update(self._others)
         return counter
 
     def ranked(self, specials: Sequence[Any], min_freq: int, max_size: int | None) -> Vocab | list[Any]:
         """The specials, and then the other tokens in the core's order."""
         if not self._others and all(type(token) is str for token in specials):
-            return Vocab.learn(self._tally, specials, None, None, max(min_freq, 1), max_size)
+            return _Head(self._ranking, specials, min_freq, max_size)
         # The core ranks stand-ins: strings that sort as the tokens do, with counts that compare as theirs do.
         counter = self.counter()
         tokens = sorted(
@@ -66,7 +63,31 @@ class Counts:
         return [*specials, *(tokens[int(place)] for place in Vocab.learn(tally, [], None, None, 1, max_size))]
 
 
+class _Head(Vocab):
+    """The specials and the head of a ranking. It needs no index to give ids to that ranking's own strings."""
+
+    def __init__(self, ranking: Any, specials: Sequence[str], min_freq: int, max_size: int | None) -> None:
+        self._ranked, self._specials = ranking.strings, Vocab(specials, pad=None, unk=None)
+        ids = self._ids_by_rank = self._specials.find(self._ranked)
+        self._kept = np.flatnonzero((ids < 0) & (ranking.counts >= min_freq))[:max_size]
+        ids[self._kept] = np.arange(len(specials), len(self), dtype=np.int32)
+        self.counts = self.pad = self.unk = None
+
+    @cached_property
+    def _strings(self) -> Ragged:  # type: ignore[override]
+        return Ragged.concat([self._specials.strings, self._ranked.take(self._kept)])
+
+    def __len__(self) -> int:
+        return len(self._specials) + len(self._kept)
+
+    def find(self, tokens: Ragged) -> I32:
+        if tokens is self._ranked:
+            return self._ids_by_rank
+        if len(tokens) <= len(self._specials) and (ids := self._specials.find(tokens)).min(initial=0) >= 0:
+            return ids
+        return super().find(tokens)
+
+
 def _restored(strings: Ragged, occurrences: I64, others: Mapping[Any, float]) -> Counts:
-    counts = Counts(others)
-    counts._tally.add_counts(strings, occurrences)
-    return counts
+    """For `counter` alone, so the strings may be in any order."""
+    return Counts(others, Vocab.of_strings(strings, occurrences, None, None))

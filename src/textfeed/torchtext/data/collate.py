@@ -74,15 +74,12 @@ class Collator:
     @cached_property
     def _ids(self) -> I64:
         # An absent token needs a place here, though no batch holds it. Without a pad token, None pads.
-        pad, *marks = self._field.added_tokens
-        is_unused = [pad is None and not self._field.sequential, *(mark is None for mark in marks)]
-        added = Column.of(
-            "" if unused else each for each, unused in zip([pad, *marks], is_unused, strict=True)
-        )
-        vocab = self._field.built_vocab
-        return np.concatenate(
-            [ids_of(self._column.words, vocab), ids_of(added.words, vocab)[added.rows.values]]
-        )
+        tokens, vocab = self._field.added_tokens, self._field.built_vocab
+        is_used = np.array([token is not None for token in tokens])
+        is_used[0] |= bool(self._field.sequential)
+        used, added = Column.of(itertools.compress(tokens, is_used)), np.zeros(len(tokens), np.int64)
+        added[is_used] = ids_of(used.words, vocab)[used.rows.values]
+        return np.concatenate([ids_of(self._column.words, vocab), added])
 
 
 def _cut(flat: Any, borders: I64) -> list[Any]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +16,13 @@ from textfeed.encoding import Text
 from textfeed.encoding.pipelines import NotWordsError
 from textfeed.encoding.table import StringTable
 from textfeed.errors import DataError
+from textfeed.files import home
 from textfeed.json_values import python_values
+from textfeed.native import I32, scratch
 from textfeed.ragged import Ragged, is_list, is_string, offsets_from, one_array, split_lists, to_numpy
-from textfeed.reading import Chunk, Source
+from textfeed.reading import Chunk, Source, concat_tables
 from textfeed.reading.buffers import table_of
+from textfeed.storage.store import Store
 from textfeed.torchtext.columns import Column, Words
 from textfeed.torchtext.data.field import Field
 from textfeed.torchtext.data.sheet import Examples, Sheet
@@ -80,15 +85,25 @@ def _ingest(
     features = {each.name: texts[id(each.field)] for each in tokenized}
     dataset = Dataset(_Fed(source, feeds, tidy))
     dataset = dataset.encode(features) if features else dataset
-    table = dataset.rows.take(np.arange(len(dataset)))
-    words = {key: _words_of(text, fields[key]) for key, text in texts.items()}
-    columns = {}
-    for each, stored in zip(bindings, table.columns, strict=True):
-        if each.name in features:
-            columns[each.name] = _refined(Column(_ids_in(stored), words[id(each.field)], True), each.field)
-        else:
-            columns[each.name] = _preprocessed(stored, each, source.name)
-    return Examples.of(Sheet(len(table), columns))
+    store = dataset.rows.store
+    with ThreadPoolExecutor() as pool:  # Verifying and copying release the GIL.
+        ids = dict(zip(features, pool.map(lambda name: _ids_in(_stored(store, name)), features), strict=True))
+    words = {
+        key: _words_of(text, fields[key], [ids[name].values for name in ids if features[name] is text])
+        for key, text in texts.items()
+    }
+    is_cached = home() in getattr(store.folder, "parents", ())
+    columns = {
+        each.name: _refined(Column(ids[each.name], words[id(each.field)], True, is_cached), each.field)
+        if each.name in features
+        else _preprocessed(_stored(store, each.name), each, source.name)
+        for each in bindings
+    }
+    return Examples.of(Sheet(len(store), columns))
+
+
+def _stored(store: Store, name: str) -> pa.ChunkedArray:
+    return concat_tables([store.shard(shard, [name]) for shard in range(len(store.manifest.shards))])[name]
 
 
 @dataclass(frozen=True)
@@ -125,17 +140,18 @@ def _text_for(field: Field) -> Text:
     return Text(tokenizer, lower=bool(field.lower) or None, pad=None, unk=None, **known_by)  # type: ignore[arg-type]
 
 
-def _words_of(text: Text, field: Field) -> Words:
+def _words_of(text: Text, field: Field, counted: list[I32]) -> Words:
     if _gives_ids(field):
         return Words([int(token[1:]) if token.startswith(_ID) else token for token in text.vocab.tokens])
-    return Words(text.vocab.strings)
+    return Words.of_learned(text.vocab, counted)
 
 
 def _ids_in(stored: pa.ChunkedArray) -> Ragged:
     parts = [split_lists(chunk) for chunk in stored.chunks] or [split_lists(stored.combine_chunks())]
-    lengths = np.concatenate([np.diff(offsets) for offsets, _ in parts])
-    ids = np.concatenate([to_numpy(values) for _, values in parts], dtype=np.int32, casting="unsafe")
-    return Ragged(offsets_from(lengths), ids)
+    offsets = offsets_from(np.concatenate([np.diff(each) for each, _ in parts]))
+    ids = scratch(offsets[-1], np.int32)
+    np.concatenate([to_numpy(values) for _, values in parts], out=ids, casting="unsafe")
+    return Ragged(offsets, ids)
 
 
 def _refined(column: Column, field: Field) -> Column:

@@ -19,7 +19,7 @@ from textfeed.torchtext.data.batch import Batch, header_of
 from textfeed.torchtext.data.collate import Collator
 from textfeed.torchtext.data.dataset import Dataset
 from textfeed.torchtext.data.devices import device_of
-from textfeed.torchtext.data.keys import Key, ranks_of, stable_order
+from textfeed.torchtext.data.keys import Key, Ranks, ranks_of, stable_order
 from textfeed.torchtext.data.sheet import Examples, Sheet, selection_of
 from textfeed.torchtext.data.utils import RandomShuffler
 
@@ -89,9 +89,15 @@ class Plan:
     def _left(self) -> abc.Iterator[list[Any]]:
         return (self.sheet.examples(self.rows[a:b]) for a, b in itertools.pairwise(self.borders.tolist()))
 
-    @property
-    def batch_of_row(self) -> I64:
-        return np.repeat(np.arange(len(self)), np.diff(self.borders))
+    def sorted_rows(self, ranks: Ranks | None, first: int, stop: int) -> I64:
+        """The rows of the batches from `first` to `stop`, each batch in the order of its rows' ranks."""
+        part = slice(self.borders[first], self.borders[stop])
+        if ranks is None:
+            return self.rows[part]
+        batches = np.arange(stop - first, dtype=np.min_scalar_type(stop - first))
+        return self.rows[part][
+            stable_order(batches.repeat(np.diff(self.borders[first : stop + 1])), ranks[part])
+        ]
 
 
 def _borders(sheet: Sheet, rows: I64, size: int, measure: SizeFunction) -> I64:
@@ -100,9 +106,9 @@ def _borders(sheet: Sheet, rows: I64, size: int, measure: SizeFunction) -> I64:
     return offsets_from(np.fromiter(map(len, batch(Examples.of(sheet, rows), size, measure)), np.int64))
 
 
-def _bucketed(pools: Plan, ranks: I64 | None, size: int, measure: SizeFunction, shuffler: Any) -> Plan:
+def _bucketed(pools: Plan, ranks: Ranks | None, size: int, measure: SizeFunction, shuffler: Any) -> Plan:
     """Sort each pool, cut it into batches, and shuffle those."""
-    rows = pools.rows if ranks is None else pools.rows[stable_order(pools.batch_of_row, ranks)]
+    rows = pools.sorted_rows(ranks, 0, len(pools))
     starts, sizes = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for start, stop in itertools.pairwise(pools.borders.tolist()):
         borders = start + _borders(pools.sheet, rows[start:stop], size, measure)
@@ -140,7 +146,7 @@ class Iterator:
         self.iterations = self._iterations_this_epoch = 0
         self._random_state_this_epoch = self.random_shuffler.random_state
         self._is_restored = False
-        self._ranked: I64 | None = None
+        self._ranked: Ranks | None = None
         self._latest: tuple[Sheet, I64] | None = None
         self._served: list[I64] = []
 
@@ -177,15 +183,16 @@ class Iterator:
             self._latest = dataset.current_rows()
         return self._latest
 
-    def _ranks(self, sheet: Sheet, rows: I64) -> I64:
+    def _ranks(self, sheet: Sheet, rows: I64) -> Ranks:
         """The key sees each example once in an epoch."""
         own_sheet, own_rows = self._latest or (None, rows)
         if sheet is not own_sheet:
             return ranks_of(self.sort_key, sheet, rows)
         if self._ranked is None:
-            self._ranked = np.zeros(sheet.count, np.int64)
-            self._ranked[own_rows] = ranks_of(self.sort_key, sheet, own_rows)
-        return self._ranked[rows]
+            ranks = ranks_of(self.sort_key, sheet, own_rows)
+            self._ranked = np.zeros(sheet.count, ranks.dtype)
+            self._ranked[own_rows] = ranks
+        return self._ranked.take(rows)
 
     def data(self) -> Any:
         """The examples in this epoch's order."""
@@ -241,23 +248,24 @@ class Iterator:
         return Batch(examples, self.dataset, self.device)
 
     def _collated(self, plan: Plan, done: int) -> abc.Iterator[Batch]:
-        sheet, rows, borders = plan.sheet, plan.rows, plan.borders
+        sheet, borders, falling = plan.sheet, plan.borders, None
         if self.sort_within_batch:
-            ranks = np.arange(len(rows)) if self.sort else self._ranks(sheet, rows)
-            rows = rows[stable_order(plan.batch_of_row, ranks.max(initial=0) - ranks)]
-        places = rows
+            ranks = np.arange(len(plan.rows)) if self.sort else self._ranks(sheet, plan.rows)
+            falling = ranks.max(initial=0) - ranks
+        places, place_of_row = np.empty_like(plan.rows), np.empty(sheet.count, np.int64)
         if self._latest is not None and self._latest[0] is sheet:
-            place_of_row = np.empty(sheet.count, np.int64)
             place_of_row[self._latest[1]] = np.arange(len(self._latest[1]))
-            places = place_of_row[rows]
+            skipped = plan.sorted_rows(falling, 0, min(done, len(plan)))
+            places[: len(skipped)] = place_of_row[skipped]
             self._served = [places]
         header = header_of(self.dataset)
         fields = {name: field for name, field in self.dataset.fields.items() if field is not None}
         collators = [Collator(field, sheet.column(name), self.device) for name, field in fields.items()]
         while done < len(plan):
             stop = min(int(np.searchsorted(borders, borders[done] + _ROWS_AT_A_TIME)), len(plan))
-            group = borders[done : stop + 1]
-            parts = [collate(rows[group[0] : group[-1]], group - group[0]) for collate in collators]
+            group, rows = borders[done : stop + 1], plan.sorted_rows(falling, done, stop)
+            places[group[0] : group[-1]] = place_of_row[rows]
+            parts = [collate(rows, group - group[0]) for collate in collators]
             for (first, last), *values in zip(itertools.pairwise(group.tolist()), *parts, strict=True):
                 made = Batch.__new__(Batch)
                 made.__dict__ = {

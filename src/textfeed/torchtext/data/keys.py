@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textfeed.identity.bytecode import uses_of
 from textfeed.identity.idioms import reached
@@ -22,6 +23,7 @@ from textfeed.torchtext.data.sheet import Examples, Sheet
 from textfeed.torchtext.data.utils import interleave_keys
 
 Key = Callable[[Any], Any]
+Ranks = NDArray[np.integer[Any]]
 
 _PURE = (abs, all, any, bool, float, getattr, int, len, max, min, round, sum, tuple, vars, interleave_keys)
 _CONSTANTS = (bool, int, float, str, type(None))
@@ -82,8 +84,8 @@ class _Probe:
     def _number(self, name: str) -> int:
         if name not in self.asked:
             column = self._sheet.column(name)
-            self.asked[name] = (
-                column.lengths(self._rows) if column.is_list else column.rows.values[self._rows]
+            self.asked[name] = (column.rows.lengths if column.is_list else column.rows.values).take(
+                self._rows
             )
         return int(self.asked[name][self.row])
 
@@ -116,28 +118,32 @@ def _by_kind(function: Key, sheet: Sheet, rows: I64) -> tuple[list[Any], I64]:
 
 def _distinct(numbers: I64) -> tuple[I64, I64]:
     """A place of each distinct number, and for each place which of them it holds."""
-    _, firsts, kinds = np.unique(_narrowed(numbers), return_index=True, return_inverse=True)
-    return firsts, kinds
+    if (span := int(numbers.max()) + 1) > len(numbers):
+        return np.unique(numbers, return_index=True, return_inverse=True)[1:]
+    places = np.full(span, -1)
+    places[numbers] = np.arange(len(numbers))
+    return places[places >= 0], (np.cumsum(places >= 0) - 1).take(numbers)
 
 
-def _narrowed(numbers: I64) -> Any:
-    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))  # NumPy sorts 16 bits by radix.
+def _narrowed(numbers: Ranks) -> Ranks:
+    """NumPy sorts 16 bits by radix."""
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)), copy=False)
 
 
 def _is_plain(result: Any) -> bool:
     return all(map(_is_plain, result)) if type(result) in (tuple, list) else type(result) in _CONSTANTS
 
 
-def ranks_of(key: Key, sheet: Sheet, rows: I64) -> I64:
+def ranks_of(key: Key, sheet: Sheet, rows: I64) -> Ranks:
     """Small numbers that compare as the rows' keys do."""
     results, kinds = results_of(key, sheet, rows)
     order = sorted(range(len(results)), key=results.__getitem__)
     rises = [bool(results[low] < results[high]) for low, high in itertools.pairwise(order)]
     ranks = np.zeros(len(results), np.int64)
     ranks[order[1:]] = np.cumsum(rises)
-    return ranks[kinds]
+    return _narrowed(ranks).take(kinds)
 
 
-def stable_order(*ranks: I64) -> I64:
+def stable_order(*ranks: Ranks) -> I64:
     """By the first ranks, then by the next."""
     return np.lexsort([_narrowed(each) for each in reversed(ranks)])

@@ -1,0 +1,67 @@
+"""The strings of some columns from the most frequent down: out of the cache if it has them, else counted."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.dataset import Dataset
+from textfeed.encoding import Vocab
+from textfeed.encoding.strings import Tally
+from textfeed.identity.digests import digest_bytes, digest_json
+from textfeed.native import I32
+from textfeed.ragged import Ragged
+from textfeed.torchtext.columns import Column, Words
+
+
+def ranking_of(columns: Sequence[Column]) -> Vocab:
+    """All strings that occur, with their counts. Each column's words are strings."""
+    parts: dict[Words, list[I32]] = {}
+    for column in columns:
+        parts.setdefault(column.words, []).append(column.rows.values)
+    if len(parts) == 1 and (learned := columns[0].words.ranking_for(*parts.values())) is not None:
+        return learned
+    source = _Counting(parts)
+    if columns and all(column.recurs for column in columns):
+        with contextlib.suppress(OSError):  # A read-only cache still serves the tokens.
+            return Vocab.from_table(Dataset(source).rows.store.shard(0, ["token", "count"]), None, None)
+    return source.count()
+
+
+@dataclass(frozen=True)
+class _Counting:
+    """A source that is its own one chunk. The cache knows it by the very words and numbers that it counts."""
+
+    parts: Mapping[Words, list[I32]]
+    name = "counts of tokens"
+    size = 0
+
+    def recipe(self) -> dict[str, Any]:
+        digests = [
+            [digest_bytes(np.ascontiguousarray(each)) for each in (strings.offsets, strings.values, *numbers)]
+            for strings, numbers in self._pairs()
+        ]
+        return {"content": digest_json(digests), "torchtext": "counts"}
+
+    def chunks(self, chunk_bytes: int) -> Iterator[_Counting]:
+        yield self
+
+    def locate(self, row: int) -> str:
+        return self.name
+
+    def load(self) -> pa.Table:
+        return self.count().to_table()
+
+    def count(self) -> Vocab:
+        tally = Tally()
+        for strings, numbers in self._pairs():
+            tally.add(strings, *numbers)
+        return Vocab.learn(tally, [], None, None, 1, None)
+
+    def _pairs(self) -> list[tuple[Ragged, list[I32]]]:
+        return [(words.strings, numbers) for words, numbers in self.parts.items()]  # type: ignore[misc]
