@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +35,13 @@ def with_settings(definition: bytes, settings: dict[str, Any]) -> bytes:
     return definition
 
 
+def is_uncased(tokens: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"\[.+]|<.+>", token) for token in filter(re.compile("[A-Z]").search, tokens))
+
+
 def from_vocab(path: Path, settings: dict[str, Any], added_ids: dict[str, int]) -> bytes:
     vocab = {token.rstrip(" \t"): number for number, token in enumerate(lines_of(read_text(path)))}
-    words = (token for token in vocab if not re.fullmatch(r"\[.+]|<.+>", token))
-    options = {"lowercase": not any(re.search("[A-Z]", word) for word in words)}
+    options = {"lowercase": is_uncased(vocab)}
 
     added: dict[int, dict[str, Any]] = {
         vocab[each]: {"content": each, "special": True} for each in _SPECIALS if each in vocab

@@ -1,0 +1,1 @@
+"""The offline route: the TFRecord files of TF-NLP's two `create_*_data.py` scripts."""

@@ -1,0 +1,107 @@
+"""Records of one text or two, for classification, regression and retrieval."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.dataset import Dataset
+from textfeed.encoding import Feature, Label, Number
+from textfeed.errors import DataError
+from textfeed.ragged import one_array, to_numpy
+from textfeed.tasks.classify import Classify
+from textfeed.tfnlp.create.finetuning import Recipe, Records, Setting
+from textfeed.tfnlp.create.outputs import Features
+
+
+def sentence_records(
+    setting: Setting, data: Dataset, texts: Sequence[str], of_rows: Features
+) -> Iterator[Features]:
+    """`data` is encoded. `of_rows` has further features, with a number for each row."""
+    task = Classify(*texts, label=None, seq_length=setting.seq_length)
+    for batch, features in setting.batches(data, task):
+        features |= {name: values[batch.rows] for name, values in of_rows.items()}
+        yield features | {"is_real_example": np.ones_like(batch.rows)}
+
+
+def numbers_in(data: Dataset, column: str) -> NDArray[Any]:
+    numbers = one_array(data.rows.take(np.arange(len(data)), [column]).column(0))
+    if not len(data) or np.ndim(numbers[0].as_py()) == 0:
+        return to_numpy(numbers)
+    raise DataError(f"{column!r} has lists, and a record takes one number")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`classes` has the id of each name. Without it the task is regression."""
+
+    classes: Mapping[str, int] | None
+    kind: type[int] | type[float] = int
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> Labels:
+        return cls({name: number for number, name in enumerate(names)})
+
+    @property
+    def feature(self) -> Feature:
+        return Number(self.kind) if self.classes is None else Label(list(self.classes))
+
+    def values(self, data: Dataset, column: str, is_test: bool) -> NDArray[Any]:
+        """TF-NLP's loaders need a label, so a test row without one gets 0."""
+        labels = numbers_in(data, column)
+        if self.classes is None:
+            return np.zeros_like(labels) if is_test and (labels == -1).all() else labels
+        for row in np.flatnonzero(labels < 0)[: not is_test]:
+            advice = "--tfds_params leaves such rows out with skip_label=-1"
+            raise DataError(f"{data.rows.name}, row {row} has no label; {advice}")
+        return np.array([*self.classes.values(), 0], self.kind)[labels]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """One file's `Records`. `label` is a column, or the value for all rows."""
+
+    datasets: Callable[[], Iterable[Dataset]]
+    texts: Sequence[str]
+    labels: Labels
+    label: str | float = "label"
+    weight: str | None = None
+    is_test: bool = False
+
+    def __call__(self, setting: Setting) -> Iterator[Features]:
+        features: dict[str, Feature] = dict.fromkeys(self.texts, setting.text())
+        features |= {self.label: self.labels.feature} if isinstance(self.label, str) else {}
+        features |= {self.weight: Number()} if self.weight else {}
+        first = 0
+        for raw in self.datasets():
+            data = raw.encode(features, setting.build)
+            of_rows = {"example_id": first + np.arange(len(data))}
+            if isinstance(self.label, str):
+                of_rows["label_ids"] = self.labels.values(data, self.label, self.is_test)
+            else:
+                of_rows["label_ids"] = np.full(len(data), self.label, self.labels.kind)
+            of_rows |= {"weight": numbers_in(data, self.weight)} if self.weight else {}
+            yield from sentence_records(setting, data, self.texts, of_rows)
+            first += len(data)
+
+
+class Classification(Recipe):
+    @classmethod
+    def of(
+        cls, name: str, labels: Labels, splits: Mapping[str, Records | Mapping[str, Records]], **more: Any
+    ) -> Recipe:
+        if labels.classes is None:
+            more |= {"task_type": "bert_regression", "label_type": labels.kind.__name__}
+        else:
+            more |= {"task_type": "bert_classification", "num_labels": len(set(labels.classes.values()))}
+        return cls(name, splits, {"processor_type": name} | more)
+
+    def described(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
+        flat = dict(sizes)
+        if isinstance(flat.get("test"), dict):
+            flat |= {f"test_{language}": size for language, size in flat.pop("test").items()}
+        return super().described(flat, seq_length)

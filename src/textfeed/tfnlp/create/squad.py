@@ -1,0 +1,126 @@
+"""SQuAD's training records."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed import catalog
+from textfeed.batching.share import Share
+from textfeed.dataset import read
+from textfeed.errors import DataError, UsageError
+from textfeed.native import I64
+from textfeed.tasks.qa import QA
+from textfeed.tfnlp.create.finetuning import Recipe, Setting, within
+from textfeed.tfnlp.create.outputs import Features
+
+_FIRST_ID = 1_000_000_000
+_SPACES = " \t\r\n\u202f"
+_REST_OF_WORD = re.compile(f"[^{_SPACES}]*")
+
+
+class _Questions(QA):
+    """Where the tokens of the column `answer` stand within those of `answers`, they are the target."""
+
+    def _answer_tokens(self, share: Share, column: str) -> tuple[I64, I64]:
+        first, last = super()._answer_tokens(share, column)
+        contexts, answers = share.lists(self.context), share.lists("answer")
+        for span in np.flatnonzero((answers.lengths > 0) & (answers.lengths <= last - first)):
+            words = contexts.slice(span, span + 1).values[first[span] : last[span] + 1]
+            answer = answers.slice(span, span + 1).values
+            matches = (np.lib.stride_tricks.sliding_window_view(words, len(answer)) == answer).all(axis=1)
+            if matches.any():
+                first[span] += matches.argmax()
+                last[span] = first[span] + len(answer) - 1
+        return first, last
+
+
+def _row(question: dict[str, Any], by_words: bool) -> dict[str, Any] | None:
+    """None if the answer is not where it is said to be. With `by_words`, it grows to the words around it."""
+    context, answers = question["context"], question["answers"]
+    row = {"question": question["question"], "context": context, "answer": "", "answers": None}
+    if question.get("is_impossible"):
+        return row
+    text, start = answers["text"][0], answers["answer_start"][0]
+    if not isinstance(text, str) or not isinstance(start, int) or not 0 <= start < len(context):
+        return None
+    stop = start + len(text)
+    if by_words:
+        start = max(context.rfind(space, 0, start + 1) for space in _SPACES) + 1
+        stop = _REST_OF_WORD.match(context, max(stop - 1, start)).end()  # type: ignore[union-attr]
+    found = context[start:stop]
+    if not text.strip() or " ".join(text.split()) not in " ".join(found.split()):
+        return None
+    return row | {"answer": text if by_words else "", "answers": {"text": found, "answer_start": start}}
+
+
+def _rows(paths: list[str], has_impossible: bool, by_words: bool) -> Iterator[dict[str, Any]]:
+    questions_in = catalog.resolve("squad/v2.0" if has_impossible else "squad/v1.1").splits["train"].rows
+    misplaced = []
+    for name, question in (each for path in paths for each in questions_in(path)):
+        if not question["answers"]["text"] and not question.get("is_impossible"):
+            advice = "and is not marked impossible" if has_impossible else "so add --version_2_with_negative"
+            raise DataError(f"the question {name!r} has no answer, {advice}")
+        if row := _row(question, by_words):
+            yield row
+        else:
+            misplaced.append(name)
+    if misplaced:
+        warnings.warn(
+            f"{len(misplaced):,} question(s) are left out, the first being {misplaced[0]!r}: "
+            "the context does not have the answer at its answer_start",
+            stacklevel=2,
+        )
+
+
+def _paragraph_first(features: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """XLNet's order: the paragraph and its [SEP], the question and its [SEP], and [CLS]."""
+    paragraph = features["segment_ids"].sum(axis=1, keepdims=True)
+    last = features["input_mask"].sum(axis=1, keepdims=True) - 1
+    places, shift = np.arange(features["input_ids"].shape[1]), last + 1 - paragraph
+    parts = [places < paragraph, places < last, places == last]
+    sources = np.select(parts, [places + shift, places - paragraph + 1, 0], places)
+    moved = {key: np.take_along_axis(features[key], sources, 1) for key in ("input_ids", "paragraph_mask")}
+    for key in QA.targets:
+        moved[key] = np.where(features["is_impossible"], last[:, 0], features[key] - shift[:, 0])
+    return features | moved | {"segment_ids": np.select(parts, [0, 1, 2], 3), "class_index": last}
+
+
+def squad(
+    squad_data_file: str,
+    tokenization: str,
+    doc_stride: int,
+    max_query_length: int,
+    version_2_with_negative: bool,
+    xlnet_format: bool,
+    translated_squad_data_folder: str | None = None,
+) -> Recipe:
+    paths = [squad_data_file]
+    paths += [within(translated_squad_data_folder, "*.json")] if translated_squad_data_folder else []
+
+    def records(setting: Setting) -> Iterator[Features]:
+        if max_query_length + 3 >= setting.seq_length:
+            raise UsageError("--max_query_length leaves the paragraph no room in --max_seq_length")
+        if not (rows := list(_rows(paths, version_2_with_negative, tokenization == "WordPiece"))):
+            return
+        text, context = setting.text(), setting.text(align="characters")
+        data = read(rows).encode(setting.build, question=text, answer=text, context=context)
+        task = _Questions(seq_length=setting.seq_length, doc_stride=doc_stride, max_question=max_query_length)
+        first_id = _FIRST_ID
+        for batch, features in setting.batches(data, task):
+            starts, is_paragraph = batch["start_positions"], (batch.origins >= 0).astype(np.int64)
+            is_paragraph[:, 0] = 1
+            features |= {key: batch[key] for key in QA.targets} | {"paragraph_mask": is_paragraph}
+            features |= {
+                "unique_ids": first_id + np.arange(len(starts)),
+                "class_index": np.zeros_like(starts),
+            }
+            features["is_impossible"] = (starts == 0).astype(np.int64)
+            yield _paragraph_first(features) if xlnet_format else features
+            first_id += len(starts)
+
+    meta = {"task_type": "bert_squad", "max_query_length": max_query_length, "doc_stride": doc_stride}
+    return Recipe("SQuAD", {"train": records}, meta | {"version_2_with_negative": version_2_with_negative})
