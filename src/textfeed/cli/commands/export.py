@@ -1,0 +1,88 @@
+"""`textfeed export`."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+from click import Choice, Option
+
+from textfeed import dataset, exporting
+from textfeed.cli.commands.prepare import _BUILD_OPTIONS
+from textfeed.cli.failures import Command, refuse
+from textfeed.cli.features import FEATURE_OPTIONS, choose_features
+from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input, head
+from textfeed.cli.options import converted, given, names
+from textfeed.cli.terminal import say_table
+from textfeed.exporting.target import FORMATS, Target, format_named_by
+from textfeed.files import Place, place_of
+from textfeed.storage.options import Build
+
+_EXPORT_OPTIONS = [
+    Option(["--select"], metavar="A,B", callback=converted(names), help="Write only these columns."),
+    Option(
+        ["--special-tokens/--no-special-tokens"],
+        default=None,
+        help="Whether megatron and bin get end-of-text after each document, as they do by default.",
+    ),
+    Option(["--overwrite"], is_flag=True, help="Replace files that exist."),
+]
+_OUTPUT_OPTIONS = [
+    Option(["-o", "--output"], metavar="PATH", required=True, help="The file to write, or its URL."),
+    Option(["--to"], type=Choice(FORMATS), help="The format. By default the suffix decides."),
+    *_EXPORT_OPTIONS,
+]
+
+
+@click.command(cls=Command, params=[*_OUTPUT_OPTIONS, *FEATURE_OPTIONS, *INPUT_PARAMETERS, *_BUILD_OPTIONS])
+def export(output: str, to: str | None, **values: Any) -> None:
+    """Write token ids in another trainer's format.
+
+    FILES are a saved dataset, a key from `textfeed cache list`, or files to tokenize as `prepare` does.
+    Megatron's .bin and .idx are named by the .idx, or by their prefix with --to megatron.
+
+    \b
+      textfeed export 'wiki/*.txt' --tokenizer openai-community/gpt2 -o wiki.idx
+      textfeed export train -o train.parquet
+    """
+    began = time.perf_counter()
+    if (to := to or format_named_by(place := place_of(output))) is None:
+        raise click.UsageError(f"the suffix of {place} names no format; choose one with --to")
+    target = Target.at(place_of(output), to, values["overwrite"])  # Before the time that tokenizing takes.
+    refuse(["max_length"], "shapes batches; an export has every token")
+    if not target.holds_only_ids:
+        refuse(
+            ["special_tokens", "start", "end"],
+            "is for megatron and bin; the other formats hold the ids as stored",
+        )
+    data = _encoded(values)
+    options = given(_EXPORT_OPTIONS, values)
+    lines = list(_summary(exporting.export(data, output, to, progress=values["progress"], **options)))
+    if values["cache"] and data.report:
+        lines.append(("key", data.report.folder.name[:SHORT_KEY_LENGTH]))
+    say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])
+
+
+def _encoded(values: Mapping[str, Any]) -> dataset.Dataset:
+    found = find_input(values)
+    raw = dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
+    if raw.features and not given(FEATURE_OPTIONS, values):
+        refuse((str(each.name) for each in _BUILD_OPTIONS if each.name != "progress"), "is for tokenizing")
+        return raw
+
+    def find_columns() -> list[str]:
+        return raw.columns if isinstance(found, Place) else [name for row in head(found, 1) for name in row]
+
+    return raw.encode(choose_features(values, find_columns), Build(**given(_BUILD_OPTIONS, values)))
+
+
+def _summary(exported: exporting.Exported) -> Iterator[tuple[str, str]]:
+    yield "wrote", " and ".join(exported.files)
+    yield "format", exported.format
+    yield "rows", f"{exported.rows:,}"
+    if exported.dtype:
+        yield "tokens", f"{exported.tokens:,}"
+        yield "dtype", exported.dtype
+    for name, ids in {"start id": exported.start_ids, "end id": exported.end_ids}.items():
+        if ids:
+            yield name, " ".join(map(str, ids))

@@ -1,0 +1,160 @@
+"""`export`: a dataset's rows, a chunk at a time, to the writer of a format."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.dataset import Dataset
+from textfeed.encoding import Text
+from textfeed.encoding.feature import quoted
+from textfeed.encoding.text import Template
+from textfeed.errors import UsageError
+from textfeed.exporting import tables, tokens
+from textfeed.exporting.target import Target
+from textfeed.files import StorageOptions, place_of, writing
+from textfeed.identity.digests import FilePath
+from textfeed.native import I64
+from textfeed.reading import CHUNK_BYTES, concat_tables, match_column
+from textfeed.records.writing import write_tables
+from textfeed.storage.progress import Progress
+from textfeed.storage.rows import Rows
+
+_ROW_GROUP_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What was written. For the formats that hold only ids, also their number, type and special tokens."""
+
+    format: str
+    files: tuple[str, ...]
+    rows: int
+    tokens: int | None = None
+    dtype: str | None = None
+    start_ids: tuple[int, ...] = ()
+    end_ids: tuple[int, ...] = ()
+
+
+def export(
+    dataset: Dataset,
+    path: FilePath,
+    format: str | None = None,
+    *,
+    select: str | Sequence[str] | None = None,
+    special_tokens: bool | None = None,
+    overwrite: bool = False,
+    progress: bool | None = None,
+    storage_options: StorageOptions = None,
+) -> Exported:
+    """Write a dataset for another trainer, to a path or URL. The files appear whole or not at all.
+
+    `format` is `"megatron"`, `"bin"`, `"tfrecord"`, `"parquet"` or `"jsonl"`; by default the suffix decides.
+    The first two hold one text column, with end-of-text after each document unless `special_tokens` is
+    False. The others hold the columns as they are stored. `select` names the columns to write.
+    """
+    if not isinstance(dataset, Dataset):
+        raise UsageError(
+            f"export takes a Dataset, from textfeed.read or textfeed.open, not {quoted(dataset)}"
+        )
+    target = Target.at(place_of(path, storage_options), format, overwrite)
+    if special_tokens and not target.holds_only_ids:
+        raise UsageError(f"special_tokens= is for megatron and bin; {target.format} holds the ids as stored")
+    dataset.current_source()  # A copy of raw files that have changed since is dropped.
+    names = _chosen(dataset, select)
+    rows = dataset.rows
+    exported = Exported(target.format, tuple(map(str, target.files)), len(rows))
+    with Progress(target.files[0].name, rows.size, progress) as bar, target.in_use():
+        parts = _parts(rows, target, bar)
+        if not target.holds_only_ids:
+            _write_rows(dataset, names, parts, target)
+            return exported
+        column, text = _text_column(dataset, names, target.format, is_chosen=select is not None)
+        template = (
+            tokens.template_of(column, text) if special_tokens or special_tokens is None else Template()
+        )
+        count, dtype = _write_ids(rows, column, template, parts, target)
+    return dataclasses.replace(
+        exported, tokens=count, dtype=dtype, start_ids=template.start, end_ids=template.end
+    )
+
+
+def _chosen(dataset: Dataset, columns: str | Sequence[str] | None) -> list[str]:
+    if columns is None:
+        return dataset.columns
+    if not (asked := [columns] if isinstance(columns, str) else list(columns)):
+        raise UsageError("select= needs at least one column")
+    return list(dict.fromkeys(match_column(name, dataset.columns) for name in asked))
+
+
+def _text_column(dataset: Dataset, names: list[str], format: str, *, is_chosen: bool) -> tuple[str, Text]:
+    texts = {name: each for name, each in dataset.features.items() if isinstance(each, Text)}
+    if not texts:
+        raise UsageError(f"{format} holds token ids, and no column is encoded as Text; call encode first")
+    candidates = names if is_chosen else list(texts)
+    if len(candidates) > 1 or candidates[0] not in texts:
+        raise UsageError(f"{format} holds one column of token ids; pass select= with one of {list(texts)}")
+    return candidates[0], texts[candidates[0]]
+
+
+def _positions(rows: Rows, chunk_bytes: int) -> Iterator[tuple[I64, int]]:
+    return ((np.arange(chunk.start, chunk.stop), chunk.size) for chunk in rows.chunks(chunk_bytes))
+
+
+def _parts(rows: Rows, target: Target, bar: Progress) -> Iterator[I64]:
+    for positions, size in _positions(rows, _ROW_GROUP_BYTES if target.format == "parquet" else CHUNK_BYTES):
+        yield positions
+        bar.advance(size)
+    if target.is_local:  # Some remote file systems show our own file while it is being written.
+        target.check_free()  # Another program may have taken the name meanwhile.
+
+
+def _write_ids(
+    rows: Rows, column: str, template: Template, parts: Iterable[I64], target: Target
+) -> tuple[int, str]:
+    documents = (tokens.surrounded(rows.locate(column, each).lists(), template) for each in parts)
+    dtype = rows.store.manifest.numbers[column].dtype
+    if target.format == "bin":
+        with writing(target.files[0]) as file:
+            return tokens.write_ids(documents, file), dtype
+    dtype = "uint16" if dtype == "uint16" else "int32"  # Megatron has no uint32. The bytes are the same.
+    ids_path, index_path = target.files
+    # The index goes first and comes back last, so that it never stands beside another export's ids.
+    with target.spool() as spool, writing(index_path) as index_file, writing(ids_path) as ids_file:
+        index = tokens.MegatronIndex(spool, np.dtype(dtype))
+        count = tokens.write_ids(map(index.note, documents), ids_file)
+        index.write(index_file)
+        index_file.flush()
+        ids_file.flush()
+        index_path.unlink(missing_ok=True)
+    return count, dtype
+
+
+def _write_rows(dataset: Dataset, names: list[str], parts: Iterable[I64], target: Target) -> None:
+    rows, encoded, (path,) = dataset.rows, dataset.stored_features, target.files
+    stored = (rows.take(each, names) for each in parts)
+    if target.format == "jsonl":
+        tables.write_json_lines(stored, encoded, path)
+        return
+    blank = _blank(dataset, names)
+    alike = (concat_tables([blank, table]) for table in stored)
+    if target.format == "tfrecord":
+        write_tables(alike, path)
+    else:
+        with writing(path) as file:
+            tables.write_parquet(alike, blank.schema, encoded, file)
+
+
+def _blank(dataset: Dataset, names: list[str]) -> pa.Table:
+    """No rows, in types that fit every row. From JSON, a column's type may differ between shards."""
+    rows, is_fixed = dataset.rows, set(names) <= dataset.stored_features.keys()
+    parts = itertools.islice(_positions(rows, CHUNK_BYTES), 1 if is_fixed else None)
+    schemas = dict.fromkeys(rows.take(positions, names).schema for positions, _ in parts)
+    return concat_tables(
+        pa.table([pa.nulls(0, kind) for kind in each.types], schema=each) for each in schemas
+    )

@@ -1,0 +1,85 @@
+"""Whole rows, as Parquet and as JSON Lines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.encoding import Feature
+from textfeed.errors import DataError, UsageError
+from textfeed.files import Place
+from textfeed.ragged import is_list, one_array, row_holding, split_lists, to_numpy
+from textfeed.records.writing import record_file
+from textfeed.storage.row_jobs import Row, rows_of
+
+_ROWS_AT_A_TIME = 1024
+
+
+def write_parquet(
+    tables: Iterable[pa.Table], schema: pa.Schema, encoded: Mapping[str, Feature], file: IO[bytes]
+) -> None:
+    """A row group for each table."""
+    import pyarrow.parquet as pq
+
+    for field in schema:
+        if pa.types.is_union(field.type):
+            raise UsageError(
+                f"{field.name!r} holds texts in some rows and token lists in others, which Parquet cannot; "
+                "encode it, or leave it out with select="
+            )
+    # Parquet has no 16-bit storage. Packing the ids' bits is faster than a dictionary or compression.
+    id_lists = [
+        f"{field.name}.list.element"
+        for field in schema
+        if field.name in encoded and is_list(field.type) and pa.types.is_integer(field.type.value_type)
+    ]
+    options = {"use_dictionary": False, "column_encoding": dict.fromkeys(id_lists, "DELTA_BINARY_PACKED")}
+    with pq.ParquetWriter(file, schema, compression="zstd", **options) as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
+def write_json_lines(tables: Iterable[pa.Table], encoded: Mapping[str, Feature], path: Place) -> None:
+    import orjson
+
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+
+    def line(number: int, row: Row) -> bytes:
+        try:
+            return orjson.dumps(row, option=options)
+        except TypeError as error:
+            if len(row) == 1:
+                raise DataError(f"row {number}, column {next(iter(row))!r}: {error}") from None
+            for name, value in row.items():
+                line(number, {name: value})
+            raise
+
+    count = 0
+    with record_file(path) as file:
+        for table in tables:
+            for start in range(0, len(table), _ROWS_AT_A_TIME):
+                part = table.slice(start, _ROWS_AT_A_TIME)
+                _refuse_infinity(part, count)
+                file.write(b"".join(line(*each) for each in enumerate(rows_of(part, encoded), count)))
+                count += len(part)
+
+
+def _refuse_infinity(table: pa.Table, first_row: int) -> None:
+    """It would be written as null, like NaN, which does mean that there is no value."""
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if (row := _first_infinite(one_array(column))) is not None:
+            raise DataError(f"row {first_row + row}, column {name!r}: JSON has no infinite numbers")
+
+
+def _first_infinite(array: Any) -> int | None:
+    if is_list(array.type):
+        offsets, values = split_lists(array)
+        place = _first_infinite(values)
+        return None if place is None else row_holding(offsets, place)
+    if not pa.types.is_floating(array.type):
+        return None
+    places = np.flatnonzero(np.isinf(to_numpy(array.fill_null(0) if array.null_count else array)))
+    return int(places[0]) if len(places) else None
