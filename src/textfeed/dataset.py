@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -16,6 +15,7 @@ from textfeed.encoding import Feature
 from textfeed.encoding.companion import Companion
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_count
+from textfeed.files import StorageOptions, place_of
 from textfeed.identity.digests import FilePath, digest_json
 from textfeed.identity.user_code import Dependencies, UserCode
 from textfeed.json_values import is_json
@@ -23,7 +23,9 @@ from textfeed.native import I64
 from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.ragged import to_numpy
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
+from textfeed.remote import Remote
 from textfeed.storage import prepare
+from textfeed.storage.executors import hash_ahead
 from textfeed.storage.jobs import Encode, Job, Select
 from textfeed.storage.manifest import by_feature
 from textfeed.storage.options import Build
@@ -158,6 +160,7 @@ class Dataset:
         if again := sorted(features.keys() & self._features.keys()):
             raise UsageError(f"the column {again[0]!r} is already encoded")
         learners = [(feature, columns) for feature, columns in by_feature(features) if feature.learns]
+        hash_ahead(self._source, build)
         data = self._source.recipe() if learners else {}
         lessons = [digest_json([data.get("content"), data.get("rows"), columns]) for _, columns in learners]
         for (feature, columns), lesson in zip(learners, lessons, strict=True):
@@ -226,9 +229,20 @@ class Dataset:
         numbered = column.dictionary_encode(null_encoding="encode").combine_chunks()
         return to_numpy(numbered.indices).astype(np.int64)
 
-    def save(self, path: FilePath, build: Build = _DEFAULT_BUILD, *, overwrite: bool = False) -> None:
-        """Write a folder for `textfeed.open`, with the vocabularies. It appears whole or not at all."""
-        prepare.save(self.current_source(), Job(self._features), Path(path).expanduser(), build, overwrite)
+    def save(
+        self,
+        path: FilePath,
+        build: Build = _DEFAULT_BUILD,
+        *,
+        overwrite: bool = False,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        """Write a folder for `textfeed.open`, with the vocabularies. It appears whole or not at all.
+
+        `path` may be a URL. After an interruption, the same call goes on from the finished chunks.
+        """
+        place = place_of(path, storage_options)
+        prepare.save(self.current_source(), Job(self._features), place, build, overwrite)
 
 
 def _encode_arguments(
@@ -262,7 +276,7 @@ def read(data: Any, **options: Any) -> Dataset:
     return Dataset(open_source(data, **options))
 
 
-def open(path: FilePath) -> Dataset:
-    """A dataset that `Dataset.save` or `textfeed prepare --output` wrote."""
-    store = Store(Path(path).expanduser())
+def open(path: FilePath | Remote, *, storage_options: StorageOptions = None) -> Dataset:
+    """A dataset that `Dataset.save` or `textfeed prepare --output` wrote. A URL is fetched as it is read."""
+    store = Store(place_of(path, storage_options))
     return Dataset(Rows.all_of(store, store.folder.name), store.features())

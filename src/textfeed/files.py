@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -37,6 +38,19 @@ def home() -> Path:
     """The cache folder: `TEXTFEED_HOME`, else the platform's."""
     chosen = os.environ.get("TEXTFEED_HOME")
     return Path(chosen).expanduser().absolute() if chosen else user_cache()
+
+
+@contextlib.contextmanager
+def locked(file: IO[bytes]) -> Iterator[None]:
+    """Alone among the threads and processes that lock this file, where the system has such locks."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)
+                stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # A forked child may have the file too.
+        yield
 
 
 def temporary_name(path: Path) -> Path:

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import hashlib
+import importlib.util
 import io
 import os
 import posixpath
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO, Any, TypeVar, cast
 
 from textfeed.errors import MissingExtraError, MissingFileError, TextfeedError, TransferError, UsageError
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _URL = re.compile(r"([\w+.-]+::)*[A-Za-z][\w+.-]+://")
 # Seconds before each further attempt.
 PAUSES = (0.0, 0.1, 0.5, 2.0, 5.0)
-_LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotImplementedError, ValueError, TypeError)
+_BEYOND_THE_END = 416
+_LASTING = (PermissionError, IsADirectoryError, NotImplementedError, ValueError, TypeError)
 
 
 def is_url(location: str) -> bool:
@@ -59,10 +65,13 @@ class Remote:
     _path: str
     _query: str  # A signature in it goes with every file of a folder.
     _shown: str
+    _prefix: str = ""
 
     @classmethod
     def at(cls, url: str, options: Mapping[str, Any]) -> Remote:
         connection, shown = _Connection(url, options), without_secrets(url).rstrip("/")
+        if re.search("(^|::)https?://", url) and not importlib.util.find_spec("aiohttp"):
+            raise MissingExtraError(f"Reading {shown} needs aiohttp: pip install aiohttp")
         path = _attempt(shown, "reached", connection.open)[1]
         path, mark, query = path.partition("?") if connection.is_http else (path, "", "")
         return cls(connection, path.rstrip("/"), mark + query, shown)
@@ -74,11 +83,17 @@ class Remote:
         return f"Remote({self._shown!r})"
 
     def __truediv__(self, name: str) -> Remote:
-        return Remote(self._connection, f"{self._path}/{name}", self._query, f"{self._shown}/{name}")
+        stored = self._prefix + name
+        path, shown = f"{self._path}/{stored}", f"{self._shown}/{stored}"
+        return Remote(self._connection, path, self._query, shown, self._prefix)
+
+    def with_prefix(self, prefix: str) -> Remote:
+        """The files of this folder whose names begin so, as a folder of their own."""
+        return dataclasses.replace(self, _prefix=prefix)
 
     @property
     def name(self) -> str:
-        return posixpath.basename(self._shown)
+        return posixpath.basename(self._shown).removeprefix(self._prefix)
 
     @property
     def suffix(self) -> str:
@@ -87,7 +102,7 @@ class Remote:
     @property
     def parent(self) -> Remote:
         path, shown = self._path.rpartition("/")[0], self._shown.rpartition("/")[0]
-        return Remote(self._connection, path, self._query, shown)
+        return Remote(self._connection, path, self._query, shown, self._prefix)
 
     def with_name(self, name: str) -> Remote:
         return self.parent / name
@@ -98,7 +113,7 @@ class Remote:
 
     def _ask(self, action: Callable[[Any, str], _Result]) -> _Result:
         """Of the store itself, not of what fsspec remembers."""
-        self._connection.open()[0].invalidate_cache()
+        self._connection.open()[0].invalidate_cache(self._path)
         return self._do("fetched", action)
 
     def details(self) -> dict[str, Any]:
@@ -115,13 +130,57 @@ class Remote:
         with contextlib.suppress(MissingFileError):
             paths = self._ask(lambda filesystem, path: filesystem.ls(path, detail=False))
             names = (posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != self._path)
-            yield from (self / name for name in sorted(names))
+            ours = sorted(name for name in names if name.startswith(self._prefix))
+            yield from (self / name.removeprefix(self._prefix) for name in ours)
 
-    def read_bytes(self, start: int | None = None, stop: int | None = None) -> bytes:
-        """A server that knows no ranges answers with the whole file."""
-        return bytes(
-            self._do("fetched", lambda filesystem, path: filesystem.cat_file(path, start=start, end=stop))
-        )
+    def glob(self) -> list[Remote]:
+        """The files that this pattern matches, sorted."""
+        found = self._ask(lambda filesystem, path: filesystem.glob(path, detail=True))
+        name_of = self._connection.open()[0].unstrip_protocol
+        paths = sorted(path for path, details in found.items() if details["type"] != "directory")
+        return [Remote(self._connection, path, "", without_secrets(name_of(path))) for path in paths]
+
+    @property
+    def is_http(self) -> bool:
+        return self._connection.is_http
+
+    @property
+    def address_digest(self) -> str:
+        """Tells files apart that only their query does. A cloud's signature changes, and is left out."""
+        query = re.sub(r"(?i)\bx-(amz|goog)-[^&]*&?", "", (self._path + self._query).partition("?")[2])
+        return hashlib.sha256((self._shown + query).encode(errors="replace")).hexdigest()
+
+    def read_bytes(self) -> bytes:
+        return bytes(self._do("fetched", lambda filesystem, path: filesystem.cat_file(path)))
+
+    def read_range(self, start: int, stop: int) -> bytes:
+        """Less at the end of the file, and all of it from a server that knows no ranges."""
+
+        def read(filesystem: Any, path: str) -> bytes:
+            try:
+                return bytes(filesystem.cat_file(path, start=start, end=stop))
+            except Exception as error:
+                if _status_of(error) != _BEYOND_THE_END:
+                    raise
+                return b""
+
+        return self._do("fetched", read)
+
+    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+        return side_by_side(lambda each: self.read_range(*each), ranges)
+
+    def has_ranges(self, size: int) -> bool:
+        """Asks for one byte, and hangs up if the answer is the whole file."""
+
+        def probe(filesystem: Any, path: str) -> bool:
+            with contextlib.suppress(ValueError), filesystem.open(path, size=size, cache_type="none") as file:
+                return bool(file.seek(size - 1) and file.read(1))
+            return False
+
+        return not self.is_http or self._do("fetched", probe)
+
+    def download(self, target: str) -> None:
+        self._do("fetched", lambda filesystem, path: filesystem.get_file(path, target))
 
     def mkdir(self, *, parents: bool = True, exist_ok: bool = True) -> None:
         """Nothing to do: writing a file makes its folders."""
@@ -130,15 +189,14 @@ class Remote:
         with contextlib.suppress(*[MissingFileError] * missing_ok):
             self._do("removed", lambda filesystem, path: filesystem.rm_file(path))
 
-    def copy_to(self, target: Remote) -> None:
-        """Within one store, which does the work."""
-        self._do("copied", lambda filesystem, path: filesystem.cp_file(path, target._path))
-
     def write_bytes(self, content: Any) -> None:
         """Whole or not at all."""
-        self._check_writable()
+        self.check_writable()
 
         def upload(filesystem: Any, path: str) -> None:
+            if filesystem.async_impl:  # An object store, where one request does it.
+                filesystem.pipe_file(path, bytes(content))
+                return
             with _uploading(filesystem, path) as file:
                 file.write(content)
 
@@ -147,29 +205,35 @@ class Remote:
     @contextlib.contextmanager
     def writing(self) -> Iterator[IO[bytes]]:
         """A stream that becomes the file when the block ends well. It cannot seek."""
-        self._check_writable()
+        self.check_writable()
         with contextlib.ExitStack() as stack:
             file = self._do("written", lambda *at: stack.enter_context(_uploading(*at)))
             yield cast(IO[bytes], _Upload(file, self._shown))
             _attempt(self._shown, "written", stack.close, pauses=())
 
-    def _check_writable(self) -> None:
+    def check_writable(self) -> None:
         if self._connection.is_http:
             raise UsageError(f"{self} cannot be written: HTTP is for reading")
 
 
 @contextlib.contextmanager
 def _uploading(filesystem: Any, path: str) -> Iterator[Any]:
-    file = filesystem.open(path, "wb", autocommit=False)
+    """An object store shows a file when its upload ends. Elsewhere, that takes a renaming."""
+    is_store = filesystem.async_impl or "hf" in filesystem.protocol
+    draft = path if is_store else f"{path}.{os.urandom(6).hex()}.tmp"
+    if not is_store:
+        filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
+    file = filesystem.open(draft, "wb")
     try:
         yield file
         file.close()
-        file.commit()
+        if not is_store:
+            filesystem.mv(draft, path)
     except BaseException:
         with contextlib.suppress(Exception):
-            file.discard()
-        with contextlib.suppress(AttributeError):
-            file.closed = True  # Some stores would publish the part when the file is collected.
+            file.discard() if is_store else filesystem.rm_file(draft)
+        if is_store:
+            file.closed = True  # Else collecting it would publish the part.
         raise
 
 
@@ -201,27 +265,46 @@ def _attempt(
         if pause is None or not may_pass:
             break
         time.sleep(pause)
-    raise failure  # Outside the handler, so that the library's error is not its context.
+    raise failure from None  # Outside the handler, so that the library's error is not even its context.
 
 
 def _explain(error: Exception, shown: str, verb: str) -> tuple[TextfeedError, bool]:
     """The error to show, and whether another attempt may succeed."""
     if isinstance(error, ImportError):
-        return MissingExtraError(f"{shown}: {error}"), False
-    cause = error.__cause__ or error  # Over HTTP, fsspec calls every failure a missing file.
-    status = getattr(cause, "status", None) or getattr(getattr(cause, "response", None), "status_code", None)
-    reason = (
-        f"HTTP status {status}"
-        if status
-        else type(error if not status and _is_store(cause) else cause).__name__
-    )
-    if isinstance(error, FileNotFoundError) and (status in (404, 410) or (not status and _is_store(cause))):
+        return MissingExtraError(f"Reaching {shown} needs a package: {error}"), False
+    cause = _cause_of(error)
+    status = _status_of(error)
+    reason = f"HTTP status {status}" if status else type(cause).__name__
+    if status in (404, 410) or isinstance(cause, FileNotFoundError):
         return MissingFileError(f"{shown} was not found ({reason})"), False
-    is_lasting = isinstance(error if _is_store(cause) else cause, _LASTING)
-    may_pass = status in (408, 429) or status >= 500 if isinstance(status, int) else not is_lasting
+    may_pass = status in (408, 429) or status >= 500 if status else not isinstance(cause, _LASTING)
     return TransferError(f"{shown} could not be {verb} ({reason})"), may_pass
 
 
-def _is_store(cause: BaseException) -> bool:
-    """Whether this is a store's answer, which its file system has translated, and no broken connection."""
-    return isinstance(cause, FileNotFoundError) or hasattr(cause, "response")
+def _cause_of(error: BaseException) -> BaseException:
+    """File systems turn failures into OSErrors. Over HTTP, every one becomes a missing file."""
+    cause = error.__cause__ if isinstance(error, OSError) else None
+    return error if cause is None or isinstance(cause, KeyError) else cause
+
+
+def _status_of(error: BaseException) -> int:
+    """Where aiohttp, gcsfs, the Hub's client and botocore keep it."""
+    cause = _cause_of(error)
+    response = getattr(cause, "response", None)
+    if isinstance(response, dict):
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:
+        status = (
+            getattr(response, "status_code", 0) or getattr(cause, "status", 0) or getattr(cause, "code", 0)
+        )
+    return status if isinstance(status, int) and status >= 400 else 0
+
+
+def side_by_side(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], at_once: int = 32
+) -> list[_Result]:
+    """For work that waits on the network."""
+    if len(items) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(at_once, "textfeed") as threads:
+        return list(threads.map(function, items))

@@ -1,24 +1,27 @@
 """The arguments that say what to read: files with the reader's options, a saved dataset or a cache key."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from click import Choice, Option
 
 from textfeed.cli.failures import refuse
 from textfeed.cli.options import converted, given, names
-from textfeed.errors import UsageError
-from textfeed.files import home
+from textfeed.errors import MissingFileError, TransferError, UsageError
+from textfeed.files import Place, home, place_of
 from textfeed.reading import Source, open_source
 from textfeed.reading.options import FORMATS
-from textfeed.reading.remote import is_url
+from textfeed.remote import is_url
 from textfeed.storage.cache import Cache, Entry
-from textfeed.storage.manifest import FILE_NAME
+from textfeed.storage.manifest import FILE_NAME, is_manifest
+from textfeed.storage.pruning import Prunable
 from textfeed.storage.row_jobs import Row, rows_of
 
+_Item = TypeVar("_Item", bound=Prunable)
 SHORT_KEY_LENGTH = 12
 _KEY = re.compile(r"[0-9a-f]{6,32}")
 _HEAD_BYTES = 16 << 10
@@ -93,7 +96,7 @@ INPUT_PARAMETERS = [
 ]
 
 
-def find_input(values: Mapping[str, Any]) -> Path | Source:
+def find_input(values: Mapping[str, Any]) -> Place | Source:
     """The folder of a prepared dataset, or else files to read."""
     files, parallel = values["files"], values["parallel"]
     if bool(files) == bool(parallel):
@@ -105,8 +108,13 @@ def find_input(values: Mapping[str, Any]) -> Path | Source:
     return open_source(parallel or list(files), **options)
 
 
-def find_prepared(name: str) -> Path | None:
-    if is_url(name):  # A signed one is too long for a path, and that error would show its secret.
+def find_prepared(name: str) -> Place | None:
+    if is_url(name):
+        # A file's signature is refused for any other name, and some servers answer every name with a page.
+        with contextlib.suppress(MissingFileError, TransferError):
+            folder = place_of(name)
+            if "*" not in str(folder) and is_manifest(folder / FILE_NAME):
+                return folder
         return None
     path = Path(name)
     if path.exists():
@@ -116,9 +124,11 @@ def find_prepared(name: str) -> Path | None:
 
 def find_entry(key: str) -> Entry | None:
     """The cache entry whose key begins like this."""
-    if not _KEY.fullmatch(key):
-        return None
-    found = [entry for entry in Cache(home()).entries() if entry.key.startswith(key)]
+    return find_by_key(key, Cache(home()).entries() if _KEY.fullmatch(key) else [])
+
+
+def find_by_key(key: str, items: Sequence[_Item]) -> _Item | None:
+    found = [item for item in items if _KEY.fullmatch(key) and item.key.startswith(key)]
     if len(found) > 1:
         raise UsageError(f"{len(found)} cache keys begin with {key}; give more of it")
     return next(iter(found), None)

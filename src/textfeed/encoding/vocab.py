@@ -6,7 +6,6 @@ import json
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ import pyarrow as pa
 from textfeed.encoding.strings import Tally, sort_order
 from textfeed.encoding.table import StringTable
 from textfeed.errors import DataError, MissingFileError, UsageError
-from textfeed.files import write_whole
+from textfeed.files import Place, StorageOptions, place_of, write_whole
 from textfeed.identity.digests import FilePath, digest_bytes
 from textfeed.native import I32, I64
 from textfeed.ragged import Ragged, to_arrow, to_numpy
@@ -161,19 +160,19 @@ class Vocab:
     def __reduce__(self) -> tuple[Any, ...]:
         return Vocab.of_strings, (self._strings, self.counts, self.pad, self.unk)
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: FilePath, *, storage_options: StorageOptions = None) -> None:
         """Write a JSON file that `Vocab.load` and `Text(vocab=)` read."""
         counts = None if self.counts is None else self.counts.tolist()
         content = {"format": FORMAT, "version": FORMAT_VERSION, "pad": self.pad, "unk": self.unk}
         content |= {"tokens": self.tokens, "counts": counts}
-        write_whole(Path(path), json.dumps(content, ensure_ascii=False).encode())
+        write_whole(place_of(path, storage_options), json.dumps(content, ensure_ascii=False).encode())
 
     @classmethod
-    def load(cls, path: FilePath) -> Vocab:
+    def load(cls, path: FilePath, *, storage_options: StorageOptions = None) -> Vocab:
         """Read what `save` wrote, a JSON list or mapping of tokens, or a token on each line."""
-        text = read_text(Path(path))
+        text = read_text(place := place_of(path, storage_options))
         try:
-            if not (text.startswith('{"format"') or Path(path).suffix == ".json"):
+            if not (text.startswith('{"format"') or place.suffix == ".json"):
                 return cls(lines_of(text))
             content = json.loads(text)
             if not isinstance(content, dict) or content.get("format") != FORMAT:
@@ -183,7 +182,7 @@ class Vocab:
             vocab = cls(content["tokens"], pad=content["pad"], unk=content["unk"])
             vocab.counts = None if content["counts"] is None else np.array(content["counts"], np.int64)
         except (ValueError, TypeError, KeyError) as error:
-            raise DataError(f"{path} cannot be read as a vocabulary: {error}") from None
+            raise DataError(f"{place} cannot be read as a vocabulary: {error}") from None
         return vocab
 
     def to_table(self) -> pa.Table:
@@ -206,7 +205,7 @@ def checked_ids(ids: Any, size: int) -> list[int]:
     return listed
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Place) -> str:
     try:
         return path.read_bytes().decode("utf-8-sig")
     except FileNotFoundError:

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ Stamp = tuple[int, int, int, int, int]
 _READ_BYTES = 1 << 18
 _SEGMENT_BYTES = 1 << 23  # Segments are hashed side by side. Saved loader states rely on this size.
 _WORTH_REMEMBERING_BYTES = 1 << 20
+# Where it is set, it stands in for this machine's threads: a cluster hashes the segments.
+segment_hasher = ContextVar[Callable[[Callable[[int], str], range], list[str]]]("segment_hasher")
 
 
 def digest_bytes(data: Any) -> str:
@@ -48,11 +51,22 @@ def digest_files(paths: Sequence[FilePath]) -> str:
     return _remembered(stamps, lambda: digest_json(list(map(of_one, paths, stamps))))
 
 
+def digest_ranges(read: Callable[[int, int], bytes], size: int) -> str:
+    """What `digest_files` gives for one file, from a function that reads its bytes between two places."""
+    return _of_segments(lambda start: digest_bytes(read(start, min(start + _SEGMENT_BYTES, size))), size, 8)
+
+
 def _read_digest(path: FilePath, size: int) -> str:
+    return _of_segments(partial(_segment_digest, path), size, min(os.cpu_count() or 1, 8))
+
+
+def _of_segments(digest_from: Callable[[int], str], size: int, thread_count: int) -> str:
     if size <= _SEGMENT_BYTES:
-        return _segment_digest(path, 0)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
-        return digest_json(list(threads.map(partial(_segment_digest, path), range(0, size, _SEGMENT_BYTES))))
+        return digest_from(0)
+    if hasher := segment_hasher.get(None):
+        return digest_json(hasher(digest_from, range(0, size, _SEGMENT_BYTES)))
+    with ThreadPoolExecutor(thread_count) as threads:
+        return digest_json(list(threads.map(digest_from, range(0, size, _SEGMENT_BYTES))))
 
 
 def _segment_digest(path: FilePath, start: int) -> str:
@@ -70,13 +84,18 @@ def _remembered(stamps: list[Stamp], compute: Callable[[], str]) -> str:
     # On Windows ctime is the time of creation, so a stamp there can miss a change.
     if cheap or os.name == "nt":
         return compute()
-    note = home() / "digests" / digest_json(stamps)
+    settled = all(_is_settled(ctime) for _, _, ctime, *_ in stamps)
+    return remembered(stamps, compute, lambda: settled)
+
+
+def remembered(signs: Any, compute: Callable[[], str], is_lasting: Callable[[], bool]) -> str:
+    """A digest, noted under JSON `signs` if `is_lasting` says that any later change would change those."""
+    note = home() / "digests" / digest_json(signs)
     with contextlib.suppress(OSError):
         if len(known := note.read_text("latin-1")) == 32:
             return known
-    settled = all(_is_settled(ctime) for _, _, ctime, *_ in stamps)
     digest = compute()
-    if settled:
+    if is_lasting():
         _note_down(note, digest)
     return digest
 

@@ -19,6 +19,7 @@ from textfeed.batching.frameworks import converted
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task
 from textfeed.errors import UsageError
+from textfeed.loading.ahead import fetched_ahead
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
 from textfeed.native import I64
@@ -108,9 +109,17 @@ class Feed:
         return Share(self._sources, window, steps, rank, ranks, self._pad_left)
 
     def groups(
-        self, start: Position, rank: int, ranks: int, worker: int, workers: int, to: str
+        self,
+        start: Position,
+        rank: int,
+        ranks: int,
+        worker: int,
+        workers: int,
+        to: str,
+        *,
+        ahead: bool = False,
     ) -> Iterator[Callable[[], Group]]:
-        """What makes each group, on any thread.
+        """What makes each group, on any thread. With `ahead`, remote blocks are fetched before their turn.
 
         A DataLoader asks its workers in turn, so each makes every `workers`th step.
         """
@@ -121,6 +130,23 @@ class Feed:
             batches = batches_of(values, Describer(share, self.task, self.fields))
             return Group(batches, steps, position, len(window), window.following)
 
+        plans = self._plans(start, ranks, worker, workers)
+        if ahead and self._is_remote:
+            plans = fetched_ahead(plans, lambda plan: self._fetch(self.share(*plan[1:], rank, ranks)))
+        for plan in plans:
+            yield partial(make, *plan)
+
+    @property
+    def _is_remote(self) -> bool:
+        return any(rows.store.is_remote for rows in self._sources)
+
+    def _fetch(self, share: Share) -> None:
+        for field in self.fields:
+            share.locate(field.column)
+
+    def _plans(
+        self, start: Position, ranks: int, worker: int, workers: int
+    ) -> Iterator[tuple[Position, Window, I64]]:
         own_step = (start.step if start.first_step is None else start.first_step) + worker
         size = 1  # The first batch should not wait for others.
         for position, window, first in self.windows(start):
@@ -128,8 +154,10 @@ class Feed:
             tokens = np.diff(window.batches) @ np.maximum(window.widths.sum(axis=0), 8) / ranks
             full_size = min(int(GROUP_TOKENS * len(window) / max(tokens, 1)) + 1, _MAX_GROUP_STEPS)
             while len(steps):
-                chosen, steps, size = steps[:size], steps[size:], full_size
-                yield partial(make, position, window, chosen)
+                chosen, steps = steps[:size], steps[size:]
+                # A large group would wait for most of the blocks that a shuffle draws from.
+                size = min(4 * size, full_size) if self._is_remote else full_size
+                yield position, window, chosen
 
     def rows_by_line(self, start: Position, ranks: int) -> I64:
         """The row in each line, step by step and rank by rank; -1 for filler."""

@@ -193,7 +193,7 @@ class Loader:
     def _run(
         self, start: Position, pending: NextPass | None, worker: int, workers: int, to: str
     ) -> Iterator[Batch]:
-        makers = self._feed.groups(start, *self._ranks, worker, workers, to)
+        makers = self._feed.groups(start, *self._ranks, worker, workers, to, ahead=self._prefetch)
         this, before = Pass(start, is_open=True), self._latest
         is_a_look = True
         try:

@@ -10,7 +10,6 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
 from textfeed.errors import MissingFileError, UsageError
@@ -75,7 +74,7 @@ def _is_zip(entry: Entry) -> bool:
 @contextlib.contextmanager
 def all_members(entry: Entry, allowance: Allowance) -> Iterator[Iterator[Member]]:
     """The files as the archive lists them. Open each before taking the next."""
-    with Path(entry.path()).open("rb") as file:
+    with entry.open() as file:
         members = _zip_members(file) if _is_zip(entry) else _tar_members(file, entry.name, allowance)
 
         def guarded() -> Iterator[Member]:

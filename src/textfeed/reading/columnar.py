@@ -41,7 +41,7 @@ def cut_columnar(files: Iterable[Input], options: Options, chunk_bytes: int) -> 
 @contextlib.contextmanager
 def _seekable(file: Input) -> Iterator[Any]:
     if file.plain_path:
-        with pa.OSFile(file.plain_path) as plain:
+        with pa.OSFile(file.plain_path) if isinstance(file.plain_path, str) else file.open() as plain:
             yield plain
         return
     with file.open() as stored, tempfile.TemporaryFile() as copy:

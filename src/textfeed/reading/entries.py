@@ -7,12 +7,16 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from textfeed.errors import MissingFileError, UsageError
+from textfeed.files import StorageOptions
 from textfeed.reading.faults import show_all
 from textfeed.reading.options import FileLabel
-from textfeed.reading.remote import Download, find_downloads, is_url
+from textfeed.reading.remote import RemoteInput, find_remote_inputs
+from textfeed.remote import is_url
+
+Location = str | RemoteInput
 
 COMPRESSIONS = {".gz": "gzip", ".tgz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
 
@@ -24,13 +28,17 @@ CLASS_FILES = "*/**"
 class Entry(NamedTuple):
     """A file, or some members of an archive. Members are looked for only when they are read."""
 
-    location: str | Download
+    location: Location
     name: str
     members: str | None = None  # A pattern. It is empty where an archive was named as a whole.
     label: FileLabel | None = None
 
-    def path(self, *, refresh: bool = False) -> str:
-        return self.location if isinstance(self.location, str) else self.location.local_path(refresh=refresh)
+    def open(self) -> IO[bytes]:
+        return open_location(self.location)
+
+
+def open_location(location: Location) -> IO[bytes]:
+    return open(location, "rb") if isinstance(location, str) else location.open()  # noqa: PTH123
 
 
 def suffix_of(name: str) -> str:
@@ -45,20 +53,20 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def find_entries(given: str) -> list[Entry]:
+def find_entries(given: str, storage_options: StorageOptions = None) -> list[Entry]:
     """What one path, pattern or URL names, sorted. A folder stands for the files directly in it."""
     if is_url(given):
         address, mark, query = given.partition("?")
         host_end = address.find("/", address.rfind("://") + 3)
         outer, members = _split_at_archive(address, max(host_end, 0))
-        downloads = find_downloads(outer + mark + query)
-        return [_entry(download, download.name, members) for download in downloads]
+        files = find_remote_inputs(outer + mark + query, storage_options)
+        return [_entry(file, file.name, members) for file in files]
     outer, members = _split_at_archive(os.path.expanduser(given), 0)
     here = os.getcwd()
     return [_entry(os.path.join(here, path), path, members) for path in _find_files(outer)]
 
 
-def _entry(location: str | Download, name: str, members: str | None) -> Entry:
+def _entry(location: Location, name: str, members: str | None) -> Entry:
     if members is None and _ARCHIVE.search(name[-len(".tar.zstd") :]):
         members = ""
     return Entry(location, name, members)
@@ -115,11 +123,13 @@ def check_classes(name: str, found: Sequence[str], classes: Sequence[str] | None
         raise MissingFileError(f"{name} has no folder {show_all(absent)}; its folders are {show_all(found)}")
 
 
-def find_class_entries(given: str, classes: Sequence[str] | None) -> list[Entry]:
+def find_class_entries(
+    given: str, classes: Sequence[str] | None, storage_options: StorageOptions = None
+) -> list[Entry]:
     """The files below each subfolder, labelled with its name."""
     folder = os.path.expanduser(given)
     if not os.path.isdir(folder):
-        archives = find_entries(given)
+        archives = find_entries(given, storage_options)
         if any(entry.members is None for entry in archives):
             raise UsageError(f"{archives[0].name} is not a folder or an archive, as format='folders' needs")
         return [entry._replace(members=f"{entry.members}/{CLASS_FILES}".lstrip("/")) for entry in archives]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from textfeed.reading.entries import Location
 from textfeed.reading.inputs import Files
 from textfeed.reading.limits import LARGEST_CHUNK_BYTES
 from textfeed.reading.options import Options
@@ -23,6 +24,10 @@ class FileSource:
     @property
     def size(self) -> int:
         return self._files.size
+
+    @property
+    def locations(self) -> list[Location]:
+        return self._files.locations
 
     def recipe(self) -> dict[str, Any]:
         return self._options.recipe(self._files.digest())

@@ -9,9 +9,13 @@ from typing import IO, Any, NamedTuple
 
 from textfeed.errors import MissingFileError
 from textfeed.identity.digests import digest_files, digest_json
-from textfeed.reading.entries import CLASS_FILES, Entry, check_classes, compression_of, suffix_of
+from textfeed.reading.entries import CLASS_FILES, Entry, Location, check_classes, compression_of, suffix_of
 from textfeed.reading.options import FileLabel, Options
+from textfeed.reading.remote import RemoteInput
 from textfeed.reading.streams import Allowance, unpacking
+from textfeed.remote import side_by_side
+
+_FILES_HASHED_AT_ONCE = 4  # Each takes up to 64 MB.
 
 
 class Input(NamedTuple):
@@ -21,7 +25,7 @@ class Input(NamedTuple):
     stored_bytes: int
     share: int  # Of the source's size.
     allowance: Callable[[], Allowance]
-    plain_path: str | None  # Set where any process can read any part of it directly.
+    plain_path: Location | None  # Set where any process can read any part of it directly.
 
 
 @contextlib.contextmanager
@@ -35,7 +39,13 @@ def _still_there() -> Iterator[None]:
 
 
 def _size_of(entry: Entry) -> int:
-    return os.stat(entry.path()).st_size  # noqa: PTH116 - a Path per file is slow
+    if isinstance(entry.location, RemoteInput):
+        return entry.location.size
+    return os.stat(entry.location).st_size  # noqa: PTH116 - a Path per file is slow
+
+
+def _digest_of(location: Location) -> str:
+    return location.digest() if isinstance(location, RemoteInput) else digest_files([location])
 
 
 def allowance_of(entry: Entry, options: Options) -> Allowance:
@@ -60,6 +70,10 @@ class Files:
         with _still_there():
             return sum(map(_size_of, self._entries))
 
+    @property
+    def locations(self) -> list[Location]:
+        return [entry.location for entry in self._entries]
+
     def digest(self) -> str:
         """Covers the bytes, and all that names decide: how a file is unpacked, its members, its label."""
         traits = (
@@ -68,9 +82,23 @@ class Files:
         )
         runs: list[Any] = [[trait, len(list(run))] for trait, run in groupby(traits)]
         with _still_there():
-            return digest_json([digest_files([entry.path(refresh=True) for entry in self._entries]), runs])
+            return digest_json([self._content_digest(), runs])
+
+    def _content_digest(self) -> str:
+        """The same for the same bytes, wherever they lie."""
+        locations: list[Any] = [entry.location for entry in self._entries]
+        if not self._refresh():
+            return digest_files(locations)
+        digests = side_by_side(_digest_of, locations, _FILES_HASHED_AT_ONCE)
+        return digests[0] if len(digests) == 1 else digest_json(digests)
+
+    def _refresh(self) -> bool:
+        """Ask after the remote files, if there are any."""
+        remote = [entry.location for entry in self._entries if isinstance(entry.location, RemoteInput)]
+        return bool(side_by_side(RemoteInput.refresh, remote))
 
     def __iter__(self) -> Iterator[Input]:
+        self._refresh()
         with _still_there():
             for entry in self._entries:
                 if entry.members is None:
@@ -79,11 +107,10 @@ class Files:
                     yield from self._members(entry)
 
     def _whole_file(self, entry: Entry) -> Input:
-        path, size = entry.path(), _size_of(entry)
-        is_plain = isinstance(entry.location, str) and not compression_of(entry.name)
-        opener: Any = functools.partial(open, path, "rb")
+        path, size = entry.location, _size_of(entry)
+        is_plain = not compression_of(entry.name) and (isinstance(path, str) or path.has_ranges)
         allowance = functools.partial(Allowance, entry.name, size, self._options.max_expansion)
-        return Input(entry.name, entry.label, opener, size, size, allowance, path if is_plain else None)
+        return Input(entry.name, entry.label, entry.open, size, size, allowance, path if is_plain else None)
 
     def _members(self, entry: Entry) -> Iterator[Input]:
         from textfeed.reading.archives import matching_members

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from textfeed.errors import UsageError
+from textfeed.files import StorageOptions
 from textfeed.reading.entries import (
     Entry,
     compression_of,
@@ -18,6 +19,7 @@ from textfeed.reading.file_source import FileSource
 from textfeed.reading.inputs import Files, allowance_of
 from textfeed.reading.options import FORMATS, FileLabel, Options, check_options, names_from
 from textfeed.reading.source import Source
+from textfeed.remote import is_url
 
 _FORMAT_OF_SUFFIX = {
     ".csv": "csv",
@@ -59,6 +61,7 @@ def open_source(
     label: FileLabel | Sequence[FileLabel] | None = None,
     classes: Sequence[str] | None = None,
     max_expansion: float | None = None,
+    storage_options: StorageOptions = None,
 ) -> Source:
     """Rows from a path, pattern or URL, a list of them, a dict of parallel files, or a table in memory.
 
@@ -82,6 +85,8 @@ def open_source(
     }
     if format is not None and format not in FORMATS:
         raise UsageError(f"format={show(format)} is unknown; the formats are {show_all(FORMATS)}")
+    if storage_options and not _has_url(data):
+        raise UsageError("storage_options= applies only to URLs")
     if _is_in_memory(data):
         if format is not None:
             raise UsageError("format= does not apply to data in memory")
@@ -89,15 +94,17 @@ def open_source(
 
         return MemorySource(data, check_options("memory", given))
     if isinstance(data, Mapping):
-        return _open_parallel(data, format, given)
+        return _open_parallel(data, format, given, storage_options)
 
     locations = _locations(data)
     if format == "folders" or (format is None and any(map(subfolders_of, locations))):
-        return _open_folders(locations, check_options("folders", given), was_asked_for=format is not None)
+        return _open_folders(
+            locations, check_options("folders", given), storage_options, was_asked_for=format is not None
+        )
     entries = [
         entry if its_label is None else entry._replace(label=its_label)
         for location, its_label in zip(locations, _labels(label, len(locations)), strict=True)
-        for entry in find_entries(location)
+        for entry in find_entries(location, storage_options)
     ]
     entries = _name_only_members(entries, check_options("arrow", {"max_expansion": max_expansion}))
     options = check_options(format or _common_format(entries), given)
@@ -107,6 +114,11 @@ def open_source(
 def _is_in_memory(data: Any) -> bool:
     is_list_of_rows = isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping))
     return is_list_of_rows or hasattr(data, "__arrow_c_stream__") or hasattr(data, "with_format")
+
+
+def _has_url(data: Any) -> bool:
+    sides = [] if _is_in_memory(data) else data.values() if isinstance(data, Mapping) else [data]
+    return any(is_url(location) for side in sides for location in _locations(side))
 
 
 def _locations(data: Any) -> list[str]:
@@ -159,8 +171,14 @@ def _common_format(entries: list[Entry]) -> str:
     return next(iter(examples))
 
 
-def _open_folders(locations: list[str], options: Options, *, was_asked_for: bool) -> Source:
-    entries = [entry for location in locations for entry in find_class_entries(location, options.classes)]
+def _open_folders(
+    locations: list[str], options: Options, storage_options: StorageOptions, *, was_asked_for: bool
+) -> Source:
+    entries = [
+        entry
+        for location in locations
+        for entry in find_class_entries(location, options.classes, storage_options)
+    ]
     if not was_asked_for and (table := next((one for one in entries if _format_of(one) != "text"), None)):
         raise UsageError(
             f"a folder of folders is read as a text file a row and a folder a class, but {table.name} is "
@@ -169,7 +187,9 @@ def _open_folders(locations: list[str], options: Options, *, was_asked_for: bool
     return FileSource(Files(entries, options), options)
 
 
-def _open_parallel(data: Mapping[str, Any], format: str | None, given: Mapping[str, Any]) -> Source:
+def _open_parallel(
+    data: Mapping[str, Any], format: str | None, given: Mapping[str, Any], storage_options: StorageOptions
+) -> Source:
     from textfeed.reading.parallel import ParallelSource
 
     if format not in (None, "text"):
@@ -177,7 +197,9 @@ def _open_parallel(data: Mapping[str, Any], format: str | None, given: Mapping[s
     options = check_options("parallel", given)
     sides = {}
     for name in names_from(list(data), "data"):
-        entries = [entry for location in _locations(data[name]) for entry in find_entries(location)]
+        entries = [
+            entry for location in _locations(data[name]) for entry in find_entries(location, storage_options)
+        ]
         entries = _name_only_members(entries, options)
         if format is None and (found := _common_format(entries)) != "text":
             raise UsageError(

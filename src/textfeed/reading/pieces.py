@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from textfeed.errors import DataError
 from textfeed.reading import limits
-from textfeed.reading.entries import compression_of
+from textfeed.reading.entries import Location, compression_of, open_location
 from textfeed.reading.faults import Fault
 from textfeed.reading.inputs import Input
 from textfeed.reading.options import Options
@@ -45,7 +45,7 @@ class Piece(NamedTuple):
     layout: Any  # What the parser must know about the file. Neighbours with equal layouts are parsed as one.
     share: int
     length: int
-    path: str | None = None
+    path: Location | None = None
     start: int = 0
     data: bytes = b""
     first_line: int = 1
@@ -54,9 +54,9 @@ class Piece(NamedTuple):
         if self.path is None:
             buffer[: self.length] = self.data
             return self.length
-        with open(self.path, "rb") as file:  # noqa: PTH123 - a Path per file is slow
+        with open_location(self.path) as file:
             file.seek(self.start)
-            size = file.readinto(buffer[: self.length])
+            size: int = file.readinto(buffer[: self.length])  # type: ignore[attr-defined]
         if self.start == 0 and bytes(buffer[: min(size, 3)]) == BOM_UTF8:
             size -= 3
             buffer[:size] = buffer[3 : size + 3]
@@ -67,7 +67,7 @@ class Piece(NamedTuple):
         if self.path is None:
             line = self.first_line + self.data.count(b"\n", 0, offset)
             return f"{self.name}, line {line}"
-        with open(self.path, "rb") as file:  # noqa: PTH123
+        with open_location(self.path) as file:
             has_mark = self.start == 0 and file.read(3) == BOM_UTF8
             file.seek(3 if has_mark else 0)
             line, left = 1, self.start + offset
@@ -102,7 +102,7 @@ def _too_long() -> str:
     return f"the record that starts here is longer than the limit of {limits.RECORD_BYTES >> 20} MiB"
 
 
-def _direct_path(file: Input, options: Options) -> str | None:
+def _direct_path(file: Input, options: Options) -> Location | None:
     return file.plain_path if options.encoding is None and options.newline != "\r" else None
 
 

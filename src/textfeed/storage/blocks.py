@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ from textfeed.remote import Remote
 BLOCK_BITS = 17
 BLOCK_BYTES = 1 << BLOCK_BITS
 _DIGITS = 16
+_MAGIC_BYTES = 8  # An Arrow file is these, a stream, and a footer that one batch does not need.
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,9 @@ class FileRecord:
     @property
     def blocks(self) -> int:
         return -(-self.size // BLOCK_BYTES)
+
+    def matches(self, block: int, data: Any) -> bool:
+        return xxhash.xxh3_64_hexdigest(data) == self.checksums[block * _DIGITS : (block + 1) * _DIGITS]
 
 
 @dataclass(frozen=True)
@@ -114,17 +119,24 @@ class CheckedFile:
     def damaged(self, cause: str) -> DamagedError:
         return DamagedError(f"{self.path} is damaged: {cause}")
 
-    def verify_block(self, block: int) -> None:
-        if block in self._unverified:
-            found = xxhash.xxh3_64_hexdigest(self.buffer[block * BLOCK_BYTES : (block + 1) * BLOCK_BYTES])
-            if found != self._record.checksums[block * _DIGITS : (block + 1) * _DIGITS]:
-                raise self.damaged(f"the bytes from {block * BLOCK_BYTES:,} on do not match their checksum")
-            self._unverified.discard(block)
+    def _mismatch(self, block: int) -> DamagedError:
+        return self.damaged(f"the bytes from {block * BLOCK_BYTES:,} on do not match their checksum")
+
+    def _check(self, blocks: list[int]) -> None:
+        for block in blocks:
+            if not self._record.matches(block, self.buffer[block * BLOCK_BYTES : (block + 1) * BLOCK_BYTES]):
+                raise self._mismatch(block)
+
+    def verify_blocks(self, blocks: Iterable[int]) -> None:
+        if wanted := sorted(self._unverified & set(blocks)):
+            self._check(wanted)
+            self._unverified.difference_update(wanted)
 
     def verify(self, start: int = 0, stop: int | None = None) -> None:
-        stop = self._record.size if stop is None else stop
-        for block in range(start >> BLOCK_BITS, -(-stop // BLOCK_BYTES)):
-            self.verify_block(block)
+        self.verify_blocks(self._blocks(start, self._record.size if stop is None else stop))
+
+    def _blocks(self, start: int, stop: int) -> range:
+        return range(start >> BLOCK_BITS, min(-(-stop // BLOCK_BYTES), self._record.blocks))
 
     def read_bytes(self) -> bytes:
         self.verify()
@@ -139,23 +151,30 @@ class CheckedFile:
 
     @property
     def unverified_batch(self) -> pa.RecordBatch:
-        """The shape of the content is verified here; the caller verifies the blocks that it reads."""
+        """No content is touched. The caller verifies the blocks that it reads, and the buffers' sizes."""
         if self._batch is None:
-            size = self._record.size
-            self.verify(0, 1)
-            self.verify(size - 1)
             with self._parsing():
+                self._verify_description()
                 options = pa.ipc.IpcReadOptions(use_threads=False)
-                batch = pa.ipc.open_file(self.buffer, options=options).get_batch(0)
-                batch.validate()
-            # Whatever is not content describes it, and lies at one of the two ends.
-            description = max(size - batch.get_total_buffer_size(), 0)
-            self.verify(0, description)
-            self.verify(size - description)
+                batch = pa.ipc.open_stream(self.buffer[_MAGIC_BYTES:], options=options).read_next_batch()
             if batch.num_rows != self._record.rows:
                 raise self.damaged(f"it has {batch.num_rows:,} rows instead of {self._record.rows:,}")
             self._batch = batch
         return self._batch
+
+    def _verify_description(self) -> None:
+        """All that precedes the batch's content: the messages with the schema, dictionaries and layout."""
+        start = _MAGIC_BYTES
+        while True:
+            self.verify(0, start + 8)
+            length = int.from_bytes(self.buffer[start + 4 : start + 8], "little")
+            if not length:
+                raise self.damaged("it has no record batch")
+            self.verify(0, body := start + 8 + length)
+            message = pa.ipc.read_message(self.buffer[start:])
+            if message.type == "record batch":
+                return
+            start = body + message.body.size
 
     def read_table(self, columns: list[str] | None = None) -> pa.Table:
         """Those of `columns` that the file has, verified."""
@@ -164,11 +183,17 @@ class CheckedFile:
             self.verify()
         else:
             batch = batch.select([name for name in columns if name in batch.schema.names])
-        for name in set(batch.schema.names) - self._valid_columns:
-            for part in filter(None, batch[name].buffers() if self._unverified else ()):
-                start = part.address - self.buffer.address
-                if 0 <= start < self.buffer.size:
-                    self.verify(start, start + part.size)
+        names = set(batch.schema.names) - self._valid_columns
+        if names and self._unverified:
+            parts = (part for name in names for part in batch[name].buffers() if part)
+            places = ((part.address - self.buffer.address, part.size) for part in parts)
+            self.verify_blocks(
+                block
+                for start, size in places
+                if 0 <= start < self.buffer.size
+                for block in self._blocks(start, start + size)
+            )
+        for name in names:
             with self._parsing():
                 batch[name].validate(full=True)
             self._valid_columns.add(name)

@@ -10,11 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from textfeed.files import write_whole
+from textfeed.files import Place, write_whole
 from textfeed.identity.differences import DIGEST, differences
 from textfeed.identity.digests import digest_json
 from textfeed.storage.manifest import FILE_NAME
 from textfeed.storage.store import try_to_lock
+
+_DATASETS = "datasets"
+
+
+def entry_folder(root: Place, recipe: dict[str, Any]) -> Place:
+    """A cache behind a URL has only these folders: no locks, and no notes."""
+    return root / _DATASETS / digest_json(recipe)
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class Cache:
         """The most recently used first."""
         found = [
             Entry(self.root, path.name)
-            for path in self.root.glob("datasets/*")
+            for path in self.root.glob(f"{_DATASETS}/*")
             if DIGEST.fullmatch(path.name)
         ]
         return sorted(found, key=lambda entry: entry.last_used, reverse=True)
@@ -41,7 +48,7 @@ class Entry:
 
     @property
     def folder(self) -> Path:
-        return self.root / "datasets" / self.key
+        return self.root / _DATASETS / self.key
 
     @property
     def _name_file(self) -> Path:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from textfeed.encoding.companion import Companion
 from textfeed.errors import DamagedError, DataError
 from textfeed.files import Place, sync, write_whole
 from textfeed.identity.digests import digest_bytes
+from textfeed.remote import Remote
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
 
 FILE_NAME = "manifest.json"
@@ -89,6 +90,12 @@ class Manifest:
         return manifest
 
 
+def is_manifest(path: Place) -> bool:
+    if isinstance(path, Remote):
+        return _BEGINNING.match(path.read_range(0, 64)) is not None
+    return path.is_file()
+
+
 def _is_sound(record: FileRecord) -> bool:
     has_counts = type(record.rows) is type(record.size) is int and 0 <= record.rows < 1 << 40
     stays_in_folder = re.fullmatch(r"\w[\w.-]*", record.name) is not None
@@ -116,12 +123,15 @@ def write_features(features: Mapping[str, Feature], folder: Place) -> list[dict[
     return described
 
 
-def read_features(manifest: Manifest, folder: Place) -> dict[str, Feature]:
+def read_features(
+    manifest: Manifest, folder: Place, open_file: Callable[[FileRecord], CheckedFile]
+) -> dict[str, Feature]:
     features: dict[str, Feature] = {}
     for described in manifest.features:
         attachments = {}
         for role, record in described["files"].items():
-            file = CheckedFile(folder, FileRecord(**record))
+            file = open_file(FileRecord(**record))
+            file.verify()  # At once, which takes a remote file one round trip.
             attachments[role] = file.read_table() if file.path.suffix == ".ipc" else file.read_bytes()
         try:
             feature = _KINDS[described["kind"]].restore(described["settings"], attachments)

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from textfeed.files import Place
 from textfeed.native import I64, U8, helper, kernel
 from textfeed.native.primitives import address_of, copy_bytes, load_i64, prefetch
 from textfeed.ragged import Ragged, offsets_from, row_holding
-from textfeed.storage.blocks import BLOCK_BITS, CheckedFile
+from textfeed.remote import side_by_side
+from textfeed.storage.blocks import BLOCK_BITS, CheckedFile, FileRecord
+from textfeed.storage.fetching import InMemory
 from textfeed.storage.manifest import Manifest
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _UNVERIFIED, _WANTED, _VERIFIED = 0, 1, 2
 # What the kernel knows of one column of one shard. The file's address is zero until the shard is open.
 _FILE, _OFFSETS, _VALUES, _VALUE_COUNT, _FIELDS = range(5)
@@ -40,8 +47,11 @@ class Located:
 class Mapped:
     """Shards are opened, and their blocks verified, when first needed. Threads may race to do either."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self._folder = folder
+    def __init__(self, folder: Place, manifest: Manifest, remote: InMemory | None = None) -> None:
+        self.open: Callable[[FileRecord], CheckedFile] = (
+            remote.open if remote else partial(CheckedFile, folder)
+        )
+        self._remote = remote
         self._manifest = manifest
         self.files: dict[int, CheckedFile] = {}
         self.first_rows = offsets_from(np.array([shard.rows for shard in manifest.shards]))
@@ -56,9 +66,13 @@ class Mapped:
         }
 
     def file(self, shard: int) -> CheckedFile:
-        return self.files.get(shard) or self.files.setdefault(
-            shard, CheckedFile(self._folder, self._manifest.shards[shard])
-        )
+        return self.files.get(shard) or self.files.setdefault(shard, self.open(self._manifest.shards[shard]))
+
+    def is_spent(self) -> bool:
+        return self._remote is not None and self._remote.is_spent()
+
+    def each(self, function: Callable[[_Item], _Result], of_shards: Sequence[_Item]) -> list[_Result]:
+        return side_by_side(function, of_shards) if self._remote else list(map(function, of_shards))
 
     def locate(self, column: str, rows: I64, *, values: bool) -> Located:
         """Without `values`, only the lengths are verified and may be used."""
@@ -75,15 +89,21 @@ class Mapped:
         return Located(addresses, lengths, dtype, self)
 
     def _verify_wanted(self) -> None:
-        for block in np.flatnonzero(self._states == _WANTED).tolist():
-            self._states[block] = _UNVERIFIED  # If it is damaged, only those who need it should fail.
-            shard = row_holding(self._first_blocks, block)
-            for name, layouts in self._layouts.items():
-                if not layouts[shard, _FILE]:
-                    layouts[shard, 1:] = self._layout(shard, name)
-                    layouts[shard, _FILE] = self.file(shard).buffer.address
-            self.file(shard).verify_block(block - int(self._first_blocks[shard]))
-            self._states[block] = _VERIFIED
+        blocks = np.flatnonzero(self._states == _WANTED)
+        self._states[blocks] = _UNVERIFIED  # If one is damaged, only those who need it should fail.
+        shards = np.searchsorted(self._first_blocks, blocks, "right") - 1
+        parts = np.split(blocks, np.flatnonzero(np.diff(shards)) + 1) if len(blocks) else []
+        self.each(self._verify, parts)
+
+    def _verify(self, blocks: I64) -> None:
+        """Some blocks of one shard."""
+        shard = row_holding(self._first_blocks, int(blocks[0]))
+        for name, layouts in self._layouts.items():
+            if not layouts[shard, _FILE]:
+                layouts[shard, 1:] = self._layout(shard, name)
+                layouts[shard, _FILE] = self.file(shard).buffer.address
+        self.file(shard).verify_blocks((blocks - self._first_blocks[shard]).tolist())
+        self._states[blocks] = _VERIFIED
 
     def _layout(self, shard: int, name: str) -> tuple[int, int, int]:
         file, column = self.file(shard), self._manifest.numbers[name]
@@ -93,10 +113,13 @@ class Mapped:
         ):
             raise file.damaged(f"it has no column {name!r} of {column.dtype}")
         values = batch[name].values if column.is_list else batch[name]
-        addresses = [
-            part.address if part and part.size else 0
-            for part in (batch[name].buffers()[1], values.buffers()[1])
-        ]
+        parts = batch[name].buffers()[1], values.buffers()[1]
+        addresses, sizes = zip(
+            *((part.address, part.size) if part else (0, 0) for part in parts), strict=True
+        )
+        is_short = column.is_list and len(batch) and sizes[0] < 8 * (len(batch) + 1)
+        if is_short or len(batch[name]) != len(batch) or not 0 <= len(values) * kind.byte_width <= sizes[1]:
+            raise file.damaged(f"the column {name!r} is shorter than it says")
         if any(
             address and not 0 <= address - file.buffer.address < file.buffer.size for address in addresses
         ):

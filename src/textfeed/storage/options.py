@@ -1,13 +1,14 @@
 """How a build runs. None of this changes its result."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.files import home
 from textfeed.reading import CHUNK_BYTES
+from textfeed.remote import is_url
 
 # Each worker holds a chunk, about ten times its size.
 MAX_DEFAULT_WORKERS = 16
@@ -26,7 +27,7 @@ class Build:
     - `address`: of that cluster; by default the connected one, else `RAY_ADDRESS`, else a new local one.
     - `assume_stateless`: send a function to the cluster although it seems to depend on more than its row.
     - `progress`: a bar on standard error; by default on a terminal, for builds that take a while.
-    - `cache`: True for the usual folder, a path for another, False to build anew and keep nothing.
+    - `cache`: True for the usual folder, a path or URL for another, False to build anew and keep nothing.
     - `chunk_bytes`: how much input makes one shard.
     """
 
@@ -35,7 +36,7 @@ class Build:
     address: str | None = None
     assume_stateless: bool = False
     progress: bool | None = None
-    cache: bool | str | os.PathLike[str] = True
+    cache: bool | str | os.PathLike[str] = field(default=True, repr=False)  # A URL may hold a password.
     chunk_bytes: int | None = None
 
     def __post_init__(self) -> None:
@@ -70,4 +71,6 @@ class Build:
 
     @property
     def cache_folder(self) -> Path:
+        if isinstance(self.cache, str) and is_url(self.cache):
+            raise UsageError("cache= must be a local folder here; a URL serves encode, map and filter")
         return home() if isinstance(self.cache, bool) else Path(self.cache).expanduser().absolute()

@@ -17,16 +17,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.errors import DamagedError, DataError, MissingFileError, UsageError
-from textfeed.files import sync, temporary_name
+from textfeed.errors import DamagedError, DataError, MissingFileError
+from textfeed.files import Place, place_of
 from textfeed.identity.differences import leaves
+from textfeed.identity.digests import digest_json
 from textfeed.identity.user_code import NOT_REUSABLE
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables
+from textfeed.remote import is_url
 from textfeed.storage.builder import Builder
-from textfeed.storage.cache import Cache
+from textfeed.storage.cache import Cache, entry_folder
+from textfeed.storage.executors import hash_ahead
 from textfeed.storage.jobs import Job
 from textfeed.storage.manifest import FILE_NAME, FORMAT_VERSION
 from textfeed.storage.options import Build
+from textfeed.storage.saving import check_free, dropped_if_hopeless, publish
 from textfeed.storage.store import Store
 
 # Raise this whenever the same recipe comes to give other values, so that no earlier result is served.
@@ -43,14 +47,15 @@ class Report:
     hit: bool
     changes: tuple[str, ...]
     seconds: float
-    folder: Path
+    folder: Place
 
 
 def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
     began = time.perf_counter()
+    hash_ahead(source, options)
     recipe = _recipe(source, job)
-    cache = Cache(options.cache_folder)
-    if not cache.entry(recipe).is_finished and job.adapt(source):
+    root = _cache_root(options)
+    if not (entry_folder(root, recipe) / FILE_NAME).exists() and job.adapt(source):
         recipe = _recipe(source, job)
     changes = [value for key, value in leaves(recipe) if key[-1] == NOT_REUSABLE]
     hit = False
@@ -58,8 +63,14 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
     if changes or options.cache is False:
         store = _build_for_now(source, job, recipe, options)
         changes = changes or ["cache=False"]
+    elif not isinstance(root, Path):
+        store = _open(folder := entry_folder(root, recipe), job)
+        hit = store is not None
+        if store is None:
+            changes = [f"it is not in {root}"]
+            store = _build_remotely(source, job, recipe, folder, options)
     else:
-        entry = cache.entry(recipe)
+        entry = Cache(root).entry(recipe)
         store = _open(entry.folder, job)
         if store is None:
             with entry.lock():
@@ -75,25 +86,21 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
     return store, Report(hit, tuple(changes), time.perf_counter() - began, store.folder)
 
 
-def save(source: Source, job: Job, path: Path, options: Build, overwrite: bool) -> None:
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        if not overwrite:
-            raise UsageError(f"{path} exists; to replace a saved dataset, pass overwrite=True")
-        ours = {FILE_NAME, *(record.name for record in Store(path).manifest.files)}
-        if foreign := sorted({each.name for each in path.iterdir()} - ours):
-            raise UsageError(f"{path} also holds {foreign[0]!r}, which replacing the dataset would delete")
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    new, old = temporary_name(path), temporary_name(path)
-    try:
-        _build(source, job, _recipe(source, job), new, options)
-        if path.exists():
-            path.rename(old)
-        new.rename(path)
-        sync(path.parent)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(new, ignore_errors=True)
+def _cache_root(options: Build) -> Place:
+    if isinstance(options.cache, str) and is_url(options.cache):
+        return place_of(options.cache)
+    return options.cache_folder
+
+
+def save(source: Source, job: Job, path: Place, options: Build, overwrite: bool) -> None:
+    check_free(path, overwrite)
+    hash_ahead(source, options)
+    _publish(source, job, _recipe(source, job), path, options)
+
+
+def _publish(source: Source, job: Job, recipe: dict[str, Any], path: Place, options: Build) -> None:
+    key = digest_json([recipe, options.chunk_bytes_for(source.size)])
+    publish(path, key, lambda folder: _build(source, job, recipe, folder, options))
 
 
 def _recipe(source: Source, job: Job) -> dict[str, Any]:
@@ -108,18 +115,18 @@ def _recipe(source: Source, job: Job) -> dict[str, Any]:
     return {"textfeed": versions, "source": source.recipe()} | job.recipe(sample)
 
 
-def _open(folder: Path, job: Job) -> Store | None:
+def _open(folder: Place, job: Job) -> Store | None:
     with contextlib.suppress(MissingFileError, DamagedError):
-        store = Store(folder, in_cache=True)
+        store = Store(folder, in_cache=isinstance(folder, Path))  # One reader does not withdraw a shared one.
         job.adopt(store.features())
         return store
     return None
 
 
-def _build(source: Source, job: Job, recipe: dict[str, Any], folder: Path, options: Build) -> None:
+def _build(source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     builder = Builder(source, job, folder, options)
-    try:
+    with dropped_if_hopeless(folder):
         try:
             outcomes = builder.write_shards(recipe)
         finally:
@@ -127,10 +134,18 @@ def _build(source: Source, job: Job, recipe: dict[str, Any], folder: Path, optio
                 raise DataError(
                     f"{source.name} changed while it was being read; run again once it is written"
                 )
-    except (DataError, UsageError):
-        shutil.rmtree(folder, ignore_errors=True)  # This recipe cannot be finished.
-        raise
     builder.write_manifest(outcomes, recipe)
+
+
+def _build_remotely(source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build) -> Store:
+    """A store has no locks. Builds side by side write the same files, and the first to end tidies up."""
+    try:
+        _publish(source, job, recipe, folder, options)
+    except (DamagedError, MissingFileError):
+        if (store := _open(folder, job)) is None:
+            raise
+        return store
+    return Store(folder)
 
 
 def _build_for_now(source: Source, job: Job, recipe: dict[str, Any], options: Build) -> Store:

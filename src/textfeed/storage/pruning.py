@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from textfeed.storage.cache import Cache, Entry
+from textfeed.storage.kept import Kept
 
+Prunable = Entry | Kept
 DAY = 86_400
 # A build takes its lock before it has a folder. A note of a digest or a recipe only saves time or explains.
 _ORPHAN_SECONDS = DAY
@@ -15,8 +17,8 @@ _NOTE_SECONDS = 30 * DAY
 
 
 def prune_entries(
-    entries: list[Entry],
-    remove: Callable[[Entry], bool],
+    entries: list[Prunable],
+    remove: Callable[[Prunable], bool],
     *,
     older_than: float = math.inf,
     max_size: float = math.inf,

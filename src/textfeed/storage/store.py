@@ -6,24 +6,27 @@ import contextlib
 import os
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from textfeed.encoding import Feature
-from textfeed.errors import DamagedError, MissingFileError
-from textfeed.identity.digests import digest_json
+from textfeed.errors import DamagedError, MissingFileError, TransferError
+from textfeed.files import Place
+from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.native import I64
 from textfeed.ragged import to_arrow
 from textfeed.reading import concat_tables
+from textfeed.remote import Remote
 from textfeed.storage.blocks import CheckedFile
+from textfeed.storage.fetching import CopyLost, InMemory, files_of
 from textfeed.storage.manifest import FILE_NAME, Manifest, read_features
 from textfeed.storage.mapped import Located, Mapped
 
+_Result = TypeVar("_Result")
 # Systems limit how many files a process may map; Linux to about 65,000.
 MAX_MAPPED_SHARDS = 4096
 
@@ -45,21 +48,32 @@ def try_to_lock(file: IO[bytes], *, alone: bool) -> bool:
 class Store:
     """With `in_cache`, damage also withdraws the entry, so that the next run builds it again."""
 
-    def __init__(self, folder: Path, *, in_cache: bool = False) -> None:
-        self.folder = folder.absolute()
+    def __init__(self, folder: Place, *, in_cache: bool = False) -> None:
+        self.folder = folder if isinstance(folder, Remote) else folder.absolute()
         self._in_cache = in_cache
-        path = self.folder / FILE_NAME
+        self.close: Callable[[], object] = lambda: None
         try:
-            file = path.open("rb")
+            content = self._hold_manifest(self.folder / FILE_NAME)
         except (FileNotFoundError, NotADirectoryError):
             raise MissingFileError(f"{folder} is no saved dataset: it has no {FILE_NAME}") from None
+        with self._reading():
+            self.manifest = Manifest.parse(content, self.folder / FILE_NAME)
+        self._mapped = self._map_anew()
+        self.first_rows = self._mapped.first_rows
+
+    def _hold_manifest(self, path: Place) -> bytes:
+        if isinstance(path, Remote):
+            self._fetched = digest_bytes(content := path.read_bytes())
+            return content
+        file = path.open("rb")
         self.close = weakref.finalize(self, file.close)
         try_to_lock(file, alone=False)
         self._opened = os.fstat(file.fileno())
-        with self._reading():
-            self.manifest = Manifest.parse(file.read(), path)
-        self._mapped = Mapped(self.folder, self.manifest)
-        self.first_rows = self._mapped.first_rows
+        return file.read()
+
+    @property
+    def is_remote(self) -> bool:
+        return isinstance(self.folder, Remote)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.folder, self.digest)
@@ -74,7 +88,7 @@ class Store:
     def digest(self) -> str:
         return digest_json([shard.checksums for shard in self.manifest.shards])
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(record.size for record in self.manifest.files)
 
@@ -94,27 +108,44 @@ class Store:
             raise DamagedError(f"{error}. It is in the cache, so the next run builds it again") from None
 
     def _is_replaced(self) -> bool:
+        path = self.folder / FILE_NAME
         try:
-            return not os.path.samestat(self._opened, (self.folder / FILE_NAME).stat())
+            if isinstance(path, Remote):
+                return digest_bytes(path.read_bytes()) != self._fetched
+            return not os.path.samestat(self._opened, path.stat())
+        except TransferError:
+            return False
         except OSError:
             return not self._in_cache
 
-    def _current(self) -> Mapped:
-        if len(self._mapped.files) > MAX_MAPPED_SHARDS:
-            self._mapped = Mapped(self.folder, self.manifest)
-        return self._mapped
+    def _map_anew(self, *, in_memory: bool = False) -> Mapped:
+        if not isinstance(folder := self.folder, Remote):
+            return Mapped(folder, self.manifest)
+        return Mapped(
+            folder, self.manifest, InMemory(folder) if in_memory else files_of(folder, self._fetched)
+        )
+
+    def _read(self, action: Callable[[Mapped], _Result]) -> _Result:
+        """What was read keeps its own mappings alive, so those of the store can be dropped at any time."""
+        mapped = self._mapped
+        if len(mapped.files) > MAX_MAPPED_SHARDS or mapped.is_spent():
+            mapped = self._mapped = self._map_anew()
+        with self._reading():
+            for in_memory in (False, True):
+                try:
+                    return action(mapped)
+                except CopyLost:  # An eviction is over by the second try; a full disk is not.
+                    mapped = self._mapped = self._map_anew(in_memory=in_memory)
+            return action(mapped)
 
     def features(self) -> dict[str, Feature]:
-        with self._reading():
-            return read_features(self.manifest, self.folder)
+        return self._read(lambda mapped: read_features(self.manifest, self.folder, mapped.open))
 
     def locate(self, column: str, rows: I64, *, values: bool = True) -> Located:
-        with self._reading():
-            return self._current().locate(column, rows, values=values)
+        return self._read(lambda mapped: mapped.locate(column, rows, values=values))
 
     def shard(self, index: int, columns: list[str]) -> pa.Table:
-        with self._reading():
-            table = self._current().file(index).read_table(columns)
+        table = self._read(lambda mapped: mapped.file(index).read_table(columns))
         if table.column_names == columns:
             return table
         # No row of this part of a JSON file had the key.
@@ -131,13 +162,14 @@ class Store:
 
     def take(self, rows: I64, columns: list[str]) -> pa.Table:
         ascending = np.sort(rows)
-        parts = []
-        for shard, start, stop in self.runs(ascending):
+
+        def part(run: tuple[int, int, int]) -> pa.Table:
+            shard, start, stop = run
             within, table = ascending[start:stop] - self.first_rows[shard], self.shard(shard, columns)
             is_slice = bool((np.diff(within) == 1).all())
-            parts.append(
-                table.slice(int(within[0]), len(within)) if is_slice else table.take(to_arrow(within))
-            )
+            return table.slice(int(within[0]), len(within)) if is_slice else table.take(to_arrow(within))
+
+        parts = self._mapped.each(part, list(self.runs(ascending)))
         table = concat_tables(parts or [self.shard(0, columns).slice(0, 0)])
         if np.array_equal(rows, ascending):
             return table
@@ -145,11 +177,10 @@ class Store:
 
     def verify(self) -> None:
         with self._reading():
-            for record in self.manifest.files:
-                CheckedFile(self.folder, record).verify()
+            self._mapped.each(lambda record: CheckedFile(self.folder, record).verify(), self.manifest.files)
 
 
-def _reopen(folder: Path, digest: str) -> Store:
+def _reopen(folder: Place, digest: str) -> Store:
     store = Store(folder)
     if store.digest != digest:
         raise DamagedError(f"{folder} holds other data than when it was pickled")

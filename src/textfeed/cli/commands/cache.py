@@ -7,13 +7,15 @@ from pathlib import Path
 import click
 
 from textfeed.cli.failures import Command, Failure, cause_of, refuse
-from textfeed.cli.inputs import SHORT_KEY_LENGTH, find_entry
+from textfeed.cli.inputs import SHORT_KEY_LENGTH, find_by_key, find_entry
 from textfeed.cli.options import converted, quantity
 from textfeed.cli.terminal import SIZE_UNITS, counted, say, say_table, size_in_words
 from textfeed.errors import TextfeedError, UsageError
-from textfeed.files import home
+from textfeed.files import Place, home, place_of
+from textfeed.remote import is_url
 from textfeed.storage.cache import Cache, Entry
-from textfeed.storage.pruning import DAY, prune_entries, tidy_notes
+from textfeed.storage.kept import Kept
+from textfeed.storage.pruning import DAY, Prunable, prune_entries, tidy_notes
 from textfeed.storage.store import Store
 
 _TIME_UNITS = {"h": 3600, "d": DAY, "w": 7 * DAY}
@@ -29,13 +31,26 @@ def cache() -> None:
 
 @cache.command("list", cls=Command)
 def list_entries() -> None:
-    """List the entries, the most recently used first."""
-    if entries := Cache(home()).entries():
+    """List the entries, the most recently used first.
+
+    They are prepared datasets, the fetched parts of remote ones, downloads, and what those unpack to.
+    """
+    if entries := sorted(_everything(), key=lambda entry: entry.last_used, reverse=True):
         say_table([("key", "rows", "size", "last used", "source", "encoded"), *map(_listing, entries)])
     say(f"{_amount([entry.size for entry in entries])}, in {home()}")
 
 
-def _listing(entry: Entry) -> tuple[str, ...]:
+def _everything() -> list[Prunable]:
+    return [*Cache(home()).entries(), *Kept.all_in(home())]
+
+
+def _listing(entry: Prunable) -> tuple[str, ...]:
+    rows, encoded = _contents(entry) if isinstance(entry, Entry) else (entry.kind, "")
+    used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
+    return entry.key[:SHORT_KEY_LENGTH], rows, size_in_words(entry.size), used, entry.name, encoded
+
+
+def _contents(entry: Entry) -> tuple[str, str]:
     try:
         store = Store(entry.folder)
     except (TextfeedError, OSError):
@@ -44,8 +59,7 @@ def _listing(entry: Entry) -> tuple[str, ...]:
         rows = f"{len(store):,}"
         encoded = ", ".join(name for name in store.manifest.columns if name in store.manifest.numbers)
         store.close()
-    used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
-    return entry.key[:SHORT_KEY_LENGTH], rows, size_in_words(entry.size), used, entry.name, encoded
+    return rows, encoded
 
 
 @cache.command(cls=Command)
@@ -56,8 +70,9 @@ def verify(datasets: tuple[str, ...]) -> None:
     DATASETS are keys or saved datasets; by default the whole cache. A damaged entry is withdrawn, so that its
     next use builds it again. A saved dataset is never changed.
     """
-    targets: list[Entry | Path] = [
-        Path(name) if Path(name).exists() else find_entry(name) or Path(name) for name in datasets
+    targets: list[Entry | Place] = [
+        place_of(name) if is_url(name) or Path(name).exists() else find_entry(name) or Path(name)
+        for name in datasets
     ] or [entry for entry in Cache(home()).entries() if entry.is_finished]
     failed = [target for target in targets if not _verify(target)]
     if failed:
@@ -65,7 +80,7 @@ def verify(datasets: tuple[str, ...]) -> None:
     say(f"{counted(len(targets), 'dataset')} checked, no damage")
 
 
-def _verify(target: Entry | Path) -> bool:
+def _verify(target: Entry | Place) -> bool:
     folder, title = (target.folder, _title(target)) if isinstance(target, Entry) else (target, str(target))
     try:
         Store(folder, in_cache=isinstance(target, Entry)).verify()
@@ -95,17 +110,18 @@ def _verify(target: Entry | Path) -> bool:
 def prune(keys: tuple[str, ...], everything: bool, dry_run: bool, **limits: float | None) -> None:
     """Remove unfinished builds, or more if asked.
 
-    With KEYS, just those entries are removed. What a process is building or reading always stays.
+    With KEYS, just those entries are removed. What a process is building, downloading or reading
+    stays, except for parts of a remote dataset, which its reader fetches again.
     """
     if keys:
         refuse([*limits, "everything"], "cannot be combined with KEYS")
     if keys or everything:
         refuse(limits, "cannot be combined with --all")
         limits = {"older_than": -math.inf}
-    entries = list(dict.fromkeys(map(_entry, keys))) or Cache(home()).entries()
+    entries = list(dict.fromkeys(map(_entry, keys))) or _everything()
     verb, freed = "would remove" if dry_run else "removed", []
 
-    def remove(entry: Entry) -> bool:
+    def remove(entry: Prunable) -> bool:
         title, size = _title(entry), entry.size
         if not (dry_run or entry.remove()):
             say(f"kept {title}: it is in use, or not yours to remove")
@@ -120,13 +136,13 @@ def prune(keys: tuple[str, ...], everything: bool, dry_run: bool, **limits: floa
     say(f"{verb.capitalize()} {_amount(freed)}")
 
 
-def _entry(key: str) -> Entry:
-    if (entry := find_entry(key)) is None:
+def _entry(key: str) -> Prunable:
+    if (entry := find_by_key(key, _everything())) is None:
         raise UsageError(f"the cache has no entry {key}; `textfeed cache list` shows the keys")
     return entry
 
 
-def _title(entry: Entry) -> str:
+def _title(entry: Prunable) -> str:
     return f"{entry.key[:SHORT_KEY_LENGTH]} {entry.name}".rstrip()
 
 

@@ -4,7 +4,6 @@ import itertools
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import click
@@ -19,6 +18,7 @@ from textfeed.cli.options import given
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say, say_table
 from textfeed.encoding import Feature, Label, Text
+from textfeed.files import Place
 from textfeed.loading import Loader
 from textfeed.storage.row_jobs import Row
 
@@ -42,7 +42,7 @@ _SHOWING_OPTIONS = [
 def peek(count: int | None, full: bool, **values: Any) -> None:
     """Show the first rows or batches.
 
-    FILES are files to read, a saved dataset, or a key from `textfeed cache list`.
+    FILES are files to read, a saved dataset (both may be URLs), or a key from `textfeed cache list`.
     """
     batching = given(_LOADER_OPTIONS, values)
     if "batch_size" not in batching:
@@ -50,7 +50,7 @@ def peek(count: int | None, full: bool, **values: Any) -> None:
     if "shuffle" not in batching:
         refuse(["seed"], "needs --shuffle")
     found = find_input(values)
-    if not isinstance(found, Path):
+    if not isinstance(found, Place):
         refuse(batching, "needs token ids: run `textfeed prepare`, then peek at its key or its --output")
         _show("row", (_row_lines(row, {}) for row in head(found, count or _ROWS)), full)
         return

@@ -1,0 +1,35 @@
+"""Fetching a remote dataset's blocks some way ahead of the batches that need them."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+_Plan = TypeVar("_Plan")
+# About 32 million tokens: enough to reach into a shuffle's next region while half of this one is left.
+GROUPS_AHEAD = 64
+_FETCHERS = 4
+
+
+def fetched_ahead(plans: Iterator[_Plan], fetch: Callable[[_Plan], None]) -> Iterator[_Plan]:
+    """The same plans. A look at the first fetches nothing.
+
+    A failed fetch is not reported: whoever needs those blocks tries again, and fails in its turn.
+    """
+    yield from itertools.islice(plans, 1)
+    planner, fetchers = ThreadPoolExecutor(1, "textfeed"), ThreadPoolExecutor(_FETCHERS, "textfeed")
+
+    def plan_next() -> _Plan | None:
+        if (plan := next(plans, None)) is not None:
+            fetchers.submit(fetch, plan)
+        return plan
+
+    try:
+        coming = deque(planner.submit(plan_next) for _ in range(GROUPS_AHEAD))
+        while (plan := coming.popleft().result()) is not None:
+            coming.append(planner.submit(plan_next))
+            yield plan
+    finally:
+        planner.shutdown(wait=False, cancel_futures=True)
+        fetchers.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,148 @@
+"""Where a dataset is built so that it appears whole, and so that an interrupted build can go on."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from textfeed.errors import DamagedError, DataError, MissingFileError, TransferError, UsageError
+from textfeed.files import Place, sync, temporary_name
+from textfeed.identity.digests import digest_bytes, digest_json
+from textfeed.remote import Remote, side_by_side
+from textfeed.storage.manifest import FILE_NAME, Manifest
+from textfeed.storage.store import Store
+
+Writer = Callable[[Place], None]
+_TAG = re.compile(r"[0-9a-f]{12}-((shard|draft)-\d+\.arrow|manifest\.json|\w+\.mark|[\w-]+-\d+\.(ipc|bin))")
+
+
+def check_free(path: Place, overwrite: bool) -> None:
+    if isinstance(path, Remote):
+        path.check_writable()
+        names = {each.name for each in path.iterdir() if not _TAG.match(each.name)}
+    else:
+        names = (
+            {each.name for each in path.iterdir()}
+            if path.is_dir()
+            else {path.name}
+            if path.exists()
+            else set()
+        )
+    if not names:
+        return
+    if not overwrite:
+        raise UsageError(f"{path} exists; to replace a saved dataset, pass overwrite=True")
+    if foreign := sorted(names - _files_of(path)):
+        raise UsageError(f"{path} also holds {foreign[0]!r}, which replacing the dataset would delete")
+
+
+@contextlib.contextmanager
+def dropped_if_hopeless(folder: Place) -> Iterator[None]:
+    """Bad data or options would stop the next attempt too, so its chunks are not kept."""
+    try:
+        yield
+    except TransferError:
+        raise
+    except (DataError, UsageError):
+        if isinstance(folder, Remote):
+            with contextlib.suppress(TransferError):
+                _remove(list(folder.iterdir()))
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def publish(path: Place, key: str, write: Writer) -> None:
+    """`write` fills a folder, going on from what an earlier call with the same `key` left in it."""
+    if isinstance(path, Remote):
+        _publish_remote(path, key, write)
+        return
+    path = path.resolve()
+    with _staging(path) as staging:
+        for other in staging.glob("[!.]*"):
+            if other.name != key:
+                shutil.rmtree(other)
+        if not _is_whole(staging / key):
+            write(staging / key)
+        if path.exists():
+            path.rename(staging / "old")
+        (staging / key).rename(path)
+        sync(path.parent)
+
+
+@contextlib.contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    """A folder beside `path` that outlives a failure. A second saver meanwhile gets one that does not."""
+    import filelock
+
+    staging = path.with_name(f".{path.name}.unfinished")
+    staging.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        try:
+            lock = stack.enter_context(filelock.FileLock(staging / ".lock", timeout=0))
+        except (TimeoutError, FileNotFoundError):
+            lock, staging = None, temporary_name(path)
+        is_done = False
+        try:
+            yield staging
+            is_done = True
+        finally:
+            if is_done or lock is None or not any(staging.glob("[!.]*")):
+                shutil.rmtree(staging, ignore_errors=True)
+
+
+def _is_whole(folder: Path) -> bool:
+    """Whether a build got as far as its manifest. What it had not yet tidied away is removed."""
+    with contextlib.suppress(MissingFileError, DamagedError):
+        Store(folder).verify()
+        for name in {each.name for each in folder.iterdir()} - _files_of(folder):
+            (folder / name).unlink()
+        return True
+    return False
+
+
+def _files_of(folder: Place) -> set[str]:
+    return {FILE_NAME, *(record.name for record in Store(folder).manifest.files)}
+
+
+def _publish_remote(folder: Remote, key: str, write: Writer) -> None:
+    """A store cannot rename a folder. So the files get names that the dataset there now does not use, and
+    writing the manifest is the one step that changes what readers see."""
+    before = b""
+    with contextlib.suppress(MissingFileError):
+        before = (folder / FILE_NAME).read_bytes()
+    tag = digest_json([key, digest_bytes(before)])[:12] + "-"
+    staging = folder.with_prefix(tag)
+    if not (staging / FILE_NAME).exists():
+        write(staging)
+    manifest = _tagged(Manifest.parse((staging / FILE_NAME).read_bytes(), staging / FILE_NAME), tag)
+    kept = {record.name for record in manifest.files}
+    found = {each.name for each in folder.iterdir()}
+    if not kept <= found:
+        (staging / FILE_NAME).unlink(missing_ok=True)
+        raise TransferError(
+            f"{folder} lost files while it was written; only one process may write it at a time"
+        )
+    manifest.write(folder)
+    replaced = set(filter(_TAG.match, found))
+    with contextlib.suppress(DamagedError):
+        replaced |= {record.name for record in Manifest.parse(before, folder).files}
+    _remove([folder / name for name in replaced - kept])
+
+
+def _tagged(manifest: Manifest, tag: str) -> Manifest:
+    features = [
+        feature
+        | {"files": {role: file | {"name": tag + file["name"]} for role, file in feature["files"].items()}}
+        for feature in manifest.features
+    ]
+    shards = [dataclasses.replace(shard, name=tag + shard.name) for shard in manifest.shards]
+    return dataclasses.replace(manifest, shards=shards, features=features)
+
+
+def _remove(files: list[Remote]) -> None:
+    side_by_side(lambda file: file.unlink(missing_ok=True), files)
