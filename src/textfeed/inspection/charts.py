@@ -34,7 +34,7 @@ _STYLE = {
 def _axes(x_label: str, y_label: str) -> Iterator[Any]:
     figure, style = (require(f"matplotlib.{module}", "The HTML page") for module in ("figure", "style"))
     with style.context(["default", _STYLE]):  # Whatever the user's own settings are.
-        axes = figure.Figure((4.6, 2.3)).add_axes((0.125, 0.19, 0.845, 0.77), xlabel=x_label, ylabel=y_label)
+        axes = figure.Figure((4.6, 2.6)).add_axes((0.125, 0.17, 0.845, 0.79), xlabel=x_label, ylabel=y_label)
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}%")
         yield axes
 
@@ -56,7 +56,7 @@ def _svg(axes: Any) -> str:
     for name, colour in _STAND_IN.items():
         svg = svg.replace(colour, f"var(--{name})")
     view = re.findall('viewBox="[^"]*"', svg)[0]
-    body = re.sub(r' id="[^"]*"|font: [^;"]*;?|font-family: [^;"]*;?', "", svg.partition("</defs>")[2])
+    body = re.sub(r' id="[^"]*"|font(-family|-size)?: [^;"]*;?', "", svg.partition("</defs>")[2])
     return f'<svg {view} aria-hidden="true">{body}'
 
 

@@ -14,7 +14,7 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.alignment import Align
 from textfeed.errors import UsageError
-from textfeed.inspection.guessing import head_of
+from textfeed.inspection.inputs import Inputs
 from textfeed.json_values import holds_objects
 from textfeed.ragged import is_list, is_string
 from textfeed.reading import CHUNK_BYTES, Chunk, Source, match_column
@@ -48,14 +48,14 @@ def own_copies(features: Mapping[str, Feature], align: Align | None) -> dict[str
 
 
 def encode_splits(
-    splits: Mapping[str, Dataset], features: Mapping[str, Feature], kept: Sequence[str], build: Build
+    inputs: Inputs, features: Mapping[str, Feature], kept: Sequence[str], build: Build
 ) -> dict[str, Dataset]:
     """Texts get the first split's ids. Each split learns its own classes, and later ones may have none.
 
     Of the other columns, only `kept` stay.
     """
-    (first_name, raw), *others = splits.items()
-    first = _encode(first_name, raw, features, kept, build)
+    (first_name, _), *others = inputs.splits.items()
+    first = _encode(inputs, first_name, features, kept, build)
     encoded = {first_name: first}
     texts = {column: each for column, each in first.features.items() if isinstance(each, Text)}
     labels = {
@@ -71,19 +71,20 @@ def encode_splits(
                     f"{name} and {first_name} have different ids for {column!r}. "
                     "Encode the other splits with encode(**train.features), or with `prepare --like`"
                 )
-        present = set(map(fold, head_of(data)))
+        present = set(map(fold, inputs.heads[name]))
         wanted = texts | {column: each for column, each in labels.items() if fold(column) in present}
         wanted = {column: each for column, each in wanted.items() if column not in data.features}
-        encoded[name] = _encode(name, data, wanted, kept, build)
+        encoded[name] = _encode(inputs, name, wanted, kept, build)
     return encoded
 
 
 def _encode(
-    name: str, data: Dataset, features: Mapping[str, Feature], kept: Sequence[str], build: Build
+    inputs: Inputs, name: str, features: Mapping[str, Feature], kept: Sequence[str], build: Build
 ) -> Dataset:
+    data, head = inputs.splits[name], inputs.heads[name]
     if not features:
         return data
-    head, earlier = head_of(data), data.stored_features
+    earlier = data.stored_features
     try:
         for column in features if any(head.values()) else ():
             match_column(column, [*head, *earlier])
@@ -122,13 +123,14 @@ class _Tidied:
         return self.source.recipe() | {"inspected": {"columns": self.columns, "texts": self.texts}}
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        return (_TidiedChunk(self, chunk) for chunk in self.source.chunks(chunk_bytes))
+        return (_TidiedChunk(chunk, self.columns, self.texts) for chunk in self.source.chunks(chunk_bytes))
 
 
 @dataclass(frozen=True)
 class _TidiedChunk:
-    owner: _Tidied
     chunk: Chunk
+    columns: list[str]
+    texts: list[str]
 
     @property
     def size(self) -> int:
@@ -139,14 +141,14 @@ class _TidiedChunk:
 
     def load(self) -> pa.Table:
         table, columns = self.chunk.load(), {}
-        for name in self.owner.columns:
+        for name in self.columns:
             is_there = fold(name) in map(fold, table.column_names)  # A chunk of JSON may lack a key.
             column = table[match_column(name, table.column_names)] if is_there else pa.nulls(len(table))
-            if name in self.owner.texts:
+            if name in self.texts:
                 column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
                 if not holds_objects(column.type):
                     columns[as_read(name)] = column
-            is_text = name in self.owner.texts and is_string(column.type)
+            is_text = name in self.texts and is_string(column.type)
             if column.null_count and (is_text or (is_list(column.type) and not holds_objects(column.type))):
                 column = column.fill_null("" if is_text else pa.scalar([], column.type))
             columns[name] = column

@@ -135,11 +135,9 @@ def _label_names(report: Report, labels: LabelColumn, first: Balance) -> _Findin
         yield Finding("problem", "label case", message, 'Label(case="merge") makes each one class.')
     unseen = [names[0] for names in spellings.values() if names[0] not in first.counts]
     if unseen:
-        message = (
-            f"No row of {report.first} has the label {listed(list(map(show, unseen)))}, as other splits do."
-        )
+        message = f"Other splits have labels that {report.first} lacks: {listed(list(map(show, unseen)))}."
         yield Finding(
-            "problem", "unseen label", message, "A model cannot learn it, and `encode` may refuse it."
+            "problem", "unseen label", message, "A model cannot learn them, and `encode` may refuse them."
         )
     elif labels.unused:
         message = f"{report.first} has no row for {labels.unused:,} of the classes of {show(labels.column)}."

@@ -24,6 +24,7 @@ _LABEL_NAMES = [
     *("ner_tags", "tags", "tag", "upos", "is_duplicate", "rating", "y"),
 ]
 _NO_LABEL = re.compile(r"(^|[\W_])(id|idx|index|split)$")
+_DESCRIBES = re.compile(r"title|url|date|year|author|source|file_?name|is_impossible")
 _MOST_TEXTS = 2
 _MOST_UNNAMED_CLASSES = 20
 _LARGEST_CLASS = 9999
@@ -64,7 +65,9 @@ def guess_label(head: Head) -> list[str]:
     classes = {name: len(set(values)) for name, values in cells.items() if all(map(_is_class, values))}
     usual = [name for each in _LABEL_NAMES for name in classes if fold(name) == each]
     few = [name for name in classes if 2 <= classes[name] <= min(_MOST_UNNAMED_CLASSES, len(cells[name]) / 3)]
-    return usual[:1] or (few if len(few) == 1 else [])
+    few = [name for name in few if not _DESCRIBES.fullmatch(fold(name))]
+    is_regression = not {"label", "score"}.isdisjoint(map(fold, cells.keys() - classes.keys()))
+    return usual[:1] or (few if len(few) == 1 and not is_regression else [])
 
 
 def is_conversation(value: Any) -> bool:

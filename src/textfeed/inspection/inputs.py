@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,12 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.encoding.feature import quoted
 from textfeed.errors import MissingFileError, UsageError
+from textfeed.inspection.guessing import Head, head_of
 from textfeed.reading.remote import is_url
 from textfeed.storage.manifest import FILE_NAME
 
 MAX_SPLITS = 12
+_ROLE = re.compile(r"(?<![a-z])(train(ing)?|dev|val(id(ation)?)?|eval|test)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class Inputs:
     @property
     def first(self) -> Dataset:
         return next(iter(self.splits.values()))
+
+    @cached_property
+    def heads(self) -> dict[str, Head]:
+        return {name: head_of(data) for name, data in self.splits.items()}
+
+    @property
+    def head(self) -> Head:
+        return next(iter(self.heads.values()))
 
 
 def _open(data: Any) -> Dataset:
@@ -70,12 +81,16 @@ def open_inputs(data: Any, opener: Callable[[Any], Dataset] = _open, **naming: A
 
 def _train_first(splits: dict[str, Dataset]) -> dict[str, Dataset]:
     """A shell lists `dev` and `test` before it."""
-    return {name: splits[name] for name in sorted(splits, key=lambda name: "train" not in name.lower())}
+    return {
+        name: splits[name]
+        for name in sorted(splits, key=lambda name: not re.search("(?<![a-z])train", name.lower()))
+    }
 
 
 def _split_names(sources: list[str]) -> list[str]:
     stems = [re.sub(r"(?<=.)\.\w+(\.(gz|bz2|xz|zstd?))?$", "", name) for name in sources]
-    for names in (stems, sources):
+    roles = [found[0] if (found := _ROLE.search(stem.lower())) else stem for stem in stems]
+    for names in (roles, stems, sources):
         if len(set(names)) == len(names):
             return names
     return [f"{stem} {number}" for number, stem in enumerate(stems, 1)]

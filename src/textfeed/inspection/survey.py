@@ -14,7 +14,7 @@ from textfeed.errors import UsageError, check_count
 from textfeed.inspection.batches import plan_batches
 from textfeed.inspection.encoded import encode_splits, own_copies
 from textfeed.inspection.findings import findings_of
-from textfeed.inspection.guessing import Head, guess_label, guess_texts, head_of, is_conversation
+from textfeed.inspection.guessing import guess_label, guess_texts, is_conversation
 from textfeed.inspection.inputs import Inputs, open_inputs
 from textfeed.inspection.labels import measure_labels
 from textfeed.inspection.lengths import measure_lengths
@@ -48,19 +48,18 @@ def inspect(
     _check_options(features, task, seq_length, build)
     check_count("batch_size", batch_size, least=1)
     inputs = open_inputs(data)
-    head = head_of(inputs.first)
-    chosen = _choose(inputs, head, features)
+    chosen = _choose(inputs, features)
     if isinstance(task, str):
-        task = named_task(task, inputs.first.features | chosen, list(head), seq_length)
+        task = named_task(task, inputs.first.features | chosen, list(inputs.head), seq_length)
     needed = [TOOLS_COLUMN, *(vars(task).values() if task else ())]
-    splits = encode_splits(inputs.splits, own_copies(chosen, alignment_for(task)), needed, build)
+    splits = encode_splits(inputs, own_copies(chosen, alignment_for(task)), needed, build)
 
     first = next(iter(splits.values()))
     order = [column for column in {**inputs.first.features, **chosen} if column in first.features]
     texts, labels = (
         [key for key in order if isinstance(first.features[key], kind)] for kind in (Text, Label)
     )
-    others = [column for column in head if fold(column) not in map(fold, first.stored_features)]
+    others = [column for column in inputs.head if fold(column) not in map(fold, first.stored_features)]
     guessed = [] if isinstance(features, Mapping) else list(chosen)
     lengths = [measure_lengths(splits, column) for column in texts]
     longest = max(next(iter(each.splits.values())).longest for each in lengths)
@@ -97,31 +96,32 @@ def has_text(features: Mapping[str, Feature]) -> bool:
     return any(isinstance(feature, Text) for feature in features.values())
 
 
-def guess_columns(inputs: Inputs, head: Head, taken: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+def guess_columns(inputs: Inputs, taken: Sequence[str] = ()) -> tuple[list[str], list[str]]:
     """The text columns and the label's, among those that are not `taken`."""
-    head = {name: values for name, values in head.items() if fold(name) not in map(fold, taken)}
+    head = {name: values for name, values in inputs.head.items() if fold(name) not in map(fold, taken)}
     texts = guess_texts(head)
     if taken or inputs.first.features:
         return texts, []
     rest = {name: values for name, values in head.items() if name not in texts}
-    return texts, guess_label({name: rest[name] for name in inputs.labels if name in rest} or rest)
+    declared = {name: values for name, values in rest.items() if name in inputs.labels}
+    return texts, guess_label(declared or rest) or list(declared)[:1]
 
 
-def _choose(inputs: Inputs, head: Head, given: Mapping[str, Feature] | Text | None) -> dict[str, Feature]:
+def _choose(inputs: Inputs, given: Mapping[str, Feature] | Text | None) -> dict[str, Feature]:
     """The features of the columns that are still to be encoded."""
     features = dict(given) if isinstance(given, Mapping) else {}
     if has_text(inputs.first.features):
         if isinstance(given, Text):
             raise UsageError("the dataset's text is encoded already, so it takes no other Text")
     elif not isinstance(given, Mapping):
-        texts, labels = guess_columns(inputs, head)
+        texts, labels = guess_columns(inputs)
         features = {**dict.fromkeys(texts, given or Text()), **{column: Label() for column in labels}}
     elif not has_text(features):
         raise UsageError("features= needs a Text for at least one column")
     for column, feature in features.items():
         if isinstance(feature, Label) and column in inputs.labels and feature.export() == Label().export():
             features[column] = inputs.labels[column]
-        is_chat = any(map(is_conversation, head.get(column, ())))
+        is_chat = any(map(is_conversation, inputs.head.get(column, ())))
         if is_chat and isinstance(feature, Text) and not feature.splits_words:
             raise UsageError(f"{column!r} holds conversations, which need a chat model's tokenizer=")
     return features

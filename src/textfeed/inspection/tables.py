@@ -9,7 +9,7 @@ from textfeed.inspection.report import Example, LabelColumn, Piece, Report, Text
 from textfeed.inspection.wording import listed, percent, shortened
 from textfeed.reading.faults import count_of, show
 
-_SHOWN_CLASSES = 12
+_SHOWN_CLASSES = 17
 _SHOWN_SIZES = 5
 
 
@@ -110,10 +110,12 @@ def usage(report: Report, vocabulary: Vocabulary) -> str:
 def balance(labels: LabelColumn) -> Table:
     balances = list(labels.splits.values())
     names = list(dict.fromkeys(name for each in balances for name in each.counts))
-    if len(names) > _SHOWN_CLASSES:
+    shown = len(names)
+    if shown > _SHOWN_CLASSES + 1:
+        shown = _SHOWN_CLASSES
         names.sort(key=lambda name: -balances[0].counts.get(name, 0))
-    groups = [(shortened(name, 40), [name]) for name in names[:_SHOWN_CLASSES]]
-    groups += [(f"({len(rest):,} more)", rest) for rest in [names[_SHOWN_CLASSES:]] if rest]
+    groups = [(shortened(name, 40), [name]) for name in names[:shown]]
+    groups += [(f"({len(rest):,} more)", rest) for rest in [names[shown:]] if rest]
     counts = [
         (title, [sum(b.counts.get(key, 0) for key in keys) for b in balances]) for title, keys in groups
     ]
@@ -128,7 +130,7 @@ def padding(report: Report) -> Table:
         [plan.name, plan.batches, plan.cells, Share(plan.cells - plan.tokens, plan.cells)]
         for plan in report.batches.plans
     ]
-    return Table(["order", "batches", "positions", "padding"], rows, has_bars=True)
+    return Table(["order", "batches", "positions", "padding"], rows)
 
 
 def batching(report: Report) -> str:

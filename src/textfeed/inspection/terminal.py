@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 
 from textfeed.inspection import tables
 from textfeed.inspection.report import Counts, Line, Piece, Report
-from textfeed.inspection.tables import Table
+from textfeed.inspection.tables import Cell, Table
 from textfeed.inspection.wording import shortened, sparkline
 from textfeed.reading.faults import printable
 
@@ -105,11 +105,9 @@ def _width(text: str) -> int:
 
 
 def _table(table: Table) -> Iterator[str]:
-    cells = [
-        [printable(f"{cell:,}" if isinstance(cell, int) else str(cell)) for cell in row]
-        for row in [table.header, *table.rows]
-    ]
-    widths = [max(_width(row[place]) for row in cells) for place in range(len(table.header))]
+    rows: list[Sequence[Cell]] = [table.header, *table.rows]
+    cells = [[printable(f"{cell:,}" if isinstance(cell, int) else str(cell)) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
         line = "  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])])

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
@@ -63,15 +65,18 @@ def measure_vocabulary(splits: Mapping[str, Dataset], columns: list[str]) -> Voc
 
     return Vocabulary(
         columns=columns,
-        tokenizer=re.split(r"[/\\]", name)[-1]
-        if re.match(r"[/~.]|\w:\\", name := text._tokenizer.name)
-        else name,
+        tokenizer=_shareable(text._tokenizer.name),
         is_pretrained=text.splits_words,
         size=text.vocab_size,
         sizes=sizes,
         commonest=[(spelled(text, token), int(first[token])) for token in ranked[:_LISTED].tolist()],
         splits={name: usage(splits[name], of_ids) for name, of_ids in counts.items()},
     )
+
+
+def _shareable(name: str) -> str:
+    """A page is passed on, and should not tell where its author keeps files."""
+    return Path(name).name if Path(name).is_absolute() else name
 
 
 def _count_ids(data: Dataset, columns: list[str], size: int) -> I64:
@@ -101,7 +106,7 @@ def _unknown_words(data: Dataset, columns: list[str]) -> Counts:
     return list(zip(map(shortened, words.take(chosen).decode()), tally.counts[chosen].tolist(), strict=True))
 
 
-def _holds(token: int | None, rows: Ragged) -> np.typing.NDArray[np.bool_]:
+def _holds(token: int | None, rows: Ragged) -> NDArray[np.bool_]:
     return np.diff(np.searchsorted(np.flatnonzero(rows.values == token), rows.offsets)) > 0
 
 

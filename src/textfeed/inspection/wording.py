@@ -39,6 +39,8 @@ def cell_text(column: pa.ChunkedArray, feature: Feature | None) -> str:
         value = python_values(column.slice(0, 1))[0]
     if isinstance(feature, Text):
         value = feature.decode(value)
+    elif feature is None and isinstance(value, list) and all(isinstance(each, str) for each in value):
+        value = " ".join(value)
     elif isinstance(feature, Label):
         names = [*feature.names, "(none)"]
         value = " ".join(names[each] for each in (value if isinstance(value, list) else [value]))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from pathlib import Path
 from typing import Any
 
 import click
@@ -15,8 +14,8 @@ from textfeed.cli.inputs import INPUT_PARAMETERS, READER_OPTIONS, find_input
 from textfeed.cli.options import given
 from textfeed.cli.terminal import complain
 from textfeed.encoding import Feature
+from textfeed.files import Place
 from textfeed.inspection import page, survey
-from textfeed.inspection.guessing import head_of
 from textfeed.inspection.inputs import Inputs, open_inputs
 from textfeed.inspection.named_tasks import TASKS
 from textfeed.inspection.terminal import as_text
@@ -82,7 +81,7 @@ def inspect(html: str | None, as_json: bool, cache: bool, **values: Any) -> None
 def _open(values: dict[str, Any]) -> Inputs:
     def opener(files: str | tuple[str, ...]) -> dataset.Dataset:
         found = find_input(values | {"files": (files,) if isinstance(files, str) else files})
-        return dataset.open(found) if isinstance(found, Path) else dataset.Dataset(found)
+        return dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
 
     files = values["files"]
     is_one = values["join"] or not files or isinstance(values["label"], tuple)
@@ -99,11 +98,9 @@ def _features(inputs: Inputs, values: dict[str, Any]) -> tuple[dict[str, Feature
     if survey.has_text(inputs.first.features):
         refuse(given(FEATURE_OPTIONS, values), "does not apply to a prepared dataset")
         return {}, []
-    head, guessed = head_of(inputs.first), []
+    guessed = []
     if not (values["text_columns"] or values["like"] or values["parallel"]):
-        texts, labels = survey.guess_columns(
-            inputs, head, [*values["label_columns"], *values["number_columns"]]
-        )
+        texts, labels = survey.guess_columns(inputs, [*values["label_columns"], *values["number_columns"]])
         values = values | {"text_columns": texts, "label_columns": [*values["label_columns"], *labels]}
         guessed = texts + labels
-    return choose_features(values, lambda: list(head)), guessed
+    return choose_features(values, lambda: list(inputs.head)), guessed
