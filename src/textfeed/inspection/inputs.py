@@ -16,7 +16,7 @@ from textfeed.encoding import Label
 from textfeed.encoding.feature import quoted
 from textfeed.errors import MissingFileError, UsageError
 from textfeed.inspection.guessing import Head, head_of
-from textfeed.reading.remote import is_url
+from textfeed.remote import is_url
 from textfeed.storage.manifest import FILE_NAME
 
 MAX_SPLITS = 12
