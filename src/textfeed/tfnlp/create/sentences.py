@@ -58,7 +58,7 @@ class Labels:
         for row in np.flatnonzero(labels < 0)[: not is_test]:
             advice = "--tfds_params leaves such rows out with skip_label=-1"
             raise DataError(f"{data.rows.name}, row {row} has no label; {advice}")
-        return np.array([*self.classes.values(), 0], self.kind)[labels]
+        return np.array([*self.classes.values(), 0], self.kind).take(labels)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class _Questions(QA):
     def _answer_tokens(self, share: Share, column: str) -> tuple[I64, I64]:
         first, last = super()._answer_tokens(share, column)
         contexts, answers = share.lists(self.context), share.lists("answer")
-        for span in np.flatnonzero((answers.lengths > 0) & (answers.lengths <= last - first)):
+        for span in np.flatnonzero((answers.lengths > 0) & (answers.lengths <= last - first)).tolist():
             words = contexts.slice(span, span + 1).values[first[span] : last[span] + 1]
             answer = answers.slice(span, span + 1).values
             matches = (np.lib.stride_tricks.sliding_window_view(words, len(answer)) == answer).all(axis=1)
