@@ -122,6 +122,18 @@ def test_wrong_examples(rows, cause):
             train(lambda: rows, features={"x": String()})
 
 
+def test_a_fault_deep_in_a_list_names_its_example():
+    features = {"x": Sequence(Sequence({"n": Scalar("int8")}))}
+    rows = [{"x": [[{"n": 1}, {"n": 2}], []]}, {"x": []}, {"x": [[], [{"n": 3}]]}]
+    assert train(lambda: rows, features=features, order="file")["x"] == [
+        {"n": [[1, 2], []]},
+        {"n": []},
+        {"n": [[], [3]]},
+    ]
+    with pytest.raises(DataError, match="example 3: column 'x': 300 does not fit in int8"):
+        train(lambda: [*rows, {"x": [[{"n": 300}]]}], features=features)
+
+
 def test_a_generator_may_reuse_what_it_yields():
     def rows():
         example = {"tokens": []}

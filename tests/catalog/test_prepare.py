@@ -69,6 +69,24 @@ assert not {{"pooch", "requests", "huggingface_hub", "filelock", "numba"}} & set
     assert server.asked == ["CoLA.zip"]
 
 
+@pytest.mark.parametrize(
+    ("name", "folder"), [("glue/mrpc", "glue"), ("imdb_reviews", "imdb"), ("wnut_17", "wnut17")]
+)
+def test_a_first_load_does_not_import_pandas(name, folder, shared_data):
+    """Arrow's conversions of Python's values do, and that takes longer than a small dataset."""
+    code = f"""
+import sys, textfeed
+sys.addaudithook(lambda event, details: event == "import" and details[0] == "pandas" and sys.exit("pandas"))
+assert len(textfeed.load({name!r}, split="train", manual_dir={str(shared_data / folder)!r}))
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_one_split_to_prepare_needs_no_list(cola, home):
+    prepare(cola, splits="test")
+    assert len(list(home.glob("named/*"))) == 1
+
+
 def test_force_builds_anew_and_leaves_open_datasets_alone(cola, server):
     old = prepare(cola).split("train")
     new = prepare(cola, force=True).split("train")

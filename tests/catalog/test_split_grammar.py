@@ -2,6 +2,8 @@ import random
 from fractions import Fraction
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from textfeed import UsageError
 from textfeed.catalog import Term, even_splits, spans_of
@@ -124,6 +126,29 @@ def test_noise_is_refused_or_stays_within_the_split():
         understood += 1
         assert all(0 <= start < stop <= sum(SHARDS[name]) for name, start, stop in spans), spec
     assert understood > 200
+
+
+BOUNDS = st.none() | st.integers(-110, 110) | st.integers() | st.floats() | st.text(max_size=2)
+
+
+@given(BOUNDS, BOUNDS, st.sampled_from(["abs", "%", "shard"]), st.integers(1, 4))
+def test_any_bounds_are_refused_or_can_be_shared_out(start, stop, unit, count):
+    try:
+        [span] = spans_of(term := Term("train", start, stop, unit), SHARDS)
+    except UsageError:
+        return
+    parts = [each for part in even_splits(term, count) for each in part.spans(SHARDS)]
+    assert [row for each in parts for row in range(*each[1:])] == list(range(101))[span.start : span.stop]
+
+
+@pytest.mark.parametrize("bound", ["5", float("nan"), float("inf")])
+def test_a_bound_that_is_no_number(bound):
+    with pytest.raises(UsageError, match="are numbers"):
+        Term("train", bound)
+
+
+def test_a_long_sum():
+    assert len(spans_of(sum([Term("test")] * 1500, Term("test")), SHARDS)) == 1501
 
 
 def test_even_splits_cut_each_term():

@@ -1,3 +1,4 @@
+import collections
 import functools
 import hashlib
 import http.server
@@ -128,6 +129,27 @@ def test_a_builder_downloads_once(served):
     assert texts(download=False) == ["fine"]
 
 
+@pytest.mark.parametrize("given", ["rows", "rows/*/*.txt"])
+def test_a_builder_follows_the_names_of_its_files(given, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for label in ("no", "yes"):
+        Path("rows", label).mkdir(parents=True)
+    for number in range(10, 30):
+        Path(f"rows/no/{number}.txt").write_text(str(number))
+    define_lines(
+        lambda _: given, lambda _: " ".join(path.parent.name for path in sorted(Path().glob("rows/*/*")))
+    )
+    assert texts("lines").count("yes") == 0
+    Path("rows/no/29.txt").rename("rows/yes/29.txt")
+    assert texts("lines").count("yes") == 1
+
+
+def test_a_named_tuple_of_paths_comes_back_as_one(tmp_path):
+    paths = collections.namedtuple("Paths", "train test")(tmp_path, [tmp_path])
+    extracted = DownloadManager(tmp_path, DownloadConfig(), None, False).extract(paths)
+    assert (extracted.train, extracted.test) == paths
+
+
 def test_checksums(served, tmp_path):
     url, path = served
 
@@ -172,6 +194,13 @@ def folder(tmp_path):
     for index, rows in enumerate([{"t": ["a", "b"], "y": [0, 1]}, {"t": ["c"], "y": [-1]}]):
         textfeed.write_tfrecord(pa.table(rows), folder / f"notes-train.tfrecord-0000{index}-of-00002")
     return folder
+
+
+def test_a_folder_whose_features_are_a_sequence(folder):
+    written = json.loads((folder / "features.json").read_text())
+    (folder / "features.json").write_text(json.dumps({"type": "Sequence", "content": {"feature": written}}))
+    pairs = tfds.builder_from_directory(folder).as_dataset("train[:2]", as_supervised=True)
+    assert [(texts, labels.tolist()) for texts, labels in pairs] == [(["a"], [0]), (["b"], [1])]
 
 
 def test_a_prepared_folder_is_found_and_never_changed(folder):

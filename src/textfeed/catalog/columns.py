@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from textfeed.encoding import Label
 from textfeed.errors import UsageError
-from textfeed.ragged import is_list, is_string
+from textfeed.ragged import dtype_of, is_list, is_string
 from textfeed.reading.faults import show
 
 
@@ -118,7 +118,7 @@ def column_of(kind: pa.DataType) -> Column | None:
     if is_string(kind):
         return String()
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        return Scalar(kind.to_pandas_dtype())
+        return Scalar("bool" if pa.types.is_boolean(kind) else dtype_of(kind).name)
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
         return Scalar("bytes")
     if is_list(kind):

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from textfeed.catalog.columns import ClassLabel, Column, Scalar, Sequence, String, arrow_type
 from textfeed.encoding.label import UNLABELLED
 from textfeed.errors import RowError
 from textfeed.json_values import python_values
-from textfeed.ragged import is_string
+from textfeed.ragged import is_string, one_array, row_holding, to_numpy
 from textfeed.reading import table_from_rows
+from textfeed.reading.buffers import list_array, number_array, offsets_from, string_array, struct_array
 from textfeed.reading.faults import show, show_all
 
 Convert = Callable[[Any], Any]
@@ -32,7 +33,7 @@ def conform(table: pa.Table, features: Mapping[str, Column], *, keep_others: boo
                 raise RowError(0, f"there is no column {name!r} among {show_all(table.column_names)}")
             columns[name] = pa.nulls(0, arrow_type(features[name]))
         elif name in features:
-            columns[name] = _conformed(table[name].combine_chunks(), features[name], name)
+            columns[name] = _conformed(one_array(table[name]), features[name], name)
         else:
             columns[name] = table[name]
     return pa.table(columns)
@@ -69,76 +70,100 @@ def _conformed(values: pa.Array, column: Column, name: str) -> pa.Array:
             try:
                 return _array(distinct.dictionary.to_pylist(), column, name).take(distinct.indices)
             except RowError as error:
-                raise RowError(pc.index(distinct.indices, error.row).as_py(), error.cause) from None
+                raise RowError(int((to_numpy(distinct.indices) == error.row).argmax()), error.cause) from None
     return _array(python_values(values), column, name)
 
 
 def _array(values: list[Any], column: Column, name: str) -> pa.Array:
-    convert = _converter(column)
-    plain: list[Any] = []
     try:
-        for value in values:
-            plain.append(convert(value))
-    except (ValueError, TypeError, OverflowError) as error:
-        raise RowError(len(plain), f"column {name!r}: {error}") from None
-    return pa.array(plain, arrow_type(column))
+        return _converted(values, column)
+    except RowError as error:
+        raise RowError(error.row, f"column {name!r}: {error.cause}") from None
 
 
-def _converter(column: Column) -> Convert:
+def _converted(values: list[Any], column: Column) -> pa.Array:
     match column:
         case String():
-            return _text
-        case ClassLabel(names):
-            ids: dict[Any, int] = {number: number for number in range(UNLABELLED, len(names))}
-            # Files often number their classes, but not where a number could also be a name.
-            numbered = [UNLABELLED] if any(name.isdecimal() for name in names) else list(ids)
-            ids |= {str(number): number for number in numbered}
-            ids |= {name: number for number, name in enumerate(names)}
-            return functools.partial(_class_id, ids, names)
+            return _joined(_each(_utf8, values))
+        case Scalar("bytes"):
+            return _joined(_each(_bytes, values)).view(pa.binary())
         case Scalar(dtype):
-            return _scalar_converter(dtype)
+            return number_array(np.array(_each(_number_converter(dtype), values), dtype))
+        case ClassLabel(names):
+            return number_array(np.array(_each(_class_converter(names), values), np.int64))
         case Sequence(Mapping() as fields):
-            lists = _converter({name: Sequence(each) for name, each in fields.items()})
-            return lambda value: lists(_dict_of_lists(value, fields))
-        case Sequence(Sequence() as inner) if pa.types.is_struct(kind := arrow_type(inner)):
-            each_list = _converter(inner)
-            return lambda value: _dict_of_lists(list(map(each_list, _items(value))), kind.names)
+            dicts = _each(functools.partial(_dict_of_lists, fields), values)
+            return _converted(dicts, {name: Sequence(each) for name, each in fields.items()})
         case Sequence(of):
-            each_item = _converter(of)
-            return lambda value: list(map(each_item, _items(value)))
+            lists = _each(_items, values)
+            offsets = offsets_from(map(len, lists))
+            try:
+                return _lists(offsets, _converted(list(itertools.chain.from_iterable(lists)), of))
+            except RowError as error:
+                raise RowError(row_holding(offsets.astype(np.int64), error.row), error.cause) from None
         case fields:
-            converters = {name: _converter(each) for name, each in fields.items()}
-            return lambda value: {name: converters[name](item) for name, item in _fields(value, fields)}
+            dicts = _each(functools.partial(_dict, fields), values)
+            arrays = {name: _converted([one[name] for one in dicts], each) for name, each in fields.items()}
+            return struct_array(arrays, len(values))
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode()
-    if not isinstance(value, str):
+def _each(convert: Convert, values: list[Any]) -> list[Any]:
+    converted: list[Any] = []
+    try:
+        for value in values:
+            converted.append(convert(value))
+    except (ValueError, TypeError, OverflowError) as error:
+        raise RowError(len(converted), str(error)) from None
+    return converted
+
+
+def _joined(encoded: list[bytes]) -> pa.Array:
+    return string_array(offsets_from(map(len, encoded)), b"".join(encoded))
+
+
+def _lists(offsets: Any, items: pa.Array) -> pa.Array:
+    """Lists of dicts become a dict of lists."""
+    if not pa.types.is_struct(items.type):
+        return list_array(offsets, items)
+    fields = {name: _lists(offsets, items.field(name)) for name in items.type.names}
+    return struct_array(fields, len(offsets) - 1)
+
+
+def _utf8(value: Any) -> bytes:
+    if not isinstance(value, str | bytes):
         raise TypeError(f"{show(value)} is not text")
-    value.encode()  # Half a surrogate pair cannot be stored.
-    return value
+    return (value.decode() if isinstance(value, bytes) else value).encode()
 
 
-def _class_id(ids: Mapping[Any, int], names: tuple[str, ...], value: Any) -> int:
-    number = ids.get(value.decode() if isinstance(value, bytes) else value)
-    if number is None:
-        raise ValueError(f"the label {show(value)} is not among the classes {show_all(names)}")
-    return number
+def _bytes(value: Any) -> bytes:
+    return value.encode() if isinstance(value, str) else bytes(memoryview(value))
 
 
-def _scalar_converter(dtype: str) -> Convert:
-    if dtype == "bytes":
-        return lambda value: value.encode() if isinstance(value, str) else bytes(memoryview(value))
+def _class_converter(names: tuple[str, ...]) -> Convert:
+    ids: dict[Any, int] = {number: number for number in range(UNLABELLED, len(names))}
+    # Files often number their classes, but not where a number could also be a name.
+    numbered = [UNLABELLED] if any(name.isdecimal() for name in names) else list(ids)
+    ids |= {str(number): number for number in numbered}
+    ids |= {name: number for number, name in enumerate(names)}
+
+    def convert(value: Any) -> int:
+        if (number := ids.get(value.decode() if isinstance(value, bytes) else value)) is None:
+            raise ValueError(f"the label {show(value)} is not among the classes {show_all(names)}")
+        return number
+
+    return convert
+
+
+def _number_converter(dtype: str) -> Convert:
     if dtype.startswith("float"):
-        return lambda value: np.dtype(dtype).type(float(value))
+        return float
     least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
     def convert(value: Any) -> int:
         number = int(value) if isinstance(value, str | np.bool_) else operator.index(value)
         if not least <= number <= most:
             raise ValueError(f"{show(value)} does not fit in {dtype}")
-        return bool(number) if dtype == "bool" else number
+        return number
 
     return convert
 
@@ -149,18 +174,18 @@ def _items(value: Any) -> list[Any]:
     return list(value)
 
 
-def _fields(value: Any, names: Any) -> list[tuple[str, Any]]:
+def _dict(names: Mapping[str, Column], value: Any) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise TypeError(f"{show(value)} is not a dict")
-    if value.keys() != set(names):
+    if value.keys() != names.keys():
         raise ValueError(_other_keys(value, names))
-    return list(value.items())
+    return value
 
 
-def _dict_of_lists(value: Any, names: Any) -> Any:
+def _dict_of_lists(names: Mapping[str, Column], value: Any) -> Any:
     if isinstance(value, Mapping):
         return value
-    items = [dict(_fields(item, names)) for item in _items(value)]
+    items = [_dict(names, item) for item in _items(value)]
     return {name: [item[name] for item in items] for name in names}
 
 

@@ -12,15 +12,15 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from textfeed.errors import DataError, UsageError
+from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.files import sync
 from textfeed.identity.digests import FilePath, digest_files, digest_json
 from textfeed.reading.faults import show
-from textfeed.reading.remote import without_secrets
+from textfeed.remote import without_secrets
 from textfeed.storage.progress import Progress
 
 RETRIES = 2
-_TIMEOUT_SECONDS = 30
+TIMEOUT_SECONDS = 30
 _BLOCK_BYTES = 1 << 18
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body)\b", re.I)
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -28,6 +28,10 @@ _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 class DownloadError(DataError):
     """No mirror gave the right file."""
+
+
+class NotDownloadedError(MissingFileError):
+    """A download is needed, and `download=False` forbids it."""
 
 
 class UnverifiedWarning(UserWarning):
@@ -95,27 +99,32 @@ def fetch(
     download: Download,
     folder: FilePath,
     *,
+    allowed: bool = True,
     force: bool = False,
     progress: bool | None = None,
     advice: str = "If you have it, pass its folder as manual_dir=",
 ) -> Path:
     """The file, below `folder`: from an earlier call, else from the first mirror that gives the right one.
 
-    `advice` ends the message if none does.
+    `advice` ends the message if none does. Unless it is `allowed`, a download is a `NotDownloadedError`.
     """
     path = download.path_in(Path(folder))
-    if not force and is_kept(download, path):
+    if not (force and allowed) and _is_kept(download, path):
         return path
+    if not allowed:
+        raise NotDownloadedError(
+            f"{download.name} has not been downloaded to {folder}; pass download=True or manual_dir="
+        )
     import filelock
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.parent / ".lock"):
-        if force or not is_kept(download, path):  # Another process may have fetched it meanwhile.
+        if force or not _is_kept(download, path):  # Another process may have fetched it meanwhile.
             _fetch_from_mirrors(download, path, progress, advice)
     return path
 
 
-def is_kept(download: Download, path: Path) -> bool:
+def _is_kept(download: Download, path: Path) -> bool:
     """A file is checked again whenever it has changed, which its remembered digest shows at no cost."""
     if not path.is_file() or download.checksum is None:
         return path.is_file()
@@ -145,9 +154,8 @@ def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None, a
             fetcher.fetch(path.name, downloader=_Transfer(download, url, progress))
             sync(partial / path.name)
             (partial / path.name).replace(path)
-        except requests.RequestException as error:  # Its message may hold the whole URL.
-            status = getattr(error.response, "status_code", None)
-            failures.append(f"{shown}: {f'HTTP status {status}' if status else type(error).__name__}")
+        except requests.RequestException as error:
+            failures.append(f"{shown}: {reason_for(error)}")
         except _Refused as error:
             failures.append(f"{shown}: {error}")
         except ValueError:
@@ -218,4 +226,10 @@ def request(url: str, headers: dict[str, str] | None = None) -> Any:
 
     # Some hosts refuse Python's default agent, and some would pack an archive a second time.
     ours = {"User-Agent": "textfeed", "Accept-Encoding": "identity"}
-    return requests.get(url, headers=ours | (headers or {}), stream=True, timeout=_TIMEOUT_SECONDS)
+    return requests.get(url, headers=ours | (headers or {}), stream=True, timeout=TIMEOUT_SECONDS)
+
+
+def reason_for(error: Exception) -> str:
+    """Why a request failed, without the library's message, which may hold the whole URL."""
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return f"HTTP status {status}" if status else type(error).__name__

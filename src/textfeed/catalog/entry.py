@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from textfeed.catalog.columns import Column, as_stored, labels_of
 from textfeed.catalog.downloads import Download
+from textfeed.catalog.version import Version
 from textfeed.encoding import Label
 from textfeed.errors import UsageError, check_choice
 from textfeed.identity.user_code import Dependencies
@@ -77,8 +78,7 @@ class Entry:
 
     def __post_init__(self) -> None:
         check_choice("order", self.order, ("hashed", "key", "file"))
-        if not re.fullmatch(r"\d+\.\d+\.\d+", self.version):
-            raise UsageError(f"version= has three numbers, such as '1.0.0', not {show(self.version)}")
+        Version(self.version)  # Refuses what is none.
         if not self.splits:
             raise UsageError(f"{self.name} needs at least one split")
         for name, split in self.splits.items():

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from textfeed.catalog.downloads import Download, DownloadError
+from textfeed.catalog.downloads import TIMEOUT_SECONDS, Download, DownloadError, reason_for
 from textfeed.catalog.entry import Entry, Split
 from textfeed.catalog.hub_layout import class_labels, layout_of
 from textfeed.catalog.listings import remembered
@@ -18,12 +18,11 @@ from textfeed.catalog.registry import UnknownDatasetError
 from textfeed.errors import DataError
 from textfeed.identity.digests import digest_json
 from textfeed.reading.faults import show, show_all
-from textfeed.reading.remote import without_secrets
+from textfeed.remote import without_secrets
 
 _ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<config>[\w+.-]+))?(@(?P<revision>\w[\w./-]*))?")
 # Where the Hub keeps its own Parquet copy of a dataset in another format.
 _CONVERTED = "refs/convert/parquet"
-_TIMEOUT_SECONDS = 30
 
 
 def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
@@ -105,7 +104,7 @@ def _ask(repository: str, revision: str | None, main: dict[str, Any] | None = No
 
     try:
         answer = HfApi(_endpoint()).dataset_info(
-            repository, revision=revision, files_metadata=True, timeout=_TIMEOUT_SECONDS
+            repository, revision=revision, files_metadata=True, timeout=TIMEOUT_SECONDS
         )
     except errors.RevisionNotFoundError:
         return None
@@ -114,9 +113,8 @@ def _ask(repository: str, revision: str | None, main: dict[str, Any] | None = No
             f"there is no dataset {repository!r} in the catalog or on the Hugging Face Hub, unless it is "
             "private and needs HF_TOKEN; `textfeed datasets` lists the catalog"
         ) from None
-    except Exception as error:  # Its message may hold the whole URL.
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        reason = f"HTTP status {status}" if status else type(error).__name__
+    except Exception as error:
+        reason = reason_for(error)
         raise DownloadError(
             f"the Hugging Face Hub could not be asked about {repository} ({reason})"
         ) from None

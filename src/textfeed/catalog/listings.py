@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from textfeed.catalog.locating import NotDownloadedError
+from textfeed.catalog.downloads import NotDownloadedError
 from textfeed.files import home, write_whole
 from textfeed.identity.digests import digest_json
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from textfeed.catalog.downloads import Download, fetch, is_kept
+from textfeed.catalog.downloads import Download, fetch
 from textfeed.catalog.entry import Entry, Need
 from textfeed.errors import MissingFileError, UsageError
 from textfeed.identity.digests import FilePath, digest_files
+from textfeed.identity.user_code import files_in
 from textfeed.reading.faults import show_all
 from textfeed.storage.options import Build
 
@@ -24,10 +25,6 @@ _THROUGH_ARCHIVE = re.compile(r"(.*?\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz|zst))?))/(
 Location = str | list[str]
 
 
-class NotDownloadedError(MissingFileError):
-    """A download is needed, and `download=False` forbids it."""
-
-
 def data_folder(data_dir: FilePath | None = None, build: Build = Build()) -> Path:  # noqa: B008
     """Holds the downloads and the prepared rows. It is laid out as a cache of textfeed."""
     has_own_cache = not isinstance(build.cache, bool)
@@ -37,6 +34,12 @@ def data_folder(data_dir: FilePath | None = None, build: Build = Build()) -> Pat
     if chosen and "://" in os.fspath(chosen):
         raise UsageError("data_dir= and TFDS_DATA_DIR name a local folder, not a URL")
     return Path(chosen).expanduser().absolute() / _FOLDER_IN_DATA_DIR if chosen else build.cache_folder
+
+
+def manual_folder(manual_dir: FilePath) -> Path:
+    if not (folder := Path(manual_dir).expanduser().absolute()).is_dir():
+        raise MissingFileError(f"manual_dir= names {folder}, which is not a folder")
+    return folder
 
 
 class Input(Protocol):
@@ -70,15 +73,9 @@ class Downloads:
 
     def path(self, download: Download) -> Path:
         if download.name not in self._paths:
-            path = download.path_in(self._folder)
-            if self._allowed:
-                fetch(download, self._folder, force=self._force, progress=self._progress)
-            elif not is_kept(download, path):
-                raise NotDownloadedError(
-                    f"{self._entry.label} needs {download.name}, which has not been downloaded to "
-                    f"{self._folder}; pass download=True or manual_dir="
-                )
-            self._paths[download.name] = path
+            self._paths[download.name] = fetch(
+                download, self._folder, allowed=self._allowed, force=self._force, progress=self._progress
+            )
         return self._paths[download.name]
 
     @property
@@ -110,9 +107,7 @@ class ManualFolder:
     size = 0
 
     def __init__(self, entry: Entry, folder: FilePath) -> None:
-        self._entry, self._folder = entry, Path(folder).expanduser().absolute()
-        if not self._folder.is_dir():
-            raise MissingFileError(f"manual_dir= names {self._folder}, which is not a folder")
+        self._entry, self._folder = entry, manual_folder(folder)
 
     def find(self, need: Need) -> Input:
         download, official_members = _download_of(self._entry, need)
@@ -161,9 +156,8 @@ class _Given:
 
 
 def _files_at(folder: Path, name: str) -> list[str]:
-    if not (path := folder / name).is_dir():
-        return [name]
-    return sorted(each.relative_to(folder).as_posix() for each in path.rglob("*") if each.is_file())
+    path = folder / name
+    return [(Path(name) / each).as_posix() for each in files_in(path)] if path.is_dir() else [name]
 
 
 def _names(need: Need) -> tuple[str, ...]:

@@ -12,11 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed.errors import DataError
+from textfeed.json_values import python_values
+from textfeed.ragged import one_array, to_arrow
 from textfeed.reading import CHUNK_BYTES, Source, open_source
+from textfeed.reading.buffers import table_of
 from textfeed.reading.entries import compression_of, find_entries
 from textfeed.reading.inputs import Files
 from textfeed.reading.options import check_options
 from textfeed.reading.streams import Unpacked
+from textfeed.reading.values import column_from_values
 
 
 @dataclass(frozen=True)
@@ -29,21 +33,31 @@ class Part:
         return len(self.table)
 
     def __getitem__(self, column: str) -> pa.Array:
-        return self.table[column].combine_chunks()
+        return one_array(self.table[column])
+
+    def values(self, column: str) -> list[Any]:
+        return python_values(self[column])
 
     def having(self, columns: Mapping[str, Any]) -> Part:
-        """The same rows with other columns."""
-        return dataclasses.replace(self, table=pa.table(dict(columns)))
+        """The same rows with other columns: of Arrow, of NumPy's numbers, or lists."""
+        arrays = {name: _array(values, name) for name, values in columns.items()}
+        return dataclasses.replace(self, table=table_of(arrays, len(self)))
 
     def keyed(self, keys: Any) -> Part:
         return dataclasses.replace(self, keys=np.asarray(keys))
 
     def where(self, mask: Any) -> Part:
         rows = np.flatnonzero(np.asarray(mask))
-        return Part(self.table.take(rows), self.keys[rows], lambda row: self.locate(int(rows[row])))
+        return Part(self.table.take(to_arrow(rows)), self.keys[rows], lambda row: self.locate(int(rows[row])))
 
     def slice(self, start: int, stop: int | None = None) -> Part:
         return Part(self.table[start:stop], self.keys[start:stop], lambda row: self.locate(start + row))
+
+
+def _array(values: Any, name: str) -> pa.Array:
+    if isinstance(values, list):
+        return column_from_values(values, name)
+    return to_arrow(values) if isinstance(values, np.ndarray) else values
 
 
 def parts_of(source: Source) -> Iterator[Part]:
@@ -66,7 +80,7 @@ def lines(location: Any, **options: Any) -> Iterator[Part]:
 def texts(location: Any, **options: Any) -> Iterator[tuple[str, Callable[[], str]]]:
     """Each line or paragraph, with a function that says where it is."""
     for part in lines(location, **options):
-        for row, text in enumerate(part["text"].to_pylist()):
+        for row, text in enumerate(part.values("text")):
             yield text, functools.partial(part.locate, row)
 
 

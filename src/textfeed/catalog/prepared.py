@@ -6,22 +6,20 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
+from typing import Literal
 
 from textfeed.catalog.columns import Column, column_of
 from textfeed.catalog.entry import Entry
 from textfeed.catalog.locating import Downloads, ManualFolder, data_folder
-from textfeed.catalog.split_grammar import SplitSpec, parse, spans_of
+from textfeed.catalog.selecting import selected
+from textfeed.catalog.split_grammar import SplitSpec, parse
+from textfeed.catalog.split_source import SplitSource
 from textfeed.catalog.stored_split import StoredSplit, stored_split
 from textfeed.dataset import Dataset
 from textfeed.errors import MissingFileError, UsageError, check_choice, check_count
-from textfeed.identity.digests import FilePath, digest_json
-from textfeed.reading import Chunk
+from textfeed.identity.digests import FilePath
 from textfeed.reading.faults import show
 from textfeed.storage.options import Build
-from textfeed.storage.rows import Rows
 
 _DEFAULT_BUILD = Build()
 # TFDS makes the largest power of two of shards that leaves each this large.
@@ -67,7 +65,7 @@ def prepare(
     prepared = Prepared(entry, folder, files, build, max_examples_per_split, num_shards, bool(force))
     if splits is None:
         prepared._all()
-    for name in splits or ():
+    for name in [splits] if isinstance(splits, str) else splits or ():
         parse(name).spans(prepared.shard_lengths)
     return prepared
 
@@ -96,15 +94,12 @@ class Prepared:
 
     def split(self, spec: SplitSpec, *, file_order: bool = False) -> Dataset:
         """The rows that a split string means. With `file_order`, it counts rows as they are in the files."""
-        spans = spans_of(spec, self.shard_lengths)
-        views = []
-        for name, run in itertools.groupby(spans, lambda span: span.split):
-            rows = self._one(name).rows(file_order=file_order)
-            ranges = [(span.start, span.stop) for span in run]
-            is_one_range = len(ranges) == 1
-            chosen = slice(*ranges[0]) if is_one_range else np.concatenate([np.arange(*r) for r in ranges])
-            views.append(rows.select(chosen))
-        return Dataset(views[0] if len(views) == 1 else _Joined(f"{self.entry.label} {spec}", views))
+        return selected(
+            self.entry.label,
+            spec,
+            self.shard_lengths,
+            lambda name: self._one(name).rows(file_order=file_order),
+        )
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -145,9 +140,8 @@ class Prepared:
             raise self._missing[name]
         if name not in self._stored:
             inputs = list(map(self._files.find, self.entry.splits[name].files))
-            self._stored[name] = stored_split(
-                self.entry, name, inputs, self.folder, self._build, self._limit, self._force
-            )
+            source = SplitSource(self.entry, name, inputs, self._limit, self._build)
+            self._stored[name] = stored_split(source, self.folder, self._build, self._force)
         return self._stored[name]
 
     def _all(self) -> dict[str, StoredSplit]:
@@ -185,21 +179,3 @@ class _ShardLengths(Mapping[str, Sequence[int]]):
 
     def __len__(self) -> int:
         return len(self.prepared.entry.splits)
-
-
-@dataclass(frozen=True)
-class _Joined:
-    """Rows of several splits, one after the other, as a source."""
-
-    name: str
-    views: list[Rows]
-
-    @property
-    def size(self) -> int:
-        return sum(view.size for view in self.views)
-
-    def recipe(self) -> dict[str, Any]:
-        return {"content": digest_json([view.recipe() for view in self.views])}
-
-    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        return itertools.chain.from_iterable(view.chunks(chunk_bytes) for view in self.views)

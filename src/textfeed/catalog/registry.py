@@ -6,6 +6,7 @@ import importlib
 import re
 
 from textfeed.catalog.entry import Entry
+from textfeed.catalog.version import Version
 from textfeed.errors import UsageError
 from textfeed.reading.faults import show, show_all
 
@@ -98,11 +99,8 @@ def resolve(name: str, *, download: bool = True) -> Entry:
         raise UnknownDatasetError(f"{show(name)} is not of the form name[/config][:1.2.3]")
     if "/" in name and not _near(name, _SLIP):
         return _on_hub(name, download)
-    hint = (
-        f"did you mean {' or '.join(near)}?"
-        if (near := _near(name, 0.6))
-        else "`textfeed datasets` lists them."
-    )
+    near = " or ".join(_near(name, 0.6))
+    hint = f"did you mean {near}?" if near else "`textfeed datasets` lists them."
     on_hub = f" For a dataset on the Hugging Face Hub, write {show('hf:' + name)}." * ("/" in name)
     raise UnknownDatasetError(f"there is no dataset {show(name)}; {hint}{on_hub}")
 
@@ -128,7 +126,9 @@ def _known_as(name: str) -> str | None:
 def _near(name: str, cutoff: float) -> list[str]:
     import difflib
 
-    labels = [entry.label for each in names() for entry in entries(each)] if "/" in name else []
+    # Only the modules of datasets with a like name are imported.
+    alike = difflib.get_close_matches(name.partition("/")[0].lower(), names(), 3, 0.5) if "/" in name else []
+    labels = [entry.label for each in alike for entry in entries(each)]
     return difflib.get_close_matches(name.lower(), {*names(), *_ALIASES, *labels}, 3, cutoff)
 
 
@@ -144,8 +144,7 @@ def _choose(name: str, config: str | None, version: str | None) -> Entry:
         configs = list(dict.fromkeys(entry.config for entry in listed if entry.config))
         choices = f"its configs are {show_all(configs)}" if configs else "it has none"
         raise UnknownDatasetError(f"{name} has no config {show(config)}; {choices}")
-    pattern = (version or "*.*.*").replace(".", r"\.").replace("*", r"\d+")
-    if not (matching := [entry for entry in fitting if re.fullmatch(pattern, entry.version)]):
+    if not (matching := [entry for entry in fitting if Version(entry.version).match(version or "*.*.*")]):
         versions = show_all([entry.version for entry in fitting])
         raise UnknownDatasetError(f"{fitting[0].label} has no version {version}, only {versions}")
-    return max(matching, key=lambda entry: tuple(map(int, entry.version.split("."))))
+    return max(matching, key=lambda entry: Version(entry.version))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from textfeed.errors import UsageError, check_choice, check_count
@@ -33,10 +35,10 @@ class Selection(ABC):
     def spans(self, shards: Shards) -> list[Span]: ...
 
     def __add__(self, other: SplitSpec) -> Selection:
-        return Sum((self, parse(other)))
+        return Sum(_parts(self) + _parts(other))
 
     def __radd__(self, other: SplitSpec) -> Selection:
-        return Sum((parse(other), self))
+        return Sum(_parts(other) + _parts(self))
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Term(Selection):
         check_choice("unit", self.unit, ("abs", "%", "shard"))
         check_choice("rounding", self.rounding, ("closest", "pct1_dropremainder"))
         bounds = [bound for bound in (self.start, self.stop) if bound is not None]
+        if not all(isinstance(bound, Real) and abs(bound) < math.inf for bound in bounds):
+            raise UsageError(f"the bounds of a slice are numbers, not {show_all(bounds)}")
         if self.split == "all" and bounds:
             raise UsageError("'all' cannot be sliced; slice each split, as in 'train[:10%]+test[:10%]'")
         if self.unit == "%" and not all(abs(bound) <= 100 for bound in bounds):
@@ -155,6 +159,11 @@ def parse(spec: SplitSpec) -> Selection:
         raise UsageError(f"a split string has at most {MAX_CHARACTERS:,} characters, not {len(spec):,}")
     terms = tuple(_term(text.strip()) for text in spec.split("+"))
     return terms[0] if len(terms) == 1 else Sum(terms)
+
+
+def _parts(spec: SplitSpec) -> tuple[Selection, ...]:
+    selection = parse(spec)
+    return selection.parts if isinstance(selection, Sum) else (selection,)
 
 
 def _term(text: str) -> Term:

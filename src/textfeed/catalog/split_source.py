@@ -1,37 +1,36 @@
-"""One split's function as a source for the core's builder. It also notes the order of the rows' keys."""
+"""One split's function as a source for the core's builder."""
 
 from __future__ import annotations
 
 import functools
-import hashlib
 import itertools
-import operator
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from textfeed.catalog.columns import as_stored
+from textfeed.catalog.conforming import conform, table_of_examples
 from textfeed.catalog.entry import Entry
-from textfeed.catalog.locating import Input
+from textfeed.catalog.key_order import KeyOrder
+from textfeed.catalog.locating import Input, Location
 from textfeed.catalog.parts import Part, parts_of
 from textfeed.dataset import Dataset
 from textfeed.errors import DataError, RowError, UsageError
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.identity.user_code import NOT_REUSABLE, UserCode
-from textfeed.native import I64
-from textfeed.reading import Chunk, concat_tables
+from textfeed.reading import Chunk
 from textfeed.reading.faults import show
+from textfeed.reading.grouping import group
+from textfeed.reading.slices import SliceChunk, cut_table
 from textfeed.storage.options import Build
 
 # Raise this whenever a built-in entry comes to give other rows from the same files.
 CATALOG_VERSION = 1
 _SAMPLE_EXAMPLES = 8
 _EXAMPLES_AT_A_TIME = 512
-_SORT_KEY_BYTES = 16
 
 
 class SplitSource:
@@ -44,7 +43,7 @@ class SplitSource:
         self._entry, self._split, self._inputs = entry, split, inputs
         self._limit, self._build = limit, build
         self._keeps_others = entry.keeps_other_columns or not entry.features
-        self._sort_keys = bytearray()
+        self.keys = None if entry.order == "file" else KeyOrder(split, is_hashed=entry.order == "hashed")
         # A generator need not repeat itself, so no build may go on from another's shards.
         self._attempt = os.urandom(8).hex()
         self._code = self._identify_code()
@@ -53,11 +52,23 @@ class SplitSource:
     def is_reusable(self) -> bool:
         return NOT_REUSABLE not in self._code
 
+    @property
+    def declared_size(self) -> int | None:
+        return self._entry.splits[self._split].size
+
+    def is_official(self) -> bool:
+        return bool(self._inputs) and self._limit is None and all(each.is_official() for each in self._inputs)
+
+    @functools.cached_property
+    def locations(self) -> list[Location]:
+        """Asking for them downloads the files."""
+        return [each.location() for each in self._inputs]
+
     @functools.cached_property
     def _rows(self) -> Any:
         split = self._entry.splits[self._split]
         keywords = {"build": self._build} if split.takes_build else {}
-        rows = split.rows(*(each.location() for each in self._inputs), **keywords)
+        rows = split.rows(*self.locations, **keywords)
         if isinstance(rows, str | dict) or not hasattr(rows, "__iter__"):
             raise UsageError(
                 f"{self.name}: a split's function returns a Dataset or examples, not {show(rows)}"
@@ -91,17 +102,15 @@ class SplitSource:
         return {"content": self.content(), "attempt": self._attempt}
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        held: list[pa.Table] = []
-        size = 0
-        for table in self._tables():
-            step = max(1, len(table) * chunk_bytes // max(table.nbytes // 2, 1))
-            for start in range(0, len(table), step):
-                if size >= chunk_bytes:
-                    yield Loaded(self.name, concat_tables(held))
-                    held, size = [], 0
-                held.append(table.slice(start, step))
-                size += held[-1].nbytes
-        yield Loaded(self.name, concat_tables(held) if held else self._table_of([]))
+        tables = self._tables()
+        first = list(itertools.islice(tables, 1)) or [self._table_of([])]
+        slices = (
+            each
+            for table in itertools.chain(first, tables)
+            for each in cut_table(table, self.name, 0, None, chunk_bytes)
+        )
+        for some, _ in group(slices, chunk_bytes, self.size):
+            yield SliceChunk(some, sum(each.length for each in some))
 
     def _tables(self) -> Iterator[pa.Table]:
         if isinstance(self._rows, Dataset):
@@ -113,13 +122,12 @@ class SplitSource:
         return self._tables_of_parts(items) if are_parts else self._tables_of_examples(items)
 
     def _tables_of_parts(self, parts: Iterator[Part]) -> Iterator[pa.Table]:
-        from textfeed.catalog.conforming import conform
-
         left = self._limit
         for whole in parts:
             part = whole.slice(0, left)
             try:
-                self._note_keys(part.keys.tolist())
+                if self.keys:
+                    self.keys.note(part.keys.tolist())
                 yield conform(part.table, self._entry.features, keep_others=self._keeps_others)
             except RowError as error:
                 raise DataError(f"{part.locate(error.row)}: {error.cause}") from None
@@ -133,35 +141,14 @@ class SplitSource:
         )
         while batch := list(itertools.islice(pairs, _EXAMPLES_AT_A_TIME)):
             try:
-                self._note_keys([key for key, _ in batch])
+                if self.keys:
+                    self.keys.note(key for key, _ in batch)
                 yield self._table_of([example for _, example in batch])
             except RowError as error:
                 raise DataError(f"{self.name}, example {show(batch[error.row][0])}: {error.cause}") from None
 
     def _table_of(self, examples: list[Any]) -> pa.Table:
-        from textfeed.catalog.conforming import table_of_examples
-
         return table_of_examples(examples, self._entry.features, keep_others=self._keeps_others)
-
-    def _note_keys(self, keys: list[Any]) -> None:
-        if self._entry.order == "file":
-            return
-        salt = self._split.encode()
-        for row, key in enumerate(keys):
-            try:
-                self._sort_keys += _hashed(salt, key) if self._entry.order == "hashed" else _ascending(key)
-            except (TypeError, OverflowError, UnicodeError):
-                kinds = "an integer or a string" if self._entry.order == "hashed" else "an integer"
-                raise RowError(row, f"a key is {kinds}, not {show(key)}") from None
-
-    def order(self) -> I64:
-        """The stored rows by ascending key, once all chunks have been taken."""
-        halves = np.frombuffer(self._sort_keys, ">u8").astype(np.uint64).reshape(-1, 2)
-        order = np.lexsort((halves[:, 1], halves[:, 0])).astype(np.int64)
-        if len(twins := np.flatnonzero((halves[order[1:]] == halves[order[:-1]]).all(axis=1))):
-            first, second = order[twins[0] :][:2]
-            raise DataError(f"{self.name}: examples {first} and {second}, counted from 0, have the same key")
-        return order
 
 
 def _snapshot(value: Any) -> Any:
@@ -172,33 +159,3 @@ def _snapshot(value: Any) -> Any:
         items = [item if isinstance(item, str | int | float) else _snapshot(item) for item in value]
         return items if isinstance(value, list) else tuple(items)
     return value.copy() if isinstance(value, np.ndarray) else value
-
-
-def _hashed(salt: bytes, key: Any) -> bytes:
-    if isinstance(key, str):
-        key = key.replace("\\", "/").encode()  # A path is the same key on every system.
-    elif not isinstance(key, bytes):
-        key = b"%d" % operator.index(key)
-    return hashlib.md5(salt + key, usedforsecurity=False).digest()
-
-
-def _ascending(key: Any) -> bytes:
-    return (operator.index(key) + (1 << 8 * _SORT_KEY_BYTES - 1)).to_bytes(_SORT_KEY_BYTES)
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """A chunk whose work is done."""
-
-    name: str
-    table: pa.Table
-
-    @property
-    def size(self) -> int:
-        return int(self.table.nbytes)
-
-    def load(self) -> pa.Table:
-        return self.table
-
-    def locate(self, row: int) -> str:
-        return self.name

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import json
 import warnings
 from dataclasses import dataclass
@@ -13,14 +12,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from textfeed.catalog.entry import Entry
-from textfeed.catalog.locating import Input
 from textfeed.catalog.split_source import SplitSource
 from textfeed.errors import DamagedError
 from textfeed.files import write_whole
 from textfeed.identity.differences import DIGEST
-from textfeed.native import I64
-from textfeed.ragged import to_numpy
+from textfeed.ragged import one_array, to_arrow, to_numpy
 from textfeed.reading import Source, open_source
 from textfeed.storage import cache, prepare
 from textfeed.storage.jobs import Job
@@ -38,33 +34,24 @@ class StoredSplit:
     order_store: Store | None
     is_official: bool
 
-    @functools.cached_property
-    def _order(self) -> I64 | None:
-        if self.order_store is None:
-            return None
-        shards = range(len(self.order_store.manifest.shards))
-        columns = [self.order_store.shard(shard, [_ORDER_COLUMN])[_ORDER_COLUMN] for shard in shards]
-        return np.concatenate([to_numpy(chunk) for column in columns for chunk in column.chunks])
-
     def rows(self, *, file_order: bool) -> Rows:
-        rows = Rows.all_of(self.store, self.name)
-        return rows if file_order or self._order is None else Rows(self.store, self.name, self._order)
+        if file_order or self.order_store is None:
+            return Rows.all_of(self.store, self.name)
+        order = self.order_store.take(np.arange(len(self.order_store)), [_ORDER_COLUMN])[_ORDER_COLUMN]
+        return Rows(self.store, self.name, to_numpy(one_array(order)))
 
 
-def stored_split(
-    entry: Entry, split: str, inputs: list[Input], folder: Path, build: Build, limit: int | None, force: bool
-) -> StoredSplit:
+def stored_split(source: SplitSource, folder: Path, build: Build, force: bool) -> StoredSplit:
     """Out of the cache if it is there, else built. A new build leaves the old one to those who read it."""
-    source = SplitSource(entry, split, inputs, limit, build)
     if build.cache is False or not source.is_reusable:
-        return _built(entry, split, source, inputs, dataclasses.replace(build, cache=False), limit)
+        return _built(source, dataclasses.replace(build, cache=False))
     note = folder / "named" / source.content()
     if not force and (found := _opened(note, source.name, folder)):
         return found
     with cache.Entry(folder, note.name).lock():
         if not force and (found := _opened(note, source.name, folder)):
             return found  # Another process has built it meanwhile.
-        built = _built(entry, split, source, inputs, dataclasses.replace(build, cache=folder), limit)
+        built = _built(source, dataclasses.replace(build, cache=folder))
         keys = [store.folder.name for store in (built.store, built.order_store) if store is not None]
         note.parent.mkdir(exist_ok=True)
         write_whole(note, json.dumps({"keys": keys, "is_official": built.is_official}).encode())
@@ -82,18 +69,14 @@ def _opened(note: Path, name: str, folder: Path) -> StoredSplit | None:
     return None
 
 
-def _built(
-    entry: Entry, split: str, source: SplitSource, inputs: list[Input], build: Build, limit: int | None
-) -> StoredSplit:
+def _built(source: SplitSource, build: Build) -> StoredSplit:
     def stored(rows: Source) -> Store:
         return prepare.prepare(rows, Job({}), build)[0]
 
-    for each in inputs:
-        each.location()  # Downloads come first, with their own progress bars.
-    store = stored(source)
-    is_reordered = entry.order != "file" and len(store) > 0
-    order = stored(open_source(pa.table({_ORDER_COLUMN: source.order()}))) if is_reordered else None
-    is_official = bool(inputs) and limit is None and all(each.is_official() for each in inputs)
-    if is_official and (size := entry.splits[split].size) not in (None, len(store)):
+    _ = source.locations  # Downloads come first, with their own progress bars.
+    store, order = stored(source), None
+    if source.keys and len(store):
+        order = stored(open_source(pa.table({_ORDER_COLUMN: to_arrow(source.keys.rows(source.name))})))
+    if (is_official := source.is_official()) and (size := source.declared_size) not in (None, len(store)):
         warnings.warn(f"{source.name} has {len(store):,} rows, but {size:,} are declared", stacklevel=2)
     return StoredSplit(source.name, store, order, is_official)

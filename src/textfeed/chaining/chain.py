@@ -223,8 +223,7 @@ class Chain(Dataset):
         if not self._merges or self._has(steps.Repeat, steps.Filter) or (view := self._step.view) is None:
             return False
         shuffles = [step for step in self._step.lineage() if isinstance(step, steps.Shuffle)]
-        is_dict = view.tree == {name: name for name in view.columns}
-        return is_dict and all(step.reshuffles is False for step in shuffles)
+        return view.is_dict and all(step.reshuffles is False for step in shuffles)
 
     # As a `Dataset`
 
@@ -272,16 +271,14 @@ class Chain(Dataset):
 
     def _like(self, dataset: Dataset) -> Chain:
         view = self._view
-        is_dict = view.tree == {name: name for name in view.columns}
-        return Chain.of(dataset, None if is_dict else view.structure, merges=self._merges)
+        return Chain.of(dataset, None if view.is_dict else view.structure, merges=self._merges)
 
     def __getitem__(self, index: Any) -> Any:
         """An element by its number, a column by its name, or a chain by a slice, row numbers or a mask."""
         view = self._view
         if isinstance(index, str):
-            return View(view.parts, match_column(index, view.columns), view.chosen).elements(
-                np.arange(len(view))
-            )
+            column = View(view.parts, match_column(index, view.columns), view.chosen)
+            return column.elements(np.arange(len(view)))
         if isinstance(index, SupportsIndex) and not np.ndim(index):  # type: ignore[arg-type]
             return view.elements(np.array([self._position(index.__index__())]))[0]
         is_slice = isinstance(index, slice)

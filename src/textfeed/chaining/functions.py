@@ -4,14 +4,15 @@
 `index`. Called later, the plain function would see only the last one.
 """
 
-import contextlib
 import dis
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError
+from textfeed.identity.bytecode import with_nested
+from textfeed.identity.names import ABSENT, cells_of
 
 
 class ElementFunction:
@@ -45,27 +46,14 @@ class ElementFunction:
 def _frozen(function: types.FunctionType) -> types.FunctionType:
     """A copy with the present values of the outer variables. Those that it assigns stay shared."""
     code = function.__code__
-    assignments = list(_assignments(code))
-    assigned = {each.argval for each in assignments}
+    operations = [each for block in with_nested(code) for each in dis.get_instructions(block)]
+    assigned = {each.argval for each in operations if each.opname == "STORE_DEREF"}
     cells = tuple(
-        cell if name in assigned else _copied(cell)
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)
+        cell if name in assigned or value is ABSENT else types.CellType(value)
+        for (name, value), cell in zip(cells_of(function).items(), function.__closure__ or (), strict=True)
     )
-    assigns_global = any(each.opname == "STORE_GLOBAL" for each in assignments)
+    assigns_global = any(each.opname == "STORE_GLOBAL" for each in operations)
     names = function.__globals__ if assigns_global else dict(function.__globals__)
     copy = types.FunctionType(code, names, function.__name__, function.__defaults__, cells)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
-
-
-def _assignments(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from (each for each in dis.get_instructions(code) if each.opname in ("STORE_GLOBAL", "STORE_DEREF"))
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _assignments(inner)
-
-
-def _copied(cell: types.CellType) -> types.CellType:
-    with contextlib.suppress(ValueError):  # It has no value yet.
-        return types.CellType(cell.cell_contents)
-    return cell

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,17 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed.chaining.stacking import Padding, column_batches
-from textfeed.chaining.trees import keys_of, leaves, map_leaves, unzipped, zipped
-from textfeed.chaining.values import column_of, values_of
+from textfeed.chaining.storing import Tables, dataset_of
+from textfeed.chaining.trees import keys_of, leaves, zipped
+from textfeed.chaining.values import values_of
 from textfeed.dataset import Dataset
 from textfeed.encoding import Number, Text
 from textfeed.encoding.companion import Companion
-from textfeed.errors import DataError, RowError, UsageError
+from textfeed.errors import UsageError
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.native import I64
-from textfeed.ragged import dtype_of, is_list, offsets_from, to_arrow
+from textfeed.ragged import is_list, offsets_from, to_arrow
 from textfeed.reading import CHUNK_BYTES, concat_tables
-from textfeed.reading.slices import serialise
 
 _MOST_ROWS = 8192
 _GLANCE_BYTES = 64 << 10
@@ -49,6 +48,11 @@ class View:
     @cached_property
     def tree(self) -> Any:
         return {name: name for name in self.parts[0].columns} if self.structure is None else self.structure
+
+    @property
+    def is_dict(self) -> bool:
+        """Whether an element is a row: each column under its own name."""
+        return bool(self.tree == {name: name for name in self.columns})
 
     @cached_property
     def columns(self) -> list[str]:
@@ -144,7 +148,7 @@ class View:
         content = digest_json(
             [[part.rows.recipe() for part in self.parts], chosen, self.columns, list(self.features)]
         )
-        return Dataset(_Tables(content, loaders, sum(part.rows.size for part in self.parts)), self.features)
+        return Dataset(Tables(content, loaders, sum(part.rows.size for part in self.parts)), self.features)
 
     def _stretch(self, start: int, stop: int) -> pa.Table:
         return self.table(np.arange(start, stop))
@@ -152,102 +156,11 @@ class View:
     @classmethod
     def of_elements(cls, blocks: Iterable[list[Any]], before: View | None) -> View:
         """Store what functions made of the elements of `before`. A dict's columns keep their features."""
-        tables: list[pa.Table] = []
-        first: list[Any] = []
-        structure: Any = {}
-        for block in blocks:
-            first = first or block[:1]
-            names = map(str, itertools.count())
-            if isinstance(first[0], dict):
-                structure = {key: str(key) for key in first[0]}
-                values = [each[1:] for each in unzipped(first + block)]
-            else:
-                structure = map_leaves(lambda _: next(names), first[0])  # noqa: B023
-                values = [each[1:] for each in _values_of_leaves(first + block)]
-            try:
-                columns = {
-                    name: column_of(each, name) for name, each in zip(leaves(structure), values, strict=True)
-                }
-            except RowError as error:
-                raise DataError(f"element {sum(map(len, tables)) + error.row}: {error.cause}") from None
-            tables.append(pa.Table.from_arrays(list(columns.values()), list(columns)))
-        features = _keep_features(tables, before) if before and first and isinstance(first[0], dict) else {}
-        tables = tables or [pa.Table.from_arrays([], [])]
-        content = digest_json([[digest_bytes(serialise(table)) for table in tables], list(features)])
-        source = _Tables(content, [table.slice for table in tables], sum(table.nbytes for table in tables))
-        return cls(
-            (Dataset(source, features),), None if not first or isinstance(first[0], dict) else structure
-        )
-
-
-def _values_of_leaves(elements: list[Any]) -> list[list[Any]]:
-    if not isinstance(elements[0], dict | tuple):
-        return [elements]
-    return [values for child in unzipped(elements) for values in _values_of_leaves(child)]
+        features = before.features if before else {}
+        types = before.table(np.empty(0, np.int64)).schema if before else None
+        dataset, structure = dataset_of(blocks, features, types)
+        return cls((dataset,), structure)
 
 
 def _give_same_ids(one: Any, other: Any) -> bool:
     return one is other or (type(one) is type(other) and one.gives_same_ids(other))
-
-
-def _keep_features(tables: list[pa.Table], before: View) -> dict[str, Any]:
-    """The features of the columns that still fit their stored type, to which they are cast in `tables`."""
-    kept, stored = {}, before.table(np.empty(0, np.int64)).schema
-    for name, feature in before.features.items():
-        if name not in tables[0].column_names:
-            continue
-        kind, place = stored.field(name).type, tables[0].column_names.index(name)
-        columns = [_as_stored(table[name].combine_chunks(), kind) for table in tables]
-        if all(column is not None for column in columns):
-            tables[:] = [
-                table.set_column(place, name, each) for table, each in zip(tables, columns, strict=True)
-            ]
-            kept[name] = feature
-    return kept
-
-
-def _as_stored(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    if column.null_count or is_list(column.type) != is_list(kind):
-        return None
-    items, wanted = (column.values, kind.value_type) if is_list(kind) else (column, kind)
-    is_alike = pa.types.is_floating if dtype_of(wanted).kind == "f" else pa.types.is_integer
-    try:
-        return (
-            column.cast(kind) if not items.null_count and (is_alike(items.type) or not len(items)) else None
-        )
-    except pa.ArrowInvalid:
-        return None
-
-
-@dataclass(frozen=True)
-class _Tables:
-    """A `reading.Source` of tables that functions give."""
-
-    content: str
-    loaders: Sequence[Callable[[], pa.Table]]
-    size: int
-    name = "a chain"
-
-    def recipe(self) -> dict[str, Any]:
-        return {"content": self.content}
-
-    def chunks(self, chunk_bytes: int) -> Iterator[_Chunk]:
-        return (_Chunk(self, number) for number in range(len(self.loaders)))
-
-
-@dataclass(frozen=True)
-class _Chunk:
-    tables: _Tables
-    number: int
-
-    @property
-    def size(self) -> int:
-        return self.tables.size // len(self.tables.loaders)
-
-    def load(self) -> pa.Table:
-        return self.tables.loaders[self.number]()
-
-    def locate(self, row: int) -> str:
-        return (
-            f"{self.tables.name}, row {sum(len(load()) for load in self.tables.loaders[: self.number]) + row}"
-        )

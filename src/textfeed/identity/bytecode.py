@@ -17,7 +17,7 @@ MUTATING_METHODS = frozenset(
 
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 _CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _ITEM_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
 _BUILDS = ("BUILD_LIST", "BUILD_SET", "BUILD_MAP", "LIST_EXTEND")
 _CONSTRUCTORS = ("__init__", "__post_init__")
@@ -47,7 +47,7 @@ def definition(code: CodeType) -> tuple[object, ...]:
 @functools.lru_cache(maxsize=1024)
 def uses_of(code: CodeType) -> Uses:
     uses = Uses()
-    for block in _with_nested(code):
+    for block in with_nested(code):
         operations = [op for op in dis.get_instructions(block) if op.opname not in ("EXTENDED_ARG", "NOP")]
         fresh = _fresh_containers(block, operations)
         # A constructor fills in an object that nothing else holds yet.
@@ -68,16 +68,16 @@ def uses_of(code: CodeType) -> Uses:
                 uses.assigns |= not constructing
             elif op.opname in _ITEM_STORES:
                 uses.mutates |= not constructing
-            elif op.opname in _ATTRIBUTE_LOADS and op.argval in MUTATING_METHODS:
+            elif op.opname in ATTRIBUTE_LOADS and op.argval in MUTATING_METHODS:
                 uses.mutates |= not constructing and _local_loaded(operations[at - 1]) not in fresh
     return uses
 
 
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
+def with_nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
+            yield from with_nested(constant)
 
 
 def _route(operations: list[dis.Instruction], at: int) -> Route:
@@ -87,7 +87,7 @@ def _route(operations: list[dis.Instruction], at: int) -> Route:
         subscripts = following.opname == "BINARY_SUBSCR" or (
             following.opname == "BINARY_OP" and following.argrepr == "[]"
         )
-        if op.opname in _ATTRIBUTE_LOADS:
+        if op.opname in ATTRIBUTE_LOADS:
             route.append("." + op.argval)
             at += 1
         elif op.opname == "LOAD_CONST" and type(op.argval) is str and subscripts:

@@ -6,18 +6,16 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from textfeed.identity.bytecode import uses_of
-from textfeed.identity.names import ABSENT, contents_of, stored
+from textfeed.identity.bytecode import ATTRIBUTE_LOADS, uses_of
+from textfeed.identity.names import ABSENT, cells_of, stored
 
 _OUTER_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF")
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _BOOKKEEPING = ("COPY_FREE_VARS", "EXTENDED_ARG", "NOP", "PUSH_NULL", "RESUME")
 
 
 def reached(function: types.FunctionType) -> Iterator[Any]:
     """The globals, captured values and defaults that it reads; `ABSENT` where code would have to run."""
-    code, uses = function.__code__, uses_of(function.__code__)
-    cells = dict(zip(code.co_freevars, map(contents_of, function.__closure__ or ()), strict=True))
+    uses, cells = uses_of(function.__code__), cells_of(function)
     for routes, names in ((uses.cells, cells), (uses.globals, vars(builtins) | function.__globals__)):
         for name, *steps in sorted(routes):
             value = names.get(name, ABSENT)
@@ -36,7 +34,7 @@ def is_written_like(function: Any, model: Any) -> bool:
 def _shape(code: types.CodeType) -> list[Any]:
     shape: list[Any] = [code.co_argcount]
     for op in dis.get_instructions(code):
-        if op.opname in _BOOKKEEPING or (op.opname in _ATTRIBUTE_LOADS and shape[-1] == "outside"):
+        if op.opname in _BOOKKEEPING or (op.opname in ATTRIBUTE_LOADS and shape[-1] == "outside"):
             continue
         if op.opname in _OUTER_LOADS:
             shape.append("outside")

@@ -19,6 +19,10 @@ def contents_of(cell: types.CellType) -> object:
     return ABSENT
 
 
+def cells_of(function: types.FunctionType) -> dict[str, object]:
+    return dict(zip(function.__code__.co_freevars, map(contents_of, function.__closure__ or ()), strict=True))
+
+
 def stored(holder: Any, step: str) -> object:
     """What a step leads to, if that is a stored value and no code runs to get it."""
     name = step[1:]

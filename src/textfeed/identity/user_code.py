@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.identity.digests import FilePath, digest_files
+from textfeed.identity.digests import FilePath, digest_files, digest_json
 
 # A recipe that holds this key describes work whose result must not be reused.
 NOT_REUSABLE = "not reusable"
@@ -37,7 +37,10 @@ class UserCode:
     def recipe(self) -> dict[str, Any]:
         from textfeed.identity.functions import Unidentifiable, identify
 
-        recipe: dict[str, Any] = {"version": self._version, "depends_on": self._digest_dependencies()}
+        recipe: dict[str, Any] = {
+            "version": self._version,
+            "depends_on": list(map(_digest_of, self._dependencies)),
+        }
         try:
             identity = identify(self.function)
         except Unidentifiable as reason:
@@ -74,11 +77,16 @@ class UserCode:
             return copy
         return None
 
-    def _digest_dependencies(self) -> list[str]:
-        for path in self._dependencies:
-            if not path.exists():
-                raise MissingFileError(f"depends_on= names {path}, which does not exist")
-        return [
-            digest_files(sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path])
-            for path in self._dependencies
-        ]
+
+def files_in(folder: Path) -> list[str]:
+    """The names of all files below it, in the same order on every system."""
+    return sorted(each.relative_to(folder).as_posix() for each in folder.rglob("*") if each.is_file())
+
+
+def _digest_of(path: Path) -> str:
+    if not path.exists():
+        raise MissingFileError(f"depends_on= names {path}, which does not exist")
+    if not path.is_dir():
+        return digest_files([path])
+    names = files_in(path)  # A file's name or folder can be its label.
+    return digest_json([names, digest_files([f"{path}/{name}" for name in names])])

@@ -19,7 +19,7 @@ from textfeed.identity.digests import digest_json
 from textfeed.identity.names import (
     ABSENT,
     CachedFunction,
-    contents_of,
+    cells_of,
     has_users_code,
     home_of,
     is_library_global,
@@ -130,9 +130,8 @@ class Walk(Digester):
                 digest = self._named(self._definition(value), route)
             else:
                 digest = self._follow(value, route)
-            parts[f"global {route[0]}" if module == "__main__" else f"module {module}"].append(
-                (route, digest)
-            )
+            name = f"global {route[0]}" if module == "__main__" else f"module {module}"
+            parts[name].append((route, digest))
         self.parts.update({name: digest_json(sorted(digests)) for name, digests in parts.items()})
 
     def _follow(self, value: Any, route: Route) -> str:
@@ -201,8 +200,7 @@ class Walk(Digester):
         return "class", value.__qualname__, type(value), value.__bases__, tuple(members.items())
 
     def _function(self, function: types.FunctionType) -> object:
-        code = function.__code__
-        cells = dict(zip(code.co_freevars, map(contents_of, function.__closure__ or ()), strict=True))
+        code, cells = function.__code__, cells_of(function)
         defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
         if not has_users_code(function):
             # A library made this function, perhaps as a wrapper around one of the user's.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
 from textfeed import catalog
+from textfeed.catalog.version import Version
 from textfeed.chaining import Chain
 from textfeed.chaining.trees import leaves
 from textfeed.encoding.feature import quoted
@@ -18,7 +18,8 @@ from textfeed.storage.options import Build
 from textfeed.tfds.decode import chosen_columns
 from textfeed.tfds.download import DownloadConfig, ProgressBars
 from textfeed.tfds.features import of_column
-from textfeed.tfds.info import BuilderConfig, DatasetInfo, Splits, Version
+from textfeed.tfds.info import BuilderConfig, DatasetInfo, Declared, Splits
+from textfeed.tfds.nested import map_nested
 from textfeed.tfds.read_config import ReadConfig
 
 _Config = TypeVar("_Config", DownloadConfig, ReadConfig)
@@ -40,6 +41,7 @@ class DatasetBuilder(ABC):
     version: Version
     builder_config: Any = None
     _prepared: Splits | None = None
+    _declared: Declared = Declared({}, 0)
     _merges = False  # The rule for `map`; see `Chain`.
 
     def __init__(self, data_dir: FilePath | None) -> None:
@@ -59,12 +61,6 @@ class DatasetBuilder(ABC):
     @abstractmethod
     def _prepare(self, config: DownloadConfig, may_download: bool) -> Splits:
         """It may leave each split until that is first used."""
-
-    def _declared_sizes(self) -> Mapping[str, int]:
-        return {}
-
-    def _declared_download_size(self) -> int:
-        return 0
 
     def _prepare_entry(
         self, entry: catalog.Entry, config: DownloadConfig, *, cache: bool = True, **options: Any
@@ -138,7 +134,7 @@ class DatasetBuilder(ABC):
             chain = chain.repeat() if config.repeat_filenames else chain
             return chain if batch_size is None else chain.padded_batch(batch_size)
 
-        return _each_split(chain_of, {name: name for name in prepared.sizes} if split is None else split)
+        return map_nested(chain_of, {name: name for name in prepared.sizes} if split is None else split)
 
     def as_data_source(self, split: Any = None, *, decoders: Any = None) -> Any:
         return self.as_dataset(split, decoders=decoders)
@@ -156,19 +152,13 @@ class DatasetBuilder(ABC):
         return keys
 
 
-def _each_split(function: Callable[[Any], Any], split: Any) -> Any:
-    if isinstance(split, Mapping):
-        return {name: _each_split(function, each) for name, each in split.items()}
-    if isinstance(split, list | tuple):
-        return (list if isinstance(split, list) else tuple)(_each_split(function, each) for each in split)
-    return function(split)
-
-
 class CatalogBuilder(DatasetBuilder):
     def __init__(self, entry: catalog.Entry, data_dir: FilePath | None) -> None:
         super().__init__(data_dir)
         self._entry, self.name, self.version = entry, entry.name, Version(entry.version)
         self.builder_config = None if entry.config is None else BuilderConfig(entry.config)
+        sizes = {name: [split.size] for name, split in entry.splits.items() if split.size is not None}
+        self._declared = Declared(sizes, sum(each.size or 0 for each in entry.downloads))
 
     def _info(self) -> DatasetInfo:
         entry, prepared = self._entry, self._prepared
@@ -184,12 +174,6 @@ class CatalogBuilder(DatasetBuilder):
             citation=entry.citation,
             license=entry.licence,
         )
-
-    def _declared_sizes(self) -> Mapping[str, int]:
-        return {name: split.size for name, split in self._entry.splits.items() if split.size is not None}
-
-    def _declared_download_size(self) -> int:
-        return sum(each.size or 0 for each in self._entry.downloads)
 
     def _prepare(self, config: DownloadConfig, may_download: bool) -> Splits:
         unchecked = [each.name for each in self._entry.downloads if each.checksum is None]

@@ -3,9 +3,10 @@
 from typing import Any
 
 from textfeed.catalog import Term
+from textfeed.catalog.version import Version
 from textfeed.tfds.builders import DatasetBuilder
 from textfeed.tfds.generated import GeneratorBasedBuilder, SplitGenerator
-from textfeed.tfds.info import BuilderConfig, DatasetInfo, SplitDict, SplitInfo, Version
+from textfeed.tfds.info import BuilderConfig, DatasetInfo, SplitDict, SplitInfo
 
 __all__ = [
     "BuilderConfig",

@@ -28,11 +28,8 @@ def chosen_columns(decoders: Any, features: Mapping[str, Any]) -> list[str] | No
         _check(decoders, features)
         return None
     _check(decoders.decoders, features)
-    asked = (
-        decoders.features
-        if isinstance(decoders.features, Mapping)
-        else dict.fromkeys(decoders.features, True)
-    )
+    asked = decoders.features
+    asked = asked if isinstance(asked, Mapping) else dict.fromkeys(asked, True)
     for name, part in asked.items():
         whole = _child(features, name)
         keys = getattr(whole, "feature", whole)

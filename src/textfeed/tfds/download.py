@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
 from textfeed import catalog
-from textfeed.catalog.downloads import is_kept
-from textfeed.errors import DataError, MissingFileError, UsageError
+from textfeed.catalog.locating import manual_folder
+from textfeed.errors import DataError, UsageError
 from textfeed.identity.digests import FilePath
+from textfeed.tfds.nested import map_nested
 
 __all__ = ["DownloadConfig", "DownloadError", "DownloadManager", "GenerateMode"]
 
@@ -88,16 +89,14 @@ class DownloadManager:
             raise UsageError(
                 "this dataset needs files that you download yourself; pass their folder as manual_dir="
             )
-        if not (folder := Path(self._config.manual_dir).expanduser().absolute()).is_dir():
-            raise MissingFileError(f"manual_dir= names {folder}, which is not a folder")
-        self.given.append(folder)
-        return folder
+        self.given.append(manual_folder(self._config.manual_dir))
+        return self.given[-1]
 
     def download(self, url_or_urls: Any) -> Any:
-        return _each(self._download, url_or_urls)
+        return map_nested(self._download, url_or_urls)
 
     def extract(self, path_or_paths: Any) -> Any:
-        return _each(self._extract, path_or_paths)
+        return map_nested(self._extract, path_or_paths)
 
     def download_and_extract(self, url_or_urls: Any) -> Any:
         return self.extract(self.download(url_or_urls))
@@ -121,11 +120,11 @@ class DownloadManager:
         if manual is not None and (path := Path(manual).expanduser().absolute() / download.name).is_file():
             if download.checksum and not download.is_verified_by(path):
                 raise DataError(f"{path} does not have the checksum {download.checksum}")
-        elif self._may_download:
-            is_forced = self._config.force == "download"
-            path = catalog.fetch(download, self._folder, force=is_forced, progress=ProgressBars.shown)
-        elif not is_kept(download, path := download.path_in(self._folder)):
-            raise catalog.NotDownloadedError(f"{download.name} has not been downloaded; pass download=True")
+        else:
+            is_forced, allowed = self._config.force == "download", self._may_download
+            path = catalog.fetch(
+                download, self._folder, allowed=allowed, force=is_forced, progress=ProgressBars.shown
+            )
         self.given.append(path)
         return path
 
@@ -134,14 +133,6 @@ def _files_in(folder: Path) -> Iterator[tuple[str, IO[bytes]]]:
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         with path.open("rb") as file:
             yield path.relative_to(folder).as_posix(), file
-
-
-def _each(function: Callable[[Any], Path], given: Any) -> Any:
-    if isinstance(given, Mapping):
-        return {key: _each(function, each) for key, each in given.items()}
-    if isinstance(given, list | tuple):
-        return type(given)(_each(function, each) for each in given)
-    return function(given)
 
 
 def _read_checksums(path: Path) -> dict[str, catalog.Download]:

@@ -172,7 +172,8 @@ class Sequence(FeatureConnector):
     """Of a dict, it is a dict of lists."""
 
     def __init__(self, feature: Any, length: int | None = None, *, doc: Any = None) -> None:
-        self.feature, self.length, self.doc = as_feature(feature), length, doc
+        self.feature: Any = as_feature(feature)
+        self.length, self.doc = length, doc
         self.dtype = self.feature.dtype
         self.shape = self._longer(self.feature.shape)
 
@@ -187,7 +188,10 @@ class Sequence(FeatureConnector):
         return getattr(self.feature, name)
 
     def __getitem__(self, name: str) -> Any:
-        return self.feature[name]  # type: ignore[index]
+        return self.feature[name]
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self.feature
 
     def __repr__(self) -> str:
         return f"Sequence({self.feature!r})"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -10,34 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from textfeed import catalog
-from textfeed.chaining import View
+from textfeed.catalog.selecting import selected
+from textfeed.catalog.version import VERSION, Version
 from textfeed.dataset import Dataset
-from textfeed.errors import DataError, MissingFileError, TextfeedError, UsageError
+from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.identity.digests import FilePath
+from textfeed.reading.faults import show
 from textfeed.tfds.builders import DatasetBuilder
 from textfeed.tfds.download import DownloadConfig
-from textfeed.tfds.feature_files import read_feature
-from textfeed.tfds.info import BuilderConfig, DatasetInfo, Splits, Version
-from textfeed.tfds.shards import Shards
+from textfeed.tfds.folder_files import count_of, described, read_feature, supervised_keys, text_of
+from textfeed.tfds.info import BuilderConfig, DatasetInfo, Splits
 
 _INFO = "dataset_info.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_MOST_FIELDS = 20  # In a template.
 _PLAIN_NAME = re.compile(r"\w[\w+.-]*")
 
 
 class OtherFormatError(DataError):
     """The folder's shards are not TFRecord files."""
-
-
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        raise MissingFileError(
-            f"{path.parent} is no folder that TFDS prepared: it has no {path.name}"
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{path} is not JSON: {error}") from None
 
 
 class FolderBuilder(DatasetBuilder):
@@ -46,12 +36,8 @@ class FolderBuilder(DatasetBuilder):
     def __init__(self, folder: FilePath) -> None:
         self._folder = Path(folder).expanduser().absolute()
         super().__init__(self._folder)
-        try:
-            self._describe(_read_json(self._folder / _INFO))
-        except TextfeedError:
-            raise
-        except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
-            raise DataError(f"{self._folder}: {_INFO} or features.json is damaged: {error!r}") from None
+        with described(self._folder / _INFO) as written:
+            self._describe(written)
         self._prepared = self
         self._datasets: dict[str, Dataset] = {}
 
@@ -59,32 +45,35 @@ class FolderBuilder(DatasetBuilder):
         formats = [written.get("fileFormat", "tfrecord"), *written.get("alternativeFileFormats", ())]
         if "tfrecord" not in formats:
             raise OtherFormatError(
-                f"{self._folder} holds {formats[0]!r} files, and only TFRecord ones are read"
+                f"{self._folder} holds {show(formats[0])} files; only TFRecord ones are read"
             )
-        self.name, self.version = written["name"], Version(written["version"])
+        self.name, self.version = text_of(written["name"]), Version(written["version"])
         if config := written.get("configName"):
-            self.builder_config = BuilderConfig(config, description=written.get("configDescription"))
-        splits = {split["name"]: split for split in written.get("splits", ())}
+            self.builder_config = BuilderConfig(
+                config, description=text_of(written.get("configDescription") or "")
+            )
+        splits = {text_of(split["name"]): split for split in written.get("splits", ())}
         self.shard_lengths = {
-            name: [*map(int, each.get("shardLengths", ()))] for name, each in splits.items()
+            name: [*map(count_of, each.get("shardLengths", ()))] for name, each in splits.items()
         }
         self._templates = {
-            name: str(each.get("filepathTemplate", _TEMPLATE)) for name, each in splits.items()
+            name: text_of(each.get("filepathTemplate", _TEMPLATE)) for name, each in splits.items()
         }
         self.sizes = {name: sum(lengths) for name, lengths in self.shard_lengths.items()}
-        self.download_size = int(written.get("downloadSize", 0))
-        self.dataset_size = sum(int(each.get("numBytes", 0)) for each in splits.values())
-        features = read_feature(_read_json(self._folder / "features.json"), self._folder)
+        self.download_size = count_of(written.get("downloadSize", 0))
+        self.dataset_size = sum(count_of(each.get("numBytes", 0)) for each in splits.values())
+        with described(self._folder / "features.json") as node:
+            features = read_feature(node, self._folder)
         if not isinstance(getattr(features, "feature", features), Mapping):
             raise DataError(f"{self._folder}: the features are {features!r}, and only a dict of them is read")
         self._described = DatasetInfo(
             builder=self,
-            description=written.get("description"),
+            description=text_of(written.get("description") or ""),
             features=features,
-            supervised_keys=_supervised_keys(written.get("supervisedKeys")),
+            supervised_keys=supervised_keys(keys) if (keys := written.get("supervisedKeys")) else None,
             disable_shuffling=written.get("disableShuffling", False),
             homepage=next(iter(written.get("location", {}).get("urls", ())), None),
-            citation=written.get("citation"),
+            citation=text_of(written.get("citation") or ""),
             license=written.get("redistributionInfo", {}).get("license"),
         )
 
@@ -101,53 +90,42 @@ class FolderBuilder(DatasetBuilder):
         return self
 
     def split(self, spec: catalog.SplitSpec) -> Dataset:
-        spans = catalog.spans_of(spec, self.shard_lengths)
-        return View(tuple(self._whole(span.split)[span.start : span.stop] for span in spans)).dataset()
+        return selected(self.name, spec, self.shard_lengths, lambda name: self._whole(name).rows)
 
     def _whole(self, split: str) -> Dataset:
+        from textfeed.tfds.shards import Shards
+
         if split not in self._datasets:
             lengths = self.shard_lengths[split]
             paths = [self._shard(split, index, len(lengths)) for index in range(len(lengths))]
+            if len(set(paths)) < len(paths):
+                raise DataError(f"{self._folder / _INFO} gives several shards of {show(split)} the same name")
             self._datasets[split] = Dataset(Shards(paths, lengths, self.info.features))
         return self._datasets[split]
 
     def _shard(self, split: str, index: int, count: int) -> Path:
-        values = {
-            "DATASET": self.name,
-            "SPLIT": split,
-            "FILEFORMAT": "tfrecord",
-            "SHARD_INDEX": f"{index:05}",
-        }
-        values |= {"NUM_SHARDS": f"{count:05}", "SHARD_X_OF_Y": f"{index:05}-of-{count:05}"}
-        name = re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), self._templates[split])
+        values = {"DATASET": self.name, "SPLIT": split, "FILEFORMAT": "tfrecord", "NUM_SHARDS": f"{count:05}"}
+        values |= {"SHARD_INDEX": f"{index:05}", "SHARD_X_OF_Y": f"{index:05}-of-{count:05}"}
+        template = self._templates[split]
+        name = re.sub(
+            r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), template, count=_MOST_FIELDS
+        )
         if not all(map(_PLAIN_NAME.fullmatch, name.split("/"))):
-            raise DataError(
-                f"{self._folder / _INFO} names the shard {name!r}, which is no file within the folder"
-            )
-        if not (path := self._folder / name).is_file():
-            raise MissingFileError(f"{self._folder} lacks the shard {name}")
+            raise DataError(f"{self._folder / _INFO} names {show(name)}, which is no file within the folder")
+        if not os.path.isfile(path := self._folder / name):  # noqa: PTH113 - it takes a name of any length
+            raise MissingFileError(f"{self._folder} lacks the shard {show(name)}")
         return path
-
-
-def _supervised_keys(node: Any) -> Any:
-    if not node:
-        return None
-    if "tuple" in node:
-        return tuple(map(_supervised_keys, node["tuple"]["items"]))
-    if "dict" in node:
-        return {key: _supervised_keys(each) for key, each in node["dict"]["dict"].items()}
-    return node["featureKey"] if "featureKey" in node else (node["input"], node["output"])
 
 
 def find_folder(data_dir: FilePath | None, name: str, config: str | None, version: str | None) -> Path | None:
     """The highest version that fits, of those that TFDS has prepared."""
     root = Path(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser() / name
     if config is None and (metadata := root / ".config" / "metadata.json").is_file():
-        written = _read_json(metadata)
-        config = written.get("default_config_name") if isinstance(written, dict) else None
+        with described(metadata) as written:
+            config = written.get("default_config_name")
     if not all(_PLAIN_NAME.fullmatch(str(part)) for part in (name, config or name)):
         return None
     folders = [path.parent for path in (root / str(config or "")).glob(f"*/{_INFO}")]
-    versions = {Version(each.name): each for each in folders if re.fullmatch(r"\d+\.\d+\.\d+", each.name)}
+    versions = {Version(each.name): each for each in folders if VERSION.fullmatch(each.name)}
     fitting = [each for each in versions if each.match(version or "*.*.*")]
     return versions[max(fitting)] if fitting else None

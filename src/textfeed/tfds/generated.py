@@ -15,13 +15,15 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from textfeed import catalog
+from textfeed.catalog.version import Version
 from textfeed.errors import UsageError
 from textfeed.identity.digests import FilePath, digest_json
 from textfeed.identity.user_code import NotCachedWarning, UserCode
 from textfeed.tfds.builders import DatasetBuilder, refuse_file_format
 from textfeed.tfds.download import DownloadConfig, DownloadManager
 from textfeed.tfds.features import FeaturesDict
-from textfeed.tfds.info import BuilderConfig, Splits, Version
+from textfeed.tfds.info import BuilderConfig, Splits
+from textfeed.tfds.nested import values_in
 
 # Defining a subclass makes its name known to `load`.
 CLASSES: dict[str, type[GeneratorBasedBuilder]] = {}
@@ -122,7 +124,7 @@ class GeneratorBasedBuilder(DatasetBuilder):
             return None
         known = set(map(id, [self, *manager.archives]))  # An archive is among the files given.
         arguments = [value for value in frame.f_locals.values() if id(value) not in known]
-        others = (value for value in _values_in(arguments) if id(value) not in known)
+        others = (value for value in values_in(arguments) if id(value) not in known)
         return None if any(isinstance(value, Iterator) for value in others) else arguments
 
     def _split(self, examples: Any, arguments: list[Any], given: list[Path], folder: Path) -> catalog.Split:
@@ -130,19 +132,14 @@ class GeneratorBasedBuilder(DatasetBuilder):
         state = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
         maker = partial(type(self), *arguments, **state)
         # What `extract` gives is named by its content.
-        values = _values_in([*arguments, *state.values(), getattr(self.builder_config, "__dict__", None)])
-        named = [path for value in values for path in _named_by(value) if folder not in path.parents]
-        files = {each for path in {*given, *named} for each in _around(folder, path)}
-        recipe = UserCode(maker, str(self.version), ()).recipe()
+        values = values_in([*arguments, *state.values(), getattr(self.builder_config, "__dict__", None)])
+        named = [
+            path for value in values for path in _named_by(value) if folder not in path.absolute().parents
+        ]
+        files = {each for path in {*given, *named} for each in _around(folder, path.absolute())}
+        # The names that a pattern matches can decide a row's key and label.
+        recipe = [UserCode(maker, str(self.version), ()).recipe(), sorted(map(str, named))]
         return catalog.Split(lambda: examples, version=digest_json(recipe), depends_on=sorted(files))
-
-
-def _values_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list | tuple):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _values_in(each)
-    else:
-        yield value
 
 
 def _around(cache: Path, path: Path) -> list[Path]:
@@ -157,7 +154,7 @@ def _named_by(value: Any) -> list[Path]:
     if isinstance(value, str) and not re.search(r"\w", value):
         return []
     if isinstance(value, os.PathLike | str) and os.path.exists(value):  # noqa: PTH110 - it takes any text
-        return [Path(value).absolute()]
+        return [Path(value)]
     if isinstance(value, os.PathLike | str) and _FILE_PATTERN.fullmatch(pattern := os.fspath(value)):
-        return [Path(each).absolute() for each in glob.glob(pattern, recursive=True)]  # noqa: PTH207
+        return list(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
     return []

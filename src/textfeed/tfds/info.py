@@ -5,15 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from textfeed import catalog
 from textfeed.catalog import SplitSpec
 from textfeed.catalog.columns import as_stored, labels_of
+from textfeed.catalog.version import Version
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.errors import UsageError
+from textfeed.reading.faults import printable
 from textfeed.tfds.features import FeaturesDict, as_feature
+
+_PROSE = ("description", "config_description", "citation")
 
 
 class Splits(Protocol):
@@ -30,35 +34,11 @@ class Splits(Protocol):
     def dataset_size(self) -> int: ...
 
 
-class Version(str):
-    """Three numbers, such as `Version("1.0.0")`."""
+class Declared(NamedTuple):
+    """What is known of a dataset before it is prepared."""
 
-    def __new__(cls, version: str) -> Version:
-        if not isinstance(version, str) or not re.fullmatch(r"\d+\.\d+\.\d+", version):
-            raise UsageError(f"a version has three numbers, such as '1.0.0', not {version!r}")
-        return super().__new__(cls, version)
-
-    def __init__(self, version: str) -> None:
-        self.major, self.minor, self.patch = map(int, version.split("."))
-        self.tuple = self.major, self.minor, self.patch
-
-    def match(self, pattern: str) -> bool:
-        parts = pattern.split(".")
-        return len(parts) == 3 and all(
-            part in ("*", own) for part, own in zip(parts, self.split("."), strict=True)
-        )
-
-    def __lt__(self, other: str) -> bool:
-        return self.tuple < Version(other).tuple
-
-    def __gt__(self, other: str) -> bool:
-        return self.tuple > Version(other).tuple
-
-    def __le__(self, other: str) -> bool:
-        return not self > other
-
-    def __ge__(self, other: str) -> bool:
-        return not self < other
+    shard_lengths: Mapping[str, Sequence[int]]
+    download_size: int
 
 
 @dataclass(eq=False)
@@ -101,17 +81,12 @@ class SplitInfo:
 class SplitDict(Mapping[str, SplitInfo]):
     """It also takes a split string, such as `train[:10%]`."""
 
-    def __init__(self, prepared: Splits | None, declared: Mapping[str, int]) -> None:
-        self._prepared, self._declared = prepared, declared
+    def __init__(self, splits: Splits | Declared) -> None:
+        self._splits = splits
 
     def __getitem__(self, spec: SplitSpec) -> SplitInfo:
-        if self._prepared is None and not self._declared:
+        if not (shards := self._splits.shard_lengths):
             raise UsageError("the splits are not known yet; call download_and_prepare() first")
-        shards = (
-            self._prepared.shard_lengths
-            if self._prepared
-            else {n: [size] for n, size in self._declared.items()}
-        )
         if isinstance(spec, str) and spec in shards:
             return SplitInfo(spec, list(shards[spec]))
         lengths = []
@@ -123,7 +98,7 @@ class SplitDict(Mapping[str, SplitInfo]):
         return SplitInfo(str(spec), [length for length in lengths if length > 0])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._prepared.sizes if self._prepared else self._declared)
+        return iter(self._splits.shard_lengths if isinstance(self._splits, Declared) else self._splits.sizes)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -163,26 +138,10 @@ class DatasetInfo:
         self.features: Any = FeaturesDict({}) if features is None else as_feature(features)
         self.supervised_keys = None if supervised_keys is None else tuple(supervised_keys)
         self.disable_shuffling = disable_shuffling
-
-    @property
-    def name(self) -> str:
-        return str(self._builder.name)
-
-    @property
-    def version(self) -> Version:
-        return Version(self._builder.version)
-
-    @property
-    def config_name(self) -> str:
-        return str(getattr(self._builder.builder_config, "name", ""))
-
-    @property
-    def config_description(self) -> str:
-        return getattr(self._builder.builder_config, "description", None) or ""
-
-    @property
-    def full_name(self) -> str:
-        return "/".join(filter(None, [self.name, self.config_name, self.version]))
+        self.name, self.version = str(builder.name), Version(builder.version)
+        self.config_name = str(getattr(builder.builder_config, "name", ""))
+        self.config_description = getattr(builder.builder_config, "description", None) or ""
+        self.full_name = "/".join(filter(None, [self.name, self.config_name, self.version]))
 
     @property
     def data_dir(self) -> str:
@@ -201,37 +160,27 @@ class DatasetInfo:
 
     @property
     def splits(self) -> SplitDict:
-        return SplitDict(self._builder._prepared, self._builder._declared_sizes())
+        return SplitDict(self._builder._prepared or self._builder._declared)
 
     @property
     def download_size(self) -> Size:
-        return Size(
-            getattr(self._builder._prepared, "download_size", self._builder._declared_download_size())
-        )
+        return Size((self._builder._prepared or self._builder._declared).download_size)
 
     @property
     def dataset_size(self) -> Size:
         return Size(getattr(self._builder._prepared, "dataset_size", 0))
 
     def __repr__(self) -> str:
-        def text(value: str) -> str:
-            shown = "".join(
-                each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in value
-            )
-            return f'"""\n{shown}\n"""' if shown else "''"
-
-        fields = {
-            "name": repr(self.name),
-            "full_name": repr(self.full_name),
-            "description": text(self.description),
-        }
-        if self.config_description:
-            fields["config_description"] = text(self.config_description)
-        for name in (
+        names = [
+            "name", "full_name", "description", *["config_description"] * bool(self.config_description),
             "homepage", "license", "data_dir", "is_official", "download_size", "dataset_size", "features",
-            "supervised_keys", "disable_shuffling", "splits",
-        ):  # fmt: skip
-            fields[name] = repr(getattr(self, name))
-        fields["citation"] = text(self.citation)
+            "supervised_keys", "disable_shuffling", "splits", "citation",
+        ]  # fmt: skip
+        fields = {name: (_prose if name in _PROSE else repr)(getattr(self, name)) for name in names}
         lines = "".join(f"\n{name}={value},".replace("\n", "\n    ") for name, value in fields.items())
         return f"tfds.core.DatasetInfo({lines}\n)"
+
+
+def _prose(text: str) -> str:
+    shown = re.sub(r"[^\n\t]+", lambda line: printable(line[0]), text)
+    return f'"""\n{shown}\n"""' if shown else "''"

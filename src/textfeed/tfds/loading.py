@@ -68,7 +68,7 @@ def _options_in(parts: re.Match[str]) -> dict[str, Any]:
     options: dict[str, Any] = {option: parts[option] for option in ("config", "version") if parts[option]}
     for pair in filter(None, (parts["keywords"] or "").split(",")):
         option, _, text = pair.partition("=")
-        is_literal = re.fullmatch(r"True|False|-?(0|[1-9]\d{0,30})(\.\d+)?", text)
+        is_literal = re.fullmatch(r"True|False|-?(0|[1-9]\d{0,30})(\.\d+)?", text, re.ASCII)
         options[option] = ast.literal_eval(text) if is_literal else text
     return options
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.catalog.columns import arrow_type
 from textfeed.errors import DataError, RowError
 from textfeed.ragged import to_numpy
 from textfeed.reading import Chunk
@@ -17,7 +16,6 @@ from textfeed.reading.file_source import FileSource
 from textfeed.reading.inputs import Files
 from textfeed.reading.options import Options
 from textfeed.reading.slices import Slice, chunks_of, cut_table
-from textfeed.reading.tables import empty_batch
 from textfeed.reading.tfrecord import Shape, each_batch
 from textfeed.records.parsing import BYTES, FLOATS, INTEGERS, Examples
 from textfeed.tfds import features
@@ -45,9 +43,6 @@ class Shards(FileSource):
                 yield from cut_table(table, f"{file.name}, record", number, size, chunk_bytes)
             if count != expected:
                 raise DataError(f"{file.name} has {count:,} records, but dataset_info.json says {expected:,}")
-        if not sum(self._lengths):
-            empty = pa.Table.from_batches([empty_batch(pa.schema(arrow_type(self._described.column)))])
-            yield from cut_table(empty, f"{self.name}, record", 1, 0, chunk_bytes)
 
     def _table(self, examples: Examples) -> pa.Table:
         return table_of(_children(examples, self._described, "", 0), len(examples))

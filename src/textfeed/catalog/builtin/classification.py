@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from textfeed.catalog.builtin import official_files
 from textfeed.catalog.columns import ClassLabel, String
-from textfeed.catalog.downloads import Download
 from textfeed.catalog.entry import Entry, Split
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part, raw_files, read_parts, texts
@@ -48,7 +48,7 @@ def _questions(path: str) -> Iterator[dict[str, str]]:
 
 def _news(path: str) -> Iterator[Part]:
     for part in read_parts(path, format="csv", delimiter=",", names=["label", "title", "description"]):
-        numbers = part["label"].to_pylist()
+        numbers = part.values("label")
         if wrong := [row for row, number in enumerate(numbers) if number not in ("1", "2", "3", "4")]:
             raise DataError(
                 f"{part.locate(wrong[0])}: the class {show(numbers[wrong[0]])} is not from 1 to 4"
@@ -102,21 +102,13 @@ def _sst(config: str, description: str, nodes: int | None, *sizes: int | None) -
             "tree": String(),
         },
         supervised_keys=("text", "label"),
-        downloads=[
-            Download(
-                "https://nlp.stanford.edu/sentiment/trainDevTestTrees_PTB.zip",
-                789539,
-                "5c613a4f673fc74097d523a2c83f38e0cc462984d847b82c7aaf36b01cbbbfcc",
-            )
-        ],
+        downloads=official_files("sst"),
         splits={
             split: Split(partial(_trees, nodes=nodes), f"trainDevTestTrees_PTB.zip/trees/{stem}.txt", size)
             for (split, stem), size in zip(files.items(), sizes, strict=True)
         },
     )
 
-
-_AG_NEWS = "https://raw.githubusercontent.com/mhjabreel/CharCnn_Keras/master/data/ag_news_csv/"
 
 ENTRIES = [
     Entry(
@@ -129,13 +121,7 @@ ENTRIES = [
         "ACL 2011.",
         features={"text": String(), "label": ClassLabel(["neg", "pos"])},
         supervised_keys=("text", "label"),
-        downloads=[
-            Download(
-                "http://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
-                84125825,
-                "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe",
-            )
-        ],
+        downloads=official_files("imdb_reviews"),
         splits={
             "train": _imdb_split("train", "[np][eo][gs]", 25000),
             "test": _imdb_split("test", "[np][eo][gs]", 25000),
@@ -153,18 +139,7 @@ ENTRIES = [
             "label-fine": ClassLabel(_FINE_CLASSES.split()),
             "text": String(),
         },
-        downloads=[
-            Download(
-                "https://cogcomp.seas.upenn.edu/Data/QA/QC/train_5500.label",
-                335858,
-                "9e4c8bdcaffb96ed61041bd64b564183d52793a8e91d84fc3a8646885f466ec3",
-            ),
-            Download(
-                "https://cogcomp.seas.upenn.edu/Data/QA/QC/TREC_10.label",
-                23354,
-                "033f22c028c2bbba9ca682f68ffe204dc1aa6e1cf35dd6207f2d4ca67f0d0e8e",
-            ),
-        ],
+        downloads=official_files("trec"),
         splits={
             "train": Split(_questions, "train_5500.label", 5452),
             "test": Split(_questions, "TREC_10.label", 500),
@@ -183,18 +158,7 @@ ENTRIES = [
             "description": String(),
         },
         supervised_keys=("description", "label"),
-        downloads=[
-            Download(
-                _AG_NEWS + "train.csv",
-                29470338,
-                "76a0a2d2f92b286371fe4d4044640910a04a803fdd2538e0f3f29a5c6f6b672e",
-            ),
-            Download(
-                _AG_NEWS + "test.csv",
-                1857427,
-                "521465c2428ed7f02f8d6db6ffdd4b5447c1c701962353eb2c40d548c3c85699",
-            ),
-        ],
+        downloads=official_files("ag_news_subset"),
         splits={
             split: Split(_news, [(f"{split}.csv", f"ag_news_csv.tar.gz/ag_news_csv/{split}.csv")], size)
             for split, size in {"train": 120000, "test": 7600}.items()

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from textfeed.catalog.builtin import official_files
 from textfeed.catalog.builtin.inference import RELATIONS
 from textfeed.catalog.builtin.tab_separated import cells, without_broken
 from textfeed.catalog.columns import ClassLabel, Column, Scalar, String
-from textfeed.catalog.downloads import Download
 from textfeed.catalog.entry import Entry, Split
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part
@@ -17,57 +17,6 @@ _CITATION = (
     "Wang, Singh, Michael, Hill, Levy and Bowman. GLUE: A Multi-Task Benchmark and Analysis Platform for "
     "Natural Language Understanding. ICLR 2019."
 )
-_GLUE = "https://dl.fbaipublicfiles.com/glue/data/"
-_SENTEVAL = "https://dl.fbaipublicfiles.com/senteval/senteval_data/"
-_DOWNLOADS = {
-    download.name: download
-    for download in (
-        Download(
-            _GLUE + "CoLA.zip", 376971, "f212fcd832b8f7b435fb991f101abf89f96b933ab400603bf198960dfc32cbff"
-        ),
-        Download(
-            _GLUE + "SST-2.zip", 7439277, "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa"
-        ),
-        Download(
-            _GLUE + "mrpc_dev_ids.tsv",
-            6222,
-            "971d7767d81b997fd9060ade0ec23c4fc31cbb226a55d1bd4a1bac474eb81dc7",
-        ),
-        Download(
-            _SENTEVAL + "msr_paraphrase_train.txt",
-            1047044,
-            "60a9b09084528f0673eedee2b69cb941920f0b8cd0eeccefc464a98768457f89",
-        ),
-        Download(
-            _SENTEVAL + "msr_paraphrase_test.txt",
-            441275,
-            "a04e271090879aaba6423d65b94950c089298587d9c084bf9cd7439bd785f784",
-        ),
-        Download(
-            _GLUE + "QQP-clean.zip",
-            41696084,
-            "40e7c862c04eb26ee04b67fd900e76c45c6ba8e6d8fab4f8f1f8072a1a3fbae0",
-        ),
-        Download(
-            _GLUE + "STS-B.zip", 802872, "e60a6393de5a8b5b9bac5020a1554b54e3691f9d600b775bd131e613ac179c85"
-        ),
-        Download(
-            _GLUE + "MNLI.zip", 312783507, "e7c1d896d26ed6caf700110645df426cc2d8ebf02a5ab743d5a5c68ac1c83633"
-        ),
-        Download(
-            _GLUE + "QNLIv2.zip", 10627589, "e634e78627a29adaecd4f955359b22bf5e70f2cbd93b493f2d624138a0c0e5f5"
-        ),
-        Download(
-            _GLUE + "RTE.zip", 697150, "6bf86de103ecd335f3441bd43574d23fef87ecc695977a63b82d5efb206556ee"
-        ),
-        Download(
-            _GLUE + "WNLI.zip", 28999, "ae0e8e4d16f4d46d4a0a566ec7ecceccfd3fbfaa4a7a4b4e02848c0f2561ac46"
-        ),
-        Download(
-            _GLUE + "AX.tsv", 222257, "0e13510b1bb14436ff7e2ee82338f0efb0133ecf2e73507a697dc210db3f05fd"
-        ),
-    )
-}
 _ONE = {"sentence": "sentence"}
 _TWO = {"sentence1": "sentence1", "sentence2": "sentence2"}
 _PREMISES = {"premise": "sentence1", "hypothesis": "sentence2"}
@@ -80,20 +29,17 @@ def _rows(
 ) -> Iterator[Part]:
     for part in cells(location, {**texts, "label": label} if label else texts, names):
         if label:
-            part = without_broken(part, np.asarray(part["label"]) != "")
+            part = without_broken(part, np.array(list(map(bool, part.values("label"))), bool))
         labels = part["label"] if label else np.full(len(part), -1)
-        yield part.having({name: part[name] for name in texts} | {"label": labels, "idx": _idx(part)})
-
-
-def _idx(part: Part) -> np.ndarray:
-    return np.asarray(part.keys, np.int32)
+        idx = part.keys.astype(np.int32)
+        yield part.having({name: part[name] for name in texts} | {"label": labels, "idx": idx})
 
 
 def _mrpc_rows(location: Location, dev_ids: Location, *, is_dev: bool) -> Iterator[Part]:
     ids = {"first": "#1 ID", "second": "#2 ID"}
 
     def pairs(part: Part) -> list[tuple[str, str]]:
-        return list(zip(part["first"].to_pylist(), part["second"].to_pylist(), strict=True))
+        return list(zip(part.values("first"), part.values("second"), strict=True))
 
     dev = {pair for part in cells(dev_ids, ids, list(ids.values())) for pair in pairs(part)}
     for part in _rows(location, _MRPC | ids, "Quality"):
@@ -108,7 +54,6 @@ def _entry(
     label: Column,
     splits: Mapping[str, Split],
 ) -> Entry:
-    needs = (need if isinstance(need, str) else need[0] for split in splits.values() for need in split.files)
     return Entry(
         name="glue",
         config=config,
@@ -118,7 +63,7 @@ def _entry(
         licence=licence,
         citation=_CITATION,
         features={**dict.fromkeys(texts, String()), "label": label, "idx": Scalar("int32")},
-        downloads=[_DOWNLOADS[name] for name in dict.fromkeys(need.partition("/")[0] for need in needs)],
+        downloads=official_files(f"glue/{config.partition('_')[0]}"),
         splits=splits,
     )
 

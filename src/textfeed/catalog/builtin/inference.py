@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
+from textfeed.catalog.builtin import official_files
 from textfeed.catalog.builtin.tab_separated import cells
 from textfeed.catalog.columns import ClassLabel, Column, String
-from textfeed.catalog.downloads import Download
 from textfeed.catalog.entry import Entry, Need, Split
 from textfeed.catalog.parts import Part, read_parts
 
@@ -22,17 +20,14 @@ def _pairs(path: str) -> Iterator[Part]:
 
 def _snli_rows(path: str) -> Iterator[Part]:
     for part in _pairs(path):
-        labels = np.asarray(part["label"])
-        yield part.having(
-            {name: part[name] for name in _COLUMNS}
-            | {"label": np.where(labels == _NO_CONSENSUS, "-1", labels)}
-        )
+        labels = ["-1" if label == _NO_CONSENSUS else label for label in part.values("label")]
+        yield part.having({name: part[name] for name in _COLUMNS} | {"label": labels})
 
 
 def _multi_nli_rows(path: str) -> Iterator[Part]:
     for part in _pairs(path):
         # TFDS counts the header as row 0.
-        yield part.keyed(part.keys + 1).where(np.asarray(part["label"]) != _NO_CONSENSUS)
+        yield part.keyed(part.keys + 1).where([label != _NO_CONSENSUS for label in part.values("label")])
 
 
 def _files(corpus: str, split: str) -> list[Need]:
@@ -49,13 +44,7 @@ ENTRIES = [
         citation="Bowman, Angeli, Potts and Manning. A large annotated corpus for learning natural language "
         "inference. EMNLP 2015.",
         features=_FEATURES,
-        downloads=[
-            Download(
-                "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
-                94550081,
-                "afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
-            )
-        ],
+        downloads=official_files("snli"),
         splits={
             "test": Split(_snli_rows, _files("snli_1.0", "test"), 10000),
             "validation": Split(_snli_rows, _files("snli_1.0", "dev"), 10000),
@@ -71,13 +60,7 @@ ENTRIES = [
         citation="Williams, Nangia and Bowman. A Broad-Coverage Challenge Corpus for Sentence Understanding "
         "through Inference. NAACL 2018.",
         features=_FEATURES,
-        downloads=[
-            Download(
-                "https://cims.nyu.edu/~sbowman/multinli/multinli_1.0.zip",
-                226850426,
-                "049f507b9e36b1fcb756cfd5aeb3b7a0cfcb84bf023793652987f7e7e0957822",
-            )
-        ],
+        downloads=official_files("multi_nli"),
         splits={
             "train": Split(_multi_nli_rows, _files("multinli_1.0", "train"), 392702),
             "validation_matched": Split(_multi_nli_rows, _files("multinli_1.0", "dev_matched"), 9815),

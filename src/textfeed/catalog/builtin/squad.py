@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from textfeed.catalog.builtin import official_files
 from textfeed.catalog.columns import Column, Scalar, Sequence, String
-from textfeed.catalog.downloads import Download
 from textfeed.catalog.entry import Entry, Split
 from textfeed.catalog.parts import read_parts
 from textfeed.errors import DataError
 from textfeed.storage.row_jobs import rows_of
 
-_SQUAD = "https://rajpurkar.github.io/SQuAD-explorer/dataset/"
 _ANSWERS = Sequence({"text": String(), "answer_start": Scalar("int32")})
 _FEATURES: dict[str, Column] = {
     **dict.fromkeys(("id", "title", "context", "question"), String()),
@@ -46,8 +45,8 @@ def _spans(answers: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: [answer[name] for answer in answers] for name in ("text", "answer_start")}
 
 
-def _squad(config: str, description: str, downloads: list[Download], *sizes: int) -> Entry:
-    has_impossible = config == "v2.0"
+def _squad(config: str, description: str, *sizes: int) -> Entry:
+    has_impossible, downloads = config == "v2.0", official_files(f"squad/{config}")
     more: dict[str, Column] = {"is_impossible": Scalar("bool"), "plausible_answers": _ANSWERS}
     return Entry(
         name="squad",
@@ -71,36 +70,12 @@ ENTRIES = [
     _squad(
         "v1.1",
         "Questions on paragraphs of Wikipedia, each answered by a span of its paragraph.",
-        [
-            Download(
-                _SQUAD + "train-v1.1.json",
-                30288272,
-                "3527663986b8295af4f7fcdff1ba1ff3f72d07d61a20f487cb238a6ef92fd955",
-            ),
-            Download(
-                _SQUAD + "dev-v1.1.json",
-                4854279,
-                "95aa6a52d5d6a735563366753ca50492a658031da74f301ac5238b03966972c9",
-            ),
-        ],
         87599,
         10570,
     ),
     _squad(
         "v2.0",
         "Questions on paragraphs of Wikipedia, some of which the paragraph does not answer.",
-        [
-            Download(
-                _SQUAD + "train-v2.0.json",
-                42123633,
-                "68dcfbb971bd3e96d5b46c7177b16c1a4e7d4bdef19fb204502738552dede002",
-            ),
-            Download(
-                _SQUAD + "dev-v2.0.json",
-                4370528,
-                "80a5225e94905956a6446d296ca1093975c4d3b3260f1d6c8f68bc2ab77182d8",
-            ),
-        ],
         130319,
         11873,
     ),

@@ -8,6 +8,7 @@ import numpy as np
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part, lines
 from textfeed.errors import DataError
+from textfeed.ragged import split_lists, to_arrow, to_numpy
 from textfeed.reading.faults import show_all
 
 
@@ -28,10 +29,11 @@ def cells(
                 raise DataError(f"{part.locate(0)}: the header lacks {show_all(absent)}")
             part = part.slice(1)
         places = {name: names.index(given) for name, given in columns.items()}
-        part = part.keyed(part.keys - header_lines).having({"cells": pc.split_pattern(part["text"], "\t")})
-        is_whole = np.asarray(pc.list_value_length(part["cells"])) > max(places.values())
-        part = without_broken(part, is_whole)
-        yield part.having({name: pc.list_element(part["cells"], place) for name, place in places.items()})
+        offsets, items = split_lists(pc.split_pattern(part["text"], "\t"))
+        part = part.keyed(part.keys - header_lines).having({"first cell": offsets[:-1]})
+        part = without_broken(part, np.diff(offsets) > max(places.values()))
+        firsts = to_numpy(part["first cell"])
+        yield part.having({name: items.take(to_arrow(firsts + place)) for name, place in places.items()})
 
 
 def without_broken(part: Part, is_whole: np.ndarray) -> Part:

@@ -4,16 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from textfeed.catalog.builtin import official_files
 from textfeed.catalog.columns import ClassLabel, Column, Sequence, String
-from textfeed.catalog.downloads import Download
 from textfeed.catalog.entry import Entry, Split
 from textfeed.catalog.parts import Part, read_parts, texts
 from textfeed.errors import DataError
 from textfeed.reading.faults import show
 
-_WNUT = "https://raw.githubusercontent.com/leondz/emerging_entities_17/master/"
 _ENTITIES = ("corporation", "creative-work", "group", "location", "person", "product")
-_EWT = "https://raw.githubusercontent.com/UniversalDependencies/UD_English-EWT/r2.10/"
 _UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X _"
 # The cells of a line of CoNLL-U that follow its id.
 _CELLS = ("tokens", "lemmas", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -51,23 +49,7 @@ def _treebank(name: str, version: str, description: str, validation: str, *, onl
         licence="CC BY-SA 4.0",
         citation="Silveira et al. 2014.",
         features={"idx": String(), **cells, "upos": Sequence(ClassLabel(_UPOS.split())), "text": String()},
-        downloads=[
-            Download(
-                _EWT + "en_ewt-ud-train.conllu",
-                13686411,
-                "e6a3784727e7726d4f1c2e10ff22dcd0ddeb8869ad6f85b73bb1ff5ef798e944",
-            ),
-            Download(
-                _EWT + "en_ewt-ud-dev.conllu",
-                1738438,
-                "ef962ac05d844eaff46eeded125937129bfc0876d43963d66810cb73ffa8f5df",
-            ),
-            Download(
-                _EWT + "en_ewt-ud-test.conllu",
-                1738935,
-                "465100c5b6fb606725068dc70680d65cc047fbb4ae25195375618bc6353a4e58",
-            ),
-        ],
+        downloads=official_files("universal_dependencies"),
         splits={
             split: Split(partial(_sentences, only_words=only_words), f"en_ewt-ud-{stem}.conllu")
             for split, stem in {"train": "train", validation: "dev", "test": "test"}.items()
@@ -87,23 +69,7 @@ ENTRIES = [
             "ner_tags": Sequence(ClassLabel(["O", *(f"{at}-{kind}" for kind in _ENTITIES for at in "BI")])),
         },
         supervised_keys=("tokens", "ner_tags"),
-        downloads=[
-            Download(
-                _WNUT + "wnut17train.conll",
-                493781,
-                "731820e13f71af324c6b55a1575ec2ce59fbaa2a0806f8f0400b98d56cd6a7a5",
-            ),
-            Download(
-                _WNUT + "emerging.dev.conll",
-                114749,
-                "e053b752b8155113ca66e7db08af5f2f5f43ab993694e4774f1ec5bad42312d8",
-            ),
-            Download(
-                _WNUT + "emerging.test.annotated",
-                192425,
-                "2aa79b764e56ec9264a1b30fdd9b70195bd00ff400b62edd8f399d5f13c178f0",
-            ),
-        ],
+        downloads=official_files("wnut_17"),
         splits={
             "train": Split(_entities, "wnut17train.conll", 3394),
             "validation": Split(_entities, "emerging.dev.conll", 1009),

@@ -7,24 +7,18 @@ from functools import partial
 
 import numpy as np
 
+from textfeed.catalog.builtin import official_files
 from textfeed.catalog.columns import Translation
-from textfeed.catalog.downloads import Download
 from textfeed.catalog.entry import Entry, Need, Split
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part, lines, paired, read_parts
+from textfeed.ragged import Ragged
 
 _SEGMENT = re.compile(r'\s*<seg id="\d+">(.*)</seg>')
 _TALK_TAG = re.compile(
     r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator|transcript)\b"
 )
-_MULTI30K = "https://raw.githubusercontent.com/neychev/small_DL_repo/master/datasets/Multi30k/"
 _IWSLT_LANGUAGES = {2016: ("de", "ar", "cs", "fr"), 2017: ("de", "ar", "fr", "ja", "ko", "zh")}
-_IWSLT_2017 = Download(
-    "https://huggingface.co/datasets/iwslt2017/resolve/ebd7c60d9800c2a1be010a227e5f0a2363730f7a"
-    "/data/2017-01-trnted/texts/de/en/de-en.tgz",
-    16751373,
-    "ebcd53c53c8df742437e3a0fb964772e78764c3f6d4e38df0b6a2f71abc3a8b4",
-)
 # The names are part of the keys.
 _WMT_TRAINING = {
     "europarl_v7": "training-parallel-europarl-v7.tgz/training/europarl-v7.de-en",
@@ -52,17 +46,15 @@ def _renumbered(parts: Iterator[Part]) -> Iterator[Part]:
 def _segments(location: Location) -> Iterator[Part]:
     """These files only look like XML: one segment is on a line, and `&` is not always escaped."""
     for part in lines(location):
-        found = list(map(_SEGMENT.match, part["text"].to_pylist()))
+        found = list(map(_SEGMENT.match, part.values("text")))
         yield part.where(list(map(bool, found))).having({"text": [each[1] for each in found if each]})
 
 
 def _talks(location: Location, *, is_xml: bool) -> Iterator[Part]:
     for part in _segments(location) if is_xml else lines(location):
-        texts = part["text"].to_pylist()
-        is_speech = [is_xml or not _TALK_TAG.match(text) for text in texts]
-        yield part.having({"text": [(_unescaped(text) if is_xml else text).strip() for text in texts]}).where(
-            is_speech
-        )
+        texts = part.values("text")
+        cleaned = [(_unescaped(text) if is_xml else text).strip() for text in texts]
+        yield part.having({"text": cleaned}).where([is_xml or not _TALK_TAG.match(text) for text in texts])
 
 
 def _unescaped(text: str) -> str:
@@ -78,10 +70,8 @@ def iwslt(year: int, source: str, target: str, *, validation: str = "dev2010", t
     """`validation` and `test` name sets of TED talks, or are patterns for several."""
     pair, languages = f"{source}-{target}", (source, target)
     release = {2016: "2016-01", 2017: "2017-01-trnted"}[year]
-    has_download = (year, pair) == (2017, "de-en")
-    sizes = (
-        (206112, 888, 8079) if has_download and (validation, test) == ("dev2010", "tst20*") else (None,) * 3
-    )
+    is_counted = (year, pair, validation, test) == (2017, "de-en", "dev2010", "tst20*")
+    sizes = (206112, 888, 8079) if is_counted else (None, None, None)
 
     def split(pattern: str, size: int | None) -> Split:
         names = [f"{pair}.tgz/{pair}/{pattern.format(language)}" for language in languages]
@@ -97,7 +87,7 @@ def iwslt(year: int, source: str, target: str, *, validation: str = "dev2010", t
         citation="TED Conference LLC; collected by WIT3.",
         features=Translation(languages),
         supervised_keys=languages,
-        downloads=[_IWSLT_2017] if has_download else [],
+        downloads=official_files(f"iwslt{year}/{pair}"),
         manual_instructions=f"Get {release}.tgz from https://wit3.fbk.eu/{year}-01, and unpack it there.",
         splits={
             "train": split(f"train.tags.{pair}.{{}}", sizes[0]),
@@ -109,16 +99,15 @@ def iwslt(year: int, source: str, target: str, *, validation: str = "dev2010", t
 
 def _wmt_rows(*paths: str, corpora: tuple[str, ...]) -> Iterator[Part]:
     """Each corpus has a German and an English path. A pair with an empty side is left out."""
-    import pyarrow.compute as pc
 
     def side(path: str) -> Iterator[Part]:
         return _renumbered(_segments(path)) if path.endswith(".sgm") else lines(path, newline="\n")
 
     for corpus, german, english in zip(corpora, paths[::2], paths[1::2], strict=True):
         for part in paired({"de": side(german), "en": side(english)}):
-            shorter = pc.min_element_wise(pc.binary_length(part["de"]), pc.binary_length(part["en"]))
+            german_sizes, english_sizes = (Ragged.of_strings(part[name]).lengths for name in ("de", "en"))
             keys = [f"{corpus}/0/{line}" for line in part.keys.tolist()]
-            yield part.keyed(keys).where(np.asarray(shorter) > 0)
+            yield part.keyed(keys).where((german_sizes > 0) & (english_sizes > 0))
 
 
 ENTRIES = [
@@ -131,23 +120,7 @@ ENTRIES = [
         citation="Elliott et al. 2016.",
         features=Translation(["de", "en"]),
         supervised_keys=("de", "en"),
-        downloads=[
-            Download(
-                _MULTI30K + "training.tar.gz",
-                1207136,
-                "20140d013d05dd9a72dfde46478663ba05737ce983f478f960c1123c6671be5e",
-            ),
-            Download(
-                _MULTI30K + "validation.tar.gz",
-                46329,
-                "a7aa20e9ebd5ba5adce7909498b94410996040857154dab029851af3a866da8c",
-            ),
-            Download(
-                _MULTI30K + "mmt16_task1_test.tar.gz",
-                67079,
-                "6d1ca1dba99e2c5dd54cae1226ff11c2551e6ce63527ebb072a1f70f72a5cd36",
-            ),
-        ],
+        downloads=official_files("multi30k"),
         splits={
             "train": _multi30k_split("training", "train", "train", 29000),
             "validation": _multi30k_split("validation", "val", "val", 1014),
@@ -168,28 +141,7 @@ ENTRIES = [
         citation="Bojar et al. Proceedings of the Ninth Workshop on Statistical Machine Translation, 2014.",
         features=Translation(["de", "en"]),
         supervised_keys=("de", "en"),
-        downloads=[
-            Download(
-                "http://www.statmt.org/wmt13/training-parallel-europarl-v7.tgz",
-                657632379,
-                "0224c7c710c8a063dfd893b0cc0830202d61f4c75c17eb8e31836103d27d96e7",
-            ),
-            Download(
-                "http://www.statmt.org/wmt13/training-parallel-commoncrawl.tgz",
-                918311367,
-                "c7a74e2ea01ac6c920123108627e35278d4ccb5701e15428ffa34de86fa3a9e5",
-            ),
-            Download(
-                "http://www.statmt.org/wmt14/training-parallel-nc-v9.tgz",
-                80418416,
-                "cb8953f292298e6877ae433c98912b927cb0766b303f4540512ddd286c748485",
-            ),
-            Download(
-                "http://data.statmt.org/wmt19/translation-task/dev.tgz",
-                38654961,
-                "7a7deccf82ebb05ba508dba5eb21356492224e8f630ec4f992132b029b4b25e7",
-            ),
-        ],
+        downloads=official_files("wmt14_translate"),
         splits={
             "train": Split(
                 partial(_wmt_rows, corpora=tuple(_WMT_TRAINING)),

@@ -18,7 +18,7 @@ from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import read_parts
 from textfeed.catalog.registry import UnknownDatasetError
 from textfeed.reading.faults import show, show_all
-from textfeed.reading.remote import without_secrets
+from textfeed.remote import without_secrets
 from textfeed.storage.options import Build
 
 _REPOSITORY = "wikimedia/wikipedia"
@@ -96,8 +96,8 @@ def _list_files(date: str, language: str, refresh: bool) -> dict[str, Any]:
     on_hub = [each for each in listed["configs"] if each.endswith(f".{language}")]
     days = sorted(set(re.findall(r'href="([0-9]{8})/"', _page(_dumps_of(language)))) - {date})
     raise UnknownDatasetError(
-        f"wikipedia/{config} cannot be had. On the Hugging Face Hub: {show_all(on_hub) or 'none'}. As dumps: "
-        f"{show_all([f'{day}.{language}' for day in days]) or 'none'}. For your own dump, pass manual_dir="
+        f"wikipedia/{config} cannot be had. On the Hugging Face Hub: {show_all(on_hub)}. As dumps: "
+        f"{show_all([f'{day}.{language}' for day in days])}. For your own dump, pass manual_dir="
     )
 
 

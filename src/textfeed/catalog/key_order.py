@@ -1,0 +1,50 @@
+"""The order in which TFDS shows rows: by their keys, hashed or as they are."""
+
+import functools
+import hashlib
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from textfeed.errors import DataError, RowError
+from textfeed.native import I64
+from textfeed.reading.faults import show
+
+_SORT_KEY_BYTES = 16
+
+
+class KeyOrder:
+    def __init__(self, split: str, *, is_hashed: bool) -> None:
+        self._sort_key = functools.partial(_hashed, split.encode()) if is_hashed else _ascending
+        self._kinds = "an integer or a string" if is_hashed else "an integer"
+        self._sort_keys = bytearray()
+
+    def note(self, keys: Iterable[Any]) -> None:
+        for row, key in enumerate(keys):
+            try:
+                self._sort_keys += self._sort_key(key)
+            except (TypeError, OverflowError, UnicodeError):
+                raise RowError(row, f"a key is {self._kinds}, not {show(key)}") from None
+
+    def rows(self, name: str) -> I64:
+        """The rows that were noted, by ascending key."""
+        halves = np.frombuffer(self._sort_keys, ">u8").astype(np.uint64).reshape(-1, 2)
+        order = np.lexsort((halves[:, 1], halves[:, 0])).astype(np.int64)
+        if len(twins := np.flatnonzero((halves[order[1:]] == halves[order[:-1]]).all(axis=1))):
+            first, second = order[twins[0] :][:2]
+            raise DataError(f"{name}: examples {first} and {second}, counted from 0, have the same key")
+        return order
+
+
+def _hashed(salt: bytes, key: Any) -> bytes:
+    if isinstance(key, str):
+        key = key.replace("\\", "/").encode()  # A path is the same key on every system.
+    elif not isinstance(key, bytes):
+        key = b"%d" % operator.index(key)
+    return hashlib.md5(salt + key, usedforsecurity=False).digest()
+
+
+def _ascending(key: Any) -> bytes:
+    return (operator.index(key) + (1 << 8 * _SORT_KEY_BYTES - 1)).to_bytes(_SORT_KEY_BYTES)
