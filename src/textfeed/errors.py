@@ -34,7 +34,7 @@ class DamagedError(TextfeedError):
 
 
 class ClusterError(TextfeedError):
-    """A cluster cannot do the work. Nothing is wrong with the data, so a later run may succeed."""
+    """A cluster cannot do the work. Nothing is wrong with the data, so finished chunks are kept."""
 
 
 class RowError(DataError):

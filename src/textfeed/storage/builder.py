@@ -12,9 +12,10 @@ from typing import Any
 from textfeed.errors import DataError
 from textfeed.files import Place
 from textfeed.reading import Chunk, Source
+from textfeed.remote import side_by_side
 from textfeed.storage.blocks import FileRecord
 from textfeed.storage.chunk_work import RECEIPT, ChunkWork, Order, Outcome, file_name
-from textfeed.storage.executors import Threads, executor_for
+from textfeed.storage.executors import executor_for
 from textfeed.storage.fingerprints import join_fingerprints
 from textfeed.storage.jobs import Job
 from textfeed.storage.manifest import FILE_NAME, Manifest, NumberColumn, write_features
@@ -22,7 +23,6 @@ from textfeed.storage.options import Build
 from textfeed.storage.progress import Progress
 
 _Run = Callable[[Iterable[Order]], Iterator[Outcome]]
-_REMOVALS_AT_ONCE = 32
 
 
 class Builder:
@@ -95,9 +95,11 @@ class Builder:
 
     def _remove_all_but(self, kept: set[str]) -> None:
         others = [path for path in self._folder.iterdir() if path.name not in kept]
-        with Threads(_REMOVALS_AT_ONCE) as threads:
-            each: Callable[..., Iterator[None]] = map if isinstance(self._folder, Path) else threads.map
-            list(each(lambda path: path.unlink(missing_ok=True), others))
+        if isinstance(self._folder, Path):
+            for path in others:
+                path.unlink()
+        else:
+            side_by_side(lambda path: path.unlink(missing_ok=True), others)
 
 
 def _joined(parts: list[tuple[NumberColumn, int]]) -> NumberColumn:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, Self, TypeVar
 
+from textfeed.reading import Source
+from textfeed.reading.file_source import FileSource
 from textfeed.storage.options import Build
 
 _Item = TypeVar("_Item")
@@ -35,6 +37,14 @@ def executor_for(options: Build) -> Executor:
 
         return RayExecutor(options.address, options.workers)
     return Threads(options.threads)
+
+
+def hash_ahead(source: Source, options: Build) -> None:
+    """Call this before asking for the source's recipe, which would read all input on this machine."""
+    if options.executor == "ray" and isinstance(source, FileSource):
+        from textfeed.storage.cluster.hashing import hash_on_nodes
+
+        hash_on_nodes(source, options)
 
 
 class Threads:

@@ -114,7 +114,7 @@ class Encode(Job):
         self.learns = bool(self._learning)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__() | {"_earlier": {}, "_tallies": []}
+        state: dict[str, Any] = super().__getstate__() | {"_earlier": {}, "_tallies": []}
         state["features"] |= {name: self.features[name] for _, columns in self._learning for name in columns}
         return state
 

@@ -1,7 +1,6 @@
 """`textfeed prepare`."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 import click
@@ -14,21 +13,28 @@ from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input, 
 from textfeed.cli.options import EXECUTOR_OPTIONS, given
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say_table
+from textfeed.files import Place
+from textfeed.remote import is_url, without_secrets
 from textfeed.storage.options import Build
 
 _OUTPUT_OPTIONS = [
-    Option(["-o", "--output"], metavar="FOLDER", help="Also save the dataset, for textfeed.open."),
+    Option(["-o", "--output"], metavar="FOLDER", help="Also save the dataset; it may be a URL."),
     Option(["--overwrite"], is_flag=True, help="Replace a dataset that was saved there."),
 ]
 _BUILD_OPTIONS = [
     *EXECUTOR_OPTIONS,
     Option(["--progress/--no-progress"], default=None, help="By default a terminal gets a bar."),
-    Option(["--cache/--no-cache"], default=True, help="Whether to look in the cache and keep the result."),
+    Option(["--cache-in", "cache"], metavar="FOLDER", help="Another cache: a folder or a URL."),
 ]
+_CACHING = Option(
+    ["--cache/--no-cache", "caching"], default=True, help="Whether to look in the cache and keep the result."
+)
 
 
-@click.command(cls=Command, params=[*FEATURE_OPTIONS, *INPUT_PARAMETERS, *_OUTPUT_OPTIONS, *_BUILD_OPTIONS])
-def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
+@click.command(
+    cls=Command, params=[*FEATURE_OPTIONS, *INPUT_PARAMETERS, *_OUTPUT_OPTIONS, *_BUILD_OPTIONS, _CACHING]
+)
+def prepare(output: str | None, overwrite: bool, caching: bool, **values: Any) -> None:
     """Tokenize files into the cache.
 
     FILES are paths, patterns or URLs. Plain text needs no column option.
@@ -41,20 +47,25 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
     began = time.perf_counter()
     if output is None:
         refuse(["overwrite", "max_length"], "needs --output")
-    build = Build(**given(_BUILD_OPTIONS, values))
+    if not caching:
+        refuse(["cache"], "does not go with --no-cache")
+    options: dict[str, Any] = {"cache": caching} | given(_BUILD_OPTIONS, values)
+    build = Build(**options)
     found = find_input(values)
-    raw = dataset.open(found) if isinstance(found, Path) else dataset.Dataset(found)
+    raw = dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
 
     def find_columns() -> list[str]:
-        return raw.columns if isinstance(found, Path) else [name for row in head(found, 1) for name in row]
+        return raw.columns if isinstance(found, Place) else [name for row in head(found, 1) for name in row]
 
     data = raw.encode(choose_features(values, find_columns), build)
     lines = list(summary_of(data))
     if build.cache and (report := data.report):
         lines.append(("cache", "hit" if report.hit else f"miss: {report.changes[0]}"))
         lines += [("", f"      {change}") for change in report.changes[1:]]
-        lines.append(("key", report.folder.name[:SHORT_KEY_LENGTH]))
+        # Other commands find an entry by its key only in the usual cache.
+        key = report.folder.name[:SHORT_KEY_LENGTH]
+        lines.append(("key", key) if build.cache is True else ("kept in", str(report.folder)))
     if output is not None:
         data.save(output, build, overwrite=overwrite)
-        lines.append(("saved in", output))
+        lines.append(("saved in", without_secrets(output) if is_url(output) else output))
     say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
 
-from textfeed.errors import ClusterError, UsageError
+from textfeed.errors import ClusterError
 from textfeed.extras import require
 
 _connecting = threading.Lock()
@@ -30,7 +30,7 @@ def connect(address: str | None, cores: int | None) -> Any:
         elif address not in (None, "auto"):
             current = ray.get_runtime_context().gcs_address
             if address not in (current, _joined_by.get(current)):
-                raise UsageError(
+                raise ClusterError(
                     f"address={address!r} cannot be joined: this process is connected to the Ray cluster at "
                     f"{current}. Leave address= out to use that one, or call ray.shutdown() first"
                 )
@@ -41,7 +41,7 @@ def _join(ray: Any, address: str) -> None:
     try:
         ray.init(address, logging_level=logging.WARNING)
     except ValueError as error:
-        raise UsageError(f"address= is a Ray cluster's host:port, or 'auto': {error}") from None
+        raise ClusterError(f"address= is a Ray cluster's host:port, or 'auto': {error}") from None
     except (ConnectionError, ray.exceptions.RayError) as error:
         raise ClusterError(f"the Ray cluster at {address} could not be joined: {error}") from None
 

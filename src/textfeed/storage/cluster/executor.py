@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import pickle
 import socket
@@ -50,7 +51,6 @@ class RayExecutor:
     def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         packed = np.frombuffer(cloudpickle.dumps(function), np.uint8)  # Tasks see an array without a copy.
         self._ray = ray = connect(self._address, self._workers)
-        remote = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run)
         name, shared = os.urandom(16).hex(), ray.put(packed)
         tasks: deque[Any] = deque()
         room = unchecked = 0
@@ -58,7 +58,7 @@ class RayExecutor:
             if not unchecked:  # Nodes come and go.
                 room = unchecked = self._room()
             unchecked -= 1
-            tasks.append(remote.remote(name, shared, pickle.dumps(item)))
+            tasks.append(_as_task(ray).remote(name, shared, pickle.dumps(item)))
             self._running.add(tasks[-1])
             while len(tasks) >= room:
                 yield self._result(tasks.popleft())
@@ -82,6 +82,11 @@ class RayExecutor:
         if error is not None:
             raise error
         return result
+
+
+@functools.cache
+def _as_task(ray: Any) -> Any:
+    return ray.remote(num_cpus=1, max_retries=_RETRIES)(_run)
 
 
 def _run(name: str, packed: U8, item: bytes) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import io
 import os
 import pickle
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ from textfeed.errors import ClusterError, DamagedError, MissingFileError
 from textfeed.identity.differences import leaves
 from textfeed.identity.origins import version_of
 from textfeed.reading import Source
+from textfeed.reading.pieces import Piece
 from textfeed.storage.chunk_work import ChunkWork, Order, Outcome
 from textfeed.storage.cluster.executor import this_node
 from textfeed.storage.cluster.shipping import ship
@@ -22,12 +24,12 @@ from textfeed.storage.jobs import Step
 from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows, RowsChunk
 
-_Stamp = tuple[int, int] | None
+Stamp = tuple[int, int] | None
 
 
 class _Parcel(NamedTuple):
-    order: Order
-    stamps: dict[str, _Stamp]  # Of the files that the node will read.
+    order: bytes
+    stamps: dict[str, Stamp]  # Of the files that the node will read.
 
 
 def on_nodes(
@@ -39,15 +41,29 @@ def on_nodes(
     return executor.map(node, map(_parcel, orders))
 
 
+class _NotingFiles(pickle.Pickler):
+    """Finds the local files that a chunk has ranges of, however the chunk is wrapped."""
+
+    def __init__(self, output: io.BytesIO) -> None:
+        super().__init__(output)
+        self.stamps: dict[str, Stamp] = {}
+
+    def reducer_override(self, part: Any) -> Any:
+        if isinstance(part, Piece) and isinstance(part.path, str):
+            self.stamps[part.path] = stamp_of(part.path)
+        return NotImplemented
+
+
 def _parcel(order: Order) -> _Parcel:
-    chunk = order.material
-    if isinstance(chunk, RowsChunk):  # The node has the rows; with each chunk it would open them again.
-        return _Parcel(order._replace(material=RowsChunk(None, chunk.start, chunk.stop)), {})  # type: ignore[arg-type]
-    paths = (piece.path for piece in getattr(chunk, "pieces", ()))
-    return _Parcel(order, {path: _stamp(path) for path in paths if isinstance(path, str)})
+    if isinstance(chunk := order.material, RowsChunk):  # Else each chunk would parse the manifest again.
+        rows: Any = range(chunk.start, chunk.stop)
+        order = order._replace(material=rows)
+    pickler = _NotingFiles(output := io.BytesIO())
+    pickler.dump(order)
+    return _Parcel(output.getvalue(), pickler.stamps)
 
 
-def _stamp(path: str) -> _Stamp:
+def stamp_of(path: str) -> Stamp:
     with contextlib.suppress(OSError):
         status = os.stat(path)  # noqa: PTH116 - a Path per file is slow
         return status.st_size, status.st_mtime_ns
@@ -73,16 +89,16 @@ class _Node:
         self._versions = {package: _version(package) for package in ("textfeed", "pyarrow", *named)}
 
     def __call__(self, parcel: _Parcel) -> Outcome:
-        work, order = self._work, parcel.order
+        work, order = self._work, pickle.loads(parcel.order)
         for path, stamp in parcel.stamps.items():
-            if (found := _stamp(path)) != stamp:
+            if (found := stamp_of(path)) != stamp:
                 fault = "cannot find" if found is None else "has another size or time of change for"
                 raise ClusterError(
                     f"{this_node()} {fault} {path}. Put the input on a disk that all nodes share, or behind "
                     "a URL"
                 )
-        if isinstance(chunk := order.material, RowsChunk):
-            order = order._replace(material=RowsChunk(self._rows, chunk.start, chunk.stop))
+        if isinstance(rows := order.material, range):
+            order = order._replace(material=RowsChunk(self._rows, rows.start, rows.stop))
         return work.commit(work.run(lambda table: self._step(table), order))
 
     @cached_property

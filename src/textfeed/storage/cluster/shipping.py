@@ -12,7 +12,7 @@ import cloudpickle
 
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.words import UserFunction
-from textfeed.errors import UsageError
+from textfeed.errors import ClusterError
 from textfeed.identity.functions import Unidentifiable, pack
 from textfeed.identity.user_code import UserCode
 
@@ -38,14 +38,14 @@ def _packed(code: UserCode, assume_stateless: bool) -> bytes:
     name = _name_of(code.function)
     if not (code.is_portable or assume_stateless):
         doubt = "keep state from call to call" if code.may_remember else "depend on this process or machine"
-        raise UsageError(
+        raise ClusterError(
             f"{name} may {doubt}, so a cluster could give other results. Run this step without executor='ray'"
             "; or, if a row's result is the same in any process and any order, pass assume_stateless=True"
         )
     try:
         return pack(code.function)
     except (Unidentifiable, pickle.PicklingError, TypeError) as error:
-        raise UsageError(f"{name} cannot be sent to a cluster: {error}") from None
+        raise ClusterError(f"{name} cannot be sent to a cluster: {error}") from None
 
 
 def _name_of(function: Callable[..., Any]) -> str:

@@ -1,0 +1,272 @@
+"""Builds on a real cluster, beside local ones. test_cluster.py runs these in a network of their own."""
+
+import errno
+import gzip
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import tokenizers
+
+import textfeed
+from benchmarks.jobs.cluster import cluster, kill
+from tests.s3_server import s3, s3_server  # noqa: F401
+from textfeed import Build, DataError, Label, Text
+from textfeed.errors import ClusterError
+from textfeed.identity import digests
+from textfeed.reading import open_source
+from textfeed.storage.cluster import hashing
+from textfeed.storage.executors import executor_for, hash_ahead
+
+ROWS = 3000
+
+
+@pytest.fixture(scope="module")
+def private(tmp_path_factory):
+    """The nodes have another disk here, with another `same.txt`."""
+    return tmp_path_factory.mktemp("private")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def nodes(private, s3_server):  # noqa: F811
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("eth", "en", "wl"))] == []
+    os.environ |= {"RAY_health_check_period_ms": "200", "RAY_health_check_initial_delay_ms": "0"}
+    os.environ |= s3_server.environment
+    script = 'mount -t tmpfs none "$0" && echo other > "$0/same.txt" && exec "$@"'
+    with cluster([["unshare", "--mount", "sh", "-c", script, private]] * 2) as nodes:
+        yield nodes
+
+
+@pytest.fixture
+def path(tmp_path):
+    rng = random.Random(0)
+    texts = (" ".join(f"w{rng.randrange(500)}é" for _ in range(rng.randrange(30))) for _ in range(ROWS))
+    rows = ({"text": text, "y": rng.choice("ab"), "n": n} for n, text in enumerate(texts))
+    (tmp_path / "train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return tmp_path / "train.jsonl"
+
+
+@pytest.fixture
+def local(tmp_path):
+    return Build(chunk_bytes=30_000, cache=tmp_path / "local")
+
+
+def on_ray(**options):
+    return Build(executor="ray", chunk_bytes=30_000, **options)
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def assert_same(built, expected):
+    assert not built.report.hit
+    assert built.report.folder.name == expected.report.folder.name
+    assert contents(built.report.folder) == contents(expected.report.folder)
+
+
+def words(source, build):
+    return textfeed.read(source).encode(build, text=Text(min_freq=70), y=Label())
+
+
+def test_a_learned_vocabulary(path, local):
+    assert_same(built := words(path, on_ray()), words(path, local))
+    assert len(built.rows.store.manifest.shards) > 10
+
+
+def test_inputs_that_have_no_ranges(path, local):
+    (packed := path.with_suffix(".jsonl.gz")).write_bytes(gzip.compress(path.read_bytes()))
+    for source in (packed, textfeed.read(path).to_arrow()):
+        assert_same(words(source, on_ray()), words(source, local))
+
+
+def test_a_pretrained_tokenizer(path, local):
+    vocab = {token: id_ for id_, token in enumerate(["[UNK]", "w", *(f"##{each}" for each in "0123456789é")])}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocab, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+    assert_same(*(textfeed.read(path).encode(build, text=Text(tokenizer)) for build in (on_ray(), local)))
+
+
+def test_functions_of_a_module_that_the_nodes_lack(path, local, private, tmp_path, monkeypatch):
+    (private / "mine.py").write_text(
+        "def cut(text): return text.split('é')\n"
+        "def is_long(row): return len(row['text']) > 5\n"
+        "def shorten(row): return {'text': row['text'][:3], 'twice': 2 * row['n']}\n"
+    )
+    monkeypatch.syspath_prepend(private)
+    import mine
+
+    def steps(build, saved):
+        encoded = textfeed.read(path).encode(build, text=Text(mine.cut))
+        kept = encoded.filter(mine.is_long, build)
+        changed = kept[::-2].map(mine.shorten, build)
+        changed.save(saved, build)
+        return encoded, kept, changed, changed.encode(build, y=Label())
+
+    for built, expected in zip(steps(on_ray(), tmp_path / "a"), steps(local, tmp_path / "b"), strict=True):
+        assert_same(built, expected)
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+
+
+def test_each_worker_keeps_its_word_cache(tmp_path):
+    (path := tmp_path / "same.txt").write_text("the same line\n" * 50_000)
+    log = str(tmp_path / "log")
+
+    def split(text):
+        with open(log, "a") as file:  # noqa: PTH123
+            print(os.getpid(), file=file)
+        return text.split()
+
+    textfeed.read(path).encode(on_ray(assume_stateless=True), text=Text(split))
+    workers = [pid for pid in Path(log).read_text().split() if int(pid) != os.getpid()]
+    assert workers and len(workers) == len(set(workers))
+
+
+@pytest.mark.parametrize("line", ['{"text": ', '{"text": "w1", "y": null}'])
+def test_errors_name_their_line(path, local, line):
+    lines = path.read_text().splitlines()
+    lines[1500] = lines[2900] = line
+    path.write_text("\n".join(lines))
+    errors = set()
+    for build in (on_ray(), local):
+        with pytest.raises(DataError, match=r"train\.jsonl, line 1501") as raised:
+            words(path, build)
+        errors.add((raised.type, str(raised.value)))
+    assert len(errors) == 1
+
+
+def test_a_functions_error_keeps_its_class(path):
+    class MyError(KeyError):
+        pass
+
+    def fail(row):
+        if row["n"] == 2001:
+            raise MyError("no")
+
+    with pytest.raises(MyError, match=r"(?s)The function was given.*2001.*Raised on the node.*in fail"):
+        textfeed.read(path).filter(fail, on_ray(assume_stateless=True))
+
+
+def test_a_function_that_keeps_state_is_refused(path):
+    seen = set()
+
+    def is_new(row):
+        return row["y"] not in seen and not seen.add(row["y"])
+
+    with pytest.raises(ClusterError, match="is_new may keep state"):
+        textfeed.read(path).filter(is_new, on_ray())
+    with pytest.raises(ClusterError, match="<lambda> may depend on this process"):
+        textfeed.read(path).encode(on_ray(), text=Text(lambda text: [os.getcwd()]))  # noqa: PTH109
+
+
+def test_what_the_nodes_do_not_share_is_named(path, private):
+    with pytest.raises(ClusterError, match=f"does not share {private}"):
+        words(path, on_ray(cache=private))
+    for name, fault in [("only.txt", "cannot find"), ("same.txt", "has another size or time of change for")]:
+        (private / name).write_text("right\n")
+        with pytest.raises(ClusterError, match=f"{fault} {private / name}"):
+            textfeed.read(private / name).encode(on_ray(), text=Text())
+    with pytest.raises(ClusterError, match="does not share the rows of train"):
+        words(path, Build(cache=private)).filter(lambda row: True, on_ray())
+
+
+def test_another_version_of_a_library_is_refused(path, monkeypatch):
+    monkeypatch.setattr(textfeed, "__version__", "99")
+    with pytest.raises(ClusterError, match=r"has textfeed .*; install 99"):
+        words(path, on_ray())
+
+
+def test_another_address_is_refused(path):
+    with pytest.raises(ClusterError, match="is connected to the Ray cluster at 127"):
+        words(path, on_ray(address="127.0.0.1:9"))
+
+
+def test_the_executor_keeps_the_order():
+    with executor_for(on_ray()) as executor:
+        assert list(executor.map(lambda number: -number, range(50))) == [-number for number in range(50)]
+
+
+def test_after_a_full_disk_no_finished_chunk_is_redone(path, local, tmp_path, home):
+    full = str(tmp_path / "full")
+
+    def keep(row):
+        if row["n"] == 2001 and os.path.exists(full):  # noqa: PTH110
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return True
+
+    Path(full).touch()
+    with pytest.raises(OSError, match="No space left"):
+        textfeed.read(path).filter(keep, on_ray(assume_stateless=True))
+    Path(full).unlink()
+    finished = {file: file.stat().st_ino for file in home.glob("datasets/*/shard-*.arrow")}
+    resumed = textfeed.read(path).filter(keep, on_ray(assume_stateless=True))
+    assert_same(resumed, textfeed.read(path).filter(keep, local))
+    assert len(finished) > 8 and finished == {file: file.stat().st_ino for file in finished}
+
+
+def test_from_s3_to_s3(path, local, s3, s3_server, tmp_path):  # noqa: F811
+    import ray
+
+    store = s3_server.filesystem
+    store.put_file(path, f"{s3}/train.jsonl")
+    built = words(f"{s3}/train.jsonl", on_ray(cache=f"{s3}/cache"))
+    assert_same(built, words(path, Build(chunk_bytes=30_000, cache=f"{s3}/local")))
+    assert built.to_arrow() == words(path, local).to_arrow()
+    assert words(f"{s3}/train.jsonl", on_ray(cache=f"{s3}/cache")).report.hit
+
+    command = [sys.executable, "-m", "textfeed", "prepare", f"{s3}/train.jsonl", "--text", "text", "-o"]
+    cluster = ["--executor", "ray", "--address", ray.get_runtime_context().gcs_address]
+    subprocess.run([*command, f"{s3}/saved", *cluster, "--cache-in", f"{s3}/cache"], check=True)
+    subprocess.run([*command, tmp_path / "saved"], check=True)
+    assert textfeed.open(f"{s3}/saved").to_arrow() == textfeed.open(tmp_path / "saved").to_arrow()
+
+
+def test_nodes_hash_a_large_input(private, s3, s3_server, tmp_path, monkeypatch):  # noqa: F811
+    content = random.Random(0).randbytes(20 << 20)
+    for folder in (tmp_path, private):
+        (folder / "large.txt").write_bytes(content)
+    s3_server.filesystem.pipe_file(f"{s3}/large.txt", content)
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("TEXTFEED_HOME", str(tmp_path / "other"))
+        expected = open_source(tmp_path / "large.txt").recipe()
+
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    monkeypatch.setattr(hashing, "WORTH_SPREADING_BYTES", 1)
+    monkeypatch.setattr(digests, "ThreadPoolExecutor", None)  # What would hash it here.
+    for location in (tmp_path / "large.txt", f"{s3}/large.txt", private / "large.txt"):
+        source, before = open_source(location), bytes_read()
+        hash_ahead(source, on_ray())
+        assert source.recipe() == expected
+        assert (bytes_read() - before >= len(content)) == (location == private / "large.txt")
+
+
+def test_a_node_is_killed_midway(path, local, tmp_path, nodes):
+    """It comes last, as it leaves one node."""
+    middle, gate = json.loads(path.read_text().splitlines()[1500])["text"], str(tmp_path / "gate")
+
+    def split(text):
+        if text == middle and not os.path.exists(gate):  # noqa: PTH110
+            os.symlink(f"/proc/{os.getsid(0)}", gate + ".node")  # noqa: PTH211
+            time.sleep(600)
+        return text.split()
+
+    def encode(build):
+        return textfeed.read(path).encode(build, text=Text(split), y=Label())
+
+    with ThreadPoolExecutor(1) as thread:
+        building = thread.submit(encode, on_ray(assume_stateless=True))
+        while not (sign := Path(gate + ".node")).is_symlink():
+            assert not building.done(), building.result()
+            time.sleep(0.01)
+        Path(gate).touch()
+        kill(next(node for node in nodes if node.pid == int(sign.readlink().name)))
+        assert_same(building.result(), encode(local))

@@ -1,0 +1,70 @@
+"""Ray only ever runs with loopback alone here, among processes that end together."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+APART = [
+    "unshare", "--net", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc",
+    "sh", "-c", 'ip link set lo up && "$@"', "sh",
+]  # fmt: skip
+
+
+@pytest.fixture
+def run_apart(tmp_path):
+    if not importlib.util.find_spec("ray"):
+        pytest.skip("ray is not installed")
+    if not shutil.which("unshare") or subprocess.run([*APART, "true"], capture_output=True).returncode:
+        pytest.skip("Ray may only run with loopback alone, and `unshare` cannot make such a network here")
+
+    def run(*command):
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        with tempfile.TemporaryDirectory(prefix="ray") as short:
+            environment |= {"RAY_TMPDIR": short, "HOME": str(tmp_path)}
+            options = {"cwd": Path(__file__).parents[2], "env": environment, "timeout": 600}
+            done = subprocess.run([*APART, *command], capture_output=True, text=True, **options)
+        assert done.returncode == 0, done.stdout[-12000:] + done.stderr[-4000:]
+        return done.stdout
+
+    return run
+
+
+def test_on_two_nodes(run_apart, tmp_path):
+    tests = Path(__file__).with_name("on_two_nodes.py")
+    report = run_apart(sys.executable, "-m", "pytest", "-q", "-rs", f"--basetemp={tmp_path / 'tmp'}", tests)
+    if skipped := re.findall("SKIPPED.*", report):
+        pytest.skip(f"all passed, but for: {skipped}")
+
+
+OWN_CLUSTER = """
+import ray, textfeed
+words = textfeed.read([{"text": "b a b"}]).encode(textfeed.Build(executor="ray"), text=textfeed.Text())
+print(ray.is_initialized(), words[0]["text"].tolist())
+"""
+
+
+def test_a_cluster_that_we_start_stays_on_loopback(run_apart, tmp_path):
+    if not shutil.which("strace"):
+        pytest.skip("strace is not installed")
+    trace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=bind,connect,sendto,sendmsg",
+        "-o",
+        tmp_path / "calls",
+    ]
+    assert run_apart(*trace, sys.executable, "-c", OWN_CLUSTER).splitlines()[-1] == "True [2, 3, 2]"
+    found = re.findall(r'sin6?_port=htons\((\d+)\).*?"([^"]*)"', (tmp_path / "calls").read_text())
+    assert {"::ffff:127.0.0.1"} <= {host for _, host in found} <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert "53" not in {port for port, _ in found}  # A name server may be on loopback too.
