@@ -47,6 +47,7 @@ class Examples:
     """Some records, of less than 2 GiB together."""
 
     def __init__(self, frames: Frames, most_keys: int) -> None:
+        self.frames = frames
         self._data, self._count = frames.data, len(frames.borders) - 1
         self._keys = np.empty((most_keys, _KEY_FIELDS), np.int32)
         # A list takes at least two bytes, and a record keeps one for each key.

@@ -1,1 +1,27 @@
-"""TF-NLP's data layer on the core: `DataConfig`, `InputReader`, the loaders and the record scripts."""
+"""TF-NLP's data layer over textfeed's core. The modules have the original's names; see docs/tfnlp.md."""
+
+from textfeed.tfnlp import (
+    pretrain_dataloader,
+    pretrain_dynamic_dataloader,
+    pretrain_text_dataloader,
+    question_answering_dataloader,
+    sentence_prediction_dataloader,
+    tagging_dataloader,
+)
+from textfeed.tfnlp.config_definitions import DataConfig
+from textfeed.tfnlp.data_loader_factory import get_data_loader
+from textfeed.tfnlp.input_reader import InputReader
+from textfeed.tfnlp.ranks import InputContext
+
+__all__ = [
+    "DataConfig",
+    "InputContext",
+    "InputReader",
+    "get_data_loader",
+    "pretrain_dataloader",
+    "pretrain_dynamic_dataloader",
+    "pretrain_text_dataloader",
+    "question_answering_dataloader",
+    "sentence_prediction_dataloader",
+    "tagging_dataloader",
+]

@@ -1,0 +1,89 @@
+"""What `InputReader` takes as `dataset_fn`, and records that are not parsed yet."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.chaining import Chain
+from textfeed.dataset import Dataset
+from textfeed.encoding.feature import quoted
+from textfeed.errors import UsageError
+from textfeed.ragged import Ragged
+from textfeed.reading import Chunk
+from textfeed.reading.buffers import table_of
+from textfeed.reading.file_source import FileSource
+from textfeed.reading.slices import Slice, chunks_of, cut_table
+from textfeed.reading.tfrecord import each_batch
+from textfeed.records.frames import HEAD, TAIL
+from textfeed.records.parsing import Examples
+from textfeed.tfnlp.config_definitions import Paths
+from textfeed.tfnlp.sources import RECORD_TYPES, files_of, patterns_of, read_files
+
+_TENSORFLOWS = {
+    ("TFRecordDataset", ""): "tfrecord",
+    ("TFRecordDataset", "GZIP"): "tfrecord_compressed",
+    ("TextLineDataset", ""): "text",
+}
+
+
+@dataclass(frozen=True)
+class FileType:
+    name: str
+
+
+def pick_dataset_fn(file_type: str) -> FileType:
+    return FileType(file_type)
+
+
+def open_files(dataset_fn: Any, serialised: bool, paths: Paths) -> Chain:
+    """With `serialised`, a record is bytes, as in TensorFlow. Otherwise it is a dict."""
+    if (file_type := _file_type_of(dataset_fn)) is None:
+        files_of(paths, "tfrecord")
+        if not isinstance(dataset := dataset_fn(patterns_of(paths)), Dataset):
+            raise UsageError(
+                "dataset_fn is tf.data's TFRecordDataset or TextLineDataset, or a function that gives a "
+                f"textfeed Dataset; this one gave {quoted(dataset)}"
+            )
+        return dataset if isinstance(dataset, Chain) else Chain.of(dataset)
+    if serialised and file_type in RECORD_TYPES:
+        return Chain.of(Dataset(_Serialised(*files_of(paths, file_type))), "record")
+    return Chain.of(read_files(paths, file_type), "text" if file_type == "text" else None)
+
+
+def _file_type_of(dataset_fn: Any) -> str | None:
+    if isinstance(dataset_fn, FileType):
+        return dataset_fn.name
+    function, options = (
+        (dataset_fn.func, dataset_fn.keywords) if isinstance(dataset_fn, partial) else (dataset_fn, {})
+    )
+    if not getattr(function, "__module__", "").startswith("tensorflow."):
+        return None
+    return _TENSORFLOWS.get((function.__name__.rstrip("V12"), options.get("compression_type") or ""))
+
+
+class _Serialised(FileSource):
+    def recipe(self) -> dict[str, Any]:
+        return super().recipe() | {"serialised": True}
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        return chunks_of(self._slices(chunk_bytes), chunk_bytes, self.size)
+
+    def _slices(self, chunk_bytes: int) -> Iterator[Slice]:
+        yield from cut_table(
+            table_of({"record": pa.nulls(0, pa.binary())}, 0), f"{self.name}, record", 1, 0, chunk_bytes
+        )
+        for file in self._files:
+            for table, number, size in each_batch(file, _records_of):
+                yield from cut_table(table, f"{file.name}, record", number, size, chunk_bytes)
+
+
+def _records_of(examples: Examples) -> pa.Table:
+    data, borders = examples.frames
+    # Records take turns with the framing between them.
+    parts = Ragged(np.column_stack([borders[:-1] + HEAD, borders[1:] - TAIL]).ravel(), data)
+    records = parts.take(np.arange(0, len(parts), 2)).as_strings().view(pa.large_binary())
+    return table_of({"record": records.cast(pa.binary())}, len(examples))

@@ -1,0 +1,153 @@
+"""Records of features that are ready for a model: checked once, cached without padding, and padded again."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.batching.fields import Field, Schema
+from textfeed.batching.share import Grid, Share
+from textfeed.batching.task import Task, Values
+from textfeed.dataset import Dataset
+from textfeed.encoding import Number
+from textfeed.encoding.feature import refuse_nulls
+from textfeed.errors import RowError
+from textfeed.native import I64
+from textfeed.planning.window import ranges
+from textfeed.ragged import Ragged, is_list, offsets_from, one_array, split_lists, to_numpy
+from textfeed.reading.buffers import table_of
+from textfeed.reading.faults import show_all
+from textfeed.tfnlp.data_loader import Recipe, without_filler
+from textfeed.tfnlp.sources import Changed
+
+IDS = "input_word_ids"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A feature of the records. It holds `length` numbers, which the config's `option` sets.
+
+    Without a length it holds any number of them, and with `is_scalar` one that gets no axis.
+    """
+
+    name: str
+    length: int | None = 1
+    option: str = ""
+    dtype: str = "int32"
+    is_scalar: bool = False
+    # Whether it has a number for each token.
+    by_token: bool = False
+    other_name: str = ""
+
+
+def scalar(name: str, dtype: str = "int32") -> Stored:
+    return Stored(name, dtype=dtype, is_scalar=True)
+
+
+def by_token(name: str, seq_length: int | None, dtype: str = "int32") -> Stored:
+    return Stored(name, seq_length, "seq_length", dtype, by_token=True)
+
+
+def inputs(seq_length: int | None, v2_names: bool = False) -> dict[str, Stored]:
+    def either(v1: str, v2: str, dtype: str) -> Stored:
+        first, second = (v2, v1) if v2_names else (v1, v2)
+        return dataclasses.replace(by_token(first, seq_length, dtype), other_name=second)
+
+    return {
+        IDS: either("input_ids", IDS, "int32"),
+        "input_mask": by_token("input_mask", seq_length, "int8"),
+        "input_type_ids": either("segment_ids", "input_type_ids", "int8"),
+    }
+
+
+def recipe_for(features: Mapping[str, Stored], buckets: Sequence[int] = ()) -> Recipe:
+    """`features` has each key of a batch. With `buckets`, the ids are padded to one of those lengths."""
+    longest = max(buckets, default=None)
+
+    def prepare(dataset: Dataset) -> Dataset:
+        described = {key: repr(dataclasses.astuple(each)) for key, each in features.items()}
+        source = Changed(
+            dataset.current_source(), partial(_checked, features, longest), described | {"longest": longest}
+        )
+        return Dataset(source, {key: Number(each.dtype) for key, each in features.items()})
+
+    varying = [key for key, each in features.items() if each.length is None]
+    return Recipe(None, prepare, Records(features), list(buckets) or False, varying=varying)
+
+
+def _checked(features: Mapping[str, Stored], longest: int | None, table: pa.Table) -> pa.Table:
+    columns = {}
+    for key, feature in features.items():
+        name = next((each for each in (feature.name, feature.other_name) if each in table.column_names), None)
+        if name is None and len(table):
+            raise RowError(0, f"it has no {feature.name}, only {show_all(table.column_names)}")
+        try:
+            lists = _numbers(feature, one_array(table[name]) if name else pa.nulls(0))
+        except RowError as error:
+            raise RowError(error.row, f"{name}: {error.cause}") from None
+        lists = _unpadded(lists) if feature.by_token else lists
+        if key == IDS and longest and len(too_long := np.flatnonzero(lists.lengths > longest)):
+            cause = (
+                f"it has {lists.lengths[too_long[0]]:,} tokens, but seq_bucket_lengths ends at {longest:,}"
+            )
+            raise RowError(int(too_long[0]), cause)
+        columns[key] = lists.as_lists()
+    return table_of(columns, len(table))
+
+
+def _numbers(feature: Stored, column: pa.Array) -> Ragged:
+    refuse_nulls(column, "the record lacks it")
+    column = Number(feature.dtype).finish(column)
+    offsets, values = split_lists(column) if is_list(column.type) else (np.arange(len(column) + 1), column)
+    lists = Ragged(offsets, to_numpy(values))
+    if feature.length is not None and len(wrong := np.flatnonzero(lists.lengths != feature.length)):
+        wanted = f"{feature.option} is {feature.length:,}" if feature.option else "it should have one"
+        raise RowError(int(wrong[0]), f"it has {lists.lengths[wrong[0]]:,} values, but {wanted}")
+    return lists
+
+
+def _unpadded(lists: Ragged) -> Ragged:
+    starts = lists.offsets[:-1]
+    ends = np.append(0, np.flatnonzero(lists.values) + 1)
+    lengths = np.maximum(ends[np.searchsorted(ends, lists.offsets[1:], "right") - 1] - starts, 0)
+    return Ragged(offsets_from(lengths), lists.values[ranges(starts, lengths)])
+
+
+class Records(Task):
+    def __init__(self, features: Mapping[str, Stored]) -> None:
+        self._features = features
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"lengths": {key: each.length for key, each in self._features.items()}}
+
+    def fields(self, schema: Schema) -> list[Field]:
+        return [Field(IDS, holds_ids=False)]
+
+    def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
+        values: Values = {}
+        for key, feature in self._features.items():
+            field, lengths = Field(key, holds_ids=False), share.locate(key).lengths
+            if feature.is_scalar:
+                values[key] = share.scalars(field)
+                continue
+            if feature.length is not None:
+                widths = np.full(len(share.steps), feature.length)
+            elif feature.by_token:
+                widths, lengths = (
+                    share.window.widths[0, share.steps],
+                    np.minimum(lengths, share.spans.lengths[0]),
+                )
+            else:  # As wide on all ranks.
+                widths = np.maximum.reduceat(share.whole.locate(key).lengths, share.whole.first_spans[:-1])
+            grid = Grid(share, lengths, widths)
+            values[key] = grid.split(grid.gather(field))
+        return without_filler(values, share)
+
+    def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
+        return share.real_lines

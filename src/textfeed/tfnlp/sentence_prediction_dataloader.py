@@ -1,0 +1,125 @@
+"""A class or a score for a text or a pair: from records of ids, or from text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.batching.fields import Field, Schema
+from textfeed.batching.share import Share
+from textfeed.batching.task import Values
+from textfeed.dataset import Dataset
+from textfeed.encoding import Feature, Number
+from textfeed.errors import UsageError
+from textfeed.ragged import dtype_of
+from textfeed.reading import match_column
+from textfeed.tasks import Classify
+from textfeed.tfnlp import records
+from textfeed.tfnlp.base_config import fixed
+from textfeed.tfnlp.config_definitions import DataConfig
+from textfeed.tfnlp.data_loader import BuiltInLoader, Recipe, without_filler
+from textfeed.tfnlp.data_loader_factory import register_data_loader_cls
+from textfeed.tfnlp.tokenization import bert_text
+
+_LABEL_TYPES = {"int": "int32", "float": "float32"}
+
+
+@dataclass
+class _LabelledDataConfig(DataConfig):
+    global_batch_size: int = 32
+    is_training: bool = True
+    seq_length: int = 128
+    label_type: Literal["int", "float"] = "int"
+    include_example_id: bool = False
+    label_field: str = "label_ids"
+    file_type: str = "tfrecord"
+
+    def scalars(self) -> dict[str, str]:
+        """The type of each number beside the text."""
+        ids = {"example_id": "int32"} if self.include_example_id else {}
+        return {self.label_field: _LABEL_TYPES[self.label_type]} | ids
+
+
+@dataclass
+class SentencePredictionDataConfig(_LabelledDataConfig):
+    label_name: list[str] | None = None
+
+
+@register_data_loader_cls(SentencePredictionDataConfig)
+class SentencePredictionDataLoader(BuiltInLoader[SentencePredictionDataConfig]):
+    def _recipe(self) -> Recipe:
+        params = self._params
+        features = records.inputs(params.seq_length)
+        features |= {name: records.scalar(name, dtype) for name, dtype in params.scalars().items()}
+        if names := params.label_name:
+            if len(names) != 2 or names[0] != params.label_field:
+                raise UsageError(
+                    f"label_name is the pair of {params.label_field!r} and a second name, not {names}"
+                )
+            features[names[1]] = features[names[0]]
+        return records.recipe_for(features)
+
+
+@dataclass
+class SentencePredictionTextDataConfig(_LabelledDataConfig):
+    text_fields: list[str] | None = None
+    label_field: str = "label"
+    tokenization: Literal["WordPiece", "SentencePiece"] = "WordPiece"
+    vocab_file: str = ""
+    lower_case: bool = True
+    preprocessing_hub_module_url: str = fixed("", "set vocab_file and lower_case to the module's")
+
+
+@register_data_loader_cls(SentencePredictionTextDataConfig)
+class SentencePredictionTextDataLoader(BuiltInLoader[SentencePredictionTextDataConfig]):
+    def _recipe(self) -> Recipe:
+        params = self._params
+        if not 1 <= len(columns := list(params.text_fields or ())) <= 2:
+            raise UsageError(f"text_fields takes one field or two, not {params.text_fields}")
+        if not params.vocab_file:
+            raise UsageError("vocab_file is not set")
+        files = (params.vocab_file, None) if params.tokenization == "WordPiece" else (None, params.vocab_file)
+        text = bert_text(*files, lower=params.lower_case)
+
+        def prepare(dataset: Dataset) -> Dataset:
+            features: dict[str, Feature] = {name: Number(dtype) for name, dtype in params.scalars().items()}
+            if params.tfds_name:  # Its numbers pass through with their types.
+                dataset = Dataset(dataset.rows)
+                schema = dataset[:1].to_arrow().schema
+                for name in features:
+                    match_column(name, schema.names)
+                numbers = (
+                    each
+                    for each in schema
+                    if pa.types.is_integer(each.type) or pa.types.is_floating(each.type)
+                )
+                features |= {each.name: Number(dtype_of(each.type)) for each in numbers}
+            return dataset.encode(features | dict.fromkeys(columns, text))
+
+        task = _TextPrediction(*columns, label=None, seq_length=params.seq_length)
+        return Recipe([*columns, *params.scalars()], prepare, task, [params.seq_length])
+
+
+class _TextPrediction(Classify):
+    def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
+        given = super().values(share, fields, schema)
+        ids = given["input_ids"]
+        values: Values = {
+            "input_word_ids": ids,
+            "input_mask": given["attention_mask"],
+            "input_type_ids": given.get("token_type_ids") or list(map(np.zeros_like, ids)),
+        }
+        others = [name for name in schema.columns if name not in self.segment_columns]
+        for name in others:
+            values[name] = _passed_on(share, name, schema)
+        return without_filler(values, share, keep_wide=others)
+
+
+def _passed_on(share: Share, column: str, schema: Schema) -> list[Any]:
+    schema.refuse_disagreement(column)
+    if column in schema.features:
+        return share.scalars(Field.of(column, schema.features[column]))
+    return [list(cells) for cells in np.split(share.cells(column), share.first_spans[1:-1])]

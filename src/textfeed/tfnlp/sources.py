@@ -1,0 +1,130 @@
+"""From a `DataConfig` to the core's datasets."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from textfeed.chaining import Chain
+from textfeed.dataset import Dataset, read
+from textfeed.errors import DataError, MissingFileError, RowError, UsageError, check_choice
+from textfeed.reading import Chunk, Source
+from textfeed.reading.entries import Entry, compression_of, find_entries
+from textfeed.reading.file_source import FileSource
+from textfeed.reading.inputs import Files
+from textfeed.reading.options import Options, check_options
+from textfeed.tfnlp.config_definitions import DataConfig, Paths
+
+RECORD_TYPES = ("tfrecord", "tfrecord_compressed")
+_FILE_TYPES = (*RECORD_TYPES, "text", "jsonl", "csv", "tsv", "parquet", "arrow")
+_ONLY_SOURCE = "data"
+
+
+def patterns_of(input_path: Paths) -> list[str]:
+    parts = input_path if isinstance(input_path, list | tuple) else [input_path]
+    return [each.strip() for part in parts for each in os.fspath(part).split(",") if each.strip()]
+
+
+def _entries(input_path: Paths) -> list[Entry]:
+    if not (patterns := patterns_of(input_path)):
+        raise UsageError(f"input_path: {input_path!r} names no file")
+    try:
+        return [entry for pattern in patterns for entry in find_entries(pattern)]
+    except MissingFileError as error:
+        raise UsageError(f"input_path: {error}") from None
+
+
+def match_files(input_path: Paths) -> list[str]:
+    return [entry.name for entry in _entries(input_path)]
+
+
+def files_of(
+    input_path: Paths, file_type: str, columns: Sequence[str] | None = None
+) -> tuple[Files, Options]:
+    entries = _entries(input_path)
+    if check_choice("file_type", file_type, _FILE_TYPES) == "tfrecord_compressed":
+        # The reader goes by a file's name, and TF-NLP's compressed files have any.
+        entries = [
+            each if compression_of(each.name) else each._replace(name=f"{each.name}, read as .gz")
+            for each in entries
+        ]
+    options = check_options(file_type.removesuffix("_compressed"), {"columns": columns})
+    return Files(entries, options), options
+
+
+def read_files(input_path: Paths, file_type: str, columns: Sequence[str] | None = None) -> Dataset:
+    if file_type in RECORD_TYPES:
+        return Dataset(FileSource(*files_of(input_path, file_type, columns)))
+    files_of(input_path, file_type)
+    return read(patterns_of(input_path), format=file_type, columns=columns)
+
+
+def open_sources(params: DataConfig, of_files: Callable[[Paths], Dataset]) -> dict[str, Dataset]:
+    """Each source by its name. A named dataset is a `Chain`."""
+    given = params.input_path or params.tfds_name
+    named: dict[str, Any] = given if isinstance(given, dict) else {_ONLY_SOURCE: given}
+    return {
+        name: of_files(each) if params.input_path else _named_dataset(each, params)
+        for name, each in named.items()
+    }
+
+
+def _named_dataset(name: str, params: DataConfig) -> Chain:
+    from textfeed import tfds
+
+    skipped = patterns_of(params.tfds_skip_decoding_feature)
+    chain: Chain = tfds.load(
+        name,
+        split=params.tfds_split,
+        data_dir=params.tfds_data_dir or None,
+        manual_dir=params.tfds_manual_dir or None,
+        as_supervised=params.tfds_as_supervised,
+        decoders=dict.fromkeys(skipped, tfds.decode.SkipDecoding()) or None,
+    )
+    return chain
+
+
+@dataclass(frozen=True)
+class Changed:
+    """A `reading.Source` whose tables pass through a function, which `described` stands for in the cache."""
+
+    source: Source
+    change: Callable[[pa.Table], pa.Table]
+    described: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    def recipe(self) -> dict[str, Any]:
+        return self.source.recipe() | {"tfnlp": dict(self.described)}
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        return (_ChangedChunk(chunk, self.change) for chunk in self.source.chunks(chunk_bytes))
+
+
+@dataclass(frozen=True)
+class _ChangedChunk:
+    chunk: Chunk
+    change: Callable[[pa.Table], pa.Table]
+
+    @property
+    def size(self) -> int:
+        return self.chunk.size
+
+    def load(self) -> pa.Table:
+        try:
+            return self.change(self.chunk.load())
+        except RowError as error:
+            raise DataError(f"{self.locate(error.row)}: {error.cause}") from None
+
+    def locate(self, row: int) -> str:
+        return self.chunk.locate(row)
