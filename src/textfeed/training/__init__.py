@@ -1,1 +1,3 @@
-"""`textfeed train`: TF-NLP's experiments, with the models of transformers and the devices of Accelerate."""
+"""`textfeed train`: TF-NLP's experiments on transformers' BERT and Accelerate's devices."""
+
+MODES = ("train", "eval", "train_and_eval", "train_and_post_eval", "continuous_eval")

@@ -1,0 +1,63 @@
+"""`textfeed train`."""
+
+import click
+
+from textfeed.cli.absl_flags import AbslCommand, flag
+from textfeed.cli.terminal import say
+from textfeed.errors import UsageError
+from textfeed.extras import require
+from textfeed.training import MODES
+
+_FLAGS = [
+    flag("experiment", None, "Such as bert/pretraining or bert/sentence_prediction.", required=True),
+    flag("mode", None, "What to do.", required=True, type=click.Choice(MODES)),
+    flag(
+        "model_dir",
+        None,
+        "A folder or URL for checkpoints and summaries. A run resumes from it.",
+        required=True,
+    ),
+    flag("config_file", None, "A YAML file of TF-NLP's. It may be repeated; later ones win.", multiple=True),
+    flag(
+        "params_override", None, "a.b=1,c=[1,2], YAML, JSON or a file. It wins over the files.", multiple=True
+    ),
+    flag("tpu", None, "Train on this machine's TPU, through torch_xla."),
+    flag("tf_data_service", None, "Sets tf_data_service_address. No service is needed or contacted."),
+    flag("gin_file", None, "", multiple=True, hidden=True),
+    flag("gin_params", None, "", multiple=True, hidden=True),
+]
+
+
+@click.command(cls=AbslCommand, params=[*_FLAGS])
+def train(
+    experiment: str,
+    mode: str,
+    model_dir: str,
+    config_file: tuple[str, ...],
+    params_override: tuple[str, ...],
+    tpu: str | None,
+    tf_data_service: str | None,
+    gin_file: tuple[str, ...],
+    gin_params: tuple[str, ...],
+) -> None:
+    """Train or evaluate BERT from TF-NLP's configuration files."""
+    if any(gin_file + gin_params):
+        raise UsageError("--gin_file and --gin_params bind TensorFlow's functions, which do not run here")
+    if not model_dir:
+        raise UsageError("--model_dir is empty")
+    from textfeed.training.overrides import parse_configuration
+
+    service = {"tf_data_service_address": tf_data_service} if tf_data_service else {}
+    of_flags = {
+        "runtime": {"tpu": tpu} if tpu else {},
+        "task": {"train_data": service, "validation_data": service},
+    }
+    config = parse_configuration(experiment, list(filter(None, config_file)), [of_flags, *params_override])
+    for library in ("torch", "transformers", "accelerate"):
+        require(library, "textfeed train")
+    import accelerate
+
+    from textfeed.training.run import run_experiment
+
+    run_experiment(config, mode, model_dir, say)
+    accelerate.PartialState().destroy_process_group()

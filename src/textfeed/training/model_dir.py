@@ -1,0 +1,106 @@
+"""A run's folder, local or behind a URL: its checkpoints, summaries and settings."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from textfeed.errors import DamagedError
+from textfeed.files import Place, write_whole, writing
+
+# It is written last and removed first, so a checkpoint that has it is whole.
+_STATE = "state.json"
+_SUMMARIES = "metrics.jsonl"
+_COPY_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class ModelDir:
+    place: Place
+
+    def __str__(self) -> str:
+        return str(self.place)
+
+    def __truediv__(self, name: str) -> ModelDir:
+        return ModelDir(self.place / name)
+
+    def names(self) -> list[str]:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return [each.name for each in self.place.iterdir()]
+        return []
+
+    def write(self, name: str, text: str) -> None:
+        self.place.mkdir(parents=True, exist_ok=True)
+        write_whole(self.place / name, text.encode())
+
+    def _read(self, name: str) -> list[Any]:
+        try:
+            return list(map(json.loads, (self.place / name).read_bytes().strip().split(b"\n")))
+        except ValueError as error:
+            raise DamagedError(f"{self.place / name} is damaged: {error}") from None
+
+    def summarise(self, row: Mapping[str, float]) -> None:
+        """It replaces an earlier row of its step. Object stores cannot append, so all is written anew."""
+        rows = {each["step"]: each for each in (self._read(_SUMMARIES) if _SUMMARIES in self.names() else [])}
+        rows[row["step"]] = row
+        self.write(_SUMMARIES, "".join(json.dumps(rows[step]) + "\n" for step in sorted(rows)))
+
+    @contextlib.contextmanager
+    def fetched(self, pattern: str) -> Iterator[Path]:
+        """A local folder that has the files whose names match."""
+        if isinstance(self.place, Path):
+            yield self.place
+            return
+        with tempfile.TemporaryDirectory(prefix="textfeed-", ignore_cleanup_errors=True) as folder:
+            for name in filter(re.compile(pattern).fullmatch, self.names()):
+                (self.place / name).download(str(Path(folder, name)))
+            yield Path(folder)
+
+    # Checkpoints
+
+    def _steps(self) -> list[int]:
+        """The latest first."""
+        found = (re.fullmatch(r"ckpt-([1-9][0-9]*)", name) for name in self.names())
+        return sorted((int(each[1]) for each in found if each), reverse=True)
+
+    def checkpoint(self, step: int) -> ModelDir:
+        return self / f"ckpt-{step}"
+
+    def _is_whole(self, step: int) -> bool:
+        return _STATE in self.checkpoint(step).names()
+
+    def latest(self) -> int:
+        """The step of the last whole checkpoint, or 0."""
+        return next(filter(self._is_whole, self._steps()), 0)
+
+    def state(self) -> dict[str, Any]:
+        return dict(self._read(_STATE)[0])
+
+    @contextlib.contextmanager
+    def saving(self, step: int, state: Mapping[str, Any], keep: int) -> Iterator[Path]:
+        """A local folder, whose files become a checkpoint. Then all but `keep` checkpoints are removed."""
+        target = self.checkpoint(step)
+        with tempfile.TemporaryDirectory(prefix="textfeed-") as folder:
+            yield Path(folder)
+            target._remove()
+            target.place.mkdir(parents=True, exist_ok=True)
+            for path in Path(folder).iterdir():
+                with path.open("rb") as source, writing(target.place / path.name) as copy:
+                    shutil.copyfileobj(source, copy, _COPY_BYTES)
+        target.write(_STATE, json.dumps(state))
+        others = [each for each in self._steps() if each != step]
+        for other in set(others) - set(list(filter(self._is_whole, others))[: keep - 1]):
+            self.checkpoint(other)._remove()
+
+    def _remove(self) -> None:
+        for name in sorted(self.names(), key=lambda name: name != _STATE):
+            (self.place / name).unlink(missing_ok=True)
+        if isinstance(self.place, Path):
+            shutil.rmtree(self.place, ignore_errors=True)

@@ -1,0 +1,93 @@
+"""YAML files and `--params_override`, applied to an experiment's defaults."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from textfeed.errors import DataError, MissingFileError, UsageError
+from textfeed.extras import require
+from textfeed.files import place_of
+from textfeed.training.experiments import ExperimentConfig, get_exp_config
+
+_NAME = r"[A-Za-z][\w.]*"
+# A value runs to the next comma that a name follows, unless it is quoted or bracketed as a whole.
+_END = rf"(?=[,\s]*$|\s*,[,\s]*{_NAME}\s*=)"
+_ASSIGNMENT = re.compile(rf"""[,\s]*({_NAME})\s*=\s*('.*?'|".*?"|\[.*?\]|\{{.*?\}}|.*?){_END}""", re.S)
+
+
+def parse_configuration(
+    experiment: str, files: Sequence[str] = (), overrides: Sequence[str | Mapping[str, Any]] = ()
+) -> ExperimentConfig:
+    """Later ones win: the experiment's defaults, each file, then each override."""
+    config = get_exp_config(experiment)
+    for path in files:
+        changes = _read(path)
+        try:
+            config.override(changes)
+        except UsageError as error:
+            raise UsageError(f"{place_of(path)}: {error}") from None
+    for override in overrides:
+        for changes in _changes(override) if isinstance(override, str) else [override]:
+            config.override(changes)
+    config.validate()
+    return config
+
+
+def as_yaml(config: ExperimentConfig) -> str:
+    return str(_yaml().safe_dump(config.as_dict()))
+
+
+def _changes(text: str) -> list[Any]:
+    if not (text := text.strip(", \n")):
+        return []
+    if _ASSIGNMENT.match(text):
+        return [
+            functools.reduce(lambda inner, key: {key: inner}, reversed(name.split(".")), _value(value))
+            for name, value in _ASSIGNMENT.findall(text)
+        ]
+    changes = _parse(text, "--params_override")
+    return [changes if isinstance(changes, dict) else _read(text)]
+
+
+def _value(text: str) -> Any:
+    """What is not YAML, such as `*.tfrecord`, is a string."""
+    try:
+        return _parse(text, "") if text else ""
+    except DataError:
+        return text
+
+
+def _read(path: str) -> Mapping[str, Any]:
+    name = str(place := place_of(path))
+    try:
+        content = _parse(place.read_bytes(), name)
+    except FileNotFoundError:
+        raise MissingFileError(f"the configuration file {name} does not exist") from None
+    if not isinstance(content, dict | None):
+        raise DataError(f"{name} holds no keys such as task and trainer")
+    return content or {}
+
+
+def _parse(text: str | bytes, name: str) -> Any:
+    try:
+        return _yaml().load(text, _loader())
+    except _yaml().YAMLError as error:
+        line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise DataError(f"{name}{line}: {getattr(error, 'problem', error)}") from None
+
+
+def _yaml() -> Any:
+    return require("yaml", "textfeed train")
+
+
+@functools.cache
+def _loader() -> Any:
+    """YAML's safe loader, with floats such as 1e-4, and the tuples in TF-NLP's own params.yaml."""
+    loader: Any = type("Loader", (_yaml().SafeLoader,), {})
+    exponent = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$")
+    loader.add_implicit_resolver("tag:yaml.org,2002:float", exponent, list("-+.0123456789"))
+    loader.add_constructor("tag:yaml.org,2002:python/tuple", loader.construct_sequence)
+    return loader

@@ -1,0 +1,236 @@
+"""The modes of `textfeed train`: when to step, report, evaluate and save."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import accelerate
+import transformers
+
+from textfeed.errors import TextfeedError, UsageError, check_choice, check_count
+from textfeed.files import place_of
+from textfeed.tfnlp import InputContext, get_data_loader
+from textfeed.training import MODES
+from textfeed.training.devices import accelerator_for
+from textfeed.training.experiments import ExperimentConfig
+from textfeed.training.learner import Learner
+from textfeed.training.model_dir import ModelDir
+from textfeed.training.overrides import as_yaml
+
+_COUNTS = (
+    "train_steps",
+    "steps_per_loop",
+    "summary_interval",
+    "checkpoint_interval",
+    "validation_interval",
+    "max_to_keep",
+)
+_POLL_SECONDS = 2
+# Agreeing to stop makes the ranks wait for their devices, so they do it only this often.
+_STEPS_BETWEEN_VOTES = 10
+
+
+class StoppedError(TextfeedError):
+    """Training ended before `train_steps`."""
+
+
+def run_experiment(
+    config: ExperimentConfig, mode: str, model_dir: str, say: Callable[[str], None] = print
+) -> dict[str, float]:
+    """Returns the metrics of the last evaluation, if there was one."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    run = _Run(config, check_choice("mode", mode, MODES), ModelDir(place_of(model_dir)), say)
+    if run.trains:
+        run.train()
+    if mode == "continuous_eval":
+        run.evaluate_continuously()
+    elif mode != "train" and not run.metrics:
+        run.evaluate()
+    return run.metrics
+
+
+class _Run:
+    def __init__(
+        self, config: ExperimentConfig, mode: str, folder: ModelDir, say: Callable[[str], None]
+    ) -> None:
+        self._config, self._trainer, self._mode, self._folder = config, config.trainer, mode, folder
+        self.trains = "train" in mode
+        self.metrics: dict[str, float] = {}
+        self._check()
+        self._accelerator = accelerator_for(config.runtime)
+        self._is_first: bool = self._accelerator.is_main_process
+        self._say = say if self._is_first else lambda line: None
+        self._train_data: Any = self._load(config.task.train_data) if self.trains else None
+        self._validation_data: Any = self._load(config.task.validation_data) if mode != "train" else None
+        step = 0 if mode == "continuous_eval" else self._agreed(folder.latest)
+        if mode == "eval" and not step and not config.task.init_checkpoint:
+            raise UsageError(f"{folder} has no checkpoint to evaluate, and task.init_checkpoint is not set")
+        # A run that resumes does not need its first weights any more.
+        self._learner = Learner(
+            config.replace(task={"init_checkpoint": ""}) if step else config, self._accelerator, self._say
+        )
+        metric, known = (
+            self._trainer.best_checkpoint_eval_metric,
+            ["validation_loss", *self._learner.objective.metric_names],
+        )
+        if self._trainer.best_checkpoint_export_subdir:
+            check_choice("trainer.best_checkpoint_eval_metric", metric, tuple(known))
+        if step:
+            self._restore(folder.checkpoint(step))
+
+    def _check(self) -> None:
+        task, trainer = self._config.task, self._trainer
+        self._config.validate()
+        for name in _COUNTS[not self.trains :]:
+            check_count(f"trainer.{name}", getattr(trainer, name), least=1)
+        if self.trains:
+            task.train_data.check("task.train_data.")
+            if not task.train_data.is_training:
+                raise UsageError("task.train_data.is_training must be true")
+        if self._mode != "train":
+            task.validation_data.check("task.validation_data.")
+            if trainer.validation_steps != -1 or task.validation_data.is_training:
+                check_count("trainer.validation_steps", trainer.validation_steps, least=1)
+        if "checkpoint" in self._folder.names():
+            raise UsageError(f"{self._folder} has TensorFlow's checkpoints; choose a new model_dir")
+
+    def _load(self, data: Any) -> Any:
+        context = InputContext(self._accelerator.num_processes, self._accelerator.process_index)
+        return get_data_loader(data).load(context, to="numpy")
+
+    def _agreed(self, find: Callable[[], int]) -> int:
+        """What the first rank finds."""
+        return int(accelerate.utils.gather_object([find() if self._is_first else 0])[0])
+
+    def _restore(self, checkpoint: ModelDir) -> None:
+        self._learner.load_weights(checkpoint)
+        if self._train_data is not None:
+            self._learner.load_optimizer(checkpoint)
+            try:
+                self._train_data.load_state_dict(checkpoint.state()["loader"])
+            except UsageError as error:
+                raise UsageError(
+                    f"{checkpoint}: {error}. To train its weights on other data, choose a new "
+                    "model_dir, and name the old one in task.init_checkpoint"
+                ) from None
+        self._say(f"Restored {checkpoint}")
+
+    def _report(self, kind: str, values: Mapping[str, float], summary: str | None) -> None:
+        step = self._learner.step
+        self._say(
+            f"{kind} | step {step} | " + ", ".join(f"{name} {value:.5g}" for name, value in values.items())
+        )
+        if summary is not None and self._is_first:
+            (self._folder / summary).summarise({"step": step, **values})
+
+    def train(self) -> None:
+        trainer, learner = self._trainer, self._learner
+        if self._is_first:
+            self._folder.write("params.yaml", as_yaml(self._config))
+        self._say(f"Training on {self._accelerator.num_processes} x {self._accelerator.device.type}")
+        began, reported = time.perf_counter(), learner.step
+
+        def is_due(interval: int) -> bool:
+            return learner.step % interval == 0 or learner.step == trainer.train_steps
+
+        with _termination(trainer.preemption_on_demand_checkpoint) as signalled:
+            for batch in itertools.islice(self._train_data, max(trainer.train_steps - learner.step, 0)):
+                learner.train(batch)
+                stops = self._votes_to_stop(signalled) and learner.step < trainer.train_steps
+                saves, summarises = (
+                    stops or is_due(trainer.checkpoint_interval),
+                    is_due(trainer.summary_interval),
+                )
+                evaluates = self._mode == "train_and_eval" and is_due(trainer.validation_interval)
+                if not (saves or summarises or evaluates or is_due(trainer.steps_per_loop)):
+                    continue
+                means = learner.take_means()
+                means["steps_per_second"] = (learner.step - reported) / (time.perf_counter() - began)
+                self._report("train", means, "train" if summarises else None)
+                self._refuse_divergence(means["training_loss"])
+                if evaluates:  # Before saving, so that a run that resumes has missed no evaluation.
+                    self.evaluate()
+                if saves:
+                    self._save(self._folder, {"loader": self._train_data.state_dict()}, trainer.max_to_keep)
+                if stops:
+                    raise StoppedError(
+                        f"terminated after step {learner.step}; the same command goes on from there"
+                    )
+                began, reported = time.perf_counter(), learner.step
+
+    def _votes_to_stop(self, signalled: threading.Event) -> bool:
+        if self._accelerator.num_processes == 1:
+            return signalled.is_set()
+        if signalled.is_set():
+            self._accelerator.set_trigger()
+        return self._learner.step % _STEPS_BETWEEN_VOTES == 0 and self._accelerator.check_trigger()
+
+    def _refuse_divergence(self, loss: float) -> None:
+        step, trainer = self._learner.step, self._trainer
+        if math.isnan(loss) or (loss > trainer.loss_upper_bound and step >= trainer.recovery_begin_steps):
+            raise StoppedError(f"the loss is {loss:g} at step {step}, beyond trainer.loss_upper_bound")
+
+    def _save(self, folder: ModelDir, state: Mapping[str, Any], keep: int) -> None:
+        learner = self._learner
+        if self._is_first:
+            with folder.saving(learner.step, {**learner.state(), **state}, keep) as local:
+                learner.save(local, with_optimizer="loader" in state)
+            self._say(f"Saved {folder.checkpoint(learner.step)}")
+        self._accelerator.wait_for_everyone()
+
+    def evaluate(self) -> None:
+        trainer, data = self._trainer, self._validation_data
+        steps = None if trainer.validation_steps == -1 else trainer.validation_steps
+        self.metrics = self._learner.evaluate(itertools.islice(data, steps))
+        self._report("eval", self.metrics, trainer.validation_summary_subdir)
+        if trainer.best_checkpoint_export_subdir and self._learner.step:
+            best = self._folder / trainer.best_checkpoint_export_subdir
+            if self._agreed(lambda: self._beats(best)):
+                self._save(best, {"metrics": self.metrics}, keep=1)
+
+    def _beats(self, best: ModelDir) -> bool:
+        name, sign = (
+            self._trainer.best_checkpoint_eval_metric,
+            1 if self._trainer.best_checkpoint_metric_comp == "higher" else -1,
+        )
+        earlier = best.checkpoint(step).state()["metrics"] if (step := best.latest()) else {}
+        return name not in earlier or bool(sign * self.metrics[name] > sign * earlier[name])
+
+    def evaluate_continuously(self) -> None:
+        """Each newest checkpoint, until that of `train_steps` or until none has come for a while."""
+        learner, trainer = self._learner, self._trainer
+
+        def wait() -> int:
+            deadline = time.monotonic() + trainer.continuous_eval_timeout
+            while (step := self._folder.latest()) <= learner.step and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+            return step
+
+        while (step := self._agreed(wait)) > learner.step:
+            self._restore(self._folder.checkpoint(step))
+            self.evaluate()
+            if 0 < trainer.train_steps <= step:
+                return
+        raise StoppedError(f"no new checkpoint came to {self._folder} in {trainer.continuous_eval_timeout} s")
+
+
+@contextlib.contextmanager
+def _termination(is_wanted: bool) -> Iterator[threading.Event]:
+    """An event that SIGTERM sets, in place of ending the process."""
+    signalled = threading.Event()
+    if not is_wanted or threading.current_thread() is not threading.main_thread():
+        yield signalled
+        return
+    before = signal.signal(signal.SIGTERM, lambda *_: signalled.set())
+    try:
+        yield signalled
+    finally:
+        signal.signal(signal.SIGTERM, before)
