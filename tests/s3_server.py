@@ -67,8 +67,9 @@ def running_s3(folder):
         "weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
         "-master.raftHashicorp", "-master.electionTimeout=1s", "-master.heartbeatInterval=100ms",
         "-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0", "-s3",
-        "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0",
-        f"-s3.config={folder / 's3.json'}", *(f"-{name}={port}" for name, port in ports.items()),
+        "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock", "-s3.ip.bind=127.0.0.1",
+        "-s3.port.iceberg=0", f"-s3.config={folder / 's3.json'}",
+        *(f"-{name}={port}" for name, port in ports.items()),
     ]  # fmt: skip
     with (folder / "log").open("wb") as log:
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)

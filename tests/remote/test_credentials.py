@@ -95,3 +95,15 @@ def test_s3_keys(s3, s3_server, home, monkeypatch):
     assert "403" in told and SECRET not in told
     stored = b"".join(s3_server.filesystem.cat(f"{s3}/data/*").values())
     assert right["secret"].encode() not in stored + kept_in(home)
+
+
+@pytest.mark.parametrize(("use", "name"), [(textfeed.open, "data"), (textfeed.read, "a.txt")])
+def test_a_key_does_not_depend_on_credentials(server, tmp_path, use, name):
+    (tmp_path / "a.txt").write_text("a\nb\n")
+
+    def filtered(token):
+        other = use(f"http://user:{token}@{server.host}/{name}?token={token}")
+        return textfeed.read([{"a": 1}]).filter(lambda row: len(other) > row["a"]).report
+
+    first, second = filtered("one"), filtered("two")
+    assert second.hit and first.folder == second.folder

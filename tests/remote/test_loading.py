@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -119,6 +120,18 @@ def test_the_cache_stays_within_its_limit(server, home, saved, epoch, monkeypatc
     options = {"shuffle": False, "prefetch": False}
     assert epoch(textfeed.open(f"{server.url}/data"), **options) == epoch(textfeed.open(saved), **options)
     assert limit / 4 <= cached_bytes(home) <= 1.05 * limit < size_of(saved) / 2
+
+
+@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="reads /proc")
+def test_a_reader_lets_go_of_evicted_shards(server, home, monkeypatch):
+    monkeypatch.setenv(fetching.LIMIT_VARIABLE, "0.003")
+    dataset = textfeed.open(f"{server.url}/data")
+    for row in [*range(0, 6000, 500), 5500]:
+        assert dataset[row]["note"] == f"n{row}"
+    mapped = [
+        line for line in Path("/proc/self/maps").read_text().splitlines() if str(home / "remote") in line
+    ]
+    assert mapped and not any("(deleted)" in line for line in mapped)
 
 
 def test_a_limit_that_is_no_number(server, monkeypatch):

@@ -187,6 +187,8 @@ _ADAPTERS: dict[tuple[str, str], Callable[[Any], State]] = {
     ("spacy", "Tokenizer"): _spacy_tokenizer,
     ("spacy", "TrainablePipe"): _spacy_trained_pipe,
     ("spacy", "Vocab"): _spacy_vocab,
+    ("textfeed", "Remote"): lambda remote: State(str(remote)),  # The pickles of these two hold credentials.
+    ("textfeed", "RemoteInput"): lambda file: State((file.name, file.digest())),
     ("tokenizers", "Tokenizer"): _tokenizers,
     ("torch", "Tensor"): _torch_tensor,
     ("transformers", "PreTrainedTokenizerBase"): _transformers,

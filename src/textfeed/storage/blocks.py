@@ -138,6 +138,10 @@ class CheckedFile:
     def _blocks(self, start: int, stop: int) -> range:
         return range(start >> BLOCK_BITS, min(-(-stop // BLOCK_BYTES), self._record.blocks))
 
+    def detach(self) -> None:
+        """Hold a copy of the content in place of the mapping. Call this before any other reading."""
+        self.buffer = pa.py_buffer(self.read_bytes())
+
     def read_bytes(self) -> bytes:
         self.verify()
         return bytes(self.buffer.to_pybytes())

@@ -12,6 +12,7 @@ import mmap
 import os
 import platform
 import time
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -63,7 +64,7 @@ class OnDisk(InMemory):
     def __init__(self, folder: Remote, key: str, limit: int) -> None:
         super().__init__(folder)
         self._copies, self._limit = home() / REMOTE / key, limit
-        self._opened: list[_Copied] = []
+        self._opened: list[weakref.ref[_Copied]] = []  # A cycle would keep evicted files mapped.
         self._checked = time.monotonic()
 
     def open(self, record: FileRecord) -> CheckedFile:
@@ -75,7 +76,7 @@ class OnDisk(InMemory):
                 )
             name = f"{_MACHINE}-{digest_json([record.size, record.checksums])}"
             file = _Copied(self, record, self._copies / name)
-        self._opened.append(file)
+        self._opened.append(weakref.ref(file))
         return file
 
     def count(self, size: int) -> None:
@@ -88,7 +89,7 @@ class OnDisk(InMemory):
         """An evicted copy takes room for as long as it is mapped."""
         if time.monotonic() - self._checked < _CHECK_SECONDS:
             return False
-        if not all(file.renew() for file in self._opened):
+        if not all(file.renew() for reference in self._opened if (file := reference())):
             return True
         self._checked = time.monotonic()
         return False

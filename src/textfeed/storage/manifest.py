@@ -131,7 +131,6 @@ def read_features(
         attachments = {}
         for role, record in described["files"].items():
             file = open_file(FileRecord(**record))
-            file.verify()  # At once, which takes a remote file one round trip.
             attachments[role] = file.read_table() if file.path.suffix == ".ipc" else file.read_bytes()
         try:
             feature = _KINDS[described["kind"]].restore(described["settings"], attachments)

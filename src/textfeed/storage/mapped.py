@@ -48,7 +48,7 @@ class Mapped:
     """Shards are opened, and their blocks verified, when first needed. Threads may race to do either."""
 
     def __init__(self, folder: Place, manifest: Manifest, remote: InMemory | None = None) -> None:
-        self.open: Callable[[FileRecord], CheckedFile] = (
+        self._open: Callable[[FileRecord], CheckedFile] = (
             remote.open if remote else partial(CheckedFile, folder)
         )
         self._remote = remote
@@ -66,7 +66,13 @@ class Mapped:
         }
 
     def file(self, shard: int) -> CheckedFile:
-        return self.files.get(shard) or self.files.setdefault(shard, self.open(self._manifest.shards[shard]))
+        return self.files.get(shard) or self.files.setdefault(shard, self._open(self._manifest.shards[shard]))
+
+    def attachment(self, record: FileRecord) -> CheckedFile:
+        file = self._open(record)
+        if self._remote:
+            file.detach()  # A vocabulary outlives the evictions.
+        return file
 
     def is_spent(self) -> bool:
         return self._remote is not None and self._remote.is_spent()

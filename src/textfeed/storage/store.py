@@ -139,7 +139,7 @@ class Store:
             return action(mapped)
 
     def features(self) -> dict[str, Feature]:
-        return self._read(lambda mapped: read_features(self.manifest, self.folder, mapped.open))
+        return self._read(lambda mapped: read_features(self.manifest, self.folder, mapped.attachment))
 
     def locate(self, column: str, rows: I64, *, values: bool = True) -> Located:
         return self._read(lambda mapped: mapped.locate(column, rows, values=values))
