@@ -1,8 +1,8 @@
 """Text files in, training batches out: tokenize once, keep the ids, and resume exactly."""
 
+import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from textfeed import tasks
 from textfeed.batching.batch import Batch
 from textfeed.dataset import Dataset, open, read
 from textfeed.encoding import Label, Number, Text, Vocab
@@ -12,6 +12,9 @@ from textfeed.storage.options import Build
 from textfeed.tfrecord import write_tfrecord
 
 if TYPE_CHECKING:
+    from textfeed import tasks
+    from textfeed.exporting import export
+    from textfeed.inspection import inspect
     from textfeed.tfds.loading import load_merging as load
     from textfeed.vectors import Vectors
 
@@ -30,6 +33,8 @@ __all__ = [
     "UsageError",
     "Vectors",
     "Vocab",
+    "export",
+    "inspect",
     "load",
     "mix",
     "open",
@@ -38,15 +43,30 @@ __all__ = [
     "write_tfrecord",
 ]
 
+# These bring much along, so they are imported when they are first used.
+_LAZY = {
+    "Vectors": "vectors:Vectors",
+    "export": "exporting:export",
+    "inspect": "inspection:inspect",
+    "load": "tfds.loading:load_merging",
+    "tasks": "tasks",
+}
+
 
 def __getattr__(name: str) -> Any:
-    """`load` and `Vectors` bring much along, so they are imported when they are first used."""
-    if name == "Vectors":
-        from textfeed.vectors import Vectors
-
-        return Vectors
-    if name != "load":
+    if name not in _LAZY:
         raise AttributeError(f"module 'textfeed' has no attribute {name!r}")
-    from textfeed.tfds.loading import load_merging
+    return pkgutil.resolve_name(f"textfeed.{_LAZY[name]}")
 
-    return load_merging
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
+
+
+def _in_a_notebook(dataset: Dataset) -> str | None:
+    from textfeed.inspection.notebook import dataset_html
+
+    return dataset_html(dataset)
+
+
+Dataset._repr_html_ = _in_a_notebook  # type: ignore[attr-defined]
