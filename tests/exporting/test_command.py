@@ -66,3 +66,18 @@ def test_a_vocabulary_of_words_needs_an_end_or_none(run):
 def test_mistakes_are_refused_before_any_work(run, home, line, code, message):
     assert message in run(line, code)
     assert not any(home.iterdir())
+
+
+def test_build_options_are_for_tokenizing(run, home):
+    assert " key " not in run("train.jsonl -o x.parquet --no-cache --workers 1")
+    assert not any(home.glob("datasets/*"))
+    textfeed.read("train.jsonl").encode(text=textfeed.Text()).save("saved")
+    assert "is for tokenizing" in run("saved -o y.parquet --workers 1", 2)
+
+
+@pytest.mark.slow
+def test_from_a_url_to_a_url(run, dataset, s3, s3_server):
+    dataset.save(f"{s3}/saved")
+    run(f"{s3}/saved -o {s3}/x.idx")
+    for file in map(Path, export(dataset, "x.idx").files):
+        assert s3_server.filesystem.cat_file(f"{s3}/{file}") == file.read_bytes()

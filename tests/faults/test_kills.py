@@ -21,6 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKI
 KILLS = int(os.environ.get("FAULT_KILLS", 12))
 NAMES = ("cache-learned", "cache-pretrained", "save-learned", "save-pretrained")
 CHUNK = re.compile(r"(?:shard|draft)-\d+\.arrow")
+UNTIDIED = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a hit does not finish the tidying")
 
 
 @pytest.fixture(scope="module")
@@ -114,10 +115,7 @@ def test_a_killed_build_keeps_its_finished_chunks(works, inputs, clean, run, cha
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="a folder with a manifest is never tidied again"
-)
-@pytest.mark.parametrize("name", ["cache-learned", "save-pretrained"])
+@pytest.mark.parametrize("name", [pytest.param("cache-learned", marks=UNTIDIED), "save-pretrained"])
 def test_a_kill_while_tidying_leaves_nothing_for_good(works, inputs, clean, run, changes_of, tmp_path, name):
     kill_at(run, changes_of(name), name, tmp_path, r"remove .*\.receipt$", 2)
     assert works.contents(works.WORKS[name](inputs, tmp_path)).keys() == clean[name].keys()

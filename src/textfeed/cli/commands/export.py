@@ -8,7 +8,7 @@ import click
 from click import Choice, Option
 
 from textfeed import dataset, exporting
-from textfeed.cli.commands.prepare import _BUILD_OPTIONS
+from textfeed.cli.commands.prepare import _BUILD_OPTIONS, _CACHING
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS, choose_features
 from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input, head
@@ -34,7 +34,9 @@ _OUTPUT_OPTIONS = [
 ]
 
 
-@click.command(cls=Command, params=[*_OUTPUT_OPTIONS, *FEATURE_OPTIONS, *INPUT_PARAMETERS, *_BUILD_OPTIONS])
+@click.command(
+    cls=Command, params=[*_OUTPUT_OPTIONS, *FEATURE_OPTIONS, *INPUT_PARAMETERS, *_BUILD_OPTIONS, _CACHING]
+)
 def export(output: str, to: str | None, **values: Any) -> None:
     """Write token ids in another trainer's format.
 
@@ -46,9 +48,10 @@ def export(output: str, to: str | None, **values: Any) -> None:
       textfeed export train -o train.parquet
     """
     began = time.perf_counter()
-    if (to := to or format_named_by(place := place_of(output))) is None:
+    place = place_of(output)
+    if (to := to or format_named_by(place)) is None:
         raise click.UsageError(f"the suffix of {place} names no format; choose one with --to")
-    target = Target.at(place_of(output), to, values["overwrite"])  # Before the time that tokenizing takes.
+    target = Target.at(place, to, values["overwrite"])  # Before the time that tokenizing takes.
     refuse(["max_length"], "shapes batches; an export has every token")
     if not target.holds_only_ids:
         refuse(
@@ -58,7 +61,7 @@ def export(output: str, to: str | None, **values: Any) -> None:
     data = _encoded(values)
     options = given(_EXPORT_OPTIONS, values)
     lines = list(_summary(exporting.export(data, output, to, progress=values["progress"], **options)))
-    if values["cache"] and data.report:
+    if values["caching"] and values["cache"] is None and data.report:
         lines.append(("key", data.report.folder.name[:SHORT_KEY_LENGTH]))
     say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])
 
@@ -67,13 +70,16 @@ def _encoded(values: Mapping[str, Any]) -> dataset.Dataset:
     found = find_input(values)
     raw = dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
     if raw.features and not given(FEATURE_OPTIONS, values):
-        refuse((str(each.name) for each in _BUILD_OPTIONS if each.name != "progress"), "is for tokenizing")
+        refuse({str(each.name) for each in (*_BUILD_OPTIONS, _CACHING)} - {"progress"}, "is for tokenizing")
         return raw
+    if not values["caching"]:
+        refuse(["cache"], "does not go with --no-cache")
+    build = Build(**{"cache": values["caching"]} | given(_BUILD_OPTIONS, values))
 
     def find_columns() -> list[str]:
         return raw.columns if isinstance(found, Place) else [name for row in head(found, 1) for name in row]
 
-    return raw.encode(choose_features(values, find_columns), Build(**given(_BUILD_OPTIONS, values)))
+    return raw.encode(choose_features(values, find_columns), build)
 
 
 def _summary(exported: exporting.Exported) -> Iterator[tuple[str, str]]:
