@@ -183,7 +183,10 @@ def test_another_version_of_a_library_is_refused(path, monkeypatch):
         words(path, on_ray())
 
 
-def test_another_address_is_refused(path):
+def test_a_wrong_address_is_refused(path):
+    command = [sys.executable, "-m", "textfeed", "prepare", path, "--text", "text", "--executor", "ray"]
+    done = subprocess.run([*command, "--address", "127.0.0.1:9"], capture_output=True, text=True)
+    assert done.stderr.startswith("Error: the Ray cluster at 127.0.0.1:9 could not be joined")
     with pytest.raises(ClusterError, match="is connected to the Ray cluster at 127"):
         words(path, on_ray(address="127.0.0.1:9"))
 

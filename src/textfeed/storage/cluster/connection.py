@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import os
+import re
+import socket
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +13,7 @@ from unittest.mock import patch
 from textfeed.errors import ClusterError
 from textfeed.extras import require
 
+_SECONDS_TO_ANSWER = 20
 _connecting = threading.Lock()
 # For each cluster's own address, the one that it was joined by.
 _joined_by: dict[str, str] = {}
@@ -39,10 +42,12 @@ def connect(address: str | None, cores: int | None) -> Any:
 
 def _join(ray: Any, address: str) -> None:
     try:
+        if named := re.fullmatch(r"\[?([^/]+?)\]?:(\d{1,5})", address):  # Ray would try for many minutes.
+            socket.create_connection((named[1], int(named[2])), _SECONDS_TO_ANSWER).close()
         ray.init(address, logging_level=logging.WARNING)
     except ValueError as error:
         raise ClusterError(f"address= is a Ray cluster's host:port, or 'auto': {error}") from None
-    except (ConnectionError, ray.exceptions.RayError) as error:
+    except (OSError, ray.exceptions.RayError) as error:
         raise ClusterError(f"the Ray cluster at {address} could not be joined: {error}") from None
 
 
