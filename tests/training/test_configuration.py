@@ -95,9 +95,11 @@ def test_what_cannot_be_honoured_is_an_error(flag, message, tmp_path, monkeypatc
     assert message in capsys.readouterr().err and not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("scheme", ["", "memory://"])
-def test_only_whole_checkpoints_count_and_stay(scheme, tmp_path):
-    folder = ModelDir(place_of(f"{scheme}{tmp_path}/run"))
+@pytest.mark.parametrize("scheme", ["", "memory://", pytest.param("s3", marks=pytest.mark.slow)])
+def test_only_whole_checkpoints_count_and_stay(scheme, tmp_path, request):
+    folder = ModelDir(
+        place_of(request.getfixturevalue("s3") if scheme == "s3" else f"{scheme}{tmp_path}/run")
+    )
     assert folder.latest() == 0
     folder.checkpoint(99).write("model.safetensors", "cut short")
     for step in (5, 10, 15):

@@ -82,6 +82,7 @@ def scratch_folder(inputs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("ACCELERATE_USE_CPU", "true")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     import torch
 
@@ -319,6 +320,7 @@ def test_fine_tuning_on_created_records_keeps_the_encoder(shared_data):
     [
         ("runtime.distribution_strategy=tpu", "a TPU is asked for"),
         ("runtime.tpu=grpc://127.0.0.1:8470", "cannot attach to a TPU"),
+        ("runtime.mixed_precision_dtype=float16", "float16 needs a GPU"),
         ("runtime.num_gpus=64", "runtime.num_gpus is 64"),
         ("task.train_data.seq_length=128", "it has 48 values, but seq_length is 128"),
         ("task.validation_data.input_path=none-*", "no file matches none-*"),
@@ -334,6 +336,11 @@ def test_fine_tuning_on_created_records_keeps_the_encoder(shared_data):
 def test_clear_errors(override, message, capsys):
     assert main(command(RECORDS, override, mode="train_and_eval"))
     assert message in capsys.readouterr().err and not list(Path().glob("run/ckpt-*"))
+
+
+def test_waiting_for_a_checkpoint_ends(capsys):
+    assert main(command(RECORDS, "trainer.continuous_eval_timeout=0", mode="continuous_eval"))
+    assert "no new checkpoint came" in capsys.readouterr().err
 
 
 def test_a_checkpoint_of_another_shape(capsys):

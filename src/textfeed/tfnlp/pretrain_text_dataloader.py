@@ -13,10 +13,11 @@ from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
 from textfeed.batching.task import Values
 from textfeed.dataset import Dataset
-from textfeed.encoding import Text
 from textfeed.encoding.columns import strings_of
 from textfeed.encoding.tokenizers.bert_files import is_uncased
+from textfeed.encoding.vocab import read_text
 from textfeed.errors import UsageError
+from textfeed.files import place_of
 from textfeed.native import I64
 from textfeed.planning.joined import KEY, Cutter, notes_for
 from textfeed.planning.stream import Examples, Stream
@@ -59,7 +60,8 @@ class BertPretrainTextDataLoader(BuiltInLoader[BertPretrainTextDataConfig]):
             )
         if not params.vocab_file_path:
             raise UsageError("vocab_file_path is not set")
-        text = _cased_as_needed(params.vocab_file_path)
+        tokens = read_text(place_of(params.vocab_file_path)).split()
+        text = bert_text(params.vocab_file_path, lower=is_uncased(tokens))
         has_lines = params.file_type == "text" and bool(params.input_path)
 
         def prepare(dataset: Dataset) -> Dataset:
@@ -78,11 +80,6 @@ class BertPretrainTextDataLoader(BuiltInLoader[BertPretrainTextDataConfig]):
             pairs="next_sentence" if pairs else None,
         )
         return Recipe(columns, prepare, task, [params.seq_length], cuts_rows=len(columns) == 1)
-
-
-def _cased_as_needed(vocab_file: str) -> Text:
-    text = bert_text(vocab_file)
-    return text if is_uncased(text.vocab.tokens) else bert_text(vocab_file, lower=False)
 
 
 def _only(columns: list[str], table: pa.Table) -> pa.Table:

@@ -30,9 +30,9 @@ def accelerator_for(runtime: RuntimeConfig) -> Any:
     # Without `cpu`, Accelerate forms no process group on a machine that has only CPUs.
     on_cpu = not wants_tpu and not torch.accelerator.is_available()
     precision = _PRECISIONS.get(runtime.mixed_precision_dtype or "")
-    if precision == "fp16" and (on_cpu or wants_tpu):
-        raise UsageError("runtime.mixed_precision_dtype: float16 needs a GPU; choose bfloat16")
     accelerator = accelerate.Accelerator(cpu=on_cpu, mixed_precision=precision)
+    if accelerator.mixed_precision == "fp16" and accelerator.device.type in ("cpu", "xla"):
+        raise UsageError("runtime.mixed_precision_dtype: float16 needs a GPU; choose bfloat16")
     if wants_tpu and accelerator.device.type != "xla":
         raise UsageError("a TPU is asked for, but torch_xla finds none on this machine")
     if strategy in ("one_device", "off", False) and accelerator.num_processes > 1:

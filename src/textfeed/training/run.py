@@ -19,7 +19,7 @@ from textfeed.files import place_of
 from textfeed.tfnlp import InputContext, get_data_loader
 from textfeed.training import MODES
 from textfeed.training.devices import accelerator_for
-from textfeed.training.experiments import ExperimentConfig
+from textfeed.training.experiments import ExperimentConfig, MaskedLMConfig
 from textfeed.training.learner import Learner
 from textfeed.training.model_dir import ModelDir
 from textfeed.training.overrides import as_yaml
@@ -71,8 +71,10 @@ class _Run:
         self._train_data: Any = self._load(config.task.train_data) if self.trains else None
         self._validation_data: Any = self._load(config.task.validation_data) if mode != "train" else None
         step = 0 if mode == "continuous_eval" else self._agreed(folder.latest)
-        if mode == "eval" and not step and not config.task.init_checkpoint:
-            raise UsageError(f"{folder} has no checkpoint to evaluate, and task.init_checkpoint is not set")
+        # A classifier is not taken from init_checkpoint, so it would only guess.
+        is_pretrained = config.task.init_checkpoint and isinstance(config.task, MaskedLMConfig)
+        if mode == "eval" and not step and not is_pretrained:
+            raise UsageError(f"{folder} has no checkpoint to evaluate")
         # A run that resumes does not need its first weights any more.
         self._learner = Learner(
             config.replace(task={"init_checkpoint": ""}) if step else config, self._accelerator, self._say
@@ -208,18 +210,16 @@ class _Run:
         """Each newest checkpoint, until that of `train_steps` or until none has come for a while."""
         learner, trainer = self._learner, self._trainer
 
-        def wait() -> int:
-            deadline = time.monotonic() + trainer.continuous_eval_timeout
-            while (step := self._folder.latest()) <= learner.step and time.monotonic() < deadline:
+        deadline = time.monotonic() + trainer.continuous_eval_timeout
+        while not 0 < trainer.train_steps <= learner.step:
+            if (step := self._agreed(self._folder.latest)) > learner.step:
+                self._restore(self._folder.checkpoint(step))
+                self.evaluate()
+                deadline = time.monotonic() + trainer.continuous_eval_timeout
+            elif self._agreed(lambda: time.monotonic() > deadline):  # noqa: B023 - it is called at once
+                raise StoppedError(f"no new checkpoint came to {self._folder} within continuous_eval_timeout")
+            else:
                 time.sleep(_POLL_SECONDS)
-            return step
-
-        while (step := self._agreed(wait)) > learner.step:
-            self._restore(self._folder.checkpoint(step))
-            self.evaluate()
-            if 0 < trainer.train_steps <= step:
-                return
-        raise StoppedError(f"no new checkpoint came to {self._folder} in {trainer.continuous_eval_timeout} s")
 
 
 @contextlib.contextmanager
