@@ -1,7 +1,9 @@
 """Where textfeed keeps things, and how a file, local or remote, is published whole."""
 
 import contextlib
+import hashlib
 import os
+import platform
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +16,8 @@ from textfeed.remote import Remote, is_url
 # `with_name`, `exists`, `iterdir`, `mkdir`, `read_bytes` and `unlink`. Write with `writing` or `write_whole`.
 Place: TypeAlias = Path | Remote
 StorageOptions: TypeAlias = Mapping[str, Any] | None
+# For the names of files on a disk that machines may share.
+MACHINE = hashlib.sha256(os.fsencode(platform.node())).hexdigest()[:8]
 
 
 def place_of(given: str | os.PathLike[str] | Remote, storage_options: StorageOptions = None) -> Place:
@@ -57,6 +61,40 @@ def temporary_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
 
 
+def staging_folder(path: Path) -> Path:
+    """Where the folder that will become `path` is built."""
+    return path.parent / f".{path.name}.unfinished"
+
+
+def replace_folder(new: Path, path: Path) -> None:
+    """The old folder is left beside `new`, under a name that tells `finish_replacing` that `new` is whole."""
+    if path.exists():
+        path.rename(new.with_suffix(".old"))
+    with contextlib.suppress(FileNotFoundError):  # A reader was quicker.
+        new.rename(path)
+    sync(path)
+    sync(path.parent)
+
+
+def finish_replacing(path: Place) -> None:
+    """Replacing takes two renamings. Whoever comes between them, or after a kill, does the second."""
+    if isinstance(path, Path) and not path.exists():
+        for old in staging_folder(path := path.resolve()).glob("*.old"):
+            with contextlib.suppress(OSError):
+                old.with_suffix("").rename(path)
+
+
+@contextlib.contextmanager
+def naming(path: Place) -> Iterator[None]:
+    """A full disk does not say which file it stopped."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
+
+
 def sync(path: Place) -> None:
     """Wait until a file, or a folder's list of names, is on disk."""
     if isinstance(path, Remote):
@@ -66,7 +104,8 @@ def sync(path: Place) -> None:
         return  # Windows cannot open a folder, and journals renames by itself.
     descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
     try:
-        os.fsync(descriptor)
+        with naming(path):
+            os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
@@ -80,7 +119,7 @@ def writing(path: Place, *, durable: bool = True) -> Iterator[IO[bytes]]:
         return
     temporary = temporary_name(path)
     try:
-        with temporary.open("wb") as file:
+        with naming(path), temporary.open("wb") as file:
             yield file
         if durable:
             sync(temporary)

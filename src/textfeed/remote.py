@@ -304,7 +304,7 @@ def side_by_side(
     function: Callable[[_Item], _Result], items: Sequence[_Item], at_once: int = 32
 ) -> list[_Result]:
     """For work that waits on the network."""
-    if len(items) < 2:
+    if min(len(items), at_once) < 2:
         return list(map(function, items))
     with ThreadPoolExecutor(at_once, "textfeed") as threads:
         return list(threads.map(function, items))

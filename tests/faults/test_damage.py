@@ -135,10 +135,7 @@ def test_a_damaged_cache_entry_heals(works, inputs, clean, tmp_path, name, harm)
         assert works.contents(works.WORKS[name](inputs, tmp_path)) == clean[name]
 
 
-TRUSTED = pytest.mark.xfail(strict=True, reason="a receipt is believed even if it names another chunk's file")
-
-
-@pytest.mark.parametrize("harm", [pytest.param(each, marks=[TRUSTED] * (each == "swap")) for each in HARMS])
+@pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("name", ["cache-learned", "cache-pretrained"])
 def test_damage_to_an_unfinished_build_is_made_good(works, inputs, clean, tmp_path, monkeypatch, name, harm):
     def interrupt(*arguments):
@@ -154,11 +151,6 @@ def test_damage_to_an_unfinished_build_is_made_good(works, inputs, clean, tmp_pa
         assert works.contents(works.WORKS[name](inputs, place)) == clean[name]
 
 
-STILL_MAPPED = pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="a change to a shard that is mapped and verified goes unnoticed",
-)
 # A process of its own, because a mapped file that shrinks can end it.
 BETWEEN_BATCHES = """
 import json, sys, textfeed
@@ -175,10 +167,7 @@ except textfeed.TextfeedError as error:
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it lets no program change a mapped file")
-@pytest.mark.parametrize(
-    "harm",
-    ["delete", "swap", *(pytest.param(each, marks=STILL_MAPPED) for each in ("flip", "zero", "empty"))],
-)
+@pytest.mark.parametrize("harm", ["delete", "swap", "flip", "zero", "empty"])
 def test_damage_between_batches_gives_right_tokens_or_an_error(tmp_path, harm):
     rng, folder = random.Random(harm), tmp_path / "saved"
     rows = [{"text": " ".join(rng.choices("abcdefgh", k=200))} for _ in range(400)]

@@ -27,14 +27,7 @@ def test_a_full_disk_publishes_nothing_and_the_next_run_is_clean(outcome):
     assert all(len(errors) >= 2 for errors in outcome[1].values()), outcome
 
 
-UNNAMED = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="a failed write of a shard names no file"
-)
-
-
-@pytest.mark.parametrize(
-    "work", ["export", *(pytest.param(each, marks=UNNAMED) for each in ("cache-learned", "save-pretrained"))]
-)
+@pytest.mark.parametrize("work", ["export", "cache-learned", "save-pretrained"])
 def test_the_error_says_where_the_disk_is_full(outcome, work):
     disk, errors = outcome
     assert [error for error in errors[work] if str(disk) not in error] == []

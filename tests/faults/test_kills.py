@@ -21,7 +21,6 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKI
 KILLS = int(os.environ.get("FAULT_KILLS", 12))
 NAMES = ("cache-learned", "cache-pretrained", "save-learned", "save-pretrained")
 CHUNK = re.compile(r"(?:shard|draft)-\d+\.arrow")
-UNTIDIED = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a hit does not finish the tidying")
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +44,7 @@ def changes_of(run, tmp_path_factory):
 def finished_chunks(place, workers):
     """The files with a receipt. No more than one for each worker can be waiting for it."""
     # What an earlier save has published is replaced, as `overwrite=True` asks.
-    files = [file for file in place.rglob("*") if file.parent.name not in ("saved", "old")]
+    files = [file for file in place.rglob("*") if not file.parent.name.endswith(("saved", ".old"))]
     there = {file.name for file in files if CHUNK.fullmatch(file.name)}
     if any(file.name == "manifest.json" for file in files):
         return there
@@ -115,16 +114,13 @@ def test_a_killed_build_keeps_its_finished_chunks(works, inputs, clean, run, cha
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [pytest.param("cache-learned", marks=UNTIDIED), "save-pretrained"])
+@pytest.mark.parametrize("name", ["cache-learned", "save-pretrained"])
 def test_a_kill_while_tidying_leaves_nothing_for_good(works, inputs, clean, run, changes_of, tmp_path, name):
     kill_at(run, changes_of(name), name, tmp_path, r"remove .*\.receipt$", 2)
     assert works.contents(works.WORKS[name](inputs, tmp_path)).keys() == clean[name].keys()
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(
-    strict=True, raises=FileNotFoundError, reason="the old folder leaves before the new one comes"
-)
 def test_a_kill_while_replacing_leaves_the_old_dataset_or_the_new(run, tmp_path):
     def with_old(place):
         textfeed.read([{"text": "old"}]).save(place / "saved")

@@ -4,8 +4,6 @@ import pickle
 import subprocess
 import sys
 
-import pytest
-
 import textfeed
 from textfeed import Build, Loader, Text
 from textfeed.cli import main
@@ -64,9 +62,6 @@ def test_pruning_at_every_step_of_a_build_harms_neither_it_nor_its_source(inputs
     assert build() == right
 
 
-@pytest.mark.xfail(
-    strict=True, raises=textfeed.DamagedError, reason="the manifest is not looked for again once it is locked"
-)
 def test_an_entry_that_is_pruned_while_it_is_being_opened_is_built_again(monkeypatch):
     rows, try_to_lock = [{"text": "a"}, {"text": "b"}], store.try_to_lock
     assert len(textfeed.read(rows)) == 2

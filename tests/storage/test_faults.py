@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import subprocess
 import sys
@@ -172,3 +173,29 @@ def test_shards_are_mapped_when_needed_and_their_number_is_bounded(path, monkeyp
     for row in range(0, 2000, 50):
         assert next(iter(Loader(dataset[row : row + 1], 1)))["text_lengths"] == len(dataset[row]["text"])
         assert len(opened._mapped.files) <= 4
+
+
+def test_a_shard_that_changes_under_a_reader_is_verified_again(tmp_path):
+    textfeed.read([{"text": "a b"}] * 3).encode(text=Text()).save(folder := tmp_path / "saved")
+    dataset, (shard,) = textfeed.open(folder), folder.glob("shard-*")
+    right = dataset[0]["text"].tolist()
+    os.utime(shard, (0, 0))
+    assert dataset[0]["text"].tolist() == right
+    with shard.open("r+b") as file:
+        file.write(bytes(shard.stat().st_size))
+    with pytest.raises(DamagedError, match=shard.name):
+        dataset[0]
+
+
+FEW_ROWS = """
+import sys, textfeed
+table = textfeed.open(sys.argv[1])[[1900, 7, 3, 7, 1000]].to_arrow()
+print("pyarrow.compute" in sys.modules, ascii(table.to_pylist()))
+"""
+
+
+def test_a_few_rows_are_taken_without_importing_compute(path):
+    dataset = encode(path)
+    done = subprocess.run([sys.executable, "-c", FEW_ROWS, dataset.report.folder], capture_output=True)
+    right = dataset.to_arrow().take([1900, 7, 3, 7, 1000]).to_pylist()
+    assert done.stdout.decode().strip() == f"False {right!a}"

@@ -12,7 +12,7 @@ from click import Choice, Option
 from textfeed.cli.failures import refuse
 from textfeed.cli.options import converted, given, names
 from textfeed.errors import MissingFileError, TransferError, UsageError
-from textfeed.files import Place, home, place_of
+from textfeed.files import Place, finish_replacing, home, place_of
 from textfeed.reading import Source, open_source
 from textfeed.reading.options import FORMATS
 from textfeed.remote import is_url
@@ -73,6 +73,7 @@ READER_OPTIONS = [
     Option(["--unit"], type=Choice(["line", "paragraph", "file"]), help="What a row of plain text is."),
     Option(["--skip-blank"], is_flag=True, default=None, help="Drop blank lines of plain text."),
     Option(["--skip-surplus"], is_flag=True, default=None, help="Ignore cells after a table's last column."),
+    Option(["--skip-bad-rows"], is_flag=True, default=None, help="Leave out bad rows, and list them."),
     Option(
         ["--file-label", "label"],
         metavar="LABEL",
@@ -116,7 +117,7 @@ def find_prepared(name: str) -> Place | None:
             if "*" not in str(folder) and is_manifest(folder / FILE_NAME):
                 return folder
         return None
-    path = Path(name)
+    finish_replacing(path := Path(name))
     if path.exists():
         return path if (path / FILE_NAME).is_file() else None
     return entry.folder if (entry := find_entry(name)) else None

@@ -17,7 +17,7 @@ from textfeed.encoding.text import Template
 from textfeed.errors import UsageError
 from textfeed.exporting import tables, tokens
 from textfeed.exporting.target import Target
-from textfeed.files import StorageOptions, place_of, writing
+from textfeed.files import StorageOptions, naming, place_of, writing
 from textfeed.identity.digests import FilePath
 from textfeed.native import I64
 from textfeed.reading import CHUNK_BYTES, concat_tables, match_column
@@ -69,7 +69,8 @@ def export(
     names = _chosen(dataset, select)
     rows = dataset.rows
     exported = Exported(target.format, tuple(map(str, target.files)), len(rows))
-    with Progress(target.files[0].name, rows.size, progress) as bar, target.in_use():
+    target.files[0].parent.mkdir(parents=True, exist_ok=True)
+    with Progress(target.files[0].name, rows.size, progress) as bar, naming(target.files[0]):
         parts = _parts(rows, target, bar)
         if not target.holds_only_ids:
             _write_rows(dataset, names, parts, target)
@@ -147,7 +148,7 @@ def _write_rows(dataset: Dataset, names: list[str], parts: Iterable[I64], target
         write_tables(alike, path)
     else:
         with writing(path) as file:
-            tables.write_parquet(alike, blank.schema, encoded, file)
+            tables.write_parquet(alike, blank.schema, file)
 
 
 def _blank(dataset: Dataset, names: list[str]) -> pa.Table:

@@ -18,9 +18,7 @@ from textfeed.storage.row_jobs import Row, rows_of
 _ROWS_AT_A_TIME = 1024
 
 
-def write_parquet(
-    tables: Iterable[pa.Table], schema: pa.Schema, encoded: Mapping[str, Feature], file: IO[bytes]
-) -> None:
+def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: IO[bytes]) -> None:
     """A row group for each table."""
     import pyarrow.parquet as pq
 
@@ -30,14 +28,7 @@ def write_parquet(
                 f"{field.name!r} holds texts in some rows and token lists in others, which Parquet cannot; "
                 "encode it, or leave it out with select="
             )
-    # Parquet has no 16-bit storage. Packing the ids' bits is faster than a dictionary or compression.
-    id_lists = [
-        f"{field.name}.list.element"
-        for field in schema
-        if field.name in encoded and is_list(field.type) and pa.types.is_integer(field.type.value_type)
-    ]
-    options = {"use_dictionary": False, "column_encoding": dict.fromkeys(id_lists, "DELTA_BINARY_PACKED")}
-    with pq.ParquetWriter(file, schema, compression="zstd", **options) as writer:
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for table in tables:
             writer.write_table(table)
 

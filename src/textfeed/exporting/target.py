@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -67,16 +65,6 @@ class Target:
             raise UsageError(
                 f"{index} would not fit a new {first.name}; export to {index.name} to write both"
             )
-
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        self.files[0].parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield
-        except OSError as error:
-            if error.errno and not error.filename:  # A full disk does not say which.
-                error.filename = str(self.files[0])
-            raise
 
     def spool(self) -> IO[bytes]:
         """A nameless file on the export's disk, since the temporary folder may be in memory."""

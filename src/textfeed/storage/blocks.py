@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import operator
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,7 @@ import pyarrow as pa
 import xxhash
 
 from textfeed.errors import DamagedError
-from textfeed.files import Place, sync, temporary_name
+from textfeed.files import Place, naming, sync, temporary_name
 from textfeed.native import scratch
 from textfeed.ragged import one_array
 from textfeed.remote import Remote
@@ -22,6 +24,7 @@ BLOCK_BITS = 17
 BLOCK_BYTES = 1 << BLOCK_BITS
 _DIGITS = 16
 _MAGIC_BYTES = 8  # An Arrow file is these, a stream, and a footer that one batch does not need.
+_signs = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,8 @@ class PendingFile:
             return cls(None, record)
         temporary = temporary_name(path)
         try:
-            temporary.write_bytes(data)
+            with naming(path):
+                temporary.write_bytes(data)
         except OSError:
             temporary.unlink(missing_ok=True)
             raise
@@ -100,6 +104,7 @@ class CheckedFile:
     def __init__(self, folder: Place, record: FileRecord) -> None:
         self.path = folder / record.name
         self._record = record
+        self._status: os.stat_result | None = None
         try:
             self.buffer = self._map()
         except FileNotFoundError:
@@ -114,7 +119,16 @@ class CheckedFile:
         if isinstance(self.path, Remote):
             return pa.py_buffer(self.path.read_bytes())
         with pa.memory_map(str(self.path)) as file:
+            self._status = os.fstat(file.fileno())
             return file.read_buffer()
+
+    def has_changed(self) -> bool:
+        """Whether the mapped file was written to. One that was removed or replaced is still as it was."""
+        if self._status and isinstance(self.path, Path):
+            with contextlib.suppress(OSError):
+                now = self.path.stat()
+                return os.path.samestat(now, self._status) and _signs(now) != _signs(self._status)
+        return False
 
     def damaged(self, cause: str) -> DamagedError:
         return DamagedError(f"{self.path} is damaged: {cause}")

@@ -12,15 +12,15 @@ from typing import Any
 from textfeed.errors import DataError
 from textfeed.files import Place
 from textfeed.reading import Chunk, Source
-from textfeed.remote import side_by_side
 from textfeed.storage.blocks import FileRecord
 from textfeed.storage.chunk_work import RECEIPT, ChunkWork, Order, Outcome, file_name
 from textfeed.storage.executors import executor_for
 from textfeed.storage.fingerprints import join_fingerprints
 from textfeed.storage.jobs import Job
-from textfeed.storage.manifest import FILE_NAME, Manifest, NumberColumn, write_features
+from textfeed.storage.manifest import Manifest, NumberColumn, write_features
 from textfeed.storage.options import Build
 from textfeed.storage.progress import Progress
+from textfeed.storage.saving import tidy
 
 _Run = Callable[[Iterable[Order]], Iterator[Outcome]]
 
@@ -69,7 +69,7 @@ class Builder:
             columns, numbers, [outcome.record for outcome in outcomes], features, inputs, recipe
         )
         manifest.write(self._folder)
-        self._remove_all_but({FILE_NAME, *(record.name for record in manifest.files)})
+        tidy(self._folder, manifest)
 
     def _orders(self, materials: Iterable[Chunk | FileRecord], *, is_draft: bool) -> Iterator[Order]:
         for index, material in enumerate(materials):
@@ -92,14 +92,6 @@ class Builder:
                     yield lambda orders: map(work.commit, each(functools.partial(work.run, step), orders))
                 else:
                     yield lambda orders: each(lambda order: work.commit(work.run(step, order)), orders)
-
-    def _remove_all_but(self, kept: set[str]) -> None:
-        others = [path for path in self._folder.iterdir() if path.name not in kept]
-        if isinstance(self._folder, Path):
-            for path in others:
-                path.unlink()
-        else:
-            side_by_side(lambda path: path.unlink(missing_ok=True), others)
 
 
 def _joined(parts: list[tuple[NumberColumn, int]]) -> NumberColumn:

@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from textfeed.errors import TextfeedError
 from textfeed.files import Place, write_whole
 from textfeed.identity.differences import DIGEST, differences
 from textfeed.identity.digests import digest_json
+from textfeed.storage.chunk_work import RECEIPT
 from textfeed.storage.manifest import FILE_NAME
+from textfeed.storage.saving import tidy
 from textfeed.storage.store import try_to_lock
 
 _DATASETS = "datasets"
@@ -107,6 +110,10 @@ class Entry:
         return self.root / "latest" / digest_json([name, sorted(recipe)])
 
     def note_use(self, name: str, recipe: dict[str, Any]) -> None:
+        """Also ends the tidying of a build that was killed after its manifest."""
+        if self.is_finished and any(self.folder.glob(f"*{RECEIPT}")):
+            with contextlib.suppress(OSError, TextfeedError), self.lock(wait=False):
+                tidy(self.folder)
         notes = {self._name_file: name, self._latest_file(name, recipe): json.dumps(recipe)}
         with contextlib.suppress(OSError):  # A read-only cache still serves hits.
             for path, note in notes.items():

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from textfeed.errors import DamagedError, DataError, RowError
-from textfeed.files import Place
+from textfeed.files import Place, naming
 from textfeed.identity.digests import digest_bytes
 from textfeed.ragged import dtype_of, is_list, one_array, split_lists
 from textfeed.reading import Chunk
@@ -64,7 +64,8 @@ class ChunkWork:
         record = outcome.pending.publish(durable=not _is_draft(outcome.record.name))
         # A receipt needs no sync: if it is lost the chunk is redone, and its checksums are checked.
         content = json.dumps([self.chunk_bytes, dataclasses.asdict(record)]).encode()
-        self._receipt(record.name).write_bytes(digest_bytes(content).encode() + b" " + content)
+        with naming(receipt := self._receipt(record.name)):
+            receipt.write_bytes(digest_bytes(content).encode() + b" " + content)
         return dataclasses.replace(outcome, pending=None)
 
     def _from_chunk(self, step: Step, chunk: Chunk, is_first: bool) -> pa.Table:
@@ -96,7 +97,8 @@ class ChunkWork:
     def _left_earlier(self, order: Order) -> tuple[FileRecord, pa.Table] | None:
         if order.has_receipt:
             with contextlib.suppress(FileNotFoundError, DamagedError):
-                if record := _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes):
+                record = _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes)
+                if record and record.name == order.name:
                     return record, CheckedFile(self.folder, record).read_table()
         return None
 

@@ -10,7 +10,6 @@ import contextlib
 import math
 import mmap
 import os
-import platform
 import time
 import weakref
 from collections.abc import Iterable, Iterator
@@ -20,7 +19,7 @@ from typing import IO
 import pyarrow as pa
 
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.files import home, locked, write_whole
+from textfeed.files import MACHINE, home, locked, write_whole
 from textfeed.identity.digests import digest_json
 from textfeed.remote import Remote
 from textfeed.storage.blocks import BLOCK_BYTES, CheckedFile, FileRecord
@@ -34,7 +33,6 @@ _REQUEST_BLOCKS = 32
 _CHECK_SECONDS = 10
 # Machines may share the cache's disk, where evicting a file that another has mapped would crash that one.
 # So each has its own copies, and evicts another's only when they have long been left alone.
-_MACHINE = digest_json(platform.node())[:8]
 _ABANDONED_SECONDS = 86_400
 _ZEROS = bytes(BLOCK_BYTES)
 
@@ -74,7 +72,7 @@ class OnDisk(InMemory):
                 write_whole(
                     self._copies / NAME_FILE, str(self.folder).encode(errors="replace"), durable=False
                 )
-            name = f"{_MACHINE}-{digest_json([record.size, record.checksums])}"
+            name = f"{MACHINE}-{digest_json([record.size, record.checksums])}"
             file = _Copied(self, record, self._copies / name)
         self._opened.append(weakref.ref(file))
         return file
@@ -110,7 +108,7 @@ def trim(root: Path, limit: int) -> None:
         for path in root.glob("*/????????-" + "[0-9a-f]" * 32):
             with contextlib.suppress(FileNotFoundError):
                 status = path.stat()
-                if path.name.startswith(_MACHINE) or time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                if path.name.startswith(MACHINE) or time.time() - status.st_mtime > _ABANDONED_SECONDS:
                     copies.append((status.st_mtime, bytes_on_disk(status), path))
     total = sum(size for _, size, _ in copies)
     for _, size, path in sorted(copies) if total > limit else ():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +27,8 @@ _UNVERIFIED, _WANTED, _VERIFIED = 0, 1, 2
 # What the kernel knows of one column of one shard. The file's address is zero until the shard is open.
 _FILE, _OFFSETS, _VALUES, _VALUE_COUNT, _FIELDS = range(5)
 _AHEAD = 24
+# Looking for changed files may take this share of the time, saved up for this many seconds.
+_WATCH_SHARE, _WATCH_SECONDS = 0.01, 2.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,25 @@ class Located:
         return Ragged(offsets, values)
 
 
+class _Watch:
+    """Looks at all mapped files before each read, or at some in turn where that would slow the reads."""
+
+    def __init__(self) -> None:
+        self.files: deque[CheckedFile] = deque()
+        self._paid_until = 0.0
+        self._has_seen_change = False
+
+    def sees_change(self) -> bool:
+        for _ in range(len(self.files)):
+            if self._has_seen_change or (began := time.perf_counter()) < self._paid_until:
+                break
+            self.files.rotate()
+            self._has_seen_change |= self.files[0].has_changed()
+            cost = (time.perf_counter() - began) / _WATCH_SHARE
+            self._paid_until = max(self._paid_until, began - _WATCH_SECONDS) + cost
+        return self._has_seen_change
+
+
 class Mapped:
     """Shards are opened, and their blocks verified, when first needed. Threads may race to do either."""
 
@@ -54,6 +77,7 @@ class Mapped:
         self._remote = remote
         self._manifest = manifest
         self.files: dict[int, CheckedFile] = {}
+        self._watch = _Watch()
         self.first_rows = offsets_from(np.array([shard.rows for shard in manifest.shards]))
         self._first_blocks = offsets_from(np.array([shard.blocks for shard in manifest.shards]))
         # A shortcut to a row's shard: a search would be mispredicted, and stall the loads of other rows.
@@ -66,16 +90,18 @@ class Mapped:
         }
 
     def file(self, shard: int) -> CheckedFile:
-        return self.files.get(shard) or self.files.setdefault(shard, self._open(self._manifest.shards[shard]))
+        if shard not in self.files:
+            self._watch.files.append(self.files.setdefault(shard, self._open(self._manifest.shards[shard])))
+        return self.files[shard]
 
     def attachment(self, record: FileRecord) -> CheckedFile:
         file = self._open(record)
-        if self._remote:
-            file.detach()  # A vocabulary outlives the evictions.
+        file.detach()  # A vocabulary outlives its file's eviction or damage.
         return file
 
     def is_spent(self) -> bool:
-        return self._remote is not None and self._remote.is_spent()
+        """Whether the shards should be mapped and verified anew."""
+        return self._remote.is_spent() if self._remote else self._watch.sees_change()
 
     def each(self, function: Callable[[_Item], _Result], of_shards: Sequence[_Item]) -> list[_Result]:
         return side_by_side(function, of_shards) if self._remote else list(map(function, of_shards))

@@ -10,14 +10,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from textfeed.errors import DamagedError, DataError, MissingFileError, TransferError, UsageError
-from textfeed.files import Place, sync, temporary_name
+from textfeed.files import Place, finish_replacing, replace_folder, staging_folder, temporary_name
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.remote import Remote, side_by_side
+from textfeed.storage.chunk_work import RECEIPT
 from textfeed.storage.manifest import FILE_NAME, Manifest
 from textfeed.storage.store import Store
 
 Writer = Callable[[Place], None]
-_TAG = re.compile(r"[0-9a-f]{12}-((shard|draft)-\d+\.arrow|manifest\.json|\w+\.mark|[\w-]+-\d+\.(ipc|bin))")
+_TAG = re.compile(
+    r"[0-9a-f]{12}-((shard|draft)-\d+\.arrow|manifest\.json|skipped\.jsonl|\w+\.mark|[\w-]+-\d+\.(ipc|bin))"
+)
 
 
 def check_free(path: Place, overwrite: bool) -> None:
@@ -25,13 +28,9 @@ def check_free(path: Place, overwrite: bool) -> None:
         path.check_writable()
         names = {each.name for each in path.iterdir() if not _TAG.match(each.name)}
     else:
-        names = (
-            {each.name for each in path.iterdir()}
-            if path.is_dir()
-            else {path.name}
-            if path.exists()
-            else set()
-        )
+        finish_replacing(path)
+        found = path.iterdir() if path.is_dir() else [path] * path.exists()
+        names = {each.name for each in found}
     if not names:
         return
     if not overwrite:
@@ -68,10 +67,7 @@ def publish(path: Place, key: str, write: Writer) -> None:
                 shutil.rmtree(other)
         if not _is_whole(staging / key):
             write(staging / key)
-        if path.exists():
-            path.rename(staging / "old")
-        (staging / key).rename(path)
-        sync(path.parent)
+        replace_folder(staging / key, path)
 
 
 @contextlib.contextmanager
@@ -79,7 +75,7 @@ def _staging(path: Path) -> Iterator[Path]:
     """A folder beside `path` that outlives a failure. A second saver meanwhile gets one that does not."""
     import filelock
 
-    staging = path.with_name(f".{path.name}.unfinished")
+    staging = staging_folder(path)
     staging.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:
@@ -99,14 +95,21 @@ def _is_whole(folder: Path) -> bool:
     """Whether a build got as far as its manifest. What it had not yet tidied away is removed."""
     with contextlib.suppress(MissingFileError, DamagedError):
         Store(folder).verify()
-        for name in {each.name for each in folder.iterdir()} - _files_of(folder):
-            (folder / name).unlink()
+        tidy(folder)
         return True
     return False
 
 
-def _files_of(folder: Place) -> set[str]:
-    return {FILE_NAME, *(record.name for record in Store(folder).manifest.files)}
+def tidy(folder: Place, manifest: Manifest | None = None) -> None:
+    """Remove what a finished build no longer needs. The receipts go last, as a sign that there is more."""
+    kept = _files_of(folder, manifest)
+    others = [path for path in folder.iterdir() if path.name not in kept]
+    _remove([path for path in others if path.suffix != RECEIPT])
+    _remove([path for path in others if path.suffix == RECEIPT])
+
+
+def _files_of(folder: Place, manifest: Manifest | None = None) -> set[str]:
+    return {FILE_NAME, *(record.name for record in (manifest or Store(folder).manifest).files)}
 
 
 def _publish_remote(folder: Remote, key: str, write: Writer) -> None:
@@ -141,8 +144,10 @@ def _tagged(manifest: Manifest, tag: str) -> Manifest:
         for feature in manifest.features
     ]
     shards = [dataclasses.replace(shard, name=tag + shard.name) for shard in manifest.shards]
-    return dataclasses.replace(manifest, shards=shards, features=features)
+    skipped = manifest.skipped and dataclasses.replace(manifest.skipped, name=tag + manifest.skipped.name)
+    return dataclasses.replace(manifest, shards=shards, features=features, skipped=skipped)
 
 
-def _remove(files: list[Remote]) -> None:
-    side_by_side(lambda file: file.unlink(missing_ok=True), files)
+def _remove(files: list[Place]) -> None:
+    at_once = 32 if files and isinstance(files[0], Remote) else 1
+    side_by_side(lambda file: file.unlink(missing_ok=True), files, at_once)

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from textfeed.encoding import Feature
 from textfeed.errors import DamagedError, MissingFileError, TransferError
-from textfeed.files import Place
+from textfeed.files import Place, finish_replacing
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.native import I64
 from textfeed.ragged import to_arrow
@@ -29,6 +29,8 @@ from textfeed.storage.mapped import Located, Mapped
 _Result = TypeVar("_Result")
 # Systems limit how many files a process may map; Linux to about 65,000.
 MAX_MAPPED_SHARDS = 4096
+# Arrow's `take` imports pyarrow.compute, which costs more than slicing hundreds of small batches.
+_FEW_ROWS = 256
 
 
 def try_to_lock(file: IO[bytes], *, alone: bool) -> bool:
@@ -52,6 +54,7 @@ class Store:
         self.folder = folder if isinstance(folder, Remote) else folder.absolute()
         self._in_cache = in_cache
         self.close: Callable[[], object] = lambda: None
+        finish_replacing(self.folder)
         try:
             content = self._hold_manifest(self.folder / FILE_NAME)
         except (FileNotFoundError, NotADirectoryError):
@@ -61,7 +64,7 @@ class Store:
         self._mapped = self._map_anew()
         self.first_rows = self._mapped.first_rows
 
-    def _hold_manifest(self, path: Place) -> bytes:
+    def _hold_manifest(self, path: Place, *, may_retry: bool = True) -> bytes:
         if isinstance(path, Remote):
             self._fetched = digest_bytes(content := path.read_bytes())
             return content
@@ -69,6 +72,9 @@ class Store:
         self.close = weakref.finalize(self, file.close)
         try_to_lock(file, alone=False)
         self._opened = os.fstat(file.fileno())
+        if may_retry and not os.path.samestat(self._opened, path.stat()):  # Pruned before it was locked.
+            self.close()
+            return self._hold_manifest(path, may_retry=False)
         return file.read()
 
     @property
@@ -91,6 +97,14 @@ class Store:
     @cached_property
     def size(self) -> int:
         return sum(record.size for record in self.manifest.files)
+
+    @property
+    def skipped_file(self) -> Place | None:
+        return self.folder / self.manifest.skipped.name if self.manifest.skipped else None
+
+    def skipped_lines(self) -> bytes:
+        with self._reading():
+            return CheckedFile(self.folder, record).read_bytes() if (record := self.manifest.skipped) else b""
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -161,19 +175,25 @@ class Store:
             yield shard, int(borders[shard]), int(borders[shard + 1])
 
     def take(self, rows: I64, columns: list[str]) -> pa.Table:
-        ascending = np.sort(rows)
+        is_ascending = bool((rows[1:] >= rows[:-1]).all())
+        ascending = rows if is_ascending else np.sort(rows)
+
+        def pick(table: pa.Table, chosen: I64) -> pa.Table:
+            # Joining slices of a union would copy all its values for each.
+            is_cheaper = len(rows) <= _FEW_ROWS and "pyarrow.compute" not in sys.modules
+            if is_cheaper and not any(map(pa.types.is_union, table.schema.types)):
+                return pa.concat_tables([table.slice(row, 1) for row in chosen.tolist()]).combine_chunks()
+            return table.take(to_arrow(chosen))
 
         def part(run: tuple[int, int, int]) -> pa.Table:
             shard, start, stop = run
             within, table = ascending[start:stop] - self.first_rows[shard], self.shard(shard, columns)
             is_slice = bool((np.diff(within) == 1).all())
-            return table.slice(int(within[0]), len(within)) if is_slice else table.take(to_arrow(within))
+            return table.slice(int(within[0]), len(within)) if is_slice else pick(table, within)
 
         parts = self._mapped.each(part, list(self.runs(ascending)))
         table = concat_tables(parts or [self.shard(0, columns).slice(0, 0)])
-        if np.array_equal(rows, ascending):
-            return table
-        return table.take(to_arrow(np.searchsorted(ascending, rows)))
+        return table if is_ascending else pick(table, np.searchsorted(ascending, rows))
 
     def verify(self) -> None:
         with self._reading():

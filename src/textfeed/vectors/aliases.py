@@ -7,7 +7,7 @@ from pathlib import Path
 from textfeed.errors import MissingFileError
 from textfeed.reading.entries import find_entries
 from textfeed.reading.faults import show, show_all
-from textfeed.reading.remote import without_secrets
+from textfeed.remote import without_secrets
 from textfeed.storage.options import Build
 
 # For each set: its archive, that file's SHA-256, and the dimensions in it.

@@ -17,6 +17,7 @@ from textfeed.storage.cache import Cache, Entry
 from textfeed.storage.kept import Kept
 from textfeed.storage.pruning import DAY, Prunable, prune_entries, tidy_notes
 from textfeed.storage.store import Store
+from textfeed.storage.temporary import remove_abandoned
 
 _TIME_UNITS = {"h": 3600, "d": DAY, "w": 7 * DAY}
 
@@ -133,6 +134,7 @@ def prune(keys: tuple[str, ...], everything: bool, dry_run: bool, **limits: floa
     prune_entries(entries, remove, **{name: limit for name, limit in limits.items() if limit is not None})
     if not dry_run:
         tidy_notes(Cache(home()), everything=everything)
+        remove_abandoned()
     say(f"{verb.capitalize()} {_amount(freed)}")
 
 

@@ -9,6 +9,7 @@ import click
 
 from textfeed.cli.failures import Command
 from textfeed.cli.terminal import counted, say_table, size_in_words
+from textfeed.remote import without_secrets
 
 if TYPE_CHECKING:
     from textfeed.catalog import Entry
@@ -35,7 +36,6 @@ def _summary(entries: list[Entry]) -> str:
 
 def _facts(entry: Entry) -> Iterator[tuple[str, str]]:
     from textfeed.catalog.columns import in_words
-    from textfeed.reading.remote import without_secrets
 
     yield "name", entry.full_name
     yield "description", entry.description

@@ -8,15 +8,14 @@ import click
 from click import Choice, Option
 
 from textfeed import dataset, exporting
-from textfeed.cli.commands.prepare import _BUILD_OPTIONS, _CACHING
+from textfeed.cli.encoding import BUILD_OPTIONS, choose_build, encode_input
 from textfeed.cli.failures import Command, refuse
-from textfeed.cli.features import FEATURE_OPTIONS, choose_features
-from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input, head
+from textfeed.cli.features import FEATURE_OPTIONS
+from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input
 from textfeed.cli.options import converted, given, names
 from textfeed.cli.terminal import say_table
 from textfeed.exporting.target import FORMATS, Target, format_named_by
 from textfeed.files import Place, place_of
-from textfeed.storage.options import Build
 
 _EXPORT_OPTIONS = [
     Option(["--select"], metavar="A,B", callback=converted(names), help="Write only these columns."),
@@ -34,9 +33,7 @@ _OUTPUT_OPTIONS = [
 ]
 
 
-@click.command(
-    cls=Command, params=[*_OUTPUT_OPTIONS, *FEATURE_OPTIONS, *INPUT_PARAMETERS, *_BUILD_OPTIONS, _CACHING]
-)
+@click.command(cls=Command, params=[*_OUTPUT_OPTIONS, *FEATURE_OPTIONS, *INPUT_PARAMETERS, *BUILD_OPTIONS])
 def export(output: str, to: str | None, **values: Any) -> None:
     """Write token ids in another trainer's format.
 
@@ -68,18 +65,14 @@ def export(output: str, to: str | None, **values: Any) -> None:
 
 def _encoded(values: Mapping[str, Any]) -> dataset.Dataset:
     found = find_input(values)
-    raw = dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
-    if raw.features and not given(FEATURE_OPTIONS, values):
-        refuse({str(each.name) for each in (*_BUILD_OPTIONS, _CACHING)} - {"progress"}, "is for tokenizing")
-        return raw
-    if not values["caching"]:
-        refuse(["cache"], "does not go with --no-cache")
-    build = Build(**{"cache": values["caching"]} | given(_BUILD_OPTIONS, values))
-
-    def find_columns() -> list[str]:
-        return raw.columns if isinstance(found, Place) else [name for row in head(found, 1) for name in row]
-
-    return raw.encode(choose_features(values, find_columns), build)
+    if (
+        isinstance(found, Place)
+        and not given(FEATURE_OPTIONS, values)
+        and (saved := dataset.open(found)).features
+    ):
+        refuse({str(each.name) for each in BUILD_OPTIONS} - {"progress"}, "is for tokenizing")
+        return saved
+    return encode_input(found, values, choose_build(values))
 
 
 def _summary(exported: exporting.Exported) -> Iterator[tuple[str, str]]:

@@ -6,35 +6,22 @@ from typing import Any
 import click
 from click import Option
 
-from textfeed import dataset
+from textfeed.cli.encoding import BUILD_OPTIONS, choose_build, encode_input
 from textfeed.cli.failures import Command, refuse
-from textfeed.cli.features import FEATURE_OPTIONS, choose_features
-from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input, head
-from textfeed.cli.options import EXECUTOR_OPTIONS, given
+from textfeed.cli.features import FEATURE_OPTIONS
+from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say_table
-from textfeed.files import Place
 from textfeed.remote import is_url, without_secrets
-from textfeed.storage.options import Build
 
 _OUTPUT_OPTIONS = [
     Option(["-o", "--output"], metavar="FOLDER", help="Also save the dataset; it may be a URL."),
     Option(["--overwrite"], is_flag=True, help="Replace a dataset that was saved there."),
 ]
-_BUILD_OPTIONS = [
-    *EXECUTOR_OPTIONS,
-    Option(["--progress/--no-progress"], default=None, help="By default a terminal gets a bar."),
-    Option(["--cache-in", "cache"], metavar="FOLDER", help="Another cache: a folder or a URL."),
-]
-_CACHING = Option(
-    ["--cache/--no-cache", "caching"], default=True, help="Whether to look in the cache and keep the result."
-)
 
 
-@click.command(
-    cls=Command, params=[*FEATURE_OPTIONS, *INPUT_PARAMETERS, *_OUTPUT_OPTIONS, *_BUILD_OPTIONS, _CACHING]
-)
-def prepare(output: str | None, overwrite: bool, caching: bool, **values: Any) -> None:
+@click.command(cls=Command, params=[*FEATURE_OPTIONS, *INPUT_PARAMETERS, *_OUTPUT_OPTIONS, *BUILD_OPTIONS])
+def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
     """Tokenize files into the cache.
 
     FILES are paths, patterns or URLs. Plain text needs no column option.
@@ -47,17 +34,8 @@ def prepare(output: str | None, overwrite: bool, caching: bool, **values: Any) -
     began = time.perf_counter()
     if output is None:
         refuse(["overwrite", "max_length"], "needs --output")
-    if not caching:
-        refuse(["cache"], "does not go with --no-cache")
-    options: dict[str, Any] = {"cache": caching} | given(_BUILD_OPTIONS, values)
-    build = Build(**options)
-    found = find_input(values)
-    raw = dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
-
-    def find_columns() -> list[str]:
-        return raw.columns if isinstance(found, Place) else [name for row in head(found, 1) for name in row]
-
-    data = raw.encode(choose_features(values, find_columns), build)
+    build = choose_build(values)
+    data = encode_input(find_input(values), values, build)
     lines = list(summary_of(data))
     if build.cache and (report := data.report):
         lines.append(("cache", "hit" if report.hit else f"miss: {report.changes[0]}"))

@@ -1,0 +1,42 @@
+"""From the options of `prepare`, which `export` shares, to an encoded dataset."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from click import Option
+
+from textfeed import dataset
+from textfeed.cli.failures import refuse
+from textfeed.cli.features import choose_features
+from textfeed.cli.inputs import head
+from textfeed.cli.options import EXECUTOR_OPTIONS, given
+from textfeed.files import Place
+from textfeed.reading import Source
+from textfeed.storage.options import Build
+
+BUILD_OPTIONS = [
+    *EXECUTOR_OPTIONS,
+    Option(["--progress/--no-progress"], default=None, help="By default a terminal gets a bar."),
+    Option(["--cache-in", "cache"], metavar="FOLDER", help="Another cache: a folder or a URL."),
+    Option(
+        ["--cache/--no-cache", "caching"],
+        default=True,
+        help="Whether to look in the cache and keep the result.",
+    ),
+]
+
+
+def choose_build(values: Mapping[str, Any]) -> Build:
+    options = given(BUILD_OPTIONS, values)
+    if not (caching := options.pop("caching")):
+        refuse(["cache"], "does not go with --no-cache")
+    return Build(**{"cache": caching} | options)
+
+
+def encode_input(found: Place | Source, values: Mapping[str, Any], build: Build) -> dataset.Dataset:
+    raw = dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
+
+    def find_columns() -> list[str]:
+        return raw.columns if isinstance(found, Place) else [name for row in head(found, 1) for name in row]
+
+    return raw.encode(choose_features(values, find_columns), build)
