@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from textfeed.batching.batch import Batch
 from textfeed.dataset import Dataset, open, read
 from textfeed.encoding import Label, Number, Text, Vocab
-from textfeed.errors import DamagedError, DataError, TextfeedError, UsageError
+from textfeed.errors import ClusterError, DamagedError, DataError, TextfeedError, TransferError, UsageError
 from textfeed.loading import Loader, mix
 from textfeed.storage.options import Build
 from textfeed.tfrecord import write_tfrecord
@@ -22,6 +22,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Batch",
     "Build",
+    "ClusterError",
     "DamagedError",
     "DataError",
     "Dataset",
@@ -30,6 +31,7 @@ __all__ = [
     "Number",
     "Text",
     "TextfeedError",
+    "TransferError",
     "UsageError",
     "Vectors",
     "Vocab",
