@@ -23,6 +23,7 @@ from textfeed.native import I64
 from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.ragged import to_numpy
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
+from textfeed.reading.skipping import Skipping
 from textfeed.remote import Remote
 from textfeed.storage import prepare
 from textfeed.storage.executors import hash_ahead
@@ -75,10 +76,18 @@ class Dataset:
         if isinstance(self._source, Rows):
             return self._source
         if self._copy is None:
-            self._copy = self._prepared(Job(self._features), _DEFAULT_BUILD).rows
+            copy = self._prepared(Job(self._features), _DEFAULT_BUILD)
+            self._copy = copy.rows
+            if isinstance(self._source, Skipping):
+                self.report = copy.report
         return self._copy
 
     def current_source(self) -> Source:
+        """What to stream. Only a build counts the rows that it skips, so then this is a built copy."""
+        source = self._origin()
+        return self.rows if isinstance(source, Skipping) else source
+
+    def _origin(self) -> Source:
         """The files as they are now; a copy of what they held earlier is dropped."""
         if self._copy is not None and self._copy.store.manifest.inputs != self._source.recipe()["content"]:
             self._copy = None
@@ -87,7 +96,7 @@ class Dataset:
     def _prepared(self, job: Job, build: Build) -> Dataset:
         if not isinstance(build, Build):
             raise UsageError(f"build options go in a textfeed.Build(...), not in {quoted(build)}")
-        store, report = prepare.prepare(self.current_source(), job, build)
+        store, report = prepare.prepare(self._origin(), job, build)
         features = {name: job.features[name] for name in store.manifest.columns if name in job.features}
         return Dataset(Rows.all_of(store, self._source.name), features, report)
 
@@ -242,7 +251,7 @@ class Dataset:
         `path` may be a URL. After an interruption, the same call goes on from the finished chunks.
         """
         place = place_of(path, storage_options)
-        prepare.save(self.current_source(), Job(self._features), place, build, overwrite)
+        prepare.save(self._origin(), Job(self._features), place, build, overwrite)
 
 
 def _encode_arguments(

@@ -49,6 +49,10 @@ class RowError(DataError):
         return self.cause
 
 
+class AmbiguityError(RowError):
+    """A row that is sound, but can be read in two ways. It is never skipped as bad."""
+
+
 def check_count(option: str, value: object, *, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, SupportsIndex) or value.__index__() < least:
         raise UsageError(f"{option}= is a whole number of at least {least}, not {value!r}")

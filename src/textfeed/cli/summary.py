@@ -10,9 +10,12 @@ from textfeed.storage.manifest import by_feature
 _SHOWN_CLASSES = 8
 
 
-def summary_of(data: Dataset) -> Iterator[tuple[str, str]]:
+def summary_of(data: Dataset, *, is_kept: bool = True) -> Iterator[tuple[str, str]]:
     store = data.rows.store
     yield "rows", f"{len(data):,}"
+    if skipped := store.manifest.skipped:
+        where = f"listed in {store.skipped_file}" if is_kept else "listed only with the cache or --output"
+        yield "skipped", f"{counted(skipped.rows, 'bad row')}, {where}"
     for feature, columns in by_feature(data.features):
         where = ", ".join(columns)
         if isinstance(feature, Text):

@@ -105,7 +105,7 @@ def rows_of(offsets: I64) -> Iterator[None]:
     try:
         yield
     except RowError as error:
-        raise RowError(row_holding(offsets, error.row), error.cause) from None
+        raise type(error)(row_holding(offsets, error.row), error.cause) from None
 
 
 def each_cell(column: pa.Array, convert: Drafter) -> pa.Array:

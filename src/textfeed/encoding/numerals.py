@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from textfeed.encoding.feature import quoted
-from textfeed.errors import RowError
+from textfeed.errors import AmbiguityError, RowError
 
 _SPACERS = " '\u00a0\u202f\u2019"
 
@@ -27,7 +27,7 @@ def plain_numerals(cells: pa.Array, decimal: str | None) -> pa.Array:
         shown = [mark for mark, chosen in only.items() if chosen.true_count]
         either = pc.and_(pc.and_(with_point, with_comma), pc.match_substring_regex(cells, "[.,]"))
         if len(shown) != 1 and either.true_count:
-            raise RowError(
+            raise AmbiguityError(
                 _first(either),
                 f"{quoted(cells[_first(either)].as_py())} may have a decimal mark or grouped digits. "
                 'Say which mark is the decimal one, with Number(decimal=",") or Number(decimal=".")',

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from textfeed.errors import UsageError
 from textfeed.inspection.inputs import Inputs
 from textfeed.json_values import holds_objects
 from textfeed.ragged import is_list, is_string
-from textfeed.reading import CHUNK_BYTES, Chunk, Source, match_column
+from textfeed.reading import CHUNK_BYTES, Changed, match_column
 from textfeed.reading.columns import fold
 from textfeed.storage.options import Build
 
@@ -92,7 +91,9 @@ def _encode(
         raise UsageError(f"{name}: {error}. For a file without a header, pass names=") from None
     texts = [column for column, each in features.items() if isinstance(each, Text)]
     passed = [column for column in [*earlier, *head] if column in earlier or column in kept]
-    tidied = _Tidied(data.current_source(), list(dict.fromkeys([*features, *passed])), texts)
+    names = list(dict.fromkeys([*features, *passed]))
+    described = {"inspected": {"columns": names, "texts": texts}}
+    tidied = Changed(data.current_source(), partial(_tidied, names, texts), described)
     return Dataset(tidied, earlier).encode({key: _lenient(each) for key, each in features.items()}, build)
 
 
@@ -103,53 +104,18 @@ def _lenient(feature: Feature) -> Feature:
     return Label(unlabelled=[*settings["unlabelled"], ""], case=settings["case"] or "keep")
 
 
-@dataclass(frozen=True)
-class _Tidied:
-    """A source with only these columns, in which a missing text is an empty one."""
-
-    source: Source
-    columns: list[str]
-    texts: list[str]
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    @property
-    def size(self) -> int:
-        return self.source.size
-
-    def recipe(self) -> dict[str, Any]:
-        return self.source.recipe() | {"inspected": {"columns": self.columns, "texts": self.texts}}
-
-    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        return (_TidiedChunk(chunk, self.columns, self.texts) for chunk in self.source.chunks(chunk_bytes))
-
-
-@dataclass(frozen=True)
-class _TidiedChunk:
-    chunk: Chunk
-    columns: list[str]
-    texts: list[str]
-
-    @property
-    def size(self) -> int:
-        return self.chunk.size
-
-    def locate(self, row: int) -> str:
-        return self.chunk.locate(row)
-
-    def load(self) -> pa.Table:
-        table, columns = self.chunk.load(), {}
-        for name in self.columns:
-            is_there = fold(name) in map(fold, table.column_names)  # A chunk of JSON may lack a key.
-            column = table[match_column(name, table.column_names)] if is_there else pa.nulls(len(table))
-            if name in self.texts:
-                column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
-                if not holds_objects(column.type):
-                    columns[as_read(name)] = column
-            is_text = name in self.texts and is_string(column.type)
-            if column.null_count and (is_text or (is_list(column.type) and not holds_objects(column.type))):
-                column = column.fill_null("" if is_text else pa.scalar([], column.type))
-            columns[name] = column
-        return pa.Table.from_arrays(list(columns.values()), list(columns))
+def _tidied(names: list[str], texts: list[str], table: pa.Table) -> pa.Table:
+    """Only these columns, in which a missing text is an empty one."""
+    columns = {}
+    for name in names:
+        is_there = fold(name) in map(fold, table.column_names)  # A chunk of JSON may lack a key.
+        column = table[match_column(name, table.column_names)] if is_there else pa.nulls(len(table))
+        if name in texts:
+            column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
+            if not holds_objects(column.type):
+                columns[as_read(name)] = column
+        is_text = name in texts and is_string(column.type)
+        if column.null_count and (is_text or (is_list(column.type) and not holds_objects(column.type))):
+            column = column.fill_null("" if is_text else pa.scalar([], column.type))
+        columns[name] = column
+    return pa.Table.from_arrays(list(columns.values()), list(columns))

@@ -63,7 +63,9 @@ class Position:
             if changes := differences(state["settings"], _as_json(settings)):
                 raise UsageError(f"the state is from another loader: {'; '.join(changes)}")
             return cls._parse(state, sources)
-        except (KeyError, TypeError) as error:
+        except UsageError:
+            raise
+        except (LookupError, TypeError, ValueError) as error:
             raise UsageError(f"the state is damaged: {error!r}") from None
 
     @classmethod

@@ -40,14 +40,19 @@ def block_of(window: bytes) -> Block:
     return Block(np.frombuffer(window + (ending + bytes(PADDING)), np.uint8), len(window) + len(ending))
 
 
-def check_utf8(block: Block) -> None:
+def check_utf8(block: Block, encoding: str | None = None) -> None:
+    """`encoding` is the one that `Recoded` has turned into UTF-8."""
     try:
         string_array(np.array([0, block.size], np.int32), block.data).validate(full=True)
     except pa.ArrowInvalid:
         try:
             str(block.data.data[: block.size], "utf-8")  # Arrow is faster, but does not say where.
         except UnicodeDecodeError as error:
-            raise Fault(error.start, undecodable(error, "UTF-8")) from None
+            bad = bytes(error.object[error.start : error.end])
+            if encoding:
+                mark = error.object[error.start : error.start + 3].decode(errors="surrogatepass")
+                bad = bytes([ord(mark) & 0xFF])
+            raise Fault(error.start, undecodable(bad, encoding or "UTF-8")) from None
 
 
 def find_lines(block: Block) -> Lines:
@@ -55,6 +60,12 @@ def find_lines(block: Block) -> Lines:
     blank = scratch(block.size, np.uint8)
     count = _find_lines(block.data, block.size, starts, ends, blank)
     return Lines(starts[:count], ends[:count], blank[:count].view(bool))
+
+
+def find_paragraphs(block: Block) -> tuple[I32, I32]:
+    starts, ends, blank = find_lines(block)
+    first, after = runs_of(~blank)
+    return starts[first], ends[after - 1]
 
 
 def copy_spans(

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textfeed.reading.blocks import Block, runs_of
+from textfeed.native import I32
+from textfeed.reading.blocks import Block, find_paragraphs, runs_of
 from textfeed.reading.buffers import Flags, list_array, table_of
 from textfeed.reading.cells import Cells, Dialect, cut_cells
 from textfeed.reading.columns import match_column
@@ -45,6 +46,9 @@ class Conll:
                     names = _default_names(len(cells) - (cells.count("") if delimiter == " " else 0))
                 layout = Layout(delimiter, names or _default_names(2))
                 yield from cursor.pieces(after_blank_line, chunk_bytes, layout)
+
+    def find_records(self, block: Block, layout: Layout) -> tuple[I32, I32]:
+        return find_paragraphs(block)
 
     def parse(self, block: Block, layout: Layout) -> Parsed:
         cells = cut_cells(block, Dialect(layout.delimiter, quoting=False))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from textfeed.errors import DataError, UsageError
+from textfeed.native import I32
 from textfeed.reading.blocks import Block
 from textfeed.reading.buffers import table_of
 from textfeed.reading.cells import cut_cells, cut_window
@@ -44,7 +45,7 @@ class Delimited:
                 selection = selection or {name: name for name in shape.names}
                 layout = Layout(shape, self._find_columns(selection, shape, cursor))
                 cursor.skip(header_length)
-                yield from cursor.pieces(functools.partial(_after_row, shape), chunk_bytes, layout)
+                yield from cursor.pieces(functools.partial(_after_row, shape, options), chunk_bytes, layout)
 
     def _find_columns(self, selection: Selection, shape: Shape, cursor: Cursor) -> dict[str, int]:
         names = shape.names
@@ -60,6 +61,10 @@ class Delimited:
             )
         return positions
 
+    def find_records(self, block: Block, layout: Layout) -> tuple[I32, I32]:
+        cells = cut_cells(block, layout.shape.dialect)  # `cut` has refused any misplaced quote.
+        return cells.row_starts[:-1][cells.is_record], cells.row_starts[1:][cells.is_record]
+
     def parse(self, block: Block, layout: Layout) -> Parsed:
         cells = cut_cells(block, layout.shape.dialect)
         layout.shape.check(cells)
@@ -69,10 +74,12 @@ class Delimited:
         return Parsed(table_of(columns, len(first_cells)), cells.row_starts[:-1][records])
 
 
-def _after_row(shape: Shape, window: bytes, is_last: bool) -> int:
+def _after_row(shape: Shape, options: Options, window: bytes, is_last: bool) -> int:
     if not shape.dialect.quoting or b'"' not in window:
         return after_line(window, is_last)
     cells = cut_window(window, is_last, shape.dialect)
     if cells.fault:
-        shape.check(cells)
+        if not options.skip_bad_rows:
+            shape.check(cells)  # A row before the quote may be at fault too.
+        raise cells.fault
     return min(len(window), int(cells.row_starts[-1]))

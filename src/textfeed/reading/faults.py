@@ -18,6 +18,17 @@ class Fault(DataError):
         self.cause = cause
 
 
+class PlacedFault(DataError):
+    """A `Fault` in some whole records, with its file and line."""
+
+    def __init__(self, place: str, offset: int, cause: str) -> None:
+        super().__init__(place, offset, cause)
+        self.place, self.offset, self.cause = place, offset, cause
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}"
+
+
 def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 

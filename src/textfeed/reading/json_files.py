@@ -1,5 +1,6 @@
 """JSON Lines and JSON documents."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -32,6 +33,14 @@ class Json:
         if self.options.columns is not None:
             self._check_that_columns_exist(files, list(self.options.columns.values()))
         return self._cut(files, chunk_bytes)
+
+    def find_records(self, block: Block, layout: Layout) -> tuple[I32, I32]:
+        starts, ends = _find_rows(block, layout)
+        if layout != "lines":  # Only valid JSON shows that the brackets and commas were the items' borders.
+            check_utf8(block, self.options.encoding)
+            for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+                parse_json(block.data.data[start:end], start)
+        return starts, ends
 
     def parse(self, block: Block, layout: Layout) -> Parsed:
         starts, ends = _find_rows(block, layout)
@@ -66,9 +75,10 @@ class Json:
     def _check_that_columns_exist(self, files: Iterable[Input], unseen: list[str]) -> None:
         """A key may be missing from any row, but not from all. The first row nearly always settles it."""
         keys: dict[str, None] = {}
+        skips = self.options.skip_bad_rows
 
         def look(block: Block, layout: Layout) -> None:
-            for row in parse_objects(block, *_find_rows(block, layout)):
+            for row in (_sound_objects if skips else parse_objects)(block, *_find_rows(block, layout)):
                 unseen[:] = [path for path in unseen if not has_path(row, path)]
                 if not unseen:
                     return
@@ -76,11 +86,17 @@ class Json:
                     keys.update(dict.fromkeys(_paths_in(row)))
 
         for piece in self._cut(files, _PROBE_BYTES):
-            parse_pieces(self, [piece], look)
+            parse_pieces(self, [piece], look, checks_text=not skips)
             if not unseen:
                 return
         if keys:
             raise no_such_column(unseen[0], keys)
+
+
+def _sound_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, Any]]:
+    for row in range(len(starts)):
+        with contextlib.suppress(Fault):
+            yield from parse_objects(block, starts[row : row + 1], ends[row : row + 1])
 
 
 def _find_rows(block: Block, layout: Layout) -> tuple[I32, I32]:

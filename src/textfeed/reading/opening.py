@@ -18,6 +18,7 @@ from textfeed.reading.faults import show, show_all
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.inputs import Files, allowance_of
 from textfeed.reading.options import FORMATS, FileLabel, Options, check_options, names_from
+from textfeed.reading.skipping import Skipping
 from textfeed.reading.source import Source
 from textfeed.remote import is_url
 
@@ -61,6 +62,7 @@ def open_source(
     label: FileLabel | Sequence[FileLabel] | None = None,
     classes: Sequence[str] | None = None,
     max_expansion: float | None = None,
+    skip_bad_rows: bool | None = None,
     storage_options: StorageOptions = None,
 ) -> Source:
     """Rows from a path, pattern or URL, a list of them, a dict of parallel files, or a table in memory.
@@ -82,7 +84,13 @@ def open_source(
         "label": label,
         "classes": classes,
         "max_expansion": max_expansion,
+        "skip_bad_rows": skip_bad_rows,
     }
+    source = _open(data, format, given, storage_options)
+    return Skipping(source) if skip_bad_rows else source
+
+
+def _open(data: Any, format: str | None, given: Mapping[str, Any], storage_options: StorageOptions) -> Source:
     if format is not None and format not in FORMATS:
         raise UsageError(f"format={show(format)} is unknown; the formats are {show_all(FORMATS)}")
     if storage_options and not _has_url(data):
@@ -103,10 +111,10 @@ def open_source(
         )
     entries = [
         entry if its_label is None else entry._replace(label=its_label)
-        for location, its_label in zip(locations, _labels(label, len(locations)), strict=True)
+        for location, its_label in zip(locations, _labels(given["label"], len(locations)), strict=True)
         for entry in find_entries(location, storage_options)
     ]
-    entries = _name_only_members(entries, check_options("arrow", {"max_expansion": max_expansion}))
+    entries = _name_only_members(entries, check_options("arrow", {"max_expansion": given["max_expansion"]}))
     options = check_options(format or _common_format(entries), given)
     return FileSource(Files(entries, options), options)
 

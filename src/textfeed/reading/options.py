@@ -13,7 +13,8 @@ READER_VERSION = 1
 
 FileLabel = str | int
 
-_PACKED = {"columns", "max_expansion"}
+_ANY = {"columns", "skip_bad_rows"}
+_PACKED = _ANY | {"max_expansion"}
 _DECODED = _PACKED | {"encoding", "newline"}
 _DELIMITED = _DECODED | {"names", "delimiter", "quoting", "skip_lines", "skip_surplus"}
 _OPTIONS_OF_FORMAT = {
@@ -30,7 +31,7 @@ _OPTIONS_OF_FORMAT = {
     "tfrecord": _PACKED,
 }
 FORMATS = tuple(_OPTIONS_OF_FORMAT)
-_OPTIONS_OF_KIND = _OPTIONS_OF_FORMAT | {"parallel": _DECODED, "memory": {"columns"}}
+_OPTIONS_OF_KIND = _OPTIONS_OF_FORMAT | {"parallel": _DECODED, "memory": _ANY}
 
 
 class Options(NamedTuple):
@@ -50,6 +51,7 @@ class Options(NamedTuple):
     skip_blank: bool | None = None
     classes: tuple[str, ...] | None = None
     max_expansion: float | None = None
+    skip_bad_rows: bool | None = None
 
     def recipe(self, content: str) -> dict[str, Any]:
         given = {name: value for name, value in self._asdict().items() if value is not None}
@@ -80,6 +82,7 @@ def check_options(kind: str, given: Mapping[str, Any]) -> Options:
         chosen.setdefault("unit", "file" if kind == "folders" else "line")
     if "skip_blank" in chosen and chosen["unit"] != "line":
         raise UsageError("skip_blank= applies only with unit='line'")
+    chosen["skip_bad_rows"] = chosen.get("skip_bad_rows") or None
     chosen.pop("label", None)  # Each file carries its own.
     return Options(kind, **chosen)
 
@@ -97,6 +100,7 @@ _CHECKS: dict[str, tuple[Any, str]] = {
     "field": (lambda value: isinstance(value, str), "the name of a key"),
     "unit": (lambda value: value in ("line", "paragraph", "file"), "'line', 'paragraph' or 'file'"),
     "skip_blank": (lambda value: isinstance(value, bool), "True or False"),
+    "skip_bad_rows": (lambda value: isinstance(value, bool), "True or False"),
     "max_expansion": (lambda value: type(value) in (int, float) and value >= 1, "a number from 1 up"),
 }
 

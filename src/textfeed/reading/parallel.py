@@ -20,6 +20,7 @@ from textfeed.reading.plain_text import PlainText
 from textfeed.reading.slices import Slice, chunks_of
 from textfeed.reading.source import Chunk
 from textfeed.reading.tables import select_columns
+from textfeed.reading.values import column_from_values
 
 
 class ParallelSource:
@@ -60,8 +61,9 @@ class ParallelSource:
             if not is_row.all():
                 table = table.filter(number_array(is_row))
             share = sum(side.take_share() for side in sides)
+            table, faults = _mended(table, self._options) if self._options.skip_bad_rows else (table, {})
             selected = select_columns(table, self._options.columns)
-            yield Slice(selected, place, line + np.flatnonzero(is_row), table.nbytes, share)
+            yield Slice(selected, place, line + np.flatnonzero(is_row), table.nbytes, share, faults)
             if not count:
                 break
             line += count
@@ -84,7 +86,8 @@ class _Side:
 
     def ready(self) -> int:
         while not len(self._texts) and (piece := next(self._pieces, None)):
-            self._texts, self._blank = parse_pieces(self._format, [piece], _lines_of)
+            checks = not self._format.options.skip_bad_rows
+            self._texts, self._blank = parse_pieces(self._format, [piece], _lines_of, checks_text=checks)
             self._share += piece.share
         return len(self._texts)
 
@@ -104,6 +107,21 @@ class _Side:
             _, blank = self.take(count)
             total, is_blank = total + count, is_blank and bool(blank.all())
         return total, is_blank
+
+
+def _mended(table: pa.Table, options: Options) -> tuple[pa.Table, dict[int, str]]:
+    """With escapes for undecodable bytes, and the rows that had some."""
+    faults: dict[int, str] = {}
+    for number, name in enumerate(table.column_names):
+        try:
+            table[name].validate(full=True)
+        except pa.ArrowInvalid:
+            lines = table[name].cast(pa.binary()).to_pylist()
+            texts = [line.decode(errors="backslashreplace") for line in lines]
+            cause = f"column {name!r}: the line is not valid {options.encoding or 'UTF-8'}"
+            faults = {row: cause for row, line in enumerate(lines) if texts[row].encode() != line} | faults
+            table = table.set_column(number, name, column_from_values(texts, name))
+    return table, faults
 
 
 def _lines_of(block: Block, layout: object) -> tuple[pa.Array, Flags]:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from textfeed.errors import DataError, MissingFileError
+from textfeed.errors import MissingFileError, RowError
 from textfeed.native import I32, scratch
 from textfeed.reading.blocks import PADDING, Block, check_utf8
-from textfeed.reading.faults import Fault
+from textfeed.reading.faults import Fault, PlacedFault
 from textfeed.reading.inputs import Input
 from textfeed.reading.options import Options
 from textfeed.reading.pieces import HEAD_BYTES, Piece, check_head
@@ -35,6 +35,9 @@ class TextFormat(Protocol):
     def parse(self, block: Block, layout: Any) -> Parsed:
         """The rows of some pieces, or a `Fault`."""
 
+    def find_records(self, block: Block, layout: Any) -> tuple[I32, I32]:
+        """Where each record starts and ends, sound or not. A `Fault` if that is in doubt."""
+
 
 class TextChunk(NamedTuple):
     format: TextFormat
@@ -52,6 +55,9 @@ class TextChunk(NamedTuple):
             row -= len(starts)
         return self.pieces[-1].name
 
+    def records(self) -> Iterator["TextRecords"]:
+        return (TextRecords(self.format, piece) for piece in self.pieces)
+
     def _runs(self) -> Iterator[list[Piece]]:
         return (list(run) for _, run in groupby(self.pieces, lambda piece: piece.layout))
 
@@ -59,7 +65,38 @@ class TextChunk(NamedTuple):
         return parse_pieces(self.format, run, self.format.parse)
 
 
-def parse_pieces(format: TextFormat, run: list[Piece], parse: Callable[[Block, Any], _Result]) -> _Result:
+class TextRecords:
+    """The `skipping.Records` of a piece that holds its bytes."""
+
+    def __init__(self, format: TextFormat, piece: Piece) -> None:
+        self._format, self._piece = format, piece
+        starts, self._ends = parse_pieces(format, [piece], format.find_records, checks_text=False)
+        self._borders = np.append(starts, piece.length)
+        line_feeds = np.flatnonzero(np.frombuffer(piece.data, np.uint8) == ord("\n"))
+        self._lines = piece.first_line + np.searchsorted(line_feeds, starts)
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def part(self, start: int, stop: int) -> TextChunk:
+        data = self._piece.data[self._borders[start] : self._borders[stop]]
+        piece = self._piece._replace(data=data, length=len(data), first_line=int(self._lines[start]))
+        return TextChunk(self._format, [piece], 0)
+
+    def suspect(self, start: int, fault: PlacedFault | RowError) -> int:
+        if isinstance(fault, RowError):
+            return start + fault.row
+        return int(np.searchsorted(self._borders, self._borders[start] + fault.offset, "right")) - 1
+
+    def describe(self, record: int) -> tuple[dict[str, Any], str]:
+        text = self._piece.data[self._borders[record] : self._ends[record]].rstrip(b"\r\n")
+        place = {"file": self._piece.name, "line": int(self._lines[record])}
+        return place, text.decode(errors="backslashreplace")
+
+
+def parse_pieces(
+    format: TextFormat, run: list[Piece], parse: Callable[[Block, Any], _Result], *, checks_text: bool = True
+) -> _Result:
     """Read pieces of one layout and parse them, with a file and a line in any error."""
     block = _read(format, run)
     try:
@@ -69,10 +106,11 @@ def parse_pieces(format: TextFormat, run: list[Piece], parse: Callable[[Block, A
                     check_head(block.data[start : min(end, start + HEAD_BYTES)].tobytes(), format.options)
                 except Fault as fault:
                     raise Fault(start, fault.cause) from None
-        check_utf8(block)
+        if checks_text:
+            check_utf8(block, format.options.encoding)
         return parse(block, run[0].layout)
     except Fault as fault:
-        raise DataError(f"{_place(run, block, fault.offset)}: {fault.cause}") from None
+        raise PlacedFault(_place(run, block, fault.offset), fault.offset, fault.cause) from None
 
 
 def _read(format: TextFormat, run: list[Piece]) -> Block:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from textfeed.errors import DataError
 from textfeed.reading import limits
+from textfeed.reading.blocks import block_of, check_utf8
 from textfeed.reading.entries import Location, compression_of, open_location
 from textfeed.reading.faults import Fault
 from textfeed.reading.inputs import Input
@@ -18,6 +19,7 @@ from textfeed.reading.streams import Recoded, Unpacked
 Border = Callable[[bytes, bool], int]
 
 HEAD_BYTES = 1 << 14
+_STRAY_LINES = 2
 _UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
 _FIRST_LINE_ENDS_IN_CR = re.compile(rb'(?:[^"\r\n]|"[^"]*+")*+\r++[^\n]')
 _THROUGH_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
@@ -82,6 +84,19 @@ def check_head(head: bytes, options: Options) -> None:
         raise Fault(0, "this is not UTF-8; pass the file's encoding=, which seems to be 'utf-16'")
     if options.unit != "file" and _has_cr_lines(head, options):
         raise Fault(0, r"lines seem to end with CR alone; pass newline='\r' if so, and newline='\n' if not")
+    if options.unit != "file" and options.skip_bad_rows:
+        _check_encoding(head, options)
+
+
+def _check_encoding(head: bytes, options: Options) -> None:
+    """Skipping the lines that another encoding spoils would leave only those in ASCII."""
+    lines = [line for line in head.split(b"\n")[:-1] if not line.isascii()]
+    spoiled = sum(line.decode(errors="ignore").encode() != line for line in lines)
+    if spoiled > max(_STRAY_LINES, len(lines) - spoiled):
+        try:
+            check_utf8(block_of(head), options.encoding)
+        except Fault as fault:
+            raise Fault(fault.offset, f"{fault.cause}. Too many lines are like this to be skipped") from None
 
 
 def _has_cr_lines(head: bytes, options: Options) -> bool:
@@ -103,7 +118,9 @@ def _too_long() -> str:
 
 
 def _direct_path(file: Input, options: Options) -> Location | None:
-    return file.plain_path if options.encoding is None and options.newline != "\r" else None
+    # A range of a file knows its line only by reading all that precedes it, which each bad row would repeat.
+    is_direct = options.encoding is None and options.newline != "\r" and not options.skip_bad_rows
+    return file.plain_path if is_direct else None
 
 
 class Cursor:
@@ -123,7 +140,10 @@ class Cursor:
         self._stored = file.open()
         try:
             unpacked = Unpacked(self._stored, compression_of(file.name), file.name, file.allowance())
-            self._stream = Recoded(unpacked, file.name, encoding) if encoding else unpacked
+            skips = bool(self._options.skip_bad_rows)
+            self._stream = (
+                Recoded(unpacked, file.name, encoding, marks_faults=skips) if encoding else unpacked
+            )
             if self.peek(3) == BOM_UTF8:
                 self.skip(3)
             head = self.peek(HEAD_BYTES)

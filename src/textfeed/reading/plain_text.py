@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from textfeed.reading.blocks import Block, find_lines, runs_of, strings_at
+from textfeed.native import I32
+from textfeed.reading.blocks import Block, find_lines, find_paragraphs, strings_at
 from textfeed.reading.buffers import table_of
 from textfeed.reading.inputs import Input
 from textfeed.reading.options import FileLabel, Options
@@ -30,16 +31,17 @@ class PlainText:
         for file in files:
             yield from cut_anywhere(file, self.options, _BORDERS[self._unit], chunk_bytes, file.label)
 
-    def parse(self, block: Block, layout: FileLabel | None) -> Parsed:
+    def find_records(self, block: Block, layout: FileLabel | None) -> tuple[I32, I32]:
+        if self._unit == "paragraph":
+            return find_paragraphs(block)
         if self._unit == "file":
             starts, ends = np.array(block.parts, np.int32).T.copy()
-        else:
-            starts, ends, blank = find_lines(block)
-            if self._unit == "paragraph":
-                first, after = runs_of(~blank)
-                starts, ends = starts[first], ends[after - 1]
-            elif self.options.skip_blank:
-                starts, ends = starts[~blank], ends[~blank]
+            return starts, ends
+        starts, ends, blank = find_lines(block)
+        return (starts[~blank], ends[~blank]) if self.options.skip_blank else (starts, ends)
+
+    def parse(self, block: Block, layout: FileLabel | None) -> Parsed:
+        starts, ends = self.find_records(block, layout)
         columns = {"text": strings_at(block, starts, ends, b"" if self._unit == "line" else b"\r\n")}
         if layout is not None:
             columns["label"] = pa.repeat(column_from_values([layout], "label")[0], len(starts))

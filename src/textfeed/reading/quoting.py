@@ -25,11 +25,16 @@ class _Survey:
 
     fails_at: float = math.inf
     rows: int = 0
+    skipped: int = 0  # With `skip_bad_rows`, rows of the wrong width do not end the survey.
     marks: int = 0  # Of all cells together.
     rows_with_quotes: int = 0
     quotes_a_comma: bool = False
     quotes_a_border: bool = False  # Of a cell or a row.
     first_quote: str = ""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.fails_at == math.inf and not self.skipped
 
     def add(self, cells: Cells, delimiter: str, cursor: Cursor) -> None:
         self.rows += int(cells.is_record.sum())
@@ -52,6 +57,13 @@ def uses_quoting(file: Input, options: Options, heads: Heads) -> bool:
         return False
     has_same_cells = quoted.fails_at == math.inf and not quoted.quotes_a_border
     plain = quoted if has_same_cells else _survey(file, options, heads, quoting=False)
+    if quoted.is_whole != plain.is_whole:
+        return quoted.is_whole
+    if plain.skipped and (quoted.fails_at, quoted.skipped) != (plain.fails_at, plain.skipped):
+        raise DataError(
+            f"{file.name}: which rows are bad depends on whether quotes enclose cells; "
+            "pass quoting=True if they do, or quoting=False if they are ordinary text"
+        )
     if quoted.fails_at != math.inf or plain.fails_at != math.inf:
         return quoted.fails_at > plain.fails_at  # If both fail, the later error is the real one.
 
@@ -87,7 +99,10 @@ def _survey(file: Input, options: Options, heads: Heads, *, quoting: bool) -> _S
 
             def add_rows(window: bytes, is_last: bool) -> int:
                 cells = cut_window(window, is_last, shape.dialect)
-                shape.check(cells)
+                if options.skip_bad_rows and not cells.fault:
+                    survey.skipped += int(shape.misfits(cells).sum())
+                else:
+                    shape.check(cells)
                 survey.add(cells, shape.dialect.delimiter, cursor)
                 return min(len(window), int(cells.row_starts[-1]))
 

@@ -1,14 +1,17 @@
 """Chunks of rows that are Arrow already."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from textfeed.json_values import is_json
+from textfeed.errors import RowError
+from textfeed.json_values import is_json, python_values
 from textfeed.native import I64
 from textfeed.reading.buffers import offsets_of
+from textfeed.reading.faults import PlacedFault
 from textfeed.reading.grouping import group
 from textfeed.reading.tables import concat_tables
 
@@ -22,6 +25,7 @@ class Slice(NamedTuple):
     numbers: Sequence[int] | I64  # Of the rows in that place.
     length: int
     share: int
+    faults: Mapping[int, str] = {}  # Rows that `skip_bad_rows` is to leave out, and why.
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickling a slice of a table would copy all of that table's buffers.
@@ -44,6 +48,9 @@ class SliceChunk(NamedTuple):
     size: int
 
     def load(self) -> pa.Table:
+        for part in self.slices:
+            for row, cause in part.faults.items():
+                raise PlacedFault(f"{part.place} {part.numbers[row]}", row, cause)
         return concat_tables(part.table for part in self.slices)
 
     def locate(self, row: int) -> str:
@@ -52,6 +59,35 @@ class SliceChunk(NamedTuple):
                 return f"{part.place} {part.numbers[row]}"
             row -= len(part.numbers)
         return self.slices[-1].place.rpartition(",")[0]
+
+    def records(self) -> Iterator["SliceRecords"]:
+        return map(SliceRecords, self.slices)
+
+
+class SliceRecords:
+    """The `skipping.Records` of a slice."""
+
+    def __init__(self, whole: Slice) -> None:
+        self._whole = whole
+
+    def __len__(self) -> int:
+        return len(self._whole.table)
+
+    def part(self, start: int, stop: int) -> SliceChunk:
+        whole = self._whole
+        faults = {row - start: whole.faults[row] for row in range(start, stop) if row in whole.faults}
+        rows = whole.table.slice(start, stop - start)
+        return SliceChunk([Slice(rows, whole.place, whole.numbers[start:stop], 0, 0, faults)], 0)
+
+    def suspect(self, start: int, fault: PlacedFault | RowError) -> int:
+        return start + (fault.row if isinstance(fault, RowError) else fault.offset)
+
+    def describe(self, record: int) -> tuple[dict[str, Any], str]:
+        file, _, unit = self._whole.place.rpartition(", ")
+        row = self._whole.table.slice(record, 1)
+        cells = {name: python_values(row[name])[0] for name in row.column_names}
+        text = json.dumps(cells, ensure_ascii=False, default=str)
+        return {"file": file, unit: int(self._whole.numbers[record])}, text
 
 
 def chunks_of(slices: Iterable[Slice], chunk_bytes: int, source_size: int) -> Iterator[SliceChunk]:

@@ -12,9 +12,8 @@ from textfeed.reading import limits
 from textfeed.reading.faults import show
 
 
-def undecodable(error: UnicodeDecodeError, encoding: str) -> str:
-    bad = show(bytes(error.object[error.start : error.end]))
-    return f"{bad} is not valid {encoding}; pass the file's encoding=, such as 'cp1252' or 'utf-16'"
+def undecodable(bad: bytes, encoding: str) -> str:
+    return f"{show(bad)} is not valid {encoding}; pass the file's encoding=, such as 'cp1252' or 'utf-16'"
 
 
 @contextlib.contextmanager
@@ -73,11 +72,17 @@ def _decompress(file: IO[bytes], compression: str | None) -> Any:
 
 
 class Recoded:
-    """A stream in some encoding, as UTF-8. A read gives about as many bytes as asked."""
+    """A stream in some encoding, as UTF-8. A read gives about as many bytes as asked.
 
-    def __init__(self, stream: Unpacked, name: str, encoding: str) -> None:
+    With `marks_faults`, an undecodable byte becomes a surrogate, so that only its own line is not UTF-8.
+    """
+
+    def __init__(self, stream: Unpacked, name: str, encoding: str, *, marks_faults: bool) -> None:
         self._stream, self._name, self._encoding = stream, name, encoding
-        self._decoder = codecs.getincrementaldecoder(encoding)()
+        self._decoder = codecs.getincrementaldecoder(encoding)(
+            "surrogateescape" if marks_faults else "strict"
+        )
+        self._errors = "surrogatepass" if marks_faults else "strict"
         self._line = 1
 
     def read(self, count: int) -> bytes:
@@ -85,10 +90,12 @@ class Recoded:
             data = self._stream.read(count)
             try:
                 text = self._decoder.decode(data, final=not data)
-                recoded = text.encode()
+                recoded = text.encode(errors=self._errors)
             except UnicodeDecodeError as error:
                 before = error.object[: error.start].decode(error.encoding, "replace")
-                raise self._error(before, undecodable(error, self._encoding)) from None
+                raise self._error(
+                    before, undecodable(error.object[error.start : error.end], self._encoding)
+                ) from None
             except UnicodeError as error:
                 raise self._error("", f"{error}; check encoding={self._encoding!r}") from None
             self._line += text.count("\n")

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from textfeed.reading.blocks import block_of, check_utf8
+from textfeed.reading.buffers import Flags
 from textfeed.reading.cells import Cells, Dialect, cut_window
 from textfeed.reading.columns import fold
 from textfeed.reading.faults import Fault, count_of, show
@@ -23,12 +24,17 @@ class Shape(NamedTuple):
     has_header: bool
     skips_surplus: bool
 
-    def check(self, cells: Cells) -> None:
-        """Raise the first fault among some rows."""
+    def misfits(self, cells: Cells) -> Flags:
+        """The rows with too few or too many cells."""
         width, counts = len(self.names), cells.counts
         too_long = ((counts > self.widest) | (cells.filled > width)) & (not self.skips_surplus)
-        wrong = cells.is_record & ((counts < width) | too_long)
-        if wrong.any():
+        wrong: Flags = cells.is_record & ((counts < width) | too_long)
+        return wrong
+
+    def check(self, cells: Cells) -> None:
+        """Raise the first fault among some rows."""
+        if (wrong := self.misfits(cells)).any():
+            width, counts = len(self.names), cells.counts
             row = wrong.argmax()
             start, end = cells.row_starts[row : row + 2]
             line = cells.block.text(start, min(end, start + 200)).rstrip("\r\n")
@@ -115,7 +121,8 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, 
         if fault:
             raise fault
         return shape, 0
-    check_utf8(block_of(cursor.peek(first.end)))
+    if options.names is None or not options.skip_bad_rows:
+        check_utf8(block_of(cursor.peek(first.end)), options.encoding)
     if options.names is None:
         has_gap = not all(cell.strip() for cell in first.cells[1 : first.filled])  # An index has no name.
         if has_gap and options.columns is None and options.skip_lines is None:
@@ -168,7 +175,8 @@ def _read_with(cursor: Cursor, options: Options, dialect: Dialect) -> _Reading:
         widest, body = len(first.cells), rows[1:]
     # Empty cells at the end count as padding only if all rows have them: else a row may have slipped.
     widest = max(widest, min((len(row.cells) for row in body), default=0))
-    fits = len(names) > 1 and all(row.filled <= len(names) <= len(row.cells) <= widest for row in body)
+    misfits = sum(not row.filled <= len(names) <= len(row.cells) <= widest for row in body)
+    fits = len(names) > 1 and misfits <= (len(body) // 2 if options.skip_bad_rows else 0)
     shape = Shape(dialect, names, widest, options.names is None, bool(options.skip_surplus))
     return _Reading(shape, first, fits and first is not None and not fault, fault)
 

@@ -12,14 +12,16 @@ from typing import Any
 from textfeed.errors import DataError
 from textfeed.files import Place
 from textfeed.reading import Chunk, Source
+from textfeed.reading.skipping import join_skipped
 from textfeed.storage.blocks import FileRecord
 from textfeed.storage.chunk_work import RECEIPT, ChunkWork, Order, Outcome, file_name
 from textfeed.storage.executors import executor_for
 from textfeed.storage.fingerprints import join_fingerprints
 from textfeed.storage.jobs import Job
-from textfeed.storage.manifest import Manifest, NumberColumn, write_features
+from textfeed.storage.manifest import Manifest, NumberColumn, write_features, write_skipped
 from textfeed.storage.options import Build
 from textfeed.storage.progress import Progress
+from textfeed.storage.rows import Rows
 from textfeed.storage.saving import tidy
 
 _Run = Callable[[Iterable[Order]], Iterator[Outcome]]
@@ -34,6 +36,7 @@ class Builder:
         self._folder = folder
         self._options = options
         self._work = ChunkWork(job, folder, options.chunk_bytes_for(source.size))
+        self._skipped = source.store.skipped_lines() if isinstance(source, Rows) else b""
         can_resume = job.can_resume or options.assume_stateless
         self._found = {path.name for path in folder.iterdir()} if can_resume else set()
 
@@ -48,6 +51,7 @@ class Builder:
                 job.tally(outcome.counts)
                 outcomes.append(dataclasses.replace(outcome, counts=None))
                 progress.advance(outcome.input_size)
+            self._skipped += join_skipped(source.name, [each.skipped for each in outcomes if each.skipped])
             if job.learns:
                 try:
                     job.learn()
@@ -65,9 +69,8 @@ class Builder:
         }
         features = write_features(self._job.features, self._folder)
         inputs = recipe["source"].get("inputs", recipe["source"]["content"])
-        manifest = Manifest(
-            columns, numbers, [outcome.record for outcome in outcomes], features, inputs, recipe
-        )
+        shards, skipped = [outcome.record for outcome in outcomes], write_skipped(self._skipped, self._folder)
+        manifest = Manifest(columns, numbers, shards, features, inputs, recipe, skipped)
         manifest.write(self._folder)
         tidy(self._folder, manifest)
 

@@ -16,12 +16,14 @@ from textfeed.files import Place, naming
 from textfeed.identity.digests import digest_bytes
 from textfeed.ragged import dtype_of, is_list, one_array, split_lists
 from textfeed.reading import Chunk
+from textfeed.reading.skipping import Skipped, SkippingChunk
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
 from textfeed.storage.fingerprints import fingerprint
-from textfeed.storage.jobs import Job, Step
-from textfeed.storage.manifest import NumberColumn
+from textfeed.storage.jobs import Encode, Job, Step
+from textfeed.storage.manifest import NumberColumn, is_sound
 
 RECEIPT = ".receipt"
+_Computed = tuple[pa.Table, Skipped | None]
 
 
 class Order(NamedTuple):
@@ -41,6 +43,7 @@ class Outcome:
     pending: PendingFile | None
     columns: list[str]
     numbers: dict[str, NumberColumn]
+    skipped: Skipped | None
     input_size: int = 0
     counts: Any = None
 
@@ -54,8 +57,8 @@ class ChunkWork:
     def run(self, step: Step, order: Order) -> Outcome:
         material = order.material
         if isinstance(material, FileRecord):
-            return self._produce(order, lambda: self._from_draft(material))[0]
-        outcome, table = self._produce(order, lambda: self._from_chunk(step, material, order.is_first))
+            return self._produce(order, lambda: (self._from_draft(material), None))[0]
+        outcome, table = self._produce(order, lambda: self._skipping(step, material, order.is_first))
         return dataclasses.replace(outcome, input_size=material.size, counts=self.job.count(table))
 
     def commit(self, outcome: Outcome) -> Outcome:
@@ -63,10 +66,24 @@ class ChunkWork:
             return outcome
         record = outcome.pending.publish(durable=not _is_draft(outcome.record.name))
         # A receipt needs no sync: if it is lost the chunk is redone, and its checksums are checked.
-        content = json.dumps([self.chunk_bytes, dataclasses.asdict(record)]).encode()
+        content = json.dumps(
+            [self.chunk_bytes, dataclasses.asdict(record), *(outcome.skipped or ())]
+        ).encode()
         with naming(receipt := self._receipt(record.name)):
             receipt.write_bytes(digest_bytes(content).encode() + b" " + content)
         return dataclasses.replace(outcome, pending=None)
+
+    def _skipping(self, step: Step, chunk: Chunk, is_first: bool) -> _Computed:
+        if not isinstance(chunk, SkippingChunk):
+            return self._from_chunk(step, chunk, is_first), None
+        sifted = chunk.sift()
+        try:
+            return self._from_chunk(step, sifted, is_first), sifted.skipped
+        except DataError:
+            if not isinstance(self.job, Encode):  # What a user's function gives is no fault of the input.
+                raise
+        sifted = chunk.sift(step)
+        return self._from_chunk(step, sifted, is_first), sifted.skipped
 
     def _from_chunk(self, step: Step, chunk: Chunk, is_first: bool) -> pa.Table:
         table = chunk.load()
@@ -82,36 +99,39 @@ class ChunkWork:
         file.verify()  # This build wrote it or has validated it, so the checksums are enough.
         return self.job.finish(pa.Table.from_batches([file.unverified_batch]))
 
-    def _produce(self, order: Order, compute: Callable[[], pa.Table]) -> tuple[Outcome, pa.Table]:
+    def _produce(self, order: Order, compute: Callable[[], _Computed]) -> tuple[Outcome, pa.Table]:
         pending = None
         if earlier := self._left_earlier(order):
-            record, table = earlier
+            record, table, skipped = earlier
         else:
-            table = compute()
+            table, skipped = compute()
             pending = PendingFile.write(self.folder / order.name, table)
             record = pending.record
         encoded = () if _is_draft(order.name) else self.job.features
         numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
-        return Outcome(record, pending, table.column_names, numbers), table
+        return Outcome(record, pending, table.column_names, numbers, skipped), table
 
-    def _left_earlier(self, order: Order) -> tuple[FileRecord, pa.Table] | None:
+    def _left_earlier(self, order: Order) -> tuple[FileRecord, pa.Table, Skipped | None] | None:
         if order.has_receipt:
             with contextlib.suppress(FileNotFoundError, DamagedError):
-                record = _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes)
+                record, skipped = _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes)
                 if record and record.name == order.name:
-                    return record, CheckedFile(self.folder, record).read_table()
+                    return record, CheckedFile(self.folder, record).read_table(), skipped
         return None
 
     def _receipt(self, name: str) -> Place:
         return self.folder / (name + RECEIPT)
 
 
-def _parse_receipt(receipt: bytes, chunk_bytes: int) -> FileRecord | None:
+def _parse_receipt(receipt: bytes, chunk_bytes: int) -> tuple[FileRecord | None, Skipped | None]:
     digest, _, content = receipt.partition(b" ")
     if digest != digest_bytes(content).encode():
-        return None
-    its_chunk_bytes, record = json.loads(content)
-    return FileRecord(**record) if its_chunk_bytes == chunk_bytes else None
+        return None, None
+    with contextlib.suppress(ValueError, TypeError, RecursionError):  # Another release's, perhaps.
+        its_chunk_bytes, record, *skipped = json.loads(content)
+        if its_chunk_bytes == chunk_bytes and is_sound(record := FileRecord(**record)):
+            return record, Skipped(*skipped) if skipped else None
+    return None, None
 
 
 def file_name(index: int, *, is_draft: bool) -> str:

@@ -10,6 +10,7 @@ from typing import Protocol, Self, TypeVar
 
 from textfeed.reading import Source
 from textfeed.reading.file_source import FileSource
+from textfeed.reading.skipping import Skipping
 from textfeed.storage.options import Build
 
 _Item = TypeVar("_Item")
@@ -41,6 +42,7 @@ def executor_for(options: Build) -> Executor:
 
 def hash_ahead(source: Source, options: Build) -> None:
     """Call this before asking for the source's recipe, which would read all input on this machine."""
+    source = source.source if isinstance(source, Skipping) else source
     if options.executor == "ray" and isinstance(source, FileSource):
         from textfeed.storage.cluster.hashing import hash_on_nodes
 

@@ -174,7 +174,7 @@ class Encode(Job):
                 try:
                     encoded = draft(column) if feature.learns else feature.finish(draft(column))
                 except RowError as error:
-                    raise RowError(error.row, f"column {name!r}: {error.cause}") from None
+                    raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
                 if companions := feature.companions(name):
                     encoded, *others = encoded.flatten()
                     for companion, values in zip(companions, others, strict=True):

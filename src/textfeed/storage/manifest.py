@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from textfeed.encoding import Feature, Label, Number, Text
@@ -22,6 +23,7 @@ from textfeed.remote import Remote
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
 
 FILE_NAME = "manifest.json"
+SKIPPED_NAME = "skipped.jsonl"
 FORMAT = "textfeed dataset"
 FORMAT_VERSION = 1
 
@@ -29,6 +31,7 @@ FORMAT_VERSION = 1
 _KINDS: dict[str, type[Feature]] = {
     kind.__name__: kind for kind in (Conversations, AssistantMask, Companion, Text, Label, Number)
 }
+_NUMBER_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 # The file begins with the checksum of all that follows this beginning.
 _BEGINNING = re.compile(rb'\{"checksum": "([0-9a-f]{32})",')
 
@@ -52,14 +55,19 @@ class Manifest:
     # The digest of the input files, through all steps since, and how the last step made this dataset.
     inputs: str
     recipe: dict[str, Any]
+    # The list of the input's rows that `skip_bad_rows` left out, if any.
+    skipped: FileRecord | None = None
 
     @property
     def files(self) -> list[FileRecord]:
         attached = (record for feature in self.features for record in feature["files"].values())
-        return self.shards + [FileRecord(**record) for record in attached]
+        skipped = [self.skipped] if self.skipped else []
+        return self.shards + [FileRecord(**record) for record in attached] + skipped
 
     def write(self, folder: Place) -> None:
         content = {"format": FORMAT, "version": FORMAT_VERSION} | dataclasses.asdict(self)
+        if not self.skipped:
+            del content["skipped"]
         rest = json.dumps(content, indent=1).encode()[1:]
         sync(folder)  # The shards' names are on disk before the manifest that promises them.
         write_whole(folder / FILE_NAME, b'{"checksum": "%s",%s' % (digest_bytes(rest).encode(), rest))
@@ -80,9 +88,12 @@ class Manifest:
                 content["features"],
                 content["inputs"],
                 content["recipe"],
+                FileRecord(**content["skipped"]) if "skipped" in content else None,
             )
-            if not manifest.shards or not all(map(_is_sound, manifest.files)):
+            if not manifest.shards or not all(map(is_sound, manifest.files)):
                 raise ValueError("its list of files is wrong")
+            if not _columns_agree(manifest):
+                raise ValueError("its columns are wrong")
         except DataError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -96,10 +107,23 @@ def is_manifest(path: Place) -> bool:
     return path.is_file()
 
 
-def _is_sound(record: FileRecord) -> bool:
+def is_sound(record: FileRecord) -> bool:
     has_counts = type(record.rows) is type(record.size) is int and 0 <= record.rows < 1 << 40
     stays_in_folder = re.fullmatch(r"\w[\w.-]*", record.name) is not None
     return has_counts and stays_in_folder and len(record.checksums) == 16 * record.blocks > 0
+
+
+def _columns_agree(manifest: Manifest) -> bool:
+    "".join([*manifest.columns, manifest.inputs]).encode()  # Only text passes.
+    encoded = {name for feature in manifest.features for name in feature["columns"]}
+    numbers = manifest.numbers.values()
+    return (
+        len(set(manifest.columns)) == len(manifest.columns)
+        and manifest.numbers.keys() == encoded & set(manifest.columns)
+        and all(each.dtype in _NUMBER_TYPES and type(each.is_list) is bool for each in numbers)
+        and all(type(each.values) is type(each.fingerprint) is int for each in numbers)
+        and all(0 <= each.values <= sum(shard.size for shard in manifest.shards) for each in numbers)
+    )
 
 
 def by_feature(features: Mapping[str, Feature]) -> list[tuple[Feature, list[str]]]:
@@ -123,6 +147,24 @@ def write_features(features: Mapping[str, Feature], folder: Place) -> list[dict[
     return described
 
 
+def write_skipped(lines: bytes, folder: Place) -> FileRecord | None:
+    if not lines:
+        return None
+    record = PendingFile.write(folder / SKIPPED_NAME, lines).publish()
+    return dataclasses.replace(record, rows=lines.count(b"\n"))
+
+
+def _check_settings(settings: dict[str, Any]) -> None:
+    """What `restore` takes on trust, and a loader would trip over later."""
+    tokens = [*settings.get("tokens", {}).values(), *settings.get("vocab", {}).values()]
+    "".join([*settings.get("names", ()), *(each for each in tokens if each is not None)]).encode()
+    if "facts" in (tokenizer := settings.get("tokenizer", {})):
+        size, roles = tokenizer["facts"]["size"], tokenizer["facts"]["roles"]
+        ids = [size - 1, *(each for role in ("start", "end", "pad", "unk", "eos") for each in roles[role])]
+        if not all(type(each) is int and 0 <= each < size <= 2**32 for each in ids):
+            raise ValueError("its tokenizer's ids are wrong")
+
+
 def read_features(
     manifest: Manifest, folder: Place, open_file: Callable[[FileRecord], CheckedFile]
 ) -> dict[str, Feature]:
@@ -133,8 +175,9 @@ def read_features(
             file = open_file(FileRecord(**record))
             attachments[role] = file.read_table() if file.path.suffix == ".ipc" else file.read_bytes()
         try:
+            _check_settings(described["settings"])
             feature = _KINDS[described["kind"]].restore(described["settings"], attachments)
             features |= dict.fromkeys(described["columns"], feature)
-        except (ValueError, KeyError, TypeError, re.error) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, re.error) as error:
             raise DamagedError(f"{folder / FILE_NAME} is damaged: {error!r}") from None
     return {name: features[name] for name in manifest.columns if name in features}

@@ -7,7 +7,6 @@ import functools
 import logging
 import os
 import shutil
-import tempfile
 import time
 import weakref
 from dataclasses import dataclass
@@ -32,6 +31,7 @@ from textfeed.storage.manifest import FILE_NAME, FORMAT_VERSION
 from textfeed.storage.options import Build
 from textfeed.storage.saving import check_free, dropped_if_hopeless, publish
 from textfeed.storage.store import Store
+from textfeed.storage.temporary import temporary_folder
 
 # Raise this whenever the same recipe comes to give other values, so that no earlier result is served.
 ENCODING_VERSION = 1
@@ -42,12 +42,17 @@ _log = logging.getLogger("textfeed")
 
 @dataclass(frozen=True)
 class Report:
-    """How a dataset came to be. After a miss, `changes` compares it with the previous build of its kind."""
+    """How a dataset came to be. After a miss, `changes` compares it with the previous build of its kind.
+
+    `skipped` counts the input's rows that `skip_bad_rows` left out, and `skipped_file` lists them.
+    """
 
     hit: bool
     changes: tuple[str, ...]
     seconds: float
     folder: Place
+    skipped: int = 0
+    skipped_file: Place | None = None
 
 
 def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
@@ -83,7 +88,10 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
                     store = Store(entry.folder, in_cache=True)
         if hit := not changes:
             entry.note_use(source.name, recipe)
-    return store, Report(hit, tuple(changes), time.perf_counter() - began, store.folder)
+    seconds, skipped = time.perf_counter() - began, store.manifest.skipped
+    return store, Report(
+        hit, tuple(changes), seconds, store.folder, skipped.rows if skipped else 0, store.skipped_file
+    )
 
 
 def _cache_root(options: Build) -> Place:
@@ -149,7 +157,7 @@ def _build_remotely(source: Source, job: Job, recipe: dict[str, Any], folder: Pl
 
 
 def _build_for_now(source: Source, job: Job, recipe: dict[str, Any], options: Build) -> Store:
-    folder = Path(tempfile.mkdtemp(prefix="textfeed-"))
+    folder = temporary_folder()
     owner = os.getpid()
 
     def remove() -> None:

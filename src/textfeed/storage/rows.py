@@ -63,7 +63,8 @@ class Rows:
         rows = repr(chosen) if isinstance(chosen, range) else digest_bytes(np.ascontiguousarray(chosen))
         manifest = self.store.manifest
         features = digest_json(manifest.features)
-        return {"content": self.store.digest, "rows": rows, "features": features, "inputs": manifest.inputs}
+        recipe = {"content": self.store.digest, "rows": rows, "features": features, "inputs": manifest.inputs}
+        return recipe | ({"skipped": manifest.skipped.checksums} if manifest.skipped else {})
 
     def chunks(self, chunk_bytes: int) -> Iterator[RowsChunk]:
         # A row is taken to be as large as the mean of its shard.

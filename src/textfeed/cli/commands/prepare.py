@@ -6,6 +6,7 @@ from typing import Any
 import click
 from click import Option
 
+from textfeed import dataset
 from textfeed.cli.encoding import BUILD_OPTIONS, choose_build, encode_input
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS
@@ -36,7 +37,7 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
         refuse(["overwrite", "max_length"], "needs --output")
     build = choose_build(values)
     data = encode_input(find_input(values), values, build)
-    lines = list(summary_of(data))
+    lines = []
     if build.cache and (report := data.report):
         lines.append(("cache", "hit" if report.hit else f"miss: {report.changes[0]}"))
         lines += [("", f"      {change}") for change in report.changes[1:]]
@@ -46,4 +47,7 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
     if output is not None:
         data.save(output, build, overwrite=overwrite)
         lines.append(("saved in", without_secrets(output) if is_url(output) else output))
-    say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])
+        if data.rows.store.skipped_file:
+            data = dataset.open(output)  # Its list of bad rows outlasts the cache's.
+    summary = summary_of(data, is_kept=bool(build.cache) or output is not None)
+    say_table([*summary, *lines, ("time", f"{time.perf_counter() - began:.2f} s")])

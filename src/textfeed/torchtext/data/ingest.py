@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from textfeed.files import home
 from textfeed.json_values import python_values
 from textfeed.native import I32, scratch
 from textfeed.ragged import Ragged, is_list, is_string, offsets_from, one_array, split_lists, to_numpy
-from textfeed.reading import Chunk, Source, concat_tables
+from textfeed.reading import Changed, Source, concat_tables
 from textfeed.reading.buffers import table_of
 from textfeed.storage.store import Store
 from textfeed.torchtext.columns import Column, Words
@@ -78,11 +79,12 @@ def _ingest(
     source: Source, bindings: Sequence[Binding], tokenized: Sequence[Binding], tidy: Tidy
 ) -> Examples:
     bindings = [each._replace(drops_line_ends=True) if each in tokenized else each for each in bindings]
-    feeds = tuple((each.name, each.column, each.drops_line_ends) for each in bindings)
+    feeds = [[each.name, each.column, each.drops_line_ends] for each in bindings]
     fields = {id(each.field): each.field for each in tokenized}
     texts = {key: _text_for(field) for key, field in fields.items()}
     features = {each.name: texts[id(each.field)] for each in tokenized}
-    dataset = Dataset(_Fed(source, feeds, tidy))
+    described = {"torchtext": {"feeds": feeds, "tidy": tidy and tidy.__name__}}
+    dataset = Dataset(Changed(source, partial(_fed, feeds, tidy), described))
     dataset = dataset.encode(features) if features else dataset
     store = dataset.rows.store
     with ThreadPoolExecutor() as pool:  # Verifying and copying release the GIL.
@@ -178,49 +180,13 @@ def _preprocessed(stored: pa.ChunkedArray, binding: Binding, place: str) -> Colu
     return Column.of(map(field.preprocess, python_values(stored)))
 
 
-@dataclass(frozen=True)
-class _Fed:
-    """A source with one column for each attribute."""
-
-    source: Source
-    feeds: tuple[tuple[str, str, bool], ...]
-    tidy: Tidy
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    @property
-    def size(self) -> int:
-        return self.source.size
-
-    def recipe(self) -> dict[str, Any]:
-        feeds = {"feeds": [list(feed) for feed in self.feeds], "tidy": self.tidy and self.tidy.__name__}
-        return self.source.recipe() | {"torchtext": feeds}
-
-    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        return (_FedChunk(chunk, self) for chunk in self.source.chunks(chunk_bytes))
-
-
-@dataclass(frozen=True)
-class _FedChunk:
-    chunk: Chunk
-    source: _Fed
-
-    @property
-    def size(self) -> int:
-        return self.chunk.size
-
-    def locate(self, row: int) -> str:
-        return self.chunk.locate(row)
-
-    def load(self) -> pa.Table:
-        table, columns = self.chunk.load(), {}
-        table = self.source.tidy(table) if self.source.tidy else table
-        for attribute, name, drops_line_ends in self.source.feeds:
-            cells = one_array(table[name])
-            columns[attribute] = _without_line_ends(cells) if drops_line_ends else cells
-        return table_of(columns, len(table))
+def _fed(feeds: list[list[Any]], tidy: Tidy, table: pa.Table) -> pa.Table:
+    """One column for each attribute."""
+    table, columns = tidy(table) if tidy else table, {}
+    for attribute, name, drops_line_ends in feeds:
+        cells = one_array(table[name])
+        columns[attribute] = _without_line_ends(cells) if drops_line_ends else cells
+    return table_of(columns, len(table))
 
 
 def _without_line_ends(cells: pa.Array) -> pa.Array:

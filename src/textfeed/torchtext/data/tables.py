@@ -49,6 +49,8 @@ def read_table(path: Any, format: str, fields: Any, skip_header: bool, params: M
     names = None if is_keyed else list(entries)[: list(entries).index(columns[-1]) + 1]
     options = _dialect(format, params)
     options.update(names=names, skip_lines=int(skip_header), skip_surplus=True)
+    if is_keyed:  # The keys show which row is the header, and what parts its cells.
+        options.update(skip_lines=None, delimiter=params.get("delimiter"))
     try:
         return ingest(open_source(path, format=format, columns=columns, **options), bindings, all_text=True)
     except DataError as error:
