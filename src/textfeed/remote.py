@@ -21,10 +21,15 @@ from textfeed.errors import MissingExtraError, MissingFileError, TextfeedError, 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _URL = re.compile(r"([\w+.-]+::)*[A-Za-z][\w+.-]+://")
+_OBJECT = re.compile(r"(s3a?|gc?s|hf)://[\w.-]+/((?!://).)*")
 # Seconds before each further attempt.
 PAUSES = (0.0, 0.1, 0.5, 2.0, 5.0)
 _BEYOND_THE_END = 416
 _LASTING = (PermissionError, IsADirectoryError, NotImplementedError, ValueError, TypeError)
+_HINTS = {
+    **dict.fromkeys(["HTTP status 401", "HTTP status 403", "NoCredentialsError"], "; check the credentials"),
+    **dict.fromkeys(["TypeError", "ValueError"], "; check the URL and storage_options="),
+}
 
 
 def is_url(location: str) -> bool:
@@ -33,8 +38,10 @@ def is_url(location: str) -> bool:
 
 def without_secrets(url: str) -> str:
     """A URL without its user, password and query."""
+    if _OBJECT.fullmatch(url):  # In a key, these signs are mostly part of the name.
+        return re.split(r"\?[^/]*=", url)[0]
     without_query = re.split("[?#]", re.sub("://[^/]*@", "://", url))[0]
-    return re.sub("://.*@", "://", without_query)
+    return re.sub("://.*:.*@", "://", without_query)  # A password may hold a slash.
 
 
 class _Connection:
@@ -73,7 +80,7 @@ class Remote:
         if re.search("(^|::)https?://", url) and not importlib.util.find_spec("aiohttp"):
             raise MissingExtraError(f"Reading {shown} needs aiohttp: pip install aiohttp")
         path = _attempt(shown, "reached", connection.open)[1]
-        path, mark, query = path.partition("?") if connection.is_http else (path, "", "")
+        path, mark, query = path.partition("#")[0].partition("?") if connection.is_http else (path, "", "")
         return cls(connection, path.rstrip("/"), mark + query, shown)
 
     def __str__(self) -> str:
@@ -123,6 +130,11 @@ class Remote:
     def exists(self) -> bool:
         with contextlib.suppress(MissingFileError):
             return bool(self.details())
+        return False
+
+    def is_file(self) -> bool:
+        with contextlib.suppress(MissingFileError):
+            return bool(self.details()["type"] == "file")
         return False
 
     def iterdir(self) -> Iterator[Remote]:
@@ -276,9 +288,10 @@ def _explain(error: Exception, shown: str, verb: str) -> tuple[TextfeedError, bo
     status = _status_of(error)
     reason = f"HTTP status {status}" if status else type(cause).__name__
     if status in (404, 410) or isinstance(cause, FileNotFoundError):
-        return MissingFileError(f"{shown} was not found ({reason})"), False
+        what = f"the bucket or folder of {shown}" if verb == "written" else shown
+        return MissingFileError(f"{what} was not found ({reason})"), False
     may_pass = status in (408, 429) or status >= 500 if status else not isinstance(cause, _LASTING)
-    return TransferError(f"{shown} could not be {verb} ({reason})"), may_pass
+    return TransferError(f"{shown} could not be {verb} ({reason}){_HINTS.get(reason, '')}"), may_pass
 
 
 def _cause_of(error: BaseException) -> BaseException:

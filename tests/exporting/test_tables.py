@@ -1,4 +1,5 @@
 import datetime
+import decimal
 import gzip
 import json
 
@@ -60,6 +61,7 @@ def test_raw_files_are_converted_as_they_are_now(tmp_path):
         (None, b"\xff", "bytes"),
         (0.5, float("inf"), "infinite"),
         ([1.0, None], [0, -float("inf")], "infinite"),
+        ({"a": [1.0]}, {"a": [float("inf")]}, "infinite"),
     ],
 )
 def test_what_json_cannot_hold_is_named(tmp_path, good, bad, cause):
@@ -73,6 +75,17 @@ def test_dates_and_nan_in_json(tmp_path):
     data = textfeed.read(pa.table({"day": [datetime.date(2020, 1, 2)], "x": [float("nan")]}))
     export(data, tmp_path / "rows.jsonl")
     assert json.loads((tmp_path / "rows.jsonl").read_text()) == {"day": "2020-01-02", "x": None}
+
+
+def test_nanoseconds_and_decimals_in_json(tmp_path):
+    table = pa.table({"at": pa.array([10**9], pa.timestamp("ns")), "price": [decimal.Decimal("1.10")]})
+    export(textfeed.read(table), tmp_path / "rows.jsonl")
+    assert (tmp_path / "rows.jsonl").read_text() == '{"at":"1970-01-01T00:00:01","price":1.10}\n'
+
+
+def test_what_parquet_cannot_hold_is_named(tmp_path):
+    with pytest.raises(UsageError, match="'meta' holds struct<>, which Parquet cannot"):
+        export(textfeed.read(pa.table({"n": [1], "meta": [{}]})), tmp_path / "rows.parquet")
 
 
 def test_texts_beside_token_lists(tmp_path):

@@ -9,6 +9,7 @@ from textfeed import Build, Text, Vocab
 from textfeed.cli import main
 from textfeed.errors import TextfeedError
 from textfeed.files import place_of
+from textfeed.remote import without_secrets
 
 SECRET = "hunter2"
 
@@ -32,6 +33,22 @@ def kept_in(folder):
 @pytest.fixture
 def signed(server):
     return lambda name: f"http://user:{SECRET}@{server.host}/{name}?token={SECRET}"
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://bucket/me@host/a#1?.txt", None),
+        ("hf://datasets/me/corpus@v2/a.txt", None),
+        ("https://host/@me/a.txt", None),
+        (f"s3://key:{SECRET}/more@bucket/a", "s3://bucket/a"),
+        (f"s3://bucket/a?X-Amz-Signature={SECRET}", "s3://bucket/a"),
+        (f"https://{SECRET}@host/a?{SECRET}#{SECRET}", "https://host/a"),
+        (f"s3://bucket/a::https://me:{SECRET}@host/a", "s3://bucket/a::https://host/a"),
+    ],
+)
+def test_only_secrets_are_hidden(url, shown):
+    assert without_secrets(url) == (shown or url)
 
 
 def test_what_is_kept_and_shown(server, signed, tmp_path, home, caplog, capsys):
@@ -92,7 +109,7 @@ def test_s3_keys(s3, s3_server, home, monkeypatch):
     wrong = right | {"key": f"{SECRET}-key", "secret": SECRET}
     told = told_by(lambda: textfeed.open(f"{s3}/data", storage_options=wrong))
     told += told_by(lambda: textfeed.write_tfrecord(dataset, f"{s3}/a", storage_options=wrong))
-    assert "403" in told and SECRET not in told
+    assert "403); check the credentials" in told and SECRET not in told
     stored = b"".join(s3_server.filesystem.cat(f"{s3}/data/*").values())
     assert right["secret"].encode() not in stored + kept_in(home)
 

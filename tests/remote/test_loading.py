@@ -20,6 +20,7 @@ from textfeed.loading import feed
 from textfeed.storage import fetching
 from textfeed.storage.blocks import BLOCK_BYTES
 from textfeed.storage.kept import Kept
+from textfeed.tasks import CausalLM, Classify, MaskedLM
 
 
 def size_of(folder):
@@ -182,6 +183,23 @@ def test_two_ranks_share_the_cache_and_survive_each_others_evictions(server, sav
     shutil.rmtree(home / "remote")
     monkeypatch.setenv(fetching.LIMIT_VARIABLE, "0.006")
     assert ranks_on(f"{server.url}/data") == local
+
+
+@pytest.mark.parametrize("task", [CausalLM("text", 512), MaskedLM("text", 512), Classify("text", label="y")])
+def test_tasks_on_a_mix_resume_from_a_local_state(server, tmp_path, monkeypatch, task):
+    monkeypatch.setenv(fetching.LIMIT_VARIABLE, "0.001")
+    text = textfeed.Text("split", start="<s>", end="</s>", specials=["<mask>"])
+    rows = [{"text": f"w{row} " * (row % 400), "y": row % 3} for row in range(1200)]
+    encoded = textfeed.read(rows).encode(text=text, y=textfeed.Label())
+    encoded.save(tmp_path / "small", textfeed.Build(chunk_bytes=200_000))
+    local, remote = (
+        Loader(textfeed.mix([data[::3], data[500:]], weights=[1, 2]), 32, shuffle=True, task=task)
+        for data in (encoded, textfeed.open(f"{server.url}/small#part"))
+    )
+    next(itertools.islice(batches := iter(local), 2, None))
+    remote.load_state_dict(local.state_dict())
+    right = [batch["input_ids"].tobytes() for batch in batches]
+    assert right and [batch["input_ids"].tobytes() for batch in remote] == right
 
 
 def test_peek_and_verify(server, capsys):

@@ -45,6 +45,15 @@ def test_training_reads(s3, saved, epoch, expected, home):
     assert epoch(textfeed.open(f"{s3}/data")) == expected
 
 
+@pytest.mark.parametrize("key", ["語 é+%20", "part#1", "why?", "me@host"])
+def test_odd_keys(s3, s3_server, key):
+    dataset = textfeed.read([{"text": "a b"}]).encode(text=Text(end="</s>"))
+    dataset.save(f"{s3}/{key}")
+    done = textfeed.export(textfeed.open(f"{s3}/{key}"), f"{s3}/{key}", "megatron")
+    assert done.files == (f"{s3}/{key}.bin", f"{s3}/{key}.idx")
+    assert all(map(s3_server.filesystem.isfile, done.files))
+
+
 def test_inputs_are_known_by_their_etags(s3, s3_server, tmp_path, monkeypatch):
     for name in ("a.txt", "b.txt"):
         (tmp_path / name).write_text(f"{name} one two\n" * 20_000)

@@ -129,6 +129,13 @@ def test_single_files(root, dataset):
     assert names_in(root) == {"a.tfrecord.gz", "vocab.json"} and len(Vocab.load(f"{root}/vocab.json")) > 400
 
 
+def test_a_file_is_not_taken_for_a_folder(root, dataset):
+    write_whole(place_of(root) / "notes", b"mine")
+    with pytest.raises((UsageError, MissingFileError), match="notes is"):
+        dataset.save(f"{root}/notes", overwrite=True)
+    assert (place_of(root) / "notes").read_bytes() == b"mine"
+
+
 def test_http_cannot_be_written(server, dataset):
     with pytest.raises(UsageError, match="HTTP is for reading"):
         dataset.save(f"{server.url}/new")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
+from decimal import Decimal
 from typing import IO, Any
 
 import numpy as np
@@ -23,11 +25,15 @@ def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, file: IO[bytes]
     import pyarrow.parquet as pq
 
     for field in schema:
-        if pa.types.is_union(field.type):
+        try:
+            pq.ParquetWriter(pa.MockOutputStream(), pa.schema([field])).close()
+        except pa.ArrowNotImplementedError:
+            is_mixed = pa.types.is_union(field.type)
+            what = "texts in some rows and token lists in others" if is_mixed else field.type
             raise UsageError(
-                f"{field.name!r} holds texts in some rows and token lists in others, which Parquet cannot; "
-                "encode it, or leave it out with select="
-            )
+                f"{field.name!r} holds {what}, which Parquet cannot; "
+                f"{'encode' if is_mixed else 'change'} it, or leave it out with select="
+            ) from None
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for table in tables:
             writer.write_table(table)
@@ -38,9 +44,16 @@ def write_json_lines(tables: Iterable[pa.Table], encoded: Mapping[str, Feature],
 
     options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
 
+    def convert(value: object) -> object:
+        if isinstance(value, datetime):  # Where pandas is installed, Arrow gives its Timestamp.
+            return value.isoformat()
+        if isinstance(value, Decimal):
+            return orjson.Fragment(str(value))
+        raise TypeError
+
     def line(number: int, row: Row) -> bytes:
         try:
-            return orjson.dumps(row, option=options)
+            return orjson.dumps(row, convert, option=options)
         except TypeError as error:
             if len(row) == 1:
                 raise DataError(f"row {number}, column {next(iter(row))!r}: {error}") from None
@@ -70,6 +83,8 @@ def _first_infinite(array: Any) -> int | None:
         offsets, values = split_lists(array)
         place = _first_infinite(values)
         return None if place is None else row_holding(offsets, place)
+    if pa.types.is_struct(array.type):
+        return min((row for row in map(_first_infinite, array.flatten()) if row is not None), default=None)
     if not pa.types.is_floating(array.type):
         return None
     places = np.flatnonzero(np.isinf(to_numpy(array.fill_null(0) if array.null_count else array)))

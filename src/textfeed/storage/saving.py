@@ -26,6 +26,8 @@ _TAG = re.compile(
 def check_free(path: Place, overwrite: bool) -> None:
     if isinstance(path, Remote):
         path.check_writable()
+        if path.is_file():
+            raise UsageError(f"{path} is a file, and a dataset is saved as a folder")
         names = {each.name for each in path.iterdir() if not _TAG.match(each.name)}
     else:
         finish_replacing(path)

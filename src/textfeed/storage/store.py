@@ -29,8 +29,8 @@ from textfeed.storage.mapped import Located, Mapped
 _Result = TypeVar("_Result")
 # Systems limit how many files a process may map; Linux to about 65,000.
 MAX_MAPPED_SHARDS = 4096
-# Arrow's `take` imports pyarrow.compute, which costs more than slicing hundreds of small batches.
-_FEW_ROWS = 256
+# Arrow's `take` imports pyarrow.compute, which costs more than slicing this many rows one by one.
+_SLICED_ROWS = 2048
 
 
 def try_to_lock(file: IO[bytes], *, alone: bool) -> bool:
@@ -53,6 +53,7 @@ class Store:
     def __init__(self, folder: Place, *, in_cache: bool = False) -> None:
         self.folder = folder if isinstance(folder, Remote) else folder.absolute()
         self._in_cache = in_cache
+        self._picked = 0
         self.close: Callable[[], object] = lambda: None
         finish_replacing(self.folder)
         try:
@@ -178,22 +179,23 @@ class Store:
         is_ascending = bool((rows[1:] >= rows[:-1]).all())
         ascending = rows if is_ascending else np.sort(rows)
 
-        def pick(table: pa.Table, chosen: I64) -> pa.Table:
-            # Joining slices of a union would copy all its values for each.
-            is_cheaper = len(rows) <= _FEW_ROWS and "pyarrow.compute" not in sys.modules
-            if is_cheaper and not any(map(pa.types.is_union, table.schema.types)):
-                return pa.concat_tables([table.slice(row, 1) for row in chosen.tolist()]).combine_chunks()
-            return table.take(to_arrow(chosen))
-
         def part(run: tuple[int, int, int]) -> pa.Table:
             shard, start, stop = run
             within, table = ascending[start:stop] - self.first_rows[shard], self.shard(shard, columns)
             is_slice = bool((np.diff(within) == 1).all())
-            return table.slice(int(within[0]), len(within)) if is_slice else pick(table, within)
+            return table.slice(int(within[0]), len(within)) if is_slice else self._pick(table, within)
 
         parts = self._mapped.each(part, list(self.runs(ascending)))
         table = concat_tables(parts or [self.shard(0, columns).slice(0, 0)])
-        return table if is_ascending else pick(table, np.searchsorted(ascending, rows))
+        return table if is_ascending else self._pick(table, np.searchsorted(ascending, rows))
+
+    def _pick(self, table: pa.Table, rows: I64) -> pa.Table:
+        self._picked += len(rows)
+        is_cheaper = self._picked <= _SLICED_ROWS and "pyarrow.compute" not in sys.modules
+        # Joining slices of a union would copy all its values for each.
+        if not is_cheaper or any(map(pa.types.is_union, table.schema.types)):
+            return table.take(to_arrow(rows))
+        return pa.concat_tables([table.slice(row, 1) for row in rows.tolist()]).combine_chunks()
 
     def verify(self) -> None:
         with self._reading():
