@@ -94,7 +94,7 @@ def _show_progress(text: str) -> None:
 
 def import_libraries(_: Any, names: list[str]) -> None:
     for name in names:
-        import_module(name)
+        import_module("official" if name == "tf-models-official" else name)
 
 
 class _Launcher:

@@ -95,6 +95,12 @@ def test_records_hold_pairs_of_the_text_and_the_originals_number_of_masks(run, s
     assert seen == set(range(50))
 
 
+def test_a_document_that_outlasts_many_windows_comes_once_in_a_pass(run, small_windows):
+    Path("docs.txt").write_text("\n".join(NUMBERS))
+    run(f"{PRETRAIN} --output_file=out --dupe_factor=3 --short_seq_prob=0")
+    assert sum(unmasked(row)[0][1] == VOCAB.index("w0") for row in rows("out")) == 3
+
+
 def test_the_seed_decides_the_bytes_and_the_workers_do_not(run, small_windows):
     for name, flags in {"one": "--workers=1", "five": "--workers=5", "other": "--random_seed=1"}.items():
         run(f"{PRETRAIN} --output_file={name} --gzip_compress {flags}")
@@ -137,6 +143,13 @@ def test_lists_patterns_and_urls_name_the_same_text(run, tmp_path):
     run(f"{PRETRAIN} --input_file=part-1.*,part-2.csv, --output_file=parts")
     run(f"{PRETRAIN} --input_file={url}/docs --vocab_file={url}/vocab --output_file={url}/out")
     assert Path("whole").read_bytes() == Path("parts").read_bytes() == memory.cat(f"{url}/out")
+
+
+def test_other_encodings_and_line_ends_have_flags(run):
+    Path("old.txt").write_text(Path("docs.txt").read_text(), "utf-16", newline="\r")
+    run(f"{PRETRAIN} --output_file=usual")
+    run(f"{PRETRAIN} --output_file=old --input_file=old.txt --encoding=utf-16 --newline=cr")
+    assert Path("old").read_bytes() == Path("usual").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -314,9 +327,17 @@ def test_an_answer_is_its_own_tokens_or_else_the_words_around_it(run):
     assert [words({"input_ids": ids}) for ids in cut] == ["ab", "defg", "cd )"]
 
 
-def test_a_question_without_an_answer_needs_version_2(run):
-    write_squad("a b", [])
-    assert "--version_2_with_negative" in run(SQUAD, 1)
+@pytest.mark.parametrize(
+    ("context", "answers", "message"),
+    [
+        ("a b", [], "--version_2_with_negative"),
+        (None, [{"text": "a", "answer_start": 0}], "'q0' has None in place of a text"),
+        ("a b", [{"text": "a", "answer_start": "0"}], "'q0' has the answer_start '0'"),
+    ],
+)
+def test_squad_refuses(run, context, answers, message):
+    write_squad(context, answers)
+    assert message in run(SQUAD, 1)
 
 
 @pytest.mark.parametrize(

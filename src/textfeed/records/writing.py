@@ -15,7 +15,16 @@ from textfeed.errors import DataError, RowError, UsageError
 from textfeed.files import Place, writing
 from textfeed.native import I64, U8, helper, kernel, scratch
 from textfeed.native.primitives import address_of, copy_bytes, load_i64
-from textfeed.ragged import Ragged, is_list, is_string, offsets_from, row_holding, split_lists, to_numpy
+from textfeed.ragged import (
+    Ragged,
+    is_list,
+    is_string,
+    offsets_from,
+    one_array,
+    row_holding,
+    split_lists,
+    to_numpy,
+)
 from textfeed.records.frames import HEAD, TAIL, Frames, seal
 
 _BYTES, _FLOATS, _INTEGERS = 0x0A, 0x12, 0x1A
@@ -53,7 +62,7 @@ def records_of(table: pa.Table) -> Frames:
     entries = [
         _Entries(name, array)
         for column, chunks in zip(table.column_names, table.columns, strict=True)
-        for name, array in _leaves(column, chunks.combine_chunks())
+        for name, array in _leaves(column, one_array(chunks))
     ]
     if len(names := [each.name for each in entries]) > len(set(names)):
         raise UsageError(f"a record cannot have a key twice, as in {names}")

@@ -7,6 +7,7 @@ import click
 from textfeed import dataset
 from textfeed.cli.absl_flags import AbslCommand, flag
 from textfeed.cli.bert_flags import COUNT, SHARED_FLAGS, tokenizer_options
+from textfeed.cli.inputs import INPUT_PARAMETERS
 from textfeed.cli.options import converted
 from textfeed.cli.terminal import counted, say
 from textfeed.errors import DataError
@@ -24,6 +25,7 @@ def _paths(value: str) -> list[str]:
 
 
 _PATHS: dict[str, Any] = {"required": True, "metavar": "A,B", "callback": converted(_paths)}
+_READING = [each for each in INPUT_PARAMETERS if each.name in ("encoding", "newline")]
 _FLAGS = [
     flag("input_file", None, "Paths, patterns or URLs of the text.", **_PATHS),
     flag("output_file", None, "Paths or URLs. They get the records in turn.", **_PATHS),
@@ -39,7 +41,7 @@ _FLAGS = [
     flag("random_seed", 12345, "The same seed gives the same files."),
     flag("gzip_compress", False, "Compress the files."),
     flag("use_v2_feature_names", False, "input_word_ids and input_type_ids, for input_ids and segment_ids."),
-    flag("encoding", "utf-8", "Of the text.", metavar="NAME"),
+    *_READING,
 ]
 
 
@@ -68,7 +70,9 @@ def create_pretraining_data(input_file: list[str], output_file: list[str], **fla
     text, build = bert_text(**tokenizer_options(flags)), Build(workers=flags["workers"])
     if text.vocab.id_of("[MASK]") is None:
         raise DataError("the vocabulary has no [MASK]")
-    raw = dataset.read(input_file, format="text", encoding=flags["encoding"])
+    raw = dataset.read(
+        input_file, format="text", encoding=flags["encoding"] or "utf-8", newline=flags["newline"]
+    )
     outputs = output_places(output_file, [*input_file, flags["vocab_file"], flags["sp_model_file"]])
     if not flags["gzip_compress"] and any(place.suffix.lower() == ".gz" for place in outputs):
         raise click.UsageError("an output whose name ends in .gz needs --gzip_compress")

@@ -3,6 +3,7 @@
 `tokenizers` has other tables, drops private-use characters and knows no final sigma.
 """
 
+import json
 import re
 import string
 import unicodedata
@@ -64,6 +65,15 @@ class OriginalWordPiece(HuggingFace):
         vocab = {token: number for number, token in enumerate(tokens)}
         definition = bert_files.definition_of(str(path), vocab, {"lowercase": lower}, {}, _LONGEST_WORD)
         return cls(path.name, definition, {"pad_token": tokens[0]})
+
+    @property
+    def special_ids(self) -> set[int]:
+        return set()
+
+    def _tokens(self) -> list[str]:
+        """From the definition: loading it into the library once more would take longer."""
+        tokens = {number: token for token, number in json.loads(self.definition)["model"]["vocab"].items()}
+        return [tokens.get(number, "") for number in range(self.facts.size)]
 
     @cached_property
     def rule(self) -> CutRule | None:

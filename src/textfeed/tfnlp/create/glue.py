@@ -56,25 +56,18 @@ def ax(input_data_dir: str | None = None) -> Recipe:
     return _glue("AX", _mnli_sources("matched") | {"test": ("glue/ax", "test")}, input_data_dir)
 
 
-def _super_glue_split(config: str, split: str, folder: str | None) -> Iterator[Dataset]:
-    if folder:
-        data = read(within(folder, _SUPER_GLUE_FILES[split]))
-    else:
-        data = Dataset(tfds.load(f"super_glue/{config}", split=_USUAL_SPLITS[split]).rows)
-    yield data.map(_with_word) if config == "wic" else data
-
-
 def _with_word(row: dict[str, Any]) -> dict[str, str]:
     return {"sentence1": f"{row['word']}: {row['sentence1']}"}
 
 
-def super_glue(
-    name: str, config: str, texts: Sequence[str], labels: Labels, input_data_dir: str | None = None
-) -> Recipe:
-    sources = {split: partial(_super_glue_split, config, split, input_data_dir) for split in SPLITS}
+def super_glue(name: str, texts: Sequence[str], labels: Labels, input_data_dir: str) -> Recipe:
+    def rows(file: str) -> Iterator[Dataset]:
+        data = read(within(input_data_dir, file))
+        yield data.map(_with_word) if name == "WiC" else data
+
     splits = {
-        split: Labelled(source, texts, labels, 0 if split == "test" else "label")
-        for split, source in sources.items()
+        split: Labelled(partial(rows, file), texts, labels, 0 if split == "test" else "label")
+        for split, file in _SUPER_GLUE_FILES.items()
     }
     return Classification.of(name, labels, splits)
 
@@ -109,10 +102,8 @@ TASKS: dict[str, Callable[..., Recipe]] = {
     "AX": ax,
     "IMDB": imdb,
     "AX-g": ax_g,
-    "BoolQ": partial(super_glue, "BoolQ", "boolq", ("question", "passage"), _TRUTH),
-    "CB": partial(
-        super_glue, "CB", "cb", _PREMISES, Labels.named(["entailment", "contradiction", "neutral"])
-    ),
-    "SUPERGLUE-RTE": partial(super_glue, "RTESuperGLUE", "rte", _PREMISES, _ENTAILMENT),
-    "WIC": partial(super_glue, "WiC", "wic", ("sentence1", "sentence2"), _TRUTH),
+    "BoolQ": partial(super_glue, "BoolQ", ("question", "passage"), _TRUTH),
+    "CB": partial(super_glue, "CB", _PREMISES, Labels.named(["entailment", "contradiction", "neutral"])),
+    "SUPERGLUE-RTE": partial(super_glue, "RTESuperGLUE", _PREMISES, _ENTAILMENT),
+    "WIC": partial(super_glue, "WiC", ("sentence1", "sentence2"), _TRUTH),
 }

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from textfeed.errors import UsageError
 from textfeed.files import Place, place_of
+from textfeed.loading.feed import GROUP_TOKENS
 from textfeed.ragged import join_lists, to_arrow
 from textfeed.reading.buffers import table_of
 from textfeed.records.frames import Frames
@@ -16,12 +17,10 @@ from textfeed.records.writing import records_of
 
 # Each array has a number, or a row of numbers, for each record.
 Features = Mapping[str, NDArray[Any]]
-# Records are made in groups of about this many tokens, which stay in the processor's cache.
-_GROUP_TOKENS = 1 << 17
 
 
 def group_size(seq_length: int) -> int:
-    return max(_GROUP_TOKENS // seq_length, 1)
+    return max(GROUP_TOKENS // seq_length, 1)
 
 
 def framed(features: Features) -> Frames:

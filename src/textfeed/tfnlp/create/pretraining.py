@@ -77,6 +77,9 @@ class RecordMaker:
     def _groups(self, part: Part) -> Iterator[Ragged]:
         feed, first = self._feed, part.window * self._window_rows
         window = feed.layout.window(part.dupe, Cursor((first,), (first,)), Division())
+        end = window.following.rows[0] if window.following else None
+        if end != (None if part.window == self.windows - 1 else first + self._window_rows):
+            return  # No document begins in this window, so the layout has gone on into later ones.
         borders = np.append(np.arange(0, len(window), group_size(self._seq_length)), len(window))
         widths = np.full((1, len(borders) - 1), self._seq_length)
         window = dataclasses.replace(window, batches=borders, widths=widths)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from textfeed import catalog
 from textfeed.batching.share import Share
 from textfeed.dataset import read
+from textfeed.encoding.feature import quoted
 from textfeed.errors import DataError, UsageError
 from textfeed.native import I64
 from textfeed.tasks.qa import QA
@@ -38,6 +39,19 @@ class _Questions(QA):
         return first, last
 
 
+def _fault(question: dict[str, Any]) -> str | None:
+    answers = question["answers"]
+    for value in (question["question"], question["context"], *answers["text"]):
+        if not isinstance(value, str):
+            return f"has {quoted(value)} in place of a text"
+    for value in answers["answer_start"]:
+        if not isinstance(value, int):
+            return f"has the answer_start {quoted(value)}, which is no integer"
+    if not answers["text"] and not question.get("is_impossible"):
+        return 'has no answer, which needs "is_impossible": true and --version_2_with_negative'
+    return None
+
+
 def _row(question: dict[str, Any], by_words: bool) -> dict[str, Any] | None:
     """None if the answer is not where it is said to be. With `by_words`, it grows to the words around it."""
     context, answers = question["context"], question["answers"]
@@ -45,7 +59,7 @@ def _row(question: dict[str, Any], by_words: bool) -> dict[str, Any] | None:
     if question.get("is_impossible"):
         return row
     text, start = answers["text"][0], answers["answer_start"][0]
-    if not isinstance(text, str) or not isinstance(start, int) or not 0 <= start < len(context):
+    if not 0 <= start < len(context):
         return None
     stop = start + len(text)
     if by_words:
@@ -61,9 +75,8 @@ def _rows(paths: list[str], has_impossible: bool, by_words: bool) -> Iterator[di
     questions_in = catalog.resolve("squad/v2.0" if has_impossible else "squad/v1.1").splits["train"].rows
     misplaced = []
     for name, question in (each for path in paths for each in questions_in(path)):
-        if not question["answers"]["text"] and not question.get("is_impossible"):
-            advice = "and is not marked impossible" if has_impossible else "so add --version_2_with_negative"
-            raise DataError(f"the question {name!r} has no answer, {advice}")
+        if fault := _fault(question):
+            raise DataError(f"the question {name!r} {fault}")
         if row := _row(question, by_words):
             yield row
         else:
