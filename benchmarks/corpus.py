@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-NAMES = ("en.txt", "multi.txt", "nli.jsonl", "lm.jsonl", "docs.txt")
+NAMES = ("en.txt", "multi.txt", "nli.jsonl", "lm.jsonl", "docs.txt", "zh.txt")
 
 
 class MissingInputError(Exception):
