@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import textfeed
 from textfeed.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -56,3 +57,17 @@ def test_python_blocks(code):
 def test_commands(code):
     for line in re.findall(r"^textfeed (.*)", code.replace("\\\n", ""), re.M):
         assert main(shlex.split(line, comments=True)) == 0, line
+
+
+def test_the_reference_has_every_public_name():
+    listed = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "reference.md").read_text("utf-8")))
+    assert {*textfeed.__all__, *textfeed.tasks.__all__} <= listed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text("utf-8"))):
+        assert (target := page.parent / file if file else page).exists(), file
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
