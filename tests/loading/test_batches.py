@@ -160,3 +160,11 @@ def test_the_order_does_not_depend_on_shards_or_prefetching(make, tmp_path, smal
 def test_wrong_options_are_refused_at_once(make, options, message):
     with pytest.raises(UsageError, match=message):
         Loader(make([1]), **options)
+
+
+def test_sizes_beyond_64_bits_reach_no_kernel(make):
+    data = make([3, 5, 2, 4])
+    assert [len(batch["text"]) for batch in Loader(data, max_tokens=2**63)] == [4]
+    for options in ({"bucket": [2**62]}, {"pad_to_multiple": 2**62}):
+        with pytest.raises(UsageError, match="a number of tokens up to"):
+            Loader(data, 4, **options)

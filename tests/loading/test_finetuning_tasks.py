@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import textfeed
 from textfeed import DataError, Label, Loader, Number, Text, UsageError
-from textfeed.tasks import QA, Classify, Tag
+from textfeed.tasks import QA, Classify, MaskedLM, Tag
 
 UNCACHED = textfeed.Build(cache=False)
 WORDS = st.text("abc", min_size=1, max_size=7)
@@ -154,3 +154,38 @@ def test_windows_cover_the_context(wordpiece):
 def test_a_wrong_answer_names_its_row(wordpiece, answer, message):
     with pytest.raises(DataError, match=f"row 1, column 'answers': .*{message}"):
         list(Loader(questions(wordpiece, [None, answer]), 2, task=QA()))
+
+
+def test_answers_are_looked_up_only_in_the_batches_dataset(wordpiece):
+    text, task = Text(wordpiece, align="characters"), QA(answers=None)
+    raw = textfeed.read([{"question": "a", "context": each} for each in ("b c", "d e", "f g h")])
+    data = raw.encode(question=text, context=text)
+    (batch,) = Loader(data, 3, task=task)
+    logits = np.zeros(batch["input_ids"].shape)
+    for other in (data[:2], data[::-1], data[[1, 0, 2]], raw, textfeed.mix([data])):
+        with pytest.raises(UsageError, match="the encoded dataset that"):
+            task.best_answers(other, [(batch, logits, logits)])
+    with pytest.raises(UsageError, match="not plain dicts"):
+        task.best_answers(data, [(dict(batch), logits, logits)])
+
+
+def test_a_source_without_answers_is_not_taken_as_unanswerable(wordpiece):
+    data = questions(wordpiece, [{"text": "Aa", "answer_start": 0}])
+    with pytest.raises(UsageError, match="has no column 'answers'"):
+        Loader(textfeed.mix([data, data.select(["question", "context"])]), 2, task=QA())
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda data: Classify("context", "label"), "write Classify\\('context', label='label'\\)"),
+        (lambda data: MaskedLM(mask_token=103), "a token as a string"),
+        (lambda data: MaskedLM(seq_length=2**63 - 1), "seq_length= is a number of tokens up to"),
+        (lambda data: QA(doc_stride=10**30), "doc_stride= is a number of tokens up to"),
+        (lambda data: list(Loader(data, max_tokens=9, task=QA())), "lower the task's seq_length="),
+        (lambda data: list(Loader(data, 1, bucket=[9], task=QA())), "lower the task's seq_length="),
+    ],
+)
+def test_first_attempts_get_advice(wordpiece, attempt, message):
+    with pytest.raises(UsageError, match=message):
+        attempt(questions(wordpiece, [None]))

@@ -48,7 +48,9 @@ class Field:
 
     def kept(self, lengths: I64) -> I64:
         """How many of a row's stored tokens are used."""
-        return lengths if self.limit is None else np.minimum(lengths, self.limit - len(self.template))
+        if self.limit is None or self.limit >= 2**62:  # transformers writes 1e30 for no limit.
+            return lengths
+        return np.minimum(lengths, self.limit - len(self.template))
 
     def first_kept(self, located: Located) -> I64:
         """The address of each row's first token that is used."""
@@ -95,7 +97,7 @@ class Schema:
         if self.text(column).align != align:
             raise UsageError(
                 f"the task needs to know where the tokens of {column!r} came from; "
-                f'encode it with Text(..., align="{align}")'
+                f'encode it with a pretrained tokenizer, as Text(..., align="{align}")'
             )
 
 

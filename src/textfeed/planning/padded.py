@@ -17,7 +17,6 @@ from textfeed.ragged import offsets_from
 
 WINDOW_ROWS = 1 << 16
 MIN_WINDOW_BATCHES = 64
-_SHORTEN = "Shorten rows with Text(max_length=), or drop them with `filter`"
 
 
 class Padded(Layout):
@@ -47,6 +46,12 @@ class Padded(Layout):
     @property
     def keeps_rows_whole(self) -> bool:
         return not self._split_at
+
+    @property
+    def _advice(self) -> str:
+        if self._split_at:
+            return "Raise that, or lower the task's seq_length="
+        return "Shorten rows with Text(max_length=), or drop them with `filter`"
 
     def known_steps(self, epoch: int) -> int | None:
         if self.batching.rows is None or not self.keeps_rows_whole:
@@ -91,7 +96,10 @@ class Padded(Layout):
         lengths = np.maximum(spans.lengths, 1)
         if allowed := self.batching.bucket_lengths:
             refuse_longer(
-                spans, lengths.max(axis=0), allowed[-1], f"the longest bucket is {allowed[-1]:,}. {_SHORTEN}"
+                spans,
+                lengths.max(axis=0),
+                allowed[-1],
+                f"the longest bucket is {allowed[-1]:,}. {self._advice}",
             )
             return np.array(allowed)[np.searchsorted(allowed, lengths)]
         multiple = self.batching.pad_to_multiple
@@ -111,9 +119,9 @@ class Padded(Layout):
         return order, batches
 
     def _by_tokens(self, spans: Examples, widths: I64, order: I64, ranks: int, key: int) -> tuple[I64, I64]:
-        budget = (self.batching.tokens or 0) // ranks
+        budget = min((self.batching.tokens or 0) // ranks, np.iinfo(np.int64).max)
         costs = widths.sum(axis=0)
-        refuse_longer(spans, costs, budget, f"max_tokens is {budget:,}. {_SHORTEN}")
+        refuse_longer(spans, costs, budget, f"max_tokens is {budget:,}. {self._advice}")
         if self.batching.bucket and len(order):
             order = order[_by_length(widths[:, order], ranks * int(budget // costs.mean()))]
         batches, longest = np.empty(len(order) + 1, np.int64), np.empty(len(widths), np.int64)

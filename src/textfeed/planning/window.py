@@ -12,6 +12,15 @@ from textfeed.errors import UsageError, check_count
 from textfeed.native import I64
 from textfeed.planning.stream import Cursor, Examples
 
+# Lines are no longer, so that the size of any batch fits into a kernel's 64 bits.
+LONGEST_LINE = (1 << 31) - 1
+
+
+def check_length(option: str, value: object) -> int:
+    if (length := check_count(option, value, least=1)) > LONGEST_LINE:
+        raise UsageError(f"{option}= is a number of tokens up to {LONGEST_LINE:,}, not {length:,}")
+    return length
+
 
 def ranges(starts: I64, counts: I64) -> I64:
     """`range(start, start + count)` for each pair, joined."""
@@ -65,12 +74,10 @@ class Batching:
         bucket = bool(bucket) if isinstance(bucket, np.bool_) else bucket
         if not isinstance(bucket, bool) and not (isinstance(bucket, Sized) and len(bucket)):
             raise UsageError(f"bucket= is True or a list of lengths, such as [128, 256], not {bucket!r}")
-        lengths = (
-            () if isinstance(bucket, bool) else {check_count("bucket", each, least=1) for each in bucket}
-        )
+        lengths = () if isinstance(bucket, bool) else {check_length("bucket", each) for each in bucket}
         if lengths and multiple != 1:
             raise UsageError("a list in bucket= already fixes the padded lengths, so pad_to_multiple= cannot")
-        multiple = check_count("pad_to_multiple", multiple, least=1)
+        multiple = check_length("pad_to_multiple", multiple)
         return cls(
             shuffle, bucket is True or bool(lengths), tuple(sorted(lengths)), multiple, bool(drop_last)
         )

@@ -15,6 +15,8 @@ from textfeed.dataset import Dataset
 from textfeed.encoding.alignment import ENDS, ORIGINAL, STARTS
 from textfeed.errors import UsageError
 
+_OTHER_DATASET = "best_answers needs the encoded dataset that the batches' Loader was given"
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -34,11 +36,12 @@ def best_answers(
     max_tokens: int,
     null_threshold: float | None,
 ) -> dict[int, Answer]:
+    if not isinstance(dataset, Dataset) or context + STARTS not in dataset.stored_features:
+        raise UsageError(_OTHER_DATASET)
     best: dict[int, tuple[float, int, int]] = {}
     null_scores: dict[int, float] = {}
     for batch, *logits in predictions:
-        if batch.sources.max(initial=0):
-            raise UsageError("answers are looked up in one dataset, so the batches cannot be from a mix")
+        _check_batch(batch, dataset, context)
         starts, ends = (_as_array(each, batch.origins.shape) for each in logits)
         spans = _best_spans(starts, ends, batch.origins, max_tokens)
         for row, null, span in zip(
@@ -61,8 +64,29 @@ def best_answers(
     return answers
 
 
+def _check_batch(batch: Batch, dataset: Dataset, context: str) -> None:
+    """The batch's rows are looked up in the dataset, so it must have them, with the same tokens."""
+    if not isinstance(batch, Batch):
+        raise UsageError(
+            "best_answers needs the loader's own batches, which know their rows, not plain dicts"
+        )
+    if batch.sources.max(initial=0):
+        raise UsageError("answers are looked up in one dataset, so the batches cannot be from a mix")
+    if batch.rows.max() >= len(dataset):
+        raise UsageError(_OTHER_DATASET)
+    stored, origins = dataset.rows.locate(context, batch.rows[batch.real]).lists(), batch.origins
+    lines, places = np.nonzero(origins >= 0)
+    tokens, given = stored.offsets[lines] + origins[lines, places], np.asarray(_on_host(batch["input_ids"]))
+    if (tokens >= stored.offsets[lines + 1]).any() or (stored.values[tokens] != given[lines, places]).any():
+        raise UsageError(_OTHER_DATASET)
+
+
+def _on_host(tensor: Any) -> Any:
+    return tensor.detach().cpu().double() if hasattr(tensor, "detach") else tensor
+
+
 def _as_array(logits: Any, shape: tuple[int, ...]) -> NDArray[np.float32]:
-    array = np.asarray(logits.detach().float().cpu() if hasattr(logits, "detach") else logits, np.float32)
+    array = np.asarray(_on_host(logits), np.float32)
     if array.shape != shape:
         raise UsageError(f"the logits have the shape {array.shape}, but their batch has {shape}")
     if np.isnan(array).any():

@@ -38,6 +38,10 @@ class Classify(EncoderTask):
         seq_length: int = 512,
     ) -> None:
         super().__init__(seq_length)
+        if pair is not None and pair == label:
+            raise UsageError(
+                f"the second argument is a second text; write Classify({text!r}, label={label!r})"
+            )
         self.text, self.pair, self.label = text, pair, label
 
     @property

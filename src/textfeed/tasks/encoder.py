@@ -14,12 +14,12 @@ from textfeed.batching.share import Share
 from textfeed.batching.task import Task, Values
 from textfeed.encoding.text import Template
 from textfeed.encoding.tokenizers.pairs import PairTemplate
-from textfeed.errors import UsageError, check_count
+from textfeed.errors import UsageError
 from textfeed.native import I64
 from textfeed.planning.joined import DROPPED, Cutter, Joined
 from textfeed.planning.layout import Layout
 from textfeed.planning.stream import Stream
-from textfeed.planning.window import Batching
+from textfeed.planning.window import Batching, check_length
 from textfeed.storage.rows import Rows
 
 
@@ -27,7 +27,7 @@ class EncoderTask(Task):
     """Lines of one text or two in the tokenizer's template, of at most `seq_length` tokens with that."""
 
     def __init__(self, seq_length: int) -> None:
-        self.seq_length = check_count("seq_length", seq_length, least=1)
+        self.seq_length = check_length("seq_length", seq_length)
 
     @property
     @abstractmethod

@@ -18,6 +18,7 @@ from textfeed.native import I64
 from textfeed.planning.documents import Documents, Pairs
 from textfeed.planning.joined import KEY, LABEL, Cutter
 from textfeed.planning.stream import Stream
+from textfeed.planning.window import check_length
 from textfeed.tasks.encoder import EncoderTask
 from textfeed.tasks.masking import Masker
 
@@ -49,13 +50,15 @@ class MaskedLM(EncoderTask):
         self.column = column
         self.mask_rate = _checked_rate("mask_rate", mask_rate)
         most = seq_length if max_predictions is None else max_predictions
-        self.max_predictions = check_count("max_predictions", most, least=1)
+        self.max_predictions = check_length("max_predictions", most)
         self.whole_words = bool(whole_words)
         self.max_ngram = check_count("max_ngram", max_ngram, least=1)
         self.pairs = check_choice("pairs", pairs, ("next_sentence", "sentence_order", None))
         self.rows = check_choice("rows", rows or "documents", ("documents", "sentences"))
         self.short_rate = _checked_rate("short_rate", short_rate)
         self.mask_token = mask_token
+        if not isinstance(mask_token, str | None):
+            raise UsageError(f'mask_token= takes a token as a string, such as "[MASK]", not {mask_token!r}')
         if not self.mask_rate:
             raise UsageError("mask_rate=0 would leave nothing to predict")
         if pairs and not rows:

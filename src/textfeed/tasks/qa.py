@@ -18,7 +18,7 @@ from textfeed.errors import DataError, UsageError, check_count
 from textfeed.native import I64
 from textfeed.planning.joined import DROPPED, SEGMENT_NOTES, SKIP, Cutter, notes_for
 from textfeed.planning.stream import Examples, Stream
-from textfeed.planning.window import ranges
+from textfeed.planning.window import check_length, ranges
 from textfeed.tasks.answers import Answer, best_answers
 from textfeed.tasks.encoder import EncoderTask
 
@@ -47,7 +47,7 @@ class QA(EncoderTask):
     ) -> None:
         super().__init__(seq_length)
         self.question, self.context, self.answers = question, context, answers
-        self.doc_stride = check_count("doc_stride", doc_stride, least=1)
+        self.doc_stride = check_length("doc_stride", doc_stride)
         self.max_question = check_count("max_question", max_question, least=1)
 
     @property
@@ -57,10 +57,11 @@ class QA(EncoderTask):
     def _prepare(self, schema: Schema) -> None:
         self._refuse_max_length(self.context)
         schema.require_aligned(self.context, "characters")
-        if self.answers is not None and self.answers not in schema.columns:
-            raise UsageError(
-                f"there is no column {self.answers!r}. For batches without it, pass answers=None"
-            )
+        for rows in self._sources if self.answers is not None else ():
+            if self.answers not in rows.store.manifest.columns:
+                raise UsageError(
+                    f"{rows.name} has no column {self.answers!r}. For batches without it, pass answers=None"
+                )
         if self.max_question >= self._room:
             raise UsageError(
                 f"max_question={self.max_question} leaves the context no room in seq_length={self.seq_length}"
@@ -97,7 +98,7 @@ class QA(EncoderTask):
             raise DataError(f"{share.row_name(span)}: {self.context!r} was changed after `encode`")
         for span, answers in enumerate(share.cells(column)):
             try:
-                characters = _first_answer(answers, contexts[span])
+                characters = _first_answer(answers, contexts[span] or "")
             except ValueError as error:
                 raise DataError(f"{share.row_name(span)}, column {column!r}: {error}") from None
             if characters:
