@@ -3,6 +3,7 @@ import pytest
 
 import textfeed
 from textfeed.chaining import Chain
+from textfeed.chaining.stacking import Padding, stack
 from textfeed.chaining.tensors import arrays_like, models_of
 
 
@@ -29,3 +30,10 @@ def test_tensorflow_takes_lines_that_begin_with_a_blank_one():
         [[1, 2]],
         [[]],
     ]
+
+
+@pytest.mark.parametrize("empty", [{}, ()])
+def test_a_member_without_values(empty):
+    element = {"x": 1, "y": empty}
+    assert arrays_like(models_of(iter([element])), element) == element
+    assert stack([element], Padding()) == element

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed.batching.gather import gather_bytes
-from textfeed.chaining.trees import keys_of, unzipped, zipped
+from textfeed.chaining.trees import keys_of, rebuilt, unzipped, zipped
 from textfeed.chaining.values import flat_array, is_flat, values_of
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError
@@ -99,7 +99,7 @@ def stack(elements: Sequence[Any], padding: Padding) -> Any:
     first = next((element for element in elements if element is not None), None)
     if isinstance(first, dict | tuple):
         pairs = zip(unzipped(elements), padding.children(first), strict=True)
-        return zipped(first, [[stack(values, its)] for values, its in pairs])[0]
+        return rebuilt(first, (stack(values, its) for values, its in pairs))
     if not isinstance(first, list | np.ndarray) or (isinstance(first, np.ndarray) and not first.ndim):
         padding.check_scalar()
         is_numbers = not isinstance(first, str | bytes) and not any(each is None for each in elements)

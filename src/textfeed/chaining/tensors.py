@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed.chaining.trees import leaves, map_leaves, unzipped, zipped
+from textfeed.chaining.trees import leaves, map_leaves, rebuilt, unzipped
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError
 
@@ -34,7 +34,7 @@ def arrays_like(models: Any, element: Any) -> Any:
 def _paired(function: Callable[[NDArray[Any], Any], Any], models: Any, element: Any) -> Any:
     if not isinstance(models, dict | tuple):
         return function(models, element)
-    return zipped(models, [[_paired(function, *pair)] for pair in unzipped([models, element])])[0]
+    return rebuilt(models, (_paired(function, *pair) for pair in unzipped([models, element])))
 
 
 def _is_untyped(array: NDArray[Any]) -> bool:

@@ -1,6 +1,6 @@
 """An element is a tree: dicts and tuples hold its values. A list is one value."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -32,6 +32,11 @@ def zipped(like: dict[Any, Any] | tuple[Any, ...], children: Sequence[Sequence[A
     """Elements shaped as `like`, from all the values of each of its children."""
     rows = zip(*children, strict=True)
     return list(map(dict, map(zip, repeat(list(like)), rows)) if isinstance(like, dict) else rows)
+
+
+def rebuilt(like: dict[Any, Any] | tuple[Any, ...], children: Iterable[Any]) -> Any:
+    """One element shaped as `like`."""
+    return dict(zip(like, children, strict=True)) if isinstance(like, dict) else tuple(children)
 
 
 def unzipped(elements: Sequence[Any]) -> list[list[Any]]:
