@@ -13,6 +13,7 @@ from unittest import mock
 
 # TF-NLP imports these for Hub modules and for its tasks' metrics, neither of which runs here.
 sys.modules.update(dict.fromkeys(["tensorflow_hub", "sklearn", "seqeval", "sacrebleu"], mock.Mock()))
+sys.modules["official.nlp.metrics.bleu"] = mock.Mock()
 
 import tensorflow as tf
 from absl import flags
@@ -145,6 +146,7 @@ CASES = {
 }
 
 
+@tf.autograph.experimental.do_not_convert  # The loaders need no rewriting, which takes half of this job.
 def loaded(package, module, config, options):
     config = getattr(importlib.import_module(f"{package}.{module}"), config)
     config = config(**{"global_batch_size": 4, "is_training": False, "drop_remainder": False} | options)

@@ -328,3 +328,10 @@ def test_to_torch():
     for batches in (get_data_loader(config).load(to="torch"), InputReader(config).read(to="torch")):
         (batch,) = batches
         assert torch.equal(batch["masked_lm_weights"], torch.tensor([[1.0, 1, 0]] * 4))
+
+
+def test_configs_take_what_programs_give_the_original():
+    config = Fixed(input_path=records("a", range(4)), tfds_name=None, global_batch_size=np.int64(4))
+    config.override({"seq_length": 16, "max_predictions_per_seq": 3, "tfds_split": None}, is_strict=True)
+    config.override({"is_training": False, "own": 1}, is_strict=False)
+    assert config.own == 1 and numbers(load(config)) == [0, 1, 2, 3]

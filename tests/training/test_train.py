@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -180,26 +181,34 @@ def test_evaluation_agrees_with_transformers_own_loss():
     assert [row["validation_loss"] for row in summaries("validation")] == [pytest.approx(loss.item())]
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-def test_a_run_that_is_ended_resumes_to_the_same_weights(how):
-    interval = 7 if how == signal.SIGKILL else 1000
-    settings = f"trainer.train_steps=100,trainer.checkpoint_interval={interval},trainer.max_to_keep=2"
-    train(RECORDS, settings, model_dir="whole")
-    with subprocess.Popen(
-        [sys.executable, "-m", "textfeed", *command(RECORDS, settings)], stdout=subprocess.PIPE, text=True
-    ) as process:
-        next(line for line in process.stdout if "step 10 " in line)
-        process.send_signal(how)
-        process.stdout.read()
-    assert (
-        process.returncode
-        and list(Path("run").glob("ckpt-*/state.json"))
-        and not Path("run/ckpt-100").exists()
-    )
-    train(RECORDS, settings)
-    assert_same_weights("whole/ckpt-100", "run/ckpt-100")
-    assert len(list(Path("run").glob("ckpt-*"))) <= 2
-    assert {path.suffix for path in Path("run/ckpt-100").iterdir()} == {".json", ".safetensors"}
+def test_a_run_that_is_ended_resumes_to_the_same_weights():
+    settings = "trainer.optimizer_config.learning_rate.polynomial.decay_steps=200,trainer.max_to_keep=2"
+
+    def end(how, interval):
+        """It cannot finish first."""
+        endless = f"trainer.train_steps=1000000,trainer.checkpoint_interval={interval}"
+        arguments = [
+            sys.executable,
+            "-m",
+            "textfeed",
+            *command(RECORDS, settings, endless, model_dir=how.name),
+        ]
+        with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+            next(line for line in process.stdout if "step 10 " in line)
+            process.send_signal(how)
+            process.stdout.read()
+        assert process.returncode
+        return max(int(path.parent.name[5:]) for path in Path(how.name).glob("ckpt-*/state.json"))
+
+    intervals = {signal.SIGKILL: 7, signal.SIGTERM: 1000000}
+    with ThreadPoolExecutor() as threads:
+        steps = max(threads.map(end, intervals, intervals.values())) + 10
+    for model_dir in ("whole", *(how.name for how in intervals)):
+        train(RECORDS, settings, f"trainer.train_steps={steps}", model_dir=model_dir)
+        last = Path(model_dir, f"ckpt-{steps}")
+        assert_same_weights(f"whole/ckpt-{steps}", last)
+        assert len(list(Path(model_dir).glob("ckpt-*"))) <= 2
+        assert {path.suffix for path in last.iterdir()} == {".json", ".safetensors"}
 
 
 def test_resuming_from_a_url_in_bfloat16(tmp_path, capsys):
@@ -287,6 +296,16 @@ def test_fine_tuning_a_pretrained_model(kind, classes, metric):
     )
     best = max(summaries("validation"), key=lambda row: row[metric])
     assert best[metric] > 0.7 and [*Path("run/best").iterdir()] == [Path(f"run/best/ckpt-{best['step']}")]
+    again = ["train", "--experiment=bert/sentence_prediction_text", "--config_file=run/params.yaml"]
+    assert main([*again, "--mode=eval", "--model_dir=run/best", "--tfhub_cache_dir=hub"]) == 0
+    assert summaries("validation", "run/best") == [pytest.approx(best)] and not Path("run/best/best").exists()
+
+
+def test_unlabelled_validation_data_is_refused_before_training(capsys):
+    textfeed.write_tfrecord(textfeed.read([{"text": "a", "label": -1}]), "test")
+    settings = "task.model.num_classes=2,task.validation_data.input_path=test"
+    assert main(command(labelled(int), settings, mode="train_and_eval"))
+    assert "task.validation_data: the data has -1" in capsys.readouterr().err and not Path("run").exists()
 
 
 def test_fine_tuning_on_created_records_keeps_the_encoder(shared_data):
@@ -323,7 +342,13 @@ def test_fine_tuning_on_created_records_keeps_the_encoder(shared_data):
         ("runtime.mixed_precision_dtype=float16", "float16 needs a GPU"),
         ("runtime.num_gpus=64", "runtime.num_gpus is 64"),
         ("task.train_data.seq_length=128", "it has 48 values, but seq_length is 128"),
-        ("task.validation_data.input_path=none-*", "no file matches none-*"),
+        (
+            "task.validation_data.input_path=none-*",
+            "task.validation_data: input_path: no file matches none-*",
+        ),
+        ("task.init_checkpoint=uncased/bert_model.ckpt", "not TensorFlow's checkpoints"),
+        ("trainer.best_checkpoint_export_subdir=./", "a folder of its own"),
+        ("trainer.optimizer_config.learning_rate.polynomial.initial_learning_rate=-1", "a negative rate"),
         ("task.validation_data.is_training=true,trainer.validation_steps=-1", "trainer.validation_steps"),
         (f"{ENCODER}.vocab_size=100", "but vocab_size is 100"),
         ("task.model.cls_heads=[]", "next_sentence"),

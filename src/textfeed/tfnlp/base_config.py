@@ -6,11 +6,14 @@ import copy
 import dataclasses
 import difflib
 import functools
+import math
 import os
 import types
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
+
+import numpy as np
 
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError
@@ -21,6 +24,11 @@ def fixed(default: Any, reason: str) -> Any:
     return dataclasses.field(default=default, metadata={"reason": reason})
 
 
+def within(default: float, least: float, below: float = math.inf) -> Any:
+    """A field for a number in a range."""
+    return dataclasses.field(default=default, metadata={"range": (least, below)})
+
+
 @dataclasses.dataclass
 class Config:
     """A subclass is a dataclass. `default_params` is a dict of overrides."""
@@ -29,16 +37,27 @@ class Config:
 
     def __post_init__(self, default_params: Mapping[str, Any] | None) -> None:
         self.override(default_params or {})
+        for field in dataclasses.fields(self):
+            self._set(field.name, getattr(self, field.name))
 
-    def override(self, changes: Mapping[str, Any] | Config, *, prefix: str = "") -> None:
-        """Dicts merge, and so do lists of as many configs. Any other value replaces the old one."""
-        kinds = _kinds(type(self))
+    def _set(self, name: str, value: Any) -> None:
+        """TF-NLP checks no types, so programs give NumPy's numbers, and None for a text that is unset."""
+        if value is None and getattr(type(self), name, None) == "":
+            value = ""
+        setattr(self, name, value.item() if isinstance(value, np.generic) else value)
+
+    def override(self, changes: Mapping[str, Any] | Config, is_strict: bool = True, prefix: str = "") -> None:
+        """Dicts merge, and so do lists of as many configs. Any other value replaces the old one.
+
+        Without `is_strict`, an unknown key becomes an attribute, for a program's own use.
+        """
+        kinds = self._kinds()
         for name, value in (changes.as_dict() if isinstance(changes, Config) else changes).items():
-            if name not in kinds:
+            if is_strict and name not in kinds:
                 close = difflib.get_close_matches(str(name), kinds, 1, 0.8)
                 advice = f"did you mean {close[0]}?" if close else f"the keys there are {', '.join(kinds)}"
                 raise UsageError(f"{prefix}{name} is not a known key; {advice}")
-            setattr(self, name, _merged(getattr(self, name), value, kinds[name], f"{prefix}{name}"))
+            self._set(name, _merged(self.get(name), value, kinds.get(name, Any), is_strict, prefix + name))
 
     def replace(self, **changes: Any) -> Self:
         other = copy.deepcopy(self)
@@ -47,6 +66,12 @@ class Config:
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name, default)
+
+    @classmethod
+    @functools.cache
+    def _kinds(cls) -> dict[str, Any]:
+        hints = typing.get_type_hints(cls)
+        return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 
     def _used(self) -> Iterator[dataclasses.Field[Any]]:
         return iter(dataclasses.fields(self))
@@ -60,8 +85,11 @@ class Config:
             key, value = prefix + field.name, getattr(self, field.name)
             if "reason" in field.metadata and value != field.default:
                 raise UsageError(f"{key}: {quoted(value)} is not supported: {field.metadata['reason']}")
-            if not _fits(value, kind := _kinds(type(self))[field.name]):
+            if not _fits(value, kind := self._kinds()[field.name]):
                 raise UsageError(f"{key} takes {_name_of(kind)}, not {quoted(value)}")
+            if (bounds := field.metadata.get("range")) and not bounds[0] <= value < bounds[1]:
+                limit = f" and below {bounds[1]}" if bounds[1] < math.inf else ""
+                raise UsageError(f"{key} is at least {bounds[0]}{limit}, not {value}")
             for member in value if isinstance(value, list) else [value]:
                 if isinstance(member, Config):
                     member.validate(f"{key}.")
@@ -76,38 +104,32 @@ class OneOfConfig(Config):
     def _used(self) -> Iterator[dataclasses.Field[Any]]:
         return (field for field in dataclasses.fields(self) if field.name in ("type", self.type))
 
-    def override(self, changes: Mapping[str, Any] | Config, *, prefix: str = "") -> None:
+    def override(self, changes: Mapping[str, Any] | Config, is_strict: bool = True, prefix: str = "") -> None:
         kinds = [field.name for field in dataclasses.fields(self)[1:]]
         if (chosen := changes.get("type")) not in (None, *kinds):
             raise UsageError(
                 f"{prefix}type: {quoted(chosen)} is not among those supported: {', '.join(kinds)}"
             )
-        super().override(changes, prefix=prefix)
+        super().override(changes, is_strict, prefix)
 
     @property
     def chosen(self) -> Any:
         return self.type and getattr(self, self.type)
 
 
-@functools.cache
-def _kinds(config: type) -> dict[str, Any]:
-    hints = typing.get_type_hints(config)
-    return {field.name: hints[field.name] for field in dataclasses.fields(config)}
-
-
-def _merged(old: Any, new: Any, kind: Any, key: str) -> Any:
+def _merged(old: Any, new: Any, kind: Any, is_strict: bool, key: str) -> Any:
     if isinstance(old, Config) and isinstance(new, Mapping | Config):
-        old.override(new, prefix=f"{key}.")
+        old.override(new, is_strict, f"{key}.")
         return old
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         return {**old, **new}
     item = typing.get_args(kind)[0] if typing.get_origin(kind) is list else None
     if isinstance(new, list | tuple) and isinstance(item, type) and issubclass(item, Config):
         olds = old if len(old or ()) == len(new) else [item() for _ in new]
-        return [_merged(one, other, item, key) for one, other in zip(olds, new, strict=True)]
+        return [_merged(one, other, item, is_strict, key) for one, other in zip(olds, new, strict=True)]
     if isinstance(new, float) and new.is_integer() and _fits(0, kind) and not _fits(0.5, kind):
         return int(new)  # Such as 1e6 steps.
-    return copy.deepcopy(new)
+    return float(new) if kind is float and type(new) is int else copy.deepcopy(new)
 
 
 def _plain(value: Any) -> Any:

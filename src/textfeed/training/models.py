@@ -42,7 +42,7 @@ def bert_config(encoder: EncoderConfig, **others: Any) -> Any:
     bert, key = encoder.chosen, f"task.model.encoder.{encoder.type}"
     if bert.embedding_size not in (None, bert.hidden_size):
         raise UsageError(f"{key}.embedding_size is not supported, unless it equals hidden_size")
-    if bert.num_attention_heads < 1 or bert.hidden_size % bert.num_attention_heads:
+    if bert.hidden_size % bert.num_attention_heads:
         raise UsageError(
             f"{key}.hidden_size does not divide among {bert.num_attention_heads} attention heads"
         )
@@ -54,10 +54,8 @@ def bert_config(encoder: EncoderConfig, **others: Any) -> Any:
 @contextlib.contextmanager
 def located(init_checkpoint: str) -> Iterator[str | Path]:
     """What `from_pretrained` takes for `task.init_checkpoint`."""
-    is_hub_name = (
-        re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", init_checkpoint) and not Path(init_checkpoint).exists()
-    )
-    if is_hub_name and not Path(f"{init_checkpoint}.index").exists():
+    is_hub_name = re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", init_checkpoint) and ".ckpt" not in init_checkpoint
+    if is_hub_name and not any(Path(init_checkpoint + end).exists() for end in ("", ".index")):
         yield init_checkpoint
         return
     folder = ModelDir(place_of(init_checkpoint))

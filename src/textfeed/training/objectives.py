@@ -137,10 +137,8 @@ class SentencePrediction(Objective):
             raise UsageError(
                 "task.model.num_classes is not set: give the number of classes, or 1 for regression"
             )
-        self._classes, self._label_fields = (
-            classes,
-            [each.get("label_field") for each in (task.train_data, task.validation_data)],
-        )
+        self._classes = classes
+        self._label_fields = [each.get("label_field") for each in (task.train_data, task.validation_data)]
         self._scorers = metrics.scorers(task.metric_type, classes)
         self.losses = ["mean_squared_error" if classes == 1 else "cls_loss"]
         self.metric_names = [*self.losses, *["cls_accuracy"] * (classes > 1), *self._scorers]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from textfeed.errors import UsageError
-from textfeed.tfnlp.base_config import Config, OneOfConfig, fixed
+from textfeed.tfnlp.base_config import Config, OneOfConfig, fixed, within
 
 _KEY = "trainer.optimizer_config"
 
@@ -29,14 +29,14 @@ class _Optimizer(_Named):
 class SGDConfig(_Optimizer):
     decay: float = fixed(0.0, "choose a learning_rate schedule")
     nesterov: bool = False
-    momentum: float = 0.0
+    momentum: float = within(0.0, 0)
 
 
 @dataclass
 class AdamConfig(_Optimizer):
-    beta_1: float = 0.9
-    beta_2: float = 0.999
-    epsilon: float = 1e-7
+    beta_1: float = within(0.9, 0, 1)
+    beta_2: float = within(0.999, 0, 1)
+    epsilon: float = within(1e-7, 0)
     amsgrad: bool = False
 
 
@@ -173,4 +173,6 @@ class OptimizationConfig(Config):
         decay, warmup = self.learning_rate.chosen, self.warmup.chosen
         steps = (warmup and warmup.warmup_steps) or 0
         peak = decay.at(steps, train_steps)
+        if min(peak, decay.at(train_steps, train_steps)) < 0:
+            raise UsageError(f"{_KEY}.learning_rate gives a negative rate")
         return lambda step: warmup.at(step, steps, peak) if step < steps else decay.at(step, train_steps)

@@ -12,7 +12,7 @@ from textfeed.extras import require
 from textfeed.files import place_of
 from textfeed.training.experiments import ExperimentConfig, get_exp_config
 
-_NAME = r"[A-Za-z][\w.]*"
+_NAME = r"[A-Za-z](?:[\w.]|\[\d+\])*"
 # A value runs to the next comma that a name follows, unless it is quoted or bracketed as a whole.
 _END = rf"(?=[,\s]*$|\s*,[,\s]*{_NAME}\s*=)"
 _ASSIGNMENT = re.compile(rf"""[,\s]*({_NAME})\s*=\s*('.*?'|".*?"|\[.*?\]|\{{.*?\}}|.*?){_END}""", re.S)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
+import posixpath
+import re
 import signal
 import threading
 import time
@@ -14,7 +16,7 @@ from typing import Any
 import accelerate
 import transformers
 
-from textfeed.errors import TextfeedError, UsageError, check_choice, check_count
+from textfeed.errors import DataError, TextfeedError, UsageError, check_choice, check_count
 from textfeed.files import place_of
 from textfeed.tfnlp import InputContext, get_data_loader
 from textfeed.training import MODES
@@ -24,14 +26,6 @@ from textfeed.training.learner import Learner
 from textfeed.training.model_dir import ModelDir
 from textfeed.training.overrides import as_yaml
 
-_COUNTS = (
-    "train_steps",
-    "steps_per_loop",
-    "summary_interval",
-    "checkpoint_interval",
-    "validation_interval",
-    "max_to_keep",
-)
 _POLL_SECONDS = 2
 # Agreeing to stop makes the ranks wait for their devices, so they do it only this often.
 _STEPS_BETWEEN_VOTES = 10
@@ -68,8 +62,8 @@ class _Run:
         self._accelerator = accelerator_for(config.runtime)
         self._is_first: bool = self._accelerator.is_main_process
         self._say = say if self._is_first else lambda line: None
-        self._train_data: Any = self._load(config.task.train_data) if self.trains else None
-        self._validation_data: Any = self._load(config.task.validation_data) if mode != "train" else None
+        self._train_data: Any = self._load("train_data") if self.trains else None
+        self._validation_data: Any = self._load("validation_data") if mode != "train" else None
         step = 0 if mode == "continuous_eval" else self._agreed(folder.latest)
         # A classifier is not taken from init_checkpoint, so it would only guess.
         is_pretrained = config.task.init_checkpoint and isinstance(config.task, MaskedLMConfig)
@@ -79,21 +73,21 @@ class _Run:
         self._learner = Learner(
             config.replace(task={"init_checkpoint": ""}) if step else config, self._accelerator, self._say
         )
-        metric, known = (
-            self._trainer.best_checkpoint_eval_metric,
-            ["validation_loss", *self._learner.objective.metric_names],
-        )
-        if self._trainer.best_checkpoint_export_subdir:
-            check_choice("trainer.best_checkpoint_eval_metric", metric, tuple(known))
+        self._check_first_batches()
+        self._exports_best = bool(self._trainer.best_checkpoint_export_subdir)
+        if self._exports_best:
+            known = ("validation_loss", *self._learner.objective.metric_names)
+            check_choice(
+                "trainer.best_checkpoint_eval_metric", self._trainer.best_checkpoint_eval_metric, known
+            )
         if step:
             self._restore(folder.checkpoint(step))
 
     def _check(self) -> None:
         task, trainer = self._config.task, self._trainer
         self._config.validate()
-        for name in _COUNTS[not self.trains :]:
-            check_count(f"trainer.{name}", getattr(trainer, name), least=1)
         if self.trains:
+            check_count("trainer.train_steps", trainer.train_steps, least=1)
             task.train_data.check("task.train_data.")
             if not task.train_data.is_training:
                 raise UsageError("task.train_data.is_training must be true")
@@ -101,12 +95,27 @@ class _Run:
             task.validation_data.check("task.validation_data.")
             if trainer.validation_steps != -1 or task.validation_data.is_training:
                 check_count("trainer.validation_steps", trainer.validation_steps, least=1)
+        subdir = trainer.best_checkpoint_export_subdir  # All but one checkpoint are removed there.
+        if subdir and re.match(r"\.\.?(/|$)|/|ckpt-", posixpath.normpath(subdir)):
+            raise UsageError(
+                f"trainer.best_checkpoint_export_subdir is a folder of its own in model_dir, not {subdir!r}"
+            )
         if "checkpoint" in self._folder.names():
             raise UsageError(f"{self._folder} has TensorFlow's checkpoints; choose a new model_dir")
 
-    def _load(self, data: Any) -> Any:
+    def _load(self, key: str) -> Any:
         context = InputContext(self._accelerator.num_processes, self._accelerator.process_index)
-        return get_data_loader(data).load(context, to="numpy")
+        with _naming(key):
+            return get_data_loader(self._config.task.get(key)).load(context, to="numpy")
+
+    def _check_first_batches(self) -> None:
+        """Validation data that does not fit the model should not wait for `validation_interval` steps."""
+        objective = self._learner.objective
+        for key, data in (("train_data", self._train_data), ("validation_data", self._validation_data)):
+            for batch in itertools.islice(data or (), 1):
+                if len(batch["input_mask"]):
+                    with _naming(key):
+                        objective.train(key == "train_data").inputs(batch)
 
     def _agreed(self, find: Callable[[], int]) -> int:
         """What the first rank finds."""
@@ -114,6 +123,7 @@ class _Run:
 
     def _restore(self, checkpoint: ModelDir) -> None:
         self._learner.load_weights(checkpoint)
+        self._exports_best &= "loader" in checkpoint.state()  # Else this is such an export itself.
         if self._train_data is not None:
             self._learner.load_optimizer(checkpoint)
             try:
@@ -147,10 +157,8 @@ class _Run:
             for batch in itertools.islice(self._train_data, max(trainer.train_steps - learner.step, 0)):
                 learner.train(batch)
                 stops = self._votes_to_stop(signalled) and learner.step < trainer.train_steps
-                saves, summarises = (
-                    stops or is_due(trainer.checkpoint_interval),
-                    is_due(trainer.summary_interval),
-                )
+                saves = stops or is_due(trainer.checkpoint_interval)
+                summarises = is_due(trainer.summary_interval)
                 evaluates = self._mode == "train_and_eval" and is_due(trainer.validation_interval)
                 if not (saves or summarises or evaluates or is_due(trainer.steps_per_loop)):
                     continue
@@ -193,16 +201,14 @@ class _Run:
         steps = None if trainer.validation_steps == -1 else trainer.validation_steps
         self.metrics = self._learner.evaluate(itertools.islice(data, steps))
         self._report("eval", self.metrics, trainer.validation_summary_subdir)
-        if trainer.best_checkpoint_export_subdir and self._learner.step:
+        if self._exports_best and self._learner.step:
             best = self._folder / trainer.best_checkpoint_export_subdir
             if self._agreed(lambda: self._beats(best)):
                 self._save(best, {"metrics": self.metrics}, keep=1)
 
     def _beats(self, best: ModelDir) -> bool:
-        name, sign = (
-            self._trainer.best_checkpoint_eval_metric,
-            1 if self._trainer.best_checkpoint_metric_comp == "higher" else -1,
-        )
+        name = self._trainer.best_checkpoint_eval_metric
+        sign = 1 if self._trainer.best_checkpoint_metric_comp == "higher" else -1
         earlier = best.checkpoint(step).state()["metrics"] if (step := best.latest()) else {}
         return name not in earlier or bool(sign * self.metrics[name] > sign * earlier[name])
 
@@ -220,6 +226,15 @@ class _Run:
                 raise StoppedError(f"no new checkpoint came to {self._folder} within continuous_eval_timeout")
             else:
                 time.sleep(_POLL_SECONDS)
+
+
+@contextlib.contextmanager
+def _naming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, DataError) as error:
+        error.args = (f"task.{key}: {error}",)
+        raise
 
 
 @contextlib.contextmanager

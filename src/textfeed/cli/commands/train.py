@@ -23,6 +23,7 @@ _FLAGS = [
     ),
     flag("tpu", None, "Train on this machine's TPU, through torch_xla."),
     flag("tf_data_service", None, "Sets tf_data_service_address. No service is needed or contacted."),
+    flag("tfhub_cache_dir", None, "", hidden=True, expose_value=False),  # No Hub module is ever fetched.
     flag("gin_file", None, "", multiple=True, hidden=True),
     flag("gin_params", None, "", multiple=True, hidden=True),
 ]
