@@ -19,11 +19,13 @@ import textfeed
 from benchmarks.jobs.cluster import cluster, kill
 from tests.s3_server import s3, s3_server  # noqa: F401
 from textfeed import Build, DataError, Label, Text
+from textfeed.cli import main
 from textfeed.errors import ClusterError
 from textfeed.identity import digests
 from textfeed.reading import open_source
 from textfeed.storage.cluster import hashing
 from textfeed.storage.executors import executor_for, hash_ahead
+from textfeed.tfnlp.create import pretraining
 
 ROWS = 3000
 
@@ -142,6 +144,16 @@ def test_errors_name_their_line(path, local, line):
     assert len(errors) == 1
 
 
+def test_bad_rows_are_skipped(path, local):
+    lines = path.read_text().splitlines()
+    lines[1500], lines[2900] = '{"text": ', '{"text": "w1", "y": null}'
+    path.write_text("\n".join(lines))
+    raw = textfeed.read(path, skip_bad_rows=True)
+    built, expected = (raw.encode(build, text=Text(), y=Label()) for build in (on_ray(), local))
+    assert_same(built, expected)
+    assert built.report.skipped == 2
+
+
 def test_a_functions_error_keeps_its_class(path):
     class MyError(KeyError):
         pass
@@ -250,6 +262,56 @@ def test_nodes_hash_a_large_input(private, s3, s3_server, tmp_path, monkeypatch)
         hash_ahead(source, on_ray())
         assert source.recipe() == expected
         assert (bytes_read() - before >= len(content)) == (location == private / "large.txt")
+
+
+@pytest.fixture
+def create(path, tmp_path, monkeypatch, capsys):
+    """Runs create-pretraining-data on relative paths, with several windows in each pass."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pretraining, "_WINDOW_TOKENS", 32 * 700)
+    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    Path("vocab.txt").write_text("\n".join([*specials, "w", *(f"##{each}" for each in "0123456789e")]))
+    Path("docs.txt").write_text("".join(row["text"] + "\n" for row in textfeed.read(path)))
+
+    def create(outputs, *flags):
+        fixed = ["--input_file=docs.txt", "--vocab_file=vocab.txt", "--max_seq_length=32", "--dupe_factor=2"]
+        status = main(["create-pretraining-data", *fixed, f"--output_file={','.join(outputs)}", *flags])
+        return capsys.readouterr().err if status else None
+
+    return create
+
+
+@pytest.mark.parametrize("flags", [[], ["--gzip_compress"]])
+def test_pretraining_records(create, tmp_path, flags, monkeypatch):
+    import ray
+
+    names, received, get = ["a/0", "b/1", "a/2"], [], ray.get
+    monkeypatch.setattr(ray, "get", lambda task: received.append(result := get(task)) or result)
+    (tmp_path / "ray/a/.0.parts").mkdir(parents=True)
+    (tmp_path / "ray/a/.0.parts/of-a-killed-run").touch()
+    assert not create([f"ray/{name}" for name in names], *flags, "--executor=ray", "--cache_in=shared")
+    assert not create([f"local/{name}" for name in names], *flags)
+    for folder in "ab":
+        assert contents(tmp_path / "ray" / folder) == contents(tmp_path / "local" / folder)
+    assert len(received) > 10 and max(map(len, received)) < 1000
+    assert list(tmp_path.glob("shared/datasets/*/manifest.json"))
+
+
+def test_pretraining_records_on_s3(create, s3, s3_server, tmp_path):  # noqa: F811
+    assert not create([f"{s3}/out/0", f"{s3}/out/1"], "--executor=ray", "--cache-in", f"{s3}/cache")
+    assert not create(["local/0", "local/1"])
+    store = s3_server.filesystem
+    written = {name.partition("/out/")[2]: store.cat_file(name) for name in store.find(f"{s3}/out")}
+    assert written == contents(tmp_path / "local")
+
+
+def test_pretraining_leaves_nothing_after_a_failure(create, private, tmp_path):
+    assert f"does not share {private}. Put the outputs" in create(["out/0", f"{private}/1"], "--executor=ray")
+    assert not create(["local"], f"--cache-in={private}")
+    assert "does not share the rows" in create(["out/0"], "--executor=ray", f"--cache-in={private}")
+    Path("docs.txt").write_text("\n\n")
+    assert "has no text" in create(["out/0"], "--executor=ray")
+    assert not [*(tmp_path / "out").iterdir(), *private.glob("*1*")]
 
 
 def test_a_node_is_killed_midway(path, local, tmp_path, nodes):

@@ -46,8 +46,10 @@ def test_on_two_nodes(run_apart, tmp_path):
 
 
 OWN_CLUSTER = """
-import ray, textfeed
+import ray, signal, textfeed
+signal.signal(signal.SIGTERM, lambda *_: print("our handler", end=" "))
 words = textfeed.read([{"text": "b a b"}]).encode(textfeed.Build(executor="ray"), text=textfeed.Text())
+signal.raise_signal(signal.SIGTERM)
 print(ray.is_initialized(), words[0]["text"].tolist())
 """
 
@@ -64,7 +66,8 @@ def test_a_cluster_that_we_start_stays_on_loopback(run_apart, tmp_path):
         "-o",
         tmp_path / "calls",
     ]
-    assert run_apart(*trace, sys.executable, "-c", OWN_CLUSTER).splitlines()[-1] == "True [2, 3, 2]"
+    printed = run_apart(*trace, sys.executable, "-c", OWN_CLUSTER)  # It ends when every process has.
+    assert printed.splitlines()[-1] == "our handler True [2, 3, 2]"
     found = re.findall(r'sin6?_port=htons\((\d+)\).*?"([^"]*)"', (tmp_path / "calls").read_text())
     assert {"::ffff:127.0.0.1"} <= {host for _, host in found} <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert "53" not in {port for port, _ in found}  # A name server may be on loopback too.

@@ -143,6 +143,7 @@ def test_lists_patterns_and_urls_name_the_same_text(run, tmp_path):
     run(f"{PRETRAIN} --input_file=part-1.*,part-2.csv, --output_file=parts")
     run(f"{PRETRAIN} --input_file={url}/docs --vocab_file={url}/vocab --output_file={url}/out")
     assert Path("whole").read_bytes() == Path("parts").read_bytes() == memory.cat(f"{url}/out")
+    assert "is an input" in run(f"{PRETRAIN} --input_file={url}/d* --output_file={url}/docs", 1)
 
 
 def test_other_encodings_and_line_ends_have_flags(run):
@@ -189,6 +190,8 @@ def test_a_saved_dataset_keeps_the_originals_rules():
         ("--vocab_file=none.txt", "no such file"),
         ("--output_file=out,./out", "given for two outputs"),
         ("--output_file=docs.txt", "is an input"),
+        ("--input_file=d*.txt --output_file=docs.txt", "is an input"),
+        ("--address=head:6379", "needs executor='ray'"),
         ("--output_file=.", "is a folder"),
         ("--output_file=out.gz", "needs --gzip_compress"),
         ("--masked_lm_prob=15", "--masked_lm_prob"),

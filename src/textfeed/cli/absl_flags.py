@@ -32,7 +32,8 @@ class AbslCommand(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spellings = {}
         for option in self.params:
-            spellings[f"-{option.name}"] = f"--{option.name}"
+            typed = option.opts[0].lstrip("-").replace("-", "_")  # `--cache-in` is also `--cache_in`.
+            spellings[f"-{typed}"] = spellings[f"--{typed}"] = option.opts[0]
             if option.type is click.BOOL:
                 spellings[f"-no{option.name}"] = spellings[f"--no{option.name}"] = f"--{option.name}=false"
         parts = (argument.partition("=") for argument in _expanded(args, ctx, ()))

@@ -17,7 +17,6 @@ SHARED_FLAGS = [
     flag(
         "max_seq_length", 128, "The length of every record, with [CLS] and [SEP].", type=click.IntRange(min=5)
     ),
-    flag("workers", None, "Threads; by default one for each core. The records stay the same.", type=COUNT),
 ]
 
 

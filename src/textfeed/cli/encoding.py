@@ -9,7 +9,7 @@ from textfeed import dataset
 from textfeed.cli.failures import refuse
 from textfeed.cli.features import choose_features
 from textfeed.cli.inputs import head
-from textfeed.cli.options import EXECUTOR_OPTIONS, given
+from textfeed.cli.options import CACHE_IN, EXECUTOR_OPTIONS, given
 from textfeed.files import Place
 from textfeed.reading import Source
 from textfeed.storage.options import Build
@@ -17,7 +17,7 @@ from textfeed.storage.options import Build
 BUILD_OPTIONS = [
     *EXECUTOR_OPTIONS,
     Option(["--progress/--no-progress"], default=None, help="By default a terminal gets a bar."),
-    Option(["--cache-in", "cache"], metavar="FOLDER", help="Another cache: a folder or a URL."),
+    CACHE_IN,
     Option(
         ["--cache/--no-cache", "caching"],
         default=True,

@@ -13,6 +13,7 @@ EXECUTOR_OPTIONS = [
     click.Option(["--executor"], type=click.Choice(["auto", "threads", "ray"]), help="Where the work runs."),
     click.Option(["--address"], metavar="HOST:PORT", help="The Ray cluster. By default a local one starts."),
 ]
+CACHE_IN = click.Option(["--cache-in", "cache"], metavar="FOLDER", help="Another cache: a folder or a URL.")
 
 
 def given(options: Sequence[click.Option], values: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,6 +35,7 @@ _GENERAL_FLAGS = [
     ),
     flag("meta_data_file_path", None, "Gets the sizes and settings as JSON.", metavar="PATH", required=True),
     *SHARED_FLAGS,
+    flag("workers", None, "Threads; by default one for each core. The records stay the same.", type=COUNT),
 ]
 _TASK_FLAGS = [
     flag("input_data_dir", None, "The task's files. Without it, GLUE is downloaded.", metavar="FOLDER"),

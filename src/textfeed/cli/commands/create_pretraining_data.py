@@ -4,13 +4,15 @@ from typing import Any
 
 import click
 
-from textfeed import dataset
 from textfeed.cli.absl_flags import AbslCommand, flag
 from textfeed.cli.bert_flags import COUNT, SHARED_FLAGS, tokenizer_options
 from textfeed.cli.inputs import INPUT_PARAMETERS
-from textfeed.cli.options import converted
+from textfeed.cli.options import CACHE_IN, EXECUTOR_OPTIONS, converted, given
 from textfeed.cli.terminal import counted, say
+from textfeed.dataset import Dataset
 from textfeed.errors import DataError
+from textfeed.reading import open_source
+from textfeed.reading.file_source import FileSource
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create.outputs import output_places
 from textfeed.tfnlp.create.pretraining import RecordMaker, write_pretraining_data
@@ -26,6 +28,7 @@ def _paths(value: str) -> list[str]:
 
 _PATHS: dict[str, Any] = {"required": True, "metavar": "A,B", "callback": converted(_paths)}
 _READING = [each for each in INPUT_PARAMETERS if each.name in ("encoding", "newline")]
+_BUILDING = [*EXECUTOR_OPTIONS, CACHE_IN]
 _FLAGS = [
     flag("input_file", None, "Paths, patterns or URLs of the text.", **_PATHS),
     flag("output_file", None, "Paths or URLs. They get the records in turn.", **_PATHS),
@@ -42,6 +45,7 @@ _FLAGS = [
     flag("gzip_compress", False, "Compress the files."),
     flag("use_v2_feature_names", False, "input_word_ids and input_type_ids, for input_ids and segment_ids."),
     *_READING,
+    *_BUILDING,
 ]
 
 
@@ -67,22 +71,28 @@ def create_pretraining_data(input_file: list[str], output_file: list[str], **fla
         pairs="next_sentence",
         short_rate=flags["short_seq_prob"],
     )
-    text, build = bert_text(**tokenizer_options(flags)), Build(workers=flags["workers"])
+    text, build = bert_text(**tokenizer_options(flags)), Build(**given(_BUILDING, flags))
     if text.vocab.id_of("[MASK]") is None:
         raise DataError("the vocabulary has no [MASK]")
-    raw = dataset.read(
+    source = open_source(
         input_file, format="text", encoding=flags["encoding"] or "utf-8", newline=flags["newline"]
     )
-    outputs = output_places(output_file, [*input_file, flags["vocab_file"], flags["sp_model_file"]])
+    assert isinstance(source, FileSource)
+    outputs = output_places(output_file, [flags["vocab_file"], flags["sp_model_file"]], source.locations)
     if not flags["gzip_compress"] and any(place.suffix.lower() == ".gz" for place in outputs):
         raise click.UsageError("an output whose name ends in .gz needs --gzip_compress")
     maker = RecordMaker(
-        raw.encode(build, text=text),
+        Dataset(source).encode(build, text=text),
         task,
         flags["random_seed"],
         files=len(outputs),
         v2_names=flags["use_v2_feature_names"],
         compress=flags["gzip_compress"],
     )
-    count = write_pretraining_data(maker, flags["dupe_factor"], outputs, build)
+    if build.executor == "ray":
+        from textfeed.tfnlp.create.on_cluster import write_on_nodes
+
+        count = write_on_nodes(maker, flags["dupe_factor"], outputs, build)
+    else:
+        count = write_pretraining_data(maker, flags["dupe_factor"], outputs, build)
     say(f"Wrote {counted(count, 'record')} to {counted(len(outputs), 'file')}.")

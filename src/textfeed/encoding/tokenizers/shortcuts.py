@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from textfeed.encoding.cutting import DIGITS, GRAPHIC, LETTERS
 from textfeed.encoding.strings import joined, made_of
+from textfeed.encoding.tokenizers.bert_files import model_alone
 from textfeed.encoding.tokenizers.definitions import Definition
 from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, is_version_1, split_after
 from textfeed.ragged import Ragged
@@ -48,13 +49,11 @@ class _BareWordPiece(Shortcut):
     def __init__(self, name: str, definition: bytes, parsed: Definition) -> None:
         import orjson
 
-        content = orjson.loads(definition.decode("utf-8-sig"))
-        model = content["model"]
-        bare = {"version": content["version"], "model": model, "pre_tokenizer": {"type": "WhitespaceSplit"}}
-        self._engine = Engine(name, orjson.dumps(bare))
+        bare = model_alone(definition)
+        self._engine, vocab = Engine(name, bare), orjson.loads(bare)["model"]["vocab"]
         self._allowed = DIGITS + (LETTERS.lower() if parsed.lowers else LETTERS)
         self._begins_word = np.ones(parsed.largest_id + 1, bool)
-        self._begins_word[[number for token, number in model["vocab"].items() if token[:2] == "##"]] = False
+        self._begins_word[[number for token, number in vocab.items() if token[:2] == "##"]] = False
 
     def accepts(self, texts: Ragged) -> NDArray[np.bool_]:
         return made_of(texts, self._allowed)

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import re
+import signal
 import socket
 import threading
 from collections.abc import Iterator
@@ -25,10 +26,11 @@ def connect(address: str | None, cores: int | None) -> Any:
     with _connecting:
         if not ray.is_initialized():
             address = address or os.environ.get("RAY_ADDRESS") or "local"
-            if address == "local":
-                _start_on_loopback(ray, cores)
-            else:
-                _join(ray, address)
+            with _keeping_sigterm_handler():
+                if address == "local":
+                    _start_on_loopback(ray, cores)
+                else:
+                    _join(ray, address)
             _joined_by[ray.get_runtime_context().gcs_address] = address
         elif address not in (None, "auto"):
             current = ray.get_runtime_context().gcs_address
@@ -38,6 +40,17 @@ def connect(address: str | None, cores: int | None) -> Any:
                     f"{current}. Leave address= out to use that one, or call ray.shutdown() first"
                 )
     return ray
+
+
+@contextlib.contextmanager
+def _keeping_sigterm_handler() -> Iterator[None]:
+    """Ray replaces it, and a trainer would no longer save its checkpoint when it is preempted."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if callable(handler) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _join(ray: Any, address: str) -> None:

@@ -7,7 +7,7 @@ import importlib
 import io
 import os
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -77,6 +77,28 @@ def _version(package: str) -> str | None:
     return None
 
 
+def versions_of(*packages: str) -> dict[str, str | None]:
+    return {package: _version(package) for package in ("textfeed", "pyarrow", *packages)}
+
+
+def check_versions(on_driver: Mapping[str, str | None]) -> None:
+    for package, version in on_driver.items():
+        if (found := _version(package)) != version:
+            has = f"{package} {found}" if found else f"no {package}"
+            raise ClusterError(f"{this_node()} has {has}; install {version} there, as on the driver")
+
+
+def reopened(shipped: bytes, name: str) -> Any:
+    """Unpickles what reads the stored rows of `name`."""
+    try:
+        return pickle.loads(shipped)
+    except (MissingFileError, DamagedError) as error:
+        raise ClusterError(
+            f"{this_node()} does not share the rows of {name}: {error}. Give the step that "
+            "made them a cache= that all nodes share"
+        ) from None
+
+
 class _Node:
     """Made on the driver. A worker keeps its copy, and with that its word cache, from chunk to chunk."""
 
@@ -86,7 +108,7 @@ class _Node:
         self._shipped_rows = pickle.dumps(source) if isinstance(source, Rows) else b""
         self._source_name = source.name
         named = (key[-1].removeprefix("library ") for key, _ in leaves(recipe) if key[-1][:8] == "library ")
-        self._versions = {package: _version(package) for package in ("textfeed", "pyarrow", *named)}
+        self._versions = versions_of(*named)
 
     def __call__(self, parcel: _Parcel) -> Outcome:
         work, order = self._work, pickle.loads(parcel.order)
@@ -103,10 +125,7 @@ class _Node:
 
     @cached_property
     def _work(self) -> ChunkWork:
-        for package, version in self._versions.items():
-            if (found := _version(package)) != version:
-                has = f"{package} {found}" if found else f"no {package}"
-                raise ClusterError(f"{this_node()} has {has}; install {version} there, as on the driver")
+        check_versions(self._versions)
         work: ChunkWork = pickle.loads(self._shipped)
         if (work.folder / self.mark).exists():
             return work
@@ -122,11 +141,5 @@ class _Node:
 
     @cached_property
     def _rows(self) -> Rows:
-        try:
-            rows: Rows = pickle.loads(self._shipped_rows)
-        except (MissingFileError, DamagedError) as error:
-            raise ClusterError(
-                f"{this_node()} does not share the rows of {self._source_name}: {error}. Give the step that "
-                "made them a cache= that all nodes share"
-            ) from None
+        rows: Rows = reopened(self._shipped_rows, self._source_name)
         return rows

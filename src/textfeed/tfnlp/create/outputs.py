@@ -12,6 +12,7 @@ from textfeed.files import Place, place_of
 from textfeed.loading.feed import GROUP_TOKENS
 from textfeed.ragged import join_lists, to_arrow
 from textfeed.reading.buffers import table_of
+from textfeed.reading.entries import Location
 from textfeed.records.frames import Frames
 from textfeed.records.writing import records_of
 
@@ -32,10 +33,14 @@ def framed(features: Features) -> Frames:
     return records_of(table_of(columns, count))
 
 
-def output_places(outputs: Iterable[str], inputs: Iterable[str | None]) -> list[Place]:
-    """Their folders are made. No output may be another one, or an input."""
+def output_places(
+    outputs: Iterable[str], inputs: Iterable[str | None], found: Iterable[Location] = ()
+) -> list[Place]:
+    """Their folders are made. No output may be another one, an input, or a file that a pattern `found`."""
     places = list(map(place_of, outputs))
-    taken = {_identity(place_of(given)): "an input" for given in inputs if given}
+    read: list[Place | str] = [place_of(given) for given in inputs if given]
+    read += [Path(each) if isinstance(each, str) else each.name for each in found]
+    taken = dict.fromkeys(map(_identity, read), "an input")
     for place in places:
         if isinstance(place, Path) and place.is_dir():
             raise UsageError(f"{place} is a folder, and an output is a file")
@@ -47,5 +52,6 @@ def output_places(outputs: Iterable[str], inputs: Iterable[str | None]) -> list[
     return places
 
 
-def _identity(place: Place) -> str:
-    return str(place.resolve() if isinstance(place, Path) else place)
+def _identity(place: Place | str) -> str:
+    """A text is a URL. A listing may spell it with a third slash."""
+    return str(place.resolve()) if isinstance(place, Path) else str(place).replace(":///", "://")

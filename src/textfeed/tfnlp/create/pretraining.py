@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import gzip
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,7 @@ class RecordMaker:
         self, sentences: Dataset, task: Pretraining, seed: int, *, files: int, v2_names: bool, compress: bool
     ) -> None:
         self._files, self._compress, self._seq_length = files, compress, task.seq_length
+        self.name = sentences.rows.name
         self._names = {} if v2_names else _V1_NAMES
         # In batches of one, no sequence is left over for the next window, so a window can begin anywhere.
         batching = Batching.checked(True, False, 1, False).sized(False, 1, 1)
@@ -89,20 +90,35 @@ class RecordMaker:
             yield Ragged(frames.borders, frames.data)
 
 
+def deal(
+    maker: RecordMaker,
+    dupe_factor: int,
+    make: Callable[[Part], Dealt],
+    take: Callable[[Dealt, int], object],
+    build: Build,
+) -> int:
+    """Give each part to `take` in order, with the number of records before it. Returns the number of all."""
+    parts = itertools.starmap(Part, itertools.product(range(dupe_factor), range(maker.windows)))
+    count, total_bytes = 0, dupe_factor * maker.windows * maker.window_bytes
+    with Progress("masking", total_bytes, build.progress) as progress, executor_for(build) as executor:
+        for dealt in executor.map(make, parts):
+            take(dealt, count)
+            count += dealt.records
+            progress.advance(maker.window_bytes)
+    if not count:
+        raise DataError("the input has no text, so there are no records to write")
+    return count
+
+
 def write_pretraining_data(
     maker: RecordMaker, dupe_factor: int, outputs: Sequence[Place], build: Build
 ) -> int:
     """Deal the records to the files in turn, and count them. If that fails, no file appears."""
-    parts = itertools.starmap(Part, itertools.product(range(dupe_factor), range(maker.windows)))
-    count, total_bytes = 0, dupe_factor * maker.windows * maker.window_bytes
+
+    def write(dealt: Dealt, before: int) -> None:
+        for number, pile in enumerate(dealt.piles, before):
+            files[number % len(files)].writelines(pile)
+
     with contextlib.ExitStack() as stack:
         files = [stack.enter_context(writing(place)) for place in outputs]
-        progress = stack.enter_context(Progress("masking", total_bytes, build.progress))
-        for dealt in stack.enter_context(executor_for(build)).map(maker, parts):
-            for number, pile in enumerate(dealt.piles, count):
-                files[number % len(files)].writelines(pile)
-            count += dealt.records
-            progress.advance(maker.window_bytes)
-        if not count:
-            raise DataError("the input has no text, so there are no records to write")
-    return count
+        return deal(maker, dupe_factor, maker, write, build)
