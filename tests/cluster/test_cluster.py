@@ -54,6 +54,21 @@ print(ray.is_initialized(), words[0]["text"].tolist())
 """
 
 
+STARTED_BY_A_THREAD = """
+import concurrent.futures, textfeed
+def encode(text):
+    return textfeed.read([{"text": text}]).encode(textfeed.Build(executor="ray"), text=textfeed.Text())
+with concurrent.futures.ThreadPoolExecutor() as threads:
+    threads.submit(encode, "a").result()
+print(encode("b a b")[0]["text"].tolist())
+"""
+
+
+def test_a_cluster_outlasts_the_thread_that_started_it(run_apart):
+    """Several large files are hashed from threads, and so come to start the cluster."""
+    assert run_apart(sys.executable, "-c", STARTED_BY_A_THREAD).splitlines()[-1] == "[2, 3, 2]"
+
+
 def test_a_cluster_that_we_start_stays_on_loopback(run_apart, tmp_path):
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")

@@ -7,7 +7,8 @@ import re
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from typing import Any
 from unittest.mock import patch
 
@@ -28,7 +29,7 @@ def connect(address: str | None, cores: int | None) -> Any:
             address = address or os.environ.get("RAY_ADDRESS") or "local"
             with _keeping_sigterm_handler():
                 if address == "local":
-                    _start_on_loopback(ray, cores)
+                    _on_lasting_thread(lambda: _start_on_loopback(ray, cores))
                 else:
                     _join(ray, address)
             _joined_by[ray.get_runtime_context().gcs_address] = address
@@ -51,6 +52,26 @@ def _keeping_sigterm_handler() -> Iterator[None]:
     finally:
         if callable(handler) and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
+
+
+def _on_lasting_thread(start: Callable[[], None]) -> None:
+    """On Linux, Ray's processes are killed when the thread that started them ends."""
+    if threading.current_thread() is threading.main_thread():
+        start()
+        return
+    started: Future[None] = Future()
+
+    def start_and_stay() -> None:
+        try:
+            start()
+        except BaseException as error:
+            started.set_exception(error)
+        else:
+            started.set_result(None)
+            threading.Event().wait()
+
+    threading.Thread(target=start_and_stay, name="textfeed-ray", daemon=True).start()
+    started.result()
 
 
 def _join(ray: Any, address: str) -> None:
