@@ -22,13 +22,12 @@ from textfeed.native import I64
 from textfeed.planning.joined import KEY, Cutter, notes_for
 from textfeed.planning.stream import Examples, Stream
 from textfeed.ragged import one_array
-from textfeed.reading import match_column
+from textfeed.reading import Changed, match_column
 from textfeed.reading.buffers import table_of
 from textfeed.tfnlp.config_definitions import DataConfig
 from textfeed.tfnlp.data_loader import BuiltInLoader, Recipe, without_filler
 from textfeed.tfnlp.data_loader_factory import register_data_loader_cls
 from textfeed.tfnlp.pretraining_task import Pretraining
-from textfeed.tfnlp.sources import Changed
 from textfeed.tfnlp.tokenization import bert_text
 
 
@@ -67,7 +66,9 @@ class BertPretrainTextDataLoader(BuiltInLoader[BertPretrainTextDataConfig]):
         def prepare(dataset: Dataset) -> Dataset:
             splits = pairs and not has_lines
             change = partial(_as_lines if splits else _only, columns)
-            source = Changed(dataset.current_source(), change, {"columns": columns, "lines": splits})
+            source = Changed(
+                dataset.current_source(), change, {"tfnlp": {"columns": columns, "lines": splits}}
+            )
             return Dataset(source).encode(dict.fromkeys(columns, text))
 
         task = _TextPretraining(

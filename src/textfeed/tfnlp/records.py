@@ -21,10 +21,10 @@ from textfeed.errors import RowError
 from textfeed.native import I64
 from textfeed.planning.window import ranges
 from textfeed.ragged import Ragged, is_list, offsets_from, one_array, split_lists, to_numpy
+from textfeed.reading import Changed
 from textfeed.reading.buffers import table_of
 from textfeed.reading.faults import show_all
 from textfeed.tfnlp.data_loader import Recipe, without_filler
-from textfeed.tfnlp.sources import Changed
 
 IDS = "input_word_ids"
 
@@ -73,7 +73,9 @@ def recipe_for(features: Mapping[str, Stored], buckets: Sequence[int] = ()) -> R
     def prepare(dataset: Dataset) -> Dataset:
         described = {key: repr(dataclasses.astuple(each)) for key, each in features.items()}
         source = Changed(
-            dataset.current_source(), partial(_checked, features, longest), described | {"longest": longest}
+            dataset.current_source(),
+            partial(_checked, features, longest),
+            {"tfnlp": described | {"longest": longest}},
         )
         return Dataset(source, {key: Number(each.dtype) for key, each in features.items()})
 

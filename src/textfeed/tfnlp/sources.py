@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
-
-import pyarrow as pa
 
 from textfeed.chaining import Chain
 from textfeed.dataset import Dataset, read
-from textfeed.errors import DataError, MissingFileError, RowError, UsageError, check_choice
-from textfeed.reading import Chunk, Source
+from textfeed.errors import MissingFileError, UsageError, check_choice
 from textfeed.reading.entries import Entry, compression_of, find_entries
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.inputs import Files
@@ -86,45 +82,3 @@ def _named_dataset(name: str, params: DataConfig) -> Chain:
         decoders=dict.fromkeys(skipped, tfds.decode.SkipDecoding()) or None,
     )
     return chain
-
-
-@dataclass(frozen=True)
-class Changed:
-    """A `reading.Source` whose tables pass through a function, which `described` stands for in the cache."""
-
-    source: Source
-    change: Callable[[pa.Table], pa.Table]
-    described: Mapping[str, Any]
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    @property
-    def size(self) -> int:
-        return self.source.size
-
-    def recipe(self) -> dict[str, Any]:
-        return self.source.recipe() | {"tfnlp": dict(self.described)}
-
-    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        return (_ChangedChunk(chunk, self.change) for chunk in self.source.chunks(chunk_bytes))
-
-
-@dataclass(frozen=True)
-class _ChangedChunk:
-    chunk: Chunk
-    change: Callable[[pa.Table], pa.Table]
-
-    @property
-    def size(self) -> int:
-        return self.chunk.size
-
-    def load(self) -> pa.Table:
-        try:
-            return self.change(self.chunk.load())
-        except RowError as error:
-            raise DataError(f"{self.locate(error.row)}: {error.cause}") from None
-
-    def locate(self, row: int) -> str:
-        return self.chunk.locate(row)
