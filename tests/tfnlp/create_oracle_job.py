@@ -46,6 +46,7 @@ def ids(file, lower):
     return [tokenizer.convert_tokens_to_ids(tokenizer.tokenize(text)) for text in texts]
 
 
+@tf.autograph.experimental.do_not_convert  # The loaders need no rewriting, which is slow.
 def loaded(module, config, settings):
     """The sum of each feature over all records."""
     kind = getattr(importlib.import_module(f"official.nlp.data.{module}"), config)
