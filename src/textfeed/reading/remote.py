@@ -6,7 +6,6 @@ import contextlib
 import email.utils
 import io
 import shutil
-import tempfile
 import threading
 import time
 import weakref
@@ -19,6 +18,7 @@ from textfeed.identity.digests import digest_files, digest_ranges, remembered
 from textfeed.remote import Remote, side_by_side
 from textfeed.remote import is_url as is_url
 from textfeed.remote import without_secrets as without_secrets
+from textfeed.temporary import temporary_folder
 
 # What the stores call an object's version, its own checksum, or its time of change.
 _SIGNS_OF_CHANGE = (
@@ -75,9 +75,9 @@ class RemoteInput:
     def _copied(self) -> str:
         with self._lock:
             if self._copy is None:
-                folder = tempfile.mkdtemp(prefix="textfeed-")
+                folder = temporary_folder()
                 weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-                self._remote.download(copy := str(Path(folder) / "download"))
+                self._remote.download(copy := str(folder / "download"))
                 self._copy = copy
             return self._copy
 

@@ -31,7 +31,7 @@ from textfeed.storage.manifest import FILE_NAME, FORMAT_VERSION
 from textfeed.storage.options import Build
 from textfeed.storage.saving import check_free, dropped_if_hopeless, publish
 from textfeed.storage.store import Store
-from textfeed.storage.temporary import temporary_folder
+from textfeed.temporary import temporary_folder
 
 # Raise this whenever the same recipe comes to give other values, so that no earlier result is served.
 ENCODING_VERSION = 1

@@ -40,6 +40,8 @@ class Rows:
         return self.selection[positions]
 
     def locate(self, column: str, positions: I64, *, values: bool = True) -> Located:
+        if len(positions) and not 0 <= positions.min() <= positions.max() < len(self):
+            raise IndexError(f"{self.name} has only {len(self):,} rows")  # The kernel would not notice.
         return self.store.locate(column, self._in_store(positions), values=values)
 
     def take(self, positions: I64, columns: list[str] | None = None) -> pa.Table:

@@ -17,7 +17,7 @@ from textfeed.storage.cache import Cache, Entry
 from textfeed.storage.kept import Kept
 from textfeed.storage.pruning import DAY, Prunable, prune_entries, tidy_notes
 from textfeed.storage.store import Store
-from textfeed.storage.temporary import remove_abandoned
+from textfeed.temporary import remove_abandoned
 
 _TIME_UNITS = {"h": 3600, "d": DAY, "w": 7 * DAY}
 
