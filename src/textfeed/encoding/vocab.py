@@ -181,7 +181,9 @@ class Vocab:
                 raise ValueError("a later textfeed wrote it; upgrade textfeed")
             vocab = cls(content["tokens"], pad=content["pad"], unk=content["unk"])
             vocab.counts = None if content["counts"] is None else np.array(content["counts"], np.int64)
-        except (ValueError, TypeError, KeyError) as error:
+            if vocab.counts is not None and vocab.counts.shape != (len(vocab),):
+                raise ValueError("it needs one count for each token")
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
             raise DataError(f"{place} cannot be read as a vocabulary: {error}") from None
         return vocab
 

@@ -71,7 +71,9 @@ class Position:
     @classmethod
     def _parse(cls, state: Mapping[str, Any], sources: int) -> Position:
         def count(value: Any, least: int = 0) -> int:
-            return check_count("a count in the state", value, least=least)
+            if (number := check_count("a count in the state", value, least=least)) >= 2**62:
+                raise UsageError(f"the state is damaged: the count {number} is too large")
+            return number
 
         cursor, division, first_step = state["cursor"], state["division"], state["first_step"]
         if cursor is not None:

@@ -81,6 +81,8 @@ class Concatenated(Packed):
                 following = self.stream.after(cursor, examples.take(slice(used)), end - int(borders[used]))
                 break
             count *= 2
+        if cursor.offset > end:
+            raise UsageError("the state is damaged: its offset lies beyond the data")
         firsts = np.arange(cursor.offset, end, self._width)
         if self.batching.shuffle:  # Else a long document would fill batch after batch.
             full = (end - cursor.offset) // self._width
