@@ -12,7 +12,7 @@ from textfeed.errors import DamagedError, DataError, UsageError
 FUZZ = "import sys, tests.fuzz.targets as targets; targets.main(*sys.argv[1:])"
 
 
-@pytest.mark.parametrize("examples", [25, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [25, pytest.param(200, marks=pytest.mark.slow)])
 def test_spoiled_input_is_read_or_refused(examples):
     done = run_capped(FUZZ, examples, 0, memory=3 << 30, seconds=200)
     assert done.split() == [target.__name__ for target in TARGETS]

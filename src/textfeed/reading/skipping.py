@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 import pyarrow as pa
 
 from textfeed.errors import AmbiguityError, DataError, RowError
+from textfeed.reading.changed import OverSource
 from textfeed.reading.faults import PlacedFault
-from textfeed.reading.source import Chunk, Source
+from textfeed.reading.source import Chunk
 from textfeed.reading.tables import concat_tables
 
 if TYPE_CHECKING:
@@ -34,18 +35,8 @@ class Records(Protocol):
         """Its place and its text."""
 
 
-class Skipping(NamedTuple):
+class Skipping(OverSource):
     """A source whose chunks leave out bad rows. Its options are in the recipe already."""
-
-    source: Source
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    @property
-    def size(self) -> int:
-        return self.source.size
 
     def recipe(self) -> dict[str, Any]:
         return self.source.recipe()
