@@ -10,7 +10,7 @@ from textfeed import Loader
 from textfeed.identity.digests import digest_bytes
 from textfeed.planning.order import Order
 from textfeed.planning.permutation import key_for
-from textfeed.tasks import BPTT, CausalLM
+from textfeed.tasks import BPTT, QA, CausalLM, Classify, MaskedLM, Tag
 
 STORED = Path(__file__).parent / "version_1"
 LOADERS = {
@@ -20,6 +20,15 @@ LOADERS = {
     "best fit": {"batch_size": 2, "task": CausalLM("words", 5, packing="best_fit")},
     "streams": {"batch_size": 2, "task": BPTT("words", 3)},
     "mixed": {"batch_size": 4},
+}
+
+ENCODER_TASKS = {
+    "masked": MaskedLM("context", 12, short_rate=0.3),
+    "pairs": MaskedLM("question", 16, rows="sentences", pairs="next_sentence", whole_words=True, max_ngram=2),
+    "order": MaskedLM("context", 12, rows="documents", pairs="sentence_order"),
+    "classes": Classify("question", "context", seq_length=12),
+    "tags": Tag(seq_length=6),
+    "answers": QA(seq_length=14, doc_stride=3, max_question=4),
 }
 
 
@@ -58,6 +67,22 @@ def test_a_state_resumes_with_the_same_batches(dataset, name):
     assert [batch.rows.tolist() for _ in range(2) for batch in loader] == stored["rows"]
 
 
+def encoder_loader(name):
+    return Loader(textfeed.open(STORED / "aligned"), 4, task=ENCODER_TASKS[name], shuffle=True, seed=7)
+
+
+def digest_of_two_epochs(loader):
+    arrays = (batch[key] for _ in range(2) for batch in loader for key in sorted(batch))
+    return digest_bytes(b"".join(array.tobytes() for array in arrays))
+
+
+@pytest.mark.parametrize("name", ENCODER_TASKS)
+def test_an_encoder_task_resumes_with_the_same_masks_and_pairs(name):
+    stored, loader = json.loads((STORED / "encoder_states.json").read_text())[name], encoder_loader(name)
+    loader.load_state_dict(stored["state"])
+    assert digest_of_two_epochs(loader) == stored["digest"]
+
+
 def test_large_datasets_keep_their_order_and_windows():
     order = Order(10**9, 20, None, True, key_for(0))
     rows = [order.rows(1, stretch, 10**8, 10**8 + 3).tolist() for stretch in (range(10**9), range(5, 10**9))]
@@ -70,3 +95,5 @@ def test_large_datasets_keep_their_order_and_windows():
         for options in ({"batch_size": 500, "bucket": True}, {"batch_size": 8, "task": CausalLM("text", 32)})
     ]
     assert digests == ["d5ab4d3e", "39c48984"]
+    task = MaskedLM("text", 16, rows="sentences", pairs="next_sentence", mask_token="<unk>")
+    assert digest_of_two_epochs(Loader(large, 500, task=task, shuffle=True))[:8] == "95a46ed3"
