@@ -98,7 +98,10 @@ def test_reader_options(run, name, content, flags, texts):
 
 
 def test_every_option_of_read_has_a_flag():
-    keywords = set(inspect.signature(open_source).parameters) - {"data"}
+    keywords = set(inspect.signature(open_source).parameters) - {
+        "data",
+        "storage_options",
+    }  # Keys stay out of commands.
     assert {option.name for option in READER_OPTIONS} == keywords
 
 

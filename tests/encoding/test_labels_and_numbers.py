@@ -122,3 +122,14 @@ def test_a_number_that_can_be_read_both_ways():
         numbers(["2,5"], decimal=".")
     with pytest.raises(DataError, match="'1,2,3' is not a finite number"):
         numbers(["2,5", "1,2,3"])
+
+
+def test_labels_in_other_unicode_forms():
+    def names(labels, **options):
+        raw = textfeed.read([{"label": label} for label in labels])
+        return raw.encode(label=textfeed.Label(**options)).features["label"].names
+
+    assert names(["caf\u00e9", "cafe\u0301"]) == ["caf\u00e9"]
+    assert names(["ｐｏｓ", "pos"], case="merge") == ["pos"]
+    with pytest.raises(DataError, match="case="):
+        names(["ｐｏｓ", "pos"])

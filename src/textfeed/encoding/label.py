@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -99,14 +100,14 @@ class Label(Feature):
         return IGNORE
 
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
-        return self.export()[0]
+        return self.export()[0] | {"unicode": "NFC"}
 
     def _plain(self, label: str) -> str:
         """The one spelling of a label that may be typed in several ways."""
-        label = label.strip()
+        label = unicodedata.normalize("NFC", label.strip())
         if integer := _INTEGER.fullmatch(label):
             return str(int(integer[1]))
-        return label.lower() if self._case == "merge" else label
+        return _folded(label) if self._case == "merge" else label
 
     def drafting(self, workers: int) -> contextlib.AbstractContextManager[Drafter]:
         return contextlib.nullcontext(lambda column: each_cell(column, self._draft))
@@ -178,6 +179,11 @@ class Label(Feature):
         return label
 
 
+def _folded(label: str) -> str:
+    """Full-width letters are the same label typed another way, as capitals are."""
+    return unicodedata.normalize("NFKC", label).lower()
+
+
 def _names_of_integers(values: list[int]) -> list[str]:
     for value in values[:1] + values[-1:]:
         if not 0 <= value <= MAX_INTEGER:
@@ -191,8 +197,8 @@ def _names_of_integers(values: list[int]) -> list[str]:
 def _refuse_case_twins(names: list[str]) -> None:
     first_spelling: dict[str, str] = {}
     for name in names:
-        if (twin := first_spelling.setdefault(name.lower(), name)) != name:
+        if (twin := first_spelling.setdefault(_folded(name), name)) != name:
             raise DataError(
-                f"the labels {quoted(twin)} and {quoted(name)} differ only in letter case. "
+                f"the labels {quoted(twin)} and {quoted(name)} differ only in letter case or form. "
                 'Label(case="merge") makes them one class, and Label(case="keep") two'
             )
