@@ -120,3 +120,71 @@ main(["inspect", "dev.jsonl", "--html", "page.html"])
     done = subprocess.run([sys.executable, "-c", code], capture_output=True)
     assert b"Findings" in done.stdout
     assert done.stderr.strip() == b"Error: The HTML page needs jinja2: pip install jinja2"
+
+
+def test_skipped_rows_are_a_finding(run):
+    rows = [
+        '{"text": 5, "label": "x"}',
+        '{"text": "a", "label": "x"}',
+        '{"cut',
+        '{"text": "b", "label": "z"}',
+    ]
+    Path("a.jsonl").write_text("\n".join([*rows, '{"text": "c", "label": "y"}']))
+    options = "--skip-bad-rows --label label --label-names x,y"
+    run(f"prepare a.jsonl {options} -o saved")
+    for line in (f"a.jsonl {options}", f"a.jsonl {options} --no-cache", "saved"):
+        report = run(f"inspect {line} --json")
+        (finding,) = [each for each in report["findings"] if each["kind"] == "skipped"]
+        assert "3 bad rows" in finding["message"] and "line 1: column 'text'" in finding["advice"]
+        assert (sum(report["rows"].values()), *(each["rows"] for each in report["skipped"].values())) == (
+            2,
+            3,
+        )
+
+
+def test_skipping_without_the_cache_keeps_nothing(run, monkeypatch):
+    monkeypatch.setenv("TEXTFEED_HOME", str(Path("home").absolute()))
+    Path("a.csv").write_text("text,label\na,x\nshort\n")
+    assert "1 bad row skipped" in run("inspect a.csv --skip-bad-rows --no-cache")
+    assert not list(Path("home").rglob("*.arrow"))
+
+
+def test_the_page_does_not_replace_data(run):
+    pytest.importorskip("matplotlib")
+    before = Path("train.jsonl").read_bytes()
+    assert "would replace train.jsonl" in run("inspect --html train.jsonl dev.jsonl", 2)
+    assert Path("train.jsonl").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", "", "a.jsonl is empty"),
+        ("a.jsonl", '{"title": "Normans", "paragraphs": [{"context": "a b"}]}', "within 'paragraphs'"),
+        ("a.tsv", "gj04\t1\t\tOne more.\ngj04\t0\t*\tMore one.\n", "names"),
+    ],
+)
+def test_what_cannot_be_guessed_is_explained(run, name, content, message):
+    Path(name).write_text(content)
+    assert message in run(f"inspect {name}", 1)
+
+
+def test_a_table_read_as_plain_text(run):
+    Path("a.txt").write_text("体验2D巅峰\t8\n60年铁树开花\t5\n", "utf-8")
+    assert [each["kind"] for each in run("inspect a.txt --json")["findings"]] == ["tabs"]
+    assert not run("inspect a.txt --format tsv --names text,label --json")["skipped"]["a"]["rows"]
+
+
+def test_a_file_of_bad_rows_is_not_called_empty(run):
+    Path("a.csv").write_text("text,label\na\nb\n")
+    assert "every row of a.csv is bad" in run("inspect a.csv --skip-bad-rows", 1)
+
+
+def test_the_answers_of_qa_count_as_used(wordpiece):
+    row = {
+        "id": "1",
+        "question": "who?",
+        "context": "a hen",
+        "answers": {"text": ["hen"], "answer_start": [2]},
+    }
+    assert inspect([row], wordpiece(), task="qa").columns.other == ["id"]

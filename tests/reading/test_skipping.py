@@ -29,6 +29,10 @@ def listed(data):
     return list(map(json.loads, lines))
 
 
+def split_at_spaces(text):
+    return text.split()
+
+
 def features():
     return {"text": Text(), "y": Label(["no", "yes"]), "n": Number()}
 
@@ -237,3 +241,22 @@ def test_the_command_counts_them(write, capsys):
         assert where in output
     assert main(["peek", "out"]) == main(["peek", "a.csv", "--skip-bad-rows"]) == 0
     assert "4 bad rows" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("odd", [5, {"a": 1}, [1, 2]])
+@pytest.mark.parametrize("tokenizer", ["vocab.txt", split_at_spaces])
+def test_mixed_types_in_the_sampled_rows(write, tokenizer, odd):
+    write("vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\n")
+    path = write("a.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in (odd, "a b", odd, "b")))
+    texts, bad = skipping(path, lambda: {"text": Text(tokenizer)})
+    assert (texts, [row["line"] for row in bad]) == (["a b", "b"], [1, 3])
+
+
+def test_export_counts_them(write, capsys):
+    write("a.jsonl", '{"text": 5}\n{"text": "a"}\n{"cut\n')
+    command = ["export", "a.jsonl", "--skip-bad-rows", "-o", "a.parquet", "--overwrite"]
+    for extra, where in (([], "skipped.jsonl"), (["--no-cache"], "only with the cache")):
+        assert main(command + extra) == 0
+        output = capsys.readouterr().out
+        assert "2 bad rows, listed" in output and where in output
+    assert pq.read_table("a.parquet").num_rows == 1

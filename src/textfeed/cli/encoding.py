@@ -8,7 +8,7 @@ from click import Option
 from textfeed import dataset
 from textfeed.cli.failures import refuse
 from textfeed.cli.features import choose_features
-from textfeed.cli.inputs import head
+from textfeed.cli.inputs import first_columns
 from textfeed.cli.options import CACHE_IN, EXECUTOR_OPTIONS, given
 from textfeed.files import Place
 from textfeed.reading import Source
@@ -37,6 +37,6 @@ def encode_input(found: Place | Source, values: Mapping[str, Any], build: Build)
     raw = dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
 
     def find_columns() -> list[str]:
-        return raw.columns if isinstance(found, Place) else [name for row in head(found, 1) for name in row]
+        return raw.columns if isinstance(found, Place) else first_columns(found)
 
     return raw.encode(choose_features(values, find_columns), build)

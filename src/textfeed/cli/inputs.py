@@ -15,6 +15,7 @@ from textfeed.errors import MissingFileError, TransferError, UsageError
 from textfeed.files import Place, finish_replacing, home, place_of
 from textfeed.reading import Source, open_source
 from textfeed.reading.options import FORMATS
+from textfeed.reading.skipping import glance
 from textfeed.remote import is_url
 from textfeed.storage.cache import Cache, Entry
 from textfeed.storage.manifest import FILE_NAME, is_manifest
@@ -133,6 +134,10 @@ def find_by_key(key: str, items: Sequence[_Item]) -> _Item | None:
     if len(found) > 1:
         raise UsageError(f"{len(found)} cache keys begin with {key}; give more of it")
     return next(iter(found), None)
+
+
+def first_columns(source: Source) -> list[str]:
+    return next((table.column_names for table in map(glance, source.chunks(_HEAD_BYTES)) if len(table)), [])
 
 
 def head(source: Source, count: int) -> list[Row]:

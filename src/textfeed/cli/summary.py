@@ -10,12 +10,18 @@ from textfeed.storage.manifest import by_feature
 _SHOWN_CLASSES = 8
 
 
+def skipped_in(data: Dataset, lacking: str | None) -> Iterator[tuple[str, str]]:
+    """`lacking` names what would have kept the list of bad rows, if nothing does."""
+    store = data.rows.store
+    if skipped := store.manifest.skipped:
+        where = f"listed only with {lacking}" if lacking else f"listed in {store.skipped_file}"
+        yield "skipped", f"{counted(skipped.rows, 'bad row')}, {where}"
+
+
 def summary_of(data: Dataset, *, is_kept: bool = True) -> Iterator[tuple[str, str]]:
     store = data.rows.store
     yield "rows", f"{len(data):,}"
-    if skipped := store.manifest.skipped:
-        where = f"listed in {store.skipped_file}" if is_kept else "listed only with the cache or --output"
-        yield "skipped", f"{counted(skipped.rows, 'bad row')}, {where}"
+    yield from skipped_in(data, None if is_kept else "the cache or --output")
     for feature, columns in by_feature(data.features):
         where = ", ".join(columns)
         if isinstance(feature, Text):

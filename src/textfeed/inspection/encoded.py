@@ -14,11 +14,14 @@ from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.alignment import Align
 from textfeed.errors import UsageError
 from textfeed.inspection.inputs import Inputs
+from textfeed.inspection.report import BadRows
 from textfeed.json_values import holds_objects
 from textfeed.ragged import is_list, is_string
 from textfeed.reading import CHUNK_BYTES, Changed, match_column
 from textfeed.reading.columns import fold
+from textfeed.reading.skipping import Skipping, first_skipped
 from textfeed.storage.options import Build
+from textfeed.storage.rows import Rows
 
 
 def as_read(column: str) -> str:
@@ -93,8 +96,21 @@ def _encode(
     passed = [column for column in [*earlier, *head] if column in earlier or column in kept]
     names = list(dict.fromkeys([*features, *passed]))
     described = {"inspected": {"columns": names, "texts": texts}}
-    tidied = Changed(data.current_source(), partial(_tidied, names, texts), described)
+    source, tidy = data._origin(), partial(_tidied, names, texts)
+    if isinstance(source, Skipping):
+        tidied: Changed = Skipping(source.source, tidy, described)
+    else:
+        tidied = Changed(source, tidy, described)
     return Dataset(tidied, earlier).encode({key: _lenient(each) for key, each in features.items()}, build)
+
+
+def bad_rows(given: Dataset, encoded: Dataset) -> BadRows:
+    """What `skip_bad_rows` left out, when the split was first built or just now."""
+    source = given._origin()
+    store = (source if isinstance(source, Rows) else encoded.rows).store
+    if not (skipped := store.manifest.skipped):
+        return BadRows(0, None)
+    return BadRows(skipped.rows, first_skipped(store.skipped_lines().decode())[1])
 
 
 def _lenient(feature: Feature) -> Feature:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
+from textfeed.inspection.guessing import Head
 from textfeed.inspection.report import Balance, Finding, LabelColumn, Level, Report
 from textfeed.inspection.wording import listed, percent
 from textfeed.reading.faults import count_of, show
@@ -14,9 +15,9 @@ _Findings = Iterator[Finding]
 _FEWEST_TO_JUDGE = 50
 
 
-def findings_of(report: Report) -> list[Finding]:
-    checks = (_shape, _overlap, _empty, _unknown, _lengths, _labels, _duplicates, _batches)
-    found = [finding for check in checks for finding in check(report)]
+def findings_of(report: Report, head: Head) -> list[Finding]:
+    checks = (_shape, _skipped, _overlap, _empty, _unknown, _lengths, _labels, _duplicates, _batches)
+    found = [*_tabs(head), *(finding for check in checks for finding in check(report))]
     return sorted(found, key=lambda finding: get_args(Level).index(finding.level))
 
 
@@ -37,6 +38,22 @@ def _shape(report: Report) -> _Findings:
     for column in [name for name in report.columns.text if len(name.split()) > 3][:1]:
         message = f"The column name {show(column)} looks like a row of data."
         yield Finding("problem", "header", message, "If the file has no header, pass names= or --names.")
+
+
+def _tabs(head: Head) -> _Findings:
+    """A table in a file named .txt is read as plain text, with its label as the last word."""
+    lines = head["text"] if list(head) == ["text"] else []
+    if len(lines) > 1 and all(isinstance(line, str) and "\t" in line.strip() for line in lines):
+        message = "Each of the first rows has a tab, so the file may be a table."
+        advice = "If it is, pass --format tsv, and --names if it has no header."
+        yield Finding("warning", "tabs", message, advice)
+
+
+def _skipped(report: Report) -> _Findings:
+    for name, bad in report.skipped.items():
+        if bad.rows:
+            message = f"No figure includes the {count_of(bad.rows, 'bad row')} skipped in {name}."
+            yield Finding("warning", "skipped", message, f"The first is at {bad.first}")
 
 
 def _overlap(report: Report) -> _Findings:

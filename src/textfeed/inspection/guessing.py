@@ -10,7 +10,8 @@ from textfeed.dataset import Dataset
 from textfeed.errors import UsageError
 from textfeed.json_values import python_values
 from textfeed.reading.columns import fold
-from textfeed.reading.faults import show_all
+from textfeed.reading.faults import show, show_all
+from textfeed.reading.skipping import glance
 
 _HEAD_BYTES = 256 << 10
 _HEAD_ROWS = 1000
@@ -34,7 +35,7 @@ Head = dict[str, list[Any]]
 
 def head_of(data: Dataset) -> Head:
     """The first values of each column that is not encoded."""
-    chunks = (chunk.load() for chunk in data.current_source().chunks(_HEAD_BYTES))
+    chunks = map(glance, data._origin().chunks(_HEAD_BYTES))
     table = next(chunks)
     table = (table if len(table) else next(filter(len, chunks), table)).slice(0, _HEAD_ROWS)
     names = [name for name in table.column_names if name not in data.stored_features]
@@ -55,6 +56,12 @@ def guess_texts(head: Head) -> list[str]:
         raise UsageError(
             f"no column holds text; the columns are {show_all(head)}. "
             "Reach a nested one with columns=, as in text=meta.body"
+        )
+    nested = [name for name in head if any(isinstance(each, dict) for each in _flat(head[name]))]
+    if nested and all(_DESCRIBES.fullmatch(fold(name)) for name in chosen):
+        raise UsageError(
+            f"the text seems to lie within {show(nested[0])}. Reach it with columns=, as in text=meta.body, "
+            f"or name {show(chosen[0])} as the text. For SQuAD, inspect the dataset squad with manual_dir="
         )
     return [name for name in head if name in chosen]
 

@@ -72,7 +72,7 @@ def open_inputs(data: Any, opener: Callable[[Any], Dataset] = _open, **naming: A
         return _named(items[0], error, **naming)
     if given := [option for option, value in naming.items() if value]:
         raise UsageError(f"{given[0]}= is for a named dataset, not for files")
-    sources = [each.current_source().name for each in opened]
+    sources = [each._origin().name for each in opened]
     names = list(map(str, data)) if isinstance(data, Mapping) else _split_names(sources)
     splits, titles = dict(zip(names, opened, strict=True)), dict(zip(names, sources, strict=True))
     splits = _train_first(splits)

@@ -35,6 +35,12 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class BadRows:
+    rows: int
+    first: str | None  # Its line and its cause.
+
+
+@dataclass(frozen=True)
 class Cut:
     """The rows that are longer than `max_length`, and the tokens that they would lose."""
 
@@ -195,6 +201,7 @@ class Report:
 
     title: str
     rows: dict[str, int]
+    skipped: dict[str, BadRows]
     columns: Columns
     findings: list[Finding]
     texts: list[TextColumn]

@@ -10,9 +10,9 @@ from textfeed.batching.task import Task
 from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.chat import TOOLS_COLUMN
 from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError, check_count
+from textfeed.errors import DataError, UsageError, check_count
 from textfeed.inspection.batches import plan_batches
-from textfeed.inspection.encoded import encode_splits, own_copies
+from textfeed.inspection.encoded import bad_rows, encode_splits, own_copies
 from textfeed.inspection.findings import findings_of
 from textfeed.inspection.guessing import guess_label, guess_texts, is_conversation
 from textfeed.inspection.inputs import Inputs, open_inputs
@@ -51,8 +51,8 @@ def inspect(
     chosen = _choose(inputs, features)
     if isinstance(task, str):
         task = named_task(task, inputs.first.features | chosen, list(inputs.head), seq_length)
-    needed = [TOOLS_COLUMN, *(vars(task).values() if task else ())]
-    splits = encode_splits(inputs, own_copies(chosen, alignment_for(task)), needed, build)
+    needed = list(vars(task).values()) if task else []
+    splits = encode_splits(inputs, own_copies(chosen, alignment_for(task)), [TOOLS_COLUMN, *needed], build)
 
     first = next(iter(splits.values()))
     order = [column for column in {**inputs.first.features, **chosen} if column in first.features]
@@ -60,6 +60,7 @@ def inspect(
         [key for key in order if isinstance(first.features[key], kind)] for kind in (Text, Label)
     )
     others = [column for column in inputs.head if fold(column) not in map(fold, first.stored_features)]
+    others = [column for column in others if column not in needed]
     guessed = [] if isinstance(features, Mapping) else list(chosen)
     lengths = [measure_lengths(splits, column) for column in texts]
     longest = max(next(iter(each.splits.values())).longest for each in lengths)
@@ -67,6 +68,7 @@ def inspect(
     report = Report(
         title=inputs.title if title is None else title,
         rows={name: len(split) for name, split in splits.items()},
+        skipped={name: bad_rows(inputs.splits[name], split) for name, split in splits.items()},
         columns=Columns(texts, labels, others, guessed),
         findings=[],
         texts=lengths,
@@ -75,7 +77,7 @@ def inspect(
         repeats=find_repeats(splits, texts, next(iter(labels), None)),
         batches=plan_batches(first, task, batch_size, longest),
     )
-    return dataclasses.replace(report, findings=findings_of(report))
+    return dataclasses.replace(report, findings=findings_of(report, inputs.head))
 
 
 def _check_options(features: object, task: object, seq_length: int | None, build: object) -> None:
@@ -98,6 +100,9 @@ def has_text(features: Mapping[str, Feature]) -> bool:
 
 def guess_columns(inputs: Inputs, taken: Sequence[str] = ()) -> tuple[list[str], list[str]]:
     """The text columns and the label's, among those that are not `taken`."""
+    if not inputs.head and not inputs.first.features:
+        source = inputs.first.current_source()  # If every row is bad, this says why.
+        raise DataError(f"{source.name} is empty: no row has a column")
     head = {name: values for name, values in inputs.head.items() if fold(name) not in map(fold, taken)}
     texts = guess_texts(head)
     if taken or inputs.first.features:

@@ -11,8 +11,12 @@ from textfeed.reading.source import Chunk, Source
 
 
 @dataclass(frozen=True)
-class OverSource:
+class Changed:
+    """`change` keeps each row in its place. `described` is added to the recipe, and stands for it there."""
+
     source: Source
+    change: Callable[[pa.Table], pa.Table]
+    described: Mapping[str, Any]
 
     @property
     def name(self) -> str:
@@ -21,14 +25,6 @@ class OverSource:
     @property
     def size(self) -> int:
         return self.source.size
-
-
-@dataclass(frozen=True)
-class Changed(OverSource):
-    """`change` keeps each row in its place. `described` is added to the recipe, and stands for it there."""
-
-    change: Callable[[pa.Table], pa.Table]
-    described: Mapping[str, Any]
 
     def recipe(self) -> dict[str, Any]:
         return self.source.recipe() | dict(self.described)

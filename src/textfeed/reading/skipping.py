@@ -4,13 +4,15 @@ Parsers and features stop at one fault. So a chunk that fails is tried again in 
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import pyarrow as pa
 
 from textfeed.errors import AmbiguityError, DataError, RowError
-from textfeed.reading.changed import OverSource
+from textfeed.reading.changed import Changed
 from textfeed.reading.faults import PlacedFault
 from textfeed.reading.source import Chunk
 from textfeed.reading.tables import concat_tables
@@ -35,14 +37,19 @@ class Records(Protocol):
         """Its place and its text."""
 
 
-class Skipping(OverSource):
-    """A source whose chunks leave out bad rows. Its options are in the recipe already."""
+def _unchanged(table: pa.Table) -> pa.Table:
+    return table
 
-    def recipe(self) -> dict[str, Any]:
-        return self.source.recipe()
+
+@dataclass(frozen=True)
+class Skipping(Changed):
+    """A source whose chunks leave out bad rows. The option is in the recipe already."""
+
+    change: _Step = _unchanged
+    described: Mapping[str, Any] = field(default_factory=dict)
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        return map(SkippingChunk, self.source.chunks(chunk_bytes))
+        return (SkippingChunk(chunk, self.change) for chunk in self.source.chunks(chunk_bytes))
 
 
 class Skipped(NamedTuple):
@@ -75,6 +82,7 @@ class Sifted(NamedTuple):
 
 class SkippingChunk(NamedTuple):
     chunk: Chunk
+    change: _Step
 
     @property
     def size(self) -> int:
@@ -86,19 +94,47 @@ class SkippingChunk(NamedTuple):
     def locate(self, row: int) -> str:
         return self.sift().locate(row)
 
-    def sift(self, step: _Step = lambda table: table) -> Sifted:
+    def sift(self, step: _Step = _unchanged) -> Sifted:
         """The rows that can be parsed, and that `step` takes."""
         try:
-            step(table := self.chunk.load())
+            step(table := self.change(self.chunk.load()))
             return Sifted([(self.chunk, table)], "")
         except (PlacedFault, RowError):
             pass
         parts: list[tuple[Chunk, pa.Table]] = []
         stretches = cast("TextChunk", self.chunk).records()  # Or a `SliceChunk`.
-        return Sifted(parts, "".join(line for records in stretches for line in _sift(records, step, parts)))
+        lines = "".join(line for records in stretches for line in _sift(records, self.change, step, parts))
+        return Sifted(parts, lines)
 
 
-def _sift(records: Records, step: _Step, kept: list[tuple[Chunk, pa.Table]]) -> Iterator[str]:
+def glance(chunk: Chunk) -> pa.Table:
+    """Rows to look at before a build, which has yet to skip those of a wrong type.
+
+    Where a column's types clash, it has the values of the commonest, and nulls for the others.
+    """
+    if not isinstance(chunk, SkippingChunk):
+        return chunk.load()
+    tables = [table for _, table in chunk.sift().parts]
+    for name in dict.fromkeys(name for table in tables for name in table.column_names):
+        columns = [table.select([name]) for table in tables if name in table.column_names]
+        try:
+            concat_tables(columns)
+        except DataError:
+            rows: Counter[pa.DataType] = Counter()
+            for column in columns:
+                rows[column[name].type] += len(column) - column[name].null_count
+            usual = max(rows, key=lambda kind: (rows[kind], kind == pa.string()))
+            tables = [_without_other_types(table, name, usual) for table in tables]
+    return concat_tables(tables)
+
+
+def _without_other_types(table: pa.Table, name: str, kind: pa.DataType) -> pa.Table:
+    if name not in table.column_names or table[name].type == kind:
+        return table
+    return table.set_column(table.column_names.index(name), name, pa.nulls(len(table)))
+
+
+def _sift(records: Records, change: _Step, step: _Step, kept: list[tuple[Chunk, pa.Table]]) -> Iterator[str]:
     waiting = [(0, len(records))]
     while waiting:
         start, stop = waiting.pop()
@@ -106,7 +142,7 @@ def _sift(records: Records, step: _Step, kept: list[tuple[Chunk, pa.Table]]) -> 
             continue
         part = records.part(start, stop)
         try:
-            step(table := part.load())
+            step(table := change(part.load()))
         except (PlacedFault, RowError) as fault:
             if stop - start > 1:
                 suspect = min(records.suspect(start, fault), stop - 1)
@@ -128,6 +164,12 @@ def _line_of(entry: dict[str, Any]) -> str:
 def join_skipped(name: str, of_chunks: list[Skipped]) -> bytes:
     lines = "".join(each.lines for each in of_chunks)
     if lines and not any(each.good_rows for each in of_chunks):
-        (_, file), (unit, number), (_, cause), _ = json.loads(lines.partition("\n")[0]).items()
-        raise DataError(f"every row of {name} is bad, so none is skipped. {file}, {unit} {number}: {cause}")
+        file, fault = first_skipped(lines)
+        raise DataError(f"every row of {name} is bad, so none is skipped. {file}, {fault}")
     return lines.encode()
+
+
+def first_skipped(lines: str) -> tuple[str, str]:
+    """Its file, and the rest, such as `line 3: the label is missing`."""
+    (_, file), (unit, number), (_, cause), _ = json.loads(lines.partition("\n")[0]).items()
+    return file, f"{unit} {number}: {cause}"

@@ -128,6 +128,7 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, 
         if has_gap and options.columns is None and options.skip_lines is None:
             cause = (
                 "a column has no name, so the header may be further down; pass skip_lines= (0 if it is here)"
+                ", or names= if there is none"
             )
             raise Fault(first.start, cause)
         cursor.skip(first.start)

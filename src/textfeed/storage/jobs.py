@@ -16,6 +16,7 @@ from textfeed.errors import DataError, RowError, UsageError
 from textfeed.native import I64
 from textfeed.ragged import Ragged, one_array
 from textfeed.reading import Source, match_column
+from textfeed.reading.skipping import glance
 from textfeed.storage.manifest import by_feature
 
 Step = Callable[[pa.Table], pa.Table]
@@ -122,7 +123,7 @@ class Encode(Job):
         """Only the data shows whether a column holds conversations. A hit on plain text never gets here."""
         if not any(may_render(feature) for feature, _ in self._groups):
             return False
-        table = next(filter(len, (chunk.load() for chunk in source.chunks(_GLANCE_BYTES))), None)
+        table = next(filter(len, map(glance, source.chunks(_GLANCE_BYTES))), None)
         if table is None:
             return False
         self.check_first(table)

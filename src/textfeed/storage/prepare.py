@@ -22,6 +22,7 @@ from textfeed.identity.differences import leaves
 from textfeed.identity.digests import digest_json
 from textfeed.identity.user_code import NOT_REUSABLE
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables
+from textfeed.reading.skipping import glance
 from textfeed.remote import is_url
 from textfeed.storage.builder import Builder
 from textfeed.storage.cache import Cache, entry_folder
@@ -114,7 +115,7 @@ def _publish(source: Source, job: Job, recipe: dict[str, Any], path: Place, opti
 def _recipe(source: Source, job: Job) -> dict[str, Any]:
     @functools.cache
     def sample() -> pa.Table:
-        table = next(iter(source.chunks(CHUNK_BYTES))).load()
+        table = glance(next(iter(source.chunks(CHUNK_BYTES))))
         job.check_first(table)
         rows = np.unique(np.linspace(0, len(table) - 1, min(len(table), _SAMPLE_ROWS), dtype=int))
         return concat_tables([table.slice(row, 1) for row in rows.tolist()] or [table])

@@ -13,6 +13,7 @@ from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS
 from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input
 from textfeed.cli.options import converted, given, names
+from textfeed.cli.summary import skipped_in
 from textfeed.cli.terminal import say_table
 from textfeed.exporting.target import FORMATS, Target, format_named_by
 from textfeed.files import Place, place_of
@@ -58,6 +59,7 @@ def export(output: str, to: str | None, **values: Any) -> None:
     data = _encoded(values)
     options = given(_EXPORT_OPTIONS, values)
     lines = list(_summary(exporting.export(data, output, to, progress=values["progress"], **options)))
+    lines += skipped_in(data, None if values["caching"] else "the cache")
     if values["caching"] and values["cache"] is None and data.report:
         lines.append(("key", data.report.folder.name[:SHORT_KEY_LENGTH]))
     say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -65,7 +66,7 @@ def inspect(html: str | None, as_json: bool, cache: bool, **values: Any) -> None
     if values["task"] is None:
         refuse(["seq_length"], "needs --task")
     if html is not None:
-        page.check_libraries()
+        _check_page(Path(html).expanduser())
     inputs = _open(values)
     features, guessed = _features(inputs, values)
     report = survey.inspect(inputs, features, build=Build(cache=cache), **given(_REPORT_OPTIONS, values))
@@ -76,6 +77,13 @@ def inspect(html: str | None, as_json: bool, cache: bool, **values: Any) -> None
     click.echo(report.to_json() if as_json else as_text(report, colour=not os.environ.get("NO_COLOR")))
     if html is not None:
         complain(f"The page is in {html}")
+
+
+def _check_page(path: Path) -> None:
+    """`--html train.csv dev.csv`, typed as if it were a flag, must not cost the user their data."""
+    page.check_libraries()
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError(f"--html would replace {path}. Name the page, as in --html report.html")
 
 
 def _open(values: dict[str, Any]) -> Inputs:
