@@ -98,10 +98,8 @@ def test_reader_options(run, name, content, flags, texts):
 
 
 def test_every_option_of_read_has_a_flag():
-    keywords = set(inspect.signature(open_source).parameters) - {
-        "data",
-        "storage_options",
-    }  # Keys stay out of commands.
+    without_flag = {"data", "storage_options"}  # Credentials stay out of command lines.
+    keywords = set(inspect.signature(open_source).parameters) - without_flag
     assert {option.name for option in READER_OPTIONS} == keywords
 
 

@@ -81,8 +81,9 @@ class SentencePredictionTextDataLoader(BuiltInLoader[SentencePredictionTextDataC
             raise UsageError(f"text_fields takes one field or two, not {params.text_fields}")
         if not params.vocab_file:
             raise UsageError("vocab_file is not set")
-        files = (params.vocab_file, None) if params.tokenization == "WordPiece" else (None, params.vocab_file)
-        text = bert_text(*files, lower=params.lower_case)
+        is_wordpiece = params.tokenization == "WordPiece"
+        vocab, model = (params.vocab_file, None) if is_wordpiece else (None, params.vocab_file)
+        text = bert_text(vocab, model, lower=params.lower_case)
 
         def prepare(dataset: Dataset) -> Dataset:
             features: dict[str, Feature] = {name: Number(dtype) for name, dtype in params.scalars().items()}
