@@ -144,7 +144,7 @@ def head(source: Source, count: int) -> list[Row]:
     """The first rows. Small chunks leave the rest unparsed, so a fault further down does not hide them."""
     rows: list[Row] = []
     for chunk in source.chunks(_HEAD_BYTES):
-        rows += rows_of(chunk.load().slice(0, count - len(rows)), {})
+        rows += rows_of(glance(chunk).slice(0, count - len(rows)), {})
         if len(rows) == count:
             break
     return rows
