@@ -15,7 +15,7 @@ from textfeed.errors import MissingFileError, TransferError, UsageError
 from textfeed.files import Place, finish_replacing, home, place_of
 from textfeed.reading import Source, open_source
 from textfeed.reading.options import FORMATS
-from textfeed.reading.skipping import glance
+from textfeed.reading.skipping import SkippingChunk, glance
 from textfeed.remote import is_url
 from textfeed.storage.cache import Cache, Entry
 from textfeed.storage.manifest import FILE_NAME, is_manifest
@@ -144,7 +144,9 @@ def head(source: Source, count: int) -> list[Row]:
     """The first rows. Small chunks leave the rest unparsed, so a fault further down does not hide them."""
     rows: list[Row] = []
     for chunk in source.chunks(_HEAD_BYTES):
-        rows += rows_of(glance(chunk).slice(0, count - len(rows)), {})
+        parts = chunk.sift().parts if isinstance(chunk, SkippingChunk) else [(chunk, chunk.load())]
+        for _, table in parts:
+            rows += rows_of(table.slice(0, count - len(rows)), {})
         if len(rows) == count:
             break
     return rows
