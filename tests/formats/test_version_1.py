@@ -96,4 +96,4 @@ def test_large_datasets_keep_their_order_and_windows():
     ]
     assert digests == ["d5ab4d3e", "39c48984"]
     task = MaskedLM("text", 16, rows="sentences", pairs="next_sentence", mask_token="<unk>")
-    assert digest_of_two_epochs(Loader(large, 500, task=task, shuffle=True))[:8] == "95a46ed3"
+    assert digest_of_two_epochs(Loader(large, 500, task=task, shuffle=True))[:8] == "2683edce"

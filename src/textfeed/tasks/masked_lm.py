@@ -81,7 +81,7 @@ class MaskedLM(EncoderTask):
         if not is_ordinary.any():
             raise UsageError(f"the vocabulary of {self.column!r} has only special tokens")
         word_starts = text.word_starts().view(np.uint8) if self.whole_words else np.empty(0, np.uint8)
-        self._masker = Masker(mask_id, np.flatnonzero(is_ordinary), word_starts, self.max_ngram)
+        self._masker = Masker(np.append(np.flatnonzero(is_ordinary), mask_id), word_starts, self.max_ngram)
 
     def _mask_id(self, text: Text) -> int:
         tokens = _USUAL_MASKS if self.mask_token is None else (self.mask_token,)

@@ -20,11 +20,10 @@ _LOW_BITS = (1 << 31) - 1
 class Masker:
     """A span is from 1 to `max_ngram` units, a size of n with weight 1/n. A unit is a token or a word.
 
-    Eight spans in ten become `mask_id`, one stays, and one becomes random ids from `ordinary_ids`.
+    Eight spans in ten become the mask, one stays, and one becomes random ordinary ids.
     """
 
-    mask_id: int
-    ordinary_ids: I64
+    replacements: I64  # The ordinary ids, and last the mask's.
     word_starts: U8  # Empty where units are tokens.
     max_ngram: int
 
@@ -38,8 +37,8 @@ class Masker:
         labels, counts = scratch(len(ids), np.int64), np.empty(len(budgets), np.int64)
         _hide(
             segments.places, segments.lengths, segments.notes[:, KEY].copy(), budgets, len(budgets), limit,
-            self.word_starts, len(self.word_starts), sizes, self.mask_id, self.ordinary_ids,
-            len(self.ordinary_ids), np.empty(longest + 3, np.int64), np.empty(sizes * longest, np.int64),
+            self.word_starts, len(self.word_starts), sizes, self.replacements,
+            len(self.replacements) - 1, np.empty(longest + 3, np.int64), np.empty(sizes * longest, np.int64),
             longest, np.empty(sizes, np.int64), ids, labels, len(ids), counts,
         )  # fmt: skip
         return labels, counts
@@ -78,22 +77,36 @@ def _choose_size(key: int, draw: int, left: I64, sizes: int) -> int:
 
 
 @helper
-def _replace(
-    ids: I64, labels: I64, start: int, stop: int, chance: int, mask_id: int, ordinary: I64, choices: int
-) -> int:
+def _replace(ids: I64, labels: I64, start: int, stop: int, chance: int, others: I64, choices: int) -> int:
+    """`others` has the ordinary ids and then the mask's. Chance picks values here and decides no branch."""
     fate = (chance & _LOW_BITS) * 10 >> 31
     for place in range(start, stop):
+        other = others[random_below(chance, place - start, choices) if fate == 8 else choices]
         labels[place] = ids[place]
-        ids[place] = mask_id if fate < 8 else ids[place]
-    for place in range(start, stop if fate == 8 else start):
-        ids[place] = ordinary[random_below(chance, place - start, choices)]
+        ids[place] = ids[place] if fate == 9 else other
     return stop - start
+
+
+@helper
+def _hide_tokens(
+    ids: I64, labels: I64, first: int, length: int, second: int, tokens: int, key: int, budget: int,
+    others: I64, choices: int,
+) -> int:  # fmt: skip
+    """Drawing again where a token is taken needs no list of them. It is quick while at most half are."""
+    hidden = draw = 0
+    while hidden < budget:
+        chance, draw = random_bits(key, draw), draw + 1
+        index = (chance >> 31) * tokens >> 32
+        place = first + index if index < length else second + index - length
+        if labels[place] < 0:
+            hidden += _replace(ids, labels, place, place + 1, chance, others, choices)
+    return hidden
 
 
 @kernel
 def _hide(
     places: I64, lengths: I64, keys: I64, budgets: I64, count: int, limit: int, word_starts: U8, known: int,
-    sizes: int, mask_id: int, ordinary: I64, choices: int, borders: I64, spans: I64, longest: int, left: I64,
+    sizes: int, others: I64, choices: int, borders: I64, spans: I64, longest: int, left: I64,
     ids: I64, labels: I64, size_of_all: int, counts: I64,
 ) -> int:  # fmt: skip
     """For each size, `spans` has the first units of those not yet tried, and `left` their number."""
@@ -106,7 +119,21 @@ def _hide(
             prefetch(address_of(ids) + 8 * place)
         for place in range(filled, line_end):
             labels[place] = IGNORE
-        filled = line_end
+        filled, tokens = line_end, lengths[2 * line] + lengths[2 * line + 1]
+        if not known and sizes == 1 and 2 * budgets[line] <= tokens:
+            counts[line] = _hide_tokens(
+                ids,
+                labels,
+                first,
+                lengths[2 * line],
+                second,
+                tokens,
+                keys[line],
+                budgets[line],
+                others,
+                choices,
+            )
+            continue
         middle = _find_units(ids, first, first + lengths[2 * line], word_starts, known, borders, 0)
         end = _find_units(ids, second, line_end, word_starts, known, borders, middle)
         for size in range(sizes):
@@ -129,10 +156,10 @@ def _hide(
             for place in range(start, stop if is_free and sizes > 1 else start):
                 is_free &= labels[place] < 0
             if is_free:
-                hidden += _replace(ids, labels, start, stop, chance, mask_id, ordinary, choices)
+                hidden += _replace(ids, labels, start, stop, chance, others, choices)
         if not hidden:
             stop = min(stop, start + limit)
-            hidden = _replace(ids, labels, start, stop, random_bits(key, 0), mask_id, ordinary, choices)
+            hidden = _replace(ids, labels, start, stop, random_bits(key, 0), others, choices)
         counts[line] = hidden
     for place in range(filled, size_of_all):
         labels[place] = IGNORE
