@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class FileSource:
     def __init__(self, files: Files, options: Options) -> None:
         self._files, self._options = files, options
+        self._is_digested = False
+        self._surveyed: tuple[str | None, Any] = (None, None)  # TFRecord's types, under their files' digest.
 
     @property
     def name(self) -> str:
@@ -30,15 +32,20 @@ class FileSource:
         return self._files.locations
 
     def recipe(self) -> dict[str, Any]:
+        self._is_digested = True
         return self._options.recipe(self._files.digest())
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         chunk_bytes = min(chunk_bytes, LARGEST_CHUNK_BYTES)
         if self._options.format == "tfrecord":
             from textfeed.reading.slices import chunks_of
-            from textfeed.reading.tfrecord import cut_records
+            from textfeed.reading.tfrecord import cut_records, survey_records
 
-            return chunks_of(cut_records(self._files, self._options, chunk_bytes), chunk_bytes, self.size)
+            digest = self._files.digest() if self._is_digested else None  # A first one would cost a pass.
+            if digest is None or digest != self._surveyed[0]:
+                self._surveyed = digest, survey_records(self._files)
+            slices = cut_records(self._files, self._surveyed[1], self._options, chunk_bytes)
+            return chunks_of(slices, chunk_bytes, self.size)
         if self._options.format in ("parquet", "arrow"):
             from textfeed.reading.columnar import cut_columnar
             from textfeed.reading.slices import chunks_of

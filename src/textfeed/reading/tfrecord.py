@@ -13,7 +13,7 @@ from textfeed.reading import limits
 from textfeed.reading.buffers import list_array, table_of
 from textfeed.reading.entries import compression_of
 from textfeed.reading.faults import show
-from textfeed.reading.inputs import Input
+from textfeed.reading.inputs import Files, Input
 from textfeed.reading.options import Options
 from textfeed.reading.slices import BATCH_ROWS, Slice, cut_table
 from textfeed.reading.streams import Unpacked
@@ -92,7 +92,8 @@ def each_batch(file: Input, work: Callable[[Examples], _Result]) -> Iterator[tup
             raise DataError(f"{file.name}, record {number + error.row}: {error.cause}") from None
 
 
-def cut_records(files: Iterable[Input], options: Options, chunk_bytes: int) -> Iterator[Slice]:
+def survey_records(files: Iterable[Input]) -> dict[str, Shape] | None:
+    """The files declare no types, so this reads them all. None if they hold no record."""
     shapes: dict[str, Shape] = {}
 
     def survey(examples: Examples) -> None:
@@ -101,17 +102,22 @@ def cut_records(files: Iterable[Input], options: Options, chunk_bytes: int) -> I
         if len(shapes) > limits.KEYS:
             raise RowError(0, f"the records have more than {limits.KEYS:,} different keys")
 
+    return shapes if sum(1 for file in files for _ in each_batch(file, survey)) else None
+
+
+def cut_records(
+    files: Files, shapes: dict[str, Shape] | None, options: Options, chunk_bytes: int
+) -> Iterator[Slice]:
+    name = files.name
+    if shapes is None:
+        empty = table_of({column: pa.nulls(0) for column in options.columns or ()}, 0)
+        yield from cut_table(empty, f"{name}, record", 1, 0, chunk_bytes)
+        return
+
     def table(examples: Examples) -> pa.Table:
         columns = {name: shapes[name].array(name, examples.column(name)) for name in names}
         return select_columns(table_of(columns, len(examples)), options.columns)
 
-    name, batches = "", 0
-    for file in files:
-        name, batches = file.name, batches + sum(1 for _ in each_batch(file, survey))
-    if not batches:
-        empty = table_of({column: pa.nulls(0) for column in options.columns or ()}, 0)
-        yield from cut_table(empty, f"{name}, record", 1, 0, chunk_bytes)
-        return
     try:
         names = needed_columns(sorted(shapes), options.columns)  # A record's keys come in any order.
     except UsageError as error:

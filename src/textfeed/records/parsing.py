@@ -31,6 +31,7 @@ _NAME, _NAME_END, _KIND, _BYTES, _FIRST, _LAST, _KEY_FIELDS = range(7)
 _RECORD, _START, _END, _NEXT, _LIST_FIELDS = range(5)
 _MALFORMED, _SEQUENCES, _MANY_KEYS, _OTHER_KIND = -1, -2, -3, -4
 _NO_EXAMPLE = "it is not a tf.Example"
+_USUAL_KEYS = 16
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,14 @@ class Examples:
     def __init__(self, frames: Frames, most_keys: int) -> None:
         self.frames = frames
         self._data, self._count = frames.data, len(frames.borders) - 1
-        self._keys = np.empty((most_keys, _KEY_FIELDS), np.int32)
-        # A list takes at least two bytes, and a record keeps one for each key.
-        self._lists = scratch(_LIST_FIELDS * min(len(self._data) // 2, most_keys * self._count), np.int32)
         place = np.zeros(1, np.int64)
-        found = _index(self._data, frames.borders, self._count, self._keys, most_keys, self._lists, place)
+        for keys in (min(_USUAL_KEYS, most_keys), most_keys):  # Room for the most takes long to allocate.
+            self._keys = np.empty((keys, _KEY_FIELDS), np.int32)
+            # A list takes at least two bytes, and a record keeps one for each key.
+            self._lists = scratch(_LIST_FIELDS * min(len(self._data) // 2, keys * self._count), np.int32)
+            found = _index(self._data, frames.borders, self._count, self._keys, keys, self._lists, place)
+            if found != _MANY_KEYS:
+                break
         if found < 0:
             causes = {
                 _MALFORMED: _NO_EXAMPLE,

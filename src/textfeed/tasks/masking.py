@@ -79,11 +79,13 @@ def _choose_size(key: int, draw: int, left: I64, sizes: int) -> int:
 @helper
 def _replace(ids: I64, labels: I64, start: int, stop: int, chance: int, others: I64, choices: int) -> int:
     """`others` has the ordinary ids and then the mask's. Chance picks values here and decides no branch."""
-    fate = (chance & _LOW_BITS) * 10 >> 31
+    tenths = (chance & _LOW_BITS) * 10
+    fate, pick = tenths >> 31, tenths & _LOW_BITS
     for place in range(start, stop):
-        other = others[random_below(chance, place - start, choices) if fate == 8 else choices]
+        other = others[pick * choices >> 31 if fate == 8 else choices]
         labels[place] = ids[place]
         ids[place] = ids[place] if fate == 9 else other
+        pick = random_bits(chance, place - start) & _LOW_BITS
     return stop - start
 
 
@@ -113,9 +115,9 @@ def _hide(
     filled = 0
     for line in range(count):
         first, second = places[2 * line], places[2 * line + 1]
-        # Both arrays' parts for this line come into the cache in order, before they are used by chance.
         line_end = second + lengths[2 * line + 1]
-        for place in range(first, line_end, 8):
+        # The next line's ids come into the cache in order, before they are used by chance.
+        for place in range(line_end, 2 * line_end - first, 8):
             prefetch(address_of(ids) + 8 * place)
         for place in range(filled, line_end):
             labels[place] = IGNORE
