@@ -182,23 +182,12 @@ def prefetched(makers: Iterator[Callable[[], Group]]) -> Iterator[Group]:
     """Threads plan and make the next groups while this one is used. A look at one batch starts no thread."""
     yield from (make() for make in itertools.islice(makers, 2))
 
-    def make_next(earlier: Future[None], planned: Future[None]) -> Group | None:
-        try:
-            earlier.result()
-            make = next(makers, None)
-        finally:
-            planned.set_result(None)
+    def made(planned: Future[Callable[[], Group] | None]) -> Group | None:
+        make = planned.result()
         return make() if make else None
 
-    def submitted(threads: ThreadPoolExecutor) -> Iterator[Future[Group | None]]:
-        planned: Future[None] = Future()
-        planned.set_result(None)
-        while True:
-            earlier, planned = planned, Future()
-            yield threads.submit(make_next, earlier, planned)
-
-    with ThreadPoolExecutor(_THREADS, "textfeed") as threads:
-        futures = submitted(threads)
+    with ThreadPoolExecutor(1, "textfeed") as planner, ThreadPoolExecutor(_THREADS, "textfeed") as threads:
+        futures = (threads.submit(made, planner.submit(next, makers, None)) for _ in itertools.count())
         coming = deque(itertools.islice(futures, _THREADS))
         while group := coming.popleft().result():
             coming.append(next(futures))
