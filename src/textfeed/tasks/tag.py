@@ -87,23 +87,31 @@ class Tag(EncoderTask):
             for place in np.flatnonzero(tags != words)[:1]:
                 raise RowFault.at(examples, place, f"it has {words[place]:,} words but {tags[place]:,} tags")
 
+    def _distinct_rows(self, share: Share) -> tuple[I64, I64, I64]:
+        """Their sources and numbers, and each line's place among them. A long row has many lines."""
+        count = len(self._sources)
+        keys, places = np.unique(share.spans.rows * count + share.spans.sources, return_inverse=True)
+        return keys % count, keys // count, places
+
     def _first_pieces(self, segments: Segments) -> tuple[I64, I64, I64]:
         """For each word of the lines: its line, its number in its row, and the place of its first piece."""
-        share, first_words = segments.share, segments.notes[:, LABEL]
-        words = self._word_lengths(share.spans.sources, share.spans.rows)
-        borders = offsets_from(words.values)
-        firsts = words.offsets[:-1] + first_words
+        sources, rows, row_of_line = self._distinct_rows(segments.share)
+        words = self._word_lengths(sources, rows)
+        borders, row_firsts = offsets_from(words.values), words.offsets[row_of_line]
+        firsts = row_firsts + segments.notes[:, LABEL]
         stops = np.searchsorted(borders, borders[firsts] + segments.lengths[:, 0])
         chosen, lines = ranges(firsts, stops - firsts), np.repeat(np.arange(len(firsts)), stops - firsts)
         has_piece = words.values[chosen] > 0  # A tokenizer without an unknown token may drop a word.
         chosen, lines = chosen[has_piece], lines[has_piece]
-        within = borders[chosen] - borders[words.offsets[lines]] - segments.notes[lines, SKIP]
-        return lines, chosen - words.offsets[lines], segments.places[lines, 0] + within
+        within = borders[chosen] - borders[row_firsts[lines]] - segments.notes[lines, SKIP]
+        return lines, chosen - row_firsts[lines], segments.places[lines, 0] + within
 
     def _labels(self, segments: Segments, column: str) -> I64:
         lines, numbers, places = self._first_pieces(segments)
-        tags, labels = segments.share.lists(column), np.full(segments.grid.size, IGNORE)
-        chosen = tags.values[tags.offsets[lines] + numbers]
+        sources, rows, row_of_line = self._distinct_rows(segments.share)
+        tags = locate(self._sources, column, sources, rows).lists()
+        chosen = tags.values[tags.offsets[row_of_line[lines]] + numbers]
+        labels = np.full(segments.grid.size, IGNORE)
         labels[places] = np.where(chosen < 0, IGNORE, chosen)
         return labels
 
