@@ -1,3 +1,4 @@
+import random
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,12 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TEXTFEED_HOME", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """torchtext's iterators and splits draw from Python's own generator."""
+    random.seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import http.server
+import itertools
 import json
 import shutil
 import tarfile
@@ -157,8 +158,8 @@ def test_iters(root, name, options):
     pytest.importorskip("torch")
     pytest.importorskip("spacy")
     for iterator in getattr(datasets, name).iters(batch_size=4, device=-1, root=root, **options):
-        batch = next(iter(iterator))
-        assert getattr(batch, batch.fields[-1]).shape[-1] == 4
+        batches = itertools.islice(iterator, 2)  # One of a shuffled epoch's batches may be short.
+        assert max(getattr(batch, batch.fields[-1]).shape[-1] for batch in batches) == 4
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ def test_snli_with_glove(run, shared_data):
             shared_data / f"snli/snli_1.0_{source}.jsonl", f".data/snli/snli_1.0/snli_1.0_{name}.jsonl", lines
         )
     put(shared_data / "vectors/glove.6B.50d.head.txt", ".vector_cache/glove.6B.50d.txt")
-    check(run, "snli_glove.py", 0.55)
+    check(run, "snli_glove.py", 0.6)  # Guessing gives 0.67.
 
 
 def test_tsv_with_spacy(run, shared_data):
