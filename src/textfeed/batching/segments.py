@@ -15,7 +15,7 @@ from textfeed.planning.joined import LENGTH, ROW, ROWS, SEGMENT_NOTES, SKIP, SOU
 from textfeed.planning.window import ranges
 from textfeed.ragged import offsets_from
 
-_AHEAD = 8
+_AHEAD = 2
 
 
 class Segments:
@@ -95,8 +95,11 @@ def _copy_segments(
     count: int, out: I64,
 ) -> int:  # fmt: skip
     for line in range(count):
-        if line + _AHEAD < count:
-            prefetch(addresses[first_rows[line + _AHEAD]] + width * skips[line + _AHEAD])
+        coming = min(line + _AHEAD, count - 1)
+        if first_rows[coming] < first_rows[coming + 1]:
+            source = addresses[first_rows[coming]] + width * skips[coming]
+            for address in range(source, source + width * lengths[coming], 64):
+                prefetch(address)
         to, stop, skip = places[line], places[line] + lengths[line], skips[line]
         for row in range(first_rows[line], first_rows[line + 1]):
             source, taken = addresses[row] + width * skip, max(min(sizes[row] - skip, stop - to), 0)
