@@ -1,4 +1,4 @@
-"""Where textfeed keeps things, and how a file, local or remote, is published whole."""
+"""Where textfeed keeps things, how a file is locked, and how one, local or remote, is published whole."""
 
 import contextlib
 import hashlib
@@ -7,7 +7,7 @@ import platform
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, Literal, TypeAlias
 
 from textfeed.errors import UsageError
 from textfeed.remote import Remote, is_url
@@ -44,17 +44,32 @@ def home() -> Path:
     return Path(chosen).expanduser().absolute() if chosen else user_cache()
 
 
+def lock(file: IO[bytes], how: Literal["shared", "alone", "alone at once", "off"]) -> bool:
+    """Lock an open file until it is closed or its holder dies. False where the file system has no locks.
+
+    "alone at once" raises `BlockingIOError` instead of waiting. Windows takes no lock, but removes no file
+    that is open.
+    """
+    if sys.platform != "win32":
+        from fcntl import LOCK_EX, LOCK_NB, LOCK_SH, LOCK_UN, flock
+
+        operations = {"shared": LOCK_SH, "alone": LOCK_EX, "alone at once": LOCK_EX | LOCK_NB, "off": LOCK_UN}
+        try:
+            flock(file, operations[how])
+        except BlockingIOError:
+            raise
+        except OSError:
+            return False
+    return True
+
+
 @contextlib.contextmanager
 def locked(file: IO[bytes]) -> Iterator[None]:
-    """Alone among the threads and processes that lock this file, where the system has such locks."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            with contextlib.suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_EX)
-                stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # A forked child may have the file too.
+    lock(file, "alone")
+    try:
         yield
+    finally:
+        lock(file, "off")  # Closing is not enough, as a forked child may have the file too.
 
 
 def temporary_name(path: Path) -> Path:

@@ -11,9 +11,8 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import IO
 
-from textfeed.files import MACHINE
+from textfeed.files import MACHINE, lock
 
 _PREFIX = "textfeed-"
 _OWNER = f"owner-{MACHINE}"  # Another machine's lock may not show on a shared disk.
@@ -31,7 +30,7 @@ def remove_abandoned() -> None:
     for owner in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_OWNER}"):
         with contextlib.suppress(OSError):
             with owner.open("r+b") as file:
-                if not (file.read() and _lock(file)):
+                if not (file.read() and lock(file, "alone at once")):
                     continue
             if sys.platform == "win32":
                 owner.unlink()  # This fails while it is open.
@@ -43,7 +42,7 @@ def _own_folder(process: int, root: str) -> Path:
     remove_abandoned()
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=root))
     file = (folder / _OWNER).open("wb", buffering=0)
-    if _lock(file):
+    if lock(file, "alone"):
         file.write(b"%d" % process)  # Only now does a free lock mean that the owner is dead.
 
     @atexit.register
@@ -53,15 +52,3 @@ def _own_folder(process: int, root: str) -> Path:
             shutil.rmtree(folder, ignore_errors=True)
 
     return folder
-
-
-def _lock(file: IO[bytes]) -> bool:
-    """False also where the file system has no locks."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            return False
-    return True

@@ -1,8 +1,12 @@
 """The cache is pruned while it is in use."""
 
+import contextlib
+import errno
 import pickle
 import subprocess
 import sys
+
+import pytest
 
 import textfeed
 from textfeed import Build, Loader, Text
@@ -63,13 +67,33 @@ def test_pruning_at_every_step_of_a_build_harms_neither_it_nor_its_source(inputs
 
 
 def test_an_entry_that_is_pruned_while_it_is_being_opened_is_built_again(monkeypatch):
-    rows, try_to_lock = [{"text": "a"}, {"text": "b"}], store.try_to_lock
+    rows, lock = [{"text": "a"}, {"text": "b"}], store.lock
     assert len(textfeed.read(rows)) == 2
 
-    def prune_first(file, *, alone):
-        monkeypatch.setattr(store, "try_to_lock", try_to_lock)
+    def prune_first(file, how):
+        monkeypatch.setattr(store, "lock", lock)
         prune()
-        return try_to_lock(file, alone=alone)
+        return lock(file, how)
 
-    monkeypatch.setattr(store, "try_to_lock", prune_first)
+    monkeypatch.setattr(store, "lock", prune_first)
     assert textfeed.read(rows)[1] == rows[1]
+
+
+def test_two_processes_prune_the_same_entry(home):
+    assert len(textfeed.read([{"text": "a"}])) == 1
+    [entry] = Cache(home).entries()
+    prune()
+    assert entry.remove()
+
+
+def test_a_file_system_without_locks_is_read_and_pruned(home, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    rows = [{"text": "a"}]
+    assert len(textfeed.read(rows)) == 1
+    [entry] = Cache(home).entries()
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", no_locks)
+    monkeypatch.setattr(type(entry), "lock", lambda *_, **__: contextlib.nullcontext())  # That of filelock.
+    assert textfeed.read(rows)[0] == rows[0]
+    assert entry.remove() and not entry.folder.exists()

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from textfeed.errors import TextfeedError
-from textfeed.files import Place, write_whole
+from textfeed.files import Place, lock, write_whole
 from textfeed.identity.differences import DIGEST, differences
 from textfeed.identity.digests import digest_json
 from textfeed.storage.chunk_work import RECEIPT
 from textfeed.storage.manifest import FILE_NAME
 from textfeed.storage.saving import tidy
-from textfeed.storage.store import try_to_lock
 
 _DATASETS = "datasets"
 
@@ -94,13 +93,13 @@ class Entry:
             with self.lock(wait=False):
                 manifest = self.folder / FILE_NAME
                 with contextlib.suppress(FileNotFoundError), manifest.open("rb") as file:
-                    if not try_to_lock(file, alone=True):
-                        return False
+                    lock(file, "alone at once")
                     if os.name == "nt":
                         file.close()
                     manifest.unlink()
-                shutil.rmtree(self.folder)
-        except (TimeoutError, PermissionError):
+                with contextlib.suppress(FileNotFoundError):  # Another process has pruned it.
+                    shutil.rmtree(self.folder)
+        except (TimeoutError, BlockingIOError, PermissionError):
             return False
         self._name_file.unlink(missing_ok=True)
         return True

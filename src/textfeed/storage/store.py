@@ -8,14 +8,14 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from textfeed.encoding import Feature
 from textfeed.errors import DamagedError, MissingFileError, TransferError
-from textfeed.files import Place, finish_replacing
+from textfeed.files import Place, finish_replacing, lock
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.native import I64
 from textfeed.ragged import to_arrow
@@ -31,20 +31,6 @@ _Result = TypeVar("_Result")
 MAX_MAPPED_SHARDS = 4096
 # Arrow's `take` imports pyarrow.compute, which costs more than slicing this many rows one by one.
 _SLICED_ROWS = 2048
-
-
-def try_to_lock(file: IO[bytes], *, alone: bool) -> bool:
-    """Readers share a lock on the manifest, which pruning needs alone. Windows locks open files itself."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
-        except BlockingIOError:
-            return False
-        except OSError:  # Some network file systems have no locks.
-            pass
-    return True
 
 
 class Store:
@@ -71,7 +57,7 @@ class Store:
             return content
         file = path.open("rb")
         self.close = weakref.finalize(self, file.close)
-        try_to_lock(file, alone=False)
+        lock(file, "shared")  # Pruning needs it alone.
         self._opened = os.fstat(file.fileno())
         if may_retry and not os.path.samestat(self._opened, path.stat()):  # Pruned before it was locked.
             self.close()
