@@ -214,21 +214,41 @@ def test_a_resumed_build_remembers_them(write, monkeypatch):
     assert (resumed.report.hit, [row["line"] for row in listed(resumed)]) == (False, [3, 7, 8, 9, 10])
 
 
-def test_the_work_grows_with_the_rows_not_with_their_square(write):
+def tries(write, lines, fault_in):
+    """The number of rows in each try, and of those kept."""
+    tried = []
+
+    def step(table):
+        tried.append(len(table))
+        if (row := fault_in(table["text"].to_pylist())) is not None:
+            raise textfeed.errors.RowError(row, "bad")
+        return table
+
+    source = textfeed.reading.open_source(write("a.txt", "\n".join(lines)), skip_bad_rows=True)
+    return tried, next(source.chunks(1 << 20)).sift(step).skipped.good_rows
+
+
+def first_bad(cells):
+    return next((cells.index(bad) for bad in ("worse", "bad") if bad in cells), None)
+
+
+def first_clash(cells):
+    return next((row for row, cell in enumerate(cells) if cell != cells[0]), None)
+
+
+@pytest.mark.parametrize(("fault_in", "last", "kept"), [(first_bad, "worse", 1), (first_clash, "bad", 2)])
+def test_the_work_grows_with_the_rows_not_with_their_square(write, fault_in, last, kept):
     def rows_tried(count):
-        tried = []
-
-        def step(table):
-            tried.append(len(table))
-            if "bad" in (cells := table["text"].to_pylist()):
-                raise textfeed.errors.RowError(cells.index("bad"), "bad")
-            return table
-
-        source = textfeed.reading.open_source(write("a.txt", "good\nbad\n" * count), skip_bad_rows=True)
-        assert next(source.chunks(1 << 20)).sift(step).skipped.good_rows == count
+        tried, good_rows = tries(write, ["good", "bad"] * (count - 1) + ["good", last], fault_in)
+        assert good_rows == kept * count
         return sum(tried)
 
     assert rows_tried(800) < 12 * rows_tried(100)
+
+
+def test_a_bad_row_costs_three_tries(write):
+    tried, good_rows = tries(write, (["good"] * 99 + ["bad"]) * 100, first_bad)
+    assert good_rows == 9900 and len(tried) < 320 and sum(tried) < 60_000
 
 
 def test_the_command_counts_them(write, capsys):

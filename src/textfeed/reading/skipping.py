@@ -1,6 +1,6 @@
 """`skip_bad_rows`. A row is bad if it fails by itself, so no verdict depends on where chunks end.
 
-Parsers and features stop at one fault. So a chunk that fails is tried again in ever smaller parts.
+Parsers and features stop at one fault. So a chunk that fails is tried again, a stretch at a time.
 """
 
 import json
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from textfeed.reading.parsing import TextChunk
 
 _Step = Callable[[pa.Table], pa.Table]
+_GAPS_AT_A_TIME = 6  # A try covers this many times the mean distance between failed ones.
 
 
 class Records(Protocol):
@@ -60,10 +61,7 @@ class Skipped(NamedTuple):
 class Sifted(NamedTuple):
     parts: list[tuple[Chunk, pa.Table]]
     lines: str
-
-    @property
-    def size(self) -> int:
-        return 0
+    size: int
 
     @property
     def skipped(self) -> Skipped:
@@ -98,13 +96,13 @@ class SkippingChunk(NamedTuple):
         """The rows that can be parsed, and that `step` takes."""
         try:
             step(table := self.change(self.chunk.load()))
-            return Sifted([(self.chunk, table)], "")
+            return Sifted([(self.chunk, table)], "", self.size)
         except (PlacedFault, RowError):
             pass
         parts: list[tuple[Chunk, pa.Table]] = []
         stretches = cast("TextChunk", self.chunk).records()  # Or a `SliceChunk`.
         lines = "".join(line for records in stretches for line in _sift(records, self.change, step, parts))
-        return Sifted(parts, lines)
+        return Sifted(parts, lines, self.size)
 
 
 def glance(chunk: Chunk) -> pa.Table:
@@ -135,25 +133,29 @@ def _without_other_types(table: pa.Table, name: str, kind: pa.DataType) -> pa.Ta
 
 
 def _sift(records: Records, change: _Step, step: _Step, kept: list[tuple[Chunk, pa.Table]]) -> Iterator[str]:
-    waiting = [(0, len(records))]
-    while waiting:
-        start, stop = waiting.pop()
-        if start == stop:
-            continue
+    """From front to back. After a fault, the rows before the suspect are tried, and then the suspect."""
+    start, stops, failures = 0, [len(records)], 0
+    while start < len(records):
+        # Reaching much beyond the next fault would cost a pass over all the rest for each.
+        reach = 1 + _GAPS_AT_A_TIME * start // failures if failures else len(records)
+        stop = min(stops[-1], start + reach)
         part = records.part(start, stop)
         try:
             step(table := change(part.load()))
+            kept.append((part, table))
         except (PlacedFault, RowError) as fault:
+            failures += 1
             if stop - start > 1:
                 suspect = min(records.suspect(start, fault), stop - 1)
-                middle = (suspect + 1 + stop) // 2  # Else each fault would cost a pass over all the rest.
-                waiting += [(middle, stop), (suspect + 1, middle), (suspect, suspect + 1), (start, suspect)]
+                stops += [border for border in (suspect + 1, suspect) if start < border < stops[-1]]
                 continue
-            if not isinstance(fault, AmbiguityError):  # Other rows may settle that; else the build stops.
+            if isinstance(fault, AmbiguityError):  # Other rows may settle that; else the build stops.
+                kept.append((part, table))
+            else:
                 place, text = records.describe(start)
                 yield _line_of(place | {"cause": fault.cause, "text": text})
-                continue
-        kept.append((part, table))
+        if (start := stop) == stops[-1]:
+            stops.pop()
 
 
 def _line_of(entry: dict[str, Any]) -> str:
