@@ -4,12 +4,13 @@ import pytest
 
 import textfeed
 from benchmarks.range_server import RangeServer
-from textfeed import Build, Label, Loader, Text, remote
+from textfeed import Build, Label, Loader, Text
+from textfeed.remote import attempts
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(remote, "PAUSES", (0,) * len(remote.PAUSES))
+    monkeypatch.setattr(attempts, "PAUSES", (0,) * len(attempts.PAUSES))
 
 
 @pytest.fixture(scope="session")

@@ -83,17 +83,19 @@ def test_without_a_sign_of_change_nothing_is_remembered(server, url, tmp_path):
 
 
 def test_a_build_goes_on_after_an_outage(server, url):
-    source = open_source(url)
-    source.recipe()
-    cutting = (list(source.chunks(SMALL.chunk_bytes)), len(server.log))[1]
+    def chunks_sent():
+        return [length for *_, length in server.log if length > 20_000]
+
+    open_source(url).recipe()
     server.log.clear()
-    server.fault = lambda path: 503 if len(server.log) >= cutting + 2 else None
+    # One worker has at most three chunks under way, so three of these are finished.
+    server.fault = lambda path: 503 if len(chunks_sent()) >= 6 else None
     with pytest.raises(TransferError, match="503"):
         textfeed.read(url).encode(Build(chunk_bytes=SMALL.chunk_bytes, workers=1), text=Text())
     server.fault = lambda path: None
     server.log.clear()
     assert len(textfeed.read(url).encode(SMALL, text=Text())) == len(ROWS)
-    assert 0 < sum(length for *_, length in server.log if length > 20_000) < len(LINES) - 90_000
+    assert 0 < sum(chunks_sent()) < len(LINES) - 90_000
 
 
 def test_an_error_names_the_line(server, tmp_path):

@@ -16,8 +16,6 @@ from textfeed.errors import MissingFileError, TransferError
 from textfeed.files import StorageOptions
 from textfeed.identity.digests import digest_files, digest_ranges, remembered
 from textfeed.remote import Remote, side_by_side
-from textfeed.remote import is_url as is_url
-from textfeed.remote import without_secrets as without_secrets
 from textfeed.temporary import temporary_folder
 
 # What the stores call an object's version, its own checksum, or its time of change.

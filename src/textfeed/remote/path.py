@@ -1,4 +1,4 @@
-"""A file or folder behind a URL. It acts like a `Path`, tries again after failures, and shows no secret."""
+"""A file or folder behind a URL. It acts like a `Path`."""
 
 from __future__ import annotations
 
@@ -6,42 +6,20 @@ import contextlib
 import dataclasses
 import hashlib
 import importlib.util
-import io
 import os
 import posixpath
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO, Any, TypeVar, cast
 
-from textfeed.errors import MissingExtraError, MissingFileError, TextfeedError, TransferError, UsageError
+from textfeed.errors import MissingExtraError, MissingFileError, UsageError
+from textfeed.remote.attempts import attempt, side_by_side, status_of
+from textfeed.remote.uploads import Upload, uploading
+from textfeed.remote.urls import without_secrets
 
-_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_URL = re.compile(r"([\w+.-]+::)*[A-Za-z][\w+.-]+://")
-_OBJECT = re.compile(r"(s3a?|gc?s|hf)://[\w.-]+/((?!://).)*")
-# Seconds before each further attempt.
-PAUSES = (0.0, 0.1, 0.5, 2.0, 5.0)
 _BEYOND_THE_END = 416
-_LASTING = (PermissionError, IsADirectoryError, NotImplementedError, ValueError, TypeError)
-_HINTS = {
-    **dict.fromkeys(["HTTP status 401", "HTTP status 403", "NoCredentialsError"], "; check the credentials"),
-    **dict.fromkeys(["TypeError", "ValueError"], "; check the URL and storage_options="),
-}
-
-
-def is_url(location: str) -> bool:
-    return _URL.match(location) is not None
-
-
-def without_secrets(url: str) -> str:
-    """A URL without its user, password and query."""
-    if _OBJECT.fullmatch(url):  # In a key, these signs are mostly part of the name.
-        return re.split(r"\?[^/]*=", url)[0]
-    without_query = re.split("[?#]", re.sub("://[^/]*@", "://", url))[0]
-    return re.sub("://.*:.*@", "://", without_query)  # A password may hold a slash.
 
 
 class _Connection:
@@ -79,7 +57,7 @@ class Remote:
         connection, shown = _Connection(url, options), without_secrets(url).rstrip("/")
         if re.search("(^|::)https?://", url) and not importlib.util.find_spec("aiohttp"):
             raise MissingExtraError(f"Reading {shown} needs aiohttp: pip install aiohttp")
-        path = _attempt(shown, "reached", connection.open)[1]
+        path = attempt(shown, "reached", connection.open)[1]
         path, mark, query = path.partition("#")[0].partition("?") if connection.is_http else (path, "", "")
         return cls(connection, path.rstrip("/"), mark + query, shown)
 
@@ -116,7 +94,7 @@ class Remote:
 
     def _do(self, verb: str, action: Callable[[Any, str], _Result]) -> _Result:
         filesystem = self._connection.open()[0]
-        return _attempt(self._shown, verb, lambda: action(filesystem, self._path + self._query))
+        return attempt(self._shown, verb, lambda: action(filesystem, self._path + self._query))
 
     def _ask(self, action: Callable[[Any, str], _Result]) -> _Result:
         """Of the store itself, not of what fsspec remembers."""
@@ -172,7 +150,7 @@ class Remote:
             try:
                 return bytes(filesystem.cat_file(path, start=start, end=stop))
             except Exception as error:
-                if _status_of(error) != _BEYOND_THE_END:
+                if status_of(error) != _BEYOND_THE_END:
                     raise
                 return b""
 
@@ -209,7 +187,7 @@ class Remote:
             if filesystem.async_impl:  # An object store, where one request does it.
                 filesystem.pipe_file(path, bytes(content))
                 return
-            with _uploading(filesystem, path) as file:
+            with uploading(filesystem, path) as file:
                 file.write(content)
 
         self._do("written", upload)
@@ -219,105 +197,10 @@ class Remote:
         """A stream that becomes the file when the block ends well. It cannot seek."""
         self.check_writable()
         with contextlib.ExitStack() as stack:
-            file = self._do("written", lambda *at: stack.enter_context(_uploading(*at)))
-            yield cast(IO[bytes], _Upload(file, self._shown))
-            _attempt(self._shown, "written", stack.close, pauses=())
+            file = self._do("written", lambda *at: stack.enter_context(uploading(*at)))
+            yield cast(IO[bytes], Upload(file, self._shown))
+            attempt(self._shown, "written", stack.close, pauses=())
 
     def check_writable(self) -> None:
         if self._connection.is_http:
             raise UsageError(f"{self} cannot be written: HTTP is for reading")
-
-
-@contextlib.contextmanager
-def _uploading(filesystem: Any, path: str) -> Iterator[Any]:
-    """An object store shows a file when its upload ends. Elsewhere, that takes a renaming."""
-    is_store = filesystem.async_impl or "hf" in filesystem.protocol
-    draft = path if is_store else f"{path}.{os.urandom(6).hex()}.tmp"
-    if not is_store:
-        filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
-    file = filesystem.open(draft, "wb")
-    try:
-        yield file
-        file.close()
-        if not is_store:
-            filesystem.mv(draft, path)
-    except BaseException:
-        with contextlib.suppress(Exception):
-            file.discard() if is_store else filesystem.rm_file(draft)
-        if is_store:
-            file.closed = True  # Else collecting it would publish the part.
-        raise
-
-
-class _Upload(io.RawIOBase):
-    def __init__(self, file: Any, shown: str) -> None:
-        self._file, self._shown = file, shown
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return int(self._file.tell())
-
-    def write(self, data: Any) -> int:
-        return int(_attempt(self._shown, "written", lambda: self._file.write(data), pauses=()))
-
-
-def _attempt(
-    shown: str, verb: str, action: Callable[[], _Result], pauses: tuple[float, ...] | None = None
-) -> _Result:
-    """Libraries put whole URLs and keys in their messages, so only the kind of a failure is passed on."""
-    for pause in (*(PAUSES if pauses is None else pauses), None):
-        try:
-            return action()
-        except TextfeedError:
-            raise
-        except Exception as error:
-            failure, may_pass = _explain(error, shown, verb)
-        if pause is None or not may_pass:
-            break
-        time.sleep(pause)
-    raise failure from None  # Outside the handler, so that the library's error is not even its context.
-
-
-def _explain(error: Exception, shown: str, verb: str) -> tuple[TextfeedError, bool]:
-    """The error to show, and whether another attempt may succeed."""
-    if isinstance(error, ImportError):
-        return MissingExtraError(f"Reaching {shown} needs a package: {error}"), False
-    cause = _cause_of(error)
-    status = _status_of(error)
-    reason = f"HTTP status {status}" if status else type(cause).__name__
-    if status in (404, 410) or isinstance(cause, FileNotFoundError):
-        what = f"the bucket or folder of {shown}" if verb == "written" else shown
-        return MissingFileError(f"{what} was not found ({reason})"), False
-    may_pass = status in (408, 429) or status >= 500 if status else not isinstance(cause, _LASTING)
-    return TransferError(f"{shown} could not be {verb} ({reason}){_HINTS.get(reason, '')}"), may_pass
-
-
-def _cause_of(error: BaseException) -> BaseException:
-    """File systems turn failures into OSErrors. Over HTTP, every one becomes a missing file."""
-    cause = error.__cause__ if isinstance(error, OSError) else None
-    return error if cause is None or isinstance(cause, KeyError) else cause
-
-
-def _status_of(error: BaseException) -> int:
-    """Where aiohttp, gcsfs, the Hub's client and botocore keep it."""
-    cause = _cause_of(error)
-    response = getattr(cause, "response", None)
-    if isinstance(response, dict):
-        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    else:
-        status = (
-            getattr(response, "status_code", 0) or getattr(cause, "status", 0) or getattr(cause, "code", 0)
-        )
-    return status if isinstance(status, int) and status >= 400 else 0
-
-
-def side_by_side(
-    function: Callable[[_Item], _Result], items: Sequence[_Item], at_once: int = 32
-) -> list[_Result]:
-    """For work that waits on the network."""
-    if min(len(items), at_once) < 2:
-        return list(map(function, items))
-    with ThreadPoolExecutor(at_once, "textfeed") as threads:
-        return list(threads.map(function, items))

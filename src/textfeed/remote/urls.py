@@ -1,0 +1,18 @@
+"""Telling a URL from a path, and showing it without its secrets."""
+
+import re
+
+_URL = re.compile(r"([\w+.-]+::)*[A-Za-z][\w+.-]+://")
+_OBJECT = re.compile(r"(s3a?|gc?s|hf)://[\w.-]+/((?!://).)*")
+
+
+def is_url(location: str) -> bool:
+    return _URL.match(location) is not None
+
+
+def without_secrets(url: str) -> str:
+    """A URL without its user, password and query."""
+    if _OBJECT.fullmatch(url):  # In a key, these signs are mostly part of the name.
+        return re.split(r"\?[^/]*=", url)[0]
+    without_query = re.split("[?#]", re.sub("://[^/]*@", "://", url))[0]
+    return re.sub("://.*:.*@", "://", without_query)  # A password may hold a slash.
