@@ -41,8 +41,8 @@ class CopyLost(Exception):
     """A file's copy was evicted, or the cache cannot be written."""
 
 
-class InMemory:
-    """Opens the files for one `Mapped`, and says when that should be let go."""
+class Fetcher:
+    """Opens the files for one `Mapped`, in memory, and says when that should be let go."""
 
     def __init__(self, folder: Remote) -> None:
         self.folder = folder
@@ -58,7 +58,9 @@ class InMemory:
         return self._added > MEMORY_BYTES
 
 
-class OnDisk(InMemory):
+class _CachingFetcher(Fetcher):
+    """Opens them as copies in the cache."""
+
     def __init__(self, folder: Remote, key: str, limit: int) -> None:
         super().__init__(folder)
         self._copies, self._limit = home() / REMOTE / key, limit
@@ -93,11 +95,11 @@ class OnDisk(InMemory):
         return False
 
 
-def files_of(folder: Remote, key: str) -> InMemory:
+def fetcher_for(folder: Remote, key: str) -> Fetcher:
     given = os.environ.get(LIMIT_VARIABLE) or DEFAULT_LIMIT_GB
     with contextlib.suppress(ValueError, OverflowError):
         if (limit := int(float(given) * 1e9)) >= 0:
-            return OnDisk(folder, key, limit) if limit else InMemory(folder)
+            return _CachingFetcher(folder, key, limit) if limit else Fetcher(folder)
     raise UsageError(f"{LIMIT_VARIABLE} is a number of gigabytes, not {given!r}")
 
 
@@ -130,9 +132,9 @@ def _using_cache() -> Iterator[None]:
 class _Fetched(CheckedFile):
     """In memory, where only the fetched blocks take room."""
 
-    def __init__(self, owner: InMemory, record: FileRecord) -> None:
-        self._owner = owner
-        super().__init__(owner.folder, record)
+    def __init__(self, fetcher: Fetcher, record: FileRecord) -> None:
+        self._fetcher = fetcher
+        super().__init__(fetcher.folder, record)
 
     def _map(self) -> pa.Buffer:
         self._memory = mmap.mmap(-1, self._record.size, access=mmap.ACCESS_COPY)
@@ -141,7 +143,7 @@ class _Fetched(CheckedFile):
     def _check(self, blocks: list[int]) -> None:
         for block, data in self._fetch(blocks):
             self._memory[block * BLOCK_BYTES : block * BLOCK_BYTES + len(data)] = data
-        self._owner.count(len(blocks) * BLOCK_BYTES)
+        self._fetcher.count(len(blocks) * BLOCK_BYTES)
 
     def _fetch(self, blocks: list[int]) -> Iterator[tuple[int, memoryview]]:
         """Verified. A block that arrives damaged gets a second chance, as the fault may lie on the way."""
@@ -160,7 +162,7 @@ class _Fetched(CheckedFile):
         runs, size = list(_runs(blocks)), self._record.size
         ranges = [(run.start * BLOCK_BYTES, min(run.stop * BLOCK_BYTES, size)) for run in runs]
         try:
-            answers = (self._owner.folder / self._record.name).read_ranges(ranges)
+            answers = (self._fetcher.folder / self._record.name).read_ranges(ranges)
         except MissingFileError:
             raise self.damaged("it is missing") from None
         for run, answer in zip(runs, answers, strict=True):
@@ -184,9 +186,9 @@ def _runs(blocks: Iterable[int]) -> Iterator[range]:
 class _Copied(_Fetched):
     """In the cache. A block is there if its checksum says so, which also covers a crash or a damaged disk."""
 
-    def __init__(self, owner: InMemory, record: FileRecord, copy: Path) -> None:
+    def __init__(self, fetcher: Fetcher, record: FileRecord, copy: Path) -> None:
         self._copy = copy
-        super().__init__(owner, record)
+        super().__init__(fetcher, record)
 
     def _map(self) -> pa.Buffer:
         with _using_cache(), self._copy.open("ab") as file:
@@ -220,7 +222,7 @@ class _Copied(_Fetched):
             file.flush()
             with contextlib.suppress(OSError):
                 os.utime(self._copy)
-        self._owner.count(len(blocks) * BLOCK_BYTES)
+        self._fetcher.count(len(blocks) * BLOCK_BYTES)
 
     def _holds(self, file: IO[bytes], block: int) -> bool:
         file.seek(block * BLOCK_BYTES)

@@ -18,7 +18,7 @@ from textfeed.native.primitives import address_of, copy_bytes, load_i64, prefetc
 from textfeed.ragged import Ragged, offsets_from, row_holding
 from textfeed.remote import side_by_side
 from textfeed.storage.blocks import BLOCK_BITS, CheckedFile, FileRecord
-from textfeed.storage.fetching import InMemory
+from textfeed.storage.fetching import Fetcher
 from textfeed.storage.manifest import Manifest
 
 _Item = TypeVar("_Item")
@@ -70,11 +70,11 @@ class _Watch:
 class Mapped:
     """Shards are opened, and their blocks verified, when first needed. Threads may race to do either."""
 
-    def __init__(self, folder: Place, manifest: Manifest, remote: InMemory | None = None) -> None:
+    def __init__(self, folder: Place, manifest: Manifest, fetcher: Fetcher | None = None) -> None:
         self._open: Callable[[FileRecord], CheckedFile] = (
-            remote.open if remote else partial(CheckedFile, folder)
+            fetcher.open if fetcher else partial(CheckedFile, folder)
         )
-        self._remote = remote
+        self._fetcher = fetcher
         self._manifest = manifest
         self.files: dict[int, CheckedFile] = {}
         self._watch = _Watch()
@@ -101,10 +101,10 @@ class Mapped:
 
     def is_spent(self) -> bool:
         """Whether the shards should be mapped and verified anew."""
-        return self._remote.is_spent() if self._remote else self._watch.sees_change()
+        return self._fetcher.is_spent() if self._fetcher else self._watch.sees_change()
 
     def each(self, function: Callable[[_Item], _Result], of_shards: Sequence[_Item]) -> list[_Result]:
-        return side_by_side(function, of_shards) if self._remote else list(map(function, of_shards))
+        return side_by_side(function, of_shards) if self._fetcher else list(map(function, of_shards))
 
     def locate(self, column: str, rows: I64, *, values: bool) -> Located:
         """Without `values`, only the lengths are verified and may be used."""

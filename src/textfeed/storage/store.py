@@ -22,7 +22,7 @@ from textfeed.ragged import to_arrow
 from textfeed.reading import concat_tables
 from textfeed.remote import Remote
 from textfeed.storage.blocks import CheckedFile
-from textfeed.storage.fetching import CopyLost, InMemory, files_of
+from textfeed.storage.fetching import CopyLost, Fetcher, fetcher_for
 from textfeed.storage.manifest import FILE_NAME, Manifest, read_features
 from textfeed.storage.mapped import Located, Mapped
 
@@ -123,7 +123,7 @@ class Store:
         if not isinstance(folder := self.folder, Remote):
             return Mapped(folder, self.manifest)
         return Mapped(
-            folder, self.manifest, InMemory(folder) if in_memory else files_of(folder, self._fetched)
+            folder, self.manifest, Fetcher(folder) if in_memory else fetcher_for(folder, self._fetched)
         )
 
     def _read(self, action: Callable[[Mapped], _Result]) -> _Result:
