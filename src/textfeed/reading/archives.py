@@ -13,7 +13,7 @@ from itertools import islice
 from typing import IO, Any, NamedTuple, cast
 
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.reading.entries import Entry, compression_of, is_hidden, suffix_of
+from textfeed.reading.entries import Entry, compression_of, is_hidden
 from textfeed.reading.faults import show, show_all
 from textfeed.reading.streams import Allowance, Unpacked, unpacking
 
@@ -51,8 +51,8 @@ def matching_members(entry: Entry, allowance: Allowance) -> Iterator[list[Member
             for member in members:
                 if member.name == pattern or _matches(member.name, pattern):
                     # A tar archive is read front to back, so sorting it takes a copy.
-                    matching.append(member if _is_zip(entry) else _spooled(member, spool))
-                    allowance.spend(member.size if _is_zip(entry) else 0)
+                    matching.append(member if entry.is_zip else _spooled(member, spool))
+                    allowance.spend(member.size if entry.is_zip else 0)
                 elif member.name.startswith(f"{pattern}/"):
                     raise UsageError(
                         f"{entry.name}/{pattern} is a folder; add a pattern such as /*.txt, "
@@ -67,15 +67,11 @@ def matching_members(entry: Entry, allowance: Allowance) -> Iterator[list[Member
         yield sorted(matching, key=lambda member: member.name.split("/"))
 
 
-def _is_zip(entry: Entry) -> bool:
-    return suffix_of(entry.name) == ".zip"
-
-
 @contextlib.contextmanager
 def all_members(entry: Entry, allowance: Allowance) -> Iterator[Iterator[Member]]:
     """The files as the archive lists them. Open each before taking the next."""
     with entry.open() as file:
-        members = _zip_members(file) if _is_zip(entry) else _tar_members(file, entry.name, allowance)
+        members = _zip_members(file) if entry.is_zip else _tar_members(file, entry.name, allowance)
 
         def guarded() -> Iterator[Member]:
             with unpacking(entry.name):

@@ -28,11 +28,19 @@ class Block(NamedTuple):
     def text(self, start: int, end: int) -> str:
         return self.data[start:end].tobytes().decode(errors="replace")
 
+    def part_spans(self) -> tuple[I32, I32]:
+        starts, ends = np.array(self.parts, np.int32).T.copy()
+        return starts, ends
+
 
 class Lines(NamedTuple):
     starts: I32
     ends: I32  # Before LF or CRLF.
     blank: Flags
+
+    def without_blank(self) -> tuple[I32, I32]:
+        kept = ~self.blank if self.blank.any() else slice(None)
+        return self.starts[kept], self.ends[kept]
 
 
 def block_of(window: bytes) -> Block:

@@ -20,13 +20,6 @@ def offsets_from(lengths: Iterable[int]) -> I32:
     return np.concatenate([[0], ends]).astype(np.int32)
 
 
-def offsets_of(array: pa.Array) -> I32:
-    """The borders of the rows of a string or list array, in its child's whole buffer."""
-    if not len(array):
-        return np.zeros(1, np.int32)
-    return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
-
-
 def _bits(flags: Flags | None) -> pa.Buffer | None:
     return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
 

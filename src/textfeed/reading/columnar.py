@@ -10,12 +10,11 @@ import pyarrow as pa
 
 from textfeed.errors import UsageError
 from textfeed.reading.columns import Selection
-from textfeed.reading.entries import compression_of
 from textfeed.reading.inputs import Input
 from textfeed.reading.ipc_sizes import unpacked_sizes
 from textfeed.reading.options import Options
 from textfeed.reading.slices import BATCH_ROWS, Slice, cut_table
-from textfeed.reading.streams import Allowance, Unpacked, unpacking
+from textfeed.reading.streams import Allowance, unpacking
 from textfeed.reading.tables import empty_batch, needed_columns, normalise
 
 # A batch, and how much of its file it is.
@@ -49,7 +48,7 @@ def _seekable(file: Input) -> Iterator[Any]:
             yield plain
         return
     with file.open() as stored, tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(Unpacked(stored, compression_of(file.name), file.name, file.allowance()), copy)
+        shutil.copyfileobj(file.unpacked(stored), copy)
         yield copy
 
 

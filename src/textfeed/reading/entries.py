@@ -33,6 +33,10 @@ class Entry(NamedTuple):
     members: str | None = None  # A pattern. It is empty where an archive was named as a whole.
     label: FileLabel | None = None
 
+    @property
+    def is_zip(self) -> bool:
+        return suffix_of(self.name) == ".zip"
+
     def open(self) -> IO[bytes]:
         return open_location(self.location)
 

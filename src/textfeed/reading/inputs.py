@@ -9,10 +9,10 @@ from typing import IO, Any, NamedTuple
 
 from textfeed.errors import MissingFileError
 from textfeed.identity.digests import digest_files, digest_json
-from textfeed.reading.entries import CLASS_FILES, Entry, Location, check_classes, compression_of, suffix_of
+from textfeed.reading.entries import CLASS_FILES, Entry, Location, check_classes, compression_of
 from textfeed.reading.options import FileLabel, Options
 from textfeed.reading.remote import RemoteInput
-from textfeed.reading.streams import Allowance, unpacking
+from textfeed.reading.streams import Allowance, Unpacked, unpacking
 from textfeed.remote import side_by_side
 
 _FILES_HASHED_AT_ONCE = 4  # Each takes up to 64 MB.
@@ -26,6 +26,10 @@ class Input(NamedTuple):
     share: int  # Of the source's size.
     allowance: Callable[[], Allowance]
     plain_path: Location | None  # Set where any process can read any part of it directly.
+
+    def unpacked(self, stored: IO[bytes]) -> Unpacked:
+        """Over what `open` gave."""
+        return Unpacked(stored, compression_of(self.name), self.name, self.allowance())
 
 
 @contextlib.contextmanager
@@ -77,8 +81,7 @@ class Files:
     def digest(self) -> str:
         """Covers the bytes, and all that names decide: how a file is unpacked, its members, its label."""
         traits = (
-            (compression_of(entry.name), entry.members, entry.label, suffix_of(entry.name) == ".zip")
-            for entry in self._entries
+            (compression_of(entry.name), entry.members, entry.label, entry.is_zip) for entry in self._entries
         )
         runs: list[Any] = [[trait, len(list(run))] for trait, run in groupby(traits)]
         with _still_there():

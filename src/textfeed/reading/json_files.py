@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-import numpy as np
-
 from textfeed.native import I32
 from textfeed.reading.blocks import Block, block_of, check_utf8, find_lines
 from textfeed.reading.columns import has_path, no_such_column
@@ -103,10 +101,8 @@ def _find_rows(block: Block, layout: Layout) -> tuple[I32, I32]:
     if layout == "items":
         return find_items(block)
     if layout == "whole":
-        starts, ends = np.array(block.parts, np.int32).T.copy()
-        return starts, ends
-    starts, ends, blank = find_lines(block)
-    return (starts[~blank], ends[~blank]) if blank.any() else (starts, ends)
+        return block.part_spans()
+    return find_lines(block).without_blank()
 
 
 def _check_is_one_row(document: dict[str, Any]) -> None:

@@ -91,16 +91,17 @@ def _is_delimiter(value: Any) -> bool:
     return isinstance(value, str) and len(value) == 1 and value.isascii() and value not in '"\r\n\0'
 
 
+_FLAG = (lambda value: isinstance(value, bool), "True or False")
 _CHECKS: dict[str, tuple[Any, str]] = {
     "newline": (lambda value: value in ("\n", "\r"), r"'\n' or '\r'"),
     "delimiter": (_is_delimiter, "one ASCII character, and no quote or line end"),
-    "quoting": (lambda value: isinstance(value, bool), "True or False"),
+    "quoting": _FLAG,
     "skip_lines": (lambda value: type(value) is int and value >= 0, "a number of lines"),
-    "skip_surplus": (lambda value: isinstance(value, bool), "True or False"),
+    "skip_surplus": _FLAG,
     "field": (lambda value: isinstance(value, str), "the name of a key"),
     "unit": (lambda value: value in ("line", "paragraph", "file"), "'line', 'paragraph' or 'file'"),
-    "skip_blank": (lambda value: isinstance(value, bool), "True or False"),
-    "skip_bad_rows": (lambda value: isinstance(value, bool), "True or False"),
+    "skip_blank": _FLAG,
+    "skip_bad_rows": _FLAG,
     "max_expansion": (lambda value: type(value) in (int, float) and value >= 1, "a number from 1 up"),
 }
 

@@ -14,8 +14,9 @@ from textfeed.reading.blocks import PADDING, Block, check_utf8
 from textfeed.reading.faults import Fault, PlacedFault
 from textfeed.reading.inputs import Input
 from textfeed.reading.options import Options
-from textfeed.reading.pieces import HEAD_BYTES, Piece, check_head
+from textfeed.reading.pieces import HEAD_BYTES, Piece
 from textfeed.reading.tables import concat_tables
+from textfeed.reading.text_heads import check_head
 
 _Result = TypeVar("_Result")
 

@@ -1,27 +1,24 @@
 """Cutting a text file into pieces that hold whole records."""
 
 import re
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
 from textfeed.errors import DataError
 from textfeed.reading import limits
-from textfeed.reading.blocks import block_of, check_utf8
-from textfeed.reading.entries import Location, compression_of, open_location
+from textfeed.reading.entries import Location, open_location
 from textfeed.reading.faults import Fault
 from textfeed.reading.inputs import Input
 from textfeed.reading.options import Options
-from textfeed.reading.streams import Recoded, Unpacked
+from textfeed.reading.streams import Recoded
+from textfeed.reading.text_heads import check_head, has_cr_lines
 
 # Given some bytes and whether the file ends with them: where their last whole record ends, or 0.
 Border = Callable[[bytes, bool], int]
 
 HEAD_BYTES = 1 << 14
-_STRAY_LINES = 2
-_UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
-_FIRST_LINE_ENDS_IN_CR = re.compile(rb'(?:[^"\r\n]|"[^"]*+")*+\r++[^\n]')
 _THROUGH_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
 
 
@@ -78,36 +75,6 @@ class Piece(NamedTuple):
         return f"{self.name}, line {line}"
 
 
-def check_head(head: bytes, options: Options) -> None:
-    """Refuse the starts of files that would be misread, or fail with a misleading error."""
-    if options.encoding is None and (head.startswith(_UTF16_MARKS) or head[:4].count(0) >= 2):
-        raise Fault(0, "this is not UTF-8; pass the file's encoding=, which seems to be 'utf-16'")
-    if options.unit != "file" and _has_cr_lines(head, options):
-        raise Fault(0, r"lines seem to end with CR alone; pass newline='\r' if so, and newline='\n' if not")
-    if options.unit != "file" and options.skip_bad_rows:
-        _check_encoding(head, options)
-
-
-def _check_encoding(head: bytes, options: Options) -> None:
-    """Skipping the lines that another encoding spoils would leave only those in ASCII."""
-    lines = [line for line in head.split(b"\n")[:-1] if not line.isascii()]
-    spoiled = sum(line.decode(errors="ignore").encode() != line for line in lines)
-    if spoiled > max(_STRAY_LINES, len(lines) - spoiled):
-        try:
-            check_utf8(block_of(head), options.encoding)
-        except Fault as fault:
-            raise Fault(fault.offset, f"{fault.cause}. Too many lines are like this to be skipped") from None
-
-
-def _has_cr_lines(head: bytes, options: Options) -> bool:
-    if options.newline is not None or b"\r" not in head:
-        return False
-    # A header holds no CR, so there the first line shows it. Later cells may hold line feeds.
-    if options.format in ("csv", "tsv") and options.names is None:
-        return _FIRST_LINE_ENDS_IN_CR.match(head) is not None
-    return b"\n" not in head and b"\r" in head.rstrip()
-
-
 def _further(look: int) -> int:
     """The last step has room for the longest record and its CRLF."""
     return 2 * look if 2 * look < limits.RECORD_BYTES else limits.RECORD_BYTES + 2
@@ -139,7 +106,7 @@ class Cursor:
         file, encoding = self._file, self._options.encoding
         self._stored = file.open()
         try:
-            unpacked = Unpacked(self._stored, compression_of(file.name), file.name, file.allowance())
+            unpacked = file.unpacked(self._stored)
             skips = bool(self._options.skip_bad_rows)
             self._stream = (
                 Recoded(unpacked, file.name, encoding, marks_faults=skips) if encoding else unpacked
@@ -148,7 +115,7 @@ class Cursor:
                 self.skip(3)
             head = self.peek(HEAD_BYTES)
             # Excel for Mac saves tables so. In plain text, a lone CR may be part of a line.
-            if self._options.format in ("csv", "tsv") and _has_cr_lines(head, self._options):
+            if self._options.format in ("csv", "tsv") and has_cr_lines(head, self._options):
                 self._options, self._path = self._options._replace(newline="\r"), None
                 self._buffer = self._buffer.replace(b"\r", b"\n")
             check_head(head, self._options)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import pyarrow as pa
 
 from textfeed.native import I32
@@ -35,10 +34,9 @@ class PlainText:
         if self._unit == "paragraph":
             return find_paragraphs(block)
         if self._unit == "file":
-            starts, ends = np.array(block.parts, np.int32).T.copy()
-            return starts, ends
-        starts, ends, blank = find_lines(block)
-        return (starts[~blank], ends[~blank]) if self.options.skip_blank else (starts, ends)
+            return block.part_spans()
+        lines = find_lines(block)
+        return lines.without_blank() if self.options.skip_blank else (lines.starts, lines.ends)
 
     def parse(self, block: Block, layout: FileLabel | None) -> Parsed:
         starts, ends = self.find_records(block, layout)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from textfeed.errors import RowError
 from textfeed.json_values import is_json, python_values
 from textfeed.native import I64
-from textfeed.reading.buffers import offsets_of
+from textfeed.ragged import Ragged, split_lists
 from textfeed.reading.faults import PlacedFault
 from textfeed.reading.grouping import group
 from textfeed.reading.tables import concat_tables
@@ -125,11 +125,10 @@ def _bytes_before(array: pa.Array) -> I64:
         return _bytes_before(array.storage)
     before = 4 * np.arange(len(array) + 1)
     if array.type in (pa.string(), pa.binary()):
-        before += offsets_of(array)
+        before += Ragged.of_strings(array).offsets
     elif pa.types.is_list(array.type):
-        offsets = offsets_of(array)
-        items = array.values.slice(offsets[0], offsets[-1] - offsets[0])
-        before += _bytes_before(items)[offsets - offsets[0]]
+        offsets, items = split_lists(array)
+        before += _bytes_before(items)[offsets]
     elif pa.types.is_struct(array.type):
         for index in range(array.type.num_fields):
             before += _bytes_before(array.field(index))
