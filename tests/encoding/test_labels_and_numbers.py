@@ -133,3 +133,6 @@ def test_labels_in_other_unicode_forms():
     assert names(["ｐｏｓ", "pos"], case="merge") == ["pos"]
     with pytest.raises(DataError, match="case="):
         names(["ｐｏｓ", "pos"])
+    with pytest.raises(DataError, match="case="):
+        names(["ｐｏｓ"], names=["neg", "pos"])
+    assert encode(["０１", "１.０", "1", "－１"], Label(case="merge"))["y"] == [1, 1, 1, -1]

@@ -26,6 +26,8 @@ CASES = {
     "swallowed": ([*TRAIN, {"text": "0 " * 300, "label": "a"}], DEV, ["long row"]),
     "longer": (TRAIN, rows(200, 300, words=8), ["length shift"]),
     "case": ([*TRAIN, *rows(300, 330, lambda n: "A")], None, ["label case"]),
+    "width": ([*TRAIN, *rows(300, 330, lambda n: "ａ")], None, ["label case"]),
+    "width in dev": (TRAIN, [*DEV, *rows(300, 301, lambda n: "ａ")], ["label case"]),
     "new label": (TRAIN, [*DEV, *rows(300, 301, lambda n: "c")], ["unseen label"]),
     "no label": ([*TRAIN, *rows(300, 301, lambda n: "")], DEV, ["unlabelled"]),
     "test without labels": (TRAIN, rows(200, 300, lambda n: -1), []),

@@ -50,17 +50,8 @@ class Label(Feature):
         unlabelled: str | int | Iterable[str | int] = (),
         case: Literal["merge", "keep"] | None = None,
     ) -> None:
-        if isinstance(names, Mapping):  # A model's label2id or id2label.
-            by_id = (
-                dict(names)
-                if all(isinstance(key, int) for key in names)
-                else {id_: name for name, id_ in names.items()}
-            )
-            if by_id.keys() != set(range(len(names))):
-                raise UsageError(
-                    f"the ids in names= must be 0 to {len(names) - 1}, unlike in {quoted(names)}"
-                )
-            names = [by_id[number] for number in range(len(by_id))]
+        if isinstance(names, Mapping):
+            names = _in_id_order(names)
         if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable | None):
             raise UsageError(f"names= is a list of the classes in id order, not {quoted(names)}")
         self._case = check_choice("case", case, ("merge", "keep", None))
@@ -104,10 +95,9 @@ class Label(Feature):
 
     def _plain(self, label: str) -> str:
         """The one spelling of a label that may be typed in several ways."""
-        label = unicodedata.normalize("NFC", label.strip())
-        if integer := _INTEGER.fullmatch(label):
-            return str(int(integer[1]))
-        return _folded(label) if self._case == "merge" else label
+        label = folded(label) if self._case == "merge" else unicodedata.normalize("NFC", label.strip())
+        integer = _INTEGER.fullmatch(label)
+        return str(int(integer[1])) if integer else label
 
     def drafting(self, workers: int) -> contextlib.AbstractContextManager[Drafter]:
         return contextlib.nullcontext(lambda column: each_cell(column, self._draft))
@@ -158,8 +148,8 @@ class Label(Feature):
 
     def _explain_unknown(self, label: str) -> str:
         cause = f"the label {quoted(label)} is not among the classes {quoted(self.names)}"
-        if label.strip().lower() in map(str.lower, self.names):
-            return f'{cause}. To ignore letter case, use Label(case="merge")'
+        if folded(label) in map(folded, self.names):
+            return f'{cause}. To ignore letter case and form, use Label(case="merge")'
         if self._takes_ids and self._plain(label) == str(len(self.names)):
             advice = f"If the data counts from 1, use Label(range(1, {len(self.names) + 1}))"
             return f"{cause}, whose ids count from 0. {advice}"
@@ -179,9 +169,18 @@ class Label(Feature):
         return label
 
 
-def _folded(label: str) -> str:
+def folded(label: str) -> str:
     """Full-width letters are the same label typed another way, as capitals are."""
-    return unicodedata.normalize("NFKC", label).lower()
+    return unicodedata.normalize("NFKC", label).lower().strip()
+
+
+def _in_id_order(names: Mapping[Any, Any]) -> list[Any]:
+    """From a model's `label2id` or `id2label`."""
+    is_by_id = all(isinstance(key, int) for key in names)
+    by_id = names if is_by_id else {number: name for name, number in names.items()}
+    if by_id.keys() != set(range(len(names))):
+        raise UsageError(f"the ids in names= must be 0 to {len(names) - 1}, unlike in {quoted(names)}")
+    return [by_id[number] for number in range(len(names))]
 
 
 def _names_of_integers(values: list[int]) -> list[str]:
@@ -197,7 +196,7 @@ def _names_of_integers(values: list[int]) -> list[str]:
 def _refuse_case_twins(names: list[str]) -> None:
     first_spelling: dict[str, str] = {}
     for name in names:
-        if (twin := first_spelling.setdefault(_folded(name), name)) != name:
+        if (twin := first_spelling.setdefault(folded(name), name)) != name:
             raise DataError(
                 f"the labels {quoted(twin)} and {quoted(name)} differ only in letter case or form. "
                 'Label(case="merge") makes them one class, and Label(case="keep") two'

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
+from textfeed.encoding.label import folded
 from textfeed.inspection.guessing import Head
 from textfeed.inspection.report import Balance, Finding, LabelColumn, Level, Report
 from textfeed.inspection.wording import listed, percent
@@ -146,9 +147,9 @@ def _labels(report: Report) -> _Findings:
 def _label_names(report: Report, labels: LabelColumn, first: Balance) -> _Findings:
     spellings = defaultdict(list)
     for name in dict.fromkeys(name for each in labels.splits.values() for name in each.counts):
-        spellings[name.lower()].append(name)
+        spellings[folded(name)].append(name)
     if twins := [" / ".join(map(show, names)) for names in spellings.values() if len(names) > 1]:
-        message = f"Some labels differ only in letter case: {listed(twins)}."
+        message = f"Some labels differ only in letter case or form: {listed(twins)}."
         yield Finding("problem", "label case", message, 'Label(case="merge") makes each one class.')
     unseen = [names[0] for names in spellings.values() if names[0] not in first.counts]
     if unseen:
