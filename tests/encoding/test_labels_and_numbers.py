@@ -103,7 +103,7 @@ def numbers(cells, *arguments, **options):
     ("cells", "expected"),
     [
         (["3,5", "2", " -0,250 ", "1,5e3"], [3.5, 2, -0.25, 1500]),
-        (["1,234", "0,500", "1.234"], [1.234, 0.5, 1234]),
+        (["1,234", "0,500", "1.234,0"], [1.234, 0.5, 1234]),
         (["1,234", "2.5", "1,234,567.5"], [1234, 2.5, 1234567.5]),
         (["1\u00a0234,5", "\u22121'000"], [1234.5, -1000]),
         (["1.234", "2.500"], [1.234, 2.5]),
@@ -122,6 +122,15 @@ def test_a_number_that_can_be_read_both_ways():
         numbers(["2,5"], decimal=".")
     with pytest.raises(DataError, match="'1,2,3' is not a finite number"):
         numbers(["2,5", "1,2,3"])
+
+
+@pytest.mark.parametrize("chunk_bytes", [100, None])
+def test_the_chunks_do_not_decide_what_a_point_means(tmp_path, chunk_bytes):
+    (path := tmp_path / "a.csv").write_text("t;x\na;2,5\n" + "a;1.234\n" * 100)
+    build = Build(chunk_bytes=chunk_bytes)
+    with pytest.raises(DataError, match=r"line 3.*'1\.234' may have .*decimal="):
+        textfeed.read(path).encode(build, x=Number())
+    assert textfeed.read(path).encode(build, x=Number(decimal=","))["x"] == [2.5] + [1234] * 100
 
 
 def test_labels_in_other_unicode_forms():

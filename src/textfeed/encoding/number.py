@@ -44,12 +44,14 @@ class Number(Feature):
 
     def _convert(self, cells: pa.Array) -> pa.Array:
         refuse_nulls(cells, "the number is missing")
-        given, numbers = cells, None if self.decimal == "," else self._try(cells)
-        if numbers is None and is_string(cells.type):
+        if self.decimal != "," and (numbers := self._try(cells)) is not None:
+            return numbers
+        given = cells
+        if is_string(cells.type):
             from textfeed.encoding.numerals import plain_numerals
 
             cells = plain_numerals(cells, self.decimal)
-        if numbers is not None or (numbers := self._try(cells)) is not None:
+        if (numbers := self._try(cells)) is not None:
             return numbers
         good, bad = 0, len(cells)  # Arrow does not say which cell it refused.
         while bad - good > 1:

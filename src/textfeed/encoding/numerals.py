@@ -19,14 +19,18 @@ def _first(chosen: pa.Array) -> int:
 
 
 def plain_numerals(cells: pa.Array, decimal: str | None) -> pa.Array:
-    """Without `decimal`, a cell such as 1,234 is read the way that the other cells must be."""
+    """Without `decimal`, a cell such as 1,234 is read the way that the other cells must be.
+
+    They never make 1.234 an integer: in a chunk that has no comma, the same cell has a decimal point.
+    """
     cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
     with_point, with_comma = _fits(cells, ".", ","), _fits(cells, ",", ".")
     only = {".": pc.and_not(with_point, with_comma), ",": pc.and_not(with_comma, with_point)}
     if decimal is None:
         shown = [mark for mark, chosen in only.items() if chosen.true_count]
-        either = pc.and_(pc.and_(with_point, with_comma), pc.match_substring_regex(cells, "[.,]"))
-        if len(shown) != 1 and either.true_count:
+        open_marks = "[.]" if shown == [","] else "[.,]"
+        either = pc.and_(pc.and_(with_point, with_comma), pc.match_substring_regex(cells, open_marks))
+        if shown != ["."] and either.true_count:
             raise AmbiguityError(
                 _first(either),
                 f"{quoted(cells[_first(either)].as_py())} may have a decimal mark or grouped digits. "
