@@ -97,6 +97,12 @@ class Ragged:
         return cls.of_bytes(list(map(str.encode, strings)))
 
     @classmethod
+    def of_lists(cls, lists: pa.Array) -> Ragged:
+        """A view of lists of numbers that have no nulls."""
+        offsets, values = split_lists(lists)
+        return cls(offsets, to_numpy(values))
+
+    @classmethod
     def of_bytes(cls, rows: Sequence[bytes]) -> Ragged:
         return cls(_offsets_for(rows), np.frombuffer(b"".join(rows), np.uint8))
 

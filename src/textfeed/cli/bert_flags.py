@@ -23,7 +23,9 @@ SHARED_FLAGS = [
 def tokenizer_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of `bert_text`."""
     kind = flags["tokenization"]
-    needed, other = ("vocab_file", "sp_model_file")[:: 1 if kind == "WordPiece" else -1]
+    needed, other = (
+        ("vocab_file", "sp_model_file") if kind == "WordPiece" else ("sp_model_file", "vocab_file")
+    )
     if flags[other]:  # Scripts pass an empty value for the one that they do not use.
         refuse([other], f"does not apply to --tokenization={kind}")
     if not flags[needed]:

@@ -5,12 +5,11 @@ from typing import Any
 
 from click import Option
 
-from textfeed import dataset
 from textfeed.cli.failures import refuse
 from textfeed.cli.features import choose_features
-from textfeed.cli.inputs import first_columns
+from textfeed.cli.inputs import as_dataset, columns_of
 from textfeed.cli.options import CACHE_IN, EXECUTOR_OPTIONS, given
-from textfeed.files import Place
+from textfeed.dataset import Dataset
 from textfeed.reading import Source
 from textfeed.storage.options import Build
 
@@ -33,10 +32,5 @@ def choose_build(values: Mapping[str, Any]) -> Build:
     return Build(**{"cache": caching} | options)
 
 
-def encode_input(found: Place | Source, values: Mapping[str, Any], build: Build) -> dataset.Dataset:
-    raw = dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
-
-    def find_columns() -> list[str]:
-        return raw.columns if isinstance(found, Place) else first_columns(found)
-
-    return raw.encode(choose_features(values, find_columns), build)
+def encode_input(found: Dataset | Source, values: Mapping[str, Any], build: Build) -> Dataset:
+    return as_dataset(found).encode(choose_features(values, lambda: columns_of(found)), build)

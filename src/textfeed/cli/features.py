@@ -86,10 +86,12 @@ def choose_features(values: Mapping[str, Any], find_columns: Callable[[], list[s
         if kind not in kinds.values():
             refuse(given(options, values), f"needs a --{kind.__name__.lower()} column")
     text = Text(**given(_TEXT_OPTIONS, values))
-    return {
-        column: text if kind is Text else _label(values) if kind is Label else _number(values)
-        for column, kind in kinds.items()
+    makers: dict[type[Feature], Callable[[], Feature]] = {
+        Text: lambda: text,  # The texts share a vocabulary, and each label has its own classes.
+        Label: lambda: _label(values),
+        Number: lambda: Number(**given(_NUMBER_OPTIONS, values)),
     }
+    return {column: makers[kind]() for column, kind in kinds.items()}
 
 
 def _named_columns(values: Mapping[str, Any]) -> _Kinds:
@@ -120,10 +122,6 @@ def _label(values: Mapping[str, Any]) -> Label:
         return Label(**options)
     except UsageError as error:  # Its `names=` is not the reader's --names.
         raise click.BadParameter(str(error), param_hint="--label-names") from None
-
-
-def _number(values: Mapping[str, Any]) -> Number:
-    return Number(**given(_NUMBER_OPTIONS, values))
 
 
 def _features_like(name: str, kinds: _Kinds) -> dict[str, Feature]:

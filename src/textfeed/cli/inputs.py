@@ -9,23 +9,24 @@ from typing import Any, TypeVar
 import click
 from click import Choice, Option
 
+from textfeed import dataset
 from textfeed.cli.failures import refuse
 from textfeed.cli.options import converted, given, names
+from textfeed.dataset import Dataset
 from textfeed.errors import MissingFileError, TransferError, UsageError
 from textfeed.files import Place, finish_replacing, home, place_of
 from textfeed.reading import Source, open_source
 from textfeed.reading.options import FORMATS
-from textfeed.reading.skipping import SkippingChunk, glance
+from textfeed.reading.skipping import first_rows
 from textfeed.remote import is_url
 from textfeed.storage.cache import Cache, Entry
 from textfeed.storage.manifest import FILE_NAME, is_manifest
 from textfeed.storage.pruning import Prunable
-from textfeed.storage.row_jobs import Row, rows_of
 
 _Item = TypeVar("_Item", bound=Prunable)
 SHORT_KEY_LENGTH = 12
 _KEY = re.compile(r"[0-9a-f]{6,32}")
-_HEAD_BYTES = 16 << 10
+HEAD_BYTES = 16 << 10
 _NEWLINES = {"lf": "\n", "cr": "\r"}
 
 
@@ -98,16 +99,20 @@ INPUT_PARAMETERS = [
 ]
 
 
-def find_input(values: Mapping[str, Any]) -> Place | Source:
-    """The folder of a prepared dataset, or else files to read."""
+def find_input(values: Mapping[str, Any]) -> Dataset | Source:
+    """A prepared dataset, or else files to read."""
     files, parallel = values["files"], values["parallel"]
     if bool(files) == bool(parallel):
         raise click.UsageError("name the input with either FILES or --parallel")
     options = given(READER_OPTIONS, values)
     if len(files) == 1 and "format" not in options and (folder := find_prepared(files[0])):
         refuse(options, "does not apply to a prepared dataset")
-        return folder
+        return dataset.open(folder)
     return open_source(parallel or list(files), **options)
+
+
+def as_dataset(found: Dataset | Source) -> Dataset:
+    return found if isinstance(found, Dataset) else Dataset(found)
 
 
 def find_prepared(name: str) -> Place | None:
@@ -136,17 +141,9 @@ def find_by_key(key: str, items: Sequence[_Item]) -> _Item | None:
     return next(iter(found), None)
 
 
-def first_columns(source: Source) -> list[str]:
-    return next((table.column_names for table in map(glance, source.chunks(_HEAD_BYTES)) if len(table)), [])
-
-
-def head(source: Source, count: int) -> list[Row]:
-    """The first rows. Small chunks leave the rest unparsed, so a fault further down does not hide them."""
-    rows: list[Row] = []
-    for chunk in source.chunks(_HEAD_BYTES):
-        parts = chunk.sift().parts if isinstance(chunk, SkippingChunk) else [(chunk, chunk.load())]
-        for _, table in parts:
-            rows += rows_of(table.slice(0, count - len(rows)), {})
-        if len(rows) == count:
-            break
-    return rows
+def columns_of(found: Dataset | Source) -> list[str]:
+    """Of files, those of their first rows, which needs no build."""
+    if isinstance(found, Dataset):
+        return found.columns
+    table = first_rows(found, HEAD_BYTES)
+    return list(table.column_names) if len(table) else []

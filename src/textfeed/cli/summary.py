@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from textfeed.cli.terminal import counted, size_in_words
+from textfeed.cli.terminal import size_in_words
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label, Number, Text
+from textfeed.reading.faults import count_of
 from textfeed.storage.manifest import by_feature
 
 _SHOWN_CLASSES = 8
@@ -15,7 +16,7 @@ def skipped_in(data: Dataset, lacking: str | None) -> Iterator[tuple[str, str]]:
     store = data.rows.store
     if skipped := store.manifest.skipped:
         where = f"listed only with {lacking}" if lacking else f"listed in {store.skipped_file}"
-        yield "skipped", f"{counted(skipped.rows, 'bad row')}, {where}"
+        yield "skipped", f"{count_of(skipped.rows, 'bad row')}, {where}"
 
 
 def summary_of(data: Dataset, *, is_kept: bool = True) -> Iterator[tuple[str, str]]:
@@ -26,7 +27,7 @@ def summary_of(data: Dataset, *, is_kept: bool = True) -> Iterator[tuple[str, st
         where = ", ".join(columns)
         if isinstance(feature, Text):
             yield "tokens", f"{sum(store.manifest.numbers[name].values for name in columns):,} in {where}"
-            yield "vocabulary", counted(feature.vocab_size, "token")
+            yield "vocabulary", count_of(feature.vocab_size, "token")
     for feature, columns in by_feature(data.features):
         where = ", ".join(columns)
         if isinstance(feature, Label):

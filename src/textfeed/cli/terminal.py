@@ -27,7 +27,3 @@ def say_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
 def size_in_words(size: int) -> str:
     unit = next((unit for unit, scale in reversed(SIZE_UNITS.items()) if size >= scale), "B")
     return f"{size} B" if unit == "B" else f"{size / SIZE_UNITS[unit]:.1f} {unit}"
-
-
-def counted(number: int, singular: str, plural: str | None = None) -> str:
-    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"

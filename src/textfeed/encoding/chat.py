@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeGuard
 import pyarrow as pa
 
 from textfeed.encoding.chat_mask import AssistantMask, mask_column
+from textfeed.encoding.chat_messages import messages_of, tools_of
 from textfeed.encoding.feature import Attachments, Drafter, Feature
 from textfeed.encoding.text import Template, Text
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
@@ -84,10 +85,7 @@ class Conversations(Text):
         """The ids of one conversation, or of a text as it is."""
         if isinstance(text, str) and tools is None:
             return super().encode(text)
-        template = self._compiled()
-        from textfeed.encoding.chat_pipeline import messages_of, tools_of
-
-        return super().encode(template.with_tools(tools_of(tools)).render(messages_of(text)))
+        return super().encode(self._compiled().with_tools(tools_of(tools)).render(messages_of(text)))
 
     @property
     def template(self) -> Template:

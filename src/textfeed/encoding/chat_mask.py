@@ -12,7 +12,7 @@ from textfeed.encoding.companion import Companion
 from textfeed.encoding.feature import Feature
 from textfeed.errors import RowError
 from textfeed.native import I64
-from textfeed.ragged import Ragged, offsets_from, split_lists, to_numpy
+from textfeed.ragged import Ragged, offsets_from, one_array
 
 _SUFFIX = "_assistant_mask"
 
@@ -42,11 +42,15 @@ def differing_rows(one: Ragged, other: Ragged) -> I64:
     return np.flatnonzero(differs)
 
 
+def row_sums(offsets: I64, values: Any) -> I64:
+    return np.diff(offsets_from(values)[offsets])
+
+
 def check_changes(column: str, before: pa.Table, after: pa.Table) -> None:
     """Refuse the rows of a `map` in which ids and mask have come apart."""
     name = mask_column(column)
     old_ids, old_mask, ids, mask = (
-        _lists(table[each]) for table in (before, after) for each in (column, name)
+        Ragged.of_lists(one_array(table[each])) for table in (before, after) for each in (column, name)
     )
     faults = {
         f"map changed {column!r} but not {name!r}; change both, or change the messages before `encode`": (
@@ -55,20 +59,11 @@ def check_changes(column: str, before: pa.Table, after: pa.Table) -> None:
         f"map must leave one value in {name!r} for each id in {column!r}": (
             np.flatnonzero(ids.lengths != mask.lengths)
         ),
-        f"map must leave only 0 and 1 in {name!r}": np.flatnonzero(_count(mask, mask.values > 1)),
+        f"map must leave only 0 and 1 in {name!r}": np.flatnonzero(row_sums(mask.offsets, mask.values > 1)),
         f"map left no 1 in {name!r}, so there is nothing to learn from this row": (
-            np.flatnonzero(_count(mask, mask.values) == 0)
+            np.flatnonzero(row_sums(mask.offsets, mask.values) == 0)
         ),
     }
     for cause, rows in faults.items():
         if len(rows):
             raise RowError(int(rows[0]), cause)
-
-
-def _lists(column: pa.ChunkedArray) -> Ragged:
-    offsets, values = split_lists(column.combine_chunks())
-    return Ragged(offsets, to_numpy(values))
-
-
-def _count(rows: Ragged, flags: Any) -> I64:
-    return np.diff(offsets_from(flags)[rows.offsets])

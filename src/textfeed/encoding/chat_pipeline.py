@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-import json
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from textfeed.encoding.chat_mask import differing_rows
-from textfeed.encoding.chat_template import Message
+from textfeed.encoding.chat_mask import differing_rows, row_sums
+from textfeed.encoding.chat_messages import messages_of, tools_of
 from textfeed.encoding.chat_turns import Turns
 from textfeed.encoding.feature import quoted
 from textfeed.encoding.pipelines import IdPipeline
@@ -19,52 +17,10 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import DataError, RowError
 from textfeed.json_values import python_values
 from textfeed.native import I64
-from textfeed.ragged import Ragged, offsets_from, split_lists, to_numpy
+from textfeed.ragged import Ragged, offsets_from
 from textfeed.workers import SpreadFunction
 
 _PART_ROWS = 500
-_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"} | {
-    role: role for role in ("system", "user", "assistant", "tool")
-}
-_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
-
-
-def messages_of(conversation: Any) -> list[Message]:
-    if not isinstance(conversation, list) or not conversation:
-        raise DataError(f"a conversation is a list of at least one message, not {quoted(conversation)}")
-    return list(map(_message, conversation))
-
-
-def _message(given: Any) -> Message:
-    if not isinstance(given, dict):
-        raise DataError(f"a message is a dict with a role and content, not {quoted(given)}")
-    if len(given) == 2 and type(given.get("role")) is type(given.get("content")) is str:
-        return given
-    # As in transformers, a message loses its own nulls and keeps those further down.
-    message = {key: value for key, value in given.items() if value is not None}
-    if "role" not in message and isinstance(speaker := message.pop("from", None), str):
-        if speaker not in _SHAREGPT_ROLES:
-            raise DataError(f"a message is from {quoted(speaker)}; give it a role and content with `map`")
-        message["role"] = _SHAREGPT_ROLES[speaker]
-        if "value" in message:
-            message["content"] = message.pop("value")
-    # Templates know the reasoning under two of its names.
-    if reasoning := [message[key] for key in _REASONING_KEYS if key in message]:
-        message = {"thinking": reasoning[0], **message, "reasoning_content": reasoning[0]}
-    says_something = reasoning or "content" in message or message.get("tool_calls")
-    if not isinstance(message.get("role"), str) or not says_something:
-        raise DataError(f"a message needs a role, and content or tool_calls, unlike {quoted(given)}")
-    return message
-
-
-def tools_of(given: Any) -> list[dict[str, Any]] | None:
-    tools = given
-    if isinstance(given, str):  # Many datasets keep them as JSON text, to get them into Parquet.
-        with contextlib.suppress(ValueError, RecursionError):
-            tools = json.loads(given or "null")
-    if tools is None or (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
-        return tools
-    raise DataError(f"the tools of a conversation are a list of JSON schemas, not {quoted(given)}")
 
 
 def _render_part(turns: Turns, part: tuple[int, pa.Array]) -> tuple[I64, Ragged]:
@@ -103,7 +59,7 @@ class ChatPipeline:
         # Each conversation has an odd number of stretches, of which the first is not the assistant's.
         is_assistant = (np.arange(len(stretches)) - np.repeat(firsts[:-1], np.diff(firsts))) % 2
         lengths = self._token_counts(stretches, firsts, ids)
-        if len(empty := np.flatnonzero(np.diff(offsets_from(lengths * is_assistant)[firsts]) == 0)):
+        if len(empty := np.flatnonzero(row_sums(firsts, lengths * is_assistant) == 0)):
             raise RowError(
                 int(empty[0]),
                 "no token of this conversation is the assistant's, so there is nothing to learn from it. "
@@ -113,8 +69,7 @@ class ChatPipeline:
         return pa.StructArray.from_arrays([ids.as_lists(), mask.as_lists()], ["ids", "mask"])
 
     def _ids(self, texts: Ragged) -> Ragged:
-        offsets, ids = split_lists(self._pipeline(texts.as_strings()))
-        return Ragged(offsets, to_numpy(ids))
+        return Ragged.of_lists(self._pipeline(texts.as_strings()))
 
     def _token_counts(self, stretches: Ragged, firsts: I64, ids: Ragged) -> I64:
         """How many of its conversation's `ids` each stretch has. Not every tokenizer reports offsets."""

@@ -15,9 +15,8 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 from jinja2.utils import Namespace
 
+from textfeed.encoding.chat_messages import Message
 from textfeed.errors import DataError, UsageError
-
-Message = dict[str, Any]
 
 # What `{% generation %}` and its end tag print on request. No data can hold these.
 _OPEN, _CLOSE = _MARKS = tuple(f"\ufdd1{secrets.randbits(64)}\ufdd1" for _ in range(2))
@@ -90,7 +89,7 @@ class ChatTemplate:
             self._template = environment.from_string(source)
         except TemplateSyntaxError as error:
             raise UsageError(f"{origin}, line {error.lineno}: {error.message}") from None
-        for name in sorted(used & {"bos_token", "eos_token"} - tokens.keys()):
+        if name := min(used & {"bos_token", "eos_token"} - tokens.keys(), default=None):
             raise UsageError(
                 f"{origin} uses {name}, which the tokenizer's files do not name. Pass the tokenizer as "
                 f'an object of transformers, or begin the template with {{% set {name} = "..." %}}'

@@ -10,7 +10,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from textfeed.encoding.chat_template import ChatTemplate, Message
+from textfeed.encoding.chat_messages import Message
+from textfeed.encoding.chat_template import ChatTemplate
 from textfeed.errors import DataError
 
 _STAND_IN = re.compile("\ue000([0-9]+)\ue001")

@@ -2,67 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
-from textfeed.batching.task import Task
+from textfeed.batching.task import Columns, Task
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.errors import DataError, UsageError
 from textfeed.inspection.report import Batches, Plan
-from textfeed.inspection.samples import sample_of
+from textfeed.inspection.samples import first_epoch, sample_of
 from textfeed.loading import Loader
 from textfeed.loading.feed import Feed
 from textfeed.planning.packed import Packed
-from textfeed.planning.window import Window
 
 # One giant row must not make the sample batch, padded to its length, fill the memory.
 _SAMPLE_CELLS = 1 << 22
 
 
 def plan_batches(data: Dataset, task: Task | None, batch_size: int, longest: int) -> Batches:
+    name = None if task is None else _describe(task)
+    if not len(data):
+        return Batches(name, batch_size, 0, [], None)
+
     def loader(size: int, bucket: bool) -> Loader:
         return Loader(
             data, size, shuffle=True, bucket=bucket, task=task, rank=0, world_size=1, prefetch=False
         )
 
-    def plan(name: Literal["shuffled", "bucketed", "packed"]) -> Plan:
-        feed = loader(batch_size, name == "bucketed")._feed
-        texts = [isinstance(feed.schema.features[field.column], Text) for field in feed.fields]
-        chosen = np.flatnonzero(texts) if task is None else slice(None)
-        batches = cells = tokens = 0
-        for window in _windows(feed):
-            batches += len(window)
-            cells += int(window.widths[chosen].sum(axis=0) @ np.diff(window.batches))
-            tokens += int(window.spans.lengths[chosen].sum())
-        sample = sample_of(loader(sample_size, name == "bucketed")) if batches else []
-        return Plan(name, batches, cells, tokens, sample)
-
-    name = None if task is None else describe(task)
-    if not len(data):
-        return Batches(name, batch_size, 0, [], None)
     feed = loader(batch_size, bucket=False)._feed
-    limits = [getattr(task, "seq_length", None), *(field.limit for field in feed.fields)]
-    width = limits[0] or (max(filter(None, limits)) if all(limits[1:]) else longest)
+    seq_length, limits = getattr(task, "seq_length", None), [field.limit for field in feed.fields]
+    width = seq_length or (max(filter(None, limits)) if all(limits) else longest)
     sample_size = min(batch_size, _SAMPLE_CELLS // (width + 1) + 1)
+
+    def plan(order: Literal["shuffled", "bucketed", "packed"]) -> Plan:
+        bucket = order == "bucketed"
+        batches, cells, tokens = _count_epoch(loader(batch_size, bucket)._feed)
+        return Plan(order, batches, cells, tokens, sample_of(loader(sample_size, bucket)) if batches else [])
+
     try:
         plans = [plan("packed")] if isinstance(feed.layout, Packed) else [plan("shuffled"), plan("bucketed")]
-        return Batches(name, batch_size, _truncated(feed) if any(limits) else 0, plans, None)
+        return Batches(name, batch_size, _truncated(feed) if seq_length or any(limits) else 0, plans, None)
     except (UsageError, DataError) as error:  # A row does not suit the task. The other figures still hold.
         return Batches(name, batch_size, 0, [], str(error))
 
 
-def describe(task: Task) -> str:
+def _count_epoch(feed: Feed) -> tuple[int, int, int]:
+    """Its batches, their positions, and those of them that are not padding."""
+    texts = [isinstance(feed.schema.features[field.column], Text) for field in feed.fields]
+    chosen = np.flatnonzero(texts) if isinstance(feed.task, Columns) else slice(None)
+    batches = cells = tokens = 0
+    for window in first_epoch(feed):
+        batches += len(window)
+        cells += int(window.widths[chosen].sum(axis=0) @ np.diff(window.batches))
+        tokens += int(window.spans.lengths[chosen].sum())
+    return batches, cells, tokens
+
+
+def _describe(task: Task) -> str:
     length = getattr(task, "seq_length", None)
     return type(task).__name__ + (f"(seq_length={length})" if length else "")
 
 
-def _windows(feed: Feed) -> Iterator[Window]:
-    return (window for _, window, _ in feed.windows(feed.start_of(0, 1)))
-
-
 def _truncated(feed: Feed) -> int:
-    shares = (feed.share(window, np.arange(len(window)), 0, 1) for window in _windows(feed))
+    shares = (feed.share(window, np.arange(len(window)), 0, 1) for window in first_epoch(feed))
     return sum(int(feed.task.truncated(share, feed.fields).sum()) for share in shares)

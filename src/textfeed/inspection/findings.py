@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from textfeed.encoding.label import folded
-from textfeed.inspection.guessing import Head
+from textfeed.inspection.inputs import Head
 from textfeed.inspection.report import Balance, Finding, LabelColumn, Level, Report
 from textfeed.inspection.wording import listed, percent
 from textfeed.reading.faults import count_of, show
@@ -36,8 +36,8 @@ def _verb(counts: dict[str, int], singular: str, plural: str) -> str:
 def _shape(report: Report) -> _Findings:
     if empty := [name for name, rows in report.rows.items() if not rows]:
         yield Finding("problem", "no rows", f"There are no rows in {listed(empty)}.", "Check the file.")
-    for column in [name for name in report.columns.text if len(name.split()) > 3][:1]:
-        message = f"The column name {show(column)} looks like a row of data."
+    if wordy := [name for name in report.columns.text if len(name.split()) > 3]:
+        message = f"The column name {show(wordy[0])} looks like a row of data."
         yield Finding("problem", "header", message, "If the file has no header, pass names= or --names.")
 
 
@@ -129,11 +129,11 @@ def _labels(report: Report) -> _Findings:
     for labels in report.labels:
         first = labels.splits[report.first]
         yield from _label_names(report, labels, first)
+        if labels.has_lists:
+            continue
         counts = {
             name: each.unlabelled for name, each in labels.splits.items() if each.unlabelled and each.counts
         }
-        if labels.has_lists:
-            continue
         if counts:
             message = f"There is no label in {show(labels.column)} for {_rows_of(report, counts)}."
             advice = (

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from textfeed.dataset import Dataset
-from textfeed.errors import UsageError
-from textfeed.json_values import python_values
+from textfeed.errors import DataError, UsageError
+from textfeed.inspection.inputs import Head, Inputs
 from textfeed.reading.columns import fold
 from textfeed.reading.faults import show, show_all
-from textfeed.reading.skipping import glance
 
-_HEAD_BYTES = 256 << 10
-_HEAD_ROWS = 1000
 _TEXT_NAME = re.compile(
     r"(text|sentence|question|sent)_?[12ab]?|content|context|body|document|article|review|tweet|comment"
     r"|premise|hypothesis|words|tokens|form|messages|conversations?"
@@ -30,19 +27,22 @@ _MOST_TEXTS = 2
 _MOST_UNNAMED_CLASSES = 20
 _LARGEST_CLASS = 9999
 
-Head = dict[str, list[Any]]
+
+def guess_columns(inputs: Inputs, taken: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+    """The text columns and the label's, among those that are not `taken`."""
+    if not inputs.head and not inputs.first.features:
+        source = inputs.first.current_source()  # If every row is bad, this says why.
+        raise DataError(f"{source.name} is empty: no row has a column")
+    head = {name: values for name, values in inputs.head.items() if fold(name) not in map(fold, taken)}
+    texts = _texts(head)
+    if taken or inputs.first.features:
+        return texts, []
+    rest = {name: values for name, values in head.items() if name not in texts}
+    declared = {name: values for name, values in rest.items() if name in inputs.labels}
+    return texts, _label(declared or rest) or list(declared)[:1]
 
 
-def head_of(data: Dataset) -> Head:
-    """The first values of each column that is not encoded."""
-    chunks = map(glance, data._origin().chunks(_HEAD_BYTES))
-    table = next(chunks)
-    table = (table if len(table) else next(filter(len, chunks), table)).slice(0, _HEAD_ROWS)
-    names = [name for name in table.column_names if name not in data.stored_features]
-    return {name: [each for each in python_values(table[name]) if each not in (None, "")] for name in names}
-
-
-def guess_texts(head: Head) -> list[str]:
+def _texts(head: Head) -> list[str]:
     """Those with a usual name; else the two longest that read like prose; else the most varied strings."""
     textual = {name: values for name, values in head.items() if all(map(_is_text, values))}
     if named := [name for name in textual if _TEXT_NAME.fullmatch(fold(name))]:
@@ -66,7 +66,7 @@ def guess_texts(head: Head) -> list[str]:
     return [name for name in head if name in chosen]
 
 
-def guess_label(head: Head) -> list[str]:
+def _label(head: Head) -> list[str]:
     """One with a usual name, else the only one with a few values that recur; perhaps none."""
     cells = {name: _flat(values) for name, values in head.items() if not _NO_LABEL.search(fold(name))}
     classes = {name: len(set(values)) for name, values in cells.items() if all(map(_is_class, values))}

@@ -15,12 +15,18 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.encoding.feature import quoted
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.inspection.guessing import Head, head_of
+from textfeed.json_values import python_values
+from textfeed.reading.skipping import first_rows
 from textfeed.remote import is_url
 from textfeed.storage.manifest import FILE_NAME
 
 MAX_SPLITS = 12
+_HEAD_BYTES = 256 << 10
+_HEAD_ROWS = 1000
 _ROLE = re.compile(r"(?<![a-z])(train(ing)?|dev|val(id(ation)?)?|eval|test)(?![a-z])")
+
+# The first values of each column that is not encoded.
+Head = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,17 @@ class Inputs:
 
     @cached_property
     def heads(self) -> dict[str, Head]:
-        return {name: head_of(data) for name, data in self.splits.items()}
+        return {name: _head_of(data) for name, data in self.splits.items()}
 
     @property
     def head(self) -> Head:
         return next(iter(self.heads.values()))
+
+
+def _head_of(data: Dataset) -> Head:
+    table = first_rows(data._origin(), _HEAD_BYTES).slice(0, _HEAD_ROWS)
+    names = [name for name in table.column_names if name not in data.stored_features]
+    return {name: [each for each in python_values(table[name]) if each not in (None, "")] for name in names}
 
 
 def _open(data: Any) -> Dataset:
@@ -53,8 +65,13 @@ def _open(data: Any) -> Dataset:
     return dataset.open(data) if is_saved else dataset.read(data)
 
 
-def open_inputs(data: Any, opener: Callable[[Any], Dataset] = _open, **naming: Any) -> Inputs:
-    """`naming` has the options of `_named`."""
+def open_inputs(
+    data: Any,
+    opener: Callable[[Any], Dataset] = _open,
+    splits: Sequence[str] = (),
+    manual_dir: str | None = None,
+) -> Inputs:
+    """`splits` and `manual_dir` are for a dataset's name."""
     if isinstance(data, Inputs):
         return data
     is_list = isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping)
@@ -69,14 +86,13 @@ def open_inputs(data: Any, opener: Callable[[Any], Dataset] = _open, **naming: A
     except MissingFileError as error:
         if len(items) > 1 or not isinstance(items[0], str) or is_url(items[0]):
             raise
-        return _named(items[0], error, **naming)
-    if given := [option for option, value in naming.items() if value]:
-        raise UsageError(f"{given[0]}= is for a named dataset, not for files")
+        return _named(items[0], error, splits, manual_dir)
+    if splits or manual_dir:
+        raise UsageError(f"{'splits' if splits else 'manual_dir'}= is for a named dataset, not for files")
     sources = [each._origin().name for each in opened]
     names = list(map(str, data)) if isinstance(data, Mapping) else _split_names(sources)
-    splits, titles = dict(zip(names, opened, strict=True)), dict(zip(names, sources, strict=True))
-    splits = _train_first(splits)
-    return Inputs(", ".join(dict.fromkeys(titles[name] for name in splits)), splits)
+    ordered = _train_first(dict(zip(names, opened, strict=True)))
+    return Inputs(", ".join(dict.fromkeys(each._origin().name for each in ordered.values())), ordered)
 
 
 def _train_first(splits: dict[str, Dataset]) -> dict[str, Dataset]:
@@ -96,9 +112,7 @@ def _split_names(sources: list[str]) -> list[str]:
     return [f"{stem} {number}" for number, stem in enumerate(stems, 1)]
 
 
-def _named(
-    name: str, missing: MissingFileError, splits: Sequence[str] = (), manual_dir: str | None = None
-) -> Inputs:
+def _named(name: str, missing: MissingFileError, splits: Sequence[str], manual_dir: str | None) -> Inputs:
     from textfeed import catalog
 
     try:

@@ -10,7 +10,7 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.inspection.encoded import parts_of
 from textfeed.inspection.report import Balance, LabelColumn
-from textfeed.ragged import split_lists, to_numpy
+from textfeed.ragged import Ragged, to_numpy
 
 
 def has_lists(data: Dataset, column: str) -> bool:
@@ -30,7 +30,7 @@ def _balance(data: Dataset, column: str) -> Balance:
     counts = np.zeros(len(names) + 1, np.int64)  # Unlabelled is -1, the last.
     runs, previous = 0, -2
     for _, part in parts_of(data, [column]):
-        ids = to_numpy(split_lists(part[column])[1] if in_lists else part[column])
+        ids = Ragged.of_lists(part[column]).values if in_lists else to_numpy(part[column])
         np.add.at(counts, ids, 1)
         if len(ids := ids[ids >= 0]):
             runs, previous = runs + int(np.count_nonzero(np.diff(ids, prepend=previous))), ids[-1]

@@ -10,7 +10,7 @@ import numpy as np
 from textfeed.dataset import Dataset
 from textfeed.inspection.encoded import as_read, parts_of
 from textfeed.inspection.report import Cut, Lengths, TextColumn
-from textfeed.ragged import split_lists
+from textfeed.ragged import Ragged
 
 _BINS = 40
 _CANDIDATES = 7
@@ -25,7 +25,7 @@ class _Spread:
         self.longest = self.longest_row = self.missing = 0
         originals = [as_read(column)] if as_read(column) in data.columns else []
         for first, part in parts_of(data, [column, *originals]):
-            lengths = np.diff(split_lists(part[column])[0])
+            lengths = Ragged.of_lists(part[column]).lengths
             distinct, counts = np.unique(lengths, return_counts=True)
             rows.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
             self.missing += sum(part[name].null_count for name in originals)

@@ -30,14 +30,17 @@ def named_task(
     texts = [column for column, each in features.items() if isinstance(each, Text)]
     target = next((column for column in features if column not in texts), None)
     if not fewest <= len(texts) <= most:
-        wanted = {1: "one text column", 3: "one text column or two", 4: "two text columns"}
-        raise UsageError(f"the task {name} takes {wanted[1 if most == 1 else fewest + most]}, not {texts}")
+        wanted = {(1, 1): "one text column", (1, 2): "one text column or two", (2, 2): "two text columns"}
+        raise UsageError(f"the task {name} takes {wanted[fewest, most]}, not {texts}")
     options: dict[str, Any] = {} if seq_length is None else {"seq_length": seq_length}
     if name == "qa":
         texts.sort(key=lambda column: "question" not in fold(column))
         options["answers"] = "answers" if "answers" in columns else None
         options |= {"max_question": min(64, seq_length // 2 or 1)} if seq_length else {}
-    options |= {"classify": {"label": target}, "tag": {"tags": target}}.get(name, {})
+    elif name == "classify":
+        options["label"] = target
+    elif name == "tag":
+        options["tags"] = target
     return make(*texts, **options)
 
 

@@ -17,6 +17,7 @@ from textfeed.reading import Source
 from textfeed.reading.faults import count_of, printable
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.memory import MemorySource
+from textfeed.reading.skipping import first_rows
 from textfeed.storage.rows import Rows
 
 _ROWS, _COLUMNS, _MEASURED_ROWS, _BINS = 5, 12, 1000, 16
@@ -59,7 +60,7 @@ def _head(source: Source) -> pa.Table | None:
         return None
     if not all(isinstance(entry.location, str) for entry in entries) or source.size > _MOST_BYTES:
         return None
-    return next(iter(source.chunks(_HEAD_BYTES))).load().slice(0, _ROWS)
+    return first_rows(source, _HEAD_BYTES).slice(0, _ROWS)
 
 
 def _add(parent: Element, tag: str, text: str, style: str = "") -> Element:
@@ -89,6 +90,5 @@ def _lengths(rows: Rows, column: str) -> str:
     lengths = rows.locate(column, np.arange(min(len(rows), _MEASURED_ROWS)), values=False).lengths
     least, most = int(lengths.min()), int(lengths.max())
     shape = sparkline(np.bincount((lengths - least) // ((most - least) // _BINS + 1)).tolist())
-    return f"{least:,} {shape} {most:,} tokens" + f" in the first {len(lengths):,} rows" * (
-        len(lengths) < len(rows)
-    )
+    scope = f" in the first {len(lengths):,} rows" if len(lengths) < len(rows) else ""
+    return f"{least:,} {shape} {most:,} tokens{scope}"

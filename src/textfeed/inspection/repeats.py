@@ -89,7 +89,7 @@ def _number_rows(
             rows = slice(start + first, start + first + len(part))
             of_cells = np.hstack([_digests(part[column]) for column in compared])
             digests[rows] = _digests_of(np.arange(len(part) + 1) * len(compared), of_cells, _DIGEST_BYTES)
-            tokens = sum(np.diff(split_lists(part[column])[0]) for column in columns)
+            tokens = sum(Ragged.of_lists(part[column]).lengths for column in columns)
             table_of[rows] = np.where(tokens, digests[rows, 0] % tables, -1)
         own[name], start = numbers[start : start + len(data)], start + len(data)
     count = 0

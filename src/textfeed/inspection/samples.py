@@ -17,7 +17,9 @@ from textfeed.inspection.report import Line, Matrix, Piece, Role
 from textfeed.inspection.vocabulary import spelled, unknown_id
 from textfeed.inspection.wording import shortened
 from textfeed.loading import Loader
+from textfeed.loading.feed import Feed
 from textfeed.native import I64
+from textfeed.planning.window import Window
 from textfeed.tasks import QA, Classify, MaskedLM, Seq2Seq, Tag
 
 _ROLES: tuple[Role, ...] = get_args(Role)
@@ -30,20 +32,24 @@ _RUN_START, _RUN_END = 16, 8
 _Target = Callable[[int, int], str | None]
 
 
+def first_epoch(feed: Feed) -> Iterator[Window]:
+    return (window for _, window, _ in feed.windows(feed.start_of(0, 1)))
+
+
 def sample_of(loader: Loader) -> list[Matrix]:
     feed, batch = loader._feed, next(iter(loader))
     task, features = feed.task, feed.schema.features
     # Packed batches have no attention mask, so the plan says what is padding.
-    window = next(window for _, window, _ in feed.windows(feed.start_of(0, 1)) if len(window))
-    share = feed.share(window, np.zeros(1, np.int64), 0, 1)
+    share = feed.share(next(filter(len, first_epoch(feed))), np.zeros(1, np.int64), 0, 1)
     columns = [field.column for field in feed.fields]
-    keys = columns if isinstance(task, Columns) else ["input_ids", "labels"][: 1 + isinstance(task, Seq2Seq)]
+    of_task = ["input_ids", "labels"] if isinstance(task, Seq2Seq) else ["input_ids"]
+    keys = columns if isinstance(task, Columns) else of_task
     matrices = []
     for place, (key, column) in enumerate(zip(keys, columns, strict=False)):
         if not isinstance(text := features[column], Text):
             continue
         ids, grid = batch[key], share.grid(place)
-        in_loss, target = _loss(task, batch, key, text, feed.schema.features)
+        in_loss, target = _loss(task, batch, key, text, features)
         roles = np.where(batch.get("token_type_ids", np.zeros_like(ids)), _PAIR, _TEXT)
         roles[np.isin(ids, list(text.special_ids))] = _SPECIAL
         roles[ids == unknown_id(text)] = _UNKNOWN
@@ -119,10 +125,8 @@ def _pieces(
             yield Piece("text", None, tokens - start)
             yield from (Piece(role, None, count) for role, count in runs if role == "padding")
             return
-        hidden = count - _RUN_START - _RUN_END if tokens > _MOST_PIECES else 0
-        gap = (
-            range(start + _RUN_START, start + count - _RUN_END) if hidden > _RUN_END else range(start, start)
-        )
+        middle = range(start + _RUN_START, start + count - _RUN_END)
+        gap = middle if tokens > _MOST_PIECES and len(middle) > _RUN_END else range(start, start)
         for at in itertools.chain(range(start, gap.start), range(gap.stop, start + count)):
             if gap and at == gap.stop:
                 yield Piece(role, None, len(gap))

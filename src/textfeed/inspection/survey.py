@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from textfeed.batching.task import Task
 from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.chat import TOOLS_COLUMN
 from textfeed.encoding.feature import quoted
-from textfeed.errors import DataError, UsageError, check_count
+from textfeed.errors import UsageError, check_count
 from textfeed.inspection.batches import plan_batches
 from textfeed.inspection.encoded import bad_rows, encode_splits, own_copies
 from textfeed.inspection.findings import findings_of
-from textfeed.inspection.guessing import guess_label, guess_texts, is_conversation
+from textfeed.inspection.guessing import guess_columns, is_conversation
 from textfeed.inspection.inputs import Inputs, open_inputs
 from textfeed.inspection.labels import measure_labels
 from textfeed.inspection.lengths import measure_lengths
@@ -96,20 +96,6 @@ def _check_options(features: object, task: object, seq_length: int | None, build
 
 def has_text(features: Mapping[str, Feature]) -> bool:
     return any(isinstance(feature, Text) for feature in features.values())
-
-
-def guess_columns(inputs: Inputs, taken: Sequence[str] = ()) -> tuple[list[str], list[str]]:
-    """The text columns and the label's, among those that are not `taken`."""
-    if not inputs.head and not inputs.first.features:
-        source = inputs.first.current_source()  # If every row is bad, this says why.
-        raise DataError(f"{source.name} is empty: no row has a column")
-    head = {name: values for name, values in inputs.head.items() if fold(name) not in map(fold, taken)}
-    texts = guess_texts(head)
-    if taken or inputs.first.features:
-        return texts, []
-    rest = {name: values for name, values in head.items() if name not in texts}
-    declared = {name: values for name, values in rest.items() if name in inputs.labels}
-    return texts, guess_label(declared or rest) or list(declared)[:1]
 
 
 def _choose(inputs: Inputs, given: Mapping[str, Feature] | Text | None) -> dict[str, Feature]:

@@ -115,11 +115,13 @@ def balance(labels: LabelColumn) -> Table:
         shown = _SHOWN_CLASSES
         names.sort(key=lambda name: -balances[0].counts.get(name, 0))
     groups = [(shortened(name, 40), [name]) for name in names[:shown]]
-    groups += [(f"({len(rest):,} more)", rest) for rest in [names[shown:]] if rest]
+    if rest := names[shown:]:
+        groups.append((f"({len(rest):,} more)", rest))
     counts = [
         (title, [sum(b.counts.get(key, 0) for key in keys) for b in balances]) for title, keys in groups
     ]
-    counts += [("(unlabelled)", found) for found in [[each.unlabelled for each in balances]] if any(found)]
+    if any(unlabelled := [each.unlabelled for each in balances]):
+        counts.append(("(unlabelled)", unlabelled))
     totals = [sum(each.counts.values()) + each.unlabelled for each in balances]
     rows: list[list[Cell]] = [[title, *map(Share, found, totals)] for title, found in counts]
     return Table(["class", *labels.splits], rows, has_bars=True)

@@ -18,7 +18,7 @@ from textfeed.inspection.encoded import as_read, parts_of
 from textfeed.inspection.report import Counts, Usage, Vocabulary
 from textfeed.inspection.wording import shortened
 from textfeed.native import I64
-from textfeed.ragged import Ragged, offsets_from, split_lists, to_arrow, to_numpy
+from textfeed.ragged import Ragged, offsets_from, to_arrow
 
 _LISTED = 20
 # A subword tokenizer knows no words. Here they end at spaces, at ASCII punctuation and at each ideograph.
@@ -83,7 +83,7 @@ def _count_ids(data: Dataset, columns: list[str], size: int) -> I64:
     counts = np.zeros(size, np.int64)
     for _, part in parts_of(data, columns):
         for column in columns:
-            np.add.at(counts, to_numpy(split_lists(part[column])[1]), 1)
+            np.add.at(counts, Ragged.of_lists(part[column]).values, 1)
     return counts
 
 
@@ -113,6 +113,5 @@ def _holds(token: int | None, rows: Ragged) -> NDArray[np.bool_]:
 def _rows_with(token: int | None, data: Dataset, columns: list[str]) -> Iterator[pa.Array]:
     for column in columns:
         for _, part in parts_of(data, [column, as_read(column)]):
-            offsets, ids = split_lists(part[column])
-            if len(rows := np.flatnonzero(_holds(token, Ragged(offsets, to_numpy(ids))))):
+            if len(rows := np.flatnonzero(_holds(token, Ragged.of_lists(part[column])))):
                 yield part[as_read(column)].take(to_arrow(rows))

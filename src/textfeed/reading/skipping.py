@@ -14,7 +14,7 @@ import pyarrow as pa
 from textfeed.errors import AmbiguityError, DataError, RowError
 from textfeed.reading.changed import Changed
 from textfeed.reading.faults import PlacedFault
-from textfeed.reading.source import Chunk
+from textfeed.reading.source import Chunk, Source
 from textfeed.reading.tables import concat_tables
 
 if TYPE_CHECKING:
@@ -124,6 +124,13 @@ def glance(chunk: Chunk) -> pa.Table:
             usual = max(rows, key=lambda kind: (rows[kind], kind == pa.string()))
             tables = [_without_other_types(table, name, usual) for table in tables]
     return concat_tables(tables)
+
+
+def first_rows(source: Source, chunk_bytes: int) -> pa.Table:
+    """A `glance` at the first chunk that has rows. If none has, it may still show the columns."""
+    tables = map(glance, source.chunks(chunk_bytes))
+    first = next(tables)
+    return first if len(first) else next(filter(len, tables), first)
 
 
 def _without_other_types(table: pa.Table, name: str, kind: pa.DataType) -> pa.Table:

@@ -15,7 +15,7 @@ def scorers(metric_type: str, classes: int) -> dict[str, Callable[[Array, Array]
     fits = {"f1": classes == 2, "matthews_corrcoef": classes > 1, "pearson_spearman_corr": classes == 1}
     if not fits.get(metric_type, True):
         raise UsageError(f"task.metric_type: {metric_type} does not go with num_classes: {classes}")
-    named = {each.__name__: each for each in (f1, matthews_corrcoef, pearson_spearman_corr)}
+    named = {"f1": f1, "matthews_corrcoef": matthews_corrcoef, "pearson_spearman_corr": pearson_spearman_corr}
     chosen = {metric_type: named[metric_type]} if metric_type in named else {}
     return {**({"auc": average_precision} if classes == 2 else {}), **chosen}
 

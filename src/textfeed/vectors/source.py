@@ -76,7 +76,7 @@ class VectorFile:
             if self._limit is None or not cursor.peek(1):
                 self._last_piece = piece
 
-    def check_count(self, rows: int) -> None:
+    def check_header(self, rows: int) -> None:
         """People cut files with `head` and append to them, so a text file's header may be out of date."""
         piece = self._last_piece
         if piece is None or (declared := piece.layout.declared_rows) in (None, rows):
@@ -107,7 +107,7 @@ class StoreVectors(Job):
     @contextlib.contextmanager
     def running(self, processes: int) -> Iterator[Step]:
         yield lambda table: table
-        self._file.check_count(sum(self._row_counts))
+        self._file.check_header(sum(self._row_counts))
 
     def tally(self, counts: int) -> None:
         self._row_counts.append(counts)

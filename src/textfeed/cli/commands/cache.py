@@ -9,9 +9,10 @@ import click
 from textfeed.cli.failures import Command, Failure, cause_of, refuse
 from textfeed.cli.inputs import SHORT_KEY_LENGTH, find_by_key, find_entry
 from textfeed.cli.options import converted, quantity
-from textfeed.cli.terminal import SIZE_UNITS, counted, say, say_table, size_in_words
+from textfeed.cli.terminal import SIZE_UNITS, say, say_table, size_in_words
 from textfeed.errors import TextfeedError, UsageError
 from textfeed.files import Place, home, place_of
+from textfeed.reading.faults import count_of
 from textfeed.remote import is_url
 from textfeed.storage.cache import Cache, Entry
 from textfeed.storage.kept import Kept
@@ -77,8 +78,8 @@ def verify(datasets: tuple[str, ...]) -> None:
     ] or [entry for entry in Cache(home()).entries() if entry.is_finished]
     failed = [target for target in targets if not _verify(target)]
     if failed:
-        raise Failure(f"{len(failed):,} of {counted(len(targets), 'dataset')} failed the check")
-    say(f"{counted(len(targets), 'dataset')} checked, no damage")
+        raise Failure(f"{len(failed):,} of {count_of(len(targets), 'dataset')} failed the check")
+    say(f"{count_of(len(targets), 'dataset')} checked, no damage")
 
 
 def _verify(target: Entry | Place) -> bool:
@@ -149,4 +150,4 @@ def _title(entry: Prunable) -> str:
 
 
 def _amount(sizes: list[int]) -> str:
-    return f"{counted(len(sizes), 'entry', 'entries')} of {size_in_words(sum(sizes))}"
+    return f"{len(sizes):,} {'entry' if len(sizes) == 1 else 'entries'} of {size_in_words(sum(sizes))}"

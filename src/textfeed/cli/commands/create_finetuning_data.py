@@ -10,7 +10,8 @@ import click
 from textfeed.cli.absl_flags import AbslCommand, choice, flag
 from textfeed.cli.bert_flags import COUNT, SHARED_FLAGS, tokenizer_options
 from textfeed.cli.failures import refuse
-from textfeed.cli.terminal import counted, say_table
+from textfeed.cli.terminal import say_table
+from textfeed.reading.faults import count_of
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create import glue, multilingual, retrieval, squad, tagging, tfds_params
 from textfeed.tfnlp.create.finetuning import SPLITS, Recipe, Setting, write_finetuning_data
@@ -94,4 +95,4 @@ def create_finetuning_data(meta_data_file_path: str, **flags: Any) -> None:
     setting = Setting(text, flags["max_seq_length"], Build(workers=flags["workers"]))
     inputs = [flags[name] for name in ("vocab_file", "sp_model_file", "squad_data_file")]
     written = write_finetuning_data(_recipe(flags), setting, paths, meta_data_file_path, inputs)
-    say_table((counted(count, "record"), path) for path, count in written.items())
+    say_table((count_of(count, "record"), path) for path, count in written.items())

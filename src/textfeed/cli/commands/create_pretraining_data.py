@@ -8,10 +8,11 @@ from textfeed.cli.absl_flags import AbslCommand, flag
 from textfeed.cli.bert_flags import COUNT, SHARED_FLAGS, tokenizer_options
 from textfeed.cli.inputs import INPUT_PARAMETERS
 from textfeed.cli.options import CACHE_IN, EXECUTOR_OPTIONS, converted, given
-from textfeed.cli.terminal import counted, say
+from textfeed.cli.terminal import say
 from textfeed.dataset import Dataset
 from textfeed.errors import DataError
 from textfeed.reading import open_source
+from textfeed.reading.faults import count_of
 from textfeed.reading.file_source import FileSource
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create.outputs import output_places
@@ -95,4 +96,4 @@ def create_pretraining_data(input_file: list[str], output_file: list[str], **fla
         count = write_on_nodes(maker, flags["dupe_factor"], outputs, build)
     else:
         count = write_pretraining_data(maker, flags["dupe_factor"], outputs, build)
-    say(f"Wrote {counted(count, 'record')} to {counted(len(outputs), 'file')}.")
+    say(f"Wrote {count_of(count, 'record')} to {count_of(len(outputs), 'file')}.")

@@ -1,26 +1,22 @@
 """`textfeed datasets`: the catalog."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
+from textfeed import catalog
+from textfeed.catalog import Entry
+from textfeed.catalog.columns import in_words
 from textfeed.cli.failures import Command
-from textfeed.cli.terminal import counted, say_table, size_in_words
+from textfeed.cli.terminal import say_table, size_in_words
+from textfeed.reading.faults import count_of
 from textfeed.remote import without_secrets
-
-if TYPE_CHECKING:
-    from textfeed.catalog import Entry
 
 
 @click.command(cls=Command)
 @click.argument("name", required=False)
 def datasets(name: str | None) -> None:
     """List the named datasets, or describe one. Nothing is downloaded."""
-    from textfeed import catalog
-
     if name is None:
         say_table((each, _summary(catalog.entries(each))) for each in catalog.names())
     else:
@@ -35,8 +31,6 @@ def _summary(entries: list[Entry]) -> str:
 
 
 def _facts(entry: Entry) -> Iterator[tuple[str, str]]:
-    from textfeed.catalog.columns import in_words
-
     yield "name", entry.full_name
     yield "description", entry.description
     yield "homepage", entry.homepage
@@ -46,7 +40,7 @@ def _facts(entry: Entry) -> Iterator[tuple[str, str]]:
         yield "column", f"{name}: {in_words(column)}"
     yield "supervised", ", ".join(map(str, entry.supervised_keys or ()))
     for name, split in entry.splits.items():
-        yield "split", name if split.size is None else f"{name}: {counted(split.size, 'row')}"
+        yield "split", name if split.size is None else f"{name}: {count_of(split.size, 'row')}"
     yield "order", entry.order
     for download in entry.downloads:
         size = [] if download.size is None else [size_in_words(download.size)]

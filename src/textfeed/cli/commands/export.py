@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click import Choice, Option
 
-from textfeed import dataset, exporting
+from textfeed import exporting
 from textfeed.cli.encoding import BUILD_OPTIONS, choose_build, encode_input
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS
@@ -15,8 +15,9 @@ from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input
 from textfeed.cli.options import converted, given, names
 from textfeed.cli.summary import skipped_in
 from textfeed.cli.terminal import say_table
+from textfeed.dataset import Dataset
 from textfeed.exporting.target import FORMATS, Target, format_named_by
-from textfeed.files import Place, place_of
+from textfeed.files import place_of
 
 _EXPORT_OPTIONS = [
     Option(["--select"], metavar="A,B", callback=converted(names), help="Write only these columns."),
@@ -65,15 +66,11 @@ def export(output: str, to: str | None, **values: Any) -> None:
     say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])
 
 
-def _encoded(values: Mapping[str, Any]) -> dataset.Dataset:
+def _encoded(values: Mapping[str, Any]) -> Dataset:
     found = find_input(values)
-    if (
-        isinstance(found, Place)
-        and not given(FEATURE_OPTIONS, values)
-        and (saved := dataset.open(found)).features
-    ):
+    if isinstance(found, Dataset) and found.features and not given(FEATURE_OPTIONS, values):
         refuse({str(each.name) for each in BUILD_OPTIONS} - {"progress"}, "is for tokenizing")
-        return saved
+        return found
     return encode_input(found, values, choose_build(values))
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import click
 from click import Choice, IntRange, Option
 
-from textfeed import dataset
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS, choose_features
-from textfeed.cli.inputs import INPUT_PARAMETERS, READER_OPTIONS, find_input
+from textfeed.cli.inputs import INPUT_PARAMETERS, READER_OPTIONS, as_dataset, find_input
 from textfeed.cli.options import given
 from textfeed.cli.terminal import complain
+from textfeed.dataset import Dataset
 from textfeed.encoding import Feature
-from textfeed.files import Place
 from textfeed.inspection import page, survey
+from textfeed.inspection.guessing import guess_columns
 from textfeed.inspection.inputs import Inputs, open_inputs
 from textfeed.inspection.named_tasks import TASKS
 from textfeed.inspection.terminal import as_text
@@ -87,9 +87,8 @@ def _check_page(path: Path) -> None:
 
 
 def _open(values: dict[str, Any]) -> Inputs:
-    def opener(files: str | tuple[str, ...]) -> dataset.Dataset:
-        found = find_input(values | {"files": (files,) if isinstance(files, str) else files})
-        return dataset.open(found) if isinstance(found, Place) else dataset.Dataset(found)
+    def opener(files: str | tuple[str, ...]) -> Dataset:
+        return as_dataset(find_input(values | {"files": (files,) if isinstance(files, str) else files}))
 
     files = values["files"]
     is_one = values["join"] or not files or isinstance(values["label"], tuple)
@@ -108,7 +107,7 @@ def _features(inputs: Inputs, values: dict[str, Any]) -> tuple[dict[str, Feature
         return {}, []
     guessed = []
     if not (values["text_columns"] or values["like"] or values["parallel"]):
-        texts, labels = survey.guess_columns(inputs, [*values["label_columns"], *values["number_columns"]])
+        texts, labels = guess_columns(inputs, [*values["label_columns"], *values["number_columns"]])
         values = values | {"text_columns": texts, "label_columns": [*values["label_columns"], *labels]}
         guessed = texts + labels
     return choose_features(values, lambda: list(inputs.head)), guessed

@@ -10,17 +10,18 @@ import click
 import numpy as np
 from click import IntRange, Option
 
-from textfeed import dataset
 from textfeed.batching.batch import Batch
 from textfeed.cli.failures import Command, refuse
-from textfeed.cli.inputs import INPUT_PARAMETERS, find_input, head
+from textfeed.cli.inputs import HEAD_BYTES, INPUT_PARAMETERS, find_input
 from textfeed.cli.options import given
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say, say_table
+from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Label, Text
-from textfeed.files import Place
 from textfeed.loading import Loader
-from textfeed.storage.row_jobs import Row
+from textfeed.reading import Source
+from textfeed.reading.skipping import SkippingChunk
+from textfeed.storage.row_jobs import Row, rows_of
 
 _ROWS = 5
 _SHOWN_CHARACTERS = 200
@@ -50,19 +51,30 @@ def peek(count: int | None, full: bool, **values: Any) -> None:
     if "shuffle" not in batching:
         refuse(["seed"], "needs --shuffle")
     found = find_input(values)
-    if not isinstance(found, Place):
+    if not isinstance(found, Dataset):
         refuse(batching, "needs token ids: run `textfeed prepare`, then peek at its key or its --output")
-        _show("row", (_row_lines(row, {}) for row in head(found, count or _ROWS)), full)
+        _show("row", (_row_lines(row, {}) for row in _head(found, count or _ROWS)), full)
         return
-    data = dataset.open(found)
-    loader = Loader(data, **batching) if batching else None
-    say_table(summary_of(data))
+    loader = Loader(found, **batching) if batching else None
+    say_table(summary_of(found))
     say()
     if loader is None:
-        _show("row", (_row_lines(row, data.features) for row in data[: count or _ROWS]), full)
+        _show("row", (_row_lines(row, found.features) for row in found[: count or _ROWS]), full)
     else:
         batches = itertools.islice(loader, count or 1)
-        _show("batch", (_batch_lines(batch, data.features) for batch in batches), full)
+        _show("batch", (_batch_lines(batch, found.features) for batch in batches), full)
+
+
+def _head(source: Source, count: int) -> list[Row]:
+    """The first rows. Small chunks leave the rest unparsed, so a fault further down does not hide them."""
+    rows: list[Row] = []
+    for chunk in source.chunks(HEAD_BYTES):
+        parts = chunk.sift().parts if isinstance(chunk, SkippingChunk) else [(chunk, chunk.load())]
+        for _, table in parts:
+            rows += rows_of(table.slice(0, count - len(rows)), {})
+        if len(rows) == count:
+            break
+    return rows
 
 
 def _show(noun: str, items: Iterable[_Lines], full: bool) -> None:

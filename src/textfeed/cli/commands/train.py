@@ -7,6 +7,7 @@ from textfeed.cli.terminal import say
 from textfeed.errors import UsageError
 from textfeed.extras import require
 from textfeed.training import MODES
+from textfeed.training.overrides import parse_configuration
 
 _FLAGS = [
     flag("experiment", None, "Such as bert/pretraining or bert/sentence_prediction.", required=True),
@@ -29,7 +30,7 @@ _FLAGS = [
 ]
 
 
-@click.command(cls=AbslCommand, params=[*_FLAGS])
+@click.command(cls=AbslCommand, params=_FLAGS)
 def train(
     experiment: str,
     mode: str,
@@ -46,8 +47,6 @@ def train(
         raise UsageError("--gin_file and --gin_params bind TensorFlow's functions, which do not run here")
     if not model_dir:
         raise UsageError("--model_dir is empty")
-    from textfeed.training.overrides import parse_configuration
-
     service = {"tf_data_service_address": tf_data_service} if tf_data_service else {}
     of_flags = {
         "runtime": {"tpu": tpu} if tpu else {},
