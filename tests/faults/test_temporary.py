@@ -1,4 +1,4 @@
-"""What builds with `cache=False` leave behind."""
+"""What builds with `cache=False`, and training runs, leave behind."""
 
 import shutil
 import subprocess
@@ -54,3 +54,17 @@ def test_a_later_run_removes_the_folders_of_the_dead_alone(root, later):
 def test_builds_go_on_after_the_system_cleared_its_temporary_files():
     shutil.rmtree(build().report.folder.parent)
     assert len(build()) == 1
+
+
+def test_a_later_run_removes_the_checkpoint_that_a_killed_one_was_saving(root, tmp_path):
+    saver = """
+import os, pathlib, sys
+from textfeed.training.model_dir import ModelDir
+with ModelDir(pathlib.Path(sys.argv[1])).saving(1, {}, keep=1) as local:
+    (local / "weights").touch()
+    os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", saver, tmp_path / "run"], check=True)
+    assert list(root.rglob("weights"))
+    build()
+    assert not list(root.rglob("weights"))

@@ -6,7 +6,6 @@ import contextlib
 import json
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 
 from textfeed.errors import DamagedError
 from textfeed.files import Place, write_whole, writing
+from textfeed.temporary import temporary_folder
 
 # It is written last and removed first, so a checkpoint that has it is whole.
 _STATE = "state.json"
@@ -58,10 +58,10 @@ class ModelDir:
         if isinstance(self.place, Path):
             yield self.place
             return
-        with tempfile.TemporaryDirectory(prefix="textfeed-", ignore_cleanup_errors=True) as folder:
+        with _local_folder() as folder:
             for name in filter(re.compile(pattern).fullmatch, self.names()):
-                (self.place / name).download(str(Path(folder, name)))
-            yield Path(folder)
+                (self.place / name).download(str(folder / name))
+            yield folder
 
     # Checkpoints
 
@@ -87,11 +87,11 @@ class ModelDir:
     def saving(self, step: int, state: Mapping[str, Any], keep: int) -> Iterator[Path]:
         """A local folder, whose files become a checkpoint. Then all but `keep` checkpoints are removed."""
         target = self.checkpoint(step)
-        with tempfile.TemporaryDirectory(prefix="textfeed-") as folder:
-            yield Path(folder)
+        with _local_folder() as folder:
+            yield folder
             target._remove()
             target.place.mkdir(parents=True, exist_ok=True)
-            for path in Path(folder).iterdir():
+            for path in folder.iterdir():
                 with path.open("rb") as source, writing(target.place / path.name) as copy:
                     shutil.copyfileobj(source, copy, _COPY_BYTES)
         target.write(_STATE, json.dumps(state))
@@ -104,3 +104,13 @@ class ModelDir:
             (self.place / name).unlink(missing_ok=True)
         if isinstance(self.place, Path):
             shutil.rmtree(self.place, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _local_folder() -> Iterator[Path]:
+    """It holds a whole checkpoint, and runs get killed, so it is one that a later run would remove."""
+    folder = temporary_folder()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
