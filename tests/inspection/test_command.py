@@ -59,6 +59,13 @@ def test_prepared_datasets(run):
     assert "--lower / --no-lower does not apply to a prepared dataset" in run("inspect train --lower", 2)
 
 
+def test_the_api_finds_a_saved_dataset_as_the_command_does(run, tmp_path):
+    run(f"prepare train.jsonl -o memory://{tmp_path}/train")
+    shutil.copy("dev.jsonl", "~dev.jsonl")
+    for name in (f"memory://{tmp_path}/train", "~dev.jsonl"):
+        assert json.loads(inspect(name).to_json()) == run(f"inspect {name} --json")
+
+
 def test_ways_to_make_splits(run, write):
     write("other/train.jsonl", [{"text": "a"}])
     for name in ("de", "en"):

@@ -1,6 +1,5 @@
 """The arguments that say what to read: files with the reader's options, a saved dataset or a cache key."""
 
-import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,14 +12,13 @@ from textfeed import dataset
 from textfeed.cli.failures import refuse
 from textfeed.cli.options import converted, given, names
 from textfeed.dataset import Dataset
-from textfeed.errors import MissingFileError, TransferError, UsageError
-from textfeed.files import Place, finish_replacing, home, place_of
+from textfeed.errors import UsageError
+from textfeed.files import Place, home
 from textfeed.reading import Source, open_source
 from textfeed.reading.options import FORMATS
 from textfeed.reading.skipping import first_rows
-from textfeed.remote import is_url
 from textfeed.storage.cache import Cache, Entry
-from textfeed.storage.manifest import FILE_NAME, is_manifest
+from textfeed.storage.finding import find_saved
 from textfeed.storage.pruning import Prunable
 
 _Item = TypeVar("_Item", bound=Prunable)
@@ -116,17 +114,11 @@ def as_dataset(found: Dataset | Source) -> Dataset:
 
 
 def find_prepared(name: str) -> Place | None:
-    if is_url(name):
-        # A file's signature is refused for any other name, and some servers answer every name with a page.
-        with contextlib.suppress(MissingFileError, TransferError):
-            folder = place_of(name)
-            if "*" not in str(folder) and is_manifest(folder / FILE_NAME):
-                return folder
-        return None
-    finish_replacing(path := Path(name))
-    if path.exists():
-        return path if (path / FILE_NAME).is_file() else None
-    return entry.folder if (entry := find_entry(name)) else None
+    """A saved dataset, or a cache entry if no file has its key as a name."""
+    if folder := find_saved(name):
+        return folder
+    is_key = _KEY.fullmatch(name) and not Path(name).exists()
+    return entry.folder if is_key and (entry := find_entry(name)) else None
 
 
 def find_entry(key: str) -> Entry | None:

@@ -18,7 +18,7 @@ from textfeed.errors import MissingFileError, UsageError
 from textfeed.json_values import python_values
 from textfeed.reading.skipping import first_rows
 from textfeed.remote import is_url
-from textfeed.storage.manifest import FILE_NAME
+from textfeed.storage.finding import find_saved
 
 MAX_SPLITS = 12
 _HEAD_BYTES = 256 << 10
@@ -60,9 +60,8 @@ def _head_of(data: Dataset) -> Head:
 def _open(data: Any) -> Dataset:
     if isinstance(data, Dataset):
         return data
-    is_path = isinstance(data, str | os.PathLike) and not is_url(os.fspath(data))
-    is_saved = is_path and (Path(data).expanduser() / FILE_NAME).is_file()
-    return dataset.open(data) if is_saved else dataset.read(data)
+    folder = find_saved(os.fspath(data)) if isinstance(data, str | os.PathLike) else None
+    return dataset.open(folder) if folder else dataset.read(data)
 
 
 def open_inputs(
