@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -145,6 +147,25 @@ def test_windows_cover_the_context(wordpiece):
     windows = [origins[origins >= 0].tolist() for origins in batch.origins]
     assert windows == [list(range(start, min(start + 10, len(context)))) for start in (0, 6, 12, 18)]
     assert np.array_equal(batch["input_ids"][batch.origins >= 0], context[np.concatenate(windows)])
+
+
+def test_a_long_context_is_not_copied_for_each_window(wordpiece):
+    text, context = Text(wordpiece, align="characters"), "a " * 40_000 + "b"
+    rows = [{"question": "a", "context": context, "answers": {"text": "b", "answer_start": 80_000}}]
+    data = textfeed.read(rows).encode(question=text, context=text)
+    task = QA(seq_length=44, doc_stride=40, max_question=1)
+
+    def answer():
+        return task.best_answers(data, map(perfect, Loader(data, 2000, task=task)), max_tokens=1)[0]
+
+    assert answer().start == 80_000  # Its imports and kernels are not to be measured.
+    tracemalloc.start()
+    try:
+        answer()
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 20_000_000  # The ids alone would take 80 MB in 1,000 copies.
 
 
 @pytest.mark.parametrize(

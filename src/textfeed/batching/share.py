@@ -76,17 +76,25 @@ class Share:
             self._located[column] = locate(self.sources, column, self.spans.sources, self.spans.rows)
         return self._located[column]
 
-    def lists(self, column: str) -> Ragged:
-        """For each span, all the numbers of its row."""
-        return self.locate(column).lists()
+    @cached_property
+    def distinct_rows(self) -> tuple[I64, I64]:
+        """One span of each row, and for each span its row's place among those. A long row has many spans."""
+        keys = self.spans.rows * len(self.sources) + self.spans.sources
+        _, spans, places = np.unique(keys, return_index=True, return_inverse=True)
+        return spans, places
 
-    def cells(self, column: str) -> NDArray[Any]:
-        """For each span, its row's value in a column that is not encoded."""
-        cells = np.full(len(self.spans), None, object)
+    def lists(self, column: str, spans: I64 | slice = slice(None)) -> Ragged:
+        """For each of these spans, a copy of all the numbers of its row."""
+        return locate(self.sources, column, self.spans.sources[spans], self.spans.rows[spans]).lists()
+
+    def cells(self, column: str, spans: I64 | slice = slice(None)) -> NDArray[Any]:
+        """For each of these spans, its row's value in a column that is not encoded."""
+        numbers, positions = self.spans.sources[spans], self.spans.rows[spans]
+        cells = np.full(len(positions), None, object)
         for number, rows in enumerate(self.sources):
             if column in rows.store.manifest.columns:
-                chosen = np.flatnonzero(self.spans.sources == number)
-                found = python_values(rows.take(self.spans.rows[chosen], [column]).column(0))
+                chosen = np.flatnonzero(numbers == number)
+                found = python_values(rows.take(positions[chosen], [column]).column(0))
                 cells[chosen] = np.fromiter(found, object, len(found))
         return cells
 

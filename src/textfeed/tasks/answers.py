@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -74,10 +74,15 @@ def _check_batch(batch: Batch, dataset: Dataset, context: str) -> None:
         raise UsageError("answers are looked up in one dataset, so the batches cannot be from a mix")
     if batch.rows.max() >= len(dataset):
         raise UsageError(_OTHER_DATASET)
-    stored, origins = dataset.rows.locate(context, batch.rows[batch.real]).lists(), batch.origins
-    lines, places = np.nonzero(origins >= 0)
-    tokens, given = stored.offsets[lines] + origins[lines, places], np.asarray(_on_host(batch["input_ids"]))
-    if (tokens >= stored.offsets[lines + 1]).any() or (stored.values[tokens] != given[lines, places]).any():
+    real = batch.real
+    stored, origins = dataset.rows.locate(context, batch.rows[real]), batch.origins[real]
+    stops, lengths = origins.max(axis=1) + 1, np.count_nonzero(origins >= 0, axis=1)
+    if (stops > stored.lengths).any():
+        raise UsageError(_OTHER_DATASET)
+    # Only each line's window is copied, as a long context has many.
+    addresses = stored.addresses + stored.dtype.itemsize * (stops - lengths)
+    windows = replace(stored, addresses=addresses, lengths=lengths).lists()
+    if (windows.values != np.asarray(_on_host(batch["input_ids"]))[real][origins >= 0]).any():
         raise UsageError(_OTHER_DATASET)
 
 

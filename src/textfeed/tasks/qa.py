@@ -57,8 +57,8 @@ class QA(EncoderTask):
     def _prepare(self, schema: Schema) -> None:
         self._refuse_max_length(self.context)
         schema.require_aligned(self.context, "characters")
-        for rows in self._sources if self.answers is not None else ():
-            if self.answers not in rows.store.manifest.columns:
+        for rows in self._sources:
+            if self.answers is not None and self.answers not in rows.store.manifest.columns:
                 raise UsageError(
                     f"{rows.name} has no column {self.answers!r}. For batches without it, pass answers=None"
                 )
@@ -89,29 +89,30 @@ class QA(EncoderTask):
         notes[:, DROPPED] = dropped
         return owners, notes
 
-    def _answer_tokens(self, share: Share, column: str) -> tuple[I64, I64]:
-        """For each line, the first and the last token of its row's answer; -1 if it has none."""
-        first, last = np.full((2, len(share.spans)), -1)
-        starts, ends = share.lists(self.context + STARTS), share.lists(self.context + ENDS)
-        contexts, offsets = share.cells(self.context + ORIGINAL), starts.offsets.tolist()
-        for span in np.flatnonzero(starts.lengths != share.locate(self.context).lengths)[:1]:
+    def _answer_tokens(self, share: Share, column: str, spans: I64) -> tuple[I64, I64]:
+        """For each of these spans, the first and the last token of its row's answer; -1 if it has none."""
+        first, last = np.full((2, len(spans)), -1)
+        starts, ends = share.lists(self.context + STARTS, spans), share.lists(self.context + ENDS, spans)
+        contexts, offsets = share.cells(self.context + ORIGINAL, spans), starts.offsets.tolist()
+        for span in spans[starts.lengths != share.locate(self.context).lengths[spans]][:1]:
             raise DataError(f"{share.row_name(span)}: {self.context!r} was changed after `encode`")
-        for span, answers in enumerate(share.cells(column)):
+        for place, answers in enumerate(share.cells(column, spans)):
             try:
-                characters = _first_answer(answers, contexts[span] or "")
+                characters = _first_answer(answers, contexts[place] or "")
             except ValueError as error:
-                raise DataError(f"{share.row_name(span)}, column {column!r}: {error}") from None
+                raise DataError(f"{share.row_name(spans[place])}, column {column!r}: {error}") from None
             if characters:
-                tokens = slice(offsets[span], offsets[span + 1])
-                first[span] = ends.values[tokens].searchsorted(characters.start, "right")
-                last[span] = starts.values[tokens].searchsorted(characters.stop) - 1
+                tokens = slice(offsets[place], offsets[place + 1])
+                first[place] = ends.values[tokens].searchsorted(characters.start, "right")
+                last[place] = starts.values[tokens].searchsorted(characters.stop) - 1
         return first, last
 
     def _add_targets(self, values: Values, segments: Segments, ids: I64) -> None:
         if self.answers is None:
             return
         share, grid = segments.share, segments.grid
-        first, last = self._answer_tokens(share, self.answers)
+        spans, row_of_line = share.distinct_rows
+        first, last = (tokens[row_of_line] for tokens in self._answer_tokens(share, self.answers, spans))
         skips = segments.notes[:, SEGMENT_NOTES + SKIP]
         is_inside = (skips <= first) & (first <= last) & (last < skips + segments.lengths[:, 1])
         for key, tokens in zip(self.targets, (first, last), strict=True):

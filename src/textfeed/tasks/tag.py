@@ -87,16 +87,11 @@ class Tag(EncoderTask):
             for place in np.flatnonzero(tags != words)[:1]:
                 raise RowFault.at(examples, place, f"it has {words[place]:,} words but {tags[place]:,} tags")
 
-    def _distinct_rows(self, share: Share) -> tuple[I64, I64, I64]:
-        """Their sources and numbers, and each line's place among them. A long row has many lines."""
-        count = len(self._sources)
-        keys, places = np.unique(share.spans.rows * count + share.spans.sources, return_inverse=True)
-        return keys % count, keys // count, places
-
     def _first_pieces(self, segments: Segments) -> tuple[I64, I64, I64]:
         """For each word of the lines: its line, its number in its row, and the place of its first piece."""
-        sources, rows, row_of_line = self._distinct_rows(segments.share)
-        words = self._word_lengths(sources, rows)
+        share = segments.share
+        spans, row_of_line = share.distinct_rows
+        words = self._word_lengths(share.spans.sources[spans], share.spans.rows[spans])
         borders, row_firsts = offsets_from(words.values), words.offsets[row_of_line]
         firsts = row_firsts + segments.notes[:, LABEL]
         stops = np.searchsorted(borders, borders[firsts] + segments.lengths[:, 0])
@@ -108,8 +103,8 @@ class Tag(EncoderTask):
 
     def _labels(self, segments: Segments, column: str) -> I64:
         lines, numbers, places = self._first_pieces(segments)
-        sources, rows, row_of_line = self._distinct_rows(segments.share)
-        tags = locate(self._sources, column, sources, rows).lists()
+        spans, row_of_line = segments.share.distinct_rows
+        tags = segments.share.lists(column, spans)
         chosen = tags.values[tags.offsets[row_of_line[lines]] + numbers]
         labels = np.full(segments.grid.size, IGNORE)
         labels[places] = np.where(chosen < 0, IGNORE, chosen)

@@ -26,16 +26,16 @@ _REST_OF_WORD = re.compile(f"[^{_SPACES}]*")
 class _Questions(QA):
     """Where the tokens of the column `answer` stand within those of `answers`, they are the target."""
 
-    def _answer_tokens(self, share: Share, column: str) -> tuple[I64, I64]:
-        first, last = super()._answer_tokens(share, column)
-        contexts, answers = share.lists(self.context), share.lists("answer")
-        for span in np.flatnonzero((answers.lengths > 0) & (answers.lengths <= last - first)).tolist():
-            words = contexts.slice(span, span + 1).values[first[span] : last[span] + 1]
-            answer = answers.slice(span, span + 1).values
+    def _answer_tokens(self, share: Share, column: str, spans: I64) -> tuple[I64, I64]:
+        first, last = super()._answer_tokens(share, column, spans)
+        contexts, answers = share.lists(self.context, spans), share.lists("answer", spans)
+        for place in np.flatnonzero((answers.lengths > 0) & (answers.lengths <= last - first)).tolist():
+            words = contexts.slice(place, place + 1).values[first[place] : last[place] + 1]
+            answer = answers.slice(place, place + 1).values
             matches = (np.lib.stride_tricks.sliding_window_view(words, len(answer)) == answer).all(axis=1)
             if matches.any():
-                first[span] += matches.argmax()
-                last[span] = first[span] + len(answer) - 1
+                first[place] += matches.argmax()
+                last[place] = first[place] + len(answer) - 1
         return first, last
 
 
