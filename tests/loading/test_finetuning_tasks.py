@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 
 import numpy as np
@@ -94,6 +95,15 @@ def test_tags_with_a_word_vocabulary():
     data = textfeed.read(rows).encode(tokens=Text(start="<s>"), tags=Label())
     (batch,) = Loader(data, 2, task=Tag(seq_length=3))
     assert batch["labels"].tolist() == [[-100, 0, 1], [-100, 0, -100]]
+
+
+def test_tags_of_words_that_have_no_piece(tmp_path):
+    model = {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}  # It has no unknown token.
+    (path := tmp_path / "tokenizer.json").write_text(json.dumps({"version": "1.0", "model": model}))
+    rows = [{"tokens": words, "tags": [1] * len(words)} for words in (["a", "x"], ["x"], ["x", "b"])]
+    data = textfeed.read(rows).encode(tokens=Text(path, align="words"), tags=Label())
+    (batch,) = Loader(data, 3, task=Tag())
+    assert (batch["labels"].tolist(), batch.origins.tolist()) == ([[1], [-100], [1]], [[0], [-1], [1]])
 
 
 def test_mistakes_in_tagging(wordpiece):

@@ -95,8 +95,10 @@ class Tag(EncoderTask):
         borders, row_firsts = offsets_from(words.values), words.offsets[row_of_line]
         firsts = row_firsts + segments.notes[:, LABEL]
         stops = np.searchsorted(borders, borders[firsts] + segments.lengths[:, 0])
-        chosen, lines = ranges(firsts, stops - firsts), np.repeat(np.arange(len(firsts)), stops - firsts)
-        has_piece = words.values[chosen] > 0  # A tokenizer without an unknown token may drop a word.
+        # A tokenizer without an unknown token may drop a word, and so all of a line's.
+        counts = np.maximum(stops - firsts, 0)
+        chosen, lines = ranges(firsts, counts), np.repeat(np.arange(len(firsts)), counts)
+        has_piece = words.values[chosen] > 0
         chosen, lines = chosen[has_piece], lines[has_piece]
         within = borders[chosen] - borders[row_firsts[lines]] - segments.notes[lines, SKIP]
         return lines, chosen - row_firsts[lines], segments.places[lines, 0] + within
