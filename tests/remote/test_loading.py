@@ -67,6 +67,25 @@ def test_blocks_are_fetched_ahead_of_the_batches(server, saved, monkeypatch):
     assert server.sent > size_of(saved) / 2
 
 
+@pytest.mark.parametrize("pairs", [None, "next_sentence"])
+def test_all_the_sentences_of_a_line_are_fetched_ahead(server, tmp_path, monkeypatch, pairs):
+    def one_at_a_time(plans, fetch):
+        for plan in plans:
+            fetch(plan)
+            server.log.clear()
+            yield plan
+            assert not server.log
+
+    monkeypatch.setattr(feed, "fetched_ahead", one_at_a_time)
+    monkeypatch.setattr("textfeed.loading.loader.prefetched", lambda makers: (make() for make in makers))
+    # A document fills several blocks.
+    rows = [{"text": "a b c d " * 250 if number % 200 else ""} for number in range(1, 800)]
+    text = textfeed.Text("split", start="<s>", end="</s>", specials=["<mask>"])
+    textfeed.read(rows).encode(text=text).save(tmp_path / "sentences")
+    task = MaskedLM("text", 4096, rows="sentences", pairs=pairs)
+    assert len(list(Loader(textfeed.open(f"{server.url}/sentences"), 8, task=task))) > 20
+
+
 def test_faults_on_the_way_are_retried(server, epoch, expected):
     faults, rng = {}, random.Random(0)
 

@@ -11,7 +11,7 @@ from textfeed.batching.share import Share, locate
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.native import I64, helper, kernel, scratch
 from textfeed.native.primitives import load_u16, load_u32, prefetch
-from textfeed.planning.joined import LENGTH, ROW, ROWS, SEGMENT_NOTES, SKIP, SOURCE
+from textfeed.planning.joined import LENGTH, ROWS, SEGMENT_NOTES, SKIP, segment_rows
 from textfeed.planning.window import ranges
 from textfeed.ragged import offsets_from
 
@@ -40,8 +40,7 @@ class Segments:
         )  # fmt: skip
         for side, field in enumerate(fields):
             notes = np.ascontiguousarray(self.notes[:, side * SEGMENT_NOTES :][:, :SEGMENT_NOTES].T)
-            rows, sources = ranges(notes[ROW], notes[ROWS]), np.repeat(notes[SOURCE], notes[ROWS])
-            located = locate(self.share.sources, field.column, sources, rows)
+            located = locate(self.share.sources, field.column, *segment_rows(self.notes, side))
             _copy_segments(
                 field.first_kept(located), field.kept(located.lengths), located.dtype.itemsize,
                 offsets_from(notes[ROWS]), notes[SKIP], notes[LENGTH], self.places[:, side].copy(),

@@ -2,14 +2,30 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+import numpy as np
+
+from textfeed.batching.fields import Field
+from textfeed.batching.share import Share, locate
+from textfeed.planning.joined import segment_rows
 
 _Plan = TypeVar("_Plan")
 # About 32 million tokens: enough to reach into a shuffle's next region while half of this one is left.
 GROUPS_AHEAD = 64
 _FETCHERS = 4
+
+
+def fetch_rows(share: Share, fields: Sequence[Field]) -> None:
+    """Every row that the share's lines are made of. Segments may lie in other rows than their span's own."""
+    if share.window.notes is None:
+        sources, rows = share.spans.sources, share.spans.rows
+    else:
+        sources, rows = np.hstack([segment_rows(share.notes, side) for side in (0, 1)])
+    for field in fields:
+        locate(share.sources, field.column, sources, rows)
 
 
 def fetched_ahead(plans: Iterator[_Plan], fetch: Callable[[_Plan], None]) -> Iterator[_Plan]:

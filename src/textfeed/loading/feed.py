@@ -19,7 +19,7 @@ from textfeed.batching.frameworks import converted
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task
 from textfeed.errors import UsageError
-from textfeed.loading.ahead import fetched_ahead
+from textfeed.loading.ahead import fetch_rows, fetched_ahead
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
 from textfeed.native import I64
@@ -132,17 +132,15 @@ class Feed:
 
         plans = self._plans(start, ranks, worker, workers)
         if ahead and self._is_remote:
-            plans = fetched_ahead(plans, lambda plan: self._fetch(self.share(*plan[1:], rank, ranks)))
+            plans = fetched_ahead(
+                plans, lambda plan: fetch_rows(self.share(*plan[1:], rank, ranks), self.fields)
+            )
         for plan in plans:
             yield partial(make, *plan)
 
     @property
     def _is_remote(self) -> bool:
         return any(rows.store.is_remote for rows in self._sources)
-
-    def _fetch(self, share: Share) -> None:
-        for field in self.fields:
-            share.locate(field.column)
 
     def _plans(
         self, start: Position, ranks: int, worker: int, workers: int

@@ -49,6 +49,13 @@ def notes_for(examples: Examples, owners: I64, *segments: tuple[I64 | int, I64])
     return notes
 
 
+def segment_rows(notes: I64, side: int) -> tuple[I64, I64]:
+    """The source and the number of each row that these sequences' first or second segments are made of."""
+    segments = notes[:, side * SEGMENT_NOTES :]
+    counts = segments[:, ROWS]
+    return np.repeat(segments[:, SOURCE], counts), ranges(segments[:, ROW], counts)
+
+
 def shared_room(first: I64, second: I64, room: int) -> tuple[I64, I64]:
     """The lengths that are left when the longer, or else the second, loses tokens until both fit."""
     first = np.minimum(first, np.maximum(room - second, (room + 1) // 2))
