@@ -10,8 +10,8 @@ from textfeed.tfnlp import (
 )
 from textfeed.tfnlp.config_definitions import DataConfig
 from textfeed.tfnlp.data_loader_factory import get_data_loader
+from textfeed.tfnlp.input_context import InputContext
 from textfeed.tfnlp.input_reader import InputReader
-from textfeed.tfnlp.ranks import InputContext
 
 __all__ = [
     "DataConfig",

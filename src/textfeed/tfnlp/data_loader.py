@@ -1,26 +1,26 @@
-"""What all the loaders share: `load`, and the batches that it gives."""
+"""What all the loaders share: from a config and a `Recipe` to `load`."""
 
 from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar, get_args
 
 import numpy as np
 
-from textfeed.batching.frameworks import Framework, converted
+from textfeed.batching.frameworks import Framework
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task, Values
 from textfeed.dataset import Dataset
-from textfeed.errors import DataError, MissingExtraError, UsageError, check_choice
+from textfeed.errors import MissingExtraError, UsageError, check_choice
 from textfeed.extras import require
-from textfeed.loading import Loader
+from textfeed.tfnlp.batches import Batches, specs_of, tf_dataset, too_few
 from textfeed.tfnlp.config_definitions import DataConfig, Paths
-from textfeed.tfnlp.ranks import InputContext, open_loader
-from textfeed.tfnlp.sources import open_sources, read_files
+from textfeed.tfnlp.input_context import InputContext
+from textfeed.tfnlp.sources import open_loader, open_sources, read_files
 
 _Config = TypeVar("_Config", bound=DataConfig)
 
@@ -61,7 +61,7 @@ class Recipe:
     columns: list[str] | None
     prepare: Callable[[Dataset], Dataset]
     task: Task
-    lengths: Sequence[int] | bool = False
+    buckets: Sequence[int] | bool = False
     cuts_rows: bool = False
     # The keys whose second axis differs between batches.
     varying: Sequence[str] = ()
@@ -93,83 +93,12 @@ class BuiltInLoader(DataLoader, Generic[_Config]):
         datasets = {name: recipe.prepare(each) for name, each in open_sources(params, of_files).items()}
         loader = open_loader(
             params, datasets, recipe.task, context, rows * context.own_replicas,
-            bucket=recipe.lengths, cuts_rows=recipe.cuts_rows,
+            bucket=recipe.buckets, cuts_rows=recipe.cuts_rows,
         )  # fmt: skip
         if (first := next(iter(loader.at_epoch(0)), None)) is None:
-            raise _too_few(params)
+            raise too_few(params)
         batches = partial(Batches, loader, params, context.own_replicas, self._arrange)
         if to != "tensorflow":
             return batches(to)
-        specs = _specs(library, first, rows if params.drop_remainder else None, recipe.varying)
-        return _tf_dataset(library, batches("numpy"), self._arrange(specs))
-
-
-def _too_few(params: DataConfig) -> DataError:
-    advice = "" if params.is_training else ", or set drop_remainder to false"
-    return DataError(
-        f"the data does not fill one batch of {params.global_batch_size:,}; make it smaller{advice}"
-    )
-
-
-class Batches:
-    """Without end when training, where each `for` begins a new epoch. Otherwise each `for` gives the same."""
-
-    def __init__(
-        self, loader: Loader, params: DataConfig, replicas: int, arrange: Callable[[Any], Any], to: str
-    ) -> None:
-        self._loader, self._params, self._replicas, self._arrange = loader, params, replicas, arrange
-        self._to = to
-        self._is_within_step = False
-
-    def __iter__(self) -> Iterator[Any]:
-        if not self._params.is_training:
-            self._loader.set_epoch(0)
-        while True:
-            batch = None
-            for batch in self._loader:
-                yield from self._for_replicas(batch)
-            if not self._params.is_training:
-                return
-            if batch is None:  # Short sequences and pairs make epochs differ in length.
-                raise _too_few(self._params)
-
-    def _for_replicas(self, batch: Mapping[str, Any]) -> Iterator[Any]:
-        lines = len(next(iter(batch.values())))
-        for replica in range(self._replicas):
-            part = slice(-(-lines * replica // self._replicas), -(-lines * (replica + 1) // self._replicas))
-            values = converted({key: [value[part]] for key, value in batch.items()}, self._to)
-            self._is_within_step = replica + 1 < self._replicas
-            yield self._arrange({key: value for key, (value,) in values.items()})
-
-    def state_dict(self) -> dict[str, Any]:
-        """The place after the last step that was taken. It is JSON-safe, and the same on all ranks."""
-        if self._is_within_step:
-            raise UsageError(
-                f"a step is {self._replicas} batches here, one for each replica; take them all first"
-            )
-        return self._loader.state_dict()
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._loader.load_state_dict(state)
-        self._is_within_step = False
-
-
-def _specs(tf: Any, batch: Mapping[str, Any], rows: int | None, varying: Sequence[str]) -> dict[str, Any]:
-    specs = {}
-    for key, value in batch.items():
-        if isinstance(value, np.ndarray):
-            widths = [None if key in varying else width for width in value.shape[1:]]
-            specs[key] = tf.TensorSpec([rows, *widths], value.dtype)
-        elif all(isinstance(cell, str) for cell in value):
-            specs[key] = tf.TensorSpec([rows], tf.string)
-        else:
-            raise UsageError(f'the feature {key!r} is neither a number nor text; load it with to="numpy"')
-    return specs
-
-
-def _tf_dataset(tf: Any, batches: Batches, specs: Any) -> Any:
-    options = tf.data.Options()
-    options.experimental_optimization.inject_prefetch = False  # The state counts what was taken.
-    dataset = tf.data.Dataset.from_generator(batches.__iter__, output_signature=specs).with_options(options)
-    dataset.state_dict, dataset.load_state_dict = batches.state_dict, batches.load_state_dict
-    return dataset
+        specs = specs_of(library, first, rows if params.drop_remainder else None, recipe.varying)
+        return tf_dataset(library, batches("numpy"), self._arrange(specs))

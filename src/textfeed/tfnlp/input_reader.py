@@ -24,8 +24,8 @@ from textfeed.ragged import offsets_from
 from textfeed.tfnlp.config_definitions import DataConfig
 from textfeed.tfnlp.data_loader import library_of
 from textfeed.tfnlp.dataset_fn import open_files, pick_dataset_fn
-from textfeed.tfnlp.ranks import InputContext, open_loader
-from textfeed.tfnlp.sources import match_files, open_sources
+from textfeed.tfnlp.input_context import InputContext
+from textfeed.tfnlp.sources import match_files, open_loader, open_sources
 
 __all__ = ["InputReader", "match_files"]
 

@@ -1,19 +1,22 @@
-"""From a `DataConfig` to the core's datasets."""
+"""From a `DataConfig` to the core's datasets, and to one input pipeline's `Loader` of them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from textfeed.batching.task import Task
 from textfeed.chaining import Chain
 from textfeed.dataset import Dataset, read
-from textfeed.errors import MissingFileError, UsageError, check_choice
+from textfeed.errors import DataError, MissingFileError, UsageError, check_choice
+from textfeed.loading import Loader, mix
 from textfeed.reading.entries import Entry, compression_of, find_entries
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.inputs import Files
 from textfeed.reading.options import Options, check_options
 from textfeed.tfnlp.config_definitions import DataConfig, Paths
+from textfeed.tfnlp.input_context import InputContext
 
 RECORD_TYPES = ("tfrecord", "tfrecord_compressed")
 _FILE_TYPES = (*RECORD_TYPES, "text", "jsonl", "csv", "tsv", "parquet", "arrow")
@@ -82,3 +85,43 @@ def _named_dataset(name: str, params: DataConfig) -> Chain:
         decoders=dict.fromkeys(skipped, tfds.decode.SkipDecoding()) or None,
     )
     return chain
+
+
+def open_loader(
+    params: DataConfig,
+    datasets: Mapping[str, Dataset],
+    task: Task,
+    context: InputContext,
+    rows: int,
+    *,
+    bucket: Sequence[int] | bool = False,
+    cuts_rows: bool = False,
+) -> Loader:
+    """Batches of `rows` lines. With `cuts_rows`, a row gives any number of lines."""
+    for name, dataset in datasets.items():
+        if not len(dataset):
+            which = f"the source {name!r}" if params.has_named_sources else "the data"
+            raise DataError(f"{which} has no examples: {dataset.rows.name}")
+    rank, ranks, seed = context.input_pipeline_id, context.num_input_pipelines, params.seed or 0
+    if not (params.sharding or params.enable_tf_data_service):
+        rank, ranks, seed = 0, 1, rank if params.seed is None else seed
+    weights = params.mix_weights
+    if not params.is_training:
+        data = mix(datasets, weights, exhausted="continue")
+    elif cuts_rows:
+        data = mix(datasets, weights, unit="tokens" if weights else "examples")
+    else:
+        # An epoch borrows from the next to fill its last batch, so that training loses no example.
+        total = sum(map(len, datasets.values()))
+        data = mix(datasets, weights, length=total + -total % (rows * ranks))
+    return Loader(
+        data,
+        rows,
+        shuffle=bool(params.is_training) and params.shuffle_buffer_size > 1,
+        seed=seed,
+        bucket=bucket,
+        drop_last=bool(params.is_training) or params.drop_remainder,
+        rank=rank,
+        world_size=ranks,
+        task=task,
+    )

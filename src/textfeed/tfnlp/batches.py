@@ -1,0 +1,82 @@
+"""What a loader's `load` gives: each replica's batches in turn, as an iterable or a `tf.data.Dataset`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from textfeed.batching.frameworks import converted
+from textfeed.errors import DataError, UsageError
+from textfeed.loading import Loader
+from textfeed.tfnlp.config_definitions import DataConfig
+
+
+def too_few(params: DataConfig) -> DataError:
+    advice = "" if params.is_training else ", or set drop_remainder to false"
+    return DataError(
+        f"the data does not fill one batch of {params.global_batch_size:,}; make it smaller{advice}"
+    )
+
+
+class Batches:
+    """Without end when training, where each `for` begins a new epoch. Otherwise each `for` gives the same."""
+
+    def __init__(
+        self, loader: Loader, params: DataConfig, replicas: int, arrange: Callable[[Any], Any], to: str
+    ) -> None:
+        self._loader, self._params, self._replicas, self._arrange = loader, params, replicas, arrange
+        self._to = to
+        self._is_within_step = False
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self._params.is_training:
+            self._loader.set_epoch(0)
+        while True:
+            batch = None
+            for batch in self._loader:
+                yield from self._for_replicas(batch)
+            if not self._params.is_training:
+                return
+            if batch is None:  # Short sequences and pairs make epochs differ in length.
+                raise too_few(self._params)
+
+    def _for_replicas(self, batch: Mapping[str, Any]) -> Iterator[Any]:
+        lines = len(next(iter(batch.values())))
+        for replica in range(self._replicas):
+            part = slice(-(-lines * replica // self._replicas), -(-lines * (replica + 1) // self._replicas))
+            values = converted({key: [value[part]] for key, value in batch.items()}, self._to)
+            self._is_within_step = replica + 1 < self._replicas
+            yield self._arrange({key: value for key, (value,) in values.items()})
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last step that was taken. It is JSON-safe, and the same on all ranks."""
+        if self._is_within_step:
+            raise UsageError(
+                f"a step is {self._replicas} batches here, one for each replica; take them all first"
+            )
+        return self._loader.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._loader.load_state_dict(state)
+        self._is_within_step = False
+
+
+def specs_of(tf: Any, batch: Mapping[str, Any], rows: int | None, varying: Sequence[str]) -> dict[str, Any]:
+    specs = {}
+    for key, value in batch.items():
+        if isinstance(value, np.ndarray):
+            widths = [None if key in varying else width for width in value.shape[1:]]
+            specs[key] = tf.TensorSpec([rows, *widths], value.dtype)
+        elif all(isinstance(cell, str) for cell in value):
+            specs[key] = tf.TensorSpec([rows], tf.string)
+        else:
+            raise UsageError(f'the feature {key!r} is neither a number nor text; load it with to="numpy"')
+    return specs
+
+
+def tf_dataset(tf: Any, batches: Batches, specs: Any) -> Any:
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False  # The state counts what was taken.
+    dataset = tf.data.Dataset.from_generator(batches.__iter__, output_signature=specs).with_options(options)
+    dataset.state_dict, dataset.load_state_dict = batches.state_dict, batches.load_state_dict
+    return dataset
