@@ -301,6 +301,12 @@ def test_input_readers_functions_run_in_the_originals_order():
     assert [each.tolist() for each in data] == [each.tolist() for each in data] == [[-12, -16, -20], [-24]]
 
 
+def test_a_plain_config_names_its_file_type():
+    Path("lines").write_text("a\nb\n")
+    config = tfnlp.DataConfig(input_path="lines", file_type="text", global_batch_size=2)
+    assert [list(batch) for batch in InputReader(config).read(to="numpy")] == [["a", "b"]]
+
+
 def test_input_reader_shards_mixes_and_repeats():
     @dataclasses.dataclass
     class Own(tfnlp.DataConfig):

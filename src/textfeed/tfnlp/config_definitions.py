@@ -23,6 +23,7 @@ class DataConfig(Config):
     tfds_as_supervised: bool = False
     tfds_skip_decoding_feature: str = ""
     seed: int | None = None
+    file_type: str = "tfrecord"
 
     # TF-NLP lacks these.
     mix_weights: dict[str, float] | None = None

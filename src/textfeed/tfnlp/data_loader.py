@@ -88,7 +88,7 @@ class BuiltInLoader(DataLoader, Generic[_Config]):
         rows, recipe = context.get_per_replica_batch_size(params.global_batch_size), self._recipe()
 
         def of_files(paths: Paths) -> Dataset:
-            return read_files(paths, params.get("file_type", "tfrecord"), recipe.columns)
+            return read_files(paths, params.file_type, recipe.columns)
 
         datasets = {name: recipe.prepare(each) for name, each in open_sources(params, of_files).items()}
         loader = open_loader(

@@ -52,7 +52,7 @@ class InputReader:
         if combine_fn and params.mix_weights:
             raise UsageError("combine_fn and mix_weights each mix the sources; give one of them")
         self._params = copy.deepcopy(params)
-        self._dataset_fn = dataset_fn or pick_dataset_fn(params.get("file_type", "tfrecord"))
+        self._dataset_fn = dataset_fn or pick_dataset_fn(params.file_type)
         self._decoder_fn, self._combine_fn, self._sample_fn = decoder_fn, combine_fn, sample_fn
         self._parser_fn, self._filter_fn = parser_fn, filter_fn
         self._transform_and_batch_fn, self._postprocess_fn = transform_and_batch_fn, postprocess_fn

@@ -19,7 +19,6 @@ class BertPretrainDataConfig(DataConfig):
     use_position_id: bool = False
     # Which names are tried first. Records with the others are read as well.
     use_v2_feature_names: bool = False
-    file_type: str = "tfrecord"
 
 
 def pretraining_features(

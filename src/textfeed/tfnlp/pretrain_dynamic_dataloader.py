@@ -18,7 +18,6 @@ class BertPretrainDataConfig(DataConfig):
     use_next_sentence_label: bool = True
     use_position_id: bool = False
     use_v2_feature_names: bool = False
-    file_type: str = "tfrecord"
 
     # These tune the service. Without one, all ranks have the same bucket at each step.
     seq_bucket_window_scale: int = 8

@@ -17,7 +17,6 @@ class QADataConfig(DataConfig):
     is_training: bool = True
     seq_length: int = 384
     xlnet_format: bool = False
-    file_type: str = "tfrecord"
 
     # These describe how the records were made, for TF-NLP's task. Its loader does not read them either.
     version_2_with_negative: bool = False

@@ -35,7 +35,6 @@ class _LabelledDataConfig(DataConfig):
     label_type: Literal["int", "float"] = "int"
     include_example_id: bool = False
     label_field: str = "label_ids"
-    file_type: str = "tfrecord"
 
     def scalars(self) -> dict[str, str]:
         """The type of each number beside the text."""

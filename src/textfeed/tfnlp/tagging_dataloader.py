@@ -14,7 +14,6 @@ class TaggingDataConfig(DataConfig):
     is_training: bool = True
     seq_length: int = 128
     include_sentence_id: bool = False
-    file_type: str = "tfrecord"
 
 
 @register_data_loader_cls(TaggingDataConfig)
