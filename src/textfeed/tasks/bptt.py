@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import numpy as np
 
 from textfeed.batching.fields import Field, Schema
@@ -16,6 +14,7 @@ from textfeed.planning.layout import Layout
 from textfeed.planning.packed import Lanes
 from textfeed.planning.stream import Stream
 from textfeed.planning.window import Batching
+from textfeed.tasks.causal_lm import document_field
 
 
 class BPTT(Task):
@@ -28,8 +27,7 @@ class BPTT(Task):
         self.seq_length = check_count("seq_length", seq_length, least=1)
 
     def fields(self, schema: Schema) -> list[Field]:
-        text = schema.text(self.column)
-        return [dataclasses.replace(Field.of(self.column, text), template=text.document_template)]
+        return [document_field(schema, self.column)]
 
     @property
     def can_pad_left(self) -> bool:

@@ -23,6 +23,12 @@ Packing = Literal["concatenate", "best_fit"] | None
 Overflow = Literal["split", "truncate", "error"]
 
 
+def document_field(schema: Schema, column: str) -> Field:
+    """A text column for a language model, whose rows end in the end-of-text token."""
+    text = schema.text(column)
+    return dataclasses.replace(Field.of(column, text), template=text.document_template)
+
+
 class CausalLM(Task):
     """Documents in sequences of `seq_length` tokens, each ended by the tokenizer's end-of-text token.
 
@@ -52,12 +58,8 @@ class CausalLM(Task):
                 f'concatenating splits documents; overflow={overflow!r} needs packing="best_fit" or None'
             )
 
-    def _field(self, schema: Schema) -> Field:
-        text = schema.text(self.column)
-        return dataclasses.replace(Field.of(self.column, text), template=text.document_template)
-
     def fields(self, schema: Schema) -> list[Field]:
-        field = self._field(schema)
+        field = document_field(schema, self.column)
         if self.overflow == "truncate":
             field = dataclasses.replace(field, limit=min(self.seq_length, field.limit or self.seq_length))
         # A line with nothing but an end token has no loss, and a bucket of them would give NaN.

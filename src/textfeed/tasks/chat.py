@@ -35,12 +35,12 @@ class Chat(CausalLM):
         check_choice("packing", packing, ("best_fit", None))
         super().__init__(column, seq_length, packing=packing, overflow=overflow)
 
-    def _field(self, schema: Schema) -> Field:
+    def fields(self, schema: Schema) -> list[Field]:
         if not isinstance(schema.text(self.column), Conversations):
             raise UsageError(
                 f"Chat needs lists of messages, but {self.column!r} holds text, which CausalLM takes"
             )
-        return super()._field(schema)
+        return super().fields(schema)
 
     def _mask(self, share: Share, grid: Grid, field: Field) -> U8:
         name = mask_column(self.column)

@@ -21,7 +21,7 @@ from textfeed.reading.tfrecord import each_batch
 from textfeed.records.frames import HEAD, TAIL
 from textfeed.records.parsing import Examples
 from textfeed.tfnlp.config_definitions import Paths
-from textfeed.tfnlp.sources import RECORD_TYPES, files_of, patterns_of, read_files
+from textfeed.tfnlp.sources import RECORD_TYPES, matching_patterns, read_files, record_files
 
 _TENSORFLOWS = {
     ("TFRecordDataset", ""): "tfrecord",
@@ -42,15 +42,14 @@ def pick_dataset_fn(file_type: str) -> FileType:
 def open_files(dataset_fn: Any, serialised: bool, paths: Paths) -> Chain:
     """With `serialised`, a record is bytes, as in TensorFlow. Otherwise it is a dict."""
     if (file_type := _file_type_of(dataset_fn)) is None:
-        files_of(paths, "tfrecord")
-        if not isinstance(dataset := dataset_fn(patterns_of(paths)), Dataset):
+        if not isinstance(dataset := dataset_fn(matching_patterns(paths)), Dataset):
             raise UsageError(
                 "dataset_fn is tf.data's TFRecordDataset or TextLineDataset, or a function that gives a "
                 f"textfeed Dataset; this one gave {quoted(dataset)}"
             )
         return dataset if isinstance(dataset, Chain) else Chain.of(dataset)
     if serialised and file_type in RECORD_TYPES:
-        return Chain.of(Dataset(_Serialised(*files_of(paths, file_type))), "record")
+        return Chain.of(Dataset(_Serialised(*record_files(paths, file_type))), "record")
     return Chain.of(read_files(paths, file_type), "text" if file_type == "text" else None)
 
 

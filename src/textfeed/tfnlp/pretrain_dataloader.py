@@ -1,7 +1,6 @@
 """BERT's pretraining records, at a fixed length."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from textfeed.tfnlp import records
 from textfeed.tfnlp.config_definitions import DataConfig
@@ -10,19 +9,25 @@ from textfeed.tfnlp.data_loader_factory import register_data_loader_cls
 
 
 @dataclass
-class BertPretrainDataConfig(DataConfig):
+class PretrainRecordsConfig(DataConfig):
+    """What fixed and dynamic lengths share."""
+
     global_batch_size: int = 512
     is_training: bool = True
-    seq_length: int = 512
-    max_predictions_per_seq: int = 76
     use_next_sentence_label: bool = True
     use_position_id: bool = False
     # Which names are tried first. Records with the others are read as well.
     use_v2_feature_names: bool = False
 
 
+@dataclass
+class BertPretrainDataConfig(PretrainRecordsConfig):
+    seq_length: int = 512
+    max_predictions_per_seq: int = 76
+
+
 def pretraining_features(
-    params: Any, seq_length: int | None, predictions: int | None
+    params: PretrainRecordsConfig, seq_length: int | None, predictions: int | None
 ) -> dict[str, records.Stored]:
     features = records.inputs(seq_length, params.use_v2_feature_names)
     for name, dtype in [("positions", "int32"), ("ids", "int32"), ("weights", "float32")]:

@@ -4,20 +4,14 @@ from dataclasses import dataclass, field
 
 from textfeed.errors import UsageError
 from textfeed.tfnlp import records
-from textfeed.tfnlp.config_definitions import DataConfig
 from textfeed.tfnlp.data_loader import BuiltInLoader, Recipe
 from textfeed.tfnlp.data_loader_factory import register_data_loader_cls
-from textfeed.tfnlp.pretrain_dataloader import pretraining_features
+from textfeed.tfnlp.pretrain_dataloader import PretrainRecordsConfig, pretraining_features
 
 
 @dataclass
-class BertPretrainDataConfig(DataConfig):
-    global_batch_size: int = 512
-    is_training: bool = True
+class BertPretrainDataConfig(PretrainRecordsConfig):
     seq_bucket_lengths: list[int] = field(default_factory=lambda: [128, 256, 384, 512])
-    use_next_sentence_label: bool = True
-    use_position_id: bool = False
-    use_v2_feature_names: bool = False
 
     # These tune the service. Without one, all ranks have the same bucket at each step.
     seq_bucket_window_scale: int = 8

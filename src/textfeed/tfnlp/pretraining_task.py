@@ -12,6 +12,7 @@ from textfeed.encoding.feature import IGNORE
 from textfeed.native import I32, I64, kernel
 from textfeed.planning.joined import LABEL
 from textfeed.tasks.masked_lm import MaskedLM
+from textfeed.tfnlp.inputs import inputs_of
 
 _FLOAT_ONE = int(np.float32(1).view(np.int32))
 
@@ -39,10 +40,7 @@ class Pretraining(MaskedLM):
             labels, grid.targets, counts, share.lines * self.max_predictions, len(counts),
             positions, hidden, weights.view(np.int32),
         )  # fmt: skip
-        values: Values = {
-            "input_word_ids": grid.split(ids),
-            "input_mask": grid.split(grid.mask()),
-            "input_type_ids": grid.split(segments.types()),
+        values = inputs_of(segments, ids) | {
             "masked_lm_positions": share.split_lines(positions),
             "masked_lm_ids": share.split_lines(hidden),
             "masked_lm_weights": share.split_lines(weights),

@@ -25,8 +25,7 @@ from textfeed.reading import Changed
 from textfeed.reading.buffers import table_of
 from textfeed.reading.faults import show_all
 from textfeed.tfnlp.data_loader import Recipe, without_filler
-
-IDS = "input_word_ids"
+from textfeed.tfnlp.inputs import IDS, MASK, TYPES, V1_NAMES
 
 
 @dataclass(frozen=True)
@@ -55,15 +54,11 @@ def by_token(name: str, seq_length: int | None, dtype: str = "int32") -> Stored:
 
 
 def inputs(seq_length: int | None, v2_names: bool = False) -> dict[str, Stored]:
-    def either(v1: str, v2: str, dtype: str) -> Stored:
-        first, second = (v2, v1) if v2_names else (v1, v2)
+    def either(key: str, dtype: str) -> Stored:
+        first, second = (key, V1_NAMES[key]) if v2_names else (V1_NAMES[key], key)
         return dataclasses.replace(by_token(first, seq_length, dtype), other_name=second)
 
-    return {
-        IDS: either("input_ids", IDS, "int32"),
-        "input_mask": by_token("input_mask", seq_length, "int8"),
-        "input_type_ids": either("segment_ids", "input_type_ids", "int8"),
-    }
+    return {IDS: either(IDS, "int32"), MASK: by_token(MASK, seq_length, "int8"), TYPES: either(TYPES, "int8")}
 
 
 def recipe_for(features: Mapping[str, Stored], buckets: Sequence[int] = ()) -> Recipe:

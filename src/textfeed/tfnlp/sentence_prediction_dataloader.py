@@ -22,6 +22,7 @@ from textfeed.tfnlp.base_config import fixed
 from textfeed.tfnlp.config_definitions import DataConfig
 from textfeed.tfnlp.data_loader import BuiltInLoader, Recipe, without_filler
 from textfeed.tfnlp.data_loader_factory import register_data_loader_cls
+from textfeed.tfnlp.inputs import inputs_of
 from textfeed.tfnlp.tokenization import bert_text
 
 _LABEL_TYPES = {"int": "int32", "float": "float32"}
@@ -105,13 +106,8 @@ class SentencePredictionTextDataLoader(BuiltInLoader[SentencePredictionTextDataC
 
 class _TextPrediction(Classify):
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
-        given = super().values(share, fields, schema)
-        ids = given["input_ids"]
-        values: Values = {
-            "input_word_ids": ids,
-            "input_mask": given["attention_mask"],
-            "input_type_ids": given.get("token_type_ids") or list(map(np.zeros_like, ids)),
-        }
+        segments = self._segments(share)
+        values = inputs_of(segments, segments.ids())
         others = [name for name in schema.columns if name not in self.segment_columns]
         for name in others:
             values[name] = _passed_on(share, name, schema)

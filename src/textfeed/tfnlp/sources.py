@@ -23,13 +23,13 @@ _FILE_TYPES = (*RECORD_TYPES, "text", "jsonl", "csv", "tsv", "parquet", "arrow")
 _ONLY_SOURCE = "data"
 
 
-def patterns_of(input_path: Paths) -> list[str]:
-    parts = input_path if isinstance(input_path, list | tuple) else [input_path]
+def _listed(given: Paths) -> list[str]:
+    parts = given if isinstance(given, list | tuple) else [given]
     return [each.strip() for part in parts for each in os.fspath(part).split(",") if each.strip()]
 
 
 def _entries(input_path: Paths) -> list[Entry]:
-    if not (patterns := patterns_of(input_path)):
+    if not (patterns := _listed(input_path)):
         raise UsageError(f"input_path: {input_path!r} names no file")
     try:
         return [entry for pattern in patterns for entry in find_entries(pattern)]
@@ -41,25 +41,30 @@ def match_files(input_path: Paths) -> list[str]:
     return [entry.name for entry in _entries(input_path)]
 
 
-def files_of(
+def matching_patterns(input_path: Paths) -> list[str]:
+    """For a reader that finds the files itself. One without a match gets `input_path`'s own error."""
+    _entries(input_path)
+    return _listed(input_path)
+
+
+def record_files(
     input_path: Paths, file_type: str, columns: Sequence[str] | None = None
 ) -> tuple[Files, Options]:
     entries = _entries(input_path)
-    if check_choice("file_type", file_type, _FILE_TYPES) == "tfrecord_compressed":
+    if file_type == "tfrecord_compressed":
         # The reader goes by a file's name, and TF-NLP's compressed files have any.
         entries = [
             each if compression_of(each.name) else each._replace(name=f"{each.name}, read as .gz")
             for each in entries
         ]
-    options = check_options(file_type.removesuffix("_compressed"), {"columns": columns})
+    options = check_options("tfrecord", {"columns": columns})
     return Files(entries, options), options
 
 
 def read_files(input_path: Paths, file_type: str, columns: Sequence[str] | None = None) -> Dataset:
-    if file_type in RECORD_TYPES:
-        return Dataset(FileSource(*files_of(input_path, file_type, columns)))
-    files_of(input_path, file_type)
-    return read(patterns_of(input_path), format=file_type, columns=columns)
+    if check_choice("file_type", file_type, _FILE_TYPES) in RECORD_TYPES:
+        return Dataset(FileSource(*record_files(input_path, file_type, columns)))
+    return read(matching_patterns(input_path), format=file_type, columns=columns)
 
 
 def open_sources(params: DataConfig, of_files: Callable[[Paths], Dataset]) -> dict[str, Dataset]:
@@ -75,7 +80,7 @@ def open_sources(params: DataConfig, of_files: Callable[[Paths], Dataset]) -> di
 def _named_dataset(name: str, params: DataConfig) -> Chain:
     from textfeed import tfds
 
-    skipped = patterns_of(params.tfds_skip_decoding_feature)
+    skipped = _listed(params.tfds_skip_decoding_feature)
     chain: Chain = tfds.load(
         name,
         split=params.tfds_split,

@@ -103,6 +103,6 @@ def write_finetuning_data(
     return written
 
 
-def within(folder: str, name: str) -> str:
+def in_folder(folder: str, name: str) -> str:
     """For `read`. The folder may be a URL, or lie in an archive."""
     return f"{folder.rstrip('/')}/{name}"

@@ -10,7 +10,7 @@ import numpy as np
 from textfeed import tfds
 from textfeed.dataset import Dataset, read
 from textfeed.remote import is_url
-from textfeed.tfnlp.create.finetuning import SPLITS, Recipe, within
+from textfeed.tfnlp.create.finetuning import SPLITS, Recipe, in_folder
 from textfeed.tfnlp.create.sentences import Classification, Labelled, Labels
 
 _USUAL_SPLITS = dict(zip(SPLITS, ("train", "validation", "test"), strict=True))
@@ -62,7 +62,7 @@ def _with_word(row: dict[str, Any]) -> dict[str, str]:
 
 def super_glue(name: str, texts: Sequence[str], labels: Labels, input_data_dir: str) -> Recipe:
     def rows(file: str) -> Iterator[Dataset]:
-        data = read(within(input_data_dir, file))
+        data = read(in_folder(input_data_dir, file))
         yield data.map(_with_word) if name == "WiC" else data
 
     splits = {
@@ -73,7 +73,7 @@ def super_glue(name: str, texts: Sequence[str], labels: Labels, input_data_dir: 
 
 
 def ax_g(input_data_dir: str) -> Recipe:
-    test = Labelled(lambda: [read(within(input_data_dir, "AX-g.jsonl"))], _PREMISES, _ENTAILMENT)
+    test = Labelled(lambda: [read(in_folder(input_data_dir, "AX-g.jsonl"))], _PREMISES, _ENTAILMENT)
     return Classification.of("AXg", _ENTAILMENT, {"test": test})
 
 
@@ -86,7 +86,7 @@ def imdb(input_data_dir: str) -> Recipe:
     folder = input_data_dir if is_url(input_data_dir) else glob.escape(input_data_dir)
 
     def reviews(part: str) -> Iterator[Dataset]:
-        patterns = [within(folder, f"{part}/{name}/*.txt") for name in names]
+        patterns = [in_folder(folder, f"{part}/{name}/*.txt") for name in names]
         yield read(patterns, unit="file", label=names).map(_without_breaks)
 
     labels, parts = Labels.named(names), {"train": "train", "eval": "test"}

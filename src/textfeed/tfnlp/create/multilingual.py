@@ -7,7 +7,7 @@ import numpy as np
 
 from textfeed.dataset import Dataset, read
 from textfeed.errors import check_choice
-from textfeed.tfnlp.create.finetuning import Recipe, within
+from textfeed.tfnlp.create.finetuning import Recipe, in_folder
 from textfeed.tfnlp.create.sentences import Classification, Labelled, Labels
 
 _XNLI_LANGUAGES = "ar bg de el en es fr hi ru sw th tr ur vi zh".split()  # noqa: SIM905
@@ -23,7 +23,7 @@ def _tables(folder: str, names: Iterable[str], places: Sequence[int], header: bo
     columns = {column: numbered[place] for column, place in zip(_COLUMNS, places, strict=False)}
     for name in names:
         yield read(
-            within(folder, name), format="tsv", delimiter="\t", quoting=False, skip_surplus=True,
+            in_folder(folder, name), format="tsv", delimiter="\t", quoting=False, skip_surplus=True,
             skip_lines=int(header), names=numbered, columns=columns,
         )  # fmt: skip
 

@@ -22,9 +22,9 @@ from textfeed.storage.executors import executor_for
 from textfeed.storage.options import Build
 from textfeed.storage.progress import Progress
 from textfeed.tfnlp.create.outputs import framed, group_size
+from textfeed.tfnlp.inputs import V1_NAMES
 from textfeed.tfnlp.pretraining_task import Pretraining
 
-_V1_NAMES = {"input_word_ids": "input_ids", "input_type_ids": "segment_ids"}
 # Even if each sentence of a window becomes a record, they hold no more tokens than this, padding included.
 _WINDOW_TOKENS = 1 << 25
 _GZIP_LEVEL = 4
@@ -50,7 +50,7 @@ class RecordMaker:
     ) -> None:
         self._files, self._compress, self._seq_length = files, compress, task.seq_length
         self.name = sentences.rows.name
-        self._names = {} if v2_names else _V1_NAMES
+        self._names = {} if v2_names else V1_NAMES
         # In batches of one, no sequence is left over for the next window, so a window can begin anywhere.
         batching = Batching.checked(True, False, 1, False).sized(False, 1, 1)
         self._feed = Feed(Mix(("text",), (sentences,), Proportions()), task, batching, True, seed, False)

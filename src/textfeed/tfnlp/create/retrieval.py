@@ -9,7 +9,7 @@ import numpy as np
 
 from textfeed.dataset import read
 from textfeed.errors import DataError
-from textfeed.tfnlp.create.finetuning import Recipe, Setting, within
+from textfeed.tfnlp.create.finetuning import Recipe, Setting, in_folder
 from textfeed.tfnlp.create.outputs import Features
 from textfeed.tfnlp.create.sentences import sentence_records
 
@@ -40,7 +40,7 @@ def _tatoeba(path: str, setting: Setting) -> Iterator[Features]:
 
 class _Retrieval(Recipe):
     def path(self, given: str, split: str, name: str) -> str:
-        return within(given, f"{name.replace('.', '-')}.{_PARTS[split]}.tfrecords")
+        return in_folder(given, f"{name.replace('.', '-')}.{_PARTS[split]}.tfrecords")
 
     def described(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
         return {f"number_{split}_data": sizes.get(split, {}) for split in _PARTS}
@@ -53,7 +53,7 @@ def retrieval(retrieval_task_name: str, input_data_dir: str) -> Recipe:
     splits = {
         split: {
             f"{pair}.{side}": partial(
-                records, within(input_data_dir, ".".join(filter(None, (pair, part, side))))
+                records, in_folder(input_data_dir, ".".join(filter(None, (pair, part, side))))
             )
             for pair, side in sides
         }

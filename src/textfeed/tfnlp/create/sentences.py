@@ -55,9 +55,9 @@ class Labels:
         labels = numbers_in(data, column)
         if self.classes is None:
             return np.zeros_like(labels) if is_test and (labels == -1).all() else labels
-        for row in np.flatnonzero(labels < 0)[: not is_test]:
+        if not is_test and len(unlabelled := np.flatnonzero(labels < 0)):
             advice = "--tfds_params leaves such rows out with skip_label=-1"
-            raise DataError(f"{data.rows.name}, row {row} has no label; {advice}")
+            raise DataError(f"{data.rows.name}, row {unlabelled[0]} has no label; {advice}")
         return np.array([*self.classes.values(), 0], self.kind).take(labels)
 
 

@@ -15,7 +15,7 @@ from textfeed.encoding.feature import quoted
 from textfeed.errors import DataError, UsageError
 from textfeed.native import I64
 from textfeed.tasks.qa import QA
-from textfeed.tfnlp.create.finetuning import Recipe, Setting, within
+from textfeed.tfnlp.create.finetuning import Recipe, Setting, in_folder
 from textfeed.tfnlp.create.outputs import Features
 
 _FIRST_ID = 1_000_000_000
@@ -112,7 +112,7 @@ def squad(
     translated_squad_data_folder: str | None = None,
 ) -> Recipe:
     paths = [squad_data_file]
-    paths += [within(translated_squad_data_folder, "*.json")] if translated_squad_data_folder else []
+    paths += [in_folder(translated_squad_data_folder, "*.json")] if translated_squad_data_folder else []
 
     def records(setting: Setting) -> Iterator[Features]:
         if max_query_length + 3 >= setting.seq_length:

@@ -14,7 +14,7 @@ from textfeed.encoding import Feature, Label
 from textfeed.files import place_of
 from textfeed.native import I64
 from textfeed.tasks.tag import Tag
-from textfeed.tfnlp.create.finetuning import Recipe, Setting, within
+from textfeed.tfnlp.create.finetuning import Recipe, Setting, in_folder
 from textfeed.tfnlp.create.outputs import Features
 
 _NO_LABEL = -1
@@ -66,12 +66,12 @@ def tagging(
         elif not only_english:  # Some languages have only a test set.
             found = sorted(each.name for each in place_of(input_data_dir).iterdir())
             names = fnmatch.filter(found, f"{part}-*.tsv") or names
-        return [within(input_data_dir, name) for name in names]
+        return [in_folder(input_data_dir, name) for name in names]
 
     train = partial(_records, paths("train", tagging_only_use_en_train), tags, False)
     dev = partial(_records, paths("dev", only_use_en_dev), tags, False)
     test = {
-        each: partial(_records, [within(input_data_dir, f"test-{each}.tsv")], tags, True)
+        each: partial(_records, [in_folder(input_data_dir, f"test-{each}.tsv")], tags, True)
         for each in languages
     }
     meta = {"processor_type": tagging_task_name, "task_type": "tagging", "label_type": "int"}

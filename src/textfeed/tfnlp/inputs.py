@@ -1,0 +1,14 @@
+"""The three inputs of TF-NLP's BERT, under its two sets of names."""
+
+from textfeed.batching.segments import Segments
+from textfeed.batching.task import Values
+from textfeed.native import I64
+
+IDS, MASK, TYPES = "input_word_ids", "input_mask", "input_type_ids"
+# Batches have the names above. Records have those or these.
+V1_NAMES = {IDS: "input_ids", TYPES: "segment_ids"}
+
+
+def inputs_of(segments: Segments, ids: I64) -> Values:
+    grid = segments.grid
+    return {IDS: grid.split(ids), MASK: grid.split(grid.mask()), TYPES: grid.split(segments.types())}
