@@ -1,14 +1,11 @@
 """TF-NLP's scripts as the oracle. They run once, in `create_oracle_job.py`, cut off from the network."""
 
 import contextlib
-import importlib.util
 import itertools
 import json
 import random
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +18,6 @@ from textfeed.tfnlp.tokenization import bert_text
 
 pytestmark = pytest.mark.slow
 
-LOOPBACK_ONLY = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 WORDPIECE, SENTENCEPIECE = "--vocab_file=vocab.txt", "--tokenization=SentencePiece --sp_model_file=sp.model"
 PASSES = 24
 PRETRAINING = {
@@ -170,11 +166,7 @@ def finetuning(side, name):
 
 
 @pytest.fixture(scope="module")
-def work(tmp_path_factory, shared_data):
-    if not importlib.util.find_spec("official"):
-        pytest.skip("tf-models-official is not installed")
-    if not shutil.which("unshare") or subprocess.call([*LOOPBACK_ONLY, "true"]):
-        pytest.skip("TF-NLP may only run with loopback alone")
+def work(run_with_tf_nlp, tmp_path_factory, shared_data):
     from huggingface_hub import hf_hub_download
 
     folder, mrpc = tmp_path_factory.mktemp("oracle"), str(shared_data / "glue" / "MRPC")
@@ -204,9 +196,7 @@ def work(tmp_path_factory, shared_data):
             ]
         Path("theirs").mkdir()
         Path("orders.json").write_text(json.dumps(orders))
-        job = Path(__file__).with_name("create_oracle_job.py")
-        done = subprocess.run([*LOOPBACK_ONLY, sys.executable, job], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-4000:]
+        run_with_tf_nlp("create_oracle_job.py")
     return folder
 
 

@@ -1,12 +1,7 @@
 """TF-NLP as the oracle. It runs once, in `loaders_oracle_job.py`, cut off from the network."""
 
-import importlib.util
 import json
 import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -16,7 +11,6 @@ from textfeed.training.overrides import parse_configuration
 
 pytestmark = pytest.mark.slow
 
-LOOPBACK_ONLY = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 DECAY = {"initial_learning_rate": 0.5, "decay_steps": 20}
 SCHEDULES = [
     {
@@ -36,16 +30,10 @@ SCHEDULES = [
 
 
 @pytest.fixture(scope="module")
-def work(shared_data, tmp_path_factory):
-    if not all(map(importlib.util.find_spec, ["official", "tensorflow_text"])):
-        pytest.skip("tf-models-official is not installed")
-    if not shutil.which("unshare") or subprocess.call([*LOOPBACK_ONLY, "true"]):
-        pytest.skip("TF-NLP may only run with loopback alone")
-    folder, job = tmp_path_factory.mktemp("oracle"), Path(__file__).with_name("loaders_oracle_job.py")
-    command = [*LOOPBACK_ONLY, sys.executable, job, shared_data, json.dumps(SCHEDULES)]
+def work(run_with_tf_nlp, shared_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("oracle")
     environment = os.environ | {"TEXTFEED_HOME": str(folder / "home")}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-4000:]
+    run_with_tf_nlp("loaders_oracle_job.py", shared_data, json.dumps(SCHEDULES), cwd=folder, env=environment)
     return folder
 
 
