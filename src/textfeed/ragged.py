@@ -113,8 +113,10 @@ class Ragged:
 
     @classmethod
     def concat(cls, parts: Sequence[Ragged]) -> Ragged:
-        lengths = np.concatenate([part.lengths for part in parts])
-        return cls(offsets_from(lengths), np.concatenate([part.values for part in parts]))
+        offsets = offsets_from(np.concatenate([part.lengths for part in parts]))
+        values = [part.values for part in parts]
+        dtype = np.result_type(*{each.dtype for each in values})
+        return cls(offsets, np.concatenate(values, out=scratch(offsets[-1], dtype)))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -16,7 +16,7 @@ from textfeed.json_values import python_values
 from textfeed.ragged import one_array, to_arrow
 from textfeed.reading import CHUNK_BYTES, Source, open_source
 from textfeed.reading.buffers import table_of
-from textfeed.reading.entries import compression_of, find_entries
+from textfeed.reading.entries import find_entries
 from textfeed.reading.inputs import Files
 from textfeed.reading.options import check_options
 from textfeed.reading.streams import Unpacked
@@ -89,7 +89,7 @@ def raw_files(location: str | list[str]) -> Iterator[tuple[str, Unpacked]]:
     paths = [location] if isinstance(location, str) else location
     for file in Files([entry for path in paths for entry in find_entries(path)], check_options("text", {})):
         with file.open() as stream:
-            yield file.name, Unpacked(stream, compression_of(file.name), file.name, file.allowance())
+            yield file.name, file.unpacked(stream)
 
 
 def paired(sides: Mapping[str, Iterator[Part]]) -> Iterator[Part]:

@@ -26,6 +26,7 @@ LETTER_LEADS = bytes([*range(0xC3, 0xCA), 0xD0, 0xD1])
 # What the scan does between two bytes.
 _DROP, _CUT, _CUT_IF_SOLID, _GUARD, _SOLID = 1, 2, 4, 8, 16
 _MARGIN = 64  # The scan loads this many actions at once.
+_PART_BYTES = 1 << 20  # Cutting takes five times a text's size, so a chunk is cut in parts.
 
 
 class CutRule:
@@ -77,6 +78,11 @@ class CutRule:
         self._actions[np.ix_(list(right), list(left))] |= action
 
     def cut(self, texts: Ragged) -> Pieces:
+        table = StringTable(expected=min(len(texts.values) // 32, 1 << 16))
+        numbers = Ragged.concat([self._number(part, table) for part in texts.parts(_PART_BYTES)])
+        return Pieces(numbers.offsets, numbers.values, table)
+
+    def _number(self, texts: Ragged, table: StringTable) -> Ragged:
         text, by_pair = texts.values, self._actions.reshape(-1)
         keyed = scratch(len(text), np.uint8) if self.fold else text
         actions = scratch(len(text) + 2 * _MARGIN, np.uint8)[_MARGIN:]
@@ -86,8 +92,7 @@ class CutRule:
             text, keyed, texts.offsets, len(texts), by_pair, actions,
             self._guards_by_pair, self._guard_offsets, self._guard_bytes, bounds, row_offsets,
         )  # fmt: skip
-        table = StringTable(expected=min(count // 8, 1 << 16))
-        return Pieces(row_offsets, table.add_cut(keyed, bounds[: count + 1], marked=True), table)
+        return Ragged(row_offsets, table.add_cut(keyed, bounds[: count + 1], marked=True))
 
 
 def _first_pair(guard: bytes) -> int:

@@ -11,12 +11,10 @@ from textfeed.errors import DataError, RowError, UsageError
 from textfeed.ragged import to_arrow
 from textfeed.reading import limits
 from textfeed.reading.buffers import list_array, table_of
-from textfeed.reading.entries import compression_of
 from textfeed.reading.faults import show
 from textfeed.reading.inputs import Files, Input
 from textfeed.reading.options import Options
 from textfeed.reading.slices import BATCH_ROWS, Slice, cut_table
-from textfeed.reading.streams import Unpacked
 from textfeed.reading.tables import needed_columns, select_columns
 from textfeed.records.frames import read_frames
 from textfeed.records.parsing import BYTES, FLOATS, INTEGERS, KIND_NAMES, NO_KIND, Column, Examples
@@ -82,7 +80,7 @@ def each_batch(file: Input, work: Callable[[Examples], _Result]) -> Iterator[tup
     """`work` on each batch of a file's records, with the first one's number and the batch's stored bytes."""
     number, position = 1, 0
     with file.open() as stored:
-        stream = Unpacked(stored, compression_of(file.name), file.name, file.allowance())
+        stream = file.unpacked(stored)
         try:
             for frames in read_frames(stream.read, BATCH_ROWS, limits.RECORD_BYTES):
                 examples = Examples(frames, limits.KEYS)

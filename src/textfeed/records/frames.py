@@ -68,24 +68,33 @@ def seal(frames: Frames) -> None:
 
 @functools.cache
 def _crc_tables() -> U32:
-    """CRC-32C of each byte followed by 0 to 7 zero bytes, so that a step can take eight bytes."""
+    """CRC-32C of each byte followed by 0 to 15 zero bytes, so that a step can take 16 bytes."""
     first = np.arange(256, dtype=np.uint32)
     for _ in range(8):
         first = (first >> 1) ^ (first & 1) * np.uint32(0x82F63B78)
     tables = [first]
-    for _ in range(7):
+    for _ in range(15):
         tables.append((tables[-1] >> 8) ^ first[tables[-1] & 255])
     return np.concatenate(tables)
 
 
 @helper
+def _crc_of_word(word: int, zeros_after: int, tables: U32) -> int:
+    crc = 0
+    for byte in range(8):
+        crc ^= load_u32(address_of(tables) + 4 * (256 * (zeros_after + 7 - byte) + (word >> 8 * byte & 255)))
+    return crc
+
+
+@helper
 def _checksum(address: int, size: int, tables: U32) -> int:
     crc, end = 0xFFFFFFFF, address + size
-    while address + 8 <= end:
-        word = load_i64(address) ^ crc
-        crc = 0
-        for byte in range(8):
-            crc ^= load_u32(address_of(tables) + 4 * (256 * (7 - byte) + (word >> 8 * byte & 255)))
+    while address + 16 <= end:
+        first, second = load_i64(address) ^ crc, load_i64(address + 8)
+        crc = _crc_of_word(second, 0, tables) ^ _crc_of_word(first, 8, tables)
+        address += 16
+    if address + 8 <= end:
+        crc = _crc_of_word(load_i64(address) ^ crc, 0, tables)
         address += 8
     while address < end:
         crc = crc >> 8 ^ load_u32(address_of(tables) + 4 * ((crc ^ load_u8(address)) & 255))

@@ -15,6 +15,8 @@ MAX_DEFAULT_WORKERS = 16
 # Chunks grow to keep the shards as few as a reader maps at once, up to a size that a worker can hold.
 _FEW_SHARDS = 4096
 _LARGEST_DEFAULT_CHUNK = 16 * CHUNK_BYTES
+_ENOUGH_CHUNKS = 8
+_SMALLEST_DEFAULT_CHUNK = CHUNK_BYTES // 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,8 @@ class Build:
     def chunk_bytes_for(self, input_bytes: int) -> int:
         """Larger chunks repeat fewer words, but a small input needs enough of them for all workers."""
         size = CHUNK_BYTES * (2 if input_bytes > 64 * CHUNK_BYTES else 1)
+        while input_bytes < _ENOUGH_CHUNKS * size and size > _SMALLEST_DEFAULT_CHUNK:
+            size //= 2
         while input_bytes > _FEW_SHARDS * size and size < _LARGEST_DEFAULT_CHUNK:
             size *= 2
         return self.chunk_bytes or size

@@ -17,6 +17,7 @@ from textfeed.batching.task import Task, Values
 from textfeed.dataset import Dataset
 from textfeed.errors import MissingExtraError, UsageError, check_choice
 from textfeed.extras import require
+from textfeed.native import scratch
 from textfeed.tfnlp.batches import Batches, specs_of, tf_dataset, too_few
 from textfeed.tfnlp.config_definitions import DataConfig, Paths
 from textfeed.tfnlp.input_context import InputContext
@@ -38,7 +39,11 @@ def without_filler(values: Values, share: Share, keep_wide: Sequence[str] = ()) 
 
     def narrow(key: str, lines: Any) -> Any:
         is_integer = isinstance(lines, np.ndarray) and lines.dtype.kind in "iu" and key not in keep_wide
-        return lines.astype(np.int32, copy=False) if is_integer else lines
+        if not is_integer or lines.dtype == np.int32:
+            return lines
+        narrowed = scratch(lines.size, np.int32).reshape(lines.shape)
+        narrowed[...] = lines
+        return narrowed
 
     counts = share.real_lines.tolist()
     return {

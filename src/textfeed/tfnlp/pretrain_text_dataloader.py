@@ -42,7 +42,6 @@ class BertPretrainTextDataConfig(DataConfig):
     vocab_file_path: str = ""
     masking_rate: float = 0.15
     use_whole_word_masking: bool = False
-    file_type: str = "tfrecord"
 
     # It sizes the original's pool of random sentences. Here they come from thousands of sequences.
     doc_batch_size: int = 8

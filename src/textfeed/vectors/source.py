@@ -8,12 +8,11 @@ from typing import Any
 from textfeed.encoding import Number
 from textfeed.errors import DataError, UsageError
 from textfeed.reading import Chunk
-from textfeed.reading.entries import compression_of, find_entries
+from textfeed.reading.entries import find_entries
 from textfeed.reading.faults import count_of
 from textfeed.reading.inputs import Files, Input, allowance_of
 from textfeed.reading.options import check_options
 from textfeed.reading.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_anywhere
-from textfeed.reading.streams import Unpacked
 from textfeed.storage.jobs import Job, Sample, Step
 from textfeed.vectors import binary, text
 from textfeed.vectors.layout import VECTOR, bytes_of
@@ -57,7 +56,7 @@ class VectorFile:
     def _cut(self, file: Input, chunk_bytes: int) -> Iterator[Chunk]:
         options = self._options
         with file.open() as stored:
-            head = Unpacked(stored, compression_of(file.name), file.name, file.allowance()).read(HEAD_BYTES)
+            head = file.unpacked(stored).read(HEAD_BYTES)
         is_binary = binary.is_binary(head, file.name)
         with Cursor(file, options._replace(encoding=None) if is_binary else options) as cursor:
             layout = text.read_layout(cursor)

@@ -8,7 +8,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from textfeed.encoding.cutting import CutRule
@@ -61,10 +61,15 @@ class OriginalWordPiece(HuggingFace):
 
     @classmethod
     def from_vocab(cls, path: Place, lower: bool) -> Self:
-        tokens = [line.strip() for line in lines_of(read_text(path))]
+        return cls._of_lines(str(path), path.name, read_text(path), lower)
+
+    @classmethod
+    @lru_cache(1)  # A program's loaders share a vocabulary, and setting one up takes a tenth of a second.
+    def _of_lines(cls, path: str, name: str, lines: str, lower: bool) -> Self:
+        tokens = [line.strip() for line in lines_of(lines)]
         vocab = {token: number for number, token in enumerate(tokens)}
-        definition = bert_files.definition_of(str(path), vocab, {"lowercase": lower}, {}, _LONGEST_WORD)
-        return cls(path.name, definition, {"pad_token": tokens[0]})
+        definition = bert_files.definition_of(path, vocab, {"lowercase": lower}, {}, _LONGEST_WORD)
+        return cls(name, definition, {"pad_token": tokens[0]})
 
     @property
     def special_ids(self) -> set[int]:
