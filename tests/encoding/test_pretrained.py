@@ -65,6 +65,27 @@ def test_added_tokens_are_never_cut(odd, encode_texts, reference_ids, tmp_path, 
         assert ids.tolist() == expected, text
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"lowercase": False}, {"strip_accents": False}, {"lowercase": False, "strip_accents": True}],
+    ids=str,
+)
+def test_every_character_that_is_cut_off_or_takes_the_shortcut(
+    encode_texts, reference_ids, tmp_path, options
+):
+    codes = [*range(0x800), *range(0x2000, 0x2070), *range(0x3000, 0x3100), *range(0xFF00, 0xFF70)]
+    characters = list(map(chr, [*codes, *range(0x33FF, 0xA001, 0x40), *range(0x3400, 0xA001, 0x40)]))
+    content = bert()
+    content["normalizer"] |= options
+    tokens = dict.fromkeys([*BERT_VOCAB, *characters, *(f"##{each}" for each in characters)])
+    content["model"]["vocab"] = {token: number for number, token in enumerate(tokens)}
+    (path := tmp_path / "tokenizer.json").write_text(definition := json.dumps(content))
+    texts = [f"a{each}b {each}\u0301{each}" for each in characters]
+    dataset = encode_texts(texts, Text(path))
+    for text, ids, expected in zip(texts, dataset["text"], reference_ids(definition)(texts), strict=True):
+        assert ids.tolist() == expected, text
+
+
 def test_case_15_ids_beyond_16_bits_round_trip(encode_texts, tmp_path):
     model = {
         "type": "WordLevel",

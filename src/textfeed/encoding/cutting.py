@@ -11,7 +11,14 @@ import numpy as np
 
 from textfeed.encoding.table import StringTable
 from textfeed.native import I32, I64, U8, helper, kernel, scratch
-from textfeed.native.primitives import address_of, bytes_with, copy_bytes, load_u16, trailing_zeros
+from textfeed.native.primitives import (
+    address_of,
+    bytes_below,
+    bytes_with,
+    copy_bytes,
+    load_u16,
+    trailing_zeros,
+)
 from textfeed.ragged import Ragged, offsets_from
 
 ANY = bytes(range(256))
@@ -40,6 +47,7 @@ class CutRule:
         self._actions = np.zeros((256, 256), np.uint8)  # [right, left], as a little-endian load has them.
         self._mark(ANY, GRAPHIC, _SOLID)
         self._mark(LETTER_LEADS, CONTINUATION, _SOLID)
+        self._isolated = np.zeros(0, np.uint8)  # By code point, once there are any.
         self._guards: set[bytes] = set()
         self.guard(())
 
@@ -58,6 +66,14 @@ class CutRule:
         """Make each byte of `chosen` a piece. A separator after it needs no cut of its own."""
         self.between(ANY, chosen)
         return self.between(chosen, bytes(set(ANY) - set(separators)))
+
+    def isolate_characters(self, *ranges: tuple[int, int]) -> CutRule:
+        """Make a piece of each character from a range's first to its last. These take three bytes."""
+        if not len(self._isolated):
+            self._isolated = np.zeros(1 << 16, np.uint8)
+        for first, last in ranges:
+            self._isolated[first : last + 1] = 1
+        return self
 
     def guard(self, patterns: Iterable[str | bytes]) -> CutRule:
         """Never cut in these, nor between them and the nearest ASCII letter or digit on either side.
@@ -87,6 +103,8 @@ class CutRule:
         keyed = scratch(len(text), np.uint8) if self.fold else text
         actions = scratch(len(text) + 2 * _MARGIN, np.uint8)[_MARGIN:]
         most_cuts = _classify(text, len(text), by_pair, actions, self.fold, keyed)
+        if len(self._isolated):
+            most_cuts += 2 * _isolate(text, len(text), self._isolated, actions)
         bounds, row_offsets = scratch(most_cuts + len(texts) + 1, np.int64), scratch(len(texts) + 1, np.int64)
         count = _scan(
             text, keyed, texts.offsets, len(texts), by_pair, actions,
@@ -133,6 +151,25 @@ def _classify(text: U8, size: int, by_pair: U8, actions: U8, fold: int, folded: 
 @helper
 def _first_bits(count: int) -> int:
     return -1 if count >= 64 else (1 << max(count, 0)) - 1
+
+
+@kernel
+def _isolate(text: U8, size: int, isolated: U8, actions: U8) -> int:
+    """Add a cut on both sides of the chosen characters, and return their number."""
+    count = 0
+    for block in range(0, size - 2, 64):
+        suspects = _first_bits(size - 2 - block)
+        if block + 64 <= size:
+            suspects &= ~bytes_below(address_of(text) + block, 0xE0)
+        while suspects:
+            start = block + trailing_zeros(suspects)
+            suspects &= suspects - 1
+            code = (text[start] & 15) << 12 | (text[start + 1] & 63) << 6 | text[start + 2] & 63
+            if text[start] >> 4 == 0xE and isolated[code]:
+                actions[start] |= _CUT
+                actions[start + 3] |= _CUT
+                count += 1
+    return count
 
 
 @helper

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed.encoding.table import StringTable
-from textfeed.native import I32, I64, U8, kernel
+from textfeed.native import I32, I64, U8, helper, kernel
 from textfeed.ragged import Ragged
 
 
 def made_of(strings: Ragged, allowed: bytes) -> NDArray[np.bool_]:
-    """Which strings are not empty and hold only `allowed` bytes."""
-    is_allowed = np.zeros(256, np.uint8)
-    is_allowed[list(allowed)] = 1
+    """Which strings are not empty and hold only characters of `allowed`, which take at most three bytes."""
+    is_allowed = np.zeros((1 << 16) + 1, np.uint8)
+    is_allowed[list(map(ord, allowed.decode()))] = 1
     answers = np.ones(len(strings), np.uint8)
     _clear_other_strings(strings.offsets, strings.values, len(strings), is_allowed, answers)
     return answers.view(np.bool_)
@@ -79,14 +79,29 @@ class Tally:
         return self._counts[: len(self._table)]
 
 
+@helper
+def _character_at(text: U8, position: int, end: int) -> tuple[int, int]:
+    """A code point and its size. Past three bytes, the point is 65,536."""
+    first = text[position] + 0
+    if first < 0x80:
+        return first, 1
+    if first < 0xE0 and position + 1 < end:
+        return (first & 31) << 6 | text[position + 1] & 63, 2
+    if first < 0xF0 and position + 2 < end:
+        return (first & 15) << 12 | (text[position + 1] & 63) << 6 | text[position + 2] & 63, 3
+    return 1 << 16, 4
+
+
 @kernel
 def _clear_other_strings(offsets: I64, text: U8, count: int, is_allowed: U8, answers: U8) -> int:
-    row = 0
-    for position in range(offsets[count]):
-        if not is_allowed[text[position]]:
+    row = position = 0
+    while position < offsets[count]:
+        code, size = _character_at(text, position, offsets[count])
+        if not is_allowed[code]:
             while offsets[row + 1] <= position:
                 row += 1
             answers[row] = 0
+        position += size
     for row in range(count):
         answers[row] &= offsets[row + 1] > offsets[row]
     return 0

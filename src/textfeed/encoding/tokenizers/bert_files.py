@@ -17,6 +17,7 @@ _NORMALIZER_OPTIONS = {
     "strip_accents": "strip_accents",
     "tokenize_chinese_chars": "handle_chinese_chars",
 }
+_FLAT_NORMALIZER = re.compile(rb'"normalizer"\s*:\s*(\{[^{}]*\})')
 
 
 def _normalizer_options(settings: dict[str, Any]) -> dict[str, Any]:
@@ -24,14 +25,14 @@ def _normalizer_options(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def with_settings(definition: bytes, settings: dict[str, Any]) -> bytes:
-    if (options := _normalizer_options(settings)) and b'"BertNormalizer"' in definition:
-        import orjson
+    # Mostly they agree, which shows without parsing the vocabulary.
+    if (options := _normalizer_options(settings)) and (found := _FLAT_NORMALIZER.search(definition)):
+        with contextlib.suppress(ValueError):  # Loading it will say what is wrong.
+            normalizer = json.loads(found[1])
+            if normalizer.get("type") == "BertNormalizer" and normalizer | options != normalizer:
+                import orjson
 
-        with contextlib.suppress(ValueError, KeyError, TypeError):  # Loading it will say what is wrong.
-            content = orjson.loads(definition)
-            normalizer = content["normalizer"]
-            if normalizer["type"] == "BertNormalizer" and normalizer | options != normalizer:
-                return orjson.dumps(content | {"normalizer": normalizer | options})
+                return orjson.dumps(orjson.loads(definition) | {"normalizer": normalizer | options})
     return definition
 
 

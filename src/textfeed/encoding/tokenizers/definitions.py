@@ -25,8 +25,12 @@ _PREPENDING = (
 )
 # First bytes of characters that never extend a grapheme: Latin, Greek, Cyrillic, ideographs and Hangul.
 _GRAPHEME_STARTS = GRAPHIC + LETTER_LEADS + bytes([0xC2, 0xCE, 0xCF, *range(0xE4, 0xEA), 0xEB, 0xEC, 0xED])
-# U+4000 to U+9FFF, all ideographs to BERT but for the hexagrams, which begin with `_HEXAGRAMS`.
-_IDEOGRAPH_LEADS, _HEXAGRAMS = bytes(range(0xE4, 0xEA)), b"\xe4\xb7"
+_IDEOGRAPHS = [(0x3400, 0x4DBF), (0x4E00, 0x9FFF)]
+# Dashes, quotes, and the usual marks of Chinese and Japanese. No normalizer of BERT's changes them.
+_WIDE_PUNCTUATION = [
+    (0x2010, 0x2027), (0x3001, 0x3003), (0x3008, 0x3011), (0x30FB, 0x30FB),
+    (0xFF01, 0xFF03), (0xFF05, 0xFF0A), (0xFF0C, 0xFF0F), (0xFF1A, 0xFF1B), (0xFF1F, 0xFF20),
+]  # fmt: skip
 
 _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _GPT4_LIKE = {
@@ -98,6 +102,14 @@ class Definition:
     def lowers(self) -> bool:
         return any(step.get("lowercase") for step in self._normalizers)
 
+    @property
+    def strips_accents(self) -> bool:
+        """BERT's normalizer does when it lowers, unless it is told otherwise."""
+        return any(
+            self.lowers if step.get("strip_accents") is None else step["strip_accents"]
+            for step in self._normalizers
+        )
+
     def cut_rule(self) -> CutRule | None:
         # Added tokens are found before anything else happens, and may swallow the spaces around them.
         raw, normalized = [], ""
@@ -120,10 +132,8 @@ class Definition:
         rule = CutRule(fold=self.lowers).separators(_WHITESPACE)
         if set(in_added_tokens.encode()) - set(LETTERS + DIGITS):
             return rule
-        rule.isolate(PUNCTUATION, _WHITESPACE)
-        if normalizer["handle_chinese_chars"]:
-            rule.between(ANY, _IDEOGRAPH_LEADS).guard([_HEXAGRAMS])
-        return rule
+        rule.isolate(PUNCTUATION, _WHITESPACE).isolate_characters(*_WIDE_PUNCTUATION)
+        return rule.isolate_characters(*_IDEOGRAPHS) if normalizer["handle_chinese_chars"] else rule
 
     def _byte_level_rule(self, in_added_tokens: str) -> CutRule | None:
         steps = [step for step in self._splitters if step["type"] != "Digits"]

@@ -1,11 +1,12 @@
-"""Cheaper ways to the ids of plain ASCII words, which are most of what the word cache has not seen.
+"""Cheaper ways to the ids of plain words, which are most of what the word cache has not seen.
 
-No Unicode table, normalizer or added token has a say in such a word, so the model alone decides its ids.
+No normalizer or added token has a say in such a word, so the model alone decides its ids.
 """
 
 from __future__ import annotations
 
 import contextlib
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -13,12 +14,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed.encoding.cutting import DIGITS, GRAPHIC, LETTERS
+from textfeed.encoding.cutting import DIGITS, GRAPHIC
 from textfeed.encoding.strings import joined, made_of
 from textfeed.encoding.tokenizers.bert_files import model_alone
 from textfeed.encoding.tokenizers.definitions import Definition
 from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, is_version_1, split_after
 from textfeed.ragged import Ragged
+
+# From Latin to Arabic, and the kana.
+_ALPHABETS = [*range(0x2B0), *range(0x370, 0x700), *range(0x3040, 0x3100)]
 
 
 class Shortcut(ABC):
@@ -51,7 +55,7 @@ class _BareWordPiece(Shortcut):
 
         bare = model_alone(definition)
         self._engine, vocab = Engine(name, bare), orjson.loads(bare)["model"]["vocab"]
-        self._allowed = DIGITS + (LETTERS.lower() if parsed.lowers else LETTERS)
+        self._allowed = DIGITS + _unchanged_letters(parsed).encode()
         self._begins_word = np.ones(parsed.largest_id + 1, bool)
         self._begins_word[[number for token, number in vocab.items() if token[:2] == "##"]] = False
 
@@ -61,6 +65,21 @@ class _BareWordPiece(Shortcut):
     def _encode_part(self, words: Ragged) -> Ragged:
         ids = self._engine.ids(joined(words, " "))
         return Ragged(np.append(np.flatnonzero(self._begins_word[ids]), len(ids)), ids.astype(np.int32))
+
+
+def _unchanged_letters(parsed: Definition) -> str:
+    """Only letters of Unicode 3.2, on which the tables of Python and of every library agree."""
+    letters = [
+        each
+        for each in map(chr, _ALPHABETS)
+        if unicodedata.ucd_3_2_0.category(each) in ("Lu", "Ll", "Lo", "Lm")
+    ]
+    return "".join(
+        each
+        for each in letters
+        if not (parsed.lowers and each.lower() != each)
+        and not (parsed.strips_accents and unicodedata.normalize("NFD", each) != each)
+    )
 
 
 class _WordsOnLines(Shortcut):
