@@ -133,6 +133,13 @@ def test_the_chunks_do_not_decide_what_a_point_means(tmp_path, chunk_bytes):
     assert textfeed.read(path).encode(build, x=Number(decimal=","))["x"] == [2.5] + [1234] * 100
 
 
+@pytest.mark.parametrize("cells", [("2,5", "1.234"), ("1.234", "2,5")])
+def test_a_point_and_a_comma_in_different_chunks(tmp_path, cells):
+    (path := tmp_path / "a.csv").write_text("t;x\n" + ("a;7\n" * 500).join(f"a;{each}\n" for each in cells))
+    with pytest.raises(DataError, match=r"line 503.*'1\.234' may have .*'2,5'.*decimal="):
+        textfeed.read(path).encode(Build(chunk_bytes=200, workers=1), x=Number())
+
+
 def test_labels_in_other_unicode_forms():
     def names(labels, **options):
         raw = textfeed.read([{"label": label} for label in labels])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from textfeed.encoding.feature import Attachments, Feature, each_cell, quoted, refuse_nulls
+from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, quoted, refuse_nulls
 from textfeed.errors import RowError, UsageError, check_choice
 from textfeed.ragged import is_string, to_numpy
 
@@ -38,6 +39,18 @@ class Number(Feature):
 
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
         return self.export()[0]
+
+    def drafting(self, workers: int) -> contextlib.AbstractContextManager[Drafter]:
+        seen: dict[str, str] = {}
+
+        def watched(cells: pa.Array) -> pa.Array:
+            if self.decimal is None and is_string(cells.type):
+                from textfeed.encoding.numerals import watch_marks
+
+                watch_marks(seen, cells)
+            return cells
+
+        return contextlib.nullcontext(lambda column: each_cell(column, watched))
 
     def finish(self, draft: pa.Array) -> pa.Array:
         return each_cell(draft, self._convert)
