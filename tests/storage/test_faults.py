@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import random
@@ -123,7 +124,8 @@ def test_damage_is_named_and_never_gives_wrong_values(path, tmp_path):
 
 
 def test_only_the_blocks_that_are_read_are_verified(tmp_path):
-    textfeed.read([{"text": "a b " * 500}] * 1000).encode(text=Text()).save(folder := tmp_path / "saved")
+    raw = textfeed.read([{"text": "a b " * 500}] * 1000)
+    raw.encode(Build(chunk_bytes=4 << 20), text=Text()).save(folder := tmp_path / "saved")
     (shard,) = folder.glob("shard-*")
     data = bytearray(shard.read_bytes())
     data[len(data) // 2] ^= 1
@@ -199,3 +201,12 @@ def test_a_few_rows_are_taken_without_importing_compute(path):
     done = subprocess.run([sys.executable, "-c", FEW_ROWS, dataset.report.folder], capture_output=True)
     right = dataset.to_arrow().take([1900, 7, 3, 7, 1000]).to_pylist()
     assert done.stdout.decode().strip() == f"False {right!a}"
+
+
+@pytest.mark.parametrize("workers", [1, 16])
+def test_the_first_fault_is_told_whatever_the_workers(tmp_path, workers):
+    rows = [json.dumps({"n": "x" if row == 5 else "1", "text": f"{row} " * 50}) for row in range(20_000)]
+    packed = gzip.compress("\n".join(rows).encode())
+    (path := tmp_path / "a.jsonl.gz").write_bytes(packed[:-100])
+    with pytest.raises(textfeed.DataError, match="line 6, column 'n'"):
+        textfeed.read(path).encode(textfeed.Build(workers=workers, chunk_bytes=1 << 19), n=textfeed.Number())

@@ -47,7 +47,8 @@ class Builder:
             self._runner(recipe) as run,
         ):
             outcomes = []
-            for outcome in run(self._orders(source.chunks(self._work.chunk_bytes), is_draft=job.learns)):
+            orders = self._orders(source.chunks(self._work.chunk_bytes), is_draft=job.learns)
+            for outcome in _until_fault(run, orders):
                 job.tally(outcome.counts)
                 outcomes.append(dataclasses.replace(outcome, counts=None))
                 progress.advance(outcome.input_size)
@@ -95,6 +96,21 @@ class Builder:
                     yield lambda orders: map(work.commit, each(functools.partial(work.run, step), orders))
                 else:
                     yield lambda orders: each(lambda order: work.commit(work.run(step, order)), orders)
+
+
+def _until_fault(run: _Run, orders: Iterator[Order]) -> Iterator[Outcome]:
+    """Cutting runs ahead of the work. Its fault waits for the chunks before it, so the first one is told."""
+    faults: list[Exception] = []
+
+    def sound_orders() -> Iterator[Order]:
+        try:
+            yield from orders
+        except Exception as fault:
+            faults.append(fault)
+
+    yield from run(sound_orders())
+    if faults:
+        raise faults[0]
 
 
 def _joined(parts: list[tuple[NumberColumn, int]]) -> NumberColumn:

@@ -16,7 +16,7 @@ from textfeed.errors import DataError, RowError, UsageError
 from textfeed.native import I64
 from textfeed.ragged import Ragged, one_array
 from textfeed.reading import Source, match_column
-from textfeed.reading.skipping import glance
+from textfeed.reading.skipping import first_rows
 from textfeed.storage.manifest import by_feature
 
 Step = Callable[[pa.Table], pa.Table]
@@ -123,8 +123,7 @@ class Encode(Job):
         """Only the data shows whether a column holds conversations. A hit on plain text never gets here."""
         if not any(may_render(feature) for feature, _ in self._groups):
             return False
-        table = next(filter(len, map(glance, source.chunks(_GLANCE_BYTES))), None)
-        if table is None:
+        if not len(table := first_rows(source, _GLANCE_BYTES)):
             return False
         self.check_first(table)
         given = {name: feature for feature, columns in self._groups for name in columns}
