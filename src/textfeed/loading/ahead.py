@@ -14,7 +14,7 @@ from textfeed.planning.joined import segment_rows
 
 _Plan = TypeVar("_Plan")
 # About 32 million tokens: enough to reach into a shuffle's next region while half of this one is left.
-GROUPS_AHEAD = 64
+GROUPS_AHEAD = 32
 _FETCHERS = 4
 
 

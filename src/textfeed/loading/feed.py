@@ -30,9 +30,9 @@ from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Stream
 from textfeed.planning.window import Batching, Division, Window
 
-# Batches are gathered in groups of about this many tokens: enough to hide NumPy's cost for each call, and
-# few enough to stay in the processor's cache.
-GROUP_TOKENS = 1 << 19
+# Batches are gathered in groups of about this many tokens: enough to hide the Python that each group takes,
+# during which the other threads wait.
+GROUP_TOKENS = 1 << 20
 _MAX_GROUP_STEPS = 1024
 _THREADS = 2
 
