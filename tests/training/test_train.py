@@ -257,7 +257,7 @@ def test_two_ranks_learn_what_one_does():
     arguments = command(RECORDS, settings, mode="train_and_eval", model_dir="two")
     done = subprocess.run(
         [*launcher, "-m", "textfeed", *arguments],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
         capture_output=True,
         text=True,
         timeout=300,
