@@ -3,18 +3,18 @@
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from textfeed.batching.batch import Batch
 from textfeed.dataset import Dataset, open, read
 from textfeed.encoding import Label, Number, Text, Vocab
 from textfeed.errors import ClusterError, DamagedError, DataError, TextfeedError, TransferError, UsageError
-from textfeed.loading import Loader, mix
 from textfeed.storage.options import Build
 from textfeed.tfrecord import write_tfrecord
 
 if TYPE_CHECKING:
     from textfeed import tasks
+    from textfeed.batching.batch import Batch
     from textfeed.exporting import export
     from textfeed.inspection import inspect
+    from textfeed.loading import Loader, mix
     from textfeed.tfds.loading import load_merging as load
     from textfeed.vectors import Vectors
 
@@ -47,10 +47,13 @@ __all__ = [
 
 # These bring much along, so they are imported when they are first used.
 _LAZY = {
+    "Batch": "batching.batch:Batch",
+    "Loader": "loading:Loader",
     "Vectors": "vectors:Vectors",
     "export": "exporting:export",
     "inspect": "inspection:inspect",
     "load": "tfds.loading:load_merging",
+    "mix": "loading:mix",
     "tasks": "tasks",
 }
 

@@ -29,7 +29,12 @@ def place_of(given: str | os.PathLike[str] | Remote, storage_options: StorageOpt
         return Remote.at(location, storage_options or {})
     if storage_options:
         raise UsageError(f"storage_options= is for URLs, and {location} is a local path")
-    return Path(location.removeprefix("file://")).expanduser()
+    return expanded(location.removeprefix("file://"))
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """`Path.expanduser` raises for a name such as "~draft.txt", which is no user's folder."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def user_cache() -> Path:
@@ -41,7 +46,7 @@ def user_cache() -> Path:
 def home() -> Path:
     """The cache folder: `TEXTFEED_HOME`, else the platform's."""
     chosen = os.environ.get("TEXTFEED_HOME")
-    return Path(chosen).expanduser().absolute() if chosen else user_cache()
+    return expanded(chosen).absolute() if chosen else user_cache()
 
 
 def lock(file: IO[bytes], how: Literal["shared", "alone", "alone at once", "off"]) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from textfeed.errors import DataError
-from textfeed.files import temporary_name
+from textfeed.files import expanded, temporary_name
 from textfeed.identity.digests import FilePath, digest_files, digest_json
 from textfeed.reading import entries
 from textfeed.reading.faults import show
@@ -21,7 +21,7 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
     Any other file is returned as it is. Links and devices are left out. The result appears whole or not at
     all, and is kept under the digest of the file.
     """
-    path = Path(path).expanduser().absolute()
+    path = expanded(path).absolute()
     if path.is_dir():
         return path
     [entry] = entries.find_entries(str(path))

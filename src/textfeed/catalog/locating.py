@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from textfeed.catalog.downloads import Download, fetch
 from textfeed.catalog.entry import Entry, Need
 from textfeed.errors import MissingFileError, UsageError
+from textfeed.files import expanded
 from textfeed.identity.digests import FilePath, digest_files
 from textfeed.identity.user_code import files_in
 from textfeed.reading.faults import show_all
@@ -33,11 +34,11 @@ def data_folder(data_dir: FilePath | None = None, build: Build = Build()) -> Pat
     chosen = data_dir or (None if has_own_cache else os.environ.get("TFDS_DATA_DIR"))
     if chosen and "://" in os.fspath(chosen):
         raise UsageError("data_dir= and TFDS_DATA_DIR name a local folder, not a URL")
-    return Path(chosen).expanduser().absolute() / _FOLDER_IN_DATA_DIR if chosen else build.cache_folder
+    return expanded(chosen).absolute() / _FOLDER_IN_DATA_DIR if chosen else build.cache_folder
 
 
 def manual_folder(manual_dir: FilePath) -> Path:
-    if not (folder := Path(manual_dir).expanduser().absolute()).is_dir():
+    if not (folder := expanded(manual_dir).absolute()).is_dir():
         raise MissingFileError(f"manual_dir= names {folder}, which is not a folder")
     return folder
 

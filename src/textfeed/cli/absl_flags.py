@@ -1,12 +1,12 @@
 """Flags as people type them for TF-NLP's scripts, which parse them with absl."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
 from textfeed.cli.failures import Command, cause_of
+from textfeed.files import expanded
 
 _FLAG_FILE = "--flagfile"
 
@@ -51,7 +51,7 @@ def _expanded(arguments: Sequence[str], context: click.Context, within: tuple[st
         if path in within:
             raise click.UsageError(f"{_FLAG_FILE}={path} includes itself", context)
         try:
-            lines = map(str.strip, Path(path).expanduser().read_text("utf-8-sig").splitlines())
+            lines = map(str.strip, expanded(path).read_text("utf-8-sig").splitlines())
         except (OSError, UnicodeError) as error:
             raise click.UsageError(f"{_FLAG_FILE}={path}: {cause_of(error)}", context) from None
         flags = [line for line in lines if line and not line.startswith(("#", "//"))]

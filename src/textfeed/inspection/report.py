@@ -5,10 +5,9 @@ from __future__ import annotations
 import dataclasses
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from textfeed.files import write_whole
+from textfeed.files import expanded, write_whole
 from textfeed.identity.digests import FilePath
 
 FORMAT_VERSION = 1
@@ -229,4 +228,4 @@ class Report:
         return as_page(self)
 
     def save_html(self, path: FilePath) -> None:
-        write_whole(Path(path).expanduser(), self.to_html().encode())
+        write_whole(expanded(path), self.to_html().encode())

@@ -1,11 +1,9 @@
 """Tells a saved dataset from files to read, for those who take either."""
 
 import contextlib
-import os
-from pathlib import Path
 
 from textfeed.errors import MissingFileError, TransferError
-from textfeed.files import Place, finish_replacing, place_of
+from textfeed.files import Place, expanded, finish_replacing, place_of
 from textfeed.remote import is_url
 from textfeed.storage.manifest import FILE_NAME, is_manifest
 
@@ -13,7 +11,7 @@ from textfeed.storage.manifest import FILE_NAME, is_manifest
 def find_saved(name: str) -> Place | None:
     """The folder, if this path or URL is that of a saved dataset."""
     if not is_url(name):
-        path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's own fails on a file such as ~notes.txt
+        path = expanded(name)
         finish_replacing(path)
         return path if is_manifest(path / FILE_NAME) else None
     # A file's signature is refused for any other name, and some servers answer every name with a page.

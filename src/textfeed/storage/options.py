@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.files import home
+from textfeed.files import expanded, home
 from textfeed.reading import CHUNK_BYTES
 from textfeed.remote import is_url
 
@@ -77,4 +77,4 @@ class Build:
     def cache_folder(self) -> Path:
         if isinstance(self.cache, str) and is_url(self.cache):
             raise UsageError("cache= must be a local folder here; a URL serves encode, map and filter")
-        return home() if isinstance(self.cache, bool) else Path(self.cache).expanduser().absolute()
+        return home() if isinstance(self.cache, bool) else expanded(self.cache).absolute()

@@ -11,6 +11,7 @@ from typing import IO, Any
 from textfeed import catalog
 from textfeed.catalog.locating import manual_folder
 from textfeed.errors import DataError, UsageError
+from textfeed.files import expanded
 from textfeed.identity.digests import FilePath
 from textfeed.tfds.nested import map_nested
 
@@ -109,7 +110,7 @@ class DownloadManager:
         return self.archives[-1]
 
     def _extract(self, path: FilePath) -> Path:
-        self.given.append(Path(path).expanduser().absolute())
+        self.given.append(expanded(path).absolute())
         return catalog.extract(path, self._folder)
 
     def _download(self, url: str) -> Path:
@@ -117,7 +118,7 @@ class DownloadManager:
         if download.checksum is None and self._config.force_checksums_validation:
             raise DataError(f"checksums.tsv does not list {download.name}")
         manual = self._config.manual_dir
-        if manual is not None and (path := Path(manual).expanduser().absolute() / download.name).is_file():
+        if manual is not None and (path := expanded(manual).absolute() / download.name).is_file():
             if download.checksum and not download.is_verified_by(path):
                 raise DataError(f"{path} does not have the checksum {download.checksum}")
         else:

@@ -13,6 +13,7 @@ from textfeed.catalog.selecting import selected
 from textfeed.catalog.version import VERSION, Version
 from textfeed.dataset import Dataset
 from textfeed.errors import DataError, MissingFileError, UsageError
+from textfeed.files import expanded
 from textfeed.identity.digests import FilePath
 from textfeed.reading.faults import show
 from textfeed.tfds.builders import DatasetBuilder
@@ -34,7 +35,7 @@ class FolderBuilder(DatasetBuilder):
     """It is also its own `Splits`. A split is copied into textfeed's cache when it is first used."""
 
     def __init__(self, folder: FilePath) -> None:
-        self._folder = Path(folder).expanduser().absolute()
+        self._folder = expanded(folder).absolute()
         super().__init__(self._folder)
         with described(self._folder / _INFO) as written:
             self._describe(written)
@@ -119,7 +120,7 @@ class FolderBuilder(DatasetBuilder):
 
 def find_folder(data_dir: FilePath | None, name: str, config: str | None, version: str | None) -> Path | None:
     """The highest version that fits, of those that TFDS has prepared."""
-    root = Path(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser() / name
+    root = expanded(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets") / name
     if config is None and (metadata := root / ".config" / "metadata.json").is_file():
         with described(metadata) as written:
             config = written.get("default_config_name")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textfeed.errors import MissingFileError
+from textfeed.files import expanded
 from textfeed.reading import Source
 from textfeed.storage.options import Build
 
@@ -32,7 +33,7 @@ def stored_rows(rows: Callable[..., Any], paths: Sequence[Any]) -> Source:
     """What one of the catalog's row functions makes of files that lie side by side. It is cached."""
     from textfeed import catalog
 
-    whole = [Path(path).expanduser().absolute() for path in paths]
+    whole = [expanded(path).absolute() for path in paths]
     folder = next(parent for parent in whole[0].parents if parent.is_dir())
     files = [path.relative_to(folder).as_posix() for path in whole]
     entry = catalog.Entry(name="torchtext", order="file", splits={"rows": catalog.Split(rows, files)})

@@ -15,6 +15,7 @@ from textfeed.cli.options import given
 from textfeed.cli.terminal import complain
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature
+from textfeed.files import expanded
 from textfeed.inspection import page, survey
 from textfeed.inspection.guessing import guess_columns
 from textfeed.inspection.inputs import Inputs, open_inputs
@@ -66,7 +67,7 @@ def inspect(html: str | None, as_json: bool, cache: bool, **values: Any) -> None
     if values["task"] is None:
         refuse(["seq_length"], "needs --task")
     if html is not None:
-        _check_page(Path(html).expanduser())
+        _check_page(expanded(html))
     inputs = _open(values)
     features, guessed = _features(inputs, values)
     report = survey.inspect(inputs, features, build=Build(cache=cache), **given(_REPORT_OPTIONS, values))

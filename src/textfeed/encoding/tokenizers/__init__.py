@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 from textfeed.encoding.feature import quoted
@@ -14,6 +13,7 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.errors import UsageError
+from textfeed.files import expanded
 from textfeed.identity.user_code import Dependencies
 
 Tokenizer = WordTokenizer | Pretrained
@@ -52,7 +52,7 @@ _CHOICES = (
 def _named(given: str | os.PathLike[str], lower: bool | None) -> Tokenizer:
     if isinstance(given, str) and (built_in := words.built_in(given)):
         return built_in
-    if (path := Path(given).expanduser()).exists():
+    if (path := expanded(given)).exists():
         return locate.from_path(path, lower)
     if isinstance(given, str) and locate.is_hub_id(given):
         return locate.from_hub(given, lower)

@@ -11,6 +11,7 @@ import numpy as np
 
 from textfeed.errors import UsageError
 from textfeed.extras import require
+from textfeed.files import expanded
 from textfeed.native import I64
 from textfeed.torchtext.data.example import targets_of
 from textfeed.torchtext.data.keys import results_of
@@ -156,6 +157,6 @@ class TabularDataset(Dataset):
         **kwargs: Any,
     ) -> None:
         fields = fields if isinstance(fields, Mapping) else list(fields)
-        examples = read_table(Path(path).expanduser(), format, fields, skip_header, csv_reader_params or {})
+        examples = read_table(expanded(path), format, fields, skip_header, csv_reader_params or {})
         entries = fields.values() if isinstance(fields, Mapping) else fields
         super().__init__(examples, [pair for entry in entries for pair in targets_of(entry)], **kwargs)

@@ -22,7 +22,8 @@ from textfeed.native import I32, scratch
 from textfeed.ragged import Ragged, is_list, is_string, offsets_from, one_array, split_lists, to_numpy
 from textfeed.reading import Changed, Source, concat_tables
 from textfeed.reading.buffers import table_of
-from textfeed.storage.store import Store
+from textfeed.reading.skipping import first_rows
+from textfeed.storage.options import Build
 from textfeed.torchtext.columns import Column, Words
 from textfeed.torchtext.data.field import Field
 from textfeed.torchtext.data.sheet import Examples, Sheet
@@ -45,7 +46,7 @@ class Binding(NamedTuple):
 
 def glance(source: Source) -> pa.Table:
     """The first rows."""
-    return next(iter(source.chunks(_GLANCE_BYTES))).load()
+    return first_rows(source, _GLANCE_BYTES)
 
 
 def ingest(
@@ -87,8 +88,12 @@ def _ingest(
     dataset = Dataset(Changed(source, partial(_fed, feeds, tidy), described))
     dataset = dataset.encode(features) if features else dataset
     store = dataset.rows.store
-    with ThreadPoolExecutor() as pool:  # Verifying and copying release the GIL.
-        ids = dict(zip(features, pool.map(lambda name: _ids_in(_stored(store, name)), features), strict=True))
+    names = [each.name for each in bindings]
+    with ThreadPoolExecutor(Build().threads) as pool:  # Verifying and copying release the GIL.
+        stored = concat_tables(
+            pool.map(lambda shard: store.shard(shard, names), range(len(store.manifest.shards)))
+        )
+        ids = dict(zip(features, pool.map(lambda name: _ids_in(stored[name]), features), strict=True))
     words = {
         key: _words_of(text, fields[key], [ids[name].values for name in ids if features[name] is text])
         for key, text in texts.items()
@@ -97,14 +102,10 @@ def _ingest(
     columns = {
         each.name: _refined(Column(ids[each.name], words[id(each.field)], True, is_cached), each.field)
         if each.name in features
-        else _preprocessed(_stored(store, each.name), each, source.name)
+        else _preprocessed(stored[each.name], each, source.name)
         for each in bindings
     }
     return Examples.of(Sheet(len(store), columns))
-
-
-def _stored(store: Store, name: str) -> pa.ChunkedArray:
-    return concat_tables([store.shard(shard, [name]) for shard in range(len(store.manifest.shards))])[name]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from textfeed.files import expanded
 from textfeed.torchtext.data import BucketIterator, Dataset, Field
 from textfeed.torchtext.fetching import located
 
@@ -30,7 +31,7 @@ class BuiltIn(Dataset):
 
     @classmethod
     def find(cls, file: str, root: Any, path: Any = None) -> str:
-        folder = Path(root).expanduser() / cls.name
+        folder = expanded(root) / cls.name
         own = folder / cls.dirname / file if path is None else Path(path) / file
         return (
             str(own) if path is not None or own.exists() else located(cls.entry(), folder, cls.member(file))

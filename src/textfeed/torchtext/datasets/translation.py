@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from textfeed.errors import MissingFileError
+from textfeed.files import expanded
 from textfeed.reading import Source, open_source
 from textfeed.torchtext.data import Dataset, interleave_keys
 from textfeed.torchtext.data.example import targets_of
@@ -86,7 +87,7 @@ class _Corpus(TranslationDataset):
     ) -> tuple[Any, ...]:
         given = zip((train, validation, test), cls.stems, strict=True)
         stems = [usual if stem is ... else stem for stem, usual in given if stem is not None]
-        folder = Path(root).expanduser() / cls.name if path is None else Path(path)
+        folder = expanded(root) / cls.name if path is None else Path(path)
         return tuple(cls(cls.find(stem, exts, folder), exts, fields, **kwargs) for stem in stems)
 
     @classmethod
