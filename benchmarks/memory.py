@@ -6,7 +6,8 @@ import subprocess
 import time
 from pathlib import Path
 
-# Looking takes CPU time from the side that is being timed.
+# Looking takes CPU time from a side that uses all cores, and much of it where there are many threads.
+SHARE_OF_A_CORE = 0.02
 SECONDS_BETWEEN_LOOKS = 0.01
 LOOKS_BETWEEN_FAMILY_UPDATES = 10
 
@@ -15,13 +16,14 @@ def peak_megabytes(process: subprocess.Popen[bytes], stopped: Path) -> float | N
     """Watch until the process ends or `stopped` appears. None where there is no /proc."""
     peak = looks = 0
     while process.poll() is None:
+        began = time.thread_time()
         if looks % LOOKS_BETWEEN_FAMILY_UPDATES == 0:
             family = _family(process.pid)
         held = sum(map(_private_bytes, family))
         if stopped.exists():
             break
         peak, looks = max(peak, held), looks + 1
-        time.sleep(SECONDS_BETWEEN_LOOKS)
+        time.sleep(max(SECONDS_BETWEEN_LOOKS, (time.thread_time() - began) / SHARE_OF_A_CORE))
     return peak / 1e6 or None
 
 

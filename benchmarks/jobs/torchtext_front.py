@@ -102,8 +102,10 @@ def _first_batch(run: Run, data: Any, dataset: Any) -> dict[str, Any]:
 
 
 def from_file(run: Run, package: str) -> dict[str, Any]:
+    importlib.import_module("torch")
+    figures = {"until torch is imported s": run.elapsed()}
     data = _imports(package)
-    return _first_batch(run, data, _dataset(run, data))
+    return figures | _first_batch(run, data, _dataset(run, data))
 
 
 def from_cache(run: Run) -> dict[str, Any]:

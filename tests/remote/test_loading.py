@@ -54,7 +54,7 @@ def test_neighbouring_blocks_share_a_request(server, saved):
 
 
 def test_blocks_are_fetched_ahead_of_the_batches(server, saved, monkeypatch):
-    monkeypatch.setattr(feed, "GROUP_TOKENS", 1 << 16)
+    monkeypatch.setattr(feed, "GROUP_TOKENS", 1 << 17)
     dataset = textfeed.open(f"{server.url}/data")
     list(itertools.islice(Loader(dataset, 16, prefetch=False), 3))
     assert server.sent < size_of(saved) / 4

@@ -125,7 +125,8 @@ def test_damage_is_named_and_never_gives_wrong_values(path, tmp_path):
 
 def test_only_the_blocks_that_are_read_are_verified(tmp_path):
     raw = textfeed.read([{"text": "a b " * 500}] * 1000)
-    raw.encode(Build(chunk_bytes=4 << 20), text=Text()).save(folder := tmp_path / "saved")
+    one_shard = Build(chunk_bytes=4 << 20)
+    raw.encode(one_shard, text=Text()).save(folder := tmp_path / "saved", one_shard)
     (shard,) = folder.glob("shard-*")
     data = bytearray(shard.read_bytes())
     data[len(data) // 2] ^= 1
