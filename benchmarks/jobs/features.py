@@ -67,7 +67,9 @@ def words(run: Run, files: str) -> Any:
 def python_functions(run: Run, files: str) -> Any:
     import textfeed
 
-    textfeed.read(files).filter(lambda row: len(row["text"]) > 3).map(lambda row: {"text": row["text"].lower()})
+    textfeed.read(files).filter(lambda row: len(row["text"]) > 3).map(
+        lambda row: {"text": row["text"].lower()}
+    )
     return ()
 
 
@@ -75,7 +77,9 @@ def _with_task(run: Run, files: str, task: str) -> Any:
     import textfeed
 
     encoded = textfeed.read(files).encode(text=textfeed.Text(run.options["tokenizer"]))
-    return textfeed.Loader(encoded, BATCH_SIZE, shuffle=True, task=getattr(textfeed.tasks, task)("text", WIDTH))
+    return textfeed.Loader(
+        encoded, BATCH_SIZE, shuffle=True, task=getattr(textfeed.tasks, task)("text", WIDTH)
+    )
 
 
 def packed(run: Run, files: str) -> Any:
@@ -131,7 +135,9 @@ def inspect(run: Run, files: str) -> Any:
 
 
 def export(run: Run, files: str) -> Any:
-    return _command("export", files, "--tokenizer", run.options["tokenizer"], "-o", run.scratch / "ids.parquet")
+    return _command(
+        "export", files, "--tokenizer", run.options["tokenizer"], "-o", run.scratch / "ids.parquet"
+    )
 
 
 JOBS = {f"features-{shape}": partial(job, shape=shape) for shape in SHAPES} | {

@@ -179,14 +179,17 @@ def _one_pass(run: Run, module: Any, **options: Any) -> dict[str, Any]:
 
     list(batches("few"))  # Loads the kernels.
     run.start()
-    kept = [(each["input_mask"], each["masked_lm_weights"]) for each in batches("passages")]
+    lines = tokens = masked = 0
+    for batch in batches("passages"):
+        lines += len(mask := np.asarray(batch["input_mask"]))
+        tokens += np.count_nonzero(mask)
+        masked += np.count_nonzero(batch["masked_lm_weights"])
     run.stop()
-    masks, weights = map(np.concatenate, zip(*kept, strict=True))
-    tokens, expected = int(masks.sum()), np.load(run.kept / "lengths.npy").sum()
-    _check_rate(weights.sum(), tokens)
+    expected = np.load(run.kept / "lengths.npy").sum()
+    _check_rate(masked, tokens)
     if abs(tokens / expected - 1) > 0.01:  # TF.Text splits a few rare characters in its own way.
         raise RuntimeError(f"{tokens:,} tokens came out, not {expected:,}")
-    return {"amount": tokens / 1e6, "digest": digest([masks.shape])}
+    return {"amount": float(tokens) / 1e6, "digest": digest([[lines, mask.shape[1]]])}
 
 
 def our_text_loader(run: Run) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from textfeed.files import home, write_whole
 FilePath = str | os.PathLike[str]
 Stamp = tuple[int, int, int, int, int]
 
+_LOCAL_THREADS = min(os.cpu_count() or 1, 8)
 _READ_BYTES = 1 << 18
 _SEGMENT_BYTES = 1 << 23  # Segments are hashed side by side. Saved loader states rely on this size.
 _WORTH_REMEMBERING_BYTES = 1 << 20
@@ -57,7 +58,7 @@ def digest_ranges(read: Callable[[int, int], bytes], size: int) -> str:
 
 
 def _read_digest(path: FilePath, size: int) -> str:
-    return _of_segments(partial(_segment_digest, path), size, min(os.cpu_count() or 1, 8))
+    return _of_segments(partial(_segment_digest, path), size, _LOCAL_THREADS)
 
 
 def _of_segments(digest_from: Callable[[int], str], size: int, thread_count: int) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
+import pyarrow as pa
 
 from textfeed.files import user_cache, write_whole
 from textfeed.identity.digests import digest_bytes
@@ -62,7 +63,7 @@ def kernel(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
 def _pointer(array: Any, dtype: Any) -> int:
     if array.dtype != dtype or not array.flags.c_contiguous:
         raise TypeError(f"a kernel needs a contiguous array of {dtype}, not this one of {array.dtype}")
-    return cast(int, array.ctypes.data)
+    return cast(int, pa.py_buffer(array).address)  # Several times as fast as `array.ctypes.data`.
 
 
 def _load(function: Callable[..., int], element_types: list[str | None]) -> Any:

@@ -49,6 +49,7 @@ class Definition:
         self.model = {key: value for key, value in content["model"].items() if key not in ("vocab", "merges")}
         vocab = content["model"]["vocab"]
         self.largest_id: int = max(vocab.values(), default=0) if isinstance(vocab, dict) else len(vocab) - 1
+        self._word_pieces = vocab if self.model.get("continuing_subword_prefix") == "##" else {}
         self._normalizers = _steps(content.get("normalizer"))
         self._splitters = _steps(content.get("piece_normalizer")) + _steps(content.get("pre_tokenizer"))
 
@@ -60,6 +61,9 @@ class Definition:
             return cls(orjson.loads(definition.decode("utf-8-sig")))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DataError(f"{name} is not a tokenizer.json: {error!r}") from None
+
+    def continuing_ids(self) -> list[int]:
+        return [number for token, number in self._word_pieces.items() if token[:2] == "##"]
 
     def named_token(self, role: str) -> str | None:
         return {"pad": self._padding.get("pad_token"), "unk": self.model.get("unk_token")}.get(role)

@@ -1,10 +1,12 @@
 """The one place that knows both interfaces of the `tokenizers` library, 0.x and 1.x."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed.encoding.tokenizers.bert_files import model_alone
 from textfeed.errors import DataError
 from textfeed.ragged import Ragged
 
@@ -45,6 +47,15 @@ class Engine:
         except Exception as error:  # Version 0 raises nothing narrower.
             raise DataError(f"tokenizers {library().__version__} cannot load {name}: {error}") from None
         self.tokenizer = tokenizer
+
+    def with_model_alone(self, name: str, definition: bytes) -> Self:
+        """One that only splits at white space before it applies the model."""
+        if is_version_1():
+            return type(self)(name, model_alone(definition))
+        bare = copy.copy(self)  # Version 0 can share the model, which takes long to load.
+        bare.tokenizer = library().Tokenizer(self.tokenizer.model)
+        bare.tokenizer.pre_tokenizer = library().pre_tokenizers.WhitespaceSplit()
+        return bare
 
     def ids(self, text: str, *, template: bool = False) -> NDArray[Any]:
         """It releases the GIL, and keeps one core busy."""

@@ -58,6 +58,12 @@ class HuggingFace(Pretrained):
         return Engine(self.name, self.definition, split_specials=self._splits_specials)
 
     @cached_property
+    def _naming(self) -> Any:
+        """The library's tokenizer for ids and tokens: the loaded one, unless its separator took an id."""
+        tokenizer = self._joining.tokenizer
+        return tokenizer if tokenizer.token_to_id(_SEPARATOR) >= self.facts.size else self._plain.tokenizer
+
+    @cached_property
     def _shortcut(self) -> Shortcut | None:
         return shortcut_for(self.name, self.definition, self._parsed, self._joining)
 
@@ -68,7 +74,7 @@ class HuggingFace(Pretrained):
     @property
     def special_ids(self) -> set[int]:
         added = (token["content"] for token in self._parsed.added_tokens if token.get("special"))
-        return {found for found in map(self._plain.tokenizer.token_to_id, added) if found is not None}
+        return {found for found in map(self._naming.token_to_id, added) if found is not None}
 
     @cached_property
     def pair_template(self) -> PairTemplate:
@@ -113,10 +119,10 @@ class HuggingFace(Pretrained):
         return Ragged.of_ids([self._plain.ids(text).tolist() for text in texts.decode()])
 
     def decode(self, ids: list[int]) -> str:
-        return str(self._plain.tokenizer.decode(ids, skip_special_tokens=False))
+        return str(self._naming.decode(ids, skip_special_tokens=False))
 
     def _tokens(self) -> list[str]:
-        return [self._plain.tokenizer.id_to_token(each) or "" for each in range(self.facts.size)]
+        return [token or "" for token in map(self._naming.id_to_token, range(self.facts.size))]
 
     def _find_facts(self) -> Facts:
         engine, parsed = self._joining, self._parsed

@@ -3,7 +3,6 @@
 `tokenizers` has other tables, drops private-use characters and knows no final sigma.
 """
 
-import json
 import re
 import string
 import unicodedata
@@ -74,11 +73,6 @@ class OriginalWordPiece(HuggingFace):
     @property
     def special_ids(self) -> set[int]:
         return set()
-
-    def _tokens(self) -> list[str]:
-        """From the definition: loading it into the library once more would take longer."""
-        tokens = {number: token for token, number in json.loads(self.definition)["model"]["vocab"].items()}
-        return [tokens.get(number, "") for number in range(self.facts.size)]
 
     @cached_property
     def rule(self) -> CutRule | None:

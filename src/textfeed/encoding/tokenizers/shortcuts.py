@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from textfeed.encoding.cutting import DIGITS, GRAPHIC
 from textfeed.encoding.strings import joined, made_of
-from textfeed.encoding.tokenizers.bert_files import model_alone
 from textfeed.encoding.tokenizers.definitions import Definition
 from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, is_version_1, split_after
 from textfeed.ragged import Ragged
@@ -39,7 +38,7 @@ class Shortcut(ABC):
 def shortcut_for(name: str, definition: bytes, parsed: Definition, engine: Engine) -> Shortcut | None:
     added = [token["content"].encode() for token in parsed.added_tokens]
     if parsed.is_plain_bert and not any(token.isalnum() or not token.isascii() for token in added):
-        return _BareWordPiece(name, definition, parsed)
+        return _BareWordPiece(engine.with_model_alone(name, definition), parsed)
     if parsed.is_plain_gpt2 and all(token[0] in GRAPHIC for token in added):
         allowed = GRAPHIC.translate(None, bytes(token[0] for token in added))
         if len(newline := engine.ids("\n")) == 1:
@@ -50,14 +49,11 @@ def shortcut_for(name: str, definition: bytes, parsed: Definition, engine: Engin
 class _BareWordPiece(Shortcut):
     """A word begins wherever a token does not continue one."""
 
-    def __init__(self, name: str, definition: bytes, parsed: Definition) -> None:
-        import orjson
-
-        bare = model_alone(definition)
-        self._engine, vocab = Engine(name, bare), orjson.loads(bare)["model"]["vocab"]
+    def __init__(self, engine: Engine, parsed: Definition) -> None:
+        self._engine = engine
         self._allowed = DIGITS + _unchanged_letters(parsed).encode()
         self._begins_word = np.ones(parsed.largest_id + 1, bool)
-        self._begins_word[[number for token, number in vocab.items() if token[:2] == "##"]] = False
+        self._begins_word[parsed.continuing_ids()] = False
 
     def accepts(self, texts: Ragged) -> NDArray[np.bool_]:
         return made_of(texts, self._allowed)
