@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from textfeed.native import I64, U8, kernel
+from textfeed.native import I32, I64, U8, helper, kernel
 from textfeed.native.primitives import address_of, copy_bytes, load_u16, load_u32, prefetch
 
 _AHEAD = 16
@@ -57,6 +57,20 @@ def gather_bytes(
 @kernel
 def fill_runs(
     starts: I64, lengths: I64, values: I64, count: int, background: int, out: I64, size: int
+) -> int:
+    return _fill_runs(starts, lengths, values, count, background, out, size)
+
+
+@kernel
+def fill_narrow_runs(
+    starts: I64, lengths: I64, values: I64, count: int, background: int, out: I32, size: int
+) -> int:
+    return _fill_runs(starts, lengths, values, count, background, out, size)
+
+
+@helper
+def _fill_runs(
+    starts: I64, lengths: I64, values: I64, count: int, background: int, out: I64 | I32, size: int
 ) -> int:
     to = 0
     for run in range(count):

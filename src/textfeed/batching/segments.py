@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textfeed.batching.fields import Field
 from textfeed.batching.share import Share, locate
@@ -48,12 +50,14 @@ class Segments:
             )  # fmt: skip
         return out
 
-    def types(self) -> I64:
+    def types(self, *, narrow: bool = False) -> NDArray[Any]:
         template = self._template
         sizes = np.ones((len(self.lengths), len(template.types)), np.int64)
         sizes[:, [len(template.start), len(template.start + template.middle) + 1]] = self.lengths
         starts = self.grid.targets[:, None] + np.cumsum(sizes, axis=1) - sizes
-        return self.grid.filled(starts.ravel(), sizes.ravel(), np.tile(template.types, len(sizes)), 0)
+        return self.grid.filled(
+            starts.ravel(), sizes.ravel(), np.tile(template.types, len(sizes)), 0, narrow=narrow
+        )
 
     def numbered(self, side: int) -> I64:
         """For each token of this side's segments, its number in its row; -1 elsewhere."""

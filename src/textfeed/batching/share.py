@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed.batching.fields import Field
-from textfeed.batching.gather import count_up, fill_runs, gather_bytes, gather_ids
+from textfeed.batching.gather import count_up, fill_narrow_runs, fill_runs, gather_bytes, gather_ids
 from textfeed.json_values import python_values
 from textfeed.native import I64, scratch
 from textfeed.planning.window import Window, ranges
@@ -150,18 +150,21 @@ class Grid:
         gather_ids(addresses, kept, width, *spans, *around, ids, self.size)
         return ids
 
-    def mask(self) -> I64:
+    def mask(self, *, narrow: bool = False) -> NDArray[Any]:
         """One for each token. A line without any gets a one too, so that attention has something to see."""
         share = self._share
         widths = np.repeat(self.widths, share.heights)
         ones = np.maximum(np.bincount(share.lines, self.lengths, len(widths)).astype(np.int64), 1)
         starts = offsets_from(widths)[:-1] + (widths - ones if share.pad_left else 0)
-        return self.filled(starts, ones, np.ones_like(ones), 0)
+        return self.filled(starts, ones, np.ones_like(ones), 0, narrow=narrow)
 
-    def filled(self, starts: I64, lengths: I64, values: I64, background: int) -> I64:
-        """Runs of one value each, in the order of their places."""
-        out = scratch(self.size, np.int64)
-        fill_runs(starts, lengths, values, len(starts), background, out, self.size)
+    def filled(
+        self, starts: I64, lengths: I64, values: I64, background: int, *, narrow: bool = False
+    ) -> NDArray[Any]:
+        """Runs of one value each, in the order of their places. `narrow` integers have 32 bits."""
+        out = scratch(self.size, np.int32 if narrow else np.int64)
+        fill = fill_narrow_runs if narrow else fill_runs
+        fill(starts, lengths, values, len(starts), background, out, self.size)
         return out
 
     @cached_property

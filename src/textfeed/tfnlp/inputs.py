@@ -11,4 +11,5 @@ V1_NAMES = {IDS: "input_ids", TYPES: "segment_ids"}
 
 def inputs_of(segments: Segments, ids: I64) -> Values:
     grid = segments.grid
-    return {IDS: grid.split(ids), MASK: grid.split(grid.mask()), TYPES: grid.split(segments.types())}
+    flat = {IDS: ids, MASK: grid.mask(narrow=True), TYPES: segments.types(narrow=True)}
+    return {key: grid.split(values) for key, values in flat.items()}
