@@ -78,7 +78,10 @@ def kill(node: subprocess.Popen[bytes]) -> None:
 
 
 def _pinned(nodes: int) -> list[list[str]]:
-    return [["taskset", "-c", str(core)] for core in sorted(os.sched_getaffinity(0))[:nodes]]
+    """A core for each node. The driver and the head live on the first, so no side has a core to spare."""
+    cores = sorted(os.sched_getaffinity(0))[:nodes]
+    os.sched_setaffinity(0, cores[:1])
+    return [["taskset", "-c", str(core)] for core in cores]
 
 
 def _timed(run: Run, encode: Any) -> tuple[Any, dict[str, float]]:

@@ -78,6 +78,13 @@ def offsets_from(lengths: NDArray[Any]) -> I64:
     return offsets
 
 
+def ranges(starts: I64 | int, counts: I64) -> I64:
+    """`range(start, start + count)` for each pair, joined."""
+    joined: I64 = np.repeat(starts - np.cumsum(counts) + counts, counts)
+    joined += np.arange(len(joined))
+    return joined
+
+
 def row_holding(offsets: I64, position: int) -> int:
     return int(np.searchsorted(offsets, position, "right")) - 1
 

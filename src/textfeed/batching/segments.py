@@ -14,8 +14,7 @@ from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.native import I64, helper, kernel, scratch
 from textfeed.native.primitives import load_u16, load_u32, prefetch
 from textfeed.planning.joined import LENGTH, ROWS, SEGMENT_NOTES, SKIP, segment_rows
-from textfeed.planning.window import ranges
-from textfeed.ragged import offsets_from
+from textfeed.ragged import offsets_from, ranges
 
 _AHEAD = 2
 

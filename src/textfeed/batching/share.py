@@ -14,8 +14,8 @@ from textfeed.batching.fields import Field
 from textfeed.batching.gather import count_up, fill_narrow_runs, fill_runs, gather_bytes, gather_ids
 from textfeed.json_values import python_values
 from textfeed.native import I64, scratch
-from textfeed.planning.window import Window, ranges
-from textfeed.ragged import Ragged, offsets_from
+from textfeed.planning.window import Window
+from textfeed.ragged import Ragged, offsets_from, ranges
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
 
@@ -56,7 +56,7 @@ class Share:
         self.notes = np.empty((len(chosen), 0), np.int64) if window.notes is None else window.notes[chosen]
         # For each span: its step among these, and its line in that step.
         self.step_of = np.repeat(np.arange(len(steps)), span_counts)
-        self.line_of = ranges(np.zeros_like(firsts), self.real_lines)
+        self.line_of = ranges(0, self.real_lines)
         sequences = np.repeat(firsts, self.real_lines) + self.line_of
         self.line_of = np.repeat(self.line_of, window.sequences[sequences + 1] - window.sequences[sequences])
         self._located: dict[str, Located] = {}

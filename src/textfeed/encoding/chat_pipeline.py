@@ -17,7 +17,7 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import DataError, RowError
 from textfeed.json_values import python_values
 from textfeed.native import I64
-from textfeed.ragged import Ragged, offsets_from
+from textfeed.ragged import Ragged, offsets_from, ranges
 from textfeed.workers import SpreadFunction
 
 _PART_ROWS = 500
@@ -57,7 +57,7 @@ class ChatPipeline:
         firsts, stretches = offsets_from(np.concatenate(counts)), Ragged.concat(texts)
         ids = self._ids(Ragged(stretches.offsets[firsts], stretches.values))
         # Each conversation has an odd number of stretches, of which the first is not the assistant's.
-        is_assistant = (np.arange(len(stretches)) - np.repeat(firsts[:-1], np.diff(firsts))) % 2
+        is_assistant = ranges(0, np.diff(firsts)) % 2
         lengths = self._token_counts(stretches, firsts, ids)
         if len(empty := np.flatnonzero(row_sums(firsts, lengths * is_assistant) == 0)):
             raise RowError(

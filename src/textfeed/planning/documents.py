@@ -14,8 +14,7 @@ from textfeed.native.primitives import random_below, random_bits
 from textfeed.planning import joined
 from textfeed.planning.order import Order
 from textfeed.planning.stream import Examples
-from textfeed.planning.window import ranges
-from textfeed.ragged import offsets_from
+from textfeed.ragged import offsets_from, ranges
 
 Pairs = Literal["next_sentence", "sentence_order"] | None
 

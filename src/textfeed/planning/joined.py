@@ -15,7 +15,8 @@ from textfeed.planning.layout import Pieces
 from textfeed.planning.padded import MIN_WINDOW_BATCHES, Padded
 from textfeed.planning.permutation import key_for, permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
-from textfeed.planning.window import Batching, ranges
+from textfeed.planning.window import Batching
+from textfeed.ragged import ranges
 
 # A segment is LENGTH tokens, from SKIP on, of the ROWS rows of a SOURCE that begin at ROW.
 SOURCE, ROW, ROWS, SKIP, LENGTH, SEGMENT_NOTES = range(6)
@@ -79,7 +80,7 @@ class Joined(Padded):
             owners, notes = self._cutter.cut(examples, self._keys(epoch, cursor, examples))
             counts = np.bincount(owners)
             lengths = notes[:, LENGTH] + notes[:, SEGMENT_NOTES + LENGTH] + self._cutter.template_length
-            return Pieces(owners, ranges(np.zeros_like(counts), counts), lengths, notes)
+            return Pieces(owners, ranges(0, counts), lengths, notes)
 
         rows = self.batching.rows or 1
         spans, pieces, following = self._read_pieces(epoch, cursor, self.window_rows, rows, cut)

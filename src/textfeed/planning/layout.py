@@ -13,7 +13,8 @@ from textfeed.errors import UsageError
 from textfeed.native import I64
 from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Examples, Stream
-from textfeed.planning.window import Batching, Division, Window, ranges
+from textfeed.planning.window import Batching, Division, Window
+from textfeed.ragged import ranges
 
 
 class RowFault(UsageError):
@@ -133,7 +134,7 @@ def split_long(examples: Examples, *, width: int, may_split: bool) -> Pieces:
         refuse_longer(examples, lengths, width, advice)
     counts = -(-lengths // width)
     owners = np.repeat(np.arange(len(lengths)), counts)
-    starts = ranges(np.zeros_like(counts), counts) * width
+    starts = ranges(0, counts) * width
     sizes = np.minimum(lengths[owners] - starts, width)
     # A last token on its own would have nothing to be predicted from, so it takes the one before along.
     alone = np.flatnonzero((sizes == 1) & (starts > 0) & (width > 2))

@@ -14,8 +14,8 @@ from textfeed.planning.layout import Layout, longest_first, split_long
 from textfeed.planning.order import TokenIndex
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
-from textfeed.planning.window import Batching, Division, Window, ranges
-from textfeed.ragged import offsets_from, row_holding
+from textfeed.planning.window import Batching, Division, Window
+from textfeed.ragged import offsets_from, ranges, row_holding
 
 WINDOW_BATCHES = 512
 MAX_WINDOW_ROWS = 1 << 19

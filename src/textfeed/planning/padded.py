@@ -12,8 +12,8 @@ from textfeed.native import I64, kernel
 from textfeed.planning.layout import Layout, Pieces, longest_first, refuse_longer, split_long
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
-from textfeed.planning.window import Batching, Division, Window, ranges
-from textfeed.ragged import offsets_from
+from textfeed.planning.window import Batching, Division, Window
+from textfeed.ragged import offsets_from, ranges
 
 WINDOW_ROWS = 1 << 16
 MIN_WINDOW_BATCHES = 64

@@ -22,14 +22,6 @@ def check_length(option: str, value: object) -> int:
     return length
 
 
-def ranges(starts: I64, counts: I64) -> I64:
-    """`range(start, start + count)` for each pair, joined."""
-    ends = np.cumsum(counts)
-    joined: I64 = np.repeat(starts - ends + counts, counts)
-    joined += np.arange(len(joined))
-    return joined
-
-
 @dataclass(frozen=True)
 class Window:
     """Span `i` is `spans.lengths[:, i]` tokens of a row, from `starts[i]` on, put at `places[i]`.

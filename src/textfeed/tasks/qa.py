@@ -18,7 +18,8 @@ from textfeed.errors import DataError, UsageError, check_count
 from textfeed.native import I64
 from textfeed.planning.joined import DROPPED, SEGMENT_NOTES, SKIP, Cutter, notes_for
 from textfeed.planning.stream import Examples, Stream
-from textfeed.planning.window import check_length, ranges
+from textfeed.planning.window import check_length
+from textfeed.ragged import ranges
 from textfeed.tasks.answers import Answer, best_answers
 from textfeed.tasks.encoder import EncoderTask
 
@@ -78,7 +79,7 @@ class QA(EncoderTask):
         step = np.minimum(room, self.doc_stride)
         counts = 1 - np.minimum(room - context, 0) // step
         owners = np.repeat(np.arange(len(examples)), counts)
-        skips = ranges(np.zeros_like(counts), counts) * step[owners]
+        skips = ranges(0, counts) * step[owners]
         dropped = (asked - question)[owners]
         notes = notes_for(
             examples,

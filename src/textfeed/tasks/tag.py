@@ -16,8 +16,7 @@ from textfeed.native import I64, kernel
 from textfeed.planning.joined import DROPPED, LABEL, SKIP, Cutter, notes_for
 from textfeed.planning.layout import RowFault
 from textfeed.planning.stream import Examples, Stream
-from textfeed.planning.window import ranges
-from textfeed.ragged import Ragged, offsets_from
+from textfeed.ragged import Ragged, offsets_from, ranges
 from textfeed.tasks.encoder import EncoderTask
 
 

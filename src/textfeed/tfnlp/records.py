@@ -19,8 +19,7 @@ from textfeed.encoding import Number
 from textfeed.encoding.feature import refuse_nulls
 from textfeed.errors import RowError
 from textfeed.native import I64
-from textfeed.planning.window import ranges
-from textfeed.ragged import Ragged, is_list, offsets_from, one_array, split_lists, to_numpy
+from textfeed.ragged import Ragged, is_list, offsets_from, one_array, ranges, split_lists, to_numpy
 from textfeed.reading import Changed
 from textfeed.reading.buffers import table_of
 from textfeed.reading.faults import show_all

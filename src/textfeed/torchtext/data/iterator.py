@@ -13,8 +13,7 @@ import numpy as np
 
 from textfeed.errors import UsageError
 from textfeed.native import I64
-from textfeed.planning.window import ranges
-from textfeed.ragged import offsets_from
+from textfeed.ragged import offsets_from, ranges
 from textfeed.torchtext.data.batch import Batch, header_of
 from textfeed.torchtext.data.collate import Collator
 from textfeed.torchtext.data.dataset import Dataset
