@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks.child import Run
 from benchmarks.corpus import Corpus
 from benchmarks.job import OURS, Job, Ratio, Side
+from benchmarks.jobs.subwords import nonsense
 from benchmarks.results import digest
 
 UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
@@ -160,7 +161,7 @@ def save_passages(run: Run) -> None:
     lengths = np.array(list(map(len, passages.encode(text=text)["text"])))
     fits = (lengths > 0) & (lengths <= WIDTH - 3)
     textfeed.write_tfrecord(passages[fits], run.kept / "passages")
-    textfeed.write_tfrecord(passages[fits][:40], run.kept / "few")
+    textfeed.write_tfrecord(textfeed.read([{"text": line} for line in nonsense()]), run.kept / "few")
     np.save(run.kept / "lengths.npy", lengths[fits] + 2)
 
 
@@ -177,7 +178,7 @@ def _one_pass(run: Run, module: Any, **options: Any) -> dict[str, Any]:
         )
         return module.BertPretrainTextDataLoader(config).load(**options)
 
-    list(batches("few"))  # Loads the kernels.
+    list(batches("few"))  # Loads the kernels and the tokenizer.
     run.start()
     lines = tokens = masked = 0
     for batch in batches("passages"):

@@ -34,7 +34,7 @@ class Pretraining(MaskedLM):
         segments = self._segments(share)
         grid, ids, lines = segments.grid, segments.ids(), int(share.first_lines[-1])
         labels, counts = self._hide(segments, ids)
-        positions, hidden = np.zeros((2, lines, self.max_predictions), np.int64)
+        positions, hidden = np.zeros((2, lines, self.max_predictions), np.int32)
         weights = np.zeros((lines, self.max_predictions), np.float32)
         _list_predictions(
             labels, grid.targets, counts, share.lines * self.max_predictions, len(counts),
@@ -54,7 +54,7 @@ class Pretraining(MaskedLM):
 
 @kernel
 def _list_predictions(
-    labels: I64, starts: I64, counts: I64, firsts: I64, lines: int, positions: I64, ids: I64, weights: I32
+    labels: I64, starts: I64, counts: I64, firsts: I64, lines: int, positions: I32, ids: I32, weights: I32
 ) -> int:
     for line in range(lines):
         to, stop, position = firsts[line], firsts[line] + counts[line], 0
