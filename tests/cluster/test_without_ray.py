@@ -15,9 +15,9 @@ def test_cluster_options_need_the_executor(option):
 
 
 def test_the_size_of_chunks_follows_the_inputs():
-    sizes = [1e3, 1e7, 1e8, 1e9, 1e10, 4e10, 1e11, 1e12, 1e13]
+    sizes = [0, 1e3, 1e7, 1e8, 1e9, 1e10, 4e10, 1e11, 1e12, 1e13]
     mebibytes = [Build().chunk_bytes_for(int(size)) / 2**20 for size in sizes]
-    assert mebibytes == [0.5, 1, 4, 8, 8, 16, 32, 64, 64]
+    assert mebibytes == [4, 0.5, 1, 4, 8, 8, 16, 32, 64, 64]
 
 
 def test_a_hit_needs_no_cluster(monkeypatch):

@@ -57,7 +57,7 @@ class Build:
     def chunk_bytes_for(self, input_bytes: int) -> int:
         """Larger chunks repeat fewer words, but a small input needs enough of them for all workers."""
         size = CHUNK_BYTES * (2 if input_bytes > 64 * CHUNK_BYTES else 1)
-        while input_bytes < _ENOUGH_CHUNKS * size and size > _SMALLEST_DEFAULT_CHUNK:
+        while 0 < input_bytes < _ENOUGH_CHUNKS * size and size > _SMALLEST_DEFAULT_CHUNK:  # 0 is unknown.
             size //= 2
         while input_bytes > _FEW_SHARDS * size and size < _LARGEST_DEFAULT_CHUNK:
             size *= 2
