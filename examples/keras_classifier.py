@@ -9,6 +9,7 @@ import keras
 
 import textfeed
 
+keras.utils.set_random_seed(0)
 train_file, dev_file = sys.argv[1:]
 train = textfeed.read(train_file).encode(text=textfeed.Text("basic_english"), label=textfeed.Label())
 dev = textfeed.read(dev_file).encode(**train.features)

@@ -26,6 +26,7 @@ task = textfeed.tasks.CausalLM("text", seq_length=128, packing="best_fit")
 # The global batch is the same on any number of processes, so a run can resume on another.
 loader = textfeed.Loader(corpus, global_batch_size=8, shuffle=True, task=task, to="torch")
 
+torch.manual_seed(0)
 device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
 config = GPT2Config(vocab_size=len(corpus.features["text"].vocab), n_embd=64, n_layer=2, n_head=2)
 model = parallel = GPT2LMHeadModel(config).to(device)
