@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import textfeed
 from textfeed import Label, Text, UsageError, Vocab
-from textfeed.encoding.strings import sort_order
+from textfeed.encoding.strings import most_frequent_first
 from textfeed.encoding.table import StringTable
 from textfeed.ragged import Ragged
 
@@ -109,7 +109,7 @@ def test_the_table_numbers_strings_like_a_dict(added, sought):
     assert table.strings.decode() == list(numbers)
 
 
-def test_strings_sort_by_rank_and_code_point():
+def test_strings_sort_by_count_and_code_point():
     rng = np.random.default_rng(0)
     stems = ["", "abcde", "x" * 12, "y" * 400]
     strings = sorted(
@@ -121,7 +121,7 @@ def test_strings_sort_by_rank_and_code_point():
         },
         key=hash,
     )
-    ranks = rng.integers(3, size=len(strings)) * 2**40
-    assert sort_order(Ragged.of_strings(strings), ranks).tolist() == sorted(
-        range(len(strings)), key=lambda index: (ranks[index], strings[index])
+    counts, chosen = rng.integers(3, size=len(strings)) * 2**40, np.flatnonzero(rng.random(len(strings)) < 0.9)
+    assert most_frequent_first(Ragged.of_strings(strings), counts, chosen).tolist() == sorted(
+        chosen.tolist(), key=lambda index: (-counts[index], strings[index])
     )

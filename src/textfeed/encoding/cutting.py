@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import string
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -94,6 +94,12 @@ class CutRule:
         self._actions[np.ix_(list(right), list(left))] |= action
 
     def cut(self, texts: Ragged) -> Pieces:
+        if _seems_repeated(texts):
+            distinct = cut(texts, None)
+            return replace(self._cut_all(distinct.table.strings), rows=distinct.numbers)
+        return self._cut_all(texts)
+
+    def _cut_all(self, texts: Ragged) -> Pieces:
         table = StringTable(expected=min(len(texts.values) // 32, 1 << 16))
         numbers = Ragged.concat([self._number(part, table) for part in texts.parts(_PART_BYTES)])
         return Pieces(numbers.offsets, numbers.values, table)
@@ -117,13 +123,25 @@ def _first_pair(guard: bytes) -> int:
     return int.from_bytes(guard[:2], "little")
 
 
+def _seems_repeated(texts: Ragged) -> bool:
+    """A premise or a context stands in several rows one after another, which their lengths show."""
+    lengths = texts.lengths
+    return bool(4 * lengths[1:][lengths[1:] == lengths[:-1]].sum() > len(texts.values))
+
+
 @dataclass(frozen=True)
 class Pieces:
-    """Row `i` consists of the strings of `table` numbered `numbers[row_offsets[i]:row_offsets[i + 1]]`."""
+    """Text `i` consists of the strings of `table` numbered `numbers[offsets[i]:offsets[i + 1]]`."""
 
-    row_offsets: I64
+    offsets: I64
     numbers: I32
     table: StringTable
+    rows: I32 | None = None  # The text of each row, where rows share texts.
+
+    def expanded(self, of_strings: Ragged) -> Ragged:
+        """From values for each string of the table, those of each row."""
+        of_texts = of_strings.take(self.numbers, self.offsets)
+        return of_texts if self.rows is None else of_texts.take(self.rows)
 
 
 def cut(texts: Ragged, rule: CutRule | None) -> Pieces:

@@ -10,10 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from textfeed.encoding.strings import Tally
 from textfeed.errors import RowError
-from textfeed.native import I32, I64
+from textfeed.native import I64
 from textfeed.ragged import Ragged, is_list, join_lists, row_holding, split_lists, to_arrow, to_numpy
 
 # Loss functions skip this label by default.
@@ -85,7 +86,7 @@ class Feature(ABC):
         return stored
 
 
-def dictionary_of(numbers: I32, strings: Ragged) -> pa.Array:
+def dictionary_of(numbers: NDArray[Any], strings: Ragged) -> pa.Array:
     return pa.DictionaryArray.from_arrays(to_arrow(numbers), strings.as_strings(), safe=False)
 
 

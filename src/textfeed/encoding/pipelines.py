@@ -17,7 +17,6 @@ from textfeed.encoding.table import StringTable
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.errors import UsageError
-from textfeed.native import I32
 from textfeed.ragged import Ragged, is_string, join_lists, offsets_from
 from textfeed.workers import SpreadFunction
 
@@ -47,7 +46,7 @@ class IdPipeline:
 
     def ids(self, texts: Ragged) -> Ragged:
         pieces = cut(texts, self._rule)
-        return self._cache.look_up(pieces.table.strings).take(pieces.numbers, pieces.row_offsets)
+        return pieces.expanded(self._cache.look_up(pieces.table.strings))
 
 
 class WordPipeline:
@@ -79,7 +78,7 @@ class WordPipeline:
         strings = distinct.table.strings
         if self._lower:
             strings = Ragged.of_strings(map(str.lower, strings.decode()))
-        return Ragged(distinct.row_offsets, table.add(strings)[distinct.numbers])
+        return Ragged(distinct.offsets, table.add(strings)[distinct.numbers])
 
     def _number_texts(self, texts: Ragged) -> tuple[Ragged, StringTable]:
         pieces = cut(texts, self._rule)
@@ -94,9 +93,10 @@ class WordPipeline:
 
         word_counts = is_plain.astype(np.int64)
         word_counts[others] = np.diff(np.searchsorted(ends, split.offsets, "right"))
-        words: I32 = np.repeat(np.arange(len(distinct), dtype=np.int32), word_counts)
-        words[~is_plain[words]] = their_words
-        return Ragged(offsets_from(word_counts), words).take(pieces.numbers, pieces.row_offsets), table
+        words = np.repeat(np.arange(len(distinct), dtype=np.int32), word_counts)
+        words[np.repeat(~is_plain, word_counts)] = their_words
+        narrow = words.astype(np.uint16) if len(table) <= 1 << 16 else words
+        return pieces.expanded(Ragged(offsets_from(word_counts), narrow)), table
 
     def _split_new(self, pieces: Ragged) -> Ragged:
         parts = [(part, self._lower) for part in pieces.parts(_PART_BYTES)]

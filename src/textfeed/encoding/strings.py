@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import threading
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed.encoding.indices import add_occurrences
 from textfeed.encoding.table import StringTable
-from textfeed.native import I32, I64, U8, helper, kernel
+from textfeed.native import I64, U8, helper, kernel, scratch
+from textfeed.native.primitives import address_of, load_i64, prefetch
 from textfeed.ragged import Ragged
+
+_AHEAD = 16
 
 
 def made_of(strings: Ragged, allowed: bytes) -> NDArray[np.bool_]:
@@ -28,20 +33,20 @@ def joined(strings: Ragged, separator: str) -> str:
     return str(with_separator.take(order, np.array([0, len(order)])).values.data, "utf-8")
 
 
-def sort_order(strings: Ragged, ranks: I64) -> I64:
-    """The order of distinct strings by rank, a number below their count, and then by code point."""
-    order = np.arange(len(strings))
-    places, groups, depth = order.copy(), ranks, 0
+def most_frequent_first(strings: Ragged, counts: I64, chosen: I64) -> I64:
+    """The numbers `chosen`, of distinct strings, from the highest count down and then by code point."""
+    order, places, depth = chosen.copy(), np.arange(len(chosen)), 0
+    groups = counts.max(initial=0) - counts[chosen]
     # Each round sorts the strings that are still tied by as many further bytes as fit beside their group.
     while len(places) > 64 and depth < 256:
         width = (60 - int(groups.max()).bit_length()) // 8
-        keys, members = np.empty(len(places), np.int64), order[places]
-        _sort_keys(strings.offsets, strings.values, members, groups, len(members), depth, width, keys)
+        keys, members, text = scratch(len(places), np.int64), order[places], strings.values
+        _sort_keys(strings.offsets, text, len(text), members, groups, len(members), depth, width, keys)
         sorting = np.argsort(keys)
-        order[places], keys = members[sorting], keys[sorting]
+        order[places], keys = members.take(sorting), keys.take(sorting)
         as_before = np.concatenate([[False], keys[1:] == keys[:-1], [False]])
-        tied = as_before[:-1] | as_before[1:]
-        places, groups, depth = places[tied], np.cumsum(~as_before[:-1][tied]), depth + width
+        tied = np.flatnonzero(as_before[:-1] | as_before[1:])
+        places, groups, depth = places[tied], np.cumsum(~as_before[tied]), depth + width
     members = order[places]
     last_ties = zip(groups.tolist(), strings.take(members).decode(), members.tolist(), strict=True)
     order[places] = [member for *_, member in sorted(last_ties)]
@@ -56,10 +61,10 @@ class Tally:
         self._counts = np.zeros(0, np.int64)
         self._lock = threading.Lock()
 
-    def add(self, strings: Ragged, *occurrences: I32) -> None:
+    def add(self, strings: Ragged, *occurrences: NDArray[Any]) -> None:
         counts = np.zeros(len(strings), np.int64)
         for part in occurrences:
-            _count(part, len(part), counts)
+            add_occurrences(counts, part)
         self.add_counts(strings, counts)
 
     def add_counts(self, strings: Ragged, counts: I64) -> None:
@@ -67,7 +72,7 @@ class Tally:
             numbers = self._table.add(strings)
             if len(self._table) > len(self._counts):
                 self._counts = np.concatenate([self._counts, np.zeros(len(self._table), np.int64)])
-            self._counts[numbers] += counts
+            np.add.at(self._counts, numbers.astype(np.intp), counts)
 
     @property
     def table(self) -> StringTable:
@@ -109,19 +114,22 @@ def _clear_other_strings(offsets: I64, text: U8, count: int, is_allowed: U8, ans
 
 @kernel
 def _sort_keys(
-    offsets: I64, text: U8, members: I64, groups: I64, count: int, depth: int, width: int, keys: I64
+    offsets: I64, text: U8, size: int, members: I64, groups: I64, count: int, depth: int, width: int, keys: I64
 ) -> int:
     for index in range(count):
-        start, end = offsets[members[index]] + depth, offsets[members[index] + 1]
+        if index + 2 * _AHEAD < count:
+            prefetch(address_of(offsets) + 8 * members[index + 2 * _AHEAD])
+            prefetch(address_of(text) + offsets[members[index + _AHEAD]] + depth)
+        start = offsets[members[index]] + depth
+        length = min(offsets[members[index] + 1] - start, width)
+        word = 0
+        if start + 8 <= size:  # One load, and no branch on the length.
+            word = load_i64(address_of(text) + start) & (1 << 8 * length) - 1
+        else:
+            for place in range(length):
+                word |= text[start + place] + 0 << 8 * place
         key = groups[index]
-        for position in range(start, start + width):
-            key = key << 8 | (text[position] + 0 if position < end else 0)
-        keys[index] = key << 3 | min(end - start, width)  # The length tells an end from a NUL.
-    return 0
-
-
-@kernel
-def _count(occurrences: I32, size: int, counts: I64) -> int:
-    for index in range(size):
-        counts[occurrences[index]] += 1
+        for place in range(width):
+            key = key << 8 | word >> 8 * place & 0xFF
+        keys[index] = key << 3 | length  # The length tells an end from a NUL.
     return 0

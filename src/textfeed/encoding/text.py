@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from textfeed.encoding.alignment import Align, aligned_columns, aligning
 from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, quoted, refuse_entries
+from textfeed.encoding.indices import looked_up
 from textfeed.encoding.pipelines import IdPipeline, WordPipeline, id_type, words_of
 from textfeed.encoding.strings import Tally
 from textfeed.encoding.tokenizers import Tokenizer, resolve, restore
@@ -293,7 +294,7 @@ class Text(Feature):
                 words, ids < 0, lambda word: f"{quoted(word)} is not in the vocabulary, which has no unk="
             )
         ids[ids < 0] = unk_id or 0
-        return to_arrow(ids.astype(id_type(len(self.vocab))).take(to_numpy(words.indices)))
+        return to_arrow(looked_up(ids, to_numpy(words.indices), id_type(len(self.vocab))))
 
     def export(self) -> tuple[dict[str, Any], Attachments]:
         tokenizer, definition = self._tokenizer.export()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.encoding.strings import Tally, sort_order
+from textfeed.encoding.strings import Tally, most_frequent_first
 from textfeed.encoding.table import StringTable
 from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.files import Place, StorageOptions, place_of, write_whole
@@ -68,9 +68,7 @@ class Vocab:
         first = table.find(leading)
         wanted = counts >= min_freq
         wanted[first] = False
-        others = np.flatnonzero(wanted)
-        rarity = counts.max(initial=0) - counts[others]
-        ranked = others[sort_order(table.strings.take(others), rarity)][:max_size]
+        ranked = most_frequent_first(table.strings, counts, np.flatnonzero(wanted))[:max_size]
         numbers = np.concatenate([first, ranked])
         vocab = cls.of_strings(table.strings.take(numbers), counts[numbers], pad, unk)
         ids = np.full(len(table) + 1, -1, np.int32)
@@ -114,7 +112,7 @@ class Vocab:
     def find(self, tokens: Ragged) -> I32:
         """The id of each token, or -1."""
         table, ids = self._index
-        return ids[table.find(tokens)]
+        return ids.take(table.find(tokens))
 
     def id_of(self, token: str | None) -> int | None:
         """The id of a special token. These mostly come first, which saves building an index."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.encoding.feature import tally_draft
-from textfeed.encoding.strings import Tally, sort_order
+from textfeed.encoding.strings import Tally, most_frequent_first
 from textfeed.inspection.encoded import as_read, parts_of
 from textfeed.inspection.report import Counts, Usage, Vocabulary
 from textfeed.inspection.wording import shortened
@@ -100,9 +100,7 @@ def _unknown_words(data: Dataset, columns: list[str]) -> Counts:
         is_unknown = _holds(text.unk_id, pieces)
     else:
         is_unknown = np.isin(text.vocab.find(words), np.array([-1, text.unk_id]))
-    chosen = np.flatnonzero(is_unknown & (tally.counts > 0))
-    counts = tally.counts[chosen]
-    chosen = chosen[sort_order(words.take(chosen), counts.max(initial=0) - counts)[:_LISTED]]
+    chosen = most_frequent_first(words, tally.counts, np.flatnonzero(is_unknown & (tally.counts > 0)))[:_LISTED]
     return list(zip(map(shortened, words.take(chosen).decode()), tally.counts[chosen].tolist(), strict=True))
 
 
