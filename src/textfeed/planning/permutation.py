@@ -13,6 +13,8 @@ import xxhash
 from textfeed.native import I64, helper, kernel
 from textfeed.native.primitives import shift_right
 
+_BLOCK = 1024
+
 
 def key_for(*parts: int | str) -> int:
     """Hashed, not added: seed 1 at epoch 1 has nothing to do with seed 2 at epoch 0."""
@@ -42,22 +44,30 @@ def _moved(value: int, limit: int, other: int, key: int) -> int:
     return value - limit if value >= limit else value
 
 
+@helper
+def _mix(values: I64, start: int, stop: int, height: int, width: int, key: int, rounds: int) -> None:
+    """Meanwhile a value holds its row and column. A round at a time over many lets the loop be vectorized."""
+    for index in range(start, stop):
+        row = values[index] // width
+        values[index] = row << 32 | values[index] - row * width
+    for _ in range(rounds):
+        next_key = key * 0x5851F42D4C957F2D ^ 0x14057B7EF767814F
+        for index in range(start, stop):
+            column = values[index] & 0xFFFFFFFF
+            row = _moved(values[index] >> 32, height, column, key)
+            values[index] = row << 32 | _moved(column, width, row, next_key)
+        key = next_key * 0x5851F42D4C957F2D ^ 0x14057B7EF767814F
+    for index in range(start, stop):
+        values[index] = (values[index] >> 32) * width + (values[index] & 0xFFFFFFFF)
+
+
 @kernel
 def _permute(count: int, size: int, height: int, width: int, key: int, rounds: int, out: I64) -> int:
     """A Feistel network on a grid just larger than `size`; what lands outside goes through it again."""
-    for index in range(count):
-        value = out[index]
-        while True:
-            row = value // width
-            column = value - row * width
-            round_key = key
-            for _ in range(rounds):
-                row = _moved(row, height, column, round_key)
-                round_key = round_key * 0x5851F42D4C957F2D ^ 0x14057B7EF767814F
-                column = _moved(column, width, row, round_key)
-                round_key = round_key * 0x5851F42D4C957F2D ^ 0x14057B7EF767814F
-            value = row * width + column
-            if value < size:
-                break
-        out[index] = value
+    for start in range(0, count, _BLOCK):
+        stop = min(start + _BLOCK, count)
+        _mix(out, start, stop, height, width, key, rounds)
+        for index in range(start, stop):
+            while out[index] >= size:
+                _mix(out, index, index + 1, height, width, key, rounds)
     return 0
