@@ -1,13 +1,14 @@
 """Where textfeed keeps things, how a file is locked, and how one, local or remote, is published whole."""
 
 import contextlib
-import hashlib
 import os
 import platform
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, Literal, TypeAlias
+
+import xxhash
 
 from textfeed.errors import UsageError
 from textfeed.remote import Remote, is_url
@@ -17,7 +18,7 @@ from textfeed.remote import Remote, is_url
 Place: TypeAlias = Path | Remote
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 # For the names of files on a disk that machines may share.
-MACHINE = hashlib.sha256(os.fsencode(platform.node())).hexdigest()[:8]
+MACHINE = xxhash.xxh32_hexdigest(os.fsencode(platform.node()))
 
 
 def place_of(given: str | os.PathLike[str] | Remote, storage_options: StorageOptions = None) -> Place:

@@ -121,7 +121,10 @@ def test_strings_sort_by_count_and_code_point():
         },
         key=hash,
     )
-    counts, chosen = rng.integers(3, size=len(strings)) * 2**40, np.flatnonzero(rng.random(len(strings)) < 0.9)
+    counts, chosen = (
+        rng.integers(3, size=len(strings)) * 2**40,
+        np.flatnonzero(rng.random(len(strings)) < 0.9),
+    )
     assert most_frequent_first(Ragged.of_strings(strings), counts, chosen).tolist() == sorted(
         chosen.tolist(), key=lambda index: (-counts[index], strings[index])
     )

@@ -33,7 +33,6 @@ class Padded:
 
 def pad_rows(
     rows: Ragged,
-    chosen: I64,
     borders: I64,
     template: Template,
     pad: int,
@@ -42,14 +41,13 @@ def pad_rows(
     keeps_end: bool,
     pad_left: bool,
 ) -> Padded:
-    """Batch `i` has the rows `chosen[borders[i]:borders[i + 1]]`: at least one, and each of int32.
+    """Batch `i` has the rows from `borders[i]` to `borders[i + 1]`: at least one, and each of int32.
 
     Rows are cut to `width`, or else a batch is as wide as its longest row.
     """
     if width is not None and width < len(template):
         raise UsageError(f"a length of {width} has no room for {len(template)} start and end tokens")
-    starts, heights = rows.offsets[chosen], np.diff(borders)
-    stored = rows.offsets[chosen + 1] - starts
+    starts, stored, heights = rows.offsets[:-1], rows.lengths, np.diff(borders)
     kept = stored if width is None else np.minimum(stored, width - len(template))
     lengths = kept + len(template)
     widths = np.maximum.reduceat(lengths, borders[:-1]) if width is None else np.full(len(heights), width)

@@ -18,7 +18,9 @@ def add_occurrences(counts: I64, indices: NDArray[Any]) -> None:
 def looked_up(ids: I32, indices: NDArray[Any], dtype: type[np.unsignedinteger[Any]]) -> NDArray[Any]:
     """`ids[indices]`, in a type of two or four bytes."""
     found = scratch(len(indices), dtype)
-    _look_up(ids, indices.view(np.uint8), indices.itemsize, len(indices), found.view(np.uint8), found.itemsize)
+    _look_up(
+        ids, indices.view(np.uint8), indices.itemsize, len(indices), found.view(np.uint8), found.itemsize
+    )
     return found
 
 

@@ -114,7 +114,15 @@ def _clear_other_strings(offsets: I64, text: U8, count: int, is_allowed: U8, ans
 
 @kernel
 def _sort_keys(
-    offsets: I64, text: U8, size: int, members: I64, groups: I64, count: int, depth: int, width: int, keys: I64
+    offsets: I64,
+    text: U8,
+    size: int,
+    members: I64,
+    groups: I64,
+    count: int,
+    depth: int,
+    width: int,
+    keys: I64,
 ) -> int:
     for index in range(count):
         if index + 2 * _AHEAD < count:

@@ -100,7 +100,8 @@ def _unknown_words(data: Dataset, columns: list[str]) -> Counts:
         is_unknown = _holds(text.unk_id, pieces)
     else:
         is_unknown = np.isin(text.vocab.find(words), np.array([-1, text.unk_id]))
-    chosen = most_frequent_first(words, tally.counts, np.flatnonzero(is_unknown & (tally.counts > 0)))[:_LISTED]
+    unknown = np.flatnonzero(is_unknown & (tally.counts > 0))
+    chosen = most_frequent_first(words, tally.counts, unknown)[:_LISTED]
     return list(zip(map(shortened, words.take(chosen).decode()), tally.counts[chosen].tolist(), strict=True))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import email.utils
 import io
 import shutil
 import threading
@@ -114,6 +113,8 @@ def _has_signs(details: dict[str, Any]) -> bool:
 
 def _is_settled(details: dict[str, Any]) -> bool:
     """Whether a further write would show. Web and file servers count whole seconds, also in their ETags."""
+    import email.utils
+
     changed = details.get("mtime")
     with contextlib.suppress(KeyError, ValueError):
         changed = email.utils.parsedate_to_datetime(details["Last-Modified"]).timestamp()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import hashlib
 import importlib.util
 import os
 import posixpath
@@ -137,6 +136,8 @@ class Remote:
     @property
     def address_digest(self) -> str:
         """Tells files apart that only their query does. A cloud's signature changes, and is left out."""
+        import hashlib
+
         query = re.sub(r"(?i)\bx-(amz|goog)-[^&]*&?", "", (self._path + self._query).partition("?")[2])
         return hashlib.sha256((self._shown + query).encode(errors="replace")).hexdigest()
 

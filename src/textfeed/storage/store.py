@@ -146,11 +146,18 @@ class Store:
         return self._read(lambda mapped: mapped.locate(column, rows, values=values))
 
     def shard(self, index: int, columns: list[str]) -> pa.Table:
-        table = self._read(lambda mapped: mapped.file(index).read_table(columns))
+        return self._read(lambda mapped: self._table(mapped, index, columns))
+
+    def shards(self, columns: list[str]) -> list[pa.Table]:
+        every = range(len(self.manifest.shards))
+        return self._read(lambda mapped: mapped.each(lambda each: self._table(mapped, each, columns), every))
+
+    def _table(self, mapped: Mapped, shard: int, columns: list[str]) -> pa.Table:
+        table = mapped.file(shard).read_table(columns)
         if table.column_names == columns:
             return table
         # No row of this part of a JSON file had the key.
-        nulls = pa.nulls(self.manifest.shards[index].rows)
+        nulls = pa.nulls(self.manifest.shards[shard].rows)
         return pa.Table.from_arrays(
             [table[name] if name in table.column_names else nulls for name in columns], columns
         )

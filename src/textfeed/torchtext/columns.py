@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from textfeed.encoding import Vocab
 from textfeed.encoding.table import StringTable
-from textfeed.native import I32, I64
+from textfeed.native import I64
 from textfeed.ragged import Ragged, offsets_from
 
 
@@ -22,17 +22,17 @@ class Words:
 
     def __init__(self, given: Ragged | list[Any]) -> None:
         self._given = given
-        self._learned: tuple[Vocab, list[I32]] | None = None
+        self._learned: tuple[Vocab, list[Ragged]] | None = None
 
     @classmethod
-    def of_learned(cls, ranking: Vocab, counted: list[I32]) -> Words:
+    def of_learned(cls, ranking: Vocab, counted: list[Ragged]) -> Words:
         """The strings of a vocabulary that the core has learned from the numbers in `counted`."""
         words = cls(ranking.strings)
         words._learned = ranking, counted
         return words
 
-    def ranking_for(self, numbers: list[I32]) -> Vocab | None:
-        """The core's vocabulary, if these are the very arrays that it was learned from."""
+    def ranking_for(self, numbers: list[Ragged]) -> Vocab | None:
+        """The core's vocabulary, if these are the very rows that it was learned from."""
         if self._learned is None or sorted(map(id, numbers)) != sorted(map(id, self._learned[1])):
             return None
         return self._learned[0]

@@ -21,12 +21,12 @@ from textfeed.torchtext.columns import Column, Words
 
 def ranking_of(columns: Sequence[Column]) -> Vocab:
     """All strings that occur, with their counts. Each column's words are strings."""
-    parts: dict[Words, list[I32]] = {}
+    parts: dict[Words, list[Ragged]] = {}
     for column in columns:
-        parts.setdefault(column.words, []).append(column.rows.values)
+        parts.setdefault(column.words, []).append(column.rows)
     if len(parts) == 1 and (learned := columns[0].words.ranking_for(*parts.values())) is not None:
         return learned
-    source = _Counting(parts)
+    source = _Counting({words: [rows.values for rows in counted] for words, counted in parts.items()})
     if columns and all(column.recurs for column in columns):
         with contextlib.suppress(OSError):  # A read-only cache still serves the tokens.
             return Vocab.from_table(Dataset(source).rows.store.shard(0, ["token", "count"]), None, None)

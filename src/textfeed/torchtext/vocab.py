@@ -142,7 +142,9 @@ def ids_of(words: Words, vocabulary: Any) -> I64:
     is_untouched = type(vocabulary) is Vocab and "stoi" not in vars(vocabulary)
     if is_untouched and isinstance(vocabulary._tokens, encoding.Vocab) and words.strings is not None:
         ids = vocabulary._tokens.find(words.strings).astype(np.int64)
-        return ids if vocabulary.unk_index is None else np.where(ids < 0, vocabulary.unk_index, ids)
+        if vocabulary.unk_index is not None:
+            ids[ids < 0] = vocabulary.unk_index
+        return ids
     stoi = vocabulary.stoi
     if type(stoi) in (dict, _Stoi):
         factory = getattr(stoi, "default_factory", None)

@@ -75,10 +75,8 @@ class Vectors:
 
     def _read_tokens(self) -> tuple[Ragged, I64]:
         """The tokens that are text, and their rows in the store."""
-        shards = range(len(self._store.manifest.shards))
-        strings = Ragged.concat(
-            [Ragged.of_strings(self._store.shard(shard, [TOKEN])[TOKEN].chunk(0)) for shard in shards]
-        )
+        shards = self._store.shards([TOKEN])
+        strings = Ragged.concat([Ragged.of_strings(shard[TOKEN].chunk(0)) for shard in shards])
         rows = np.arange(len(strings))
         try:
             strings.as_strings().validate(full=True)

@@ -16,6 +16,7 @@ from textfeed.errors import UsageError
 from textfeed.extras import require, version_of
 from textfeed.identity.user_code import Dependencies, UserCode
 
+KINDS = ("built-in", "regex", "function")
 _ASCII = bytes(range(128))
 _MAX_SPACY_STRINGS = 50_000
 _WHITESPACE = bytes(byte for byte in _ASCII if chr(byte).isspace())

@@ -171,7 +171,7 @@ class Field(RawField):
             (pad + 1,) * (self.init_token is not None), (pad + 2,) * (self.eos_token is not None)
         )
         shape = {"width": self.fix_length, "keeps_end": self.truncate_first, "pad_left": self.pad_first}
-        return pad_rows(column.rows, rows, borders, template, pad, **shape)  # type: ignore[arg-type]
+        return pad_rows(column.rows.take(rows), borders, template, pad, **shape)  # type: ignore[arg-type]
 
     def numericalize(self, arr: Any, device: Any = None) -> Any:
         torch, device = require("torch", "a Field's tensors"), device_of(device)

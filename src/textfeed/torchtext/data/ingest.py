@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,16 +17,15 @@ from textfeed.encoding.table import StringTable
 from textfeed.errors import DataError
 from textfeed.files import home
 from textfeed.json_values import python_values
-from textfeed.native import I32, scratch
-from textfeed.ragged import Ragged, is_list, is_string, offsets_from, one_array, split_lists, to_numpy
+from textfeed.ragged import Ragged, is_list, is_string, one_array
 from textfeed.reading import Changed, Source, concat_tables
 from textfeed.reading.buffers import table_of
 from textfeed.reading.skipping import first_rows
-from textfeed.storage.options import Build
 from textfeed.torchtext.columns import Column, Words
 from textfeed.torchtext.data.field import Field
 from textfeed.torchtext.data.sheet import Examples, Sheet
 from textfeed.torchtext.data.utils import BuiltInTokenizer, SpacyPipeline
+from textfeed.torchtext.stored import rows_in
 
 Tidy = Callable[[pa.Table], pa.Table] | None
 
@@ -88,14 +86,10 @@ def _ingest(
     dataset = Dataset(Changed(source, partial(_fed, feeds, tidy), described))
     dataset = dataset.encode(features) if features else dataset
     store = dataset.rows.store
-    names = [each.name for each in bindings]
-    with ThreadPoolExecutor(Build().threads) as pool:  # Verifying and copying release the GIL.
-        stored = concat_tables(
-            pool.map(lambda shard: store.shard(shard, names), range(len(store.manifest.shards)))
-        )
-        ids = dict(zip(features, pool.map(lambda name: _ids_in(stored[name]), features), strict=True))
+    stored = concat_tables(store.shards([each.name for each in bindings if each.name not in features]))
+    ids = {name: rows_in(store, name) for name in features}
     words = {
-        key: _words_of(text, fields[key], [ids[name].values for name in ids if features[name] is text])
+        key: _words_of(text, fields[key], [ids[name] for name in ids if features[name] is text])
         for key, text in texts.items()
     }
     is_cached = home() in getattr(store.folder, "parents", ())
@@ -142,18 +136,10 @@ def _text_for(field: Field) -> Text:
     return Text(tokenizer, lower=bool(field.lower) or None, pad=None, unk=None, **known_by)  # type: ignore[arg-type]
 
 
-def _words_of(text: Text, field: Field, counted: list[I32]) -> Words:
+def _words_of(text: Text, field: Field, counted: list[Ragged]) -> Words:
     if _gives_ids(field):
         return Words([int(token[1:]) if token.startswith(_ID) else token for token in text.vocab.tokens])
     return Words.of_learned(text.vocab, counted)
-
-
-def _ids_in(stored: pa.ChunkedArray) -> Ragged:
-    parts = [split_lists(chunk) for chunk in stored.chunks] or [split_lists(stored.combine_chunks())]
-    offsets = offsets_from(np.concatenate([np.diff(each) for each, _ in parts]))
-    ids = scratch(offsets[-1], np.int32)
-    np.concatenate([to_numpy(values) for _, values in parts], out=ids, casting="unsafe")
-    return Ragged(offsets, ids)
 
 
 def _refined(column: Column, field: Field) -> Column:

@@ -1,0 +1,55 @@
+"""A column's numbers, left in the shards until rows are asked for."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textfeed.native import I32, I64
+from textfeed.ragged import Ragged, offsets_from
+from textfeed.storage.store import Store
+
+# A store keeps a file open, and a program may make thousands of small datasets.
+MOST_COPIED_VALUES = 1 << 20
+
+
+def rows_in(store: Store, name: str) -> Ragged:
+    rows = _StoredRows(store, name)
+    return rows if store.manifest.numbers[name].values > MOST_COPIED_VALUES else rows.whole
+
+
+class _StoredRows(Ragged):
+    """Sorting and batches need only `lengths` and `take`. Anything else reads the whole column."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self._name = store, name
+
+    @cached_property
+    def whole(self) -> Ragged:
+        return self.take(np.arange(len(self)))
+
+    @cached_property
+    def offsets(self) -> I64:
+        return offsets_from(self.lengths)
+
+    @cached_property
+    def values(self) -> I32:
+        return self.whole.values
+
+    @property
+    def lengths(self) -> I64:
+        return self._store.locate(self._name, np.arange(len(self)), values=False).lengths
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    def take(self, rows: NDArray[Any], groups: I64 | None = None) -> Ragged:
+        taken = self._store.locate(self._name, np.ascontiguousarray(rows, np.int64)).lists()
+        ids = taken.values.view(np.int32) if taken.values.itemsize == 4 else taken.values.astype(np.int32)
+        return Ragged(taken.offsets if groups is None else taken.offsets[groups], ids)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ragged, (self.offsets, self.values)
