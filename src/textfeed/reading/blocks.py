@@ -28,6 +28,10 @@ class Block(NamedTuple):
     def text(self, start: int, end: int) -> str:
         return self.data[start:end].tobytes().decode(errors="replace")
 
+    def occurrences(self, byte: int) -> int:
+        """For sizing a kernel's arrays. Under huge pages, room that is never written takes memory too."""
+        return int(np.count_nonzero(np.equal(self.data, byte, out=scratch(len(self.data), bool))))
+
     def part_spans(self) -> tuple[I32, I32]:
         starts, ends = np.array(self.parts, np.int32).T.copy()
         return starts, ends
@@ -64,8 +68,8 @@ def check_utf8(block: Block, encoding: str | None = None) -> None:
 
 
 def find_lines(block: Block) -> Lines:
-    starts, ends = scratch(block.size, np.int32), scratch(block.size, np.int32)
-    blank = scratch(block.size, np.uint8)
+    most = block.occurrences(_LF)
+    starts, ends, blank = scratch(most, np.int32), scratch(most, np.int32), scratch(most, np.uint8)
     count = _find_lines(block.data, block.size, starts, ends, blank)
     return Lines(starts[:count], ends[:count], blank[:count].view(bool))
 

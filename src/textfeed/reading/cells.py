@@ -62,8 +62,11 @@ class Cells(NamedTuple):
 
 
 def cut_cells(block: Block, dialect: Dialect) -> Cells:
-    starts, ends, first_cells, row_starts, filled = (scratch(block.size + 1, np.int32) for _ in range(5))
-    marks, problem = scratch(block.size + 1, np.uint8), np.zeros(2, np.int64)
+    most_rows = block.occurrences(_LF) + 1
+    most_cells = most_rows + block.occurrences(ord(dialect.delimiter))
+    starts, ends, marks = (scratch(most_cells, kind) for kind in (np.int32, np.int32, np.uint8))
+    first_cells, row_starts, filled = (scratch(most_rows, np.int32) for _ in range(3))
+    problem = np.zeros(2, np.int64)
     settings = ord(dialect.delimiter), dialect.quoting, dialect.is_spaced
     rows = _cut_cells(
         block.data, block.size, *settings, starts, ends, marks, first_cells, row_starts, filled, problem
