@@ -89,6 +89,12 @@ def test_inputs_that_have_no_ranges(path, local):
         assert_same(words(source, on_ray()), words(source, local))
 
 
+def test_decimal_marks_that_clash_across_the_nodes(tmp_path):
+    (path := tmp_path / "a.csv").write_text("t;x\na;2,5\n" + "a;7\n" * 70_000 + "a;1.234\n")
+    with pytest.raises(DataError, match=r"line 70,?003, column 'x': '1\.234' may have"):
+        textfeed.read(path).encode(on_ray(), x=textfeed.Number())
+
+
 def test_a_pretrained_tokenizer(path, local):
     vocab = {token: id_ for id_, token in enumerate(["[UNK]", "w", *(f"##{each}" for each in "0123456789é")])}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocab, unk_token="[UNK]"))

@@ -133,11 +133,49 @@ def test_the_chunks_do_not_decide_what_a_point_means(tmp_path, chunk_bytes):
     assert textfeed.read(path).encode(build, x=Number(decimal=","))["x"] == [2.5] + [1234] * 100
 
 
-@pytest.mark.parametrize("cells", [("2,5", "1.234"), ("1.234", "2,5")])
-def test_a_point_and_a_comma_in_different_chunks(tmp_path, cells):
-    (path := tmp_path / "a.csv").write_text("t;x\n" + ("a;7\n" * 500).join(f"a;{each}\n" for each in cells))
-    with pytest.raises(DataError, match=r"line 503.*'1\.234' may have .*'2,5'.*decimal="):
-        textfeed.read(path).encode(Build(chunk_bytes=200, workers=1), x=Number())
+@pytest.fixture(params=[("2,5", "1.234"), ("1.234", "2,5")])
+def far_apart(tmp_path, request):
+    rows = ("a;7\n" * 500).join(f"a;{each}\n" for each in request.param)
+    (path := tmp_path / "a.csv").write_text(f"t;x\n{rows}")
+    return path
+
+
+AMBIGUOUS = r"line 503, column 'x': '1\.234' may have .*'2,5'.*decimal="
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.parametrize("skip_bad_rows", [False, True])
+def test_a_point_and_a_comma_in_different_chunks(far_apart, workers, skip_bad_rows):
+    raw = textfeed.read(far_apart, skip_bad_rows=skip_bad_rows)
+    with pytest.raises(DataError, match=AMBIGUOUS):
+        raw.encode(Build(chunk_bytes=200, workers=workers), x=Number())
+
+
+def test_a_point_and_a_comma_on_both_sides_of_an_interruption(far_apart, monkeypatch):
+    convert, calls, build = Number.finish, [], Build(chunk_bytes=200, workers=1)
+
+    def interrupt_once(*arguments):
+        calls.append(1)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return convert(*arguments)
+
+    monkeypatch.setattr(Number, "finish", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        textfeed.read(far_apart).encode(build, x=Number())
+    with pytest.raises(DataError, match=AMBIGUOUS):
+        textfeed.read(far_apart).encode(build, x=Number())
+
+
+def test_a_point_and_a_comma_in_lists_of_different_chunks():
+    raw = textfeed.read([{"x": ["2,5"]}] + [{"x": ["7", "8"]}] * 500 + [{"x": ["9", "1.234"]}])
+    with pytest.raises(DataError, match=r"row 501, column 'x': '1\.234' may have"):
+        raw.encode(Build(chunk_bytes=200), x=Number())
+
+
+def test_each_column_has_its_own_decimal_mark():
+    number = Number("float64")
+    assert textfeed.read([{"x": "2,5", "y": "1.234"}]).encode(x=number, y=number)[0] == {"x": 2.5, "y": 1.234}
 
 
 def test_labels_in_other_unicode_forms():

@@ -62,6 +62,13 @@ class Feature(ABC):
         """The first step, with caches and processes that last for one build."""
         return contextlib.nullcontext(lambda column: column)
 
+    def clues(self, column: pa.Array) -> dict[str, str]:
+        """Cells of one chunk, by kind, that bear on how the other chunks must be read."""
+        return {}
+
+    def check_clues(self, clues: Mapping[str, str], latest: Callable[[], pa.Array]) -> None:  # noqa: B027
+        """Given the first clue of each kind so far, raise for a row of the `latest` chunk if they clash."""
+
     def learn(self, tally: Tally) -> Self:
         """A copy that has learned from the strings of all drafts."""
         return self

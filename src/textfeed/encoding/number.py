@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, quoted, refuse_nulls
+from textfeed.encoding.feature import Attachments, Feature, each_cell, quoted, refuse_nulls
 from textfeed.errors import RowError, UsageError, check_choice
-from textfeed.ragged import is_string, to_numpy
+from textfeed.ragged import is_list, is_string, split_lists, to_numpy
 
 
 class Number(Feature):
@@ -38,19 +38,22 @@ class Number(Feature):
         return 0
 
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
-        return self.export()[0]
+        return self.export()[0] | {"marks": "of the whole column"}
 
-    def drafting(self, workers: int) -> contextlib.AbstractContextManager[Drafter]:
-        seen: dict[str, str] = {}
+    def clues(self, column: pa.Array) -> dict[str, str]:
+        cells = split_lists(column)[1] if is_list(column.type) else column
+        if self.decimal or not is_string(cells.type):
+            return {}
+        from textfeed.encoding.numerals import marks_in
 
-        def watched(cells: pa.Array) -> pa.Array:
-            if self.decimal is None and is_string(cells.type):
-                from textfeed.encoding.numerals import watch_marks
+        return marks_in(cells)
 
-                watch_marks(seen, cells)
-            return cells
+    def check_clues(self, clues: Mapping[str, str], latest: Callable[[], pa.Array]) -> None:
+        """1.234 is refused in a column that has a decimal comma, however far apart they are."""
+        if len(clues) > 1:
+            from textfeed.encoding.numerals import refuse_both_marks
 
-        return contextlib.nullcontext(lambda column: each_cell(column, watched))
+            each_cell(latest(), partial(refuse_both_marks, clues))
 
     def finish(self, draft: pa.Array) -> pa.Array:
         return each_cell(draft, self._convert)

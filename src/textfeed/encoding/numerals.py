@@ -1,5 +1,8 @@
 """Numbers as people type them, with a decimal comma or grouped digits, in the one form that Arrow reads."""
 
+from collections.abc import Mapping
+from typing import NoReturn
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -8,7 +11,7 @@ from textfeed.errors import AmbiguityError, RowError
 
 _SPACERS = " '\u00a0\u202f\u2019"
 _ADVICE = 'Say which mark is the decimal one, with Number(decimal=",") or Number(decimal=".")'
-_POINT_OR_GROUP, _DECIMAL_COMMA = r"^\s*\W?[1-9]\d{0,2}\.\d{3}\s*$", r"\d,(\d{1,2}|\d{4,})\s*$"
+_MARKS = {"point or group": r"^\s*\W?[1-9]\d{0,2}\.\d{3}\s*$", "decimal comma": r"\d,(\d{1,2}|\d{4,})\s*$"}
 
 
 def _fits(cells: pa.Array, decimal: str, grouping: str) -> pa.Array:
@@ -20,17 +23,18 @@ def _first(chosen: pa.Array) -> int:
     return int(chosen.index(True).as_py())
 
 
-def watch_marks(seen: dict[str, str], cells: pa.Array) -> None:
-    """Refuse 1.234 in a column that has a decimal comma, however far apart. `seen` lasts for a build."""
-    for pattern in {_POINT_OR_GROUP, _DECIMAL_COMMA} - seen.keys():
-        if (matches := pc.match_substring_regex(cells, pattern)).true_count:
-            seen[pattern] = cells[_first(matches)].as_py()
-    if len(seen) == 2:
-        point, comma = quoted(seen[_POINT_OR_GROUP]), quoted(seen[_DECIMAL_COMMA])
-        for pattern in (_POINT_OR_GROUP, _DECIMAL_COMMA):
-            if (matches := pc.match_substring_regex(cells, pattern)).true_count:
-                cause = f"{point} may have a decimal mark or, beside {comma}, grouped digits. {_ADVICE}"
-                raise AmbiguityError(_first(matches), cause)
+def marks_in(cells: pa.Array) -> dict[str, str]:
+    """The first cell like 1.234, and the first that has a decimal comma."""
+    matches = {mark: pc.match_substring_regex(cells, pattern) for mark, pattern in _MARKS.items()}
+    return {mark: cells[_first(chosen)].as_py() for mark, chosen in matches.items() if chosen.true_count}
+
+
+def refuse_both_marks(marks: Mapping[str, str], cells: pa.Array) -> NoReturn:
+    """Blames the cell with which the column came to have both."""
+    point, comma = (marks[mark] for mark in _MARKS)
+    row = max(cells.index(point).as_py(), cells.index(comma).as_py(), 0)
+    cause = f"{quoted(point)} may have a decimal mark or, beside {quoted(comma)}, grouped digits. {_ADVICE}"
+    raise AmbiguityError(row, cause)
 
 
 def plain_numerals(cells: pa.Array, decimal: str | None) -> pa.Array:

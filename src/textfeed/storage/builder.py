@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from textfeed.errors import DataError
+from textfeed.errors import DataError, RowError
 from textfeed.files import Place
 from textfeed.reading import Chunk, Source
 from textfeed.reading.skipping import join_skipped
@@ -17,7 +18,7 @@ from textfeed.storage.blocks import FileRecord
 from textfeed.storage.chunk_work import RECEIPT, ChunkWork, Order, Outcome, file_name
 from textfeed.storage.executors import executor_for
 from textfeed.storage.fingerprints import join_fingerprints
-from textfeed.storage.jobs import Job
+from textfeed.storage.jobs import Clues, Job
 from textfeed.storage.manifest import Manifest, NumberColumn, write_features, write_skipped
 from textfeed.storage.options import Build
 from textfeed.storage.progress import Progress
@@ -46,13 +47,15 @@ class Builder:
             Progress(source.name, source.size, self._options.progress) as progress,
             self._runner(recipe) as run,
         ):
-            outcomes = []
+            outcomes: list[Outcome] = []
             orders = self._orders(source.chunks(self._work.chunk_bytes), is_draft=job.learns)
             for outcome in _until_fault(run, orders):
+                self._check_clues(outcome.notes.clues, len(outcomes))
                 job.tally(outcome.counts)
                 outcomes.append(dataclasses.replace(outcome, counts=None))
                 progress.advance(outcome.input_size)
-            self._skipped += join_skipped(source.name, [each.skipped for each in outcomes if each.skipped])
+            skipped = [each.notes.skipped for each in outcomes if each.notes.skipped]
+            self._skipped += join_skipped(source.name, skipped)
             if job.learns:
                 try:
                     job.learn()
@@ -60,6 +63,16 @@ class Builder:
                     raise DataError(f"{source.name}, {error}") from None
                 outcomes = list(run(self._orders([each.record for each in outcomes], is_draft=False)))
         return outcomes
+
+    def _check_clues(self, clues: Clues, index: int) -> None:
+        @functools.cache
+        def chunk() -> Chunk:  # Only a fault needs it again.
+            return next(itertools.islice(self._source.chunks(self._work.chunk_bytes), index, None))
+
+        try:
+            self._job.check_clues(clues, lambda: chunk().load())
+        except RowError as error:
+            raise DataError(f"{chunk().locate(error.row)}, {error.cause}") from None
 
     def write_manifest(self, outcomes: list[Outcome], recipe: dict[str, Any]) -> None:
         outcomes = [outcome for outcome in outcomes if outcome.record.rows] or outcomes[:1]

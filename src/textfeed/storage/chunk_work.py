@@ -19,11 +19,20 @@ from textfeed.reading import Chunk
 from textfeed.reading.skipping import Skipped, SkippingChunk
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
 from textfeed.storage.fingerprints import fingerprint
-from textfeed.storage.jobs import Encode, Job, Step
+from textfeed.storage.jobs import Clues, Encode, Job, Step
 from textfeed.storage.manifest import NumberColumn, is_sound
 
 RECEIPT = ".receipt"
-_Computed = tuple[pa.Table, Skipped | None]
+
+
+class Notes(NamedTuple):
+    """What a chunk has shown that its file does not. The receipt keeps them."""
+
+    skipped: Skipped | None
+    clues: Clues
+
+
+_Computed = tuple[pa.Table, Notes]
 
 
 class Order(NamedTuple):
@@ -43,7 +52,7 @@ class Outcome:
     pending: PendingFile | None
     columns: list[str]
     numbers: dict[str, NumberColumn]
-    skipped: Skipped | None
+    notes: Notes
     input_size: int = 0
     counts: Any = None
 
@@ -57,7 +66,7 @@ class ChunkWork:
     def run(self, step: Step, order: Order) -> Outcome:
         material = order.material
         if isinstance(material, FileRecord):
-            return self._produce(order, lambda: (self._from_draft(material), None))[0]
+            return self._produce(order, lambda: (self._from_draft(material), Notes(None, {})))[0]
         outcome, table = self._produce(order, lambda: self._skipping(step, material, order.is_first))
         return dataclasses.replace(outcome, input_size=material.size, counts=self.job.count(table))
 
@@ -66,31 +75,32 @@ class ChunkWork:
             return outcome
         record = outcome.pending.publish(durable=not _is_draft(outcome.record.name))
         # A receipt needs no sync: if it is lost the chunk is redone, and its checksums are checked.
-        content = json.dumps(
-            [self.chunk_bytes, dataclasses.asdict(record), *(outcome.skipped or ())]
-        ).encode()
+        fields = {"chunk_bytes": self.chunk_bytes, "record": dataclasses.asdict(record)}
+        content = json.dumps(fields | outcome.notes._asdict()).encode()
         with naming(receipt := self._receipt(record.name)):
             receipt.write_bytes(digest_bytes(content).encode() + b" " + content)
         return dataclasses.replace(outcome, pending=None)
 
     def _skipping(self, step: Step, chunk: Chunk, is_first: bool) -> _Computed:
         if not isinstance(chunk, SkippingChunk):
-            return self._from_chunk(step, chunk, is_first), None
+            return self._from_chunk(step, chunk, is_first)
         sifted = chunk.sift()
         try:
-            return self._from_chunk(step, sifted, is_first), sifted.skipped
+            return self._from_chunk(step, sifted, is_first, sifted.skipped)
         except DataError:
             if not isinstance(self.job, Encode):  # What a user's function gives is no fault of the input.
                 raise
         sifted = chunk.sift(step)
-        return self._from_chunk(step, sifted, is_first), sifted.skipped
+        return self._from_chunk(step, sifted, is_first, sifted.skipped)
 
-    def _from_chunk(self, step: Step, chunk: Chunk, is_first: bool) -> pa.Table:
+    def _from_chunk(
+        self, step: Step, chunk: Chunk, is_first: bool, skipped: Skipped | None = None
+    ) -> _Computed:
         table = chunk.load()
         if is_first:
             self.job.check_first(table)
         try:
-            return step(table)
+            return step(table), Notes(skipped, self.job.clues(table))
         except RowError as error:
             raise DataError(f"{chunk.locate(error.row)}, {error.cause}") from None
 
@@ -102,36 +112,38 @@ class ChunkWork:
     def _produce(self, order: Order, compute: Callable[[], _Computed]) -> tuple[Outcome, pa.Table]:
         pending = None
         if earlier := self._left_earlier(order):
-            record, table, skipped = earlier
+            record, table, notes = earlier
         else:
-            table, skipped = compute()
+            table, notes = compute()
             pending = PendingFile.write(self.folder / order.name, table)
             record = pending.record
         encoded = () if _is_draft(order.name) else self.job.features
         numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
-        return Outcome(record, pending, table.column_names, numbers, skipped), table
+        return Outcome(record, pending, table.column_names, numbers, notes), table
 
-    def _left_earlier(self, order: Order) -> tuple[FileRecord, pa.Table, Skipped | None] | None:
+    def _left_earlier(self, order: Order) -> tuple[FileRecord, pa.Table, Notes] | None:
         if order.has_receipt:
             with contextlib.suppress(FileNotFoundError, DamagedError):
-                record, skipped = _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes)
-                if record and record.name == order.name:
-                    return record, CheckedFile(self.folder, record).read_table(), skipped
+                record, notes = _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes)
+                if record.name == order.name:
+                    return record, CheckedFile(self.folder, record).read_table(), notes
         return None
 
     def _receipt(self, name: str) -> Place:
         return self.folder / (name + RECEIPT)
 
 
-def _parse_receipt(receipt: bytes, chunk_bytes: int) -> tuple[FileRecord | None, Skipped | None]:
+def _parse_receipt(receipt: bytes, chunk_bytes: int) -> tuple[FileRecord, Notes]:
     digest, _, content = receipt.partition(b" ")
-    if digest != digest_bytes(content).encode():
-        return None, None
-    with contextlib.suppress(ValueError, TypeError, RecursionError):  # Another release's, perhaps.
-        its_chunk_bytes, record, *skipped = json.loads(content)
-        if its_chunk_bytes == chunk_bytes and is_sound(record := FileRecord(**record)):
-            return record, Skipped(*skipped) if skipped else None
-    return None, None
+    if digest == digest_bytes(content).encode():
+        # Another release's may have other fields.
+        with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
+            fields = json.loads(content)
+            record, skipped = FileRecord(**fields["record"]), fields["skipped"]
+            clues = {name: dict(each) for name, each in fields["clues"].items()}
+            if fields["chunk_bytes"] == chunk_bytes and is_sound(record):
+                return record, Notes(Skipped(str(skipped[0]), int(skipped[1])) if skipped else None, clues)
+    raise DamagedError("the receipt is not for this build")
 
 
 def file_name(index: int, *, is_draft: bool) -> str:

@@ -21,6 +21,7 @@ from textfeed.storage.manifest import by_feature
 
 Step = Callable[[pa.Table], pa.Table]
 Sample = Callable[[], pa.Table]
+Clues = dict[str, dict[str, str]]  # By column.
 _GLANCE_BYTES = 256 << 10
 
 
@@ -28,7 +29,8 @@ class Job:
     """Copies rows. `features` describes the encoded columns of the result.
 
     A job that `learns` gets the `count` of every chunk's draft, through `tally`, before it can `finish` any.
-    On a cluster, `running`, `check_first`, `count` and `finish` are called on copies, and change nothing.
+    On a cluster, `running`, `check_first`, `clues`, `count` and `finish` are called on copies, and change
+    nothing.
     """
 
     learns = False
@@ -56,6 +58,12 @@ class Job:
 
     def check_first(self, table: pa.Table) -> None:
         """Refuse a mistake that the first chunk already shows."""
+
+    def clues(self, table: pa.Table) -> Clues:
+        return {}
+
+    def check_clues(self, clues: Clues, load: Callable[[], pa.Table]) -> None:
+        """Gets each chunk's clues in order, whichever process or earlier run has found them."""
 
     def count(self, draft: pa.Table) -> Any:
         return len(draft)
@@ -104,6 +112,7 @@ class _Counts(Tally):
 class Encode(Job):
     def __init__(self, earlier: Mapping[str, Feature], new: Mapping[str, Feature]) -> None:
         self._earlier = earlier
+        self._clues: Clues = {}
         self._take(new)
 
     def _take(self, new: Mapping[str, Feature]) -> None:
@@ -171,10 +180,8 @@ class Encode(Job):
                 place, column = _column(table, name)
                 if isinstance(feature, Conversations):
                     column = feature.beside(column, _column(given, TOOLS_COLUMN)[1])
-                try:
+                with _naming_column(name):
                     encoded = draft(column) if feature.learns else feature.finish(draft(column))
-                except RowError as error:
-                    raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
                 if companions := feature.companions(name):
                     encoded, *others = encoded.flatten()
                     for companion, values in zip(companions, others, strict=True):
@@ -189,6 +196,16 @@ class Encode(Job):
                     else table.set_column(place, name, encoded)
                 )
         return table
+
+    def clues(self, table: pa.Table) -> Clues:
+        found = {name: each.clues(_column(table, name)[1]) for each, names in self._groups for name in names}
+        return {name: clues for name, clues in found.items() if clues}
+
+    def check_clues(self, clues: Clues, load: Callable[[], pa.Table]) -> None:
+        for name in filter(clues.get, self.features):
+            known = self._clues[name] = clues[name] | self._clues.get(name, {})
+            with _naming_column(name):
+                self.features[name].check_clues(known, lambda: _column(load(), name)[1])  # noqa: B023
 
     def count(self, draft: pa.Table) -> list[_Counts]:
         counts = [_Counts() for _ in self._learning]
@@ -219,6 +236,14 @@ class Encode(Job):
     def adopt(self, stored: Mapping[str, Feature]) -> None:
         for feature, columns in self._groups:
             self.features |= dict.fromkeys(columns, feature.adopt(stored[columns[0]]))
+
+
+@contextlib.contextmanager
+def _naming_column(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RowError as error:
+        raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
 
 
 def _column(table: pa.Table, name: str) -> tuple[int | None, pa.Array]:
