@@ -66,6 +66,18 @@ def test_words_equal_the_reference_in_bulk(odd, encode_texts, name, lower):
     )
 
 
+@pytest.mark.parametrize("name", ["split", "basic_english"])
+def test_texts_that_several_rows_share(odd, encode_texts, name):
+    texts = [text for place, text in enumerate(odd.many(1000)) for _ in range(1 + place % 4)]
+    check(encode_texts(texts, Text(name), chunk_bytes=10_000), texts, REFERENCES[name], False)
+
+
+@pytest.mark.parametrize("distinct", [65_535, 65_536, 65_537])
+def test_a_chunk_with_as_many_words_as_two_bytes_can_number(encode_texts, distinct):
+    texts = [" ".join(f"w{number}" for number in range(distinct)), "w0 other"]
+    check(encode_texts(texts, Text(), chunk_bytes=400_000), texts, str.split, False)
+
+
 def test_a_full_word_cache_starts_afresh(odd, encode_texts, monkeypatch):
     monkeypatch.setattr(piece_cache, "MAX_PIECES", 50)
     texts = odd.many(2000)

@@ -6,6 +6,7 @@ import random
 import tempfile
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from textfeed import torchtext as ours
 from textfeed.encoding.tokenizers.words import UserFunction
+from textfeed.torchtext import stored
 
 pytestmark = pytest.mark.slow
 
@@ -151,9 +153,12 @@ FORMS = ["json", "token lists", "csv", "tsv", "csv header", "tsv keyed", "csv ke
 
 @settings(max_examples=300)
 @given(
-    rows, st.sampled_from(FORMS), field_options, vocab_options, iterator_options, st.booleans(), st.booleans()
-)
-def test_vocabularies_and_tensors_are_equal(theirs, rows, form, options, learning, order, buckets, edits):
+    rows, st.sampled_from(FORMS), field_options, vocab_options, iterator_options,
+    st.booleans(), st.booleans(), st.sampled_from([0, stored.MOST_COPIED_VALUES]),
+)  # fmt: skip
+def test_vocabularies_and_tensors_are_equal(
+    theirs, rows, form, options, learning, order, buckets, edits, copied
+):
     import torch
 
     options = options | ({"dtype": getattr(torch, options["dtype"])} if "dtype" in options else {})
@@ -174,7 +179,7 @@ def test_vocabularies_and_tensors_are_equal(theirs, rows, form, options, learnin
         kind = (first[0] if isinstance(first, tuple) else first).dtype
         return vocabularies, kind, batches_of(iterator), [vars(each) for each in dataset]
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(stored, "MOST_COPIED_VALUES", copied):
         path = write(folder, rows, form)
         assert run(ours.data, path) == run(theirs.data, path)
 

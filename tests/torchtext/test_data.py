@@ -14,14 +14,16 @@ import pytest
 
 from textfeed import DataError, UsageError
 from textfeed.encoding.strings import Tally
-from textfeed.torchtext import data
+from textfeed.torchtext import data, stored
 from textfeed.torchtext.data.keys import results_of
 
 ROWS = [{"text": "w " * (n % 7) + f"x{n}", "label": "abc"[n % 3]} for n in range(60)]
 
 
-@pytest.fixture
-def path(tmp_path):
+@pytest.fixture(params=["copied", "left in the shards"])
+def path(tmp_path, request, monkeypatch):
+    if request.param != "copied":
+        monkeypatch.setattr(stored, "MOST_COPIED_VALUES", 0)
     (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in ROWS))
     return tmp_path / "rows.jsonl"
 
@@ -81,6 +83,13 @@ def test_a_second_run_counts_nothing_and_is_never_stale(kind, path, monkeypatch)
     check_vocab(text, sources)
     path.write_text(path.read_text().replace(" x", " y").replace('": "x', '": "y'))
     check_vocab(*sources_of(kind, path))  # The same ids, of other words.
+
+
+def test_a_dataset_outlives_the_cache(path, home):
+    dataset, text, _ = load(path)
+    shutil.rmtree(home)
+    check_vocab(text, [dataset, dataset])
+    assert [example.text for example in dataset] == [row["text"].split() for row in ROWS]
 
 
 def test_random_splits_do_not_fill_the_cache(path, home):
