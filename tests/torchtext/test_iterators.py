@@ -99,7 +99,10 @@ def test_edits_of_examples_and_vocabularies_reach_the_next_epoch(dataset):
     iterator, vocab = data.Iterator(dataset, 1, shuffle=False), dataset.fields["text"].vocab
     dataset[0].text[:] = ["w", "new"]
     assert next(iter(iterator)).text[0].tolist() == [[2], [0]]
-    vocab.stoi["new"] = 7
+    assert vocab.stoi["w"] == 2 and next(iter(iterator)).text[0].tolist() == [[2], [0]]
+    vocab.stoi["w"], vocab.stoi["<unk>"] = 0, 2
+    assert next(iter(iterator)).text[0].tolist() == [[0], [0]]
+    vocab.stoi["w"], vocab.stoi["new"] = 2, 7
     assert next(iter(iterator)).text[0].tolist() == [[2], [7]]
     vocab.stoi = {"w": 1, "<pad>": 0}
     with pytest.raises(KeyError, match="'new'"):

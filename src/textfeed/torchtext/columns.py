@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,9 @@ from textfeed.encoding.table import StringTable
 from textfeed.native import I64
 from textfeed.ragged import Ragged, offsets_from
 
+# So few lists are gone again before the garbage collector looks at them.
+_ROWS_AT_A_TIME = 256
+
 
 class Words:
     """Python values, or distinct strings in one buffer. Each form is made when it is first needed."""
@@ -23,6 +27,7 @@ class Words:
     def __init__(self, given: Ragged | list[Any]) -> None:
         self._given = given
         self._learned: tuple[Vocab, list[Ragged]] | None = None
+        self._decoded = 0
 
     @classmethod
     def of_learned(cls, ranking: Vocab, counted: list[Ragged]) -> Words:
@@ -65,8 +70,10 @@ class Words:
 
     def values(self, numbers: NDArray[Any]) -> list[Any]:
         """A look at a few examples does not decode all the words."""
-        is_glance = 64 * len(numbers) < len(self) and "objects" not in vars(self)
-        return list((self.take(numbers).objects if is_glance else self.objects[numbers]).tolist())
+        self._decoded += len(numbers)
+        is_glance = self._decoded < len(self) and "objects" not in vars(self)
+        values: list[Any] = (self.take(numbers).objects if is_glance else self.objects[numbers]).tolist()
+        return values
 
 
 @dataclass(frozen=True)
@@ -81,18 +88,28 @@ class Column:
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> Column:
-        values = list(values)
-        is_list = set(map(type, values)) == {list}
-        items = list(itertools.chain.from_iterable(values)) if is_list else values
-        lengths = np.fromiter(map(len, values), np.int64) if is_list else np.ones(len(values), np.int64)
-        kinds = set(map(type, items))
-        if kinds <= {str} or kinds == {int}:
-            places = dict(zip(dict.fromkeys(items), itertools.count()))
-            numbers = np.fromiter(map(places.__getitem__, items), np.int32, len(items))
-            words = Words.of_distinct(list(places))
-        else:
-            numbers, words = np.arange(len(items), dtype=np.int32), Words(items)
-        return cls(Ragged(offsets_from(lengths), numbers), words, is_list)
+        """Equal strings, or equal integers, share a number."""
+        values, places = iter(values), defaultdict[Any, int](itertools.count().__next__)
+        lengths, numbers = [np.empty(0, np.int64)], [np.empty(0, np.int32)]
+        kinds, is_list = set[type](), None
+        while block := list(itertools.islice(values, _ROWS_AT_A_TIME)):
+            has_lists, items, counts = _flattened(block)
+            kinds.update(map(type, items))
+            if is_list not in (None, has_lists) or not (kinds <= {str} or kinds == {int}):
+                break
+            is_list = has_lists
+            lengths.append(counts)
+            numbers.append(np.fromiter(map(places.__getitem__, items), np.int32, len(items)))
+        rows = Ragged(offsets_from(np.concatenate(lengths)), np.concatenate(numbers))
+        column = cls(rows, Words.of_distinct(list(places)), bool(is_list))
+        if not block:
+            return column
+        is_list, items, counts = _flattened([*column, *block, *values])
+        return cls(Ragged(offsets_from(counts), np.arange(len(items), dtype=np.int32)), Words(items), is_list)
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, len(self), _ROWS_AT_A_TIME):
+            yield from self.values(np.arange(start, min(start + _ROWS_AT_A_TIME, len(self))))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -145,3 +162,10 @@ class Column:
         numbers = (np.cumsum(is_used, dtype=np.int32) - 1)[self.rows.values]
         words = self.words.take(np.flatnonzero(is_used))
         return Column(Ragged(self.rows.offsets, numbers), words, self.is_list)
+
+
+def _flattened(values: list[Any]) -> tuple[bool, list[Any], I64]:
+    """Whether all are lists; their items, or else themselves; and how many of those each has."""
+    if set(map(type, values)) != {list}:
+        return False, values, np.ones(len(values), np.int64)
+    return True, list(itertools.chain.from_iterable(values)), np.fromiter(map(len, values), np.int64)

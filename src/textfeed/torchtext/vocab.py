@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
@@ -139,19 +140,35 @@ class Vocab:
 
 def ids_of(words: Words, vocabulary: Any) -> I64:
     """What `vocabulary.stoi` gives for each word, or -1 where it refuses one."""
-    is_untouched = type(vocabulary) is Vocab and "stoi" not in vars(vocabulary)
-    if is_untouched and isinstance(vocabulary._tokens, encoding.Vocab) and words.strings is not None:
-        ids = vocabulary._tokens.find(words.strings).astype(np.int64)
-        if vocabulary.unk_index is not None:
-            ids[ids < 0] = vocabulary.unk_index
+    if words.strings is not None and (tokens := _for_bulk(vocabulary, len(words))) is not None:
+        ids = tokens.find(words.strings).astype(np.int64)
+        ids[ids < 0] = _unknown_id(vocabulary)
         return ids
     stoi = vocabulary.stoi
     if type(stoi) in (dict, _Stoi):
-        factory = getattr(stoi, "default_factory", None)
-        found = map(stoi.get, words.objects, [factory() if factory else -1] * len(words))
+        found = map(stoi.get, words.objects, itertools.repeat(_unknown_id(vocabulary)))
     else:
         found = map(partial(_id_in, stoi), words.objects)
     return np.fromiter(found, np.int64, len(words))
+
+
+def _for_bulk(vocabulary: Any, words: int) -> encoding.Vocab | None:
+    """The core's vocabulary, unless `stoi` may differ. Comparing that costs a tenth of a look-up a token."""
+    if type(vocabulary) is not Vocab or not isinstance(tokens := vocabulary._tokens, encoding.Vocab):
+        return None
+    if "stoi" not in vars(vocabulary):
+        return tokens
+    stoi = vocabulary.stoi
+    if type(stoi) is not _Stoi or 10 * words < len(tokens):
+        return None
+    return tokens if list(stoi) == tokens.tokens and list(stoi.values()) == [*range(len(tokens))] else None
+
+
+def _unknown_id(vocabulary: Any) -> Any:
+    if type(vocabulary) is Vocab and "stoi" not in vars(vocabulary):
+        return -1 if vocabulary.unk_index is None else vocabulary.unk_index
+    factory = getattr(vocabulary.stoi, "default_factory", None)
+    return factory() if factory else -1
 
 
 def _id_in(stoi: Any, word: Any) -> Any:

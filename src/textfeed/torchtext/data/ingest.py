@@ -147,7 +147,7 @@ def _refined(column: Column, field: Field) -> Column:
         column = column.without(field.dropped_words)
     if field.preprocessing is None and field.keeps("refine"):
         return column
-    return Column.of(map(field.refine, column.values()))
+    return Column.of(map(field.refine, column))
 
 
 def _preprocessed(stored: pa.ChunkedArray, binding: Binding, place: str) -> Column:
