@@ -1,5 +1,9 @@
+import contextlib
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import textfeed
 from textfeed import Build, DataError, Label, Loader, Number
@@ -171,6 +175,20 @@ def test_a_point_and_a_comma_in_lists_of_different_chunks():
     raw = textfeed.read([{"x": ["2,5"]}] + [{"x": ["7", "8"]}] * 500 + [{"x": ["9", "1.234"]}])
     with pytest.raises(DataError, match=r"row 501, column 'x': '1\.234' may have"):
         raw.encode(Build(chunk_bytes=200), x=Number())
+
+
+@given(
+    st.lists(
+        st.sampled_from(["1.234", "1,234", "0,125", "1.234,567", ",5", "1.234.567", "2.5", "7"]), max_size=4
+    )
+)
+def test_cells_far_apart_are_refused_or_read_as_they_are_side_by_side(cells):
+    def read(gap):
+        raw = textfeed.read([{"x": each} for cell in [*cells, "7"] for each in [cell, *["7"] * gap]])
+        with contextlib.suppress(DataError):
+            return raw.encode(Build(chunk_bytes=200, cache=False), x=Number("float64"))["x"][:: gap + 1]
+
+    assert read(100) in (None, read(0))
 
 
 def test_each_column_has_its_own_decimal_mark():

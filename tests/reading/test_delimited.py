@@ -79,6 +79,14 @@ def test_a_title_needs_a_sign(read, refusal, write):
     assert read(path, skip_lines=1) == read(path, columns=["text", "label"]) == CLEAN
 
 
+@pytest.mark.parametrize(
+    ("above", "lines"),
+    [('"the\ntext",label\n', 1), ('"the\ntext",label\n', 2), ('x\nt,"a\r\n\r\nb"\r\n', 2), ('"Survey\n', 1)],
+)
+def test_skipped_lines_end_with_a_whole_row(read, write, above, lines):
+    assert read(write("a.csv", above + '"a b",1\nc,0\n'), names=list(CLEAN), skip_lines=lines) == CLEAN
+
+
 def test_a_header_of_two_rows(read, write):
     assert read(write("a.csv", "Details,,Values\ntext,x,label\na b,,1\nc,,0\n"), columns=list(CLEAN)) == CLEAN
 

@@ -48,7 +48,8 @@ texts = st.builds(
     st.sampled_from([" ", " ", "  ", "\xa0", ' "q" ', "<br />", ", "]),
     st.sampled_from(["", "", " ", "\n"]),
 )
-rows = st.lists(st.tuples(texts, texts, st.sampled_from(["pos", "neg", "Neg"])), min_size=1, max_size=14)
+cells = st.builds(lambda text, gap: text.replace("  ", gap), texts, st.sampled_from(["  ", "\r\n", "\r"]))
+rows = st.lists(st.tuples(cells, cells, st.sampled_from(["pos", "neg", "Neg"])), min_size=1, max_size=14)
 
 
 def at_spaces(text):
@@ -131,8 +132,11 @@ def write(folder, rows, form):
                 b = b.split() if form == "token lists" and number % 3 != 1 else b
                 file.write(json.dumps({"x": {"a": a}, "b": b, "label": label, "other": 1}) + "\n")
         else:
+            skipped = "skip" if "tsv" in form else "skip\nthis"  # In TSV, that can be read in two ways.
             writer = csv.writer(file, delimiter="\t" if "tsv" in form else ",", quoting=csv.QUOTE_ALL)
-            writer.writerows([["A", "skip", "B", "label", "surplus"]] * ("header" in form or "keyed" in form))
+            writer.writerows(
+                [["A", skipped, "B", "label", "surplus"]] * ("header" in form or "keyed" in form)
+            )
             writer.writerows([a, "s", b, label, "more"] for a, b, label in rows)
     return str(path)
 
@@ -412,3 +416,26 @@ def test_functions_that_wrap_spacy_give_the_same_tokens(theirs, shared_data):
 
     assert run(ours.data, "spacy") == run(ours.data, documented) == run(theirs.data, documented)
     assert run(ours.data, whole[3]) == run(theirs.data, whole[3])
+
+
+def test_loose_habits_of_programs_that_work(theirs, tmp_path):
+    import numpy as np
+    import torch
+
+    (path := tmp_path / "rows.csv").write_text(",text,label\n0,a b c,x\n1,b,y\n2,c a,x\n3,b b,y\n")
+
+    def run(data):
+        text, label = data.Field(), data.LabelField(dtype=torch.float)
+        fields = {"": ("id", data.RawField()), "text": ("text", text), "label": ("label", label)}
+        whole = data.TabularDataset(str(path), "csv", fields)
+        text.build_vocab(whole, max_size=float("inf"))
+        text.build_vocab(whole, max_size=2e0)
+        label.build_vocab(whole)
+        text.vocab.stoi["<pad>"] = -100
+        label.vocab.stoi.update(x=0.1, y=-0.9)
+        fold = data.Dataset(np.array(whole.examples), whole.fields)[np.array([3, 0, 1])]
+        dataset = data.Dataset(fold, whole.fields)
+        iterators = [data.Iterator(dataset, size, shuffle=False) for size in (4 / 2, 2.5, 1e9)]
+        return [(len(each), batches_of(each)) for each in iterators]
+
+    assert run(ours.data) == run(theirs.data)

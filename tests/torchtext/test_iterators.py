@@ -1,4 +1,5 @@
 import json
+import pickle
 import random
 
 import pytest
@@ -107,6 +108,20 @@ def test_edits_of_examples_and_vocabularies_reach_the_next_epoch(dataset):
     vocab.stoi = {"w": 1, "<pad>": 0}
     with pytest.raises(KeyError, match="'new'"):
         next(iter(iterator))
+
+
+def test_a_wrong_key_stops_only_the_programs_that_it_stops_in_torchtext(dataset):
+    with pytest.warns(UserWarning, match="sort_key raised AttributeError.*comment"):
+        batches = list(data.BucketIterator(dataset, 16, sort_key=lambda x: len(x.comment)))
+    assert sum(map(len, batches)) == 5000
+    assert max(int(each.text[1].max() - each.text[1].min()) for each in batches) <= 5
+    with pytest.raises(AttributeError, match="comment"):
+        list(data.BucketIterator(dataset, 16, sort_key=lambda x: len(x.comment), sort_within_batch=True))
+
+
+def test_an_iterator_without_a_key_pickles(dataset):
+    iterator = data.BucketIterator(dataset, 16)
+    assert numbers(pickle.loads(pickle.dumps(iterator))) == numbers(iterator)
 
 
 def test_a_dataset_may_compute_its_examples(dataset):

@@ -50,10 +50,10 @@ class Number(Feature):
 
     def check_clues(self, clues: Mapping[str, str], latest: Callable[[], pa.Array]) -> None:
         """1.234 is refused in a column that has a decimal comma, however far apart they are."""
-        if len(clues) > 1:
-            from textfeed.encoding.numerals import refuse_both_marks
+        from textfeed.encoding.numerals import clash_among, refuse_clash
 
-            each_cell(latest(), partial(refuse_both_marks, clues))
+        if clash := clash_among(clues):
+            each_cell(latest(), partial(refuse_clash, clash))
 
     def finish(self, draft: pa.Array) -> pa.Array:
         return each_cell(draft, self._convert)

@@ -11,7 +11,12 @@ from textfeed.errors import AmbiguityError, RowError
 
 _SPACERS = " '\u00a0\u202f\u2019"
 _ADVICE = 'Say which mark is the decimal one, with Number(decimal=",") or Number(decimal=".")'
-_MARKS = {"point or group": r"^\s*\W?[1-9]\d{0,2}\.\d{3}\s*$", "decimal comma": r"\d,(\d{1,2}|\d{4,})\s*$"}
+# Kinds of cell that one column cannot have together. The first can be read in two ways.
+_CLASHES = (("open .", "decimal ,"), ("open ,", "decimal ,", "decimal ."))
+
+
+def _tidied(cells: pa.Array) -> pa.Array:
+    return pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
 
 
 def _fits(cells: pa.Array, decimal: str, grouping: str) -> pa.Array:
@@ -23,17 +28,26 @@ def _first(chosen: pa.Array) -> int:
     return int(chosen.index(True).as_py())
 
 
-def marks_in(cells: pa.Array) -> dict[str, str]:
-    """The first cell like 1.234, and the first that has a decimal comma."""
-    matches = {mark: pc.match_substring_regex(cells, pattern) for mark, pattern in _MARKS.items()}
-    return {mark: cells[_first(chosen)].as_py() for mark, chosen in matches.items() if chosen.true_count}
+def marks_in(given: pa.Array) -> dict[str, str]:
+    """The first cell of each kind: 1.234 leaves its mark open, and 2,5 shows a decimal one."""
+    cells = _tidied(given)
+    fits = {".": _fits(cells, ".", ","), ",": _fits(cells, ",", ".")}
+    both, kinds = pc.and_(*fits.values()), {}
+    for mark, fitting in fits.items():
+        kinds[f"open {mark}"] = pc.and_(both, pc.match_substring(cells, mark))
+        kinds[f"decimal {mark}"] = pc.and_not(fitting, both)
+    return {kind: given[_first(chosen)].as_py() for kind, chosen in kinds.items() if chosen.true_count}
 
 
-def refuse_both_marks(marks: Mapping[str, str], cells: pa.Array) -> NoReturn:
-    """Blames the cell with which the column came to have both."""
-    point, comma = (marks[mark] for mark in _MARKS)
-    row = max(cells.index(point).as_py(), cells.index(comma).as_py(), 0)
-    cause = f"{quoted(point)} may have a decimal mark or, beside {quoted(comma)}, grouped digits. {_ADVICE}"
+def clash_among(marks: Mapping[str, str]) -> list[str]:
+    return next(([marks[kind] for kind in kinds] for kinds in _CLASHES if marks.keys() >= set(kinds)), [])
+
+
+def refuse_clash(clash: list[str], cells: pa.Array) -> NoReturn:
+    """Blames the cell that completed it."""
+    row = max(0, *(cells.index(cell).as_py() for cell in clash))
+    unclear, *others = map(quoted, clash)
+    cause = f"{unclear} may have a decimal mark or, beside {' and '.join(others)}, grouped digits. {_ADVICE}"
     raise AmbiguityError(row, cause)
 
 
@@ -42,7 +56,7 @@ def plain_numerals(cells: pa.Array, decimal: str | None) -> pa.Array:
 
     They never make 1.234 an integer: in a chunk that has no comma, the same cell has a decimal point.
     """
-    cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
+    cells = _tidied(cells)
     with_point, with_comma = _fits(cells, ".", ","), _fits(cells, ",", ".")
     only = {".": pc.and_not(with_point, with_comma), ",": pc.and_not(with_comma, with_point)}
     if decimal is None:

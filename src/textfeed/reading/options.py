@@ -60,6 +60,8 @@ class Options(NamedTuple):
             given[name] = list(given[name])
         if self.columns is not None:
             given["columns"] = [list(pair) for pair in self.columns.items()]
+        if self.names and self.skip_lines:
+            given["skips"] = "whole rows"
         return {"content": content, "reader": READER_VERSION, **given}
 
 

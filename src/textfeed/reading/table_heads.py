@@ -107,11 +107,9 @@ def _whole_row(shape: Shape) -> re.Pattern[bytes]:
 
 
 def _read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, int]:
-    for _ in range(options.skip_lines or 0):
-        if not cursor.peek(1):
-            break
-        cursor.skip(cursor.find(_after_first_line, 256))
     delimiters = options.delimiter or _DELIMITERS[options.format]
+    if options.skip_lines:
+        _skip_lines(cursor, options.skip_lines, Dialect(delimiters[0], quoting and options.names is not None))
     if hint := _EXCEL_HINT.match(cursor.peek(16)):
         delimiters = options.delimiter or hint[1].decode()
         cursor.skip(hint.end())
@@ -137,6 +135,18 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, 
         cause = "names= is for a file without a header, but this row is one; drop names= or pass skip_lines="
         raise Fault(first.start, cause)
     return shape, 0
+
+
+def _skip_lines(cursor: Cursor, count: int, dialect: Dialect) -> None:
+    """And the rest of the last one's row, since a quoted cell of a header may hold a line end."""
+    head, start = cursor.peek(HEAD_BYTES), cursor.position
+    for _ in range(count):
+        if not cursor.peek(1):
+            break
+        cursor.skip(cursor.find(_after_first_line, 256))
+    if b'"' in head[: (skipped := cursor.position - start)]:
+        ends = cut_window(head, len(head) < HEAD_BYTES, dialect).row_starts.tolist()
+        cursor.skip(next((min(end, len(head)) - skipped for end in ends if end >= skipped), 0))
 
 
 def _after_first_line(window: bytes, is_last: bool) -> int:

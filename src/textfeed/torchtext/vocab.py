@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from textfeed import encoding
-from textfeed.errors import DataError
+from textfeed.errors import DataError, UsageError
 from textfeed.extras import require
-from textfeed.native import I64
 from textfeed.torchtext.columns import Words
 from textfeed.torchtext.counts import Counts
 from textfeed.torchtext.later import build_vocab_from_iterator, vocab
@@ -29,6 +30,8 @@ __all__ = [
     "pretrained_aliases",
     "vocab",
 ]
+
+REFUSED = -(1 << 63)
 
 
 class UnknownTokenError(DataError, KeyError):
@@ -53,7 +56,7 @@ class Vocab:
     def __init__(
         self,
         counter: Mapping[Any, float] | Counts,
-        max_size: int | None = None,
+        max_size: float | None = None,
         min_freq: int = 1,
         specials: Iterable[Any] = ("<unk>", "<pad>"),
         vectors: Any = None,
@@ -63,6 +66,10 @@ class Vocab:
     ) -> None:
         self._counts = counter if isinstance(counter, Counts) else Counts(counter)
         specials = list(dict.fromkeys(specials))
+        if isinstance(max_size, float):  # Such as 5e4.
+            if not (max_size.is_integer() or max_size == math.inf):
+                raise UsageError(f"max_size is a whole number, not {max_size!r}")
+            max_size = int(max_size) if max_size.is_integer() else None
         self._tokens = self._counts.ranked(specials, min_freq, max_size)
         if not specials_first:
             self._tokens = list(self._tokens)[len(specials) :] + specials
@@ -138,10 +145,10 @@ class Vocab:
                 self.vectors[place] = unk_init(self.vectors[place])
 
 
-def ids_of(words: Words, vocabulary: Any) -> I64:
-    """What `vocabulary.stoi` gives for each word, or -1 where it refuses one."""
+def ids_of(words: Words, vocabulary: Any, dtype: DTypeLike) -> NDArray[Any]:
+    """What `vocabulary.stoi` gives for each word, or `REFUSED`. Programs also put -100 and 0.9 there."""
     if words.strings is not None and (tokens := _for_bulk(vocabulary, len(words))) is not None:
-        ids = tokens.find(words.strings).astype(np.int64)
+        ids = tokens.find(words.strings).astype(dtype)
         ids[ids < 0] = _unknown_id(vocabulary)
         return ids
     stoi = vocabulary.stoi
@@ -149,7 +156,7 @@ def ids_of(words: Words, vocabulary: Any) -> I64:
         found = map(stoi.get, words.objects, itertools.repeat(_unknown_id(vocabulary)))
     else:
         found = map(partial(_id_in, stoi), words.objects)
-    return np.fromiter(found, np.int64, len(words))
+    return np.fromiter(found, dtype, len(words))
 
 
 def _for_bulk(vocabulary: Any, words: int) -> encoding.Vocab | None:
@@ -166,13 +173,13 @@ def _for_bulk(vocabulary: Any, words: int) -> encoding.Vocab | None:
 
 def _unknown_id(vocabulary: Any) -> Any:
     if type(vocabulary) is Vocab and "stoi" not in vars(vocabulary):
-        return -1 if vocabulary.unk_index is None else vocabulary.unk_index
+        return REFUSED if vocabulary.unk_index is None else vocabulary.unk_index
     factory = getattr(vocabulary.stoi, "default_factory", None)
-    return factory() if factory else -1
+    return factory() if factory else REFUSED
 
 
 def _id_in(stoi: Any, word: Any) -> Any:
     try:
         return stoi[word]
     except KeyError:
-        return -1
+        return REFUSED

@@ -13,7 +13,7 @@ from textfeed.extras import require
 from textfeed.native import I64
 from textfeed.torchtext.columns import Column
 from textfeed.torchtext.data.field import Field
-from textfeed.torchtext.vocab import UnknownTokenError, ids_of
+from textfeed.torchtext.vocab import REFUSED, UnknownTokenError, ids_of
 
 
 class Collator:
@@ -53,7 +53,7 @@ class Collator:
                 batches = zip(batches, (each.tolist() for each in lengths), strict=True)
             return (field.numericalize(each, device=device) for each in batches)
         ids = self._ids.take(numbers)
-        if ids.min(initial=0) < 0:
+        if ids.min(initial=0) == REFUSED:
             raise UnknownTokenError(self._words[numbers[ids.argmin()]])
         is_turned = field.sequential and not field.batch_first
         tensors = self._tensors([(each.T if is_turned else each).copy() for each in cut(ids)], field.dtype)
@@ -72,14 +72,15 @@ class Collator:
         return self._field.padding_words(self._column)  # type: ignore[no-any-return]
 
     @cached_property
-    def _ids(self) -> I64:
+    def _ids(self) -> NDArray[Any]:
         # An absent token needs a place here, though no batch holds it. Without a pad token, None pads.
         tokens, vocab = self._field.added_tokens, self._field.built_vocab
+        dtype = np.float64 if self._field.dtype.is_floating_point else np.int64
         is_used = np.array([token is not None for token in tokens])
         is_used[0] |= bool(self._field.sequential)
-        used, added = Column.of(itertools.compress(tokens, is_used)), np.zeros(len(tokens), np.int64)
-        added[is_used] = ids_of(used.words, vocab)[used.rows.values]
-        return np.concatenate([ids_of(self._column.words, vocab), added])
+        used, added = Column.of(itertools.compress(tokens, is_used)), np.zeros(len(tokens), dtype)
+        added[is_used] = ids_of(used.words, vocab, dtype)[used.rows.values]
+        return np.concatenate([ids_of(self._column.words, vocab, dtype), added])
 
 
 def _cut(flat: Any, borders: I64) -> list[Any]:

@@ -36,7 +36,7 @@ class Dataset:
             sheet.notice_edits()
             results, kinds = results_of(filter_pred, sheet, rows)
             examples = Examples.of(sheet, rows[np.fromiter(map(bool, results), bool)[kinds]])
-        self.examples: Any = examples if isinstance(examples, Sequence) else list(examples)
+        self.examples: Any = examples if isinstance(examples, Sequence | np.ndarray) else list(examples)
         pairs = fields.items() if isinstance(fields, Mapping) else fields
         self.fields = {name: field for pair in pairs for name, field in targets_of(pair)}
 

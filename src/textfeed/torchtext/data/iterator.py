@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import warnings
 from collections import abc
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,7 +102,7 @@ class Plan:
 
 def _borders(sheet: Sheet, rows: I64, size: int, measure: SizeFunction) -> I64:
     if measure is None:
-        return np.append(np.arange(0, len(rows), size), len(rows))
+        return np.append(np.arange(0, len(rows), int(min(size, len(rows) + 1))), len(rows))
     return offsets_from(np.fromiter(map(len, batch(Examples.of(sheet, rows), size, measure)), np.int64))
 
 
@@ -163,14 +164,21 @@ class Iterator:
     def __len__(self) -> int:
         if self.batch_size_fn is not None:
             raise _NoLength("with batch_size_fn, the number of batches differs from epoch to epoch")
-        return math.ceil(len(self.dataset) / self.batch_size)
+        return math.ceil(len(self.dataset) / int(min(self.batch_size, len(self.dataset) + 1)))
 
     @property
     def epoch(self) -> int:
         return self.iterations // len(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_ranked": None, "_latest": None, "batches": ()}
+        state = vars(self) | {"_ranked": None, "_latest": None, "batches": ()}
+        if getattr(self.sort_key, "__module__", None) == __name__:  # A lambda of ours, which is made again.
+            state.pop("sort_key", None)
+        return state
+
+    @cached_property
+    def sort_key(self) -> Key:
+        return _by_lengths(self.dataset)
 
     # The order
 
@@ -316,7 +324,17 @@ class BucketIterator(Iterator):
         if self.sort:
             return super().create_batches()
         pools = self._plan(_BATCHES_IN_POOL * self.batch_size)
-        ranks = self._ranks(pools.sheet, pools.rows) if self.shuffle or self.sort_within_batch else None
+        ranks = self._pool_ranks(pools) if self.shuffle or self.sort_within_batch else None
         shuffler = self.random_shuffler if self.shuffle else None
         self.batches = _bucketed(pools, ranks, self.batch_size, self.batch_size_fn, shuffler)
         return None
+
+    def _pool_ranks(self, pools: Plan) -> Ranks:
+        try:
+            return self._ranks(pools.sheet, pools.rows)
+        except Exception as error:
+            if self.sort_within_batch:
+                raise
+            # torchtext never calls this key, so programs that work have wrong ones.
+            warnings.warn(f"sort_key raised {error!r}; bucketing by the texts' lengths", stacklevel=2)
+            return ranks_of(_by_lengths(self.dataset), pools.sheet, pools.rows)

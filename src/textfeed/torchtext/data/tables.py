@@ -6,7 +6,10 @@ import csv
 from collections.abc import Mapping
 from typing import Any
 
+import pyarrow as pa
+
 from textfeed.errors import DataError, UsageError, check_choice
+from textfeed.ragged import Ragged, one_array
 from textfeed.reading import open_source
 from textfeed.torchtext.data.example import targets_of
 from textfeed.torchtext.data.ingest import Binding, ingest
@@ -32,6 +35,8 @@ def read_table(path: Any, format: str, fields: Any, skip_header: bool, params: M
     if is_keyed and skip_header and not is_json:
         raise UsageError("a dict of fields finds its columns in the header, so skip_header must be False")
     entries = dict(fields) if is_keyed else {f"column {place}": each for place, each in enumerate(fields, 1)}
+    if not is_json:  # pandas leaves its index without a name.
+        entries = {"column_1" if column == "" else column: entry for column, entry in entries.items()}
     bindings = [
         Binding(name, field, column, drops_line_ends=not is_keyed)
         for column, entry in entries.items()
@@ -52,11 +57,22 @@ def read_table(path: Any, format: str, fields: Any, skip_header: bool, params: M
     if is_keyed:  # The keys show which row is the header, and what parts its cells.
         options.update(skip_lines=None, delimiter=params.get("delimiter"))
     try:
-        return ingest(open_source(path, format=format, columns=columns, **options), bindings, all_text=True)
+        source = open_source(path, format=format, columns=columns, **options)
+        return ingest(source, bindings, all_text=True, tidy=_with_line_feeds)
     except DataError as error:
         if "quoting=" in str(error):
             error.add_note(_QUOTING_HINT)
         raise
+
+
+def _with_line_feeds(table: pa.Table) -> pa.Table:
+    """torchtext opens a file as text, which turns the CR and CRLF in its quoted cells into LF."""
+    for place, name in enumerate(table.column_names):
+        if ord("\r") in Ragged.of_strings(cells := one_array(table[name])).values:
+            import pyarrow.compute as pc
+
+            table = table.set_column(place, name, pc.replace_substring_regex(cells, "\r\n?", "\n"))
+    return table
 
 
 def _dialect(format: str, params: Mapping[str, Any]) -> dict[str, Any]:
