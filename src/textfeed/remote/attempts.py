@@ -71,7 +71,7 @@ def status_of(error: BaseException) -> int:
 def side_by_side(
     function: Callable[[_Item], _Result], items: Sequence[_Item], at_once: int = 32
 ) -> list[_Result]:
-    """For work that waits on the network."""
+    """For work that waits on the network, or otherwise releases the GIL."""
     if min(len(items), at_once) < 2:
         return list(map(function, items))
     with ThreadPoolExecutor(at_once, "textfeed") as threads:

@@ -20,6 +20,7 @@ from textfeed.remote import side_by_side
 from textfeed.storage.blocks import BLOCK_BITS, CheckedFile, FileRecord
 from textfeed.storage.fetching import Fetcher
 from textfeed.storage.manifest import Manifest
+from textfeed.storage.options import Build
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -27,6 +28,7 @@ _UNVERIFIED, _WANTED, _VERIFIED = 0, 1, 2
 # What the kernel knows of one column of one shard. The file's address is zero until the shard is open.
 _FILE, _OFFSETS, _VALUES, _VALUE_COUNT, _FIELDS = range(5)
 _AHEAD = 24
+_BLOCKS_WORTH_THREADS = 512
 # Looking for changed files may take this share of the time, saved up for this many seconds.
 _WATCH_SHARE, _WATCH_SECONDS = 0.01, 2.0
 
@@ -125,7 +127,10 @@ class Mapped:
         self._states[blocks] = _UNVERIFIED  # If one is damaged, only those who need it should fail.
         shards = np.searchsorted(self._first_blocks, blocks, "right") - 1
         parts = np.split(blocks, np.flatnonzero(np.diff(shards)) + 1) if len(blocks) else []
-        self.each(self._verify, parts)
+        if len(blocks) < _BLOCKS_WORTH_THREADS or self._fetcher:
+            self.each(self._verify, parts)
+        else:
+            side_by_side(self._verify, parts, Build().threads)
 
     def _verify(self, blocks: I64) -> None:
         """Some blocks of one shard."""
