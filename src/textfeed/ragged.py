@@ -59,7 +59,10 @@ def _offsets_of(array: pa.Array) -> tuple[I64, int, int]:
     large = pa.types.is_large_list(array.type) or pa.types.is_large_string(array.type)
     offsets = _view(array.buffers()[1], np.int64 if large else np.int32, array.offset, len(array) + 1)
     first = int(offsets[0])
-    return np.subtract(offsets, first, dtype=np.int64), first, int(offsets[-1]) - first
+    if first or not large:
+        offsets = np.subtract(offsets, first, dtype=np.int64)
+    offsets.flags.writeable = False  # They may be the array's own.
+    return offsets, first, int(offsets[-1])
 
 
 def split_lists(array: pa.Array) -> tuple[I64, pa.Array]:

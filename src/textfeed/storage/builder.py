@@ -15,11 +15,11 @@ from textfeed.files import Place
 from textfeed.reading import Chunk, Source
 from textfeed.reading.skipping import join_skipped
 from textfeed.storage.blocks import FileRecord
-from textfeed.storage.chunk_work import RECEIPT, ChunkWork, Order, Outcome, file_name
+from textfeed.storage.chunk_work import ChunkWork, Order, Outcome, file_name
 from textfeed.storage.executors import executor_for
 from textfeed.storage.fingerprints import join_fingerprints
 from textfeed.storage.jobs import Clues, Job
-from textfeed.storage.manifest import Manifest, NumberColumn, write_features, write_skipped
+from textfeed.storage.manifest import RECEIPT, Manifest, NumberColumn, write_features, write_skipped
 from textfeed.storage.options import Build
 from textfeed.storage.progress import Progress
 from textfeed.storage.rows import Rows

@@ -14,8 +14,7 @@ from textfeed.errors import TextfeedError
 from textfeed.files import Place, lock, write_whole
 from textfeed.identity.differences import DIGEST, differences
 from textfeed.identity.digests import digest_json
-from textfeed.storage.chunk_work import RECEIPT
-from textfeed.storage.manifest import FILE_NAME
+from textfeed.storage.manifest import FILE_NAME, RECEIPT
 from textfeed.storage.saving import tidy
 
 _DATASETS = "datasets"

@@ -20,9 +20,7 @@ from textfeed.reading.skipping import Skipped, SkippingChunk
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
 from textfeed.storage.fingerprints import fingerprint
 from textfeed.storage.jobs import Clues, Encode, Job, Step
-from textfeed.storage.manifest import NumberColumn, is_sound
-
-RECEIPT = ".receipt"
+from textfeed.storage.manifest import RECEIPT, NumberColumn, is_sound
 
 
 class Notes(NamedTuple):

@@ -24,6 +24,7 @@ from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
 
 FILE_NAME = "manifest.json"
 SKIPPED_NAME = "skipped.jsonl"
+RECEIPT = ".receipt"
 FORMAT = "textfeed dataset"
 FORMAT_VERSION = 1
 

@@ -24,7 +24,6 @@ from textfeed.identity.user_code import NOT_REUSABLE
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables
 from textfeed.reading.skipping import glance
 from textfeed.remote import is_url
-from textfeed.storage.builder import Builder
 from textfeed.storage.cache import Cache, entry_folder
 from textfeed.storage.executors import hash_ahead
 from textfeed.storage.jobs import Job
@@ -133,6 +132,8 @@ def _open(folder: Place, job: Job) -> Store | None:
 
 
 def _build(source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build) -> None:
+    from textfeed.storage.builder import Builder  # A hit needs none of it.
+
     folder.mkdir(parents=True, exist_ok=True)
     builder = Builder(source, job, folder, options)
     with dropped_if_hopeless(folder):

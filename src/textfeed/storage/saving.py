@@ -13,8 +13,7 @@ from textfeed.errors import DamagedError, DataError, MissingFileError, TransferE
 from textfeed.files import Place, finish_replacing, replace_folder, staging_folder, temporary_name
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.remote import Remote, side_by_side
-from textfeed.storage.chunk_work import RECEIPT
-from textfeed.storage.manifest import FILE_NAME, Manifest
+from textfeed.storage.manifest import FILE_NAME, RECEIPT, Manifest
 from textfeed.storage.store import Store
 
 Writer = Callable[[Place], None]

@@ -69,16 +69,19 @@ class _Head(Vocab):
     def __init__(self, ranking: Any, specials: Sequence[str], min_freq: int, max_size: int | None) -> None:
         self._ranked, self._specials = ranking.strings, Vocab(specials, pad=None, unk=None)
         ids = self._ids_by_rank = self._specials.find(self._ranked)
-        self._kept = np.flatnonzero((ids < 0) & (ranking.counts >= min_freq))[:max_size]
-        ids[self._kept] = np.arange(len(specials), len(self), dtype=np.int32)
+        self._is_kept = (ids < 0) & (ranking.counts >= min_freq)
+        if max_size is not None:
+            self._is_kept[np.flatnonzero(self._is_kept)[max_size:]] = False
+        self._size = len(specials) + int(np.count_nonzero(self._is_kept))
+        ids[self._is_kept] = np.arange(len(specials), self._size, dtype=np.int32)
         self.counts = self.pad = self.unk = None
 
     @cached_property
     def _strings(self) -> Ragged:  # type: ignore[override]
-        return Ragged.concat([self._specials.strings, self._ranked.take(self._kept)])
+        return Ragged.concat([self._specials.strings, self._ranked.take(np.flatnonzero(self._is_kept))])
 
     def __len__(self) -> int:
-        return len(self._specials) + len(self._kept)
+        return self._size
 
     def find(self, tokens: Ragged) -> I32:
         if tokens is self._ranked:

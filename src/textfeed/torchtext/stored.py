@@ -39,9 +39,11 @@ class _StoredRows(Ragged):
     def values(self) -> I32:
         return self.whole.values
 
-    @property
-    def lengths(self) -> I64:
-        return self._store.locate(self._name, np.arange(len(self)), values=False).lengths
+    @cached_property
+    def lengths(self) -> NDArray[Any]:
+        shards = self._store.shards([self._name])
+        lengths = (Ragged.of_lists(shard[self._name].chunk(0)).lengths for shard in shards)
+        return np.concatenate([each.astype(np.int32) for each in lengths])
 
     def __len__(self) -> int:
         return len(self._store)

@@ -44,7 +44,7 @@ class BPTTIterator(Iterator):
                 f"batch_size={self.batch_size} needs two tokens a lane; the text has {len(text)}"
             )
         lanes = text[: lane * self.batch_size].reshape(self.batch_size, lane)
-        collator, axis = Collator(field, column, self.device), int(bool(field.batch_first))
+        collator, axis = Collator(field, column, self.device, {}), int(bool(field.batch_first))
         shown = SimpleNamespace(fields={"text": field, "target": field})
         start = done * self.bptt_len
         while start < lanes.shape[1] - 1:

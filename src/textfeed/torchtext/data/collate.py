@@ -11,16 +11,19 @@ from numpy.typing import NDArray
 
 from textfeed.extras import require
 from textfeed.native import I64
-from textfeed.torchtext.columns import Column
+from textfeed.torchtext.columns import Column, Words
 from textfeed.torchtext.data.field import Field
 from textfeed.torchtext.vocab import REFUSED, UnknownTokenError, ids_of
+
+# By the field's identity and the words: a premise and a hypothesis mostly have both in common.
+SharedIds = dict[tuple[int, Words], NDArray[Any]]
 
 
 class Collator:
     """Serves for one epoch, during which the field's vocabulary is taken to stay as it is."""
 
-    def __init__(self, field: Any, column: Column, device: Any) -> None:
-        self._field, self._column, self._device = field, column, device
+    def __init__(self, field: Any, column: Column, device: Any, shared: SharedIds) -> None:
+        self._field, self._column, self._device, self._shared = field, column, device, shared
         self._pads = (
             isinstance(field, Field) and field.keeps("process", "pad") and column.is_list == field.sequential
         )
@@ -73,6 +76,11 @@ class Collator:
 
     @cached_property
     def _ids(self) -> NDArray[Any]:
+        if (key := (id(self._field), self._column.words)) not in self._shared:
+            self._shared[key] = self._look_up_words()
+        return self._shared[key]
+
+    def _look_up_words(self) -> NDArray[Any]:
         # An absent token needs a place here, though no batch holds it. Without a pad token, None pads.
         tokens, vocab = self._field.added_tokens, self._field.built_vocab
         dtype = np.float64 if self._field.dtype.is_floating_point else np.int64

@@ -67,7 +67,7 @@ class Dataset:
         else:
             if "_sheet" not in vars(self) or not self._sheet.holds(self.examples):
                 self._sheet: Sheet = Sheet.of(self.examples)
-            sheet, rows = self._sheet, np.arange(self._sheet.count)
+            sheet, rows = self._sheet, self._sheet.all_rows
         sheet.notice_edits()
         return sheet, rows
 

@@ -16,7 +16,7 @@ from textfeed.errors import UsageError
 from textfeed.native import I64
 from textfeed.ragged import offsets_from, ranges
 from textfeed.torchtext.data.batch import Batch, header_of
-from textfeed.torchtext.data.collate import Collator
+from textfeed.torchtext.data.collate import Collator, SharedIds
 from textfeed.torchtext.data.dataset import Dataset
 from textfeed.torchtext.data.devices import device_of
 from textfeed.torchtext.data.keys import Key, Ranks, ranks_of, stable_order
@@ -198,7 +198,7 @@ class Iterator:
         if self._ranked is None:
             ranks = ranks_of(self.sort_key, sheet, own_rows)
             self._ranked = np.zeros(sheet.count, ranks.dtype)
-            self._ranked[own_rows] = ranks
+            self._ranked[slice(None) if own_rows is sheet.all_rows else own_rows] = ranks
         return self._ranked.take(rows)
 
     def data(self) -> Any:
@@ -208,7 +208,8 @@ class Iterator:
         if self.sort:
             rows = rows[stable_order(self._ranks(sheet, rows))]
         elif self.shuffle:
-            rows = rows[self.random_shuffler.order(len(rows))]
+            order = self.random_shuffler.order(len(rows))
+            rows = order if rows is sheet.all_rows else rows.take(order)
         return Examples.of(sheet, rows)
 
     def _plan(self, size: int) -> Plan:
@@ -259,15 +260,20 @@ class Iterator:
         if self.sort_within_batch:
             ranks = np.arange(len(plan.rows)) if self.sort else self._ranks(sheet, plan.rows)
             falling = ranks.max(initial=0) - ranks
-        places, place_of_row = np.empty_like(plan.rows), np.empty(sheet.count, np.int64)
+        places, place_of_row = np.empty_like(plan.rows), sheet.all_rows
         if self._latest is not None and self._latest[0] is sheet:
-            place_of_row[self._latest[1]] = np.arange(len(self._latest[1]))
+            if self._latest[1] is not sheet.all_rows:
+                place_of_row = np.empty(sheet.count, np.int64)
+                place_of_row[self._latest[1]] = np.arange(len(self._latest[1]))
             skipped = plan.sorted_rows(falling, 0, min(done, len(plan)))
             places[: len(skipped)] = place_of_row[skipped]
             self._served = [places]
         header = header_of(self.dataset)
         fields = {name: field for name, field in self.dataset.fields.items() if field is not None}
-        collators = [Collator(field, sheet.column(name), self.device) for name, field in fields.items()]
+        shared: SharedIds = {}
+        collators = [
+            Collator(field, sheet.column(name), self.device, shared) for name, field in fields.items()
+        ]
         while done < len(plan):
             stop = min(int(np.searchsorted(borders, borders[done] + _ROWS_AT_A_TIME)), len(plan))
             group, rows = borders[done : stop + 1], plan.sorted_rows(falling, done, stop)

@@ -84,9 +84,8 @@ class _Probe:
     def _number(self, name: str) -> int:
         if name not in self.asked:
             column = self._sheet.column(name)
-            self.asked[name] = (column.rows.lengths if column.is_list else column.rows.values).take(
-                self._rows
-            )
+            numbers = column.rows.lengths if column.is_list else column.rows.values
+            self.asked[name] = numbers if self._rows is self._sheet.all_rows else numbers.take(self._rows)
         return int(self.asked[name][self.row])
 
     def _length(self, name: str) -> int:
@@ -113,7 +112,9 @@ def _by_kind(function: Key, sheet: Sheet, rows: I64) -> tuple[list[Any], I64]:
             return (results, kinds) if all(map(_is_plain, results)) else _refuse()
         for name in probe.asked.keys() - known:
             known.add(name)
-            firsts, kinds = _distinct(kinds * (int(probe.asked[name].max()) + 1) + probe.asked[name])
+            kinds *= int(probe.asked[name].max()) + 1
+            kinds += probe.asked[name]
+            firsts, kinds = _distinct(kinds)
 
 
 def _distinct(numbers: I64) -> tuple[I64, I64]:

@@ -35,6 +35,10 @@ class Sheet:
         made = dict(enumerate(examples))
         return cls(len(made), {}, made)
 
+    @cached_property
+    def all_rows(self) -> I64:
+        return np.arange(self.count)
+
     def holds(self, examples: list[Any]) -> bool:
         return len(examples) == len(self._made) and all(map(operator.is_, examples, self._made.values()))
 
@@ -121,7 +125,7 @@ class Examples(UserList[Any]):
     @classmethod
     def of(cls, sheet: Sheet, rows: I64 | None = None) -> Examples:
         examples = cls.__new__(cls)
-        examples._selection = sheet, np.arange(sheet.count) if rows is None else rows
+        examples._selection = sheet, sheet.all_rows if rows is None else rows
         return examples
 
     @property
@@ -173,7 +177,7 @@ def selection_of(examples: Iterable[Any]) -> tuple[Sheet, I64]:
     if isinstance(examples, Examples) and examples.selection is not None:
         return examples.selection
     sheet = Sheet.of(examples)
-    return sheet, np.arange(sheet.count)
+    return sheet, sheet.all_rows
 
 
 class Attribute:
@@ -200,4 +204,4 @@ class Attribute:
             return Column.of(self._values)
         sheet, rows = self._dataset.current_rows()
         column: Column = sheet.column(self._name)
-        return column if np.array_equal(rows, np.arange(sheet.count)) else column.take(rows)
+        return column if rows is sheet.all_rows or np.array_equal(rows, sheet.all_rows) else column.take(rows)

@@ -50,7 +50,7 @@ def read_table(path: Any, format: str, fields: Any, skip_header: bool, params: M
             raise UsageError("csv_reader_params does not apply to JSON")
         examples = ingest(open_source(path, format="jsonl", columns=columns), bindings)
         sheet, rows = examples.selection  # type: ignore[misc]
-        return Examples.of(sheet, rows[bool(skip_header) :])
+        return Examples.of(sheet, rows[1:]) if skip_header else examples
     names = None if is_keyed else list(entries)[: list(entries).index(columns[-1]) + 1]
     options = _dialect(format, params)
     options.update(names=names, skip_lines=int(skip_header), skip_surplus=True)
