@@ -17,7 +17,7 @@ from textfeed.encoding.table import StringTable
 from textfeed.native import I64
 from textfeed.ragged import Ragged, offsets_from
 
-# So few lists are gone again before the garbage collector looks at them.
+# A block this small is freed before its lists can set off the garbage collector.
 _ROWS_AT_A_TIME = 256
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from textfeed.errors import UsageError
+from textfeed.errors import TextfeedError, UsageError
 from textfeed.native import I64
 from textfeed.ragged import offsets_from, ranges
 from textfeed.torchtext.data.batch import Batch, header_of
@@ -339,7 +339,7 @@ class BucketIterator(Iterator):
         try:
             return self._ranks(pools.sheet, pools.rows)
         except Exception as error:
-            if self.sort_within_batch:
+            if self.sort_within_batch or isinstance(error, TextfeedError):
                 raise
             # torchtext never calls this key, so programs that work have wrong ones.
             warnings.warn(f"sort_key raised {error!r}; bucketing by the texts' lengths", stacklevel=2)
