@@ -15,6 +15,7 @@ from textfeed.reading.faults import Fault
 from textfeed.reading.streams import undecodable
 
 PADDING = 128
+_COMPARED_BYTES = 256 << 10
 _TAB, _LF, _CR, _SPACE = b"\t\n\r "
 
 
@@ -30,7 +31,10 @@ class Block(NamedTuple):
 
     def occurrences(self, byte: int) -> int:
         """For sizing a kernel's arrays. Under huge pages, room that is never written takes memory too."""
-        return int(np.count_nonzero(np.equal(self.data, byte, out=scratch(len(self.data), bool))))
+        starts = range(0, len(self.data), _COMPARED_BYTES)
+        return sum(
+            int(np.count_nonzero(self.data[start : start + _COMPARED_BYTES] == byte)) for start in starts
+        )
 
     def part_spans(self) -> tuple[I32, I32]:
         starts, ends = np.array(self.parts, np.int32).T.copy()

@@ -57,10 +57,8 @@ class PendingFile:
     @classmethod
     def write(cls, path: Place, content: bytes | pa.Table) -> PendingFile:
         data = memoryview(content if isinstance(content, bytes) else _serialize(content))
-        checksums = "".join(
-            xxhash.xxh3_64_hexdigest(data[start : start + BLOCK_BYTES])
-            for start in range(0, len(data), BLOCK_BYTES)
-        )
+        blocks = [data[start : start + BLOCK_BYTES] for start in range(0, len(data), BLOCK_BYTES)]
+        checksums = "".join(map(xxhash.xxh3_64_hexdigest, blocks))
         rows = 0 if isinstance(content, bytes) else content.num_rows
         record = FileRecord(path.name, len(data), checksums, rows)
         if isinstance(path, Remote):
@@ -68,8 +66,9 @@ class PendingFile:
             return cls(None, record)
         temporary = temporary_name(path)
         try:
-            with naming(path):
-                temporary.write_bytes(data)
+            with naming(path), temporary.open("wb") as file:
+                # For one large write Linux looks for huge pages, which a virtual machine is slow to provide.
+                file.writelines(blocks)
         except OSError:
             temporary.unlink(missing_ok=True)
             raise
