@@ -78,6 +78,12 @@ def test_a_chunk_with_as_many_words_as_two_bytes_can_number(encode_texts, distin
     check(encode_texts(texts, Text(), chunk_bytes=400_000), texts, str.split, False)
 
 
+def test_a_tally_that_remembers_only_some_chunks(odd, encode_texts, monkeypatch):
+    monkeypatch.setattr("textfeed.storage.jobs._REMEMBERED_WORDS", 300)
+    texts = odd.many(1000)
+    check(encode_texts(texts, Text(), chunk_bytes=2000), texts, str.split, False)
+
+
 def test_a_full_word_cache_starts_afresh(odd, encode_texts, monkeypatch):
     monkeypatch.setattr(piece_cache, "MAX_PIECES", 50)
     texts = odd.many(2000)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from textfeed.encoding.indices import add_occurrences
 from textfeed.encoding.table import StringTable
-from textfeed.native import I64, U8, helper, kernel, scratch
+from textfeed.identity.digests import digest_bytes
+from textfeed.native import I32, I64, U8, helper, kernel, scratch
 from textfeed.native.primitives import address_of, load_i64, prefetch
 from textfeed.ragged import Ragged
 
@@ -31,6 +32,10 @@ def joined(strings: Ragged, separator: str) -> str:
     order = np.full(2 * len(strings), len(strings), np.int32)
     order[::2] = np.arange(len(strings))
     return str(with_separator.take(order, np.array([0, len(order)])).values.data, "utf-8")
+
+
+def digest_of(strings: Ragged) -> str:
+    return digest_bytes(strings.offsets) + digest_bytes(strings.values)
 
 
 def most_frequent_first(strings: Ragged, counts: I64, chosen: I64) -> I64:
@@ -54,12 +59,17 @@ def most_frequent_first(strings: Ragged, counts: I64, chosen: I64) -> I64:
 
 
 class Tally:
-    """How often each string occurs in chunks that arrive in any order, from any thread."""
+    """How often each string occurs in chunks that arrive in any order, from any thread.
 
-    def __init__(self) -> None:
+    It `remembers` the numbers of that many added strings, which spares `find` a second search for them.
+    """
+
+    def __init__(self, remembers: int = 0) -> None:
         self._table = StringTable()
         self._counts = np.zeros(0, np.int64)
         self._lock = threading.Lock()
+        self._remembered: dict[str, I32] = {}
+        self._room = remembers
 
     def add(self, strings: Ragged, *occurrences: NDArray[Any]) -> None:
         counts = np.zeros(len(strings), np.int64)
@@ -73,6 +83,13 @@ class Tally:
             if len(self._table) > len(self._counts):
                 self._counts = np.concatenate([self._counts, np.zeros(len(self._table), np.int64)])
             np.add.at(self._counts, numbers.astype(np.intp), counts)
+            if 0 < len(numbers) <= self._room:
+                self._remembered[digest_of(strings)] = numbers
+                self._room -= len(numbers)
+
+    def find(self, strings: Ragged) -> I32:
+        numbers = self._remembered.pop(digest_of(strings), None) if self._remembered else None
+        return self._table.find(strings) if numbers is None else numbers
 
     @property
     def table(self) -> StringTable:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.encoding.strings import Tally, most_frequent_first
+from textfeed.encoding.strings import Tally, digest_of, most_frequent_first
 from textfeed.encoding.table import StringTable
 from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.files import Place, StorageOptions, place_of, write_whole
-from textfeed.identity.digests import FilePath, digest_bytes
+from textfeed.identity.digests import FilePath
 from textfeed.native import I32, I64
 from textfeed.ragged import Ragged, to_arrow, to_numpy
 
@@ -35,7 +35,7 @@ class Vocab:
     ) -> None:
         listed = _in_id_order(tokens)
         self._assign(Ragged.of_strings(listed), None, pad, unk)
-        if len(self._index[0]) < len(listed):
+        if len(self._ids) < len(listed):
             repeated = next(token for place, token in enumerate(listed) if self[token] != place)
             raise UsageError(f"the vocabulary has {repeated!r} twice")
         self.pad, self.unk = (token if token in self else None for token in (pad, unk))
@@ -73,7 +73,7 @@ class Vocab:
         vocab = cls.of_strings(table.strings.take(numbers), counts[numbers], pad, unk)
         ids = np.full(len(table) + 1, -1, np.int32)
         ids[numbers] = np.arange(len(numbers))
-        vocab._index = table, ids
+        vocab._index = tally, ids
         return vocab
 
     def with_roles(self, pad: str | None, unk: str | None) -> Vocab:
@@ -84,7 +84,7 @@ class Vocab:
         )
 
     @cached_property
-    def _index(self) -> tuple[StringTable, I32]:
+    def _index(self) -> tuple[StringTable | Tally, I32]:
         """A table, and the id for each of its numbers; the last entry serves for -1."""
         table = StringTable(expected=len(self))
         numbers = table.add(self._strings)
@@ -107,7 +107,7 @@ class Vocab:
 
     @cached_property
     def digest(self) -> str:
-        return digest_bytes(self._strings.offsets) + digest_bytes(self._strings.values)
+        return digest_of(self._strings)
 
     def find(self, tokens: Ragged) -> I32:
         """The id of each token, or -1."""

@@ -23,6 +23,7 @@ Step = Callable[[pa.Table], pa.Table]
 Sample = Callable[[], pa.Table]
 Clues = dict[str, dict[str, str]]  # By column.
 _GLANCE_BYTES = 256 << 10
+_REMEMBERED_WORDS = 4 << 20  # Those of the drafts of about 200 MB of text.
 
 
 class Job:
@@ -120,7 +121,7 @@ class Encode(Job):
         self.features = {**self._earlier, **{name: feature for name, feature in added if feature}, **new}
         self._groups = by_feature(new)
         self._learning = [(feature, columns) for feature, columns in self._groups if feature.learns]
-        self._tallies = [Tally() for _ in self._learning]
+        self._tallies = [Tally(_REMEMBERED_WORDS) for _ in self._learning]
         self.learns = bool(self._learning)
 
     def __getstate__(self) -> dict[str, Any]:

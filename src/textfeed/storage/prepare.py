@@ -145,6 +145,8 @@ def _build(source: Source, job: Job, recipe: dict[str, Any], folder: Place, opti
                     f"{source.name} changed while it was being read; run again once it is written"
                 )
     builder.write_manifest(outcomes, recipe)
+    if len(outcomes) > 1:  # Else the pool would keep each worker's room, which NumPy and the user cannot use.
+        pa.default_memory_pool().release_unused()
 
 
 def _build_remotely(source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build) -> Store:
