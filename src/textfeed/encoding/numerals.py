@@ -28,14 +28,19 @@ def _first(chosen: pa.Array) -> int:
     return int(chosen.index(True).as_py())
 
 
-def marks_in(given: pa.Array) -> dict[str, str]:
-    """The first cell of each kind: 1.234 leaves its mark open, and 2,5 shows a decimal one."""
-    cells = _tidied(given)
+def _kinds(cells: pa.Array) -> dict[str, pa.Array]:
+    """Which cells are of each kind: 1.234 leaves its mark open, and 2,5 shows a decimal one."""
     fits = {".": _fits(cells, ".", ","), ",": _fits(cells, ",", ".")}
-    both, kinds = pc.and_(*fits.values()), {}
+    kinds = {"either": (either := pc.and_(*fits.values()))}
     for mark, fitting in fits.items():
-        kinds[f"open {mark}"] = pc.and_(both, pc.match_substring(cells, mark))
-        kinds[f"decimal {mark}"] = pc.and_not(fitting, both)
+        kinds[f"open {mark}"] = pc.and_(either, pc.match_substring(cells, mark))
+        kinds[f"decimal {mark}"] = pc.and_not(fitting, either)
+    return kinds
+
+
+def marks_in(given: pa.Array) -> dict[str, str]:
+    """The first cell of each kind."""
+    kinds = _kinds(_tidied(given))
     return {kind: given[_first(chosen)].as_py() for kind, chosen in kinds.items() if chosen.true_count}
 
 
@@ -57,12 +62,12 @@ def plain_numerals(cells: pa.Array, decimal: str | None) -> pa.Array:
     They never make 1.234 an integer: in a chunk that has no comma, the same cell has a decimal point.
     """
     cells = _tidied(cells)
-    with_point, with_comma = _fits(cells, ".", ","), _fits(cells, ",", ".")
-    only = {".": pc.and_not(with_point, with_comma), ",": pc.and_not(with_comma, with_point)}
+    kinds = _kinds(cells)
+    only = {mark: kinds[f"decimal {mark}"] for mark in ".,"}
+    with_point, with_comma = (pc.or_(kinds["either"], only[mark]) for mark in ".,")
     if decimal is None:
         shown = [mark for mark, chosen in only.items() if chosen.true_count]
-        open_marks = "[.]" if shown == [","] else "[.,]"
-        either = pc.and_(pc.and_(with_point, with_comma), pc.match_substring_regex(cells, open_marks))
+        either = kinds["open ."] if shown == [","] else pc.or_(kinds["open ."], kinds["open ,"])
         if shown != ["."] and either.true_count:
             cell = quoted(cells[row := _first(either)].as_py())
             raise AmbiguityError(row, f"{cell} may have a decimal mark or grouped digits. {_ADVICE}")

@@ -23,7 +23,7 @@ _ENDS_EARLY = "the JSON that starts here is never closed; is the file cut short?
 
 def find_items(block: Block, *, stop_at_close: bool = False) -> tuple[I32, I32]:
     """Where each item starts, and the comma or closing bracket after it. The items are not checked."""
-    most = 1 + (int(np.count_nonzero(block.data[: block.size] == _COMMA)) if stop_at_close else block.size)
+    most = 1 + (block.occurrences(_COMMA) if stop_at_close else block.size)
     starts, ends = scratch(most, np.int32), scratch(most, np.int32)
     count = _find_items(block.data, block.size, stop_at_close, starts, ends)
     return starts[:count], ends[:count]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed.native import I32, I64
-from textfeed.ragged import Ragged, offsets_from
+from textfeed.ragged import Ragged
 from textfeed.storage.store import Store
 
 # A store keeps a file open, and a program may make thousands of small datasets.
@@ -33,7 +33,7 @@ class _StoredRows(Ragged):
 
     @cached_property
     def offsets(self) -> I64:
-        return offsets_from(self.lengths)
+        return self.whole.offsets
 
     @cached_property
     def values(self) -> I32:

@@ -1,15 +1,14 @@
-"""From what a user passes as a tokenizer to one of two kinds: those that give words, and pretrained ones.
-
-The modules of the pretrained kinds are imported when one is wanted, since a short job feels their cost.
-"""
+"""From what a user passes as a tokenizer to one of two kinds: those that give words, and pretrained ones."""
 
 import os
 import re
 from typing import Any
 
 from textfeed.encoding.feature import quoted
-from textfeed.encoding.tokenizers import words
+from textfeed.encoding.tokenizers import locate, words
+from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.errors import UsageError
 from textfeed.files import expanded
@@ -27,8 +26,6 @@ def resolve(given: Any, lower: bool | None, version: str | int | None, depends_o
     elif isinstance(given, re.Pattern):
         found = words.Regex(given)
     else:
-        from textfeed.encoding.tokenizers import locate
-
         found = locate.from_object(given)
     if found is None:
         function = given if callable(given) else getattr(given, "tokenize", None)
@@ -53,8 +50,6 @@ _CHOICES = (
 def _named(given: str | os.PathLike[str], lower: bool | None) -> Tokenizer:
     if isinstance(given, str) and (built_in := words.built_in(given)):
         return built_in
-    from textfeed.encoding.tokenizers import locate
-
     if (path := expanded(given)).exists():
         return locate.from_path(path, lower)
     if isinstance(given, str) and locate.is_hub_id(given):
@@ -66,10 +61,9 @@ def restore(settings: dict[str, Any], definition: bytes) -> Tokenizer:
     """The reverse of a tokenizer's `export`."""
     if settings["kind"] in words.KINDS:
         return words.restore(settings)
+    # Few jobs need these, and a short one would feel their import.
     from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric
-    from textfeed.encoding.tokenizers.huggingface import HuggingFace
     from textfeed.encoding.tokenizers.original_bert import OriginalSentencePiece, OriginalWordPiece
-    from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 
     for kind in (HuggingFace, SentencePiece, OriginalWordPiece, OriginalSentencePiece):
         if settings["kind"] == kind.kind:

@@ -100,9 +100,14 @@ class Plan:
         ]
 
 
+def _whole(size: float, rows: int) -> int:
+    """Programs also give sizes such as `64 / 2` and infinity."""
+    return int(min(size, rows + 1))
+
+
 def _borders(sheet: Sheet, rows: I64, size: int, measure: SizeFunction) -> I64:
     if measure is None:
-        return np.append(np.arange(0, len(rows), int(min(size, len(rows) + 1))), len(rows))
+        return np.append(np.arange(0, len(rows), _whole(size, len(rows))), len(rows))
     return offsets_from(np.fromiter(map(len, batch(Examples.of(sheet, rows), size, measure)), np.int64))
 
 
@@ -164,7 +169,7 @@ class Iterator:
     def __len__(self) -> int:
         if self.batch_size_fn is not None:
             raise _NoLength("with batch_size_fn, the number of batches differs from epoch to epoch")
-        return math.ceil(len(self.dataset) / int(min(self.batch_size, len(self.dataset) + 1)))
+        return math.ceil(len(self.dataset) / _whole(self.batch_size, len(self.dataset)))
 
     @property
     def epoch(self) -> int:
