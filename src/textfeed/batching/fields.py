@@ -73,6 +73,8 @@ class Schema:
     numbers: Mapping[str, NumberColumn]
     # For each encoded column that the datasets of a mix disagree on, how they do.
     disagreements: Mapping[str, str]
+    # The version of loader states whose batches are to be made. Those of an earlier version never change.
+    version: int = 1
 
     def refuse_disagreement(self, column: str) -> None:
         if column in self.disagreements:
