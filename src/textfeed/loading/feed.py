@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,8 @@ class Feed:
         self, data: Mix, task: Task, batching: Batching, shuffle: Shuffle, seed: int, pad_left: bool
     ) -> None:
         self.data, self.batching, self._pad_left = data, batching, pad_left
-        self.schema, self._sources = data.schema(), [dataset.rows for dataset in data.datasets]
+        self.schema = dataclasses.replace(data.schema(), version=batching.version)
+        self._sources = [dataset.rows for dataset in data.datasets]
         self.task = task = task.bound_to(self.schema, self._sources)
         self.fields = task.fields(self.schema)
         if not self.fields and (batching.shapes_lengths or pad_left or data.proportions.unit == "tokens"):
@@ -82,7 +83,9 @@ class Feed:
         self.layout = task.layout(Stream(orders, data.proportions), batching, seed)
 
     def start_of(self, epoch: int, ranks: int) -> Position:
-        return Position(epoch, self.layout.stream.start, division=Division(ranks))
+        return Position(
+            epoch, self.layout.stream.start, division=Division(ranks), version=self.batching.version
+        )
 
     def windows(self, start: Position) -> Iterator[tuple[Position, Window, int]]:
         """Each window from `start` on, with the position at its beginning and its first step to be done."""
@@ -171,9 +174,12 @@ class Feed:
             raise UsageError("some rows have no line, such as empty ones; `batch.rows` tells which have")
         return rows
 
+    @cached_property
     def settings(self) -> dict[str, Any]:
+        """What a saved state must agree on."""
         described = {f"column {field.column!r}": field.settings() for field in self.fields}
-        return self.data.settings() | described | {"task": self.task.settings(), "pad left": self._pad_left}
+        described |= {"task": self.task.settings()}
+        return self.data.settings() | described | {"pad left": self._pad_left} | self.layout.settings()
 
 
 def prefetched(makers: Iterator[Callable[[], Group]]) -> Iterator[Group]:

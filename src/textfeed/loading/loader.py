@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -26,7 +26,7 @@ from textfeed.loading.tf_data import Keys, tf_dataset
 from textfeed.loading.torch_data import WorkerLink, refuse_accelerate, register_with_torch
 from textfeed.planning.order import Shuffle
 from textfeed.planning.stream import Proportions
-from textfeed.planning.window import Batching
+from textfeed.planning.window import PLAN_VERSION, Batching
 
 
 class Loader:
@@ -73,10 +73,10 @@ class Loader:
         self._last_ranks = (0, 1)
         self.framework = to
         self._prefetch = prefetch
-        self._feeds: dict[int, Feed] = {}
+        self._feeds: dict[tuple[int, int], Feed] = {}
         self._lengths: dict[tuple[Position, int], int] = {}
         self._link: WorkerLink[NextPass] = WorkerLink(4096 + 32 * len(self._data.datasets))
-        self._move_to(NextPass(self._feed.start_of(0, 1)))
+        self._move_to(NextPass(self._feed_of(PLAN_VERSION).start_of(0, 1)))
 
     @property
     def num_rows(self) -> int:
@@ -102,17 +102,21 @@ class Loader:
 
     @property
     def _feed(self) -> Feed:
+        return self._feed_of(self._next.position.version)
+
+    def _feed_of(self, version: int) -> Feed:
         (option, size), ranks = self._size, self.world_size
-        if ranks not in self._feeds:
+        if (ranks, version) not in self._feeds:
             if option == "global_batch_size" and size % ranks:
                 raise UsageError(f"global_batch_size={size} does not divide among {ranks} ranks")
             batching = self._shape.sized(
                 option == "max_tokens", size if option == "global_batch_size" else size * ranks, ranks
             )
-            self._feeds[ranks] = Feed(
+            batching = dataclasses.replace(batching, version=version)
+            self._feeds[ranks, version] = Feed(
                 self._data, self.task, batching, self._shuffle, self._seed, self._pad_left
             )
-        return self._feeds[ranks]
+        return self._feeds[ranks, version]
 
     # Epochs
 
@@ -218,12 +222,8 @@ class Loader:
 
     # State
 
-    @cached_property
-    def _data_settings(self) -> dict[str, Any]:
-        return self._feed.settings()
-
-    def _settings(self) -> dict[str, Any]:
-        return self._data_settings | self._feed.layout.settings() | {"shuffle": self._shuffle}
+    def _settings(self, version: int) -> dict[str, Any]:
+        return self._feed_of(version).settings | {"shuffle": self._shuffle}
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was taken. It is small, JSON-safe and the same on all ranks."""
@@ -232,11 +232,12 @@ class Loader:
                 "a DataLoader's workers make the batches, so this Loader cannot know how many were taken. "
                 "Save the state of torchdata's StatefulDataLoader instead, or iterate without workers"
             )
-        return self._latest.position.to_state(self._settings())
+        position = self._latest.position
+        return position.to_state(self._settings(position.version))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next `for` go on from a saved place, on any number of ranks."""
-        position = Position.from_state(state, self._settings(), len(self._data.datasets))
+        position = Position.from_state(state, self._settings, len(self._data.datasets))
         # A StatefulDataLoader loads its state only when the loop begins, after the loop's `set_epoch`.
         is_asked_for = self._next.is_asked_for and self._next.position.epoch == position.epoch
         self._move_to(NextPass(position, True, is_asked_for or self._link.worker is not None))

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from textfeed.errors import UsageError, check_count
 from textfeed.identity.differences import differences
 from textfeed.planning.stream import Cursor
-from textfeed.planning.window import Division
+from textfeed.planning.window import PLAN_VERSION, Division
 
 FORMAT = "textfeed loader"
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ class Position:
     """`step` batches of the epoch are done, `within` of them in the window at `cursor`.
 
     The cursor is None when the epoch is over. Among a DataLoader's workers, the first took `first_step`.
+    A run keeps the `version` of the plan that it began with.
     """
 
     epoch: int
@@ -30,6 +30,7 @@ class Position:
     within: int = 0
     division: Division = Division()  # noqa: RUF009 - it is frozen
     first_step: int | None = None
+    version: int = PLAN_VERSION
 
     def among(self, ranks: int) -> Position:
         """The same place, for ranks that must each stay within a token budget."""
@@ -45,22 +46,19 @@ class Position:
         return dataclasses.replace(self, within=0, division=Division(ranks, earlier))
 
     def to_state(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        state = {
-            "format": FORMAT,
-            "version": FORMAT_VERSION,
-            **dataclasses.asdict(self),
-            "settings": settings,
-        }
-        return _as_json(state)
+        return _as_json({"format": FORMAT, **dataclasses.asdict(self), "settings": settings})
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], settings: Mapping[str, Any], sources: int) -> Position:
+    def from_state(
+        cls, state: Mapping[str, Any], settings: Callable[[int], Mapping[str, Any]], sources: int
+    ) -> Position:
+        """`settings` gives the loader's own, as a version of the state has them."""
         if not isinstance(state, Mapping) or state.get("format") != FORMAT:
             raise UsageError("load_state_dict takes what a Loader's state_dict returned")
         try:
-            if state["version"] > FORMAT_VERSION:
+            if check_count("the state's version", state["version"], least=1) > PLAN_VERSION:
                 raise UsageError("the state is from a later textfeed; upgrade it")
-            if changes := differences(state["settings"], _as_json(settings)):
+            if changes := differences(state["settings"], _as_json(settings(state["version"]))):
                 raise UsageError(f"the state is from another loader: {'; '.join(changes)}")
             return cls._parse(state, sources)
         except UsageError:
@@ -89,6 +87,7 @@ class Position:
             count(state["within"]),
             Division(count(division["ranks"], 1), earlier),
             None if first_step is None else count(first_step),
+            int(state["version"]),
         )
 
 

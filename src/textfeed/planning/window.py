@@ -12,6 +12,8 @@ from textfeed.errors import UsageError, check_count
 from textfeed.native import I64
 from textfeed.planning.stream import Cursor, Examples
 
+# Raise this whenever the same settings come to give other batches, and keep the earlier ones for their states.
+PLAN_VERSION = 2
 # Lines are no longer, so that the size of any batch fits into a kernel's 64 bits.
 LONGEST_LINE = (1 << 31) - 1
 
@@ -60,6 +62,7 @@ class Batching:
     rows: int | None = None
     tokens: int | None = None
     ranks: int = 1
+    version: int = PLAN_VERSION
 
     @classmethod
     def checked(cls, shuffle: bool, bucket: bool | Sequence[int], multiple: int, drop_last: bool) -> Batching:
