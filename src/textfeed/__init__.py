@@ -1,11 +1,15 @@
 """Text files in, training batches out: tokenize once, keep the ids, and resume exactly."""
 
+from textfeed import startup  # noqa: F401 - before the imports that take time
+
+# isort: split
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
 from textfeed.dataset import Dataset, open, read
 from textfeed.encoding import Label, Number, Text, Vocab
 from textfeed.errors import ClusterError, DamagedError, DataError, TextfeedError, TransferError, UsageError
+from textfeed.reading.titles import TitleWarning
 from textfeed.storage.options import Build
 from textfeed.tfrecord import write_tfrecord
 
@@ -31,6 +35,7 @@ __all__ = [
     "Number",
     "Text",
     "TextfeedError",
+    "TitleWarning",
     "TransferError",
     "UsageError",
     "Vectors",

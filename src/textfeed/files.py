@@ -50,16 +50,16 @@ def home() -> Path:
     return expanded(chosen).absolute() if chosen else user_cache()
 
 
-def lock(file: IO[bytes], how: Literal["shared", "alone", "alone at once", "off"]) -> bool:
+def lock(file: IO[bytes], how: Literal["alone", "alone at once", "off"]) -> bool:
     """Lock an open file until it is closed or its holder dies. False where the file system has no locks.
 
     "alone at once" raises `BlockingIOError` instead of waiting. Windows takes no lock, but removes no file
     that is open.
     """
     if sys.platform != "win32":
-        from fcntl import LOCK_EX, LOCK_NB, LOCK_SH, LOCK_UN, flock
+        from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
 
-        operations = {"shared": LOCK_SH, "alone": LOCK_EX, "alone at once": LOCK_EX | LOCK_NB, "off": LOCK_UN}
+        operations = {"alone": LOCK_EX, "alone at once": LOCK_EX | LOCK_NB, "off": LOCK_UN}
         try:
             flock(file, operations[how])
         except BlockingIOError:

@@ -67,15 +67,15 @@ def test_pruning_at_every_step_of_a_build_harms_neither_it_nor_its_source(inputs
 
 
 def test_an_entry_that_is_pruned_while_it_is_being_opened_is_built_again(monkeypatch):
-    rows, lock = [{"text": "a"}, {"text": "b"}], store.lock
+    rows, hold = [{"text": "a"}, {"text": "b"}], store.hold
     assert len(textfeed.read(rows)) == 2
 
-    def prune_first(file, how):
-        monkeypatch.setattr(store, "lock", lock)
+    def prune_first(manifest):
+        monkeypatch.setattr(store, "hold", hold)
         prune()
-        return lock(file, how)
+        return hold(manifest)
 
-    monkeypatch.setattr(store, "lock", prune_first)
+    monkeypatch.setattr(store, "hold", prune_first)
     assert textfeed.read(rows)[1] == rows[1]
 
 
@@ -93,7 +93,7 @@ def test_a_file_system_without_locks_is_read_and_pruned(home, monkeypatch):
     rows = [{"text": "a"}]
     assert len(textfeed.read(rows)) == 1
     [entry] = Cache(home).entries()
-    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", no_locks)
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "lockf", no_locks)
     monkeypatch.setattr(type(entry), "lock", lambda *_, **__: contextlib.nullcontext())  # That of filelock.
     assert textfeed.read(rows)[0] == rows[0]
     assert entry.remove() and not entry.folder.exists()

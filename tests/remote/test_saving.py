@@ -87,7 +87,9 @@ def test_overwriting_shows_the_old_dataset_or_the_new(root, dataset):
     assert reader[0]["text"].tolist() == dataset[0]["text"].tolist()
     with pytest.raises(MissingFileError, match="replaced after it was opened"):
         reader[-1]
-    textfeed.open(folder)[:100].save(folder, overwrite=True)
+    with pytest.raises(UsageError, match="is an input"):
+        textfeed.open(folder)[:100].save(folder, overwrite=True)
+    dataset[:-101:-1].save(folder, overwrite=True)
     assert textfeed.open(folder).to_arrow() == dataset[:-101:-1].to_arrow() and holds_only_its_files(folder)
     write_whole(place_of(folder) / "notes.txt", b"mine")
     with pytest.raises(UsageError, match=r"notes\.txt"):

@@ -152,7 +152,7 @@ def test_saving_never_replaces_by_accident(dataset, tmp_path):
     dataset.save(path := tmp_path / "saved")
     with pytest.raises(UsageError, match="overwrite=True"):
         dataset[:5].save(path)
-    textfeed.open(path)[:5].save(path, overwrite=True)
+    dataset[:5].save(path, overwrite=True)
     (path / "notes.txt").write_text("mine")
     with pytest.raises(UsageError, match=r"notes\.txt"):
         dataset.save(path, overwrite=True)

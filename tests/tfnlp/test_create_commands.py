@@ -324,8 +324,7 @@ def write_squad(context, *answers):
 def test_an_answer_is_its_own_tokens_or_else_the_words_around_it(run):
     spans = [("ab", 3), ("ef", 11), ("cd", 0), ("cd)", 7), ("x", 99)]
     write_squad("x (ab.cd) defg y", *([{"text": text, "answer_start": start}] for text, start in spans))
-    with pytest.warns(UserWarning, match="2 question.*'q2'"):
-        run(SQUAD)
+    assert "Warning: 2 question(s) are left out, the first being 'q2'" in run(SQUAD)
     cut = [row["input_ids"][row["start_positions"] : row["end_positions"] + 1] for row in rows("train")]
     assert [words({"input_ids": ids}) for ids in cut] == ["ab", "defg", "cd )"]
 

@@ -12,8 +12,7 @@ from textfeed import __version__
 from textfeed.cli import commands
 from textfeed.cli.failures import report
 from textfeed.cli.terminal import complain
-
-_INTERRUPTED = 130
+from textfeed.startup import INTERRUPTED
 
 
 class _Commands(click.Group):
@@ -45,6 +44,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except click.ClickException as error:
         report(error)
         return error.exit_code
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         complain("Interrupted.")
-        return _INTERRUPTED
+        return INTERRUPTED

@@ -1,6 +1,7 @@
-"""Errors become one message, which also says what flags stand for the Python options that it names."""
+"""An error or a warning becomes one message, with the flags for the Python options that it names."""
 
 import re
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,8 @@ from click.core import ParameterSource
 
 from textfeed.cli.terminal import complain
 from textfeed.errors import TextfeedError
+from textfeed.overwriting import collecting_inputs
+from textfeed.startup import end_startup
 
 _PYTHON_OPTION = re.compile(r"\b(Label\()?([a-z_]+)=")
 
@@ -23,8 +26,16 @@ class Command(click.Command):
     """A parameter has the name of the core's option that it sets; those of `Label` begin with `label_`."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        def show(warning: object, *_: object, **__: object) -> None:
+            complain(f"Warning: {warning}")
+            if flags := _flags_for(str(warning), ctx):
+                complain(f"On the command line, {flags}")
+
+        end_startup()
         try:
-            return super().invoke(ctx)
+            with collecting_inputs(), warnings.catch_warnings():
+                warnings.showwarning = show  # type: ignore[assignment]
+                return super().invoke(ctx)
         except TextfeedError as error:
             raise Failure(str(error), _flags_for(str(error), ctx)) from None
         except BrokenPipeError:

@@ -6,9 +6,8 @@ from typing import Any
 import click
 from click import Choice, Option
 
-from textfeed import dataset
 from textfeed.cli.failures import refuse
-from textfeed.cli.inputs import find_prepared
+from textfeed.cli.inputs import find_prepared, open_prepared
 from textfeed.cli.options import converted, given, names
 from textfeed.encoding import Feature, Label, Number, Text
 from textfeed.errors import MissingFileError, UsageError
@@ -128,7 +127,7 @@ def _features_like(name: str, kinds: _Kinds) -> dict[str, Feature]:
     """All of a dataset's features, or those of the named columns: a test split may have no labels."""
     if (folder := find_prepared(name)) is None:
         raise MissingFileError(f"--like needs a saved dataset or a cache key, and {name} is neither")
-    features = dataset.open(folder).features
+    features = open_prepared(folder).features
     if not features:
         raise UsageError(f"{name} has no encoded column")
     for column, kind in kinds.items():

@@ -14,6 +14,7 @@ from textfeed.cli.options import converted, given, names
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError
 from textfeed.files import Place, home
+from textfeed.overwriting import inputs_of, note_inputs
 from textfeed.reading import Source, open_source
 from textfeed.reading.options import FORMATS
 from textfeed.reading.skipping import first_rows
@@ -105,8 +106,15 @@ def find_input(values: Mapping[str, Any]) -> Dataset | Source:
     options = given(READER_OPTIONS, values)
     if len(files) == 1 and "format" not in options and (folder := find_prepared(files[0])):
         refuse(options, "does not apply to a prepared dataset")
-        return dataset.open(folder)
+        return open_prepared(folder)
     return open_source(parallel or list(files), **options)
+
+
+def open_prepared(folder: Place) -> Dataset:
+    """As an input of the command."""
+    data = dataset.open(folder)
+    note_inputs(*inputs_of(data.rows))
+    return data
 
 
 def as_dataset(found: Dataset | Source) -> Dataset:

@@ -17,6 +17,7 @@ from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.files import Place, StorageOptions, place_of, write_whole
 from textfeed.identity.digests import FilePath
 from textfeed.native import I32, I64
+from textfeed.overwriting import read_input
 from textfeed.ragged import Ragged, to_arrow, to_numpy
 
 FORMAT = "textfeed vocabulary"
@@ -207,7 +208,7 @@ def checked_ids(ids: Any, size: int) -> list[int]:
 
 def read_text(path: Place) -> str:
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return read_input(path).decode("utf-8-sig")
     except FileNotFoundError:
         raise MissingFileError(f"no such file: {path}") from None
     except UnicodeDecodeError as error:

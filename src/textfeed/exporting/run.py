@@ -20,6 +20,7 @@ from textfeed.exporting.target import Target
 from textfeed.files import StorageOptions, naming, place_of, writing
 from textfeed.identity.digests import FilePath
 from textfeed.native import I64
+from textfeed.overwriting import inputs_of
 from textfeed.reading import CHUNK_BYTES, concat_tables, match_column
 from textfeed.records.writing import write_tables
 from textfeed.storage.progress import Progress
@@ -62,7 +63,7 @@ def export(
         raise UsageError(
             f"export takes a Dataset, from textfeed.read or textfeed.open, not {quoted(dataset)}"
         )
-    target = Target.at(place_of(path, storage_options), format, overwrite)
+    target = Target.at(place_of(path, storage_options), format, overwrite, inputs_of(dataset._origin()))
     if special_tokens and not target.holds_only_ids:
         raise UsageError(f"special_tokens= is for megatron and bin; {target.format} holds the ids as stored")
     dataset.current_source()  # A copy of raw files that have changed since is dropped.

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from textfeed.errors import UsageError, check_choice
 from textfeed.files import Place
+from textfeed.overwriting import Listing, refuse_inputs
 
 _SUFFIXES = {
     ".idx": "megatron",
@@ -32,7 +34,7 @@ class Target:
     overwrite: bool
 
     @classmethod
-    def at(cls, path: Place, format: str | None, overwrite: bool) -> Target:
+    def at(cls, path: Place, format: str | None, overwrite: bool, inputs: Iterable[Listing] = ()) -> Target:
         """Megatron's two files are named by their common prefix, or by either of them."""
         format = format_named_by(path) if format is None else check_choice("format", format, FORMATS)
         if format is None:
@@ -43,6 +45,7 @@ class Target:
             raise UsageError(f"{path} ends in .gz, but only tfrecord and jsonl can be compressed")
         _refuse_folder(path)
         files = (_beside(path, ".bin"), _beside(path, ".idx")) if format == "megatron" else (path,)
+        refuse_inputs(files, inputs)
         target = cls(format, files, overwrite)
         target.check_free()
         return target

@@ -9,6 +9,7 @@ from typing import Literal
 
 from textfeed.files import expanded, write_whole
 from textfeed.identity.digests import FilePath
+from textfeed.overwriting import InputFiles, refuse_inputs
 
 FORMAT_VERSION = 1
 
@@ -208,6 +209,7 @@ class Report:
     labels: list[LabelColumn]
     repeats: Repeats
     batches: Batches
+    input_files: InputFiles = dataclasses.field(default_factory=InputFiles, compare=False)
 
     @property
     def first(self) -> str:
@@ -220,7 +222,9 @@ class Report:
         return as_text(self, colour=False)
 
     def to_json(self) -> str:
-        return json.dumps({"version": FORMAT_VERSION} | dataclasses.asdict(self))
+        figures = dataclasses.asdict(self)
+        del figures["input_files"]
+        return json.dumps({"version": FORMAT_VERSION} | figures)
 
     def to_html(self) -> str:
         from textfeed.inspection.page import as_page
@@ -228,4 +232,5 @@ class Report:
         return as_page(self)
 
     def save_html(self, path: FilePath) -> None:
+        refuse_inputs([expanded(path)], self.input_files)
         write_whole(expanded(path), self.to_html().encode())

@@ -22,6 +22,7 @@ from textfeed.inspection.named_tasks import alignment_for, named_task
 from textfeed.inspection.repeats import find_repeats
 from textfeed.inspection.report import Columns, Report
 from textfeed.inspection.vocabulary import measure_vocabulary
+from textfeed.overwriting import inputs_of
 from textfeed.reading.columns import fold
 from textfeed.storage.manifest import by_feature
 from textfeed.storage.options import Build
@@ -76,6 +77,7 @@ def inspect(
         labels=[measure_labels(splits, column) for column in labels],
         repeats=find_repeats(splits, texts, next(iter(labels), None)),
         batches=plan_batches(first, task, batch_size, longest),
+        input_files=inputs_of(*(split.rows for split in splits.values()), *chosen.values()),
     )
     return dataclasses.replace(report, findings=findings_of(report, inputs.head))
 

@@ -7,7 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from textfeed.errors import DataError, RowError
+from textfeed.overwriting import InputFiles, inputs_of
 from textfeed.reading.source import Chunk, Source
+from textfeed.reading.titles import Titles, titles_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,14 @@ class Changed:
     @property
     def size(self) -> int:
         return self.source.size
+
+    @property
+    def input_files(self) -> InputFiles:
+        return inputs_of(self.source)
+
+    @property
+    def titles(self) -> Titles:
+        return titles_of(self.source)
 
     def recipe(self) -> dict[str, Any]:
         return self.source.recipe() | dict(self.described)

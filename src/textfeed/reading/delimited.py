@@ -1,7 +1,7 @@
 """CSV and TSV. Every cell is text."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from textfeed.errors import DataError, UsageError
@@ -17,6 +17,7 @@ from textfeed.reading.parsing import Parsed
 from textfeed.reading.pieces import Cursor, Piece, after_line
 from textfeed.reading.quoting import uses_quoting
 from textfeed.reading.table_heads import Heads, Shape
+from textfeed.reading.titles import Title
 
 
 class Layout(NamedTuple):
@@ -30,7 +31,9 @@ class Delimited:
     def __init__(self, options: Options) -> None:
         self.options = options
 
-    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+    def cut(
+        self, files: Iterable[Input], chunk_bytes: int, note: Callable[[Title], None] | None = None
+    ) -> Iterator[Piece]:
         options, selection = self.options, self.options.columns
         heads = Heads(options)
         for file in files:
@@ -38,12 +41,14 @@ class Delimited:
             if quoting is None:
                 quoting = options.format == "csv" or uses_quoting(file, options, heads)
             with Cursor(file, options) as cursor:
-                shape, header_length = heads.read(cursor, quoting)
+                shape, header_length, title = heads.read(cursor, quoting)
                 if not shape.names:
                     raise DataError(f"{file.name} is empty: it has not even a header")
                 # Later files may order and spell the first file's columns in their own way.
                 selection = selection or {name: name for name in shape.names}
                 layout = Layout(shape, self._find_columns(selection, shape, cursor))
+                if title and note:
+                    note(Title.of(file.name, title))
                 cursor.skip(header_length)
                 yield from cursor.pieces(functools.partial(_after_row, shape, options), chunk_bytes, layout)
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from textfeed.overwriting import Listing, note_inputs
 from textfeed.reading.entries import Location
 from textfeed.reading.inputs import Files
 from textfeed.reading.limits import LARGEST_CHUNK_BYTES
 from textfeed.reading.options import Options
 from textfeed.reading.source import Chunk
+from textfeed.reading.titles import Titles
 
 if TYPE_CHECKING:
     from textfeed.reading.parsing import TextFormat
@@ -18,6 +20,8 @@ class FileSource:
         self._files, self._options = files, options
         self._is_digested = False
         self._surveyed: tuple[str | None, Any] = (None, None)  # TFRecord's types, under their files' digest.
+        self.titles = Titles()
+        note_inputs(*self.input_files)
 
     @property
     def name(self) -> str:
@@ -30,6 +34,10 @@ class FileSource:
     @property
     def locations(self) -> list[Location]:
         return self._files.locations
+
+    @property
+    def input_files(self) -> list[Listing]:
+        return [listing_of(self._files)]
 
     def recipe(self) -> dict[str, Any]:
         self._is_digested = True
@@ -55,16 +63,24 @@ class FileSource:
         from textfeed.reading.grouping import group
         from textfeed.reading.parsing import TextChunk
 
-        format = _text_format(self._options)
-        groups = group(format.cut(self._files, chunk_bytes), chunk_bytes, self.size)
+        format: TextFormat
+        if self._options.format in ("csv", "tsv"):
+            from textfeed.reading.delimited import Delimited
+
+            format, self.titles.found = Delimited(self._options), []
+            pieces = format.cut(self._files, chunk_bytes, self.titles.add)
+        else:
+            format = _text_format(self._options)
+            pieces = format.cut(self._files, chunk_bytes)
+        groups = group(pieces, chunk_bytes, self.size)
         return (TextChunk(format, pieces, size) for pieces, size in groups)
 
 
-def _text_format(options: Options) -> "TextFormat":
-    if options.format in ("csv", "tsv"):
-        from textfeed.reading.delimited import Delimited
+def listing_of(files: Files) -> Listing:
+    return lambda: (each if isinstance(each, str) else each.name for each in files.locations)
 
-        return Delimited(options)
+
+def _text_format(options: Options) -> "TextFormat":
     if options.format in ("json", "jsonl"):
         from textfeed.reading.json_files import Json
 

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from textfeed.errors import DataError
 from textfeed.identity.digests import digest_json
+from textfeed.overwriting import Listing, note_inputs
 from textfeed.reading.blocks import Block, find_lines, strings_at
 from textfeed.reading.buffers import Flags, number_array, table_of
 from textfeed.reading.faults import count_of
+from textfeed.reading.file_source import listing_of
 from textfeed.reading.inputs import Files, Input
 from textfeed.reading.limits import LARGEST_CHUNK_BYTES
 from textfeed.reading.options import Options
@@ -26,6 +28,11 @@ from textfeed.reading.values import column_from_values
 class ParallelSource:
     def __init__(self, sides: Mapping[str, Files], options: Options) -> None:
         self._sides, self._options = sides, options
+        note_inputs(*self.input_files)
+
+    @property
+    def input_files(self) -> list[Listing]:
+        return list(map(listing_of, self._sides.values()))
 
     @property
     def name(self) -> str:

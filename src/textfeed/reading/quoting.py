@@ -95,7 +95,7 @@ def _survey(file: Input, options: Options, heads: Heads, *, quoting: bool) -> _S
     survey = _Survey()
     with Cursor(file, options) as cursor:
         try:
-            shape, _ = heads.read(cursor, quoting)
+            shape = heads.read(cursor, quoting).shape
 
             def add_rows(window: bytes, is_last: bool) -> int:
                 cells = cut_window(window, is_last, shape.dialect)

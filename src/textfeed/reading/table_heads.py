@@ -10,6 +10,7 @@ from textfeed.reading.columns import fold
 from textfeed.reading.faults import Fault, count_of, show
 from textfeed.reading.options import Options
 from textfeed.reading.pieces import HEAD_BYTES, Cursor
+from textfeed.reading.titles import Row, title_length
 
 _DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;|"}
 _SAMPLE_ROWS = 24
@@ -47,25 +48,20 @@ class Shape(NamedTuple):
             raise cells.fault
 
 
-class _Row(NamedTuple):
-    cells: list[str]
-    filled: int
-    start: int
-    end: int
-
-    @property
-    def used(self) -> int:
-        """How many cells hold something."""
-        return sum(bool(cell.strip()) for cell in self.cells)
-
-
 class _Reading(NamedTuple):
     """The head of a file under one delimiter."""
 
     shape: Shape
-    first: _Row | None  # The header, if there is one.
+    first: Row | None  # The header, if there is one.
     fits: bool
     fault: Fault | None
+    has_title: bool
+
+
+class Head(NamedTuple):
+    shape: Shape
+    header_bytes: int
+    title: bytes = b""  # All that precedes the header, if that was taken for a title.
 
 
 class _Precedent(NamedTuple):
@@ -81,19 +77,19 @@ class Heads:
         self._options = options
         self._precedents: dict[bool, _Precedent] = {}
 
-    def read(self, cursor: Cursor, quoting: bool) -> tuple[Shape, int]:
-        """Move to the header, and give the table's shape and the header's length in bytes."""
+    def read(self, cursor: Cursor, quoting: bool) -> Head:
+        """Move to the header."""
         head, start = cursor.peek(HEAD_BYTES), cursor.position
         known = self._precedents.get(quoting)
         if known and head.startswith(known.header) and known.whole_row.match(head, len(known.header)):
-            return known.shape, len(known.header)
-        shape, length = _read_head(cursor, self._options, quoting)
+            return Head(known.shape, len(known.header))
+        shape, length, _ = found = _read_head(cursor, self._options, quoting)
         header, delimiter = cursor.peek(length), shape.dialect.delimiter
         # A title, padding, or spaces after the delimiters would leave something for the rows to decide.
         is_plain = cursor.position == start and 1 < len(shape.names) == shape.widest
         if is_plain and header.endswith(b"\n") and f"{delimiter} ".encode() not in header:
             self._precedents[quoting] = _Precedent(header, _whole_row(shape), shape)
-        return shape, length
+        return found
 
 
 def _whole_row(shape: Shape) -> re.Pattern[bytes]:
@@ -106,7 +102,7 @@ def _whole_row(shape: Shape) -> re.Pattern[bytes]:
     return re.compile(rf'(?![{delimiter}" \t\r]*+\n){row}'.encode())
 
 
-def _read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, int]:
+def _read_head(cursor: Cursor, options: Options, quoting: bool) -> Head:
     delimiters = options.delimiter or _DELIMITERS[options.format]
     if options.skip_lines:
         _skip_lines(cursor, options.skip_lines, Dialect(delimiters[0], quoting and options.names is not None))
@@ -114,11 +110,11 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, 
         delimiters = options.delimiter or hint[1].decode()
         cursor.skip(hint.end())
 
-    shape, first, _, fault = _choose_reading(cursor, options, delimiters, quoting)
+    shape, first, _, fault, has_title = _choose_reading(cursor, options, delimiters, quoting)
     if first is None:
         if fault:
             raise fault
-        return shape, 0
+        return Head(shape, 0)
     if options.names is None or not options.skip_bad_rows:
         check_utf8(block_of(cursor.peek(first.end)), options.encoding)
     if options.names is None:
@@ -129,12 +125,13 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> tuple[Shape, 
                 ", or names= if there is none"
             )
             raise Fault(first.start, cause)
+        title = (hint[0] if hint else b"") + cursor.peek(first.start) if has_title else b""
         cursor.skip(first.start)
-        return shape, first.end - first.start
+        return Head(shape, first.end - first.start, title)
     if len(options.names) > 1 and list(map(fold, first.cells)) == list(map(fold, options.names)):
         cause = "names= is for a file without a header, but this row is one; drop names= or pass skip_lines="
         raise Fault(first.start, cause)
-    return shape, 0
+    return Head(shape, 0)
 
 
 def _skip_lines(cursor: Cursor, count: int, dialect: Dialect) -> None:
@@ -174,8 +171,8 @@ def _choose_reading(cursor: Cursor, options: Options, delimiters: str, quoting: 
 
 def _read_with(cursor: Cursor, options: Options, dialect: Dialect) -> _Reading:
     rows, fault = _sample(cursor, dialect)
-    if options.names is None and options.skip_lines is None:
-        rows = rows[_title_length(rows, options) :]
+    title = title_length(rows, options) if options.names is None and options.skip_lines is None else 0
+    rows = rows[title:]
     first = rows[0] if rows else None
     if options.names is None and not dialect.is_spaced and _is_spaced(rows):
         return _read_with(cursor, options, dialect._replace(is_spaced=True))
@@ -189,10 +186,10 @@ def _read_with(cursor: Cursor, options: Options, dialect: Dialect) -> _Reading:
     misfits = sum(not row.filled <= len(names) <= len(row.cells) <= widest for row in body)
     fits = len(names) > 1 and misfits <= (len(body) // 2 if options.skip_bad_rows else 0)
     shape = Shape(dialect, names, widest, options.names is None, bool(options.skip_surplus))
-    return _Reading(shape, first, fits and first is not None and not fault, fault)
+    return _Reading(shape, first, fits and first is not None and not fault, fault, title > 0)
 
 
-def _is_spaced(rows: list[_Row]) -> bool:
+def _is_spaced(rows: list[Row]) -> bool:
     """Whether a space follows each delimiter of the header, and the first of each row."""
     if not rows or rows[0].filled < 2:
         return False
@@ -200,7 +197,7 @@ def _is_spaced(rows: list[_Row]) -> bool:
     return all(cell.startswith(" ") for cell in cells)
 
 
-def _sample(cursor: Cursor, dialect: Dialect) -> tuple[list[_Row], Fault | None]:
+def _sample(cursor: Cursor, dialect: Dialect) -> tuple[list[Row], Fault | None]:
     """The first records, and the fault that cut them short."""
     found: list[Cells] = []
 
@@ -219,24 +216,7 @@ def _sample(cursor: Cursor, dialect: Dialect) -> tuple[list[_Row], Fault | None]
         text.decode(errors="replace") for text in cells.strings(slice(firsts[-1])).view("binary").to_pylist()
     ]
     rows = [
-        _Row(texts[firsts[row] : firsts[row + 1]], int(cells.filled[row]), starts[row], starts[row + 1])
+        Row(texts[firsts[row] : firsts[row + 1]], int(cells.filled[row]), starts[row], starts[row + 1])
         for row in numbers
     ]
     return rows, cells.fault if len(rows) < _SAMPLE_ROWS else None
-
-
-def _title_length(rows: list[_Row], options: Options) -> int:
-    """How many rows surely stand above the header. They are narrower than it, and something else shows it."""
-    asked = {fold(name) for name in (options.columns or {}).values()}
-    for number, row in enumerate(rows):
-        above = rows[:number]
-        if asked and asked <= set(map(fold, row.cells)):
-            is_below_title = all(title.used < row.used or title.cells[0].startswith("#") for title in above)
-            return number if is_below_title else 0
-    for number, row in enumerate(rows):
-        if row.filled > 1:
-            is_set_apart = number > 0 and rows[number - 1].end < row.start
-            are_comments = all(title.cells[0].startswith("#") for title in rows[:number])
-            is_table = all(below.filled <= row.filled <= len(below.cells) for below in rows[number:])
-            return number if (is_set_apart or are_comments) and is_table else 0
-    return 0

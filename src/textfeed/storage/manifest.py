@@ -19,6 +19,7 @@ from textfeed.encoding.companion import Companion
 from textfeed.errors import DamagedError, DataError
 from textfeed.files import Place, sync, write_whole
 from textfeed.identity.digests import digest_bytes
+from textfeed.reading.titles import Title
 from textfeed.remote import Remote
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
 
@@ -58,6 +59,8 @@ class Manifest:
     recipe: dict[str, Any]
     # The list of the input's rows that `skip_bad_rows` left out, if any.
     skipped: FileRecord | None = None
+    # What the reader skipped above the headers of the files that the last step read.
+    titles: tuple[Title, ...] = ()
 
     @property
     def files(self) -> list[FileRecord]:
@@ -67,8 +70,9 @@ class Manifest:
 
     def write(self, folder: Place) -> None:
         content = {"format": FORMAT, "version": FORMAT_VERSION} | dataclasses.asdict(self)
-        if not self.skipped:
-            del content["skipped"]
+        for optional in ("skipped", "titles"):
+            if not content[optional]:
+                del content[optional]
         rest = json.dumps(content, indent=1).encode()[1:]
         sync(folder)  # The shards' names are on disk before the manifest that promises them.
         write_whole(folder / FILE_NAME, b'{"checksum": "%s",%s' % (digest_bytes(rest).encode(), rest))
@@ -90,6 +94,9 @@ class Manifest:
                 content["inputs"],
                 content["recipe"],
                 FileRecord(**content["skipped"]) if "skipped" in content else None,
+                tuple(
+                    Title(str(file), int(lines), str(text)) for file, lines, text in content.get("titles", ())
+                ),
             )
             if not manifest.shards or not all(map(is_sound, manifest.files)):
                 raise ValueError("its list of files is wrong")

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.native import I64
+from textfeed.overwriting import Listing
 from textfeed.ragged import offsets_from, row_holding
 from textfeed.storage.mapped import Located
 from textfeed.storage.store import Store
@@ -59,6 +60,10 @@ class Rows:
     @property
     def size(self) -> int:
         return self.store.size * len(self) // max(len(self.store), 1)
+
+    @property
+    def input_files(self) -> list[Listing]:
+        return self.store.input_files
 
     def recipe(self) -> dict[str, Any]:
         chosen = self.selection

@@ -6,12 +6,13 @@ import contextlib
 import dataclasses
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from textfeed.errors import DamagedError, DataError, MissingFileError, TransferError, UsageError
 from textfeed.files import Place, finish_replacing, replace_folder, staging_folder, temporary_name
 from textfeed.identity.digests import digest_bytes, digest_json
+from textfeed.overwriting import Listing, refuse_inputs
 from textfeed.remote import Remote, side_by_side
 from textfeed.storage.manifest import FILE_NAME, RECEIPT, Manifest
 from textfeed.storage.store import Store
@@ -22,7 +23,7 @@ _TAG = re.compile(
 )
 
 
-def check_free(path: Place, overwrite: bool) -> None:
+def check_free(path: Place, overwrite: bool, inputs: Iterable[Listing] = ()) -> None:
     if isinstance(path, Remote):
         path.check_writable()
         if path.is_file():
@@ -34,6 +35,8 @@ def check_free(path: Place, overwrite: bool) -> None:
         names = {each.name for each in found}
     if not names:
         return
+    # Before advice to overwrite it, which would not help.
+    refuse_inputs([path] if isinstance(path, Path) and path.is_file() else path.iterdir(), inputs)
     if not overwrite:
         raise UsageError(f"{path} exists; to replace a saved dataset, pass overwrite=True")
     if foreign := sorted(names - _files_of(path)):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,14 +16,16 @@ import pyarrow as pa
 
 from textfeed.encoding import Feature
 from textfeed.errors import DamagedError, MissingFileError, TransferError
-from textfeed.files import Place, finish_replacing, lock
+from textfeed.files import Place, finish_replacing
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.native import I64
+from textfeed.overwriting import InputFiles, Listing
 from textfeed.ragged import to_arrow
 from textfeed.reading import concat_tables
 from textfeed.remote import Remote
 from textfeed.storage.blocks import CheckedFile
 from textfeed.storage.fetching import CopyLost, Fetcher, fetcher_for
+from textfeed.storage.holds import hold
 from textfeed.storage.manifest import FILE_NAME, Manifest, read_features
 from textfeed.storage.mapped import Located, Mapped
 
@@ -31,6 +34,7 @@ _Result = TypeVar("_Result")
 MAX_MAPPED_SHARDS = 4096
 # Arrow's `take` imports pyarrow.compute, which costs more than slicing this many rows one by one.
 _SLICED_ROWS = 2048
+_signs = operator.attrgetter("st_dev", "st_ino", "st_mtime_ns")  # A new file may get an old one's inode.
 
 
 class Store:
@@ -40,6 +44,8 @@ class Store:
         self.folder = folder if isinstance(folder, Remote) else folder.absolute()
         self._in_cache = in_cache
         self._picked = 0
+        self._holder = os.getpid()
+        self.made_from = InputFiles()
         self.close: Callable[[], object] = lambda: None
         finish_replacing(self.folder)
         try:
@@ -51,18 +57,28 @@ class Store:
         self._mapped = self._map_anew()
         self.first_rows = self._mapped.first_rows
 
-    def _hold_manifest(self, path: Place, *, may_retry: bool = True) -> bytes:
+    def _hold_manifest(self, path: Place) -> bytes:
         if isinstance(path, Remote):
             self._fetched = digest_bytes(content := path.read_bytes())
             return content
-        file = path.open("rb")
-        self.close = weakref.finalize(self, file.close)
-        lock(file, "shared")  # Pruning needs it alone.
-        self._opened = os.fstat(file.fileno())
-        if may_retry and not os.path.samestat(self._opened, path.stat()):  # Pruned before it was locked.
+        self._hold()
+        try:
+            with path.open("rb") as file:
+                self._opened = _signs(os.fstat(file.fileno()))
+                return file.read()
+        except OSError:
             self.close()
-            return self._hold_manifest(path, may_retry=False)
-        return file.read()
+            raise
+
+    def _hold(self) -> None:
+        self._holder = os.getpid()
+        if not isinstance(self.folder, Remote):
+            self.close = weakref.finalize(self, hold(self.folder / FILE_NAME))
+
+    @property
+    def input_files(self) -> list[Listing]:
+        """Its own, and those that this process has made it from."""
+        return [partial(_files_in, self.folder, self.manifest), *self.made_from]
 
     @property
     def is_remote(self) -> bool:
@@ -113,7 +129,7 @@ class Store:
         try:
             if isinstance(path, Remote):
                 return digest_bytes(path.read_bytes()) != self._fetched
-            return not os.path.samestat(self._opened, path.stat())
+            return bool(self._opened != _signs(path.stat()))
         except TransferError:
             return False
         except OSError:
@@ -128,6 +144,8 @@ class Store:
 
     def _read(self, action: Callable[[Mapped], _Result]) -> _Result:
         """What was read keeps its own mappings alive, so those of the store can be dropped at any time."""
+        if self._holder != os.getpid():  # A forked worker may outlast its parent's hold.
+            self._hold()
         mapped = self._mapped
         if len(mapped.files) > MAX_MAPPED_SHARDS or mapped.is_spent():
             mapped = self._mapped = self._map_anew()
@@ -193,6 +211,10 @@ class Store:
     def verify(self) -> None:
         with self._reading():
             self._mapped.each(lambda record: CheckedFile(self.folder, record).verify(), self.manifest.files)
+
+
+def _files_in(folder: Place, manifest: Manifest) -> list[Place]:
+    return [folder / FILE_NAME, *(folder / record.name for record in manifest.files)]
 
 
 def _reopen(folder: Place, digest: str) -> Store:

@@ -9,6 +9,7 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.files import place_of
 from textfeed.identity.digests import FilePath
+from textfeed.overwriting import read_input
 
 _START, _END = "[CLS]", "[SEP]"
 
@@ -29,7 +30,7 @@ def bert_text(
     if vocab_file:
         tokenizer = OriginalWordPiece.from_vocab(place, bool(lower))
     else:
-        tokenizer = OriginalSentencePiece(place.name, place.read_bytes(), {"lower": bool(lower)})
+        tokenizer = OriginalSentencePiece(place.name, read_input(place), {"lower": bool(lower)})
     if missing := [token for token in (_START, _END) if tokenizer.vocab.id_of(token) is None]:
         raise DataError(f"{place} has no {' and no '.join(missing)}, which BERT's inputs need")
     return Text(tokenizer, start=_START, end=_END, align=align)

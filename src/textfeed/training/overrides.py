@@ -10,6 +10,7 @@ from typing import Any
 from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.extras import require
 from textfeed.files import place_of
+from textfeed.overwriting import read_input
 from textfeed.training.experiments import ExperimentConfig, get_exp_config
 
 _NAME = r"[A-Za-z](?:[\w.]|\[\d+\])*"
@@ -63,7 +64,7 @@ def _value(text: str) -> Any:
 def _read(path: str) -> Mapping[str, Any]:
     name = str(place := place_of(path))
     try:
-        content = _parse(place.read_bytes(), name)
+        content = _parse(read_input(place), name)
     except FileNotFoundError:
         raise MissingFileError(f"the configuration file {name} does not exist") from None
     if not isinstance(content, dict | None):

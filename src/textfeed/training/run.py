@@ -18,6 +18,7 @@ import transformers
 
 from textfeed.errors import DataError, TextfeedError, UsageError, check_choice, check_count
 from textfeed.files import place_of
+from textfeed.overwriting import find_inputs
 from textfeed.tfnlp import InputContext, get_data_loader
 from textfeed.training import MODES
 from textfeed.training.devices import accelerator_for
@@ -145,7 +146,9 @@ class _Run:
 
     def train(self) -> None:
         trainer, learner = self._trainer, self._learner
-        if self._is_first:
+        if any(find_inputs([self._folder.place / "params.yaml"])):
+            self._say("params.yaml is an input of this run, so it stays as it is")
+        elif self._is_first:
             self._folder.write("params.yaml", as_yaml(self._config))
         self._say(f"Training on {self._accelerator.num_processes} x {self._accelerator.device.type}")
         began, reported = time.perf_counter(), learner.step

@@ -93,6 +93,5 @@ def create_finetuning_data(meta_data_file_path: str, **flags: Any) -> None:
     text = functools.cache(functools.partial(bert_text, **tokenizer_options(flags)))
     text()  # A bad vocabulary should not wait for a download.
     setting = Setting(text, flags["max_seq_length"], Build(workers=flags["workers"]))
-    inputs = [flags[name] for name in ("vocab_file", "sp_model_file", "squad_data_file")]
-    written = write_finetuning_data(_recipe(flags), setting, paths, meta_data_file_path, inputs)
+    written = write_finetuning_data(_recipe(flags), setting, paths, meta_data_file_path)
     say_table((count_of(count, "record"), path) for path, count in written.items())

@@ -13,7 +13,6 @@ from textfeed.dataset import Dataset
 from textfeed.errors import DataError
 from textfeed.reading import open_source
 from textfeed.reading.faults import count_of
-from textfeed.reading.file_source import FileSource
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create.outputs import output_places
 from textfeed.tfnlp.create.pretraining import RecordMaker, write_pretraining_data
@@ -78,8 +77,7 @@ def create_pretraining_data(input_file: list[str], output_file: list[str], **fla
     source = open_source(
         input_file, format="text", encoding=flags["encoding"] or "utf-8", newline=flags["newline"]
     )
-    assert isinstance(source, FileSource)
-    outputs = output_places(output_file, [flags["vocab_file"], flags["sp_model_file"]], source.locations)
+    outputs = output_places(output_file)
     if not flags["gzip_compress"] and any(place.suffix.lower() == ".gz" for place in outputs):
         raise click.UsageError("an output whose name ends in .gz needs --gzip_compress")
     maker = RecordMaker(

@@ -18,6 +18,7 @@ from textfeed.cli.terminal import say_table
 from textfeed.dataset import Dataset
 from textfeed.exporting.target import FORMATS, Target, format_named_by
 from textfeed.files import place_of
+from textfeed.reading import Source
 
 _EXPORT_OPTIONS = [
     Option(["--select"], metavar="A,B", callback=converted(names), help="Write only these columns."),
@@ -50,6 +51,7 @@ def export(output: str, to: str | None, **values: Any) -> None:
     place = place_of(output)
     if (to := to or format_named_by(place)) is None:
         raise click.UsageError(f"the suffix of {place} names no format; choose one with --to")
+    found = find_input(values)
     target = Target.at(place, to, values["overwrite"])  # Before the time that tokenizing takes.
     refuse(["max_length"], "shapes batches; an export has every token")
     if not target.holds_only_ids:
@@ -57,7 +59,7 @@ def export(output: str, to: str | None, **values: Any) -> None:
             ["special_tokens", "start", "end"],
             "is for megatron and bin; the other formats hold the ids as stored",
         )
-    data = _encoded(values)
+    data = _encoded(found, values)
     options = given(_EXPORT_OPTIONS, values)
     lines = list(_summary(exporting.export(data, output, to, progress=values["progress"], **options)))
     lines += skipped_in(data, None if values["caching"] else "the cache")
@@ -66,8 +68,7 @@ def export(output: str, to: str | None, **values: Any) -> None:
     say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])
 
 
-def _encoded(values: Mapping[str, Any]) -> Dataset:
-    found = find_input(values)
+def _encoded(found: Dataset | Source, values: Mapping[str, Any]) -> Dataset:
     if isinstance(found, Dataset) and found.features and not given(FEATURE_OPTIONS, values):
         refuse({str(each.name) for each in BUILD_OPTIONS} - {"progress"}, "is for tokenizing")
         return found

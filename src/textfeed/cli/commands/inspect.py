@@ -21,6 +21,7 @@ from textfeed.inspection.guessing import guess_columns
 from textfeed.inspection.inputs import Inputs, open_inputs
 from textfeed.inspection.named_tasks import TASKS
 from textfeed.inspection.terminal import as_text
+from textfeed.overwriting import refuse_inputs
 from textfeed.storage.options import Build
 
 _OUTPUT_OPTIONS = [
@@ -70,6 +71,8 @@ def inspect(html: str | None, as_json: bool, cache: bool, **values: Any) -> None
         _check_page(expanded(html))
     inputs = _open(values)
     features, guessed = _features(inputs, values)
+    if html is not None:
+        refuse_inputs([expanded(html)])
     report = survey.inspect(inputs, features, build=Build(cache=cache), **given(_REPORT_OPTIONS, values))
     report = dataclasses.replace(report, columns=dataclasses.replace(report.columns, guessed=guessed))
     if html is not None:

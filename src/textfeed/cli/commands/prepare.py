@@ -13,7 +13,9 @@ from textfeed.cli.features import FEATURE_OPTIONS
 from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say_table
+from textfeed.files import place_of
 from textfeed.remote import is_url, without_secrets
+from textfeed.storage.saving import check_free
 
 _OUTPUT_OPTIONS = [
     Option(["-o", "--output"], metavar="FOLDER", help="Also save the dataset; it may be a URL."),
@@ -36,7 +38,10 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
     if output is None:
         refuse(["overwrite", "max_length"], "needs --output")
     build = choose_build(values)
-    data = encode_input(find_input(values), values, build)
+    found = find_input(values)
+    if output is not None:
+        check_free(place_of(output), overwrite)  # Before the time that tokenizing takes.
+    data = encode_input(found, values, build)
     lines = []
     if build.cache and (report := data.report):
         lines.append(("cache", "hit" if report.hit else f"miss: {report.changes[0]}"))

@@ -17,6 +17,7 @@ from textfeed.encoding.text import Text
 from textfeed.errors import DataError, UsageError
 from textfeed.files import write_whole
 from textfeed.loading.loader import Loader
+from textfeed.overwriting import refuse_inputs
 from textfeed.records.writing import record_file
 from textfeed.storage.options import Build
 from textfeed.tasks.encoder import EncoderTask
@@ -68,7 +69,7 @@ class Recipe:
 
 
 def write_finetuning_data(
-    recipe: Recipe, setting: Setting, paths: Mapping[str, str], meta_path: str, inputs: Iterable[str | None]
+    recipe: Recipe, setting: Setting, paths: Mapping[str, str], meta_path: str
 ) -> dict[str, int]:
     """`paths` has the wanted splits. Returns the size of each file. If an input is bad, no file appears."""
     files: list[tuple[str, str | None, str, Records]] = []
@@ -81,7 +82,7 @@ def write_finetuning_data(
             files += [(split, name, recipe.path(given, split, name), each) for name, each in records.items()]
         else:
             files.append((split, None, given, records))
-    *places, meta_place = output_places([*(path for _, _, path, _ in files), meta_path], inputs)
+    *places, meta_place = output_places([*(path for _, _, path, _ in files), meta_path])
     sizes: dict[str, Any] = {}
     written = dict.fromkeys(map(str, places), 0)
     with contextlib.ExitStack() as stack:
@@ -94,6 +95,7 @@ def write_finetuning_data(
                 raise DataError(f"the input has no examples for {place}")
             sizes[split] = count if name is None else sizes.get(split, {}) | {name: count}
             written[str(place)] = count
+        refuse_inputs([*places, meta_place])  # All inputs are known only now, and no file has its name yet.
     meta = {
         **recipe.meta,
         "max_seq_length": setting.seq_length,

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from textfeed.errors import UsageError
 from textfeed.files import Place, place_of
 from textfeed.loading.feed import GROUP_TOKENS
+from textfeed.overwriting import identity_of, refuse_inputs
 from textfeed.ragged import join_lists, to_arrow
 from textfeed.reading.buffers import table_of
-from textfeed.reading.entries import Location
 from textfeed.records.frames import Frames
 from textfeed.records.writing import records_of
 
@@ -33,25 +33,16 @@ def framed(features: Features) -> Frames:
     return records_of(table_of(columns, count))
 
 
-def output_places(
-    outputs: Iterable[str], inputs: Iterable[str | None], found: Iterable[Location] = ()
-) -> list[Place]:
-    """Their folders are made. No output may be another one, an input, or a file that a pattern `found`."""
-    places = list(map(place_of, outputs))
-    read: list[Place | str] = [place_of(given) for given in inputs if given]
-    read += [Path(each) if isinstance(each, str) else each.name for each in found]
-    taken = dict.fromkeys(map(_identity, read), "an input")
+def output_places(outputs: Iterable[str]) -> list[Place]:
+    """Their folders are made. No output may be another one, or an input that the command has found."""
+    places, taken = list(map(place_of, outputs)), set()
     for place in places:
         if isinstance(place, Path) and place.is_dir():
             raise UsageError(f"{place} is a folder, and an output is a file")
-        if (identity := _identity(place)) in taken:
-            raise UsageError(f"{place} is {taken[identity]}, and would be overwritten")
-        taken[identity] = "given for two outputs"
+        if (identity := identity_of(place)) in taken:
+            raise UsageError(f"{place} is given for two outputs, and would be overwritten")
+        taken.add(identity)
+    refuse_inputs(places)
     for place in places:
         place.parent.mkdir(parents=True, exist_ok=True)
     return places
-
-
-def _identity(place: Place | str) -> str:
-    """A text is a URL. A listing may spell it with a third slash."""
-    return str(place.resolve()) if isinstance(place, Path) else str(place).replace(":///", "://")

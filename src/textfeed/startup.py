@@ -1,0 +1,32 @@
+"""Ctrl-C while the `textfeed` command is still importing the package, before any of its code can catch that.
+
+The package imports this first. It does nothing in other programs.
+"""
+
+import os
+import signal
+import sys
+
+INTERRUPTED = 130
+
+
+def _stop(*_: object) -> None:
+    # Not an exception, which NumPy's import would turn into an ImportError. Nothing needs tidying yet.
+    os.write(2, b"Interrupted.\n")
+    os._exit(INTERRUPTED)
+
+
+def end_startup() -> None:
+    """From now on Ctrl-C is a `KeyboardInterrupt`."""
+    if signal.getsignal(signal.SIGINT) is _stop:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _is_the_command() -> bool:
+    """What stands before the arguments is the script, or the module of `python -m`."""
+    program = "".join(sys.orig_argv[-len(sys.argv) :][:1])
+    return os.path.basename(program).removeprefix("-m").removesuffix(".exe") == "textfeed"  # noqa: PTH119
+
+
+if _is_the_command() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+    signal.signal(signal.SIGINT, _stop)
