@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from textfeed.identity.digests import digest_bytes
 from textfeed.reading.titles import Title
 from textfeed.remote import Remote
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
+from textfeed.storage.edges import Edges
 
 FILE_NAME = "manifest.json"
 SKIPPED_NAME = "skipped.jsonl"
@@ -59,6 +61,7 @@ class Manifest:
     recipe: dict[str, Any]
     # The list of the input's rows that `skip_bad_rows` left out, if any.
     skipped: FileRecord | None = None
+    edges: Edges = dataclasses.field(default_factory=dict)
     # What the reader skipped above the headers of the files that the last step read.
     titles: tuple[Title, ...] = ()
 
@@ -94,6 +97,7 @@ class Manifest:
                 content["inputs"],
                 content["recipe"],
                 FileRecord(**content["skipped"]) if "skipped" in content else None,
+                {name: list(map(operator.index, ids)) for name, ids in content.get("edges", {}).items()},
                 tuple(
                     Title(str(file), int(lines), str(text)) for file, lines, text in content.get("titles", ())
                 ),
@@ -168,7 +172,10 @@ def _check_settings(settings: dict[str, Any]) -> None:
     "".join([*settings.get("names", ()), *(each for each in tokens if each is not None)]).encode()
     if "facts" in (tokenizer := settings.get("tokenizer", {})):
         size, roles = tokenizer["facts"]["size"], tokenizer["facts"]["roles"]
-        ids = [size - 1, *(each for role in ("start", "end", "pad", "unk", "eos") for each in roles[role])]
+        ids = [
+            size - 1,
+            *(each for role in {"start", "end", "pad", "unk", "eos", *roles} for each in roles[role]),
+        ]
         if not all(type(each) is int and 0 <= each < size <= 2**32 for each in ids):
             raise ValueError("its tokenizer's ids are wrong")
 
