@@ -4,10 +4,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textfeed.errors import UsageError
 from textfeed.native import I64
 from textfeed.planning.permutation import key_for, permutation
+
+# Where a part has so few rows of a stratum, one more or less matters, and is left to the seed.
+_FEW_ROWS = 10
 
 
 def shares_of(ratios: float | Sequence[float]) -> list[float]:
@@ -20,15 +24,40 @@ def shares_of(ratios: float | Sequence[float]) -> list[float]:
 
 
 def split_rows(count: int, shares: list[float], seed: int, strata: I64 | None) -> list[I64]:
-    """The rows of each part, ascending. Each part gets its share of the whole, and of each stratum."""
+    """The rows of each part, ascending. Each part gets its share of the whole, and of each stratum.
+
+    The first part has a row of every stratum, if it is large enough for that.
+    """
     order = permutation(count, key_for(seed, "split"))
-    if strata is not None:
+    sizes = np.diff(np.rint(np.cumsum([0, *shares]) * count).astype(np.int64)).tolist()
+    reserved = np.zeros(0, np.int64)
+    if strata is not None and count:
+        # A stratum's place in the row decides whether its share is rounded up or down.
+        if np.bincount(strata).min() * min(shares) < _FEW_ROWS:
+            strata = permutation(int(strata.max()) + 1, key_for(seed, "strata"))[strata]
         order = order[np.argsort(strata[order], kind="stable")]
-    borders = np.rint(np.cumsum([0, *shares]) * count).astype(np.int64)
+        counts = np.bincount(strata)
+        is_rare = _needs_reserving(counts, sizes[0])
+        reserved = order[(np.cumsum(counts) - counts)[is_rare]]
+        is_open = ~np.repeat(is_rare, counts)
+    else:
+        is_open = np.ones(count, bool)
     # Each part in turn takes evenly spaced rows of what is left, which lies stratum after stratum.
-    parts = []
-    for size in np.diff(borders).tolist():
-        places = ((np.arange(size) + 0.5) * (len(order) / max(size, 1))).astype(np.int64)
-        parts.append(np.sort(order[places]))
-        order = np.delete(order, places)
+    first = np.concatenate([reserved, _evenly_spaced(order[is_open], sizes[0] - len(reserved))])
+    parts, is_left = [np.sort(first)], np.ones(count, bool)
+    for size in sizes[1:]:
+        is_left[parts[-1]] = False
+        parts.append(np.sort(_evenly_spaced(order[is_left[order]], size)))
     return parts
+
+
+def _evenly_spaced(rows: I64, size: int) -> I64:
+    return rows[((np.arange(size) + 0.5) * (len(rows) / max(size, 1))).astype(np.int64)]
+
+
+def _needs_reserving(counts: I64, size: int) -> NDArray[np.bool_]:
+    """The strata whose share of `size` rows is at most one row, once each smaller one has been given one."""
+    ascending = np.sort(counts)
+    rows_left = np.cumsum(ascending[::-1])[::-1]
+    is_rare = ascending * (size - np.arange(len(counts))) <= rows_left
+    return np.isin(counts, ascending[np.logical_and.accumulate(is_rare)]) & (size >= len(counts))
