@@ -178,6 +178,8 @@ class Dataset:
         encoded = self._prepared(Encode(self._features, features), build)
         for (feature, columns), lesson in zip(learners, lessons, strict=True):
             fitted = encoded._features[columns[0]]
+            if not isinstance(fitted, type(feature)):  # Soft labels are numbers, with nothing to learn.
+                continue
             if feature.learned and not fitted.gives_same_ids(feature.learned[1]):
                 raise _already_learned(feature, columns[0])
             feature.learned = lesson, fitted
@@ -223,7 +225,8 @@ class Dataset:
     def split(self, ratios: Any, *, stratify: str | None = None, seed: int = 0) -> Any:
         """Random parts, each in the dataset's order: `0.9`, `[8, 1, 1]` or `{"train": 9, "dev": 1}`.
 
-        With `stratify`, each part gets its share of every value of that column.
+        With `stratify`, each part gets its share of every value of that column, and the first part has every
+        value if it has room for them. `seed` chooses the rows.
         """
         shares = shares_of(list(ratios.values()) if isinstance(ratios, Mapping) else ratios)
         strata = None if stratify is None else self._strata(match_column(stratify, self.columns))

@@ -45,10 +45,10 @@ def test_chunks_change_no_row(cola, chunk_bytes):
 
 def test_loaded_splits_encode_and_batch(cola):
     prepared = prepare(cola)
-    for label, names in [(Label(), ["0", "1"]), (cola.labels["label"], ["unacceptable", "acceptable"])]:
+    for label in [Label(), cola.labels["label"]]:
         train = prepared.split("train[:50%]+validation").encode(sentence=Text(), label=label)
         test = prepared.split("test").encode(**train.features)
-        assert train.features["label"].names == names
+        assert train.features["label"].names == ["unacceptable", "acceptable"]
         assert train["label"] == prepared.split("train[:50%]+validation")["label"]
         assert next(iter(textfeed.Loader(test, batch_size=4)))["label"].tolist() == [-1]
 

@@ -25,7 +25,7 @@ def test_case_14_classes_have_no_unknown(tmp_path):
     "values", [[10, 2, -1], [10.0, 2.0, -1.0], ["10", " 2.0", "-1"], ["+10", "02", "-1.0"]]
 )
 def test_integers_keep_their_value(values):
-    dataset = encode(values, Label())
+    dataset = encode(values, Label(unlabelled=-1))
     assert (dataset["y"], len(dataset.features["y"].names)) == ([10, 2, -1], 11)
 
 
@@ -207,4 +207,4 @@ def test_labels_in_other_unicode_forms():
         names(["ｐｏｓ", "pos"])
     with pytest.raises(DataError, match="case="):
         names(["ｐｏｓ"], names=["neg", "pos"])
-    assert encode(["０１", "１.０", "1", "－１"], Label(case="merge"))["y"] == [1, 1, 1, -1]
+    assert encode(["０１", "１.０", "1", "－１"], Label(case="merge", unlabelled=-1))["y"] == [1, 1, 1, -1]

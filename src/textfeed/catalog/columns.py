@@ -93,10 +93,14 @@ def as_stored(column: Column) -> Column:
     return column
 
 
-def labels_of(columns: Mapping[str, Column]) -> dict[str, Label]:
-    """A `Label` with the classes' names for each column of classes or tags."""
+def classes_of(columns: Mapping[str, Column]) -> dict[str, tuple[str, ...]]:
+    """The names for each column of classes or tags."""
     items = {name: each.of if isinstance(each, Sequence) else each for name, each in columns.items()}
-    return {name: Label(each.names) for name, each in items.items() if isinstance(each, ClassLabel)}
+    return {name: each.names for name, each in items.items() if isinstance(each, ClassLabel)}
+
+
+def labels_of(columns: Mapping[str, Column]) -> dict[str, Label]:
+    return {name: Label(names) for name, names in classes_of(columns).items()}
 
 
 def arrow_type(column: Column) -> pa.DataType:

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.catalog.columns import ClassLabel, Column, Scalar, Sequence, String, arrow_type
+from textfeed.catalog.columns import ClassLabel, Column, Scalar, Sequence, String, arrow_type, classes_of
 from textfeed.encoding.label import UNLABELLED
 from textfeed.errors import RowError
 from textfeed.json_values import python_values
 from textfeed.ragged import is_string, one_array, row_holding, to_numpy
 from textfeed.reading import table_from_rows
 from textfeed.reading.buffers import list_array, number_array, offsets_from, string_array, struct_array
+from textfeed.reading.class_names import named_like, with_namings
 from textfeed.reading.faults import show, show_all
 
 Convert = Callable[[Any], Any]
@@ -36,7 +37,11 @@ def conform(table: pa.Table, features: Mapping[str, Column], *, keep_others: boo
             columns[name] = _conformed(one_array(table[name]), features[name], name)
         else:
             columns[name] = table[name]
-    return pa.table(columns)
+    return _with_classes(named_like(pa.table(columns), [table]), features)
+
+
+def _with_classes(table: pa.Table, features: Mapping[str, Column]) -> pa.Table:
+    return with_namings(table, {name: [names] for name, names in classes_of(features).items()})
 
 
 def table_of_examples(
@@ -54,7 +59,7 @@ def table_of_examples(
     if keep_others:
         rest = table_from_rows([{key: row[key] for key in row if key not in features} for row in examples])
         columns |= dict(zip(rest.column_names, rest.columns, strict=True))
-    return pa.table(columns)
+    return _with_classes(pa.table(columns), features)
 
 
 def _conformed(values: pa.Array, column: Column, name: str) -> pa.Array:

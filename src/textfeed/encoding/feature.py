@@ -5,23 +5,36 @@ from __future__ import annotations
 import contextlib
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from textfeed.encoding.list_cells import Lists, are_written_lists, as_lists
 from textfeed.encoding.strings import Tally
-from textfeed.errors import RowError
+from textfeed.errors import DataError, RowError
 from textfeed.native import I64
-from textfeed.ragged import Ragged, is_list, join_lists, row_holding, split_lists, to_arrow, to_numpy
+from textfeed.ragged import (
+    Ragged,
+    is_list,
+    is_string,
+    join_lists,
+    row_holding,
+    split_lists,
+    to_arrow,
+    to_numpy,
+)
 
 # Loss functions skip this label by default.
 IGNORE = -100
 
 Drafter = Callable[[pa.Array], pa.Array]
 Attachments = Mapping[str, bytes | pa.Table]
+# The names that a file stores for a column's class numbers: one list of them, unless its parts differ.
+Namings = Sequence[Sequence[str] | None]
+_TELLING_ROWS = 100
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -36,6 +49,7 @@ class Feature(ABC):
 
     # On the object that a user passed to `encode`: the data that it learned from, and the result.
     learned: tuple[str, Any] | None = None
+    lists: Lists = None
 
     @property
     def learns(self) -> bool:
@@ -58,16 +72,35 @@ class Feature(ABC):
         """Columns that go with this one; None for plain ones. The draft is then a struct, with them last."""
         return {}
 
+    def suited_to(self, column: pa.Array) -> Feature:
+        """The feature for a column that begins with these cells. It may refuse them as ambiguous."""
+        may_hide_lists = self.lists is None and is_string(column.type)
+        if may_hide_lists and are_written_lists(each.as_py() for each in column[:_TELLING_ROWS]):
+            kind, cell = type(self).__name__, quoted(next(each.as_py() for each in column if each.as_py()))
+            raise DataError(
+                f"cells such as {cell} look like lists written as text. "
+                f"For lists, use {kind}(lists=True); to take each cell as it is, {kind}(lists=False)"
+            )
+        return self
+
+    def cells_of(self, column: pa.Array, namings: Namings = (None,)) -> pa.Array:
+        """What the drafter takes."""
+        return as_lists(column, self.lists)
+
     def drafting(self, workers: int) -> contextlib.AbstractContextManager[Drafter]:
         """The first step, with caches and processes that last for one build."""
         return contextlib.nullcontext(lambda column: column)
 
-    def clues(self, column: pa.Array) -> dict[str, str]:
+    def clues(self, column: pa.Array, namings: Namings) -> dict[str, str]:
         """Cells of one chunk, by kind, that bear on how the other chunks must be read."""
         return {}
 
     def check_clues(self, clues: Mapping[str, str], latest: Callable[[], pa.Array]) -> None:  # noqa: B027
         """Given the first clue of each kind so far, raise for a row of the `latest` chunk if they clash."""
+
+    def concluded(self, clues: Sequence[Mapping[str, str]]) -> Self:
+        """This feature or a copy, knowing the clues of every chunk. It comes before `learn`."""
+        return self
 
     def learn(self, tally: Tally) -> Self:
         """A copy that has learned from the strings of all drafts."""

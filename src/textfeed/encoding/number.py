@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, Self
@@ -10,18 +11,27 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from textfeed.encoding.feature import Attachments, Feature, each_cell, quoted, refuse_nulls
-from textfeed.errors import RowError, UsageError, check_choice
+from textfeed.encoding.feature import Attachments, Feature, Namings, each_cell, quoted, refuse_nulls
+from textfeed.encoding.list_cells import Lists, check_lists
+from textfeed.errors import DataError, RowError, UsageError, check_choice
 from textfeed.ragged import is_list, is_string, split_lists, to_numpy
+
+_FLAGS = re.compile(r"[01](,[01])?")
+_LISTED = re.compile(r"\[.*\]|[-+\d.eE]++([,;|\s])\s*+[-+\d.].*", re.DOTALL)
+_FIRST_ROWS = 1000
 
 
 class Number(Feature):
     """A number in each row, or a list of them. A value that `dtype` cannot hold is an error.
 
     `decimal` is needed only where the cells leave open whether 1,234 has a decimal comma.
+    `lists` reads lists that are written as text: it is their separator, or True for those in brackets.
     """
 
-    def __init__(self, dtype: DTypeLike = "float32", *, decimal: Literal[".", ","] | None = None) -> None:
+    def __init__(
+        self, dtype: DTypeLike = "float32", *, decimal: Literal[".", ","] | None = None, lists: Lists = None
+    ) -> None:
+        self.lists = check_lists(lists)
         self.decimal = check_choice("decimal", decimal, (".", ",", None))
         try:
             self.dtype = np.dtype(dtype)
@@ -38,10 +48,20 @@ class Number(Feature):
         return 0
 
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
-        return self.export()[0] | {"marks": "of the whole column"}
+        return self.export()[0]
 
-    def clues(self, column: pa.Array) -> dict[str, str]:
-        cells = split_lists(column)[1] if is_list(column.type) else column
+    def suited_to(self, column: pa.Array) -> Feature:
+        if self.lists is None and self.decimal is None and is_string(column.type):
+            cells = sorted(cell for cell in column[:_FIRST_ROWS].to_pylist() if cell)
+            if all(map(_FLAGS.fullmatch, cells)) and (listed := [cell for cell in cells if "," in cell]):
+                raise DataError(
+                    f"{quoted(listed[0])} may be a list or have a decimal comma. "
+                    'For lists, use Number(lists=","); for one number, Number(decimal=",")'
+                )
+        return super().suited_to(column)
+
+    def clues(self, column: pa.Array, namings: Namings) -> dict[str, str]:
+        cells = split_lists(column)[1] if is_list((column := self.cells_of(column)).type) else column
         if self.decimal or not is_string(cells.type):
             return {}
         from textfeed.encoding.numerals import marks_in
@@ -53,7 +73,7 @@ class Number(Feature):
         from textfeed.encoding.numerals import clash_among, refuse_clash
 
         if clash := clash_among(clues):
-            each_cell(latest(), partial(refuse_clash, clash))
+            each_cell(self.cells_of(latest()), partial(refuse_clash, clash))
 
     def finish(self, draft: pa.Array) -> pa.Array:
         return each_cell(draft, self._convert)
@@ -73,7 +93,10 @@ class Number(Feature):
         while bad - good > 1:
             middle = (good + bad) // 2
             good, bad = (good, middle) if self._try(cells[good:middle]) is None else (middle, bad)
-        raise RowError(good, f"{quoted(given[good].as_py())} is not a finite number that {self.dtype} holds")
+        cause = f"{quoted(cell := given[good].as_py())} is not a finite number that {self.dtype} holds"
+        if not self.lists and isinstance(cell, str) and (listed := _LISTED.fullmatch(cell.strip())):
+            cause += f". For a list, use Number(lists={listed[1] or True!r})"
+        raise RowError(good, cause)
 
     def _try(self, cells: pa.Array) -> pa.Array | None:
         import pyarrow.compute as pc
@@ -93,8 +116,9 @@ class Number(Feature):
         return self.dtype == other.dtype
 
     def export(self) -> tuple[dict[str, Any], Attachments]:
-        return {"dtype": self.dtype.name} | ({"decimal": self.decimal} if self.decimal else {}), {}
+        settings = {"dtype": self.dtype.name, "decimal": self.decimal, "lists": self.lists}
+        return {key: value for key, value in settings.items() if value is not None}, {}
 
     @classmethod
     def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
-        return cls(settings["dtype"], decimal=settings.get("decimal"))
+        return cls(settings["dtype"], decimal=settings.get("decimal"), lists=settings.get("lists"))

@@ -12,12 +12,14 @@ import pyarrow as pa
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.alignment import Align
+from textfeed.encoding.label import UNLABELLED
 from textfeed.errors import UsageError
 from textfeed.inspection.inputs import Inputs
 from textfeed.inspection.report import BadRows
 from textfeed.json_values import holds_objects
 from textfeed.ragged import is_list, is_string
 from textfeed.reading import CHUNK_BYTES, Changed, match_column
+from textfeed.reading.class_names import namings_of, with_namings
 from textfeed.reading.columns import fold
 from textfeed.reading.skipping import Skipping, first_skipped
 from textfeed.storage.options import Build
@@ -117,15 +119,19 @@ def _lenient(feature: Feature) -> Feature:
     if not isinstance(feature, Label) or not feature.learns:
         return feature
     settings = feature.export()[0]
-    return Label(unlabelled=[*settings["unlabelled"], ""], case=settings["case"] or "keep")
+    marks = [*settings["unlabelled"], "", UNLABELLED]
+    return Label(unlabelled=marks, case=settings["case"] or "keep", lists=feature.lists or False)
 
 
 def _tidied(names: list[str], texts: list[str], table: pa.Table) -> pa.Table:
     """Only these columns, in which a missing text is an empty one."""
-    columns = {}
+    columns, namings = {}, {}
     for name in names:
         is_there = fold(name) in map(fold, table.column_names)  # A chunk of JSON may lack a key.
-        column = table[match_column(name, table.column_names)] if is_there else pa.nulls(len(table))
+        column = pa.nulls(len(table))
+        if is_there:
+            found = match_column(name, table.column_names)
+            column, namings[name] = table[found], namings_of(table.field(found))
         if name in texts:
             column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
             if not holds_objects(column.type):
@@ -134,4 +140,4 @@ def _tidied(names: list[str], texts: list[str], table: pa.Table) -> pa.Table:
         if column.null_count and (is_text or (is_list(column.type) and not holds_objects(column.type))):
             column = column.fill_null("" if is_text else pa.scalar([], column.type))
         columns[name] = column
-    return pa.Table.from_arrays(list(columns.values()), list(columns))
+    return with_namings(pa.Table.from_arrays(list(columns.values()), list(columns)), namings)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import get_args
 
-from textfeed.encoding.label import folded
+from textfeed.encoding.label_doubts import folded, lists_doubt
 from textfeed.inspection.inputs import Head
 from textfeed.inspection.report import Balance, Finding, LabelColumn, Level, Report
 from textfeed.inspection.wording import listed, percent
@@ -137,7 +137,8 @@ def _labels(report: Report) -> _Findings:
         if counts:
             message = f"There is no label in {show(labels.column)} for {_rows_of(report, counts)}."
             advice = (
-                '-1 means unlabelled. An empty cell stops `encode`, unless you pass Label(unlabelled="").'
+                '-1 is counted as unlabelled. `encode` stops at an empty cell without Label(unlabelled=""), '
+                "and at many -1 without Label(unlabelled=-1), or Label(names=[-1, ...]) for a class."
             )
             yield Finding("warning", "unlabelled", message, advice)
         if sum(first.counts.values()) >= _FEWEST_TO_JUDGE:
@@ -151,6 +152,11 @@ def _label_names(report: Report, labels: LabelColumn, first: Balance) -> _Findin
     if twins := [" / ".join(map(show, names)) for names in spellings.values() if len(names) > 1]:
         message = f"Some labels differ only in letter case or form: {listed(twins)}."
         yield Finding("problem", "label case", message, 'Label(case="merge") makes each one class.')
+    if not labels.has_lists and (doubt := lists_doubt(first.counts)):
+        message, _, advice = doubt.rpartition(". For lists")
+        yield Finding(
+            "warning", "label lists", f"In {show(labels.column)}, {message}.", f"For lists{advice}."
+        )
     unseen = [names[0] for names in spellings.values() if names[0] not in first.counts]
     if unseen:
         message = f"Other splits have labels that {report.first} lacks: {listed(list(map(show, unseen)))}."

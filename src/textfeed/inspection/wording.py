@@ -42,8 +42,8 @@ def cell_text(column: pa.ChunkedArray, feature: Feature | None) -> str:
     elif feature is None and isinstance(value, list) and all(isinstance(each, str) for each in value):
         value = " ".join(value)
     elif isinstance(feature, Label):
-        names = [*feature.names, "(none)"]
-        value = " ".join(names[each] for each in (value if isinstance(value, list) else [value]))
+        names, ids = feature.names, value if isinstance(value, list) else [value]
+        value = " ".join(names[each] if each >= 0 else "(none)" for each in ids)
     return shortened(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from textfeed.errors import DataError, RowError, UsageError
 from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.reading.buffers import table_of
+from textfeed.reading.class_names import named_like
 from textfeed.reading.columns import Selection, match_path
 from textfeed.reading.options import Options
 from textfeed.reading.slices import BATCH_ROWS, bytes_before_rows, chunks_of, cut_table, serialise
@@ -51,7 +52,7 @@ def _compact(table: pa.Table) -> pa.Table:
     """A copy that shows neither how the table was split nor what lay beside it in its buffers."""
     columns = zip(table.schema.names, table.columns, strict=True)
     copies = {name: pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)]) for name, column in columns}
-    return table_of(copies, len(table))
+    return named_like(table_of(copies, len(table)), [table])
 
 
 def _from_arrow(data: Any, selection: Selection | None) -> pa.Table:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from textfeed.errors import DataError, UsageError
 from textfeed.json_values import holds_objects, is_json, python_values
 from textfeed.reading.buffers import table_of
+from textfeed.reading.class_names import named_like, stored_namings, with_namings
 from textfeed.reading.columns import Selection, has_path, match_column, match_path, no_such_column
 from textfeed.reading.faults import show
 from textfeed.reading.values import MIXED, TOKENS, column_at_path, column_from_values, mixed_array
@@ -22,9 +23,10 @@ def concat_tables(tables: Iterable[pa.Table]) -> pa.Table:
     names = dict.fromkeys(name for table in every for name in table.schema.names)
     if not names:
         return table_of({}, sum(map(len, every)))
-    if all(table.schema == every[0].schema for table in every):
+    if all(table.schema.equals(every[0].schema, check_metadata=True) for table in every):
         return pa.concat_tables(every)
-    return pa.Table.from_arrays([_concat_column(name, every) for name in names], names=list(names))
+    columns = [_concat_column(name, every) for name in names]
+    return named_like(pa.Table.from_arrays(columns, names=list(names)), every)
 
 
 def _concat_column(name: str, tables: list[pa.Table]) -> pa.ChunkedArray:
@@ -122,9 +124,10 @@ def normalise(batch: pa.RecordBatch, selection: Selection | None) -> pa.Table:
     columns = {name: batch.column(name) for name in needed_columns(batch.schema.names, selection)}
     for column in columns.values():
         column.validate(full=True)
-    return select_columns(
-        table_of({name: _plain(column) for name, column in columns.items()}, len(batch)), selection
-    )
+    table = table_of({name: _plain(column) for name, column in columns.items()}, len(batch))
+    paths = selection or {name: name for name in columns}
+    namings = {name: stored_namings(batch.schema, path) for name, path in paths.items()}
+    return with_namings(select_columns(table, selection), namings)
 
 
 def _plain(array: pa.Array) -> pa.Array:

@@ -16,6 +16,7 @@ from textfeed.errors import DataError, RowError, UsageError
 from textfeed.native import I64
 from textfeed.ragged import Ragged, one_array
 from textfeed.reading import Source, match_column
+from textfeed.reading.class_names import Namings, namings_of
 from textfeed.reading.skipping import first_rows
 from textfeed.storage.manifest import by_feature
 
@@ -73,7 +74,7 @@ class Job:
         pass
 
     def learn(self) -> None:
-        pass
+        """Called once, after the last chunk's clues and counts."""
 
     def finish(self, draft: pa.Table) -> pa.Table:
         return draft
@@ -114,6 +115,7 @@ class Encode(Job):
     def __init__(self, earlier: Mapping[str, Feature], new: Mapping[str, Feature]) -> None:
         self._earlier = earlier
         self._clues: Clues = {}
+        self._all_clues: list[Clues] = []
         self._take(new)
 
     def _take(self, new: Mapping[str, Feature]) -> None:
@@ -125,29 +127,37 @@ class Encode(Job):
         self.learns = bool(self._learning)
 
     def __getstate__(self) -> dict[str, Any]:
-        state: dict[str, Any] = super().__getstate__() | {"_earlier": {}, "_tallies": []}
+        state: dict[str, Any] = super().__getstate__() | {"_earlier": {}, "_tallies": [], "_all_clues": []}
         state["features"] |= {name: self.features[name] for _, columns in self._learning for name in columns}
         return state
 
     def adapt(self, source: Source) -> bool:
-        """Only the data shows whether a column holds conversations. A hit on plain text never gets here."""
-        if not any(may_render(feature) for feature, _ in self._groups):
-            return False
+        """Only the data shows conversations or soft labels. A hit on other data never gets here."""
         if not len(table := first_rows(source, _GLANCE_BYTES)):
             return False
         self.check_first(table)
         given = {name: feature for feature, columns in self._groups for name in columns}
         new = dict(given)
         for feature, columns in self._groups:
+            kinds = {}
+            for name in columns:
+                try:
+                    new[name] = feature.suited_to(column := _column(table, name)[1])
+                except DataError as error:
+                    raise DataError(f"{source.name}, column {name!r}: {error}") from None
+                kinds[name] = column.type
+                with contextlib.suppress(RowError):  # The build names its line.
+                    kinds[name] = feature.cells_of(column).type
             if may_render(feature):
-                new |= suited(feature, {name: _column(table, name)[1].type for name in columns})
+                new |= suited(feature, kinds)
         self._take(new)
         return new != given
 
     def recipe(self, sample: Sample) -> dict[str, Any]:
         def recipe_of(feature: Feature, columns: list[str]) -> dict[str, Any]:
             samples = lambda: [_column(sample(), name)[1] for name in columns]  # noqa: E731
-            return {"kind": type(feature).__name__, "columns": columns} | feature.recipe(samples)
+            lists = {} if feature.lists is None else {"lists": feature.lists}
+            return {"kind": type(feature).__name__, "columns": columns} | feature.recipe(samples) | lists
 
         return {
             "column " + ", ".join(map(repr, columns)): recipe_of(each, columns)
@@ -178,10 +188,11 @@ class Encode(Job):
         given = table
         for (feature, columns), draft in zip(self._groups, drafters, strict=True):
             for name in columns:
-                place, column = _column(table, name)
-                if isinstance(feature, Conversations):
-                    column = feature.beside(column, _column(given, TOOLS_COLUMN)[1])
+                place = _column(table, name)[0]
                 with _naming_column(name):
+                    column = feature.cells_of(*_given(table, name))
+                    if isinstance(feature, Conversations):
+                        column = feature.beside(column, _column(given, TOOLS_COLUMN)[1])
                     encoded = draft(column) if feature.learns else feature.finish(draft(column))
                 if companions := feature.companions(name):
                     encoded, *others = encoded.flatten()
@@ -199,10 +210,11 @@ class Encode(Job):
         return table
 
     def clues(self, table: pa.Table) -> Clues:
-        found = {name: each.clues(_column(table, name)[1]) for each, names in self._groups for name in names}
+        found = {name: each.clues(*_given(table, name)) for each, names in self._groups for name in names}
         return {name: clues for name, clues in found.items() if clues}
 
     def check_clues(self, clues: Clues, load: Callable[[], pa.Table]) -> None:
+        self._all_clues.append(clues)
         for name in filter(clues.get, self.features):
             known = self._clues[name] = clues[name] | self._clues.get(name, {})
             with _naming_column(name):
@@ -221,9 +233,15 @@ class Encode(Job):
                 tally.add_counts(*part)
 
     def learn(self) -> None:
-        for (feature, columns), tally in zip(self._learning, self._tallies, strict=True):
+        tallies = iter(self._tallies)
+        for feature, columns in self._groups:
             try:
-                self.features |= dict.fromkeys(columns, feature.learn(tally))
+                fitted = feature.concluded(
+                    [some[name] for some in self._all_clues for name in columns if name in some]
+                )
+                self.features |= dict.fromkeys(
+                    columns, fitted.learn(next(tallies)) if feature.learns else fitted
+                )
             except DataError as error:
                 raise DataError(f"column {columns[0]!r}: {error}") from None
 
@@ -245,6 +263,11 @@ def _naming_column(name: str) -> Iterator[None]:
         yield
     except RowError as error:
         raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
+
+
+def _given(table: pa.Table, name: str) -> tuple[pa.Array, Namings]:
+    place, column = _column(table, name)
+    return column, (None,) if place is None else namings_of(table.field(place))
 
 
 def _column(table: pa.Table, name: str) -> tuple[int | None, pa.Array]:
