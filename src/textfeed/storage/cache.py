@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from textfeed.errors import TextfeedError
-from textfeed.files import Place, lock, write_whole
+from textfeed.files import Place, write_whole
 from textfeed.identity.differences import DIGEST, differences
 from textfeed.identity.digests import digest_json
+from textfeed.storage.holds import DATASETS, alone
 from textfeed.storage.manifest import FILE_NAME, RECEIPT
 from textfeed.storage.saving import tidy
-
-_DATASETS = "datasets"
 
 
 def entry_folder(root: Place, recipe: dict[str, Any]) -> Place:
     """A cache behind a URL has only these folders: no locks, and no notes."""
-    return root / _DATASETS / digest_json(recipe)
+    return root / DATASETS / digest_json(recipe)
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Cache:
         """The most recently used first."""
         found = [
             Entry(self.root, path.name)
-            for path in self.root.glob(f"{_DATASETS}/*")
+            for path in self.root.glob(f"{DATASETS}/*")
             if DIGEST.fullmatch(path.name)
         ]
         return sorted(found, key=lambda entry: entry.last_used, reverse=True)
@@ -49,7 +47,7 @@ class Entry:
 
     @property
     def folder(self) -> Path:
-        return self.root / _DATASETS / self.key
+        return self.root / DATASETS / self.key
 
     @property
     def _name_file(self) -> Path:
@@ -90,12 +88,8 @@ class Entry:
         """False if a process is building or reading it."""
         try:
             with self.lock(wait=False):
-                manifest = self.folder / FILE_NAME
-                with contextlib.suppress(FileNotFoundError), manifest.open("rb") as file:
-                    lock(file, "alone at once")
-                    if os.name == "nt":
-                        file.close()
-                    manifest.unlink()
+                with alone(self.folder):
+                    (self.folder / FILE_NAME).unlink(missing_ok=True)
                 with contextlib.suppress(FileNotFoundError):  # Another process has pruned it.
                     shutil.rmtree(self.folder)
         except (TimeoutError, BlockingIOError, PermissionError):

@@ -21,8 +21,10 @@ from textfeed.files import Place, place_of
 from textfeed.identity.differences import leaves
 from textfeed.identity.digests import digest_json
 from textfeed.identity.user_code import NOT_REUSABLE
+from textfeed.overwriting import inputs_of
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables
 from textfeed.reading.skipping import glance
+from textfeed.reading.titles import Title, tell_stored
 from textfeed.remote import is_url
 from textfeed.storage.cache import Cache, entry_folder
 from textfeed.storage.executors import hash_ahead
@@ -45,6 +47,7 @@ class Report:
     """How a dataset came to be. After a miss, `changes` compares it with the previous build of its kind.
 
     `skipped` counts the input's rows that `skip_bad_rows` left out, and `skipped_file` lists them.
+    `titles` has what was skipped above the header of each file that had a title.
     """
 
     hit: bool
@@ -53,10 +56,12 @@ class Report:
     folder: Place
     skipped: int = 0
     skipped_file: Place | None = None
+    titles: tuple[Title, ...] = ()
 
 
 def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
     began = time.perf_counter()
+    inputs = inputs_of(source, *job.features.values())
     hash_ahead(source, options)
     recipe = _recipe(source, job)
     root = _cache_root(options)
@@ -88,9 +93,10 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
                     store = Store(entry.folder, in_cache=True)
         if hit := not changes:
             entry.note_use(source.name, recipe)
+    store.made_from, titles = inputs, tell_stored(source, store.manifest.titles)
     seconds, skipped = time.perf_counter() - began, store.manifest.skipped
     return store, Report(
-        hit, tuple(changes), seconds, store.folder, skipped.rows if skipped else 0, store.skipped_file
+        hit, tuple(changes), seconds, store.folder, skipped.rows if skipped else 0, store.skipped_file, titles
     )
 
 
@@ -101,7 +107,7 @@ def _cache_root(options: Build) -> Place:
 
 
 def save(source: Source, job: Job, path: Place, options: Build, overwrite: bool) -> None:
-    check_free(path, overwrite)
+    check_free(path, overwrite, inputs_of(source))
     hash_ahead(source, options)
     _publish(source, job, _recipe(source, job), path, options)
 
