@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from textfeed.batching.gather import strip_ids
 from textfeed.encoding import Feature, Number, Text
 from textfeed.encoding.alignment import Align
 from textfeed.encoding.text import Template
 from textfeed.errors import UsageError
 from textfeed.native import I64
+from textfeed.storage.edges import may_hold
 from textfeed.storage.manifest import NumberColumn
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
@@ -22,7 +24,10 @@ _Kind = TypeVar("_Kind", bound=Feature)
 
 @dataclass(frozen=True)
 class Field:
-    """`limit` counts the template's tokens too. Ids are widened to int64; other numbers keep their type."""
+    """`limit` counts the template's tokens too. Ids are widened to int64; other numbers keep their type.
+
+    A row loses the start and end tokens of `stripped` that it has itself, as a template brings them.
+    """
 
     column: str
     pad: int = 0
@@ -31,6 +36,7 @@ class Field:
     holds_ids: bool = True
     keeps_end: bool = False
     skips_empty: bool = False
+    stripped: Template = Template()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit <= len(self.template):
@@ -45,6 +51,16 @@ class Field:
             keeps_end = feature.truncate_side == "left"
             return cls(column, feature.pad_value, feature.template, feature.max_length, keeps_end=keeps_end)
         return cls(column, feature.pad_value, holds_ids=not isinstance(feature, Number))
+
+    def locate(self, rows: Rows, positions: I64, *, values: bool = True) -> Located:
+        """The rows at `positions`, stripped. Without `values`, only their lengths may be used."""
+        start, ids = self.stripped.start, self.stripped.start + self.stripped.end
+        if not may_hold(rows.store.manifest.edges.get(self.column, ()), ids):
+            return rows.locate(self.column, positions, values=values)
+        found = rows.locate(self.column, positions)
+        template, width = np.array(ids, np.int64), found.dtype.itemsize
+        strip_ids(found.addresses, found.lengths, len(positions), width, template, len(start), len(ids))
+        return found
 
     def kept(self, lengths: I64) -> I64:
         """How many of a row's stored tokens are used."""
@@ -95,6 +111,12 @@ class Schema:
     def text(self, column: str) -> Text:
         return self.feature(column, (Text,))
 
+    def field(self, column: str, template: Template | None = None) -> Field:
+        """An encoded column, in its feature's template or in this one."""
+        field = Field.of(column, self.features[column])
+        template = field.template if template is None else template
+        return replace(field, template=template, stripped=template if self.version > 1 else Template())
+
     def require_aligned(self, column: str, align: Align) -> None:
         if self.text(column).align != align:
             raise UsageError(
@@ -106,7 +128,7 @@ class Schema:
 def measure(rows: Rows, fields: Sequence[Field], positions: I64) -> I64:
     lengths = np.empty((len(fields), len(positions)), np.int64)
     for index, field in enumerate(fields):
-        stored = rows.locate(field.column, positions, values=False).lengths
+        stored = field.locate(rows, positions, values=False).lengths
         np.add(field.kept(stored), len(field.template), out=lengths[index])
         if field.skips_empty:
             lengths[index, stored == 0] = 0

@@ -44,6 +44,30 @@ def gather_ids(
     return 0
 
 
+@helper
+def _id_at(address: int, width: int) -> int:
+    return load_u16(address) if width == 2 else load_u32(address)
+
+
+@kernel
+def strip_ids(
+    addresses: I64, lengths: I64, count: int, width: int, template: I64, before: int, size: int
+) -> int:
+    """Narrow each row by those of `template[:before]` that it begins with, and the others that end it."""
+    for row in range(count):
+        coming = min(row + _AHEAD, count - 1)
+        prefetch(addresses[coming])
+        prefetch(addresses[coming] + width * (lengths[coming] - 1))
+        for place in range(before):
+            if lengths[row] and _id_at(addresses[row], width) == template[place]:
+                addresses[row] += width
+                lengths[row] -= 1
+        for place in range(size - 1, before - 1, -1):
+            if lengths[row] and _id_at(addresses[row] + width * (lengths[row] - 1), width) == template[place]:
+                lengths[row] -= 1
+    return 0
+
+
 @kernel
 def gather_bytes(
     addresses: I64, width: int, starts: I64, lengths: I64, targets: I64, count: int, out: U8

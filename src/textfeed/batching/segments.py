@@ -41,7 +41,7 @@ class Segments:
         )  # fmt: skip
         for side, field in enumerate(fields):
             notes = np.ascontiguousarray(self.notes[:, side * SEGMENT_NOTES :][:, :SEGMENT_NOTES].T)
-            located = locate(self.share.sources, field.column, *segment_rows(self.notes, side))
+            located = locate(self.share.sources, field, *segment_rows(self.notes, side))
             _copy_segments(
                 field.first_kept(located), field.kept(located.lengths), located.dtype.itemsize,
                 offsets_from(notes[ROWS]), notes[SKIP], notes[LENGTH], self.places[:, side].copy(),

@@ -20,15 +20,16 @@ from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
 
 
-def locate(sources: Sequence[Rows], column: str, numbers: I64, rows: I64) -> Located:
-    """Row `rows[i]` of source `numbers[i]`."""
+def locate(sources: Sequence[Rows], column: str | Field, numbers: I64, rows: I64) -> Located:
+    """Row `rows[i]` of source `numbers[i]`: as it is stored, or as a field has it."""
+    field = Field(column) if isinstance(column, str) else column
     if len(sources) == 1:
-        return sources[0].locate(column, rows)
+        return field.locate(sources[0], rows)
     addresses, lengths = np.empty((2, len(rows)), np.int64)
     owners = []
     for number, source in enumerate(sources):
         chosen = np.flatnonzero(numbers == number)
-        owners.append(source.locate(column, rows[chosen]))
+        owners.append(field.locate(source, rows[chosen]))
         addresses[chosen], lengths[chosen] = owners[-1].addresses, owners[-1].lengths
     return Located(addresses, lengths, owners[0].dtype, owners)
 
@@ -59,7 +60,7 @@ class Share:
         self.line_of = ranges(0, self.real_lines)
         sequences = np.repeat(firsts, self.real_lines) + self.line_of
         self.line_of = np.repeat(self.line_of, window.sequences[sequences + 1] - window.sequences[sequences])
-        self._located: dict[str, Located] = {}
+        self._located: dict[str | Field, Located] = {}
 
     @cached_property
     def whole(self) -> Share:
@@ -71,7 +72,7 @@ class Share:
         """For each span, its line among those of all the steps."""
         return self.first_lines[self.step_of] + self.line_of
 
-    def locate(self, column: str) -> Located:
+    def locate(self, column: str | Field) -> Located:
         if column not in self._located:
             self._located[column] = locate(self.sources, column, self.spans.sources, self.spans.rows)
         return self._located[column]
@@ -137,7 +138,7 @@ class Grid:
 
     def gather(self, field: Field, pad: int | None = None) -> NDArray[Any]:
         share = self._share
-        located = share.locate(field.column)
+        located = share.locate(field)
         width, spans = located.dtype.itemsize, (share.starts, self.lengths, self.targets, len(self.targets))
         kept, addresses = field.kept(located.lengths), field.first_kept(located)
         if not field.holds_ids:

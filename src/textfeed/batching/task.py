@@ -58,7 +58,7 @@ class Task(ABC):
         """How many tokens were cut from the rows at each step."""
         dropped = np.zeros(len(share.spans), np.int64)
         for field in fields:
-            stored = share.locate(field.column).lengths
+            stored = share.locate(field).lengths
             dropped += stored - field.kept(stored)
         return share.sum_by_step(np.where(share.starts == 0, dropped, 0))
 
@@ -84,7 +84,7 @@ class Columns(Task):
         for name in lists:
             if f"{name}_lengths" in schema.columns:
                 raise UsageError(f"the column '{name}_lengths' would be hidden by the lengths of {name!r}")
-        return [Field.of(name, schema.features[name]) for name in lists]
+        return list(map(schema.field, lists))
 
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
         values: Values = {}

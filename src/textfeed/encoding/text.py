@@ -55,7 +55,8 @@ class Text(Feature):
 
     `tokenizer` is `"split"`, `"basic_english"`, `"chars"`, `"spacy"`, `"nltk"`, a regular expression, a
     function, a Hub id, a tokenizer file or a tokenizer object. `start`, `end` and `max_length` shape
-    batches; the stored ids are always those of the whole text alone.
+    batches; the stored ids are always those of the whole text alone. A text that has its start or end token
+    already does not get a second.
 
     A pretrained tokenizer renders a column of conversations with its chat template, or with `chat_template`.
     With `align`, it also stores where its tokens came from: `"words"` for `Tag`, `"characters"` for `QA`.
@@ -200,19 +201,39 @@ class Text(Feature):
     def template(self) -> Template:
         return Template(self._ids("start"), self._ids("end"))
 
+    def own_ids(self, role: str, option: str) -> tuple[int, ...] | None:
+        """A pretrained tokenizer's ids for a role. None if it does not say, or if `option` was given."""
+        if not isinstance(self._tokenizer, Pretrained) or self._tokens[option] is not _OWN:
+            return None
+        ids = self._tokenizer.facts.roles.get(role)
+        return None if ids is None else tuple(ids)
+
     @property
     def document_template(self) -> Template:
         """For language models, which must learn where a text ends: GPT-2's own template has no end."""
-        template = self.template
-        if isinstance(self._tokenizer, Pretrained) and self._tokens["end"] is _OWN and not template.end:
-            return Template(template.start, tuple(self._tokenizer.facts.roles["eos"]))
-        return template
+        ending = self.own_ids("ending", "end") or self.own_ids("eos", "end") or ()
+        return Template(self.template.start, self.template.end or ending)
+
+    @property
+    def target_template(self) -> Template:
+        """For a translation, to which NLLB and its kin add the target language in place of the source's."""
+        start, end = self.own_ids("target start", "start"), self.own_ids("target end", "end")
+        usual = self.document_template
+        return Template(usual.start if start is None else start, end or usual.end)
 
     @property
     def pair_template(self) -> PairTemplate:
         is_own = self._tokens["start"] is self._tokens["end"] is _OWN
         own = self._tokenizer.pair_template if isinstance(self._tokenizer, Pretrained) and is_own else None
         return own or PairTemplate.like_bert(self._ids("start"), self._ids("end"))
+
+    @property
+    def takes_token_types(self) -> bool:
+        """`tokenizers` gives any pair types. GPT-2 would add them to its input as if they were tokens."""
+        if not isinstance(self._tokenizer, Pretrained):
+            return True
+        said, template = self._tokenizer.takes_token_types, self.pair_template
+        return bool(template.start and template.middle and template.end) if said is None else said
 
     @property
     def special_ids(self) -> set[int]:

@@ -14,7 +14,7 @@ from textfeed.planning.layout import Layout
 from textfeed.planning.packed import Lanes
 from textfeed.planning.stream import Stream
 from textfeed.planning.window import Batching
-from textfeed.tasks.causal_lm import document_field
+from textfeed.tasks.causal_lm import document_field, refuse_endless
 
 
 class BPTT(Task):
@@ -40,6 +40,7 @@ class BPTT(Task):
 
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
         (field,), grid = fields, share.grid(0)
+        refuse_endless(schema, field)
         inputs, targets = grid.split(grid.gather(field)), grid.split(grid.gather(field, pad=IGNORE))
         return {
             "input_ids": [np.ascontiguousarray(ids[:, :-1]) for ids in inputs],

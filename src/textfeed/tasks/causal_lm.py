@@ -10,7 +10,9 @@ import numpy as np
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Grid, Share
 from textfeed.batching.task import Task, Values
+from textfeed.encoding.chat import Conversations
 from textfeed.encoding.feature import IGNORE
+from textfeed.encoding.text import Template
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.native import I64
 from textfeed.planning.layout import Layout
@@ -26,7 +28,21 @@ Overflow = Literal["split", "truncate", "error"]
 def document_field(schema: Schema, column: str) -> Field:
     """A text column for a language model, whose rows end in the end-of-text token."""
     text = schema.text(column)
-    return dataclasses.replace(Field.of(column, text), template=text.document_template)
+    template = text.document_template
+    if schema.version == 1 and template != text.template:  # Fewer end-of-text tokens were known then.
+        template = Template(template.start, text.own_ids("eos", "end") or ())
+    return schema.field(column, template)
+
+
+def refuse_endless(schema: Schema, field: Field) -> None:
+    """For the first batch. Before that, a state of version 1 may yet be loaded, which needs no end."""
+    text = schema.text(field.column)
+    is_missing = not field.template.end and text.own_ids("ending", "end") == ()
+    if is_missing and schema.version > 1 and not isinstance(text, Conversations):
+        raise UsageError(
+            f"the tokenizer of {field.column!r} does not say which token ends a text, so a model would not "
+            'learn to stop. Name that token, as in Text(..., end="[END]"), or do without one: end=None'
+        )
 
 
 class CausalLM(Task):
@@ -83,6 +99,7 @@ class CausalLM(Task):
 
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
         (field,), grid = fields, share.grid(0)
+        refuse_endless(schema, field)
         values: Values = {"input_ids": grid.split(grid.gather(field))}
         if self.ids_only:
             return values

@@ -58,12 +58,14 @@ class EncoderTask(Task):
                 f"{len(task._template)} start and end tokens"
             )
         task._sources = sources
-        task._fields = {name: _without_template(Field.of(name, schema.text(name))) for name in columns}
+        task._fields = {name: _without_template(schema.field(name)) for name in columns}
+        task._has_types = any(task._template.types) and (first.takes_token_types or schema.version == 1)
         task._prepare(schema)
         return task
 
     _template: PairTemplate
     _room: int
+    _has_types: bool
     _sources: Sequence[Rows]
     _fields: dict[str, Field]
 
@@ -73,6 +75,10 @@ class EncoderTask(Task):
                 f"{type(self).__name__} fits {column!r} into seq_length= by itself and loses nothing, "
                 "so leave out Text(max_length=)"
             )
+
+    def _keep_places(self, column: str) -> None:
+        """For a column whose every token has a label or a place in the text, and so stays."""
+        self._fields[column] = dataclasses.replace(self._fields[column], stripped=Template())
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"template": dataclasses.astuple(self._template)}
@@ -94,7 +100,7 @@ class EncoderTask(Task):
         segments = self._segments(share)
         grid, ids = segments.grid, segments.ids()
         values: Values = {"input_ids": grid.split(ids), "attention_mask": grid.split(grid.mask())}
-        if any(self._template.types):
+        if self._has_types:
             values["token_type_ids"] = grid.split(segments.types())
         self._add_targets(values, segments, ids)
         return values

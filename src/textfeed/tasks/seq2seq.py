@@ -5,25 +5,40 @@ from __future__ import annotations
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task, Values
+from textfeed.encoding import Text
 from textfeed.encoding.feature import IGNORE
+from textfeed.errors import UsageError
 from textfeed.native import I64
+from textfeed.tasks.causal_lm import refuse_endless
 
 
 class Seq2Seq(Task):
-    """The model makes its decoder's input from `labels`. Each column's `Text(max_length=)` bounds it."""
+    """The model makes its decoder's input from `labels`. Each column's `Text(max_length=)` bounds it.
+
+    `source` is the column of inputs. `target` gives the labels: as the tokenizer makes them of a
+    `text_target=`, with its target language if it has one, and always with an end token.
+    """
 
     def __init__(self, source: str, target: str) -> None:
         self.source = source
         self.target = target
 
     def fields(self, schema: Schema) -> list[Field]:
-        return [Field.of(column, schema.text(column)) for column in (self.source, self.target)]
+        source, target = schema.text(self.source), schema.text(self.target)
+        template = target.target_template if schema.version > 1 else target.template
+        return [schema.field(self.source, source.template), schema.field(self.target, template)]
 
     @property
     def can_pad_left(self) -> bool:
         return False
 
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
+        refuse_endless(schema, fields[1])
+        if schema.version > 1 and _lacks_language(schema.text(self.target)):
+            raise UsageError(
+                f"the files of the tokenizer of {self.target!r} name a tgt_lang, but not where it goes. Pass "
+                "AutoTokenizer's object to Text, or name the tokens with Text(start=, end=)"
+            )
         sources, targets = share.grid(0), share.grid(1)
         return {
             "input_ids": sources.split(sources.gather(fields[0])),
@@ -33,3 +48,7 @@ class Seq2Seq(Task):
 
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
         return share.sum_by_step(share.spans.lengths[1])
+
+
+def _lacks_language(text: Text) -> bool:
+    return text.own_ids("target start", "start") == text.own_ids("target end", "end") == ()

@@ -14,7 +14,7 @@ from textfeed.encoding.tokenizers.definitions import Definition
 from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, library, split_after
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.pretrained import Facts, Pretrained
-from textfeed.encoding.tokenizers.shortcuts import Shortcut, shortcut_for
+from textfeed.encoding.tokenizers.shortcuts import Shortcut, gigatoken_version, shortcut_for
 from textfeed.errors import UsageError
 from textfeed.ragged import Ragged
 
@@ -26,6 +26,8 @@ _USUAL_TOKENS = {
     "unk": ("[UNK]", "<unk>"),
     "eos": ("<|endoftext|>", "</s>", "<|end_of_text|>", "<eos>", "[SEP]"),
 }
+# [SEP] ends a document only where no token is meant for that.
+_USUAL_ENDINGS = (*_USUAL_TOKENS["eos"][:-1], "[EOS]", "<EOS>", "<|eos|>", "[SEP]")
 # A shortcut takes a moment to set up, which a small job should not pay for.
 WORTH_A_SHORTCUT = 20_000
 
@@ -84,6 +86,11 @@ class HuggingFace(Pretrained):
         return PairTemplate(ids[:first], ids[first + 1 : second], ids[second + 1 :], types)
 
     @property
+    def takes_token_types(self) -> bool | None:
+        names = self.config.get("model_input_names")
+        return "token_type_ids" in names if isinstance(names, list) else None
+
+    @property
     def _marking(self) -> tuple[str, bool]:
         return self._parsed.model.get("continuing_subword_prefix") or "", self._parsed.keeps_spaces
 
@@ -124,6 +131,24 @@ class HuggingFace(Pretrained):
     def _tokens(self) -> list[str]:
         return [token or "" for token in map(self._naming.id_to_token, range(self.facts.size))]
 
+    def _first_of(self, *tokens: Any) -> list[int]:
+        """The id of the first of these that the vocabulary has, if any."""
+        ids = (self._joining.tokenizer.token_to_id(each) for each in tokens if each and isinstance(each, str))
+        return [found for found in ids if found is not None][:1]
+
+    def _target_roles(self, start: list[int], end: list[int]) -> dict[str, list[int]]:
+        """A translation's own template, if any. An object has shown it; files only name the languages."""
+        source, target = self.config.get("src_lang"), self.config.get("tgt_lang")
+        if "target" in self.config:
+            start, end = self.config["target"]
+        elif not target or target == source:
+            return {}
+        elif (old := self._first_of(source)) and old[0] in start + end and (new := self._first_of(target)):
+            start, end = ([new[0] if each == old[0] else each for each in ids] for ids in (start, end))
+        else:
+            start, end = [], []
+        return {"target start": start, "target end": end}
+
     def _find_facts(self) -> Facts:
         engine, parsed = self._joining, self._parsed
         around = engine.ids(_SEPARATOR, template=True).tolist()
@@ -131,12 +156,16 @@ class HuggingFace(Pretrained):
         middle = around.index(separator_id)
         roles = {"start": around[:middle], "end": around[middle + 1 :]}
         for role, usual in _USUAL_TOKENS.items():
-            names = (self.config.get(f"{role}_token"), parsed.named_token(role), *usual)
-            ids = (engine.tokenizer.token_to_id(name) for name in names if name)
-            roles[role] = [found for found in ids if found is not None][:1]
+            roles[role] = self._first_of(self.config.get(f"{role}_token"), parsed.named_token(role), *usual)
         roles["pad"] = roles["pad"] or roles["eos"]
+        roles["ending"] = self._first_of(
+            self.config.get("eos_token"), self.config.get("ending"), *_USUAL_ENDINGS
+        )
+        roles |= self._target_roles(roles["start"], roles["end"])
         added = engine.added_ids - {separator_id}
         return Facts(max(parsed.largest_id, *added, *around[:middle], *roles["end"], 0) + 1, roles)
 
     def _options(self) -> dict[str, Any]:
-        return {"library tokenizers": library().__version__, "split_special_tokens": self._splits_specials}
+        options = {"library tokenizers": library().__version__, "split_special_tokens": self._splits_specials}
+        version = gigatoken_version(self.definition)
+        return options | {"library gigatoken": version} if version else options

@@ -15,7 +15,10 @@ from textfeed.errors import DataError, MissingFileError, UsageError
 
 _FILE_NAMES = ("tokenizer.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _CONFIG = "tokenizer_config.json"
-_CONFIG_KEYS = ("pad_token", "unk_token", "eos_token", "bos_token", "split_special_tokens", "truncation_side")
+_CONFIG_KEYS = (
+    "pad_token", "unk_token", "eos_token", "bos_token", "split_special_tokens", "truncation_side",
+    "model_input_names", "src_lang", "tgt_lang",
+)  # fmt: skip
 _CHAT_TEMPLATE, _TOKEN_MAP = "chat_template.jinja", "special_tokens_map.json"
 
 Finder = Callable[[str], Path | None]
@@ -110,7 +113,10 @@ def _from_files(name: str, path: Path | None, find: Finder, lower: bool | None) 
     else:
         settings |= {} if lower is None else {"do_lower_case": lower}
         definition = bert_files.from_vocab(path, settings, _read_object(find("added_tokens.json")))
-    return HuggingFace(name, definition, _config_of(settings.get))
+    config = _config_of(settings.get)
+    if path.suffix == ".json" and not config["eos_token"]:  # The older layout names it in another file.
+        config["ending"] = _content(_read_object(find(_TOKEN_MAP)).get("eos_token"))
+    return HuggingFace(name, definition, config)
 
 
 def _read_object(path: Path | None) -> dict[str, Any]:
@@ -140,7 +146,9 @@ def from_object(given: Any) -> Pretrained | None:
         config = _config_of(lambda key: getattr(given, key, None))
         tokens = {"bos_token": None, "eos_token": None} | given.special_tokens_map
         config["chat"] = _chat_settings(given.chat_template, "the chat_template", tokens)
-        return HuggingFace(Path(name).name, _definition_of(given.backend_tokenizer), config)
+        definition = _definition_of(given.backend_tokenizer)
+        config |= {"target": _target_template(given)} if config["tgt_lang"] else {}
+        return HuggingFace(Path(name).name, definition, config)
     if "tokenizers" in libraries:
         splits = getattr(given, "encode_special_tokens", False)
         return HuggingFace(name, _definition_of(given), {"split_special_tokens": splits})
@@ -150,6 +158,13 @@ def from_object(given: Any) -> Pretrained | None:
         config = {option: getattr(given, f"_{option}", False) for option in ("add_bos", "add_eos")}
         return SentencePiece(name, given.serialized_model_proto(), config)
     return None
+
+
+def _target_template(tokenizer: Any) -> list[list[int]]:
+    """The ids that it puts before and after a `text_target=`."""
+    encoded = tokenizer(text_target="a", return_special_tokens_mask=True)
+    ids, is_special = encoded["input_ids"], encoded["special_tokens_mask"]
+    return [ids[: is_special.index(0)], ids[len(ids) - is_special[::-1].index(0) :]]
 
 
 def _definition_of(tokenizer: Any) -> bytes:

@@ -24,6 +24,8 @@ class Facts:
 
     size: int
     # The ids for "start" and "end" (its template), "pad", "unk" and "eos". A role may have none.
+    # "ending" ends a document; datasets that were saved without it use "eos". "target start" and "target end"
+    # are there if a translation has a template of its own, and both empty if that is unknown.
     roles: dict[str, list[int]]
 
 
@@ -63,6 +65,11 @@ class Pretrained(ABC):
 
     @property
     def pair_template(self) -> PairTemplate | None:
+        return None
+
+    @property
+    def takes_token_types(self) -> bool | None:
+        """Whether its model reads `token_type_ids`, if it says."""
         return None
 
     @property

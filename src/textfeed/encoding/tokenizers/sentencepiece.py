@@ -46,6 +46,7 @@ class SentencePiece(Pretrained):
     def _find_facts(self) -> Facts:
         model = self._model
         ids = {"pad": model.pad_id(), "unk": model.unk_id(), "eos": model.eos_id()}
+        ids["ending"] = ids["eos"]
         ids["start"] = model.bos_id() if self.config.get("add_bos") else -1
         ids["end"] = model.eos_id() if self.config.get("add_eos") else -1
         return Facts(len(model), {role: [found] if found >= 0 else [] for role, found in ids.items()})

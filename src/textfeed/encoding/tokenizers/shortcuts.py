@@ -18,6 +18,7 @@ from textfeed.encoding.cutting import DIGITS, GRAPHIC
 from textfeed.encoding.strings import joined, made_of
 from textfeed.encoding.tokenizers.definitions import Definition
 from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, is_version_1, split_after
+from textfeed.identity.origins import version_of
 from textfeed.ragged import Ragged
 
 # From Latin to Arabic, and the kana.
@@ -96,10 +97,17 @@ class _WordsOnLines(Shortcut):
         return split_after(self._encode(joined(words, "\n")), self._newline_id)
 
 
+def gigatoken_version(definition: bytes) -> str | None:
+    """None unless gigatoken may serve. A cache hit asks, so nothing is parsed or imported."""
+    # Only tokenizers 0.x needs the help: it takes ten times as long for a new word.
+    if is_version_1() or b'"ByteLevel"' not in definition:
+        return None
+    return version_of("gigatoken")  # It has no wheel for some platforms.
+
+
 def _fastest_for_gpt2(definition: bytes, engine: Engine) -> Callable[[str], NDArray[Any]]:
-    if not is_version_1():  # Version 0 takes ten times as long for a new word.
-        # gigatoken has no wheel for some platforms, and refuses some models.
-        with contextlib.suppress(ImportError, ValueError, RuntimeError):
+    if gigatoken_version(definition):
+        with contextlib.suppress(ImportError, ValueError, RuntimeError):  # It refuses some models.
             import gigatoken
 
             tokenizer = gigatoken.Tokenizer.from_json(definition)
