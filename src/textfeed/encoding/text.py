@@ -27,6 +27,7 @@ from textfeed.encoding.vocab import PAD, UNK, Vocab, checked_ids
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.identity.digests import FilePath, digest_bytes
 from textfeed.identity.user_code import Dependencies
+from textfeed.overwriting import collecting_inputs
 from textfeed.ragged import Ragged, to_arrow, to_numpy
 from textfeed.workers import SpreadFunction
 
@@ -82,7 +83,9 @@ class Text(Feature):
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> None:
-        self._tokenizer: Tokenizer = resolve(tokenizer, lower, version, depends_on)
+        with collecting_inputs() as self.input_files:  # So that no export is written over them.
+            self._tokenizer: Tokenizer = resolve(tokenizer, lower, version, depends_on)
+            self._vocab = None if vocab is None else _as_vocab(vocab)
         self._lower = bool(lower)
         self._min_freq = check_count("min_freq", min_freq, least=1)
         self._max_size = None if max_size is None else check_count("max_size", max_size, least=0)
@@ -95,7 +98,6 @@ class Text(Feature):
         self.truncate_side = check_choice(
             "truncate_side", truncate_side or own_side or "right", ("left", "right")
         )
-        self._vocab = None if vocab is None else _as_vocab(vocab)
         self._chat_template = chat_template
         self.align = check_choice("align", align, ("words", "characters", None))
         self._check_options()

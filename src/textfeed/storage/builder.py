@@ -16,6 +16,7 @@ from textfeed.reading import Chunk, Source
 from textfeed.reading.skipping import join_skipped
 from textfeed.storage.blocks import FileRecord
 from textfeed.storage.chunk_work import ChunkWork, Order, Outcome, file_name
+from textfeed.storage.edges import join_edges
 from textfeed.storage.executors import executor_for
 from textfeed.storage.fingerprints import join_fingerprints
 from textfeed.storage.jobs import Clues, Job
@@ -84,7 +85,8 @@ class Builder:
         features = write_features(self._job.features, self._folder)
         inputs = recipe["source"].get("inputs", recipe["source"]["content"])
         shards, skipped = [outcome.record for outcome in outcomes], write_skipped(self._skipped, self._folder)
-        manifest = Manifest(columns, numbers, shards, features, inputs, recipe, skipped)
+        edges = join_edges([outcome.edges for outcome in outcomes])
+        manifest = Manifest(columns, numbers, shards, features, inputs, recipe, skipped, edges)
         manifest.write(self._folder)
         tidy(self._folder, manifest)
 

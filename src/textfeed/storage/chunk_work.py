@@ -18,6 +18,7 @@ from textfeed.ragged import dtype_of, is_list, one_array, split_lists
 from textfeed.reading import Chunk
 from textfeed.reading.skipping import Skipped, SkippingChunk
 from textfeed.storage.blocks import CheckedFile, FileRecord, PendingFile
+from textfeed.storage.edges import Edges, edges_of
 from textfeed.storage.fingerprints import fingerprint
 from textfeed.storage.jobs import Clues, Encode, Job, Step
 from textfeed.storage.manifest import RECEIPT, NumberColumn, is_sound
@@ -50,6 +51,7 @@ class Outcome:
     pending: PendingFile | None
     columns: list[str]
     numbers: dict[str, NumberColumn]
+    edges: Edges
     notes: Notes
     input_size: int = 0
     counts: Any = None
@@ -117,7 +119,7 @@ class ChunkWork:
             record = pending.record
         encoded = () if _is_draft(order.name) else self.job.features
         numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
-        return Outcome(record, pending, table.column_names, numbers, notes), table
+        return Outcome(record, pending, table.column_names, numbers, edges_of(table, numbers), notes), table
 
     def _left_earlier(self, order: Order) -> tuple[FileRecord, pa.Table, Notes] | None:
         if order.has_receipt:

@@ -12,6 +12,7 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.vocab import read_text
 from textfeed.errors import DataError, MissingFileError, UsageError
+from textfeed.overwriting import read_input
 
 _FILE_NAMES = ("tokenizer.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _CONFIG = "tokenizer_config.json"
@@ -106,10 +107,10 @@ def _from_files(name: str, path: Path | None, find: Finder, lower: bool | None) 
     if path is None:
         raise MissingFileError(f"found none of {', '.join(_FILE_NAMES)} in {name}")
     if path.suffix not in (".json", ".txt"):
-        return SentencePiece(name, path.read_bytes(), {})
+        return SentencePiece(name, read_input(path), {})
     settings = _read_object(find(_CONFIG))
     if path.suffix == ".json":
-        definition = bert_files.with_settings(path.read_bytes(), settings)
+        definition = bert_files.with_settings(read_input(path), settings)
     else:
         settings |= {} if lower is None else {"do_lower_case": lower}
         definition = bert_files.from_vocab(path, settings, _read_object(find("added_tokens.json")))
