@@ -20,6 +20,11 @@ def test_case_31_positions_boundaries_and_labels(make, packing):
         "labels": [[-100, 6, 7, -100, 9]],
         "position_ids": [[0, 1, 2, 0, 1]],
         "use_cache": False,
+        "seq_idx": [[0, 0, 0, 1, 1]],
+        "cu_seq_lens_q": [0, 3, 5],
+        "cu_seq_lens_k": [0, 3, 5],
+        "max_length_q": 3,
+        "max_length_k": 3,
     }
     assert (batch.boundaries.tolist(), batch.loss_tokens, batch.rows.tolist()) == ([0, 3, 5], 3, [0, 1])
 

@@ -54,6 +54,16 @@ class Describer:
         grid = self._share.grid(0)
         return grid.borders, grid.firsts
 
+    def mark_filler(self, batches: list[Batch]) -> None:
+        """Keep filler out of the losses of torch, where a model's labels are all that it is told."""
+        task, first = self._task, batches[0]
+        if keys := [key for key in task.label_keys() if type(first.get(key)).__module__ == "torch"]:
+            for step in np.flatnonzero(task.steps_with_filler(self._share, self._fields)).tolist():
+                from textfeed.batching.filler import Labels
+
+                for key in keys:
+                    batches[step][key] = Labels.of(batches[step][key], int(self._share.real_lines[step]))
+
     def __call__(self, step: int) -> Details:
         share, (borders, firsts) = self._share, self._borders
         spans = slice(share.first_spans[step], share.first_spans[step + 1])
@@ -146,10 +156,11 @@ class Batch(dict[str, Any]):
         return Batch, (dict(self),), (None, {"describe": [self._details].__getitem__, "step": 0})
 
 
-def batches_of(values: dict[str, Any], describe: Callable[[int], Details]) -> list[Batch]:
+def batches_of(values: dict[str, Any], describe: Describer) -> list[Batch]:
     keys = tuple(values)
     batches = [Batch(zip(keys, members)) for members in zip(*values.values(), strict=True)]  # noqa: B905
     for step, batch in enumerate(batches):
         batch.describe = describe
         batch.step = step
+    describe.mark_filler(batches)
     return batches

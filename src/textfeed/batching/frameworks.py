@@ -10,6 +10,10 @@ from textfeed.errors import UsageError, check_choice
 from textfeed.extras import require
 
 Framework = Literal["numpy", "torch", "jax", "tensorflow"]
+# Where packed documents lie, for transformers. All but `seq_idx` describe the flattened batch, in a shape or
+# a value that changes at each step, for which JAX and TensorFlow would compile anew. They get none of them.
+FLAT_KEYS = frozenset(("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"))
+TORCH_KEYS = FLAT_KEYS | {"seq_idx"}
 
 
 def check_framework(to: str) -> None:
@@ -24,6 +28,7 @@ def converted(values: dict[str, Any], to: str) -> dict[str, Any]:
     return {
         key: convert(library, key, steps) if isinstance(steps[0], np.ndarray) else steps
         for key, steps in values.items()
+        if to == "torch" or not (key in TORCH_KEYS and "use_cache" in values)
     }
 
 

@@ -49,6 +49,14 @@ class Segments:
             )  # fmt: skip
         return out
 
+    def frame_filler(self, ids: I64) -> None:
+        """Give filler the template's tokens, without which BART's and T5's classifiers refuse a line."""
+        share, grid, template = self.share, self.grid, self._template
+        around = template.start + template.middle + template.end
+        steps = np.flatnonzero(share.real_lines < share.heights)
+        starts = grid.firsts[steps + 1] - grid.widths[steps]
+        ids[starts[:, None] + np.arange(len(around))] = around
+
     def types(self, *, narrow: bool = False) -> NDArray[Any]:
         template = self._template
         sizes = np.ones((len(self.lengths), len(template.types)), np.int64)

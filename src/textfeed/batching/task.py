@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
+from textfeed.encoding import Label, Number
 from textfeed.encoding.chat import Conversations
 from textfeed.encoding.chat_mask import mask_column
 from textfeed.errors import UsageError
@@ -54,6 +57,14 @@ class Task(ABC):
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
         """How many terms the loss has at each step of the share."""
 
+    def steps_with_filler(self, share: Share, fields: list[Field]) -> NDArray[np.bool_]:
+        """The steps at which the loss must leave a line out, or may have no terms."""
+        return share.real_lines < share.heights
+
+    def label_keys(self) -> Sequence[str]:
+        """The keys that a loss may take as its target."""
+        return self.targets
+
     def truncated(self, share: Share, fields: list[Field]) -> I64:
         """How many tokens were cut from the rows at each step."""
         dropped = np.zeros(len(share.spans), np.int64)
@@ -76,6 +87,15 @@ class Columns(Task):
     """Each column under its own name. Lists are padded and come with their lengths."""
 
     targets = ()
+    _labels: Sequence[str] = ()
+
+    def bound_to(self, schema: Schema, sources: Sequence[Rows]) -> Task:
+        task = copy.copy(self)
+        task._labels = [name for name, each in schema.features.items() if isinstance(each, Label | Number)]
+        return task
+
+    def label_keys(self) -> Sequence[str]:
+        return self._labels
 
     def fields(self, schema: Schema) -> list[Field]:
         for name in schema.columns:

@@ -14,15 +14,21 @@ import transformers
 from accelerate.utils import recursively_apply
 
 from textfeed.batching.batch import Batch
+from textfeed.batching.frameworks import FLAT_KEYS
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
+from textfeed.interop.packing import check_packing, is_packed
 from textfeed.loading import Loader
+
+__all__ = ["Trainer", "check_packing"]
 
 STATE_FILE = "textfeed_loader.json"
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """The Loaders decide the batches: arguments about batch sizes, samplers and workers do not apply."""
+
+    _has_checked_packing = False
 
     def _fresh(self, loader: object) -> Loader:
         if not isinstance(loader, Loader) or loader.framework != "torch":
@@ -103,13 +109,19 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def _prepare_inputs(self, inputs: Batch) -> Batch:
         """Filler is cut off, unless it is all there is: every rank must take part in every step."""
         lines = max(int(inputs.real.sum()), 1)
-        prepared = super()._prepare_inputs(inputs.to(self.args.device))
-        return inputs.with_values(
-            {
-                key: each[:lines] if isinstance(each, torch.Tensor | list) else each
-                for key, each in prepared.items()
-            }
-        )
+        prepared = inputs.with_values(super()._prepare_inputs(inputs.to(self.args.device)))
+        if self.args.n_gpu > 1:  # DataParallel would cut the borders apart as if they were lines.
+            prepared = inputs.with_values({key: prepared[key] for key in prepared.keys() - FLAT_KEYS})
+        if not self._has_checked_packing and is_packed(prepared):
+            check_packing(self.model, prepared)
+            self._has_checked_packing = True
+        if lines < len(inputs.real):
+            for key, each in prepared.items():
+                if isinstance(each, torch.Tensor) and key in FLAT_KEYS:
+                    prepared[key] = each[each <= lines * inputs["input_ids"].shape[1]]
+                elif isinstance(each, torch.Tensor | list):
+                    prepared[key] = each[:lines]
+        return prepared
 
     def _terms(self, batch: Batch) -> Any:
         """How many terms the loss has on each rank."""

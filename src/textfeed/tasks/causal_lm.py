@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Grid, Share
@@ -20,6 +22,7 @@ from textfeed.planning.packed import BestFit, Concatenated
 from textfeed.planning.padded import Padded
 from textfeed.planning.stream import Stream
 from textfeed.planning.window import Batching
+from textfeed.ragged import offsets_from, ranges
 
 Packing = Literal["concatenate", "best_fit"] | None
 Overflow = Literal["split", "truncate", "error"]
@@ -111,7 +114,33 @@ class CausalLM(Task):
         if self.packing:
             # transformers keeps packed documents apart only without a cache, and without an attention mask.
             values["use_cache"] = [False] * len(share.steps)
+            values |= _document_borders(grid) if schema.version > 1 else {}
         return values
+
+    def steps_with_filler(self, share: Share, fields: list[Field]) -> NDArray[np.bool_]:
+        has_terms = CausalLM.loss_tokens(self, share, fields) > 0
+        return super().steps_with_filler(share, fields) | ~has_terms
 
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
         return share.sum_by_step(np.maximum(share.spans.lengths[0] - 1, 0))
+
+
+def _document_borders(grid: Grid) -> Values:
+    """For flash attention and the layers of hybrid models, which do not look at positions."""
+    borders, lengths = grid.borders, np.diff(grid.borders)
+    firsts = np.searchsorted(borders, grid.firsts)
+    counts = np.diff(firsts)
+    numbers = grid.filled(borders[:-1], lengths, ranges(0, counts), 0, narrow=True)
+    # Each step has its own end, which is also the next one's beginning.
+    own = (borders[ranges(firsts[:-1], counts + 1)] - np.repeat(grid.firsts[:-1], counts + 1)).astype(
+        np.int32
+    )
+    steps = [own[start:stop] for start, stop in itertools.pairwise(offsets_from(counts + 1).tolist())]
+    longest = np.maximum.reduceat(lengths, firsts[:-1]).tolist()
+    return {
+        "seq_idx": grid.split(numbers),
+        "cu_seq_lens_q": steps,
+        "cu_seq_lens_k": steps,
+        "max_length_q": longest,
+        "max_length_k": longest,
+    }

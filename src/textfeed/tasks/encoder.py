@@ -99,6 +99,8 @@ class EncoderTask(Task):
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
         segments = self._segments(share)
         grid, ids = segments.grid, segments.ids()
+        if schema.version > 1:
+            segments.frame_filler(ids)
         values: Values = {"input_ids": grid.split(ids), "attention_mask": grid.split(grid.mask())}
         if self._has_types:
             values["token_type_ids"] = grid.split(segments.types())

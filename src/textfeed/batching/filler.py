@@ -1,0 +1,72 @@
+"""Labels that keep filler out of torch's losses. Only a batch that needs them imports this.
+
+No plain value would do: a mean over nothing but -100 is NaN, and any float is a target to learn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from textfeed.encoding.feature import IGNORE
+
+
+class Labels(torch.Tensor):  # type: ignore[misc]
+    """A tensor like any other, until it is the target of a function that takes `reduction=`.
+
+    Such a loss leaves filler out, and is 0 if nothing else is there. Among floats, filler is -0.0, which
+    equals 0 and can still be told apart after a model has reshaped or moved the labels.
+    """
+
+    @classmethod
+    def of(cls, labels: Any, real_lines: int) -> Any:
+        if labels.is_floating_point():
+            labels = labels + 0.0  # A real -0.0 becomes 0.0.
+            labels[real_lines:] = -0.0
+        return labels.as_subclass(cls)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        first, second, *_ = *args, None, None
+        if isinstance(second, cls) and kwargs and kwargs.get("reduction") in ("mean", "sum"):
+            return _loss(function, *map(_plain, args), **kwargs)
+        if function is torch.Tensor.gather and len(args) == 3:  # mBART takes each line's last label.
+            args = (first, second, args[2].clamp(min=0))
+        result = super().__torch_function__(function, types, args, kwargs)
+        if not isinstance(result, cls) or (
+            isinstance(first, cls) and _is_like(_plain(result), _plain(first))
+        ):
+            return result
+        return _plain(result)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.clone()
+
+    def __format__(self, spec: str) -> str:
+        return format(_plain(self), spec)
+
+
+def _plain(value: Any) -> Any:
+    return value.as_subclass(torch.Tensor) if isinstance(value, Labels) else value
+
+
+def _is_like(result: Any, labels: Any) -> bool:
+    """Whether `result` may still be labels, so that the class does not spread through a model."""
+    is_same_kind = result.is_floating_point() == labels.is_floating_point() and result.dtype != torch.bool
+    return is_same_kind and not result.requires_grad
+
+
+def _loss(function: Callable[..., Any], outputs: Any, targets: Any, *rest: Any, **options: Any) -> Any:
+    if not targets.is_floating_point():
+        has_terms = bool((targets != options.get("ignore_index", IGNORE)).any())
+        return function(outputs, targets, *rest, **options | ({} if has_terms else {"reduction": "sum"}))
+    terms = function(outputs, targets, *rest, **options | {"reduction": "none"})
+    is_real = ~((targets == 0) & targets.signbit())
+    if terms.ndim < is_real.ndim:  # Cross entropy has one term for a line's classes.
+        is_real = is_real.any(dim=1)
+    terms = terms[is_real.expand_as(terms)]
+    return terms.mean() if options["reduction"] == "mean" and len(terms) else terms.sum()

@@ -1,0 +1,111 @@
+"""Finds out whether a torch model keeps packed documents apart, by trying it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from textfeed.encoding.feature import IGNORE, quoted
+from textfeed.errors import UsageError
+from textfeed.loading import Loader
+
+_DOCUMENT_TOKENS = 16
+_ADVICE = "Give the task packing=None, which puts each document in a line of its own"
+
+
+def check_packing(model: Any, batches: Loader | Mapping[str, Any]) -> None:
+    """Raise a `UsageError` if, in `model(**batch)`, one packed document would see another.
+
+    `model` is a torch module on its device, without a wrapper such as `DistributedDataParallel`. `batches` is
+    a Loader or one of its batches; unless that is packed, there is nothing to check. The model runs on a few
+    made-up tokens. Its mode and gradients, the random state and the loader's position stay as they are.
+    """
+    if not isinstance(model, torch.nn.Module) or not isinstance(batches, Loader | Mapping):
+        given = f"{quoted(model)} and {quoted(batches)}"
+        raise UsageError(f"check_packing takes a torch model and a Loader or a batch, not {given}")
+    batch = next(iter(batches.at_epoch(0)), {}) if isinstance(batches, Loader) else batches
+    if not is_packed(batch):
+        return
+    device, name = next(model.parameters()).device, type(model).__name__
+    inputs, changed = (_made_up(batch, device, first_id) for first_id in (0, 1))
+    with _undisturbed(model, device):
+        try:
+            outputs = _second_documents(model, inputs)
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"{name} refuses a packed batch: {str(error).rstrip('.')}. {_ADVICE}") from error
+        # A mixture of experts rounds differently when other tokens change. Its gradient is still exactly 0.
+        if not torch.equal(outputs, _second_documents(model, changed)) and _has_gradient(model, inputs):
+            raise UsageError(f"{name} lets packed documents see each other. {_ADVICE}")
+
+
+def is_packed(batch: Mapping[str, Any]) -> bool:
+    return "use_cache" in batch
+
+
+def _made_up(batch: Mapping[str, Any], device: Any, first_id: int) -> dict[str, Any]:
+    """Like `batch`, with two short documents in a line. `first_id` changes the first of them alone."""
+    # Flash attention and the kernels of hybrid models treat one line otherwise than several.
+    lines, width = batch["input_ids"].shape
+    lines, length = min(lines, 2), min(width // 2, _DOCUMENT_TOKENS)
+    places = torch.arange(2 * lines * length, device=device).reshape(lines, -1)
+    is_second = places // length % 2 == 1
+    ids = torch.where(is_second, places, places + first_id) % max(int(batch["input_ids"].max()) + 1, 2)
+    borders = torch.arange(2 * lines + 1, dtype=torch.int32, device=device) * length
+    inputs = {
+        "input_ids": ids,
+        "labels": torch.where(is_second & (places % length > 0), ids, IGNORE),
+        "position_ids": places % length,
+        "attention_mask": torch.ones_like(ids),
+        "use_cache": batch["use_cache"],
+        "seq_idx": (places // length).int(),
+        **dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), borders),
+        **dict.fromkeys(("max_length_q", "max_length_k"), length),
+    }
+    return {key: value for key, value in inputs.items() if key in batch}
+
+
+@contextlib.contextmanager
+def _undisturbed(model: Any, device: Any) -> Iterator[None]:
+    modes = {module: module.training for module in model.modules()}
+    devices = [] if device.type == "cpu" else [device]
+    try:
+        with torch.random.fork_rng(devices, device_type=device.type), torch.no_grad():
+            model.eval()
+            yield
+    finally:
+        for module, is_training in modes.items():
+            module.training = is_training
+        torch.clear_autocast_cache()  # It would serve weights that were cast without a gradient.
+
+
+def _second_documents(model: Any, inputs: dict[str, Any]) -> Any:
+    """Their logits or, from a model that gives none, their loss."""
+    outputs = model(**inputs)
+    if isinstance(outputs, Mapping):
+        outputs = [outputs.get("logits"), outputs.get("loss")]
+    found = [each for each in ([outputs] if torch.is_tensor(outputs) else outputs) if torch.is_tensor(each)]
+    return next((each.chunk(2, dim=1)[1] for each in found if each.ndim == 3), found[0])
+
+
+def _has_gradient(model: Any, inputs: dict[str, Any]) -> bool:
+    """Whether the second documents' outputs have one for the first documents' embeddings."""
+    embedded = []
+
+    def watch(_: Any, args: tuple[Any, ...], output: Any) -> Any:
+        if not args or not torch.equal(args[0], inputs["input_ids"]):
+            return output
+        embedded.append(output.detach().requires_grad_())
+        return embedded[-1].clone()
+
+    with contextlib.ExitStack() as stack, torch.enable_grad():
+        for module in model.modules():
+            if isinstance(module, torch.nn.Embedding):
+                stack.enter_context(module.register_forward_hook(watch))
+        size = _second_documents(model, inputs).float().square().mean()
+        if not embedded:
+            return True
+        gradients = torch.autograd.grad(size, embedded, materialize_grads=True)
+    return any(each.chunk(2, dim=1)[0].nan_to_num().any() for each in gradients)
