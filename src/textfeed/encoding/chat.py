@@ -66,6 +66,16 @@ class Conversations(Text):
         }
         return feature
 
+    @property
+    def date(self) -> str:
+        """The day that the template is told, or "" if it asks for none."""
+        return str(self._chat["today"])
+
+    def on_date(self, date: str) -> Self:
+        feature = type(self)()
+        vars(feature).update(vars(self), _chat=self._chat | {"today": self.date and date})
+        return feature
+
     def for_texts(self) -> Text:
         text = Text()
         vars(text).update({name: vars(self)[name] for name in vars(text)})

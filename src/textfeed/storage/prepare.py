@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed.encoding.chat import Conversations
 from textfeed.errors import DamagedError, DataError, MissingFileError
 from textfeed.files import Place, place_of
 from textfeed.identity.differences import leaves
@@ -40,6 +41,8 @@ ENCODING_VERSION = 1
 _SAMPLE_ROWS = 8
 
 _log = logging.getLogger("textfeed")
+# What each store that depends on the date was prepared from, so that a loader can have it as of another day.
+lineage: weakref.WeakKeyDictionary[Store, tuple[Source, Job, Build]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,8 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
         if hit := not changes:
             entry.note_use(source.name, recipe)
     store.made_from, titles = inputs, tell_stored(source, store.manifest.titles)
+    if any(isinstance(each, Conversations) and each.date for each in job.features.values()):
+        lineage[store] = source, job, options
     seconds, skipped = time.perf_counter() - began, store.manifest.skipped
     return store, Report(
         hit, tuple(changes), seconds, store.folder, skipped.rows if skipped else 0, store.skipped_file, titles
