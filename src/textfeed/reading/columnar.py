@@ -1,11 +1,14 @@
 """Parquet and Arrow IPC files."""
 
 import contextlib
+import copy
+import itertools
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from textfeed.errors import UsageError
@@ -16,13 +19,14 @@ from textfeed.reading.options import Options
 from textfeed.reading.slices import BATCH_ROWS, Slice, cut_table
 from textfeed.reading.streams import Allowance, unpacking
 from textfeed.reading.tables import empty_batch, needed_columns, normalise
+from textfeed.reading.value_sizes import VALUE_BYTES, shares_values, value_sizes
 
 # A batch, and how much of its file it is.
 _Batches = Iterator[tuple[pa.RecordBatch, float]]
 
 _IPC_FILE_MAGIC = b"ARROW1"
-_TEXT_TYPES = (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
-_VALUE_BYTES = 4
+_SPELLED_OUT_BYTES = 64 << 20  # At a time.
+_FEWEST_ROWS = 64
 
 
 def cut_columnar(files: Iterable[Input], options: Options, chunk_bytes: int) -> Iterator[Slice]:
@@ -30,9 +34,9 @@ def cut_columnar(files: Iterable[Input], options: Options, chunk_bytes: int) -> 
     for file in files:
         with _seekable(file) as stored, unpacking(file.name):
             try:
-                number, allowance = 1, file.allowance()
-                for batch, fraction in read(stored, options.columns, chunk_bytes, allowance):
-                    allowance.spend(sum(map(_repeated_bytes, batch.columns)))
+                number, declared = 1, file.allowance()
+                found = copy.copy(declared)  # What the file says of itself may be far less.
+                for batch, fraction in _measured(read(stored, options.columns, chunk_bytes, declared), found):
                     table = normalise(batch, options.columns)
                     share = int(file.share * fraction)
                     yield from cut_table(table, f"{file.name}, row", number, share, chunk_bytes)
@@ -47,30 +51,38 @@ def _seekable(file: Input) -> Iterator[Any]:
         with pa.OSFile(file.plain_path) if isinstance(file.plain_path, str) else file.open() as plain:
             yield plain
         return
-    with file.open() as stored, tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(file.unpacked(stored), copy)
-        yield copy
+    with file.open() as stored, tempfile.TemporaryFile() as spool:
+        shutil.copyfileobj(file.unpacked(stored), spool)
+        yield spool
 
 
-def _repeated_bytes(column: pa.Array) -> int:
-    """What a column of dictionary-encoded text takes once each row has its own copy."""
-    if not pa.types.is_dictionary(column.type) or column.type.value_type not in _TEXT_TYPES:
-        return 0
-    import pyarrow.compute as pc
+def _measured(batches: _Batches, allowance: Allowance) -> _Batches:
+    """Counted before their shared values are spelled out, and in parts that can be."""
+    for batch, fraction in batches:
+        sharing = [column for column in batch.columns if shares_values(column.type)]
+        allowance.spend(sum(column.nbytes for column in batch.columns if not shares_values(column.type)))
+        if not sharing or not len(batch):
+            yield batch, fraction
+            continue
+        for column in sharing:
+            column.validate(full=True)
+        ends = np.cumsum(sum(map(value_sizes, sharing)), dtype=float)
+        allowance.spend(int(ends[-1]))
+        borders = (np.flatnonzero(np.diff(ends // _SPELLED_OUT_BYTES)) + 1).tolist()
+        for start, stop in itertools.pairwise([0, *borders, len(batch)]):
+            yield batch.slice(start, stop - start), fraction * (stop - start) / len(batch)
 
-    return pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
 
-
-def _declared_bytes(part: Any) -> int:
+def _declared_bytes(part: Any, width: int) -> int:
     """Of one column in one row group. A run of equal values is stored in a few bytes, however long."""
-    return int(max(part.total_uncompressed_size, part.num_values * _VALUE_BYTES))
+    return int(max(part.total_uncompressed_size, part.num_values * max(width, VALUE_BYTES)))
 
 
 def _repeats_text(part: Any) -> bool:
     if part.physical_type != "BYTE_ARRAY" or not part.has_dictionary_page:
         return False
     indices = part.total_compressed_size - (part.data_page_offset - part.dictionary_page_offset)
-    return bool(indices < _VALUE_BYTES * part.num_values)
+    return bool(indices < VALUE_BYTES * part.num_values)
 
 
 def _parquet_batches(
@@ -82,22 +94,25 @@ def _parquet_batches(
     metadata = parquet.metadata
     columns = needed_columns(parquet.schema_arrow.names, selection)
     prefixes = tuple(f"{name}." for name in columns)
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    parts = [rows.column(number) for rows in groups for number in range(metadata.num_columns)]
-    parts = [part for part in parts if f"{part.path_in_schema}.".startswith(prefixes)]
-    allowance.spend(sum(map(_declared_bytes, parts)))
+    leaves = enumerate(map(metadata.schema.column, range(metadata.num_columns)))
+    widths = {index: leaf.length for index, leaf in leaves if f"{leaf.path}.".startswith(prefixes)}
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    parts = [[rows.column(index) for index in widths] for rows in groups]
+    sizes = [sum(map(_declared_bytes, its_parts, widths.values())) for its_parts in parts]
+    allowance.spend(sum(sizes))
     # These are read as dictionaries, so that they can be measured before they are spelled out.
-    texts = {field.name for field in parquet.schema_arrow if field.type in _TEXT_TYPES}
-    repeating = texts & {part.path_in_schema for part in parts if _repeats_text(part)}
+    repeating = {part.path_in_schema for its_parts in parts for part in its_parts if _repeats_text(part)}
     options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
     parquet = pq.ParquetFile(stored, metadata=metadata, read_dictionary=list(repeating), **options)
     if not metadata.num_rows:
         yield empty_batch(parquet.schema_arrow), 1
-    for number in range(metadata.num_row_groups):
-        rows = metadata.row_group(number)
-        fitting = chunk_bytes * rows.num_rows // max(1, rows.total_byte_size)
+    for number, rows in enumerate(groups):
+        fitting = chunk_bytes * rows.num_rows // max(1, rows.total_byte_size, sizes[number])
         # A quarter of a chunk, so that grouping fills chunks well.
         batch_rows = min(max(fitting // 4, 1), BATCH_ROWS)
+        if any("DELTA_BYTE_ARRAY" in part.encodings for part in parts[number]):
+            # Each value may repeat the one before it, and be nearly as long as the whole column.
+            batch_rows = min(batch_rows, max(_SPELLED_OUT_BYTES // max(1, sizes[number]), _FEWEST_ROWS))
         for batch in parquet.iter_batches(batch_rows, [number], columns, use_threads=False):
             yield batch, len(batch) / metadata.num_rows
 

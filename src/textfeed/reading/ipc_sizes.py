@@ -7,10 +7,12 @@ import struct
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
+from textfeed.reading.value_sizes import VALUE_BYTES
+
 _HEADER_TYPE, _HEADER, _BODY_LENGTH = 1, 2, 3  # Of a message.
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3  # Types of header.
 _DATA = 1  # Of a dictionary batch.
-_BUFFERS, _COMPRESSION = 2, 3  # Of a record batch.
+_NODES, _BUFFERS, _COMPRESSION = 1, 2, 3  # Of a record batch.
 _DICTIONARIES, _BATCHES = 2, 3  # Of the footer.
 _AFTER_FOOTER = 10
 
@@ -43,7 +45,7 @@ class _Table(NamedTuple):
 
 
 def unpacked_sizes(file: IO[bytes], *, has_footer: bool) -> Iterator[int]:
-    """Each compressed buffer begins with its size, and Arrow allocates just that."""
+    """Each compressed buffer begins with its size, and Arrow allocates just that. Nulls and runs need none."""
     size = file.seek(0, 2)
 
     def read(start: int, count: int) -> bytes:
@@ -76,6 +78,7 @@ def unpacked_sizes(file: IO[bytes], *, has_footer: bool) -> Iterator[int]:
     for message, body in found:
         kind, header = message.number(_HEADER_TYPE, "<B"), message.table(_HEADER)
         batch = header.table(_DATA) if kind == _DICTIONARY_BATCH else header
-        if kind in (_DICTIONARY_BATCH, _RECORD_BATCH) and batch.find(_COMPRESSION):
-            buffers = batch.structs(_BUFFERS, "<qq")
-            yield sum(max(0, number(body + start, 8)) for start, length in buffers if length)
+        if kind in (_DICTIONARY_BATCH, _RECORD_BATCH):
+            buffers = batch.structs(_BUFFERS, "<qq") if batch.find(_COMPRESSION) else ()
+            unpacked = sum(max(0, number(body + start, 8)) for start, length in buffers if length)
+            yield max(unpacked, VALUE_BYTES * sum(count for count, _ in batch.structs(_NODES, "<Qq")))

@@ -8,6 +8,7 @@ KEYS = 1_000
 # A compressed file may always unpack to the free size, and beyond it to a multiple of its own size.
 FREE_EXPANSION_BYTES = 512 << 20
 EXPANSION = 200
+LINE_BYTES = 8  # What a line counts beyond its text, since even an empty row takes that much.
 
 # With the longest record, this keeps a chunk within the reach of 32-bit offsets.
 LARGEST_CHUNK_BYTES = 512 << 20

@@ -12,7 +12,7 @@ from textfeed.reading.entries import Location, open_location
 from textfeed.reading.faults import Fault
 from textfeed.reading.inputs import Input
 from textfeed.reading.options import Options
-from textfeed.reading.streams import Recoded
+from textfeed.reading.streams import Recoded, count_lines
 from textfeed.reading.text_heads import check_head, has_cr_lines
 
 # Given some bytes and whether the file ends with them: where their last whole record ends, or 0.
@@ -145,7 +145,7 @@ class Cursor:
 
     def skip(self, count: int) -> None:
         if self._path is None:
-            self._line += self._buffer.count(b"\n", 0, count)
+            self._line += count_lines(self._buffer, count)
         self._buffer = self._buffer[count:]
         self.position += count
 

@@ -2,14 +2,31 @@
 
 import codecs
 import contextlib
+import copy
+import io
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, cast
 
+import numpy as np
 import pyarrow as pa
 
 from textfeed.errors import DataError, TextfeedError
 from textfeed.reading import limits
 from textfeed.reading.faults import show
+
+_BLOCK_BYTES = 1 << 20
+_STRETCH_BYTES = 16 << 20  # Far more than a decompressor reads ahead.
+
+
+def count_lines(data: bytes, end: int | None = None) -> int:
+    """`bytes.count` takes several times as long."""
+    text = np.frombuffer(data, np.uint8)[:end]
+    starts = range(0, len(text), _BLOCK_BYTES // 4)
+    return sum(int(np.count_nonzero(text[start : start + starts.step] == ord("\n"))) for start in starts)
+
+
+def _cost(data: bytes) -> int:
+    return len(data) + limits.LINE_BYTES * count_lines(data)
 
 
 def undecodable(bad: bytes, encoding: str) -> str:
@@ -43,20 +60,58 @@ class Allowance:
                 "if you trust it, raise max_expansion="
             )
 
+    def is_exceeded_by(self, unpacked_bytes: int, packed_bytes: int) -> bool:
+        """Whether a part of the file grows faster than the whole may."""
+        return unpacked_bytes > packed_bytes * self._expansion
+
+    def spend_on(self, stream: Any) -> None:
+        """Read all of it, for the count alone."""
+        with unpacking(self._name):
+            while data := stream.read(_BLOCK_BYTES):
+                self.spend(_cost(data))
+
 
 class Unpacked:
+    """A file that begins to grow too fast is first measured whole, which is far quicker than using it."""
+
     def __init__(self, file: IO[bytes], compression: str | None, name: str, allowance: Allowance) -> None:
-        self._name = name
-        self._allowance = allowance if compression else None
+        self._file, self._compression, self._name, self._allowance = file, compression, name, allowance
+        self._trial = copy.copy(allowance) if compression and file.seekable() else None
+        self._stretch_start = self._stretch_cost = 0
         with unpacking(name):
             self._stream = _decompress(file, compression)
 
-    def read(self, count: int = 1 << 20) -> bytes:
+    def read(self, count: int = _BLOCK_BYTES) -> bytes:
         with unpacking(self._name):
             data: bytes = self._stream.read(count)
-        if self._allowance:
-            self._allowance.spend(len(data))
+        if self._compression:
+            self._allowance.spend(cost := _cost(data))
+            self._stretch_cost += cost
+            if self._trial and self._stretch_cost > _STRETCH_BYTES:
+                self._check_stretch(self._trial)
         return data
+
+    def _check_stretch(self, trial: Allowance) -> None:
+        position = self._file.tell()
+        if trial.is_exceeded_by(self._stretch_cost, position - self._stretch_start):
+            self._trial = None
+            self._file.seek(0)
+            trial.spend_on(_decompress(cast(IO[bytes], _Lent(self._file)), self._compression))
+            self._file.seek(position)
+        self._stretch_start, self._stretch_cost = position, 0
+
+
+class _Lent(io.RawIOBase):
+    """Arrow closes a file when it has done with it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        return self._file.read(size)
 
 
 def _decompress(file: IO[bytes], compression: str | None) -> Any:
