@@ -13,7 +13,7 @@ from textfeed.errors import TextfeedError
 from textfeed.overwriting import collecting_inputs
 from textfeed.startup import end_startup
 
-_PYTHON_OPTION = re.compile(r"\b(Label\()?([a-z_]+)=")
+_PYTHON_OPTION = re.compile(r"\b(?:(Label|Number)\()?([a-z_]+)=")
 
 
 class Failure(click.ClickException):
@@ -58,10 +58,11 @@ def _options(context: click.Context) -> dict[str | None, click.Option]:
 
 def _flags_for(message: str, context: click.Context) -> str:
     options, found = _options(context), {}
-    for of_label, keyword in _PYTHON_OPTION.findall(message):
-        option = options.get(f"label_{keyword}" if of_label else keyword)
+    for kind, keyword in _PYTHON_OPTION.findall(message):
+        option = options.get(f"{kind.lower()}_{keyword}") if kind else None
+        kind, option = (kind, option) if option else ("", options.get(keyword))
         if option and (record := option.get_help_record(context)):
-            found[f"Label({keyword}=)" if of_label else f"{keyword}="] = record[0]
+            found[f"{kind}({keyword}=)" if kind else f"{keyword}="] = record[0]
     return "; ".join(f"{keyword} is {flag}" for keyword, flag in found.items())
 
 

@@ -15,6 +15,16 @@ from textfeed.reading import match_column
 
 _Kinds = dict[str, type[Feature]]
 
+
+def _lists_option(flag: str, what: str) -> Option:
+    return Option(
+        [flag],
+        metavar="SEPARATOR",
+        callback=converted(lambda value: {"true": True, "false": False}.get(value.lower(), value)),
+        help=f"For lists of {what} written as text; 'true' for lists in brackets, 'false' for no lists.",
+    )
+
+
 _TEXT_OPTIONS = [
     Option(
         ["--tokenizer"],
@@ -33,6 +43,7 @@ _TEXT_OPTIONS = [
     Option(["--end"], metavar="TOKEN", help="A token that batches put after each text."),
     Option(["--max-length"], type=int, metavar="N", help="Batches of --output cut texts to N tokens."),
     Option(["--align"], type=Choice(["words", "characters"]), help="Also store where tokens came from."),
+    _lists_option("--lists", "tokens"),
 ]
 _LABEL_OPTIONS = [
     Option(["--label-names"], metavar="A,B", callback=converted(names), help="The classes, in id order."),
@@ -45,10 +56,12 @@ _LABEL_OPTIONS = [
         multiple=True,
         help="A value that means 'no label'; '' for an empty cell. Repeatable.",
     ),
+    _lists_option("--label-lists", "labels"),
 ]
 _NUMBER_OPTIONS = [
     Option(["--dtype"], metavar="TYPE", help="The type of the numbers, if not float32."),
     Option(["--decimal"], type=Choice([".", ","]), help="The decimal mark, where the cells leave it open."),
+    _lists_option("--number-lists", "numbers"),
 ]
 _OPTIONS_OF: dict[type[Feature], list[Option]] = {
     Text: _TEXT_OPTIONS,
@@ -88,7 +101,7 @@ def choose_features(values: Mapping[str, Any], find_columns: Callable[[], list[s
     makers: dict[type[Feature], Callable[[], Feature]] = {
         Text: lambda: text,  # The texts share a vocabulary, and each label has its own classes.
         Label: lambda: _label(values),
-        Number: lambda: Number(**given(_NUMBER_OPTIONS, values)),
+        Number: lambda: Number(**_keywords(Number, values)),
     }
     return {column: makers[kind]() for column, kind in kinds.items()}
 
@@ -115,10 +128,14 @@ def _usual_columns(values: Mapping[str, Any], named: _Kinds, find_columns: Calla
     return {"text": Text, "label": Label} if "label" in columns and not named else {"text": Text}
 
 
+def _keywords(kind: type[Feature], values: Mapping[str, Any]) -> dict[str, Any]:
+    prefix = f"{kind.__name__.lower()}_"
+    return {name.removeprefix(prefix): value for name, value in given(_OPTIONS_OF[kind], values).items()}
+
+
 def _label(values: Mapping[str, Any]) -> Label:
-    options = {name.removeprefix("label_"): value for name, value in given(_LABEL_OPTIONS, values).items()}
     try:
-        return Label(**options)
+        return Label(**_keywords(Label, values))
     except UsageError as error:  # Its `names=` is not the reader's --names.
         raise click.BadParameter(str(error), param_hint="--label-names") from None
 

@@ -32,7 +32,7 @@ def summary_of(data: Dataset, *, is_kept: bool = True) -> Iterator[tuple[str, st
         where = ", ".join(columns)
         if isinstance(feature, Label):
             more = ["..."] * (len(feature.names) > _SHOWN_CLASSES)
-            shown = ", ".join(feature.names[:_SHOWN_CLASSES] + more)
+            shown = ", ".join([*feature.names[:_SHOWN_CLASSES], *more])
             yield "classes", f"{len(feature.names):,} in {where}: {shown}"
         elif isinstance(feature, Number):
             yield "numbers", f"{feature.dtype} in {where}"

@@ -85,7 +85,7 @@ class PendingFile:
 def _serialize(table: pa.Table) -> pa.Buffer:
     """An Arrow IPC file of exactly one record batch."""
     arrays = [one_array(column) for column in table.columns]
-    batch = pa.RecordBatch.from_arrays(arrays, names=table.column_names)
+    batch = pa.RecordBatch.from_arrays(arrays, schema=table.schema.remove_metadata())
 
     def write(sink: pa.NativeFile) -> int:
         with pa.ipc.new_file(sink, batch.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)) as writer:
