@@ -24,6 +24,7 @@ from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.ragged import to_numpy
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
 from textfeed.reading.skipping import Skipping
+from textfeed.reading.unreadable import placing_values
 from textfeed.remote import Remote
 from textfeed.storage import prepare
 from textfeed.storage.executors import hash_ahead
@@ -115,8 +116,9 @@ class Dataset:
     def __iter__(self) -> Iterator[Row]:
         for chunk in self.current_source().chunks(CHUNK_BYTES):
             table = chunk.load()
-            for start in range(0, len(table), _ROWS_AT_A_TIME):
-                yield from rows_of(table.slice(start, _ROWS_AT_A_TIME), self._features)
+            with placing_values(chunk, table):
+                for start in range(0, len(table), _ROWS_AT_A_TIME):
+                    yield from rows_of(table.slice(start, _ROWS_AT_A_TIME), self._features)
 
     @overload
     def __getitem__(self, index: str) -> list[Any]: ...

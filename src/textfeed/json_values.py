@@ -12,6 +12,10 @@ from textfeed.ragged import is_list, split_lists
 JSON = pa.json_()
 
 
+class ValueFault(DataError):
+    """Arrow holds a value that Python cannot."""
+
+
 def is_json(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.JsonType)
 
@@ -24,7 +28,13 @@ def holds_objects(kind: pa.DataType) -> bool:
 def python_values(column: pa.Array | pa.ChunkedArray, *, struct_nulls: bool = True) -> list[Any]:
     """`to_pylist`, with JSON text parsed. Without `struct_nulls`, a struct's null field is a missing key."""
     if not holds_objects(column.type):
-        return list(column.to_pylist())
+        try:
+            return list(column.to_pylist())
+        except (OverflowError, ValueError, LookupError) as error:  # A year beyond 9999, an unknown time zone.
+            raise ValueFault(
+                f"Python cannot hold a value of the type {column.type} ({error}); "
+                "mend it, or leave the column out with columns="
+            ) from None
     if isinstance(column, pa.ChunkedArray):
         return [value for part in column.chunks for value in python_values(part, struct_nulls=struct_nulls)]
     if is_json(column.type):
@@ -50,4 +60,4 @@ def _parsed(texts: list[str | None]) -> list[Any]:
     try:
         return [None if text is None else json.loads(text) for text in texts]
     except (ValueError, RecursionError) as error:  # Arrow does not check what other programs wrote.
-        raise DataError(f"a column of the type arrow.json holds text that is not JSON: {error}") from None
+        raise ValueFault(f"a column of the type arrow.json holds text that is not JSON: {error}") from None

@@ -1,7 +1,9 @@
 """Each stated limit refuses its file before that has taken much memory or time."""
 
+import bz2
 import gzip
 import io
+import lzma
 import struct
 import tarfile
 import zipfile
@@ -12,7 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.fuzz.child import run_capped
-from textfeed.reading import CHUNK_BYTES, limits
+from textfeed.reading import CHUNK_BYTES, columnar, limits, streams
+from textfeed.reading.value_sizes import value_sizes
 
 MIB = 1 << 20
 REFUSE = """
@@ -116,3 +119,106 @@ def test_max_expansion_lets_them_through(table, refusal, write, monkeypatch, nam
         write(name, arrow_file(rows, pa.ipc.new_file if name == "a.arrow" else pa.ipc.new_stream, "zstd"))
     assert "max_expansion=" in refusal(name, sizes=[CHUNK_BYTES], max_expansion=100)
     assert table(name, max_expansion=10**6) == rows
+
+
+BUILD = """
+import sys, textfeed
+def written():
+    return int(open("/proc/self/io").read().split()[3])
+for path in sys.argv[1:]:
+    before = written()
+    try:
+        print(len(textfeed.read(path)))
+    except textfeed.errors.DataError as error:
+        print(error if written() - before < 32 << 20 else "too late")
+"""
+
+
+def assert_refused_early(*paths):
+    for path, message in zip(paths, run_capped(BUILD, *paths, seconds=30).splitlines(), strict=True):
+        assert path.name in message and EXPANDS in message
+
+
+def test_case_67_packed_line_ends(tmp_path, write):
+    lines = b"\n" * (4 * MIB)
+    packed = gzip.compress(lines)
+    member = tarfile.TarInfo("a.txt")
+    member.size = 1024 * len(lines)
+    write("a.txt.gz", packed * 1024)
+    write("small.txt.gz", packed * 100)
+    write("a.csv.gz", gzip.compress(b"text\n") + packed * 1024)
+    write("a.jsonl.gz", gzip.compress(b'{"text": ""}\n' * (MIB // 4)) * 256)
+    write("a.tar.gz", gzip.compress(member.tobuf()) + packed * 1024)
+    write("a.txt.zst", zstd(lines) * 1024)
+    write("a.txt.xz", lzma.compress(lines, preset=0) * 1024)
+    write("a.txt.bz2", bz2.compress(lines) * 1024)
+    with zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED) as zipped:
+        zipped.writestr("a.txt", lines * 16)
+    assert_refused_early(*tmp_path.iterdir())
+
+
+def repeated(count, text="a" * MIB):
+    return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [text])
+
+
+def nestings(values):
+    offsets = np.arange(len(values) + 1, dtype=np.int32)
+    return {
+        "lists": pa.ListArray.from_arrays(offsets, values),
+        "one_list": pa.ListArray.from_arrays([0, len(values)], values),
+        "structs": pa.StructArray.from_arrays([values], ["a"]),
+        "maps": pa.MapArray.from_arrays(offsets, pa.array(["k"] * len(values)), values),
+    }
+
+
+def test_case_67_values_that_rows_share(tmp_path, write):
+    count, plain = 3500, {"store_schema": False, "write_statistics": False}
+    for name, column in nestings(repeated(count)).items():
+        pq.write_table(pa.table({"x": column}), f"{name}.parquet", **plain)
+    fixed = pa.table({"x": pa.array([bytes(1 << 14)] * 256, pa.binary(1 << 14))})
+    pq.write_table(pa.concat_tables([fixed] * 256), "fixed.parquet", **plain)
+    text = pa.concat_tables([pa.table({"x": ["a" * (1 << 14)] * 256})] * 256)
+    pq.write_table(text, "delta.parquet", use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY", **plain)
+    view = pa.array(["a" * MIB], pa.string_view())
+    starts = np.zeros(count, np.int32)
+    columns = nestings(repeated(count)) | {
+        "nulls": pa.Array.from_buffers(pa.null(), 2**31 - 1, [None]),
+        "runs": pa.RunEndEncodedArray.from_arrays([count], ["a" * MIB]),
+        "views": view.from_buffers(
+            view.type, count, [None, pa.py_buffer(bytes(view.buffers()[1][:16]) * count), view.buffers()[2]]
+        ),
+        "list_views": pa.ListViewArray.from_arrays(starts, starts + 1, pa.array(["a" * MIB])),
+        "coded_lists": pa.DictionaryArray.from_arrays(starts, pa.array([["a" * MIB]])),
+    }
+    for name, column in columns.items():
+        write(f"{name}.arrow", arrow_file(pa.table({"x": column}), compression=None))
+    assert_refused_early(*tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.arrows"])
+@pytest.mark.parametrize("nesting", ["lists", "one_list", "structs", "maps"])
+def test_shared_values_within_the_limit_read_whole(table, write, monkeypatch, name, nesting):
+    """They are measured in a pass of their own, and cut into parts."""
+    monkeypatch.setattr(streams, "_STRETCH_BYTES", 1000)
+    monkeypatch.setattr(columnar, "_SPELLED_OUT_BYTES", 10**5)
+    values = pa.DictionaryArray.from_arrays(pa.array([0, None, 1, 1] * 300), ["a" * 5000, "b"])
+    rows = pa.concat_tables([pa.table({"x": nestings(values)[nesting]})] * 3)
+    if name == "a.parquet":
+        pq.write_table(rows, name, len(rows) // 3, store_schema=False)
+    else:
+        write(name, arrow_file(rows, pa.ipc.new_file if name == "a.arrow" else pa.ipc.new_stream))
+    found = table(name, max_expansion=2)
+    assert found.to_pylist() == rows.to_pylist() and "dictionary" not in str(found.schema)
+
+
+def test_nulls_take_no_value_of_a_dictionary():
+    values = pa.DictionaryArray.from_arrays(pa.array([0, None] * 10), ["a" * 100])
+    assert value_sizes(values[9:12]).tolist() == [4, 108, 4]
+
+
+@pytest.mark.parametrize(("suffix", "pack"), [("gz", gzip.compress), ("xz", lzma.compress), ("zst", zstd)])
+def test_a_file_that_was_measured_first_reads_whole(table, write, monkeypatch, suffix, pack):
+    monkeypatch.setattr(streams, "_STRETCH_BYTES", 1000)
+    lines = [np.random.default_rng(number).bytes(99).hex() for number in range(5000)]
+    path = write(f"a.txt.{suffix}", pack("\n".join(lines).encode()))
+    assert table(path, 1 << 16, max_expansion=1)["text"].to_pylist() == lines

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +16,7 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.encoding.feature import quoted
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.json_values import python_values
+from textfeed.json_values import ValueFault, python_values
 from textfeed.reading.skipping import first_rows
 from textfeed.remote import is_url
 from textfeed.storage.finding import find_saved
@@ -54,7 +55,11 @@ class Inputs:
 def _head_of(data: Dataset) -> Head:
     table = first_rows(data._origin(), _HEAD_BYTES).slice(0, _HEAD_ROWS)
     names = [name for name in table.column_names if name not in data.stored_features]
-    return {name: [each for each in python_values(table[name]) if each not in (None, "")] for name in names}
+    head: Head = {name: [] for name in names}
+    for name in names:
+        with contextlib.suppress(ValueFault):  # Such a column is no text and no label.
+            head[name] = [each for each in python_values(table[name]) if each not in (None, "")]
+    return head
 
 
 def _open(data: Any) -> Dataset:

@@ -2,10 +2,11 @@
 
 import contextlib
 import copy
+import functools
 import itertools
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from textfeed.reading.inputs import Input
 from textfeed.reading.ipc_sizes import unpacked_sizes
 from textfeed.reading.options import Options
 from textfeed.reading.slices import BATCH_ROWS, Slice, cut_table
-from textfeed.reading.streams import Allowance, unpacking
+from textfeed.reading.streams import Allowance, Growth, unpacking
 from textfeed.reading.tables import empty_batch, needed_columns, normalise
 from textfeed.reading.value_sizes import VALUE_BYTES, shares_values, value_sizes
 
@@ -25,7 +26,7 @@ from textfeed.reading.value_sizes import VALUE_BYTES, shares_values, value_sizes
 _Batches = Iterator[tuple[pa.RecordBatch, float]]
 
 _IPC_FILE_MAGIC = b"ARROW1"
-_SPELLED_OUT_BYTES = 64 << 20  # At a time.
+_SPELLED_OUT_BYTES = 16 << 20  # At a time.
 _FEWEST_ROWS = 64
 
 
@@ -34,9 +35,8 @@ def cut_columnar(files: Iterable[Input], options: Options, chunk_bytes: int) -> 
     for file in files:
         with _seekable(file) as stored, unpacking(file.name):
             try:
-                number, declared = 1, file.allowance()
-                found = copy.copy(declared)  # What the file says of itself may be far less.
-                for batch, fraction in _measured(read(stored, options.columns, chunk_bytes, declared), found):
+                number, batches = 1, functools.partial(read, stored, options.columns, chunk_bytes)
+                for batch, fraction in _measured(stored, batches, file.allowance()):
                     table = normalise(batch, options.columns)
                     share = int(file.share * fraction)
                     yield from cut_table(table, f"{file.name}, row", number, share, chunk_bytes)
@@ -56,21 +56,33 @@ def _seekable(file: Input) -> Iterator[Any]:
         yield spool
 
 
-def _measured(batches: _Batches, allowance: Allowance) -> _Batches:
+def _measured(stored: IO[bytes], read: Callable[[Allowance], _Batches], allowance: Allowance) -> _Batches:
     """Counted before their shared values are spelled out, and in parts that can be."""
-    for batch, fraction in batches:
-        sharing = [column for column in batch.columns if shares_values(column.type)]
-        allowance.spend(sum(column.nbytes for column in batch.columns if not shares_values(column.type)))
-        if not sharing or not len(batch):
-            yield batch, fraction
-            continue
-        for column in sharing:
-            column.validate(full=True)
-        ends = np.cumsum(sum(map(value_sizes, sharing)), dtype=float)
-        allowance.spend(int(ends[-1]))
-        borders = (np.flatnonzero(np.diff(ends // _SPELLED_OUT_BYTES)) + 1).tolist()
+    untouched = copy.copy(allowance)  # What a file declares is checked apart, and may be far less.
+
+    def costs() -> Iterator[int]:
+        position = stored.tell()
+        yield from (_sizes(batch)[0] for batch, _ in read(copy.copy(untouched)))
+        stored.seek(position)
+
+    growth, size, done = Growth(allowance, costs), stored.seek(0, 2), 0.0
+    for batch, fraction in read(copy.copy(untouched)):
+        cost, borders = _sizes(batch)
+        growth.add(cost, int((done := done + fraction) * size))
         for start, stop in itertools.pairwise([0, *borders, len(batch)]):
-            yield batch.slice(start, stop - start), fraction * (stop - start) / len(batch)
+            yield batch[start:stop], fraction * (stop - start) / len(batch) if borders else fraction
+
+
+def _sizes(batch: pa.RecordBatch) -> tuple[int, list[int]]:
+    """Its bytes, and where to cut it."""
+    sharing = [column for column in batch.columns if shares_values(column.type)]
+    others = sum(column.nbytes for column in batch.columns if not shares_values(column.type))
+    if not sharing or not len(batch):
+        return others, []
+    for column in sharing:
+        column.validate()
+    ends = np.cumsum(sum(map(value_sizes, sharing)), dtype=float)
+    return others + int(ends[-1]), (np.flatnonzero(np.diff(ends // _SPELLED_OUT_BYTES)) + 1).tolist()
 
 
 def _declared_bytes(part: Any, width: int) -> int:

@@ -45,7 +45,7 @@ class _Table(NamedTuple):
 
 
 def unpacked_sizes(file: IO[bytes], *, has_footer: bool) -> Iterator[int]:
-    """Each compressed buffer begins with its size, and Arrow allocates just that. Nulls and runs need none."""
+    """A compressed buffer begins with its size, and Arrow allocates that. Nulls and runs need no buffer."""
     size = file.seek(0, 2)
 
     def read(start: int, count: int) -> bytes:

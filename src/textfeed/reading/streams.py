@@ -3,8 +3,9 @@
 import codecs
 import contextlib
 import copy
+import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any, cast
 
 import numpy as np
@@ -49,56 +50,66 @@ class Allowance:
 
     def __init__(self, name: str, packed_bytes: int, expansion: float | None) -> None:
         self._name = name
-        self._expansion = expansion or limits.EXPANSION
-        self._left = max(limits.FREE_EXPANSION_BYTES, packed_bytes * self._expansion)
+        self.expansion = expansion or limits.EXPANSION
+        self._left = max(limits.FREE_EXPANSION_BYTES, packed_bytes * self.expansion)
 
     def spend(self, count: int) -> None:
         self._left -= count
         if self._left < 0:
             raise DataError(
-                f"{self._name} unpacks to more than {self._expansion:g} times its size; "
+                f"{self._name} unpacks to more than {self.expansion:g} times its size; "
                 "if you trust it, raise max_expansion="
             )
 
-    def is_exceeded_by(self, unpacked_bytes: int, packed_bytes: int) -> bool:
-        """Whether a part of the file grows faster than the whole may."""
-        return unpacked_bytes > packed_bytes * self._expansion
 
-    def spend_on(self, stream: Any) -> None:
-        """Read all of it, for the count alone."""
-        with unpacking(self._name):
-            while data := stream.read(_BLOCK_BYTES):
-                self.spend(_cost(data))
+class Growth:
+    """Spends an allowance as a file is used. Once a stretch of it grows faster than the whole may, all of it
+    is measured first, which is far quicker than using it.
+
+    `costs` goes through the file anew, if that can be done.
+    """
+
+    def __init__(self, allowance: Allowance, costs: Callable[[], Iterator[int]] | None) -> None:
+        self._allowance, self._trial, self._costs = allowance, copy.copy(allowance), costs
+        self._stretch_start = self._stretch_cost = 0
+
+    def add(self, cost: int, position: int) -> None:
+        """`position` counts the packed bytes that have been read."""
+        self._allowance.spend(cost)
+        self._stretch_cost += cost
+        if self._costs and self._stretch_cost > _STRETCH_BYTES:
+            if self._stretch_cost > (position - self._stretch_start) * self._allowance.expansion:
+                for each in self._costs():
+                    self._trial.spend(each)
+                self._costs = None
+            self._stretch_start, self._stretch_cost = position, 0
+
+
+def costs_of(stream: Any) -> Iterator[int]:
+    return map(_cost, iter(lambda: stream.read(_BLOCK_BYTES), b""))
 
 
 class Unpacked:
-    """A file that begins to grow too fast is first measured whole, which is far quicker than using it."""
-
     def __init__(self, file: IO[bytes], compression: str | None, name: str, allowance: Allowance) -> None:
-        self._file, self._compression, self._name, self._allowance = file, compression, name, allowance
-        self._trial = copy.copy(allowance) if compression and file.seekable() else None
-        self._stretch_start = self._stretch_cost = 0
+        self._file, self._name = file, name
+        costs = functools.partial(_costs_anew, file, compression)
+        self._growth = Growth(allowance, costs if file.seekable() else None) if compression else None
         with unpacking(name):
             self._stream = _decompress(file, compression)
 
     def read(self, count: int = _BLOCK_BYTES) -> bytes:
         with unpacking(self._name):
             data: bytes = self._stream.read(count)
-        if self._compression:
-            self._allowance.spend(cost := _cost(data))
-            self._stretch_cost += cost
-            if self._trial and self._stretch_cost > _STRETCH_BYTES:
-                self._check_stretch(self._trial)
+            if self._growth and data:
+                self._growth.add(_cost(data), self._file.tell())
         return data
 
-    def _check_stretch(self, trial: Allowance) -> None:
-        position = self._file.tell()
-        if trial.is_exceeded_by(self._stretch_cost, position - self._stretch_start):
-            self._trial = None
-            self._file.seek(0)
-            trial.spend_on(_decompress(cast(IO[bytes], _Lent(self._file)), self._compression))
-            self._file.seek(position)
-        self._stretch_start, self._stretch_cost = position, 0
+
+def _costs_anew(file: IO[bytes], compression: str | None) -> Iterator[int]:
+    position = file.tell()
+    file.seek(0)
+    yield from costs_of(_decompress(cast(IO[bytes], _Lent(file)), compression))
+    file.seek(position)
 
 
 class _Lent(io.RawIOBase):

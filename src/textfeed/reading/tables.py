@@ -11,6 +11,7 @@ from textfeed.reading.buffers import table_of
 from textfeed.reading.class_names import named_like, stored_namings, with_namings
 from textfeed.reading.columns import Selection, has_path, match_column, match_path, no_such_column
 from textfeed.reading.faults import show
+from textfeed.reading.value_sizes import shares_values
 from textfeed.reading.values import MIXED, TOKENS, column_at_path, column_from_values, mixed_array
 
 _TEXT_TYPES = {pa.string(), pa.null()}
@@ -151,6 +152,8 @@ def _plain_type(kind: pa.DataType) -> pa.DataType:
         return _plain_type(kind.value_type)
     if is_a.is_list(kind) or is_a.is_large_list(kind) or is_a.is_fixed_size_list(kind):
         return pa.list_(_plain_type(kind.value_type))
+    if is_a.is_map(kind) and any(map(shares_values, (kind.key_type, kind.item_type))):
+        return pa.map_(_plain_type(kind.key_type), _plain_type(kind.item_type))
     if is_a.is_struct(kind):
         return pa.struct([(field.name, _plain_type(field.type)) for field in kind])
     return kind

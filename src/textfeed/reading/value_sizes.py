@@ -24,7 +24,7 @@ def shares_values(kind: pa.DataType) -> bool:
 
 
 def value_sizes(array: pa.Array) -> I64:
-    """About how many bytes each value of a validated array takes."""
+    """About how many bytes each value of an array takes."""
     kind, rows = array.type, slice(array.offset, array.offset + len(array))
     sizes: I64 = np.full(len(array), VALUE_BYTES)
     if not len(array):
@@ -38,7 +38,7 @@ def value_sizes(array: pa.Array) -> I64:
         offsets = _numbers(array, 1, np.int32 if kind in _BYTES[:2] else np.int64)
         sizes += np.diff(offsets[rows.start : rows.stop + 1])
     elif _is_a.is_string_view(kind) or _is_a.is_binary_view(kind):
-        sizes += _numbers(array, 1, np.int32)[::4][rows].clip(0)
+        sizes += _numbers(array, 1, np.int32)[::4][rows]
     elif _is_a.is_fixed_size_binary(kind):
         sizes += kind.byte_width
     elif _is_a.is_run_end_encoded(kind):
@@ -55,6 +55,9 @@ def value_sizes(array: pa.Array) -> I64:
         first = int(starts.min())
         before = offsets_from(value_sizes(array.values[first : int(ends.max())]))
         sizes += before[ends - first] - before[starts - first]
+    if bits := array.null_count and array.buffers()[0]:
+        places = np.arange(rows.start, rows.stop)
+        sizes[np.frombuffer(bits, np.uint8)[places >> 3] >> (places & 7) & 1 == 0] = VALUE_BYTES
     return sizes
 
 

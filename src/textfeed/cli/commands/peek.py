@@ -21,6 +21,7 @@ from textfeed.encoding import Feature, Label, Text
 from textfeed.loading import Loader
 from textfeed.reading import Source
 from textfeed.reading.skipping import SkippingChunk
+from textfeed.reading.unreadable import placing_values
 from textfeed.storage.row_jobs import Row, rows_of
 
 _ROWS = 5
@@ -70,8 +71,9 @@ def _head(source: Source, count: int) -> list[Row]:
     rows: list[Row] = []
     for chunk in source.chunks(HEAD_BYTES):
         parts = chunk.sift().parts if isinstance(chunk, SkippingChunk) else [(chunk, chunk.load())]
-        for _, table in parts:
-            rows += rows_of(table.slice(0, count - len(rows)), {})
+        for part, table in parts:
+            with placing_values(part, shown := table.slice(0, count - len(rows))):
+                rows += rows_of(shown, {})
         if len(rows) == count:
             break
     return rows
