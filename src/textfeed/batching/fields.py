@@ -55,7 +55,7 @@ class Field:
     def locate(self, rows: Rows, positions: I64, *, values: bool = True) -> Located:
         """The rows at `positions`, stripped. Without `values`, only their lengths may be used."""
         start, ids = self.stripped.start, self.stripped.start + self.stripped.end
-        if not may_hold(rows.store.manifest.edges.get(self.column, ()), ids):
+        if not ids or not may_hold(rows.store.manifest.edges.get(self.column), ids):
             return rows.locate(self.column, positions, values=values)
         found = rows.locate(self.column, positions)
         template, width = np.array(ids, np.int64), found.dtype.itemsize

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from textfeed.encoding.alignment import Align, aligned_columns, aligning
 from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, quoted, refuse_entries
 from textfeed.encoding.indices import looked_up
+from textfeed.encoding.list_cells import Lists, check_lists
 from textfeed.encoding.pipelines import IdPipeline, WordPipeline, id_type, words_of
 from textfeed.encoding.strings import Tally
 from textfeed.encoding.tokenizers import Tokenizer, resolve, restore
@@ -61,6 +62,8 @@ class Text(Feature):
 
     A pretrained tokenizer renders a column of conversations with its chat template, or with `chat_template`.
     With `align`, it also stores where its tokens came from: `"words"` for `Tag`, `"characters"` for `QA`.
+    `lists` reads lists of tokens or messages that are written as text: it is their separator, or True for
+    those in brackets. False keeps texts whole that only look like lists.
     """
 
     def __init__(
@@ -80,6 +83,7 @@ class Text(Feature):
         truncate_side: Literal["left", "right"] | None = None,
         chat_template: str | None = None,
         align: Align | None = None,
+        lists: Lists = None,
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> None:
@@ -100,6 +104,7 @@ class Text(Feature):
         )
         self._chat_template = chat_template
         self.align = check_choice("align", align, ("words", "characters", None))
+        self.lists = check_lists(lists)
         self._check_options()
         if self._vocab is not None:
             self._vocab = self._vocab.with_roles(self._token("pad"), self._token("unk"))
@@ -325,6 +330,7 @@ class Text(Feature):
         settings["truncate_side"] = self.truncate_side
         settings["tokens"] = {role: token for role, token in self._tokens.items() if token is not _OWN}
         settings |= {"align": self.align} if self.align else {}
+        settings |= {} if self.lists is None else {"lists": self.lists}
         settings |= {"specials": self._specials} if self._specials else {}
         if self._vocab is None:
             return settings, {"tokenizer": definition}
@@ -337,6 +343,7 @@ class Text(Feature):
             lower=settings["lower"],
             max_length=settings["max_length"],
             truncate_side=settings["truncate_side"],
+            lists=settings.get("lists"),
         )
         text._tokenizer = restore(settings["tokenizer"], attachments.get("tokenizer", b""))
         text._tokens |= settings["tokens"]

@@ -14,6 +14,7 @@ from textfeed.errors import DataError, RowError
 from textfeed.files import Place
 from textfeed.reading import Chunk, Source
 from textfeed.reading.skipping import join_skipped
+from textfeed.reading.titles import titles_of
 from textfeed.storage.blocks import FileRecord
 from textfeed.storage.chunk_work import ChunkWork, Order, Outcome, file_name
 from textfeed.storage.edges import join_edges
@@ -57,11 +58,11 @@ class Builder:
                 progress.advance(outcome.input_size)
             skipped = [each.notes.skipped for each in outcomes if each.notes.skipped]
             self._skipped += join_skipped(source.name, skipped)
+            try:
+                job.learn()
+            except DataError as error:
+                raise DataError(f"{source.name}, {error}") from None
             if job.learns:
-                try:
-                    job.learn()
-                except DataError as error:
-                    raise DataError(f"{source.name}, {error}") from None
                 outcomes = list(run(self._orders([each.record for each in outcomes], is_draft=False)))
         return outcomes
 
@@ -86,7 +87,8 @@ class Builder:
         inputs = recipe["source"].get("inputs", recipe["source"]["content"])
         shards, skipped = [outcome.record for outcome in outcomes], write_skipped(self._skipped, self._folder)
         edges = join_edges([outcome.edges for outcome in outcomes])
-        manifest = Manifest(columns, numbers, shards, features, inputs, recipe, skipped, edges)
+        titles = tuple(titles_of(self._source).found)
+        manifest = Manifest(columns, numbers, shards, features, inputs, recipe, skipped, edges, titles)
         manifest.write(self._folder)
         tidy(self._folder, manifest)
 

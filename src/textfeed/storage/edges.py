@@ -39,7 +39,9 @@ def _outermost(ids: NDArray[Any]) -> list[int]:
     return list(np.delete(distinct, slice(_KEPT, -_KEPT)).tolist())
 
 
-def may_hold(edges: Sequence[int], ids: Iterable[int]) -> bool:
-    """Whether a row may begin or end with one of `ids`."""
+def may_hold(edges: Sequence[int] | None, ids: Iterable[int]) -> bool:
+    """Whether a row may begin or end with one of `ids`. A manifest need not have `edges`."""
+    if edges is None:
+        return True
     left_out = range(edges[_KEPT - 1], edges[_KEPT]) if len(edges) == 2 * _KEPT else ()
     return any(each in edges or each in left_out for each in ids)

@@ -90,7 +90,8 @@ class Classify(EncoderTask):
             values["labels"] = segments.share.split_lines(self._labels(segments.share, self.label))
 
     def steps_with_filler(self, share: Share, fields: list[Field]) -> NDArray[np.bool_]:
-        return super().steps_with_filler(share, fields) | (self.loss_tokens(share, fields) == 0)
+        has_terms = self.loss_tokens(share, fields) > 0
+        return super().steps_with_filler(share, fields) | ~has_terms
 
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
         if self.label is None or self._has_lists or isinstance(self._label, Number):
