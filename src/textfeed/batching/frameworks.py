@@ -1,6 +1,6 @@
 """NumPy arrays to a framework's tensors. A framework is imported only when it is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -13,7 +13,12 @@ Framework = Literal["numpy", "torch", "jax", "tensorflow"]
 # Where packed documents lie, for transformers. All but `seq_idx` describe the flattened batch, in a shape or
 # a value that changes at each step, for which JAX and TensorFlow would compile anew. They get none of them.
 FLAT_KEYS = frozenset(("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"))
-TORCH_KEYS = FLAT_KEYS | {"seq_idx"}
+_TORCH_KEYS = FLAT_KEYS | {"seq_idx"}
+
+
+def own_keys(batch: Mapping[str, Any]) -> list[str]:
+    """The keys for JAX and TensorFlow. Only in a packed batch are such names not the user's columns."""
+    return [key for key in batch if key not in _TORCH_KEYS or "use_cache" not in batch]
 
 
 def check_framework(to: str) -> None:
@@ -24,11 +29,12 @@ def converted(values: dict[str, Any], to: str) -> dict[str, Any]:
     """`values` has each key's value at several steps."""
     if to == "numpy":
         return values
+    if to != "torch":
+        values = {key: values[key] for key in own_keys(values)}
     library, convert = require(to, f"Loader(to={to!r})"), _CONVERTERS[to]
     return {
         key: convert(library, key, steps) if isinstance(steps[0], np.ndarray) else steps
         for key, steps in values.items()
-        if to == "torch" or not (key in TORCH_KEYS and "use_cache" in values)
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from textfeed.batching.batch import Batch
-from textfeed.batching.frameworks import TORCH_KEYS
+from textfeed.batching.frameworks import own_keys
 
 # Options for the model. They stay Python values, which are neither traced nor sharded.
 _STATIC_KEYS = ("use_cache",)
@@ -21,8 +21,7 @@ def register_with_jax() -> None:
 @functools.cache
 def _register(trees: Any) -> None:
     def flatten(batch: Batch) -> tuple[list[Any], _Structure]:
-        left_out = TORCH_KEYS.union(_STATIC_KEYS) if "use_cache" in batch else ()
-        keys = tuple(sorted(key for key in batch if key not in left_out))
+        keys = tuple(sorted(key for key in own_keys(batch) if key not in _STATIC_KEYS))
         static = tuple((key, batch[key]) for key in _STATIC_KEYS if key in batch)
         return [(trees.DictKey(key), batch[key]) for key in keys], (keys, static)
 
