@@ -86,3 +86,10 @@ def test_one_text_column_with_an_end_is_needed(tmp_path):
         with pytest.raises(UsageError, match=message):
             export(data, path, **options)
     assert export(pairs, path, select="b", special_tokens=False).tokens == 2
+
+
+def test_case_58_a_text_with_its_own_special_tokens_gets_no_second(tmp_path):
+    data = textfeed.read([{"text": "<s> a </s>"}, {"text": "a"}]).encode(text=Text(start="<s>", end="</s>"))
+    done = export(data, tmp_path / "a.bin")
+    first, second = np.fromfile(tmp_path / "a.bin", done.dtype).reshape(2, 3).tolist()
+    assert first == second

@@ -45,6 +45,7 @@ def zstd(data):
 @pytest.mark.slow
 def test_a_line_without_end(tmp_path, write):
     starts = {"a.txt": b"a\n", "a.jsonl": b'{}\n{"a": "', "a.csv": b'a,b\n1,"', "a.json": b'[{"a": "'}
+    starts |= {"a.tsv": b"a\tb\n1\t", "a.conll": b"a O\n\nb "}
     for name, start in starts.items():
         with (tmp_path / write(name, start + b"text")).open("r+b") as file:
             file.truncate(8 << 30)  # A hole, which takes no space.
@@ -61,6 +62,13 @@ def test_nesting(tmp_path, write):
     }
     causes = {write(name, b'{"a": %b}\n' % value): cause for name, (value, cause) in files.items()}
     causes[write("keys.jsonl", b"".join(b'{"%d": 1}\n' % key for key in range(10**5)))] = "1,000 different"
+    deep = pa.array([1])
+    for _ in range(20):
+        deep = pa.ListArray.from_arrays([0, 1], pa.StructArray.from_arrays([deep], ["a"]))
+    pq.write_table(pa.table({"a": deep}), "deep.parquet")
+    causes |= dict.fromkeys(
+        ["deep.parquet", write("deep.arrow", arrow_file(pa.table({"a": deep})))], "32 levels"
+    )
     assert_refused(tmp_path, causes, memory=2 << 30)
 
 

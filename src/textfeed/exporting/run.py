@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from textfeed.batching.fields import Field
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.encoding.feature import quoted
@@ -53,7 +54,8 @@ def export(
     progress: bool | None = None,
     storage_options: StorageOptions = None,
 ) -> Exported:
-    """Write a dataset for another trainer, to a path or URL. The files appear whole or not at all.
+    """Write a dataset for another trainer, to a path or URL. The files appear whole or not at all, and
+    never replace one that the dataset was made from.
 
     `format` is `"megatron"`, `"bin"`, `"tfrecord"`, `"parquet"` or `"jsonl"`; by default the suffix decides.
     The first two hold one text column, with end-of-text after each document unless `special_tokens` is
@@ -119,7 +121,8 @@ def _parts(rows: Rows, target: Target, bar: Progress) -> Iterator[I64]:
 def _write_ids(
     rows: Rows, column: str, template: Template, parts: Iterable[I64], target: Target
 ) -> tuple[int, str]:
-    documents = (tokens.surrounded(rows.locate(column, each).lists(), template) for each in parts)
+    field = Field(column, stripped=template)
+    documents = (tokens.surrounded(field.locate(rows, each).lists(), template) for each in parts)
     dtype = rows.store.manifest.numbers[column].dtype
     if target.format == "bin":
         with writing(target.files[0]) as file:

@@ -12,8 +12,10 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.errors import UsageError
+from textfeed.errors import DataError, UsageError
+from textfeed.reading import limits
 from textfeed.reading.columns import Selection
+from textfeed.reading.faults import show
 from textfeed.reading.inputs import Input
 from textfeed.reading.ipc_sizes import unpacked_sizes
 from textfeed.reading.options import Options
@@ -38,6 +40,8 @@ def cut_columnar(files: Iterable[Input], options: Options, chunk_bytes: int) -> 
                 number, batches = 1, functools.partial(read, stored, options.columns, chunk_bytes)
                 for batch, fraction in _measured(stored, batches, file.allowance()):
                     table = normalise(batch, options.columns)
+                    if number == 1:
+                        _check_nesting(table.schema, file.name)
                     share = int(file.share * fraction)
                     yield from cut_table(table, f"{file.name}, row", number, share, chunk_bytes)
                     number += len(table)
@@ -54,6 +58,16 @@ def _seekable(file: Input) -> Iterator[Any]:
     with file.open() as stored, tempfile.TemporaryFile() as spool:
         shutil.copyfileobj(file.unpacked(stored), spool)
         yield spool
+
+
+def _check_nesting(schema: pa.Schema, name: str) -> None:
+    def depth(kind: pa.DataType) -> int:
+        return max((1 + depth(kind.field(index).type) for index in range(kind.num_fields)), default=0)
+
+    for field in schema:
+        if depth(field.type) > limits.NESTING:
+            cause = f"is nested deeper than the limit of {limits.NESTING} levels"
+            raise DataError(f"{name}: the column {show(field.name)} {cause}")
 
 
 def _measured(stored: IO[bytes], read: Callable[[Allowance], _Batches], allowance: Allowance) -> _Batches:
