@@ -34,8 +34,12 @@ def check_packing(model: Any, batches: Loader | Mapping[str, Any]) -> None:
     with _undisturbed(model, device):
         try:
             outputs = _second_documents(model, inputs)
-        except (ValueError, TypeError) as error:
-            raise UsageError(f"{name} refuses a packed batch: {str(error).rstrip('.')}. {_ADVICE}") from error
+        except Exception as error:
+            # If it fails without packing too, that is the error to see.
+            model(**{key: inputs[key] for key in inputs.keys() & {"input_ids", "labels"}})
+            lines = ", or see whether it takes one line at a time" if len(inputs["input_ids"]) > 1 else ""
+            cause = str(error).rstrip(".")
+            raise UsageError(f"{name} refuses a packed batch: {cause}. {_ADVICE}{lines}") from error
         # A mixture of experts rounds differently when other tokens change. Its gradient is still exactly 0.
         if not torch.equal(outputs, _second_documents(model, changed)) and _has_gradient(model, inputs):
             raise UsageError(f"{name} lets packed documents see each other. {_ADVICE}")
@@ -95,7 +99,7 @@ def _has_gradient(model: Any, inputs: dict[str, Any]) -> bool:
     embedded = []
 
     def watch(_: Any, args: tuple[Any, ...], output: Any) -> Any:
-        if not args or not torch.equal(args[0], inputs["input_ids"]):
+        if not any(torch.is_tensor(each) and torch.equal(each, inputs["input_ids"]) for each in args):
             return output
         embedded.append(output.detach().requires_grad_())
         return embedded[-1].clone()
