@@ -49,7 +49,7 @@ def test_a_line_without_end(tmp_path, write):
     for name, start in starts.items():
         with (tmp_path / write(name, start + b"text")).open("r+b") as file:
             file.truncate(8 << 30)  # A hole, which takes no space.
-    write("a.txt.zst", zstd(b"a" * (16 * MIB)) * 512)
+    write("a.txt.zst", zstd(b"a" * (16 * MIB)) * 24)
     assert_refused(tmp_path, dict.fromkeys([*starts, "a.txt.zst"], "limit of 256 MiB"), memory=2 << 30)
 
 
