@@ -56,6 +56,10 @@ def python_values(column: pa.Array | pa.ChunkedArray, *, struct_nulls: bool = Tr
     return values
 
 
+def first_value(column: pa.Array) -> Any:
+    return python_values(column[:1])[0]
+
+
 def _parsed(texts: list[str | None]) -> list[Any]:
     try:
         return [None if text is None else json.loads(text) for text in texts]

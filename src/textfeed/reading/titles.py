@@ -33,11 +33,17 @@ class Title(NamedTuple):
         text = above.decode(errors="replace").strip()
         return cls(file, above.count(b"\n"), text[:_KEPT_CHARACTERS])
 
+    @property
+    def cause(self) -> str:
+        lines = count_of(self.lines, "line")
+        return f"{self.file}: skipped {lines} above the header as a title, {show(self.text)}"
+
+    @property
+    def advice(self) -> str:
+        return f"Pass skip_lines={self.lines} to confirm that, or 0 if there is none"
+
     def __str__(self) -> str:
-        return (
-            f"{self.file}: skipped {count_of(self.lines, 'line')} above the header as a title, "
-            f"{show(self.text)}. Pass skip_lines={self.lines} to confirm that, or 0 if there is none"
-        )
+        return f"{self.cause}. {self.advice}"
 
 
 class Titles:
