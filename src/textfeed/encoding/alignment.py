@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from textfeed.encoding.cutting import cut
 from textfeed.encoding.feature import Drafter, Feature, quoted, refuse_nulls, rows_of
 from textfeed.encoding.pipelines import IdPipeline
 from textfeed.encoding.places import find_places
+from textfeed.encoding.spellings import Spellings
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import RowError
 from textfeed.ragged import Ragged, is_list, offsets_from, split_lists
@@ -29,10 +31,13 @@ def aligned_columns(column: str, align: Align) -> dict[str, Feature | None]:
 
 def aligning(tokenizer: Pretrained, align: Align) -> Drafter:
     """Gives a struct of the ids and the `aligned_columns`."""
-    pipeline, work = IdPipeline(tokenizer), _by_words if align == "words" else _by_characters
+    pipeline = IdPipeline(tokenizer)
+    work = (
+        partial(_by_words, tokenizer) if align == "words" else partial(_by_characters, Spellings(tokenizer))
+    )
 
     def draft(column: pa.Array) -> pa.Array:
-        parts = work(tokenizer, pipeline, column)
+        parts = work(pipeline, column)
         return pa.StructArray.from_arrays(parts, list(map(str, range(len(parts)))))
 
     return draft
@@ -54,14 +59,14 @@ def _by_words(tokenizer: Pretrained, pipeline: IdPipeline, column: pa.Array) -> 
     return [ids.as_lists(), Ragged(offsets, lengths).as_lists()]
 
 
-def _by_characters(tokenizer: Pretrained, pipeline: IdPipeline, column: pa.Array) -> list[pa.Array]:
+def _by_characters(spellings: Spellings, pipeline: IdPipeline, column: pa.Array) -> list[pa.Array]:
     if is_list(column.type) and len(column):
         raise RowError(0, f'align="characters" takes a string in each row, not {quoted(column[0].as_py())}')
     texts = strings_of(column)
     distinct = cut(texts, None)  # Many questions share a context.
     ids = pipeline.ids(distinct.table.strings)
     try:
-        places = find_places(tokenizer, distinct.table.strings, ids)
+        places = find_places(spellings, distinct.table.strings, ids)
     except RowError as error:
         raise RowError(int(np.argmax(distinct.numbers == error.row)), error.cause) from None
     parts = [Ragged(ids.offsets, values).take(distinct.numbers) for values in (ids.values, *places)]

@@ -1,109 +1,183 @@
 """Which characters of a text each token stands for.
 
-tokenizers 1.x reports no offsets, so the tokens' own spellings are looked up in the text, one after another.
+tokenizers 1.x reports no offsets. So what the tokens spell is matched with what the tokenizer makes of each
+character of the text. Both sides are folded to code points, called units here.
 """
 
 from __future__ import annotations
 
-import functools
+import re
 import unicodedata
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.encoding.spellings import UNKNOWN, Spellings, folded
 from textfeed.errors import RowError
 from textfeed.native import I32, I64, U8, helper, kernel
 from textfeed.ragged import Ragged, offsets_from
 
-_UNKNOWN = 0xFF  # Spells a token whose text cannot be told. No UTF-8 holds this byte.
-_TOKENS_TO_CONFIRM = 3
-_MAX_FAILED_SEARCHES = 256
+_UNKNOWN = ord(UNKNOWN.decode(errors="surrogateescape"))
+_UNITS_TO_CONFIRM = 4
+_MOST_UNMATCHED_UNITS = 32
+_PART_BYTES = 128 << 10  # The work takes about a hundred bytes for each of the text's.
 
 
-@functools.lru_cache(1 << 16)
-def _folded(character: str) -> bytes:
-    """What is left of a character once all that normalizers commonly change is taken away."""
-    plain = unicodedata.normalize("NFKD", character)
-    kept = (each for each in plain if unicodedata.category(each)[0] not in "CMZ" and each not in "\ufffd▁")
-    return "".join(kept).casefold().encode()
+def _codes(text: str) -> I32:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
 
 
-def _numbered(values: I32) -> tuple[list[int], I32]:
+def _numbered(values: NDArray[Any]) -> tuple[list[int], I32]:
     """The distinct values, and each value's place among them. Unlike `np.unique`, it does not sort."""
     present = np.zeros(int(values.max(initial=0)) + 1, bool)
     present[values] = True
-    return np.flatnonzero(present).tolist(), (np.cumsum(present, dtype=np.int32) - 1)[values]
+    distinct, places = np.flatnonzero(present), np.empty(len(present), np.int32)
+    places[distinct] = np.arange(len(distinct))
+    return distinct.tolist(), places[values]
 
 
-def find_places(tokenizer: Pretrained, texts: Ragged, ids: Ragged) -> tuple[I32, I32]:
-    """Each token's first character and the one past its last."""
-    decoded = texts.decode()
-    first_characters = offsets_from(np.fromiter(map(len, decoded), np.int64, len(decoded)))
-    codes, characters = _numbered(np.frombuffer("".join(decoded).encode("utf-32-le"), np.int32))
-    folded = Ragged.of_bytes([_folded(chr(code)) for code in codes]).take(characters)
-    tokens, numbers = _numbered(ids.values)
-    spellings = Ragged.of_bytes([
-        bytes([_UNKNOWN]) if spelling is None else b"".join(map(_folded, spelling))
-        for spelling in map(tokenizer.spelling, tokens)
-    ]).take(numbers)  # fmt: skip
+def _units(forms: Iterable[str]) -> Ragged:
+    forms = list(forms)
+    return Ragged(offsets_from(np.fromiter(map(len, forms), np.int64)), _codes("".join(forms)))
 
-    firsts, stops = np.empty((2, len(spellings)), np.int64)
+
+def find_places(spellings: Spellings, texts: Ragged, ids: Ragged) -> tuple[I32, I32]:
+    """Each token's first character and the one past its last. A token of white space has none."""
+    places, row = [], 0
+    for part in texts.parts(_PART_BYTES):
+        try:
+            places.append(_places_in(spellings, part.decode(), ids.slice(row, row + len(part))))
+        except RowError as error:
+            raise RowError(row + error.row, error.cause) from None
+        row += len(part)
+    starts, ends = np.concatenate(places, axis=1, dtype=np.int32)
+    return starts, ends
+
+
+def _places_in(spellings: Spellings, texts: list[str], ids: Ragged) -> I64:
+    whole, rows = "".join(texts), offsets_from(np.fromiter(map(len, texts), np.int64))
+    codes, numbers = _numbered(_codes(whole))
+    characters = list(map(chr, codes))
+    forms = spellings.of_characters(characters)
+    text = _units(form for form, _ in forms).take(numbers)
+    owners = np.repeat(np.arange(len(whole) + 1, dtype=np.int32), np.append(text.lengths, 1))
+    spelled, first_units, stop_units = _spelled(spellings, ids.values)
+
+    goes_on = np.zeros(len(owners), np.uint8)
+    if (spelled == _UNKNOWN).any():
+        stretches = _unknown_stretches(spellings, whole, characters, numbers)[owners]
+        is_whole = ~np.array([is_parted for _, is_parted in forms], bool)[numbers[owners[:-1]]]
+        goes_on[1:] = (stretches[1:] == stretches[:-1]) & is_whole
+
+    firsts, stops = np.zeros((2, len(spelled) + 1), np.int64)
+    spelled_rows = np.append(first_units, len(spelled))[ids.offsets]
     if failed := _match(
-        folded.values, folded.offsets[first_characters], spellings.values, spellings.offsets, ids.offsets,
-        len(ids), firsts, stops,
-    ):  # fmt: skip
+        text.values, text.offsets[rows], goes_on, spelled, spelled_rows, len(ids), firsts, stops
+    ):
         raise RowError(failed - 1, "the tokenizer changes this text too much to tell its tokens' places")
 
-    row_starts = np.repeat(first_characters[:-1], ids.lengths)
-    row_stops = np.repeat(first_characters[1:], ids.lengths)
-    ends = np.searchsorted(folded.offsets, stops)
-    # A token also has the accents and vowel signs that follow its last letter.
-    is_mark = np.array([unicodedata.category(chr(code))[0] == "M" for code in codes], bool)[characters]
-    others = np.append(np.flatnonzero(~is_mark), len(characters))
-    ends = np.clip(others[np.searchsorted(others, ends)], row_starts, row_stops)
-    starts = np.where(stops > firsts, np.searchsorted(folded.offsets, firsts, "right") - 1, ends)
-    return (starts - row_starts).astype(np.int32), (ends - row_starts).astype(np.int32)
+    firsts, stops = firsts[first_units], stops[stop_units - 1]
+    has_text = (stop_units > first_units) & (stops > firsts)
+    # A token also has the accents that the tokenizer strips from its last letter.
+    is_stripped = [
+        not form and unicodedata.category(each)[0] == "M"
+        for each, (form, _) in zip(characters, forms, strict=True)
+    ]
+    others = np.append(np.flatnonzero(~np.array(is_stripped, bool)[numbers]), len(whole))
+    ends = others[np.searchsorted(others, np.minimum(owners[stops - 1] + 1, len(whole)))]
+    row_starts, row_stops = np.repeat(rows[:-1], ids.lengths), np.repeat(rows[1:], ids.lengths)
+    ends = np.maximum.accumulate(np.where(has_text, np.minimum(ends, row_stops), row_starts))
+    starts = np.minimum.accumulate(np.where(has_text, owners[firsts], ends)[::-1])[::-1]
+    return np.stack([starts - row_starts, ends - row_starts])
+
+
+def _spelled(spellings: Spellings, ids: NDArray[Any]) -> tuple[I32, I64, I64]:
+    """The units of these tokens, and each token's first and stop. Parts of one character share its units."""
+    tokens, numbers = _numbered(ids)
+    utf8 = Ragged.of_bytes(spellings.of_tokens(tokens)).take(numbers)
+    codes, numbers = _numbered(_codes(str(utf8.values.data, "utf-8", "surrogateescape")))
+    sizes = np.array([len(chr(code).encode(errors="surrogateescape")) for code in codes], np.int64)
+    borders = offsets_from(sizes[numbers])
+    units = _units(folded(chr(code)) for code in codes).take(numbers)
+    firsts = np.searchsorted(borders, utf8.offsets[:-1], "right") - 1
+    return units.values, units.offsets[firsts], units.offsets[np.searchsorted(borders, utf8.offsets[1:])]
+
+
+def _may_compose(character: str) -> bool:
+    first = unicodedata.normalize("NFKD", character)[0]
+    return unicodedata.category(first)[0] == "M" or "\u1160" <= first <= "\u11ff"  # Hangul's later letters.
+
+
+def _unknown_stretches(spellings: Spellings, text: str, characters: list[str], numbers: I32) -> I64:
+    """A number for each character and the end, the same for neighbours that one unknown token would take.
+
+    That is a whole word for WordPiece, and a run of unknown characters for Unigram.
+    """
+    kinds = np.array(spellings.joining(characters), np.uint8)[numbers]
+    # A known letter and its accent may be composed into one character that is unknown.
+    if signs := "".join(filter(_may_compose, characters)):
+        clusters = re.finditer(f".[{signs}]+", text)
+        composed = [each for each in clusters if len(unicodedata.normalize("NFKC", each[0])) < len(each[0])]
+        for cluster, kind in zip(composed, spellings.joining([each[0] for each in composed]), strict=True):
+            kinds[cluster.start() : cluster.end()] |= kind
+    begins = np.ones(len(text) + 1, bool)
+    begins[1:-1] = kinds[1:] & kinds[:-1] == 0
+    for special in spellings.special_tokens.finditer(text):
+        begins[special.start() : special.end()] = False
+        begins[[special.start(), special.end()]] = True
+    return np.cumsum(begins)
 
 
 @helper
-def _is_unknown(spellings: U8, offsets: I64, token: int) -> bool:
-    return offsets[token + 1] > offsets[token] and spellings[offsets[token]] == _UNKNOWN  # type: ignore[no-any-return]
+def _agree(text: I32, position: int, end: int, spelled: I32, unit: int, last: int) -> bool:
+    """Whether both go on alike for a few units, or up to an unknown token, or to both their ends."""
+    for step in range(_UNITS_TO_CONFIRM):
+        if unit + step >= last or position + step >= end:
+            return unit + step == last and position + step == end
+        if spelled[unit + step] != text[position + step]:
+            return spelled[unit + step] == _UNKNOWN  # type: ignore[no-any-return]
+    return True
 
 
 @helper
-def _spells(text: U8, position: int, end: int, spellings: U8, start: int, stop: int) -> bool:
-    """Whether the text goes on with these bytes of the spellings, up to any unknown token among them."""
-    while start < stop and position < end and text[position] == spellings[start]:
-        position, start = position + 1, start + 1
-    return start == stop or spellings[start] == _UNKNOWN
+def _next_agreement(
+    text: I32, position: int, end: int, spelled: I32, unit: int, last: int
+) -> tuple[int, int]:
+    """The fewest units to pass over in the text and in the tokens, or -1."""
+    for both in range(1, end - position + _MOST_UNMATCHED_UNITS + 1):
+        for skipped in range(min(both, _MOST_UNMATCHED_UNITS) + 1):
+            if _agree(text, position + both - skipped, end, spelled, unit + skipped, last):
+                return both - skipped, skipped
+    return -1, -1
 
 
 @kernel
 def _match(
-    text: U8, text_offsets: I64, spellings: U8, offsets: I64, rows: I64, count: int, firsts: I64, stops: I64
+    text: I32, text_rows: I64, goes_on: U8, spelled: I32, rows: I64, count: int, firsts: I64, stops: I64
 ) -> int:
-    """Tokens that are not found share the gap up to the next that is. Returns 1 + a row that failed, or 0."""
+    """Write the text's units for each of the tokens'. Returns 1 + a row that failed, or 0.
+
+    Where the two differ, as after a normalizer that looks at several characters, they share the gap.
+    """
     for row in range(count):
-        position, end, last = text_offsets[row], text_offsets[row + 1], rows[row + 1]
-        unplaced, failures = rows[row], 0
-        for token in range(rows[row], last):
-            start, size = offsets[token], offsets[token + 1] - offsets[token]
-            if _is_unknown(spellings, offsets, token) or (not size and unplaced < token):
-                continue
-            found = position
-            if unplaced < token or not _spells(text, found, end, spellings, start, start + size):
-                confirming = offsets[min(token + _TOKENS_TO_CONFIRM, last)]
-                while found < end and not _spells(text, found, end, spellings, start, confirming):
-                    found += 1
-                if found == end:
-                    failures += 1
-                    if failures > _MAX_FAILED_SEARCHES:
-                        return row + 1
-                    continue
-            for earlier in range(unplaced, token):
-                firsts[earlier], stops[earlier] = position, found
-            position, unplaced = found + size, token + 1
-            firsts[token], stops[token] = found, position
-        for earlier in range(unplaced, last):
-            firsts[earlier], stops[earlier] = position, end
+        position, end, unit, last = text_rows[row], text_rows[row + 1], rows[row], rows[row + 1]
+        while unit < last:
+            taken, units = 1, 1
+            if spelled[unit] == _UNKNOWN:
+                taken = min(1, end - position)
+                while position + taken < end and goes_on[position + taken]:
+                    taken += 1
+            elif position == end or spelled[unit] != text[position]:
+                taken, units = _next_agreement(text, position, end, spelled, unit, last)
+                if units < 0:
+                    return row + 1
+                if not units and unit > rows[row] and spelled[unit - 1] == _UNKNOWN:
+                    stops[unit - 1] = position + taken
+            for each in range(unit, unit + units):
+                firsts[each], stops[each] = position, position + taken
+            position, unit = position + taken, unit + units
+        if last > rows[row] and spelled[last - 1] == _UNKNOWN:
+            stops[last - 1] = end
     return 0

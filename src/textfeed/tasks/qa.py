@@ -57,6 +57,7 @@ class QA(EncoderTask):
 
     def _prepare(self, schema: Schema) -> None:
         self._refuse_max_length(self.context)
+        self._keep_places(self.context)
         schema.require_aligned(self.context, "characters")
         for rows in self._sources:
             if self.answers is not None and self.answers not in rows.store.manifest.columns:

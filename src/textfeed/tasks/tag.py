@@ -38,6 +38,7 @@ class Tag(EncoderTask):
 
     def _prepare(self, schema: Schema) -> None:
         self._refuse_max_length(self.words)
+        self._keep_places(self.words)
         self._is_aligned = schema.text(self.words).splits_words
         if self._is_aligned:
             schema.require_aligned(self.words, "words")
