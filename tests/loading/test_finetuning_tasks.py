@@ -49,7 +49,7 @@ def test_the_text_says_which_end_is_cut(wordpiece):
 @pytest.mark.parametrize(
     ("feature", "given", "expected", "terms"),
     [
-        (Label(), [1, -1, 0], [1, -100, 0, -100], 2),
+        (Label(unlabelled=-1), [1, -1, 0], [1, -100, 0, -100], 2),
         (Number("int64"), [5, 2, 3], [5.0, 2.0, 3.0, 0.0], 3),
         (Label(), [["x", "y"], [], ["y"]], [[1.0, 1.0], [0.0, 0.0], [0.0, 1.0], [0.0, 0.0]], 3),
     ],
@@ -61,6 +61,65 @@ def test_kinds_of_label(wordpiece, feature, given, expected, terms):
     batches = [next(iter(Loader(data, 2, task=Classify(), rank=rank, world_size=2))) for rank in range(2)]
     assert repr(np.concatenate([batch["labels"] for batch in batches]).tolist()) == repr(expected)
     assert batches[0].loss_tokens == terms
+
+
+def classified(wordpiece, rows, feature):
+    return textfeed.read([{"text": "a", "label": row} for row in rows]).encode(
+        text=Text(wordpiece), label=feature
+    )
+
+
+@pytest.mark.parametrize("make_feature", [Label, Number, lambda: Label(["x", "y", "z"])])
+@pytest.mark.parametrize(
+    "rows", [[[1, 0, 0], [0, 0, 1]], [[1.0, 1.0, 0.0], [0.0, 0.0, 0.0]], [[1, 0, 0], [0.25, 0.25, 0.5]]]
+)
+def test_case_51_multi_hot_and_soft_labels(wordpiece, tmp_path, make_feature, rows):
+    for _ in range(2):  # The second comes from the cache.
+        train = classified(wordpiece, rows, make_feature())
+    train.save(tmp_path / "train")
+    dev = classified(wordpiece, rows, train.features["label"])
+    for data in (train, textfeed.open(tmp_path / "train"), dev):
+        (batch,) = Loader(data, 2, task=Classify())
+        assert (batch["labels"].tolist(), batch["labels"].dtype) == (rows, np.float32)
+    assert textfeed.inspect(train, task=Classify()).batches
+
+
+@pytest.mark.parametrize(
+    ("rows", "feature", "expected"),
+    [
+        ([[1, 0], [0, 1]], Label(), [[1, 0], [0, 1]]),
+        ([[True, False, False]], Label(), [[1, 0, 0]]),
+        ([[1, -1, -1]], Label([-1, 1]), [[1, 0, 0]]),
+        (["0,1,0"], Label(lists=","), [[0, 1, 0]]),
+        (["[0.5 0.5]"], Label(lists=True), [[0.5, 0.5]]),
+        ([[0, 1], [1]], Label(), [[1, 1], [0, 1]]),
+        ([[0, 1], [1, 2]], Label(), [[1, 1, 0], [0, 1, 1]]),
+        ([[0, 1], [1, 0]], Label(["x", "y", "z"]), [[1, 1, 0], [1, 1, 0]]),
+        ([["x", "y"]], Label(["x", "y"]), [[1, 1]]),
+    ],
+)
+def test_case_51_the_whole_column_tells_multi_hot_rows_from_lists_of_classes(
+    wordpiece, rows, feature, expected
+):
+    train = classified(wordpiece, rows, feature)
+    assert next(iter(Loader(train, 2, task=Classify())))["labels"].tolist() == expected
+    dev = classified(wordpiece, rows[:1], train.features["label"])
+    assert next(iter(Loader(dev, 2, task=Classify())))["labels"].tolist() == expected[:1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "feature", "cause"),
+    [
+        ([[0.5, 0.5], [1.0]], Number(), "row 1.* has 2 values in other rows"),
+        ([[1], [0, 0, 1]], Label(), "row 1.* looks multi-hot"),
+        ([[0, 0, 1], [0, -1, 1]], Label(unlabelled=-1), "row 1.* is unlabelled"),
+        ([[0, 2], [-1]], Label(unlabelled=-1), "row 1.* is unlabelled"),
+        ([0.9, 0.1], Label(), r"probabilities.*Number\(\)"),
+    ],
+)
+def test_case_51_rows_that_have_no_right_target(wordpiece, rows, feature, cause):
+    with pytest.raises((DataError, UsageError), match=cause):
+        list(Loader(classified(wordpiece, rows, feature), 2, task=Classify()))
 
 
 def test_classes_come_back_in_order(make, small_windows):
@@ -148,6 +207,31 @@ def test_answers_come_back_as_they_were_typed(wordpiece, tmp_path, small_windows
     answers = task.best_answers(data, map(perfect, batches), null_threshold=0)
     assert [answer.text for answer in answers.values()] == texts
     assert all(CONTEXT[answer.start : answer.end] == answer.text for answer in answers.values())
+
+
+@pytest.mark.parametrize(
+    ("context", "answer", "tokens"),
+    [
+        ("वह आलू बेचती है", "आलू", "आ ##ल ##ू"),
+        ("tag sowelovetea🙂 we love tea today", "we love tea", "we love tea"),
+        ("tea 龘龖 [UNK] 🙂x, ẞ we", "龖 [UNK] 🙂x", "[UNK] [UNK] [UNK]"),
+    ],
+)
+def test_case_55_56_spans_with_vowel_signs_and_unknown_words(tmp_path, context, answer, tokens):
+    vocab = "[PAD] [UNK] [CLS] [SEP] [MASK] आ ##ल ##ू A The tag we love tea today ,"
+    (path := tmp_path / "vocab.txt").write_text(vocab.replace(" ", "\n"), "utf-8")
+    (tmp_path / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    text = Text(path, align="characters")
+    row = {
+        "question": "A",
+        "context": context,
+        "answers": {"text": answer, "answer_start": context.index(answer)},
+    }
+    data, task = textfeed.read([row]).encode(question=text, context=text), QA()
+    (batch,) = Loader(data, 1, task=task)
+    span = batch["input_ids"][0, batch["start_positions"][0] : batch["end_positions"][0] + 1]
+    assert text.vocab.decode(span) == tokens.split()
+    assert task.best_answers(data, [perfect(batch)])[0].text == answer
 
 
 def test_windows_cover_the_context(wordpiece):

@@ -37,7 +37,7 @@ def first_epoch(feed: Feed) -> Iterator[Window]:
 
 
 def sample_of(loader: Loader) -> list[Matrix]:
-    feed, batch = loader._feed, next(iter(loader))
+    feed, batch = loader._feed, next(iter(loader.at_epoch(0)))
     task, features = feed.task, feed.schema.features
     # Packed batches have no attention mask, so the plan says what is padding.
     share = feed.share(next(filter(len, first_epoch(feed))), np.zeros(1, np.int64), 0, 1)
@@ -93,7 +93,10 @@ def _label(task: Task, batch: Batch, line: int, features: Any) -> str | None:
     value, feature = None, None
     if isinstance(task, Classify) and task.label is not None:
         value, feature = batch["labels"][line], features[task.label]
-        value = np.flatnonzero(value) if value.ndim else value
+        if value.ndim and isinstance(feature, Label):
+            value = np.flatnonzero(value)
+            # Multi-hot rows without names have learned only their 0 and 1.
+            feature = feature if len(feature.names) == batch["labels"].shape[1] else None
     elif isinstance(task, Columns):
         scalars = [key for key, each in features.items() if isinstance(each, Label) and batch[key].ndim == 1]
         value, feature = next(((batch[key][line], features[key]) for key in scalars), (None, None))
@@ -102,7 +105,7 @@ def _label(task: Task, batch: Batch, line: int, features: Any) -> str | None:
 
 def _named(values: NDArray[Any], feature: Feature | None) -> str:
     if not isinstance(feature, Label):
-        return f"{values[0]:g}"
+        return shortened(", ".join(f"{each:g}" for each in values) or "none", 40)
     return shortened(", ".join(feature.names[each] for each in values if each >= 0) or "unlabelled", 40)
 
 

@@ -9,25 +9,31 @@ from numpy.typing import NDArray
 
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.segments import Segments
-from textfeed.batching.share import Share
+from textfeed.batching.share import Share, locate
 from textfeed.batching.task import Values
 from textfeed.encoding import Feature, Label, Number
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
 from textfeed.native import I64
 from textfeed.planning.joined import DROPPED, Cutter, notes_for, shared_room
+from textfeed.planning.layout import RowFault
 from textfeed.planning.stream import Examples, Stream
+from textfeed.ragged import offsets_from
 from textfeed.tasks.encoder import EncoderTask
 
 
 class Classify(EncoderTask):
-    """`label` is a column of `Label`s, of lists of them, or of `Number`s for regression; or None.
+    """`label` is a column of `Label`s, or of `Number`s for regression; or None.
 
+    Lists of classes become multi-hot rows. Rows that are multi-hot already, and lists of numbers such as soft
+    labels, stay as they are.
     Where a line would exceed `seq_length`, the longer text loses tokens.
     """
 
     _label: Feature
     _has_lists: bool
+    _width = 0  # Of rows that have a value for every class.
+    _checks_lists = False
 
     def __init__(
         self,
@@ -54,13 +60,22 @@ class Classify(EncoderTask):
                 self.label, (Label, Number), "For batches without labels, pass label=None"
             )
             self._has_lists = schema.numbers[self.label].is_list
-            if self._has_lists and isinstance(self._label, Number):
-                raise UsageError(f"regression takes one number in each row, and {self.label!r} has lists")
+            if self._has_lists and (schema.version > 1 or isinstance(self._label, Number)):
+                self._checks_lists = True
+                if isinstance(self._label, Label):
+                    self._width = self._label.width or 0
+                else:
+                    firsts = (
+                        rows.locate(self.label, np.arange(1)).lengths for rows in self._sources if len(rows)
+                    )
+                    self._width = max(int(next(firsts, [1])[0]), 1)
 
     def _cutter(self, stream: Stream) -> Cutter:
         return Cutter(self._cut, len(self._template), self.seq_length, None)
 
     def _cut(self, examples: Examples, keys: I64) -> tuple[I64, I64]:
+        if self._checks_lists and self.label is not None:
+            self._check_lists(examples, self.label)
         first, second = examples.lengths[0], examples.lengths[-1] * (self.pair is not None)
         segments, owners = [], np.arange(len(examples))
         kept = shared_room(first, second, self._room)
@@ -70,11 +85,46 @@ class Classify(EncoderTask):
         notes[:, DROPPED] = first + second - sum(kept)
         return owners, notes
 
+    def _check_lists(self, examples: Examples, column: str) -> None:
+        found = locate(self._sources, column, examples.sources, examples.rows)
+
+        def refuse(is_bad: NDArray[np.bool_], cause: str) -> None:
+            for place in np.flatnonzero(is_bad)[:1]:
+                raise RowFault.at(examples, place, f"{column!r} {cause}")
+
+        if self._width:
+            refuse(
+                found.lengths != self._width, f"has {self._width:,} values in other rows, one for each class"
+            )
+        if not isinstance(self._label, Label):
+            return
+        given = found.lists()
+        missing, flags = (
+            np.diff(offsets_from(each)[given.offsets]) for each in (given.values < 0, given.values < 2)
+        )
+        if self._width:
+            refuse(flags < self._width, "has a value other than 0 and 1, unlike the multi-hot rows before it")
+        else:
+            refuse(
+                (flags == found.lengths) & (flags - missing > 2),
+                "looks multi-hot, but was encoded as lists of classes. Label() needs a 0 or 1 in every row "
+                "for each class; Number() keeps any rows as they are",
+            )
+        if (missing < found.lengths).any():  # Else it is a test split.
+            is_unlabelled = (missing > 0) & ((missing == found.lengths) | bool(self._width))
+            refuse(
+                is_unlabelled,
+                "is unlabelled, which a row of floats cannot say; `filter` such rows out",
+            )
+
     def _labels(self, share: Share, column: str) -> NDArray[Any]:
         """One for each line. Filler and unlabelled rows get -100, or zeros where the labels are floats."""
         given, lines = share.lists(column), int(share.first_lines[-1])
         labels: NDArray[Any]
-        if isinstance(self._label, Number):
+        if self._width:
+            labels, is_label = np.zeros((lines, self._width), np.float32), isinstance(self._label, Label)
+            labels[share.lines] = (given.values > 0 if is_label else given.values).reshape(-1, self._width)
+        elif isinstance(self._label, Number):
             labels = np.zeros(lines, np.float32)
             labels[share.lines] = given.values
         elif isinstance(self._label, Label) and self._has_lists:

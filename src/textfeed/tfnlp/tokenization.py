@@ -33,4 +33,4 @@ def bert_text(
         tokenizer = OriginalSentencePiece(place.name, read_input(place), {"lower": bool(lower)})
     if missing := [token for token in (_START, _END) if tokenizer.vocab.id_of(token) is None]:
         raise DataError(f"{place} has no {' and no '.join(missing)}, which BERT's inputs need")
-    return Text(tokenizer, start=_START, end=_END, align=align)
+    return Text(tokenizer, start=_START, end=_END, align=align, lists=False)

@@ -133,7 +133,7 @@ def _text_for(field: Field) -> Text:
     elif _gives_ids(field):
         tokenizer = _Tagged(tokenizer)
     known_by = {"version": field.version, "depends_on": field.depends_on}
-    return Text(tokenizer, lower=bool(field.lower) or None, pad=None, unk=None, **known_by)  # type: ignore[arg-type]
+    return Text(tokenizer, lower=bool(field.lower) or None, pad=None, unk=None, lists=False, **known_by)  # type: ignore[arg-type]
 
 
 def _words_of(text: Text, field: Field, counted: list[Ragged]) -> Words:
