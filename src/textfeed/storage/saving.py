@@ -51,12 +51,16 @@ def dropped_if_hopeless(folder: Place) -> Iterator[None]:
     except TransferError:
         raise
     except (DataError, UsageError):
-        if isinstance(folder, Remote):
-            with contextlib.suppress(TransferError):
-                _remove(list(folder.iterdir()))
-        else:
-            shutil.rmtree(folder, ignore_errors=True)
+        discard(folder)
         raise
+
+
+def discard(folder: Place) -> None:
+    if isinstance(folder, Remote):
+        with contextlib.suppress(TransferError):
+            _remove(list(folder.iterdir()))
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def publish(path: Place, key: str, write: Writer) -> None:
