@@ -83,20 +83,26 @@ def _measured(stored: IO[bytes], read: Callable[[Allowance], _Batches], allowanc
     for batch, fraction in read(copy.copy(untouched)):
         cost, borders = _sizes(batch)
         growth.add(cost, int((done := done + fraction) * size))
+        if not borders:
+            yield batch, fraction
+            continue
         for start, stop in itertools.pairwise([0, *borders, len(batch)]):
-            yield batch[start:stop], fraction * (stop - start) / len(batch) if borders else fraction
+            yield batch[start:stop], fraction * (stop - start) / len(batch)
 
 
 def _sizes(batch: pa.RecordBatch) -> tuple[int, list[int]]:
     """Its bytes, and where to cut it."""
-    sharing = [column for column in batch.columns if shares_values(column.type)]
-    others = sum(column.nbytes for column in batch.columns if not shares_values(column.type))
-    if not sharing or not len(batch):
-        return others, []
-    for column in sharing:
-        column.validate()
-    ends = np.cumsum(sum(map(value_sizes, sharing)), dtype=float)
-    return others + int(ends[-1]), (np.flatnonzero(np.diff(ends // _SPELLED_OUT_BYTES)) + 1).tolist()
+    total, shared = 0, []
+    for column in batch.columns:
+        if shares_values(column.type):
+            column.validate()
+            shared.append(value_sizes(column))
+            total += int(shared[-1].sum(dtype=float))
+        else:
+            total += column.nbytes
+    if not shared or total <= _SPELLED_OUT_BYTES:
+        return total, []
+    return total, (np.flatnonzero(np.diff(np.cumsum(sum(shared)) // _SPELLED_OUT_BYTES)) + 1).tolist()
 
 
 def _declared_bytes(part: Any, width: int) -> int:
