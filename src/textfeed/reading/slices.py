@@ -10,7 +10,7 @@ import pyarrow as pa
 from textfeed.errors import RowError
 from textfeed.json_values import is_json, python_values
 from textfeed.native import I64
-from textfeed.ragged import Ragged, split_lists
+from textfeed.ragged import offsets_from, split_lists
 from textfeed.reading.faults import PlacedFault
 from textfeed.reading.grouping import group
 from textfeed.reading.tables import concat_tables
@@ -115,24 +115,25 @@ def bytes_before_rows(table: pa.Table) -> I64:
     """About how many bytes precede each row, and the end. It depends on the values, not on their buffers."""
     before = np.arange(len(table) + 1)
     for column in table.columns:
-        sizes = [np.diff(_bytes_before(array)) for array in column.chunks]
+        sizes = [np.diff(_bytes_before(array, np.arange(len(array) + 1))) for array in column.chunks]
         before[1:] += np.cumsum(np.concatenate([np.zeros(0, np.int64), *sizes]))
     return before
 
 
-def _bytes_before(array: pa.Array) -> I64:
+def _bytes_before(array: pa.Array, places: I64) -> I64:
+    """From any origin, and only at these places: lists have many more items than a table has rows."""
     if is_json(array.type):
-        return _bytes_before(array.storage)
-    before = 4 * np.arange(len(array) + 1)
-    if array.type in (pa.string(), pa.binary()):
-        before += Ragged.of_strings(array).offsets
+        return _bytes_before(array.storage, places)
+    before = 4 * places
+    if array.type in (pa.string(), pa.binary()) and len(array):
+        before += np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)[places]
     elif pa.types.is_list(array.type):
         offsets, items = split_lists(array)
-        before += _bytes_before(items)[offsets]
+        before += _bytes_before(items, offsets[places])
     elif pa.types.is_struct(array.type):
         for index in range(array.type.num_fields):
-            before += _bytes_before(array.field(index))
+            before += _bytes_before(array.field(index), places)
     elif pa.types.is_union(array.type):
         # Sizing each row of a union takes Python, but only text beside token lists comes here.
-        before[1:] += np.cumsum([len(str(value)) for value in array.to_pylist()], dtype=np.int64)
+        before += offsets_from(np.array([len(str(value)) for value in array.to_pylist()], np.int64))[places]
     return before
