@@ -113,3 +113,9 @@ def test_case_65_commands_report_a_title(write, capsys, command):
         assert main([*command.split(), write("a.csv", TITLED)]) == 0
         warning, flag = capsys.readouterr().err.splitlines()
         assert warning.startswith("Warning: a.csv: skipped 2 lines") and "--skip-lines N" in flag
+
+
+def test_inspect_has_a_finding_for_a_title(write):
+    with pytest.warns(TitleWarning):
+        findings = textfeed.inspect(write("a.csv", TITLED)).findings
+    assert ["Survey of 2024" in each.message for each in findings if each.kind == "title"] == [True]

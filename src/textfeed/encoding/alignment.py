@@ -17,6 +17,7 @@ from textfeed.encoding.places import find_places
 from textfeed.encoding.spellings import Spellings
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import RowError
+from textfeed.json_values import first_value
 from textfeed.ragged import Ragged, is_list, offsets_from, split_lists
 
 Align = Literal["words", "characters"]
@@ -46,7 +47,9 @@ def aligning(tokenizer: Pretrained, align: Align) -> Drafter:
 def _by_words(tokenizer: Pretrained, pipeline: IdPipeline, column: pa.Array) -> list[pa.Array]:
     refuse_nulls(column, "the list of words is missing")
     if not is_list(column.type) and len(column):
-        raise RowError(0, f'align="words" takes a list of words in each row, not {quoted(column[0].as_py())}')
+        raise RowError(
+            0, f'align="words" takes a list of words in each row, not {quoted(first_value(column))}'
+        )
     offsets, words = split_lists(column if len(column) else pa.nulls(0, pa.list_(pa.string())))
     with rows_of(offsets):
         pieces = pipeline.ids_of_words(strings_of(words))
@@ -61,7 +64,7 @@ def _by_words(tokenizer: Pretrained, pipeline: IdPipeline, column: pa.Array) -> 
 
 def _by_characters(spellings: Spellings, pipeline: IdPipeline, column: pa.Array) -> list[pa.Array]:
     if is_list(column.type) and len(column):
-        raise RowError(0, f'align="characters" takes a string in each row, not {quoted(column[0].as_py())}')
+        raise RowError(0, f'align="characters" takes a string in each row, not {quoted(first_value(column))}')
     texts = strings_of(column)
     distinct = cut(texts, None)  # Many questions share a context.
     ids = pipeline.ids(distinct.table.strings)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from textfeed.encoding.feature import quoted, refuse_nulls, rows_of
 from textfeed.errors import RowError
+from textfeed.json_values import first_value
 from textfeed.ragged import Ragged, is_list, is_string, split_lists, to_numpy
 
 _MISSING = "the text is missing. Drop such rows with `filter`, or fill them in with `map`"
@@ -15,7 +16,7 @@ Numbering = Callable[[Ragged], Ragged]
 
 
 def number_column(column: pa.Array, of_texts: Numbering, of_tokens: Numbering) -> Ragged:
-    if pa.types.is_union(column.type):
+    if pa.types.is_union(column.type) and column.type.mode == "dense":
         return _number_mixed(column, of_texts, of_tokens)
     if not is_list(column.type):
         return of_texts(strings_of(column))
@@ -31,7 +32,7 @@ def strings_of(cells: pa.Array) -> Ragged:
     if not len(cells):
         return Ragged.of_strings([])
     if not is_string(cells.type):
-        raise RowError(0, f"Text takes strings or lists of strings, not {quoted(cells[0].as_py())}")
+        raise RowError(0, f"Text takes strings or lists of strings, not {quoted(first_value(cells))}")
     return Ragged.of_strings(cells)
 
 

@@ -33,7 +33,7 @@ from textfeed.encoding.number import Number
 from textfeed.encoding.strings import Tally
 from textfeed.encoding.table import StringTable
 from textfeed.errors import AmbiguityError, DataError, RowError, UsageError, check_choice, check_count
-from textfeed.json_values import is_json
+from textfeed.json_values import first_value, is_json
 from textfeed.ragged import Ragged, is_list, is_string, split_lists, to_arrow, to_numpy
 
 UNLABELLED = -1
@@ -328,7 +328,7 @@ class Label(Feature):
 
 def _as_strings(cells: pa.Array) -> pa.Array:
     if (pa.types.is_nested(cells.type) or is_json(cells.type)) and len(cells):
-        raise RowError(0, f"a label is a string or a number, not {quoted(cells[0].as_py())}")
+        raise RowError(0, f"a label is a string or a number, not {quoted(first_value(cells))}")
     if is_string(cells.type) and not cells.null_count:
         return cells
     if pa.types.is_floating(cells.type):  # pandas has NaN for an empty cell.

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from textfeed.encoding.feature import Attachments, Feature, Namings, each_cell, quoted, refuse_nulls
 from textfeed.encoding.list_cells import Lists, check_lists
 from textfeed.errors import DataError, RowError, UsageError, check_choice
+from textfeed.json_values import first_value
 from textfeed.ragged import is_list, is_string, split_lists, to_numpy
 
 _FLAGS = re.compile(r"[01](,[01])?")
@@ -93,7 +94,7 @@ class Number(Feature):
         while bad - good > 1:
             middle = (good + bad) // 2
             good, bad = (good, middle) if self._try(cells[good:middle]) is None else (middle, bad)
-        cause = f"{quoted(cell := given[good].as_py())} is not a finite number that {self.dtype} holds"
+        cause = f"{quoted(cell := first_value(given[good:]))} is not a finite number that {self.dtype} holds"
         if not self.lists and isinstance(cell, str) and (listed := _LISTED.fullmatch(cell.strip())):
             cause += f". For a list, use Number(lists={listed[1] or True!r})"
         raise RowError(good, cause)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from textfeed.encoding.label_doubts import folded, lists_doubt
@@ -11,14 +11,16 @@ from textfeed.inspection.inputs import Head
 from textfeed.inspection.report import Balance, Finding, LabelColumn, Level, Report
 from textfeed.inspection.wording import listed, percent
 from textfeed.reading.faults import count_of, show
+from textfeed.reading.titles import Title
 
 _Findings = Iterator[Finding]
 _FEWEST_TO_JUDGE = 50
 
 
-def findings_of(report: Report, head: Head) -> list[Finding]:
+def findings_of(report: Report, head: Head, titles: Iterable[Title]) -> list[Finding]:
     checks = (_shape, _skipped, _overlap, _empty, _unknown, _lengths, _labels, _duplicates, _batches)
     found = [*_tabs(head), *(finding for check in checks for finding in check(report))]
+    found += [Finding("warning", "title", f"{each.cause}.", f"{each.advice}.") for each in titles]
     return sorted(found, key=lambda finding: get_args(Level).index(finding.level))
 
 

@@ -79,7 +79,8 @@ def inspect(
         batches=plan_batches(first, task, batch_size, longest),
         input_files=inputs_of(*(split.rows for split in splits.values()), *chosen.values()),
     )
-    return dataclasses.replace(report, findings=findings_of(report, inputs.head))
+    titles = [title for split in splits.values() if split.report for title in split.report.titles]
+    return dataclasses.replace(report, findings=findings_of(report, inputs.head, titles))
 
 
 def _check_options(features: object, task: object, seq_length: int | None, build: object) -> None:
