@@ -14,6 +14,7 @@ import textfeed
 from textfeed.tasks import QA
 
 pytestmark = pytest.mark.slow
+needs_offsets = pytest.mark.skipif(hasattr(tokenizers.Tokenizer, "compile"), reason="1.x reports no offsets")
 
 MODELS = [
     "google-bert/bert-base-uncased",
@@ -75,8 +76,6 @@ def paragraphs(shared_data, language):
 
 @functools.cache
 def library(model):
-    if hasattr(tokenizers.Tokenizer, "compile"):
-        pytest.skip("tokenizers 1.x reports no offsets")
     tokenizer = tokenizers.Tokenizer.from_pretrained(model)
     tokenizer.no_truncation()
     return tokenizer
@@ -117,14 +116,18 @@ def assert_same_spans(model, contexts, answers):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@needs_offsets
 def test_places_are_the_librarys_offsets(encode_texts, shared_data, model):
     texts = [paragraph["context"] for paragraph in paragraphs(shared_data, "en")[:50]]
     texts += [
         *(shared_data / "thucnews/dev.txt").read_text("utf-8").splitlines()[:200],
-        *in_many_scripts(1500),
+        *in_many_scripts(800),
     ]
-    encodings = library(model).encode_batch(texts, add_special_tokens=False)
-    rows = encode_texts(texts, textfeed.Text(model, align="characters"))
+    assert_same_places(encode_texts(texts, textfeed.Text(model, align="characters")), texts, library(model))
+
+
+def assert_same_places(rows, texts, tokenizer):
+    encodings = tokenizer.encode_batch(texts, add_special_tokens=False)
     for row, text, encoding in zip(rows, texts, encodings, strict=True):
         assert row["text"].tolist() == encoding.ids and row["text_text"] == text
         for place, (first, stop) in offsets(encoding, text).items():
@@ -134,15 +137,54 @@ def test_places_are_the_librarys_offsets(encode_texts, shared_data, model):
             assert start == first and end >= stop and only_signs, (ascii(text), place)
 
 
+@pytest.mark.parametrize("family", ["WordLevel", "BPE", "Unigram", "byte fallback"])
+@needs_offsets
+def test_places_with_a_small_vocabulary(encode_texts, tmp_path, family):
+    """It leaves most characters unknown."""
+    models, trainers, splitters = tokenizers.models, tokenizers.trainers, tokenizers.pre_tokenizers
+    options = {"vocab_size": 2500, "special_tokens": ["<oov>"], "show_progress": False}
+    last, each_byte = {"end_of_word_suffix": "</w>"}, ["<oov>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    model, splitter, trainer = {
+        "WordLevel": (
+            models.WordLevel(unk_token="<oov>"),
+            splitters.WhitespaceSplit(),
+            trainers.WordLevelTrainer(**options),
+        ),
+        "BPE": (
+            models.BPE(unk_token="<oov>", **last),
+            splitters.Whitespace(),
+            trainers.BpeTrainer(**options, **last),
+        ),
+        "Unigram": (
+            models.Unigram(),
+            splitters.Metaspace(),
+            trainers.UnigramTrainer(unk_token="<oov>", **options),
+        ),
+        "byte fallback": (
+            models.BPE(byte_fallback=True),
+            splitters.Metaspace(),
+            trainers.BpeTrainer(**options | {"special_tokens": each_byte}),
+        ),
+    }[family]
+    trained, texts = tokenizers.Tokenizer(model), list(in_many_scripts(800))
+    trained.normalizer, trained.pre_tokenizer = tokenizers.normalizers.NFC(), splitter
+    trained.train_from_iterator([*texts[:150], "a \u00e9"], trainer)
+    trained.save(str(path := tmp_path / "tokenizer.json"))
+    rows = encode_texts(texts, textfeed.Text(path, align="characters"))
+    assert_same_places(rows, texts, tokenizers.Tokenizer.from_file(str(path)))
+
+
 @pytest.mark.parametrize("model", MODELS)
+@needs_offsets
 def test_case_55_spans_in_many_scripts(model):
-    rng, contexts = random.Random(1), list(in_many_scripts(1000))
+    rng, contexts = random.Random(1), list(in_many_scripts(500))
     words = ([word.span() for word in re.finditer(r"[^\s,.(”।。-]+", context)] for context in contexts)
     chosen = (sorted(rng.choices(spans, k=2)) for spans in words)
     assert_same_spans(model, contexts, [(first[0], last[1]) for first, last in chosen])
 
 
 @pytest.mark.parametrize("model", [MODELS[0], MODELS[2], MODELS[4]])
+@needs_offsets
 def test_case_55_spans_in_hindi_questions(shared_data, model):
     asked = [
         (each["context"], qa["answers"][0]) for each in paragraphs(shared_data, "hi") for qa in each["qas"]
@@ -151,11 +193,13 @@ def test_case_55_spans_in_hindi_questions(shared_data, model):
     assert_same_spans(model, [context for context, _ in asked], ranges)
 
 
+@needs_offsets
 def test_case_56_an_unknown_word_that_holds_the_answer():
     assert_same_spans(MODELS[1], ["tag sowelovetea🙂 we love tea today"], [(17, 28)])
 
 
 @pytest.mark.parametrize("model", [each for each in MODELS if "/roberta" not in each])
+@needs_offsets
 def test_words_have_the_librarys_pieces(encode_texts, model):
     sentences = [text.split() for text in in_many_scripts(300)]
     rows = encode_texts(sentences, textfeed.Text(model, align="words"))

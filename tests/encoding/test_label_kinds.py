@@ -201,8 +201,7 @@ def test_case_54_names_that_make_no_sense_are_no_names(tmp_path, names):
 
 @pytest.mark.slow
 def test_case_54_as_datasets_writes_them(tmp_path):
-    import datasets
-
+    datasets = pytest.importorskip("datasets")
     classes = datasets.ClassLabel(names=["neg", "pos"])
     features = {"y": classes, "tags": datasets.List(classes), "meta": {"z": classes}}
     rows = {"y": [1, 0], "tags": [[1], [0, 1, 1]], "meta": [{"z": 1}, {"z": 0}]}

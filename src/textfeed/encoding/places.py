@@ -6,6 +6,7 @@ character of the text. Both sides are folded to code points, called units here.
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -110,24 +111,32 @@ def _may_compose(character: str) -> bool:
     return unicodedata.category(first)[0] == "M" or "\u1160" <= first <= "\u11ff"  # Hangul's later letters.
 
 
+@functools.lru_cache(1 << 16)
+def _composed_start(cluster: str) -> str:
+    """As much of a letter and its signs as composes to one character, if that is more than the letter."""
+    starts = (cluster[:size] for size in range(len(cluster), 1, -1))
+    return next((start for start in starts if len(unicodedata.normalize("NFKC", start)) == 1), "")
+
+
 def _unknown_stretches(spellings: Spellings, text: str, characters: list[str], numbers: I32) -> I64:
     """A number for each character and the end, the same for neighbours that one unknown token would take.
 
     That is a whole word for WordPiece, and a run of unknown characters for Unigram.
     """
     kinds = np.array(spellings.joining(characters), np.uint8)[numbers]
-    # A known letter and its accent may be composed into one character that is unknown.
+    is_inside = np.zeros(len(text) + 1, bool)
+    # A letter and its accent may be unknown together and known apart, or the other way round.
     if signs := "".join(filter(_may_compose, characters)):
-        clusters = re.finditer(f".[{signs}]+", text)
-        composed = [each for each in clusters if len(unicodedata.normalize("NFKC", each[0])) < len(each[0])]
-        for cluster, kind in zip(composed, spellings.joining([each[0] for each in composed]), strict=True):
-            kinds[cluster.start() : cluster.end()] |= kind
-    begins = np.ones(len(text) + 1, bool)
-    begins[1:-1] = kinds[1:] & kinds[:-1] == 0
+        found = ((each.start(), _composed_start(each[0])) for each in re.finditer(f".[{signs}]{{1,3}}", text))
+        composed = {start: cluster for start, cluster in found if cluster and spellings.composes(cluster)}
+        for start, kind in zip(composed, spellings.joining(list(composed.values())), strict=True):
+            stop = start + len(composed[start])
+            kinds[start:stop], is_inside[start + 1 : stop] = kind, True
+    is_inside[1:-1] |= kinds[1:] & kinds[:-1] != 0
     for special in spellings.special_tokens.finditer(text):
-        begins[special.start() : special.end()] = False
-        begins[[special.start(), special.end()]] = True
-    return np.cumsum(begins)
+        is_inside[special.start() : special.end()] = True
+        is_inside[[special.start(), special.end()]] = False
+    return np.cumsum(~is_inside)
 
 
 @helper

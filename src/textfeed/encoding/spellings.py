@@ -48,7 +48,14 @@ class Spellings:
         self._prefix, self._is_byte_level = tokenizer._marking
         # Some vocabularies mark a word's last piece, as in `a</w>`.
         self._suffix = "".join(self._tokens[each] for each in self._ids(["a"])[0]).partition("a")[2]
-        self._spelled = dict.fromkeys(tokenizer.facts.roles["unk"], UNKNOWN)
+        self._spelled: dict[int, bytes] = {}
+        # The unknown token may have any name.
+        (rare,) = self._ids(_RARE[:1])
+        solid = [token for token, spelled in zip(rare, self.of_tokens(rare), strict=True) if spelled.strip()]
+        is_unknown = len(solid) == 1 and _RARE[0] not in self._spelled[solid[0]].decode(errors="replace")
+        self._unknown = {*tokenizer.facts.roles["unk"], *(solid if is_unknown else ())}
+        self._spelled |= dict.fromkeys(self._unknown, UNKNOWN)
+        self.composes = functools.cache(self._composes)
         self._forms: dict[str, tuple[str, bool]] = {}
         self._joining: dict[str, int] = {}
 
@@ -90,6 +97,11 @@ class Spellings:
 
         return _remembered(self._forms, characters, lambda new: list(map(form, new, self._round_trips(new))))
 
+    def _composes(self, cluster: str) -> bool:
+        """Whether it takes a letter and its signs for the one character that they can be."""
+        apart, together = self._ids([cluster, unicodedata.normalize("NFKC", cluster)])
+        return apart == together
+
     def joining(self, characters: Sequence[str]) -> list[int]:
         """For each, a bit for each kind of unknown character that it shares one unknown token with."""
 
@@ -105,7 +117,7 @@ class Spellings:
     @functools.cached_property
     def special_tokens(self) -> re.Pattern[str]:
         """Matches the texts that stand for one special token, such as `<unk>`."""
-        tokens = sorted(self._tokenizer.special_ids | {*self._tokenizer.facts.roles["unk"]})
+        tokens = sorted(self._tokenizer.special_ids | self._unknown)
         texts = [self._tokens[token] for token in tokens]
         pairs = zip(self._round_trips(texts), self.of_tokens(tokens), strict=True)
         whole = [
