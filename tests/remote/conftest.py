@@ -4,6 +4,7 @@ import pytest
 
 import textfeed
 from benchmarks.range_server import RangeServer
+from tests.hub_server import hub  # noqa: F401
 from textfeed import Build, Label, Loader, Text
 from textfeed.remote import attempts
 

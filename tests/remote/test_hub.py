@@ -1,60 +1,65 @@
-"""`hf://` against a mock of the Hub's API on loopback."""
+"""`hf://` against a mock of the Hub on loopback."""
 
-import json
-import os
-import subprocess
-import sys
-from urllib.parse import parse_qs
+import time
 
 import pytest
 
-pytestmark = pytest.mark.slow
-
-PROGRAM = """
 import textfeed
-print(textfeed.open("hf://datasets/me/corpus/data")[-1]["note"], *textfeed.read("hf://datasets/me/corpus/a.txt")["text"])
-"""
+from textfeed import Text
+from textfeed.errors import TransferError
+
+URL = "hf://datasets/me/corpus"
 
 
-def test_a_dataset_and_an_input_on_the_hub(server, saved, tmp_path):
-    (repository := tmp_path / "datasets/me/corpus/resolve/main").mkdir(parents=True)
-    (repository / "data").symlink_to(saved)
-    (repository / "a.txt").write_text("one\ntwo\n")
+def test_a_saved_dataset_on_the_hub(hub, saved):
+    hub.publish("me/corpus", {f"data/{path.name}": path.read_bytes() for path in saved.iterdir()})
+    assert textfeed.open(f"{URL}/data")[-1]["note"] == "n5999"
+    assert len({call for call in hub.calls if "/resolve/" in call}) < len(list(saved.iterdir())) / 2
 
-    def described(name):
-        path = repository / name
-        return {
-            "path": name,
-            "type": "directory" if path.is_dir() else "file",
-            "size": path.stat().st_size,
-            "oid": "0",
-        }
 
-    class Hub(server.RequestHandlerClass):
-        def answer(self, value):
-            self._begin(200, len(body := json.dumps(value).encode()), {})
-            self.wfile.write(body)
+@pytest.mark.parametrize(
+    ("path", "pattern"),
+    [("data/{}.txt", "/data/*.txt"), ("{}/a.txt", "@main/**/*.txt"), ("{}.txt", ""), ("data/{}.txt", None)],
+)
+def test_a_hundred_files_take_a_handful_of_calls(hub, path, pattern):
+    files = {path.format(f"{number:03}"): f"w{number}\n" for number in range(100)}
+    hub.publish("me/corpus", files)
+    data = [f"{URL}/{name}" for name in files] if pattern is None else URL + pattern
+    raw = textfeed.read(data)
+    assert len(raw.encode(text=Text())) == 100
+    assert len(hub.api_calls) < 10
+    hub.calls.clear()
+    assert textfeed.read(data).encode(text=Text()).report.hit
+    assert hub.calls == hub.api_calls and len(hub.calls) <= 3
+    hub.publish("me/corpus", files | {path.format("050"): "changed\n"})
+    for each in (raw, textfeed.read(data)):
+        assert "changed" in each.encode(text=Text()).features["text"].vocab
 
-        def do_POST(self):
-            asked = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            self.answer([described(name) for name in asked["paths"]])
 
-        def do_GET(self):
-            if not self.path.startswith("/api/"):
-                return super().do_GET()
-            _, is_listing, folder = self.path.partition("?")[0].partition("/tree/main")
-            names = (str(path.relative_to(repository)) for path in (repository / folder.strip("/")).iterdir())
-            return self.answer(
-                list(map(described, names)) if is_listing else {"id": "me/corpus", "sha": "0" * 40}
-            )
+def test_a_file_that_changes_while_it_is_hashed_is_hashed_again(hub):
+    hub.publish("me/corpus", {"a.txt": "old\n"})
+    hub.fault = lambda handler: "/resolve/" in handler.path and hub.publish("me/corpus", {"a.txt": "new\n"})
+    textfeed.read(f"{URL}/a.txt").current_source().recipe()
+    hub.fault = lambda handler: None
+    textfeed.read(f"{URL}/a.txt").encode(text=Text())
+    hub.publish("me/corpus", {"a.txt": "old\n"})
+    assert "old" in textfeed.read(f"{URL}/a.txt").encode(text=Text()).features["text"].vocab
 
-    server.RequestHandlerClass = Hub
-    settings = {
-        "HF_ENDPOINT": server.url,
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-        "HF_HOME": str(tmp_path / "hub"),
-        "HF_HUB_OFFLINE": "0",
-    }
-    output = subprocess.check_output([sys.executable, "-c", PROGRAM], env=os.environ | settings, text=True)
-    assert output.split() == ["n5999", "one", "two"]
-    assert server.sent < sum(path.stat().st_size for path in saved.iterdir()) / 4
+
+@pytest.mark.parametrize("refused", ["/api/", "/tree/", "/resolve/"])
+@pytest.mark.parametrize("name", ["a.txt", "*.txt"])
+def test_a_gated_repository_names_the_token(hub, refused, name):
+    hub.publish("me/corpus", {"a.txt": "one\n"})
+    hub.fault = lambda handler: refused in handler.path and (401, {"X-Error-Code": "GatedRepo"})
+    with pytest.raises(TransferError, match="HF_TOKEN"):
+        list(textfeed.read(f"{URL}/{name}"))
+
+
+@pytest.mark.parametrize("refused", ["/api/", "/tree/", "/resolve/"])
+@pytest.mark.parametrize("name", ["a.txt", "*.txt"])
+def test_a_429_waits_as_it_is_told(hub, monkeypatch, refused, name):
+    monkeypatch.setattr(time, "sleep", (waits := []).append)
+    hub.publish("me/corpus", {"a.txt": "one\n"})
+    hub.fault = lambda handler: refused in handler.path and sum(waits) < 100 and (429, {"Retry-After": 100})
+    assert textfeed.read(f"{URL}/{name}")["text"] == ["one"]
+    assert [wait for wait in waits if wait >= 1] in ([100], [101])  # The Hub's client adds a second.

@@ -13,9 +13,10 @@ from itertools import islice
 from typing import IO, Any, NamedTuple, cast
 
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.reading.entries import Entry, compression_of, is_hidden
+from textfeed.reading.entries import Entry, compression_of
 from textfeed.reading.faults import show, show_all
-from textfeed.reading.streams import Allowance, Unpacked, unpacking
+from textfeed.reading.hidden import is_hidden
+from textfeed.reading.streams import Allowance, Unpacked, costs_of, unpacking
 
 _NAMES_SHOWN = 21
 
@@ -24,6 +25,7 @@ class Member(NamedTuple):
     name: str
     size: int
     open: Callable[[], IO[bytes]]
+    packed_size: int = 0  # In a zip archive.
 
 
 def only_member(entry: Entry, allowance: Allowance) -> str:
@@ -52,7 +54,8 @@ def matching_members(entry: Entry, allowance: Allowance) -> Iterator[list[Member
                 if member.name == pattern or _matches(member.name, pattern):
                     # A tar archive is read front to back, so sorting it takes a copy.
                     matching.append(member if entry.is_zip else _spooled(member, spool))
-                    allowance.spend(member.size if entry.is_zip else 0)
+                    if entry.is_zip:
+                        _spend_on(member, allowance)
                 elif member.name.startswith(f"{pattern}/"):
                     raise UsageError(
                         f"{entry.name}/{pattern} is a folder; add a pattern such as /*.txt, "
@@ -86,7 +89,9 @@ def _zip_members(file: IO[bytes]) -> Iterator[Member]:
     archive = zipfile.ZipFile(file)
     for info in archive.infolist():
         if not info.is_dir():
-            yield Member(info.filename, info.file_size, functools.partial(archive.open, info))
+            yield Member(
+                info.filename, info.file_size, functools.partial(archive.open, info), info.compress_size
+            )
 
 
 def _tar_members(file: IO[bytes], name: str, allowance: Allowance) -> Iterator[Member]:
@@ -100,6 +105,14 @@ def _tar_members(file: IO[bytes], name: str, allowance: Allowance) -> Iterator[M
                 yield Member(info.name, info.size, cast(Any, functools.partial(archive.extractfile, info)))
     while stream.read():  # The checksum of a compressed stream comes last.
         pass
+
+
+def _spend_on(member: Member, allowance: Allowance) -> None:
+    """Lines count too, so a member that grows too fast is measured, once its declared size has passed."""
+    allowance.spend(member.size)
+    if member.size > member.packed_size * allowance.expansion:
+        with member.open() as file:
+            allowance.spend(sum(costs_of(file)) - member.size)
 
 
 def _spooled(member: Member, spool: IO[bytes]) -> Member:
@@ -117,6 +130,13 @@ class _Stretch(io.RawIOBase):
 
     def readable(self) -> bool:
         return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
 
     def tell(self) -> int:
         return self._position

@@ -12,9 +12,10 @@ from typing import IO, NamedTuple
 from textfeed.errors import MissingFileError, UsageError
 from textfeed.files import StorageOptions
 from textfeed.reading.faults import show_all
+from textfeed.reading.hidden import is_hidden
 from textfeed.reading.options import FileLabel
-from textfeed.reading.remote import RemoteInput, find_remote_inputs
-from textfeed.remote import is_url
+from textfeed.reading.remote import RemoteInput, find_remote_classes, find_remote_inputs
+from textfeed.remote import is_url, split_query, without_secrets
 
 Location = str | RemoteInput
 
@@ -53,17 +54,11 @@ def compression_of(name: str) -> str | None:
     return COMPRESSIONS.get(suffix_of(name))
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
-
-
 def find_entries(given: str, storage_options: StorageOptions = None) -> list[Entry]:
     """What one path, pattern or URL names, sorted. A folder stands for the files directly in it."""
     if is_url(given):
-        address, mark, query = given.partition("?")
-        host_end = address.find("/", address.rfind("://") + 3)
-        outer, members = _split_at_archive(address, max(host_end, 0))
-        files = find_remote_inputs(outer + mark + query, storage_options)
+        url, members = _split_url_at_archive(given)
+        files = find_remote_inputs(url, storage_options)
         return [_entry(file, file.name, members) for file in files]
     outer, members = _split_at_archive(os.path.expanduser(given), 0)
     here = os.getcwd()
@@ -74,6 +69,13 @@ def _entry(location: Location, name: str, members: str | None) -> Entry:
     if members is None and _ARCHIVE.search(name[-len(".tar.zstd") :]):
         members = ""
     return Entry(location, name, members)
+
+
+def _split_url_at_archive(url: str) -> tuple[str, str | None]:
+    address, query = split_query(url)
+    host_end = address.find("/", address.rfind("://") + 3)
+    outer, members = _split_at_archive(address, max(host_end, 0))
+    return outer + query, members
 
 
 def _split_at_archive(location: str, start: int) -> tuple[str, str | None]:
@@ -132,6 +134,14 @@ def find_class_entries(
 ) -> list[Entry]:
     """The files below each subfolder, labelled with its name."""
     folder = os.path.expanduser(given)
+    if is_url(given) and _split_url_at_archive(given)[1] is None:
+        files = find_remote_classes(given, storage_options)
+        check_classes(without_secrets(given), sorted({label for label, _ in files}), classes)
+        return [
+            Entry(file, file.name, label=label)
+            for label, file in files
+            if classes is None or label in classes
+        ]
     if not os.path.isdir(folder):
         archives = find_entries(given, storage_options)
         if any(entry.members is None for entry in archives):

@@ -11,11 +11,8 @@ from textfeed.errors import MissingFileError
 from textfeed.identity.digests import digest_files, digest_json
 from textfeed.reading.entries import CLASS_FILES, Entry, Location, check_classes, compression_of
 from textfeed.reading.options import FileLabel, Options
-from textfeed.reading.remote import RemoteInput
+from textfeed.reading.remote import RemoteInput, digests_of, refresh
 from textfeed.reading.streams import Allowance, Unpacked, unpacking
-from textfeed.remote import side_by_side
-
-_FILES_HASHED_AT_ONCE = 4  # Each takes up to 64 MB.
 
 
 class Input(NamedTuple):
@@ -48,10 +45,6 @@ def _size_of(entry: Entry) -> int:
     return os.stat(entry.location).st_size  # noqa: PTH116 - a Path per file is slow
 
 
-def _digest_of(location: Location) -> str:
-    return location.digest() if isinstance(location, RemoteInput) else digest_files([location])
-
-
 def allowance_of(entry: Entry, options: Options) -> Allowance:
     return Allowance(entry.name, _size_of(entry), options.max_expansion)
 
@@ -71,6 +64,7 @@ class Files:
 
     @property
     def size(self) -> int:
+        refresh(self._remote_files, only_unknown=True)
         with _still_there():
             return sum(map(_size_of, self._entries))
 
@@ -90,18 +84,18 @@ class Files:
     def _content_digest(self) -> str:
         """The same for the same bytes, wherever they lie."""
         locations: list[Any] = [entry.location for entry in self._entries]
-        if not self._refresh():
+        if not (remote := self._remote_files):
             return digest_files(locations)
-        digests = side_by_side(_digest_of, locations, _FILES_HASHED_AT_ONCE)
+        of_remote = iter(digests_of(remote))
+        digests = [digest_files([each]) if isinstance(each, str) else next(of_remote) for each in locations]
         return digests[0] if len(digests) == 1 else digest_json(digests)
 
-    def _refresh(self) -> bool:
-        """Ask after the remote files, if there are any."""
-        remote = [entry.location for entry in self._entries if isinstance(entry.location, RemoteInput)]
-        return bool(side_by_side(RemoteInput.refresh, remote))
+    @property
+    def _remote_files(self) -> list[RemoteInput]:
+        return [entry.location for entry in self._entries if isinstance(entry.location, RemoteInput)]
 
     def __iter__(self) -> Iterator[Input]:
-        self._refresh()
+        refresh(self._remote_files)
         with _still_there():
             for entry in self._entries:
                 if entry.members is None:

@@ -8,13 +8,15 @@ import shutil
 import threading
 import time
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, cast
 
 from textfeed.errors import MissingFileError, TransferError
 from textfeed.files import StorageOptions
 from textfeed.identity.digests import digest_files, digest_ranges, remembered
-from textfeed.remote import Remote, side_by_side
+from textfeed.reading.hidden import is_hidden
+from textfeed.remote import Remote, details_of, files_matching, side_by_side, without_secrets
 from textfeed.temporary import temporary_folder
 
 # What the stores call an object's version, its own checksum, or its time of change.
@@ -22,27 +24,38 @@ _SIGNS_OF_CHANGE = (
     "ETag", "etag", "VersionId", "generation", "blob_id", "Last-Modified", "LastModified", "mtime", "created",
 )  # fmt: skip
 _FIRST_READ_BYTES, _LARGEST_READ_BYTES = 1 << 14, 1 << 23
+_FILES_HASHED_AT_ONCE = 4  # Each takes up to 64 MB.
+_BYTES_HASHED_BEFORE_NOTING = 1 << 32
 
 
 class RemoteInput:
-    """A file as it was when it was last asked about."""
+    """A file as it was when it was last asked about. Without `details`, that is at their first use."""
 
-    def __init__(self, remote: Remote, details: dict[str, Any], has_ranges: bool | None = None) -> None:
+    def __init__(
+        self, remote: Remote, details: dict[str, Any] | None, has_ranges: bool | None = None
+    ) -> None:
         self.name = str(remote)
-        self._remote, self._details, self._has_ranges = remote, _telling(details), has_ranges
-        self._is_settled = _is_settled(self._details)
+        self._remote, self._has_ranges = remote, has_ranges
+        self._known = None if details is None else _telling(details)
+        self._is_settled = _is_settled(self._known or {})
         self._copy: str | None = None
         self._digest: str | None = None
+        self._is_to_note = False
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteInput, (self._remote, self._details, self._has_ranges)
+        return RemoteInput, (self._remote, self._known, self._has_ranges)
 
-    def refresh(self) -> None:
-        details = _telling(self._remote.details())
+    @property
+    def _details(self) -> dict[str, Any]:
+        refresh([self], only_unknown=True)
+        return self._known or {}
+
+    def _update(self, details: dict[str, Any]) -> None:
+        details = _telling(details)
         with self._lock:
-            if details != self._details or (_has_signs(details) and not self._is_settled):
-                self._details, self._copy, self._digest = details, None, None
+            if details != self._known or (_has_signs(details) and not self._is_settled):
+                self._known, self._copy, self._digest = details, None, None
                 self._is_settled = _is_settled(details)
 
     @property
@@ -80,21 +93,55 @@ class RemoteInput:
 
     def digest(self) -> str:
         """The same as that of a local copy. It is remembered under the store's signs of change."""
-        details, is_settled = self._details, self._is_settled
+        return self._digest or digests_of([self])[0]
 
-        def compute() -> str:
-            return (
-                digest_ranges(self.read_range, self.size)
-                if self.has_ranges
-                else digest_files([self._copied()])
-            )
-
-        def is_lasting() -> bool:
-            return is_settled and _telling(self._remote.details()) == details
-
+    def _unnoted_digest(self) -> str:
         if self._digest is None:
-            self._digest = remembered([self._remote.address_digest, details], compute, is_lasting)
+            self._digest = remembered(self._signs, self._compute_digest, lambda: False)
         return self._digest
+
+    @property
+    def _signs(self) -> Any:
+        return [self._remote.address_digest, self._details]
+
+    def _compute_digest(self) -> str:
+        self._is_to_note = self._is_settled
+        return (
+            digest_ranges(self.read_range, self.size) if self.has_ranges else digest_files([self._copied()])
+        )
+
+
+def refresh(files: Sequence[RemoteInput], *, only_unknown: bool = False) -> None:
+    """Ask whether the files have changed."""
+    files = [file for file in files if file._known is None or not only_unknown]
+    for file, details in zip(files, details_of([file._remote for file in files]), strict=True):
+        file._update(details)
+
+
+def digests_of(files: Sequence[RemoteInput]) -> list[str]:
+    """Of the files as they are now. New digests are noted in groups, so an interruption loses few."""
+    refresh(files)
+    digests: list[str] = []
+    group: list[RemoteInput] = []
+    size = 0
+    for index, file in enumerate(files, 1):
+        group.append(file)
+        size += file._details.get("size", 0)
+        if index == len(files) or (
+            size >= _BYTES_HASHED_BEFORE_NOTING and len(group) >= _FILES_HASHED_AT_ONCE
+        ):
+            digests += side_by_side(RemoteInput._unnoted_digest, group, _FILES_HASHED_AT_ONCE)
+            _note_digests([each for each in group if each._is_to_note])
+            group, size = [], 0
+    return digests
+
+
+def _note_digests(files: Sequence[RemoteInput]) -> None:
+    """Only of those that did not change while they were read."""
+    for file, details in zip(files, details_of([file._remote for file in files]), strict=True):
+        file._is_to_note = False
+        if _telling(details) == file._details:
+            remembered(file._signs, file.digest, lambda: True)
 
 
 def _telling(details: dict[str, Any]) -> dict[str, Any]:
@@ -162,12 +209,38 @@ class _Ranges(io.BufferedIOBase):
 def find_remote_inputs(url: str, options: StorageOptions) -> list[RemoteInput]:
     """What a URL or a pattern names. A folder stands for the files directly in it."""
     remote = Remote.at(url, options or {})
-    if "*" in str(remote):
-        files = remote.glob()
-    elif (details := remote.details())["type"] != "directory":
+    folder, parts = remote.as_pattern()
+    details = None
+    # As with a local path, a name that holds `?` or `[` first stands for itself.
+    if not any("*" in part for part in parts):
+        if remote.is_listed_on_hub():
+            return [RemoteInput(remote, None)]
+        with contextlib.suppress(*[MissingFileError] * bool(parts)):
+            details = remote.details()
+    if details and details["type"] != "directory":
         return [RemoteInput(remote, details)]
+    if details and not (parts and remote.is_http):
+        files = [file for (name,), file in _matching(remote, ["*"]).items() if not name.startswith("_")]
+        fault = f"{remote} holds no files; name those below it with a pattern, or pass format='folders'"
     else:
-        files = [file for file in (remote / "*").glob() if not file.name.startswith((".", "_"))]
+        files = list(_matching(folder, parts).values())
+        fault = f"no file matches {without_secrets(f'{folder}/' + '/'.join(parts))}"
     if not files:
-        raise MissingFileError(f"no file matches {remote}")
-    return side_by_side(lambda file: RemoteInput(file, file.details()), files)
+        raise MissingFileError(fault)
+    return _inputs(files)
+
+
+def find_remote_classes(url: str, options: StorageOptions) -> list[tuple[str, RemoteInput]]:
+    """The files below each subfolder, with its name."""
+    found = _matching(Remote.at(url, options or {}), ["*", "**"])
+    found = {names: file for names, file in found.items() if not is_hidden(names[0])}
+    return list(zip((names[0] for names in found), _inputs(list(found.values())), strict=True))
+
+
+def _matching(folder: Remote, parts: list[str]) -> dict[tuple[str, ...], Remote]:
+    found = files_matching(folder, parts).items()
+    return {names: file for names, file in found if parts[-1][0] == "." or not is_hidden(names[-1])}
+
+
+def _inputs(files: list[Remote]) -> list[RemoteInput]:
+    return list(map(RemoteInput, files, details_of(files, afresh=False)))

@@ -4,48 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import importlib.util
-import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any, TypeVar, cast
+from urllib.parse import unquote
 
 from textfeed.errors import MissingExtraError, MissingFileError, UsageError
+from textfeed.remote import listing
 from textfeed.remote.attempts import attempt, side_by_side, status_of
+from textfeed.remote.connection import Connection
 from textfeed.remote.uploads import Upload, uploading
-from textfeed.remote.urls import without_secrets
+from textfeed.remote.urls import split_query, without_secrets
 
 _Result = TypeVar("_Result")
 _BEYOND_THE_END = 416
-
-
-class _Connection:
-    """Holds the credentials. Each process makes its own file system, which does not survive a fork."""
-
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        self._url, self._options = url, dict(options)
-        self._opened: dict[int, tuple[Any, str]] = {}
-        self.is_http = re.match("https?://", url) is not None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Connection, (self._url, self._options)
-
-    def open(self) -> tuple[Any, str]:
-        """The file system, and the URL's path in it."""
-        if os.getpid() not in self._opened:
-            import fsspec
-
-            self._opened[os.getpid()] = fsspec.url_to_fs(self._url, **self._options)
-        return self._opened[os.getpid()]
 
 
 @dataclass(frozen=True, repr=False)
 class Remote:
     """Make one with `files.place_of`. Its pickle holds the credentials, for workers; its text does not."""
 
-    _connection: _Connection
+    _connection: Connection
     _path: str
     _query: str  # A signature in it goes with every file of a folder.
     _shown: str
@@ -53,7 +36,7 @@ class Remote:
 
     @classmethod
     def at(cls, url: str, options: Mapping[str, Any]) -> Remote:
-        connection, shown = _Connection(url, options), without_secrets(url).rstrip("/")
+        connection, shown = Connection(url, options), without_secrets(url).rstrip("/")
         if re.search("(^|::)https?://", url) and not importlib.util.find_spec("aiohttp"):
             raise MissingExtraError(f"Reading {shown} needs aiohttp: pip install aiohttp")
         path = attempt(shown, "reached", connection.open)[1]
@@ -97,12 +80,22 @@ class Remote:
 
     def _ask(self, action: Callable[[Any, str], _Result]) -> _Result:
         """Of the store itself, not of what fsspec remembers."""
-        self._connection.open()[0].invalidate_cache(self._path)
-        return self._do("fetched", action)
+
+        def ask(filesystem: Any, path: str) -> _Result:
+            filesystem.invalidate_cache(self._path)
+            return action(filesystem, path)
+
+        return self._do("fetched", ask)
 
     def details(self) -> dict[str, Any]:
         """What fsspec's `info` gives. It may hold the whole URL."""
-        return self._ask(lambda filesystem, path: dict(filesystem.info(path)))
+        return self._ask(listing.info)
+
+    def is_listed_on_hub(self) -> bool:
+        """Whether it is a file in a listing of the Hub. That may be an earlier one, as calls are scarce."""
+        return self._do(
+            "fetched", lambda filesystem, path: listing.is_hub(filesystem) and filesystem.isfile(path)
+        )
 
     def exists(self) -> bool:
         with contextlib.suppress(MissingFileError):
@@ -122,12 +115,37 @@ class Remote:
             ours = sorted(name for name in names if name.startswith(self._prefix))
             yield from (self / name.removeprefix(self._prefix) for name in ours)
 
-    def glob(self) -> list[Remote]:
-        """The files that this pattern matches, sorted."""
-        found = self._ask(lambda filesystem, path: filesystem.glob(path, detail=True))
-        name_of = self._connection.open()[0].unstrip_protocol
-        paths = sorted(path for path, details in found.items() if details["type"] != "directory")
-        return [Remote(self._connection, path, "", without_secrets(name_of(path))) for path in paths]
+    def as_pattern(self) -> tuple[Remote, list[str]]:
+        """Of what `at` gave: the folder before the first wildcard, and any parts from there on."""
+        filesystem, given = self._connection.open()
+        path, query = split_query(given.partition("#")[0] if self.is_http else given)
+        parts = path.split("/")
+        host_parts = 3 if self.is_http else 0
+        first = next((at for at in range(host_parts, len(parts)) if re.search(r"[*?\[]", parts[at])), None)
+        if first is None:
+            return self, []
+        path = "/".join(parts[:first]) or filesystem.root_marker
+        shown = without_secrets(filesystem.unstrip_protocol(path)).removesuffix("/")
+        rest = [unquote(part) if self.is_http else part for part in parts[first:] if part not in ("", ".")]
+        return Remote(self._connection, path, query * self.is_http, shown), rest
+
+    def tree(self, depth: int | None) -> Callable[[Remote], list[tuple[str, Remote, bool]]]:
+        """Lists folders from here down to `depth`: each child's name, itself, and whether it is a folder."""
+        whole = self._do("listed", lambda filesystem, _: listing.whole_tree(filesystem, self._path, depth))
+
+        def children_of(folder: Remote) -> list[tuple[str, Remote, bool]]:
+            found: dict[str, bool] = {}
+            if whole is not None:
+                found = whole.get(folder._path, {})
+            else:
+                with contextlib.suppress(MissingFileError):
+                    found = folder._ask(listing.links if self.is_http else listing.children)
+            return [
+                (unquote(name) if self.is_http else name, folder / name, is_folder)
+                for name, is_folder in found.items()
+            ]
+
+        return children_of
 
     @property
     def is_http(self) -> bool:
@@ -205,3 +223,19 @@ class Remote:
     def check_writable(self) -> None:
         if self._connection.is_http:
             raise UsageError(f"{self} cannot be written: HTTP is for reading")
+
+
+def details_of(files: Sequence[Remote], *, afresh: bool = True) -> list[dict[str, Any]]:
+    """As each file's `details`. The Hub allows few calls, so the files of a repository share a listing."""
+    repositories: dict[tuple[int, str], list[Remote]] = {}
+    for file in files:
+        if listing.is_hub(filesystem := file._connection.open()[0]):
+            repository = "/".join(file._path.split("/")[:-1][:3])
+            repositories.setdefault((id(filesystem), repository), []).append(file)
+            if afresh:
+                filesystem.dircache.clear()
+    listed: dict[Remote, dict[str, Any] | None] = {}
+    for group in repositories.values():
+        ask = functools.partial(listing.hub_details, paths=[file._path for file in group])
+        listed |= zip(group, group[0]._do("fetched", ask), strict=True)
+    return side_by_side(lambda file: listed.get(file) or file.details(), files)

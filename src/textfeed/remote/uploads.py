@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from textfeed.remote.attempts import attempt
+from textfeed.remote.listing import is_hub
 
 
 @contextlib.contextmanager
 def uploading(filesystem: Any, path: str) -> Iterator[Any]:
     """An object store shows a file when its upload ends. Elsewhere, that takes a renaming."""
-    is_store = filesystem.async_impl or "hf" in filesystem.protocol
+    is_store = filesystem.async_impl or is_hub(filesystem)
     draft = path if is_store else f"{path}.{os.urandom(6).hex()}.tmp"
     if not is_store:
         filesystem.makedirs(posixpath.dirname(path), exist_ok=True)

@@ -3,11 +3,20 @@
 import re
 
 _URL = re.compile(r"([\w+.-]+::)*[A-Za-z][\w+.-]+://")
+# A `?` is a wildcard, unless `name=` follows it or it parts a file's suffix from a plain word.
+_QUERY = re.compile(r"(\?[^/?]*=.*)|\.[A-Za-z]\w*(\?[\w-]+$)")
 _OBJECT = re.compile(r"(s3a?|gc?s|hf)://[\w.-]+/((?!://).)*")
 
 
 def is_url(location: str) -> bool:
     return _URL.match(location) is not None
+
+
+def split_query(url: str) -> tuple[str, str]:
+    """A URL that may be a pattern, and its query with the `?`."""
+    found = _QUERY.search(url)
+    start = found.start(found.lastindex or 0) if found else len(url)
+    return url[:start], url[start:]
 
 
 def without_secrets(url: str) -> str:

@@ -1,0 +1,73 @@
+"""What a file system says of a file or a folder, in few calls. A listing tells which names are folders."""
+
+import posixpath
+import re
+from typing import Any
+
+# Up to this many are listed one by one, as the rest of their repository may be large.
+_FEW_FOLDERS = 3
+
+
+def is_hub(filesystem: Any) -> bool:
+    return "hf" in filesystem.protocol
+
+
+def info(filesystem: Any, path: str) -> dict[str, Any]:
+    """To fsspec all on the web is a file, but a server leads from a folder to a page that ends in `/`."""
+    details = dict(filesystem.info(path))
+    if details.get("mimetype") == "text/html" and details.get("url", "").partition("?")[0].endswith("/"):
+        details["type"] = "directory"
+    return details
+
+
+def children(filesystem: Any, folder: str) -> dict[str, bool]:
+    named = ((each["name"].rstrip("/"), each["type"]) for each in filesystem.ls(folder, detail=True))
+    return {
+        posixpath.basename(path): kind == "directory" for path, kind in named if path != folder.rstrip("/")
+    }
+
+
+def links(filesystem: Any, url: str) -> dict[str, bool]:
+    """The links of a folder's page that lead directly into it, still quoted."""
+    folder, mark, query = url.partition("?")
+    page = f"{folder}/{mark}{query}"
+    found = filesystem.ls(page, detail=False)
+    within = (link.removeprefix(f"{page.rstrip('/')}/").removeprefix("./") for link in found)
+    names = filter(
+        None, (re.fullmatch(r"(?!\.\.?/?$|mailto:|javascript:)([^/?#]+)(/?)", link) for link in within)
+    )
+    return {name[1]: bool(name[2]) for name in names}
+
+
+def whole_tree(filesystem: Any, root: str, depth: int | None) -> dict[str, dict[str, bool]] | None:
+    """The children of each folder, if the store lists them all in fewer calls than one for each folder."""
+    is_object_store = filesystem.async_impl and "http" not in filesystem.protocol
+    if not is_hub(filesystem) and not (is_object_store and depth is None):
+        return None
+    filesystem.dircache.clear()
+    stored_root = _own_name(filesystem, root) if is_hub(filesystem) else root
+    tree: dict[str, dict[str, bool]] = {}
+    for path in filesystem.find(root, maxdepth=depth):
+        folder, names = root, path[len(stored_root) + 1 :].split("/")
+        for index, name in enumerate(names if all(names) else (), 1):  # A key may end in a slash.
+            tree.setdefault(folder, {})[name] = index < len(names)
+            folder += f"/{name}"
+    return tree
+
+
+def hub_details(filesystem: Any, _: str, paths: list[str]) -> list[dict[str, Any] | None]:
+    """Of files in one repository. None stands for one that is not listed."""
+    names = [_own_name(filesystem, path) for path in paths]
+    folders = set(map(posixpath.dirname, names))
+    if len(folders) <= _FEW_FOLDERS:
+        found = {each["name"]: each for folder in folders for each in filesystem.ls(folder, detail=True)}
+    else:
+        root = posixpath.commonpath(folders)
+        depth = max(name.count("/") for name in names) - root.count("/")
+        found = filesystem.find(root, maxdepth=depth, detail=True)
+    return list(map(found.get, names))
+
+
+def _own_name(hub: Any, path: str) -> str:
+    """As the Hub's listings spell it."""
+    return str(hub.resolve_path(path).unresolve())
