@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import pooch.core
 import pytest
 
+from tests.hub_server import hub  # noqa: F401
 from textfeed import catalog
 
 

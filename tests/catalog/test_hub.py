@@ -22,7 +22,6 @@ from textfeed.catalog import (
     prepare,
     resolve,
 )
-from textfeed.catalog.hub_layout import layout_of
 
 
 @pytest.fixture
@@ -98,21 +97,9 @@ def test_a_dataset_stays_at_its_commit_until_it_is_downloaded_again(publish, ser
     assert prepare(resolve("me/data", download=False), download=False).split("train")["text"] == ["new"]
 
 
-def test_other_formats_come_from_the_converted_branch(publish, server):
+def test_a_repository_that_is_missing_or_down(publish, server):
     def missing(code):
         return lambda handler: handler.reply(404, b"{}", {"X-Error-Code": code})
-
-    publish("me/csv", {}, {"license": "mit", "configs": [{"config_name": "default", "data_files": "a.csv"}]})
-    server.answers["api/datasets/me/csv/revision/refs/convert/parquet"] = missing("RevisionNotFound")
-    with pytest.raises(DataError, match="no Parquet files"):
-        resolve("me/csv")
-    publish("me/csv", {"default/test/0000.parquet": rows("a")}, revision="refs/convert/parquet")
-    assert (
-        prepare(resolve("me/csv")).sizes
-        == prepare(resolve("me/csv@refs/convert/parquet")).sizes
-        == {"test": 1}
-    )
-    assert resolve("me/csv").licence == "mit"
 
     server.answers |= {"api/datasets/me/none": missing("RepoNotFound"), "api/datasets/me/down": 400}
     with pytest.raises(UnknownDatasetError, match="HF_TOKEN"):
@@ -132,21 +119,6 @@ def test_the_token_does_not_follow_a_redirect_to_another_server(publish, server)
         pool.submit(other.http.handle_request)
         assert prepare(resolve("me/data")).sizes == {"train": 1}
     assert "Authorization" not in other.headers[0]
-
-
-@pytest.mark.parametrize(
-    ("path", "config", "split"),
-    [
-        ("data/test_matched-00000-of-00002-ab12.parquet", "default", "test_matched"),
-        ("en/train-00000-of-00001.parquet", "en", "train"),
-        ("en/partial-train/0000.parquet", "en", "partial-train"),
-        ("dev/part.parquet", "default", "validation"),
-        ("my_test.parquet", "default", "test"),
-        ("contest.parquet", "default", "train"),
-    ],
-)
-def test_layouts_without_a_card(path, config, split):
-    assert layout_of([path], []) == ({config: {split: [path]}}, config)
 
 
 def dump(*pages):

@@ -12,17 +12,19 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from textfeed.errors import DataError, MissingFileError, UsageError
+from textfeed.errors import DataError, MissingFileError, TransferError, UsageError
 from textfeed.files import sync
 from textfeed.identity.digests import FilePath, digest_files, digest_json
 from textfeed.reading.faults import show
-from textfeed.remote import without_secrets
+from textfeed.remote import patiently, without_secrets
+from textfeed.remote.attempts import GATED_ADVICE
 from textfeed.storage.progress import Progress
 
 RETRIES = 2
 TIMEOUT_SECONDS = 30
 _BLOCK_BYTES = 1 << 18
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body)\b", re.I)
+_DIGITS = {"sha256": 64, "md5": 32, "git_sha1": 40}
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
@@ -47,6 +49,7 @@ class Download:
     """One file. `urls` are its mirrors, tried in order; with none it can only come from `manual_dir`.
 
     `name` is by default the end of the first URL. With `on_hub`, the user's Hugging Face token is sent.
+    `git_sha1` is the id of the file's blob in a Git repository, for a file that has no other checksum.
     """
 
     urls: str | Sequence[str]
@@ -54,6 +57,7 @@ class Download:
     sha256: str | None = None
     _: KW_ONLY
     md5: str | None = None
+    git_sha1: str | None = None
     name: str = ""
     on_hub: bool = False
 
@@ -68,7 +72,7 @@ class Download:
         name = self.name or re.sub(r"[^\w.+-]", "_", last).lstrip(".")[-120:]
         if not re.fullmatch(r"[\w+-][\w.+-]*", name):
             raise UsageError(f"a download's name= is a plain file name, not {show(name)}")
-        for algorithm, digits in (("sha256", 64), ("md5", 32)):
+        for algorithm, digits in _DIGITS.items():
             given = getattr(self, algorithm)
             if given is not None and not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", given):
                 raise UsageError(f"{algorithm}= has {digits} hexadecimal digits, not {show(given)}")
@@ -80,8 +84,8 @@ class Download:
 
     @property
     def checksum(self) -> str | None:
-        known = f"sha256:{self.sha256}" if self.sha256 else f"md5:{self.md5}" if self.md5 else None
-        return known and known.lower()
+        known = ((algorithm, getattr(self, algorithm)) for algorithm in _DIGITS)
+        return next((f"{algorithm}:{digits.lower()}" for algorithm, digits in known if digits), None)
 
     def path_in(self, folder: Path) -> Path:
         return folder / "downloads" / digest_json(self.checksum or self.urls) / self.name
@@ -90,8 +94,9 @@ class Download:
         if self.checksum is None or self.size not in (None, path.stat().st_size):
             return False
         algorithm, digits = self.checksum.split(":")
+        head = b"blob %d\0" % path.stat().st_size if algorithm == "git_sha1" else b""
         with path.open("rb") as file:
-            hasher: Any = hashlib.new(algorithm, usedforsecurity=False)
+            hasher: Any = hashlib.new(algorithm.removeprefix("git_"), head, usedforsecurity=False)
             return bool(hashlib.file_digest(file, lambda: hasher).hexdigest() == digits)
 
 
@@ -147,9 +152,7 @@ def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None, a
         shown = without_secrets(url)
         shutil.rmtree(partial, ignore_errors=True)
         # pooch logs its URL, so it is given the one without secrets.
-        fetcher = pooch.Pooch(
-            partial, "", {path.name: download.checksum}, {path.name: shown}, retry_if_failed=RETRIES
-        )
+        fetcher = pooch.Pooch(partial, "", {path.name: None}, {path.name: shown}, retry_if_failed=RETRIES)
         try:
             fetcher.fetch(path.name, downloader=_Transfer(download, url, progress))
             sync(partial / path.name)
@@ -173,22 +176,27 @@ def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None, a
 
 @dataclass(frozen=True)
 class _Transfer:
-    """A downloader for pooch, which retries it and checks the checksum. It stops early at a wrong size."""
+    """A downloader for pooch, which retries it after a `ValueError`. It stops early at a wrong size."""
 
     download: Download
     url: str
     progress: bool | None
 
     def __call__(self, shown_url: str, target: str, fetcher: object) -> None:
-        with request(self.url, self._headers()) as response, Path(target).open("w+b") as file:
-            if response.status_code in _PASSING_STATUSES:
-                response.raise_for_status()
+        try:
+            response = request(self.url, self._headers())
+        except TransferError as error:
+            raise _Refused(str(error).removeprefix(f"{shown_url} is ")) from None
+        with response, Path(target).open("w+b") as file:
             if response.status_code != 200:
-                raise _Refused(f"HTTP status {response.status_code}")
+                is_locked = self.download.on_hub and response.status_code in (401, 403)
+                raise _Refused(f"HTTP status {response.status_code}" + f"; {GATED_ADVICE}" * is_locked)
             self._copy(response, file)
             size = file.tell()
             file.seek(0)
             self._check(file.read(1024), size)
+        if self.download.checksum and not self.download.is_verified_by(Path(target)):
+            raise ValueError(self.download.checksum)
 
     def _headers(self) -> dict[str, str]:
         if not self.download.on_hub:
@@ -222,11 +230,20 @@ class _Transfer:
 
 
 def request(url: str, headers: dict[str, str] | None = None) -> Any:
+    """The answer, after any wait that the server asks for. A status that may pass is raised."""
     import requests
 
     # Some hosts refuse Python's default agent, and some would pack an archive a second time.
     ours = {"User-Agent": "textfeed", "Accept-Encoding": "identity"}
-    return requests.get(url, headers=ours | (headers or {}), stream=True, timeout=TIMEOUT_SECONDS)
+
+    def get() -> Any:
+        response = requests.get(url, headers=ours | (headers or {}), stream=True, timeout=TIMEOUT_SECONDS)
+        if response.status_code in _PASSING_STATUSES:
+            response.close()
+            response.raise_for_status()
+        return response
+
+    return patiently(without_secrets(url), get)
 
 
 def reason_for(error: Exception) -> str:

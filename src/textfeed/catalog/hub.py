@@ -1,28 +1,50 @@
-"""Datasets of Parquet files on the Hugging Face Hub. No code from a repository is ever run."""
+"""Datasets on the Hugging Face Hub. No code from a repository is ever run."""
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from textfeed.catalog.downloads import TIMEOUT_SECONDS, Download, DownloadError, reason_for
+from textfeed.catalog import hub_rows
+from textfeed.catalog.downloads import TIMEOUT_SECONDS, Download, DownloadError, fetch, reason_for
 from textfeed.catalog.entry import Entry, Split
-from textfeed.catalog.hub_layout import class_labels, layout_of
+from textfeed.catalog.hub_card import class_labels, configs_of, features_of, reading_of
+from textfeed.catalog.hub_layout import (
+    READ_FORMATS,
+    Layout,
+    OtherFormatError,
+    as_list,
+    converted_layouts,
+    formats_of,
+    layout_of,
+)
 from textfeed.catalog.listings import remembered
-from textfeed.catalog.parts import Part, read_parts
+from textfeed.catalog.parts import Part, raw_files
 from textfeed.catalog.registry import UnknownDatasetError
-from textfeed.errors import DataError
+from textfeed.errors import DataError, TextfeedError
+from textfeed.files import home
 from textfeed.identity.digests import digest_json
 from textfeed.reading.faults import show, show_all
-from textfeed.remote import without_secrets
+from textfeed.remote import patiently, without_secrets
+from textfeed.remote.attempts import GATED_ADVICE
 
-_ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<config>[\w+.-]+))?(@(?P<revision>\w[\w./-]*))?")
+_ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<config>[^/@:]+))?(@(?P<revision>\w[\w./-]*))?")
 # Where the Hub keeps its own Parquet copy of a dataset in another format.
 _CONVERTED = "refs/convert/parquet"
+# What this file holds replaces the same keys of the card.
+_SETTINGS = ".huggingface.yaml"
+_CARD_KEYS = ("configs", "dataset_info", "license")
+
+
+class _NoRevisionError(UnknownDatasetError):
+    pass
 
 
 def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
@@ -30,34 +52,111 @@ def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
         raise UnknownDatasetError(
             f"{show(name)} is neither in the catalog nor like owner/name[/config][@revision]"
         )
-    repository = found["repository"]
-    listed = listing(repository, found["revision"], download, refresh)
-    configs = listed["configs"]
-    config = found["config"] or listed["default"]
-    if config not in configs:
-        fault = f"has no config {show(config)}" if config else f"needs a config, as in {repository}/<config>"
-        raise UnknownDatasetError(f"{repository} {fault}; its configs are {show_all(list(configs))}")
-    files = {split: downloads_of(repository, listed, paths) for split, paths in configs[config].items()}
+    repository, asked, revision = found["repository"], found["config"], found["revision"]
+    listed = listing(repository, revision, download, refresh)
+    card = listed["card"]
+    try:
+        with _about(repository):
+            if revision != _CONVERTED:
+                config, declared, layout = _own_files(repository, asked, listed)
+    except OtherFormatError as error:
+        if revision not in (None, "main"):
+            raise
+        try:
+            listed, revision = listing(repository, _CONVERTED, download, refresh), _CONVERTED
+        except _NoRevisionError:
+            raise error from None
+    if revision == _CONVERTED:
+        layouts = converted_layouts(sorted(listed["files"]))
+        default = configs_of(card)[1] if card.get("configs") else "default"
+        if len(layouts) == 1 and not card.get("configs"):
+            [default] = layouts
+        config = _chosen(repository, asked or default, layouts)
+        declared, layout = {}, layouts[config]
+    with _about(repository):
+        features = features_of(card, config, declared)
+        downloads = {
+            path: download_of(repository, listed, path) for paths in layout.splits.values() for path in paths
+        }
+        splits = _splits(repository, layout, declared, features, downloads)
     return Entry(
         name=repository,
         config=config,
         description=f"From the Hugging Face Hub, at commit {listed['commit']}.",
         homepage=f"{without_secrets(_endpoint())}/datasets/{repository}",
-        licence=listed["licence"],
-        features=class_labels(listed["info"], config),
+        licence=", ".join(map(str, as_list(card.get("license")))),
+        features=class_labels(features),
         keeps_other_columns=True,
         order="file",
         order_matters=False,
-        downloads=list({each.name: each for downloads in files.values() for each in downloads}.values()),
-        splits={
-            _sliceable(split): Split(
-                _parquet_rows,
-                [(each.name, path) for each, path in zip(downloads, configs[config][split], strict=True)],
-            )
-            for split, downloads in files.items()
-        },
+        downloads=list(downloads.values()),
+        splits=splits,
         look_up=functools.partial(hub_entry, name),
     )
+
+
+@contextlib.contextmanager
+def _about(repository: str) -> Iterator[None]:
+    """Names the repository in a fault of its layout or its card, and says what else can be done."""
+    try:
+        yield
+    except DataError as error:
+        raise type(error)(f"{repository} cannot be loaded: {error}. {_advice(repository)}") from None
+    except (KeyError, TypeError, AttributeError, re.error) as error:
+        raise DataError(
+            f"the card of {repository} does not describe its configs as it should: {error!r}"
+        ) from None
+
+
+def _advice(repository: str) -> str:
+    return f"To choose its files and options yourself, use textfeed.read('hf://datasets/{repository}/...')"
+
+
+def _own_files(
+    repository: str, asked: str | None, listed: dict[str, Any]
+) -> tuple[str, dict[str, Any], Layout]:
+    """The config's name, its entry in the card, and its files."""
+    script = f"{repository.partition('/')[2]}.py"
+    if script in listed["files"] and not listed["card"].get("configs"):
+        raise OtherFormatError(f"its rows are made by {script}, and no code from a repository is run")
+    configs, default = configs_of(listed["card"])
+    config = _chosen(repository, asked or default, configs)
+    layout = layout_of(sorted(listed["files"]), configs[config])
+    if "data_files" not in configs[config]:
+        counts = collections.Counter(path for paths in layout.splits.values() for path in paths)
+        if shared := [path for path, count in counts.items() if count > 1]:
+            message = f"{repository} has files whose names put them in several splits: {show_all(shared)}"
+            warnings.warn(message, stacklevel=2)
+    return config, configs[config], layout
+
+
+def _chosen(repository: str, config: str | None, configs: dict[str, Any]) -> str:
+    if config is None or config not in configs:
+        fault = f"has no config {show(config)}" if config else f"needs a config, as in {repository}/<config>"
+        raise UnknownDatasetError(f"{repository} {fault}; its configs are {show_all(list(configs))}")
+    return config
+
+
+def _splits(
+    repository: str,
+    layout: Layout,
+    declared: dict[str, Any],
+    features: dict[str, Any],
+    downloads: dict[str, Download],
+) -> dict[str, Split]:
+    if layout.format != "zip":
+        reading_of(layout.format, declared, features)  # Refuses options before anything is downloaded.
+    # See `hub_rows.rows` for the example.
+    examples = next(iter(layout.splits.values()))[:1] if layout.format in ("csv", "tsv", "zip") else []
+    options = {key: value for key, value in declared.items() if key != "data_files"}
+    rows = functools.partial(_rows, repository, layout.format, options, features, len(examples))
+    splits = {
+        _sliceable(split): Split(rows, [(downloads[path].name, path) for path in [*examples, *paths]])
+        for split, paths in layout.splits.items()
+    }
+    if len(splits) < len(layout.splits):
+        raise DataError(f"split strings cannot tell its splits {show_all(layout.splits)} apart")
+    return splits
 
 
 def _sliceable(split: str) -> str:
@@ -65,17 +164,43 @@ def _sliceable(split: str) -> str:
     return "all_" if split == "all" else re.sub(r"[^\w-]", "_", split)
 
 
-def _parquet_rows(*paths: str) -> Iterator[Part]:
-    return read_parts(list(paths), format="parquet")
+def _rows(
+    repository: str,
+    format: str,
+    options: dict[str, Any],
+    features: dict[str, Any],
+    examples: int,
+    *paths: str,
+) -> Iterator[Part]:
+    with _about(repository):
+        locations = [f"{path}/**" if path.endswith(".zip") else path for path in paths]
+        for location in (each for each in locations if each.endswith("/**")):
+            for member, _ in raw_files(location):
+                found = formats_of(member) & READ_FORMATS
+                format = min(found) if format == "zip" and found else format
+                if format not in found:
+                    raise DataError(f"{member} is not of one format of text with the other files")
+        yield from hub_rows.rows(reading_of(format, options, features), locations[examples:], locations[0])
 
 
-def downloads_of(repository: str, listed: dict[str, Any], paths: list[str]) -> list[Download]:
-    base = f"{_endpoint()}/datasets/{repository}/resolve/{listed['commit']}/"
+def download_of(repository: str, listed: dict[str, Any], path: str) -> Download:
+    url = f"{_endpoint()}/datasets/{repository}/resolve/{listed['commit']}/{quote(path)}"
+    size, checksum = listed["files"][path]
+    is_blob = checksum is not None and len(checksum) == 40
     # A repository's own paths never become paths here.
-    return [
-        Download(base + quote(path), *listed["files"][path], name=f"{digest_json(path)}.parquet", on_hub=True)
-        for path in paths
-    ]
+    ending = (
+        ".parquet"
+        if path.endswith(".parquet")
+        else "-" + re.sub(r"[^\w.+-]", "_", path, flags=re.ASCII)[-100:]
+    )
+    return Download(
+        url,
+        size,
+        None if is_blob else checksum,
+        git_sha1=checksum if is_blob else None,
+        name=digest_json(path) + ending,
+        on_hub=True,
+    )
 
 
 def _endpoint() -> str:
@@ -83,56 +208,59 @@ def _endpoint() -> str:
 
 
 def listing(repository: str, revision: str | None, download: bool, refresh: bool) -> dict[str, Any]:
-    """The commit, its Parquet files with sizes and checksums, and the files of each config and split."""
+    """The commit, its files with sizes and checksums, and its card.
 
-    def ask() -> dict[str, Any]:
-        listed = _ask(repository, revision)
-        if listed and not listed["configs"] and revision is None:
-            listed = _ask(repository, _CONVERTED, listed) or listed
-        if listed is None:
-            raise UnknownDatasetError(f"{repository} has no revision {show(revision)}")
-        if not listed["configs"]:
-            raise DataError(f"{repository} has no Parquet files; download its files, and use textfeed.read")
-        return listed
-
-    key = [_endpoint(), repository, revision]
+    Only what the Hub said is remembered, so the splits always follow this version's rules.
+    """
+    key = {"files and card of": [_endpoint(), repository, revision]}
+    ask = functools.partial(_ask, repository, revision)
     return dict(remembered(repository, key, ask, download=download, refresh=refresh))
 
 
-def _ask(repository: str, revision: str | None, main: dict[str, Any] | None = None) -> dict[str, Any] | None:
+def _ask(repository: str, revision: str | None) -> dict[str, Any]:
     from huggingface_hub import HfApi, errors
 
+    ask = functools.partial(
+        HfApi(_endpoint()).dataset_info,
+        repository,
+        revision=revision,
+        files_metadata=True,
+        timeout=TIMEOUT_SECONDS,
+    )
     try:
-        answer = HfApi(_endpoint()).dataset_info(
-            repository, revision=revision, files_metadata=True, timeout=TIMEOUT_SECONDS
-        )
+        answer = patiently(f"The listing of {repository}", ask)
     except errors.RevisionNotFoundError:
-        return None
+        raise _NoRevisionError(f"{repository} has no revision {show(revision)}") from None
+    except errors.GatedRepoError:
+        raise DownloadError(f"{repository} is gated; {GATED_ADVICE}") from None
     except errors.RepositoryNotFoundError:
         raise UnknownDatasetError(
             f"there is no dataset {repository!r} in the catalog or on the Hugging Face Hub, unless it is "
             "private and needs HF_TOKEN; `textfeed datasets` lists the catalog"
         ) from None
+    except TextfeedError as error:
+        raise DownloadError(str(error)) from None
     except Exception as error:
         reason = reason_for(error)
+        advice = f"; {GATED_ADVICE}" * reason.endswith(("401", "403"))
         raise DownloadError(
-            f"the Hugging Face Hub could not be asked about {repository} ({reason})"
+            f"the Hugging Face Hub could not be asked about {repository} ({reason}){advice}"
         ) from None
-    card: Any = answer.card_data or {}
     files = {
-        file.rfilename: [file.size, file.lfs.sha256 if file.lfs else None]
+        file.rfilename: [file.size, file.lfs.sha256 if file.lfs else file.blob_id]
         for file in answer.siblings or ()
-        if file.rfilename.endswith(".parquet")
     }
+    listed = {"commit": answer.sha, "files": files}
+    card: Any = answer.card_data or {}
+    settings = _settings(repository, listed) if _SETTINGS in files else {}
+    return listed | {"card": {key: settings.get(key, card.get(key)) for key in _CARD_KEYS}}
+
+
+def _settings(repository: str, listed: dict[str, Any]) -> dict[str, Any]:
+    import yaml
+
+    path = fetch(download_of(repository, listed, _SETTINGS), home(), advice=_advice(repository))
     try:
-        configs, default = layout_of(sorted(files), [] if main else card.get("configs") or [])
-    except (KeyError, TypeError, AttributeError) as error:
-        raise DataError(
-            f"the card of {repository} does not describe its configs as it should: {error!r}"
-        ) from None
-    licence = card.get("license") or []
-    about = main or {
-        "licence": ", ".join(map(str, licence)) if isinstance(licence, list) else str(licence),
-        "info": card.get("dataset_info"),
-    }
-    return about | {"commit": answer.sha, "files": files, "configs": configs, "default": default}
+        return dict(yaml.safe_load(path.read_bytes()) or {})
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError):
+        raise DataError(f"{_SETTINGS} of {repository} is not a mapping in YAML") from None

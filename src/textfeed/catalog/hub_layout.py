@@ -1,91 +1,190 @@
-"""Which files of a Hub repository make which config and split, and what its card says of the classes."""
+"""Which files of a Hub repository make which split, by the rules of Hugging Face `datasets`."""
 
 import bisect
-import contextlib
-import fnmatch
+import collections
+import posixpath
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from textfeed.catalog.columns import ClassLabel, Column, Sequence
-from textfeed.errors import UsageError
+from textfeed.errors import DataError
+from textfeed.reading.faults import show, show_all
 
-Configs = dict[str, dict[str, list[str]]]
+Splits = dict[str, list[str]]
 
-_SHARD = re.compile(r"(\w+)-\d{5}-of-\d{5}[^/]*\.parquet")
-_USUAL_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
-    ("validation", "valid", "val", "dev"), "validation"
-)
+_FORMAT_OF_SUFFIX = {
+    **dict.fromkeys(("parquet", "geoparquet", "gpq"), "parquet"),
+    **dict.fromkeys(("jsonl", "json", "ndjson"), "json"),
+    "arrow": "arrow",
+    "csv": "csv",
+    "tsv": "tsv",
+    "txt": "text",
+    "zip": "zip",
+}
+READ_FORMATS = set(_FORMAT_OF_SUFFIX.values()) - {"zip"}
+# `datasets` takes these for data too, so a text file beside them may be no more than a note.
+_OTHER_SUFFIXES = {
+    "avi", "bmp", "conll", "conllu", "fa", "fasta", "fastq", "flac", "gif", "h5", "hdf5", "jpeg", "jpg",
+    "lance", "mkv", "mov", "mp3", "mp4", "nii", "ogg", "opus", "pdf", "png", "tar", "tif", "tiff", "wav",
+    "webm", "webp", "xml",
+}  # fmt: skip
+_TIE_BREAKERS = ("csv", "json", "jsonl", "arrow", "parquet")
+_NO_DATA = {
+    "README.md",
+    "config.json",
+    "dataset_dict.json",
+    "dataset_info.json",
+    "dataset_infos.json",
+    "dummy_data.zip",
+}
+_METADATA = {"metadata.csv", "metadata.jsonl", "metadata.parquet"}
+_WORDS_OF_SPLIT = {
+    "train": ("train", "training"),
+    "validation": ("validation", "valid", "dev", "val"),
+    "test": ("test", "testing", "eval", "evaluation"),
+}
+_GAP = "[-._ 0-9]"
+# Where a split's word may stand, in the order in which its files are read. Folders come before files.
+_IN_FOLDER = ("(^|/){}/", "(^|/){}" + _GAP + ".*/", _GAP + "{}/", _GAP + "{}" + _GAP + ".*/")
+_IN_FILE = ("(^|/){}" + _GAP + "[^/]*$", _GAP + "{}" + _GAP + "[^/]*$")
+_SHARD = re.compile(r"data/([^/]+)-[0-9]{5}-of-[0-9]{5}[^/]*\.[^/]*")
+_CONVERTED = re.compile(r"([^/]+)/([^/]+?)(?:-part([0-9]+))?/[^/]+\.parquet")
 
 
-def layout_of(paths: list[str], declared: list[dict[str, Any]]) -> tuple[Configs, str | None]:
-    """The configs and the default one, as the card declares them or else as the sorted paths show them."""
-    configs: Configs = {}
-    for config in declared:
-        splits = _declared_splits(paths, config)
-        if splits and all(splits.values()):  # Else its files are of another format.
-            configs[str(config["config_name"])] = splits
-    for path in () if declared else paths:
-        name, split = _place_of(path)
-        configs.setdefault(name, {}).setdefault(split, []).append(path)
-    marked = [str(config["config_name"]) for config in declared if config.get("default")]
-    choices = [*marked, "default", *(configs if len(configs) == 1 else ())]
-    return configs, next((name for name in choices if name in configs), None)
+class OtherFormatError(DataError):
+    """The files are none that textfeed reads. The Hub may have converted them."""
 
 
-def _declared_splits(paths: list[str], config: dict[str, Any]) -> dict[str, list[str]]:
-    folder = f"{config.get('data_dir') or ''}/".lstrip("./")
-    splits: dict[str, list[str]] = {}
-    if not config.get("data_files"):
-        for path in _matching(paths, f"{folder}**"):
-            splits.setdefault(_place_of(path)[1], []).append(path)
-    for item in _listed(config.get("data_files")):
-        split, patterns = (item["split"], item["path"]) if isinstance(item, dict) else ("train", item)
-        found = [path for pattern in _listed(patterns) for path in _matching(paths, folder + pattern)]
-        splits[str(split)] = list(dict.fromkeys(splits.get(str(split), []) + found))
+class Layout(NamedTuple):
+    format: str
+    splits: Splits
+
+
+def layout_of(paths: list[str], config: dict[str, Any]) -> Layout:
+    """Of a config of the card, or of `{}` if there is no card. The paths are sorted."""
+    folder = config.get("data_dir") or ""
+    if config.get("data_files") is None:
+        splits = _splits_by_names(_matching(paths, folder, "**"), _within(folder, ""))
+    else:
+        splits = _declared_splits(paths, folder, config["data_files"])
+    if not (splits := {split: files for split, files in splits.items() if files}):
+        raise OtherFormatError("it has no data files")
+    formats = {split: _commonest_format(files) for split, files in splits.items()}
+    if len(kinds := set(formats.values()) - {"zip"} or {"zip"}) > 1:
+        raise OtherFormatError(f"its splits differ in format: {show_all(formats.items())}")
+    if (format := kinds.pop()) not in _FORMAT_OF_SUFFIX.values():
+        raise OtherFormatError(f"its data is in .{format} files")
+    for split, files in splits.items():
+        splits[split] = [path for path in files if {format, "zip"} & formats_of(path)]
+        # Without a card other formats are left out, but a card names them, and `datasets` takes TSV for CSV.
+        for path in sorted(set(files) - set(splits[split])):
+            if config or {"csv", "tsv"} <= {format, *formats_of(path)}:
+                raise DataError(f"{show(path)} is not {format}, as the rest of the split {show(split)} is")
+    return Layout(format, splits)
+
+
+def converted_layouts(paths: list[str]) -> dict[str, Layout]:
+    """The Hub's conversion has `config/split/0000.parquet`, and cuts a split into `split-part0` and so on.
+
+    `partial-train` keeps its name, as it is not the whole split.
+    """
+    layouts: dict[str, Layout] = {}
+    for found in sorted(filter(None, map(_CONVERTED.fullmatch, paths)), key=lambda found: int(found[3] or 0)):
+        layouts.setdefault(found[1], Layout("parquet", {})).splits.setdefault(found[2], []).append(found[0])
+    return layouts
+
+
+def formats_of(path: str) -> set[str]:
+    """Any of a file's suffixes counts, so that it may be compressed."""
+    return {_FORMAT_OF_SUFFIX.get(suffix, suffix) for suffix in _data_suffixes(path)}
+
+
+def _data_suffixes(path: str) -> list[str]:
+    suffixes = path.rpartition("/")[2].split(".")[1:]
+    return [each for each in suffixes if each in _FORMAT_OF_SUFFIX or each.lower() in _OTHER_SUFFIXES]
+
+
+def _commonest_format(paths: Iterable[str]) -> str:
+    counts = collections.Counter(
+        (path.rpartition("/")[2] not in _METADATA, suffix.lower())
+        for path in paths
+        for suffix in _data_suffixes(path)
+    )
+
+    def rank(kind: tuple[bool, str]) -> tuple[Any, ...]:
+        is_data, suffix = kind
+        return is_data, counts[kind], _TIE_BREAKERS.index(suffix) if suffix in _TIE_BREAKERS else -1, suffix
+
+    suffix = max(counts, key=rank)[1]
+    return _FORMAT_OF_SUFFIX.get(suffix, suffix)
+
+
+def _splits_by_names(paths: list[str], folder: str) -> Splits:
+    """By `data/split-00000-of-00001.*` if any file is named so, else by folders, else by files."""
+    names = {path: path.removeprefix(folder) for path in paths}
+    shards: Splits = {}
+    for path, name in names.items():
+        if shard := _SHARD.fullmatch(name):
+            if not re.fullmatch(r"\w+(\.\w+)*", shard[1]):
+                raise DataError(
+                    f"{show(path)} is named as a shard of {show(shard[1])}, which no split can be called"
+                )
+            shards.setdefault(shard[1], []).append(path)
+    if shards:
+        return {split: shards[split] for split in (*_WORDS_OF_SPLIT, *sorted(shards)) if split in shards}
+    for places in (_IN_FOLDER, _IN_FILE):
+        splits = {}
+        for split, words in _WORDS_OF_SPLIT.items():
+            searches = [re.compile(place.format(word)).search for word in words for place in places]
+            found = (path for search in searches for path, name in names.items() if search(name))
+            splits[split] = list(dict.fromkeys(found))
+        if any(splits.values()):
+            return splits
+    return {"train": paths}
+
+
+def _declared_splits(paths: list[str], folder: str, data_files: Any) -> Splits:
+    items = as_list(data_files)
+    if not any(isinstance(item, dict) for item in items):
+        items = [{"split": "train", "path": items}]
+    splits: Splits = {}
+    for item in items:
+        if (split := str(item["split"])) in splits:
+            raise DataError(f"its card has the split {show(split)} twice")
+        splits[split] = []
+        for pattern in as_list(item["path"]):
+            found = _matching(paths, folder, pattern)
+            if not found and not re.search(r"[*?\[]", pattern):
+                raise DataError(f"its card names {show(pattern)}, which is no data file of the repository")
+            splits[split] += found
     return splits
 
 
-def _listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
 
 
-def _matching(paths: list[str], pattern: str) -> list[str]:
-    pattern = pattern.removeprefix("./")
+def _within(folder: str, pattern: str) -> str:
+    return re.sub(r"(^|(?<=/))\.?/", "", posixpath.join(folder, pattern))
+
+
+def _matching(paths: list[str], folder: str, pattern: str) -> list[str]:
+    """The data files among the matches. What is hidden counts only where the pattern spells it out."""
+    from fsspec.utils import glob_translate
+
+    # Older cards have `data/**.csv` and `data/train**`, which reach into folders.
+    pattern = re.sub(r"\*\*(?=[^/])", "**/*", _within(folder, pattern))
+    fits = re.compile(re.sub("\0", ".*", glob_translate(re.sub(r"(?<=[^/])\*\*+", "\0", pattern)))).match
     prefix = re.split(r"[*?\[]", pattern)[0]
     near = paths[bisect.bisect_left(paths, prefix) : bisect.bisect_left(paths, prefix + "\U0010ffff")]
-    if "**" in pattern:
-        return fnmatch.filter(near, pattern.replace("**/", "*"))
-    return [path for path in fnmatch.filter(near, pattern) if path.count("/") == pattern.count("/")]
+    ignored, hidden = _NO_DATA - {pattern.rpartition("/")[2]}, _hidden_parts(pattern)
+    return [
+        path
+        for path in filter(fits, near)
+        if _data_suffixes(path) and path.rpartition("/")[2] not in ignored and _hidden_parts(path) == hidden
+    ]
 
 
-def _place_of(path: str) -> tuple[str, str]:
-    """For `config/split-00000-of-00001.parquet`, `config/split/0000.parquet` and `my_test.parquet`."""
-    *folders, name = path.split("/")
-    words = [_USUAL_SPLITS[word] for word in re.split("[^a-z]+", name.lower()) if word in _USUAL_SPLITS]
-    if shard := _SHARD.fullmatch(name):
-        split = shard[1]
-    elif folders and folders[-1] in _USUAL_SPLITS:
-        split = _USUAL_SPLITS[folders.pop()]
-    elif len(folders) == 2 and re.fullmatch(r"\d+\.parquet", name):
-        split = folders.pop()  # `partial-train` keeps its name, as it is not the whole split.
-    else:
-        split = words[0] if words else "train"
-    return folders[0] if folders and folders[0] != "data" else "default", split
-
-
-def class_labels(info: Any, config: str) -> dict[str, Column]:
-    """The columns of classes or tags in a card's `dataset_info`. What is not understood stays plain."""
-    labels: dict[str, Column] = {}
-    for described in _listed(info):
-        if isinstance(described, dict) and described.get("config_name", "default") == config:
-            for feature in _listed(described.get("features")):
-                with contextlib.suppress(KeyError, TypeError, AttributeError, ValueError, UsageError):
-                    labels[feature["name"]] = _label(feature)
-    return labels
-
-
-def _label(feature: dict[str, Any]) -> Column:
-    if inner := feature.get("sequence") or feature.get("list"):
-        return Sequence(_label(inner))
-    names = feature.get("dtype", feature)["class_label"]["names"]
-    return ClassLabel(names if isinstance(names, list) else [names[key] for key in sorted(names, key=int)])
+def _hidden_parts(path: str) -> tuple[int, int]:
+    """How many names begin with a dot, and how many folders with two underscores."""
+    return f"/{path}".count("/."), f"/{path}".rpartition("/")[0].count("/__")

@@ -88,7 +88,8 @@ def resolve(name: str, *, download: bool = True) -> Entry:
     if not isinstance(name, str) or len(name) > _LONGEST_NAME:
         raise UsageError(f"a dataset's name is a string such as 'glue/cola', not {show(name)}")
     if prefix := _HUB_PREFIX.match(name):
-        return _on_hub(name[prefix.end() :].replace("__", "/", 1), download)
+        rest = name[prefix.end() :]
+        return _on_hub(re.sub("^([^/]+?)__", r"\1/", rest), download)  # TFDS writes `owner__name`.
     found = _NAME.fullmatch(name)
     if found and (known := _known_as(found["name"])):
         base, _, config = known.partition("/")

@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from textfeed.catalog.columns import String
-from textfeed.catalog.downloads import Download, DownloadError, request
+from textfeed.catalog.downloads import Download, DownloadError, reason_for, request
 from textfeed.catalog.entry import Entry, Split
-from textfeed.catalog.hub import downloads_of, listing
+from textfeed.catalog.hub import download_of, listing
 from textfeed.catalog.listings import remembered
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import read_parts
@@ -23,6 +23,7 @@ from textfeed.storage.options import Build
 
 _REPOSITORY = "wikimedia/wikipedia"
 _CONFIG = re.compile(r"([0-9]{8})\.([a-z][a-z_-]*)")
+_SHARD = re.compile(r"[^/]+/train-[^/]+\.parquet")
 _BLOCK_BYTES = 1 << 14
 _MOST_BLOCKS = 4096
 # A dump comes whole and in parts, each with or without an index. Only one of these kinds is read.
@@ -75,7 +76,7 @@ def _look_up(date: str, language: str, download: bool, refresh: bool) -> Entry:
     ask = partial(_list_files, date, language, refresh)
     files = remembered(entry.label, entry.label, ask, download=download, refresh=refresh)
     if "hub" in files:
-        downloads = downloads_of(_REPOSITORY, files["hub"], list(files["hub"]["files"]))
+        downloads = [download_of(_REPOSITORY, files["hub"], path) for path in files["hub"]["files"]]
     else:
         base = f"{_dumps_of(language)}{date}/"
         downloads = [Download(base + name, size, md5=md5, name=name) for name, size, md5 in files["dump"]]
@@ -88,12 +89,12 @@ def _list_files(date: str, language: str, refresh: bool) -> dict[str, Any]:
     # A remembered listing that lacks the date may just be old.
     for is_fresh in (True,) if refresh else (False, True):
         listed = listing(_REPOSITORY, None, True, is_fresh)
-        if config in listed["configs"]:
-            files = {path: listed["files"][path] for path in listed["configs"][config]["train"]}
+        shards = {path: file for path, file in sorted(listed["files"].items()) if _SHARD.fullmatch(path)}
+        if files := {path: file for path, file in shards.items() if path.startswith(f"{config}/")}:
             return {"hub": {"commit": listed["commit"], "files": files}}
     if files_of_dump := _dump_files(_page(f"{_dumps_of(language)}{date}/dumpstatus.json")):
         return {"dump": files_of_dump}
-    on_hub = [each for each in listed["configs"] if each.endswith(f".{language}")]
+    on_hub = sorted({path.partition("/")[0] for path in shards if f".{language}/" in path})
     days = sorted(set(re.findall(r'href="([0-9]{8})/"', _page(_dumps_of(language)))) - {date})
     raise UnknownDatasetError(
         f"wikipedia/{config} cannot be had. On the Hugging Face Hub: {show_all(on_hub)}. As dumps: "
@@ -128,7 +129,7 @@ def _page(url: str) -> str:
             blocks = itertools.islice(response.iter_content(_BLOCK_BYTES), _MOST_BLOCKS)
             return b"".join(blocks).decode(errors="replace") if response.ok else ""
     except requests.RequestException as error:
-        raise DownloadError(f"{without_secrets(url)} could not be fetched ({type(error).__name__})") from None
+        raise DownloadError(f"{without_secrets(url)} could not be fetched ({reason_for(error)})") from None
 
 
 ENTRIES = [wikipedia("20231101.en")]
