@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed.errors import UsageError
 from textfeed.native import I64, helper, kernel
 from textfeed.native.primitives import random_below, random_bits
 from textfeed.planning import joined
@@ -27,6 +29,7 @@ _DOCUMENT, _FIRST, _FIRST_END, _SECOND, _SECOND_END, _LABEL, _KEY, _FIELDS = ran
 # A key's draws. Each decision has its own, so that none shifts another.
 _IS_SHORT, _TARGET, _BORDER, _COIN, _OTHER, _OTHER_START, _MASKS, _TRIMMING = range(-8, 0)
 _CERTAIN = 1 << 30
+_SCANNED_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class Documents:
     """With `of_sentences`, a row is a sentence and an empty one ends a document; else a row is a document.
 
     A document's sequences belong to its first row, so the rows' shuffle is the documents' too, and no index
-    of documents is needed. A random second segment comes from another document of the window.
+    of documents is needed. A random second segment comes from another document of the window. Where that is
+    the same text again, it comes from elsewhere in the document, but in version 1 from anywhere in it.
     """
 
     orders: Sequence[Order]
@@ -42,11 +46,16 @@ class Documents:
     of_sentences: bool
     pairs: Pairs
     short_rate: float
+    version: int
 
     def cut(self, examples: Examples, keys: I64) -> tuple[I64, I64]:
         owners, sizes, lengths = self._find(examples)
         borders, first_rows = offsets_from(lengths), offsets_from(sizes)
-        made = self._walk(borders, first_rows, keys[owners])
+        addresses = examples.sources[owners] << 40 | examples.rows[owners]
+        made = self._walk(borders, first_rows, addresses, keys[owners])
+        is_all_random = self.pairs == "next_sentence" and len(made) and made[:, _LABEL].all()
+        if is_all_random and self.version > 1 and not self._has_true_pairs:
+            raise UsageError(self._why_no_true_pairs)
         notes = np.zeros((len(made), joined.NOTES), np.int64)
         notes[:, joined.LABEL], notes[:, joined.KEY] = made[:, _LABEL], made[:, _KEY]
         whole = made[:, _FIRST_END] - made[:, _FIRST], made[:, _SECOND_END] - made[:, _SECOND]
@@ -64,6 +73,27 @@ class Documents:
             segment[:, joined.SKIP], segment[:, joined.LENGTH] = starts - borders[rows], kept[side]
             notes[:, joined.DROPPED] += dropped
         return owners[made[:, _DOCUMENT]], notes
+
+    @cached_property
+    def _has_true_pairs(self) -> bool:
+        """Whether any stretch of the corpus can be parted. The first rows of most show that."""
+        for order in self.orders:
+            for start in range(0, order.size, _SCANNED_ROWS):
+                lengths = order.measure(np.arange(start, min(start + _SCANNED_ROWS + 1, order.size)))[0]
+                is_followed = (lengths[:-1] > 0) & (lengths[:-1] < self.room) & (lengths[1:] > 0)
+                if (is_followed if self.of_sentences else lengths > 1).any():
+                    return True
+        return False
+
+    @property
+    def _why_no_true_pairs(self) -> str:
+        cause = "no row has two tokens"
+        if self.of_sentences:
+            cause = (
+                f"no sentence of fewer than {self.room:,} tokens is followed by another in its document. "
+                'If a row is a whole document or paragraph, say rows="documents"'
+            )
+        return f"every next-sentence pair of this corpus would be labelled random: {cause}"
 
     def _find(self, examples: Examples) -> tuple[I64, I64, I64]:
         """The examples that begin a document, each document's number of rows, and all those rows' lengths."""
@@ -83,15 +113,15 @@ class Documents:
             lengths[sources == source] = order.measure(rows[sources == source])[0]
         return owners, sizes, lengths
 
-    def _walk(self, borders: I64, first_rows: I64, keys: I64) -> I64:
+    def _walk(self, borders: I64, first_rows: I64, addresses: I64, keys: I64) -> I64:
         in_sentences = self.of_sentences and self.pairs is not None
         first_units = first_rows if in_sentences else borders[first_rows]
         count = 2 * (len(keys) + int(borders[-1]) // self.room)  # If it is short, the kernel only counts.
         while True:
             made = np.empty((count, _FIELDS), np.int64)
             count = _walk(
-                borders, in_sentences, first_units, keys, len(keys), _KINDS[self.pairs], self.room,
-                round(self.short_rate * _CERTAIN), made, len(made),
+                borders, in_sentences, first_units, addresses, keys, len(keys), _KINDS[self.pairs], self.room,
+                round(self.short_rate * _CERTAIN), self.version, made, len(made),
             )  # fmt: skip
             if count <= len(made):
                 return made[:count]
@@ -136,10 +166,13 @@ def _gathered(borders: I64, in_sentences: int, unit: int, stop: int, tokens: int
 
 @kernel
 def _walk(
-    borders: I64, in_sentences: int, first_units: I64, keys: I64, count: int, kind: int, room: int,
-    short_rate: int, out: I64, capacity: int,
+    borders: I64, in_sentences: int, first_units: I64, addresses: I64, keys: I64, count: int, kind: int,
+    room: int, short_rate: int, version: int, out: I64, capacity: int,
 ) -> int:  # fmt: skip
-    """A unit is what may not be cut: a sentence, or else a token. Returns the number of sequences."""
+    """A unit is what may not be cut: a sentence, or else a token. Returns the number of sequences.
+
+    A document's address is that of its first row among all sources.
+    """
     made = 0
     for document in range(count):
         unit, stop, number = first_units[document], first_units[document + 1], 0
@@ -158,12 +191,27 @@ def _walk(
                 _token_at(borders, in_sentences, border),
             )
             second, second_end = first_end, _token_at(borders, in_sentences, end)
-            label, unit = 0 if kind == _SINGLE else random_below(key, _COIN, 2), end
+            label, begin, unit = 0 if kind == _SINGLE else random_below(key, _COIN, 2), unit, end
             if kind == _NEXT_SENTENCE and (label or not can_part):
                 label, unit = 1, border  # What was not used is gathered again.
                 other = (document + 1 + random_below(key, _OTHER, count - 1)) % count
                 start, other_stop = first_units[other], first_units[other + 1]
                 start += random_below(key, _OTHER_START, other_stop - start)
+                # The other may be this document again, or the rest of one that was too long to be one.
+                own, apart = first_units[document], addresses[other] - addresses[document]
+                is_next = in_sentences and apart + start - first_units[other] == border - own
+                if version > 1 and (apart == 0 or is_next):
+                    later = min(border + 1, stop) if in_sentences else end
+                    start, other_stop = (
+                        own + random_below(key, _OTHER_START, begin - own + stop - later),
+                        begin,
+                    )
+                    if start >= begin:
+                        start, other_stop = start - begin + later, stop
+                    if start == stop:  # There is nothing else, so the end comes before the beginning.
+                        start, other_stop = begin, border
+                        if can_part:
+                            first, first_end = second, second_end
                 end = _gathered(borders, in_sentences, start, other_stop, target - (first_end - first))
                 second, second_end = (
                     _token_at(borders, in_sentences, start),

@@ -13,7 +13,7 @@ import numpy as np
 from textfeed.native import I64
 from textfeed.planning.layout import Pieces
 from textfeed.planning.padded import MIN_WINDOW_BATCHES, Padded
-from textfeed.planning.permutation import key_for, permutation
+from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching
 from textfeed.ragged import ranges
@@ -84,9 +84,8 @@ class Joined(Padded):
 
         rows = self.batching.rows or 1
         spans, pieces, following = self._read_pieces(epoch, cursor, self.window_rows, rows, cut)
-        if self.batching.shuffle and not self.keeps_rows_whole:  # Else a document would fill a batch.
-            order = permutation(len(spans), key_for(self._key(epoch, cursor), "sequences"))
-            return spans.take(order), pieces.take(order), following
+        if self.batching.shuffle and not self.keeps_rows_whole:
+            spans, pieces = self._mixed(epoch, cursor, spans, pieces)
         return spans, pieces, following
 
     def _keys(self, epoch: int, cursor: Cursor, examples: Examples) -> I64:

@@ -11,7 +11,7 @@ import numpy as np
 
 from textfeed.errors import UsageError
 from textfeed.native import I64
-from textfeed.planning.permutation import key_for
+from textfeed.planning.permutation import key_for, permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window
 from textfeed.ragged import ranges
@@ -47,6 +47,9 @@ class Pieces:
 
 
 class Layout(ABC):
+    # Whether the rest of an epoch can be put into batches of other sizes.
+    can_divide_anew = True
+
     def __init__(self, stream: Stream, batching: Batching, seed: int) -> None:
         self.stream = stream
         self.batching = batching
@@ -70,7 +73,11 @@ class Layout(ABC):
     @property
     def depends_on_ranks(self) -> bool:
         """Whether `window` heeds its division."""
-        return False
+        return self.batching.tokens is not None
+
+    def suits(self, division: Division) -> bool:
+        """Whether the running ranks can share that division's batches within their budgets."""
+        return not self.depends_on_ranks or division.ranks % self.batching.ranks == 0
 
     def settings(self) -> dict[str, Any]:
         """What a saved state must agree on."""
@@ -114,9 +121,14 @@ class Layout(ABC):
         owners = examples.take(pieces.owners)
         return Examples(owners.sources, owners.rows, pieces.lengths[None]), pieces, following
 
-    def _borders(self, sequences: int, rows: int) -> I64:
+    def _mixed(self, epoch: int, cursor: Cursor, spans: Examples, pieces: Pieces) -> tuple[Examples, Pieces]:
+        """In a shuffled order of their own, or else a long row would fill batch after batch."""
+        order = permutation(len(spans), key_for(self._key(epoch, cursor), "sequences"))
+        return spans.take(order), pieces.take(order)
+
+    def _borders(self, sequences: int, rows: int, *, is_last: bool = True) -> I64:
         """Where batches of `rows` sequences begin and end."""
-        end = sequences - sequences % rows if self.batching.drop_last else sequences
+        end = sequences - sequences % rows if self.batching.drop_last and is_last else sequences
         return np.append(np.arange(0, end, rows), end)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+from abc import abstractmethod
 from functools import partial
 from typing import Any
 
@@ -34,22 +36,53 @@ class Packed(Layout):
             )
         self._width = width
         self._may_split = may_split
-        self.rows = rows = batching.sequences_of(width)
-        examples_in_batch = width * rows / max(stream.mean_length, 1)
-        wanted = min(max(WINDOW_BATCHES * examples_in_batch, MIN_WINDOW_ROWS), MAX_WINDOW_ROWS)
-        self._window_rows = int(max(wanted, MIN_WINDOW_BATCHES * examples_in_batch))
+        self._own_rows = batching.sequences_of(width, batching.ranks)
+
+    @property
+    def depends_on_ranks(self) -> bool:
+        return super().depends_on_ranks and self.batching.version > 1
+
+    def _rows(self, ranks: int) -> int:
+        return self.batching.sequences_of(self._width, ranks) if self.depends_on_ranks else self._own_rows
+
+    def suits(self, division: Division) -> bool:
+        rows = self._rows(division.ranks)
+        return rows == self._own_rows or (rows < self._own_rows and rows % self.batching.ranks == 0)
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"global batch size": self.rows, "max_tokens of all ranks": None}
+        sizes = {"global batch size": self._own_rows, "max_tokens of all ranks": None}
+        return super().settings() | ({} if self.depends_on_ranks else sizes)
+
+    @abstractmethod
+    def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
+        """For batches of `rows` sequences."""
+
+    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
+        if not division.earlier:
+            return self._pack(epoch, cursor, self._rows(division.ranks))
+        window = self._pack(epoch, cursor, self._rows(division.earlier[0][0]))
+        done = sum(self._rows(ranks) * used for ranks, used in division.earlier)
+        if (left := len(window.sequences) - 1 - done) < 0:
+            raise UsageError("the state is damaged: it lies beyond its window")
+        batches = done + self._borders(left, self._rows(division.ranks), is_last=window.following is None)
+        widths = np.full((1, len(batches) - 1), self._width)
+        return dataclasses.replace(window, batches=batches, widths=widths)
+
+    def _window_rows(self, rows: int) -> int:
+        examples_in_batch = self._width * rows / max(self.stream.mean_length, 1)
+        wanted = min(max(WINDOW_BATCHES * examples_in_batch, MIN_WINDOW_ROWS), MAX_WINDOW_ROWS)
+        return int(max(wanted, MIN_WINDOW_BATCHES * examples_in_batch))
 
     def _window(
-        self, spans: Examples, starts: I64, places: I64, sequences: I64, following: Cursor | None
+        self, spans: Examples, starts: I64, places: I64, sequences: I64, rows: int, following: Cursor | None
     ) -> Window:
-        batches = self._borders(len(sequences) - 1, self.rows)
+        batches = self._borders(len(sequences) - 1, rows)
         widths = np.full((1, len(batches) - 1), self._width)
         return Window(spans, starts, places, sequences, batches, widths, following)
 
-    def _cut(self, examples: Examples, firsts: I64, stops: I64, following: Cursor | None) -> Window:
+    def _cut(
+        self, examples: Examples, firsts: I64, stops: I64, rows: int, following: Cursor | None
+    ) -> Window:
         """Sequence `i` is the tokens from `firsts[i]` to `stops[i]` of all the examples joined."""
         examples = examples.take(np.flatnonzero(examples.lengths[0]))
         borders = offsets_from(examples.lengths[0])
@@ -60,14 +93,16 @@ class Packed(Layout):
         begins = np.maximum(borders[chosen], firsts)
         lengths = np.minimum(borders[chosen + 1], stops) - begins
         spans = Examples(examples.sources[chosen], examples.rows[chosen], lengths[None])
-        return self._window(spans, begins - borders[chosen], begins - firsts, offsets_from(counts), following)
+        return self._window(
+            spans, begins - borders[chosen], begins - firsts, offsets_from(counts), rows, following
+        )
 
 
 class Concatenated(Packed):
     """All documents joined, and cut wherever a sequence is full."""
 
-    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
-        count = self._window_rows
+    def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
+        count = self._window_rows(rows)
         while True:
             examples, following = self._read(epoch, cursor, count)
             borders = offsets_from(examples.lengths[0])
@@ -75,7 +110,7 @@ class Concatenated(Packed):
             if following is None:
                 break
             # What does not fill a batch is left for the next window.
-            end -= (end - cursor.offset) % (self._width * self.rows)
+            end -= (end - cursor.offset) % (self._width * rows)
             if end > cursor.offset:
                 used = row_holding(borders, end)
                 following = self.stream.after(cursor, examples.take(slice(used)), end - int(borders[used]))
@@ -87,22 +122,22 @@ class Concatenated(Packed):
         if self.batching.shuffle:  # Else a long document would fill batch after batch.
             full = (end - cursor.offset) // self._width
             firsts[:full] = firsts[permutation(full, self._key(epoch, cursor))]
-        return self._cut(examples, firsts, np.minimum(firsts + self._width, end), following)
+        return self._cut(examples, firsts, np.minimum(firsts + self._width, end), rows, following)
 
 
 class BestFit(Packed):
     """Documents stay whole if they can: from the longest down, each goes where it leaves the least room."""
 
-    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
+    def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
         cut = partial(split_long, width=self._width, may_split=self._may_split)
-        spans, pieces, following = self._read_pieces(epoch, cursor, self._window_rows, self.rows, cut)
+        spans, pieces, following = self._read_pieces(epoch, cursor, self._window_rows(rows), rows, cut)
         lengths, width = pieces.lengths, self._width
         order = longest_first(lengths)
         bins, links = np.empty((2, len(order)), np.int64)
         has_room, with_room = np.zeros(width // 64 + 1, np.int64), np.full(width + 1, -1)
         count = _best_fit(lengths, order, len(order), width, has_room, with_room, links, bins)
         if following is not None:
-            count = _spread(bins, count, -count % self.rows)
+            count = _spread(bins, count, -count % rows)
         # Bins were opened from the longest document down, which is no order to train in.
         if self.batching.shuffle:
             bins = permutation(count, self._key(epoch, cursor))[bins]
@@ -112,7 +147,7 @@ class BestFit(Packed):
         sequences = offsets_from(np.bincount(bins, minlength=count))
         begins = offsets_from(lengths[order])
         places = begins[:-1] - begins[sequences[bins[order]]]
-        return self._window(spans.take(order), pieces.starts[order], places, sequences, following)
+        return self._window(spans.take(order), pieces.starts[order], places, sequences, rows, following)
 
 
 def _spread(bins: I64, count: int, extra: int) -> int:
@@ -131,6 +166,7 @@ class Lanes(Packed):
     counts the tokens done in each lane.
     """
 
+    can_divide_anew = False
     _known_index: tuple[int, TokenIndex] | None = None
 
     def _index(self, epoch: int) -> TokenIndex:
@@ -143,17 +179,17 @@ class Lanes(Packed):
             known = self._known_index = epoch, index
         return known[1]
 
-    def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
+    def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
         stride, index = self._width, self._index(epoch)
         inputs = max(index.total - 1, 0)
-        lane = -(-inputs // self.rows)
+        lane = -(-inputs // rows)
         lane_end = lane - lane % stride if self.batching.drop_last else lane
         stop = min(cursor.offset + WINDOW_BATCHES * stride, lane_end)
         offsets = np.arange(cursor.offset, stop, stride)
 
         parts, joined = [self.stream.read_source(epoch, 0, range(0))], 0
-        firsts, stops = np.zeros((2, len(offsets), self.rows), np.int64)
-        for number in range(self.rows):
+        firsts, stops = np.zeros((2, len(offsets), rows), np.int64)
+        for number in range(rows):
             begin, end = number * lane + cursor.offset, min(number * lane + stop, inputs) + 1
             if begin + 1 < end:
                 places, first_token = index.around(begin, end)
@@ -162,7 +198,7 @@ class Lanes(Packed):
                 stops[:, number] = np.minimum(firsts[:, number] + stride + 1, joined - first_token + end)
                 joined += int(parts[-1].lengths.sum())
         following = Cursor(cursor.rows, cursor.units, stop) if stop < lane_end else None
-        window = self._cut(Examples.concat(parts), firsts.ravel(), stops.ravel(), following)
+        window = self._cut(Examples.concat(parts), firsts.ravel(), stops.ravel(), rows, following)
         window.widths[0] = np.minimum(stop - offsets, stride) + 1
         return window
 

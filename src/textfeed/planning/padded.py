@@ -40,10 +40,6 @@ class Padded(Layout):
             )
 
     @property
-    def depends_on_ranks(self) -> bool:
-        return self.batching.tokens is not None
-
-    @property
     def keeps_rows_whole(self) -> bool:
         return not self._split_at
 
@@ -64,7 +60,10 @@ class Padded(Layout):
         count = max(WINDOW_ROWS // rows, MIN_WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
         if self._split_at:
             cut = partial(split_long, width=self._split_at, may_split=self._may_split)
-            return self._read_pieces(epoch, cursor, count, rows or 1, cut)
+            spans, pieces, following = self._read_pieces(epoch, cursor, count, rows or 1, cut)
+            if self.batching.shuffle and self.batching.version > 1 and pieces.starts.any():
+                spans, pieces = self._mixed(epoch, cursor, spans, pieces)
+            return spans, pieces, following
         spans, following = self._read(epoch, cursor, count)
         zeros = np.zeros(len(spans), np.int64)
         return spans, Pieces(zeros, zeros, zeros), following

@@ -12,7 +12,7 @@ from textfeed.errors import UsageError, check_count
 from textfeed.native import I64
 from textfeed.planning.stream import Cursor, Examples
 
-# Raise this whenever the same settings come to give other batches, and keep the earlier ones for their states.
+# Raise this whenever the same settings come to give other batches. States of earlier versions keep theirs.
 PLAN_VERSION = 2
 # Lines are no longer, so that the size of any batch fits into a kernel's 64 bits.
 LONGEST_LINE = (1 << 31) - 1
@@ -81,9 +81,9 @@ class Batching:
         rows, tokens = (None, size) if in_tokens else (size, None)
         return dataclasses.replace(self, rows=rows, tokens=tokens, ranks=ranks)
 
-    def sequences_of(self, width: int) -> int:
-        """How many sequences of one length make a global batch."""
-        rows = self.rows or (self.tokens or 0) // self.ranks // width * self.ranks
+    def sequences_of(self, width: int, ranks: int) -> int:
+        """How many sequences of one length make a global batch that is cut for `ranks`."""
+        rows = self.rows or (self.tokens or 0) // ranks // width * ranks
         if not rows:
             raise UsageError(f"max_tokens= is too small for one sequence of {width:,} tokens")
         return rows

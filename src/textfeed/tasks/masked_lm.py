@@ -31,6 +31,7 @@ class MaskedLM(EncoderTask):
 
     targets = ("labels", "next_sentence_label", "sentence_order_label")
     _masker: Masker
+    _version: int
 
     def __init__(
         self,
@@ -72,6 +73,7 @@ class MaskedLM(EncoderTask):
         return [self.column] * (2 if self.pairs else 1)
 
     def _prepare(self, schema: Schema) -> None:
+        self._version = schema.version
         if self.rows == "sentences":
             self._refuse_max_length(self.column)
         text = schema.text(self.column)
@@ -95,7 +97,9 @@ class MaskedLM(EncoderTask):
 
     def _cutter(self, stream: Stream) -> Cutter:
         of_sentences = self.rows == "sentences"
-        documents = Documents(stream.orders, self._room, of_sentences, self.pairs, self.short_rate)
+        documents = Documents(
+            stream.orders, self._room, of_sentences, self.pairs, self.short_rate, self._version
+        )
         rows = self._room / max(stream.mean_length, 1)
         return Cutter(
             documents.cut, len(self._template), self.seq_length, rows if of_sentences else min(rows, 1)
