@@ -20,6 +20,7 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import UsageError
 from textfeed.extras import require
 from textfeed.identity.digests import digest_bytes
+from textfeed.identity.origins import version_of
 from textfeed.json_values import holds_objects
 from textfeed.ragged import is_list
 from textfeed.workers import SpreadFunction
@@ -108,6 +109,7 @@ class Conversations(Text):
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
         chat = {"template": digest_bytes(self._chat["source"].encode())}
         chat |= {key: self._chat[key] for key in ("tokens", "today")}
+        chat |= {"library jinja2": version_of("jinja2")}
         return {"tokenizer": self._tokenizer.recipe(), "chat": chat}
 
     def companions(self, column: str) -> dict[str, Feature | None]:

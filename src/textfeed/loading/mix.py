@@ -11,6 +11,7 @@ from typing import Any
 
 from textfeed.batching.fields import Field, Schema
 from textfeed.dataset import Dataset
+from textfeed.encoding import Text
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.identity.digests import digest_json
 from textfeed.planning.stream import Exhausted, Proportions, Unit
@@ -61,6 +62,12 @@ def _batch_alike(column: str, one: Dataset, other: Dataset) -> bool:
     shapes = {each.rows.store.manifest.numbers[column].is_list for each in (one, other)}
     is_aligned_alike = first.companions(column).keys() == second.companions(column).keys()
     if type(first) is not type(second) or len(shapes) > 1 or not is_aligned_alike:
+        return False
+    if (
+        isinstance(first, Text)
+        and isinstance(second, Text)
+        and first.target_template != second.target_template
+    ):
         return False
     return Field.of(column, first) == Field.of(column, second) and (
         first is second or first.gives_same_ids(second)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed.batching.batch import Batch
+from textfeed.batching.frameworks import own_keys
 from textfeed.encoding import Number
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
@@ -97,7 +98,7 @@ def tf_dataset(
         own = [key for key in feed.task.targets if key in first]
         targets = own[0] if len(own) == 1 else own
     if inputs is None:
-        arrays = [key for key, value in first.items() if isinstance(value, np.ndarray)]
+        arrays = [key for key in own_keys(first) if isinstance(first[key], np.ndarray)]
         inputs = [key for key in arrays if key.removesuffix("_lengths") not in _listed(targets)]
     elements = _Elements(inputs, targets, weights, feed, pad_left)
 
