@@ -2,13 +2,12 @@ import copy
 import itertools
 import subprocess
 import sys
-import warnings
 
 import pytest
 
 from textfeed import Batch, Loader, UsageError, mix
 from textfeed.planning.padded import WINDOW_ROWS
-from textfeed.tasks import CausalLM
+from textfeed.tasks import CausalLM, MaskedLM
 
 pytestmark = [
     pytest.mark.slow,
@@ -158,22 +157,97 @@ def test_the_parent_has_no_state_while_workers_iterate(documents, wrapped):
     next(iter(outer))
     with pytest.raises(UsageError, match="StatefulDataLoader"):
         loader.state_dict()
-    next(iter(wrapped(loader, 0)))
+    next(running := iter(wrapped(loader, 0)))
     assert loader.state_dict()["step"] == 1
-
-
-def fail_on_warnings(_):
-    warnings.simplefilter("error", UserWarning)
-
-
-def test_a_forgotten_set_epoch_is_pointed_out(documents, wrapped):
-    loader = Loader(documents, 4, shuffle=True)
-    outer = wrapped(loader, 1, worker_init_fn=fail_on_warnings)
+    del running
     list(outer)
-    with pytest.raises(UserWarning, match="set_epoch"):
-        list(outer)
-    loader.set_epoch(0)
-    assert len(list(outer)) == 11
+    assert (loader.state_dict()["epoch"], loader.state_dict()["step"]) == (1, 0)
+
+
+def ordinary_loops(outer):
+    """A look, whole epochs, a break, and a new iterator for each step."""
+    yield next(iter(outer))
+    yield from outer
+    yield from itertools.islice(outer, 2)
+    for _ in range(2):
+        yield from outer
+    for _ in range(6):
+        yield next(iter(outer))
+    yield from outer
+    yield from outer
+
+
+@pytest.mark.parametrize(
+    ("start", "persistent", "kind"),
+    [
+        ("fork", False, "budget"),
+        ("fork", True, "masked"),
+        ("fork", False, "mixed"),
+        ("fork", True, "stateful"),
+        ("fork", False, "stateful"),
+        ("spawn", True, "packed"),
+    ],
+)
+def test_case_43_workers_need_no_set_epoch(documents, plain, wrapped, stateful, start, persistent, kind):
+    def loader():
+        if kind == "mixed":
+            return Loader(mix([documents], length=13), 3)
+        if kind == "masked":
+            return Loader(documents, 8, task=MaskedLM("text", 16, mask_token="[UNK]"))
+        return Loader(documents, shuffle=True, to="torch", **SHAPES.get(kind, SHAPES["rows"]))
+
+    wrap = stateful if kind == "stateful" else wrapped
+    outer = wrap(loader(), 2, multiprocessing_context=start, persistent_workers=persistent)
+    assert plain(ordinary_loops(outer)) == plain(ordinary_loops(loader()))
+
+
+def test_case_43_spawned_workers_that_do_not_persist(documents, plain, wrapped):
+    loader, bare = (Loader(documents, 6, shuffle=True, to="torch") for _ in range(2))
+    outer = wrapped(loader, 1, multiprocessing_context="spawn")
+    assert plain([*outer, *outer]) == plain([*bare, *bare])
+
+
+def test_case_43_a_look_in_mid_epoch_leaves_the_workers_alone(documents, plain, wrapped):
+    loader, bare = (Loader(documents, max_tokens=80, shuffle=True, to="torch") for _ in range(2))
+    outer = wrapped(loader, 2)
+    for epoch in range(2):
+        assert (loader.epoch, len(outer)) == (epoch, len(bare))
+        seen = []
+        for batch in outer:
+            next(iter(outer if len(seen) < 4 else loader))
+            assert loader.epoch == epoch
+            seen.append(batch)
+        assert plain(seen) == plain(bare)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_case_43_inside_a_dataset_of_the_users(documents, torch, plain, wrapped, persistent):
+    class Twice(torch.utils.data.IterableDataset):
+        loader = Loader(documents, 7, shuffle=True, to="torch")
+
+        def __iter__(self):
+            yield from self.loader
+            yield from self.loader
+
+    outer, bare = wrapped(Twice(), 2, persistent_workers=persistent), Twice.loader.at_epoch(0)
+    for _ in range(3):
+        assert plain(outer) == plain([*bare, *bare])
+    assert Twice.loader.epoch == 6
+
+
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
+@pytest.mark.parametrize("done", [3, None])
+def test_case_43_a_stateful_dataloader_needs_no_epoch(documents, plain, stateful, workers, persistent, done):
+    before, after = (
+        stateful(Loader(documents, 6, shuffle=True, to="torch"), workers, persistent_workers=persistent)
+        for _ in range(2)
+    )
+    bare = Loader(documents, 6, shuffle=True)
+    expected = plain(batch for _ in range(4) for batch in bare)
+    seen = [*before, *itertools.islice(before, done)]
+    after.load_state_dict(before.state_dict())
+    seen += [batch for _ in range(3 if done else 2) for batch in after]
+    assert plain(seen) == expected
 
 
 def test_torch_may_be_imported_after_the_loader_is_made(saved, torch):
@@ -184,7 +258,6 @@ from torch.utils.data import DataLoader
 outer = DataLoader(loader, batch_size=None, num_workers=2, persistent_workers=True)
 for epoch in range(2):
     assert [batch["name"] for batch in outer] == [batch["name"] for batch in loader.at_epoch(epoch)]
-    loader.set_epoch(epoch + 1)
 """
     assert subprocess.run([sys.executable, "-c", program, saved]).returncode == 0
 

@@ -86,7 +86,8 @@ def test_a_token_budget_holds_and_loses_nothing_as_ranks_change(make, small_wind
         running = loaders(dataset, ranks, state, max_tokens=36 // ranks, shuffle=True, bucket=bucket)
         for loader in running:
             loader.set_epoch(0)
-        for batch in itertools.islice(steps(running), count):
+        going = steps(running)
+        for batch in itertools.islice(going, count):
             assert -(-len(batch) // ranks) * len(batch[0]) <= 36 // ranks
             seen.append(batch)
         state = running[0].state_dict()

@@ -11,7 +11,6 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from textfeed.chaining.view import View
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError
 from textfeed.planning.permutation import key_for, permutation
+from textfeed.threads import Threads
 
 Block = Any
 # Whole, `math.inf`, or None if only a pass would tell.
@@ -336,7 +336,7 @@ class Prefetch(Step):
         def fetch() -> list[Block]:
             return list(itertools.islice(blocks, self._size))
 
-        with ThreadPoolExecutor(1, "textfeed") as thread:
+        with Threads(1) as thread:
             fetched = list(itertools.islice(blocks, 1))
             while fetched:
                 coming = thread.submit(fetch)

@@ -3,7 +3,6 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from textfeed.batching.fields import Field
 from textfeed.batching.share import Share, locate
 from textfeed.planning.joined import segment_rows
+from textfeed.threads import Threads
 
 _Plan = TypeVar("_Plan")
 # About 32 million tokens: enough to reach into a shuffle's next region while half of this one is left.
@@ -34,7 +34,7 @@ def fetched_ahead(plans: Iterator[_Plan], fetch: Callable[[_Plan], None]) -> Ite
     A failed fetch is not reported: whoever needs those blocks tries again, and fails in its turn.
     """
     yield from itertools.islice(plans, 1)
-    planner, fetchers = ThreadPoolExecutor(1, "textfeed"), ThreadPoolExecutor(_FETCHERS, "textfeed")
+    planner, fetchers = Threads(1), Threads(_FETCHERS)
 
     def plan_next() -> _Plan | None:
         if (plan := next(plans, None)) is not None:
@@ -47,5 +47,5 @@ def fetched_ahead(plans: Iterator[_Plan], fetch: Callable[[_Plan], None]) -> Ite
             coming.append(planner.submit(plan_next))
             yield plan
     finally:
-        planner.shutdown(wait=False, cancel_futures=True)
-        fetchers.shutdown(wait=False, cancel_futures=True)
+        planner.close(wait=False)
+        fetchers.close(wait=False)

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -29,6 +29,7 @@ from textfeed.planning.padded import Padded
 from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Stream
 from textfeed.planning.window import Batching, Division, Window
+from textfeed.threads import Threads
 
 # Batches are gathered in groups of about this many tokens: enough to hide the Python that each group takes,
 # during which the other threads wait.
@@ -49,7 +50,8 @@ class Group:
 
     def position_after(self, taken: int) -> Position:
         within = int(self.steps[taken - 1]) + 1
-        position = dataclasses.replace(self.start, step=self.start.step + within, within=within)
+        swap = self.start.swap if self.start.swap and within <= self.start.swap[1] else None
+        position = dataclasses.replace(self.start, step=self.start.step + within, within=within, swap=swap)
         if within < self.size:
             return position
         return dataclasses.replace(
@@ -87,20 +89,58 @@ class Feed:
             epoch, self.layout.stream.start, division=Division(ranks), version=self.batching.version
         )
 
+    def beginning(self, run: Position, epoch: int) -> Position:
+        return self.suited(run.at(epoch, self.layout.stream.start))
+
+    def suited(self, position: Position) -> Position:
+        """The same place, in batches that the running ranks can share."""
+        if self.layout.suits(position.division):
+            return position
+        if position.step and position.cursor and not self.layout.can_divide_anew:
+            raise UsageError(
+                f"each line goes on in the next batch, and the lines of {position.division.ranks} rank(s) do "
+                f"not fit max_tokens= on {self.batching.ranks}. Resume on those ranks, or between epochs"
+            )
+        return position.among(self.batching.ranks)
+
+    def at_step(self, start: Position, step: int) -> Position:
+        """From the beginning of an epoch."""
+        for position, window, _ in self.windows(start) if step else ():
+            if step < position.step + len(window):
+                return dataclasses.replace(position, step=step, within=step - position.step)
+        return start.at_end() if step else start
+
+    def after_look(self, start: Position) -> Position:
+        """A pass from there gives the next batch first. If it proves a loop, it still gives each batch once.
+
+        Only when looks have given a whole window do its batches count as taken.
+        """
+        if not self.batching.shuffle or self.batching.version == 1:
+            return start
+        position, window, first = next(each for each in self.windows(start) if len(each[1]))
+        following = (start.swap[1] if start.swap and start.is_among_looks else first) + 1
+        if following < len(window):
+            return dataclasses.replace(
+                position, step=position.step + first, within=first, swap=(first, following)
+            )
+        if window.following is None:
+            after = self.beginning(start, start.epoch + start.skipped + 1)
+        else:
+            after = start.at(start.epoch, window.following)
+            after = dataclasses.replace(after, step=position.step + len(window), skipped=start.skipped)
+        return dataclasses.replace(after, swap=(0, 0))
+
     def windows(self, start: Position) -> Iterator[tuple[Position, Window, int]]:
         """Each window from `start` on, with the position at its beginning and its first step to be done."""
         position, first = dataclasses.replace(start, step=start.step - start.within, within=0), start.within
         try:
             for cursor, window in self.layout.windows(start.epoch, start.cursor, start.division):
                 position = dataclasses.replace(position, cursor=cursor)
-                if first and first >= len(window):
+                if (last := max((first, *(position.swap or ())))) and last >= len(window):
                     raise UsageError("the state is damaged: it lies beyond its window")
                 yield position, window, first
-                division = Division(position.division.ranks)
-                position, first = (
-                    dataclasses.replace(position, step=position.step + len(window), division=division),
-                    0,
-                )
+                step, division, first = position.step + len(window), Division(position.division.ranks), 0
+                position = dataclasses.replace(position, step=step, division=division, swap=None)
         except RowFault as error:
             raise UsageError(f"{self._sources[error.source].name}, row {error.row}: {error.cause}") from None
 
@@ -128,7 +168,7 @@ class Feed:
         """
 
         def make(position: Position, window: Window, steps: I64) -> Group:
-            share = self.share(window, steps, rank, ranks)
+            share = self.share(window, _swapped(steps, position.swap), rank, ranks)
             values = converted(self.task.values(share, self.fields, self.schema), to)
             batches = batches_of(values, Describer(share, self.task, self.fields))
             return Group(batches, steps, position, len(window), window.following)
@@ -163,10 +203,11 @@ class Feed:
     def rows_by_line(self, start: Position, ranks: int) -> I64:
         """The row in each line, step by step and rank by rank; -1 for filler."""
         lines = [np.empty(0, np.int64)]
-        for _, window, _ in self.windows(start):
+        for position, window, _ in self.windows(start):
             if len(self._sources) > 1 or not isinstance(self.layout, Padded) or window.starts.any():
                 raise UsageError("lines have no order to restore where rows are mixed, packed or split")
-            shares = [self.share(window, np.arange(len(window)), rank, ranks) for rank in range(ranks)]
+            order = _swapped(np.arange(len(window)), position.swap)
+            shares = [self.share(window, order, rank, ranks) for rank in range(ranks)]
             steps = zip(*(share.by_line(share.spans.rows, filler=-1) for share in shares), strict=True)
             lines.extend(itertools.chain.from_iterable(steps))
         rows = np.concatenate(lines)
@@ -182,6 +223,10 @@ class Feed:
         return self.data.settings() | described | {"pad left": self._pad_left} | self.layout.settings()
 
 
+def _swapped(steps: I64, swap: tuple[int, int] | None) -> I64:
+    return steps if swap is None else np.where(np.isin(steps, swap), sum(swap) - steps, steps)
+
+
 def prefetched(makers: Iterator[Callable[[], Group]]) -> Iterator[Group]:
     """Threads plan and make the next groups while this one is used. A look at one batch starts no thread."""
     yield from (make() for make in itertools.islice(makers, 2))
@@ -190,7 +235,7 @@ def prefetched(makers: Iterator[Callable[[], Group]]) -> Iterator[Group]:
         make = planned.result()
         return make() if make else None
 
-    with ThreadPoolExecutor(1, "textfeed") as planner, ThreadPoolExecutor(_THREADS, "textfeed") as threads:
+    with Threads(1) as planner, Threads(_THREADS) as threads:
         futures = (threads.submit(made, planner.submit(next, makers, None)) for _ in itertools.count())
         coming = deque(itertools.islice(futures, _THREADS))
         while group := coming.popleft().result():

@@ -17,16 +17,18 @@ from textfeed.batching.task import Columns, Task
 from textfeed.dataset import Dataset
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.loading.feed import Feed, prefetched
+from textfeed.loading.dates import dates_of, on_dates
+from textfeed.loading.feed import Feed, Group, prefetched
+from textfeed.loading.lightning import Loop, calling_loop
 from textfeed.loading.mix import Mix
-from textfeed.loading.passes import NextPass, Pass
-from textfeed.loading.position import Position
+from textfeed.loading.passes import Passes
+from textfeed.loading.position import NextPass, Position
 from textfeed.loading.ranks import Ranks, checked_ranks, group_ranks, launcher_ranks
 from textfeed.loading.tf_data import Keys, tf_dataset
-from textfeed.loading.torch_data import WorkerLink, refuse_accelerate, register_with_torch
+from textfeed.loading.torch_data import Watch, WorkerLink, refuse_accelerate, register_with_torch
 from textfeed.planning.order import Shuffle
 from textfeed.planning.stream import Proportions
-from textfeed.planning.window import PLAN_VERSION, Batching
+from textfeed.planning.window import Batching
 
 
 class Loader:
@@ -73,10 +75,14 @@ class Loader:
         self._last_ranks = (0, 1)
         self.framework = to
         self._prefetch = prefetch
-        self._feeds: dict[tuple[int, int], Feed] = {}
+        self._feeds: dict[tuple[int, int, tuple[str, ...]], Feed] = {}
         self._lengths: dict[tuple[Position, int], int] = {}
-        self._link: WorkerLink[NextPass] = WorkerLink(4096 + 32 * len(self._data.datasets))
-        self._move_to(NextPass(self._feed_of(PLAN_VERSION).start_of(0, 1)))
+        self._dated: dict[tuple[str, ...], Mix] = {}
+        self._leads_lightning = False
+        run = Position(0, None, dates=dates_of(self._data))
+        self._after_look = run, run
+        self._passes = Passes(NextPass(run), WorkerLink(len(self._data.datasets)))
+        self._passes.move_to(NextPass(run.at(0, self._feed.layout.stream.start)))
 
     @property
     def num_rows(self) -> int:
@@ -89,7 +95,7 @@ class Loader:
     def _ranks(self) -> Ranks:
         # Looked up anew, as the group may start after the loader is made; a spawned worker has none.
         known = self._given_ranks or group_ranks()
-        self._last_ranks = known or (self._last_ranks if self._link.worker else launcher_ranks())
+        self._last_ranks = known or (self._last_ranks if self._passes.link.worker else launcher_ranks())
         return self._last_ranks
 
     @property
@@ -100,73 +106,72 @@ class Loader:
     def world_size(self) -> int:
         return self._ranks[1]
 
+    # Plans
+
     @property
     def _feed(self) -> Feed:
-        return self._feed_of(self._next.position.version)
+        return self._feed_of(self._passes.next.position)
 
-    def _feed_of(self, version: int) -> Feed:
+    def _feed_of(self, run: Position) -> Feed:
         (option, size), ranks = self._size, self.world_size
-        if (ranks, version) not in self._feeds:
+        if (key := (ranks, run.version, run.dates)) not in self._feeds:
             if option == "global_batch_size" and size % ranks:
                 raise UsageError(f"global_batch_size={size} does not divide among {ranks} ranks")
             batching = self._shape.sized(
                 option == "max_tokens", size if option == "global_batch_size" else size * ranks, ranks
             )
-            batching = dataclasses.replace(batching, version=version)
-            self._feeds[ranks, version] = Feed(
-                self._data, self.task, batching, self._shuffle, self._seed, self._pad_left
-            )
-        return self._feeds[ranks, version]
+            batching = dataclasses.replace(batching, version=run.version)
+            if run.dates and run.dates not in self._dated:
+                self._dated[run.dates] = on_dates(self._data, run.dates)
+            data = self._dated.get(run.dates, self._data)
+            self._feeds[key] = Feed(data, self.task, batching, self._shuffle, self._seed, self._pad_left)
+        return self._feeds[key]
 
     # Epochs
 
-    def _move_to(self, place: NextPass) -> None:
-        self._latest = Pass(place.position, is_open=False)
-        self._used: Position | None = None  # Where the latest pass began that was more than a look.
-        self._set_next(place)
-
-    def _set_next(self, place: NextPass) -> None:
-        self._next = place
-        self._link.tell(place)
-
-    def _beginning(self, epoch: int) -> Position:
-        return self._feed.start_of(epoch, self._next.position.division.ranks)
+    def _beginning(self, epoch: int, run: Position | None = None) -> Position:
+        run = run or self._passes.next.position
+        return self._feed_of(run).beginning(run, epoch)
 
     def _start(self) -> Position:
-        position = self._next.position
-        if position.cursor is None and not self._next.is_asked_for:
-            position = self._beginning(position.epoch + 1)
-        return position.among(self.world_size) if self._feed.layout.depends_on_ranks else position
-
-    @property
-    def _current(self) -> Position:
-        return self._latest.start if self._latest.is_open else self._start()
+        place = self._passes.next
+        position, feed = place.position, self._feed_of(place.position)
+        if look := self._passes.walked:
+            if self._after_look[0] != look:
+                self._after_look = look, feed.after_look(look)
+            position = self._after_look[1]
+        elif position.cursor is None and not place.is_asked_for:
+            position = self._beginning(position.epoch + position.skipped + 1)
+        return feed.suited(position)
 
     @property
     def epoch(self) -> int:
         """The epoch that is running, or else the one that the next `for` runs."""
-        return self._current.epoch
+        return (self._passes.running or self._start()).epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next `for` run this epoch. An epoch that was just restored goes on where it was."""
-        epoch = check_count("epoch", epoch, least=0)
-        if self._next.is_restored and epoch == self._next.position.epoch:
-            self._set_next(dataclasses.replace(self._next, is_asked_for=True))
+        epoch, place = check_count("epoch", epoch, least=0), self._passes.next
+        if place.is_restored and epoch == place.position.epoch:
+            self._passes.set_next(dataclasses.replace(place, is_asked_for=True))
         else:
-            self._move_to(NextPass(self._beginning(epoch), is_asked_for=True))
+            self._passes.move_to(NextPass(self._beginning(epoch), is_asked_for=True))
 
     def at_epoch(self, epoch: int) -> Loader:
         """Another loader like this one, at the beginning of `epoch`."""
         other = copy.copy(self)
-        other._move_to(NextPass(self._beginning(check_count("epoch", epoch, least=0))))
+        other._passes.move_to(NextPass(self._beginning(check_count("epoch", epoch, least=0))))
         return other
 
     def __len__(self) -> int:
         """The steps in the whole of `epoch`. With a token budget or packing, this plans all of it."""
-        start, feed = self._current, self._feed
+        start = self._passes.running or self._start()
+        feed = self._feed_of(start)
+        if loop := self._lightning_loop():
+            start = start if start.epoch == loop.epoch else self._beginning(loop.epoch)
         # Under a token budget, the steps that are done may have been cut for other ranks.
-        if not feed.layout.depends_on_ranks:
-            start = feed.start_of(start.epoch, 1)
+        if not (feed.layout.depends_on_ranks and start.step):
+            start = feed.beginning(start, start.epoch)
         if (key := (start, self.world_size)) not in self._lengths:
             self._lengths[key] = start.step - start.within + feed.steps(start)
         return self._lengths[key]
@@ -177,79 +182,46 @@ class Loader:
     def _iterate(self, to: str) -> Iterator[Batch]:
         register_with_torch(Loader)
         register_with_jax()
-        if worker := self._link.worker:
-            return self._iterate_in_worker(*worker, to)
-        self._link.tell(self._next)  # From here on it is this loader that counts, not its workers.
-        return self._run(self._start(), self._next, 0, 1, to)
-
-    def _iterate_in_worker(self, worker: int, workers: int, to: str) -> Iterator[Batch]:
+        if not (worker := self._passes.link.worker):
+            self._follow_lightning()
+            return self._passes.run(self._start, partial(self._groups, 0, 1, to))
         if to not in ("numpy", "torch"):
             raise UsageError(f'a DataLoader\'s workers need a Loader with to="torch" or "numpy", not {to!r}')
-        self._next = self._link.hear()
-        start = self._start()
-        may_repeat = start.first_step is not None or not (self._shuffle or start.step)
-        if start.first_step is None:
-            start = dataclasses.replace(start, first_step=start.step)
-        self._latest = Pass(start, is_open=False)
-        batches = self._run(start, None, worker, workers, to)
-        return batches if worker else self._link.reported(batches, may_repeat)
+        return self._passes.run_in_worker(self._start, partial(self._groups, *worker, to))
 
-    def _run(
-        self, start: Position, pending: NextPass | None, worker: int, workers: int, to: str
-    ) -> Iterator[Batch]:
-        makers = self._feed.groups(start, *self._ranks, worker, workers, to, ahead=self._prefetch)
-        this, before = Pass(start, is_open=True), self._latest
-        is_a_look = True
-        try:
-            for group in prefetched(makers) if self._prefetch else (make() for make in makers):
-                this.group = group
-                for this.taken, batch in enumerate(group.batches, 1):
-                    self._latest = this
-                    yield batch
-                if is_a_look:  # The first group is one batch, and now a second is wanted.
-                    is_a_look = False
-                    self._use_up(start, pending)
-            self._use_up(start, pending)
-        finally:
-            this.is_open = False
-            if is_a_look and before.is_open and self._latest is this:
-                self._latest = before
-
-    def _use_up(self, start: Position, pending: NextPass | None) -> None:
-        self._used = start
-        if self._next is pending:  # Else `set_epoch` or `load_state_dict` has spoken since.
-            self._set_next(NextPass(self._feed.start_of(start.epoch + 1, start.division.ranks)))
+    def _groups(self, worker: int, workers: int, to: str, start: Position) -> Iterator[Group]:
+        makers = self._feed_of(start).groups(start, *self._ranks, worker, workers, to, ahead=self._prefetch)
+        return prefetched(makers) if self._prefetch else (make() for make in makers)
 
     # State
 
-    def _settings(self, version: int) -> dict[str, Any]:
-        return self._feed_of(version).settings | {"shuffle": self._shuffle}
+    def _settings(self, run: Position) -> dict[str, Any]:
+        return self._feed_of(run).settings | {"shuffle": self._shuffle}
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was taken. It is small, JSON-safe and the same on all ranks."""
-        if self._link.is_with_workers:
-            raise UsageError(
-                "a DataLoader's workers make the batches, so this Loader cannot know how many were taken. "
-                "Save the state of torchdata's StatefulDataLoader instead, or iterate without workers"
-            )
-        position = self._latest.position
-        return position.to_state(self._settings(position.version))
+        position = self._passes.position(self._start)
+        return position.to_state(self._settings(position))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next `for` go on from a saved place, on any number of ranks."""
-        position = Position.from_state(state, self._settings, len(self._data.datasets))
+        position, place = (
+            Position.from_state(state, self._settings, len(self._data.datasets)),
+            self._passes.next,
+        )
         # A StatefulDataLoader loads its state only when the loop begins, after the loop's `set_epoch`.
-        is_asked_for = self._next.is_asked_for and self._next.position.epoch == position.epoch
-        self._move_to(NextPass(position, True, is_asked_for or self._link.worker is not None))
+        is_asked_for = place.is_asked_for and place.position.epoch == position.epoch
+        self._passes.move_to(NextPass(position, True, is_asked_for or self._passes.link.worker is not None))
 
     def restore_order(self, outputs: Any) -> Any:
         """One output for each line of the latest epoch, in the dataset's order and without filler.
 
         `outputs` is a list, array or tensor with the steps one after another, and in each step the ranks.
         """
-        feed, ranks, latest = self._feed, self.world_size, self._used or self._latest.start
-        start = feed.start_of(latest.epoch, latest.division.ranks)
-        rows = feed.rows_by_line(start.among(ranks) if feed.layout.depends_on_ranks else start, ranks)
+        ranks, latest = self.world_size, self._passes.last_begun
+        start = latest if latest.cursor and not latest.step else self._beginning(latest.epoch, latest)
+        feed = self._feed_of(start)
+        rows = feed.rows_by_line(feed.suited(start), ranks)
         if len(outputs) != len(rows):
             raise UsageError(
                 f"the epoch has {len(rows):,} lines on its {ranks} rank(s), not {len(outputs):,}"
@@ -258,8 +230,7 @@ class Loader:
         return [outputs[line] for line in order] if isinstance(outputs, list | tuple) else outputs[order]
 
     def __getstate__(self) -> dict[str, Any]:
-        latest, link = Pass(self._latest.position, is_open=False), self._link.for_copy()
-        return vars(self) | {"_last_ranks": self._ranks, "_latest": latest, "_feeds": {}, "_link": link}
+        return vars(self) | {"_last_ranks": self._ranks, "_feeds": {}, "_passes": self._passes.for_copy()}
 
     # Frameworks
 
@@ -268,8 +239,27 @@ class Loader:
         # `isinstance` reads this, so a DataLoader finds an IterableDataset whenever torch was imported.
         refuse_accelerate()
         register_with_torch(Loader)
-        self._link.open()
+        if not self._passes.link.worker and (watch := Watch.of_caller()):
+            self._follow_lightning()
+            self._passes.hand_over(self._start, watch)
         return type(self)
+
+    def _lightning_loop(self) -> Loop | None:
+        """The loop of Lightning that is calling, unless the user has restored this loader in its place."""
+        if self._passes.link.worker or not (loop := calling_loop()):
+            return None
+        if self._feed.layout.known_steps(0) is None:
+            loop.ask_for_each_length()
+        self._leads_lightning |= self._passes.next.is_restored and not loop.has_checkpoint
+        return None if self._leads_lightning else loop
+
+    def _follow_lightning(self) -> None:
+        if loop := self._lightning_loop():
+            (epoch, step), place = loop.place, self._passes.next
+            # A state knows more than the step where the ranks have changed under a token budget.
+            if not (place.is_restored and (place.position.epoch, place.position.step) == (epoch, step)):
+                position = self._feed.at_step(self._beginning(epoch), step)
+                self._passes.move_to(NextPass(position, is_asked_for=True))
 
     def to_tf_dataset(
         self, inputs: Keys | None = None, targets: Keys | None = None, *, weights: bool = True
@@ -284,5 +274,5 @@ class Loader:
         )  # fmt: skip
 
     def _go_on_later(self) -> None:
-        position = self._latest.position
-        self._set_next(NextPass(position, is_restored=position.cursor is not None))
+        position = self._passes.position(self._start)
+        self._passes.set_next(NextPass(position, is_restored=position.cursor is not None))

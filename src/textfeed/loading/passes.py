@@ -1,32 +1,219 @@
-"""What a loader remembers between batches: where its latest iterator is, and where its next begins."""
+"""What a loader remembers of its iterators: where the latest is, and where the next begins."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Callable, Iterator
 
+from textfeed.batching.batch import Batch
+from textfeed.errors import UsageError
 from textfeed.loading.feed import Group
-from textfeed.loading.position import Position
+from textfeed.loading.position import NextPass, Position
+from textfeed.loading.torch_data import Watch, WorkerLink
 
-
-@dataclass(frozen=True)
-class NextPass:
-    position: Position
-    is_restored: bool = False
-    # A finished epoch is normally passed over; a loop that asks for it by number gets its empty rest.
-    is_asked_for: bool = False
+# So many looks in a row change nothing. After more, it is a loop that takes each batch from a new iterator.
+_FREE_LOOKS = 2
 
 
 class Pass:
-    """How far one iterator has come."""
+    """How far one iterator has come. One that is dropped before a second batch is wanted was a look."""
 
-    __slots__ = ("group", "is_open", "start", "taken")
+    __slots__ = ("around", "group", "is_open", "is_used", "moves", "start", "taken", "watch")
 
-    def __init__(self, start: Position, *, is_open: bool) -> None:
+    def __init__(self, start: Position, moves: int = -1, watch: Watch | None = None) -> None:
         self.start = start
+        self.moves = moves  # It decides the next epoch only until the loader is moved again.
+        self.watch = watch  # Where a DataLoader's workers make its batches.
+        self.around: tuple[int, ...] = ()  # How far all else had come when it began.
         self.group: Group | None = None
         self.taken = 0
-        self.is_open = is_open
+        self.is_open = self.is_used = False
 
     @property
     def position(self) -> Position:
         return self.start if self.group is None else self.group.position_after(self.taken)
+
+    @property
+    def given(self) -> int:
+        return self.watch.wanted if self.watch else self.position.step - self.start.step
+
+
+class Passes:
+    """A pass uses its epoch up, and a look changes nothing. Further looks in a row go through the batches."""
+
+    def __init__(self, place: NextPass, link: WorkerLink) -> None:
+        self.link = link
+        self._moves = self._uses = 0
+        self._look: Pass | None = None
+        self._looks = 0
+        self._watched: list[Pass] = []
+        self.move_to(place)
+
+    def move_to(self, place: NextPass) -> None:
+        self._latest = Pass(place.position)
+        self._used: Position | None = None
+        self.set_next(place)
+
+    def set_next(self, place: NextPass) -> None:
+        self._moves += 1
+        self._next = place
+        self._watched.clear()
+        self.link.tell(place)
+
+    def for_copy(self) -> Passes:
+        self._catch_up()
+        other = object.__new__(Passes)
+        fresh = {"link": self.link.for_copy(), "_latest": Pass(self._latest.position), "_watched": []}
+        vars(other).update(vars(self), **fresh, _look=None)
+        if other.link is not self.link:
+            other.link.tell(self._next)
+        return other
+
+    # Where things stand
+
+    @property
+    def next(self) -> NextPass:
+        self._catch_up()
+        return self._next
+
+    @property
+    def walked(self) -> Position | None:
+        """Where the latest look began, if it was one of several in a row and nothing has happened since."""
+        self._catch_up()
+        look = self._look
+        if look and (self._looks > _FREE_LOOKS or look.start.is_among_looks):
+            return look.start if look.around == self._progress() else None
+        return None
+
+    @property
+    def running(self) -> Position | None:
+        """Where the pass began that is under way."""
+        self._catch_up()
+        if self._latest.is_open:
+            return self._latest.start
+        report = self.link.report()
+        if report and not report.is_finished and not self.link.watch:
+            return report.position
+        if self._watched:
+            return report.position if report and report.is_restored else self._watched[-1].start
+        return None
+
+    @property
+    def last_begun(self) -> Position:
+        """Where the latest pass began that was more than a look."""
+        self._catch_up()
+        return self._used or self._latest.start
+
+    def position(self, next_start: Callable[[], Position]) -> Position:
+        """The place after the last batch that was taken."""
+        self._catch_up()
+        latest, watch = self._latest, self.link.watch
+        if watch and watch.is_exhausted and not self._watched:
+            return next_start()
+        if self.link.report() or (not latest.is_open and any(each.given for each in self._watched)):
+            raise UsageError(
+                "a DataLoader's workers make the batches, so this Loader cannot know how many were taken. "
+                "Save the state of torchdata's StatefulDataLoader instead, or iterate without workers"
+            )
+        if not latest.is_open and self.walked:
+            return next_start()
+        if latest.moves != self._moves or not latest.is_used:
+            return latest.position
+        used_up = self._next.position
+        skipped = max(used_up.epoch + used_up.skipped - latest.start.epoch, 0)
+        return dataclasses.replace(latest.position, skipped=skipped)
+
+    def _progress(self) -> tuple[int, ...]:
+        latest, watched = self._latest, (each.given for each in self._watched)
+        return self._moves, self._uses, latest.position.step, latest.is_open, *watched
+
+    # Passes in this process
+
+    def run(
+        self, start: Callable[[], Position], groups: Callable[[Position], Iterator[Group]]
+    ) -> Iterator[Batch]:
+        first, moves, uses = start(), self._moves, self._uses
+        self.link.tell(self._next)  # From here on it is this loader that counts, not its workers.
+
+        def begin() -> Pass:
+            # The look before may have been dropped only after this iterator was made.
+            return Pass(start() if (moves, uses) == (self._moves, self._uses) else first, moves)
+
+        return self._batches(begin, groups)
+
+    def _batches(
+        self, begin: Callable[[], Pass], groups: Callable[[Position], Iterator[Group]]
+    ) -> Iterator[Batch]:
+        this, before = begin(), self._latest
+        this.is_open, this.around, given_before = True, self._progress(), before.given
+        try:
+            for group in groups(this.start):
+                this.group = group
+                for this.taken, batch in enumerate(group.batches, 1):
+                    self._latest = this
+                    yield batch
+                self._use_up(this)  # The first group is one batch, and now a second is wanted.
+            self._use_up(this)
+        finally:
+            this.is_open = False
+            # A few batches that a callback takes in mid-epoch do not displace the loop around it.
+            is_nested = before.is_open and before.given == given_before >= this.given
+            if self._latest is this and (is_nested or not this.is_used):
+                self._latest = before
+            if this.group and not this.is_used:
+                self._note_look(this)
+
+    def _use_up(self, this: Pass) -> None:
+        if this.is_used:
+            return
+        this.is_used, self._used = True, this.start
+        self._uses += 1
+        if this.moves == self._moves and this.start.epoch >= self._next.position.epoch:
+            self._next = NextPass(this.start.at_end())
+            if not this.watch:
+                self._watched.clear()
+                self.link.tell(self._next)
+
+    def _note_look(self, this: Pass) -> None:
+        is_another = self._look is not None and self._look.around == this.around
+        self._look, self._looks = this, self._looks + 1 if is_another else 1
+
+    # Passes of a DataLoader's workers
+
+    def hand_over(self, start: Callable[[], Position], watch: Watch) -> None:
+        """In the parent, before the workers begin."""
+        for each in self._watched:
+            if each.watch:
+                each.watch.end_for(watch)
+        this = Pass(start(), self._moves, watch)
+        this.around = self._progress()
+        self._watched.append(this)
+        self.link.tell(NextPass(this.start, is_asked_for=True), watch)
+
+    def _catch_up(self) -> None:
+        for each in list(self._watched):
+            if each.given > 1:
+                self._use_up(each)
+            if each.watch and not each.watch.is_open:
+                self._watched.remove(each)
+                if each.given == 1:
+                    self._note_look(each)
+        # Workers know better if they have restored a state, or if the loader is inside another dataset.
+        report, watch = self.link.report(), self.link.watch
+        if report and (report.is_restored or not watch):
+            is_over = watch is not None and watch.was_restored_at_end
+            is_asked_for = (
+                is_over and self._next.is_asked_for and self._next.position.epoch == report.position.epoch
+            )
+            self._next, self._used = NextPass(report.position, is_over, is_asked_for), report.position
+
+    def run_in_worker(
+        self, start: Callable[[], Position], groups: Callable[[Position], Iterator[Group]]
+    ) -> Iterator[Batch]:
+        self._watched, self._look, self.link.watch = [], None, None  # These were the parent's.
+        self._next = self.link.hear() or self._next
+        first = start()
+        if first.first_step is None:
+            first = dataclasses.replace(first, first_step=first.step)
+        self._latest, self._next = Pass(first), NextPass(first.at_end())
+        return self.link.reported(first, self._batches(lambda: Pass(first), groups))

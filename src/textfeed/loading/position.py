@@ -6,14 +6,16 @@ import dataclasses
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
-from textfeed.errors import UsageError, check_count
+from textfeed.errors import TextfeedError, UsageError, check_count
 from textfeed.identity.differences import differences
 from textfeed.planning.stream import Cursor
 from textfeed.planning.window import PLAN_VERSION, Division
 
 FORMAT = "textfeed loader"
+_OPTIONAL = ("dates", "swap", "skipped")
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,10 @@ class Position:
     """`step` batches of the epoch are done, `within` of them in the window at `cursor`.
 
     The cursor is None when the epoch is over. Among a DataLoader's workers, the first took `first_step`.
-    A run keeps the `version` of the plan that it began with.
+    A run keeps the `version` of the plan and the `dates` of chat templates that it began with.
+
+    `swap` has two batches of the window that change places, as looks in a row go through it. Passes in the
+    midst of this epoch have used up the `skipped` epochs after it.
     """
 
     epoch: int
@@ -31,43 +36,63 @@ class Position:
     division: Division = Division()  # noqa: RUF009 - it is frozen
     first_step: int | None = None
     version: int = PLAN_VERSION
+    dates: tuple[str, ...] = ()
+    swap: tuple[int, int] | None = None
+    skipped: int = 0
+
+    @property
+    def is_among_looks(self) -> bool:
+        return self.swap is not None and self.swap[0] == self.within
+
+    def at(self, epoch: int, cursor: Cursor | None) -> Position:
+        """In the same run."""
+        division = Division(self.division.ranks)
+        return Position(epoch, cursor, division=division, version=self.version, dates=self.dates)
+
+    def at_end(self) -> Position:
+        return dataclasses.replace(self.at(self.epoch, None), skipped=self.skipped)
 
     def among(self, ranks: int) -> Position:
         """The same place, for ranks that must each stay within a token budget."""
         division = self.division
-        if division.ranks % ranks == 0:
-            return self
         if self.first_step is not None:  # Each worker stands elsewhere, so they would cut different batches.
             raise UsageError(
                 f"with max_tokens=, a state that a DataLoader's workers saved on {division.ranks} rank(s) "
                 f"cannot go on with {ranks}; that of a Loader without workers can"
             )
+        if self.swap and not self.is_among_looks:
+            raise UsageError(
+                f"with max_tokens=, a state that was saved on {division.ranks} rank(s) just after "
+                f"several looks in a row cannot go on with {ranks}; a later one can"
+            )
         earlier = (*division.earlier, (division.ranks, self.within)) if self.within else division.earlier
-        return dataclasses.replace(self, within=0, division=Division(ranks, earlier))
+        return dataclasses.replace(self, within=0, division=Division(ranks, earlier), swap=None)
 
     def to_state(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        return _as_json({"format": FORMAT, **dataclasses.asdict(self), "settings": settings})
+        place = {key: each for key, each in dataclasses.asdict(self).items() if each or key not in _OPTIONAL}
+        return _as_json({"format": FORMAT, **place, "settings": settings})
 
     @classmethod
     def from_state(
-        cls, state: Mapping[str, Any], settings: Callable[[int], Mapping[str, Any]], sources: int
+        cls, state: Mapping[str, Any], settings: Callable[[Position], Mapping[str, Any]], sources: int
     ) -> Position:
-        """`settings` gives the loader's own, as a version of the state has them."""
+        """`settings` gives the loader's own, in the run that a position belongs to."""
         if not isinstance(state, Mapping) or state.get("format") != FORMAT:
             raise UsageError("load_state_dict takes what a Loader's state_dict returned")
         try:
             if check_count("the state's version", state["version"], least=1) > PLAN_VERSION:
                 raise UsageError("the state is from a later textfeed; upgrade it")
-            if changes := differences(state["settings"], _as_json(settings(state["version"]))):
+            dates = tuple(day and date.fromisoformat(day).isoformat() for day in state.get("dates", ()))
+            run = cls(0, None, version=int(state["version"]), dates=dates if len(dates) == sources else ())
+            if changes := differences(state["settings"], _as_json(settings(run))):
                 raise UsageError(f"the state is from another loader: {'; '.join(changes)}")
-            return cls._parse(state, sources)
-        except UsageError:
+            return run._parse(state, sources)
+        except TextfeedError:
             raise
         except (LookupError, TypeError, ValueError) as error:
             raise UsageError(f"the state is damaged: {error!r}") from None
 
-    @classmethod
-    def _parse(cls, state: Mapping[str, Any], sources: int) -> Position:
+    def _parse(self, state: Mapping[str, Any], sources: int) -> Position:
         def count(value: Any, least: int = 0) -> int:
             if (number := check_count("a count in the state", value, least=least)) >= 2**62:
                 raise UsageError(f"the state is damaged: the count {number} is too large")
@@ -80,15 +105,27 @@ class Position:
             )
             cursor = Cursor(rows, units, count(cursor["offset"]))
         earlier = tuple((count(ranks, 1), count(used)) for ranks, used in division["earlier"])
-        return cls(
+        swap = state.get("swap")
+        return Position(
             count(state["epoch"]),
             cursor,
             count(state["step"]),
             count(state["within"]),
             Division(count(division["ranks"], 1), earlier),
             None if first_step is None else count(first_step),
-            int(state["version"]),
+            self.version,
+            self.dates,
+            None if swap is None else (count(swap[0]), count(swap[1], swap[0])),
+            count(state.get("skipped", 0)),
         )
+
+
+@dataclass(frozen=True)
+class NextPass:
+    position: Position
+    is_restored: bool = False
+    # A finished epoch is normally passed over; a loop that asks for it by number gets its empty rest.
+    is_asked_for: bool = False
 
 
 def _as_json(value: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,15 +7,20 @@ import os
 import pickle
 import sys
 import traceback
-import warnings
-from collections.abc import Iterator
-from typing import Any, Generic, NoReturn, TypeVar
+import weakref
+from collections.abc import Callable, Iterator
+from datetime import date
+from types import FrameType
+from typing import Any, NamedTuple, NoReturn
 
 from textfeed.batching.batch import Batch
 from textfeed.errors import UsageError
+from textfeed.loading.position import NextPass, Position
+from textfeed.planning.window import Division
 
-_Message = TypeVar("_Message")
-_BEGUN, _FINISHED = range(2)
+# What the first worker writes into shared memory. There is a date for each source.
+_NUMBER, _KEY, _AFTER, _EPOCH, _RANKS, _VERSION, _RESTORED, _FINISHED, _DATES = range(9)
+_AS_TOLD = -1
 
 
 def _torch_data() -> Any:
@@ -32,9 +37,13 @@ def _refuse_collating(*_: object, **__: object) -> NoReturn:
     raise UsageError("a Loader's items are whole batches: use DataLoader(loader, batch_size=None)")
 
 
+def _callers() -> Iterator[FrameType]:
+    return (frame for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe(1)), 5))
+
+
 def refuse_accelerate() -> None:
     """Accelerate would shard a rank's share again. It asks a dataset for nothing but its class."""
-    for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe()), 4):
+    for frame in _callers():
         if frame.f_globals.get("__name__") == "accelerate.data_loader":
             raise UsageError(
                 "a Loader is already batched and divided among the ranks; Accelerate would divide it again. "
@@ -43,21 +52,78 @@ def refuse_accelerate() -> None:
             )
 
 
-class WorkerLink(Generic[_Message]):
-    """Tells a loader's copies in worker processes where to start, and hears whether they have.
+class Watch:
+    """One pass of a DataLoader with workers, seen from the parent.
 
-    Persistent workers are copied only once, so messages are numbered and go through shared memory.
+    Workers run ahead, so only the DataLoader's iterator knows a look from a loop. Holding that would keep
+    its workers alive, so this holds its attributes.
     """
 
-    _message: _Message
+    def __init__(self, iterator: Any, replaced: Any) -> None:
+        self._iterator: Callable[[], Any] = weakref.ref(iterator)
+        self._attributes, self._replaced = vars(iterator), id(replaced)
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    @classmethod
+    def of_caller(cls) -> Watch | None:
+        """If a DataLoader is beginning a pass: it then asks for its dataset's class."""
+        for frame in _callers():
+            if frame.f_code.co_qualname in ("_BaseDataLoaderIter.__init__", "_BaseDataLoaderIter._reset"):
+                names = frame.f_locals
+                is_new = names["loader"].num_workers and not names.get("first_iter")
+                return cls(names["self"], names["loader"]._iterator) if is_new else None
+        return None
+
+    @property
+    def wanted(self) -> int:
+        """The batches that were asked for, roughly where that is more than one."""
+        return int(max(self._attributes.get("_rcvd_idx", 0), self._attributes.get("_num_yielded", 0)))
+
+    @property
+    def is_exhausted(self) -> bool:
+        attributes = self._attributes
+        return bool(0 < attributes.get("_send_idx", 0) == attributes["_rcvd_idx"])
+
+    @property
+    def is_open(self) -> bool:
+        return self._iterator() is not None and not self.is_exhausted
+
+    @property
+    def was_restored_at_end(self) -> bool:
+        return bool(self._attributes.get("_finished")) and not self.is_exhausted
+
+    def end_for(self, other: Watch) -> None:
+        """Some DataLoaders keep their iterator until the next pass, and may then use it again."""
+        if id(self._iterator()) == other._replaced:
+            self._iterator, self._attributes = lambda: None, dict(self._attributes)
+
+
+class Report(NamedTuple):
+    """The epoch that workers have begun, as the position at its end."""
+
+    position: Position
+    is_restored: bool
+    is_finished: bool
+
+
+class WorkerLink:
+    """Tells a loader's copies in worker processes where to start, and hears where they have.
+
+    Persistent workers are copied only once, so messages are numbered and go through shared memory. Inside
+    another dataset, the loader does not see passes begin. Its workers then count them by themselves.
+    """
+
+    _message: NextPass
+
+    def __init__(self, sources: int) -> None:
+        self._sources = sources
         self._home = os.getpid()
         self._text: Any = None
-        self._marks: Any = [0, 0]  # The numbers of the last messages that workers began and finished.
+        self._marks: Any = [0] * (_DATES + sources)
         self._number = 0
-        self._is_unread = False
+        self._is_unread = self._is_own = False
+        self._after = _AS_TOLD  # The last epoch that earlier workers ran since the message.
+        self.watch: Watch | None = None
+        _links.add(self)
 
     @property
     def _is_home(self) -> bool:
@@ -71,6 +137,14 @@ class WorkerLink(Generic[_Message]):
         info = data.get_worker_info()
         return info and (info.id, info.num_workers)
 
+    def _reported_position(self, epoch: int) -> Position:
+        marks = self._marks
+        dates = tuple(date.fromordinal(day).isoformat() if day else "" for day in marks[_DATES:])
+        division = Division(marks[_RANKS])
+        return Position(
+            epoch, None, division=division, version=marks[_VERSION], dates=dates if any(dates) else ()
+        )
+
     # In the parent
 
     def open(self) -> None:
@@ -80,13 +154,13 @@ class WorkerLink(Generic[_Message]):
 
         if not multiprocessing.current_process().daemon:  # Workers are daemons, and can have no workers.
             self._home = os.getpid()
-            self._text = multiprocessing.RawArray("c", self._capacity)
-            self._marks = multiprocessing.RawArray("q", 2)
+            self._text = multiprocessing.RawArray("c", 4096 + 64 * self._sources)
+            self._marks = multiprocessing.RawArray("q", _DATES + self._sources)
             self._write()
 
-    def tell(self, message: _Message) -> None:
-        self._message, self._is_unread = message, True
-        if not self.worker:
+    def tell(self, message: NextPass, watch: Watch | None = None) -> None:
+        self._message, self._is_unread, self._is_own, self.watch = message, True, bool(self.worker), watch
+        if not self._is_own:
             self._number += 1
             self.open()
             self._write()
@@ -95,42 +169,75 @@ class WorkerLink(Generic[_Message]):
         if self._text is not None and self._is_home:
             self._text.raw = pickle.dumps((self._number, self._message))
 
-    @property
-    def is_with_workers(self) -> bool:
-        """Whether workers are ahead of this loader."""
-        return self._is_home and self._marks[_BEGUN] == self._number
+    def report(self) -> Report | None:
+        """What workers have done since the latest message."""
+        marks = self._marks
+        if not self._is_home or marks[_NUMBER] != self._number:
+            return None
+        return Report(self._reported_position(marks[_EPOCH]), bool(marks[_RESTORED]), bool(marks[_FINISHED]))
 
     # In a worker
 
-    def hear(self) -> _Message:
-        """What this copy came with or was told itself, or else the parent's latest."""
-        if not self._is_unread and self._text is not None:
-            self._number, self._message = pickle.loads(self._text.raw)
+    @property
+    def _key(self) -> int:
+        """The same in all workers that were started together."""
+        info = _torch_data().get_worker_info()
+        return hash((self._number, info.seed - info.id))
+
+    def hear(self) -> NextPass | None:
+        """What this copy came with or was told itself, or else the parent's latest, if that is new."""
+        if not self._is_unread:
+            if self._text is None or (latest := pickle.loads(self._text.raw))[0] == self._number:
+                return None
+            (self._number, self._message), self._is_own = latest, False
         self._is_unread = False
-        return self._message
+        # The first worker may be writing. It writes its key before these two, and `_AFTER` before that.
+        epoch, number, key, after = (self._marks[mark] for mark in (_EPOCH, _NUMBER, _KEY, _AFTER))
+        if self._is_own:
+            self._after = _AS_TOLD
+        else:
+            self._after = after if key == self._key else epoch if number == self._number else _AS_TOLD
+        return self._message if self._after == _AS_TOLD else NextPass(self._reported_position(self._after))
 
-    def reported(self, batches: Iterator[Batch], may_repeat: bool) -> Iterator[Batch]:
-        """The first worker's batches. It speaks for all."""
-        if self._marks[_FINISHED] == self._number and not may_repeat:
-            warnings.warn(
-                "the DataLoader's workers are repeating the same batches: "
-                "call loader.set_epoch(epoch) before each epoch",
-                stacklevel=1,
-            )
-        self._marks[_BEGUN], batch = self._number, None
-        for batch in batches:
-            yield batch
-        if batch is not None:
-            self._marks[_FINISHED] = self._number
+    def reported(self, start: Position, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """The first worker speaks for all, unless a later pass has begun."""
+        marks, number = self._marks, self._number
+        if _torch_data().get_worker_info().id or marks[_NUMBER] > number:
+            return batches
+        marks[_RANKS], marks[_VERSION], marks[_RESTORED] = start.division.ranks, start.version, self._is_own
+        for place, day in enumerate(start.dates, _DATES):
+            marks[place] = date.fromisoformat(day).toordinal() if day else 0
+        marks[_FINISHED], marks[_AFTER], marks[_KEY] = False, self._after, self._key
+        marks[_EPOCH], marks[_NUMBER] = start.epoch, number
 
-    def for_copy(self) -> WorkerLink[_Message]:
+        def to_the_end() -> Iterator[Batch]:
+            yield from batches
+            marks[_FINISHED] = marks[_NUMBER] == number
+
+        return to_the_end()
+
+    def for_copy(self) -> WorkerLink:
         """A process that is being spawned shares this link. Any other copy of the loader is on its own."""
         from multiprocessing.context import get_spawning_popen
 
         if get_spawning_popen():
+            self.open()
             return self
-        link: WorkerLink[_Message] = WorkerLink(self._capacity)
-        link._message, link._number = self._message, self._number
+        link = WorkerLink(self._sources)
         if self.worker:  # It still makes only this worker's steps.
             link._home = self._home
         return link
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"watch": None}
+
+
+def _open_all() -> None:
+    """torch may have been imported after a loader was made."""
+    for link in list(_links):
+        link.open()
+
+
+_links: weakref.WeakSet[WorkerLink] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_open_all)

@@ -1,0 +1,72 @@
+"""Conversations whose template shows the date. A run keeps the date on which it began."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+
+from textfeed.dataset import Dataset
+from textfeed.encoding import Feature
+from textfeed.encoding.chat import Conversations
+from textfeed.errors import UsageError
+from textfeed.loading.mix import Mix
+from textfeed.storage.jobs import Encode, Job
+from textfeed.storage.prepare import lineage, prepare
+from textfeed.storage.rows import Rows
+
+
+def dates_of(data: Mix) -> tuple[str, ...]:
+    """One for each source, empty where it shows none; or nothing, if none does."""
+    dates = tuple(_date_of(dataset.features) for dataset in data.datasets)
+    return dates if any(dates) else ()
+
+
+def on_dates(data: Mix, dates: tuple[str, ...]) -> Mix:
+    """The same datasets as they were on those days, out of the cache or else made again."""
+    datasets = []
+    for dataset, date in zip(data.datasets, dates, strict=True):
+        if date and _date_of(dataset.features) not in ("", date):
+            rows = _remade(dataset.rows, date)
+            dataset = Dataset(rows, rows.store.features())
+        datasets.append(dataset)
+    return dataclasses.replace(data, datasets=tuple(datasets))
+
+
+def _date_of(features: Mapping[str, Feature]) -> str:
+    return max((each.date for each in features.values() if isinstance(each, Conversations)), default="")
+
+
+def _dated(job: Job, date: str) -> Job:
+    chats = {
+        id(each): each.on_date(date) for each in job.features.values() if isinstance(each, Conversations)
+    }
+
+    def dated(features: Mapping[str, Feature]) -> dict[str, Feature]:
+        return {name: chats.get(id(each), each) for name, each in features.items()}
+
+    if isinstance(job, Encode):
+        new = {name: feature for feature, columns in job._groups for name in columns}
+        return Encode(dated(job._earlier), dated(new))
+    other = object.__new__(type(job))
+    vars(other).update(vars(job), features=dated(job.features))
+    return other
+
+
+def _remade(rows: Rows, date: str) -> Rows:
+    if rows.store not in lineage:
+        raise UsageError(
+            f"the state's conversations show the date {date}, but {rows.name} was rendered on another day "
+            "and cannot be rendered again here. Open the copy that the run began with"
+        )
+    source, job, options = lineage[rows.store]
+    if isinstance(source, Rows) and _date_of(source.store.features()):
+        source = _remade(source, date)
+    store, _ = prepare(source, _dated(job, date), options)
+    if isinstance(rows.selection, range) and rows.selection == range(len(rows.store)):
+        return Rows.all_of(store, rows.name)
+    if len(store) != len(rows.store):
+        raise UsageError(
+            f"with the state's date {date}, a step before the choice of these rows of {rows.name} gives "
+            f"{len(store):,} rows, not {len(rows.store):,}. Filter before you encode"
+        )
+    return Rows(store, rows.name, rows.selection)

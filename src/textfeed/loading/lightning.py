@@ -1,0 +1,73 @@
+"""A loader under Lightning's `Trainer`. Nothing here imports it.
+
+Lightning gives a loader its state back only from a checkpoint in mid-epoch, tells a DataLoader's dataset
+nothing, and asks for an epoch's length only once. So the loader looks up which of its loops is calling.
+"""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
+_SETUP, _EPOCH_START = ("_FitLoop.setup_data", "_TrainingEpochLoop.on_run_start")
+
+
+@dataclass(frozen=True)
+class Loop:
+    trainer: Any
+    caller: str
+
+    @property
+    def is_training(self) -> bool:
+        return self.caller in (_SETUP, _EPOCH_START)
+
+    @property
+    def epoch(self) -> int:
+        """Every evaluation runs the same epoch, so that its figures compare."""
+        return self.trainer.current_epoch if self.is_training else 0
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """The epoch and the step of the next batch."""
+        fit = self.trainer.fit_loop
+        epochs, batches = fit.epoch_progress.current, fit.epoch_loop.batch_progress
+        if self.caller != _SETUP or epochs.started <= epochs.completed:
+            return self.epoch, 0
+        # The checkpoint was saved before Lightning had counted its epoch as complete.
+        if fit.restarting and not batches.is_last_batch:
+            return self.epoch, batches.current.processed
+        if fit.restarting and batches.total.completed == batches.total.processed:
+            return self.epoch, sys.maxsize  # It enters that epoch once more, and would take a batch too many.
+        return self.epoch + 1, 0
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return self.trainer.ckpt_path is not None
+
+    def ask_for_each_length(self) -> None:
+        """Else it would cut epochs that are longer than the first, and not validate after shorter ones."""
+        if not self.is_training:
+            return
+        self.trainer.reload_dataloaders_every_n_epochs = 1
+        steps = self.trainer.fit_loop.epoch_loop
+        if getattr(steps, "restarted_on_train_batch_end", False) and steps.batch_progress.is_last_batch:
+            # It tells that the checkpoint's epoch is over by comparing this with the next one's length.
+            steps.batch_progress.current.completed = sys.maxsize
+
+
+def calling_loop() -> Loop | None:
+    """The loop that is setting up an epoch. A callback or a module's hook is the user's own code."""
+    if not any(package in sys.modules for package in _PACKAGES):
+        return None
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module, name = str(frame.f_globals.get("__name__")), frame.f_code.co_qualname
+        if not module.startswith(_PACKAGES):
+            continue
+        if module.endswith(".trainer.call") or name == "_TrainingEpochLoop.advance":
+            break
+        if name.startswith((_SETUP, _EPOCH_START, "_EvaluationLoop.", "_PredictionLoop.")):
+            return Loop(frame.f_locals["self"].trainer, name)
+    return None
