@@ -134,9 +134,23 @@ def test_case_48_a_loss_of_ones_own_leaves_filler_out(torch, labelled):
         functional.mse_loss(outputs, scores) == functional.l1_loss(outputs, scores, reduction="sum") * 2 == 4
     )
     assert functional.mse_loss(outputs, scores, reduction="none").tolist() == [4, 10_000]
+    (batch,) = Loader(labelled[:1], 1, to="torch", rank=1, world_size=2)
+    logits = torch.ones(1, 3, requires_grad=True)
+    (loss := functional.cross_entropy(logits, batch["label"], torch.ones(3), label_smoothing=0.1)).backward()
+    assert (loss, logits.grad.tolist()) == (0, [[0, 0, 0]])
     # A real target of 0 counts.
     (batch,) = Loader(labelled[[0, 0, 1]], 2, to="torch", rank=1, world_size=2)
     assert functional.mse_loss(outputs, batch["score"]) == 9
+
+
+def test_case_48_a_compiled_model_takes_filler(torch, labelled):
+    (batch,) = Loader(labelled[:1], 1, to="torch", rank=1, world_size=2)
+
+    @torch.compile(backend="aot_eager")
+    def loss(logits, labels):
+        return torch.nn.functional.cross_entropy(2 * logits, labels.view(-1))
+
+    assert loss(torch.ones(1, 3, requires_grad=True), batch["label"]) == 0
 
 
 def test_a_step_without_a_term_has_a_loss_of_0(tiny, labelled):
@@ -214,6 +228,17 @@ def test_case_49_the_borders_are_those_of_transformers_collator(torch, transform
         for key in expected.keys() - {"labels"}:
             found = batch[key].reshape(expected[key].shape) if torch.is_tensor(batch[key]) else batch[key]
             torch.testing.assert_close(found, expected[key])
+
+
+def test_case_49_the_trainer_cuts_the_borders_with_the_filler(transformers, tiny, tmp_path):
+    from textfeed.interop.transformers import Trainer
+
+    data = textfeed.read([{"text": "a b"}] * 6).encode(text=Text(end="</s>"))
+    (batch,) = Loader(data, 2, task=CausalLM("text", 6), to="torch", rank=1, world_size=2)
+    trainer = Trainer(tiny("llama"), transformers.TrainingArguments(tmp_path, use_cpu=True))
+    cut = trainer._prepare_inputs(batch)
+    assert (batch["cu_seq_lens_q"].tolist(), cut["cu_seq_lens_k"].tolist()) == ([0, 3, 6, 12], [0, 3, 6])
+    assert cut["seq_idx"].tolist() == [[0, 0, 0, 1, 1, 1]]
 
 
 def test_case_49_the_probe_disturbs_nothing(torch, tiny, check_packing, documents):

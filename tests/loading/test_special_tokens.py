@@ -4,12 +4,13 @@ import json
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import textfeed
 from textfeed import Loader, Text
 from textfeed.errors import UsageError
-from textfeed.storage.edges import join_edges, may_hold
+from textfeed.storage.edges import edges_of, join_edges, may_hold
 from textfeed.storage.rows import Rows
 from textfeed.tasks import BPTT, CausalLM, Classify, MaskedLM, Seq2Seq
 
@@ -61,7 +62,6 @@ def spelled(data, task, key="input_ids"):
 
 
 def at_version_1(loader):
-    """Its settings are those that the released version saved for these tokenizers."""
     loader.load_state_dict(loader.state_dict() | {"version": 1})
     return loader
 
@@ -126,12 +126,16 @@ def test_a_plan_reads_no_ids_where_no_row_has_a_start_or_end(folder, monkeypatch
     assert len(Loader(data, 2, task=CausalLM("text", 3))) == len(WORDS) // 2
 
 
-def test_edges_never_hide_an_id():
+@pytest.mark.parametrize("kind", [pa.uint16(), pa.uint32()])
+def test_edges_never_hide_an_id(kind):
     rng = random.Random(0)
-    for _ in range(200):
-        parts = [rng.sample(range(100), rng.randrange(40)) for _ in range(rng.randint(1, 3))]
-        edges = join_edges([join_edges([{"text": part}]) for part in parts])["text"]
-        assert all(may_hold(edges, [each]) for part in parts for each in part)
+    for _ in range(100):
+        rows = [rng.sample(range(100), rng.randrange(4)) for _ in range(rng.randrange(80))]
+        table, cut = pa.table({"text": pa.array(rows, pa.large_list(kind))}), rng.randint(0, len(rows))
+        edges = join_edges([edges_of(part, ["text"]) for part in (table[:cut], table[cut:])])["text"]
+        ids = sorted({each for row in rows for each in row[:1] + row[-1:]})
+        assert edges == sorted({*ids[:16], *ids[-16:]})
+        assert all(may_hold(edges, [each]) for each in ids)
 
 
 @pytest.mark.parametrize(

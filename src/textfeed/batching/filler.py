@@ -28,30 +28,26 @@ class Labels(torch.Tensor):  # type: ignore[misc]
         return labels.as_subclass(cls)
 
     @classmethod
+    @torch.compiler.disable  # type: ignore[untyped-decorator]  # A compiled graph fails on such a subclass.
     def __torch_function__(
         cls, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        first, second, *_ = *args, None, None
-        if isinstance(second, cls) and kwargs and kwargs.get("reduction") in ("mean", "sum"):
-            return _loss(function, *map(_plain, args), **kwargs)
-        if function is torch.Tensor.gather and len(args) == 3:  # mBART takes each line's last label.
-            args = (first, second, args[2].clamp(min=0))
-        result = super().__torch_function__(function, types, args, kwargs)
-        if not isinstance(result, cls) or (
-            isinstance(first, cls) and _is_like(_plain(result), _plain(first))
-        ):
-            return result
-        return _plain(result)
+        first, second, kwargs = *[*args, None, None][:2], kwargs or {}
+        with torch._C.DisableTorchFunctionSubclass():  # As in torch's own method of this name.
+            if isinstance(second, cls) and kwargs.get("reduction") in ("mean", "sum"):
+                return _loss(function, *args, **kwargs)
+            if function is torch.Tensor.gather and len(args) == 3:  # mBART takes each line's last label.
+                args = (first, second, args[2].clamp(min=0))
+            result = function(*args, **kwargs)
+            is_labels = isinstance(first, cls) and type(result) is torch.Tensor and _is_like(result, first)
+        # Attributes stay as they are, or the chain of a view's `_base` would never end.
+        return result.as_subclass(cls) if is_labels and function.__name__ != "__get__" else result
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self.clone()
 
     def __format__(self, spec: str) -> str:
-        return format(_plain(self), spec)
-
-
-def _plain(value: Any) -> Any:
-    return value.as_subclass(torch.Tensor) if isinstance(value, Labels) else value
+        return format(self.as_subclass(torch.Tensor), spec)
 
 
 def _is_like(result: Any, labels: Any) -> bool:
@@ -62,11 +58,12 @@ def _is_like(result: Any, labels: Any) -> bool:
 
 def _loss(function: Callable[..., Any], outputs: Any, targets: Any, *rest: Any, **options: Any) -> Any:
     if not targets.is_floating_point():
-        has_terms = bool((targets != options.get("ignore_index", IGNORE)).any())
-        return function(outputs, targets, *rest, **options | ({} if has_terms else {"reduction": "sum"}))
+        has_terms = (targets != options.get("ignore_index", IGNORE)).any()
+        return torch.where(has_terms, function(outputs, targets, *rest, **options), 0)
     terms = function(outputs, targets, *rest, **options | {"reduction": "none"})
     is_real = ~((targets == 0) & targets.signbit())
     if terms.ndim < is_real.ndim:  # Cross entropy has one term for a line's classes.
         is_real = is_real.any(dim=1)
-    terms = terms[is_real.expand_as(terms)]
-    return terms.mean() if options["reduction"] == "mean" and len(terms) else terms.sum()
+    is_real = is_real.expand_as(terms)
+    count = is_real.sum().clamp(min=1) if options["reduction"] == "mean" else 1
+    return torch.where(is_real, terms, 0).sum() / count

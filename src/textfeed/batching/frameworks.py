@@ -32,10 +32,11 @@ def converted(values: dict[str, Any], to: str) -> dict[str, Any]:
     if to != "torch":
         values = {key: values[key] for key in own_keys(values)}
     library, convert = require(to, f"Loader(to={to!r})"), _CONVERTERS[to]
-    return {
-        key: convert(library, key, steps) if isinstance(steps[0], np.ndarray) else steps
-        for key, steps in values.items()
-    }
+    done: dict[int, Any] = {}  # Two keys may share their arrays.
+    for key, steps in values.items():
+        if id(steps) not in done:
+            done[id(steps)] = convert(library, key, steps) if isinstance(steps[0], np.ndarray) else steps
+    return {key: done[id(steps)] for key, steps in values.items()}
 
 
 def _to_jax(jax: Any, key: str, steps: list[NDArray[Any]]) -> Any:

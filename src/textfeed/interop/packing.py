@@ -30,13 +30,13 @@ def check_packing(model: Any, batches: Loader | Mapping[str, Any]) -> None:
     if not is_packed(batch):
         return
     device, name = next(model.parameters()).device, type(model).__name__
-    inputs, changed = (_made_up(batch, device, first_id) for first_id in (0, 1))
     with _undisturbed(model, device):
+        inputs, changed = (_made_up(batch, device, first_id) for first_id in (0, 1))
         try:
             outputs = _second_documents(model, inputs)
         except Exception as error:
             # If it fails without packing too, that is the error to see.
-            model(**{key: inputs[key] for key in inputs.keys() & {"input_ids", "labels"}})
+            model(**{key: inputs[key] for key in inputs.keys() & {"input_ids", "labels", "use_cache"}})
             lines = ", or see whether it takes one line at a time" if len(inputs["input_ids"]) > 1 else ""
             cause = str(error).rstrip(".")
             raise UsageError(f"{name} refuses a packed batch: {cause}. {_ADVICE}{lines}") from error
@@ -76,7 +76,11 @@ def _undisturbed(model: Any, device: Any) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
     devices = [] if device.type == "cpu" else [device]
     try:
-        with torch.random.fork_rng(devices, device_type=device.type), torch.no_grad():
+        with (
+            torch.random.fork_rng(devices, device_type=device.type),
+            torch.inference_mode(False),
+            torch.no_grad(),
+        ):
             model.eval()
             yield
     finally:

@@ -1,16 +1,18 @@
-"""Which ids begin or end a column's rows, so that a plan need not read the rows to learn that none has a
-start or end token of its own. Such tokens lie at the ends of a vocabulary, so the outermost ids are enough.
+"""Which ids begin or end a column's rows.
+
+They show a plan, without a look at the rows, that none has a start or end token of its own. Such tokens lie
+at the ends of a vocabulary, so the lowest and the highest ids are enough.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from textfeed.native import I64, U8, kernel
+from textfeed.native.primitives import address_of, load_u16, load_u32
 from textfeed.ragged import is_list, one_array, split_lists, to_numpy
 
 # For each column of ids: this many of the lowest and of the highest, in order.
@@ -19,24 +21,21 @@ _KEPT = 16
 
 
 def edges_of(table: pa.Table, columns: Iterable[str]) -> Edges:
-    edges = {}
+    edges, found = {}, np.empty(2 * _KEPT + 1, np.int64)
     for name in columns:
         if is_list(kind := table[name].type) and kind.value_type in (pa.uint16(), pa.uint32()):
             offsets, values = split_lists(one_array(table[name]))
-            has_ids = offsets[1:] > offsets[:-1]
-            places = np.concatenate([offsets[:-1][has_ids], offsets[1:][has_ids] - 1])
-            edges[name] = _outermost(to_numpy(values)[places])
+            ids = to_numpy(values)
+            count = _outermost(offsets, len(table), ids.view(np.uint8), ids.itemsize, found)
+            edges[name] = found[:count].tolist()
     return edges
 
 
 def join_edges(parts: Sequence[Mapping[str, list[int]]]) -> Edges:
-    return {name: _outermost(np.array([each for part in parts for each in part[name]])) for name in parts[0]}
-
-
-def _outermost(ids: NDArray[Any]) -> list[int]:
-    ids = np.sort(ids, kind="stable")  # This kind sorts 16 bits by radix.
-    distinct = np.concatenate([ids[:1], ids[1:][ids[1:] > ids[:-1]]])
-    return list(np.delete(distinct, slice(_KEPT, -_KEPT)).tolist())
+    edges = {name: sorted({each for part in parts for each in part[name]}) for name in parts[0]}
+    for ids in edges.values():
+        del ids[_KEPT:-_KEPT]
+    return edges
 
 
 def may_hold(edges: Sequence[int] | None, ids: Iterable[int]) -> bool:
@@ -45,3 +44,29 @@ def may_hold(edges: Sequence[int] | None, ids: Iterable[int]) -> bool:
         return True
     left_out = range(edges[_KEPT - 1], edges[_KEPT]) if len(edges) == 2 * _KEPT else ()
     return any(each in edges or each in left_out for each in ids)
+
+
+@kernel
+def _outermost(offsets: I64, rows: int, content: U8, width: int, out: I64) -> int:
+    """Keeps `out` sorted, and drops its middle when it is full. Returns the number of ids in it."""
+    count = 0
+    for row in range(rows):
+        for side in range(2 if offsets[row] < offsets[row + 1] else 0):
+            address = address_of(content) + width * (offsets[row + side] - side)
+            found = load_u16(address) if width == 2 else load_u32(address)
+            if count == 2 * _KEPT and out[_KEPT - 1] <= found <= out[_KEPT]:
+                continue
+            place = 0
+            while place < count and out[place] < found:
+                place += 1
+            if place < count and out[place] == found:
+                continue
+            for index in range(count, place, -1):
+                out[index] = out[index - 1]
+            out[place] = found
+            count += 1
+            if count > 2 * _KEPT:
+                count -= 1
+                for index in range(_KEPT, count):
+                    out[index] = out[index + 1]
+    return count
