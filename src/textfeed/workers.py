@@ -1,14 +1,14 @@
 """Runs a Python function, which holds the GIL, on more than one core when that pays."""
 
 import contextlib
+import math
 import os
 import pickle
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
@@ -16,21 +16,48 @@ _Result = TypeVar("_Result")
 # Processes take about this long to start, so a job that is over sooner never gets any.
 PATIENCE_SECONDS = 0.5
 
-_function_in_worker: Any = None
+# A guard checks after each task, so a task takes parts until it is this many times as long as the check.
+_WORK_PER_CHECK = 10
+
+_in_worker: tuple[Any, "Guarding | None"] = None, None
+
+
+class Guarding(Protocol):
+    """Runs a function's work, and raises if the function must not be spread. `observing` has the one kind."""
+
+    @property
+    def seconds(self) -> float: ...
+
+    @property
+    def reads(self) -> dict[str, str]: ...
+
+    def add(self, reads: dict[str, str]) -> None: ...
+
+    def run(self, work: Callable[[], _Result]) -> _Result: ...
 
 
 class SpreadFunction:
     """Calls `function` here, one call at a time, and in up to `workers - 1` other processes.
 
     `pack` pickles the function, or returns None if another process might compute something else.
+    A user's function comes with a `guard`, and with `guard_there`, which makes one for a worker's copy.
     """
 
-    def __init__(self, function: Any, pack: Callable[[], bytes | None], workers: int) -> None:
+    def __init__(
+        self,
+        function: Any,
+        pack: Callable[[], bytes | None],
+        workers: int,
+        guard: Guarding | None = None,
+        guard_there: Callable[[Any], Guarding] | None = None,
+    ) -> None:
         self._function = function
         self._pack = pack
         self._processes = workers - 1
+        self._guard, self._guard_there = guard, guard_there
         self._here = threading.Lock()
         self._seconds_here = 0.0
+        self._parts_in_task = 1
         self._pool: Any = None
         self._closed = False
         self._started: Future[int] = Future()
@@ -46,38 +73,46 @@ class SpreadFunction:
 
     def map(self, job: Callable[[Any, _Part], _Result], parts: Sequence[_Part]) -> list[_Result]:
         """`job(function, part)` for each part. Any number of threads may call this at once."""
-        waiting = deque(enumerate(parts))
-        done: dict[int, _Result] = {}
-        sent: dict[int, Future[Any]] = {}
-        while waiting:
+        start, stop = 0, len(parts)  # This process works from the front, and the others from the back.
+        results: list[_Result] = []
+        sent: list[tuple[Sequence[_Part], Future[Any]]] = []
+        while start < stop:
             if self._closed:
                 raise CancelledError
             if self._has_processes() and self._places.acquire(blocking=False):
-                index, part = waiting.pop()
-                sent[index] = self._pool.submit(_run, job, part)
-                sent[index].add_done_callback(lambda _: self._places.release())
+                count = min(self._parts_in_task, (stop - start + 1) // 2)
+                task, stop = parts[stop - count : stop], stop - count
+                sent.append((task, self._pool.submit(_run, job, task)))
+                sent[-1][1].add_done_callback(lambda _: self._places.release())
             elif self._here.acquire(timeout=0.005):
                 try:
-                    index, part = waiting.popleft()
-                    done[index] = self._run_here(job, part)
+                    results += self._run_here(job, parts[start : min(start + self._parts_in_task, stop)])
+                    start = len(results)
                 finally:
                     self._here.release()
-        for index, future in sorted(sent.items()):
+        for task, future in reversed(sent):
             if future.result() is None:  # It failed there. Doing it here gives the error as it is.
                 with self._here:
-                    done[index] = self._run_here(job, parts[index])
-        return [done[index] if index in done else sent[index].result() for index in range(len(parts))]
+                    results += self._run_here(job, task)
+                continue
+            done, reads = future.result()
+            results += done
+            if self._guard:
+                self._guard.add(reads)
+        return results
 
     def _has_processes(self) -> bool:
         return self._started.done() and not self._started.exception()
 
-    def _run_here(self, job: Callable[[Any, _Part], _Result], part: _Part) -> _Result:
+    def _run_here(self, job: Callable[[Any, _Part], _Result], task: Sequence[_Part]) -> list[_Result]:
         if self._processes and self._seconds_here >= PATIENCE_SECONDS:
             self._start_processes()
         began = time.perf_counter()
-        result = job(self._call, part)
-        self._seconds_here += time.perf_counter() - began
-        return result
+        results = _guarded(self._guard, job, self._call, task)
+        self._seconds_here += (seconds := time.perf_counter() - began)
+        if self._guard and (check := self._guard.seconds):
+            self._parts_in_task = math.ceil(_WORK_PER_CHECK * check * len(task) / max(seconds - check, 1e-6))
+        return results
 
     def _call(self, *arguments: Any) -> Any:
         if self._closed:  # An interrupt must not wait for the rest of a part.
@@ -94,14 +129,25 @@ class SpreadFunction:
         with contextlib.suppress(pickle.PicklingError, TypeError):
             packed = self._pack()
         if packed and not multiprocessing.current_process().daemon:  # A daemon may have no children.
-            self._pool = loky.ProcessPoolExecutor(count, initializer=_receive, initargs=(packed, os.getpid()))
+            arguments = packed, self._guard_there, os.getpid()
+            self._pool = loky.ProcessPoolExecutor(count, initializer=_receive, initargs=arguments)
             self._started = self._pool.submit(int)
 
 
-def _receive(packed: bytes, parent: int) -> None:
-    global _function_in_worker
+def _guarded(
+    guard: Guarding | None, job: Callable[[Any, _Part], _Result], function: Any, task: Sequence[_Part]
+) -> list[_Result]:
+    def work() -> list[_Result]:
+        return [job(function, part) for part in task]
+
+    return guard.run(work) if guard else work()
+
+
+def _receive(packed: bytes, guard_there: Callable[[Any], Guarding] | None, parent: int) -> None:
+    global _in_worker
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    _function_in_worker = pickle.loads(packed)  # Pickled a moment ago by the parent process.
+    function = pickle.loads(packed)  # Pickled a moment ago by the parent process.
+    _in_worker = function, guard_there(function) if guard_there else None
 
 
 def _end_with(parent: int) -> None:
@@ -112,7 +158,10 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _run(job: Callable[[Any, _Part], _Result], part: _Part) -> _Result | None:
+def _run(
+    job: Callable[[Any, _Part], _Result], task: Sequence[_Part]
+) -> tuple[list[_Result], dict[str, str]] | None:
+    function, guard = _in_worker
     with contextlib.suppress(Exception):
-        return job(_function_in_worker, part)
+        return _guarded(guard, job, function, task), guard.reads if guard else {}
     return None

@@ -1,5 +1,6 @@
 import collections
 import re
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ import textfeed
 from textfeed import Build, Text
 from textfeed.encoding import piece_cache
 from textfeed.encoding.tokenizers.patterns import stays_within_words
+from textfeed.observing.watch import FIRST_CALLS
 
 
 def basic_english(text):
@@ -102,11 +104,9 @@ def test_only_patterns_that_cannot_see_a_space_are_cut(pattern, is_safe):
     assert stays_within_words(re.compile(pattern)) == is_safe
 
 
-def test_a_function_sees_each_distinct_text_whole_and_once():
-    seen = []
-
+def test_a_pure_function_sees_each_distinct_text_whole_and_once(capsys):
     def tokenize(text):
-        seen.append(text)
+        print(text, file=sys.stderr)
         return iter(text.split("|"))
 
     raw = textfeed.read([{"text": text} for text in ["a b|c", "d", "a b|c", ""] * 50])
@@ -114,8 +114,7 @@ def test_a_function_sees_each_distinct_text_whole_and_once():
     assert [dataset.features["text"].vocab.decode(ids) for ids in dataset["text"][:4]] == [
         ["a b", "c"], ["d"], ["a b", "c"], [""],
     ]  # fmt: skip
-    assert sorted(seen[-3:]) == ["", "a b|c", "d"]
-    assert len(seen) <= 3 + 8  # The cache key is made with a few rows too.
+    assert sorted(capsys.readouterr().err.splitlines()[FIRST_CALLS:]) == ["", "a b|c", "d"]
 
 
 @pytest.mark.parametrize("function", [str.upper, lambda text: [1, 2], lambda text: None])

@@ -8,7 +8,8 @@ import types
 
 import pytest
 
-from textfeed.identity.functions import Unidentifiable, identify, pack
+from textfeed.identity.packing import pack
+from textfeed.identity.walk import Unidentifiable, Walk
 
 IMPORTS = """
 import argparse, collections, dataclasses, enum, functools, logging, operator, os, pathlib, random, re, sys
@@ -116,23 +117,23 @@ IRRELEVANT = {
 @pytest.mark.parametrize("case", MATTERS)
 def test_what_matters_changes_the_identity(script, case):
     source, one, other = MATTERS[case]
-    first, again, changed = (identify(script(source, text)).parts for text in (one, one, other))
+    first, again, changed = (Walk(script(source, text)).parts for text in (one, one, other))
     assert first == again != changed
 
 
 @pytest.mark.parametrize("case", IRRELEVANT)
 def test_what_does_not_matter_keeps_the_identity(script, case):
     source, one, other = IRRELEVANT[case]
-    assert identify(script(source, one)).parts == identify(script(source, other)).parts
+    assert Walk(script(source, one)).parts == Walk(script(source, other)).parts
 
 
 @pytest.mark.parametrize("case", MATTERS)
 def test_a_portable_function_packs_and_keeps_its_identity(script, case):
     function = script(*MATTERS[case][:2])
-    before = identify(function)
+    before = Walk(function)
     if before.portable:
         assert callable(pickle.loads(pack(function)))
-    assert identify(function) == before
+    assert Walk(function).parts == before.parts
 
 
 @pytest.mark.parametrize(
@@ -142,23 +143,22 @@ def test_a_portable_function_packs_and_keeps_its_identity(script, case):
         ("C = {'x': [iter('')]}\nf = lambda s: C['x']", r"it uses `C\['x'\]`, which holds a str_"),
         ("f = functools.partial(max, threading.local())", "it holds a _thread._local"),
         ("f = lambda s: globals()[s]", "it uses `globals`, a look-up by name"),
-        ("f = lambda s: os.environ['MODE']", "it uses `os.environ`, a look-up by name"),
         ("C = None\nfor _ in range(50_000): C = [C]\nf = lambda s: C", "nested too deeply"),
     ],
 )
 def test_what_cannot_be_identified_is_named(script, source, message):
     with pytest.raises(Unidentifiable, match=message):
-        identify(script(source))
+        Walk(script(source))
 
 
 def test_an_open_file_or_database_cannot_be_identified():
     sqlite3 = pytest.importorskip("sqlite3")
     conn = sqlite3.connect(":memory:")
     with pytest.raises(Unidentifiable, match=r"^it uses `conn`, a sqlite3\.Connection$"):
-        identify(lambda s: conn.execute(s))
+        Walk(lambda s: conn.execute(s))
     conn.close()
     with open(os.devnull) as file, pytest.raises(Unidentifiable, match="TextIOWrapper"):  # noqa: PTH123
-        identify(lambda s: file.readline())
+        Walk(lambda s: file.readline())
 
 
 @pytest.mark.parametrize(
@@ -174,20 +174,13 @@ def test_an_open_file_or_database_cannot_be_identified():
     ],
 )
 def test_ordinary_functions_are_portable(script, source):
-    assert identify(script(source)).portable
+    assert Walk(script(source)).portable
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        "def f(s):\n global n\n n = s",
-        "def g(n):\n def f(s):\n  nonlocal n\n  n += 1\n return f\nf = g(0)",
-        "seen = set()\nf = lambda s: s in seen or seen.add(s)",
-        "seen = set()\ndef f(s):\n alias = seen\n alias.add(s)",
-        "f = set().add",
-        "def f(s, ids={}): ids[s] = len(ids)",
-        "ids = collections.defaultdict(int)\nf = lambda s: ids[s]",
-        "class T:\n def __call__(self, s): self.n += 1\nf = T()",
+        "f = lambda s: os.environ[s]",
         "f = lambda s: random.random()",
         "f = lambda s: np.random.rand()",
         "def f(s):\n import time\n return time.time()",
@@ -196,27 +189,28 @@ def test_ordinary_functions_are_portable(script, source):
         "L = threading.Lock()\nf = lambda s: L",
     ],
 )
-def test_functions_with_state_are_not_portable(script, source):
-    assert not identify(script(source)).portable
+def test_functions_that_may_depend_on_their_process_are_not_portable(script, source):
+    assert not Walk(script(source)).portable
 
 
 def test_parts_name_the_libraries_and_modules(script):
     import numpy
 
-    parts = identify(script("N = 1\nf = lambda s: np.sum(N)")).parts
+    parts = Walk(script("N = 1\nf = lambda s: np.sum(N)")).parts
     assert set(parts) == {"code", "library numpy", "module script", "python"}
     assert parts["library numpy"] == numpy.__version__
 
 
 def test_the_function_is_not_called():
-    identify(lambda: 1 / 0)
+    Walk(lambda: 1 / 0)
 
 
-def test_large_values_are_read_to_the_end():
-    table = {str(n): (n, "x") for n in range(100_000)}
-    before = identify(lambda s: table[s])
-    table["99999"] = (0, "x")
-    assert identify(lambda s: table[s]) != before
+@pytest.mark.parametrize("last", [(0, "x"), True])
+def test_large_values_are_read_to_the_end(last):
+    table = {str(n): 1 if last is True else (n, "x") for n in range(100_000)}
+    before = Walk(lambda s: table[s], digested := {})
+    table["99999"] = last
+    assert Walk(lambda s: table[s], digested).parts != before.parts
 
 
 def test_a_densely_cyclic_value():
@@ -224,6 +218,6 @@ def test_a_densely_cyclic_value():
     nodes = [[] for _ in range(30)]
     for node in nodes:
         node.extend(nodes)
-    before = identify(lambda s: nodes)
+    before = Walk(lambda s: nodes)
     nodes[-1].pop()
-    assert identify(lambda s: nodes) != before
+    assert Walk(lambda s: nodes).parts != before.parts

@@ -11,8 +11,8 @@ import pytest
 
 REPORT = """
 import json
-from textfeed.identity.functions import identify
-print(json.dumps(identify(f).parts))
+from textfeed.identity.walk import Walk
+print(json.dumps(Walk(f).parts))
 """
 HELPERS = "SUFFIX = ''\ndef clean(s): return s.lower() + SUFFIX\ndef unrelated(): return 1\n"
 
@@ -121,11 +121,11 @@ def test_a_library_counts_by_version_and_a_local_install_by_content(project):
 def test_no_library_is_imported(project):
     source = """
         import json, sys
-        from textfeed.identity.functions import identify
+        from textfeed.identity.walk import Walk
         def f(s):
             import hypothesis, not_installed_anywhere
         before = set(sys.modules)
-        assert "library hypothesis" in identify(f).parts
+        assert "library hypothesis" in Walk(f).parts
         print(json.dumps(sorted(set(sys.modules) - before)))
     """
     assert run(project, source) == []
@@ -134,14 +134,15 @@ def test_no_library_is_imported(project):
 def test_a_worker_gets_the_users_code_and_state_by_value(project):
     source = """
         import functools, helpers, pathlib, cloudpickle
-        from textfeed.identity.functions import identify, pack
+        from textfeed.identity.packing import pack
+        from textfeed.identity.walk import Walk
         helpers.SUFFIX = "!"
         @functools.lru_cache(10)
         def clean(s):
             return clean(s[1:]) if s[0] == " " else helpers.clean(s)
         f = lambda s: clean(s)
         pathlib.Path("packed").write_bytes(pack(f))
-        assert identify(f).portable and not cloudpickle.list_registry_pickle_by_value()
+        assert Walk(f).portable and not cloudpickle.list_registry_pickle_by_value()
         print(0)
     """
     run(project, source)
@@ -226,16 +227,15 @@ def test_case_19_a_library_object_was_used_in_between(project, case):
     library = case.split()[0]
     pytest.importorskip(library)
     setup, use, change, portable = LIBRARIES[case]
-    start = (
-        f"import json, pickle, {library}\nfrom textfeed.identity.functions import identify, pack\n{setup}\n"
-    )
+    imports = "from textfeed.identity.packing import pack\nfrom textfeed.identity.walk import Walk\n"
+    start = f"import json, pickle, {library}\n{imports}{setup}\n"
     text = repr("The cats sat. Mr. Qx ran, 文本.")
     report = "print(json.dumps([one.parts, two.parts, one.portable, result]))"
-    first = f"one = identify(f)\nresult = f({text})\n{use}\ntwo = identify(f)\n"
+    first = f"one = Walk(f)\nresult = f({text})\n{use}\ntwo = Walk(f)\n"
     first += "if one.portable: open('packed', 'wb').write(pack(f))\n"
     fresh, used, is_portable, result = run(project, start + first + report, seed=1)
     second = f"result = pickle.load(open('packed', 'rb'))({text}) if {is_portable} else None\n"
-    second += f"one = identify(f)\n{change}\ntwo = identify(f)\n"
+    second += f"one = Walk(f)\n{change}\ntwo = Walk(f)\n"
     again, altered, _, workers_result = run(project, start + second + report, seed=2)
     assert fresh == used == again != altered
     assert f"library {library}" in fresh
@@ -248,7 +248,7 @@ def test_a_worker_finds_nltk_data_where_the_user_put_it(project):
     pytest.importorskip("nltk")
     source = """
         import nltk
-        from textfeed.identity.functions import pack
+        from textfeed.identity.packing import pack
         nltk.data.path.append("elsewhere")
         open("packed", "wb").write(pack(lambda s: nltk.word_tokenize(s)))
         print(0)

@@ -6,7 +6,7 @@ import functools
 import itertools
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,17 +19,18 @@ from textfeed.catalog.locating import Input, Location
 from textfeed.catalog.parts import Part, parts_of
 from textfeed.dataset import Dataset
 from textfeed.errors import DataError, RowError, UsageError
-from textfeed.identity.digests import digest_bytes, digest_json
-from textfeed.identity.user_code import NOT_REUSABLE, UserCode
+from textfeed.identity.digests import digest_json
+from textfeed.identity.user_code import UserCode
 from textfeed.reading import Chunk
 from textfeed.reading.faults import show
 from textfeed.reading.grouping import group
 from textfeed.reading.slices import SliceChunk, cut_table
 from textfeed.storage.options import Build
 
-# Raise this whenever a built-in entry comes to give other rows from the same files.
-CATALOG_VERSION = 1
-_SAMPLE_EXAMPLES = 8
+if TYPE_CHECKING:
+    from textfeed.observing.watch import Watch
+
+_FIRST_EXAMPLES = 8
 _EXAMPLES_AT_A_TIME = 512
 
 
@@ -46,11 +47,9 @@ class SplitSource:
         self.keys = None if entry.order == "file" else KeyOrder(split, is_hashed=entry.order == "hashed")
         # A generator need not repeat itself, so no build may go on from another's shards.
         self._attempt = os.urandom(8).hex()
+        self.watch: Watch | None = None
+        """Over a function of the user's that gives examples."""
         self._code = self._identify_code()
-
-    @property
-    def is_reusable(self) -> bool:
-        return NOT_REUSABLE not in self._code
 
     @property
     def declared_size(self) -> int | None:
@@ -81,22 +80,44 @@ class SplitSource:
         if (getattr(function, "__module__", None) or "").startswith(f"{__package__}."):
             bound = [getattr(split.rows, "args", ()), getattr(split.rows, "keywords", {})]
             return {"built in": f"{function.__module__}.{function.__qualname__}", "arguments": repr(bound)}
+        from textfeed.observing.watch import Watch
+        from textfeed.observing.witness import tapped
+
+        _ = self.locations  # Downloading is no work of the function's.
+        code = UserCode(split.rows, split.version, split.depends_on)
+        watch = Watch({"rows": code}, self._first_examples, lambda: [(code, None)])
+        with tapped():
+            recipe = watch.begin(is_whole=True)
         if isinstance(self._rows, Dataset):
             if self._rows.features:
                 raise UsageError(f"{self.name}: a split's Dataset must not be encoded; encode what is loaded")
             return {"dataset": self._rows.current_source().recipe(), "version": split.version}
-        identity = UserCode(split.rows, split.version, split.depends_on).recipe()
-        rest = map(_snapshot, self._rows)
-        sample = list(itertools.islice(rest, _SAMPLE_EXAMPLES))
-        self._rows = itertools.chain(sample, rest)
-        return identity | {"results": digest_bytes(ascii(sample).encode())}
+        places = (path for each in self.locations for path in ([each] if isinstance(each, str) else each))
+        watch.ignore([*places, *map(str, code.dependencies)])
+        self.watch = watch
+        return recipe
+
+    def _first_examples(self, *_: object) -> list[Any]:
+        if isinstance(rows := self._rows, Dataset):
+            return []
+        rest = map(_snapshot, rows)
+        first = list(itertools.islice(rest, _FIRST_EXAMPLES))
+        self._rows = itertools.chain(first, self._watched(rest))
+        return first
+
+    def _watched(self, examples: Iterator[Any]) -> Iterator[Any]:
+        watch = cast("Watch", self.watch)
+        while batch := watch.run(
+            lambda: list(itertools.islice(examples, 1 if self._limit else _EXAMPLES_AT_A_TIME))
+        ):
+            yield from batch
 
     def content(self) -> str:
         """A digest of all that decides the rows and their order."""
         entry = self._entry
         shape = [repr(as_stored(entry.features)), self._keeps_others, entry.order, self._limit]
         inputs = [each.identity() for each in self._inputs]
-        return digest_json([CATALOG_VERSION, entry.full_name, self._split, shape, self._code, inputs])
+        return digest_json([entry.full_name, self._split, shape, self._code, inputs])
 
     def recipe(self) -> dict[str, Any]:
         return {"content": self.content(), "attempt": self._attempt}

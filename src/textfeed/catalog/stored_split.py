@@ -16,8 +16,10 @@ from textfeed.catalog.split_source import SplitSource
 from textfeed.errors import DamagedError
 from textfeed.files import write_whole
 from textfeed.identity.differences import DIGEST
+from textfeed.identity.digests import digest_json
+from textfeed.observing.reads import changed_in
 from textfeed.ragged import one_array, to_arrow, to_numpy
-from textfeed.reading import Source, open_source
+from textfeed.reading import open_source
 from textfeed.storage import cache, prepare
 from textfeed.storage.jobs import Job
 from textfeed.storage.options import Build
@@ -43,19 +45,32 @@ class StoredSplit:
 
 def stored_split(source: SplitSource, folder: Path, build: Build, force: bool) -> StoredSplit:
     """Out of the cache if it is there, else built. A new build leaves the old one to those who read it."""
-    if build.cache is False or not source.is_reusable:
+    found = _found_or_built(source, folder, build, force)
+    if source.watch and build.cache is not False:
+        source.watch.warn()
+    return found
+
+
+def _found_or_built(source: SplitSource, folder: Path, build: Build, force: bool) -> StoredSplit:
+    if build.cache is False or _obstacle(source):
         return _built(source, dataclasses.replace(build, cache=False))
-    note = folder / "named" / source.content()
+    note = folder / "named" / digest_json([prepare.ENCODING_VERSION, source.content()])
     if not force and (found := _opened(note, source.name, folder)):
         return found
     with cache.Entry(folder, note.name).lock():
         if not force and (found := _opened(note, source.name, folder)):
             return found  # Another process has built it meanwhile.
         built = _built(source, dataclasses.replace(build, cache=folder))
+        if _obstacle(source):
+            return built
         keys = [store.folder.name for store in (built.store, built.order_store) if store is not None]
         note.parent.mkdir(exist_ok=True)
         write_whole(note, json.dumps({"keys": keys, "is_official": built.is_official}).encode())
     return built
+
+
+def _obstacle(source: SplitSource) -> str | None:
+    return source.watch.obstacle if source.watch else None
 
 
 def _opened(note: Path, name: str, folder: Path) -> StoredSplit | None:
@@ -63,6 +78,8 @@ def _opened(note: Path, name: str, folder: Path) -> StoredSplit | None:
         noted = json.loads(note.read_bytes())
         entries = [cache.Entry(folder, key) for key in noted["keys"] if DIGEST.fullmatch(key)]
         rows, *order = stores = [Store(entry.folder, in_cache=True) for entry in entries]
+        if changed_in(rows.manifest.recipe.get(prepare.READS, {})):
+            return None
         for entry, store in zip(entries, stores, strict=True):
             entry.note_use(name, store.manifest.recipe)
         return StoredSplit(name, rows, order[0] if order else None, noted["is_official"] is True)
@@ -70,13 +87,24 @@ def _opened(note: Path, name: str, folder: Path) -> StoredSplit | None:
 
 
 def _built(source: SplitSource, build: Build) -> StoredSplit:
-    def stored(rows: Source) -> Store:
-        return prepare.prepare(rows, Job({}), build)[0]
-
     _ = source.locations  # Downloads come first, with their own progress bars.
-    store, order = stored(source), None
+    store, order = _stored_rows(source, build), None
     if source.keys and len(store):
-        order = stored(open_source(pa.table({_ORDER_COLUMN: to_arrow(source.keys.rows(source.name))})))
+        rows = open_source(pa.table({_ORDER_COLUMN: to_arrow(source.keys.rows(source.name))}))
+        kept_alike = dataclasses.replace(build, cache=False) if _obstacle(source) else build
+        order = prepare.prepare(rows, Job({}), kept_alike)[0]
     if (is_official := source.is_official()) and (size := source.declared_size) not in (None, len(store)):
         warnings.warn(f"{source.name} has {len(store):,} rows, but {size:,} are declared", stacklevel=2)
     return StoredSplit(source.name, store, order, is_official)
+
+
+def _stored_rows(source: SplitSource, build: Build) -> Store:
+    job = Job({})
+    if not (watch := source.watch):
+        return prepare.prepare(source, job, build)[0]
+    from textfeed.observing.witness import tapped
+
+    with tapped():
+        watch.go_on(may_reorder=False)
+        job.watch = watch
+        return prepare.prepare(source, job, build)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -21,9 +22,10 @@ from textfeed.dataset import Dataset
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.extras import require
-from textfeed.identity.user_code import UserCode
+from textfeed.observing import NeedsOrder
 from textfeed.ragged import is_string
 from textfeed.reading import match_column
+from textfeed.storage.row_jobs import NotColumnsError
 
 # As in `tf.data`.
 AUTOTUNE = INFINITE = -1
@@ -199,15 +201,21 @@ class Chain(Dataset):
         """The function gets a tuple's members as arguments. It runs in order, one call at a time, which
         satisfies any `num_parallel_calls` and `deterministic`."""
         function = ElementFunction(change)
-        if self._is_plain and (build or identity or self._gives_dicts(change)):
+        if self._is_plain and (build or identity):
             return self._like(self._dataset.map(change, *build, **identity))
+        if self._is_plain and self._gives_dicts(change):
+            with contextlib.suppress(NotColumnsError):
+                return self._like(self._dataset.map(change))
         _refuse_build_options(build, identity)
         return self._then(steps.Map(self._step, function, self._merges))
 
     def _gives_dicts(self, change: Callable[..., Any]) -> bool:
-        trial = UserCode(change, None, ()).for_trial() or change
+        from textfeed.observing.trial import trial
+
         try:
-            return not self or isinstance(trial(self._dataset[0]), Mapping)
+            return not self or isinstance(trial(change, self._dataset[0]), Mapping)
+        except NeedsOrder:  # Only a real call can tell.
+            return True
         except Exception:  # It may need NumPy's values. If it is at fault, a pass shows that.
             return False
 

@@ -140,6 +140,16 @@ def words_of(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
     raise _not_words(words, text)
 
 
+def checked_words(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
+    """In a list of their own, since the function may fill its list again."""
+    words = list(words_of(split, text))
+    try:
+        "".join(words).encode()
+    except (TypeError, UnicodeEncodeError):
+        raise _not_words(words, text) from None
+    return words
+
+
 class NotWordsError(UsageError):
     """A tokenizer function gave something other than strings."""
 

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -24,10 +24,11 @@ from textfeed.encoding.strings import Tally
 from textfeed.encoding.tokenizers import Tokenizer, resolve, restore
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.vocab import PAD, UNK, Vocab, checked_ids
 from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.identity.digests import FilePath, digest_bytes
-from textfeed.identity.user_code import Dependencies
+from textfeed.identity.digests import FilePath
+from textfeed.identity.user_code import Dependencies, UserCode
 from textfeed.overwriting import collecting_inputs
 from textfeed.ragged import Ragged, to_arrow, to_numpy
 from textfeed.workers import SpreadFunction
@@ -283,10 +284,6 @@ class Text(Feature):
             recipe |= {"align": self.align} if self.align else {}
             # Else a cache hit would hide that the option has no conversations to apply to.
             return recipe if self._chat_template is None else recipe | {"has chat_template": True}
-        if trial := self._tokenizer.for_trial():
-            texts = [text for column in sample() for text in column.to_pylist() if isinstance(text, str)]
-            results = [words_of(trial, text) for text in texts]
-            recipe["tokenizer"]["results"] = digest_bytes(ascii(results).encode())
         recipe |= {"lower": self._lower, "unk": self._token("unk")}
         if self._vocab is not None:
             return recipe | {"vocab": self._vocab.digest}
@@ -299,7 +296,14 @@ class Text(Feature):
             yield aligning(self._tokenizer, self.align) if self.align else IdPipeline(self._tokenizer)
         else:
             with SpreadFunction(self._tokenizer.split, self._tokenizer.pack, workers) as split:
-                yield WordPipeline(self._tokenizer, split, self._lower)
+                yield self.pipeline(split)
+
+    @property
+    def user_code(self) -> UserCode | None:
+        return None if isinstance(self._tokenizer, Pretrained) else self._tokenizer.user_code()
+
+    def pipeline(self, split: SpreadFunction) -> Drafter:
+        return WordPipeline(cast(WordTokenizer, self._tokenizer), split, self._lower)
 
     def learn(self, tally: Tally) -> Self:
         pad, unk = self._token("pad"), self._token("unk")

@@ -1,4 +1,4 @@
-"""What a code object takes from outside itself, and whether it may change any of it."""
+"""What a code object names outside itself."""
 
 import dis
 import functools
@@ -9,32 +9,23 @@ from types import CodeType
 # A name and the steps taken from it: `config.paths["train"]` is ("config", ".paths", "[train").
 Route = tuple[str, ...]
 
-MUTATING_METHODS = frozenset(
-    {"add", "append", "appendleft", "clear", "difference_update", "discard", "extend", "extendleft", "fill"}
-    | {"insert", "intersection_update", "move_to_end", "pop", "popitem", "popleft", "remove", "reverse"}
-    | {"rotate", "setdefault", "sort", "subtract", "update", "__delitem__", "__setitem__"}
-)
-
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_GLOBAL_STORES = ("STORE_GLOBAL", "DELETE_GLOBAL")
 _CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
-_ITEM_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
-_BUILDS = ("BUILD_LIST", "BUILD_SET", "BUILD_MAP", "LIST_EXTEND")
-_CONSTRUCTORS = ("__init__", "__post_init__")
 
 
 @dataclass
 class Uses:
-    """What a function does with its surroundings, in its own body and in the code nested there."""
+    """What a function names, in its own body and in the code nested there."""
 
     globals: set[Route] = field(default_factory=set)
     cells: set[Route] = field(default_factory=set)
     imports: set[tuple[str, tuple[str, ...]]] = field(default_factory=set)
     """Each module, with leading dots if it is relative, and the names taken from it."""
+    attributes: set[str] = field(default_factory=set)
     assigns: bool = False
-    """It sets a global, a captured variable or an attribute."""
-    mutates: bool = False
-    """It changes a container that it may not have made itself."""
+    """It sets a global, a captured variable or, outside a constructor, an attribute."""
 
 
 def definition(code: CodeType) -> tuple[object, ...]:
@@ -49,9 +40,6 @@ def uses_of(code: CodeType) -> Uses:
     uses = Uses()
     for block in with_nested(code):
         operations = [op for op in dis.get_instructions(block) if op.opname not in ("EXTENDED_ARG", "NOP")]
-        fresh = _fresh_containers(block, operations)
-        # A constructor fills in an object that nothing else holds yet.
-        constructing = block.co_name in _CONSTRUCTORS
         for at, op in enumerate(operations):
             if op.opname in _GLOBAL_LOADS:
                 uses.globals.add(_route(operations, at))
@@ -60,16 +48,15 @@ def uses_of(code: CodeType) -> Uses:
             elif op.opname == "IMPORT_NAME":
                 level, names = operations[at - 2].argval, operations[at - 1].argval
                 uses.imports.add(("." * level + op.argval, names or ()))
-            elif op.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
+            elif op.opname in _GLOBAL_STORES:
+                uses.globals.add((op.argval,))
                 uses.assigns = True
             elif op.opname in ("STORE_DEREF", "DELETE_DEREF"):
                 uses.assigns |= op.argval in code.co_freevars
             elif op.opname in ("STORE_ATTR", "DELETE_ATTR"):
-                uses.assigns |= not constructing
-            elif op.opname in _ITEM_STORES:
-                uses.mutates |= not constructing
-            elif op.opname in ATTRIBUTE_LOADS and op.argval in MUTATING_METHODS:
-                uses.mutates |= not constructing and _local_loaded(operations[at - 1]) not in fresh
+                uses.assigns |= block.co_name not in ("__init__", "__post_init__")
+            elif op.opname in ATTRIBUTE_LOADS:
+                uses.attributes.add(op.argval)
     return uses
 
 
@@ -96,25 +83,3 @@ def _route(operations: list[dis.Instruction], at: int) -> Route:
         else:
             break
     return tuple(route)
-
-
-def _fresh_containers(code: CodeType, operations: list[dis.Instruction]) -> set[str]:
-    """The local variables that only ever hold a list, set or dict written out in this code."""
-    built, other = set[str](), set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-    for at, op in enumerate(operations):
-        if op.opname.startswith("STORE_FAST"):
-            first, *second = _locals_named(op)
-            is_built = operations[at - 1].opname in _BUILDS and not op.is_jump_target
-            (built if is_built else other).add(first)
-            if op.opname.endswith("STORE_FAST"):
-                other.update(second)
-    return built - other
-
-
-def _local_loaded(op: dis.Instruction) -> str | None:
-    return _locals_named(op)[-1] if "LOAD_FAST" in op.opname else None
-
-
-def _locals_named(op: dis.Instruction) -> tuple[str, ...]:
-    # From Python 3.13 on, one instruction can load or store two variables.
-    return op.argval if isinstance(op.argval, tuple) else (op.argval,)

@@ -17,12 +17,27 @@ PYTHON = f"{sys.implementation.name} {sys.version.split()[0]}"
 _STANDARD_FOLDER = Path(os.__file__).parent
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 _METADATA_NAME = re.compile(r"([^-]+)-([^-]+?)(?:-py.*)?\.(?:dist|egg)-info")
+# Modules whose results depend on their arguments alone, and not on settings made in this process.
+# A module that is missing here only costs speed.
+_SELF_CONTAINED = frozenset(
+    {"abc", "argparse", "array", "ast", "base64", "binascii", "builtins", "codecs", "collections"}
+    | {"contextlib", "copy", "copyreg", "dataclasses", "difflib", "enum", "fractions", "functools", "hashlib"}
+    | {"html", "itertools", "json", "keyword", "logging", "math", "operator", "re", "reprlib", "statistics"}
+    | {"string", "struct", "textwrap", "types", "typing", "unicodedata", "urllib", "zlib"}
+    | {"ftfy", "nltk", "numpy", "regex", "sacremoses", "sentencepiece", "spacy", "thinc", "tokenizers"}
+    | {"transformers", "unidecode"}
+)
+_EXCEPT_WITHIN = ("numpy.random", "urllib.request")
 
 
 def package_of(module: object) -> str:
     """The top of a `__module__`, which in compiled code can be anything."""
     package = module.partition(".")[0] if isinstance(module, str) else ""
     return "regex" if package == "_regex" else package
+
+
+def is_self_contained(module: str) -> bool:
+    return package_of(module).lstrip("_") in _SELF_CONTAINED and not module.startswith(_EXCEPT_WITHIN)
 
 
 def is_users(module: str | None) -> bool:

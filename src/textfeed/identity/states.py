@@ -4,12 +4,14 @@ Most objects tell it through the pickle protocol. The adapters here cover those 
 little. They are found by the name of a class, so no library is imported for them.
 """
 
+import contextlib
 import copyreg
 import sys
 from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
+from textfeed.identity.digests import digest_bytes
 from textfeed.identity.origins import is_users, package_of
 
 _PICKLE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
@@ -55,6 +57,9 @@ def changed_settings(package: str) -> object | None:
 
 
 def _pickle_state(value: Any) -> State:
+    # A `__dict__` is made when it is first asked for, and the pickle of a `partial` tells whether it was.
+    with contextlib.suppress(AttributeError):
+        object.__getattribute__(value, "__dict__")
     reducer: Any = copyreg.dispatch_table.get(type(value))
     reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduced, str):
@@ -157,6 +162,12 @@ def _jieba(tokenizer: Any) -> State:
     return State((tokenizer.FREQ, tokenizer.total, tokenizer.user_word_tag_tab, deleted))
 
 
+def _numpy_array(array: Any) -> State:
+    if array.dtype.hasobject or type(array).__name__ == "MaskedArray":
+        return _pickle_state(array)
+    return State((str(array.dtype), array.shape, digest_bytes(array.ravel().view("u1"))))  # Without a copy.
+
+
 def _torch_tensor(tensor: Any) -> State:
     # Its pickle holds a memory address.
     data = tensor.detach().cpu().contiguous().view(-1).view(sys.modules["torch"].uint8).numpy()
@@ -181,6 +192,7 @@ _ADAPTERS: dict[tuple[str, str], Callable[[Any], State]] = {
     ("nltk", "PunktParameters"): _nltk_punkt_parameters,
     ("nltk", "RegexpTokenizer"): _without("_regexp"),
     ("numba", "Dispatcher"): lambda compiled: State((compiled.py_func, compiled.targetoptions)),
+    ("numpy", "ndarray"): _numpy_array,
     ("sentencepiece", "SentencePieceProcessor"): _sentencepiece,
     ("spacy", "Language"): _spacy_language,
     ("spacy", "Lemmatizer"): _without("cache", "_validated"),

@@ -2,6 +2,8 @@
 
 import abc
 import marshal
+import operator
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
@@ -11,16 +13,22 @@ _ATOMS = frozenset({str, bytes, int, float, complex, bool, type(None), type(...)
 _ORDERED = frozenset({tuple, list, dict})
 _PLAIN_DEPTH = 3
 _PLAIN_NESTED_ITEMS = 20_000_000
+_LARGE = 1000
+
+# Large containers of atoms, by id, each with a copy and its digest. Comparing is far quicker than digesting.
+Digested = dict[int, tuple[object, str]]
 
 
 class Digester(abc.ABC):
     """Digests built-in data, and asks `describe` to put anything else in terms of such data."""
 
-    def __init__(self) -> None:
+    def __init__(self, digested: Digested) -> None:
         # Holding each object keeps its id from being used again. The digest is None while we are inside it.
         self._seen: dict[int, tuple[object, str | None]] = {}
         self._labels: dict[int, int] = {}
-        self.met_mutable = False
+        self._digested = digested
+        self.met: list[Any] = []
+        """Every object that took part, apart from atoms."""
 
     @abc.abstractmethod
     def describe(self, value: Any) -> object: ...
@@ -32,6 +40,7 @@ class Digester(abc.ABC):
         if key in self._seen:
             return self._seen[key][1] or f"back to {self._label(value)}"
         self._seen[key] = value, None
+        self.met.append(value)
         digest = self._digest_new(value)
         if key in self._labels:
             digest = _digest_plain((digest, self._labels[key]))
@@ -40,19 +49,27 @@ class Digester(abc.ABC):
 
     def _digest_new(self, value: Any) -> str:
         kind = type(value)
-        self.met_mutable |= kind in (list, dict, set)
         if kind is object:  # A sentinel has no content, but it differs from every other.
             return f"sentinel {self._label(value)}"
+        if kind not in (*_ORDERED, set, frozenset):
+            return _digest_plain(self.digest(self.describe(value)), "object")
+        copy, digest = self._digested.get(id(value), (None, ""))
+        if type(copy) is kind and _is_same(copy, value):
+            return digest
+        digest = self._digest_container(value)
+        if len(value) > _LARGE and set(map(type, _members(value))) <= _ATOMS:
+            self._digested[id(value)] = kind(value), digest
+        return digest
+
+    def _digest_container(self, value: Any) -> str:
+        kind = type(value)
         if kind in (set, frozenset):
             all_text = set(map(type, value)) <= {str}
             items = sorted(value if all_text else map(self._digest_member, value))
             return _digest_plain((items, all_text), kind.__name__)
-        if kind not in _ORDERED:
-            return _digest_plain(self.digest(self.describe(value)), "object")
         if self._is_plain(value):
             return _digest_plain(value)
-        items = [*value, *value.values()] if kind is dict else value
-        return _digest_plain([self.digest(item) for item in items], kind.__name__)
+        return _digest_plain([self.digest(item) for item in _members(value)], kind.__name__)
 
     def _label(self, value: object) -> int:
         return self._labels.setdefault(id(value), len(self._labels))
@@ -79,11 +96,22 @@ class Digester(abc.ABC):
                 return False
             if not kinds:
                 return True
-            self.met_mutable |= kinds != {tuple}
             containers = [item for item in items if type(item) in _ORDERED]
+            self.met += containers
             if sum(map(len, containers)) > _PLAIN_NESTED_ITEMS:
                 return False
         return False
+
+
+def _members(container: Any) -> Iterable[Any]:
+    return chain(container, container.values()) if type(container) is dict else container
+
+
+def _is_same(copy: Any, value: Any) -> bool:
+    """By identity, since 1 equals True, and a user's object may equal anything."""
+    if type(value) in (set, frozenset):
+        return bool(copy == value)
+    return len(copy) == len(value) and all(map(operator.is_, _members(copy), _members(value)))
 
 
 def _digest_plain(value: Any, tag: str = "") -> str:

@@ -6,6 +6,7 @@ So the parts tell where a change lies, and the rest of a script or module plays 
 
 import builtins
 import collections
+import gc
 import importlib
 import importlib.util
 import os
@@ -14,7 +15,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from textfeed.identity.bytecode import MUTATING_METHODS, Route, definition, uses_of
+from textfeed.identity.bytecode import Route, definition, uses_of
 from textfeed.identity.digests import digest_json
 from textfeed.identity.names import (
     ABSENT,
@@ -26,17 +27,21 @@ from textfeed.identity.names import (
     is_loaded_module,
     stored,
 )
-from textfeed.identity.origins import PYTHON, exists, is_users, package_of, version_of
-from textfeed.identity.portability import Portability
+from textfeed.identity.origins import PYTHON, exists, is_self_contained, is_users, package_of, version_of
 from textfeed.identity.states import GlobalName, changed_settings, state_of
-from textfeed.identity.values import Digester
+from textfeed.identity.values import Digested, Digester
 
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _C_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _IMMUTABLE_TYPE_FLAG = 1 << 8
 # What these give depends on names that are known only when the function runs.
-_LOOKUPS = (eval, exec, globals, __import__, importlib.import_module, sys.modules, os.environ, os.getenv)
+_LOOKUPS = (eval, exec, globals, __import__, importlib.import_module, sys.modules)
 _LOCAL_BUILTINS = (id, input, setattr, delattr, vars)
+# Python reports no reading of a clock, so these are known by name: in `time`, and on any library's dates.
+_CLOCKS = frozenset(
+    {"asctime", "ctime", "gmtime", "localtime", "monotonic", "perf_counter", "strftime", "time", "time_ns"}
+)
+_PRESENT = frozenset({"now", "today", "utcnow"})
 # Entries that Python adds to a class for its own use, some of them on first use.
 _CLASS_BOOKKEEPING = frozenset(
     {"__annotate_func__", "__annotations__", "__annotations_cache__", "__dict__", "__doc__"}
@@ -69,11 +74,20 @@ class _Opaque(Exception):
 
 
 class Walk(Digester):
-    def __init__(self, function: object) -> None:
-        super().__init__()
-        self.portability = Portability()
-        self.user_modules: set[str] = set()
+    """Describes `function` as it is in memory now, without calling it. Raises `Unidentifiable`."""
+
+    def __init__(self, function: object, digested: Digested | None = None) -> None:
+        super().__init__({} if digested is None else digested)
         self.parts = {"python": PYTHON}
+        """A digest or version for each thing that the result depends on, under a name that users can read."""
+        self.portable = True
+        """Whether a copy in a fresh process would start out the same. Any doubt means no."""
+        self.assigns = False
+        self.user_modules: set[str] = set()
+        self.memos: list[Any] = []
+        """The `lru_cache`s that take arguments. What they hold is not in `parts`."""
+        self._libraries: set[str] = set()
+        self._attributes: set[str] = set()
         self._root = function
         self._linked: set[tuple[str, Route]] = set()
         self._pending: set[tuple[str, Route]] = set()
@@ -83,7 +97,14 @@ class Walk(Digester):
         except RecursionError:
             raise Unidentifiable("it uses values that are nested too deeply") from None
         self.parts = dict(sorted(self.parts.items()))
-        self.portability.captures_mutable |= self.met_mutable
+
+    @property
+    def reads_clock(self) -> bool:
+        has_dates = "datetime" in self._libraries or any(name[:8] == "library " for name in self.parts)
+        return bool(
+            ("time" in self._libraries and self._attributes & _CLOCKS)
+            or (has_dates and self._attributes & _PRESENT)
+        )
 
     def describe(self, value: Any) -> object:
         kind = type(value)
@@ -158,7 +179,7 @@ class Walk(Digester):
         except (AttributeError, ImportError):
             return ABSENT
         # A worker imports the library afresh, without what the user has put there.
-        self.portability.require(not has_users_code(value) and type(value) not in (list, dict, set))
+        self.portable &= not has_users_code(value) and type(value) not in (list, dict, set)
         return value
 
     def _note(self, module: str) -> None:
@@ -167,8 +188,9 @@ class Walk(Digester):
         if version is None:
             self.user_modules.add(module)
             return
-        self.portability.note_library(module)
+        self.portable &= is_self_contained(module)
         package = package_of(module)
+        self._libraries.add(package)
         if version != PYTHON and f"library {package}" not in self.parts:
             self.parts[f"library {package}"] = version
             if (settings := changed_settings(package)) is not None:
@@ -189,8 +211,12 @@ class Walk(Digester):
 
     def _definition(self, value: Any) -> object:
         self._note(value.__module__)
+        self.met.append(value)
         if type(value) is CachedFunction:
-            return "cached", value.__wrapped__
+            if getattr(getattr(value.__wrapped__, "__code__", None), "co_argcount", 1):
+                self.memos.append(value)
+                return "cached", value.__wrapped__
+            return "loaded on first use", value.__wrapped__, results_in(value)
         if type(value) is types.FunctionType:
             name = None if value is self._root else value.__name__
             return "function", name, self._function(value)
@@ -206,12 +232,13 @@ class Walk(Digester):
             # A library made this function, perhaps as a wrapper around one of the user's.
             source = self._by_name(function.__globals__["__name__"], code.co_qualname)
             if code.co_qualname.startswith("singledispatch."):  # Its cells hold a cache that won't pickle.
-                self.portability.rule_out()
+                self.portable = False
                 return source, vars(function)["registry"]
             return source, code, defaults, tuple(cells.values())
         uses = uses_of(code)
-        self.portability.writes_state |= bool(uses.assigns)
-        self.portability.mutates |= uses.mutates
+        self.assigns |= uses.assigns
+        self._attributes |= uses.attributes
+        self._attributes.update(*(members for _, members in uses.imports))
         # `super()` reads its cell without naming it.
         routes = uses.cells | {(name,) for name in cells.keys() - {route[0] for route in uses.cells}}
         return (
@@ -246,7 +273,7 @@ class Walk(Digester):
             module = __import__(name, fromlist=members)
         except Exception as error:
             raise Unidentifiable(f"it imports `{name}`, which fails: {error}") from error
-        self.portability.rule_out()  # A worker would import what is on disk.
+        self.portable = False  # A worker would import what is on disk.
         routes: list[Route] = [(name, f".{member}") for member in members] or [(module.__name__,)]
         return tuple(self._follow(module, route) for route in routes)
 
@@ -262,11 +289,11 @@ class Walk(Digester):
         owner, module = function.__self__, getattr(function, "__module__", None)
         if function is hash:
             self.parts["hash seed"] = digest_json(hash("text"))
-        self.portability.require(function is not hash and function not in _LOCAL_BUILTINS)
+        self.portable &= function is not hash and function not in _LOCAL_BUILTINS
+        self._attributes.add(function.__name__)
         if module is None and issubclass(type(owner), types.ModuleType):
             module = owner.__name__
         if module is None:
-            self.portability.mutates |= function.__name__ in MUTATING_METHODS
             return "builtin method", function.__qualname__, owner
         if is_users(module):  # Compiled code that no version stands for.
             raise _Opaque(function)
@@ -276,9 +303,10 @@ class Walk(Digester):
 
     def _instance(self, value: Any) -> object:
         kind = type(value)
-        if any(value is stream for stream in (sys.stdout, sys.stderr)):
-            self.portability.rule_out()
-            return "console"
+        # What a function does with these is seen while it runs.
+        if any(value is each for each in (sys.stdout, sys.stderr, sys.__stdout__, os.environ)):
+            self.portable = False
+            return "surroundings"
         if issubclass(kind, Iterator):
             raise _Opaque(value)
         try:
@@ -287,12 +315,17 @@ class Walk(Digester):
             raise
         except Exception as error:
             raise _Opaque(value) from error
-        self.portability.require(state.portable)
-        # Merely reading a defaultdict writes to it.
-        self.portability.writes_state |= issubclass(kind, collections.defaultdict)
-        self.portability.captures_mutable |= hasattr(kind, "__setitem__")
+        self.portable &= state.portable
         if type(state.value) is not GlobalName:
             return "instance", kind, state.value
         if is_users(state.value.module):
             raise _Opaque(value)
         return self._by_name(*state.value)
+
+
+def results_in(memo: Any) -> list[object]:
+    """The keys and results that an `lru_cache` holds. Only the garbage collector is told of them."""
+    held = [each for each in gc.get_referents(memo) if each is not vars(memo) and not isinstance(each, type)]
+    if memo.cache_parameters()["maxsize"] is None:
+        return held[:1]  # A dict of them.
+    return held[: 2 * memo.cache_info().currsize]

@@ -8,9 +8,6 @@ from textfeed.errors import UsageError
 from textfeed.reading.columns import Selection
 from textfeed.reading.faults import show, show_all
 
-# Raise this with any change that makes the same bytes and options give other rows or chunks.
-READER_VERSION = 1
-
 FileLabel = str | int
 
 _ANY = {"columns", "skip_bad_rows"}
@@ -60,9 +57,7 @@ class Options(NamedTuple):
             given[name] = list(given[name])
         if self.columns is not None:
             given["columns"] = [list(pair) for pair in self.columns.items()]
-        if self.names and self.skip_lines:
-            given["skips"] = "whole rows"
-        return {"content": content, "reader": READER_VERSION, **given}
+        return {"content": content, **given}
 
 
 def check_options(kind: str, given: Mapping[str, Any]) -> Options:

@@ -6,12 +6,16 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from textfeed.errors import DataError, RowError
 from textfeed.files import Place
+from textfeed.observing import NeedsOrder
 from textfeed.reading import Chunk, Source
 from textfeed.reading.skipping import join_skipped
 from textfeed.reading.titles import titles_of
@@ -25,7 +29,8 @@ from textfeed.storage.manifest import RECEIPT, Manifest, NumberColumn, write_fea
 from textfeed.storage.options import Build
 from textfeed.storage.progress import Progress
 from textfeed.storage.rows import Rows
-from textfeed.storage.saving import tidy
+from textfeed.storage.saving import discard, tidy
+from textfeed.storage.watching import refusal
 
 _Run = Callable[[Iterable[Order]], Iterator[Outcome]]
 
@@ -40,20 +45,32 @@ class Builder:
         self._options = options
         self._work = ChunkWork(job, folder, options.chunk_bytes_for(source.size))
         self._skipped = source.store.skipped_lines() if isinstance(source, Rows) else b""
-        can_resume = job.can_resume or options.assume_stateless
-        self._found = {path.name for path in folder.iterdir()} if can_resume else set()
+        self._found = {path.name for path in folder.iterdir()}
+        self._outcomes: list[Outcome] = []
 
-    def write_shards(self, recipe: dict[str, Any]) -> list[Outcome]:
-        job, source = self._job, self._source
-        with (
-            Progress(source.name, source.size, self._options.progress) as progress,
-            self._runner(recipe) as run,
-        ):
-            outcomes: list[Outcome] = []
+    def write_shards(self, recipe: dict[str, Any]) -> None:
+        watch = self._job.watch
+        with Progress(self._source.name, self._source.size, self._options.progress) as progress:
+            try:
+                self._write(recipe, progress)
+            except NeedsOrder as reason:
+                if watch is None or self._options.executor == "ray":
+                    raise refusal(watch, f"it {reason}") from None
+                watch.go_back(f"it {reason}", is_at_start=not self._outcomes)
+            else:
+                return
+            self._write(recipe, progress)
+
+    def _write(self, recipe: dict[str, Any], progress: Progress) -> None:
+        """From the first chunk that has no outcome yet."""
+        job, source, outcomes = self._job, self._source, self._outcomes
+        with self._runner(recipe) as run:
             orders = self._orders(source.chunks(self._work.chunk_bytes), is_draft=job.learns)
-            for outcome in _until_fault(run, orders):
+            for outcome in _until_fault(run, itertools.islice(orders, len(outcomes), None)):
                 self._check_clues(outcome.notes.clues, len(outcomes))
                 job.tally(outcome.counts)
+                if job.watch:
+                    job.watch.add(outcome.notes.evidence)
                 outcomes.append(dataclasses.replace(outcome, counts=None))
                 progress.advance(outcome.input_size)
             skipped = [each.notes.skipped for each in outcomes if each.notes.skipped]
@@ -63,8 +80,19 @@ class Builder:
             except DataError as error:
                 raise DataError(f"{source.name}, {error}") from None
             if job.learns:
-                outcomes = list(run(self._orders([each.record for each in outcomes], is_draft=False)))
-        return outcomes
+                if job.watch:  # The drafts may differ from those that an earlier build made its shards of.
+                    self._found.clear()
+                outcomes[:] = run(self._orders([each.record for each in outcomes], is_draft=False))
+
+    def move_to(self, folder: Path) -> None:
+        """Take the shards out of a cache that must not keep them."""
+        for name in (outcome.record.name for outcome in self._outcomes):
+            if isinstance(self._folder, Path):
+                shutil.move(self._folder / name, folder / name)
+            else:
+                (folder / name).write_bytes((self._folder / name).read_bytes())
+        discard(self._folder)
+        self._folder = folder
 
     def _check_clues(self, clues: Clues, index: int) -> None:
         @functools.cache
@@ -76,8 +104,8 @@ class Builder:
         except RowError as error:
             raise DataError(f"{chunk().locate(error.row)}, {error.cause}") from None
 
-    def write_manifest(self, outcomes: list[Outcome], recipe: dict[str, Any]) -> None:
-        outcomes = [outcome for outcome in outcomes if outcome.record.rows] or outcomes[:1]
+    def write_manifest(self, recipe: dict[str, Any]) -> None:
+        outcomes = [outcome for outcome in self._outcomes if outcome.record.rows] or self._outcomes[:1]
         columns = list(dict.fromkeys(name for outcome in outcomes for name in outcome.columns))
         numbers = {
             name: _joined([(outcome.numbers[name], outcome.record.rows) for outcome in outcomes])
@@ -91,6 +119,8 @@ class Builder:
         manifest = Manifest(columns, numbers, shards, features, inputs, recipe, skipped, edges, titles)
         manifest.write(self._folder)
         tidy(self._folder, manifest)
+        if len(self._outcomes) > 1:  # Else the pool would keep each worker's room, which NumPy cannot use.
+            pa.default_memory_pool().release_unused()
 
     def _orders(self, materials: Iterable[Chunk | FileRecord], *, is_draft: bool) -> Iterator[Order]:
         for index, material in enumerate(materials):
@@ -104,11 +134,12 @@ class Builder:
             if options.executor == "ray":
                 from textfeed.storage.cluster.nodes import on_nodes
 
-                yield functools.partial(on_nodes, executor, work, self._source, recipe, options)
+                yield functools.partial(on_nodes, executor, work, self._source, recipe)
                 return
             # The job ends before the threads are waited for, which is how an interrupt reaches slow work.
             with self._job.running(options.processes) as step:
-                each: Callable[..., Iterator[Outcome]] = map if self._job.in_order else executor.map
+                in_order = self._job.codes and self._job.watch and self._job.watch.in_order
+                each: Callable[..., Iterator[Outcome]] = map if in_order else executor.map
                 if isinstance(self._folder, Path):  # This thread is free to wait for the disk.
                     yield lambda orders: map(work.commit, each(functools.partial(work.run, step), orders))
                 else:

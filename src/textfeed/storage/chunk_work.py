@@ -14,6 +14,7 @@ import pyarrow as pa
 from textfeed.errors import DamagedError, DataError, RowError
 from textfeed.files import Place, naming
 from textfeed.identity.digests import digest_bytes
+from textfeed.observing.reads import Reads
 from textfeed.ragged import dtype_of, is_list, one_array, split_lists
 from textfeed.reading import Chunk
 from textfeed.reading.skipping import Skipped, SkippingChunk
@@ -29,6 +30,7 @@ class Notes(NamedTuple):
 
     skipped: Skipped | None
     clues: Clues
+    evidence: Reads | None = None  # For a job with a user's function: see `Watch.evidence`.
 
 
 _Computed = tuple[pa.Table, Notes]
@@ -67,7 +69,7 @@ class ChunkWork:
         material = order.material
         if isinstance(material, FileRecord):
             return self._produce(order, lambda: (self._from_draft(material), Notes(None, {})))[0]
-        outcome, table = self._produce(order, lambda: self._skipping(step, material, order.is_first))
+        outcome, table = self._produce(order, lambda: self._watching(step, material, order.is_first))
         return dataclasses.replace(outcome, input_size=material.size, counts=self.job.count(table))
 
     def commit(self, outcome: Outcome) -> Outcome:
@@ -80,6 +82,13 @@ class ChunkWork:
         with naming(receipt := self._receipt(record.name)):
             receipt.write_bytes(digest_bytes(content).encode() + b" " + content)
         return dataclasses.replace(outcome, pending=None)
+
+    def _watching(self, step: Step, chunk: Chunk, is_first: bool) -> _Computed:
+        table, notes = self._skipping(step, chunk, is_first)
+        if self.job.codes and self.job.watch:
+            self.job.end_chunk()
+            notes = notes._replace(evidence=self.job.watch.evidence())
+        return table, notes
 
     def _skipping(self, step: Step, chunk: Chunk, is_first: bool) -> _Computed:
         if not isinstance(chunk, SkippingChunk):
@@ -126,7 +135,9 @@ class ChunkWork:
             with contextlib.suppress(FileNotFoundError, DamagedError):
                 record, notes = _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes)
                 if record.name == order.name:
-                    return record, CheckedFile(self.folder, record).read_table(), notes
+                    table, watch = CheckedFile(self.folder, record).read_table(), self.job.watch
+                    if not watch or watch.accepts(notes.evidence):
+                        return record, table, notes
         return None
 
     def _receipt(self, name: str) -> Place:
@@ -142,7 +153,9 @@ def _parse_receipt(receipt: bytes, chunk_bytes: int) -> tuple[FileRecord, Notes]
             record, skipped = FileRecord(**fields["record"]), fields["skipped"]
             clues = {name: dict(each) for name, each in fields["clues"].items()}
             if fields["chunk_bytes"] == chunk_bytes and is_sound(record):
-                return record, Notes(Skipped(str(skipped[0]), int(skipped[1])) if skipped else None, clues)
+                skipped = Skipped(str(skipped[0]), int(skipped[1])) if skipped else None
+                evidence = None if fields["evidence"] is None else dict(fields["evidence"])
+                return record, Notes(skipped, clues, evidence)
     raise DamagedError("the receipt is not for this build")
 
 

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from textfeed.encoding import Feature
+from textfeed.encoding import Feature, Text
 from textfeed.encoding.chat import TOOLS_COLUMN, Conversations, may_render, suited
 from textfeed.encoding.feature import Drafter, tally_draft
+from textfeed.encoding.pipelines import checked_words
 from textfeed.encoding.strings import Tally
 from textfeed.errors import DataError, RowError, UsageError
+from textfeed.identity.user_code import UserCode
 from textfeed.native import I64
 from textfeed.ragged import Ragged, one_array
 from textfeed.reading import Source, match_column
 from textfeed.reading.class_names import Namings, namings_of
 from textfeed.reading.skipping import first_rows
 from textfeed.storage.manifest import by_feature
+from textfeed.storage.tokenizing import RowByRow, calls_in
+
+if TYPE_CHECKING:
+    from textfeed.observing.watch import Watch
 
 Step = Callable[[pa.Table], pa.Table]
-Sample = Callable[[], pa.Table]
+Call = tuple[UserCode, Any]
+Apply = Callable[[Any, Any], Any]
 Clues = dict[str, dict[str, str]]  # By column.
 _GLANCE_BYTES = 256 << 10
 _REMEMBERED_WORDS = 4 << 20  # Those of the drafts of about 200 MB of text.
@@ -36,9 +43,8 @@ class Job:
     """
 
     learns = False
-    # For a function that keeps state: one chunk after another on the caller's thread, and none left out.
-    in_order = False
-    can_resume = True
+    watch: Watch | None = None  # Over its `codes`, or over those that make its source.
+    apply: Apply
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self.features = dict(features)
@@ -47,8 +53,25 @@ class Job:
         """A node needs only the names of encoded columns, and may lack the code that once encoded them."""
         return vars(self) | {"features": dict.fromkeys(self.features)}
 
-    def recipe(self, sample: Sample) -> dict[str, Any]:
+    def recipe(self) -> dict[str, Any]:
+        """Apart from the user's functions, whose part the `watch` gives."""
         return {}
+
+    @property
+    def codes(self) -> dict[str, UserCode]:
+        """The user's functions, under their names in the recipe. `apply` makes one of their `calls`."""
+        return {}
+
+    def calls(self, table: pa.Table) -> list[Call]:
+        """Those that a plain loop over the rows would make."""
+        return []
+
+    def may_reorder(self, watch: Watch, threads: int) -> bool:
+        """Whether to make the calls in another order, and each distinct one once."""
+        return watch.may_skip_repeats
+
+    def end_chunk(self) -> None:
+        """Until this, a step may get the same rows again, as bad ones are sifted out."""
 
     def adapt(self, source: Source) -> bool:
         """Look at the data, as the cache lacks the recipe. True if the recipe has changed."""
@@ -94,7 +117,7 @@ class Select(Job):
         super().__init__({name: feature for name, feature in features.items() if name in columns})
         self._columns = columns
 
-    def recipe(self, sample: Sample) -> dict[str, Any]:
+    def recipe(self) -> dict[str, Any]:
         return {"select": self._columns}
 
     def running(self, processes: int) -> contextlib.AbstractContextManager[Step]:
@@ -116,12 +139,13 @@ class Encode(Job):
         self._earlier = earlier
         self._clues: Clues = {}
         self._all_clues: list[Clues] = []
+        self._row_by_row: RowByRow | None = None
         self._take(new)
 
     def _take(self, new: Mapping[str, Feature]) -> None:
         added = (each for name, feature in new.items() for each in feature.companions(name).items())
         self.features = {**self._earlier, **{name: feature for name, feature in added if feature}, **new}
-        self._groups = by_feature(new)
+        self._new, self._groups = new, by_feature(new)
         self._learning = [(feature, columns) for feature, columns in self._groups if feature.learns]
         self._tallies = [Tally(_REMEMBERED_WORDS) for _ in self._learning]
         self.learns = bool(self._learning)
@@ -136,7 +160,7 @@ class Encode(Job):
         if not len(table := first_rows(source, _GLANCE_BYTES)):
             return False
         self.check_first(table)
-        given = {name: feature for feature, columns in self._groups for name in columns}
+        given = self._new
         new = dict(given)
         for feature, columns in self._groups:
             kinds = {}
@@ -153,16 +177,36 @@ class Encode(Job):
         self._take(new)
         return new != given
 
-    def recipe(self, sample: Sample) -> dict[str, Any]:
+    def recipe(self) -> dict[str, Any]:
         def recipe_of(feature: Feature, columns: list[str]) -> dict[str, Any]:
-            samples = lambda: [_column(sample(), name)[1] for name in columns]  # noqa: E731
             lists = {} if feature.lists is None else {"lists": feature.lists}
-            return {"kind": type(feature).__name__, "columns": columns} | feature.recipe(samples) | lists
+            return {"kind": type(feature).__name__, "columns": columns} | feature.recipe(list) | lists
 
+        return {_label(columns): recipe_of(each, columns) for each, columns in self._groups}
+
+    apply = staticmethod(checked_words)
+
+    @property
+    def codes(self) -> dict[str, UserCode]:
         return {
-            "column " + ", ".join(map(repr, columns)): recipe_of(each, columns)
-            for each, columns in self._groups
+            f"{_label(names)} tokenizer": code for each, names in self._groups if (code := _code_of(each))
         }
+
+    def calls(self, table: pa.Table) -> list[Call]:
+        return calls_in(self._watched_cells(table).values())
+
+    def _watched_cells(self, table: pa.Table) -> dict[str, tuple[UserCode, pa.Array]]:
+        """The columns that a function tokenizes which may keep state, in the order that the user gave."""
+        found = {}
+        for name, feature in self._new.items():
+            if (code := _code_of(feature)) and not code.is_known_pure:
+                with _naming_column(name):
+                    found[name] = code, feature.cells_of(*_given(table, name))
+        return found
+
+    def end_chunk(self) -> None:
+        if self._row_by_row:
+            self._row_by_row.forget()
 
     def check_first(self, table: pa.Table) -> None:
         asked = [name for _, names in self._groups for name in names if len(table)]
@@ -181,16 +225,23 @@ class Encode(Job):
     @contextlib.contextmanager
     def running(self, processes: int) -> Iterator[Step]:
         with contextlib.ExitStack() as stack:
-            drafters = [stack.enter_context(feature.drafting(processes)) for feature, _ in self._groups]
+            self._row_by_row = RowByRow(watch) if (watch := self.watch) and watch.in_order else None
+            drafters: list[Drafter] = []
+            for feature, _ in self._groups:
+                if watch and isinstance(feature, Text) and (code := feature.user_code):
+                    drafters.append(feature.pipeline(stack.enter_context(watch.spread(code, processes))))
+                else:
+                    drafters.append(stack.enter_context(feature.drafting(processes)))
             yield lambda table: self._draft(table, drafters)
 
     def _draft(self, table: pa.Table, drafters: list[Drafter]) -> pa.Table:
         given = table
+        words = self._row_by_row.words(self._watched_cells(table)) if self._row_by_row else {}
         for (feature, columns), draft in zip(self._groups, drafters, strict=True):
             for name in columns:
                 place = _column(table, name)[0]
                 with _naming_column(name):
-                    column = feature.cells_of(*_given(table, name))
+                    column = words[name] if name in words else feature.cells_of(*_given(table, name))
                     if isinstance(feature, Conversations):
                         column = feature.beside(column, _column(given, TOOLS_COLUMN)[1])
                     encoded = draft(column) if feature.learns else feature.finish(draft(column))
@@ -255,6 +306,14 @@ class Encode(Job):
     def adopt(self, stored: Mapping[str, Feature]) -> None:
         for feature, columns in self._groups:
             self.features |= dict.fromkeys(columns, feature.adopt(stored[columns[0]]))
+
+
+def _label(columns: list[str]) -> str:
+    return "column " + ", ".join(map(repr, columns))
+
+
+def _code_of(feature: Feature) -> UserCode | None:
+    return feature.user_code if isinstance(feature, Text) else None
 
 
 @contextlib.contextmanager

@@ -9,36 +9,35 @@ import os
 import shutil
 import time
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
+from textfeed.encoding import Feature
 from textfeed.encoding.chat import Conversations
 from textfeed.errors import DamagedError, DataError, MissingFileError
 from textfeed.files import Place, place_of
-from textfeed.identity.differences import leaves
 from textfeed.identity.digests import digest_json
-from textfeed.identity.user_code import NOT_REUSABLE
+from textfeed.observing.reads import changed_in
 from textfeed.overwriting import inputs_of
-from textfeed.reading import CHUNK_BYTES, Source, concat_tables
-from textfeed.reading.skipping import glance
+from textfeed.reading import Source
 from textfeed.reading.titles import Title, tell_stored
 from textfeed.remote import is_url
-from textfeed.storage.cache import Cache, entry_folder
+from textfeed.storage.cache import Cache, Entry, entry_folder
 from textfeed.storage.executors import hash_ahead
 from textfeed.storage.jobs import Job
 from textfeed.storage.manifest import FILE_NAME, FORMAT_VERSION
 from textfeed.storage.options import Build
 from textfeed.storage.saving import check_free, dropped_if_hopeless, publish
 from textfeed.storage.store import Store
+from textfeed.storage.watching import get_ready, watching
 from textfeed.temporary import temporary_folder
 
-# Raise this whenever the same recipe comes to give other values, so that no earlier result is served.
-ENCODING_VERSION = 1
-_SAMPLE_ROWS = 8
+# Raise this whenever the same recipe comes to give other values or chunks, be it through a reader, a feature
+# or a named dataset, so that no earlier result is served.
+ENCODING_VERSION = 2
+READS = "reads"  # In a manifest's recipe: the files and variables that the user's functions read.
 
 _log = logging.getLogger("textfeed")
 # What each store that depends on the date was prepared from, so that a loader can have it as of another day.
@@ -66,43 +65,57 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
     began = time.perf_counter()
     inputs = inputs_of(source, *job.features.values())
     hash_ahead(source, options)
-    recipe = _recipe(source, job)
-    root = _cache_root(options)
-    if not (entry_folder(root, recipe) / FILE_NAME).exists() and job.adapt(source):
-        recipe = _recipe(source, job)
-    changes = [value for key, value in leaves(recipe) if key[-1] == NOT_REUSABLE]
-    hit = False
-    store: Store | None
-    if changes or options.cache is False:
-        store = _build_for_now(source, job, recipe, options)
-        changes = changes or ["cache=False"]
-    elif not isinstance(root, Path):
-        store = _open(folder := entry_folder(root, recipe), job)
-        hit = store is not None
-        if store is None:
-            changes = [f"it is not in {root}"]
-            store = _build_remotely(source, job, recipe, folder, options)
-    else:
-        entry = Cache(root).entry(recipe)
-        store = _open(entry.folder, job)
-        if store is None:
-            with entry.lock():
-                store = _open(entry.folder, job)  # Another process may have built it meanwhile.
-                if store is None:
-                    changes = entry.explain_miss(source.name, recipe)
-                    entry.note_use(source.name, recipe)
-                    _log.info("Building %s: %s", source.name, "; ".join(changes))
-                    _build(source, job, recipe, entry.folder, options)
-                    store = Store(entry.folder, in_cache=True)
-        if hit := not changes:
-            entry.note_use(source.name, recipe)
+    recipe = _recipe(source, job)  # It comes first, since it refuses an input that is missing.
+    with watching(source, job, options) as of_functions:
+        root, recipe = _cache_root(options), recipe | of_functions
+        if not (entry_folder(root, recipe) / FILE_NAME).exists() and job.adapt(source):
+            recipe = _recipe(source, job) | of_functions
+        store, changes = _found_or_built(source, job, recipe, root, options)
+        has_state = bool(job.watch and job.watch.has_state)
     store.made_from, titles = inputs, tell_stored(source, store.manifest.titles)
-    if any(isinstance(each, Conversations) and each.date for each in job.features.values()):
+    if not has_state and any(isinstance(each, Conversations) and each.date for each in job.features.values()):
         lineage[store] = source, job, options
     seconds, skipped = time.perf_counter() - began, store.manifest.skipped
-    return store, Report(
-        hit, tuple(changes), seconds, store.folder, skipped.rows if skipped else 0, store.skipped_file, titles
-    )
+    skipping = skipped.rows if skipped else 0, store.skipped_file
+    return store, Report(not changes, tuple(changes), seconds, store.folder, *skipping, titles)
+
+
+def _found_or_built(
+    source: Source, job: Job, recipe: dict[str, Any], root: Place, options: Build
+) -> tuple[Store, list[str]]:
+    """With the reasons for building it, of which a hit has none."""
+    stale: list[str] = []
+    while options.cache is not False and not _obstacle(job):
+        folder = entry_folder(root, recipe)
+        entry = Cache(root).entry(recipe) if isinstance(root, Path) else None
+        if not (found := _open(folder)):
+            get_ready(job, options)
+            if _obstacle(job):
+                break
+            with entry.lock() if entry else contextlib.nullcontext():
+                if not (entry and (found := _open(folder))):  # Another process may have built it meanwhile.
+                    changes = stale or (
+                        entry.explain_miss(source.name, recipe) if entry else [f"it is not in {root}"]
+                    )
+                    _log.info("Building %s: %s", source.name, "; ".join(changes))
+                    store = _built_in_cache(source, job, recipe, folder, entry, options)
+                    return store, [obstacle] if (obstacle := _obstacle(job)) else changes
+        store, features = found
+        if not (changed := changed_in(store.manifest.recipe.get(READS, {}))):
+            job.adopt(features)
+            if entry:
+                entry.note_use(source.name, recipe)
+            return store, []
+        # What was built from the files as they are now has the next key. So each version keeps its entry.
+        stale = [f"{name} changed" for name in changed]
+        recipe = recipe | {"after": digest_json([recipe.get("after"), changed])}
+    get_ready(job, options)
+    store = _for_now(lambda folder: _build(source, job, recipe, folder, options))
+    return store, ["cache=False" if options.cache is False else str(_obstacle(job))]
+
+
+def _obstacle(job: Job) -> str | None:
+    return job.watch.obstacle if job.watch else None
 
 
 def _cache_root(options: Build) -> Place:
@@ -114,64 +127,84 @@ def _cache_root(options: Build) -> Place:
 def save(source: Source, job: Job, path: Place, options: Build, overwrite: bool) -> None:
     check_free(path, overwrite, inputs_of(source))
     hash_ahead(source, options)
-    _publish(source, job, _recipe(source, job), path, options)
-
-
-def _publish(source: Source, job: Job, recipe: dict[str, Any], path: Place, options: Build) -> None:
-    key = digest_json([recipe, options.chunk_bytes_for(source.size)])
+    recipe = _recipe(source, job)
+    key = _publishing_key(source, recipe, options)
     publish(path, key, lambda folder: _build(source, job, recipe, folder, options))
 
 
+def _publishing_key(source: Source, recipe: dict[str, Any], options: Build) -> str:
+    return digest_json([recipe, options.chunk_bytes_for(source.size)])
+
+
 def _recipe(source: Source, job: Job) -> dict[str, Any]:
-    @functools.cache
-    def sample() -> pa.Table:
-        table = glance(next(iter(source.chunks(CHUNK_BYTES))))
-        job.check_first(table)
-        rows = np.unique(np.linspace(0, len(table) - 1, min(len(table), _SAMPLE_ROWS), dtype=int))
-        return concat_tables([table.slice(row, 1) for row in rows.tolist()] or [table])
-
     versions = {"format": FORMAT_VERSION, "encoding": ENCODING_VERSION}
-    return {"textfeed": versions, "source": source.recipe()} | job.recipe(sample)
+    return {"textfeed": versions, "source": source.recipe()} | job.recipe()
 
 
-def _open(folder: Place, job: Job) -> Store | None:
+def _open(folder: Place) -> tuple[Store, dict[str, Feature]] | None:
     with contextlib.suppress(MissingFileError, DamagedError):
         store = Store(folder, in_cache=isinstance(folder, Path))  # One reader does not withdraw a shared one.
-        job.adopt(store.features())
-        return store
+        return store, store.features()
     return None
 
 
-def _build(source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build) -> None:
+class _NotReusable(Exception):
+    """A function turned out to keep state. `finish` completes the build in a folder outside the cache."""
+
+    def __init__(self, finish: Callable[[Path], None]) -> None:
+        self.finish = finish
+
+
+def _build(
+    source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build, *, in_cache: bool = False
+) -> None:
     from textfeed.storage.builder import Builder  # A hit needs none of it.
 
     folder.mkdir(parents=True, exist_ok=True)
     builder = Builder(source, job, folder, options)
     with dropped_if_hopeless(folder):
         try:
-            outcomes = builder.write_shards(recipe)
+            builder.write_shards(recipe)
         finally:
             if source.recipe() != recipe["source"]:
                 raise DataError(
                     f"{source.name} changed while it was being read; run again once it is written"
                 )
-    builder.write_manifest(outcomes, recipe)
-    if len(outcomes) > 1:  # Else the pool would keep each worker's room, which NumPy and the user cannot use.
-        pa.default_memory_pool().release_unused()
+    if job.watch and (reads := job.watch.end()):
+        recipe = recipe | {READS: reads}
+    if in_cache and _obstacle(job):
+
+        def finish(elsewhere: Path) -> None:
+            builder.move_to(elsewhere)
+            builder.write_manifest(recipe)
+
+        raise _NotReusable(finish)
+    builder.write_manifest(recipe)
 
 
-def _build_remotely(source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build) -> Store:
-    """A store has no locks. Builds side by side write the same files, and the first to end tidies up."""
+def _built_in_cache(
+    source: Source, job: Job, recipe: dict[str, Any], folder: Place, entry: Entry | None, options: Build
+) -> Store:
+    build = functools.partial(_build, source, job, recipe, options=options, in_cache=True)
     try:
-        _publish(source, job, recipe, folder, options)
-    except (DamagedError, MissingFileError):
-        if (store := _open(folder, job)) is None:
-            raise
-        return store
-    return Store(folder)
+        if entry:
+            entry.note_use(source.name, recipe)
+            build(folder)
+            return Store(folder, in_cache=True)
+        # A store has no locks. Builds side by side write the same files, and the first to end tidies up.
+        try:
+            publish(folder, _publishing_key(source, recipe, options), build)
+        except (DamagedError, MissingFileError):
+            if (found := _open(folder)) is None:
+                raise
+            job.adopt(found[1])
+            return found[0]
+        return Store(folder)
+    except _NotReusable as result:
+        return _for_now(result.finish)
 
 
-def _build_for_now(source: Source, job: Job, recipe: dict[str, Any], options: Build) -> Store:
+def _for_now(write: Callable[[Path], None]) -> Store:
     folder = temporary_folder()
     owner = os.getpid()
 
@@ -180,7 +213,7 @@ def _build_for_now(source: Source, job: Job, recipe: dict[str, Any], options: Bu
             shutil.rmtree(folder, ignore_errors=True)
 
     try:
-        _build(source, job, recipe, folder, options)
+        write(folder)
         store = Store(folder)
     except BaseException:
         remove()

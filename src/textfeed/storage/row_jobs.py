@@ -6,7 +6,8 @@ import contextlib
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,16 +16,20 @@ from textfeed.encoding import Feature
 from textfeed.encoding.chat_mask import check_changes, masked_columns
 from textfeed.encoding.feature import IGNORE, quoted
 from textfeed.errors import RowError, UsageError
-from textfeed.identity.digests import digest_bytes
 from textfeed.identity.user_code import UserCode
 from textfeed.json_values import python_values
 from textfeed.ragged import is_list, split_lists, to_arrow, to_numpy
 from textfeed.reading import concat_tables, table_from_rows
-from textfeed.storage.jobs import Job, Sample, Step
-from textfeed.workers import SpreadFunction
+from textfeed.reading.class_names import field_after_change
+from textfeed.storage.jobs import Apply, Call, Job, Step
+
+if TYPE_CHECKING:
+    from textfeed.observing.watch import Watch
 
 Row = dict[str, Any]
 _PART_ROWS = 1000
+# Gives `job(call, part)` for each part, where `call` gives a row's result.
+_Each = Callable[[Callable[[Any, "_Part"], Any], list["_Part"]], list[Any]]
 
 
 def rows_of(table: pa.Table, encoded: Mapping[str, object]) -> list[Row]:
@@ -49,21 +54,34 @@ class _RowJob(Job, ABC):
         self._code = code
         self._encoded = dict.fromkeys(features)
 
-    def recipe(self, sample: Sample) -> dict[str, Any]:
-        identity, results = self._code.recipe(), None
-        self.in_order, self.can_resume = not self._code.is_portable, not self._code.may_remember
-        if trial := self._code.for_trial():
-            with contextlib.suppress(RowError):  # The build will meet this row again, and knows its line.
-                results = self._apply(sample(), SpreadFunction(trial, self._code.pack, 1)).to_pylist()
-        return {self.option: identity | {"results": digest_bytes(ascii(results).encode())}}
+    @property
+    def codes(self) -> dict[str, UserCode]:
+        return {self.option: self._code}
+
+    def calls(self, table: pa.Table) -> list[Call]:
+        return [(self._code, row) for row in rows_of(table, self._encoded)]
+
+    def may_reorder(self, watch: Watch, threads: int) -> bool:
+        """Each row needs its call anyway, so only other processes can gain from it."""
+        return threads > 1 and watch.is_portable
 
     @contextlib.contextmanager
     def running(self, processes: int) -> Iterator[Step]:
-        with SpreadFunction(self._code.function, self._code.pack, processes) as function:
-            yield lambda table: self._apply(table, function) if len(table) else table
+        watch = cast("Watch", self.watch)
+        if watch.in_order:
+            call = partial(watch.result, self._code)
+            yield partial(
+                self._step, lambda job, parts: watch.run(lambda: [job(call, each) for each in parts])
+            )
+            return
+        with watch.spread(self._code, processes) as function:
+            yield partial(self._step, lambda job, parts: function.map(partial(_with, job, self.apply), parts))
+
+    def _step(self, each: _Each, table: pa.Table) -> pa.Table:
+        return self._apply(table, each) if len(table) else table
 
     @abstractmethod
-    def _apply(self, table: pa.Table, function: SpreadFunction) -> pa.Table: ...
+    def _apply(self, table: pa.Table, each: _Each) -> pa.Table: ...
 
     def _parts(self, table: pa.Table) -> list[_Part]:
         return [
@@ -84,27 +102,40 @@ class _Part:
         # A pickled slice would take the whole chunk along.
         return _Part, (self.table.take(to_arrow(np.arange(len(self.table)))), self.first_row, self.encoded)
 
-    def results(self, function: Callable[[Row], Any]) -> list[Any]:
-        results = []
-        for row in rows_of(self.table, self.encoded):
-            try:
-                results.append(function(row))
-            except Exception as error:
-                error.add_note(f"The function was given {quoted(row)}.")
-                raise
-        return results
+    def results(self, call: Callable[[Row], Any]) -> list[Any]:
+        return [call(row) for row in rows_of(self.table, self.encoded)]
+
+
+def _with(job: Callable[[Any, _Part], Any], apply: Apply, function: Any, part: _Part) -> Any:
+    return job(partial(apply, function), part)
+
+
+def _name_row(error: Exception, row: Row) -> None:
+    error.add_note(f"The function was given {quoted(row)}.")
 
 
 class Filter(_RowJob):
     option = "filter"
 
-    def _apply(self, table: pa.Table, function: SpreadFunction) -> pa.Table:
-        kept = itertools.chain.from_iterable(function.map(_filter_part, self._parts(table)))
+    @staticmethod
+    def apply(function: Callable[[Row], Any], row: Row) -> bool:
+        try:
+            return bool(function(row))
+        except Exception as error:
+            _name_row(error, row)
+            raise
+
+    def _apply(self, table: pa.Table, each: _Each) -> pa.Table:
+        kept = itertools.chain.from_iterable(each(_filter_part, self._parts(table)))
         return table.take(to_arrow(np.flatnonzero(np.fromiter(kept, bool))))
 
 
-def _filter_part(function: Callable[[Row], Any], part: _Part) -> list[bool]:
-    return part.results(lambda row: bool(function(row)))
+def _filter_part(call: Callable[[Row], bool], part: _Part) -> list[bool]:
+    return part.results(call)
+
+
+class NotColumnsError(UsageError):
+    """A function given to `map` returned something other than a dict."""
 
 
 class Map(_RowJob):
@@ -115,8 +146,21 @@ class Map(_RowJob):
         self._valid_ids = {name: feature.valid_ids for name, feature in features.items()}
         self._masked = masked_columns(features)
 
-    def _apply(self, table: pa.Table, function: SpreadFunction) -> pa.Table:
-        changed = concat_tables(function.map(_map_part, self._parts(table)))
+    @staticmethod
+    def apply(function: Callable[[Row], Any], row: Row) -> Row:
+        try:
+            result = function(row)
+        except Exception as error:
+            _name_row(error, row)
+            raise
+        if type(result) is not dict and not isinstance(result, Mapping):
+            raise NotColumnsError(
+                f"map's function returns a dict of new or changed columns, not {quoted(result)}"
+            )
+        return dict(result)  # The function may fill the same one again.
+
+    def _apply(self, table: pa.Table, each: _Each) -> pa.Table:
+        changed = concat_tables(each(_map_part, self._parts(table)))
         for name, valid in self._valid_ids.items():
             _check_ids(name, changed[name], valid)
         for name in self._masked:
@@ -124,17 +168,14 @@ class Map(_RowJob):
         return changed
 
 
-def _map_part(function: Callable[[Row], Any], part: _Part) -> pa.Table:
-    results = part.results(function)
+def _map_part(call: Callable[[Row], Row], part: _Part) -> pa.Table:
+    results = part.results(call)
     table = part.table
-    for result in results:
-        if not isinstance(result, Mapping):
-            raise UsageError(f"map's function returns a dict of new or changed columns, not {quoted(result)}")
     # Where only some results have a column, the other rows keep their value.
     for name in set(table.column_names) & set().union(*results):
         if not all(name in result for result in results):
             old = rows_of(table.select([name]), part.encoded)
-            results = [kept | dict(result) for kept, result in zip(old, results, strict=True)]
+            results = [kept | result for kept, result in zip(old, results, strict=True)]
     try:
         changes = table_from_rows(results) if any(results) else table.select([])
     except RowError as error:
@@ -143,7 +184,10 @@ def _map_part(function: Callable[[Row], Any], part: _Part) -> pa.Table:
         if name in part.encoded:
             column = _still_encoded(name, column, table[name].type)
         place = table.schema.get_field_index(name)
-        table = table.append_column(name, column) if place < 0 else table.set_column(place, name, column)
+        if place < 0:
+            table = table.append_column(name, column)
+        else:
+            table = table.set_column(place, field_after_change(table, name, column), column)
     return table
 
 

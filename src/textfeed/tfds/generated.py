@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
@@ -18,7 +19,8 @@ from textfeed import catalog
 from textfeed.catalog.version import Version
 from textfeed.errors import UsageError
 from textfeed.identity.digests import FilePath, digest_json
-from textfeed.identity.user_code import NotCachedWarning, UserCode
+from textfeed.identity.user_code import NotCachedWarning
+from textfeed.identity.walk import Unidentifiable, Walk
 from textfeed.tfds.builders import DatasetBuilder, refuse_file_format
 from textfeed.tfds.download import DownloadConfig, DownloadManager
 from textfeed.tfds.features import FeaturesDict
@@ -103,12 +105,16 @@ class GeneratorBasedBuilder(DatasetBuilder):
                 NotCachedWarning,
                 stacklevel=2,
             )
+        origins = [self._origin(each or [], manager.given, folder) for each in arguments.values()]
+        # A generator may use what an earlier one left in the builder, so a change to one runs them all again.
+        version = digest_json([str(self.version), [recipe for recipe, _ in origins]])
+        files = sorted({file for _, its_files in origins for file in its_files})
         entry = catalog.Entry(
             name=self.name,
             config=self.info.config_name or None,
             version=str(self.version),
             splits={
-                str(name): self._split(each, arguments[name] or [], manager.given, folder)
+                str(name): catalog.Split(partial(_given, each), version=version, depends_on=files)
                 for name, each in generators.items()
             },
             features=self.info.features.column,
@@ -127,7 +133,7 @@ class GeneratorBasedBuilder(DatasetBuilder):
         others = (value for value in values_in(arguments) if id(value) not in known)
         return None if any(isinstance(value, Iterator) for value in others) else arguments
 
-    def _split(self, examples: Any, arguments: list[Any], given: list[Path], folder: Path) -> catalog.Split:
+    def _origin(self, arguments: list[Any], given: list[Path], folder: Path) -> tuple[Any, set[Path]]:
         """A generator cannot be identified, but the class and the arguments that made it can."""
         state = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
         maker = partial(type(self), *arguments, **state)
@@ -138,8 +144,18 @@ class GeneratorBasedBuilder(DatasetBuilder):
         ]
         files = {each for path in {*given, *named} for each in _around(folder, path.absolute())}
         # The names that a pattern matches can decide a row's key and label.
-        recipe = [UserCode(maker, str(self.version), ()).recipe(), sorted(map(str, named))]
-        return catalog.Split(lambda: examples, version=digest_json(recipe), depends_on=sorted(files))
+        return [_identity(maker), sorted(map(str, named))], files
+
+
+def _given(examples: Any) -> Any:
+    return examples
+
+
+def _identity(value: Any) -> dict[str, str] | None:
+    """Where it cannot be told, the builder's version stands for it, as in TFDS."""
+    with contextlib.suppress(Unidentifiable):
+        return Walk(value).parts
+    return None
 
 
 def _around(cache: Path, path: Path) -> list[Path]:

@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,8 +14,7 @@ from textfeed.chaining import Chain
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text, Vocab
 from textfeed.encoding.feature import quoted
-from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric, Bucketed
-from textfeed.encoding.tokenizers.words import UserFunction, WordTokenizer
+from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric, Bucketed, bucketed
 from textfeed.errors import DataError, MissingFileError, UsageError, check_count
 from textfeed.files import write_whole
 from textfeed.identity.digests import FilePath
@@ -100,13 +99,6 @@ class TokenTextEncoder:
     def feature(self) -> Text:
         """A `textfeed.Text` that gives the same ids, for `Dataset.encode`."""
         is_own = type(self.tokenizer) is Tokenizer
-        splitter: WordTokenizer
-        if is_own:
-            splitter = Alphanumeric(
-                not self.tokenizer.alphanum_only, self.tokenizer._core.reserved, self.lowercase
-            )
-        else:
-            splitter = UserFunction(_Lowering(self.tokenizer, self.lowercase), None, ())
         # Each id needs a name of its own, which no text gives. Of a repeated token, the last place counts.
         places = {token: place for place, token in enumerate(self._tokens)}
         taken = {*places, *(self.tokenizer.reserved_tokens if is_own else ())}
@@ -122,8 +114,15 @@ class TokenTextEncoder:
             each if places[each] == at else unused(f"<{each} {at}>") for at, each in enumerate(self._tokens)
         ]
         buckets = [unused(f"<unk{number or ''}>") for number in range(self._oov_buckets)]
-        if len(buckets) > 1 or (buckets and not is_own):
-            splitter = Bucketed(splitter, places, buckets)
+        splitter: Any
+        if is_own:
+            splitter = Alphanumeric(
+                not self.tokenizer.alphanum_only, self.tokenizer._core.reserved, self.lowercase
+            )
+            splitter = Bucketed(splitter, places, buckets) if len(buckets) > 1 else splitter
+        else:
+            splitter = _Lowering(self.tokenizer, self.lowercase)
+            splitter = partial(bucketed, splitter, frozenset(places), buckets) if buckets else splitter
         return Text(splitter, vocab=Vocab([pad, *names, *buckets], pad=pad, unk=next(iter(buckets), None)))
 
     def encode(self, s: str | bytes) -> list[int]:

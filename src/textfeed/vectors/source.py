@@ -13,12 +13,9 @@ from textfeed.reading.faults import count_of
 from textfeed.reading.inputs import Files, Input, allowance_of
 from textfeed.reading.options import check_options
 from textfeed.reading.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_anywhere
-from textfeed.storage.jobs import Job, Sample, Step
+from textfeed.storage.jobs import Job, Step
 from textfeed.vectors import binary, text
 from textfeed.vectors.layout import VECTOR, bytes_of
-
-# Raise this with any change that makes the same bytes give other rows or chunks.
-PARSER_VERSION = 1
 
 
 class VectorFile:
@@ -100,8 +97,8 @@ class StoreVectors(Job):
         self._file = file
         self._row_counts: list[int] = []
 
-    def recipe(self, sample: Sample) -> dict[str, Any]:
-        return {"vectors": PARSER_VERSION}
+    def recipe(self) -> dict[str, Any]:
+        return {"step": "vectors"}
 
     @contextlib.contextmanager
     def running(self, processes: int) -> Iterator[Step]:

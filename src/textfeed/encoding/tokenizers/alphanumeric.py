@@ -61,31 +61,34 @@ class Alphanumeric(WordTokenizer):
         return cls(settings["keeps_signs"], settings["reserved"], settings["lowers"])
 
 
+def bucketed(
+    split: Callable[[str], Iterable[str]], known: frozenset[str], buckets: list[str], text: str
+) -> list[str]:
+    """The words of `text`, where an unknown one becomes one of `buckets`, chosen by its MD5."""
+
+    def bucket(word: str) -> str:
+        return buckets[
+            int.from_bytes(hashlib.md5(word.encode(), usedforsecurity=False).digest()) % len(buckets)
+        ]
+
+    return [word if word in known else bucket(word) for word in split(text)]
+
+
 class Bucketed(WordTokenizer):
-    """Another tokenizer, whose unknown words become one of `buckets`, chosen by their MD5."""
+    """A built-in tokenizer whose words are `bucketed`."""
 
     def __init__(self, inner: WordTokenizer, known: Iterable[str], buckets: Sequence[str]) -> None:
         self._inner, self._known, self._buckets = inner, frozenset(known), list(buckets)
         self.name = inner.name
 
     def split(self, text: str) -> list[str]:
-        return [word if word in self._known else self._bucket(word) for word in self._inner.split(text)]
-
-    def _bucket(self, word: str) -> str:
-        digest = hashlib.md5(word.encode(), usedforsecurity=False).digest()
-        return self._buckets[int.from_bytes(digest) % len(self._buckets)]
+        return bucketed(self._inner.split, self._known, self._buckets, text)
 
     def rule(self, lower: bool) -> CutRule | None:
         return self._inner.rule(lower)
 
     def recipe(self) -> dict[str, Any]:
         return self._inner.recipe() | {"known": digest_json(sorted(self._known)), "buckets": self._buckets}
-
-    def for_trial(self) -> Callable[[str], Iterable[str]] | None:
-        return self._inner.for_trial()
-
-    def pack(self) -> bytes | None:
-        return self._inner.pack() and super().pack()
 
     def export(self) -> tuple[dict[str, Any], bytes]:
         return {"kind": "function", "name": self.name}, b""

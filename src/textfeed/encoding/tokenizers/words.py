@@ -43,8 +43,8 @@ class WordTokenizer(ABC):
     def recipe(self) -> dict[str, Any]:
         return {"name": self.name, "unicode": unicodedata.unidata_version}
 
-    def for_trial(self) -> Callable[[str], Iterable[str]] | None:
-        """A function whose results on a few rows belong in the recipe."""
+    def user_code(self) -> UserCode | None:
+        """A build watches it, and so knows more of it than `recipe` tells."""
         return None
 
     def pack(self) -> bytes | None:
@@ -239,6 +239,7 @@ class UserFunction(WordTokenizer):
             self._spacy = getattr(function, "tokenizer", function)
             function = partial(_spacy_words, self._spacy)
         self._code = UserCode(function, version, depends_on)
+        self._code.name = self.name
 
     def split(self, text: str) -> Iterable[str]:
         words: Iterable[str] = self._code.function(text)
@@ -255,10 +256,14 @@ class UserFunction(WordTokenizer):
         return spacy is not None and _spacy_keeps_line_ends(spacy)
 
     def recipe(self) -> dict[str, Any]:
-        return self._code.recipe()
+        # The globals that it names may have been bound anew, so each build looks again.
+        spacy = self._spacy or _spacy_within(self._code.function)
+        is_spacys = spacy is not None and _is_rule_based(spacy)
+        self._code.is_known_pure = is_spacys or self._code.function is str.split
+        return {"name": "function"}
 
-    def for_trial(self) -> Callable[[str], Iterable[str]] | None:
-        return self._code.for_trial()
+    def user_code(self) -> UserCode:
+        return self._code
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A loader needs no tokenizer, so one that cannot be pickled must not keep it from a worker."""
@@ -269,8 +274,8 @@ class UserFunction(WordTokenizer):
         except (pickle.PicklingError, TypeError):
             return UnsavedFunction, (self.name,)
 
-    def pack(self) -> bytes | None:
-        return self._code.pack()
+    def pack(self) -> None:
+        """Only a watch knows whether it may leave the process."""
 
     def export(self) -> tuple[dict[str, Any], bytes]:
         return {"kind": "function", "name": self.name}, b""

@@ -21,7 +21,6 @@ from textfeed.storage.cluster.executor import this_node
 from textfeed.storage.cluster.shipping import ship
 from textfeed.storage.executors import Executor
 from textfeed.storage.jobs import Step
-from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows, RowsChunk
 
 Stamp = tuple[int, int] | None
@@ -33,10 +32,9 @@ class _Parcel(NamedTuple):
 
 
 def on_nodes(
-    executor: Executor, work: ChunkWork, source: Source, recipe: dict[str, Any], options: Build,
-    orders: Iterable[Order],
-) -> Iterator[Outcome]:  # fmt: skip
-    node = _Node(work, source, recipe, options)
+    executor: Executor, work: ChunkWork, source: Source, recipe: dict[str, Any], orders: Iterable[Order]
+) -> Iterator[Outcome]:
+    node = _Node(work, source, recipe)
     (work.folder / node.mark).write_bytes(b"")
     return executor.map(node, map(_parcel, orders))
 
@@ -102,9 +100,9 @@ def reopened(shipped: bytes, name: str) -> Any:
 class _Node:
     """Made on the driver. A worker keeps its copy, and with that its word cache, from chunk to chunk."""
 
-    def __init__(self, work: ChunkWork, source: Source, recipe: dict[str, Any], options: Build) -> None:
+    def __init__(self, work: ChunkWork, source: Source, recipe: dict[str, Any]) -> None:
         self.mark = f"{os.urandom(8).hex()}.mark"
-        self._shipped = ship(work, assume_stateless=options.assume_stateless)
+        self._shipped = ship(work)
         self._shipped_rows = pickle.dumps(source) if isinstance(source, Rows) else b""
         self._source_name = source.name
         named = (key[-1].removeprefix("library ") for key, _ in leaves(recipe) if key[-1][:8] == "library ")

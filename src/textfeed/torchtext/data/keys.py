@@ -51,7 +51,7 @@ def _is_pure(value: Any, depth: int = 0) -> bool:
     if type(value) is not types.FunctionType or value in _PURE:
         return type(value) in _CONSTANTS or any(value is each for each in _PURE)
     uses = uses_of(value.__code__)
-    if uses.assigns or uses.mutates or uses.imports or depth > _DEEPEST_CALL:
+    if uses.assigns or uses.imports or depth > _DEEPEST_CALL:
         return False
     return all(_is_pure(each, depth + 1) for each in reached(value))
 

@@ -1,4 +1,4 @@
-"""A cache key for a user's callable, and the callable packed for a worker process."""
+"""A user's callable, packed for a worker process."""
 
 import functools
 import io
@@ -11,28 +11,10 @@ from typing import Any
 
 from textfeed.identity.names import CachedFunction, is_library_global
 from textfeed.identity.origins import package_of
-from textfeed.identity.walk import Unidentifiable, Walk
-
-__all__ = ["FunctionIdentity", "Unidentifiable", "identify", "pack"]
+from textfeed.identity.walk import Walk
 
 # cloudpickle's list of modules to send by value is shared by all threads.
 _registry_lock = threading.Lock()
-
-
-@dataclass(frozen=True)
-class FunctionIdentity:
-    parts: dict[str, str]
-    """A digest or version for each thing that the result depends on, under a name that users can read."""
-    portable: bool
-    """Whether fresh processes that load `pack(function)` compute what this process would."""
-    may_remember: bool
-    """Whether a call may change what later calls return."""
-
-
-def identify(function: Callable[..., Any]) -> FunctionIdentity:
-    """Describe `function` as it is in memory now, without calling it. Raises `Unidentifiable`."""
-    walk = Walk(function)
-    return FunctionIdentity(walk.parts, walk.portability.holds, walk.portability.may_remember)
 
 
 def pack(function: Callable[..., Any]) -> bytes:
