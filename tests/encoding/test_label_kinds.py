@@ -84,6 +84,7 @@ def test_case_53_a_list_among_known_classes_is_not_skipped_as_bad(tmp_path):
     (path := tmp_path / "a.tsv").write_text("t\ty\na\tjoy\nb\tjoy,fear\n")
     with pytest.raises(DataError, match=r'line 3.*Label\(lists=","\)'):
         textfeed.read(path, skip_bad_rows=True).encode(y=Label(["joy", "fear"]))
+    assert textfeed.read(path, skip_bad_rows=True).encode(y=Label(["joy"]))["y"] == [0]
 
 
 def test_case_53_classes_that_only_hold_a_separator():
@@ -119,6 +120,16 @@ def test_case_53_tokens():
         ["sleeps"],
     ]
     assert len(encode(["[1]", "[1] is a footnote"], Text())) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write", [json.dumps, repr])
+def test_case_53_conversations(write):
+    chat = [{"role": "user", "content": "it's [1]"}, {"role": "assistant", "content": "é"}]
+    model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    with pytest.raises(DataError, match=r"Text\(lists=True\)"):
+        encode([write(chat)], Text(model))
+    assert lists_of(encode([write(chat)], Text(model, lists=True))) == lists_of(encode([chat], Text(model)))
 
 
 @pytest.mark.parametrize("bad", ["a", "[1, 2", "[[1], [2]]", "[1 2 ... 8 9]", "['\\ud800']", "[{open('x')}]"])
@@ -188,7 +199,7 @@ def test_case_54_files_that_number_their_classes_differently(tmp_path):
     dev = as_datasets_writes(tmp_path / "b.parquet", [0, 1], ["pos", "neg"]).encode(**train.features)
     assert named(dev) == ["pos", "neg"]
     for build in (Build(), Build(chunk_bytes=1)):
-        with pytest.raises(DataError, match=r"stand for \('neg', 'pos'\), and others have \('pos', 'neg'\)"):
+        with pytest.raises(DataError, match=r"stand for \['neg', 'pos'\], and others have \['pos', 'neg'\]"):
             textfeed.read(str(tmp_path / "*.parquet")).encode(build, y=Label())
     with pytest.raises(DataError, match="'7' has no name"):
         as_datasets_writes(tmp_path / "c.parquet", [0, 7], ["neg", "pos"]).encode(y=Label())

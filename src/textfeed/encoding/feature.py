@@ -12,14 +12,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textfeed.encoding.list_cells import Lists, are_written_lists, as_lists
+from textfeed.encoding.list_cells import Lists, as_lists, refuse_written_lists
 from textfeed.encoding.strings import Tally
-from textfeed.errors import DataError, RowError
+from textfeed.errors import RowError
 from textfeed.native import I64
 from textfeed.ragged import (
     Ragged,
     is_list,
-    is_string,
     join_lists,
     row_holding,
     split_lists,
@@ -34,7 +33,6 @@ Drafter = Callable[[pa.Array], pa.Array]
 Attachments = Mapping[str, bytes | pa.Table]
 # The names that a file stores for a column's class numbers: one list of them, unless its parts differ.
 Namings = Sequence[Sequence[str] | None]
-_TELLING_ROWS = 100
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -74,13 +72,8 @@ class Feature(ABC):
 
     def suited_to(self, column: pa.Array) -> Feature:
         """The feature for a column that begins with these cells. It may refuse them as ambiguous."""
-        may_hide_lists = self.lists is None and is_string(column.type)
-        if may_hide_lists and are_written_lists(each.as_py() for each in column[:_TELLING_ROWS]):
-            kind, cell = type(self).__name__, quoted(next(each.as_py() for each in column if each.as_py()))
-            raise DataError(
-                f"cells such as {cell} look like lists written as text. "
-                f"For lists, use {kind}(lists=True); to take each cell as it is, {kind}(lists=False)"
-            )
+        if self.lists is None:
+            refuse_written_lists(column)
         return self
 
     def cells_of(self, column: pa.Array, namings: Namings = (None,)) -> pa.Array:

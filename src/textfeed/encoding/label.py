@@ -30,6 +30,7 @@ from textfeed.encoding.integer_names import IntegerNames
 from textfeed.encoding.label_doubts import case_doubt, folded, lists_doubt, minus_one_doubt, shares_doubt
 from textfeed.encoding.list_cells import Lists, check_lists
 from textfeed.encoding.number import Number
+from textfeed.encoding.stored_names import by_number, common_names, renumbering
 from textfeed.encoding.strings import Tally
 from textfeed.encoding.table import StringTable
 from textfeed.errors import AmbiguityError, DataError, RowError, UsageError, check_choice, check_count
@@ -126,14 +127,11 @@ class Label(Feature):
     def suited_to(self, column: pa.Array) -> Feature:
         """Soft labels are numbers, and no classes."""
         with contextlib.suppress(RowError):  # The build names its line.
-            if is_list((column := self.cells_of(column)).type) and (width := _width_of(column)):
-                cells = split_lists(column)[1]
-                is_float = pa.types.is_floating(cells.type)
-                if is_float or (self.lists and is_string(cells.type)):
-                    values = to_numpy(Number("float64").finish(cells))
-                    are_shares = is_float or 0 <= values.min() <= values.max() <= 1
-                    if are_shares and (values % 1).any() and (self.learns or width == len(self.names)):
-                        return Number(lists=self.lists)
+            column = self.cells_of(column)
+            width = _width_of(column)
+            fits = self.learns or width in (self.width, len(self.names))
+            if width and fits and _are_soft(split_lists(column)[1], bool(self.lists)):
+                return Number(lists=self.lists)
         return self
 
     def cells_of(self, column: pa.Array, namings: Namings = (None,)) -> pa.Array:
@@ -143,21 +141,7 @@ class Label(Feature):
         return each_cell(column, partial(self._translate, renumbered)) if renumbered else column
 
     def _renumbered(self, stored: Sequence[str]) -> dict[str, str]:
-        """Empty if the stored numbers are right as they are, as when `names` only renames the classes."""
-        if (
-            not stored
-            or not isinstance(self._names, list)
-            or (self._takes_ids and list(stored) == self._names)
-        ):
-            return {}
-        places = {folded(name): place for place, name in enumerate(self.names)}
-        places |= {name: place for place, name in enumerate(self.names)}
-        found = [places.get(name, places.get(folded(name))) for name in stored]
-        if all(place is None or (place == number and self._takes_ids) for number, place in enumerate(found)):
-            return {}
-        names = list(map(str, range(len(self.names)))) if self._takes_ids else self.names
-        pairs = zip(stored, found, strict=True)
-        return _numbered(name if place is None else names[place] for name, place in pairs)
+        return renumbering(stored, self._names, self._takes_ids) if isinstance(self._names, list) else {}
 
     def _translate(self, renumbered: Mapping[str, str], cells: pa.Array) -> pa.Array:
         draft = self._draft(cells)
@@ -183,7 +167,7 @@ class Label(Feature):
             return {}
         clues = {"namings": json.dumps(namings)}
         if self.width is None:
-            width = _width_of(column) if is_list((column := super().cells_of(column)).type) else 0
+            width = _width_of(column := super().cells_of(column))
             clues |= {"width": str(width)} | ({"lists": ""} if is_list(column.type) else {})
             if width or (self._takes_ids and not any(namings)):
                 counts = self._counts(split_lists(column)[1] if is_list(column.type) else column)
@@ -205,19 +189,13 @@ class Label(Feature):
 
     def concluded(self, clues: Sequence[Mapping[str, str]]) -> Self:
         fitted = copy.copy(self)
-        written = dict.fromkeys(each["namings"] for each in clues)
-        namings = list(
-            dict.fromkeys(names and tuple(names) for some in written for names in json.loads(some))
-        )
-        named = list(filter(None, namings))
-        if len(named) > 1 or (len(namings) > 1 and self._renumbered(named[0])):
-            others = quoted(named[1]) if len(named) > 1 else "no names, as after a `map` that changed them"
+        named, has_gaps = common_names(each["namings"] for each in clues)
+        if has_gaps and self._renumbered(named):
             raise DataError(
-                f"the class numbers of some rows stand for {quoted(named[0])}, and others have {others}. "
-                "Encode each file by itself, with the same Label(names=[...])"
+                f"the class numbers of some rows stand for {quoted(named)}, and others have no names, "
+                "as after a `map` that changed them. Give Label the names in that order"
             )
-        if self.learns and namings == named != []:
-            fitted._stored = list(named[0])
+        fitted._stored = named if self.learns and not has_gaps else ()
         if self.width is None:
             fitted._had_lists = any("lists" in each for each in clues)
             widths = {int(each["width"]) for each in clues}
@@ -231,12 +209,11 @@ class Label(Feature):
     def _check_minus_one(self, counts: Counter[str]) -> None:
         """-1, 0 and 1 for three names would leave the last without a row."""
         first, last = "0", str(len(self.names) - 1)
-        if "-1" not in self._unlabelled and not (counts[first] and counts[last]):
-            numbers = [*map(str, range(len(self.names) - 1))] if counts[first] else [last]
-            if counts[first] + counts[last] and (
-                doubt := minus_one_doubt(numbers, counts["-1"], counts["all"])
-            ):
-                raise DataError(doubt)
+        if "-1" in self._unlabelled or bool(counts[first]) == bool(counts[last]):
+            return
+        numbers = IntegerNames(len(self.names) - 1) if counts[first] else [last]
+        if doubt := minus_one_doubt(numbers, counts["-1"], counts["all"]):
+            raise DataError(doubt)
 
     def learn(self, tally: Tally) -> Self:
         counts = self._added_up(tally.table.strings.decode(), tally.counts)
@@ -244,7 +221,7 @@ class Label(Feature):
         fitted = copy.copy(self)
         fitted.learned = None
         if self._stored:
-            if beyond := sorted(labels - _numbered(self._stored).keys()):
+            if beyond := sorted(labels - by_number(self._stored).keys()):
                 raise DataError(f"the label {quoted(beyond[0])} has no name among {quoted(self._stored)}")
             fitted._names, fitted._takes_ids = self._stored, True
             return fitted
@@ -292,18 +269,18 @@ class Label(Feature):
         return to_arrow(ids[to_numpy(cells.indices)])
 
     def _unknown(self, row: int, label: str) -> RowError:
-        names = self.names[:_MOST_UNUSED_NAMES]
-        if self.lists is None and (doubt := lists_doubt([label], names)):
-            return AmbiguityError(row, doubt)
+        for parts in (re.split(r"""[][,;|'"]""", label), label.split()) if self.lists is None else ():
+            labels = {self._plain(part) for part in parts} - {""}
+            if _UNKNOWN not in map(self._id_of, labels) and (doubt := lists_doubt({label, *labels})):
+                return AmbiguityError(row, doubt)
         cause = f"the label {quoted(label)} is not among the classes {quoted(self.names)}"
-        if folded(label) in map(folded, names):
+        if folded(label) in map(folded, self.names[:_MOST_UNUSED_NAMES]):
             return RowError(row, f'{cause}. To ignore letter case and form, use Label(case="merge")')
         if self._takes_ids and self._plain(label) == str(len(self.names)):
             advice = f"If the data counts from 1, use Label(range(1, {len(self.names) + 1}))"
             return RowError(row, f"{cause}, whose ids count from 0. {advice}")
-        return RowError(
-            row, f"{cause}. If it marks rows without a label, use Label(unlabelled={quoted(label)})"
-        )
+        advice = f"If it marks rows without a label, use Label(unlabelled={quoted(label)})"
+        return RowError(row, f"{cause}. {advice}")
 
     def gives_same_ids(self, other: Self) -> bool:
         return self.names == other.names
@@ -343,14 +320,19 @@ def _as_strings(cells: pa.Array) -> pa.Array:
     return cells.fill_null("") if cells.null_count else cells
 
 
-def _width_of(lists: pa.Array) -> int:
-    """The length that all rows have, if it is two or more; else 0."""
-    lengths = np.diff(split_lists(lists)[0])
+def _are_soft(cells: pa.Array, were_text: bool) -> bool:
+    """Whether some are fractions. Written as text, `1.1` may also be the name of a class."""
+    is_float = pa.types.is_floating(cells.type)
+    if not (is_float or (were_text and is_string(cells.type))):
+        return False
+    values = to_numpy(Number("float64").finish(cells))
+    return bool((values % 1).any() and (is_float or 0 <= values.min() <= values.max() <= 1))
+
+
+def _width_of(column: pa.Array) -> int:
+    """The length of its lists, if all have the same of two or more; else 0."""
+    lengths = np.diff(split_lists(column)[0] if is_list(column.type) else [0])
     return int(lengths[0]) if len(lengths) and lengths[0] > 1 and (lengths == lengths[0]).all() else 0
-
-
-def _numbered(names: Iterable[str]) -> dict[str, str]:
-    return {str(number): name for number, name in enumerate(names)}
 
 
 def _in_id_order(names: Mapping[Any, Any]) -> list[Any]:

@@ -50,13 +50,12 @@ def shares_doubt(labels: Collection[str]) -> str | None:
     ), None)  # fmt: skip
 
 
-def lists_doubt(labels: Collection[str], classes: Collection[str] = ()) -> str | None:
-    """`classes` are known to be whole."""
+def lists_doubt(labels: Collection[str]) -> str | None:
     for label in sorted(label for label in labels if label[:1] + label[-1:] == "[]"):
         if is_written_list(label) or "," in label:
             return _list_or_class(label, "True")
     for separator in _SEPARATORS:
-        if found := _joined_label(labels, classes, separator):
+        if found := _joined_label(labels, separator):
             return _list_or_class(found, '"\\t"' if separator == "\t" else f'"{separator}"')
     return None
 
@@ -68,7 +67,7 @@ def _list_or_class(label: str, option: str) -> str:
     )
 
 
-def _joined_label(labels: Collection[str], classes: Collection[str], separator: str) -> str | None:
+def _joined_label(labels: Collection[str], separator: str) -> str | None:
     """One that is made of other labels, as `joy,fear` is beside `joy`, and `Arts, Culture` alone is not."""
     joined = {
         label: parts
@@ -78,7 +77,7 @@ def _joined_label(labels: Collection[str], classes: Collection[str], separator: 
     if not joined:
         return None
     uses = Counter(part for parts in joined.values() for part in set(parts))
-    uses.update(whole := {label.strip(separator) for label in {*labels, *classes} - joined.keys()})
+    uses.update(whole := {label.strip(separator) for label in labels if label not in joined})
     for label, parts in joined.items():
         recurs = [uses[part] > 1 for part in parts]
         if separator == " ":  # Phrases share words too: `very good`, `very bad`, `good`.

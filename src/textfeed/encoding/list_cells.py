@@ -6,14 +6,13 @@ import contextlib
 import json
 import re
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from textfeed.encoding.cutting import cut
-from textfeed.errors import RowError, UsageError
+from textfeed.errors import DataError, RowError, UsageError
 from textfeed.json_values import JSON
 from textfeed.ragged import Ragged, is_string, join_lists, offsets_from, split_lists, to_arrow
 
@@ -25,6 +24,7 @@ _NUMBER = r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?|True|False|true|false"
 _VALUE = rf"{_QUOTED}|{_NUMBER}"
 # NumPy leaves out the commas, and its scalars print as np.int64(3).
 _ITEM = re.compile(rf"\s*+(?:np\.\w++\(({_VALUE})\)|({_VALUE}))(?:\s*+,\s*+|\s++|$)")
+_TELLING_ROWS = 100
 _BRACKETS = ("[]", "()", "{}")
 
 
@@ -39,9 +39,14 @@ def is_written_list(cell: str) -> bool:
     return cell.lstrip()[:1] == "[" and _items(cell) is not None
 
 
-def are_written_lists(cells: Iterable[Any]) -> bool:
-    answers = (isinstance(cell, str) and is_written_list(cell) for cell in cells if cell not in (None, ""))
-    return next(answers, False) and all(answers)
+def refuse_written_lists(column: pa.Array) -> None:
+    """For texts, where such cells may as well be meant as they are, such as targets in JSON."""
+    cells = filter(None, (cell.as_py() for cell in column[:_TELLING_ROWS] if is_string(column.type)))
+    if is_written_list(first := next(cells, "")) and all(map(is_written_list, cells)):
+        raise DataError(
+            f"cells such as {first[:80]!r} look like lists written as text. "
+            "For lists, use Text(lists=True); to take each cell as it is, Text(lists=False)"
+        )
 
 
 def as_lists(column: pa.Array, lists: Lists) -> pa.Array:

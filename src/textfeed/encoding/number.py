@@ -59,7 +59,7 @@ class Number(Feature):
                     f"{quoted(listed[0])} may be a list or have a decimal comma. "
                     'For lists, use Number(lists=","); for one number, Number(decimal=",")'
                 )
-        return super().suited_to(column)
+        return self
 
     def clues(self, column: pa.Array, namings: Namings) -> dict[str, str]:
         cells = split_lists(column)[1] if is_list((column := self.cells_of(column)).type) else column
