@@ -169,13 +169,16 @@ class Label(Feature):
         if self.width is None:
             width = _width_of(column := super().cells_of(column))
             clues |= {"width": str(width)} | ({"lists": ""} if is_list(column.type) else {})
-            if width or (self._takes_ids and not any(namings)):
+            if width or (self._takes_ids and not any(namings) and not self._begins_with_name(column)):
                 counts = self._counts(split_lists(column)[1] if is_list(column.type) else column)
                 clues["width"] = str(width * (counts.keys() <= {*_FLAGS, *self._unlabelled}))
                 # Enough to tell whether -1 takes the place of a class, however many classes there are.
                 told = {"-1", "0", "1", str(len(self._names or ()) - 1)}
                 clues["counts"] = json.dumps({"all": counts.total(), **{key: counts[key] for key in told}})
         return clues
+
+    def _begins_with_name(self, column: pa.Array) -> bool:
+        return is_string(column.type) and column[0].as_py() in (self._names or ())
 
     def _counts(self, cells: pa.Array) -> Counter[str]:
         draft = self._draft(cells)
@@ -203,7 +206,8 @@ class Label(Feature):
             classes = len(self._names or fitted._stored)
             fitted.width = width if classes <= 2 or classes == width else 0
             if self._takes_ids and not named and not fitted.width:
-                self._check_minus_one(sum((Counter(json.loads(each["counts"])) for each in clues), Counter()))
+                counts = (Counter(json.loads(each.get("counts", "{}"))) for each in clues)
+                self._check_minus_one(sum(counts, Counter()))
         return fitted
 
     def _check_minus_one(self, counts: Counter[str]) -> None:
