@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed.batching.fields import Field
+from textfeed.chaining.shaping import shaped
 from textfeed.chaining.stacking import Padding, column_batches
 from textfeed.chaining.storing import Tables, dataset_of
 from textfeed.chaining.trees import keys_of, leaves, zipped
@@ -125,14 +127,28 @@ class View:
             if not isinstance(tree, str):
                 pairs = zip(keys_of(tree), its.children(tree), strict=True)
                 return zipped(tree, [of(tree[key], inner) for key, inner in pairs])
+            column = self._column(table, tree)
             if isinstance(feature := self.features.get(tree), Text):
-                its = replace(its, number=feature.pad_value)
+                its, column = (
+                    replace(its, number=feature.pad_value),
+                    self._shaped(column, Field.of(tree, feature)),
+                )
             try:
-                return column_batches(self._column(table, tree), borders, its)
+                return column_batches(column, borders, its)
             except UsageError as error:
                 raise UsageError(f"column {tree!r}: {error}") from None
 
         return of(self.tree, padding)
+
+    def _shaped(self, column: pa.Array, field: Field) -> pa.Array:
+        if not field.template and field.limit is None:
+            return column
+        if beside := [name for name, each in self.features.items() if isinstance(each, Companion)]:
+            raise UsageError(
+                f"a batch gives {field.column!r} its start and end tokens and its max_length, and then "
+                f"{beside[0]!r} would not line up with it; use a Loader with a task"
+            )
+        return shaped(column, field)
 
     def dataset(self) -> Dataset:
         """These rows and columns alone. Only several parts, or fewer columns, take a copy in the cache."""
