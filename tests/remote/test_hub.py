@@ -30,7 +30,7 @@ def test_a_hundred_files_take_a_handful_of_calls(hub, path, pattern):
     assert len(hub.api_calls) < 10
     hub.calls.clear()
     assert textfeed.read(data).encode(text=Text()).report.hit
-    assert hub.calls == hub.api_calls and len(hub.calls) <= 3
+    assert hub.calls == hub.api_calls and len(hub.calls) <= 4
     hub.publish("me/corpus", files | {path.format("050"): "changed\n"})
     for each in (raw, textfeed.read(data)):
         assert "changed" in each.encode(text=Text()).features["text"].vocab

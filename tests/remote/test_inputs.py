@@ -84,7 +84,8 @@ def test_without_a_sign_of_change_nothing_is_remembered(server, url, tmp_path):
 
 def test_a_build_goes_on_after_an_outage(server, url):
     def chunks_sent():
-        return [length for *_, length in server.log if length > 20_000]
+        # A build also looks at the first rows, in one larger request.
+        return [length for *_, length in server.log if 20_000 < length < 2 * SMALL.chunk_bytes]
 
     open_source(url).recipe()
     server.log.clear()

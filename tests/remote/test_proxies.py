@@ -56,3 +56,15 @@ def test_inputs_datasets_and_downloads_go_through_the_proxy(server, proxy, tmp_p
 def test_no_proxy_exempts_a_host(server, proxy, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     assert textfeed.read(f"{server.url}/a.txt")["text"] == ["one"] and not proxy.log
+
+
+def test_https_asks_the_proxy_for_a_tunnel(server, proxy, monkeypatch):
+    def refuse(handler):
+        proxy.log.append(handler.path)
+        handler._begin(403, 0, {})
+
+    proxy.RequestHandlerClass.do_CONNECT = refuse
+    monkeypatch.setenv("https_proxy", proxy.url)
+    with pytest.raises(textfeed.DataError, match="HTTP status 403"):
+        textfeed.read(f"https://{server.host}/a.txt")
+    assert set(proxy.log) == {server.host}

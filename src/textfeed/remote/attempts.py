@@ -4,10 +4,10 @@ import logging
 import re
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from textfeed.errors import MissingExtraError, MissingFileError, TextfeedError, TransferError
+from textfeed.threads import Threads
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -129,5 +129,9 @@ def side_by_side(
     """For work that waits on the network, or otherwise releases the GIL."""
     if min(len(items), at_once) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(at_once, "textfeed") as threads:
-        return list(threads.map(function, items))
+    with Threads(at_once) as threads:
+        try:
+            return [each.result() for each in [threads.submit(function, item) for item in items]]
+        except BaseException:
+            threads.close(wait=False)  # What has not begun would only delay the error.
+            raise
