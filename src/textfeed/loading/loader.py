@@ -269,10 +269,6 @@ class Loader:
         if first is None:
             raise UsageError("the loader has no batch to take a signature from")
         return tf_dataset(
-            self._feed, partial(self._iterate, "numpy"), self._go_on_later, first=first, steps=len(self),
+            self._feed, partial(self._iterate, "numpy"), self._passes.go_on_later, first=first, steps=len(self),
             inputs=inputs, targets=targets, weights=weights, pad_left=self._pad_left,
         )  # fmt: skip
-
-    def _go_on_later(self) -> None:
-        position = self._passes.position(self._start)
-        self._passes.set_next(NextPass(position, is_restored=position.cursor is not None))

@@ -60,6 +60,12 @@ class Passes:
         self._watched.clear()
         self.link.tell(place)
 
+    def go_on_later(self) -> None:
+        """Make the next pass begin after the batch that was just given, even if that was this one's first."""
+        self._use_up(self._latest)
+        position = self._latest.position
+        self.set_next(NextPass(position, is_restored=position.cursor is not None))
+
     def for_copy(self) -> Passes:
         self._catch_up()
         other = object.__new__(Passes)

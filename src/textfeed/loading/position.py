@@ -84,7 +84,10 @@ class Position:
                 raise UsageError("the state is from a later textfeed; upgrade it")
             dates = tuple(day and date.fromisoformat(day).isoformat() for day in state.get("dates", ()))
             run = cls(0, None, version=int(state["version"]), dates=dates if len(dates) == sources else ())
-            if changes := differences(state["settings"], _as_json(settings(run))):
+            saved, own = state["settings"], _as_json(settings(run))
+            if run.version == 1:
+                saved, own = _without_inputs(saved), _without_inputs(own)
+            if changes := differences(saved, own):
                 raise UsageError(f"the state is from another loader: {'; '.join(changes)}")
             return run._parse(state, sources)
         except TextfeedError:
@@ -126,6 +129,13 @@ class NextPass:
     is_restored: bool = False
     # A finished epoch is normally passed over; a loop that asks for it by number gets its empty rest.
     is_asked_for: bool = False
+
+
+def _without_inputs(settings: Any) -> Any:
+    """A named dataset's digest of its inputs has changed since version 1. Rows and content still tell."""
+    if not isinstance(settings, Mapping):
+        return settings
+    return {key: _without_inputs(each) for key, each in settings.items() if key != "input files"}
 
 
 def _as_json(value: Mapping[str, Any]) -> dict[str, Any]:
