@@ -1,11 +1,15 @@
 from __future__ import annotations
 
 import importlib
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from textfeed.native import I64, kernel
+from textfeed.encoding.feature import IGNORE
+from textfeed.native import I64, helper, kernel
 
 loading = importlib.import_module("textfeed.native.kernel")
 
@@ -48,3 +52,63 @@ def test_an_array_that_would_be_misread_is_refused(values):
 def test_a_kernel_may_not_need_numba_at_run_time():
     with pytest.raises(TypeError, match="can raise"):
         kernel(raises)(3)
+
+
+@helper
+def ignored() -> int:
+    return IGNORE
+
+
+def labelled(offset: int) -> int:
+    return ignored() + offset
+
+
+def test_a_kernel_is_compiled_again_when_an_imported_constant_or_numba_changes(monkeypatch):
+    versions = [loading._version_of(labelled)]
+    monkeypatch.setitem(globals(), "IGNORE", -1)
+    versions.append(loading._version_of(labelled))
+    assert kernel(labelled)(0) == -1
+    monkeypatch.setattr(loading, "version_of", lambda package: f"another {package}")
+    monkeypatch.setattr(loading, "_tools", loading._tools.__wrapped__)
+    assert len({*versions, loading._version_of(labelled)}) == 3
+
+
+VERSIONS = """
+import pathlib, importlib, textfeed
+from textfeed.native.kernel import _version_of
+root = pathlib.Path(textfeed.__file__).parent
+for path in sorted(root.rglob("*.py")):
+    if "\\n@kernel" in path.read_text("utf-8"):
+        module = importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
+        for each in vars(module).values():
+            if getattr(getattr(each, "__code__", None), "co_name", "") == "call":
+                print(_version_of(each.__wrapped__))
+"""
+
+
+def test_every_kernel_has_the_same_key_in_every_process():
+    one, other = (subprocess.check_output([sys.executable, "-c", VERSIONS]).split() for _ in range(2))
+    assert one == other and len(set(one)) > 30
+
+
+OVERRUNS = """
+from __future__ import annotations
+import sys, numpy as np
+from textfeed.native import I64, kernel
+from textfeed.native.primitives import address_of, load_i64
+@kernel
+def fetch(values: I64, index: int, byte: int) -> int:
+    values[index] = 7
+    return load_i64(address_of(values) + byte)
+print(fetch(np.zeros(8, np.int64)[:4], *map(int, sys.argv[1:])))
+"""
+
+
+def test_the_test_mode_stops_a_kernel_that_leaves_its_memory():
+    def run(*arguments):
+        command, mode = [sys.executable, "-c", OVERRUNS, *arguments], {"TEXTFEED_CHECK_BOUNDS": "1"}
+        return subprocess.run(command, env=os.environ | mode, capture_output=True, text=True)
+
+    assert run("3", "24").stdout == "7\n"
+    for arguments in [("4", "0"), ("-1", "0"), ("0", "57")]:
+        assert "The kernel fetch is out of bounds" in run(*arguments).stderr

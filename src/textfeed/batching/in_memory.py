@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from textfeed.batching.gather import gather_ids
 from textfeed.encoding.text import Template
 from textfeed.errors import UsageError
-from textfeed.native import I64, scratch
+from textfeed.native import I64, lend, scratch
 from textfeed.ragged import Ragged, offsets_from
 
 
@@ -53,7 +53,7 @@ def pad_rows(
     widths = np.maximum.reduceat(lengths, borders[:-1]) if width is None else np.full(len(heights), width)
     lines = offsets_from(np.repeat(widths, heights))
     targets = lines[1:] - lengths if pad_left else lines[:-1]
-    addresses = rows.values.ctypes.data + 4 * (starts + stored - kept if keeps_end else starts)
+    addresses = lend(rows.values) + 4 * (starts + stored - kept if keeps_end else starts)
     ids, around = scratch(lines[-1], np.int64), np.array(template.start + template.end, np.int64)
     spans = np.zeros_like(lengths), lengths, targets, len(lengths)
     gather_ids(addresses, kept, 4, *spans, around, len(template.start), pad, ids, len(ids))

@@ -17,7 +17,7 @@ from textfeed.chaining.trees import keys_of, rebuilt, unzipped, zipped
 from textfeed.chaining.values import flat_array, is_flat, values_of
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError
-from textfeed.native import I64
+from textfeed.native import I64, lend
 from textfeed.ragged import is_list, offsets_from, split_lists
 
 
@@ -158,6 +158,6 @@ def _spread(items: NDArray[Any], offsets: I64, targets: I64, filler: Any) -> NDA
     items = np.ascontiguousarray(items)
     out = np.full((targets[-1], *items.shape[1:]), filler, items.dtype)
     count, item_bytes = len(offsets) - 1, items.itemsize * math.prod(items.shape[1:])
-    addresses = np.full(count, items.ctypes.data, np.int64)
+    addresses = np.full(count, lend(items.ravel().view(np.uint8)), np.int64)
     gather_bytes(addresses, item_bytes, offsets, np.diff(offsets), targets, count, out.ravel().view(np.uint8))
     return out

@@ -5,6 +5,7 @@ So a kernel is compiled to a plain C function, whose object code is kept and loa
 """
 
 from textfeed.native.arrays import I32, I64, U8, U32, scratch
+from textfeed.native.bounds import lend
 from textfeed.native.kernel import helper, kernel
 
-__all__ = ["I32", "I64", "U8", "U32", "helper", "kernel", "scratch"]
+__all__ = ["I32", "I64", "U8", "U32", "helper", "kernel", "lend", "scratch"]

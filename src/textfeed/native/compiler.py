@@ -1,5 +1,6 @@
 """Turns a kernel into object code. Only a first run imports this module, and with it Numba."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -7,8 +8,9 @@ import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
-from textfeed.native import primitives
+from textfeed.native import bounds, primitives
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _BYTES = ir.VectorType(_I8, 64)
@@ -37,7 +39,61 @@ def _define(primitive: Any, emit: Callable[..., Any]) -> None:
 
 
 def _at(builder: Any, address: Any, kind: Any = _I8) -> Any:
+    _check(builder, _I64(0), address, _I64(64 if kind is _BYTES else kind.width // 8))
+    return _pointer(builder, address, kind)
+
+
+def _pointer(builder: Any, address: Any, kind: Any = _I8) -> Any:
     return builder.inttoptr(address, kind.as_pointer())
+
+
+def _check(builder: Any, base: Any, address: Any, size: Any) -> None:
+    """In the test mode, the bytes must lie in a region, and in one that begins at `base` unless that is 0."""
+    if not bounds.IS_ON:
+        return
+    module, kind = builder.module, ir.FunctionType(ir.VoidType(), [_I64] * 3)
+    check = cgutils.get_or_insert_function(module, kind, "check_bounds")
+    builder.call(check, [base, address, size])
+    if check.blocks:
+        return
+    check.linkage, (base, address, size) = "internal", check.args
+    check.attributes.add("noinline")
+    inner, regions = ir.IRBuilder(check.append_basic_block()), ir.GlobalVariable(module, _I64, bounds.REGIONS)
+    with cgutils.for_range(inner, inner.load(regions)) as loop:
+        first = inner.add(inner.shl(loop.index, _I64(1)), _I64(1))
+        start, end = (inner.load(inner.gep(regions, [inner.add(first, _I64(each))])) for each in (0, 1))
+        is_its = inner.or_(inner.icmp_signed("==", base, _I64(0)), inner.icmp_signed("==", base, start))
+        fits = inner.and_(
+            inner.icmp_signed("<=", start, address), inner.icmp_unsigned("<=", size, inner.sub(end, address))
+        )
+        fits = inner.and_(inner.and_(is_its, fits), inner.icmp_signed("<=", address, end))
+        with inner.if_then(inner.or_(fits, inner.icmp_signed("==", size, _I64(0)))):
+            inner.ret_void()
+    inner.call(cgutils.get_or_insert_function(module, kind, bounds.MISSED), check.args)
+    inner.ret_void()
+
+
+class _CheckedPointer(types.CPointer):  # type: ignore[misc]
+    """An array argument in the test mode."""
+
+    @property
+    def key(self) -> Any:
+        return self.dtype, "checked"
+
+
+def _checked_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    pointer, index, *stored = values
+    item, kind = builder.gep(pointer, [index]), signature.args[0].dtype
+    _check(builder, builder.ptrtoint(pointer, _I64), builder.ptrtoint(item, _I64), _I64(kind.bitwidth // 8))
+    if not stored:
+        return builder.load(item)
+    builder.store(context.cast(builder, stored[0], signature.args[2], kind), item)
+    return context.get_dummy_value()
+
+
+extending.register_model(_CheckedPointer)(extending.models.PointerModel)
+extending.lower_builtin(operator.getitem, _CheckedPointer, types.Integer)(_checked_item)
+extending.lower_builtin(operator.setitem, _CheckedPointer, types.Integer, types.Any)(_checked_item)
 
 
 def _load(kind: Any) -> Callable[..., Any]:
@@ -71,14 +127,15 @@ def _call(builder: Any, name: str, *arguments: Any) -> Any:
 
 def _copy(builder: Any, to: Any, source: Any, count: Any) -> Any:
     not_volatile = ir.IntType(1)(0)
-    return _call(
-        builder, "llvm.memcpy.p0.p0.i64", _at(builder, to), _at(builder, source), count, not_volatile
-    )
+    for address in (to, source):
+        _check(builder, _I64(0), address, count)
+    pointers = _pointer(builder, to), _pointer(builder, source)
+    return _call(builder, "llvm.memcpy.p0.p0.i64", *pointers, count, not_volatile)
 
 
 def _prefetch(builder: Any, address: Any) -> Any:
     for_reading, keep_close, as_data = _I32(0), _I32(3), _I32(1)
-    return _call(builder, "llvm.prefetch.p0", _at(builder, address), for_reading, keep_close, as_data)
+    return _call(builder, "llvm.prefetch.p0", _pointer(builder, address), for_reading, keep_close, as_data)
 
 
 def _random_bits(builder: Any, key: Any, draw: Any) -> Any:
@@ -128,7 +185,8 @@ def compile_kernel(
     for helper in set(helpers) - _registered_helpers:
         extending.register_jitable(**options)(helper)
         _registered_helpers.add(helper)
-    arguments = [types.CPointer(getattr(types, name)) if name else types.int64 for name in element_types]
+    pointer = _CheckedPointer if bounds.IS_ON else types.CPointer
+    arguments = [pointer(getattr(types, name)) if name else types.int64 for name in element_types]
     compiled = numba.cfunc(types.int64(*arguments), **options)(function)
 
     module = llvm.parse_assembly(compiled.inspect_llvm())
@@ -142,7 +200,7 @@ def compile_kernel(
     passes.add_strip_dead_prototype_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
 
-    needed = {used.name for used in module.functions if used.is_declaration} - _C_LIBRARY
+    needed = {used.name for used in module.functions if used.is_declaration} - {*_C_LIBRARY, bounds.MISSED}
     if foreign := sorted(name for name in needed if not name.startswith("llvm.")):
         raise TypeError(
             f"kernel {function.__name__} can raise, or needs Numba: it calls {', '.join(foreign)}"

@@ -5,6 +5,7 @@ import ctypes
 import functools
 import os
 import threading
+import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
@@ -13,7 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed.files import user_cache, write_whole
+from textfeed.identity.bytecode import definition, with_nested
 from textfeed.identity.digests import digest_bytes
+from textfeed.identity.origins import version_of
+from textfeed.native import bounds
 from textfeed.native.arrays import ELEMENT_TYPES
 
 _Parameters = ParamSpec("_Parameters")
@@ -34,8 +38,8 @@ def kernel(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
     """Run `function` as machine code, without the GIL.
 
     Its module postpones annotations, and each parameter is `int` or one of the types in `arrays`. An array
-    arrives as a bare pointer: it has no length and nothing checks an index. A kernel returns an `int`, and
-    can neither allocate nor raise.
+    arrives as a bare pointer: it has no length, and only the test mode of `bounds` checks an index. A kernel
+    returns an `int`, and can neither allocate nor raise.
     """
     element_types = [
         None if annotation == "int" else ELEMENT_TYPES[annotation]
@@ -55,6 +59,8 @@ def kernel(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
             int(argument) if dtype is None else _pointer(argument, dtype)
             for argument, dtype in zip(arguments, dtypes, strict=True)
         ]
+        if bounds.IS_ON:
+            return bounds.checked(code, function.__name__, values, arguments)
         return cast(int, code(*values))
 
     return cast(Callable[_Parameters, int], call)
@@ -69,7 +75,9 @@ def _pointer(array: Any, dtype: Any) -> int:
 def _load(function: Callable[..., int], element_types: list[str | None]) -> Any:
     import llvmlite.binding as llvm
 
-    symbol = f"{function.__name__}_{_version_of(function.__code__.co_filename)}"
+    if bounds.IS_ON:
+        bounds.define_symbols()
+    symbol = f"{function.__name__}_{_version_of(function)}"
     object_code = _read_kept(symbol)
     if object_code is None:
         from textfeed.native.compiler import compile_kernel
@@ -82,14 +90,39 @@ def _load(function: Callable[..., int], element_types: list[str | None]) -> Any:
     return prototype(_engine().get_function_address(symbol))
 
 
+def _version_of(function: Callable[..., int]) -> str:
+    """Changes with anything that shapes its object code."""
+    return digest_bytes(repr((_tools(), _compiled_in(function, {}))).encode())
+
+
+def _compiled_in(value: Any, met: dict[Any, int]) -> object:
+    """Numba freezes the globals that a kernel and its helpers name, wherever they were imported from."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.str, value.shape, digest_bytes(value.tobytes())
+    if isinstance(value, tuple):
+        return [_compiled_in(each, met) for each in value]
+    if isinstance(value, types.CodeType):
+        return [_compiled_in(each, met) for each in definition(value)]
+    if not isinstance(value, types.FunctionType):
+        return getattr(value, "__name__", value)
+    if value in met:
+        return met[value]
+    met[value] = len(met)
+    names = [name for code in with_nested(value.__code__) for name in code.co_names]
+    found = [value.__globals__.get(name) for name in names]
+    modules = [vars(each) for each in found if isinstance(each, types.ModuleType)]
+    found += [each for module in modules for name in names if isinstance(each := module.get(name), int)]
+    cells = [cell.cell_contents for cell in value.__closure__ or ()]
+    own = value.__code__, value.__defaults__, str(value.__annotations__)
+    return _compiled_in((*own, *found, *cells), met)
+
+
 @functools.cache
-def _version_of(source_file: str) -> str:
-    """Changes with anything that shapes the object code of a module's kernels."""
+def _tools() -> object:
     import llvmlite
 
-    sources = (Path(source_file), _HERE / "compiler.py", _HERE / "kernel.py")
-    setting = repr((llvmlite.__version__, _processor())).encode()
-    return digest_bytes(b"".join(path.read_bytes() for path in sources) + setting)
+    sources = b"".join((_HERE / name).read_bytes() for name in ("arrays.py", "compiler.py", "kernel.py"))
+    return digest_bytes(sources), llvmlite.__version__, version_of("numba"), _processor(), bounds.IS_ON
 
 
 @functools.cache

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed.files import Place
-from textfeed.native import I64, U8, helper, kernel
+from textfeed.native import I64, U8, helper, kernel, lend
 from textfeed.native.primitives import address_of, copy_bytes, load_i64, prefetch
 from textfeed.ragged import Ragged, offsets_from, row_holding
 from textfeed.remote import side_by_side
@@ -138,7 +138,7 @@ class Mapped:
         for name, layouts in self._layouts.items():
             if not layouts[shard, _FILE]:
                 layouts[shard, 1:] = self._layout(shard, name)
-                layouts[shard, _FILE] = self.file(shard).buffer.address
+                layouts[shard, _FILE] = lend(self.file(shard).buffer)
         self.file(shard).verify_blocks((blocks - self._first_blocks[shard]).tolist())
         self._states[blocks] = _VERIFIED
 

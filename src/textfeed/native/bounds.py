@@ -1,0 +1,85 @@
+"""A test mode, `TEXTFEED_CHECK_BOUNDS=1`, in which a kernel that leaves its memory ends the process.
+
+An index must lie within its own array. An address must lie within an argument or the array that it is a
+view of, which may be its margin, or within a buffer that was lent.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import faulthandler
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+IS_ON = os.environ.get("TEXTFEED_CHECK_BOUNDS") == "1"
+REGIONS, MISSED = "textfeed_regions", "textfeed_missed"  # The symbols that checked code uses.
+_ROOM = 256
+
+# The number of regions, and then the start and end of each. One kernel at a time uses it.
+_regions = np.zeros(1 + 2 * _ROOM, np.int64)
+_running = threading.Lock()
+_name = ""
+_arrays: list[Any] = []
+_lent: dict[int, int] = {}
+
+
+def lend(buffer: Any) -> int:
+    """The address of memory that a kernel will reach by address, without having it as an argument."""
+    buffer = pa.py_buffer(buffer) if isinstance(buffer, np.ndarray) else buffer
+    if IS_ON:
+        _lent[buffer.address] = buffer.address + buffer.size
+    return int(buffer.address)
+
+
+def _region(array: Any) -> tuple[int, int]:
+    return (start := pa.py_buffer(array).address), start + array.nbytes
+
+
+def _whole(array: Any) -> Any:
+    return array.base if isinstance(array.base, np.ndarray) and array.base.flags.c_contiguous else array
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+def _missed(base: int, address: int, size: int) -> None:
+    wholes = (_region(_whole(each)) for each in _arrays)
+    for start, end in () if base else itertools.chain(wholes, reversed(_lent.copy().items())):
+        if start <= address <= end - size:
+            count = _regions[0] = _regions[0] + 1 if _regions[0] < _ROOM else len(_arrays) + 1
+            _regions[2 * count - 1 : 2 * count + 1] = start, end
+            return
+    place = f"byte {address - base} of an array" if base else f"the address {address:#x}"
+    os.write(2, f"The kernel {_name} is out of bounds: {size} bytes at {place}\n".encode())
+    faulthandler.dump_traceback(2, all_threads=False)
+    os.abort()  # A kernel cannot raise.
+
+
+@functools.cache
+def define_symbols() -> None:
+    import llvmlite.binding as llvm
+
+    llvm.add_symbol(REGIONS, _regions.ctypes.data)
+    llvm.add_symbol(MISSED, ctypes.cast(_missed, ctypes.c_void_p).value)
+
+
+def checked(code: Callable[..., int], name: str, values: list[int], arguments: tuple[Any, ...]) -> int:
+    global _name, _arrays
+    with _running:
+        _name, _arrays = name, [each for each in arguments if isinstance(each, np.ndarray) and each.ndim]
+        _regions[: 1 + 2 * len(_arrays)] = [len(_arrays), *itertools.chain(*map(_region, _arrays))]
+        return code(*values)
+
+
+def _renew_lock() -> None:
+    global _running
+    _running = threading.Lock()
+
+
+if IS_ON and hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
