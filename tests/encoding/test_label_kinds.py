@@ -67,6 +67,7 @@ def test_case_52_minus_one_that_can_only_mean_unlabelled(tmp_path):
         (["['a', \"it's\"]", "[]"], True, [["a", "it's"], []]),
         (["['a' 'b']", "[np.str_('c')]"], True, [["a", "b"], ["c"]]),
         (['["\\u00e9,"]', "[joy, fear]"], True, [["é,"], ["joy", "fear"]]),
+        (["(0, 1)", "{'a'}"], True, [["0", "1"], ["a"]]),
         (["[2 0\n 1]", "[1.]"], True, [["2", "0", "1"], ["1"]]),
     ],
 )
@@ -88,7 +89,11 @@ def test_case_53_a_list_among_known_classes_is_not_skipped_as_bad(tmp_path):
 
 
 def test_case_53_classes_that_only_hold_a_separator():
-    for cells in (["very good", "very bad", "good", "bad"], ["Arts, Culture", "Arts"], ["[deleted]", "a;b"]):
+    for cells in (
+        ["very good", "very bad", "good", "bad"],
+        ["Arts, Culture", "Arts"],
+        ["[deleted]", "a;b", "Bora Bora", "(0, 5]", "(1)"],
+    ):
         assert named(encode(cells, Label())) == cells
 
 

@@ -60,7 +60,7 @@ def test_causal_targets_are_the_next_tokens(documents):
 def test_filler_padding_and_unlabelled_rows_weigh_nothing(side):
     rows = [{"text": "a", "label": 0, "score": -3}, {"text": "a b", "label": -1, "score": 1}] * 4
     data = textfeed.read(rows[:7]).encode(
-        text=textfeed.Text("split"), label=textfeed.Label(), score=textfeed.Number("int64")
+        text=textfeed.Text("split"), label=textfeed.Label(unlabelled=-1), score=textfeed.Number("int64")
     )
     loader = Loader(data, 4, rank=1, world_size=2, pad_side=side)
     ((_, targets, weights),) = loader.to_tf_dataset("text", ["text", "label", "score"]).as_numpy_iterator()

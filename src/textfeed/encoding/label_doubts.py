@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from textfeed.encoding.feature import quoted
-from textfeed.encoding.list_cells import is_written_list
+from textfeed.encoding.list_cells import BRACKETS, is_written_list
 
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _SEPARATORS = ",;|\t "
@@ -51,8 +51,8 @@ def shares_doubt(labels: Collection[str]) -> str | None:
 
 
 def lists_doubt(labels: Collection[str]) -> str | None:
-    for label in sorted(label for label in labels if label[:1] + label[-1:] == "[]"):
-        if is_written_list(label) or "," in label:
+    for label in sorted(label for label in labels if label[:1] + label[-1:] in BRACKETS):
+        if is_written_list(label) or ("," in label and label[0] != "("):
             return _list_or_class(label, "True")
     for separator in _SEPARATORS:
         if found := _joined_label(labels, separator):
@@ -81,7 +81,7 @@ def _joined_label(labels: Collection[str], separator: str) -> str | None:
     for label, parts in joined.items():
         recurs = [uses[part] > 1 for part in parts]
         if separator == " ":  # Phrases share words too: `very good`, `very bad`, `good`.
-            is_list = whole.issuperset(parts) or len(parts) - len(set(parts)) > len(parts) / 4
+            is_list = whole.issuperset(parts) or (len(parts) > 2 and len(set(parts)) < 0.75 * len(parts))
         elif separator == ",":  # Prose has a space after its commas.
             is_list = all(recurs) or ", " not in label
         else:

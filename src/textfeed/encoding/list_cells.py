@@ -25,7 +25,7 @@ _VALUE = rf"{_QUOTED}|{_NUMBER}"
 # NumPy leaves out the commas, and its scalars print as np.int64(3).
 _ITEM = re.compile(rf"\s*+(?:np\.\w++\(({_VALUE})\)|({_VALUE}))(?:\s*+,\s*+|\s++|$)")
 _TELLING_ROWS = 100
-_BRACKETS = ("[]", "()", "{}")
+BRACKETS = ("[]", "()", "{}")
 
 
 def check_lists(lists: object) -> Lists:
@@ -35,8 +35,8 @@ def check_lists(lists: object) -> Lists:
 
 
 def is_written_list(cell: str) -> bool:
-    """Whether it is surely one. `[deleted]` is not."""
-    return cell.lstrip()[:1] == "[" and _items(cell) is not None
+    """Whether it is surely one. `[deleted]` is not, and neither is `(1)` or a JSON object."""
+    return (cell.lstrip()[:1] == "[" or "," in cell) and _items(cell) is not None
 
 
 def refuse_written_lists(column: pa.Array) -> None:
@@ -98,7 +98,7 @@ def _in_brackets(cells: pa.Array) -> pa.Array:
 def _items(cell: str, *, bare: bool = False) -> list[Any] | None:
     """With `bare`, words need no quotes, as in `[joy, anger]` or PostgreSQL's `{joy,anger}`."""
     cell = cell.strip()
-    if cell[:1] + cell[-1:] not in _BRACKETS:
+    if cell[:1] + cell[-1:] not in BRACKETS:
         return None
     inner, items, position = cell[1:-1].strip(), [], 0
     try:

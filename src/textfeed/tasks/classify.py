@@ -107,8 +107,8 @@ class Classify(EncoderTask):
         else:
             refuse(
                 (flags == found.lengths) & (flags - missing > 2),
-                "looks multi-hot, but was encoded as lists of classes. Label() needs a 0 or 1 in every row "
-                "for each class; Number() keeps any rows as they are",
+                "looks multi-hot, but was encoded as lists of classes. Encode it again, with a 0 or 1 "
+                "for every class in every row",
             )
         if (missing < found.lengths).any():  # Else it is a test split.
             is_unlabelled = (missing > 0) & ((missing == found.lengths) | bool(self._width))

@@ -83,12 +83,6 @@ class Pretrained(ABC):
         starts[list(self.special_ids)] = True
         return starts
 
-    def spelling(self, token: int) -> str | None:
-        """A token's text. An unknown token, or a part of a character, has none."""
-        text = self.decode([token])
-        is_unknown = token in self.facts.roles["unk"] or "\ufffd" in text
-        return None if is_unknown else text.removeprefix(self._marking[0])
-
     @property
     def rule(self) -> CutRule | None:
         return None
