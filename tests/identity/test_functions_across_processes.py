@@ -118,6 +118,24 @@ def test_a_library_counts_by_version_and_a_local_install_by_content(project):
     assert changed(before, parts(project, source)) == {"library words"}
 
 
+def test_what_a_library_requires_counts_too(project):
+    site = project / "site-packages"
+    for name, needs in {
+        "words-1.0": "Word.Parts>=1",
+        "word_parts-1.0": "rules",
+        "rules-1.0": "words",
+    }.items():
+        (site / f"{name}.dist-info").mkdir(parents=True)
+        (site / f"{name}.dist-info" / "METADATA").write_text(f"Requires-Dist: {needs}\n\nAbout it.")
+    (site / "words.py").write_text(HELPERS)
+    source = "import sys\nsys.path.append('site-packages')\nfrom words import clean as f"
+    before = parts(project, source)
+    (site / "unrelated-1.0.dist-info").mkdir()
+    assert parts(project, source) == before
+    (site / "rules-1.0.dist-info").rename(site / "rules-2.0.dist-info")
+    assert changed(before, parts(project, source)) == {"requirements of words"}
+
+
 def test_no_library_is_imported(project):
     source = """
         import json, sys

@@ -85,9 +85,8 @@ class SplitSource:
 
         _ = self.locations  # Downloading is no work of the function's.
         code = UserCode(split.rows, split.version, split.depends_on)
-        watch = Watch({"rows": code}, self._first_examples, lambda: [(code, None)])
         with tapped():
-            recipe = watch.begin(is_whole=True)
+            watch = Watch({"rows": code}, self._first_examples, lambda: [(code, None)], is_whole=True)
         if isinstance(self._rows, Dataset):
             if self._rows.features:
                 raise UsageError(f"{self.name}: a split's Dataset must not be encoded; encode what is loaded")
@@ -95,7 +94,7 @@ class SplitSource:
         places = (path for each in self.locations for path in ([each] if isinstance(each, str) else each))
         watch.ignore([*places, *map(str, code.dependencies)])
         self.watch = watch
-        return recipe
+        return watch.recipe
 
     def _first_examples(self, *_: object) -> list[Any]:
         if isinstance(rows := self._rows, Dataset):
@@ -114,13 +113,18 @@ class SplitSource:
 
     def content(self) -> str:
         """A digest of all that decides the rows and their order."""
+        return digest_json([self._data(), self._code])
+
+    def _data(self) -> str:
+        """Without the code, since a loader's state must hold after an upgrade of Python or textfeed."""
         entry = self._entry
         shape = [repr(as_stored(entry.features)), self._keeps_others, entry.order, self._limit]
+        given = self._code.get("dataset", {}).get("content") or self._code.get("rows", {}).get("results")
         inputs = [each.identity() for each in self._inputs]
-        return digest_json([entry.full_name, self._split, shape, self._code, inputs])
+        return digest_json([entry.full_name, self._split, shape, given, inputs])
 
     def recipe(self) -> dict[str, Any]:
-        return {"content": self.content(), "attempt": self._attempt}
+        return {"content": self.content(), "inputs": self._data(), "attempt": self._attempt}
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         tables = self._tables()

@@ -3,6 +3,7 @@
 This lists the one folder that holds the module. `importlib.metadata` would take far longer to import and ask.
 """
 
+import contextlib
 import functools
 import importlib.util
 import os
@@ -17,6 +18,7 @@ PYTHON = f"{sys.implementation.name} {sys.version.split()[0]}"
 _STANDARD_FOLDER = Path(os.__file__).parent
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 _METADATA_NAME = re.compile(r"([^-]+)-([^-]+?)(?:-py.*)?\.(?:dist|egg)-info")
+_REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(.*)", re.MULTILINE)
 # Modules whose results depend on their arguments alone, and not on settings made in this process.
 # A module that is missing here only costs speed.
 _SELF_CONTAINED = frozenset(
@@ -53,6 +55,30 @@ def version_of(module: str | None) -> str | None:
     if package == "textfeed":  # Also in an editable install: our own workings are never the user's.
         return _loaded_version(package) or "unknown"
     return None if location is None else _version_at(package, location)
+
+
+@functools.cache
+def requirements_of(package: str) -> str | None:
+    """A digest of the installed versions of all that a library requires, and of its own extras."""
+    path = Path(_location(package) or "")
+    if package == "textfeed" or path.parent.name not in _INSTALL_FOLDERS:
+        return None
+    installed = {_canonical(match[1]): entry for entry, match in _distributions(path.parent).items()}
+    own = set(_installs(package, path))
+    found, waiting = set(own), list(own)
+    while waiting:
+        with contextlib.suppress(OSError):
+            head = ((metadata := waiting.pop()) / "METADATA").read_bytes().partition(b"\n\n")[0]
+            for name, rest in _REQUIREMENT.findall(head.decode(errors="replace")):
+                needed = installed.get(_canonical(name))
+                if needed and needed not in found and (metadata in own or "extra" not in rest):
+                    found.add(needed)
+                    waiting.append(needed)
+    return digest_json(sorted(each.name for each in found - own)) if found - own else None
+
+
+def _canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def exists(package: str) -> bool:
@@ -93,13 +119,14 @@ def _loaded_version(package: str) -> str | None:
     return str(version) if isinstance(version, str) else None
 
 
+def _distributions(folder: Path) -> dict[Path, re.Match[str]]:
+    entries = sorted(folder.glob("*-info"))
+    return {entry: match for entry in entries if (match := _METADATA_NAME.fullmatch(entry.name))}
+
+
 def _installs(package: str, path: Path) -> dict[Path, str]:
     """The metadata folder and version of each distribution that put files at `path`."""
-    found = {
-        entry: match
-        for entry in sorted(path.parent.glob("*-info"))
-        if (match := _METADATA_NAME.fullmatch(entry.name))
-    }
+    found = _distributions(path.parent)
     namesakes = {entry: match[2] for entry, match in found.items() if match[1].lower() == package.lower()}
     return namesakes or {entry: match[2] for entry, match in found.items() if _recorded_files(entry, path)}
 

@@ -32,7 +32,7 @@ def pack(function: Callable[..., Any]) -> bytes:
             return super().reducer_override(value)
 
     walk = Walk(function)
-    nltk = sys.modules.get("nltk") if "library nltk" in walk.parts else None
+    nltk = sys.modules.get("nltk") if "nltk" in walk.libraries else None
     packed = io.BytesIO()
     with _registry_lock:
         names = walk.user_modules - cloudpickle.list_registry_pickle_by_value()
@@ -49,7 +49,7 @@ def pack(function: Callable[..., Any]) -> bytes:
 
 def _name_in_libraries(value: object, walk: Walk) -> str | None:
     for module_name, module in list(sys.modules.items()):
-        if f"library {package_of(module_name)}" in walk.parts:
+        if package_of(module_name) in walk.libraries:
             for name, candidate in getattr(module, "__dict__", {}).items():
                 if candidate is value:
                     return f"{module_name}:{name}"

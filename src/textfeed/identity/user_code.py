@@ -33,6 +33,11 @@ class UserCode:
         return {"version": self.version, "depends_on": list(map(_digest_of, self.dependencies))}
 
 
+Call = tuple[UserCode, Any]  # With its argument.
+# Makes a call, given the function and the argument. No later call can change its result.
+Apply = Callable[[Any, Any], Any]
+
+
 def files_in(folder: Path) -> list[str]:
     """The names of all files below it, in the same order on every system."""
     return sorted(each.relative_to(folder).as_posix() for each in folder.rglob("*") if each.is_file())

@@ -27,7 +27,15 @@ from textfeed.identity.names import (
     is_loaded_module,
     stored,
 )
-from textfeed.identity.origins import PYTHON, exists, is_self_contained, is_users, package_of, version_of
+from textfeed.identity.origins import (
+    PYTHON,
+    exists,
+    is_self_contained,
+    is_users,
+    package_of,
+    requirements_of,
+    version_of,
+)
 from textfeed.identity.states import GlobalName, changed_settings, state_of
 from textfeed.identity.values import Digested, Digester
 
@@ -86,7 +94,8 @@ class Walk(Digester):
         self.user_modules: set[str] = set()
         self.memos: list[Any] = []
         """The `lru_cache`s that take arguments. What they hold is not in `parts`."""
-        self._libraries: set[str] = set()
+        self.libraries: set[str] = set()
+        self._standard: set[str] = set()
         self._attributes: set[str] = set()
         self._root = function
         self._linked: set[tuple[str, Route]] = set()
@@ -100,9 +109,9 @@ class Walk(Digester):
 
     @property
     def reads_clock(self) -> bool:
-        has_dates = "datetime" in self._libraries or any(name[:8] == "library " for name in self.parts)
+        has_dates = "datetime" in self._standard or self.libraries
         return bool(
-            ("time" in self._libraries and self._attributes & _CLOCKS)
+            ("time" in self._standard and self._attributes & _CLOCKS)
             or (has_dates and self._attributes & _PRESENT)
         )
 
@@ -190,9 +199,13 @@ class Walk(Digester):
             return
         self.portable &= is_self_contained(module)
         package = package_of(module)
-        self._libraries.add(package)
-        if version != PYTHON and f"library {package}" not in self.parts:
+        if version == PYTHON:
+            self._standard.add(package)
+        elif package not in self.libraries:
+            self.libraries.add(package)
             self.parts[f"library {package}"] = version
+            if needed := requirements_of(package):
+                self.parts[f"requirements of {package}"] = needed
             if (settings := changed_settings(package)) is not None:
                 self.parts[f"settings of {package}"] = self.digest(settings)
 

@@ -46,7 +46,6 @@ def _whole(array: Any) -> Any:
     return array.base if isinstance(array.base, np.ndarray) and array.base.flags.c_contiguous else array
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 def _missed(base: int, address: int, size: int) -> None:
     wholes = (_region(_whole(each)) for each in _arrays)
     for start, end in () if base else itertools.chain(wholes, reversed(_lent.copy().items())):
@@ -61,11 +60,14 @@ def _missed(base: int, address: int, size: int) -> None:
 
 
 @functools.cache
-def define_symbols() -> None:
+def define_symbols() -> object:
+    """The cache keeps the callback alive."""
     import llvmlite.binding as llvm
 
     llvm.add_symbol(REGIONS, _regions.ctypes.data)
-    llvm.add_symbol(MISSED, ctypes.cast(_missed, ctypes.c_void_p).value)
+    callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(_missed)
+    llvm.add_symbol(MISSED, ctypes.cast(callback, ctypes.c_void_p).value)
+    return callback
 
 
 def checked(code: Callable[..., int], name: str, values: list[int], arguments: tuple[Any, ...]) -> int:

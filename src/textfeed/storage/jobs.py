@@ -14,7 +14,7 @@ from textfeed.encoding.feature import Drafter, tally_draft
 from textfeed.encoding.pipelines import checked_words
 from textfeed.encoding.strings import Tally
 from textfeed.errors import DataError, RowError, UsageError
-from textfeed.identity.user_code import UserCode
+from textfeed.identity.user_code import Apply, Call, UserCode
 from textfeed.native import I64
 from textfeed.ragged import Ragged, one_array
 from textfeed.reading import Source, match_column
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from textfeed.observing.watch import Watch
 
 Step = Callable[[pa.Table], pa.Table]
-Call = tuple[UserCode, Any]
-Apply = Callable[[Any, Any], Any]
 Clues = dict[str, dict[str, str]]  # By column.
 _GLANCE_BYTES = 256 << 10
 _REMEMBERED_WORDS = 4 << 20  # Those of the drafts of about 200 MB of text.

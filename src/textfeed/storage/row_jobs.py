@@ -16,12 +16,12 @@ from textfeed.encoding import Feature
 from textfeed.encoding.chat_mask import check_changes, masked_columns
 from textfeed.encoding.feature import IGNORE, quoted
 from textfeed.errors import RowError, UsageError
-from textfeed.identity.user_code import UserCode
+from textfeed.identity.user_code import Apply, Call, UserCode
 from textfeed.json_values import python_values
 from textfeed.ragged import is_list, split_lists, to_arrow, to_numpy
 from textfeed.reading import concat_tables, table_from_rows
 from textfeed.reading.class_names import field_after_change
-from textfeed.storage.jobs import Apply, Call, Job, Step
+from textfeed.storage.jobs import Job, Step
 
 if TYPE_CHECKING:
     from textfeed.observing.watch import Watch

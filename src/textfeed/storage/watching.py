@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from textfeed.errors import ClusterError, RowError
+from textfeed.identity.user_code import Call
 from textfeed.reading import Source
 from textfeed.reading.skipping import glance
-from textfeed.storage.jobs import Call, Job
+from textfeed.storage.jobs import Job
 from textfeed.storage.options import Build
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def watching(source: Source, job: Job, options: Build) -> Iterator[dict[str, Any
     with tapped():
         job.watch = watch = Watch(job.codes, job.apply, calls)
         try:
-            yield watch.begin()
+            yield watch.recipe
         finally:
             job.watch = None
     if options.cache is not False:

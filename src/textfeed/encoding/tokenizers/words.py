@@ -14,6 +14,7 @@ from textfeed.encoding.cutting import ANY, CONTINUATION, GRAPHIC, LETTER_LEADS, 
 from textfeed.encoding.tokenizers.patterns import stays_within_words
 from textfeed.errors import UsageError
 from textfeed.extras import require, version_of
+from textfeed.identity.origins import requirements_of
 from textfeed.identity.user_code import Dependencies, UserCode
 
 KINDS = ("built-in", "regex", "function")
@@ -185,7 +186,8 @@ class Spacy(WordTokenizer):
         return _spacy_rule(self._tokenizer)
 
     def recipe(self) -> dict[str, Any]:
-        return super().recipe() | {"library spacy": version_of("spacy", 'Text("spacy")')}
+        recipe = super().recipe() | {"library spacy": version_of("spacy", 'Text("spacy")')}
+        return recipe | {"requirements of spacy": requirements_of("spacy")}  # Japanese is cut by one of them.
 
 
 def _spacy_words(tokenizer: Any, text: str) -> list[str]:
