@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from textfeed.dataset import Dataset, open, read
 from textfeed.encoding import Label, Number, Text, Vocab
 from textfeed.errors import ClusterError, DamagedError, DataError, TextfeedError, TransferError, UsageError
+from textfeed.identity.user_code import NotCachedWarning
 from textfeed.reading.titles import TitleWarning
 from textfeed.storage.options import Build
 from textfeed.tfrecord import write_tfrecord
@@ -32,6 +33,7 @@ __all__ = [
     "Dataset",
     "Label",
     "Loader",
+    "NotCachedWarning",
     "Number",
     "Text",
     "TextfeedError",
