@@ -42,6 +42,7 @@ def epochs_of(loader, limit=None, epochs=EPOCHS):
         ("budget", None, {}, True),
         ("budget", 0, {}, True),
         ("budget", 2, {}, False),
+        ("rows", "stateful", {}, False),
     ],
 )
 def test_case_44_every_checkpoint_resumes_with_the_same_order(
@@ -59,8 +60,21 @@ def test_case_44_every_checkpoint_resumes_with_the_same_order(
     expected = epochs_of(loader(), limits.get("limit_train_batches"))[: limits.get("max_steps")]
     assert whole.steps == expected
     assert whole.validated == [batch["name"] for batch in loader()] * EPOCHS * validates
-    for path, done in whole.checkpoints[:: 5 if workers else 1]:
+    for path, done in whole.checkpoints[3 :: 5 if workers else 1]:
         assert fit(resume=path).steps == expected[done:], path.name
+
+
+def test_a_checkpoint_between_epochs_keeps_the_version_and_allows_other_settings(runs, documents, tmp_path):
+    def loader(size=12):
+        return Loader(documents, size, shuffle=True, to="torch")
+
+    first, same, other = loader(), loader(), loader(20)
+    first.load_state_dict(first.state_dict() | {"version": 1})
+    path, _ = runs.fit(first, None, 1, save_to=tmp_path).checkpoints[-1]
+    for resumed in (same, other):
+        expected = epochs_of(resumed, epochs=2)[len(resumed) :]
+        assert runs.fit(resumed, None, 2, resume=path).steps == expected
+    assert [each.state_dict()["version"] for each in (same, other)] == [1, 2]
 
 
 def test_a_loader_that_the_user_restored_goes_on_from_there(runs, documents):

@@ -6,13 +6,19 @@ nothing, and asks for an epoch's length only once. So the loader looks up which 
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import traceback
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
+from textfeed.errors import UsageError
+
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 _SETUP, _EPOCH_START = ("_FitLoop.setup_data", "_TrainingEpochLoop.on_run_start")
+# The checkpoint's states that each loader has had its own from. Lightning keeps them for the whole run.
+_loaded: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,23 @@ class Loop:
     @property
     def has_checkpoint(self) -> bool:
         return self.trainer.ckpt_path is not None
+
+    def hand_state_to(self, loader: Any) -> None:
+        """Between epochs, a state that fits still has the run's version and dates. Others need not fit."""
+        fit = self.trainer.fit_loop
+        states = fit._combined_loader_states_to_load
+        if self.caller != _SETUP or fit._combined_loader is None or _loaded.get(loader) is states:
+            return
+        stateful = [each for each in fit._combined_loader.flattened if hasattr(each, "load_state_dict")]
+        for number, (each, state) in enumerate(zip(stateful, states, strict=False)):
+            if each is loader:
+                _loaded[loader] = states
+                with contextlib.suppress(UsageError):
+                    loader.load_state_dict(state)
+            elif getattr(each, "dataset", None) is loader and self.place[1] == 0:
+                states[
+                    number
+                ] = {}  # A StatefulDataLoader would give the old epoch's empty rest as the new one.
 
     def ask_for_each_length(self) -> None:
         """Else it would cut epochs that are longer than the first, and not validate after shorter ones."""

@@ -165,10 +165,10 @@ class Loader:
 
     def __len__(self) -> int:
         """The steps in the whole of `epoch`. With a token budget or packing, this plans all of it."""
-        start = self._passes.running or self._start()
+        loop, start = self._lightning_loop(), self._passes.running or self._start()
+        if loop and start.epoch != loop.epoch:
+            start = self._beginning(loop.epoch)
         feed = self._feed_of(start)
-        if loop := self._lightning_loop():
-            start = start if start.epoch == loop.epoch else self._beginning(loop.epoch)
         # Under a token budget, the steps that are done may have been cut for other ranks.
         if not (feed.layout.depends_on_ranks and start.step):
             start = feed.beginning(start, start.epoch)
@@ -248,6 +248,7 @@ class Loader:
         """The loop of Lightning that is calling, unless the user has restored this loader in its place."""
         if self._passes.link.worker or not (loop := calling_loop()):
             return None
+        loop.hand_state_to(self)
         if self._feed.layout.known_steps(0) is None:
             loop.ask_for_each_length()
         self._leads_lightning |= self._passes.next.is_restored and not loop.has_checkpoint
@@ -269,6 +270,6 @@ class Loader:
         if first is None:
             raise UsageError("the loader has no batch to take a signature from")
         return tf_dataset(
-            self._feed, partial(self._iterate, "numpy"), self._passes.go_on_later, first=first, steps=len(self),
-            inputs=inputs, targets=targets, weights=weights, pad_left=self._pad_left,
+            self._feed, partial(self._iterate, "numpy"), self._passes.go_on_later, first=first,
+            steps=len(self), inputs=inputs, targets=targets, weights=weights, pad_left=self._pad_left,
         )  # fmt: skip

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import lightning
 import torch
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import textfeed
 
@@ -49,6 +50,8 @@ class Model(lightning.LightningModule):
 
 
 def wrapped(loader, workers):
+    if workers == "stateful":
+        return StatefulDataLoader(loader, batch_size=None, num_workers=2)
     return torch.utils.data.DataLoader(loader, batch_size=None, num_workers=workers)
 
 
