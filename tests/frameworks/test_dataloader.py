@@ -1,5 +1,6 @@
 import copy
 import itertools
+import pickle
 import subprocess
 import sys
 
@@ -248,6 +249,14 @@ def test_case_43_a_stateful_dataloader_needs_no_epoch(documents, plain, stateful
     after.load_state_dict(before.state_dict())
     seen += [batch for _ in range(3 if done else 2) for batch in after]
     assert plain(seen) == expected
+
+
+def test_a_loader_can_be_copied_after_workers_have_run_it(documents, plain, wrapped):
+    loader = Loader(documents, 6, shuffle=True)
+    list(wrapped(loader, 1))
+    for other in (copy.deepcopy(loader), pickle.loads(pickle.dumps(loader))):
+        assert plain(wrapped(other, 2)) == plain(loader.at_epoch(1))
+    assert loader.epoch == 1
 
 
 def test_torch_may_be_imported_after_the_loader_is_made(saved, torch):

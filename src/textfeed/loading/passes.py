@@ -16,13 +16,16 @@ _FREE_LOOKS = 2
 
 
 class Pass:
-    """How far one iterator has come. One that is dropped before a second batch is wanted was a look."""
+    """How far one iterator has come. One that is dropped before a second batch is wanted was a look.
+
+    It decides the next epoch only while `moves`, which counts `set_epoch` and its kin, is still the loader's.
+    """
 
     __slots__ = ("around", "group", "is_open", "is_used", "moves", "start", "taken", "watch")
 
     def __init__(self, start: Position, moves: int = -1, watch: Watch | None = None) -> None:
         self.start = start
-        self.moves = moves  # It decides the next epoch only until the loader is moved again.
+        self.moves = moves
         self.watch = watch  # Where a DataLoader's workers make its batches.
         self.around: tuple[int, ...] = ()  # How far all else had come when it began.
         self.group: Group | None = None
@@ -69,10 +72,8 @@ class Passes:
     def for_copy(self) -> Passes:
         self._catch_up()
         other = object.__new__(Passes)
-        fresh = {"link": self.link.for_copy(), "_latest": Pass(self._latest.position), "_watched": []}
-        vars(other).update(vars(self), **fresh, _look=None)
-        if other.link is not self.link:
-            other.link.tell(self._next)
+        vars(other).update(vars(self), _latest=Pass(self._latest.position), _watched=[], _look=None)
+        other.link = self.link.for_copy(self._next)
         return other
 
     # Where things stand

@@ -216,7 +216,7 @@ class WorkerLink:
 
         return to_the_end()
 
-    def for_copy(self) -> WorkerLink:
+    def for_copy(self, message: NextPass) -> WorkerLink:
         """A process that is being spawned shares this link. Any other copy of the loader is on its own."""
         from multiprocessing.context import get_spawning_popen
 
@@ -224,12 +224,17 @@ class WorkerLink:
             self.open()
             return self
         link = WorkerLink(self._sources)
+        link._message, link._number, link._is_unread = message, 1, True
         if self.worker:  # It still makes only this worker's steps.
             link._home = self._home
         return link
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"watch": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _links.add(self)
 
 
 def _open_all() -> None:
