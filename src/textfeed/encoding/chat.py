@@ -107,7 +107,7 @@ class Conversations(Text):
         return Template()
 
     def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
-        chat = {"template": digest_bytes(self._chat["source"].encode())}
+        chat: dict[str, Any] = {"template": digest_bytes(self._chat["source"].encode())}
         chat |= {key: self._chat[key] for key in ("tokens", "today")}
         chat |= {"library jinja2": version_of("jinja2")}
         return {"tokenizer": self._tokenizer.recipe(), "chat": chat}
