@@ -16,8 +16,8 @@ _Result = TypeVar("_Result")
 # Processes take about this long to start, so a job that is over sooner never gets any.
 PATIENCE_SECONDS = 0.5
 
-# A guard checks after each task, so a task takes parts until it is this many times as long as the check.
-_WORK_PER_CHECK = 10
+# A guard checks after each task, so a task takes this many times as long as a check, and at least this long.
+_WORK_PER_CHECK, _TASK_SECONDS = 10, 0.03
 
 _in_worker: tuple[Any, "Guarding | None"] = None, None
 
@@ -79,14 +79,15 @@ class SpreadFunction:
         while start < stop:
             if self._closed:
                 raise CancelledError
-            if self._has_processes() and self._places.acquire(blocking=False):
-                count = min(self._parts_in_task, (stop - start + 1) // 2)
+            count = min(self._parts_in_task, stop - start)
+            has_spare = count < stop - start or self._here.locked()
+            if has_spare and self._has_processes() and self._places.acquire(blocking=False):
                 task, stop = parts[stop - count : stop], stop - count
                 sent.append((task, self._pool.submit(_run, job, task)))
                 sent[-1][1].add_done_callback(lambda _: self._places.release())
             elif self._here.acquire(timeout=0.005):
                 try:
-                    results += self._run_here(job, parts[start : min(start + self._parts_in_task, stop)])
+                    results += self._run_here(job, parts[start : start + count])
                     start = len(results)
                 finally:
                     self._here.release()
@@ -111,7 +112,8 @@ class SpreadFunction:
         results = _guarded(self._guard, job, self._call, task)
         self._seconds_here += (seconds := time.perf_counter() - began)
         if self._guard and (check := self._guard.seconds):
-            self._parts_in_task = math.ceil(_WORK_PER_CHECK * check * len(task) / max(seconds - check, 1e-6))
+            wanted = max(_WORK_PER_CHECK * check, _TASK_SECONDS)
+            self._parts_in_task = math.ceil(wanted * len(task) / max(seconds - check, 1e-6))
         return results
 
     def _call(self, *arguments: Any) -> Any:

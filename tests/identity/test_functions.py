@@ -205,9 +205,9 @@ def test_the_function_is_not_called():
     Walk(lambda: 1 / 0)
 
 
-@pytest.mark.parametrize("last", [(0, "x"), True])
+@pytest.mark.parametrize("last", [(0, "x"), 2])
 def test_large_values_are_read_to_the_end(last):
-    table = {str(n): 1 if last is True else (n, "x") for n in range(100_000)}
+    table = {str(n): 1 if last == 2 else (n, "x") for n in range(100_000)}
     before = Walk(lambda s: table[s], digested := {})
     table["99999"] = last
     assert Walk(lambda s: table[s], digested).parts != before.parts

@@ -106,14 +106,23 @@ class WordPipeline:
 def _split_part(split: Callable[[str], Iterable[str]], part: tuple[Ragged, bool]) -> Ragged:
     """For each piece, its words with `_END_OF_WORD` after each."""
     pieces, lower = part
-    rows = []
-    for text in pieces.decode():
-        words = words_of(split, text)
-        try:
-            rows.append(_END_OF_WORD.join([*map(str.encode, map(str.lower, words) if lower else words), b""]))
-        except (TypeError, UnicodeEncodeError):
-            raise _not_words(words, text) from None
-    return Ragged.of_bytes(rows)
+    return Ragged.of_bytes([marked_words(split, text, lower) for text in pieces.decode()])
+
+
+def marked_words(split: Callable[[str], Iterable[str]], text: str, lower: bool = False) -> bytes:
+    words = words_of(split, text)
+    try:
+        return _END_OF_WORD.join([*map(str.encode, map(str.lower, words) if lower else words), b""])
+    except (TypeError, UnicodeEncodeError):
+        raise _not_words(words, text) from None
+
+
+def token_lists(rows: list[bytes]) -> pa.Array:
+    """A column of lists of strings, from each row's `marked_words`."""
+    marked = Ragged.of_bytes(rows)
+    ends = np.flatnonzero(is_end := marked.values == ord(_END_OF_WORD))
+    words = Ragged(np.concatenate([[0], ends - np.arange(len(ends))]), marked.values[~is_end])
+    return join_lists(np.searchsorted(ends, marked.offsets), words.as_strings())
 
 
 def _split_on_lines(split: Callable[[str], Iterable[str]], part: tuple[Ragged, bool]) -> Ragged:
@@ -138,16 +147,6 @@ def words_of(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
         error.add_note(f"The tokenizer was given {quoted(text)}.")
         raise
     raise _not_words(words, text)
-
-
-def checked_words(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
-    """In a list of their own, since the function may fill its list again."""
-    words = list(words_of(split, text))
-    try:
-        "".join(words).encode()
-    except (TypeError, UnicodeEncodeError):
-        raise _not_words(words, text) from None
-    return words
 
 
 class NotWordsError(UsageError):

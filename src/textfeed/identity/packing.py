@@ -17,7 +17,7 @@ from textfeed.identity.walk import Walk
 _registry_lock = threading.Lock()
 
 
-def pack(function: Callable[..., Any]) -> bytes:
+def pack(function: Callable[..., Any], walk: Walk | None = None) -> bytes:
     """Pickle `function` with the user's code by value, so that a worker never runs what is on disk."""
     import cloudpickle
 
@@ -31,7 +31,7 @@ def pack(function: Callable[..., Any]) -> bytes:
                 return pkgutil.resolve_name, (name,)
             return super().reducer_override(value)
 
-    walk = Walk(function)
+    walk = walk or Walk(function)
     nltk = sys.modules.get("nltk") if "nltk" in walk.libraries else None
     packed = io.BytesIO()
     with _registry_lock:

@@ -1,8 +1,8 @@
 """Digests of Python data, cycles included. Equal data gives equal digests in every process."""
 
 import abc
+import contextlib
 import marshal
-import operator
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
@@ -16,7 +16,7 @@ _PLAIN_NESTED_ITEMS = 20_000_000
 _LARGE = 1000
 
 # Large containers of atoms, by id, each with a copy and its digest. Comparing is far quicker than digesting.
-Digested = dict[int, tuple[object, str]]
+Digested = dict[int, tuple[object, object, str]]
 
 
 class Digester(abc.ABC):
@@ -53,12 +53,12 @@ class Digester(abc.ABC):
             return f"sentinel {self._label(value)}"
         if kind not in (*_ORDERED, set, frozenset):
             return _digest_plain(self.digest(self.describe(value)), "object")
-        copy, digest = self._digested.get(id(value), (None, ""))
-        if type(copy) is kind and _is_same(copy, value):
+        earlier, copy, digest = self._digested.get(id(value), (None, None, ""))
+        if earlier is value and _is_same(copy, value):
             return digest
         digest = self._digest_container(value)
         if len(value) > _LARGE and set(map(type, _members(value))) <= _ATOMS:
-            self._digested[id(value)] = kind(value), digest
+            self._digested[id(value)] = value, _copy_of(value), digest
         return digest
 
     def _digest_container(self, value: Any) -> str:
@@ -107,11 +107,17 @@ def _members(container: Any) -> Iterable[Any]:
     return chain(container, container.values()) if type(container) is dict else container
 
 
+def _copy_of(container: Any) -> object:
+    """Lists are compared several times as fast as a dict is."""
+    return (
+        (list(container), list(container.values())) if type(container) is dict else type(container)(container)
+    )
+
+
 def _is_same(copy: Any, value: Any) -> bool:
-    """By identity, since 1 equals True, and a user's object may equal anything."""
-    if type(value) in (set, frozenset):
-        return bool(copy == value)
-    return len(copy) == len(value) and all(map(operator.is_, _members(copy), _members(value)))
+    with contextlib.suppress(Exception):  # What has been put into it may refuse to be compared.
+        return bool(copy == (_copy_of(value) if type(value) is dict else value))
+    return False
 
 
 def _digest_plain(value: Any, tag: str = "") -> str:

@@ -16,8 +16,7 @@ from textfeed.observing.witness import Forbidden, Witness, tapped
 _Result = TypeVar("_Result")
 
 DRAWS = "draws from the global generator of"
-# Past this share of the work, and this many seconds, plain calls in order are the quicker way.
-_MOST_CHECKING = 0.3
+# Once checks have taken this much longer than the work, plain calls in order are the quicker way.
 _FREE_SECONDS = 0.5
 
 
@@ -104,7 +103,7 @@ class Guard:
                 self._raise_failure()
 
     def _raise_failure(self) -> None:
-        if self._may_give_up and self._checking > _FREE_SECONDS + _MOST_CHECKING * self._working:
+        if self._may_give_up and self._checking > _FREE_SECONDS + self._working:
             raise NeedsOrder("holds too much to check often")
         if self._failure:
             raise NeedsOrder(self._failure) from None

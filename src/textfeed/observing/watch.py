@@ -152,7 +152,7 @@ class Watch:
         def pack() -> bytes | None:
             from textfeed.identity.packing import pack
 
-            return pack(code.function) if self._is_portable(code) else None
+            return pack(code.function, self._walks[code]) if self._is_portable(code) else None
 
         if code.is_known_pure or self.in_order:  # In order, a pipeline gets words and never calls it.
             return SpreadFunction(code.function, pack, processes)

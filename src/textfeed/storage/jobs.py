@@ -11,7 +11,7 @@ import pyarrow as pa
 from textfeed.encoding import Feature, Text
 from textfeed.encoding.chat import TOOLS_COLUMN, Conversations, may_render, suited
 from textfeed.encoding.feature import Drafter, tally_draft
-from textfeed.encoding.pipelines import checked_words
+from textfeed.encoding.pipelines import marked_words
 from textfeed.encoding.strings import Tally
 from textfeed.errors import DataError, RowError, UsageError
 from textfeed.identity.user_code import Apply, Call, UserCode
@@ -182,7 +182,7 @@ class Encode(Job):
 
         return {_label(columns): recipe_of(each, columns) for each, columns in self._groups}
 
-    apply = staticmethod(checked_words)
+    apply = staticmethod(marked_words)
 
     @property
     def codes(self) -> dict[str, UserCode]:

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from textfeed.encoding.columns import number_column
+from textfeed.encoding.pipelines import marked_words, token_lists
 from textfeed.errors import RowError
-from textfeed.identity.user_code import UserCode
+from textfeed.identity.user_code import Call, UserCode
 from textfeed.json_values import python_values
-from textfeed.ragged import Ragged, join_lists, offsets_from
+from textfeed.ragged import Ragged
 
 if TYPE_CHECKING:
     from textfeed.observing.watch import Watch
 
 _Column = tuple[UserCode, pa.Array]
-_Call = tuple[UserCode, str]
 
 
-def calls_in(columns: Iterable[_Column]) -> list[_Call]:
-    by_column = ([(code, cell) for cell in python_values(cells)] for code, cells in columns)
-    return [call for row in zip(*by_column, strict=True) for call in row if type(call[1]) is str]
+def calls_in(columns: Iterable[_Column]) -> list[Call]:
+    return [call for call in _cells(columns) if type(call[1]) is str]
+
+
+def _cells(columns: Iterable[_Column]) -> Iterator[Call]:
+    by_column = (zip(itertools.repeat(code), python_values(cells)) for code, cells in columns)
+    return itertools.chain.from_iterable(zip(*by_column, strict=True))
 
 
 class RowByRow:
@@ -35,7 +39,8 @@ class RowByRow:
 
     def forget(self) -> None:
         """A new chunk begins. Within one, rows that come again get the words that they got before."""
-        self._made: list[tuple[_Call, list[str]]] = []
+        self._first: tuple[Mapping[str, _Column], list[bytes]] | None = None
+        self._known: dict[Call, list[bytes]] = defaultdict(list)
 
     def words(self, columns: Mapping[str, _Column]) -> dict[str, pa.Array]:
         """Each column as lists of tokens."""
@@ -44,29 +49,30 @@ class RowByRow:
                 number_column(cells, _nothing_for, _nothing_for)
             except RowError as error:
                 raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
-        results = iter(self._watch.run(lambda: self._results(calls_in(columns.values()))))
-        rows = zip(*(python_values(cells) for _, cells in columns.values()), strict=True)
-        tokens = [next(results) if type(cell) is str else cell for row in rows for cell in row]
-        return {name: _lists(tokens[place :: len(columns)]) for place, name in enumerate(columns)}
+        result = self._again(*self._first) if self._first else self._watch.result
+        rows = self._watch.run(
+            lambda: [
+                result(code, cell) if type(cell) is str else marked_words(list, cell)
+                for code, cell in _cells(columns.values())
+            ]
+        )
+        self._first = self._first or (columns, rows)
+        return {name: token_lists(rows[place :: len(columns)]) for place, name in enumerate(columns)}
 
-    def _results(self, calls: list[_Call]) -> list[list[str]]:
-        earlier = defaultdict(list)
-        for call, words in reversed(self._made):
-            earlier[call].append(words)
-        results = []
-        for call in calls:
-            if not earlier or not earlier[call]:
-                self._made.append((call, self._watch.result(*call)))
-                results.append(self._made[-1][1])
-            else:
-                results.append(earlier[call].pop())
-        return results
+    def _again(self, columns: Mapping[str, _Column], rows: list[bytes]) -> Callable[[UserCode, str], bytes]:
+        if not self._known:
+            for (code, cell), words in zip(_cells(columns.values()), rows, strict=True):
+                self._known[code, cell if type(cell) is str else None].append(words)
+        met: Counter[Call] = Counter()
+
+        def result(*call: Any) -> bytes:
+            met[call] += 1
+            if len(known := self._known[call]) < met[call]:
+                known.append(self._watch.result(*call))
+            return known[met[call] - 1]
+
+        return result
 
 
 def _nothing_for(strings: Ragged) -> Ragged:
     return Ragged(np.zeros(len(strings) + 1, np.int64), np.empty(0, np.int32))
-
-
-def _lists(rows: list[Any]) -> pa.Array:
-    offsets = offsets_from(np.fromiter(map(len, rows), np.int64, len(rows)))
-    return join_lists(offsets, Ragged.of_strings(itertools.chain.from_iterable(rows)).as_strings())
