@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from textfeed.batching.fields import Field
 from textfeed.batching.gather import gather_bytes, strip_ids
+from textfeed.native import lend
 from textfeed.ragged import Ragged, offsets_from, split_lists, to_numpy
 
 
@@ -13,7 +14,7 @@ def shaped(column: pa.Array, field: Field) -> pa.Array:
     offsets, items = split_lists(column)
     ids, count = to_numpy(items), len(column)
     start, end = (np.array(each, np.int64) for each in (field.template.start, field.template.end))
-    addresses, lengths = ids.ctypes.data + ids.itemsize * offsets[:-1].astype(np.int64), np.diff(offsets)
+    addresses, lengths = lend(ids) + ids.itemsize * offsets[:-1].astype(np.int64), np.diff(offsets)
     strip_ids(addresses, lengths, count, ids.itemsize, np.append(start, end), len(start), len(field.template))
     kept = field.kept(lengths)
     targets = offsets_from(kept + len(field.template))
