@@ -28,14 +28,16 @@ class Threads:
         except RuntimeError:  # Once the main thread has returned, Python's pools take no more.
             if self._is_closed:
                 raise
-            self._pool.shutdown()
-            future = Future()
-            try:
-                future.set_result(work(*arguments))
-            except Exception as error:
-                future.set_exception(error)
-        _unfinished.add(future)
-        future.add_done_callback(_unfinished.discard)
+        else:
+            _unfinished.add(future)
+            future.add_done_callback(_unfinished.discard)
+            return future
+        self._pool.shutdown()  # Earlier work comes first.
+        future = Future()
+        try:
+            future.set_result(work(*arguments))
+        except Exception as error:
+            future.set_exception(error)
         return future
 
     def close(self, *, wait: bool = True) -> None:

@@ -95,6 +95,20 @@ def test_records_hold_pairs_of_the_text_and_the_originals_number_of_masks(run, s
     assert seen == set(range(50))
 
 
+def test_case_61_labels_are_true_in_one_document_and_one_label_is_refused(run):
+    Path("docs.txt").write_text("\n".join(NUMBERS[:6]))
+    run(f"{PRETRAIN} --output_file=out --dupe_factor=30")
+    follows = []
+    for row in rows("out"):
+        ids = list(unmasked(row)[0])
+        follows.append(ids[ids.index(SEP) + 1] == ids[ids.index(SEP) - 1] + 1)
+        assert row["next_sentence_labels"] == (not follows[-1])
+    assert set(follows) == {False, True}
+    Path("docs.txt").write_text("\n\n".join(NUMBERS[:6]))
+    assert "labelled random" in run(f"{PRETRAIN} --output_file=none", code=1)
+    assert not Path("none").exists()
+
+
 def test_a_document_that_outlasts_many_windows_comes_once_in_a_pass(run, small_windows):
     Path("docs.txt").write_text("\n".join(NUMBERS))
     run(f"{PRETRAIN} --output_file=out --dupe_factor=3 --short_seq_prob=0")
