@@ -86,6 +86,7 @@ OTHERS = {
             {"a": -2, "b": None, "c": False, "d": "x", "e": "2"},
         ],
     ),
+    "signs": options("a.csv", "a,b\n+,+1\n2,2\n", [{"a": "+", "b": 1}, {"a": "2", "b": 2}]),
     "no_nulls": options("a.csv", "a\n1\nNA\n", [{"a": "1"}, {"a": "NA"}], keep_default_na=False),
     "declared": options("a.csv", "text,n\n007,1\n", [{"text": "007"}], features=TEXT),
     "ids": options("a.csv", "stars\n1\n2\n", [{"stars": 1}, {"stars": 2}], info=STARS),

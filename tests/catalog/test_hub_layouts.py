@@ -78,6 +78,7 @@ def test_the_conversion_of_another_config_does_not_stand_for_the_default(hub):
             "a.csv, line 3: .* holds 'x'",
         ),
         (options("a.zip", {"a.csv": NUMBERS, "b.txt": ""}, None), "b.txt is not of one format"),
+        (options("a.jsonl", "{}\n{x\n", None), "me/data cannot be loaded: .*a.jsonl, line 2"),
         ((named("a.csv"), configs(default="b.csv")), "names 'b.csv', which is no data file"),
         ((named("a.csv", "b.jsonl"), configs(default="*")), "'a.csv' is not json"),
         ((named("train.csv", "test.jsonl"), None), "its splits differ in format"),

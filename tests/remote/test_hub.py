@@ -63,3 +63,10 @@ def test_a_429_waits_as_it_is_told(hub, monkeypatch, refused, name):
     hub.fault = lambda handler: refused in handler.path and sum(waits) < 100 and (429, {"Retry-After": 100})
     assert textfeed.read(f"{URL}/{name}")["text"] == ["one"]
     assert [wait for wait in waits if wait >= 1] in ([100], [101])  # The Hub's client adds a second.
+
+
+def test_a_gated_tokenizer_names_the_token(hub, monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    hub.fault = lambda handler: (401, {"X-Error-Code": "GatedRepo"})
+    with pytest.raises(FileNotFoundError, match=r"me/model is gated.*HF_TOKEN"):
+        Text("me/model")

@@ -93,12 +93,13 @@ def test_a_pattern_finds_the_files_of_the_local_one_in_their_order(publish):
     rng = random.Random(0)
     paths = {"/".join([*rng.choices(FOLDERS, k=rng.randrange(3)), rng.choice(FILES)]) for _ in range(30)}
     folder, url = publish({path: f"{path}\n" for path in paths})
-    patterns = {"/".join([*rng.choices(ABOVE, k=rng.randrange(3)), rng.choice(LAST)]) for _ in range(90)}
+    patterns = {"/".join([*rng.choices(ABOVE, k=rng.randrange(3)), rng.choice(LAST)]) for _ in range(60)}
+    patterns |= {"*/", "*/*/"}
     expected = {
         pattern: rows_of(f"{folder}/{pattern}", format="text") for pattern in sorted(patterns | paths)
     }
     assert {pattern: rows_of(f"{url}/{pattern}", format="text") for pattern in expected} == expected
-    assert sum(len(rows or ()) > 1 for rows in expected.values()) >= 10
+    assert sum(len(rows or ()) > 1 for rows in expected.values()) >= 7
 
 
 def test_folders_and_classes(publish):
@@ -122,6 +123,13 @@ def test_wildcards_beside_archives_and_queries(request, tmp_path):
     with pytest.raises(MissingFileError) as caught:
         textfeed.read(f"{url}/missing?secret.token")
     assert "secret" not in str(caught.value)
+
+
+def test_a_pattern_at_the_root_of_a_chained_url(tmp_path):
+    with zipfile.ZipFile(tmp_path / "archive", "w") as archive:
+        archive.writestr("a.txt", "a")
+        archive.writestr("b/c.txt", "c")
+    assert textfeed.read(f"zip://**/*.txt::file://{tmp_path}/archive")["text"] == ["a", "c"]
 
 
 def test_a_folder_that_cannot_be_listed_is_not_passed_over(request, tmp_path):

@@ -56,7 +56,7 @@ def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
     listed = listing(repository, revision, download, refresh)
     card = listed["card"]
     try:
-        with _about(repository):
+        with _reading_card(repository):
             if revision != _CONVERTED:
                 config, declared, layout = _own_files(repository, asked, listed)
     except OtherFormatError as error:
@@ -68,12 +68,13 @@ def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
             raise error from None
     if revision == _CONVERTED:
         layouts = converted_layouts(sorted(listed["files"]))
-        default = configs_of(card)[1] if card.get("configs") else "default"
+        with _reading_card(repository):
+            default = configs_of(card)[1] if card.get("configs") else "default"
         if len(layouts) == 1 and not card.get("configs"):
             [default] = layouts
         config = _chosen(repository, asked or default, layouts)
         declared, layout = {}, layouts[config]
-    with _about(repository):
+    with _reading_card(repository):
         features = features_of(card, config, declared)
         downloads = {
             path: download_of(repository, listed, path) for paths in layout.splits.values() for path in paths
@@ -97,11 +98,19 @@ def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
 
 @contextlib.contextmanager
 def _about(repository: str) -> Iterator[None]:
-    """Names the repository in a fault of its layout or its card, and says what else can be done."""
+    """Names the repository in a fault, and says what else can be done."""
     try:
         yield
     except DataError as error:
-        raise type(error)(f"{repository} cannot be loaded: {error}. {_advice(repository)}") from None
+        kind = OtherFormatError if isinstance(error, OtherFormatError) else DataError
+        raise kind(f"{repository} cannot be loaded: {error}. {_advice(repository)}") from None
+
+
+@contextlib.contextmanager
+def _reading_card(repository: str) -> Iterator[None]:
+    try:
+        with _about(repository):
+            yield
     except (KeyError, TypeError, AttributeError, re.error) as error:
         raise DataError(
             f"the card of {repository} does not describe its configs as it should: {error!r}"
@@ -109,7 +118,10 @@ def _about(repository: str) -> Iterator[None]:
 
 
 def _advice(repository: str) -> str:
-    return f"To choose its files and options yourself, use textfeed.read('hf://datasets/{repository}/...')"
+    return (
+        f"To choose its files and options yourself, use textfeed.read('hf://datasets/{repository}/...'); "
+        f"if the Hub has converted it, you can add @{_CONVERTED} to its name"
+    )
 
 
 def _own_files(

@@ -135,8 +135,11 @@ def _splits_by_names(paths: list[str], folder: str) -> Splits:
     for places in (_IN_FOLDER, _IN_FILE):
         splits = {}
         for split, words in _WORDS_OF_SPLIT.items():
-            searches = [re.compile(place.format(word)).search for word in words for place in places]
-            found = (path for search in searches for path, name in names.items() if search(name))
+            found: list[str] = []
+            for word in words:
+                near = [(path, name) for path, name in names.items() if word in name]
+                for search in (re.compile(place.format(word)).search for place in places):
+                    found += (path for path, name in near if search(name))
             splits[split] = list(dict.fromkeys(found))
         if any(splits.values()):
             return splits

@@ -134,7 +134,9 @@ def _cells(texts: pa.Array, has_nulls: bool) -> pa.Array:
     """Ready to be cast to numbers."""
     import pyarrow.compute as pc
 
-    cells = pc.utf8_ltrim(pc.ascii_trim_whitespace(texts), "+")
+    cells = pc.ascii_trim_whitespace(texts)
+    if pc.any(pc.starts_with(cells, "+")).as_py():  # Arrow reads no integer with this sign.
+        cells = pc.replace_substring_regex(cells, r"^\+([0-9])", r"\1")
     return pc.if_else(pc.is_in(cells, pa.array(_NULLS)), None, cells) if has_nulls else cells
 
 

@@ -16,7 +16,7 @@ from textfeed.errors import MissingFileError, TransferError
 from textfeed.files import StorageOptions
 from textfeed.identity.digests import digest_files, digest_ranges, remembered
 from textfeed.reading.hidden import is_hidden
-from textfeed.remote import Remote, details_of, files_matching, side_by_side, without_secrets
+from textfeed.remote import Remote, details_of, files_matching, side_by_side, split_query, without_secrets
 from textfeed.temporary import temporary_folder
 
 # What the stores call an object's version, its own checksum, or its time of change.
@@ -223,7 +223,8 @@ def find_remote_inputs(url: str, options: StorageOptions) -> list[RemoteInput]:
         files = [file for (name,), file in _matching(remote, ["*"]).items() if not name.startswith("_")]
         fault = f"{remote} holds no files; name those below it with a pattern, or pass format='folders'"
     else:
-        files = list(_matching(folder, parts).values())
+        names_folders = split_query(url)[0].endswith("/")
+        files = [] if names_folders else list(_matching(folder, parts).values())
         fault = f"no file matches {without_secrets(f'{folder}/' + '/'.join(parts))}"
     if not files:
         raise MissingFileError(fault)

@@ -21,9 +21,9 @@ def info(filesystem: Any, path: str) -> dict[str, Any]:
 
 
 def children(filesystem: Any, folder: str) -> dict[str, bool]:
-    named = ((each["name"].rstrip("/"), each["type"]) for each in filesystem.ls(folder, detail=True))
+    named = ((each["name"].strip("/"), each["type"]) for each in filesystem.ls(folder, detail=True))
     return {
-        posixpath.basename(path): kind == "directory" for path, kind in named if path != folder.rstrip("/")
+        posixpath.basename(path): kind == "directory" for path, kind in named if path != folder.strip("/")
     }
 
 

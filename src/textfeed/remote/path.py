@@ -41,7 +41,7 @@ class Remote:
             raise MissingExtraError(f"Reading {shown} needs aiohttp: pip install aiohttp")
         path = attempt(shown, "reached", connection.open)[1]
         path, mark, query = path.partition("#")[0].partition("?") if connection.is_http else (path, "", "")
-        return cls(connection, path.rstrip("/"), mark + query, shown)
+        return cls(connection, path.rstrip("/") or path, mark + query, shown)
 
     def __str__(self) -> str:
         return self._shown
@@ -51,7 +51,7 @@ class Remote:
 
     def __truediv__(self, name: str) -> Remote:
         stored = self._prefix + name
-        path, shown = f"{self._path}/{stored}", f"{self._shown}/{stored}"
+        path, shown = posixpath.join(self._path, stored), f"{self._shown}/{stored}"
         return Remote(self._connection, path, self._query, shown, self._prefix)
 
     def with_prefix(self, prefix: str) -> Remote:

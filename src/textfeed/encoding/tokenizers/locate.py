@@ -13,6 +13,7 @@ from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.vocab import read_text
 from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.overwriting import read_input
+from textfeed.remote.attempts import GATED_ADVICE
 
 _FILE_NAMES = ("tokenizer.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _CONFIG = "tokenizer_config.json"
@@ -56,6 +57,8 @@ class _Repository:
         except errors.EntryNotFoundError as error:
             self.problems.append(error)
             return None
+        except errors.GatedRepoError:
+            raise MissingFileError(f"{self._name} is gated on the Hub; {GATED_ADVICE}") from None
         except (errors.HfHubHTTPError, errors.HFValidationError) as error:
             raise MissingFileError(
                 f"{self._name} is no existing path, and the Hub refused it: {error}"
