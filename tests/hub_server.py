@@ -1,20 +1,20 @@
 """The Hugging Face Hub on loopback, as far as textfeed, `huggingface_hub` and `datasets` ask it."""
 
-import contextlib
 import gzip
 import hashlib
 import io
 import json
 import re
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
+
+from benchmarks.range_server import RangeServer
 
 _ADDRESS = re.compile(
     r"/(?P<api>api/)?datasets/(?P<name>[^/]+/[^/]+)(/(?P<call>[\w-]+)/(?P<revision>[^/]+)/?(?P<path>.*))?"
@@ -50,14 +50,13 @@ def file_of(path, rows):
     return buffer.getvalue()
 
 
-class Hub(ThreadingHTTPServer):
-    request_queue_size = 256
+class Hub(RangeServer):
+    """Here `fault` gets the handler, and may give a status and headers in place of the answer."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(None)
+        self.RequestHandlerClass = _Handler
         self.revisions, self.calls = {}, []
-        self.fault = lambda handler: None  # May give a status and headers in place of the answer.
 
     def publish(self, name, files, card=None, revision="main"):
         files = {path: file_of(path, rows) for path, rows in files.items()}
@@ -73,18 +72,6 @@ class Hub(ThreadingHTTPServer):
     @property
     def environment(self):
         return {"HF_ENDPOINT": self.url, "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
-
-    def handle_error(self, request, client_address):
-        """Clients hang up when they have seen enough."""
-
-    @contextlib.contextmanager
-    def running(self):
-        with self:
-            threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-            try:
-                yield self
-            finally:
-                self.shutdown()
 
 
 def _described(path, body):

@@ -25,21 +25,6 @@ FILES = [
     "Thumbs.db",
     "B.txt",
 ]
-ABOVE = ["*", "**", "**", "?", "a*", "[ab]*", "[!a]*", ".*", "a**", "?[0-9]", *FOLDERS]
-LAST = [
-    "*",
-    "**",
-    "*.txt",
-    "?.txt",
-    "b?.*",
-    "[a-b]*",
-    "[!a]*.txt",
-    ".*",
-    "**.md",
-    "g[[]1].txt",
-    "*b?.txt",
-    *FILES,
-]
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -91,15 +76,20 @@ def rows_of(data, **options):
 
 def test_a_pattern_finds_the_files_of_the_local_one_in_their_order(publish):
     rng = random.Random(0)
-    paths = {"/".join([*rng.choices(FOLDERS, k=rng.randrange(3)), rng.choice(FILES)]) for _ in range(30)}
+    paths = {"/".join([*rng.choices(FOLDERS, k=rng.randrange(3)), rng.choice(FILES)]) for _ in range(24)}
     folder, url = publish({path: f"{path}\n" for path in paths})
-    patterns = {"/".join([*rng.choices(ABOVE, k=rng.randrange(3)), rng.choice(LAST)]) for _ in range(60)}
+
+    def blurred(name):
+        forms = ["*", "*", "**", "**", name, f"**/{name}", f"?{name[1:]}", f"{name[0]}*", f"**{name[-2:]}"]
+        return rng.choice([*forms, "[a-c]*", "[!a]*", "?" * len(name), "*[[]1]*"])
+
+    patterns = {"/".join(map(blurred, path.split("/"))) for path in sorted(paths) * 2}
     patterns |= {"*/", "*/*/"}
     expected = {
         pattern: rows_of(f"{folder}/{pattern}", format="text") for pattern in sorted(patterns | paths)
     }
     assert {pattern: rows_of(f"{url}/{pattern}", format="text") for pattern in expected} == expected
-    assert sum(len(rows or ()) > 1 for rows in expected.values()) >= 7
+    assert sum(len(rows or ()) > 1 for rows in expected.values()) >= 12
 
 
 def test_folders_and_classes(publish):

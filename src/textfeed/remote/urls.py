@@ -4,7 +4,7 @@ import re
 
 _URL = re.compile(r"([\w+.-]+::)*[A-Za-z][\w+.-]+://")
 # A `?` is a wildcard, unless `name=` follows it or it parts a file's suffix from a plain word.
-_QUERY = re.compile(r"(\?[^/?]*=.*)|\.[A-Za-z]\w*(\?[\w-]+$)")
+_QUERY = re.compile(r"(\?[^/?]+=.*)|\.[A-Za-z]\w*(\?[\w-]+$)")
 _OBJECT = re.compile(r"(s3a?|gc?s|hf)://[\w.-]+/((?!://).)*")
 
 
