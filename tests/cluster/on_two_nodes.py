@@ -179,7 +179,7 @@ def test_a_function_that_keeps_state_is_refused(path):
     def is_new(row):
         return row["y"] not in seen and not seen.add(row["y"])
 
-    with pytest.raises(ClusterError, match="is_new: it changes values that it holds"):
+    with pytest.raises(ClusterError, match="is_new: it keeps state"):
         textfeed.read(path).filter(is_new, on_ray())
     with pytest.raises(ClusterError, match="<lambda>: it changes values"):
         textfeed.read(path).filter(lambda row: row["n"] != 2001 or seen.add("late"), on_ray())

@@ -17,8 +17,11 @@ from textfeed.identity.walk import Walk
 _registry_lock = threading.Lock()
 
 
-def pack(function: Callable[..., Any], walk: Walk | None = None) -> bytes:
-    """Pickle `function` with the user's code by value, so that a worker never runs what is on disk."""
+def pack(function: Callable[..., Any], known: Walk | None = None) -> bytes:
+    """Pickle `function` with the user's code by value, so that a worker never runs what is on disk.
+
+    `known` spares a second walk.
+    """
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -31,7 +34,7 @@ def pack(function: Callable[..., Any], walk: Walk | None = None) -> bytes:
                 return pkgutil.resolve_name, (name,)
             return super().reducer_override(value)
 
-    walk = walk or Walk(function)
+    walk = known or Walk(function)
     nltk = sys.modules.get("nltk") if "nltk" in walk.libraries else None
     packed = io.BytesIO()
     with _registry_lock:

@@ -116,7 +116,7 @@ class Watch:
         ]
         self.guard = Guard(self._baseline, self._witness, may_give_up=True)
         if not self._opening.has_settled and not self._repeats_first_results():
-            self.go_back("it treats the first rows apart", is_at_start=True)
+            self.go_back("it keeps state from its first rows", is_at_start=True)
 
     def _repeats_first_results(self) -> bool:
         """If so, what the first calls changed was only loading."""
