@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import datetime
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 import pyarrow as pa
@@ -106,7 +106,7 @@ class Conversations(Text):
     def document_template(self) -> Template:
         return Template()
 
-    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
+    def recipe(self) -> dict[str, Any]:
         chat: dict[str, Any] = {"template": digest_bytes(self._chat["source"].encode())}
         chat |= {key: self._chat[key] for key in ("tokens", "today")}
         chat |= {"library jinja2": version_of("jinja2")}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import pyarrow as pa
@@ -20,7 +19,7 @@ class Companion(Feature):
     def pad_value(self) -> int:
         return 0
 
-    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
+    def recipe(self) -> dict[str, Any]:
         return {}
 
     def finish(self, draft: pa.Array) -> pa.Array:

@@ -63,8 +63,8 @@ class Feature(ABC):
         """What fills the rest of a row in a batch."""
 
     @abstractmethod
-    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
-        """JSON that changes whenever the stored values would. `sample` gives a few rows of each column."""
+    def recipe(self) -> dict[str, Any]:
+        """JSON that changes whenever the stored values would."""
 
     def companions(self, column: str) -> dict[str, Feature | None]:
         """Columns that go with this one; None for plain ones. The draft is then a struct, with them last."""

@@ -8,7 +8,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal, Self
 
@@ -113,7 +113,7 @@ class Label(Feature):
     def pad_value(self) -> int:
         return IGNORE
 
-    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
+    def recipe(self) -> dict[str, Any]:
         return self.export()[0]
 
     def _plain(self, label: str) -> str:

@@ -48,7 +48,7 @@ class Number(Feature):
     def pad_value(self) -> int:
         return 0
 
-    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
+    def recipe(self) -> dict[str, Any]:
         return self.export()[0]
 
     def suited_to(self, column: pa.Array) -> Feature:

@@ -7,7 +7,7 @@ import copy
 import enum
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self, cast
 
@@ -278,7 +278,7 @@ class Text(Feature):
         ]
         return [token for token in dict.fromkeys(ordered) if token is not None]
 
-    def recipe(self, sample: Callable[[], list[pa.Array]]) -> dict[str, Any]:
+    def recipe(self) -> dict[str, Any]:
         recipe: dict[str, Any] = {"tokenizer": self._tokenizer.recipe()}
         if isinstance(self._tokenizer, Pretrained):
             recipe |= {"align": self.align} if self.align else {}

@@ -178,7 +178,7 @@ class Encode(Job):
     def recipe(self) -> dict[str, Any]:
         def recipe_of(feature: Feature, columns: list[str]) -> dict[str, Any]:
             lists = {} if feature.lists is None else {"lists": feature.lists}
-            return {"kind": type(feature).__name__, "columns": columns} | feature.recipe(list) | lists
+            return {"kind": type(feature).__name__, "columns": columns} | feature.recipe() | lists
 
         return {_label(columns): recipe_of(each, columns) for each, columns in self._groups}
 
