@@ -62,18 +62,29 @@ def field_after_change(table: pa.Table, name: str, column: pa.Array | pa.Chunked
     return pa.field(name, column.type, metadata=old.metadata if is_same else None)
 
 
-def stored_namings(schema: pa.Schema, path: str) -> Namings:
-    """Of a column, or of a dotted path into one, as textfeed or Hugging Face's `datasets` wrote them."""
-    found = match_path(path, schema.names)
-    if found and not found[1] and any(own := namings_of(schema.field(found[0]))):
-        return own
-    return (_class_label_at((schema.metadata or {}).get(b"huggingface", b""), path),)
+def stored_namings(schema: pa.Schema, paths: Mapping[str, str]) -> dict[str, Namings]:
+    """Of columns, or of dotted paths into them, as textfeed or Hugging Face's `datasets` wrote them."""
+    fields = {field.name: field for field in schema}
+    features = _features_in((schema.metadata or {}).get(b"huggingface", b""))
+
+    def at(path: str) -> Namings:
+        found = match_path(path, fields)
+        if found and not found[1] and any(own := namings_of(fields[found[0]])):
+            return own
+        return (_class_label_at(features, path),)
+
+    return {name: at(path) for name, path in paths.items()}
 
 
-@functools.lru_cache(256)
-def _class_label_at(described: bytes, path: str) -> tuple[str, ...] | None:
+@functools.lru_cache(16)
+def _features_in(described: bytes) -> Any:
     with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-        feature = json.loads(described)["info"]["features"]
+        return json.loads(described)["info"]["features"]
+    return {}
+
+
+def _class_label_at(feature: Any, path: str) -> tuple[str, ...] | None:
+    with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
         while path and (found := match_path(path, feature)):
             feature, path = _item_of(feature[found[0]]), found[1]
         return _names(feature["names"]) if not path and feature["_type"] == "ClassLabel" else None

@@ -1,6 +1,6 @@
 """Finding the column or key that a user means."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from textfeed.errors import UsageError
@@ -25,6 +25,15 @@ def match_column(asked: str, available: Iterable[str]) -> str:
     if names.count(found) > 1:
         raise UsageError(f"more than one column is named {show(found)}")
     return found
+
+
+def match_columns(asked: Iterable[str], names: Sequence[str]) -> list[int]:
+    """The place of each `match_column`, without a pass over all names for each."""
+    places = {name: place for place, name in enumerate(names)}
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(fold(name), []).append(name)
+    return [places[match_column(name, alike.get(fold(name), names))] for name in asked]
 
 
 def no_such_column(asked: str, available: Iterable[str]) -> UsageError:

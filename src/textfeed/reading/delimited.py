@@ -9,7 +9,7 @@ from textfeed.native import I32
 from textfeed.reading.blocks import Block
 from textfeed.reading.buffers import table_of
 from textfeed.reading.cells import cut_cells, cut_window
-from textfeed.reading.columns import Selection, match_column
+from textfeed.reading.columns import Selection, match_columns
 from textfeed.reading.faults import show_all
 from textfeed.reading.inputs import Input
 from textfeed.reading.options import Options
@@ -55,7 +55,7 @@ class Delimited:
     def _find_columns(self, selection: Selection, shape: Shape, cursor: Cursor) -> dict[str, int]:
         names = shape.names
         try:
-            positions = {name: names.index(match_column(asked, names)) for name, asked in selection.items()}
+            positions = dict(zip(selection, match_columns(selection.values(), names), strict=True))
         except UsageError as error:
             hint = " (for a file without a header, pass names=)" if shape.has_header else ""
             raise UsageError(f"{cursor.place(0)}: {error}{hint}") from None

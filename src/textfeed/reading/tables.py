@@ -9,7 +9,14 @@ from textfeed.errors import DataError, UsageError
 from textfeed.json_values import holds_objects, is_json, python_values
 from textfeed.reading.buffers import table_of
 from textfeed.reading.class_names import named_like, stored_namings, with_namings
-from textfeed.reading.columns import Selection, has_path, match_column, match_path, no_such_column
+from textfeed.reading.columns import (
+    Selection,
+    has_path,
+    match_column,
+    match_columns,
+    match_path,
+    no_such_column,
+)
 from textfeed.reading.faults import show
 from textfeed.reading.value_sizes import shares_values
 from textfeed.reading.values import MIXED, TOKENS, column_at_path, column_from_values, mixed_array
@@ -112,7 +119,7 @@ def _follow_path(array: pa.Array, path: str) -> pa.Array:
 def needed_columns(names: list[str], selection: Selection | None) -> list[str]:
     """The columns that a selection reaches into."""
     if selection is None:
-        return [match_column(name, names) for name in names]
+        return [names[place] for place in match_columns(names, names)]
     return list(dict.fromkeys(_find_path(asked, names)[0] for asked in selection.values()))
 
 
@@ -127,8 +134,7 @@ def normalise(batch: pa.RecordBatch, selection: Selection | None) -> pa.Table:
         column.validate(full=True)
     table = table_of({name: _plain(column) for name, column in columns.items()}, len(batch))
     paths = selection or {name: name for name in columns}
-    namings = {name: stored_namings(batch.schema, path) for name, path in paths.items()}
-    return with_namings(select_columns(table, selection), namings)
+    return with_namings(select_columns(table, selection), stored_namings(batch.schema, paths))
 
 
 def _plain(array: pa.Array) -> pa.Array:
