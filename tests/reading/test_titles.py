@@ -119,3 +119,28 @@ def test_inspect_has_a_finding_for_a_title(write):
     with pytest.warns(TitleWarning):
         findings = textfeed.inspect(write("a.csv", TITLED)).findings
     assert ["Survey of 2024" in each.message for each in findings if each.kind == "title"] == [True]
+
+
+@pytest.mark.parametrize("above", ["# Exported in March\n", "# a\n# b\n", "My reviews\n\n", "Reviews\n\n"])
+def test_case_65_a_title_above_one_column_is_not_its_header(write, above):
+    path = write("a.csv", f"{above}text\ngood film\nbad film\n")
+    with pytest.raises(DataError, match=r"a\.csv, line 1: .* may be a title .* skip_lines="):
+        list(textfeed.read(path))
+    assert textfeed.read(path, skip_lines=above.count("\n"))["text"] == ["good film", "bad film"]
+    assert textfeed.read(path, skip_lines=0).columns == [above.splitlines()[0]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text\n\ngood\nbad\n",
+        "text\n\ngood film\nbad film\n",
+        "my text\n\ngood\n\nbad\n",
+        "# of items\n1\n2\n",
+        "#\na\nb\n",
+        "#tag\na\nb\n",
+    ],
+)
+def test_the_plain_header_of_one_column(write, content):
+    header, *cells = filter(None, content.splitlines())
+    assert textfeed.read(write("a.csv", content))[header] == cells

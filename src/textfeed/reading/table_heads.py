@@ -10,7 +10,7 @@ from textfeed.reading.columns import fold
 from textfeed.reading.faults import Fault, count_of, show
 from textfeed.reading.options import Options
 from textfeed.reading.pieces import HEAD_BYTES, Cursor
-from textfeed.reading.titles import Row, title_length
+from textfeed.reading.titles import Row, doubt_lone_header, title_length
 
 _DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;|"}
 _SAMPLE_ROWS = 24
@@ -52,7 +52,7 @@ class _Reading(NamedTuple):
     """The head of a file under one delimiter."""
 
     shape: Shape
-    first: Row | None  # The header, if there is one.
+    rows: list[Row]  # From the header on, if there is one.
     fits: bool
     fault: Fault | None
     has_title: bool
@@ -110,21 +110,25 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> Head:
         delimiters = options.delimiter or hint[1].decode()
         cursor.skip(hint.end())
 
-    shape, first, _, fault, has_title = _choose_reading(cursor, options, delimiters, quoting)
-    if first is None:
+    shape, rows, _, fault, has_title = _choose_reading(cursor, options, delimiters, quoting)
+    if not rows:
         if fault:
             raise fault
         return Head(shape, 0)
+    first = rows[0]
     if options.names is None or not options.skip_bad_rows:
         check_utf8(block_of(cursor.peek(first.end)), options.encoding)
     if options.names is None:
         has_gap = not all(cell.strip() for cell in first.cells[1 : first.filled])  # An index has no name.
-        if has_gap and options.columns is None and options.skip_lines is None:
+        is_guessed = options.columns is None and options.skip_lines is None
+        if has_gap and is_guessed:
             cause = (
                 "a column has no name, so the header may be further down; pass skip_lines= (0 if it is here)"
                 ", or names= if there is none"
             )
             raise Fault(first.start, cause)
+        if is_guessed:
+            doubt_lone_header(rows)
         title = (hint[0] if hint else b"") + cursor.peek(first.start) if has_title else b""
         cursor.skip(first.start)
         return Head(shape, first.end - first.start, title)
@@ -186,7 +190,7 @@ def _read_with(cursor: Cursor, options: Options, dialect: Dialect) -> _Reading:
     misfits = sum(not row.filled <= len(names) <= len(row.cells) <= widest for row in body)
     fits = len(names) > 1 and misfits <= (len(body) // 2 if options.skip_bad_rows else 0)
     shape = Shape(dialect, names, widest, options.names is None, bool(options.skip_surplus))
-    return _Reading(shape, first, fits and first is not None and not fault, fault, title > 0)
+    return _Reading(shape, rows, fits and first is not None and not fault, fault, title > 0)
 
 
 def _is_spaced(rows: list[Row]) -> bool:

@@ -1,5 +1,6 @@
 """Lines above a table's header: which rows are such a title, and how the user learns that one was skipped."""
 
+import itertools
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -124,6 +125,24 @@ def title_length(rows: list[Row], options: Options) -> int:
         cause = "this row may be the header; pass skip_lines= for the lines above it, or 0 if it is not"
         raise Fault(header.start, cause)
     return 0
+
+
+def doubt_lone_header(rows: list[Row]) -> None:
+    """Above one column, a title is as wide as the header. So it is never skipped, only asked about."""
+    if len(rows) < 2 or any(row.filled > 1 for row in rows):
+        return
+    first = rows[0]
+    words = [0 if _is_number(row.cells[0]) else len(row.cells[0].split()) for row in rows]
+    is_comment = _COMMENT.match(first.cells[0]) and len(first.cells[0]) > 1
+    gaps = [above.end < below.start for above, below in itertools.pairwise(rows)]
+    is_set_apart = gaps[0] and not all(gaps)
+    # The second row is more like a name than the first is, or than all below it are.
+    is_name = words[1] < min(words[0], 3) or (words[1] == 1 and 1 not in words[2:])
+    if words[1] and (is_comment or (is_set_apart and is_name)):
+        cause = f"{show(first.cells[0])} may be a title or the name of the only column"
+        raise Fault(
+            first.start, f"{cause}; pass skip_lines= for the lines above the header, or 0 if it is here"
+        )
 
 
 def _stands_out(header: Row, body: Sequence[Row]) -> bool:
