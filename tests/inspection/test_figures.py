@@ -59,6 +59,13 @@ def test_lengths_and_cuts(splits, paths):
             assert (cut.rows, cut.tokens) == (len(lost), sum(lost))
 
 
+def test_case_58_a_text_s_own_start_and_end_count_once():
+    rows = textfeed.read([{"text": "<s> a b </s>"}, {"text": "a b"}])
+    (found,) = inspect(rows, {"text": Text(start="<s>", end="</s>", max_length=4)}).texts
+    (own,) = found.splits.values()
+    assert (own.longest, own.cuts[0].max_length, own.cuts[0].rows) == (2, 4, 0)
+
+
 def test_vocabulary_and_unknown_words(splits, paths):
     text = Text(lower=True, min_freq=3)
     (found,) = inspect(paths, {"text": text, "pair": text}, build=SMALL_CHUNKS).vocabularies

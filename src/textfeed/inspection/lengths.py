@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from textfeed.batching.fields import Field
 from textfeed.dataset import Dataset
 from textfeed.inspection.encoded import as_read, parts_of
 from textfeed.inspection.report import Cut, Lengths, TextColumn
-from textfeed.ragged import Ragged
 
 _BINS = 40
 _CANDIDATES = 7
@@ -24,8 +24,9 @@ class _Spread:
         rows: Counter[int] = Counter()
         self.longest = self.longest_row = self.missing = 0
         originals = [as_read(column)] if as_read(column) in data.columns else []
-        for first, part in parts_of(data, [column, *originals]):
-            lengths = Ragged.of_lists(part[column]).lengths
+        field = Field(column, stripped=data.features[column].template)  # As in a batch.
+        for first, part in parts_of(data, originals or [column]):
+            lengths = field.locate(data.rows, np.arange(first, first + len(part)), values=False).lengths
             distinct, counts = np.unique(lengths, return_counts=True)
             rows.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
             self.missing += sum(part[name].null_count for name in originals)
