@@ -69,16 +69,30 @@ def test_case_52_minus_one_that_can_only_mean_unlabelled(tmp_path):
         (['["\\u00e9,"]', "[joy, fear]"], True, [["é,"], ["joy", "fear"]]),
         (["(0, 1)", "{'a'}"], True, [["0", "1"], ["a"]]),
         (["[2 0\n 1]", "[1.]"], True, [["2", "0", "1"], ["1"]]),
+        (["a", "b", "a/b"], "/", [["a"], ["b"], ["a", "b"]]),
+        (["喜", "怒", "喜、怒"], "、", [["喜"], ["怒"], ["喜", "怒"]]),
     ],
 )
 def test_case_53_labels_that_are_lists_written_as_text(cells, lists, expected, tmp_path):
-    option = json.dumps(lists) if isinstance(lists, str) else lists
+    option = json.dumps(lists, ensure_ascii=False) if isinstance(lists, str) else lists
     with pytest.raises(DataError, match="lists=False") as raised:
         encode(cells, Label())
     assert f"Label(lists={option})" in str(raised.value)
     assert named(encode(cells, Label(lists=False))) == cells
     encode(cells, Label(lists=lists), SMALL).save(tmp_path / "saved")
     assert named(encode(cells, textfeed.open(tmp_path / "saved").features["y"])) == expected
+
+
+def test_case_51_votes_for_each_class_are_no_list_of_classes():
+    raw = textfeed.read([{"text": "a", "label": votes} for votes in ([0, 3, 1], [2, 0, 0])])
+
+    def labels(feature):
+        data = raw.encode(text=Text(), label=feature)
+        return next(iter(textfeed.Loader(data, 2, task=textfeed.tasks.Classify())))["labels"].tolist()
+
+    with pytest.raises(UsageError, match=r"row 1.*Number\(\)"):
+        labels(Label())
+    assert labels(Number()) == raw["label"]
 
 
 def test_case_53_a_list_among_known_classes_is_not_skipped_as_bad(tmp_path):
@@ -92,6 +106,8 @@ def test_case_53_classes_that_only_hold_a_separator():
     for cells in (
         ["very good", "very bad", "good", "bad"],
         ["Arts, Culture", "Arts"],
+        ["Cause-Effect(e1,e2)", "Cause-Effect(e2,e1)", "Member-Collection(e1,e2)", "Other"],
+        ["$1,000-$5,000", "$5,000 or more", "Sci/Tech", "Tech", "C++", "C#", "C"],
         ["[deleted]", "a;b", "Bora Bora", "(0, 5]", "(1)"],
     ):
         assert named(encode(cells, Label())) == cells

@@ -9,7 +9,11 @@ from textfeed.encoding.feature import quoted
 from textfeed.encoding.list_cells import BRACKETS, is_written_list
 
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
-_SEPARATORS = ",;|\t "
+_SEPARATORS = ",;|\t"
+# These are common inside a name too: `very good`, `Sci/Tech`, `C++`.
+_WEAK_SEPARATORS = " /+#\uff0c\uff1b\u3001"
+# A comma that belongs to a name: `Cause-Effect(e1,e2)`, `$1,000 or more`.
+_INNER_COMMA = re.compile(r"\([^()]*\)|\d,\d{3}\b")
 
 
 def folded(label: str) -> str:
@@ -54,7 +58,7 @@ def lists_doubt(labels: Collection[str]) -> str | None:
     for label in sorted(label for label in labels if label[:1] + label[-1:] in BRACKETS):
         if is_written_list(label) or ("," in label and label[0] != "("):
             return _list_or_class(label, "True")
-    for separator in _SEPARATORS:
+    for separator in _SEPARATORS + _WEAK_SEPARATORS:
         if found := _joined_label(labels, separator):
             return _list_or_class(found, '"\\t"' if separator == "\t" else f'"{separator}"')
     return None
@@ -80,12 +84,17 @@ def _joined_label(labels: Collection[str], separator: str) -> str | None:
     uses.update(whole := {label.strip(separator) for label in labels if label not in joined})
     for label, parts in joined.items():
         recurs = [uses[part] > 1 for part in parts]
-        if separator == " ":  # Phrases share words too: `very good`, `very bad`, `good`.
-            is_list = whole.issuperset(parts) or (len(parts) > 2 and len(set(parts)) < 0.75 * len(parts))
+        are_numbers = all(map(NUMBER.fullmatch, parts))
+        if separator == " ":
+            repeats = len(parts) > 2 and len(set(parts)) < 0.75 * len(parts)
+            is_list = whole.issuperset(parts) or repeats or are_numbers
+        elif separator in _WEAK_SEPARATORS:
+            is_list = whole.issuperset(parts)
         elif separator == ",":  # Prose has a space after its commas.
-            is_list = all(recurs) or ", " not in label
+            is_outside = "," in _INNER_COMMA.sub("", label) or whole.issuperset(parts)
+            is_list = (is_outside and (all(recurs) or ", " not in label)) or are_numbers
         else:
-            is_list = any(recurs)
-        if is_list or all(map(NUMBER.fullmatch, parts)):
+            is_list = any(recurs) or are_numbers
+        if is_list:
             return label
     return None

@@ -21,6 +21,8 @@ from textfeed.planning.stream import Examples, Stream
 from textfeed.ragged import offsets_from
 from textfeed.tasks.encoder import EncoderTask
 
+_TELLING_ROWS = 1000
+
 
 class Classify(EncoderTask):
     """`label` is a column of `Label`s, or of `Number`s for regression; or None.
@@ -64,11 +66,25 @@ class Classify(EncoderTask):
                 self._checks_lists = True
                 if isinstance(self._label, Label):
                     self._width = self._label.width or 0
+                    self._refuse_counts(self.label)
                 else:
                     firsts = (
                         rows.locate(self.label, np.arange(1)).lengths for rows in self._sources if len(rows)
                     )
                     self._width = max(int(next(firsts, [1])[0]), 1)
+
+    def _refuse_counts(self, column: str) -> None:
+        """Votes such as [0, 3, 0] are no list of classes, which would name none twice."""
+        for rows in () if self._width else self._sources:
+            given = rows.locate(column, np.arange(min(len(rows), _TELLING_ROWS))).lists()
+            if len(given) > 1 and given.lengths.min() == given.lengths.max() > 1:
+                lines = np.sort(given.values.reshape(len(given), -1))
+                repeats = ((np.diff(lines) == 0) & (lines[:, 1:] >= 0)).any(axis=1)
+                if repeats.mean() > 0.1:
+                    raise UsageError(
+                        f"{rows.name}, row {repeats.argmax()}: {column!r} names a class twice, in lists of "
+                        "one length. If they hold a count or a score for each class, use Number()"
+                    )
 
     def _cutter(self, stream: Stream) -> Cutter:
         return Cutter(self._cut, len(self._template), self.seq_length, None)
