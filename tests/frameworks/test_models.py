@@ -143,6 +143,14 @@ def test_case_48_a_loss_of_ones_own_leaves_filler_out(torch, labelled):
     assert functional.mse_loss(outputs, batch["score"]) == 9
 
 
+def test_case_48_classes_cast_to_floats_and_swapped_arguments(torch, labelled):
+    functional, outputs = torch.nn.functional, torch.tensor([0.25, 0.5])
+    (batch,) = Loader(labelled[1:4], 2, to="torch", rank=1, world_size=2)
+    for loss in (functional.binary_cross_entropy, functional.binary_cross_entropy_with_logits):
+        assert loss(outputs[:, None], batch["label"].float()[:, None]) == loss(outputs[:1], torch.zeros(1))
+    assert functional.l1_loss(batch["score"], outputs) == 0.75
+
+
 def test_case_48_a_compiled_model_takes_filler(torch, labelled):
     (batch,) = Loader(labelled[:1], 1, to="torch", rank=1, world_size=2)
 
@@ -196,6 +204,35 @@ def test_case_49_models_that_keep_documents_apart_pass(torch, tiny, check_packin
     assert_apart(torch, model, next(iter(packed(documents))))
     check_packing(model, packed(documents))
     check_packing(model.bfloat16(), packed(documents, 1))
+
+
+@pytest.mark.parametrize("kind", ["qwen3_next", "lfm2", "jamba", "mamba", "rwkv"])
+def test_case_49_a_leak_that_rounding_hides_is_found(tiny, check_packing, documents, kind):
+    with pytest.raises(UsageError, match="packing=None"):
+        check_packing(tiny(kind, initializer_range=0.002).bfloat16(), packed(documents, 1))
+
+
+def test_case_49_a_model_with_a_fixed_signature(
+    torch, transformers, tiny, check_packing, documents, tmp_path
+):
+    from textfeed.interop.transformers import Trainer
+
+    class Fixed(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = tiny("llama")
+
+        def forward(self, input_ids, labels, position_ids, use_cache):
+            return self.inner(input_ids, labels=labels, position_ids=position_ids, use_cache=use_cache)
+
+    args = transformers.TrainingArguments(tmp_path, max_steps=2, use_cpu=True, save_strategy="no")
+    assert Trainer(Fixed(), args, train_dataset=packed(documents)).train().global_step == 2
+    with pytest.raises(UsageError, match="borders=False"):
+        check_packing(Fixed(), packed(documents))
+    plain = Loader(documents, 2, task=CausalLM("text", 32, packing="best_fit", borders=False), to="torch")
+    plain.load_state_dict(packed(documents).state_dict())
+    check_packing(Fixed(), plain)
+    assert_apart(torch, tiny("llama"), next(iter(plain)))
 
 
 def test_case_49_a_convolution_that_reads_seq_idx_keeps_documents_apart(

@@ -13,12 +13,12 @@ Framework = Literal["numpy", "torch", "jax", "tensorflow"]
 # Where packed documents lie, for transformers. All but `seq_idx` describe the flattened batch, in a shape or
 # a value that changes at each step, for which JAX and TensorFlow would compile anew. They get none of them.
 FLAT_KEYS = frozenset(("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"))
-_TORCH_KEYS = FLAT_KEYS | {"seq_idx"}
+BORDER_KEYS = FLAT_KEYS | {"seq_idx"}
 
 
 def own_keys(batch: Mapping[str, Any]) -> list[str]:
     """The keys for JAX and TensorFlow. Only in a packed batch are such names not the user's columns."""
-    return [key for key in batch if key not in _TORCH_KEYS or "use_cache" not in batch]
+    return [key for key in batch if key not in BORDER_KEYS or "use_cache" not in batch]
 
 
 def check_framework(to: str) -> None:

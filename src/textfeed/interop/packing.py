@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from textfeed.batching.frameworks import BORDER_KEYS
 from textfeed.encoding.feature import IGNORE, quoted
 from textfeed.errors import UsageError
 from textfeed.loading import Loader
@@ -27,22 +28,40 @@ def check_packing(model: Any, batches: Loader | Mapping[str, Any]) -> None:
         given = f"{quoted(model)} and {quoted(batches)}"
         raise UsageError(f"check_packing takes a torch model and a Loader or a batch, not {given}")
     batch = next(iter(batches.at_epoch(0)), {}) if isinstance(batches, Loader) else batches
-    if not is_packed(batch):
-        return
+    if is_packed(batch) and (refusal := refusal_of_borders(model, batch)):
+        raise UsageError(
+            f"{refusal}. It keeps documents apart by their positions: give the task borders=False"
+        )
+
+
+def refusal_of_borders(model: Any, batch: Mapping[str, Any]) -> str | None:
+    """Why the model refuses `BORDER_KEYS`, if it needs none. Raises if it cannot keep documents apart."""
     device, name = next(model.parameters()).device, type(model).__name__
     with _undisturbed(model, device):
-        inputs, changed = (_made_up(batch, device, first_id) for first_id in (0, 1))
         try:
-            outputs = _second_documents(model, inputs)
+            leaks = _leaks(model, batch, device)
         except Exception as error:
-            # If it fails without packing too, that is the error to see.
-            model(**{key: inputs[key] for key in inputs.keys() & {"input_ids", "labels", "use_cache"}})
-            lines = ", or see whether it takes one line at a time" if len(inputs["input_ids"]) > 1 else ""
-            cause = str(error).rstrip(".")
-            raise UsageError(f"{name} refuses a packed batch: {cause}. {_ADVICE}{lines}") from error
-        # A mixture of experts rounds differently when other tokens change. Its gradient is still exactly 0.
-        if not torch.equal(outputs, _second_documents(model, changed)) and _has_gradient(model, inputs):
-            raise UsageError(f"{name} lets packed documents see each other. {_ADVICE}")
+            refusal = f"{name} refuses a packed batch: {str(error).rstrip('.')}"
+            try:
+                if not _leaks(model, {key: batch[key] for key in batch.keys() - BORDER_KEYS}, device):
+                    return refusal
+            except Exception:  # If it fails without packing too, that is the error to see.
+                inputs = _made_up(batch, device, 0)
+                model(**{key: inputs[key] for key in inputs.keys() & {"input_ids", "labels", "use_cache"}})
+            lines = ", or see whether it takes one line at a time" if len(batch["input_ids"]) > 1 else ""
+            raise UsageError(f"{refusal}. {_ADVICE}{lines}") from error
+    if leaks:
+        raise UsageError(f"{name} lets packed documents see each other. {_ADVICE}")
+    return None
+
+
+def _leaks(model: Any, batch: Mapping[str, Any], device: Any) -> bool:
+    inputs, changed = (_made_up(batch, device, first_id) for first_id in (0, 1))
+    differs = not torch.equal(_second_documents(model, inputs), _second_documents(model, changed))
+    # Rounding hides a small leak in 16 bits, and feigns one in a mixture of experts. A gradient does neither.
+    with contextlib.suppress(RuntimeError):  # Some models have none.
+        return _has_gradient(model, inputs)
+    return differs
 
 
 def is_packed(batch: Mapping[str, Any]) -> bool:
@@ -114,6 +133,6 @@ def _has_gradient(model: Any, inputs: dict[str, Any]) -> bool:
                 stack.enter_context(module.register_forward_hook(watch))
         size = _second_documents(model, inputs).float().square().mean()
         if not embedded:
-            return True
+            raise RuntimeError("no embedding takes the ids")
         gradients = torch.autograd.grad(size, embedded, materialize_grads=True)
     return any(each.chunk(2, dim=1)[0].nan_to_num().any() for each in gradients)

@@ -14,10 +14,10 @@ import transformers
 from accelerate.utils import recursively_apply
 
 from textfeed.batching.batch import Batch
-from textfeed.batching.frameworks import FLAT_KEYS
+from textfeed.batching.frameworks import BORDER_KEYS, FLAT_KEYS
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
-from textfeed.interop.packing import check_packing, is_packed
+from textfeed.interop.packing import check_packing, is_packed, refusal_of_borders
 from textfeed.loading import Loader
 
 __all__ = ["Trainer", "check_packing"]
@@ -28,7 +28,7 @@ STATE_FILE = "textfeed_loader.json"
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """The Loaders decide the batches: arguments about batch sizes, samplers and workers do not apply."""
 
-    _has_checked_packing = False
+    _takes_borders: bool | None = None  # Until the first packed batch.
 
     def _fresh(self, loader: object) -> Loader:
         if not isinstance(loader, Loader) or loader.framework != "torch":
@@ -112,9 +112,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         prepared = inputs.with_values(super()._prepare_inputs(inputs.to(self.args.device)))
         if self.args.n_gpu > 1:  # DataParallel would cut the borders apart as if they were lines.
             prepared = inputs.with_values({key: prepared[key] for key in prepared.keys() - FLAT_KEYS})
-        if not self._has_checked_packing and is_packed(prepared):
-            check_packing(self.model, prepared)
-            self._has_checked_packing = True
+        if is_packed(prepared):
+            if self._takes_borders is None:
+                self._takes_borders = not refusal_of_borders(self.model, prepared)
+            if not self._takes_borders:
+                prepared = inputs.with_values({key: prepared[key] for key in prepared.keys() - BORDER_KEYS})
         if lines < len(inputs.real):
             for key, each in prepared.items():
                 if isinstance(each, torch.Tensor) and key in FLAT_KEYS:

@@ -53,7 +53,8 @@ class CausalLM(Task):
 
     `packing` is `"concatenate"` (join and cut), `"best_fit"` (keep documents whole) or None (one document
     to a padded line). `overflow` says what happens to a longer document. With `ids_only`, a batch has only
-    `input_ids`, for models that make their own labels and let documents see each other.
+    `input_ids`, for models that make their own labels and let documents see each other. With `borders=False`,
+    a packed batch lacks `seq_idx`, `cu_seq_lens_q` and its kin, for a model that takes no such arguments.
     """
 
     model_shifts = True
@@ -66,12 +67,14 @@ class CausalLM(Task):
         packing: Packing = "concatenate",
         overflow: Overflow = "split",
         ids_only: bool = False,
+        borders: bool = True,
     ) -> None:
         self.column = column
         self.seq_length = check_count("seq_length", seq_length, least=2)
         self.packing = check_choice("packing", packing, ("concatenate", "best_fit", None))
         self.overflow = check_choice("overflow", overflow, ("split", "truncate", "error"))
         self.ids_only = bool(ids_only)
+        self._borders = bool(borders)  # A saved state need not agree on it.
         if packing == "concatenate" and overflow != "split":
             raise UsageError(
                 f'concatenating splits documents; overflow={overflow!r} needs packing="best_fit" or None'
@@ -114,7 +117,7 @@ class CausalLM(Task):
         if self.packing:
             # transformers keeps packed documents apart only without a cache, and without an attention mask.
             values["use_cache"] = [False] * len(share.steps)
-            values |= _document_borders(grid) if schema.version > 1 else {}
+            values |= _document_borders(grid) if self._borders and schema.version > 1 else {}
         return values
 
     def steps_with_filler(self, share: Share, fields: list[Field]) -> NDArray[np.bool_]:

@@ -22,6 +22,7 @@ class Chat(CausalLM):
 
     `packing` is None (one conversation to a padded line, which suits every model) or `"best_fit"`.
     `overflow` says what happens to a conversation of more than `seq_length` tokens.
+    `borders` is as in `CausalLM`.
     """
 
     def __init__(
@@ -31,9 +32,10 @@ class Chat(CausalLM):
         *,
         packing: Literal["best_fit"] | None = None,
         overflow: Overflow = "error",
+        borders: bool = True,
     ) -> None:
         check_choice("packing", packing, ("best_fit", None))
-        super().__init__(column, seq_length, packing=packing, overflow=overflow)
+        super().__init__(column, seq_length, packing=packing, overflow=overflow, borders=borders)
 
     def fields(self, schema: Schema) -> list[Field]:
         if not isinstance(schema.text(self.column), Conversations):
