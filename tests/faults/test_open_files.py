@@ -49,7 +49,7 @@ def test_a_forked_reader_keeps_the_entry_when_its_parent_lets_go(home):
     if not (child := os.fork()):
         try:
             os.close(to_child)
-            os.write(to_parent, data[0]["text"].encode())
+            os.write(to_parent, b"a")  # It has yet to read a row.
             os.read(from_parent, 1)
         finally:
             os._exit(0)

@@ -21,30 +21,25 @@ from textfeed.identity.differences import DIGEST
 DATASETS = "datasets"
 _FileId = tuple[int, int]
 
-
-class _Process:
-    def __init__(self) -> None:
-        self.mutex = threading.RLock()  # The garbage collector may release a hold while another is taken.
-        self.descriptors: dict[_FileId, int] = {}
-        self.users: Counter[_FileId] = Counter()
-        self.holds: Counter[tuple[_FileId, int]] = Counter()
+_mutex = threading.RLock()  # The garbage collector may release a hold while another is taken.
+_descriptors: dict[_FileId, int] = {}
+_users: Counter[_FileId] = Counter()
+_holds: Counter[tuple[_FileId, int]] = Counter()
 
 
-_process = _Process()
-
-
-def _start_afresh() -> None:
-    """A forked child has none of its parent's locks."""
-    global _process
-    inherited, _process = _process, _Process()
-    for descriptor in inherited.descriptors.values():
-        os.close(descriptor)
+def _hold_again() -> None:
+    """A forked child has its parent's datasets and may outlast it, but has none of its locks."""
+    global _mutex
+    _mutex = threading.RLock()
+    for file, byte in list(_holds):
+        with contextlib.suppress(OSError, KeyError):
+            fcntl.lockf(_descriptors[file], fcntl.LOCK_SH | fcntl.LOCK_NB, 1, byte)
 
 
 if sys.platform != "win32":
     import fcntl
 
-    os.register_at_fork(after_in_child=_start_afresh)
+    os.register_at_fork(after_in_child=_hold_again)
 
 
 def hold(manifest: Path) -> Callable[[], object]:
@@ -54,7 +49,7 @@ def hold(manifest: Path) -> Callable[[], object]:
         return lambda: None
     if sys.platform == "win32":
         return manifest.open("rb").close  # Windows removes no file that is open.
-    with _process.mutex:
+    with _mutex:
         return _lock(entry, fcntl.LOCK_SH)
 
 
@@ -64,7 +59,7 @@ def alone(entry: Path) -> Iterator[None]:
     if sys.platform == "win32":
         yield
         return
-    with _process.mutex:
+    with _mutex:
         release = _lock(entry.resolve(), fcntl.LOCK_EX | fcntl.LOCK_NB)
         try:
             yield
@@ -73,7 +68,7 @@ def alone(entry: Path) -> Iterator[None]:
 
 
 def _lock(entry: Path, how: int) -> Callable[[], None]:
-    path, byte, process = entry.parent.parent / "locks" / "open", int(entry.name[:15], 16), _process
+    path, byte = entry.parent.parent / "locks" / "open", int(entry.name[:15], 16)
     with contextlib.suppress(OSError):
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
@@ -85,26 +80,24 @@ def _lock(entry: Path, how: int) -> Callable[[], None]:
     file = status.st_dev, status.st_ino
 
     def release() -> None:
-        if process is not _process:
-            return
-        with process.mutex:
-            process.holds[file, byte] -= 1
-            if not process.holds[file, byte]:
-                del process.holds[file, byte]
+        with _mutex:
+            _holds[file, byte] -= 1
+            if not _holds[file, byte]:
+                del _holds[file, byte]
                 with contextlib.suppress(OSError, KeyError):
-                    fcntl.lockf(process.descriptors[file], fcntl.LOCK_UN, 1, byte)
-            process.users[file] -= 1
-            if not process.users[file] and file in process.descriptors:
-                os.close(process.descriptors.pop(file))
+                    fcntl.lockf(_descriptors[file], fcntl.LOCK_UN, 1, byte)
+            _users[file] -= 1
+            if not _users[file] and file in _descriptors:
+                os.close(_descriptors.pop(file))
 
-    process.users[file] += 1
-    process.holds[file, byte] += 1
+    _users[file] += 1
+    _holds[file, byte] += 1
     try:
-        if how != fcntl.LOCK_SH and process.holds[file, byte] > 1:
+        if how != fcntl.LOCK_SH and _holds[file, byte] > 1:
             raise BlockingIOError(errno.EAGAIN, "this process holds it")
-        if file not in process.descriptors:
-            process.descriptors[file] = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
-        fcntl.lockf(process.descriptors[file], how, 1, byte)
+        if file not in _descriptors:
+            _descriptors[file] = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
+        fcntl.lockf(_descriptors[file], how, 1, byte)
     except OSError as error:
         # Held by another, or not ours to lock. Any other error is from a file system without locks.
         if how != fcntl.LOCK_SH and error.errno in (errno.EAGAIN, errno.EACCES, errno.EBADF):

@@ -44,7 +44,6 @@ class Store:
         self.folder = folder if isinstance(folder, Remote) else folder.absolute()
         self._in_cache = in_cache
         self._picked = 0
-        self._holder = os.getpid()
         self.made_from = InputFiles()
         self.close: Callable[[], object] = lambda: None
         finish_replacing(self.folder)
@@ -61,7 +60,7 @@ class Store:
         if isinstance(path, Remote):
             self._fetched = digest_bytes(content := path.read_bytes())
             return content
-        self._hold()
+        self.close = weakref.finalize(self, hold(path))
         try:
             with path.open("rb") as file:
                 self._opened = _signs(os.fstat(file.fileno()))
@@ -69,11 +68,6 @@ class Store:
         except OSError:
             self.close()
             raise
-
-    def _hold(self) -> None:
-        self._holder = os.getpid()
-        if not isinstance(self.folder, Remote):
-            self.close = weakref.finalize(self, hold(self.folder / FILE_NAME))
 
     @property
     def input_files(self) -> list[Listing]:
@@ -144,8 +138,6 @@ class Store:
 
     def _read(self, action: Callable[[Mapped], _Result]) -> _Result:
         """What was read keeps its own mappings alive, so those of the store can be dropped at any time."""
-        if self._holder != os.getpid():  # A forked worker may outlast its parent's hold.
-            self._hold()
         mapped = self._mapped
         if len(mapped.files) > MAX_MAPPED_SHARDS or mapped.is_spent():
             mapped = self._mapped = self._map_anew()
