@@ -25,7 +25,11 @@ def end_startup() -> None:
 def _is_the_command() -> bool:
     """What stands before the arguments is the script, or the module of `python -m`."""
     program = "".join(sys.orig_argv[-len(sys.argv) :][:1])
-    return os.path.basename(program).removeprefix("-m").removesuffix(".exe") == "textfeed"  # noqa: PTH119
+    if sys.argv[:1] == ["-m"]:
+        return program.removeprefix("-m") == "textfeed"
+    # A program may have replaced its `sys.argv`, and then `program` is any of its arguments.
+    names = {os.path.basename(each).removesuffix(".exe") for each in (program, *sys.argv[:1])}  # noqa: PTH119
+    return names == {"textfeed"}
 
 
 if _is_the_command() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:

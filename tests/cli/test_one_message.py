@@ -63,3 +63,6 @@ def test_case_68_ctrl_c_at_start_up(run, tmp_path, monkeypatch, module, start):
 def test_other_programs_keep_their_keyboard_interrupt():
     code = "import signal as s; old = s.getsignal(2); import textfeed.cli; assert s.getsignal(2) is old"
     subprocess.run([sys.executable, "-c", code, "textfeed"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", f"import sys; sys.argv = ['']; {code}", "runs/textfeed"], check=True
+    )
