@@ -106,6 +106,7 @@ def test_case_53_classes_that_only_hold_a_separator():
     for cells in (
         ["very good", "very bad", "good", "bad"],
         ["Arts, Culture", "Arts"],
+        ["door to door", "by phone", "in a shop"],
         ["Cause-Effect(e1,e2)", "Cause-Effect(e2,e1)", "Member-Collection(e1,e2)", "Other"],
         ["$1,000-$5,000", "$5,000 or more", "Sci/Tech", "Tech", "C++", "C#", "C"],
         ["[deleted]", "a;b", "Bora Bora", "(0, 5]", "(1)"],

@@ -71,6 +71,10 @@ def _list_or_class(label: str, option: str) -> str:
     )
 
 
+def _repeats(parts: Sequence[str]) -> bool:
+    return len(parts) > 2 and len(set(parts)) < 0.75 * len(parts)
+
+
 def _joined_label(labels: Collection[str], separator: str) -> str | None:
     """One that is made of other labels, as `joy,fear` is beside `joy`, and `Arts, Culture` alone is not."""
     joined = {
@@ -82,12 +86,12 @@ def _joined_label(labels: Collection[str], separator: str) -> str | None:
         return None
     uses = Counter(part for parts in joined.values() for part in set(parts))
     uses.update(whole := {label.strip(separator) for label in labels if label not in joined})
+    are_tags = 2 * sum(map(_repeats, joined.values())) >= len(joined)  # A phrase seldom repeats its words.
     for label, parts in joined.items():
         recurs = [uses[part] > 1 for part in parts]
         are_numbers = all(map(NUMBER.fullmatch, parts))
         if separator == " ":
-            repeats = len(parts) > 2 and len(set(parts)) < 0.75 * len(parts)
-            is_list = whole.issuperset(parts) or repeats or are_numbers
+            is_list = whole.issuperset(parts) or (are_tags and _repeats(parts)) or are_numbers
         elif separator in _WEAK_SEPARATORS:
             is_list = whole.issuperset(parts)
         elif separator == ",":  # Prose has a space after its commas.

@@ -125,7 +125,7 @@ def _parquet_batches(
     parquet = pq.ParquetFile(stored)
     metadata = parquet.metadata
     columns = needed_columns(parquet.schema_arrow.names, selection)
-    prefixes = tuple(f"{name}." for name in columns)
+    prefixes = tuple(f"{name}." for name in columns) if selection else ""
     leaves = enumerate(map(metadata.schema.column, range(metadata.num_columns)))
     widths = {index: leaf.length for index, leaf in leaves if f"{leaf.path}.".startswith(prefixes)}
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]

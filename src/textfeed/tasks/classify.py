@@ -80,7 +80,7 @@ class Classify(EncoderTask):
             if len(given) > 1 and given.lengths.min() == given.lengths.max() > 1:
                 lines = np.sort(given.values.reshape(len(given), -1))
                 repeats = ((np.diff(lines) == 0) & (lines[:, 1:] >= 0)).any(axis=1)
-                if repeats.mean() > 0.1:
+                if repeats.mean() > 0.1 and lines.max() > 1:
                     raise UsageError(
                         f"{rows.name}, row {repeats.argmax()}: {column!r} names a class twice, in lists of "
                         "one length. If they hold a count or a score for each class, use Number()"
