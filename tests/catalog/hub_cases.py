@@ -95,6 +95,9 @@ OTHERS = {
     "field": options("a.json", '{"v": 1, "data": [{"text": "a"}]}', [{"text": "a"}], field="data"),
     "array": options("a.jsonl", '[{"text": "a"}]', [{"text": "a"}]),
     "lines": options("a.json", '{"m": [{"a": 1}]}\n', [{"m": [{"a": 1}]}]),
+    "object": options("a.json", '{"m": [\n {"a": 1}\n]}', [{"m": [{"a": 1}]}]),
+    "indented": options("a.json", '{\n "a": ["x", "y"]\n}\n', [{"a": ["x", "y"]}]),
+    "blanks": options("a.jsonl", '\ufeff\n\n{"a": 1}\r\n\n{"a": 2}', [{"a": 1}, {"a": 2}]),
     "documents": options("a.txt", "a\nb", [{"text": "a\nb"}], sample_by="document"),
     "paragraphs": options("a.txt", "a\nb\n\nc", [{"text": "a\nb"}, {"text": "c"}], sample_by="paragraph"),
     "latin": options(

@@ -98,7 +98,7 @@ def reading_of(format: str, config: dict[str, Any], features: dict[str, dict[str
         has_nulls = all([left.pop("keep_default_na", True), left.pop("na_filter", True)])
         columns = _names("usecols", left.pop("usecols", columns))
     elif format == "json":
-        options["field"] = left.pop("field", None)
+        options["field"] = left.pop("field", "")  # A file that is one object is then one row.
     elif format == "text":
         if (unit := left.pop("sample_by", "line")) not in _UNITS:
             raise _refusal("sample_by", unit)

@@ -2,7 +2,6 @@
 
 import bisect
 import dataclasses
-import itertools
 import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from textfeed.catalog.parts import Part, raw_files, read_parts
+from textfeed.catalog.parts import Part, read_parts
 from textfeed.encoding.label import UNLABELLED
 from textfeed.errors import DataError
 from textfeed.ragged import is_string, one_array, to_arrow
@@ -20,8 +19,6 @@ CLASS_ID, CLASS_NAME = _CLASSES = "class id", "class name"
 _INFERRED_TYPES = ("int64", "float64", "bool")
 _PLAIN_TYPE = re.compile("u?int(8|16|32|64)|float(32|64)|bool|string")
 _NULLS = ("", "#N/A", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null")
-# An array, or an object that is spread over lines.
-_WHOLE_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*(\[|\{\s*\n)")
 
 
 class Reading(NamedTuple):
@@ -66,16 +63,7 @@ def _parts(reading: Reading, locations: list[str]) -> Iterator[Part]:
     options = reading.options
     if reading.columns and reading.format == "parquet":
         options = {"columns": list(dict.fromkeys([*reading.columns, *_filtered_columns(reading.filters)]))}
-
-    def format_of(location: str) -> str:
-        if reading.format != "json" or options["field"] is not None:
-            return reading.format
-        for _, stream in raw_files(location):
-            return "json" if _WHOLE_JSON.match(stream.read(1024)) else "jsonl"
-        return "jsonl"
-
-    for format, run in itertools.groupby(locations, format_of):
-        yield from read_parts(list(run), format=format, **options)
+    return read_parts(locations, format=reading.format, **options)
 
 
 def _filtered_columns(filters: Any) -> Iterator[str]:
