@@ -64,6 +64,27 @@ def test_case_44_every_checkpoint_resumes_with_the_same_order(
         assert fit(resume=path).steps == expected[done:], path.name
 
 
+@pytest.mark.parametrize(("size", "workers"), [("rows", 0), ("budget", None)])
+def test_case_44_a_resumed_run_resumes_again(runs, documents, tmp_path, size, workers):
+    def loader():
+        return Loader(documents, shuffle=True, seed=3, to="torch", **SIZES[size])
+
+    def fit(steps, **options):
+        train = loader() if workers is None else runs.wrapped(loader(), workers)
+        return runs.fit(train, loader(), EPOCHS, max_steps=steps, **options)
+
+    expected = epochs_of(loader())
+    for stop in (2, len(loader())):
+        stopped = fit(stop, save_to=tmp_path)
+        stopped.trainer.save_checkpoint(tmp_path / "after")
+        last_step = [path for path, _ in stopped.checkpoints if path.name.startswith("step")][-1]
+        for path in (last_step, tmp_path / "after"):
+            resumed = fit(len(expected), resume=path, save_to=tmp_path / "again")
+            assert resumed.steps == expected[stop:]
+            for later, done in resumed.checkpoints[:8:2]:
+                assert fit(len(expected), resume=later).steps == expected[stop + done :], later.name
+
+
 def test_a_checkpoint_between_epochs_keeps_the_version_and_allows_other_settings(runs, documents, tmp_path):
     def loader(size=12):
         return Loader(documents, size, shuffle=True, to="torch")

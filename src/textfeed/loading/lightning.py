@@ -66,9 +66,22 @@ class Loop:
                 with contextlib.suppress(UsageError):
                     loader.load_state_dict(state)
             elif getattr(each, "dataset", None) is loader and self.place[1] == 0:
-                states[
-                    number
-                ] = {}  # A StatefulDataLoader would give the old epoch's empty rest as the new one.
+                # A StatefulDataLoader would give the old epoch's empty rest as the new one.
+                states[number] = {}
+
+    def mend_counts(self) -> None:
+        """Lightning miscounts epochs after some checkpoints, and would then skip or repeat batches."""
+        fit, callbacks = self.trainer.fit_loop, self.trainer.callbacks
+        if self.caller != _SETUP or not self.has_checkpoint:
+            return
+        if all(each.on_train_batch_start is not _count_as_running for each in callbacks):
+            package = sys.modules[type(fit).__module__.partition(".loops")[0]]
+            callbacks.append(package.callbacks.LambdaCallback(on_train_batch_start=_count_as_running))
+        epochs, is_under_way = fit.epoch_progress, fit.restarted_mid_epoch or fit.restarted_on_epoch_start
+        if fit.restarting and not is_under_way and epochs.current.ready == epochs.current.completed > 0:
+            # Saved after `fit`. It would begin the next epoch at the step that this one had reached.
+            epochs.current.completed -= 1
+            epochs.total.completed -= 1
 
     def ask_for_each_length(self) -> None:
         """Else it would cut epochs that are longer than the first, and not validate after shorter ones."""
@@ -79,6 +92,14 @@ class Loop:
         if getattr(steps, "restarted_on_train_batch_end", False) and steps.batch_progress.is_last_batch:
             # It tells that the checkpoint's epoch is over by comparing this with the next one's length.
             steps.batch_progress.current.completed = sys.maxsize
+
+
+def _count_as_running(trainer: Any, *_: object) -> None:
+    """Else, after a resume from an epoch's last step, all later checkpoints seem to be between epochs."""
+    epochs = trainer.fit_loop.epoch_progress
+    for counts in (epochs.current, epochs.total):
+        counts.ready = counts.started = counts.completed + 1
+        counts.processed = counts.completed
 
 
 def calling_loop() -> Loop | None:

@@ -79,6 +79,7 @@ class Loader:
         self._lengths: dict[tuple[Position, int], int] = {}
         self._dated: dict[tuple[str, ...], Mix] = {}
         self._leads_lightning = False
+        self._for_lightning: NextPass | None = None
         run = Position(0, None, dates=dates_of(self._data))
         self._after_look = run, run
         self._passes = Passes(NextPass(run), WorkerLink(len(self._data.datasets)))
@@ -248,6 +249,7 @@ class Loader:
         """The loop of Lightning that is calling, unless the user has restored this loader in its place."""
         if self._passes.link.worker or not (loop := calling_loop()):
             return None
+        loop.mend_counts()
         loop.hand_state_to(self)
         if self._feed.layout.known_steps(0) is None:
             loop.ask_for_each_length()
@@ -260,7 +262,11 @@ class Loader:
             # A state knows more than the step where the ranks have changed under a token budget.
             if not (place.is_restored and (place.position.epoch, place.position.step) == (epoch, step)):
                 position = self._feed.at_step(self._beginning(epoch), step)
-                self._passes.move_to(NextPass(position, is_asked_for=True))
+                self._for_lightning = NextPass(position, is_asked_for=True)
+                self._passes.move_to(self._for_lightning)
+        elif (place := self._passes.next) is self._for_lightning and place.position.cursor is None:
+            # A hook's look at that empty rest would raise StopIteration, which ends `fit` in silence.
+            self._passes.set_next(NextPass(place.position))
 
     def to_tf_dataset(
         self, inputs: Keys | None = None, targets: Keys | None = None, *, weights: bool = True
