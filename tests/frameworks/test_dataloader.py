@@ -202,6 +202,15 @@ def test_case_43_workers_need_no_set_epoch(documents, plain, wrapped, stateful, 
     assert plain(ordinary_loops(outer)) == plain(ordinary_loops(loader()))
 
 
+def test_case_43_a_break_out_of_persistent_workers_ends_the_epoch(documents, wrapped):
+    loader = Loader(documents, max_tokens=80, shuffle=True, to="torch")
+    outer = wrapped(loader, 2, persistent_workers=True)
+    for epoch in range(3):
+        for _ in itertools.islice(outer, 2):
+            assert loader.epoch == epoch
+        assert (loader.epoch, len(outer)) == (epoch + 1, len(loader.at_epoch(epoch + 1)))
+
+
 def test_case_43_spawned_workers_that_do_not_persist(documents, plain, wrapped):
     loader, bare = (Loader(documents, 6, shuffle=True, to="torch") for _ in range(2))
     outer = wrapped(loader, 1, multiprocessing_context="spawn")

@@ -66,13 +66,54 @@ def test_a_whole_pass_in_mid_epoch_is_in_later_states(fresh):
     assert rows(other) + rows(other) == rows(running) + rows(loader)
 
 
+def endless(loader):
+    while True:
+        yield from loader
+
+
+@pytest.mark.parametrize("step", [0, 1, 4, 9])
+@pytest.mark.parametrize("wrap", [iter, endless])
+def test_case_41_a_state_after_an_evaluation_in_mid_epoch_is_the_outer_loops(fresh, wrap, step):
+    loader, live = fresh(), []
+    for number, batch in enumerate(itertools.islice(wrap(loader), 10)):
+        live.append(batch)
+        if number == step:
+            list(loader)
+            other = restored(fresh, loader)
+    live = live[step + 1 :] + list(loader)
+    assert rows(itertools.islice(endless(other), len(live))) == rows(live)
+
+
+def test_case_41_so_it_is_where_the_outer_loop_calls_next(fresh):
+    loader, live = fresh(), []
+    batches = endless(loader)
+    while len(live) < 25:
+        live.append(next(batches))
+        if len(live) == 14:
+            list(loader)
+            other = restored(fresh, loader)
+    assert rows(itertools.islice(endless(other), 11)) == rows(live[14:])
+
+
+def test_an_iterator_that_a_loop_has_left_open_is_not_resumed(fresh):
+    loader = fresh()
+    kept = iter(loader)
+    for _ in range(5):
+        next(kept)
+    for _ in itertools.islice(kept, 2):
+        pass
+    for _ in range(2):
+        list(loader)
+        assert rows(restored(fresh, loader)) == rows(loader.at_epoch(loader.epoch))
+
+
 def test_an_iterator_that_is_kept_holds_no_epoch_back(fresh):
     loader, reference = fresh(), fresh()
     kept = iter(loader)
     for _ in range(3):
         next(kept)
         assert rows(loader) == rows(reference)
-        assert restored(fresh, loader).epoch == loader.epoch
+        assert restored(fresh, loader).epoch == loader.epoch == reference.epoch
 
 
 def test_case_42_a_new_iterator_for_each_step_goes_through_the_epochs(fresh, small_windows):

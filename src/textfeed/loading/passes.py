@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from textfeed.batching.batch import Batch
 from textfeed.errors import UsageError
+from textfeed.loading.callers import Stack, is_in_loop, stack
 from textfeed.loading.feed import Group
 from textfeed.loading.position import NextPass, Position
 from textfeed.loading.torch_data import Watch, WorkerLink
@@ -21,13 +22,12 @@ class Pass:
     It decides the next epoch only while `moves`, which counts `set_epoch` and its kin, is still the loader's.
     """
 
-    __slots__ = ("around", "group", "is_open", "is_used", "moves", "start", "taken", "watch")
-
     def __init__(self, start: Position, moves: int = -1, watch: Watch | None = None) -> None:
         self.start = start
         self.moves = moves
         self.watch = watch  # Where a DataLoader's workers make its batches.
         self.around: tuple[int, ...] = ()  # How far all else had come when it began.
+        self.asked: Stack = {}  # Where its latest group was asked for.
         self.group: Group | None = None
         self.taken = 0
         self.is_open = self.is_used = False
@@ -39,6 +39,11 @@ class Pass:
     @property
     def given(self) -> int:
         return self.watch.wanted if self.watch else self.position.step - self.start.step
+
+    def surrounds(self, inner: Pass) -> bool:
+        """As that begins. An iterator that only gives a sample before each epoch is no loop to resume."""
+        epochs = inner.start.epoch - self.start.epoch
+        return self.is_open and is_in_loop(self.asked, any_loop=self.given > epochs + 1)
 
 
 class Passes:
@@ -153,9 +158,10 @@ class Passes:
     ) -> Iterator[Batch]:
         this, before = begin(), self._latest
         this.is_open, this.around, given_before = True, self._progress(), before.given
+        is_inner = before.surrounds(this)
         try:
             for group in groups(this.start):
-                this.group = group
+                this.group, this.asked = group, stack()
                 for this.taken, batch in enumerate(group.batches, 1):
                     self._latest = this
                     yield batch
@@ -163,8 +169,8 @@ class Passes:
             self._use_up(this)
         finally:
             this.is_open = False
-            # A few batches that a callback takes in mid-epoch do not displace the loop around it.
-            is_nested = before.is_open and before.given == given_before >= this.given
+            # An evaluation or a callback in mid-epoch does not displace the loop around it.
+            is_nested = before.is_open and before.given == given_before >= (0 if is_inner else this.given)
             if self._latest is this and (is_nested or not this.is_used):
                 self._latest = before
             if this.group and not this.is_used:

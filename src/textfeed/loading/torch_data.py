@@ -59,9 +59,10 @@ class Watch:
     its workers alive, so this holds its attributes.
     """
 
-    def __init__(self, iterator: Any, replaced: Any) -> None:
+    def __init__(self, iterator: Any, owner: Any) -> None:
         self._iterator: Callable[[], Any] = weakref.ref(iterator)
-        self._attributes, self._replaced = vars(iterator), id(replaced)
+        self._owner = weakref.ref(owner)
+        self._attributes, self._replaced = vars(iterator), id(owner._iterator)
 
     @classmethod
     def of_caller(cls) -> Watch | None:
@@ -70,7 +71,7 @@ class Watch:
             if frame.f_code.co_qualname in ("_BaseDataLoaderIter.__init__", "_BaseDataLoaderIter._reset"):
                 names = frame.f_locals
                 is_new = names["loader"].num_workers and not names.get("first_iter")
-                return cls(names["self"], names["loader"]._iterator) if is_new else None
+                return cls(names["self"], names["loader"]) if is_new else None
         return None
 
     @property
@@ -85,7 +86,16 @@ class Watch:
 
     @property
     def is_open(self) -> bool:
-        return self._iterator() is not None and not self.is_exhausted
+        return self._iterator() is not None and not self.is_exhausted and not self._is_dropped
+
+    @property
+    def _is_dropped(self) -> bool:
+        """Whether only the DataLoader still has the iterator, as after a `break` out of persistent workers."""
+        owner = self._owner()
+        # torchdata may make the iterator for a state, and begin the pass with it later.
+        if owner is None or getattr(owner, "_initial_iter_for_state_dict", False):
+            return False
+        return owner._iterator is self._iterator() and sys.getrefcount(self._iterator()) == 2
 
     @property
     def was_restored_at_end(self) -> bool:
