@@ -85,6 +85,16 @@ def test_case_44_a_resumed_run_resumes_again(runs, documents, tmp_path, size, wo
                 assert fit(len(expected), resume=later).steps == expected[stop + done :], later.name
 
 
+def test_case_44_a_shorter_loader_that_is_cycled_resumes(runs, documents, tmp_path):
+    def fit(**options):
+        loaders = [Loader(documents, size, shuffle=True, to="torch") for size in (8, 24)]
+        return runs.fit(loaders, None, 2, **options)
+
+    whole = fit(save_to=tmp_path)
+    for path, done in whole.checkpoints[:7]:
+        assert fit(resume=path).steps == whole.steps[done:], path.name
+
+
 def test_a_checkpoint_between_epochs_keeps_the_version_and_allows_other_settings(runs, documents, tmp_path):
     def loader(size=12):
         return Loader(documents, size, shuffle=True, to="torch")

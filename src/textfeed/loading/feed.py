@@ -104,11 +104,16 @@ class Feed:
         return position.among(self.batching.ranks)
 
     def at_step(self, start: Position, step: int) -> Position:
-        """From the beginning of an epoch."""
-        for position, window, _ in self.windows(start) if step else ():
-            if step < position.step + len(window):
-                return dataclasses.replace(position, step=step, within=step - position.step)
-        return start.at_end() if step else start
+        """From the beginning of an epoch, and on into later ones, as for a loader that is cycled."""
+        while step:
+            steps = 0
+            for position, window, _ in self.windows(start):
+                if step < (steps := position.step + len(window)):
+                    return dataclasses.replace(position, step=step, within=step - position.step)
+            if steps in (0, step):
+                return start.at_end()
+            start, step = self.beginning(start, start.epoch + 1), step - steps
+        return start
 
     def after_look(self, start: Position) -> Position:
         """A pass from there gives the next batch first. If it proves a loop, it still gives each batch once.

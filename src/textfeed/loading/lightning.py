@@ -36,8 +36,8 @@ class Loop:
         return self.trainer.current_epoch if self.is_training else 0
 
     @property
-    def place(self) -> tuple[int, int]:
-        """The epoch and the step of the next batch."""
+    def place(self) -> tuple[int, int | None]:
+        """The epoch and the step of the next batch. None is the epoch's end."""
         fit = self.trainer.fit_loop
         epochs, batches = fit.epoch_progress.current, fit.epoch_loop.batch_progress
         if self.caller != _SETUP or epochs.started <= epochs.completed:
@@ -46,7 +46,7 @@ class Loop:
         if fit.restarting and not batches.is_last_batch:
             return self.epoch, batches.current.processed
         if fit.restarting and batches.total.completed == batches.total.processed:
-            return self.epoch, sys.maxsize  # It enters that epoch once more, and would take a batch too many.
+            return self.epoch, None  # It enters that epoch once more, and would take a batch too many.
         return self.epoch + 1, 0
 
     @property

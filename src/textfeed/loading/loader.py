@@ -261,7 +261,8 @@ class Loader:
             (epoch, step), place = loop.place, self._passes.next
             # A state knows more than the step where the ranks have changed under a token budget.
             if not (place.is_restored and (place.position.epoch, place.position.step) == (epoch, step)):
-                position = self._feed.at_step(self._beginning(epoch), step)
+                start = self._beginning(epoch)
+                position = start.at_end() if step is None else self._feed.at_step(start, step)
                 self._for_lightning = NextPass(position, is_asked_for=True)
                 self._passes.move_to(self._for_lightning)
         elif (place := self._passes.next) is self._for_lightning and place.position.cursor is None:

@@ -90,7 +90,7 @@ class Watch:
 
     @property
     def _is_dropped(self) -> bool:
-        """Whether only the DataLoader still has the iterator, as after a `break` out of persistent workers."""
+        """Only the DataLoader still has the iterator, as after a `break` out of persistent workers."""
         owner = self._owner()
         # torchdata may make the iterator for a state, and begin the pass with it later.
         if owner is None or getattr(owner, "_initial_iter_for_state_dict", False):

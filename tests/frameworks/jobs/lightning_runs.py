@@ -24,6 +24,8 @@ class Model(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
     def training_step(self, batch, _):
+        if isinstance(batch, list):  # From several loaders, of which the last is the shortest.
+            batch = batch[-1]
         self.steps.append([self.current_epoch, batch["name"]])
         return (self.weight - batch["label"][batch.real].sum()).square().sum()
 
