@@ -126,6 +126,59 @@ def test_case_42_a_new_iterator_for_each_step_goes_through_the_epochs(fresh, sma
     assert rows(next(iter(other)) for _ in range(9)) == expected[48:57]
 
 
+def test_case_42_a_look_at_each_step_of_a_loop_varies_and_changes_nothing(fresh):
+    loader, reference = fresh(), fresh()
+    for _ in range(2):
+        own, looks = zip(*((batch, next(iter(loader))) for batch in loader), strict=True)
+        assert rows(own) == rows(reference) and len(set(map(tuple, rows(looks)))) >= 7
+        assert loader.state_dict() == reference.state_dict()
+
+
+@settings(max_examples=40)
+@given(
+    size=st.sampled_from([3, 8, 30]),
+    shape=st.sampled_from(
+        [{"batch_size": 2}, {"max_tokens": 8}, {"batch_size": 2, "task": CausalLM("text", 3)}]
+    ),
+    before=st.lists(st.sampled_from(["for", "look", "looks", "break", "set_epoch", "restore"]), max_size=4),
+    inside=st.lists(st.sampled_from(["step", "step", "look", "looks", "for", "break"]), max_size=8),
+)
+def test_case_41_a_restored_loader_gives_what_the_live_one_goes_on_to_give(
+    make, small_windows, size, shape, before, inside
+):
+    dataset = make([1 + row % 3 for row in range(size)])
+
+    def fresh():
+        return Loader(dataset, shuffle=True, rank=0, world_size=2, prefetch=False, **shape)
+
+    def do(action):
+        for _ in range(5 if action == "looks" else 1):
+            list(itertools.islice(loader, {"for": None, "break": 2}.get(action, 1)))
+
+    def ids(batches):
+        return [batch.get("text", batch.get("input_ids")).tolist() for batch in batches]
+
+    loader, other, live = fresh(), None, []
+    for action in before:
+        if action == "restore":
+            loader = restored(fresh, loader)
+        elif action == "set_epoch":
+            loader.set_epoch(1)
+        else:
+            do(action)
+    actions = iter(inside)
+    for batch in loader:
+        if other:
+            live.append(batch)
+            continue
+        while (action := next(actions, None)) not in ("step", None):
+            do(action)
+        other = None if action else restored(fresh, loader)
+    other = other or restored(fresh, loader)
+    live += itertools.islice(endless(loader), 12)
+    assert ids(itertools.islice(endless(other), len(live))) == ids(live)
+
+
 def test_case_42_without_shuffling_the_first_batch_stays_first(fresh):
     loader = fresh(shuffle=False)
     assert rows(next(iter(loader)) for _ in range(6)) == [[0, 1, 2, 3]] * 6

@@ -115,12 +115,24 @@ class Feed:
             start, step = self.beginning(start, start.epoch + 1), step - steps
         return start
 
+    @property
+    def _looks_vary(self) -> bool:
+        return self.batching.shuffle and self.batching.version > 1
+
+    def turned(self, start: Position, turn: int) -> Position:
+        """A pass from there gives another of its window's batches first, and still each batch once."""
+        if turn and self._looks_vary and start.swap is None:
+            for _, window, first in itertools.islice(self.windows(start), 1):
+                if first < len(window):
+                    return dataclasses.replace(start, swap=(first, first + turn % (len(window) - first)))
+        return start
+
     def after_look(self, start: Position) -> Position:
         """A pass from there gives the next batch first. If it proves a loop, it still gives each batch once.
 
         Only when looks have given a whole window do its batches count as taken.
         """
-        if not self.batching.shuffle or self.batching.version == 1:
+        if not self._looks_vary:
             return start
         position, window, first = next(each for each in self.windows(start) if len(each[1]))
         following = (start.swap[1] if start.swap and start.is_among_looks else first) + 1

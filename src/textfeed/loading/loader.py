@@ -143,7 +143,8 @@ class Loader:
             position = self._after_look[1]
         elif position.cursor is None and not place.is_asked_for:
             position = self._beginning(position.epoch + position.skipped + 1)
-        return feed.suited(position)
+        position = feed.suited(position)
+        return position if look else feed.turned(position, self._passes.turn)
 
     @property
     def epoch(self) -> int:

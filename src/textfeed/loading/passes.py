@@ -30,6 +30,7 @@ class Pass:
         self.asked: Stack = {}  # Where its latest group was asked for.
         self.group: Group | None = None
         self.taken = 0
+        self.looked = 0  # At how many of its steps there were looks.
         self.is_open = self.is_used = False
 
     @property
@@ -93,9 +94,15 @@ class Passes:
         """Where the latest look began, if it was one of several in a row and nothing has happened since."""
         self._catch_up()
         look = self._look
-        if look and (self._looks > _FREE_LOOKS or look.start.is_among_looks):
+        if look and (self._looks > _FREE_LOOKS or (look.start.is_among_looks and not self._latest.is_open)):
             return look.start if look.around == self._progress() else None
         return None
+
+    @property
+    def turn(self) -> int:
+        """The batch to begin with, in a loop that looks at step after step: so that it sees varied rows."""
+        latest = self._latest
+        return latest.position.step if latest.is_open and latest.looked > _FREE_LOOKS else 0
 
     @property
     def running(self) -> Position | None:
@@ -129,7 +136,7 @@ class Passes:
             )
         if not latest.is_open and self.walked:
             return next_start()
-        if latest.moves != self._moves or not latest.is_used:
+        if latest.moves != self._moves:
             return latest.position
         used_up = self._next.position
         skipped = max(used_up.epoch + used_up.skipped - latest.start.epoch, 0)
@@ -190,6 +197,7 @@ class Passes:
     def _note_look(self, this: Pass) -> None:
         is_another = self._look is not None and self._look.around == this.around
         self._look, self._looks = this, self._looks + 1 if is_another else 1
+        self._latest.looked += not is_another
 
     # Passes of a DataLoader's workers
 
