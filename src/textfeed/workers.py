@@ -36,11 +36,14 @@ class Guarding(Protocol):
     def run(self, work: Callable[[], _Result]) -> _Result: ...
 
 
+_GuardThere = Callable[[Any], tuple[Any, Guarding]]
+
+
 class SpreadFunction:
     """Calls `function` here, one call at a time, and in up to `workers - 1` other processes.
 
     `pack` pickles the function, or returns None if another process might compute something else.
-    A user's function comes with a `guard`, and with `guard_there`, which makes one for a worker's copy.
+    A user's function comes with a `guard`, and with `guard_there`, which guards a worker's copy.
     """
 
     def __init__(
@@ -49,7 +52,7 @@ class SpreadFunction:
         pack: Callable[[], bytes | None],
         workers: int,
         guard: Guarding | None = None,
-        guard_there: Callable[[Any], Guarding] | None = None,
+        guard_there: _GuardThere | None = None,
     ) -> None:
         self._function = function
         self._pack = pack
@@ -145,11 +148,11 @@ def _guarded(
     return guard.run(work) if guard else work()
 
 
-def _receive(packed: bytes, guard_there: Callable[[Any], Guarding] | None, parent: int) -> None:
+def _receive(packed: bytes, guard_there: _GuardThere | None, parent: int) -> None:
     global _in_worker
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     function = pickle.loads(packed)  # Pickled a moment ago by the parent process.
-    _in_worker = function, guard_there(function) if guard_there else None
+    _in_worker = guard_there(function) if guard_there else (function, None)
 
 
 def _end_with(parent: int) -> None:

@@ -114,7 +114,7 @@ def test_a_pure_function_sees_each_distinct_text_whole_and_once(capsys):
     assert [dataset.features["text"].vocab.decode(ids) for ids in dataset["text"][:4]] == [
         ["a b", "c"], ["d"], ["a b", "c"], [""],
     ]  # fmt: skip
-    assert sorted(capsys.readouterr().err.splitlines()[FIRST_CALLS:]) == ["", "a b|c", "d"]
+    assert sorted(capsys.readouterr().err.splitlines()[2 * FIRST_CALLS :]) == ["", "a b|c", "d"]
 
 
 @pytest.mark.parametrize("function", [str.upper, lambda text: [1, 2], lambda text: None])

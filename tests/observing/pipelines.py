@@ -1,4 +1,4 @@
-"""Random programs that filter, map and tokenize two datasets. Run as: pipelines.py MODE WORLD COUNT.
+"""Random programs that filter, map and tokenize two datasets. Run as: pipelines.py MODE WORLD STEP.
 
 It prints what each program gives, and the state that it leaves. The mode "plain" uses no textfeed.
 """
@@ -27,13 +27,16 @@ def stop_words(): return set(pathlib.Path("stop.txt").read_text().split())
 def words_in(name): return frozenset(open(name).read().split())
 @functools.lru_cache(100)
 def number_of(word): log.append(word); return len(log)
+@functools.cache
+def seen_in(group): return set()
 class Tally:
     __slots__ = "n"
     calls = 0
 tally = Tally(); tally.n = 0
 def state():
     return [sorted(seen), known, ids, log, memo, stack, counts, next(numbers), list(recent), total[0], table,
-            flip, tally.n, Tally.calls, rng.random(), own.random(), random.random(), np.random.rand()]
+            sorted(seen_in(0)), flip, tally.n, Tally.calls,
+            rng.random(), own.random(), random.random(), np.random.rand()]
 """
 # The body of a function from a text to a small number. Some act only on "rare" rows, which come late.
 BODIES = [
@@ -52,6 +55,8 @@ BODIES = [
     "Tally.calls += 'rare' in text; return Tally.calls + 1",
     "global flip; flip = not flip; return flip",
     "global flip; was, flip = flip, True; return was",
+    "text == 'rare0' and stack.append(1); text == 'rare1' and stack.clear(); return len(stack) + 1",
+    "new = text not in seen_in(0); seen_in(0).add(text); return new",
     "return next(numbers)",
     "return number_of('rare' in text)",
     "global table; table = table or open('stop.txt').read().split(); return text not in table",
@@ -128,14 +133,14 @@ def run(number, mode, world):
     return [kinds, bodies, results, module.state(), printed.getvalue(), Path("out.txt").read_text()]
 
 
-def main(mode, world, count):
+def main(mode, world, step):
     warnings.simplefilter("ignore")
     Path("stop.txt").write_text(f"w3 rare{world}")
     Path("folder").mkdir(exist_ok=True)
     for path in (Path("flag"), Path("folder/more")):
         path.touch() if world else path.unlink(missing_ok=True)
     os.environ["MARK"] = "x" * (5 - world)
-    print(json.dumps([run(number, mode, world) for number in range(count)]))
+    print(json.dumps([run(number, mode, world) for number in range(0, len(STEPS) * len(BODIES), step)]))
 
 
 if __name__ == "__main__":

@@ -1,23 +1,30 @@
 """Functions with state, files and variables. Each test runs its program twice over one cache."""
 
 import bisect
+import contextlib
 import datetime
+import decimal
 import functools
+import io
 import os
 import random
 import sqlite3
 import subprocess
 import sys
 import textwrap
+import threading
 import time
+import types
 import uuid
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import sentencepiece
 
 import textfeed
 from textfeed import Build, Label, Text, catalog
@@ -84,12 +91,11 @@ def test_case_38_a_file_that_a_function_reads_is_edited(way):
     def program(stop):
         Path("stop.txt").write_text(stop)
         pq.write_table(pa.table({"word": [stop]}), "stop.parquet")
+        table = "stop.parquet"
         loaded = functools.lru_cache(lambda name: Path(f"{name}.txt").read_text().split())
         keep = {
             "open": lambda row: row["text"] != Path("stop.txt").read_text(),
-            "Arrow": lambda row: (
-                row["text"] != "w500" or pq.read_table("stop.parquet")[0][0].as_py() != "w500"
-            ),
+            "Arrow": lambda row: row["text"] != "w500" or pq.read_table(table)[0][0].as_py() != "w500",
         }.get(way, lambda row: row["text"] not in loaded("stop"))
         if way.startswith("filled"):
             loaded("stop") if way == "filled lru_cache" else read(WORDS[:30]).filter(keep)
@@ -140,6 +146,7 @@ def test_case_40_another_seed(library):
         (lambda: np.random.default_rng().random(), "random numbers without a seed"),
         (lambda: datetime.date.today(), "reads the clock"),
         (lambda: time.time(), "reads the clock"),
+        (lambda: time.strftime("%Y"), "reads the clock"),
         (lambda: subprocess.call([sys.executable, "-S", "-c", ""], stdin=-3), "starts a program"),
         (lambda: print("late"), "prints"),
         (lambda: Path("log").write_text("late"), "writes to log"),
@@ -221,6 +228,71 @@ def test_a_result_that_turns_out_to_have_state_leaves_a_remote_cache():
         return len(kept), late, fsspec.filesystem("memory").find("/c")
 
     assert program() == program() == (1000, [1], [])
+
+
+@pytest.mark.parametrize("holder", ["variable", "dict", "attribute"])
+def test_a_tokenizer_with_a_flag_that_is_set_and_cleared(holder):
+    inside, flags, space = False, {"inside": False}, types.SimpleNamespace(inside=False)
+
+    def by_variable(text):
+        nonlocal inside
+        inside = {"<": True, ">": False}.get(text, inside)
+        return [str(inside)]
+
+    def by_dict(text):
+        flags["inside"] = {"<": True, ">": False}.get(text, flags["inside"])
+        return [str(flags["inside"])]
+
+    def by_attribute(text):
+        space.inside = {"<": True, ">": False}.get(text, space.inside)
+        return [str(space.inside)]
+
+    text = Text({"variable": by_variable, "dict": by_dict, "attribute": by_attribute}[holder])
+    encoded = read([*WORDS[:30], "<", "w1", "x", ">", "x"]).encode(text=text)
+    assert [text.decode(ids) for ids in encoded["text"][30:]] == ["True"] * 3 + ["False"] * 2
+
+
+def test_a_tokenizer_that_samples_gets_every_text():
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["a aa aaaa"]), model_prefix="m", model_type="bpe", vocab_size=8, minloglevel=2
+    )
+    model = sentencepiece.SentencePieceProcessor(model_file="m.model")
+    text = Text(lambda text: model.encode(text, out_type=str, enable_sampling=True, alpha=0.5))
+    assert len(set(map(tuple, read(["a" * 60] * 300).encode(text=text)["text"]))) > 50
+
+
+def test_another_threads_work_is_not_undone():
+    has_begun, may_end, late = threading.Event(), threading.Event(), []
+
+    class Console(io.StringIO):
+        def write(self, text):
+            has_begun.set()
+            return may_end.wait()
+
+    def split(text):
+        if text == "w500":
+            sys.stderr.write("waiting")
+            late.append(text)
+        return [text]
+
+    with contextlib.redirect_stderr(Console()), ThreadPoolExecutor(1) as thread:
+        building = thread.submit(read().encode, text=Text(split))
+        has_begun.wait()
+        globals()["set_meanwhile"] = random.random()
+        state = random.getstate()
+        may_end.set()
+        building.result()
+    assert (late, random.getstate()) == (["w500"], state) and globals().pop("set_meanwhile")
+
+
+def test_settings_of_the_calling_thread_hold_and_are_in_the_key():
+    def program(rounding):
+        with decimal.localcontext(rounding=rounding):
+            text = Text(lambda text: [str(decimal.Decimal(text).to_integral_value())])
+            encoded = read(["1"] * 50 + ["2.5"]).encode(Build(chunk_bytes=100), text=text)
+        return text.decode(encoded[-1]["text"])
+
+    assert [program(each) for each in (decimal.ROUND_HALF_UP, decimal.ROUND_HALF_EVEN)] == ["3", "2"]
 
 
 def test_a_function_that_fills_the_same_dict_again():

@@ -4,12 +4,15 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.observing import pipelines
 
 
-def test_random_pipelines_equal_plain_python(tmp_path, home):
+@pytest.mark.parametrize("step", [3, pytest.param(1, marks=pytest.mark.slow)])
+def test_random_pipelines_equal_plain_python(step, tmp_path, home):
     def run(mode, world):
-        command = [sys.executable, pipelines.__file__, mode, str(world), str(3 * len(pipelines.BODIES))]
+        command = [sys.executable, pipelines.__file__, mode, str(world), str(step)]
         return json.loads(subprocess.check_output(command, cwd=tmp_path))
 
     expected = [run("plain", world) for world in (0, 1)]

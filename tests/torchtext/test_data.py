@@ -160,13 +160,14 @@ def test_the_second_run_tokenizes_only_the_rows_that_check_the_cache(path, tmp_p
 import sys
 from textfeed.torchtext import data
 def tokenize(text):
-    print("call")
+    print("call", file=sys.stderr)
     return text.split()
 text = data.Field(tokenize=tokenize, stop_words=["w"], preprocessing=sorted)
 text.build_vocab(data.TabularDataset(sys.argv[1], "json", {"text": ("text", text)}))
 print(text.vocab.itos)
 """)
-    first, second = (subprocess.check_output([sys.executable, script, path], text=True) for _ in range(2))
+    command = [sys.executable, script, path]
+    first, second = (subprocess.check_output(command, text=True, stderr=subprocess.STDOUT) for _ in range(2))
     assert first.count("call") >= 60 and second.count("call") <= 8
     assert first.splitlines()[-1] == second.splitlines()[-1]
 

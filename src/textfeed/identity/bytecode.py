@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
@@ -25,7 +26,7 @@ class Uses:
     """Each module, with leading dots if it is relative, and the names taken from it."""
     attributes: set[str] = field(default_factory=set)
     assigns: bool = False
-    """It sets a global, a captured variable or, outside a constructor, an attribute."""
+    """It sets a global or a captured variable."""
 
 
 def definition(code: CodeType) -> tuple[object, ...]:
@@ -53,8 +54,9 @@ def uses_of(code: CodeType) -> Uses:
                 uses.assigns = True
             elif op.opname in ("STORE_DEREF", "DELETE_DEREF"):
                 uses.assigns |= op.argval in code.co_freevars
-            elif op.opname in ("STORE_ATTR", "DELETE_ATTR"):
-                uses.assigns |= block.co_name not in ("__init__", "__post_init__")
+            elif type(op.argval) is str and op.opname == "LOAD_CONST":
+                # pandas looks such names up in its caller's frame.
+                uses.globals.update((name,) for name in re.findall(r"@(\w+)", op.argval))
             elif op.opname in ATTRIBUTE_LOADS:
                 uses.attributes.add(op.argval)
     return uses

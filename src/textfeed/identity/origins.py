@@ -24,7 +24,7 @@ _REQUIREMENT = re.compile(r"^Requires-Dist: *([\w.-]+)(.*)", re.MULTILINE)
 _SELF_CONTAINED = frozenset(
     {"abc", "argparse", "array", "ast", "base64", "binascii", "builtins", "codecs", "collections"}
     | {"contextlib", "copy", "copyreg", "dataclasses", "difflib", "enum", "fractions", "functools", "hashlib"}
-    | {"html", "itertools", "json", "keyword", "logging", "math", "operator", "re", "reprlib", "statistics"}
+    | {"html", "itertools", "json", "keyword", "math", "operator", "re", "reprlib", "statistics"}
     | {"string", "struct", "textwrap", "types", "typing", "unicodedata", "urllib", "zlib"}
     | {"ftfy", "nltk", "numpy", "regex", "sacremoses", "sentencepiece", "spacy", "thinc", "tokenizers"}
     | {"transformers", "unidecode"}

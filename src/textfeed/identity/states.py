@@ -6,6 +6,7 @@ little. They are found by the name of a class, so no library is imported for the
 
 import contextlib
 import copyreg
+import importlib
 import sys
 from collections.abc import Callable, Iterator
 from enum import Enum
@@ -50,9 +51,15 @@ def state_of(value: Any) -> State:
 
 
 def changed_settings(package: str) -> object | None:
-    """What the user has changed in a library's own globals, as far as we know how to look."""
+    """What the user has set in a library, also for this thread alone, as far as we know how to look."""
     if package == "jieba" and package in sys.modules:
         return _jieba(sys.modules[package].dt).value
+    if package == "decimal":
+        context = importlib.import_module(package).getcontext()
+        traps = sorted(trap.__name__ for trap, is_on in context.traps.items() if is_on)
+        return context.prec, context.rounding, traps
+    if package == "numpy" and "raise" in sys.modules[package].geterr().values():
+        return str(sys.modules[package].geterr())
     return None
 
 

@@ -27,11 +27,13 @@ class Digester(abc.ABC):
         self._seen: dict[int, tuple[object, str | None]] = {}
         self._labels: dict[int, int] = {}
         self._digested = digested
-        self.met: list[Any] = []
-        """Every object that took part, apart from atoms."""
 
     @abc.abstractmethod
     def describe(self, value: Any) -> object: ...
+
+    @abc.abstractmethod
+    def meet(self, values: list[Any]) -> None:
+        """Gets all that takes part, apart from atoms."""
 
     def digest(self, value: Any) -> str:
         if type(value) in _ATOMS:
@@ -40,7 +42,7 @@ class Digester(abc.ABC):
         if key in self._seen:
             return self._seen[key][1] or f"back to {self._label(value)}"
         self._seen[key] = value, None
-        self.met.append(value)
+        self.meet([value])
         digest = self._digest_new(value)
         if key in self._labels:
             digest = _digest_plain((digest, self._labels[key]))
@@ -97,7 +99,7 @@ class Digester(abc.ABC):
             if not kinds:
                 return True
             containers = [item for item in items if type(item) in _ORDERED]
-            self.met += containers
+            self.meet(containers)
             if sum(map(len, containers)) > _PLAIN_NESTED_ITEMS:
                 return False
         return False

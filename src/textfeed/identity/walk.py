@@ -46,9 +46,7 @@ _IMMUTABLE_TYPE_FLAG = 1 << 8
 _LOOKUPS = (eval, exec, globals, __import__, importlib.import_module, sys.modules)
 _LOCAL_BUILTINS = (id, input, setattr, delattr, vars)
 # Python reports no reading of a clock, so these are known by name: in `time`, and on any library's dates.
-_CLOCKS = frozenset(
-    {"asctime", "ctime", "gmtime", "localtime", "monotonic", "perf_counter", "strftime", "time", "time_ns"}
-)
+_CLOCKS = frozenset({"monotonic", "perf_counter", "time", "time_ns"})
 _PRESENT = frozenset({"now", "today", "utcnow"})
 # Entries that Python adds to a class for its own use, some of them on first use.
 _CLASS_BOOKKEEPING = frozenset(
@@ -90,12 +88,18 @@ class Walk(Digester):
         """A digest or version for each thing that the result depends on, under a name that users can read."""
         self.portable = True
         """Whether a copy in a fresh process would start out the same. Any doubt means no."""
-        self.assigns = False
+        self.met: list[Any] = []
+        """Every object that took part, apart from atoms."""
+        self.own: list[Any] = []
+        """The part of `met` that is not within a library's object."""
+        self.texts: list[str] = []
+        """The strings that globals and attributes hold."""
+        self._is_in_library = False
         self.user_modules: set[str] = set()
         self.memos: list[Any] = []
         """The `lru_cache`s that take arguments. What they hold is not in `parts`."""
         self.libraries: set[str] = set()
-        self._standard: set[str] = set()
+        self.standard: set[str] = set()
         self._attributes: set[str] = set()
         self._root = function
         self._linked: set[tuple[str, Route]] = set()
@@ -109,11 +113,25 @@ class Walk(Digester):
 
     @property
     def reads_clock(self) -> bool:
-        has_dates = "datetime" in self._standard or self.libraries
+        has_dates = "datetime" in self.standard or self.libraries
         return bool(
-            ("time" in self._standard and self._attributes & _CLOCKS)
+            ("time" in self.standard and self._attributes & _CLOCKS)
             or (has_dates and self._attributes & _PRESENT)
         )
+
+    def _digest_new(self, value: Any) -> str:
+        kind, outer = type(value), self._is_in_library
+        self._is_in_library = outer or (
+            kind.__module__ != "builtins" and version_of(kind.__module__) not in (None, PYTHON)
+        )
+        try:
+            return super()._digest_new(value)
+        finally:
+            self._is_in_library = outer
+
+    def meet(self, values: list[Any]) -> None:
+        self.met += values
+        self.own += [] if self._is_in_library else values
 
     def describe(self, value: Any) -> object:
         kind = type(value)
@@ -138,6 +156,7 @@ class Walk(Digester):
     # Names, and the routes that code takes from them
 
     def _named(self, value: object, route: Route) -> str:
+        self.texts += [value] if type(value) is str else []
         try:
             return self.digest(value)
         except _Opaque as opaque:
@@ -199,15 +218,16 @@ class Walk(Digester):
             return
         self.portable &= is_self_contained(module)
         package = package_of(module)
-        if version == PYTHON:
-            self._standard.add(package)
-        elif package not in self.libraries:
-            self.libraries.add(package)
+        if package in (known := self.standard if version == PYTHON else self.libraries):
+            return
+        known.add(package)
+        if version != PYTHON:
             self.parts[f"library {package}"] = version
             if needed := requirements_of(package):
                 self.parts[f"requirements of {package}"] = needed
-            if (settings := changed_settings(package)) is not None:
-                self.parts[f"settings of {package}"] = self.digest(settings)
+        if (settings := changed_settings(package)) is not None:
+            self.parts[f"settings of {package}"] = self.digest(settings)
+            self.portable = False
 
     # Code
 
@@ -224,7 +244,7 @@ class Walk(Digester):
 
     def _definition(self, value: Any) -> object:
         self._note(value.__module__)
-        self.met.append(value)
+        self.meet([value])
         if type(value) is CachedFunction:
             if getattr(getattr(value.__wrapped__, "__code__", None), "co_argcount", 1):
                 self.memos.append(value)
@@ -249,7 +269,6 @@ class Walk(Digester):
                 return source, vars(function)["registry"]
             return source, code, defaults, tuple(cells.values())
         uses = uses_of(code)
-        self.assigns |= uses.assigns
         self._attributes |= uses.attributes
         self._attributes.update(*(members for _, members in uses.imports))
         # `super()` reads its cell without naming it.
@@ -303,7 +322,8 @@ class Walk(Digester):
         if function is hash:
             self.parts["hash seed"] = digest_json(hash("text"))
         self.portable &= function is not hash and function not in _LOCAL_BUILTINS
-        self._attributes.add(function.__name__)
+        if module == "time" and function.__name__ != "sleep":  # Imported by name, it passes by any tap.
+            self._attributes.add("time")
         if module is None and issubclass(type(owner), types.ModuleType):
             module = owner.__name__
         if module is None:
@@ -317,7 +337,7 @@ class Walk(Digester):
     def _instance(self, value: Any) -> object:
         kind = type(value)
         # What a function does with these is seen while it runs.
-        if any(value is each for each in (sys.stdout, sys.stderr, sys.__stdout__, os.environ)):
+        if any(value is each for each in (sys.stdout, sys.stderr, os.environ)):
             self.portable = False
             return "surroundings"
         if issubclass(kind, Iterator):

@@ -3,14 +3,15 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 from textfeed.identity.values import Digested
 from textfeed.identity.walk import Unidentifiable, Walk
 from textfeed.observing import NeedsOrder
+from textfeed.observing.memos import altered_in
 from textfeed.observing.reads import Reads
-from textfeed.observing.undoing import global_rngs
+from textfeed.observing.undoing import flag_check, global_rngs
 from textfeed.observing.witness import Forbidden, Witness, tapped
 
 _Result = TypeVar("_Result")
@@ -23,19 +24,31 @@ _FREE_SECONDS = 0.5
 class Baseline:
     """All that some functions can reach, at one moment."""
 
-    def __init__(self, functions: Sequence[Any], walks: Sequence[Walk], digested: Digested) -> None:
+    def __init__(
+        self,
+        functions: Sequence[Any],
+        walks: Sequence[Walk],
+        digested: Digested,
+        pure_memos: Collection[Any] = (),
+    ) -> None:
         self._functions = functions
         self.walks = walks
         self._digested = digested
+        self._pure_memos = pure_memos
+        self._altered = self._altered_now()
         self.rngs = global_rngs()
         self.seconds = 0.0
         """What the latest comparison took."""
+
+    def _altered_now(self) -> dict[Any, dict[Any, object]]:
+        memos = {memo for walk in self.walks for memo in walk.memos}
+        return {memo: altered_in(memo, may_call=memo in self._pure_memos) for memo in memos}
 
     def change(self) -> str | None:
         """What the functions have done to it since, in words."""
         began = time.thread_time()  # Waiting for the GIL is no cost of its own.
         try:
-            return self._in_rngs() or self._in_values()
+            return self._in_rngs() or self._in_values() or self._in_memos()
         finally:
             self.seconds = time.thread_time() - began
 
@@ -51,8 +64,14 @@ class Baseline:
                 return f"changes {named.get(kind, 'values that it holds')}"
         return None
 
+    def _in_memos(self) -> str | None:
+        for memo, altered in self._altered_now().items():
+            if any(self._altered[memo].get(key) != digest for key, digest in altered.items()):
+                return f"may change what `{getattr(memo, '__name__', 'lru_cache')}` has cached"
+        return None
+
     def _in_rngs(self) -> str | None:
-        for name, (state, _) in global_rngs().items():
+        for name, (state, _) in global_rngs().items() if self.rngs else ():
             if name not in self.rngs or self.rngs[name][0] != state:
                 return f"{DRAWS} {name}"
         return None
@@ -86,6 +105,23 @@ class Guard:
     def add(self, reads: Reads) -> None:
         self._witness.add(reads)
 
+    def for_distinct(self, function: Callable[[Any], _Result]) -> Callable[[Any], _Result]:
+        """Where repeats are left out, no single call may change anything, even if a later one undoes it."""
+        if not (is_unchanged := self._baseline and flag_check(self._baseline.walks)):
+            return function
+
+        def checked(argument: Any) -> _Result:
+            result = function(argument)
+            try:
+                if is_unchanged():
+                    return result
+            except (ValueError, TypeError, RuntimeError):  # An array has been put there, say.
+                pass
+            self._failure = "changes values that it holds"
+            raise NeedsOrder(self._failure)
+
+        return checked
+
     def run(self, work: Callable[[], _Result]) -> _Result:
         if self._baseline is None:
             return self._witness.run(work)
@@ -98,7 +134,7 @@ class Guard:
                 raise NeedsOrder(self._witness.effect) from None
             finally:  # An error, too, may come from calls out of order.
                 self._working += time.perf_counter() - began
-                self._failure = self._witness.effect or self._baseline.change()
+                self._failure = self._failure or self._witness.effect or self._baseline.change()
                 self._checking += self._baseline.seconds
                 self._raise_failure()
 
@@ -119,4 +155,7 @@ def guard_in_worker(functions: Sequence[Any], warm_up: Callable[[], object] | No
         return Guard(None, Witness())
     warm_up()  # What is loaded on first use belongs to the baseline.
     digested: Digested = {}
-    return Guard(Baseline(functions, [Walk(each, digested) for each in functions], digested), Witness())
+    walks = [Walk(each, digested) for each in functions]
+    return Guard(
+        Baseline(functions, walks, digested, [memo for walk in walks for memo in walk.memos]), Witness()
+    )

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -12,7 +13,7 @@ from textfeed.identity.user_code import Apply, Call, UserCode
 from textfeed.identity.values import Digested
 from textfeed.identity.walk import Unidentifiable, Walk, results_in
 from textfeed.observing.guard import Baseline
-from textfeed.observing.memos import account_for, reads_behind
+from textfeed.observing.memos import account_for, altered_in, reads_behind
 from textfeed.observing.reads import digest_of
 from textfeed.observing.witness import Witness
 
@@ -46,19 +47,23 @@ class Opening:
         if effect:  # They recur in every run, so they may write, as a library does that unpacks its model.
             self.witness.reads = {name: digest_of(name) for name in self.witness.reads}
         self.effect = effect if is_whole else None
+        began = time.thread_time()
         self.walks = self._walks(codes.values())
+        self.walk_seconds = time.thread_time() - began
         self.has_settled = all(
             code in self.walks and self.walks[code].parts == before[code].parts for code in before
         )
         """Whether the first calls changed nothing."""
 
-        self.memos: list[Any] = []
-        """The `lru_cache`s whose contents follow from what was seen to be read."""
+        self.pure_memos: list[Any] = []
+        """The `lru_cache`s that were filled from what was seen to be read, and without any effect."""
         for memo, reads in inherited.items():
             self.witness.add(reads or {})
             is_pure = not effect and (self.has_settled or self._parts(memo) == reached[memo])
-            self.memos += [memo] if is_pure and reads is not None else []
-        account_for(self.memos, self.witness.reads)
+            self.pure_memos += [memo] if is_pure and reads is not None else []
+        self.memos = [memo for memo in self.pure_memos if not altered_in(memo, may_call=True)]
+        """Those of them that hold nothing else."""
+        account_for(self.pure_memos, self.witness.reads)
 
         results = {"results": digest_bytes(ascii([result for _, result in self.made]).encode())}
         self.recipe = {
@@ -108,6 +113,6 @@ class Opening:
 
     def close(self, *, has_state: bool) -> None:
         """After a whole run whose result is kept: what it left in memory must not change the next key."""
-        account_for(self.memos, self.witness.reads)
+        account_for(self.pure_memos, self.witness.reads)
         if has_state:
             self._vouch(self._walks(self._keyed))

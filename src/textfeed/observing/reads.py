@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +22,19 @@ def _file(path: str) -> object:
     return digest_files([path]) if stat.S_ISREG(Path(path).stat().st_mode) else None
 
 
-def _path(path: str) -> object:
-    status = Path(path).stat()
-    return status.st_size if stat.S_ISREG(status.st_mode) else "no file"
+def _path(name: str) -> object:
+    """What `stat` and its kin tell."""
+    path = Path(name)
+    status = path.is_file() and path.stat()
+    target = path.is_symlink() and str(path.readlink())
+    return target, path.exists(), status and (status.st_size, status.st_mtime_ns)
 
 
 _KINDS: dict[str, Any] = {
     "file": _file,
     "path": _path,
     "folder": lambda path: sorted(os.listdir(path)),  # noqa: PTH208
+    "entries": lambda path: {name: _path(f"{path}/{name}") for name in os.listdir(path)},  # noqa: PTH208
     "variable": lambda name: os.environ.get(name),
     "variables": lambda _: sorted(os.environ),
 }
@@ -56,14 +60,14 @@ def is_stream(path: str) -> bool:
     return False
 
 
-def named_files(values: Iterable[Any]) -> Reads:
+def named_files(values: Sequence[Any]) -> Reads:
     """The files that these values name, alone or below a folder that they name.
 
     Compiled libraries, such as Arrow, open files without telling Python.
     """
     small = (each for each in values if type(each) in (tuple, list, dict) and len(each) <= 64)
     members = itertools.chain.from_iterable(each.values() if type(each) is dict else each for each in small)
-    texts = [os.fspath(each) for each in values if issubclass(type(each), os.PathLike)]
+    texts = [os.fspath(each) for each in values if issubclass(type(each), os.PathLike | str)]
     texts += itertools.islice((each for each in members if type(each) is str), _MOST_NAMED)
     names = sorted({text for text in texts if type(text) is str and 1 < len(text) < _LONGEST_NAME})
     folders = list(filter(os.path.isdir, names))[:_MOST_FOLDERS]

@@ -20,7 +20,7 @@ def trial(function: Callable[[Any], Any], argument: Any) -> Any:
         if any(memo.cache_info().currsize for memo in walk.memos):
             raise NeedsOrder("has filled a memo")
         baseline, witness = Baseline([function], [walk], {}), Witness()
-        undos = undos_for(walk.met) + [undo for _, undo in baseline.rngs.values()]
+        undos = undos_for([walk]) + [undo for _, undo in baseline.rngs.values()]
         witness.forbids = True
         try:
             return witness.run(lambda: function(argument))

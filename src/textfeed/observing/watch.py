@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import itertools
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -30,6 +31,8 @@ _FURTHER_CALLS = 13  # A prime, so that a counter that goes round in circles doe
 FIRST_CALLS = KEY_CALLS + _FURTHER_CALLS
 # Calls in order are checked after each chunk, unless that takes longer than these seconds and this share.
 _CHECKING_SECONDS, _CHECKING_SHARE = 0.02, 0.2
+# A check that takes longer than this, and than a usual chunk's calls, is made only at the end.
+_LONG_CHECK_SECONDS, _CALLS_IN_CHUNK = 0.2, 20_000
 _ADVICE = (
     'If that cannot change its results, as with a memo, pass version="1" to cache them, and change the '
     "version whenever they would change."
@@ -75,13 +78,13 @@ class Watch:
         """Whether other processes would compute the same. Declared files are state that is out of sight."""
         return all(map(self._is_portable, self._codes))
 
+    @property
+    def needs_this_thread(self) -> bool:
+        """A library that may have settings in this process may have them in this thread, as PyTorch does."""
+        return bool(self.in_order) or not all(map(self._is_portable, self._watched))
+
     def _is_portable(self, code: UserCode) -> bool:
         return code in self._walks and self._walks[code].portable and not code.dependencies
-
-    @property
-    def may_skip_repeats(self) -> bool:
-        """No check sees a flag that is set and cleared in between, so only loading may assign."""
-        return not self._opening.has_settled or not any(walk.assigns for walk in self._walks.values())
 
     @property
     def _is_vouched_for(self) -> bool:
@@ -96,36 +99,49 @@ class Watch:
         self._is_ready, self._is_trusted = True, assume_stateless
         known = [code for code in self._watched if code in self._walks]
         walks, memos = [self._walks[code] for code in known], self._opening.memos
-        self._baseline = Baseline([code.function for code in known], walks, self._opening.digested)
+        functions = [code.function for code in known]
+        self._baseline = Baseline(functions, walks, self._opening.digested, self._opening.pure_memos)
         for walk in walks:
-            self._witness.add(named_files(walk.met) if walk.libraries - {"textfeed"} else {})
+            self._witness.add(named_files([*walk.met, *walk.texts]) if walk.libraries - {"textfeed"} else {})
         if assume_stateless:
             self.in_order, self.guard = None, Guard(None, self._witness)
             return
+        if _has_other_threads() and not is_remote:  # Their draws can neither be told apart nor be undone.
+            if any(walk.libraries or "random" in walk.standard for walk in walks):
+                self.in_order = self.in_order or "it may draw random numbers beside other threads"
+            elif len(known) == len(self._watched):
+                self._baseline.rngs.clear()
+        began = time.thread_time()
         self._opening.make(_FURTHER_CALLS)
+        chunk_seconds = _CALLS_IN_CHUNK * (time.thread_time() - began) / _FURTHER_CALLS
+        self._checked_at, self._baseline.seconds = time.perf_counter(), self._opening.walk_seconds
+        if self._baseline.seconds > max(_LONG_CHECK_SECONDS, chunk_seconds) and not is_remote:
+            self.in_order = self.in_order or "it holds too much to check often"
+            return
         self._check()
         if not may_reorder or any(memo not in memos for walk in walks for memo in walk.memos):
             self.in_order = self.in_order or "it may depend on this process or machine"
         if len(self._made) < FIRST_CALLS and not is_remote:
             self.in_order = self.in_order or "it has had all rows"
-        if self.in_order:
-            return
-        self._undos = undos_for(itertools.chain.from_iterable(walk.met for walk in walks))
-        self._undos += [memo.cache_clear for memo in memos] + [
-            undo for _, undo in self._baseline.rngs.values()
-        ]
-        self.guard = Guard(self._baseline, self._witness, may_give_up=True)
-        if not self._opening.has_settled and not self._repeats_first_results():
-            self.go_back("it keeps state from its first rows", is_at_start=True)
+        if not self.in_order:
+            self._undos = undos_for(walks) + [memo.cache_clear for memo in memos]
+            self._undos += [undo for _, undo in self._baseline.rngs.values()]
+            self.guard = Guard(self._baseline, self._witness, may_give_up=True)
+            self._repeat_first_calls()
 
-    def _repeats_first_results(self) -> bool:
-        """If so, what the first calls changed was only loading."""
+    def _repeat_first_calls(self) -> None:
+        """Other results show state that is out of sight, or that the first calls did more than loading."""
         calls = list(itertools.islice(self._calls(), len(self._made)))
         try:
             again = self.guard.run(partial(_results, self._apply, calls))
         except Exception:
-            return False
-        return ascii(again) == ascii([result for _, result in self._made])
+            self.go_back("it keeps state from its first rows", is_at_start=True)
+            return
+        if ascii(again) != ascii([result for _, result in self._made]):
+            self.go_back("it keeps state from its first rows", is_at_start=True)
+            if self._opening.has_settled:
+                self._state = "gives other results for the same rows"
+                self._check()
 
     def _check(self) -> None:
         if not self._is_trusted:
@@ -148,7 +164,9 @@ class Watch:
         state = {name: vars(self)[name] for name in ("_apply", "_watched", "_is_trusted", "in_order")}
         return state | {"_calls": partial(list, list(itertools.islice(self._calls(), KEY_CALLS)))}
 
-    def spread(self, code: UserCode, processes: int) -> SpreadFunction:
+    def spread(self, code: UserCode, processes: int, *, is_distinct: bool = False) -> SpreadFunction:
+        """`is_distinct` says that it will get each distinct argument once."""
+
         def pack() -> bytes | None:
             from textfeed.identity.packing import pack
 
@@ -157,7 +175,10 @@ class Watch:
         if code.is_known_pure or self.in_order:  # In order, a pipeline gets words and never calls it.
             return SpreadFunction(code.function, pack, processes)
         first = [argument for each, argument in itertools.islice(self._calls(), KEY_CALLS) if each is code]
-        return SpreadFunction(code.function, pack, processes, self.guard, partial(_guard, self._apply, first))
+        function = self.guard.for_distinct(code.function) if is_distinct else code.function
+        return SpreadFunction(
+            function, pack, processes, self.guard, partial(_guarded, self._apply, first, is_distinct)
+        )
 
     def go_back(self, reason: str, *, is_at_start: bool) -> None:
         """Undo what calls out of order have changed. No call may be running."""
@@ -239,6 +260,13 @@ class Watch:
             warnings.warn(message.rstrip(), NotCachedWarning, _users_level())
 
 
+def _has_other_threads() -> bool:
+    others = (each for each in threading.enumerate() if each is not threading.current_thread())
+    return any(
+        not each.daemon and not each.name.startswith(("textfeed", "ExecutorManager")) for each in others
+    )
+
+
 def _users_level() -> int:
     """Python shows a warning once for each line, so it must name the user's."""
     level, frame = 1, sys._getframe(1)
@@ -251,5 +279,6 @@ def _results(apply: Apply, calls: Iterable[Call]) -> list[Any]:
     return [apply(code.function, argument) for code, argument in calls]
 
 
-def _guard(apply: Apply, arguments: list[Any], function: Any) -> Guard:
-    return guard_in_worker([function], lambda: [apply(function, each) for each in arguments])
+def _guarded(apply: Apply, arguments: list[Any], is_distinct: bool, function: Any) -> tuple[Any, Guard]:
+    guard = guard_in_worker([function], lambda: [apply(function, each) for each in arguments])
+    return guard.for_distinct(function) if is_distinct else function, guard

@@ -1,7 +1,7 @@
 """Sees what a function reads and does outside the process while it runs.
 
 Python's audit events tell of files, connections and programs. They are silent on the environment, `stat`,
-entropy and the console, so those are tapped for the length of a build.
+entropy, dates and the console, so those are tapped for the length of a build.
 """
 
 import contextlib
@@ -10,10 +10,13 @@ import os
 import random
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from types import FrameType
 from typing import Any, TypeVar
 
+from textfeed.identity.origins import package_of
 from textfeed.observing.reads import Reads, digest_of, is_stream
 
 _Result = TypeVar("_Result")
@@ -31,7 +34,7 @@ _EFFECTS = {
     ("os.",): "changes files or the environment",
 }
 # What these modules do is no part of a function's result.
-_INCIDENTAL = ("importlib._bootstrap", "linecache", "logging", "textfeed.native", "warnings", "zipimport")
+_INCIDENTAL = ("importlib._bootstrap", "logging", "textfeed.native", "traceback", "warnings", "zipimport")
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 
 
@@ -64,7 +67,7 @@ class Witness:
         """A library's version stands for its files."""
         kind, _, path = name.partition(" ")
         is_covered = (path + os.sep).startswith(self._ignored) or any(each in path for each in _INSTALLED)
-        return is_covered and kind in ("file", "path", "folder")
+        return is_covered and not kind.startswith("variable")
 
     def run(self, work: Callable[[], _Result]) -> _Result:
         outer = _thread.witness, _thread.base
@@ -102,7 +105,8 @@ class Witness:
 def _is_incidental() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame is not _thread.base:
-        if str(frame.f_globals.get("__name__")).startswith(_INCIDENTAL):
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith(_INCIDENTAL) or (module, frame.f_code.co_name) == ("tqdm.std", "__new__"):
             return True
         frame = frame.f_back
     return False
@@ -121,7 +125,10 @@ def _audit(event: str, details: tuple[Any, ...]) -> None:
             witness.saw_effect(f"writes to {path}")
     elif event == "open" or event in _LISTINGS:
         if (path := _path_of("." if details[0] is None else details[0])) not in (None, os.devnull):
-            witness.saw_read("file" if event == "open" else "folder", str(path))
+            # What `scandir` gives can tell sizes, with no call of `os.stat`. Python's own walks do not ask.
+            caller = package_of(sys._getframe(1).f_globals.get("__name__"))
+            is_detailed = event == "os.scandir" and caller not in sys.stdlib_module_names
+            witness.saw_read("file" if event == "open" else "entries" if is_detailed else "folder", str(path))
     elif effect := _effect_of(event):
         witness.saw_effect(effect)
 
@@ -144,6 +151,11 @@ def _saw_entropy(witness: Witness, *_: Any) -> None:
     witness.saw_effect("draws random numbers without a seed")
 
 
+def _saw_time(place: int, witness: Witness, *arguments: Any) -> None:
+    if arguments[place:] in ((), (None,)):
+        witness.saw_effect("reads the clock")
+
+
 def _saw_seeding(witness: Witness, _: Any, a: Any = None, version: int = 2) -> None:
     if a is None:
         _saw_entropy(witness)
@@ -155,7 +167,10 @@ _TAPS: list[tuple[Any, str, Callable[..., None]]] = [
     (type(os.environ), "__iter__", lambda witness, _: witness.saw_read("variables", "that are set")),
     (os, "access", _saw_stat),
     (os, "lstat", _saw_stat),
+    (os, "readlink", _saw_stat),
     (os, "stat", _saw_stat),
+    *((time, name, partial(_saw_time, 0)) for name in ("asctime", "ctime", "gmtime", "localtime")),
+    (time, "strftime", partial(_saw_time, 1)),
     (os, "urandom", _saw_entropy),
     (random, "_urandom", _saw_entropy),
     (random.Random, "seed", _saw_seeding),

@@ -138,8 +138,8 @@ class Builder:
                 return
             # The job ends before the threads are waited for, which is how an interrupt reaches slow work.
             with self._job.running(options.processes) as step:
-                in_order = self._job.codes and self._job.watch and self._job.watch.in_order
-                each: Callable[..., Iterator[Outcome]] = map if in_order else executor.map
+                is_here = self._job.codes and self._job.watch and self._job.watch.needs_this_thread
+                each: Callable[..., Iterator[Outcome]] = map if is_here else executor.map
                 if isinstance(self._folder, Path):  # This thread is free to wait for the disk.
                     yield lambda orders: map(work.commit, each(functools.partial(work.run, step), orders))
                 else:

@@ -66,7 +66,7 @@ class Job:
 
     def may_reorder(self, watch: Watch, threads: int) -> bool:
         """Whether to make the calls in another order, and each distinct one once."""
-        return watch.may_skip_repeats
+        return True
 
     def end_chunk(self) -> None:
         """Until this, a step may get the same rows again, as bad ones are sifted out."""
@@ -227,7 +227,9 @@ class Encode(Job):
             drafters: list[Drafter] = []
             for feature, _ in self._groups:
                 if watch and isinstance(feature, Text) and (code := feature.user_code):
-                    drafters.append(feature.pipeline(stack.enter_context(watch.spread(code, processes))))
+                    drafters.append(
+                        feature.pipeline(stack.enter_context(watch.spread(code, processes, is_distinct=True)))
+                    )
                 else:
                     drafters.append(stack.enter_context(feature.drafting(processes)))
             yield lambda table: self._draft(table, drafters)
