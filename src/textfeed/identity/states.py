@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
-from textfeed.identity.digests import digest_bytes
 from textfeed.identity.origins import is_users, package_of
 
 _PICKLE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
@@ -169,10 +168,8 @@ def _jieba(tokenizer: Any) -> State:
     return State((tokenizer.FREQ, tokenizer.total, tokenizer.user_word_tag_tab, deleted))
 
 
-def _numpy_array(array: Any) -> State:
-    if array.dtype.hasobject or type(array).__name__ == "MaskedArray":
-        return _pickle_state(array)
-    return State((str(array.dtype), array.shape, digest_bytes(array.ravel().view("u1"))))  # Without a copy.
+def _mapped_array(array: Any) -> State:
+    return State(array.view(sys.modules["numpy"].ndarray))  # Its pickle would be a copy.
 
 
 def _torch_tensor(tensor: Any) -> State:
@@ -199,7 +196,7 @@ _ADAPTERS: dict[tuple[str, str], Callable[[Any], State]] = {
     ("nltk", "PunktParameters"): _nltk_punkt_parameters,
     ("nltk", "RegexpTokenizer"): _without("_regexp"),
     ("numba", "Dispatcher"): lambda compiled: State((compiled.py_func, compiled.targetoptions)),
-    ("numpy", "ndarray"): _numpy_array,
+    ("numpy", "memmap"): _mapped_array,
     ("sentencepiece", "SentencePieceProcessor"): _sentencepiece,
     ("spacy", "Language"): _spacy_language,
     ("spacy", "Lemmatizer"): _without("cache", "_validated"),

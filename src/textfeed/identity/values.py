@@ -66,9 +66,9 @@ class Digester(abc.ABC):
     def _digest_container(self, value: Any) -> str:
         kind = type(value)
         if kind in (set, frozenset):
-            all_text = set(map(type, value)) <= {str}
-            items = sorted(value if all_text else map(self._digest_member, value))
-            return _digest_plain((items, all_text), kind.__name__)
+            is_sortable = set(map(type, value)) in ({str}, {int})
+            items = sorted(value if is_sortable else map(self._digest_member, value))
+            return _digest_plain((items, is_sortable), kind.__name__)
         if self._is_plain(value):
             return _digest_plain(value)
         return _digest_plain([self.digest(item) for item in _members(value)], kind.__name__)

@@ -15,8 +15,10 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from textfeed.identity.bytecode import Route, definition, uses_of
-from textfeed.identity.digests import digest_json
+from textfeed.identity.digests import digest_bytes, digest_json
 from textfeed.identity.names import (
     ABSENT,
     CachedFunction,
@@ -101,6 +103,7 @@ class Walk(Digester):
         self.libraries: set[str] = set()
         self.standard: set[str] = set()
         self._attributes: set[str] = set()
+        self._noted: set[str] = set()
         self._root = function
         self._linked: set[tuple[str, Route]] = set()
         self._pending: set[tuple[str, Route]] = set()
@@ -121,6 +124,9 @@ class Walk(Digester):
 
     def _digest_new(self, value: Any) -> str:
         kind, outer = type(value), self._is_in_library
+        if kind is np.ndarray and value.dtype.kind not in "OVT":  # A table may hold one for each word.
+            self._note("numpy")
+            return f"{value.dtype.str} {value.shape} {digest_bytes(value.ravel().view(np.uint8))}"
         self._is_in_library = outer or (
             kind.__module__ != "builtins" and version_of(kind.__module__) not in (None, PYTHON)
         )
@@ -212,6 +218,9 @@ class Walk(Digester):
 
     def _note(self, module: str) -> None:
         """Record that code from this module takes part."""
+        if module in self._noted:
+            return
+        self._noted.add(module)
         version = version_of(module)
         if version is None:
             self.user_modules.add(module)

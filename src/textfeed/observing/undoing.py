@@ -121,7 +121,7 @@ def _undos(value: Any) -> Iterator[Undo]:
         yield partial(_reset_class, value, dict(vars(value)))
     elif issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
         yield partial(value.setstate, value.getstate())
-    elif kind is np.ndarray and value.flags.writeable:
+    elif kind is np.ndarray and value.flags.writeable and not isinstance(value.base, np.memmap):
         yield partial(np.copyto, value, value.copy())
     elif issubclass(kind, np.random.BitGenerator):
         yield partial(setattr, value, "state", value.state)
