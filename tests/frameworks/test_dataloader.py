@@ -165,6 +165,15 @@ def test_the_parent_has_no_state_while_workers_iterate(documents, wrapped):
     assert (loader.state_dict()["epoch"], loader.state_dict()["step"]) == (1, 0)
 
 
+@pytest.mark.parametrize("taken", [2, None])
+def test_case_41_a_look_after_the_workers_epoch_leaves_the_state(documents, plain, wrapped, taken):
+    loader, other = (Loader(documents, 6, shuffle=True, to="torch") for _ in range(2))
+    list(itertools.islice(wrapped(loader, 2), taken))
+    next(iter(loader))
+    other.load_state_dict(loader.state_dict())
+    assert plain(other) == plain(loader) == plain(loader.at_epoch(1))
+
+
 def ordinary_loops(outer):
     """A look, whole epochs, a break, and a new iterator for each step."""
     yield next(iter(outer))

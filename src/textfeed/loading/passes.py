@@ -193,6 +193,8 @@ class Passes:
             if not this.watch:
                 self._watched.clear()
                 self.link.tell(self._next)
+            elif not self._latest.is_open:
+                self._latest = Pass(self._next.position)
 
     def _note_look(self, this: Pass) -> None:
         is_another = self._look is not None and self._look.around == this.around
@@ -227,6 +229,8 @@ class Passes:
                 is_over and self._next.is_asked_for and self._next.position.epoch == report.position.epoch
             )
             self._next, self._used = NextPass(report.position, is_over, is_asked_for), report.position
+            if not self._latest.is_open:
+                self._latest = Pass(report.position)
 
     def run_in_worker(
         self, start: Callable[[], Position], groups: Callable[[Position], Iterator[Group]]
