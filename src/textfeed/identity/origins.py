@@ -120,8 +120,8 @@ def _loaded_version(package: str) -> str | None:
 
 
 def _distributions(folder: Path) -> dict[Path, re.Match[str]]:
-    entries = sorted(folder.glob("*-info"))
-    return {entry: match for entry in entries if (match := _METADATA_NAME.fullmatch(entry.name))}
+    names = sorted(os.listdir(folder))  # noqa: PTH208 - every process asks, and a Path for each is slow
+    return {folder / name: match for name in names if (match := _METADATA_NAME.fullmatch(name))}
 
 
 def _installs(package: str, path: Path) -> dict[Path, str]:
