@@ -17,6 +17,7 @@ import time
 import types
 import uuid
 import warnings
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -354,6 +355,21 @@ def test_a_generator_of_a_named_dataset_is_watched_too():
         return prepared.split("file")[-1]["n"], prepared.split("dev")["n"]
 
     assert [program(last) for last in ("w50", "w50", "w500")] == [(3, [50]), (3, [50]), (4, [500])]
+
+
+def test_a_generator_that_reads_an_archive_through_textfeed_stays_cached():
+    def rows():
+        yield from textfeed.read("a.zip/a.txt")
+
+    def program():
+        entry = catalog.Entry(name="mine", splits={"train": catalog.Split(rows)}, order="file")
+        stored = catalog.prepare(entry).split("train")
+        return stored[-1]["text"], stored.rows.store.folder
+
+    for last in "ab":
+        with zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("a.txt", "\n".join([*WORDS, last]))
+        assert (first := program()) == program() and first[0] == last
 
 
 def test_a_build_leaves_python_as_it_was():

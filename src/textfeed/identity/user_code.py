@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ class UserCode:
         if not callable(function):
             raise UsageError(f"expected a function, not {function!r}")
         self.function = function
-        self.name: str = getattr(function, "__name__", type(function).__name__)
+        named = function.func if isinstance(function, partial) else function
+        self.name: str = getattr(named, "__name__", type(named).__name__)
         self.version = version
         self.is_known_pure = False
         """Its code is of a form that keeps no state, so that it need not be watched."""

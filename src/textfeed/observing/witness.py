@@ -34,7 +34,15 @@ _EFFECTS = {
     ("os.",): "changes files or the environment",
 }
 # What these modules do is no part of a function's result.
-_INCIDENTAL = ("importlib._bootstrap", "logging", "textfeed.native", "traceback", "warnings", "zipimport")
+_INCIDENTAL = (
+    "importlib._bootstrap",
+    "logging",
+    "tempfile",
+    "textfeed.native",
+    "traceback",
+    "warnings",
+    "zipimport",
+)
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 
 
