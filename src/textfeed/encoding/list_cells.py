@@ -23,7 +23,7 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _NUMBER = r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?|True|False|true|false"
 _VALUE = rf"{_QUOTED}|{_NUMBER}"
 # NumPy leaves out the commas, and its scalars print as np.int64(3).
-_ITEM = re.compile(rf"\s*+(?:np\.\w++\(({_VALUE})\)|({_VALUE}))(?:\s*+,\s*+|\s++|$)")
+_ITEM = rf"\s*+(?:np\.\w++\(({_VALUE})\)|({_VALUE}))(?:\s*+,\s*+|\s++|$)"
 _TELLING_ROWS = 100
 BRACKETS = ("[]", "()", "{}")
 
@@ -105,7 +105,8 @@ def _items(cell: str, *, bare: bool = False) -> list[Any] | None:
         if inner.startswith("{"):
             objects = _literal(f"[{inner}]")
             return objects if all(isinstance(each, dict) for each in objects) else None
-        while found := _ITEM.match(inner, position):
+        item = re.compile(_ITEM)  # Not at import, which it would slow.
+        while found := item.match(inner, position):
             item, position = found[1] or found[2], found.end()
             if item[0] in "'\"":
                 item = _literal(item) if "\\" in item else item[1:-1]

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -24,11 +24,13 @@ from textfeed.loading.mix import Mix
 from textfeed.loading.passes import Passes
 from textfeed.loading.position import NextPass, Position
 from textfeed.loading.ranks import Ranks, checked_ranks, group_ranks, launcher_ranks
-from textfeed.loading.tf_data import Keys, tf_dataset
 from textfeed.loading.torch_data import Watch, WorkerLink, refuse_accelerate, register_with_torch
 from textfeed.planning.order import Shuffle
 from textfeed.planning.stream import Proportions
 from textfeed.planning.window import Batching
+
+if TYPE_CHECKING:
+    from textfeed.loading.tf_data import Keys
 
 
 class Loader:
@@ -274,6 +276,8 @@ class Loader:
         self, inputs: Keys | None = None, targets: Keys | None = None, *, weights: bool = True
     ) -> Any:
         """A `tf.data.Dataset` of `(inputs, targets, weights)`. A pass over it runs the next epoch."""
+        from textfeed.loading.tf_data import tf_dataset
+
         first = next(self.at_epoch(self.epoch)._iterate("numpy"), None)
         if first is None:
             raise UsageError("the loader has no batch to take a signature from")

@@ -100,7 +100,7 @@ def _compiled_in(value: Any, met: dict[Any, int]) -> object:
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, digest_bytes(value.tobytes())
     if isinstance(value, tuple):
-        return [_compiled_in(each, met) for each in value]
+        return [each if type(each) in (str, int) else _compiled_in(each, met) for each in value]
     if isinstance(value, types.CodeType):
         return [_compiled_in(each, met) for each in definition(value)]
     if not isinstance(value, types.FunctionType):

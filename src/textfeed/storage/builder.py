@@ -31,6 +31,7 @@ from textfeed.storage.progress import Progress
 from textfeed.storage.rows import Rows
 from textfeed.storage.saving import discard, tidy
 from textfeed.storage.watching import refusal
+from textfeed.threads import Threads
 
 _Run = Callable[[Iterable[Order]], Iterator[Outcome]]
 
@@ -47,6 +48,7 @@ class Builder:
         self._skipped = source.store.skipped_lines() if isinstance(source, Rows) else b""
         self._found = {path.name for path in folder.iterdir()}
         self._outcomes: list[Outcome] = []
+        self._features: list[dict[str, Any]] = []
 
     def write_shards(self, recipe: dict[str, Any]) -> None:
         watch = self._job.watch
@@ -82,7 +84,10 @@ class Builder:
             if job.learns:
                 if job.watch:  # The drafts may differ from those that an earlier build made its shards of.
                     self._found.clear()
-                outcomes[:] = run(self._orders([each.record for each in outcomes], is_draft=False))
+                with Threads(1) as aside:  # A large vocabulary goes to the disk meanwhile.
+                    writing = aside.submit(write_features, job.features, self._folder)
+                    outcomes[:] = run(self._orders([each.record for each in outcomes], is_draft=False))
+                    self._features = writing.result()
 
     def move_to(self, folder: Path) -> None:
         """Take the shards out of a cache that must not keep them."""
@@ -92,7 +97,7 @@ class Builder:
             else:
                 (folder / name).write_bytes((self._folder / name).read_bytes())
         discard(self._folder)
-        self._folder = folder
+        self._folder, self._features = folder, []
 
     def _check_clues(self, clues: Clues, index: int) -> None:
         @functools.cache
@@ -111,7 +116,7 @@ class Builder:
             name: _joined([(outcome.numbers[name], outcome.record.rows) for outcome in outcomes])
             for name in outcomes[0].numbers
         }
-        features = write_features(self._job.features, self._folder)
+        features = self._features or write_features(self._job.features, self._folder)
         inputs = recipe["source"].get("inputs", recipe["source"]["content"])
         shards, skipped = [outcome.record for outcome in outcomes], write_skipped(self._skipped, self._folder)
         edges = join_edges([outcome.edges for outcome in outcomes])

@@ -50,12 +50,16 @@ def may_hold(edges: Sequence[int] | None, ids: Iterable[int]) -> bool:
 def _outermost(offsets: I64, rows: int, content: U8, width: int, out: I64) -> int:
     """Keeps `out` sorted, and drops its middle when it is full. Returns the number of ids in it."""
     count = 0
+    met = 0  # A bit for each low id. A learned vocabulary begins with the words that most rows begin with.
     for row in range(rows):
         for side in range(2 if offsets[row] < offsets[row + 1] else 0):
             address = address_of(content) + width * (offsets[row + side] - side)
             found = load_u16(address) if width == 2 else load_u32(address)
-            if count == 2 * _KEPT and out[_KEPT - 1] <= found <= out[_KEPT]:
+            bit = (found < 63) << (found & 63)
+            is_inner = (count == 2 * _KEPT) & (out[_KEPT - 1] <= found) & (found <= out[_KEPT])
+            if is_inner | (met & bit != 0):
                 continue
+            met |= bit
             place = 0
             while place < count and out[place] < found:
                 place += 1
