@@ -105,8 +105,8 @@ def _items(cell: str, *, bare: bool = False) -> list[Any] | None:
         if inner.startswith("{"):
             objects = _literal(f"[{inner}]")
             return objects if all(isinstance(each, dict) for each in objects) else None
-        item = re.compile(_ITEM)  # Not at import, which it would slow.
-        while found := item.match(inner, position):
+        pattern = re.compile(_ITEM)  # Not at import, which it would slow.
+        while found := pattern.match(inner, position):
             item, position = found[1] or found[2], found.end()
             if item[0] in "'\"":
                 item = _literal(item) if "\\" in item else item[1:-1]
