@@ -195,7 +195,7 @@ class Dataset:
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> Dataset:
-        """The rows for which `keep(row)` is true. The result is cached."""
+        """The rows for which `keep(row)` is true. The other arguments and the caching are as in `map`."""
         return self._prepared(Filter(self._features, UserCode(keep, version, depends_on)), build)
 
     def map(
@@ -206,7 +206,12 @@ class Dataset:
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> Dataset:
-        """Each row, updated with the columns that `change(row)` returns. The result is cached."""
+        """Each row, updated with the columns that `change(row)` returns. `build` says how it is built.
+
+        The result is cached, unless the function keeps state or has effects, such as printing. `version`
+        is your word that those cannot change the results; give a new one to have the rows made again.
+        `depends_on` names files that the function reads out of Python's sight, as compiled code does.
+        """
         return self._prepared(Map(self._features, UserCode(change, version, depends_on)), build)
 
     def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:

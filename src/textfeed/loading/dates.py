@@ -45,8 +45,7 @@ def _dated(job: Job, date: str) -> Job:
         return {name: chats.get(id(each), each) for name, each in features.items()}
 
     if isinstance(job, Encode):
-        new = {name: feature for feature, columns in job._groups for name in columns}
-        return Encode(dated(job._earlier), dated(new))
+        return Encode(dated(job._earlier), dated(job._new))
     other = object.__new__(type(job))
     vars(other).update(vars(job), features=dated(job.features))
     return other
