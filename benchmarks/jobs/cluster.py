@@ -49,7 +49,7 @@ def cluster_job(corpus: Corpus) -> Job:
 def cluster(wrappers: Sequence[Sequence[str]]) -> Iterator[list[subprocess.Popen[bytes]]]:
     """A head without cores, and a one-core node under each command. Only for a network of loopback alone."""
     os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    from textfeed.storage.cluster.connection import connect
+    from textfeed.storage.build.ray.connection import connect
 
     with contextlib.ExitStack() as stack:
         # A short path, since it holds sockets.

@@ -1,23 +1,23 @@
 """Text files in, training batches out: tokenize once, keep the ids, and resume exactly."""
 
-from textfeed import startup  # noqa: F401 - before the imports that take time
+from textfeed._base import startup  # noqa: F401 - before the imports that take time
 
 # isort: split
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
+from textfeed._base.identity.user_code import NotCachedWarning
 from textfeed.dataset import Dataset, open, read
 from textfeed.encoding import Label, Number, Text, Vocab
 from textfeed.errors import ClusterError, DamagedError, DataError, TextfeedError, TransferError, UsageError
-from textfeed.identity.user_code import NotCachedWarning
 from textfeed.reading.titles import TitleWarning
 from textfeed.storage.options import Build
-from textfeed.tfrecord import write_tfrecord
 
 if TYPE_CHECKING:
     from textfeed import tasks
     from textfeed.batching.batch import Batch
     from textfeed.exporting import export
+    from textfeed.exporting.tfrecord import write_tfrecord
     from textfeed.inspection import inspect
     from textfeed.loading import Loader, mix
     from textfeed.tfds.loading import load_merging as load
@@ -62,6 +62,7 @@ _LAZY = {
     "load": "tfds.loading:load_merging",
     "mix": "loading:mix",
     "tasks": "tasks",
+    "write_tfrecord": "exporting.tfrecord:write_tfrecord",
 }
 
 

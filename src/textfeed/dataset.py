@@ -11,27 +11,27 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from textfeed._base.files import StorageOptions, place_of
+from textfeed._base.identity.digests import FilePath, digest_json
+from textfeed._base.identity.user_code import Dependencies, UserCode
+from textfeed._base.json_values import is_json
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import to_numpy
+from textfeed._base.remote import Remote
 from textfeed.encoding import Feature
 from textfeed.encoding.companion import Companion
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_count
-from textfeed.files import StorageOptions, place_of
-from textfeed.identity.digests import FilePath, digest_json
-from textfeed.identity.user_code import Dependencies, UserCode
-from textfeed.json_values import is_json
-from textfeed.native import I64
 from textfeed.planning.splitting import shares_of, split_rows
-from textfeed.ragged import to_numpy
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
 from textfeed.reading.skipping import Skipping
 from textfeed.reading.unreadable import placing_values
-from textfeed.remote import Remote
-from textfeed.storage import prepare
-from textfeed.storage.executors import hash_ahead
-from textfeed.storage.jobs import Encode, Job, Select
-from textfeed.storage.manifest import by_feature
+from textfeed.storage.build import prepare
+from textfeed.storage.build.executors import hash_ahead
+from textfeed.storage.build.jobs import Encode, Job, Select
+from textfeed.storage.build.row_jobs import Filter, Map, Row, rows_of
+from textfeed.storage.format.manifest import by_feature
 from textfeed.storage.options import Build
-from textfeed.storage.row_jobs import Filter, Map, Row, rows_of
 from textfeed.storage.rows import Rows
 from textfeed.storage.store import Store
 

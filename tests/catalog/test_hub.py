@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from textfeed import Build, DataError, workers
+from textfeed import Build, DataError
+from textfeed._base import workers
 from textfeed.catalog import (
     ClassLabel,
     DownloadError,

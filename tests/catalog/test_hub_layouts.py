@@ -8,8 +8,8 @@ import pytest
 import textfeed
 from tests.catalog.hub_cases import NUMBERS, OTHERS, STARS, WITHOUT_A_CARD, configs, named, options
 from textfeed import DataError
+from textfeed._base.identity.digests import digest_json
 from textfeed.catalog import DownloadError, UnknownDatasetError, prepare, resolve
-from textfeed.identity.digests import digest_json
 
 CONVERTED = "refs/convert/parquet"
 

@@ -6,6 +6,7 @@ import pytest
 
 import textfeed
 from textfeed import Build, DataError, UsageError
+from textfeed._base.identity.user_code import NotCachedWarning
 from textfeed.catalog import (
     ClassLabel,
     Entry,
@@ -21,7 +22,6 @@ from textfeed.catalog import (
     resolve,
 )
 from textfeed.cli import main
-from textfeed.identity.user_code import NotCachedWarning
 
 
 def entry_of(rows, **options):

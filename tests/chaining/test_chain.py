@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import textfeed
-from textfeed.chaining import AUTOTUNE, INFINITE, UNKNOWN, Chain
+from textfeed.tfds.chains import AUTOTUNE, INFINITE, UNKNOWN, Chain
 
 ROWS = [
     {

@@ -4,7 +4,7 @@ import pytest
 
 import textfeed
 from textfeed import Loader, Text
-from textfeed.chaining import Chain
+from textfeed.tfds.chains import Chain
 
 ROWS = [{"text": text} for text in ("a b c d e", "", "<s> b </s>", "c", "<s> a b c d", "d e")]
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import textfeed
-from textfeed.chaining import Chain
-from textfeed.chaining.stacking import Padding, stack
-from textfeed.chaining.tensors import arrays_like, models_of
+from textfeed.tfds.chains import Chain
+from textfeed.tfds.chains.stacking import Padding, stack
+from textfeed.tfds.chains.tensors import arrays_like, models_of
 
 
 def test_an_empty_list_takes_its_type_from_later_elements():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import textfeed
-from textfeed.storage.cache import Cache, Entry
+from textfeed.storage.cache.entries import Cache, Entry
 
 DAY = 86_400
 

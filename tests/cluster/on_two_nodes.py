@@ -20,12 +20,12 @@ import textfeed
 from benchmarks.jobs.cluster import cluster, kill
 from tests.s3_server import s3, s3_server  # noqa: F401
 from textfeed import Build, DataError, Label, Text
+from textfeed._base.identity import digests
 from textfeed.cli import main
 from textfeed.errors import ClusterError
-from textfeed.identity import digests
 from textfeed.reading import open_source
-from textfeed.storage.cluster import hashing
-from textfeed.storage.executors import executor_for, hash_ahead
+from textfeed.storage.build.executors import executor_for, hash_ahead
+from textfeed.storage.build.ray import hashing
 from textfeed.tfnlp.create import pretraining
 
 ROWS = 3000

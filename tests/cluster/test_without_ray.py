@@ -4,8 +4,8 @@ import pytest
 
 import textfeed
 from textfeed import Build, Text, UsageError
-from textfeed.storage import jobs
-from textfeed.storage.executors import executor_for
+from textfeed.storage.build import jobs
+from textfeed.storage.build.executors import executor_for
 
 
 @pytest.mark.parametrize("option", [{"address": "127.0.0.1:6379"}, {"assume_stateless": True}])
@@ -21,7 +21,7 @@ def test_the_size_of_chunks_follows_the_inputs():
 
 
 def test_a_hit_needs_no_cluster(monkeypatch):
-    monkeypatch.setattr("textfeed.storage.cluster.executor.connect", None)
+    monkeypatch.setattr("textfeed.storage.build.ray.executor.connect", None)
     raw = textfeed.read([{"text": "a b"}])
     raw.encode(text=Text())
     assert raw.encode(Build(executor="ray"), text=Text()).report.hit

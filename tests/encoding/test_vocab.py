@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import textfeed
 from textfeed import Label, Text, UsageError, Vocab
-from textfeed.encoding.strings import most_frequent_first
-from textfeed.encoding.table import StringTable
-from textfeed.ragged import Ragged
+from textfeed._base.ragged import Ragged
+from textfeed.encoding.strings.bulk import most_frequent_first
+from textfeed.encoding.strings.hash_table import StringTable
 
 
 def rows(*texts):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import textfeed
 from textfeed import Build, Text
-from textfeed.encoding import piece_cache
+from textfeed._base.observing.watch import FIRST_CALLS
 from textfeed.encoding.tokenizers.patterns import stays_within_words
-from textfeed.observing.watch import FIRST_CALLS
+from textfeed.encoding.word_cache import piece_cache
 
 
 def basic_english(text):
@@ -81,7 +81,7 @@ def test_a_chunk_with_as_many_words_as_two_bytes_can_number(encode_texts, distin
 
 
 def test_a_tally_that_remembers_only_some_chunks(odd, encode_texts, monkeypatch):
-    monkeypatch.setattr("textfeed.storage.jobs._REMEMBERED_WORDS", 300)
+    monkeypatch.setattr("textfeed.storage.build.jobs._REMEMBERED_WORDS", 300)
     texts = odd.many(1000)
     check(encode_texts(texts, Text(), chunk_bytes=2000), texts, str.split, False)
 

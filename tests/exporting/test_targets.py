@@ -7,8 +7,8 @@ import pytest
 
 import textfeed
 from textfeed import DamagedError, Text, UsageError
+from textfeed._base.progress import Progress
 from textfeed.exporting import export
-from textfeed.storage.progress import Progress
 
 NAMES = ["x.idx", "x.bin", "x.tfrecord", "x.parquet", "x.jsonl.gz"]
 

@@ -13,7 +13,7 @@ import pytest
 import textfeed
 from textfeed import Build, DamagedError, Loader, Text, TextfeedError
 from textfeed.exporting import export
-from textfeed.storage.manifest import Manifest
+from textfeed.storage.format.manifest import Manifest
 from textfeed.tasks import CausalLM
 
 ROUNDS = int(os.environ.get("FAULT_KILLS", 12)) // 12 or 1

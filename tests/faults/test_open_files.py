@@ -8,12 +8,12 @@ import pytest
 
 import textfeed
 from tests.fuzz.child import run_capped
-from textfeed.storage.cache import Cache
+from textfeed.storage.cache.entries import Cache
 
 MANY = """
 import resource, shutil, subprocess, sys, textfeed
-from textfeed.files import home
-from textfeed.storage.cache import Cache
+from textfeed._base.files import home
+from textfeed.storage.cache.entries import Cache
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 def make(number):
     return textfeed.read([{"text": "a " * number}]).encode(text=textfeed.Text())

@@ -12,8 +12,8 @@ import textfeed
 from textfeed import Build, Loader, Text
 from textfeed.cli import main
 from textfeed.storage import store
-from textfeed.storage.blocks import PendingFile
-from textfeed.storage.cache import Cache
+from textfeed.storage.cache.entries import Cache
+from textfeed.storage.format.checksums import PendingFile
 
 
 def encode(inputs):

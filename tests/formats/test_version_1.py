@@ -7,7 +7,7 @@ import pytest
 
 import textfeed
 from textfeed import Loader
-from textfeed.identity.digests import digest_bytes
+from textfeed._base.identity.digests import digest_bytes
 from textfeed.planning.order import Order
 from textfeed.planning.permutation import key_for
 from textfeed.tasks import BPTT, QA, CausalLM, Classify, MaskedLM, Tag

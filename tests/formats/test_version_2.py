@@ -11,7 +11,7 @@ import pytest
 
 import textfeed
 from textfeed import Loader, catalog
-from textfeed.identity.digests import digest_bytes
+from textfeed._base.identity.digests import digest_bytes
 from textfeed.tasks import BPTT, QA, CausalLM, Classify, MaskedLM, Tag
 
 HERE = Path(__file__).parent

@@ -23,16 +23,16 @@ from hypothesis import strategies as st
 import textfeed
 from tests.formats.test_version_1 import LOADERS, STORED, loader_for
 from tests.fuzz.mutations import guarded, spoiled_bytes, spoiled_json
+from textfeed._base.identity.digests import digest_bytes
+from textfeed._base.json_values import python_values
 from textfeed.errors import DataError, RowError, TextfeedError
-from textfeed.identity.digests import digest_bytes
-from textfeed.json_values import python_values
 from textfeed.reading import open_source
-from textfeed.reading.blocks import PADDING, Block, find_lines
-from textfeed.reading.json_columns import read_with_kernels
-from textfeed.reading.json_rows import read_row_by_row
-from textfeed.records.frames import HEAD, TAIL, Frames, seal
-from textfeed.records.parsing import Examples
-from textfeed.storage.builder import Builder
+from textfeed.reading.formats.json.columns import read_with_kernels
+from textfeed.reading.formats.json.rows import read_row_by_row
+from textfeed.reading.formats.text.blocks import PADDING, Block, find_lines
+from textfeed.reading.formats.tfrecord.examples import Examples
+from textfeed.reading.formats.tfrecord.frames import HEAD, TAIL, Frames, seal
+from textfeed.storage.build.builder import Builder
 from textfeed.vectors.source import VectorFile
 
 ROWS = [

@@ -8,8 +8,8 @@ import types
 
 import pytest
 
-from textfeed.identity.packing import pack
-from textfeed.identity.walk import Unidentifiable, Walk
+from textfeed._base.identity.packing import pack
+from textfeed._base.identity.walk import Unidentifiable, Walk
 
 IMPORTS = """
 import argparse, collections, dataclasses, enum, functools, logging, operator, os, pathlib, random, re, sys

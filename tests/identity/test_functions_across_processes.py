@@ -11,7 +11,7 @@ import pytest
 
 REPORT = """
 import json
-from textfeed.identity.walk import Walk
+from textfeed._base.identity.walk import Walk
 print(json.dumps(Walk(f).parts))
 """
 HELPERS = "SUFFIX = ''\ndef clean(s): return s.lower() + SUFFIX\ndef unrelated(): return 1\n"
@@ -139,7 +139,7 @@ def test_what_a_library_requires_counts_too(project):
 def test_no_library_is_imported(project):
     source = """
         import json, sys
-        from textfeed.identity.walk import Walk
+        from textfeed._base.identity.walk import Walk
         def f(s):
             import hypothesis, not_installed_anywhere
         before = set(sys.modules)
@@ -152,8 +152,8 @@ def test_no_library_is_imported(project):
 def test_a_worker_gets_the_users_code_and_state_by_value(project):
     source = """
         import functools, helpers, pathlib, cloudpickle
-        from textfeed.identity.packing import pack
-        from textfeed.identity.walk import Walk
+        from textfeed._base.identity.packing import pack
+        from textfeed._base.identity.walk import Walk
         helpers.SUFFIX = "!"
         @functools.lru_cache(10)
         def clean(s):
@@ -245,7 +245,10 @@ def test_case_19_a_library_object_was_used_in_between(project, case):
     library = case.split()[0]
     pytest.importorskip(library)
     setup, use, change, portable = LIBRARIES[case]
-    imports = "from textfeed.identity.packing import pack\nfrom textfeed.identity.walk import Walk\n"
+    imports = (
+        "from textfeed._base.identity.packing import pack\n"
+        "from textfeed._base.identity.walk import Walk\n"
+    )
     start = f"import json, pickle, {library}\n{imports}{setup}\n"
     text = repr("The cats sat. Mr. Qx ran, 文本.")
     report = "print(json.dumps([one.parts, two.parts, one.portable, result]))"
@@ -266,7 +269,7 @@ def test_a_worker_finds_nltk_data_where_the_user_put_it(project):
     pytest.importorskip("nltk")
     source = """
         import nltk
-        from textfeed.identity.packing import pack
+        from textfeed._base.identity.packing import pack
         nltk.data.path.append("elsewhere")
         open("packed", "wb").write(pack(lambda s: nltk.word_tokenize(s)))
         print(0)

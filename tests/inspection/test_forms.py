@@ -8,9 +8,9 @@ import pytest
 
 import textfeed
 from textfeed import Label, Text
-from textfeed.chaining.chain import Chain
 from textfeed.inspection.notebook import dataset_html
 from textfeed.inspection.terminal import as_text
+from textfeed.tfds.chains.chain import Chain
 
 SCRIPT = "<script>document.title='x'</script>"
 

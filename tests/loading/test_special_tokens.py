@@ -10,7 +10,7 @@ import pytest
 import textfeed
 from textfeed import Loader, Text
 from textfeed.errors import UsageError
-from textfeed.storage.edges import edges_of, join_edges, may_hold
+from textfeed.storage.format.edges import edges_of, join_edges, may_hold
 from textfeed.storage.rows import Rows
 from textfeed.tasks import BPTT, CausalLM, Classify, MaskedLM, Seq2Seq
 

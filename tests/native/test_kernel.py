@@ -8,10 +8,10 @@ import sys
 import numpy as np
 import pytest
 
+from textfeed._base.kernels import I64, helper, kernel
 from textfeed.encoding.feature import IGNORE
-from textfeed.native import I64, helper, kernel
 
-loading = importlib.import_module("textfeed.native.kernel")
+loading = importlib.import_module("textfeed._base.kernels.kernel")
 
 
 def total(values: I64, count: int) -> int:
@@ -75,7 +75,7 @@ def test_a_kernel_is_compiled_again_when_an_imported_constant_or_numba_changes(m
 
 VERSIONS = """
 import pathlib, importlib, textfeed
-from textfeed.native.kernel import _version_of
+from textfeed._base.kernels.kernel import _version_of
 root = pathlib.Path(textfeed.__file__).parent
 for path in sorted(root.rglob("*.py")):
     if "\\n@kernel" in path.read_text("utf-8"):
@@ -94,8 +94,8 @@ def test_every_kernel_has_the_same_key_in_every_process():
 OVERRUNS = """
 from __future__ import annotations
 import sys, numpy as np
-from textfeed.native import I64, kernel
-from textfeed.native.primitives import address_of, load_i64
+from textfeed._base.kernels import I64, kernel
+from textfeed._base.kernels.primitives import address_of, load_i64
 @kernel
 def fetch(values: I64, index: int, byte: int) -> int:
     values[index] = 7

@@ -29,10 +29,10 @@ import sentencepiece
 
 import textfeed
 from textfeed import Build, Label, Text, catalog
-from textfeed.identity.user_code import NotCachedWarning
-from textfeed.storage.cache import Cache
+from textfeed._base.identity.user_code import NotCachedWarning
+from textfeed.storage.cache.entries import Cache
 
-pytestmark = pytest.mark.filterwarnings("ignore::textfeed.identity.user_code.NotCachedWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::textfeed._base.identity.user_code.NotCachedWarning")
 WORDS = [f"w{number}" for number in range(1001)]
 
 
@@ -206,7 +206,7 @@ def test_loading_on_first_use_and_lru_cache_stay_cached(step, kind):
 
 
 def test_state_that_shows_late_in_another_process(monkeypatch):
-    monkeypatch.setattr(textfeed.workers, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(textfeed._base.workers, "PATIENCE_SECONDS", 0)
     odd = []
 
     def count(row):
@@ -380,7 +380,7 @@ def test_a_build_leaves_python_as_it_was():
 
 TOKENIZERS = """
     import functools, warnings, jieba, nltk, spacy, textfeed
-    from textfeed.identity.user_code import NotCachedWarning
+    from textfeed._base.identity.user_code import NotCachedWarning
     warnings.simplefilter("error", NotCachedWarning)
     nlp, stem, late = spacy.blank("en"), nltk.PorterStemmer().stem, None
     @functools.cache

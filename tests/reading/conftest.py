@@ -1,7 +1,7 @@
 import pytest
 
+from textfeed._base.json_values import python_values
 from textfeed.errors import TextfeedError
-from textfeed.json_values import python_values
 from textfeed.reading import CHUNK_BYTES, concat_tables, open_source
 
 CHUNK_SIZES = (1, 7, 64, CHUNK_BYTES)

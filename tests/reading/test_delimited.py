@@ -182,7 +182,7 @@ def test_a_file_reads_the_same_after_one_with_its_header(read, write, suffix):
 
 
 def test_a_header_is_studied_once(read, write, monkeypatch):
-    from textfeed.reading import table_heads
+    from textfeed.reading.formats.csv import header as table_heads
 
     calls, study = [], table_heads._read_head
     monkeypatch.setattr(table_heads, "_read_head", lambda *given: calls.append(1) or study(*given))

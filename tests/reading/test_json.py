@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from textfeed.errors import DataError, RowError
 from textfeed.reading import table_from_rows
-from textfeed.reading.blocks import block_of, find_lines
-from textfeed.reading.json_columns import read_with_kernels
-from textfeed.reading.json_kernels import index_objects
-from textfeed.reading.json_rows import read_row_by_row
+from textfeed.reading.formats.json.columns import read_with_kernels
+from textfeed.reading.formats.json.kernels import index_objects
+from textfeed.reading.formats.json.rows import read_row_by_row
+from textfeed.reading.formats.text.blocks import block_of, find_lines
 
 text = st.text(max_size=8) | st.builds(
     lambda length, tail: "x" * length + tail, st.integers(55, 66), st.text('"\\/\n\b\f\r\té€😀\0', max_size=4)

@@ -14,8 +14,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.fuzz.child import run_capped
-from textfeed.reading import CHUNK_BYTES, columnar, limits, streams
-from textfeed.reading.value_sizes import value_sizes
+from textfeed.reading import CHUNK_BYTES, limits
+from textfeed.reading.files import compression as streams
+from textfeed.reading.formats.arrow import reader as columnar
+from textfeed.reading.tables.value_sizes import value_sizes
 
 MIB = 1 << 20
 REFUSE = """

@@ -10,8 +10,8 @@ import textfeed
 from textfeed import Build, Label, Number, Text
 from textfeed.cli import main
 from textfeed.errors import DataError, UsageError
-from textfeed.storage.builder import Builder
-from textfeed.storage.chunk_work import ChunkWork
+from textfeed.storage.build.builder import Builder
+from textfeed.storage.build.chunk_work import ChunkWork
 
 BUILDS = (
     Build(chunk_bytes=1, workers=2, cache=False),

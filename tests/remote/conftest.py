@@ -6,7 +6,7 @@ import textfeed
 from benchmarks.range_server import RangeServer
 from tests.hub_server import hub  # noqa: F401
 from textfeed import Build, Label, Loader, Text
-from textfeed.remote import attempts
+from textfeed._base.remote import attempts
 
 
 @pytest.fixture(autouse=True)

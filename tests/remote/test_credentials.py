@@ -6,10 +6,10 @@ import pytest
 
 import textfeed
 from textfeed import Build, Text, Vocab
+from textfeed._base.files import place_of
+from textfeed._base.remote import without_secrets
 from textfeed.cli import main
 from textfeed.errors import TextfeedError
-from textfeed.files import place_of
-from textfeed.remote import without_secrets
 
 SECRET = "hunter2"
 

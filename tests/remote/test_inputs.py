@@ -13,8 +13,8 @@ import pytest
 
 import textfeed
 from textfeed import Build, Text
+from textfeed._base.identity import digests
 from textfeed.errors import DataError, TransferError, UsageError
-from textfeed.identity import digests
 from textfeed.reading import open_source
 
 ROWS = [{"text": f"row {number} " + "word " * (number % 40), "y": str(number % 3)} for number in range(3000)]

@@ -17,9 +17,9 @@ from textfeed import Loader
 from textfeed.cli import main
 from textfeed.errors import DamagedError, MissingFileError, TransferError, UsageError
 from textfeed.loading import feed
-from textfeed.storage import fetching
-from textfeed.storage.blocks import BLOCK_BYTES
-from textfeed.storage.kept import Kept
+from textfeed.storage import remote_blocks as fetching
+from textfeed.storage.cache.downloads import Kept
+from textfeed.storage.format.checksums import BLOCK_BYTES
 from textfeed.tasks import CausalLM, Classify, MaskedLM
 
 

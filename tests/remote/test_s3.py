@@ -8,7 +8,7 @@ import pytest
 
 import textfeed
 from textfeed import Build, Text
-from textfeed.reading.remote import RemoteInput
+from textfeed.reading.files.urls import RemoteInput
 
 pytestmark = pytest.mark.slow
 

@@ -8,10 +8,10 @@ import pytest
 
 import textfeed
 from textfeed import Build, Text, Vocab
+from textfeed._base.files import place_of, write_whole, writing
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.files import place_of, write_whole, writing
-from textfeed.storage.blocks import PendingFile
-from textfeed.storage.manifest import Manifest
+from textfeed.storage.format.checksums import PendingFile
+from textfeed.storage.format.manifest import Manifest
 
 ROWS = [{"text": f"w{number} " * 20} for number in range(400)]
 SMALL = Build(chunk_bytes=4000, workers=1)

@@ -10,9 +10,9 @@ import pytest
 
 import textfeed
 from textfeed import Build, Text
-from textfeed.identity import digests
-from textfeed.identity.user_code import NotCachedWarning
-from textfeed.storage.cache import Cache
+from textfeed._base.identity import digests
+from textfeed._base.identity.user_code import NotCachedWarning
+from textfeed.storage.cache.entries import Cache
 
 
 @pytest.fixture

@@ -86,7 +86,7 @@ def test_nothing_left_is_still_a_dataset():
 
 
 def test_a_slow_function_gives_the_same_in_processes(monkeypatch):
-    monkeypatch.setattr(textfeed.workers, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(textfeed._base.workers, "PATIENCE_SECONDS", 0)
     factor = 3
 
     def change(row):
@@ -185,7 +185,7 @@ def test_map_cannot_make_up_ids(dataset, change):
 
 
 def test_an_error_in_a_worker_process_comes_through_as_it_is(monkeypatch):
-    monkeypatch.setattr(textfeed.workers, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(textfeed._base.workers, "PATIENCE_SECONDS", 0)
 
     class TwoPartError(Exception):
         def __init__(self, one, other):

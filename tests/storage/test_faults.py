@@ -12,8 +12,10 @@ import pytest
 
 import textfeed
 from textfeed import Build, DamagedError, Label, Loader, Text
-from textfeed.storage import blocks, jobs, store
-from textfeed.storage.manifest import Manifest
+from textfeed.storage import store
+from textfeed.storage.build import jobs
+from textfeed.storage.format import checksums as blocks
+from textfeed.storage.format.manifest import Manifest
 
 
 @pytest.fixture
@@ -67,7 +69,7 @@ def test_an_interrupted_build_goes_on_from_its_receipts(path, tmp_path, monkeypa
 
 BUILD = """
 import sys, time, textfeed
-from textfeed.storage.blocks import PendingFile
+from textfeed.storage.format.checksums import PendingFile
 publish = PendingFile.publish
 def slowly(*arguments, **options):
     time.sleep(float(sys.argv[2]))

@@ -234,7 +234,7 @@ def test_sharegpt_is_read_as_roles(model):
 
 
 def test_rendering_is_once_a_conversation(model, monkeypatch):
-    from textfeed.encoding.chat_template import ChatTemplate
+    from textfeed.encoding.chat.template import ChatTemplate
 
     calls, render = [], ChatTemplate.render
     monkeypatch.setattr(
@@ -245,7 +245,7 @@ def test_rendering_is_once_a_conversation(model, monkeypatch):
 
 
 def test_workers_and_chunks_change_nothing(model, monkeypatch):
-    monkeypatch.setattr("textfeed.workers.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("textfeed._base.workers.PATIENCE_SECONDS", 0)
     builds = [Build(cache=False, workers=1), Build(cache=False, workers=2, chunk_bytes=50_000)]
     one, other = (encoded(conversations(1500), Text(model), build).to_arrow() for build in builds)
     assert one == other
@@ -316,7 +316,7 @@ def test_tools_are_never_ignored(model):
 
 
 def test_tools_reach_other_processes(model, monkeypatch):
-    monkeypatch.setattr("textfeed.workers.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("textfeed._base.workers.PATIENCE_SECONDS", 0)
     text, raw = Text(model, chat_template=TOOL_TEMPLATES["tagged"]), textfeed.read(tool_rows() * 110)
     one, other = (raw.encode(Build(cache=False, workers=count), messages=text) for count in (1, 2))
     assert one.to_arrow() == other.to_arrow()

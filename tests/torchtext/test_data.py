@@ -13,7 +13,7 @@ from collections import Counter
 import pytest
 
 from textfeed import DataError, UsageError
-from textfeed.encoding.strings import Tally
+from textfeed.encoding.strings.bulk import Tally
 from textfeed.torchtext import data, stored
 from textfeed.torchtext.data.keys import results_of
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from textfeed._base.files import place_of
 from textfeed.cli import main
-from textfeed.files import place_of
 from textfeed.training import metrics
 from textfeed.training.model_dir import ModelDir
 from textfeed.training.overrides import as_yaml, parse_configuration

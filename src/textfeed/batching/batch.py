@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field
 from textfeed.batching.frameworks import moved
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task
 from textfeed.errors import UsageError
-from textfeed.native import I64
 
 
 @dataclass(frozen=True)

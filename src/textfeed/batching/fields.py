@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from textfeed._base.kernels import I64
 from textfeed.batching.gather import strip_ids
 from textfeed.encoding import Feature, Number, Text
-from textfeed.encoding.alignment import Align
-from textfeed.encoding.text import Template
+from textfeed.encoding.alignment.columns import Align
+from textfeed.encoding.features.text import Template
 from textfeed.errors import UsageError
-from textfeed.native import I64
-from textfeed.storage.edges import may_hold
-from textfeed.storage.manifest import NumberColumn
+from textfeed.storage.format.edges import may_hold
+from textfeed.storage.format.manifest import NumberColumn
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
 

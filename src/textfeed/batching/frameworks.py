@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.extras import require
 from textfeed.errors import UsageError, check_choice
-from textfeed.extras import require
 
 Framework = Literal["numpy", "torch", "jax", "tensorflow"]
 # Where packed documents lie, for transformers. All but `seq_idx` describe the flattened batch, in a shape or

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from textfeed.native import I32, I64, U8, helper, kernel
-from textfeed.native.primitives import address_of, copy_bytes, load_u16, load_u32, prefetch
+from textfeed._base.kernels import I32, I64, U8, helper, kernel
+from textfeed._base.kernels.primitives import address_of, copy_bytes, load_u16, load_u32, prefetch
 
 _AHEAD = 16
 

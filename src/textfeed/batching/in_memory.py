@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64, lend, scratch
+from textfeed._base.ragged import Ragged, offsets_from
 from textfeed.batching.gather import gather_ids
-from textfeed.encoding.text import Template
+from textfeed.encoding.features.text import Template
 from textfeed.errors import UsageError
-from textfeed.native import I64, lend, scratch
-from textfeed.ragged import Ragged, offsets_from
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64, helper, kernel, scratch
+from textfeed._base.kernels.primitives import load_u16, load_u32, prefetch
+from textfeed._base.ragged import offsets_from, ranges
 from textfeed.batching.fields import Field
 from textfeed.batching.share import Share, locate
 from textfeed.encoding.tokenizers.pairs import PairTemplate
-from textfeed.native import I64, helper, kernel, scratch
-from textfeed.native.primitives import load_u16, load_u32, prefetch
 from textfeed.planning.joined import LENGTH, ROWS, SEGMENT_NOTES, SKIP, segment_rows
-from textfeed.ragged import offsets_from, ranges
 
 _AHEAD = 2
 

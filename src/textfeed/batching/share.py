@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.json_values import python_values
+from textfeed._base.kernels import I64, scratch
+from textfeed._base.ragged import Ragged, offsets_from, ranges
 from textfeed.batching.fields import Field
 from textfeed.batching.gather import count_up, fill_narrow_runs, fill_runs, gather_bytes, gather_ids
-from textfeed.json_values import python_values
-from textfeed.native import I64, scratch
 from textfeed.planning.window import Window
-from textfeed.ragged import Ragged, offsets_from, ranges
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
 

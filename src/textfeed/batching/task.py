@@ -10,13 +10,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
 from textfeed.encoding import Label, Number
-from textfeed.encoding.chat import Conversations
-from textfeed.encoding.chat_mask import mask_column
+from textfeed.encoding.chat.feature import Conversations
+from textfeed.encoding.chat.mask import mask_column
 from textfeed.errors import UsageError
-from textfeed.native import I64
 from textfeed.planning.layout import Layout
 from textfeed.planning.padded import Padded
 from textfeed.planning.stream import Stream

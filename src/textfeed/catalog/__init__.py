@@ -1,4 +1,7 @@
-"""Named datasets: what they are, how their files are fetched, and which rows a split string means."""
+"""Named datasets: what they are, how their files are fetched, and which rows a split string means.
+
+May import `dataset`, `storage`, `reading`, `encoding` and `_base`.
+"""
 
 from textfeed.catalog.columns import ClassLabel, Column, Scalar, Sequence, String, Translation
 from textfeed.catalog.downloads import Download, DownloadError, NotDownloadedError, UnverifiedWarning, fetch

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.ragged import dtype_of, is_list, is_string
 from textfeed.encoding import Label
 from textfeed.errors import UsageError
-from textfeed.ragged import dtype_of, is_list, is_string
 from textfeed.reading.faults import show
 
 

@@ -12,13 +12,13 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from textfeed._base.files import sync
+from textfeed._base.identity.digests import FilePath, digest_files, digest_json
+from textfeed._base.progress import Progress
+from textfeed._base.remote import patiently, without_secrets
+from textfeed._base.remote.attempts import GATED_ADVICE
 from textfeed.errors import DataError, MissingFileError, TransferError, UsageError
-from textfeed.files import sync
-from textfeed.identity.digests import FilePath, digest_files, digest_json
 from textfeed.reading.faults import show
-from textfeed.remote import patiently, without_secrets
-from textfeed.remote.attempts import GATED_ADVICE
-from textfeed.storage.progress import Progress
 
 RETRIES = 2
 TIMEOUT_SECONDS = 30

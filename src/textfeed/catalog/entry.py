@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
+from textfeed._base.identity.user_code import Dependencies
 from textfeed.catalog.columns import Column, as_stored, labels_of
 from textfeed.catalog.downloads import Download
 from textfeed.catalog.version import Version
 from textfeed.encoding import Label
 from textfeed.errors import UsageError, check_choice
-from textfeed.identity.user_code import Dependencies
 from textfeed.reading.faults import show
 
 # A download's name, or a path through it such as `CoLA.zip/CoLA/train.tsv`, perhaps with a pattern.

@@ -4,12 +4,12 @@ import shutil
 from pathlib import Path
 from typing import IO, Any
 
+from textfeed._base.files import expanded, temporary_name
+from textfeed._base.identity.digests import FilePath, digest_files, digest_json
 from textfeed.errors import DataError
-from textfeed.files import expanded, temporary_name
-from textfeed.identity.digests import FilePath, digest_files, digest_json
-from textfeed.reading import entries
 from textfeed.reading.faults import show
-from textfeed.reading.streams import Allowance, Unpacked, unpacking
+from textfeed.reading.files import entries
+from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
 
 # An empty file takes room too.
 _BYTES_PER_FILE = 4096
@@ -47,7 +47,7 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
 
 
 def _write_members(entry: entries.Entry, allowance: Allowance, folder: Path) -> None:
-    from textfeed.reading.archives import all_members
+    from textfeed.reading.files.archives import all_members
 
     # A tar archive pays as it is read; a zip archive never gives more than a member's stated size.
     is_zip = entries.suffix_of(entry.name) == ".zip"

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.kernels import I64
 from textfeed.errors import DataError, RowError
-from textfeed.native import I64
 from textfeed.reading.faults import show
 
 _SORT_KEY_BYTES = 16

@@ -5,9 +5,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from textfeed._base.files import home, write_whole
+from textfeed._base.identity.digests import digest_json
 from textfeed.catalog.downloads import NotDownloadedError
-from textfeed.files import home, write_whole
-from textfeed.identity.digests import digest_json
 
 
 def remembered(name: str, key: Any, ask: Callable[[], Any], *, download: bool, refresh: bool) -> Any:

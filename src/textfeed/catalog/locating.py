@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from textfeed._base.files import expanded
+from textfeed._base.identity.digests import FilePath, digest_files
+from textfeed._base.identity.user_code import files_in
 from textfeed.catalog.downloads import Download, fetch
 from textfeed.catalog.entry import Entry, Need
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.files import expanded
-from textfeed.identity.digests import FilePath, digest_files
-from textfeed.identity.user_code import files_in
 from textfeed.reading.faults import show_all
 from textfeed.storage.options import Build
 

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.json_values import python_values
+from textfeed._base.ragged import one_array, to_arrow
 from textfeed.errors import DataError
-from textfeed.json_values import python_values
-from textfeed.ragged import one_array, to_arrow
 from textfeed.reading import CHUNK_BYTES, Source, open_source
-from textfeed.reading.buffers import table_of
-from textfeed.reading.entries import find_entries
-from textfeed.reading.inputs import Files
+from textfeed.reading.files.compression import Unpacked
+from textfeed.reading.files.entries import find_entries
+from textfeed.reading.files.inputs import Files
 from textfeed.reading.options import check_options
-from textfeed.reading.streams import Unpacked
-from textfeed.reading.values import column_from_values
+from textfeed.reading.tables.buffers import table_of
+from textfeed.reading.tables.values import column_from_values
 
 
 @dataclass(frozen=True)

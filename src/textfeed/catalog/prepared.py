@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from textfeed._base.identity.digests import FilePath
 from textfeed.catalog.columns import Column, column_of
 from textfeed.catalog.entry import Entry
 from textfeed.catalog.locating import Downloads, ManualFolder, data_folder
@@ -17,7 +18,6 @@ from textfeed.catalog.split_source import SplitSource
 from textfeed.catalog.stored_split import StoredSplit, stored_split
 from textfeed.dataset import Dataset
 from textfeed.errors import MissingFileError, UsageError, check_choice, check_count
-from textfeed.identity.digests import FilePath
 from textfeed.reading.faults import show
 from textfeed.storage.options import Build
 

@@ -107,7 +107,7 @@ def resolve(name: str, *, download: bool = True) -> Entry:
 
 
 def _on_hub(name: str, download: bool) -> Entry:
-    from textfeed.catalog.hub import hub_entry
+    from textfeed.catalog.hub.repository import hub_entry
 
     return hub_entry(name, download)
 

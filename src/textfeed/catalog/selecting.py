@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.identity.digests import digest_json
 from textfeed.catalog.split_grammar import Shards, SplitSpec, spans_of
 from textfeed.dataset import Dataset
-from textfeed.identity.digests import digest_json
 from textfeed.reading import Chunk
 from textfeed.storage.rows import Rows
 

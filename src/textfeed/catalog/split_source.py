@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.identity.digests import digest_json
+from textfeed._base.identity.user_code import UserCode
 from textfeed.catalog.columns import as_stored
 from textfeed.catalog.conforming import conform, table_of_examples
 from textfeed.catalog.entry import Entry
@@ -19,16 +21,14 @@ from textfeed.catalog.locating import Input, Location
 from textfeed.catalog.parts import Part, parts_of
 from textfeed.dataset import Dataset
 from textfeed.errors import DataError, RowError, UsageError
-from textfeed.identity.digests import digest_json
-from textfeed.identity.user_code import UserCode
 from textfeed.reading import Chunk
 from textfeed.reading.faults import show
-from textfeed.reading.grouping import group
-from textfeed.reading.slices import SliceChunk, cut_table
+from textfeed.reading.tables.grouping import group
+from textfeed.reading.tables.slices import SliceChunk, cut_table
 from textfeed.storage.options import Build
 
 if TYPE_CHECKING:
-    from textfeed.observing.watch import Watch
+    from textfeed._base.observing.watch import Watch
 
 _FIRST_EXAMPLES = 8
 _EXAMPLES_AT_A_TIME = 512
@@ -80,8 +80,8 @@ class SplitSource:
         if (getattr(function, "__module__", None) or "").startswith(f"{__package__}."):
             bound = [getattr(split.rows, "args", ()), getattr(split.rows, "keywords", {})]
             return {"built in": f"{function.__module__}.{function.__qualname__}", "arguments": repr(bound)}
-        from textfeed.observing.watch import Watch
-        from textfeed.observing.witness import tapped
+        from textfeed._base.observing.watch import Watch
+        from textfeed._base.observing.witness import tapped
 
         _ = self.locations  # Downloading is no work of the function's.
         code = UserCode(split.rows, split.version, split.depends_on)

@@ -12,16 +12,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.files import write_whole
+from textfeed._base.identity.differences import DIGEST
+from textfeed._base.identity.digests import digest_json
+from textfeed._base.observing.reads import changed_in
+from textfeed._base.ragged import one_array, to_arrow, to_numpy
 from textfeed.catalog.split_source import SplitSource
 from textfeed.errors import DamagedError
-from textfeed.files import write_whole
-from textfeed.identity.differences import DIGEST
-from textfeed.identity.digests import digest_json
-from textfeed.observing.reads import changed_in
-from textfeed.ragged import one_array, to_arrow, to_numpy
 from textfeed.reading import open_source
-from textfeed.storage import cache, prepare
-from textfeed.storage.jobs import Job
+from textfeed.storage.build import prepare
+from textfeed.storage.build.jobs import Job
+from textfeed.storage.cache.entries import Entry as CacheEntry
 from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows
 from textfeed.storage.store import Store
@@ -57,7 +58,7 @@ def _found_or_built(source: SplitSource, folder: Path, build: Build, force: bool
     note = folder / "named" / digest_json([prepare.ENCODING_VERSION, source.content()])
     if not force and (found := _opened(note, source.name, folder)):
         return found
-    with cache.Entry(folder, note.name).lock():
+    with CacheEntry(folder, note.name).lock():
         if not force and (found := _opened(note, source.name, folder)):
             return found  # Another process has built it meanwhile.
         built = _built(source, dataclasses.replace(build, cache=folder))
@@ -76,7 +77,7 @@ def _obstacle(source: SplitSource) -> str | None:
 def _opened(note: Path, name: str, folder: Path) -> StoredSplit | None:
     with contextlib.suppress(FileNotFoundError, DamagedError, ValueError, KeyError, TypeError):
         noted = json.loads(note.read_bytes())
-        entries = [cache.Entry(folder, key) for key in noted["keys"] if DIGEST.fullmatch(key)]
+        entries = [CacheEntry(folder, key) for key in noted["keys"] if DIGEST.fullmatch(key)]
         rows, *order = stores = [Store(entry.folder, in_cache=True) for entry in entries]
         if changed_in(rows.manifest.recipe.get(prepare.READS, {})):
             return None
@@ -102,7 +103,7 @@ def _stored_rows(source: SplitSource, build: Build) -> Store:
     job = Job({})
     if not (watch := source.watch):
         return prepare.prepare(source, job, build)[0]
-    from textfeed.observing.witness import tapped
+    from textfeed._base.observing.witness import tapped
 
     with tapped():
         watch.go_on(may_reorder=False)

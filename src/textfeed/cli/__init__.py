@@ -1,4 +1,7 @@
-"""The `textfeed` command. It translates arguments and results; the work is the core's."""
+"""The `textfeed` command. It translates arguments and results; the work is the core's.
+
+May import every other package.
+"""
 
 import importlib
 import io
@@ -9,10 +12,10 @@ from collections.abc import Sequence
 import click
 
 from textfeed import __version__
+from textfeed._base.startup import INTERRUPTED
 from textfeed.cli import commands
 from textfeed.cli.failures import report
 from textfeed.cli.terminal import complain
-from textfeed.startup import INTERRUPTED
 
 
 class _Commands(click.Group):

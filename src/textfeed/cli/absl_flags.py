@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from textfeed._base.files import expanded
 from textfeed.cli.failures import Command, cause_of
-from textfeed.files import expanded
 
 _FLAG_FILE = "--flagfile"
 

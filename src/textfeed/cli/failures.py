@@ -8,10 +8,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from textfeed._base.overwriting import collecting_inputs
+from textfeed._base.startup import end_startup
 from textfeed.cli.terminal import complain
 from textfeed.errors import TextfeedError
-from textfeed.overwriting import collecting_inputs
-from textfeed.startup import end_startup
 
 _PYTHON_OPTION = re.compile(r"\b(?:(Label|Number)\()?([a-z_]+)=")
 

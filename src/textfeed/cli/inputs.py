@@ -9,18 +9,18 @@ import click
 from click import Choice, Option
 
 from textfeed import dataset
+from textfeed._base.files import Place, home
+from textfeed._base.overwriting import inputs_of, note_inputs
 from textfeed.cli.failures import refuse
 from textfeed.cli.options import converted, given, names
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError
-from textfeed.files import Place, home
-from textfeed.overwriting import inputs_of, note_inputs
 from textfeed.reading import Source, open_source
 from textfeed.reading.options import FORMATS
 from textfeed.reading.skipping import first_rows
-from textfeed.storage.cache import Cache, Entry
-from textfeed.storage.finding import find_saved
-from textfeed.storage.pruning import Prunable
+from textfeed.storage.cache.entries import Cache, Entry
+from textfeed.storage.cache.pruning import Prunable
+from textfeed.storage.format.finding import find_saved
 
 _Item = TypeVar("_Item", bound=Prunable)
 SHORT_KEY_LENGTH = 12

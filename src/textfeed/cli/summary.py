@@ -6,7 +6,7 @@ from textfeed.cli.terminal import size_in_words
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label, Number, Text
 from textfeed.reading.faults import count_of
-from textfeed.storage.manifest import by_feature
+from textfeed.storage.format.manifest import by_feature
 
 _SHOWN_CLASSES = 8
 

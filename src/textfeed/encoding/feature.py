@@ -12,19 +12,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textfeed.encoding.list_cells import Lists, as_lists, refuse_written_lists
-from textfeed.encoding.strings import Tally
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import Ragged, is_list, join_lists, row_holding, split_lists, to_arrow, to_numpy
+from textfeed.encoding.strings.bulk import Tally
+from textfeed.encoding.strings.list_cells import Lists, as_lists, refuse_written_lists
 from textfeed.errors import RowError
-from textfeed.native import I64
-from textfeed.ragged import (
-    Ragged,
-    is_list,
-    join_lists,
-    row_holding,
-    split_lists,
-    to_arrow,
-    to_numpy,
-)
 
 # Loss functions skip this label by default.
 IGNORE = -100

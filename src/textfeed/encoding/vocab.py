@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.encoding.strings import Tally, digest_of, most_frequent_first
-from textfeed.encoding.table import StringTable
+from textfeed._base.files import Place, StorageOptions, place_of, write_whole
+from textfeed._base.identity.digests import FilePath
+from textfeed._base.kernels import I32, I64
+from textfeed._base.overwriting import read_input
+from textfeed._base.ragged import Ragged, to_arrow, to_numpy
+from textfeed.encoding.strings.bulk import Tally, digest_of, most_frequent_first
+from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.errors import DataError, MissingFileError, UsageError
-from textfeed.files import Place, StorageOptions, place_of, write_whole
-from textfeed.identity.digests import FilePath
-from textfeed.native import I32, I64
-from textfeed.overwriting import read_input
-from textfeed.ragged import Ragged, to_arrow, to_numpy
 
 FORMAT = "textfeed vocabulary"
 FORMAT_VERSION = 1

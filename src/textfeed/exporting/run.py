@@ -10,21 +10,21 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.files import StorageOptions, naming, place_of, writing
+from textfeed._base.identity.digests import FilePath
+from textfeed._base.kernels import I64
+from textfeed._base.overwriting import inputs_of
+from textfeed._base.progress import Progress
 from textfeed.batching.fields import Field
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.encoding.feature import quoted
-from textfeed.encoding.text import Template
+from textfeed.encoding.features.text import Template
 from textfeed.errors import UsageError
 from textfeed.exporting import tables, tokens
 from textfeed.exporting.target import Target
-from textfeed.files import StorageOptions, naming, place_of, writing
-from textfeed.identity.digests import FilePath
-from textfeed.native import I64
-from textfeed.overwriting import inputs_of
+from textfeed.exporting.tf_examples import write_tables
 from textfeed.reading import CHUNK_BYTES, concat_tables, match_column
-from textfeed.records.writing import write_tables
-from textfeed.storage.progress import Progress
 from textfeed.storage.rows import Rows
 
 _ROW_GROUP_BYTES = 16 << 20

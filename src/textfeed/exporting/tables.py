@@ -10,12 +10,12 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.files import Place
+from textfeed._base.ragged import is_list, one_array, row_holding, split_lists, to_numpy
 from textfeed.encoding import Feature
 from textfeed.errors import DataError, UsageError
-from textfeed.files import Place
-from textfeed.ragged import is_list, one_array, row_holding, split_lists, to_numpy
-from textfeed.records.writing import record_file
-from textfeed.storage.row_jobs import Row, rows_of
+from textfeed.exporting.tf_examples import record_file
+from textfeed.storage.build.row_jobs import Row, rows_of
 
 _ROWS_AT_A_TIME = 1024
 

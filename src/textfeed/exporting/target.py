@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from textfeed._base.files import Place
+from textfeed._base.overwriting import Listing, refuse_inputs
 from textfeed.errors import UsageError, check_choice
-from textfeed.files import Place
-from textfeed.overwriting import Listing, refuse_inputs
 
 _SUFFIXES = {
     ".idx": "megatron",

@@ -8,11 +8,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from textfeed._base.ragged import Ragged, offsets_from
 from textfeed.encoding import Text
-from textfeed.encoding.chat import Conversations
-from textfeed.encoding.text import Template
+from textfeed.encoding.chat.feature import Conversations
+from textfeed.encoding.features.text import Template
 from textfeed.errors import DataError, UsageError
-from textfeed.ragged import Ragged, offsets_from
 
 _MAGIC, _VERSION = b"MMIDIDX\0\0", 1
 _DTYPE_CODES = {"int32": 4, "uint16": 8}

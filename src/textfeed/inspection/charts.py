@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from textfeed.extras import require
+from textfeed._base.extras import require
 from textfeed.inspection.report import Report, TextColumn, Vocabulary
 
 SERIES_COLOURS = 6

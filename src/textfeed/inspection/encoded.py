@@ -9,19 +9,19 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.json_values import holds_objects
+from textfeed._base.ragged import is_list, is_string
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Label, Text
-from textfeed.encoding.alignment import Align
-from textfeed.encoding.label import UNLABELLED
+from textfeed.encoding.alignment.columns import Align
+from textfeed.encoding.features.label import UNLABELLED
 from textfeed.errors import UsageError
 from textfeed.inspection.inputs import Inputs
 from textfeed.inspection.report import BadRows
-from textfeed.json_values import holds_objects
-from textfeed.ragged import is_list, is_string
 from textfeed.reading import CHUNK_BYTES, Changed, match_column
-from textfeed.reading.class_names import namings_of, with_namings
-from textfeed.reading.columns import fold
 from textfeed.reading.skipping import Skipping, first_skipped
+from textfeed.reading.tables.class_names import namings_of, with_namings
+from textfeed.reading.tables.columns import fold
 from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows
 

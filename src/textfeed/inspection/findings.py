@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
-from textfeed.encoding.label_doubts import folded, lists_doubt
+from textfeed.encoding.features.label_checks import folded, lists_doubt
 from textfeed.inspection.inputs import Head
 from textfeed.inspection.report import Balance, Finding, LabelColumn, Level, Report
 from textfeed.inspection.wording import listed, percent

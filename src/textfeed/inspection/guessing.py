@@ -9,8 +9,8 @@ from typing import Any
 
 from textfeed.errors import DataError, UsageError
 from textfeed.inspection.inputs import Head, Inputs
-from textfeed.reading.columns import fold
 from textfeed.reading.faults import show, show_all
+from textfeed.reading.tables.columns import fold
 
 _TEXT_NAME = re.compile(
     r"(text|sentence|question|sent)_?[12ab]?|content|context|body|document|article|review|tweet|comment"

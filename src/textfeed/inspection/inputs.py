@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from textfeed import dataset
+from textfeed._base.json_values import ValueFault, python_values
+from textfeed._base.remote import is_url
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.encoding.feature import quoted
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.json_values import ValueFault, python_values
 from textfeed.reading.skipping import first_rows
-from textfeed.remote import is_url
-from textfeed.storage.finding import find_saved
+from textfeed.storage.format.finding import find_saved
 
 MAX_SPLITS = 12
 _HEAD_BYTES = 256 << 10

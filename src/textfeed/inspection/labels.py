@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from textfeed._base.ragged import Ragged, to_numpy
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.inspection.encoded import parts_of
 from textfeed.inspection.report import Balance, LabelColumn
-from textfeed.ragged import Ragged, to_numpy
 
 
 def has_lists(data: Dataset, column: str) -> bool:

@@ -8,9 +8,9 @@ from typing import Any
 from textfeed import tasks
 from textfeed.batching.task import Task
 from textfeed.encoding import Feature, Text
-from textfeed.encoding.alignment import Align
+from textfeed.encoding.alignment.columns import Align
 from textfeed.errors import UsageError, check_choice
-from textfeed.reading.columns import fold
+from textfeed.reading.tables.columns import fold
 
 # Each task, and the fewest and the most text columns that it takes.
 TASKS: dict[str, tuple[Callable[..., Task], int, int]] = {

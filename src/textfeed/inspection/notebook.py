@@ -7,8 +7,6 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 import pyarrow as pa
 
-from textfeed.chaining.chain import Chain
-from textfeed.chaining.steps import Stored
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.errors import TextfeedError
@@ -19,6 +17,8 @@ from textfeed.reading.file_source import FileSource
 from textfeed.reading.memory import MemorySource
 from textfeed.reading.skipping import first_rows
 from textfeed.storage.rows import Rows
+from textfeed.tfds.chains.chain import Chain
+from textfeed.tfds.chains.steps import Stored
 
 _ROWS, _COLUMNS, _MEASURED_ROWS, _BINS = 5, 12, 1000, 16
 _HEAD_BYTES = 16 << 10

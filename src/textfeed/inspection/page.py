@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from textfeed.extras import require
+from textfeed._base.extras import require
 from textfeed.inspection import charts, tables
 from textfeed.inspection.report import Matrix, Report
 from textfeed.inspection.wording import percent, shortened

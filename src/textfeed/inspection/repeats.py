@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I32, I64, U8, kernel
+from textfeed._base.kernels.primitives import address_of, load_i64, random_bits
+from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_numpy
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
-from textfeed.encoding.table import StringTable
+from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.inspection.encoded import as_read, parts_of
 from textfeed.inspection.labels import has_lists
 from textfeed.inspection.report import Duplicates, Example, Overlap, Repeats
 from textfeed.inspection.wording import cell_text
-from textfeed.native import I32, I64, U8, kernel
-from textfeed.native.primitives import address_of, load_i64, random_bits
-from textfeed.ragged import Ragged, is_list, is_string, split_lists, to_numpy
 
 _EXAMPLES = 5
 _DIGEST_BYTES = 16

@@ -7,9 +7,9 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from textfeed.files import expanded, write_whole
-from textfeed.identity.digests import FilePath
-from textfeed.overwriting import InputFiles, refuse_inputs
+from textfeed._base.files import expanded, write_whole
+from textfeed._base.identity.digests import FilePath
+from textfeed._base.overwriting import InputFiles, refuse_inputs
 
 FORMAT_VERSION = 1
 

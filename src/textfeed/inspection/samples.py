@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64
 from textfeed.batching.batch import Batch
 from textfeed.batching.task import Columns, Task
 from textfeed.encoding import Feature, Label, Text
@@ -18,7 +19,6 @@ from textfeed.inspection.vocabulary import spelled, unknown_id
 from textfeed.inspection.wording import shortened
 from textfeed.loading import Loader
 from textfeed.loading.feed import Feed
-from textfeed.native import I64
 from textfeed.planning.window import Window
 from textfeed.tasks import QA, Classify, MaskedLM, Seq2Seq, Tag
 

@@ -6,9 +6,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from textfeed._base.overwriting import inputs_of
 from textfeed.batching.task import Task
 from textfeed.encoding import Feature, Label, Text
-from textfeed.encoding.chat import TOOLS_COLUMN
+from textfeed.encoding.chat.feature import TOOLS_COLUMN
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_count
 from textfeed.inspection.batches import plan_batches
@@ -22,9 +23,8 @@ from textfeed.inspection.named_tasks import alignment_for, named_task
 from textfeed.inspection.repeats import find_repeats
 from textfeed.inspection.report import Columns, Report
 from textfeed.inspection.vocabulary import measure_vocabulary
-from textfeed.overwriting import inputs_of
-from textfeed.reading.columns import fold
-from textfeed.storage.manifest import by_feature
+from textfeed.reading.tables.columns import fold
+from textfeed.storage.format.manifest import by_feature
 from textfeed.storage.options import Build
 from textfeed.tasks import BPTT
 

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import Ragged, offsets_from, to_arrow
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.encoding.feature import tally_draft
-from textfeed.encoding.strings import Tally, most_frequent_first
+from textfeed.encoding.strings.bulk import Tally, most_frequent_first
 from textfeed.inspection.encoded import as_read, parts_of
 from textfeed.inspection.report import Counts, Usage, Vocabulary
 from textfeed.inspection.wording import shortened
-from textfeed.native import I64
-from textfeed.ragged import Ragged, offsets_from, to_arrow
 
 _LISTED = 20
 # A subword tokenizer knows no words. Here they end at spaces, at ASCII punctuation and at each ideograph.

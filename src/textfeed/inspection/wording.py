@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from textfeed._base.json_values import python_values
+from textfeed._base.ragged import is_list
 from textfeed.encoding import Feature, Label, Text
-from textfeed.json_values import python_values
-from textfeed.ragged import is_list
 
 _SHOWN_CHARACTERS = 160
 

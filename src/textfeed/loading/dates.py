@@ -7,11 +7,11 @@ from collections.abc import Mapping
 
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature
-from textfeed.encoding.chat import Conversations
+from textfeed.encoding.chat.feature import Conversations
 from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
-from textfeed.storage.jobs import Encode, Job
-from textfeed.storage.prepare import lineage, prepare
+from textfeed.storage.build.jobs import Encode, Job
+from textfeed.storage.build.prepare import lineage, prepare
 from textfeed.storage.rows import Rows
 
 

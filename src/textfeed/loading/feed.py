@@ -13,23 +13,23 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.kernels import I64
+from textfeed._base.threads import Threads
 from textfeed.batching.batch import Batch, Describer, batches_of
 from textfeed.batching.fields import mean_length, measure
 from textfeed.batching.frameworks import converted
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task
 from textfeed.errors import UsageError
-from textfeed.loading.ahead import fetch_rows, fetched_ahead
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
-from textfeed.native import I64
+from textfeed.loading.read_ahead import fetch_rows, fetched_ahead
 from textfeed.planning.layout import RowFault
 from textfeed.planning.order import Order, Shuffle
 from textfeed.planning.padded import Padded
 from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Stream
 from textfeed.planning.window import Batching, Division, Window
-from textfeed.threads import Threads
 
 # Batches are gathered in groups of about this many tokens: enough to hide the Python that each group takes,
 # during which the other threads wait.

@@ -19,18 +19,18 @@ from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.loading.dates import dates_of, on_dates
 from textfeed.loading.feed import Feed, Group, prefetched
-from textfeed.loading.lightning import Loop, calling_loop
+from textfeed.loading.frameworks.lightning import Loop, calling_loop
+from textfeed.loading.frameworks.torch_data import Watch, WorkerLink, refuse_accelerate, register_with_torch
 from textfeed.loading.mix import Mix
 from textfeed.loading.passes import Passes
 from textfeed.loading.position import NextPass, Position
 from textfeed.loading.ranks import Ranks, checked_ranks, group_ranks, launcher_ranks
-from textfeed.loading.torch_data import Watch, WorkerLink, refuse_accelerate, register_with_torch
 from textfeed.planning.order import Shuffle
 from textfeed.planning.stream import Proportions
 from textfeed.planning.window import Batching
 
 if TYPE_CHECKING:
-    from textfeed.loading.tf_data import Keys
+    from textfeed.loading.frameworks.tf_data import Keys
 
 
 class Loader:
@@ -276,7 +276,7 @@ class Loader:
         self, inputs: Keys | None = None, targets: Keys | None = None, *, weights: bool = True
     ) -> Any:
         """A `tf.data.Dataset` of `(inputs, targets, weights)`. A pass over it runs the next epoch."""
-        from textfeed.loading.tf_data import tf_dataset
+        from textfeed.loading.frameworks.tf_data import tf_dataset
 
         first = next(self.at_epoch(self.epoch)._iterate("numpy"), None)
         if first is None:

@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
+from textfeed._base.identity.digests import digest_json
 from textfeed.batching.fields import Field, Schema
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.identity.digests import digest_json
 from textfeed.planning.stream import Exhausted, Proportions, Unit
 
 

@@ -9,8 +9,8 @@ from textfeed.batching.batch import Batch
 from textfeed.errors import UsageError
 from textfeed.loading.callers import Stack, is_in_loop, stack
 from textfeed.loading.feed import Group
+from textfeed.loading.frameworks.torch_data import Watch, WorkerLink
 from textfeed.loading.position import NextPass, Position
-from textfeed.loading.torch_data import Watch, WorkerLink
 
 # So many looks in a row change nothing. After more, it is a loop that takes each batch from a new iterator.
 _FREE_LOOKS = 2

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from textfeed._base.identity.differences import differences
 from textfeed.errors import TextfeedError, UsageError, check_count
-from textfeed.identity.differences import differences
 from textfeed.planning.stream import Cursor
 from textfeed.planning.window import PLAN_VERSION, Division
 

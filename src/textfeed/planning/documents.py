@@ -10,13 +10,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64, helper, kernel
+from textfeed._base.kernels.primitives import random_below, random_bits
+from textfeed._base.ragged import offsets_from, ranges
 from textfeed.errors import UsageError
-from textfeed.native import I64, helper, kernel
-from textfeed.native.primitives import random_below, random_bits
 from textfeed.planning import joined
 from textfeed.planning.order import Order
 from textfeed.planning.stream import Examples
-from textfeed.ragged import offsets_from, ranges
 
 Pairs = Literal["next_sentence", "sentence_order"] | None
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textfeed.native import I64
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import ranges
 from textfeed.planning.layout import Pieces
 from textfeed.planning.padded import MIN_WINDOW_BATCHES, Padded
 from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching
-from textfeed.ragged import ranges
 
 # A segment is LENGTH tokens, from SKIP on, of the ROWS rows of a SOURCE that begin at ROW.
 SOURCE, ROW, ROWS, SKIP, LENGTH, SEGMENT_NOTES = range(6)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import ranges
 from textfeed.errors import UsageError
-from textfeed.native import I64
 from textfeed.planning.permutation import key_for, permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window
-from textfeed.ragged import ranges
 
 
 class RowFault(UsageError):

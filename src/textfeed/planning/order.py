@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from textfeed.native import I64
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import offsets_from, row_holding
 from textfeed.planning.permutation import key_for, permutation, permute
-from textfeed.ragged import offsets_from, row_holding
 
 Shuffle = bool | Literal["full"]
 # Each row's length in each of the columns that are planned for, with shape (columns, rows).

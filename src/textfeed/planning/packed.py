@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.kernels import I64, kernel
+from textfeed._base.kernels.primitives import shift_right, trailing_zeros
+from textfeed._base.ragged import offsets_from, ranges, row_holding
 from textfeed.errors import UsageError
-from textfeed.native import I64, kernel
-from textfeed.native.primitives import shift_right, trailing_zeros
 from textfeed.planning.layout import Layout, longest_first, split_long
 from textfeed.planning.order import TokenIndex
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window
-from textfeed.ragged import offsets_from, ranges, row_holding
 
 WINDOW_BATCHES = 512
 MAX_WINDOW_ROWS = 1 << 19

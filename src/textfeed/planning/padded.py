@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from textfeed._base.kernels import I64, kernel
+from textfeed._base.ragged import offsets_from, ranges
 from textfeed.errors import UsageError
-from textfeed.native import I64, kernel
 from textfeed.planning.layout import Layout, Pieces, longest_first, refuse_longer, split_long
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window
-from textfeed.ragged import offsets_from, ranges
 
 WINDOW_ROWS = 1 << 16
 MIN_WINDOW_BATCHES = 64

@@ -10,8 +10,8 @@ import math
 import numpy as np
 import xxhash
 
-from textfeed.native import I64, helper, kernel
-from textfeed.native.primitives import shift_right
+from textfeed._base.kernels import I64, helper, kernel
+from textfeed._base.kernels.primitives import shift_right
 
 _BLOCK = 1024
 

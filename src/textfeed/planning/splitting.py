@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64
 from textfeed.errors import UsageError
-from textfeed.native import I64
 from textfeed.planning.permutation import key_for, permutation
 
 # Where a part has so few rows of a stratum, one more or less matters, and is left to the seed.

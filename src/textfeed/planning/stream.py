@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64
 from textfeed.errors import UsageError
-from textfeed.native import I64
 from textfeed.planning.order import Order
 
 Unit = Literal["examples", "tokens"]

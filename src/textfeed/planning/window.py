@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from textfeed._base.kernels import I64
 from textfeed.errors import UsageError, check_count
-from textfeed.native import I64
 from textfeed.planning.stream import Cursor, Examples
 
 # Raise this whenever the same settings come to give other batches. States of earlier versions keep theirs.

@@ -1,11 +1,17 @@
-"""The first step: files, URLs and tables in memory become Arrow tables, a chunk at a time."""
+"""The first step: files, URLs and tables in memory become Arrow tables, a chunk at a time.
+
+`files` finds and opens the inputs, `formats` parses them, and `tables` has the helpers for Arrow tables.
+`opening` turns the arguments of `read` into a `Source`.
+
+May import `_base`.
+"""
 
 from textfeed.reading.changed import Changed
-from textfeed.reading.columns import match_column
 from textfeed.reading.opening import open_source
 from textfeed.reading.source import CHUNK_BYTES, Chunk, Source
-from textfeed.reading.tables import concat_tables
-from textfeed.reading.values import MIXED, table_from_rows
+from textfeed.reading.tables.columns import match_column
+from textfeed.reading.tables.joining import concat_tables
+from textfeed.reading.tables.values import MIXED, table_from_rows
 
 __all__ = [
     "CHUNK_BYTES",

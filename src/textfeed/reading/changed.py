@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from textfeed._base.overwriting import InputFiles, inputs_of
 from textfeed.errors import DataError, RowError
-from textfeed.overwriting import InputFiles, inputs_of
 from textfeed.reading.source import Chunk, Source
 from textfeed.reading.titles import Titles, titles_of
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from textfeed.overwriting import Listing, note_inputs
-from textfeed.reading.entries import Location
-from textfeed.reading.inputs import Files
+from textfeed._base.overwriting import Listing, note_inputs
+from textfeed.reading.files.entries import Location
+from textfeed.reading.files.inputs import Files
 from textfeed.reading.limits import LARGEST_CHUNK_BYTES
 from textfeed.reading.options import Options
 from textfeed.reading.source import Chunk
 from textfeed.reading.titles import Titles
 
 if TYPE_CHECKING:
-    from textfeed.reading.parsing import TextFormat
+    from textfeed.reading.formats.text.parsing import TextFormat
 
 
 class FileSource:
@@ -46,8 +46,8 @@ class FileSource:
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         chunk_bytes = min(chunk_bytes, LARGEST_CHUNK_BYTES)
         if self._options.format == "tfrecord":
-            from textfeed.reading.slices import chunks_of
-            from textfeed.reading.tfrecord import cut_records, survey_records
+            from textfeed.reading.formats.tfrecord.reader import cut_records, survey_records
+            from textfeed.reading.tables.slices import chunks_of
 
             digest = self._files.digest() if self._is_digested else None  # A first one would cost a pass.
             if digest is None or digest != self._surveyed[0]:
@@ -55,17 +55,17 @@ class FileSource:
             slices = cut_records(self._files, self._surveyed[1], self._options, chunk_bytes)
             return chunks_of(slices, chunk_bytes, self.size)
         if self._options.format in ("parquet", "arrow"):
-            from textfeed.reading.columnar import cut_columnar
-            from textfeed.reading.slices import chunks_of
+            from textfeed.reading.formats.arrow.reader import cut_columnar
+            from textfeed.reading.tables.slices import chunks_of
 
             return chunks_of(cut_columnar(self._files, self._options, chunk_bytes), chunk_bytes, self.size)
 
-        from textfeed.reading.grouping import group
-        from textfeed.reading.parsing import TextChunk
+        from textfeed.reading.formats.text.parsing import TextChunk
+        from textfeed.reading.tables.grouping import group
 
         format: TextFormat
         if self._options.format in ("csv", "tsv"):
-            from textfeed.reading.delimited import Delimited
+            from textfeed.reading.formats.csv.reader import Delimited
 
             format, self.titles.found = Delimited(self._options), []
             pieces = format.cut(self._files, chunk_bytes, self.titles.add)
@@ -82,13 +82,13 @@ def listing_of(files: Files) -> Listing:
 
 def _text_format(options: Options) -> "TextFormat":
     if options.format in ("json", "jsonl"):
-        from textfeed.reading.json_files import Json
+        from textfeed.reading.formats.json.reader import Json
 
         return Json(options)
     if options.format in ("conll", "conllu"):
-        from textfeed.reading.conll import Conll
+        from textfeed.reading.formats.conll import Conll
 
         return Conll(options)
-    from textfeed.reading.plain_text import PlainText
+    from textfeed.reading.formats.plain_text import PlainText
 
     return PlainText(options)

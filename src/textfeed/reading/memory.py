@@ -6,16 +6,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed.errors import DataError, RowError, UsageError
-from textfeed.identity.digests import digest_bytes, digest_json
-from textfeed.reading.buffers import table_of
-from textfeed.reading.class_names import named_like
-from textfeed.reading.columns import Selection, match_path
 from textfeed.reading.options import Options
-from textfeed.reading.slices import BATCH_ROWS, bytes_before_rows, chunks_of, cut_table, serialise
 from textfeed.reading.source import Chunk
-from textfeed.reading.tables import concat_tables, empty_batch, normalise, select_columns
-from textfeed.reading.values import table_from_rows
+from textfeed.reading.tables.buffers import table_of
+from textfeed.reading.tables.class_names import named_like
+from textfeed.reading.tables.columns import Selection, match_path
+from textfeed.reading.tables.joining import concat_tables, empty_batch, normalise, select_columns
+from textfeed.reading.tables.slices import BATCH_ROWS, bytes_before_rows, chunks_of, cut_table, serialise
+from textfeed.reading.tables.values import table_from_rows
 
 _PLACE = "the data in memory, row"
 _UNNAMED_INDEX = "__index_level_0__"  # What pandas adds once its rows were shuffled or filtered.

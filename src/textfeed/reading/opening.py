@@ -4,9 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from textfeed._base.files import StorageOptions
+from textfeed._base.remote import is_url
 from textfeed.errors import UsageError
-from textfeed.files import StorageOptions
-from textfeed.reading.entries import (
+from textfeed.reading.faults import show, show_all
+from textfeed.reading.file_source import FileSource
+from textfeed.reading.files.entries import (
     Entry,
     compression_of,
     find_class_entries,
@@ -14,13 +17,10 @@ from textfeed.reading.entries import (
     subfolders_of,
     suffix_of,
 )
-from textfeed.reading.faults import show, show_all
-from textfeed.reading.file_source import FileSource
-from textfeed.reading.inputs import Files, allowance_of
+from textfeed.reading.files.inputs import Files, allowance_of
 from textfeed.reading.options import FORMATS, FileLabel, Options, check_options, names_from
 from textfeed.reading.skipping import Skipping
 from textfeed.reading.source import Source
-from textfeed.remote import is_url
 
 _FORMAT_OF_SUFFIX = {
     ".csv": "csv",
@@ -154,7 +154,7 @@ def _name_only_members(entries: list[Entry], options: Options) -> list[Entry]:
     """An archive that is named as a whole stands for its one file."""
     if all(entry.members != "" for entry in entries):
         return entries
-    from textfeed.reading.archives import only_member
+    from textfeed.reading.files.archives import only_member
 
     return [
         entry._replace(members=only_member(entry, allowance_of(entry, options)))

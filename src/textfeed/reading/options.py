@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from textfeed.errors import UsageError
-from textfeed.reading.columns import Selection
 from textfeed.reading.faults import show, show_all
+from textfeed.reading.tables.columns import Selection
 
 FileLabel = str | int
 

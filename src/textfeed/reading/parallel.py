@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.identity.digests import digest_json
+from textfeed._base.overwriting import Listing, note_inputs
 from textfeed.errors import DataError
-from textfeed.identity.digests import digest_json
-from textfeed.overwriting import Listing, note_inputs
-from textfeed.reading.blocks import Block, find_lines, strings_at
-from textfeed.reading.buffers import Flags, number_array, table_of
 from textfeed.reading.faults import count_of
 from textfeed.reading.file_source import listing_of
-from textfeed.reading.inputs import Files, Input
+from textfeed.reading.files.inputs import Files, Input
+from textfeed.reading.formats.plain_text import PlainText
+from textfeed.reading.formats.text.blocks import Block, find_lines, strings_at
+from textfeed.reading.formats.text.parsing import parse_pieces
 from textfeed.reading.limits import LARGEST_CHUNK_BYTES
 from textfeed.reading.options import Options
-from textfeed.reading.parsing import parse_pieces
-from textfeed.reading.plain_text import PlainText
-from textfeed.reading.slices import Slice, chunks_of
 from textfeed.reading.source import Chunk
-from textfeed.reading.tables import select_columns
-from textfeed.reading.values import column_from_values
+from textfeed.reading.tables.buffers import Flags, number_array, table_of
+from textfeed.reading.tables.joining import select_columns
+from textfeed.reading.tables.slices import Slice, chunks_of
+from textfeed.reading.tables.values import column_from_values
 
 
 class ParallelSource:

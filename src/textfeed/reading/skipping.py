@@ -15,10 +15,10 @@ from textfeed.errors import AmbiguityError, DataError, RowError
 from textfeed.reading.changed import Changed
 from textfeed.reading.faults import PlacedFault
 from textfeed.reading.source import Chunk, Source
-from textfeed.reading.tables import concat_tables
+from textfeed.reading.tables.joining import concat_tables
 
 if TYPE_CHECKING:
-    from textfeed.reading.parsing import TextChunk
+    from textfeed.reading.formats.text.parsing import TextChunk
 
 _Step = Callable[[pa.Table], pa.Table]
 _GAPS_AT_A_TIME = 6  # A try covers this many times the mean distance between failed ones.

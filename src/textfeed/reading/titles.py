@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from textfeed.overwriting import inputs_of
-from textfeed.reading.columns import fold
+from textfeed._base.overwriting import inputs_of
 from textfeed.reading.faults import Fault, count_of, show
 from textfeed.reading.options import Options
 from textfeed.reading.source import Source
+from textfeed.reading.tables.columns import fold
 
 _KEPT_CHARACTERS = 200
 _WARNINGS = 5

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from textfeed._base.json_values import ValueFault, python_values
 from textfeed.errors import DataError
-from textfeed.json_values import ValueFault, python_values
 from textfeed.reading.source import Chunk
 
 

@@ -1,1 +1,6 @@
-"""Prepared datasets on disk: their format, how they are built, and the cache that holds them."""
+"""The third step: prepared datasets on disk.
+
+`format` defines the files, `store` opens them, `build` writes them, and `cache` keeps them for reuse.
+
+May import `reading`, `encoding` and `_base`.
+"""

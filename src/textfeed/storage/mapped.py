@@ -12,15 +12,15 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from textfeed.files import Place
-from textfeed.native import I64, U8, helper, kernel, lend
-from textfeed.native.primitives import address_of, copy_bytes, load_i64, prefetch
-from textfeed.ragged import Ragged, offsets_from, row_holding
-from textfeed.remote import side_by_side
-from textfeed.storage.blocks import BLOCK_BITS, CheckedFile, FileRecord
-from textfeed.storage.fetching import Fetcher
-from textfeed.storage.manifest import Manifest
+from textfeed._base.files import Place
+from textfeed._base.kernels import I64, U8, helper, kernel, lend
+from textfeed._base.kernels.primitives import address_of, copy_bytes, load_i64, prefetch
+from textfeed._base.ragged import Ragged, offsets_from, row_holding
+from textfeed._base.remote import side_by_side
+from textfeed.storage.format.checksums import BLOCK_BITS, CheckedFile, FileRecord
+from textfeed.storage.format.manifest import Manifest
 from textfeed.storage.options import Build
+from textfeed.storage.remote_blocks import Fetcher
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from textfeed._base.files import expanded, home
+from textfeed._base.remote import is_url
 from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.files import expanded, home
 from textfeed.reading import CHUNK_BYTES
-from textfeed.remote import is_url
 
 # Each worker holds a chunk, about ten times its size.
 MAX_DEFAULT_WORKERS = 16

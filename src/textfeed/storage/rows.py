@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.identity.digests import digest_bytes, digest_json
-from textfeed.native import I64
-from textfeed.overwriting import Listing
-from textfeed.ragged import offsets_from, row_holding
+from textfeed._base.identity.digests import digest_bytes, digest_json
+from textfeed._base.kernels import I64
+from textfeed._base.overwriting import Listing
+from textfeed._base.ragged import offsets_from, row_holding
 from textfeed.storage.mapped import Located
 from textfeed.storage.store import Store
 

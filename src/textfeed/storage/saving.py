@@ -9,12 +9,12 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from textfeed._base.files import Place, finish_replacing, replace_folder, staging_folder, temporary_name
+from textfeed._base.identity.digests import digest_bytes, digest_json
+from textfeed._base.overwriting import Listing, refuse_inputs
+from textfeed._base.remote import Remote, side_by_side
 from textfeed.errors import DamagedError, DataError, MissingFileError, TransferError, UsageError
-from textfeed.files import Place, finish_replacing, replace_folder, staging_folder, temporary_name
-from textfeed.identity.digests import digest_bytes, digest_json
-from textfeed.overwriting import Listing, refuse_inputs
-from textfeed.remote import Remote, side_by_side
-from textfeed.storage.manifest import FILE_NAME, RECEIPT, Manifest
+from textfeed.storage.format.manifest import FILE_NAME, RECEIPT, Manifest
 from textfeed.storage.store import Store
 
 Writer = Callable[[Place], None]

@@ -14,20 +14,20 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.files import Place, finish_replacing
+from textfeed._base.identity.digests import digest_bytes, digest_json
+from textfeed._base.kernels import I64
+from textfeed._base.overwriting import InputFiles, Listing
+from textfeed._base.ragged import to_arrow
+from textfeed._base.remote import Remote
 from textfeed.encoding import Feature
 from textfeed.errors import DamagedError, MissingFileError, TransferError
-from textfeed.files import Place, finish_replacing
-from textfeed.identity.digests import digest_bytes, digest_json
-from textfeed.native import I64
-from textfeed.overwriting import InputFiles, Listing
-from textfeed.ragged import to_arrow
 from textfeed.reading import concat_tables
-from textfeed.remote import Remote
-from textfeed.storage.blocks import CheckedFile
-from textfeed.storage.fetching import CopyLost, Fetcher, fetcher_for
-from textfeed.storage.holds import hold
-from textfeed.storage.manifest import FILE_NAME, Manifest, read_features
+from textfeed.storage.cache.holds import hold
+from textfeed.storage.format.checksums import CheckedFile
+from textfeed.storage.format.manifest import FILE_NAME, Manifest, read_features
 from textfeed.storage.mapped import Located, Mapped
+from textfeed.storage.remote_blocks import CopyLost, Fetcher, fetcher_for
 
 _Result = TypeVar("_Result")
 # Systems limit how many files a process may map; Linux to about 65,000.

@@ -1,4 +1,7 @@
-"""Batches for a kind of training, under the key names of `transformers`, so that `model(**batch)` works."""
+"""Batches for a kind of training, under the key names of `transformers`, so that `model(**batch)` works.
+
+May import `dataset`, `batching` and the steps before it.
+"""
 
 from textfeed.tasks.bptt import BPTT
 from textfeed.tasks.causal_lm import CausalLM

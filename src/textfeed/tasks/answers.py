@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from textfeed.batching.batch import Batch
 from textfeed.dataset import Dataset
-from textfeed.encoding.alignment import ENDS, ORIGINAL, STARTS
+from textfeed.encoding.alignment.columns import ENDS, ORIGINAL, STARTS
 from textfeed.errors import UsageError
 
 _OTHER_DATASET = "best_answers needs the encoded dataset that the batches' Loader was given"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task, Values
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError, check_count
-from textfeed.native import I64
 from textfeed.planning.layout import Layout
 from textfeed.planning.packed import Lanes
 from textfeed.planning.stream import Stream

@@ -9,20 +9,20 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import offsets_from, ranges
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Grid, Share
 from textfeed.batching.task import Task, Values
-from textfeed.encoding.chat import Conversations
+from textfeed.encoding.chat.feature import Conversations
 from textfeed.encoding.feature import IGNORE
-from textfeed.encoding.text import Template
+from textfeed.encoding.features.text import Template
 from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.native import I64
 from textfeed.planning.layout import Layout
 from textfeed.planning.packed import BestFit, Concatenated
 from textfeed.planning.padded import Padded
 from textfeed.planning.stream import Stream
 from textfeed.planning.window import Batching
-from textfeed.ragged import offsets_from, ranges
 
 Packing = Literal["concatenate", "best_fit"] | None
 Overflow = Literal["split", "truncate", "error"]

@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from textfeed._base.kernels import I64, U8
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Grid, Share
-from textfeed.encoding.chat import Conversations
-from textfeed.encoding.chat_mask import mask_column
+from textfeed.encoding.chat.feature import Conversations
+from textfeed.encoding.chat.mask import mask_column
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import DamagedError, UsageError, check_choice
-from textfeed.native import I64, U8
 from textfeed.tasks.causal_lm import CausalLM, Overflow
 
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import offsets_from
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.segments import Segments
 from textfeed.batching.share import Share, locate
@@ -14,11 +16,9 @@ from textfeed.batching.task import Values
 from textfeed.encoding import Feature, Label, Number
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
-from textfeed.native import I64
 from textfeed.planning.joined import DROPPED, Cutter, notes_for, shared_room
 from textfeed.planning.layout import RowFault
 from textfeed.planning.stream import Examples, Stream
-from textfeed.ragged import offsets_from
 from textfeed.tasks.encoder import EncoderTask
 
 _TELLING_ROWS = 1000

@@ -8,14 +8,14 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
+from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.segments import Segments
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task, Values
-from textfeed.encoding.text import Template
+from textfeed.encoding.features.text import Template
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.errors import UsageError
-from textfeed.native import I64
 from textfeed.planning.joined import DROPPED, Cutter, Joined
 from textfeed.planning.layout import Layout
 from textfeed.planning.stream import Stream

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.segments import Segments
 from textfeed.batching.share import Share
@@ -14,7 +15,6 @@ from textfeed.batching.task import Values
 from textfeed.encoding import Text
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.native import I64
 from textfeed.planning.documents import Documents, Pairs
 from textfeed.planning.joined import KEY, LABEL, Cutter
 from textfeed.planning.stream import Stream

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from textfeed._base.kernels import I64, U8, helper, kernel, scratch
+from textfeed._base.kernels.primitives import address_of, prefetch, random_below, random_bits
 from textfeed.batching.segments import Segments
 from textfeed.encoding.feature import IGNORE
-from textfeed.native import I64, U8, helper, kernel, scratch
-from textfeed.native.primitives import address_of, prefetch, random_below, random_bits
 from textfeed.planning.joined import KEY
 
 _WEIGHT_OF_ONE = 1 << 24

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import ranges
 from textfeed.batching.batch import Batch
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.segments import Segments
 from textfeed.batching.share import Share
 from textfeed.batching.task import Values
-from textfeed.encoding.alignment import ENDS, ORIGINAL, STARTS
+from textfeed.encoding.alignment.columns import ENDS, ORIGINAL, STARTS
 from textfeed.encoding.feature import quoted
 from textfeed.errors import DataError, UsageError, check_count
-from textfeed.native import I64
 from textfeed.planning.joined import DROPPED, SEGMENT_NOTES, SKIP, Cutter, notes_for
 from textfeed.planning.stream import Examples, Stream
 from textfeed.planning.window import check_length
-from textfeed.ragged import ranges
 from textfeed.tasks.answers import Answer, best_answers
 from textfeed.tasks.encoder import EncoderTask
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task, Values
 from textfeed.encoding import Text
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
-from textfeed.native import I64
 from textfeed.tasks.causal_lm import refuse_endless
 
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
+from textfeed._base.kernels import I64, kernel
+from textfeed._base.ragged import Ragged, offsets_from, ranges
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.segments import Segments
 from textfeed.batching.share import Share, locate
 from textfeed.batching.task import Values
 from textfeed.encoding import Label
-from textfeed.encoding.alignment import WORD_LENGTHS
+from textfeed.encoding.alignment.columns import WORD_LENGTHS
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
-from textfeed.native import I64, kernel
 from textfeed.planning.joined import DROPPED, LABEL, SKIP, Cutter, notes_for
 from textfeed.planning.layout import RowFault
 from textfeed.planning.stream import Examples, Stream
-from textfeed.ragged import Ragged, offsets_from, ranges
 from textfeed.tasks.encoder import EncoderTask
 
 

@@ -1,13 +1,16 @@
-"""The interface of TensorFlow Datasets, for text, without TensorFlow. docs/tfds.md lists the differences."""
+"""The interface of TensorFlow Datasets, for text, without TensorFlow. docs/tfds.md lists the differences.
+
+May import `catalog` and the core below it.
+"""
 
 from typing import Any
 
 from textfeed.catalog import even_splits
-from textfeed.chaining import AUTOTUNE, Chain
 from textfeed.dataset import read
 from textfeed.errors import UsageError
-from textfeed.reading.entries import compression_of
+from textfeed.reading.files.entries import compression_of
 from textfeed.tfds import core, decode, deprecated, download, features
+from textfeed.tfds.chains import AUTOTUNE, Chain
 from textfeed.tfds.download import GenerateMode, disable_progress_bar, enable_progress_bar
 from textfeed.tfds.loading import builder, builder_from_directory, data_source, list_builders, load
 from textfeed.tfds.read_config import ReadConfig

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from textfeed import catalog
+from textfeed._base.identity.digests import FilePath
 from textfeed.catalog.version import Version
-from textfeed.chaining import Chain
-from textfeed.chaining.trees import leaves
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError, check_count
-from textfeed.identity.digests import FilePath
 from textfeed.storage.options import Build
+from textfeed.tfds.chains import Chain
+from textfeed.tfds.chains.trees import leaves
 from textfeed.tfds.decode import chosen_columns
 from textfeed.tfds.download import DownloadConfig, ProgressBars
 from textfeed.tfds.features import of_column

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from textfeed import catalog
+from textfeed._base.files import expanded
+from textfeed._base.identity.digests import FilePath
 from textfeed.catalog.locating import manual_folder
 from textfeed.errors import DataError, UsageError
-from textfeed.files import expanded
-from textfeed.identity.digests import FilePath
 from textfeed.tfds.nested import map_nested
 
 __all__ = ["DownloadConfig", "DownloadError", "DownloadManager", "GenerateMode"]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from textfeed import catalog
+from textfeed._base.identity.digests import FilePath
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError
-from textfeed.identity.digests import FilePath
 from textfeed.tfds import text
 
 __all__ = [

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from textfeed import catalog
+from textfeed._base.files import expanded
+from textfeed._base.identity.digests import FilePath
 from textfeed.catalog.selecting import selected
 from textfeed.catalog.version import VERSION, Version
 from textfeed.dataset import Dataset
 from textfeed.errors import DataError, MissingFileError, UsageError
-from textfeed.files import expanded
-from textfeed.identity.digests import FilePath
 from textfeed.reading.faults import show
 from textfeed.tfds.builders import DatasetBuilder
 from textfeed.tfds.download import DownloadConfig

@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from textfeed import catalog
+from textfeed._base.identity.digests import FilePath, digest_json
+from textfeed._base.identity.user_code import NotCachedWarning
+from textfeed._base.identity.walk import Unidentifiable, Walk
 from textfeed.catalog.version import Version
 from textfeed.errors import UsageError
-from textfeed.identity.digests import FilePath, digest_json
-from textfeed.identity.user_code import NotCachedWarning
-from textfeed.identity.walk import Unidentifiable, Walk
 from textfeed.tfds.builders import DatasetBuilder, refuse_file_format
 from textfeed.tfds.download import DownloadConfig, DownloadManager
 from textfeed.tfds.features import FeaturesDict

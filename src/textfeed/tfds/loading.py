@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from textfeed import catalog
+from textfeed._base.identity.digests import FilePath
 from textfeed.errors import UsageError
-from textfeed.identity.digests import FilePath
 from textfeed.tfds.builders import CatalogBuilder, DatasetBuilder, refuse_file_format, with_manual_dir
 from textfeed.tfds.download import DownloadConfig
 from textfeed.tfds.folders import FolderBuilder, OtherFormatError, find_folder

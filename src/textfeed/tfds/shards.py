@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.ragged import to_numpy
 from textfeed.errors import DataError, RowError
-from textfeed.ragged import to_numpy
 from textfeed.reading import Chunk
-from textfeed.reading.buffers import list_array, struct_array, table_of
-from textfeed.reading.entries import Entry
 from textfeed.reading.file_source import FileSource
-from textfeed.reading.inputs import Files
+from textfeed.reading.files.entries import Entry
+from textfeed.reading.files.inputs import Files
+from textfeed.reading.formats.tfrecord.examples import BYTES, FLOATS, INTEGERS, Examples
+from textfeed.reading.formats.tfrecord.reader import Shape, each_batch
 from textfeed.reading.options import Options
-from textfeed.reading.slices import Slice, chunks_of, cut_table
-from textfeed.reading.tfrecord import Shape, each_batch
-from textfeed.records.parsing import BYTES, FLOATS, INTEGERS, Examples
+from textfeed.reading.tables.buffers import list_array, struct_array, table_of
+from textfeed.reading.tables.slices import Slice, chunks_of, cut_table
 from textfeed.tfds import features
 
 

@@ -10,15 +10,15 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
-from textfeed.chaining import Chain
+from textfeed._base.files import write_whole
+from textfeed._base.identity.digests import FilePath
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text, Vocab
 from textfeed.encoding.feature import quoted
 from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric, Bucketed, bucketed
 from textfeed.errors import DataError, MissingFileError, UsageError, check_count
-from textfeed.files import write_whole
-from textfeed.identity.digests import FilePath
 from textfeed.storage.options import Build
+from textfeed.tfds.chains import Chain
 
 __all__ = ["TokenTextEncoder", "Tokenizer"]
 

@@ -1,4 +1,7 @@
-"""TF-NLP's data layer over textfeed's core. The modules have the original's names; see docs/tfnlp.md."""
+"""TF-NLP's data layer over textfeed's core. The modules have the original's names; see docs/tfnlp.md.
+
+May import `tfds`, `exporting`, `loading`, `tasks` and the core below them.
+"""
 
 from textfeed.tfnlp import (
     pretrain_dataloader,

@@ -11,13 +11,13 @@ from typing import Any, Generic, TypeVar, get_args
 
 import numpy as np
 
+from textfeed._base.extras import require
+from textfeed._base.kernels import scratch
 from textfeed.batching.frameworks import Framework
 from textfeed.batching.share import Share
 from textfeed.batching.task import Task, Values
 from textfeed.dataset import Dataset
 from textfeed.errors import MissingExtraError, UsageError, check_choice
-from textfeed.extras import require
-from textfeed.native import scratch
 from textfeed.tfnlp.batches import Batches, specs_of, tf_dataset, too_few
 from textfeed.tfnlp.config_definitions import DataConfig, Paths
 from textfeed.tfnlp.input_context import InputContext

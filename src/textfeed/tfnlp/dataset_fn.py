@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.chaining import Chain
+from textfeed._base.ragged import Ragged
 from textfeed.dataset import Dataset
 from textfeed.encoding.feature import quoted
 from textfeed.errors import UsageError
-from textfeed.ragged import Ragged
 from textfeed.reading import Chunk
-from textfeed.reading.buffers import table_of
 from textfeed.reading.file_source import FileSource
-from textfeed.reading.slices import Slice, chunks_of, cut_table
-from textfeed.reading.tfrecord import each_batch
-from textfeed.records.frames import HEAD, TAIL
-from textfeed.records.parsing import Examples
+from textfeed.reading.formats.tfrecord.examples import Examples
+from textfeed.reading.formats.tfrecord.frames import HEAD, TAIL
+from textfeed.reading.formats.tfrecord.reader import each_batch
+from textfeed.reading.tables.buffers import table_of
+from textfeed.reading.tables.slices import Slice, chunks_of, cut_table
+from textfeed.tfds.chains import Chain
 from textfeed.tfnlp.config_definitions import Paths
 from textfeed.tfnlp.sources import RECORD_TYPES, matching_patterns, read_files, record_files
 

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.ragged import offsets_from
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.frameworks import Framework, converted
 from textfeed.batching.share import Share
 from textfeed.batching.task import Columns, Values
-from textfeed.chaining import AUTOTUNE, Chain
-from textfeed.chaining.steps import Block, Pass, Step, Stored
-from textfeed.chaining.trees import map_leaves
-from textfeed.chaining.view import View
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError
 from textfeed.loading import Loader
-from textfeed.ragged import offsets_from
+from textfeed.tfds.chains import AUTOTUNE, Chain
+from textfeed.tfds.chains.steps import Block, Pass, Step, Stored
+from textfeed.tfds.chains.trees import map_leaves
+from textfeed.tfds.chains.view import View
 from textfeed.tfnlp.config_definitions import DataConfig
 from textfeed.tfnlp.data_loader import library_of
 from textfeed.tfnlp.dataset_fn import open_files, pick_dataset_fn

@@ -1,8 +1,8 @@
 """The three inputs of TF-NLP's BERT, under its two sets of names."""
 
+from textfeed._base.kernels import I64
 from textfeed.batching.segments import Segments
 from textfeed.batching.task import Values
-from textfeed.native import I64
 
 IDS, MASK, TYPES = "input_word_ids", "input_mask", "input_type_ids"
 # Batches have the names above. Records have those or these.

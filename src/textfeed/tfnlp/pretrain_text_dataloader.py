@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.files import place_of
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import one_array
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
 from textfeed.batching.task import Values
 from textfeed.dataset import Dataset
-from textfeed.encoding.columns import strings_of
 from textfeed.encoding.tokenizers.bert_files import is_uncased
 from textfeed.encoding.vocab import read_text
+from textfeed.encoding.word_cache.columns import strings_of
 from textfeed.errors import UsageError
-from textfeed.files import place_of
-from textfeed.native import I64
 from textfeed.planning.joined import KEY, Cutter, notes_for
 from textfeed.planning.stream import Examples, Stream
-from textfeed.ragged import one_array
 from textfeed.reading import Changed, match_column
-from textfeed.reading.buffers import table_of
+from textfeed.reading.tables.buffers import table_of
 from textfeed.tfnlp.config_definitions import DataConfig
 from textfeed.tfnlp.data_loader import BuiltInLoader, Recipe, without_filler
 from textfeed.tfnlp.data_loader_factory import register_data_loader_cls

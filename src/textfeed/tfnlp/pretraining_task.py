@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from textfeed._base.kernels import I32, I64, kernel
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.segments import Segments
 from textfeed.batching.share import Share
 from textfeed.batching.task import Values
 from textfeed.encoding.feature import IGNORE
-from textfeed.native import I32, I64, kernel
 from textfeed.planning.joined import LABEL
 from textfeed.tasks.masked_lm import MaskedLM
 from textfeed.tfnlp.inputs import inputs_of

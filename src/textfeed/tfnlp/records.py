@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import Ragged, is_list, offsets_from, one_array, ranges, split_lists, to_numpy
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Grid, Share
 from textfeed.batching.task import Task, Values
@@ -18,11 +20,9 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Number
 from textfeed.encoding.feature import refuse_nulls
 from textfeed.errors import RowError
-from textfeed.native import I64
-from textfeed.ragged import Ragged, is_list, offsets_from, one_array, ranges, split_lists, to_numpy
 from textfeed.reading import Changed
-from textfeed.reading.buffers import table_of
 from textfeed.reading.faults import show_all
+from textfeed.reading.tables.buffers import table_of
 from textfeed.tfnlp.data_loader import Recipe, without_filler
 from textfeed.tfnlp.inputs import IDS, MASK, TYPES, V1_NAMES
 

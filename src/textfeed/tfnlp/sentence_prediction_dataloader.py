@@ -8,13 +8,13 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.ragged import dtype_of
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
 from textfeed.batching.task import Values
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Number
 from textfeed.errors import UsageError
-from textfeed.ragged import dtype_of
 from textfeed.reading import match_column
 from textfeed.tasks import Classify
 from textfeed.tfnlp import records

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from textfeed.batching.task import Task
-from textfeed.chaining import Chain
 from textfeed.dataset import Dataset, read
 from textfeed.errors import DataError, MissingFileError, UsageError, check_choice
 from textfeed.loading import Loader, mix
-from textfeed.reading.entries import Entry, compression_of, find_entries
 from textfeed.reading.file_source import FileSource
-from textfeed.reading.inputs import Files
+from textfeed.reading.files.entries import Entry, compression_of, find_entries
+from textfeed.reading.files.inputs import Files
 from textfeed.reading.options import Options, check_options
+from textfeed.tfds.chains import Chain
 from textfeed.tfnlp.config_definitions import DataConfig, Paths
 from textfeed.tfnlp.input_context import InputContext
 

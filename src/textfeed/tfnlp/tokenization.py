@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from textfeed.encoding.alignment import Align
-from textfeed.encoding.text import Text
+from textfeed._base.files import place_of
+from textfeed._base.identity.digests import FilePath
+from textfeed._base.overwriting import read_input
+from textfeed.encoding.alignment.columns import Align
+from textfeed.encoding.features.text import Text
 from textfeed.encoding.tokenizers.original_bert import OriginalSentencePiece, OriginalWordPiece
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import DataError, MissingFileError, UsageError
-from textfeed.files import place_of
-from textfeed.identity.digests import FilePath
-from textfeed.overwriting import read_input
 
 _START, _END = "[CLS]", "[SEP]"
 

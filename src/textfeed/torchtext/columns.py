@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import Ragged, offsets_from
 from textfeed.encoding import Vocab
-from textfeed.encoding.table import StringTable
-from textfeed.native import I64
-from textfeed.ragged import Ragged, offsets_from
+from textfeed.encoding.strings.hash_table import StringTable
 
 # A block this small is freed before its lists can set off the garbage collector.
 _ROWS_AT_A_TIME = 256

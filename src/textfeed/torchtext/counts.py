@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.kernels import I32, I64
+from textfeed._base.ragged import Ragged
 from textfeed.encoding import Vocab
-from textfeed.encoding.strings import Tally
-from textfeed.native import I32, I64
-from textfeed.ragged import Ragged
+from textfeed.encoding.strings.bulk import Tally
 from textfeed.torchtext.columns import Column
 from textfeed.torchtext.ranking import ranking_of
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from textfeed._base.files import expanded
 from textfeed.errors import MissingFileError
-from textfeed.files import expanded
 from textfeed.reading import Source
 from textfeed.storage.options import Build
 

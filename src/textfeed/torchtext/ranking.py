@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.identity.digests import digest_bytes, digest_json
+from textfeed._base.kernels import I32
+from textfeed._base.ragged import Ragged
 from textfeed.dataset import Dataset
 from textfeed.encoding import Vocab
-from textfeed.encoding.strings import Tally
-from textfeed.identity.digests import digest_bytes, digest_json
-from textfeed.native import I32
-from textfeed.ragged import Ragged
+from textfeed.encoding.strings.bulk import Tally
 from textfeed.torchtext.columns import Column, Words
 
 

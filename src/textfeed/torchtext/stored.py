@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed.native import I32, I64
-from textfeed.ragged import Ragged
+from textfeed._base.kernels import I32, I64
+from textfeed._base.ragged import Ragged
 from textfeed.storage.store import Store
 
 # A store keeps a file open, and a program may make thousands of small datasets.

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from textfeed import vectors as core
+from textfeed._base.extras import require
+from textfeed._base.files import home
+from textfeed._base.kernels import I64
 from textfeed.errors import MissingFileError, UsageError
-from textfeed.extras import require
-from textfeed.files import home
-from textfeed.native import I64
 from textfeed.reading.faults import show, show_all
 from textfeed.vectors import aliases
 

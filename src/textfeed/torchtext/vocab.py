@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from textfeed import encoding
+from textfeed._base.extras import require
 from textfeed.errors import DataError, UsageError
-from textfeed.extras import require
 from textfeed.torchtext.columns import Words
 from textfeed.torchtext.counts import Counts
 from textfeed.torchtext.later import build_vocab_from_iterator, vocab

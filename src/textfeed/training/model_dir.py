@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from textfeed._base.files import Place, write_whole, writing
+from textfeed._base.temporary import temporary_folder
 from textfeed.errors import DamagedError
-from textfeed.files import Place, write_whole, writing
-from textfeed.temporary import temporary_folder
 
 # It is written last and removed first, so a checkpoint that has it is whole.
 _STATE = "state.json"

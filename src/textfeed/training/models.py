@@ -11,8 +11,8 @@ from typing import Any
 import safetensors
 import transformers
 
+from textfeed._base.files import place_of
 from textfeed.errors import DamagedError, UsageError
-from textfeed.files import place_of
 from textfeed.training.experiments import EncoderConfig
 from textfeed.training.model_dir import ModelDir
 

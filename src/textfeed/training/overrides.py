@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from textfeed._base.extras import require
+from textfeed._base.files import place_of
+from textfeed._base.overwriting import read_input
 from textfeed.errors import DataError, MissingFileError, UsageError
-from textfeed.extras import require
-from textfeed.files import place_of
-from textfeed.overwriting import read_input
 from textfeed.training.experiments import ExperimentConfig, get_exp_config
 
 _NAME = r"[A-Za-z](?:[\w.]|\[\d+\])*"

@@ -16,9 +16,9 @@ from typing import Any
 import accelerate
 import transformers
 
+from textfeed._base.files import place_of
+from textfeed._base.overwriting import find_inputs
 from textfeed.errors import DataError, TextfeedError, UsageError, check_choice, check_count
-from textfeed.files import place_of
-from textfeed.overwriting import find_inputs
 from textfeed.tfnlp import InputContext, get_data_loader
 from textfeed.training import MODES
 from textfeed.training.devices import accelerator_for

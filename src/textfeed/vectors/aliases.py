@@ -4,10 +4,10 @@ import glob
 import os
 from pathlib import Path
 
+from textfeed._base.remote import without_secrets
 from textfeed.errors import MissingFileError
-from textfeed.reading.entries import find_entries
 from textfeed.reading.faults import show, show_all
-from textfeed.remote import without_secrets
+from textfeed.reading.files.entries import find_entries
 from textfeed.storage.options import Build
 
 # For each set: its archive, that file's SHA-256, and the dimensions in it.

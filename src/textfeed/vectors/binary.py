@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.ragged import Ragged
 from textfeed.errors import DataError
-from textfeed.ragged import Ragged
 from textfeed.reading.faults import count_of, show
-from textfeed.reading.pieces import HEAD_BYTES, Cursor, Piece
-from textfeed.vectors.layout import HEADER, Layout, bytes_of, is_utf8, table_from
+from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece
+from textfeed.vectors.header import HEADER, Layout, bytes_of, is_utf8, table_from
 from textfeed.vectors.text import numbers_at_end
 
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed.native import I32, I64, U8, U32, helper, kernel, scratch
-from textfeed.native.primitives import address_of, load_u8
-from textfeed.reading.blocks import Block
+from textfeed._base.kernels import I32, I64, U8, U32, helper, kernel, scratch
+from textfeed._base.kernels.primitives import address_of, load_u8
+from textfeed.reading.formats.text.blocks import Block
 
 _TAB, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\t +-.0e"
 _LARGEST_POWER = 80

@@ -13,17 +13,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
+from textfeed._base.kernels import I32, I64
+from textfeed._base.ragged import Ragged
 from textfeed.batching.gather import gather_bytes
 from textfeed.encoding import Vocab
-from textfeed.encoding.table import StringTable
+from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.errors import DataError, UsageError, check_count
-from textfeed.native import I32, I64
-from textfeed.ragged import Ragged
 from textfeed.reading.faults import count_of, show
+from textfeed.storage.build.prepare import prepare
 from textfeed.storage.options import Build
-from textfeed.storage.prepare import prepare
 from textfeed.vectors.aliases import locate
-from textfeed.vectors.layout import TOKEN, VECTOR, is_utf8
+from textfeed.vectors.header import TOKEN, VECTOR, is_utf8
 from textfeed.vectors.source import StoreVectors, VectorFile
 
 Floats = NDArray[np.float32]

@@ -8,14 +8,14 @@ from typing import Any
 from textfeed.encoding import Number
 from textfeed.errors import DataError, UsageError
 from textfeed.reading import Chunk
-from textfeed.reading.entries import find_entries
 from textfeed.reading.faults import count_of
-from textfeed.reading.inputs import Files, Input, allowance_of
+from textfeed.reading.files.entries import find_entries
+from textfeed.reading.files.inputs import Files, Input, allowance_of
+from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_anywhere
 from textfeed.reading.options import check_options
-from textfeed.reading.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_anywhere
-from textfeed.storage.jobs import Job, Step
+from textfeed.storage.build.jobs import Job, Step
 from textfeed.vectors import binary, text
-from textfeed.vectors.layout import VECTOR, bytes_of
+from textfeed.vectors.header import VECTOR, bytes_of
 
 
 class VectorFile:
@@ -26,7 +26,7 @@ class VectorFile:
         if others:
             raise UsageError(f"{path} names several files; vectors come from one, such as {entry.name}")
         if entry.members == "":
-            from textfeed.reading.archives import only_member
+            from textfeed.reading.files.archives import only_member
 
             entry = entry._replace(members=only_member(entry, allowance_of(entry, self._options)))
         self._path = f"{entry.name}/{entry.members}" if entry.members else entry.name

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.kernels import scratch
+from textfeed._base.ragged import Ragged
 from textfeed.errors import DataError
-from textfeed.native import scratch
-from textfeed.ragged import Ragged
-from textfeed.reading.blocks import PADDING, Block, copy_spans, find_lines
 from textfeed.reading.faults import Fault, count_of, show
-from textfeed.reading.pieces import HEAD_BYTES, Cursor, Piece, after_line
+from textfeed.reading.formats.text.blocks import PADDING, Block, copy_spans, find_lines
+from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line
 from textfeed.vectors.decimals import read_ordinary_lines
-from textfeed.vectors.layout import HEADER, Layout, is_utf8, table_from
+from textfeed.vectors.header import HEADER, Layout, is_utf8, table_from
 
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|nan|inf|infinity)", re.IGNORECASE)
 

@@ -1,4 +1,7 @@
-"""The entries that come with textfeed. Each module lists its own in `ENTRIES`."""
+"""The entries that come with textfeed. Each module lists its own in `ENTRIES`.
+
+May import the rest of `catalog` except its registry, and what `catalog` may import.
+"""
 
 from pathlib import Path
 

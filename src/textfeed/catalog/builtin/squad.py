@@ -9,7 +9,7 @@ from textfeed.catalog.columns import Column, Scalar, Sequence, String
 from textfeed.catalog.entry import Entry, Split
 from textfeed.catalog.parts import read_parts
 from textfeed.errors import DataError
-from textfeed.storage.row_jobs import rows_of
+from textfeed.storage.build.row_jobs import rows_of
 
 _ANSWERS = Sequence({"text": String(), "answer_start": Scalar("int32")})
 _FEATURES: dict[str, Column] = {

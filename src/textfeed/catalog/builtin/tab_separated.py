@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from textfeed._base.ragged import split_lists, to_arrow, to_numpy
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part, lines
 from textfeed.errors import DataError
-from textfeed.ragged import split_lists, to_arrow, to_numpy
 from textfeed.reading.faults import show_all
 
 

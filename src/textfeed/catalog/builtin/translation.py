@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
+from textfeed._base.ragged import Ragged
 from textfeed.catalog.builtin import official_files
 from textfeed.catalog.columns import Translation
 from textfeed.catalog.entry import Entry, Need, Split
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part, lines, paired, read_parts
-from textfeed.ragged import Ragged
 
 _SEGMENT = re.compile(r'\s*<seg id="\d+">(.*)</seg>')
 _TALK_TAG = re.compile(

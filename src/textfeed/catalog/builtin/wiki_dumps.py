@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from xml.etree import ElementTree
 
+from textfeed._base.extras import require
+from textfeed._base.workers import SpreadFunction
 from textfeed.catalog.parts import raw_files
 from textfeed.errors import DataError
-from textfeed.extras import require
-from textfeed.workers import SpreadFunction
 
 _PAGES_IN_A_TASK = 8
 _TASKS_FOR_A_PROCESS = 16

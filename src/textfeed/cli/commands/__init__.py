@@ -1,1 +1,4 @@
-"""One module for each command."""
+"""One module for each command.
+
+May import the modules of `cli`, and every other package.
+"""

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import click
 
+from textfeed._base.files import Place, home, place_of
+from textfeed._base.remote import is_url
+from textfeed._base.temporary import remove_abandoned
 from textfeed.cli.failures import Command, Failure, cause_of, refuse
 from textfeed.cli.inputs import SHORT_KEY_LENGTH, find_by_key, find_entry
 from textfeed.cli.options import converted, quantity
 from textfeed.cli.terminal import SIZE_UNITS, say, say_table, size_in_words
 from textfeed.errors import TextfeedError, UsageError
-from textfeed.files import Place, home, place_of
 from textfeed.reading.faults import count_of
-from textfeed.remote import is_url
-from textfeed.storage.cache import Cache, Entry
-from textfeed.storage.kept import Kept
-from textfeed.storage.pruning import DAY, Prunable, prune_entries, tidy_notes
+from textfeed.storage.cache.downloads import Kept
+from textfeed.storage.cache.entries import Cache, Entry
+from textfeed.storage.cache.pruning import DAY, Prunable, prune_entries, tidy_notes
 from textfeed.storage.store import Store
-from textfeed.temporary import remove_abandoned
 
 _TIME_UNITS = {"h": 3600, "d": DAY, "w": 7 * DAY}
 

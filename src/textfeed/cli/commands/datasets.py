@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import click
 
 from textfeed import catalog
+from textfeed._base.remote import without_secrets
 from textfeed.catalog import Entry
 from textfeed.catalog.columns import in_words
 from textfeed.cli.failures import Command
 from textfeed.cli.terminal import say_table, size_in_words
 from textfeed.reading.faults import count_of
-from textfeed.remote import without_secrets
 
 
 @click.command(cls=Command)

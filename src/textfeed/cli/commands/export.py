@@ -8,6 +8,7 @@ import click
 from click import Choice, Option
 
 from textfeed import exporting
+from textfeed._base.files import place_of
 from textfeed.cli.encoding import BUILD_OPTIONS, choose_build, encode_input
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS
@@ -17,7 +18,6 @@ from textfeed.cli.summary import skipped_in
 from textfeed.cli.terminal import say_table
 from textfeed.dataset import Dataset
 from textfeed.exporting.target import FORMATS, Target, format_named_by
-from textfeed.files import place_of
 from textfeed.reading import Source
 
 _EXPORT_OPTIONS = [

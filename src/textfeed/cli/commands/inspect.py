@@ -8,6 +8,8 @@ from typing import Any
 import click
 from click import Choice, IntRange, Option
 
+from textfeed._base.files import expanded
+from textfeed._base.overwriting import refuse_inputs
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS, choose_features
 from textfeed.cli.inputs import INPUT_PARAMETERS, READER_OPTIONS, as_dataset, find_input
@@ -15,13 +17,11 @@ from textfeed.cli.options import given
 from textfeed.cli.terminal import complain
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature
-from textfeed.files import expanded
 from textfeed.inspection import page, survey
 from textfeed.inspection.guessing import guess_columns
 from textfeed.inspection.inputs import Inputs, open_inputs
 from textfeed.inspection.named_tasks import TASKS
 from textfeed.inspection.terminal import as_text
-from textfeed.overwriting import refuse_inputs
 from textfeed.storage.options import Build
 
 _OUTPUT_OPTIONS = [

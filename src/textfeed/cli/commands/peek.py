@@ -22,7 +22,7 @@ from textfeed.loading import Loader
 from textfeed.reading import Source
 from textfeed.reading.skipping import SkippingChunk
 from textfeed.reading.unreadable import placing_values
-from textfeed.storage.row_jobs import Row, rows_of
+from textfeed.storage.build.row_jobs import Row, rows_of
 
 _ROWS = 5
 _SHOWN_CHARACTERS = 200

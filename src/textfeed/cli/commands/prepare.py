@@ -7,14 +7,14 @@ import click
 from click import Option
 
 from textfeed import dataset
+from textfeed._base.files import place_of
+from textfeed._base.remote import is_url, without_secrets
 from textfeed.cli.encoding import BUILD_OPTIONS, choose_build, encode_input
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS
 from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say_table
-from textfeed.files import place_of
-from textfeed.remote import is_url, without_secrets
 from textfeed.storage.saving import check_free
 
 _OUTPUT_OPTIONS = [

@@ -2,10 +2,10 @@
 
 import click
 
+from textfeed._base.extras import require
 from textfeed.cli.absl_flags import AbslCommand, flag
 from textfeed.cli.terminal import say
 from textfeed.errors import UsageError
-from textfeed.extras import require
 from textfeed.training import MODES
 from textfeed.training.overrides import parse_configuration
 

@@ -1,9 +1,14 @@
-"""From what a user passes as a tokenizer to one of two kinds: those that give words, and pretrained ones."""
+"""Word tokenizers and pretrained tokenizers, and how one is chosen from what a user passes.
+
+May import `encoding.vocab`, `encoding.feature`, `encoding.strings` and `_base`.
+"""
 
 import os
 import re
 from typing import Any
 
+from textfeed._base.files import expanded
+from textfeed._base.identity.user_code import Dependencies
 from textfeed.encoding.feature import quoted
 from textfeed.encoding.tokenizers import locate, words
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
@@ -11,8 +16,6 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.errors import UsageError
-from textfeed.files import expanded
-from textfeed.identity.user_code import Dependencies
 
 Tokenizer = WordTokenizer | Pretrained
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from textfeed.encoding.cutting import DIGITS, LETTERS, CutRule
+from textfeed._base.identity.digests import digest_json
+from textfeed.encoding.strings.cutting import DIGITS, LETTERS, CutRule
 from textfeed.encoding.tokenizers.words import WordTokenizer
-from textfeed.identity.digests import digest_json
 
 _WORD_BYTES = LETTERS + DIGITS + b"_"
 

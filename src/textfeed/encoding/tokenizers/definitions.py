@@ -10,7 +10,15 @@ import unicodedata
 from functools import cached_property
 from typing import Any
 
-from textfeed.encoding.cutting import ANY, DIGITS, GRAPHIC, LETTER_LEADS, LETTERS, PUNCTUATION, CutRule
+from textfeed.encoding.strings.cutting import (
+    ANY,
+    DIGITS,
+    GRAPHIC,
+    LETTER_LEADS,
+    LETTERS,
+    PUNCTUATION,
+    CutRule,
+)
 from textfeed.errors import DataError
 
 Step = dict[str, Any]

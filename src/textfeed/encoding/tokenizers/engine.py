@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.ragged import Ragged
 from textfeed.encoding.tokenizers.bert_files import model_alone
 from textfeed.errors import DataError
-from textfeed.ragged import Ragged
 
 # The library is slower on one long text than on several shorter ones.
 PART_BYTES = 16 << 10

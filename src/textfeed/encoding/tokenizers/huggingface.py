@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from textfeed.encoding.cutting import CutRule
-from textfeed.encoding.strings import joined
+from textfeed._base.ragged import Ragged
+from textfeed.encoding.strings.bulk import joined
+from textfeed.encoding.strings.cutting import CutRule
 from textfeed.encoding.tokenizers.definitions import Definition
 from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, library, split_after
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.pretrained import Facts, Pretrained
 from textfeed.encoding.tokenizers.shortcuts import Shortcut, gigatoken_version, shortcut_for
 from textfeed.errors import UsageError
-from textfeed.ragged import Ragged
 
 # A call to the library costs several times more than a word does. So texts go in together, with this
 # noncharacter between them as an added token: the library treats what lies between those apart.

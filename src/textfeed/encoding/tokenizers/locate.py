@@ -6,14 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from textfeed._base.overwriting import read_input
+from textfeed._base.remote.attempts import GATED_ADVICE
 from textfeed.encoding.tokenizers import bert_files
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.vocab import read_text
 from textfeed.errors import DataError, MissingFileError, UsageError
-from textfeed.overwriting import read_input
-from textfeed.remote.attempts import GATED_ADVICE
 
 _FILE_NAMES = ("tokenizer.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _CONFIG = "tokenizer_config.json"

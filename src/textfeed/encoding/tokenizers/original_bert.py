@@ -10,13 +10,13 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
-from textfeed.encoding.cutting import CutRule
+from textfeed._base.files import Place
+from textfeed._base.ragged import Ragged
+from textfeed.encoding.strings.cutting import CutRule
 from textfeed.encoding.tokenizers import bert_files
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.vocab import lines_of, read_text
-from textfeed.files import Place
-from textfeed.ragged import Ragged
 
 _LONGEST_WORD = 400
 _IDEOGRAPH = re.compile(

@@ -10,12 +10,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed.encoding.cutting import CutRule
+from textfeed._base.identity.digests import digest_bytes
+from textfeed._base.ragged import Ragged
+from textfeed.encoding.strings.cutting import CutRule
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.word_starts import word_starts
 from textfeed.encoding.vocab import Vocab
-from textfeed.identity.digests import digest_bytes
-from textfeed.ragged import Ragged
 
 
 @dataclasses.dataclass(frozen=True)

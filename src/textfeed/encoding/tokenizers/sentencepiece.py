@@ -7,10 +7,10 @@ segmentations of a word wins can depend on the words before it.
 from functools import cached_property
 from typing import Any
 
+from textfeed._base.extras import require, version_of
+from textfeed._base.ragged import Ragged
 from textfeed.encoding.tokenizers.pretrained import Facts, Pretrained
 from textfeed.errors import DataError
-from textfeed.extras import require, version_of
-from textfeed.ragged import Ragged
 
 _PURPOSE = "A SentencePiece model"
 _PART_BYTES = 256 << 10

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed.encoding.cutting import DIGITS, GRAPHIC
-from textfeed.encoding.strings import joined, made_of
+from textfeed._base.identity.origins import version_of
+from textfeed._base.ragged import Ragged
+from textfeed.encoding.strings.bulk import joined, made_of
+from textfeed.encoding.strings.cutting import DIGITS, GRAPHIC
 from textfeed.encoding.tokenizers.definitions import Definition
 from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, is_version_1, split_after
-from textfeed.identity.origins import version_of
-from textfeed.ragged import Ragged
 
 # From Latin to Arabic, and the kana.
 _ALPHABETS = [*range(0x2B0), *range(0x370, 0x700), *range(0x3040, 0x3100)]

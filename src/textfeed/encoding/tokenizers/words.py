@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any
 
-from textfeed.encoding.cutting import ANY, CONTINUATION, GRAPHIC, LETTER_LEADS, CutRule
+from textfeed._base.extras import require, version_of
+from textfeed._base.identity.origins import requirements_of
+from textfeed._base.identity.user_code import Dependencies, UserCode
+from textfeed.encoding.strings.cutting import ANY, CONTINUATION, GRAPHIC, LETTER_LEADS, CutRule
 from textfeed.encoding.tokenizers.patterns import stays_within_words
 from textfeed.errors import UsageError
-from textfeed.extras import require, version_of
-from textfeed.identity.origins import requirements_of
-from textfeed.identity.user_code import Dependencies, UserCode
 
 KINDS = ("built-in", "regex", "function")
 _ASCII = bytes(range(128))
@@ -215,7 +215,7 @@ def _spacy_rule(tokenizer: Any) -> CutRule | None:
 
 def _spacy_within(function: Any) -> Any:
     """The tokenizer, if a function does no more than list its tokens, as many tutorials' functions do."""
-    from textfeed.identity.idioms import is_written_like, reached
+    from textfeed._base.identity.idioms import is_written_like, reached
 
     tokenizer: Any = None
     idioms = (

@@ -1,1 +1,4 @@
-"""The offline route: the TFRecord files of TF-NLP's two `create_*_data.py` scripts."""
+"""The offline route: the TFRecord files of TF-NLP's two `create_*_data.py` scripts.
+
+May import what `tfnlp` may import.
+"""

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.files import write_whole
+from textfeed._base.overwriting import refuse_inputs
 from textfeed.batching.batch import Batch
 from textfeed.dataset import Dataset
-from textfeed.encoding.text import Text
+from textfeed.encoding.features.text import Text
 from textfeed.errors import DataError, UsageError
-from textfeed.files import write_whole
+from textfeed.exporting.tf_examples import record_file
 from textfeed.loading.loader import Loader
-from textfeed.overwriting import refuse_inputs
-from textfeed.records.writing import record_file
 from textfeed.storage.options import Build
 from textfeed.tasks.encoder import EncoderTask
 from textfeed.tfnlp.create.outputs import Features, framed, group_size, output_places

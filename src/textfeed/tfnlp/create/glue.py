@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from textfeed import tfds
+from textfeed._base.remote import is_url
 from textfeed.dataset import Dataset, read
-from textfeed.remote import is_url
 from textfeed.tfnlp.create.finetuning import SPLITS, Recipe, in_folder
 from textfeed.tfnlp.create.sentences import Classification, Labelled, Labels
 

@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 
+from textfeed._base.files import Place, write_whole, writing
+from textfeed._base.ragged import offsets_from
+from textfeed._base.remote import side_by_side
 from textfeed.errors import ClusterError, DamagedError, TransferError
-from textfeed.files import Place, write_whole, writing
-from textfeed.ragged import offsets_from
-from textfeed.remote import side_by_side
-from textfeed.storage.cluster.executor import this_node
-from textfeed.storage.cluster.nodes import check_versions, reopened, versions_of
-from textfeed.storage.executors import executor_for
+from textfeed.storage.build.executors import executor_for
+from textfeed.storage.build.ray.executor import this_node
+from textfeed.storage.build.ray.nodes import check_versions, reopened, versions_of
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create.pretraining import Dealt, Part, RecordMaker, deal
 

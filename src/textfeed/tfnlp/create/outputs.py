@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.files import Place, place_of
+from textfeed._base.overwriting import identity_of, refuse_inputs
+from textfeed._base.ragged import join_lists, to_arrow
 from textfeed.errors import UsageError
-from textfeed.files import Place, place_of
+from textfeed.exporting.tf_examples import records_of
 from textfeed.loading.feed import GROUP_TOKENS
-from textfeed.overwriting import identity_of, refuse_inputs
-from textfeed.ragged import join_lists, to_arrow
-from textfeed.reading.buffers import table_of
-from textfeed.records.frames import Frames
-from textfeed.records.writing import records_of
+from textfeed.reading.formats.tfrecord.frames import Frames
+from textfeed.reading.tables.buffers import table_of
 
 # Each array has a number, or a row of numbers, for each record.
 Features = Mapping[str, NDArray[Any]]

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from textfeed._base.files import Place, writing
+from textfeed._base.progress import Progress
+from textfeed._base.ragged import Ragged, offsets_from
 from textfeed.dataset import Dataset
 from textfeed.errors import DataError
-from textfeed.files import Place, writing
 from textfeed.loading.feed import Feed
 from textfeed.loading.mix import Mix
 from textfeed.planning.joined import Joined
 from textfeed.planning.stream import Cursor, Proportions
 from textfeed.planning.window import Batching, Division
-from textfeed.ragged import Ragged, offsets_from
-from textfeed.storage.executors import executor_for
+from textfeed.storage.build.executors import executor_for
 from textfeed.storage.options import Build
-from textfeed.storage.progress import Progress
 from textfeed.tfnlp.create.outputs import framed, group_size
 from textfeed.tfnlp.inputs import V1_NAMES
 from textfeed.tfnlp.pretraining_task import Pretraining

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.ragged import one_array, to_numpy
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Label, Number
 from textfeed.errors import DataError
-from textfeed.ragged import one_array, to_numpy
 from textfeed.tasks.classify import Classify
 from textfeed.tfnlp.create.finetuning import Recipe, Records, Setting
 from textfeed.tfnlp.create.outputs import Features

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed import catalog
+from textfeed._base.kernels import I64
 from textfeed.batching.share import Share
 from textfeed.dataset import read
 from textfeed.encoding.feature import quoted
 from textfeed.errors import DataError, UsageError
-from textfeed.native import I64
 from textfeed.tasks.qa import QA
 from textfeed.tfnlp.create.finetuning import Recipe, Setting, in_folder
 from textfeed.tfnlp.create.outputs import Features

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.files import place_of
+from textfeed._base.kernels import I64
 from textfeed.batching.segments import Segments
 from textfeed.batching.task import Values
 from textfeed.dataset import read
 from textfeed.encoding import Feature, Label
-from textfeed.files import place_of
-from textfeed.native import I64
 from textfeed.tasks.tag import Tag
 from textfeed.tfnlp.create.finetuning import Recipe, Setting, in_folder
 from textfeed.tfnlp.create.outputs import Features

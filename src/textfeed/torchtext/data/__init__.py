@@ -1,4 +1,7 @@
-"""Fields, datasets and iterators."""
+"""Fields, datasets and iterators.
+
+May import the modules of `torchtext` except `datasets`, and what those may import.
+"""
 
 from textfeed.torchtext.data.batch import Batch
 from textfeed.torchtext.data.bptt import BPTTIterator

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed.extras import require
-from textfeed.native import I64
+from textfeed._base.extras import require
+from textfeed._base.kernels import I64
 from textfeed.torchtext.columns import Column, Words
 from textfeed.torchtext.data.field import Field
 from textfeed.torchtext.vocab import REFUSED, UnknownTokenError, ids_of

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from textfeed._base.extras import require
+from textfeed._base.files import expanded
+from textfeed._base.kernels import I64
 from textfeed.errors import UsageError
-from textfeed.extras import require
-from textfeed.files import expanded
-from textfeed.native import I64
 from textfeed.torchtext.data.example import targets_of
 from textfeed.torchtext.data.keys import results_of
 from textfeed.torchtext.data.sheet import Attribute, Examples, Sheet, selection_of

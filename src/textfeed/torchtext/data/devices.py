@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from textfeed.extras import require
+from textfeed._base.extras import require
 
 
 def device_of(device: Any) -> Any:

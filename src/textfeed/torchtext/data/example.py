@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
+from textfeed._base.extras import require
 from textfeed.errors import DataError
-from textfeed.extras import require
-from textfeed.reading.columns import follow_path, has_path
+from textfeed.reading.tables.columns import follow_path, has_path
 
 
 def targets_of(entry: Any) -> Iterator[tuple[Any, Any]]:

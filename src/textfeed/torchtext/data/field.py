@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.extras import require
+from textfeed._base.identity.user_code import Dependencies
+from textfeed._base.kernels import I64
 from textfeed.batching.in_memory import Padded, pad_rows
-from textfeed.encoding.text import Template
+from textfeed.encoding.features.text import Template
 from textfeed.errors import UsageError
-from textfeed.extras import require
-from textfeed.identity.user_code import Dependencies
-from textfeed.native import I64
 from textfeed.torchtext.columns import Column
 from textfeed.torchtext.counts import Counts
 from textfeed.torchtext.data.devices import device_of

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.files import home
+from textfeed._base.json_values import python_values
+from textfeed._base.ragged import Ragged, is_list, is_string, one_array
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
-from textfeed.encoding.pipelines import NotWordsError
-from textfeed.encoding.table import StringTable
+from textfeed.encoding.strings.hash_table import StringTable
+from textfeed.encoding.word_cache.pipelines import NotWordsError
 from textfeed.errors import DataError
-from textfeed.files import home
-from textfeed.json_values import python_values
-from textfeed.ragged import Ragged, is_list, is_string, one_array
 from textfeed.reading import Changed, Source, concat_tables
-from textfeed.reading.buffers import table_of
 from textfeed.reading.skipping import first_rows
+from textfeed.reading.tables.buffers import table_of
 from textfeed.torchtext.columns import Column, Words
 from textfeed.torchtext.data.field import Field
 from textfeed.torchtext.data.sheet import Examples, Sheet

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import offsets_from, ranges
 from textfeed.errors import TextfeedError, UsageError
-from textfeed.native import I64
-from textfeed.ragged import offsets_from, ranges
 from textfeed.torchtext.data.batch import Batch, header_of
 from textfeed.torchtext.data.collate import Collator, SharedIds
 from textfeed.torchtext.data.dataset import Dataset

@@ -16,9 +16,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed.identity.bytecode import uses_of
-from textfeed.identity.idioms import reached
-from textfeed.native import I64
+from textfeed._base.identity.bytecode import uses_of
+from textfeed._base.identity.idioms import reached
+from textfeed._base.kernels import I64
 from textfeed.torchtext.data.sheet import Examples, Sheet
 from textfeed.torchtext.data.utils import interleave_keys
 

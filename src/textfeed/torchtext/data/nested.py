@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
+from textfeed._base.extras import require
 from textfeed.errors import UsageError
-from textfeed.extras import require
 from textfeed.torchtext.columns import Column
 from textfeed.torchtext.counts import Counts
 from textfeed.torchtext.data.devices import device_of

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from textfeed._base.kernels import I64
 from textfeed.errors import UsageError
-from textfeed.native import I64
 from textfeed.torchtext.columns import Column
 from textfeed.torchtext.data.example import Example
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from textfeed._base.ragged import Ragged, one_array
 from textfeed.errors import DataError, UsageError, check_choice
-from textfeed.ragged import Ragged, one_array
 from textfeed.reading import open_source
 from textfeed.torchtext.data.example import targets_of
 from textfeed.torchtext.data.ingest import Binding, ingest

@@ -6,10 +6,10 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from textfeed._base.extras import require
+from textfeed._base.kernels import I64
 from textfeed.encoding.tokenizers.words import WordTokenizer, built_in
 from textfeed.errors import UsageError, check_choice
-from textfeed.extras import require
-from textfeed.native import I64
 from textfeed.planning.permutation import key_for, permutation
 
 

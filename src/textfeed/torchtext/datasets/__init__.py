@@ -1,4 +1,7 @@
-"""The built-in datasets, and the classes that read a user's own files of the same kinds."""
+"""The built-in datasets, and the classes that read a user's own files of the same kinds.
+
+May import `torchtext.data`, and what `torchtext` may import.
+"""
 
 from textfeed.torchtext.datasets.classification import IMDB, SST, TREC
 from textfeed.torchtext.datasets.language_modeling import (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from textfeed.files import expanded
+from textfeed._base.files import expanded
 from textfeed.torchtext.data import BucketIterator, Dataset, Field
 from textfeed.torchtext.fetching import located
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from textfeed._base.files import expanded
 from textfeed.errors import MissingFileError
-from textfeed.files import expanded
 from textfeed.reading import Source, open_source
 from textfeed.torchtext.data import Dataset, interleave_keys
 from textfeed.torchtext.data.example import targets_of

@@ -1,0 +1,113 @@
+"""Digests of bytes, JSON values and files. A file's digest is remembered, so a cache hit reads nothing."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from textfeed._base.files import home, write_whole
+
+FilePath = str | os.PathLike[str]
+Stamp = tuple[int, int, int, int, int]
+
+_LOCAL_THREADS = min(os.cpu_count() or 1, 8)
+_READ_BYTES = 1 << 18
+_SEGMENT_BYTES = 1 << 23  # Segments are hashed side by side. Saved loader states rely on this size.
+_WORTH_REMEMBERING_BYTES = 1 << 20
+# Where it is set, it stands in for this machine's threads: a cluster hashes the segments.
+segment_hasher = ContextVar[Callable[[Callable[[int], str], range], list[str]]]("segment_hasher")
+
+
+def digest_bytes(data: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def digest_json(value: Any) -> str:
+    return digest_bytes(json.dumps(value, sort_keys=True).encode())
+
+
+def stamp(path: FilePath) -> Stamp:
+    """What any write to the file changes. Users can set mtime, but not ctime."""
+    status = os.stat(path)  # noqa: PTH116 - a Path per file is slow for folders of small files
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_dev
+
+
+def digest_files(paths: Sequence[FilePath]) -> str:
+    """One digest for the contents of local files, in order. Their names play no part."""
+    stamps = [stamp(path) for path in paths]
+
+    def of_one(path: FilePath, its_stamp: Stamp) -> str:
+        return _remembered([its_stamp], lambda: _read_digest(path, its_stamp[0]))
+
+    if len(paths) == 1:
+        return of_one(paths[0], stamps[0])
+    return _remembered(stamps, lambda: digest_json(list(map(of_one, paths, stamps))))
+
+
+def digest_ranges(read: Callable[[int, int], bytes], size: int) -> str:
+    """What `digest_files` gives for one file, from a function that reads its bytes between two places."""
+    return _of_segments(lambda start: digest_bytes(read(start, min(start + _SEGMENT_BYTES, size))), size, 8)
+
+
+def _read_digest(path: FilePath, size: int) -> str:
+    return _of_segments(partial(_segment_digest, path), size, _LOCAL_THREADS)
+
+
+def _of_segments(digest_from: Callable[[int], str], size: int, thread_count: int) -> str:
+    if size <= _SEGMENT_BYTES:
+        return digest_from(0)
+    if hasher := segment_hasher.get(None):
+        return digest_json(hasher(digest_from, range(0, size, _SEGMENT_BYTES)))
+    with ThreadPoolExecutor(thread_count) as threads:
+        return digest_json(list(threads.map(digest_from, range(0, size, _SEGMENT_BYTES))))
+
+
+def _segment_digest(path: FilePath, start: int) -> str:
+    hasher, left = xxhash.xxh3_128(), _SEGMENT_BYTES
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        file.seek(start)
+        while block := file.read(min(_READ_BYTES, left)):
+            hasher.update(block)
+            left -= len(block)
+    return hasher.hexdigest()
+
+
+def _remembered(stamps: list[Stamp], compute: Callable[[], str]) -> str:
+    cheap = len(stamps) < 64 and sum(size for size, *_ in stamps) < _WORTH_REMEMBERING_BYTES
+    # On Windows ctime is the time of creation, so a stamp there can miss a change.
+    if cheap or os.name == "nt":
+        return compute()
+    settled = all(_is_settled(ctime) for _, _, ctime, *_ in stamps)
+    return remembered(stamps, compute, lambda: settled)
+
+
+def remembered(signs: Any, compute: Callable[[], str], is_lasting: Callable[[], bool]) -> str:
+    """A digest, noted under JSON `signs` if `is_lasting` says that any later change would change those."""
+    note = home() / "digests" / digest_json(signs)
+    with contextlib.suppress(OSError):
+        if len(known := note.read_text("latin-1")) == 32:
+            return known
+    digest = compute()
+    if is_lasting():
+        _note_down(note, digest)
+    return digest
+
+
+def _is_settled(ctime_ns: int) -> bool:
+    """Whether the file system's clock has moved on, so that a further write would change the stamp."""
+    counts_whole_seconds = ctime_ns % 10**9 == 0
+    return time.time_ns() - ctime_ns > (2_000_000_000 if counts_whole_seconds else 50_000_000)
+
+
+def _note_down(note: Path, digest: str) -> None:
+    with contextlib.suppress(OSError):  # A read-only cache still serves hits.
+        note.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(note, digest.encode(), durable=False)

@@ -1,0 +1,76 @@
+"""What a function has read from outside the process, and whether that still reads the same."""
+
+import contextlib
+import itertools
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from textfeed._base.identity.digests import digest_files, digest_json
+
+# A digest for each name, such as "file stop.txt" or "variable LANG". A path stays as the function wrote it.
+Reads = dict[str, str]
+
+_MOST_NAMED = 2000
+_MOST_FOLDERS = 16
+_LONGEST_NAME = 1024
+
+
+def _file(path: str) -> object:
+    return digest_files([path]) if stat.S_ISREG(Path(path).stat().st_mode) else None
+
+
+def _path(name: str) -> object:
+    """What `stat` and its kin tell."""
+    path = Path(name)
+    status = path.is_file() and path.stat()
+    target = path.is_symlink() and str(path.readlink())
+    return target, path.exists(), status and (status.st_size, status.st_mtime_ns)
+
+
+_KINDS: dict[str, Any] = {
+    "file": _file,
+    "path": _path,
+    "folder": lambda path: sorted(os.listdir(path)),  # noqa: PTH208
+    "entries": lambda path: {name: _path(f"{path}/{name}") for name in os.listdir(path)},  # noqa: PTH208
+    "variable": lambda name: os.environ.get(name),
+    "variables": lambda _: sorted(os.environ),
+}
+
+
+def digest_of(name: str) -> str:
+    kind, _, subject = name.partition(" ")
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        return digest_json(_KINDS[kind](subject))
+    return "missing"
+
+
+def changed_in(reads: Mapping[str, str]) -> Reads:
+    """Those that would now read otherwise, with their present digests."""
+    return {name: now for name, then in reads.items() if (now := digest_of(name)) != then}
+
+
+def is_stream(path: str) -> bool:
+    """Whether reading it twice need not give the same: a device, a pipe or one of the kernel's files."""
+    with contextlib.suppress(OSError, ValueError):
+        mode = Path(path).stat().st_mode
+        return path.startswith(("/proc/", "/sys/")) or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+    return False
+
+
+def named_files(values: Sequence[Any]) -> Reads:
+    """The files that these values name, alone or below a folder that they name.
+
+    Compiled libraries, such as Arrow, open files without telling Python.
+    """
+    small = (each for each in values if type(each) in (tuple, list, dict) and len(each) <= 64)
+    members = itertools.chain.from_iterable(each.values() if type(each) is dict else each for each in small)
+    texts = [os.fspath(each) for each in values if issubclass(type(each), os.PathLike | str)]
+    texts += itertools.islice((each for each in members if type(each) is str), _MOST_NAMED)
+    names = sorted({text for text in texts if type(text) is str and 1 < len(text) < _LONGEST_NAME})
+    folders = list(filter(os.path.isdir, names))[:_MOST_FOLDERS]
+    below = [f"{folder}/{name.lstrip('/')}" for folder in folders for name in names]
+    files = [path for path in [*names, *below] if os.path.isfile(path) and not is_stream(path)]  # noqa: PTH113
+    return {f"file {path}": digest_of(f"file {path}") for path in files}

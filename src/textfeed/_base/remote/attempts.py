@@ -1,0 +1,137 @@
+"""Calls that wait on the network: tried again after failures, explained without secrets, run side by side."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from textfeed._base.threads import Threads
+from textfeed.errors import MissingExtraError, MissingFileError, TextfeedError, TransferError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+# Seconds before each further attempt.
+PAUSES = (0.0, 0.1, 0.5, 2.0, 5.0)
+# How often, and for how many seconds, a server may ask for a wait. The Hub counts calls over five minutes.
+_MOST_WAITS, _LONGEST_WAIT = 5, 600
+GATED_ADVICE = (
+    "a gated or private repository needs HF_TOKEN, set to the token of an account that was granted access"
+)
+_LASTING = (PermissionError, IsADirectoryError, NotImplementedError, ValueError, TypeError)
+_HINTS = {
+    **dict.fromkeys(["HTTP status 401", "HTTP status 403", "NoCredentialsError"], "; check the credentials"),
+    **dict.fromkeys(["TypeError", "ValueError"], "; check the URL and storage_options="),
+}
+_log = logging.getLogger("textfeed")
+
+
+def attempt(
+    shown: str, verb: str, action: Callable[[], _Result], pauses: tuple[float, ...] | None = None
+) -> _Result:
+    """Libraries put whole URLs and keys in their messages, so only the kind of a failure is passed on."""
+    for pause in (*(PAUSES if pauses is None else pauses), None):
+        try:
+            return action() if pauses == () else patiently(shown, action)
+        except TextfeedError:
+            raise
+        except Exception as error:
+            failure, may_pass = _explain(error, shown, verb)
+        if pause is None or not may_pass:
+            break
+        time.sleep(pause)
+    raise failure from None  # Outside the handler, so that the library's error is not even its context.
+
+
+def patiently(shown: str, action: Callable[[], _Result]) -> _Result:
+    """Calls again after a refusal that says how long to wait. Any other failure is passed on."""
+    for waits in range(_MOST_WAITS + 1):
+        try:
+            return action()
+        except Exception as error:
+            if (seconds := _asked_wait(error)) is None:
+                raise
+            status = status_of(error)
+        if waits == _MOST_WAITS or seconds > _LONGEST_WAIT:
+            break
+        _log.warning("%s: waiting %.0f s, as the server asks (HTTP status %d)", shown, seconds, status)
+        time.sleep(seconds)
+    raise TransferError(f"{shown} is refused for now (HTTP status {status}); try again in {seconds:,.0f} s")
+
+
+def _asked_wait(error: Exception) -> float | None:
+    """By `Retry-After`, which holds seconds or a date, or by the `RateLimit` that the Hub sends."""
+    if status_of(error) not in (429, 503):
+        return None
+    import email.utils
+
+    headers = _headers_of(error)
+    if re.fullmatch("[0-9]+([.][0-9]+)?", asked := headers.get("retry-after", "").strip()):
+        return float(asked)
+    if date := email.utils.parsedate_tz(asked):
+        return max(0.0, email.utils.mktime_tz(date) - time.time())
+    reset = re.search(r"\br=0; *t=([0-9]+)", headers.get("ratelimit", ""))
+    return float(reset[1]) if reset else None
+
+
+def _headers_of(error: BaseException) -> dict[str, str]:
+    """Those of the answer, with names in lower case."""
+    cause = _cause_of(error)
+    response: Any = getattr(cause, "response", cause)
+    if isinstance(response, dict):
+        headers = response.get("ResponseMetadata", {}).get("HTTPHeaders")
+    else:
+        headers = getattr(response, "headers", None)
+    return {name.lower(): value for name, value in (headers or {}).items()}
+
+
+def _explain(error: Exception, shown: str, verb: str) -> tuple[TextfeedError, bool]:
+    """The error to show, and whether another attempt may succeed."""
+    if isinstance(error, ImportError):
+        return MissingExtraError(f"Reaching {shown} needs a package: {error}"), False
+    cause = _cause_of(error)
+    status = status_of(error)
+    reason = f"HTTP status {status}" if status else type(cause).__name__
+    if status in (404, 410) or isinstance(cause, FileNotFoundError):
+        what = f"the bucket or folder of {shown}" if verb == "written" else shown
+        return MissingFileError(f"{what} was not found ({reason})"), False
+    if status in (401, 403) and "hf://" in shown:
+        return TransferError(f"{shown} could not be {verb} ({reason}); {GATED_ADVICE}"), False
+    if _headers_of(error).get("x-error-code") == "GatedRepo":
+        return TransferError(f"{shown} could not be {verb} ({reason}); use hf://, as {GATED_ADVICE}"), False
+    may_pass = status in (408, 429) or status >= 500 if status else not isinstance(cause, _LASTING)
+    return TransferError(f"{shown} could not be {verb} ({reason}){_HINTS.get(reason, '')}"), may_pass
+
+
+def _cause_of(error: BaseException) -> BaseException:
+    """File systems turn failures into OSErrors. Over HTTP, every one becomes a missing file."""
+    has_answer = getattr(error, "response", None) is not None
+    cause = error.__cause__ if isinstance(error, OSError) and not has_answer else None
+    return error if cause is None or isinstance(cause, KeyError) else cause
+
+
+def status_of(error: BaseException) -> int:
+    """Where aiohttp, gcsfs, the Hub's client and botocore keep it."""
+    cause = _cause_of(error)
+    response = getattr(cause, "response", None)
+    if isinstance(response, dict):
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:
+        status = (
+            getattr(response, "status_code", 0) or getattr(cause, "status", 0) or getattr(cause, "code", 0)
+        )
+    return status if isinstance(status, int) and status >= 400 else 0
+
+
+def side_by_side(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], at_once: int = 32
+) -> list[_Result]:
+    """For work that waits on the network, or otherwise releases the GIL."""
+    if min(len(items), at_once) < 2:
+        return list(map(function, items))
+    with Threads(at_once) as threads:
+        try:
+            return [each.result() for each in [threads.submit(function, item) for item in items]]
+        except BaseException:
+            threads.close(wait=False)  # What has not begun would only delay the error.
+            raise

@@ -1,0 +1,125 @@
+"""The feature for scores, weights and other numbers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from textfeed._base.json_values import first_value
+from textfeed._base.ragged import is_list, is_string, split_lists, to_numpy
+from textfeed.encoding.feature import Attachments, Feature, Namings, each_cell, quoted, refuse_nulls
+from textfeed.encoding.strings.list_cells import Lists, check_lists
+from textfeed.errors import DataError, RowError, UsageError, check_choice
+
+_FLAGS = re.compile(r"[01](,[01])?")
+_LISTED = re.compile(r"\[.*\]|[-+\d.eE]++([,;|\s])\s*+[-+\d.].*", re.DOTALL)
+_FIRST_ROWS = 1000
+
+
+class Number(Feature):
+    """A number in each row, or a list of them. A value that `dtype` cannot hold is an error.
+
+    `decimal` is needed only where the cells leave open whether 1,234 has a decimal comma.
+    `lists` reads lists that are written as text: it is their separator, or True for those in brackets.
+    """
+
+    def __init__(
+        self, dtype: DTypeLike = "float32", *, decimal: Literal[".", ","] | None = None, lists: Lists = None
+    ) -> None:
+        self.lists = check_lists(lists)
+        self.decimal = check_choice("decimal", decimal, (".", ",", None))
+        try:
+            self.dtype = np.dtype(dtype)
+        except TypeError:
+            self.dtype = np.dtype(object)
+        if self.dtype.kind not in "iuf" or self.dtype.itemsize > 8:
+            raise UsageError(f'Number takes a type of integer or float, such as "int64", not {dtype!r}')
+
+    def __repr__(self) -> str:
+        return f"Number({self.dtype.name!r})"
+
+    @property
+    def pad_value(self) -> int:
+        return 0
+
+    def recipe(self) -> dict[str, Any]:
+        return self.export()[0]
+
+    def suited_to(self, column: pa.Array) -> Feature:
+        if self.lists is None and self.decimal is None and is_string(column.type):
+            cells = sorted(cell for cell in column[:_FIRST_ROWS].to_pylist() if cell)
+            if all(map(_FLAGS.fullmatch, cells)) and (listed := [cell for cell in cells if "," in cell]):
+                raise DataError(
+                    f"{quoted(listed[0])} may be a list or have a decimal comma. "
+                    'For lists, use Number(lists=","); for one number, Number(decimal=",")'
+                )
+        return self
+
+    def clues(self, column: pa.Array, namings: Namings) -> dict[str, str]:
+        cells = split_lists(column)[1] if is_list((column := self.cells_of(column)).type) else column
+        if self.decimal or not is_string(cells.type):
+            return {}
+        from textfeed.encoding.features.numerals import marks_in
+
+        return marks_in(cells)
+
+    def check_clues(self, clues: Mapping[str, str], latest: Callable[[], pa.Array]) -> None:
+        """1.234 is refused in a column that has a decimal comma, however far apart they are."""
+        from textfeed.encoding.features.numerals import clash_among, refuse_clash
+
+        if clash := clash_among(clues):
+            each_cell(self.cells_of(latest()), partial(refuse_clash, clash))
+
+    def finish(self, draft: pa.Array) -> pa.Array:
+        return each_cell(draft, self._convert)
+
+    def _convert(self, cells: pa.Array) -> pa.Array:
+        refuse_nulls(cells, "the number is missing")
+        if self.decimal != "," and (numbers := self._try(cells)) is not None:
+            return numbers
+        given = cells
+        if is_string(cells.type):
+            from textfeed.encoding.features.numerals import plain_numerals
+
+            cells = plain_numerals(cells, self.decimal)
+        if (numbers := self._try(cells)) is not None:
+            return numbers
+        good, bad = 0, len(cells)  # Arrow does not say which cell it refused.
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (good, middle) if self._try(cells[good:middle]) is None else (middle, bad)
+        cause = f"{quoted(cell := first_value(given[good:]))} is not a finite number that {self.dtype} holds"
+        if not self.lists and isinstance(cell, str) and (listed := _LISTED.fullmatch(cell.strip())):
+            cause += f". For a list, use Number(lists={listed[1] or True!r})"
+        raise RowError(good, cause)
+
+    def _try(self, cells: pa.Array) -> pa.Array | None:
+        import pyarrow.compute as pc
+
+        is_float = self.dtype.kind == "f"
+        if is_string(cells.type):
+            cells = pc.utf8_trim_whitespace(cells)
+            if not is_float:
+                cells = pc.replace_substring_regex(cells, r"^\+|\.0*$", "")
+        try:
+            numbers = cells.cast(pa.from_numpy_dtype(self.dtype), safe=not is_float)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None if len(cells) else pa.nulls(0, pa.from_numpy_dtype(self.dtype))
+        return numbers if np.isfinite(to_numpy(numbers)).all() else None
+
+    def gives_same_ids(self, other: Self) -> bool:
+        return self.dtype == other.dtype
+
+    def export(self) -> tuple[dict[str, Any], Attachments]:
+        settings = {"dtype": self.dtype.name, "decimal": self.decimal, "lists": self.lists}
+        return {key: value for key, value in settings.items() if value is not None}, {}
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
+        return cls(settings["dtype"], decimal=settings.get("decimal"), lists=settings.get("lists"))

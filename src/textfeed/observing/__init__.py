@@ -1,5 +1,0 @@
-"""Runs users' functions so that the cache never changes a result, by watching what they read and change."""
-
-
-class NeedsOrder(Exception):
-    """The functions must be called on each row in turn. The message says what they do."""

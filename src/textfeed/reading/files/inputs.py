@@ -1,0 +1,139 @@
+"""One file to parse, wherever it lies and however it is packed."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import IO, Any, NamedTuple
+
+from textfeed._base.identity.digests import digest_files, digest_json
+from textfeed.errors import MissingFileError
+from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
+from textfeed.reading.files.entries import CLASS_FILES, Entry, Location, check_classes, compression_of
+from textfeed.reading.files.urls import RemoteInput, digests_of, refresh
+from textfeed.reading.options import FileLabel, Options
+
+
+class Input(NamedTuple):
+    name: str
+    label: FileLabel | None
+    open: Callable[[], IO[bytes]]  # Gives the bytes as stored, perhaps compressed.
+    stored_bytes: int
+    share: int  # Of the source's size.
+    allowance: Callable[[], Allowance]
+    plain_path: Location | None  # Set where any process can read any part of it directly.
+
+    def unpacked(self, stored: IO[bytes]) -> Unpacked:
+        """Over what `open` gave."""
+        return Unpacked(stored, compression_of(self.name), self.name, self.allowance())
+
+
+@contextlib.contextmanager
+def _still_there() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        if isinstance(error, MissingFileError):
+            raise
+        raise MissingFileError(f"{error.filename} no longer exists") from None
+
+
+def _size_of(entry: Entry) -> int:
+    if isinstance(entry.location, RemoteInput):
+        return entry.location.size
+    return os.stat(entry.location).st_size  # noqa: PTH116 - a Path per file is slow
+
+
+def allowance_of(entry: Entry, options: Options) -> Allowance:
+    return Allowance(entry.name, _size_of(entry), options.max_expansion)
+
+
+class Files:
+    """The files of a source, in order. Iterating opens archives; an input lasts until the next is taken."""
+
+    def __init__(self, entries: Sequence[Entry], options: Options) -> None:
+        self._entries, self._options = entries, options
+
+    @property
+    def name(self) -> str:
+        first = self._entries[0]
+        path = f"{first.name}/{first.members}" if first.members else first.name
+        short = path.replace(os.sep, "/").removesuffix(f"/{CLASS_FILES}").rpartition("/")[2]
+        return short if len(self._entries) == 1 else f"{short} and {len(self._entries) - 1:,} more"
+
+    @property
+    def size(self) -> int:
+        refresh(self._remote_files, only_unknown=True)
+        with _still_there():
+            return sum(map(_size_of, self._entries))
+
+    @property
+    def locations(self) -> list[Location]:
+        return [entry.location for entry in self._entries]
+
+    def digest(self) -> str:
+        """Covers the bytes, and all that names decide: how a file is unpacked, its members, its label."""
+        traits = (
+            (compression_of(entry.name), entry.members, entry.label, entry.is_zip) for entry in self._entries
+        )
+        runs: list[Any] = [[trait, len(list(run))] for trait, run in groupby(traits)]
+        with _still_there():
+            return digest_json([self._content_digest(), runs])
+
+    def _content_digest(self) -> str:
+        """The same for the same bytes, wherever they lie."""
+        locations: list[Any] = [entry.location for entry in self._entries]
+        if not (remote := self._remote_files):
+            return digest_files(locations)
+        of_remote = iter(digests_of(remote))
+        digests = [digest_files([each]) if isinstance(each, str) else next(of_remote) for each in locations]
+        return digests[0] if len(digests) == 1 else digest_json(digests)
+
+    @property
+    def _remote_files(self) -> list[RemoteInput]:
+        return [entry.location for entry in self._entries if isinstance(entry.location, RemoteInput)]
+
+    def __iter__(self) -> Iterator[Input]:
+        refresh(self._remote_files)
+        with _still_there():
+            for entry in self._entries:
+                if entry.members is None:
+                    yield self._whole_file(entry)
+                else:
+                    yield from self._members(entry)
+
+    def _whole_file(self, entry: Entry) -> Input:
+        path, size = entry.location, _size_of(entry)
+        is_plain = not compression_of(entry.name) and (isinstance(path, str) or path.has_ranges)
+        allowance = functools.partial(Allowance, entry.name, size, self._options.max_expansion)
+        return Input(entry.name, entry.label, entry.open, size, size, allowance, path if is_plain else None)
+
+    def _members(self, entry: Entry) -> Iterator[Input]:
+        from textfeed.reading.files.archives import matching_members
+
+        allowance = allowance_of(entry, self._options)
+        with matching_members(entry, allowance) as members:
+            labels = self._labels(entry, [member.name for member in members])
+            chosen = [member for member in members if member.name in labels]
+            packed_share = _size_of(entry) / max(1, sum(member.size for member in chosen))
+            for member in chosen:
+                name = f"{entry.name}/{member.name}"
+                opener = functools.partial(_open_member, member.open, name)
+                share = int(member.size * packed_share)
+                yield Input(name, labels[member.name], opener, member.size, share, lambda: allowance, None)
+
+    def _labels(self, entry: Entry, names: list[str]) -> dict[str, FileLabel | None]:
+        """The label of each member that is to be read."""
+        if self._options.format != "folders":
+            return dict.fromkeys(names, entry.label)
+        depth = str(entry.members).count("/") - CLASS_FILES.count("/")
+        folders = {name: name.split("/")[depth] for name in names}
+        classes = self._options.classes
+        check_classes(entry.name, sorted(set(folders.values())), classes)
+        return {name: folder for name, folder in folders.items() if classes is None or folder in classes}
+
+
+def _open_member(opener: Callable[[], IO[bytes]], name: str) -> IO[bytes]:
+    with unpacking(name):
+        return opener()

@@ -1,0 +1,254 @@
+"""Input files behind URLs. They are read by ranges, and copied only if their server leaves no choice."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import shutil
+import threading
+import time
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any, cast
+
+from textfeed._base.files import StorageOptions
+from textfeed._base.identity.digests import digest_files, digest_ranges, remembered
+from textfeed._base.remote import (
+    Remote,
+    details_of,
+    files_matching,
+    side_by_side,
+    split_query,
+    without_secrets,
+)
+from textfeed._base.temporary import temporary_folder
+from textfeed.errors import MissingFileError, TransferError
+from textfeed.reading.files.hidden import is_hidden
+
+# What the stores call an object's version, its own checksum, or its time of change.
+_SIGNS_OF_CHANGE = (
+    "ETag", "etag", "VersionId", "generation", "blob_id", "Last-Modified", "LastModified", "mtime", "created",
+)  # fmt: skip
+_FIRST_READ_BYTES, _LARGEST_READ_BYTES = 1 << 14, 1 << 23
+_FILES_HASHED_AT_ONCE = 4  # Each takes up to 64 MB.
+_BYTES_HASHED_BEFORE_NOTING = 1 << 32
+
+
+class RemoteInput:
+    """A file as it was when it was last asked about. Without `details`, that is at their first use."""
+
+    def __init__(
+        self, remote: Remote, details: dict[str, Any] | None, has_ranges: bool | None = None
+    ) -> None:
+        self.name = str(remote)
+        self._remote, self._has_ranges = remote, has_ranges
+        self._known = None if details is None else _telling(details)
+        self._is_settled = _is_settled(self._known or {})
+        self._copy: str | None = None
+        self._digest: str | None = None
+        self._is_to_note = False
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteInput, (self._remote, self._known, self._has_ranges)
+
+    @property
+    def _details(self) -> dict[str, Any]:
+        refresh([self], only_unknown=True)
+        return self._known or {}
+
+    def _update(self, details: dict[str, Any]) -> None:
+        details = _telling(details)
+        with self._lock:
+            if details != self._known or (_has_signs(details) and not self._is_settled):
+                self._known, self._copy, self._digest = details, None, None
+                self._is_settled = _is_settled(details)
+
+    @property
+    def size(self) -> int:
+        size = self._details.get("size")
+        return Path(self._copied()).stat().st_size if size is None else int(size)
+
+    @property
+    def has_ranges(self) -> bool:
+        """Without a sign of change, a file might differ from one range to the next."""
+        if self._has_ranges is None:
+            is_steady = bool(self._details.get("size")) and _has_signs(self._details)
+            self._has_ranges = is_steady and self._remote.has_ranges(self.size)
+        return self._has_ranges and "size" in self._details
+
+    def open(self) -> IO[bytes]:
+        if self.has_ranges:
+            return cast(IO[bytes], _Ranges(self, self.size))
+        return Path(self._copied()).open("rb")
+
+    def read_range(self, start: int, stop: int) -> bytes:
+        data = self._remote.read_range(start, stop)
+        if len(data) != stop - start:
+            raise TransferError(f"{self.name} changed while it was being read; run again once it is written")
+        return data
+
+    def _copied(self) -> str:
+        with self._lock:
+            if self._copy is None:
+                folder = temporary_folder()
+                weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+                self._remote.download(copy := str(folder / "download"))
+                self._copy = copy
+            return self._copy
+
+    def digest(self) -> str:
+        """The same as that of a local copy. It is remembered under the store's signs of change."""
+        return self._digest or digests_of([self])[0]
+
+    def _unnoted_digest(self) -> str:
+        if self._digest is None:
+            self._digest = remembered(self._signs, self._compute_digest, lambda: False)
+        return self._digest
+
+    @property
+    def _signs(self) -> Any:
+        return [self._remote.address_digest, self._details]
+
+    def _compute_digest(self) -> str:
+        self._is_to_note = self._is_settled
+        return (
+            digest_ranges(self.read_range, self.size) if self.has_ranges else digest_files([self._copied()])
+        )
+
+
+def refresh(files: Sequence[RemoteInput], *, only_unknown: bool = False) -> None:
+    """Ask whether the files have changed."""
+    files = [file for file in files if file._known is None or not only_unknown]
+    for file, details in zip(files, details_of([file._remote for file in files]), strict=True):
+        file._update(details)
+
+
+def digests_of(files: Sequence[RemoteInput]) -> list[str]:
+    """Of the files as they are now. New digests are noted in groups, so an interruption loses few."""
+    refresh(files)
+    digests: list[str] = []
+    group: list[RemoteInput] = []
+    size = 0
+    for index, file in enumerate(files, 1):
+        group.append(file)
+        size += file._details.get("size", 0)
+        if index == len(files) or (
+            size >= _BYTES_HASHED_BEFORE_NOTING and len(group) >= _FILES_HASHED_AT_ONCE
+        ):
+            digests += side_by_side(RemoteInput._unnoted_digest, group, _FILES_HASHED_AT_ONCE)
+            _note_digests([each for each in group if each._is_to_note])
+            group, size = [], 0
+    return digests
+
+
+def _note_digests(files: Sequence[RemoteInput]) -> None:
+    """Only of those that did not change while they were read."""
+    for file, details in zip(files, details_of([file._remote for file in files]), strict=True):
+        file._is_to_note = False
+        if _telling(details) == file._details:
+            remembered(file._signs, file.digest, lambda: True)
+
+
+def _telling(details: dict[str, Any]) -> dict[str, Any]:
+    """The size and the signs of change, as JSON. The rest may hold the whole URL."""
+    found = ((key, details.get(key)) for key in ("size", *_SIGNS_OF_CHANGE))
+    return {
+        key: value if isinstance(value, int | float) else str(value)
+        for key, value in found
+        if value is not None
+    }
+
+
+def _has_signs(details: dict[str, Any]) -> bool:
+    return bool(details.keys() - {"size"})
+
+
+def _is_settled(details: dict[str, Any]) -> bool:
+    """Whether a further write would show. Web and file servers count whole seconds, also in their ETags."""
+    import email.utils
+
+    changed = details.get("mtime")
+    with contextlib.suppress(KeyError, ValueError):
+        changed = email.utils.parsedate_to_datetime(details["Last-Modified"]).timestamp()
+    is_recent = isinstance(changed, int | float) and time.time() - changed < 2
+    return _has_signs(details) and not is_recent
+
+
+class _Ranges(io.BufferedIOBase):
+    """A request reaches further the longer the reading has gone on without a jump."""
+
+    def __init__(self, file: RemoteInput, size: int) -> None:
+        self._file, self._size = file, size
+        self._position = self._start = self._streak = 0
+        self._held = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, self._size)[whence]) < 0:
+            raise OSError("the file is too short")
+        self._position = position
+        return position
+
+    def read(self, size: int | None = -1) -> bytes:
+        start = self._position
+        stop = self._size if size is None or size < 0 else min(start + size, self._size)
+        if stop <= start:
+            return b""
+        end = self._start + len(self._held)
+        if not self._start <= start <= end:
+            self._start, self._held, self._streak, end = start, b"", 0, start
+        if stop > end:
+            ahead = min(max(self._streak, _FIRST_READ_BYTES), _LARGEST_READ_BYTES)
+            fetched = self._file.read_range(end, min(max(stop, end + ahead), self._size))
+            self._start, self._held = start, self._held[start - self._start :] + fetched
+            self._streak += len(fetched)
+        self._position = stop
+        return self._held[start - self._start : stop - self._start]
+
+
+def find_remote_inputs(url: str, options: StorageOptions) -> list[RemoteInput]:
+    """What a URL or a pattern names. A folder stands for the files directly in it."""
+    remote = Remote.at(url, options or {})
+    folder, parts = remote.as_pattern()
+    details = None
+    # As with a local path, a name that holds `?` or `[` first stands for itself.
+    if not any("*" in part for part in parts):
+        if remote.is_listed_on_hub():
+            return [RemoteInput(remote, None)]
+        with contextlib.suppress(*[MissingFileError] * bool(parts)):
+            details = remote.details()
+    if details and details["type"] != "directory":
+        return [RemoteInput(remote, details)]
+    if details and not (parts and remote.is_http):
+        files = [file for (name,), file in _matching(remote, ["*"]).items() if not name.startswith("_")]
+        fault = f"{remote} holds no files; name those below it with a pattern, or pass format='folders'"
+    else:
+        names_folders = split_query(url)[0].endswith("/")
+        files = [] if names_folders else list(_matching(folder, parts).values())
+        fault = f"no file matches {without_secrets(f'{folder}/' + '/'.join(parts))}"
+    if not files:
+        raise MissingFileError(fault)
+    return _inputs(files)
+
+
+def find_remote_classes(url: str, options: StorageOptions) -> list[tuple[str, RemoteInput]]:
+    """The files below each subfolder, with its name."""
+    found = _matching(Remote.at(url, options or {}), ["*", "**"])
+    found = {names: file for names, file in found.items() if not is_hidden(names[0])}
+    return list(zip((names[0] for names in found), _inputs(list(found.values())), strict=True))
+
+
+def _matching(folder: Remote, parts: list[str]) -> dict[tuple[str, ...], Remote]:
+    found = files_matching(folder, parts).items()
+    return {names: file for names, file in found if parts[-1][0] == "." or not is_hidden(names[-1])}
+
+
+def _inputs(files: list[Remote]) -> list[RemoteInput]:
+    return list(map(RemoteInput, files, details_of(files, afresh=False)))

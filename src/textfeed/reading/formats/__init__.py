@@ -1,0 +1,4 @@
+"""The file formats, each a module or a package.
+
+May import `reading.files`, `reading.tables` and `_base`.
+"""

@@ -1,0 +1,174 @@
+"""Parquet and Arrow IPC files."""
+
+import contextlib
+import copy
+import functools
+import itertools
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed.errors import DataError, UsageError
+from textfeed.reading import limits
+from textfeed.reading.faults import show
+from textfeed.reading.files.compression import Allowance, Growth, unpacking
+from textfeed.reading.files.inputs import Input
+from textfeed.reading.formats.arrow.ipc_sizes import unpacked_sizes
+from textfeed.reading.options import Options
+from textfeed.reading.tables.columns import Selection
+from textfeed.reading.tables.joining import empty_batch, needed_columns, normalise
+from textfeed.reading.tables.slices import BATCH_ROWS, Slice, cut_table
+from textfeed.reading.tables.value_sizes import VALUE_BYTES, shares_values, value_sizes
+
+# A batch, and how much of its file it is.
+_Batches = Iterator[tuple[pa.RecordBatch, float]]
+
+_IPC_FILE_MAGIC = b"ARROW1"
+_SPELLED_OUT_BYTES = 16 << 20  # At a time.
+_FEWEST_ROWS = 64
+
+
+def cut_columnar(files: Iterable[Input], options: Options, chunk_bytes: int) -> Iterator[Slice]:
+    read = _parquet_batches if options.format == "parquet" else _ipc_batches
+    for file in files:
+        with _seekable(file) as stored, unpacking(file.name):
+            try:
+                number, batches = 1, functools.partial(read, stored, options.columns, chunk_bytes)
+                for batch, fraction in _measured(stored, batches, file.allowance()):
+                    table = normalise(batch, options.columns)
+                    if number == 1:
+                        _check_nesting(table.schema, file.name)
+                    share = int(file.share * fraction)
+                    yield from cut_table(table, f"{file.name}, row", number, share, chunk_bytes)
+                    number += len(table)
+            except UsageError as error:
+                raise UsageError(f"{file.name}: {error}") from None
+
+
+@contextlib.contextmanager
+def _seekable(file: Input) -> Iterator[Any]:
+    if file.plain_path:
+        with pa.OSFile(file.plain_path) if isinstance(file.plain_path, str) else file.open() as plain:
+            yield plain
+        return
+    with file.open() as stored, tempfile.TemporaryFile() as spool:
+        shutil.copyfileobj(file.unpacked(stored), spool)
+        yield spool
+
+
+def _check_nesting(schema: pa.Schema, name: str) -> None:
+    def depth(kind: pa.DataType) -> int:
+        return max((1 + depth(kind.field(index).type) for index in range(kind.num_fields)), default=0)
+
+    for field in schema:
+        if depth(field.type) > limits.NESTING:
+            cause = f"is nested deeper than the limit of {limits.NESTING} levels"
+            raise DataError(f"{name}: the column {show(field.name)} {cause}")
+
+
+def _measured(stored: IO[bytes], read: Callable[[Allowance], _Batches], allowance: Allowance) -> _Batches:
+    """Counted before their shared values are spelled out, and in parts that can be."""
+    untouched = copy.copy(allowance)  # What a file declares is checked apart, and may be far less.
+
+    def costs() -> Iterator[int]:
+        position = stored.tell()
+        yield from (_sizes(batch)[0] for batch, _ in read(copy.copy(untouched)))
+        stored.seek(position)
+
+    growth, size, done = Growth(allowance, costs), stored.seek(0, 2), 0.0
+    for batch, fraction in read(copy.copy(untouched)):
+        cost, borders = _sizes(batch)
+        growth.add(cost, int((done := done + fraction) * size))
+        if not borders:
+            yield batch, fraction
+            continue
+        for start, stop in itertools.pairwise([0, *borders, len(batch)]):
+            yield batch[start:stop], fraction * (stop - start) / len(batch)
+
+
+def _sizes(batch: pa.RecordBatch) -> tuple[int, list[int]]:
+    """Its bytes, and where to cut it."""
+    total, shared = 0, []
+    for column in batch.columns:
+        if shares_values(column.type):
+            column.validate()
+            shared.append(value_sizes(column))
+            total += int(shared[-1].sum(dtype=float))
+        else:
+            total += column.nbytes
+    if not shared or total <= _SPELLED_OUT_BYTES:
+        return total, []
+    return total, (np.flatnonzero(np.diff(np.cumsum(sum(shared)) // _SPELLED_OUT_BYTES)) + 1).tolist()
+
+
+def _declared_bytes(part: Any, width: int) -> int:
+    """Of one column in one row group. A run of equal values is stored in a few bytes, however long."""
+    return int(max(part.total_uncompressed_size, part.num_values * max(width, VALUE_BYTES)))
+
+
+def _repeats_text(part: Any) -> bool:
+    if part.physical_type != "BYTE_ARRAY" or not part.has_dictionary_page:
+        return False
+    indices = part.total_compressed_size - (part.data_page_offset - part.dictionary_page_offset)
+    return bool(indices < VALUE_BYTES * part.num_values)
+
+
+def _parquet_batches(
+    stored: IO[bytes], selection: Selection | None, chunk_bytes: int, allowance: Allowance
+) -> _Batches:
+    import pyarrow.parquet as pq
+
+    parquet = pq.ParquetFile(stored)
+    metadata = parquet.metadata
+    columns = needed_columns(parquet.schema_arrow.names, selection)
+    prefixes = tuple(f"{name}." for name in columns) if selection else ""
+    leaves = enumerate(map(metadata.schema.column, range(metadata.num_columns)))
+    widths = {index: leaf.length for index, leaf in leaves if f"{leaf.path}.".startswith(prefixes)}
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    parts = [[rows.column(index) for index in widths] for rows in groups]
+    sizes = [sum(map(_declared_bytes, its_parts, widths.values())) for its_parts in parts]
+    allowance.spend(sum(sizes))
+    # These are read as dictionaries, so that they can be measured before they are spelled out.
+    repeating = {part.path_in_schema for its_parts in parts for part in its_parts if _repeats_text(part)}
+    options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
+    parquet = pq.ParquetFile(stored, metadata=metadata, read_dictionary=list(repeating), **options)
+    if not metadata.num_rows:
+        yield empty_batch(parquet.schema_arrow), 1
+    for number, rows in enumerate(groups):
+        fitting = chunk_bytes * rows.num_rows // max(1, rows.total_byte_size, sizes[number])
+        # A quarter of a chunk, so that grouping fills chunks well.
+        batch_rows = min(max(fitting // 4, 1), BATCH_ROWS)
+        if any("DELTA_BYTE_ARRAY" in part.encodings for part in parts[number]):
+            # Each value may repeat the one before it, and be nearly as long as the whole column.
+            batch_rows = min(batch_rows, max(_SPELLED_OUT_BYTES // max(1, sizes[number]), _FEWEST_ROWS))
+        for batch in parquet.iter_batches(batch_rows, [number], columns, use_threads=False):
+            yield batch, len(batch) / metadata.num_rows
+
+
+def _ipc_batches(
+    stored: IO[bytes], selection: Selection | None, chunk_bytes: int, allowance: Allowance
+) -> _Batches:
+    size = stored.seek(0, 2)
+    stored.seek(0)
+    is_file = stored.read(len(_IPC_FILE_MAGIC)) == _IPC_FILE_MAGIC
+    allowance.spend(sum(unpacked_sizes(stored, has_footer=is_file)))
+    opener = pa.ipc.open_file if is_file else pa.ipc.open_stream
+    stored.seek(0)
+    names = opener(stored).schema.names
+    needed = sorted(map(names.index, needed_columns(names, selection)))
+    stored.seek(0)
+    reader = opener(stored, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=needed))
+    batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+    position, is_empty = 0, True
+    for batch in batches:
+        fraction = 1 / reader.num_record_batches if is_file else (stored.tell() - position) / size
+        position, is_empty = stored.tell(), is_empty and not len(batch)
+        for start in range(0, len(batch), BATCH_ROWS):
+            rows = batch.slice(start, BATCH_ROWS)
+            yield rows, fraction * len(rows) / len(batch)
+    if is_empty:
+        yield empty_batch(reader.schema), 1

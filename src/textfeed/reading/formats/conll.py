@@ -1,0 +1,118 @@
+"""CoNLL and CoNLL-U: a token a line, a blank line after each sentence. A row is a sentence."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from textfeed._base.kernels import I32
+from textfeed.reading.faults import Fault, count_of, show
+from textfeed.reading.files.inputs import Input
+from textfeed.reading.formats.csv.cells import Cells, Dialect, cut_cells
+from textfeed.reading.formats.text.blocks import Block, find_paragraphs, runs_of
+from textfeed.reading.formats.text.parsing import Parsed
+from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_blank_line, after_line
+from textfeed.reading.options import Options
+from textfeed.reading.tables.buffers import Flags, list_array, table_of
+from textfeed.reading.tables.columns import match_column
+
+_CONLLU_NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_DOCUMENT_START = b"-DOCSTART-"
+_FIRST_TOKEN_LINE = re.compile(rb"^(?!-DOCSTART-|#[^\t\n]*$)[ \t]*\S.*", re.MULTILINE)
+_LONGEST_ID = 8
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    names: tuple[str, ...]
+
+
+class Conll:
+    gap = b"\n"
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+        names = self.options.names or (_CONLLU_NAMES if self.options.format == "conllu" else None)
+        for file in files:
+            with Cursor(file, self.options) as cursor:
+                line = _first_token_line(cursor)
+                has_tabs = self.options.format == "conllu" or "\t" in line.strip()
+                delimiter = self.options.delimiter or ("\t" if has_tabs else " ")
+                if line and names is None:
+                    cells = line.strip(" \t\r").split(delimiter)
+                    names = _default_names(len(cells) - (cells.count("") if delimiter == " " else 0))
+                layout = Layout(delimiter, names or _default_names(2))
+                yield from cursor.pieces(after_blank_line, chunk_bytes, layout)
+
+    def find_records(self, block: Block, layout: Layout) -> tuple[I32, I32]:
+        return find_paragraphs(block)
+
+    def parse(self, block: Block, layout: Layout) -> Parsed:
+        cells = cut_cells(block, Dialect(layout.delimiter, quoting=False))
+        _drop_trailing_spaces(cells)
+        # Spaces may align the columns, so a run of them is one delimiter.
+        kept = np.flatnonzero((cells.ends > cells.starts) | (layout.delimiter != " ")).astype(np.int32)
+        firsts = np.searchsorted(kept, cells.first_cells)
+        filled = np.searchsorted(kept, cells.first_cells[:-1] + cells.filled) - firsts[:-1]
+        is_token = (filled > 0) & ~self._is_remark(cells, layout)
+
+        width = len(layout.names)
+        if (wrong := is_token & ((np.diff(firsts) < width) | (filled > width))).any():
+            start, end = cells.row_starts[wrong.argmax() :][:2]
+            found = count_of(int(filled[wrong.argmax()]), "column")
+            line = show(block.text(start, end).rstrip("\r\n"))
+            raise Fault(start, f"{line} has {found}, not {width}; check names= and delimiter=")
+
+        tokens = np.flatnonzero(is_token)
+        # Sentences of remarks alone vanish here, as their borders coincide.
+        sentence_starts = np.searchsorted(tokens, runs_of(filled > 0)[0])
+        borders = np.append(sentence_starts, len(tokens)).astype(np.int32)
+        offsets = borders[np.diff(borders, prepend=-1) > 0]
+        columns = {}
+        for name, asked in (self.options.columns or {name: name for name in layout.names}).items():
+            position = layout.names.index(match_column(asked, layout.names))
+            columns[name] = list_array(offsets, cells.strings(kept[firsts[tokens] + position]))
+        return Parsed(table_of(columns, len(offsets) - 1), cells.row_starts[tokens[offsets[:-1]]])
+
+    def _is_remark(self, cells: Cells, layout: Layout) -> Flags:
+        """Lines that are no token: comments, document marks, and CoNLL-U's ranges and empty nodes."""
+        data, starts = cells.block.data, cells.row_starts[:-1]
+        is_hash: Flags = data[starts] == ord("#")
+        if self.options.format == "conllu":
+            after_digits = starts.copy()
+            for _ in range(_LONGEST_ID):
+                after_digits += data[after_digits] - ord("0") < 10
+            follows = data[after_digits]
+            return is_hash | ((after_digits > starts) & np.isin(follows, list(b"-.")))
+        is_mark = np.ones(len(starts), bool)
+        for offset, byte in enumerate(_DOCUMENT_START):
+            is_mark &= data[starts + offset] == byte
+        # A token may start with "#" too, but then its line has the other columns.
+        is_comment: Flags = is_hash & (cells.counts == 1) & (len(layout.names) > 1)
+        return is_mark | is_comment
+
+
+def _drop_trailing_spaces(cells: Cells) -> None:
+    last = cells.first_cells[1:] - 1
+    is_space = cells.block.data[cells.ends[last] - 1] == ord(" ")
+    for cell in last[is_space & (cells.ends[last] > cells.starts[last])].tolist():
+        start = cells.starts[cell]
+        cells.ends[cell] = start + len(cells.block.data[start : cells.ends[cell]].tobytes().rstrip(b" "))
+
+
+def _first_token_line(cursor: Cursor) -> str:
+    def after_token_line(window: bytes, is_last: bool) -> int:
+        found = _FIRST_TOKEN_LINE.search(window, 0, after_line(window, is_last))
+        return found.end() if found else 0
+
+    return (
+        cursor.peek(cursor.find(after_token_line, HEAD_BYTES)).rpartition(b"\n")[2].decode(errors="replace")
+    )
+
+
+def _default_names(width: int) -> tuple[str, ...]:
+    middle = [f"column_{number}" for number in range(2, width)]
+    return ("tokens", *middle, "tags")[:width]

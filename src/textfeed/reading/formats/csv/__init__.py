@@ -1,0 +1,4 @@
+"""CSV and TSV.
+
+May import `formats.text`, `reading.files`, `reading.tables` and `_base`.
+"""

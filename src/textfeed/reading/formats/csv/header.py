@@ -1,0 +1,226 @@
+"""What the first rows of a CSV or TSV file tell: its delimiter, its header and its width."""
+
+import re
+from typing import NamedTuple
+
+from textfeed.reading.faults import Fault, count_of, show
+from textfeed.reading.formats.csv.cells import Cells, Dialect, cut_window
+from textfeed.reading.formats.text.blocks import block_of, check_utf8
+from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor
+from textfeed.reading.options import Options
+from textfeed.reading.tables.buffers import Flags
+from textfeed.reading.tables.columns import fold
+from textfeed.reading.titles import Row, doubt_lone_header, title_length
+
+_DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;|"}
+_SAMPLE_ROWS = 24
+_ENOUGH_BYTES = 1 << 20
+_EXCEL_HINT = re.compile(rb'"?sep=([\t -!#-~])"?\r?\n')
+
+
+class Shape(NamedTuple):
+    dialect: Dialect
+    names: tuple[str, ...]
+    widest: int  # A row may have this many cells, if those without a name are empty.
+    has_header: bool
+    skips_surplus: bool
+
+    def misfits(self, cells: Cells) -> Flags:
+        """The rows with too few or too many cells."""
+        width, counts = len(self.names), cells.counts
+        too_long = ((counts > self.widest) | (cells.filled > width)) & (not self.skips_surplus)
+        wrong: Flags = cells.is_record & ((counts < width) | too_long)
+        return wrong
+
+    def check(self, cells: Cells) -> None:
+        """Raise the first fault among some rows."""
+        if (wrong := self.misfits(cells)).any():
+            width, counts = len(self.names), cells.counts
+            row = wrong.argmax()
+            start, end = cells.row_starts[row : row + 2]
+            line = cells.block.text(start, min(end, start + 200)).rstrip("\r\n")
+            expected = f"the header {show(list(self.names))} has" if self.has_header else "names= has"
+            cause = f"the row {show(line)} has {count_of(int(counts[row]), 'cell')}, but {expected} {width}"
+            if self.has_header and width < 3 and counts[row] > width:
+                cause += "; if the header is further down, pass skip_lines="
+            raise Fault(start, cause)
+        if cells.fault:
+            raise cells.fault
+
+
+class _Reading(NamedTuple):
+    """The head of a file under one delimiter."""
+
+    shape: Shape
+    rows: list[Row]  # From the header on, if there is one.
+    fits: bool
+    fault: Fault | None
+    has_title: bool
+
+
+class Head(NamedTuple):
+    shape: Shape
+    header_bytes: int
+    title: bytes = b""  # All that precedes the header, if that was taken for a title.
+
+
+class _Precedent(NamedTuple):
+    header: bytes
+    whole_row: re.Pattern[bytes]
+    shape: Shape
+
+
+class Heads:
+    """Reads the heads of a source's files. Studying one takes longer than parsing a small file."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._precedents: dict[bool, _Precedent] = {}
+
+    def read(self, cursor: Cursor, quoting: bool) -> Head:
+        """Move to the header."""
+        head, start = cursor.peek(HEAD_BYTES), cursor.position
+        known = self._precedents.get(quoting)
+        if known and head.startswith(known.header) and known.whole_row.match(head, len(known.header)):
+            return Head(known.shape, len(known.header))
+        shape, length, _ = found = _read_head(cursor, self._options, quoting)
+        header, delimiter = cursor.peek(length), shape.dialect.delimiter
+        # A title, padding, or spaces after the delimiters would leave something for the rows to decide.
+        is_plain = cursor.position == start and 1 < len(shape.names) == shape.widest
+        if is_plain and header.endswith(b"\n") and f"{delimiter} ".encode() not in header:
+            self._precedents[quoting] = _Precedent(header, _whole_row(shape), shape)
+        return found
+
+
+def _whole_row(shape: Shape) -> re.Pattern[bytes]:
+    """Matches a row that is not empty, and has as many cells as the header."""
+    delimiter = re.escape(shape.dialect.delimiter)
+    cell = rf"[^{delimiter}\n]*+"
+    if shape.dialect.quoting:
+        cell = rf'(?:(?:"[^"]*+")++\r*|(?!"){cell})'
+    row = rf"(?:{cell}{delimiter}){{{shape.widest - 1}}}{cell}\n"
+    return re.compile(rf'(?![{delimiter}" \t\r]*+\n){row}'.encode())
+
+
+def _read_head(cursor: Cursor, options: Options, quoting: bool) -> Head:
+    delimiters = options.delimiter or _DELIMITERS[options.format]
+    if options.skip_lines:
+        _skip_lines(cursor, options.skip_lines, Dialect(delimiters[0], quoting and options.names is not None))
+    if hint := _EXCEL_HINT.match(cursor.peek(16)):
+        delimiters = options.delimiter or hint[1].decode()
+        cursor.skip(hint.end())
+
+    shape, rows, _, fault, has_title = _choose_reading(cursor, options, delimiters, quoting)
+    if not rows:
+        if fault:
+            raise fault
+        return Head(shape, 0)
+    first = rows[0]
+    if options.names is None or not options.skip_bad_rows:
+        check_utf8(block_of(cursor.peek(first.end)), options.encoding)
+    if options.names is None:
+        has_gap = not all(cell.strip() for cell in first.cells[1 : first.filled])  # An index has no name.
+        is_guessed = options.columns is None and options.skip_lines is None
+        if has_gap and is_guessed:
+            cause = (
+                "a column has no name, so the header may be further down; pass skip_lines= (0 if it is here)"
+                ", or names= if there is none"
+            )
+            raise Fault(first.start, cause)
+        if is_guessed:
+            doubt_lone_header(rows)
+        title = (hint[0] if hint else b"") + cursor.peek(first.start) if has_title else b""
+        cursor.skip(first.start)
+        return Head(shape, first.end - first.start, title)
+    if len(options.names) > 1 and list(map(fold, first.cells)) == list(map(fold, options.names)):
+        cause = "names= is for a file without a header, but this row is one; drop names= or pass skip_lines="
+        raise Fault(first.start, cause)
+    return Head(shape, 0)
+
+
+def _skip_lines(cursor: Cursor, count: int, dialect: Dialect) -> None:
+    """And the rest of the last one's row, since a quoted cell of a header may hold a line end."""
+    head, start = cursor.peek(HEAD_BYTES), cursor.position
+    for _ in range(count):
+        if not cursor.peek(1):
+            break
+        cursor.skip(cursor.find(_after_first_line, 256))
+    if b'"' in head[: (skipped := cursor.position - start)]:
+        ends = cut_window(head, len(head) < HEAD_BYTES, dialect).row_starts.tolist()
+        cursor.skip(next((min(end, len(head)) - skipped for end in ends if end >= skipped), 0))
+
+
+def _after_first_line(window: bytes, is_last: bool) -> int:
+    return window.find(b"\n") + 1 or (len(window) if is_last else 0)
+
+
+def _choose_reading(cursor: Cursor, options: Options, delimiters: str, quoting: bool) -> _Reading:
+    usual = _read_with(cursor, options, Dialect(delimiters[0], quoting))
+    # Decimal commas can make a file with semicolons look like a table of commas too.
+    rivals = delimiters[1:] if not usual.fits else ";" if delimiters[:2] == ",;" else ""
+    head = cursor.peek(HEAD_BYTES)
+    others = [
+        _read_with(cursor, options, Dialect(rival, quoting)) for rival in rivals if rival.encode() in head
+    ]
+    fitting = [reading for reading in (usual, *others) if reading.fits]
+    if len(fitting) > 1:
+        choices = " or ".join(f"delimiter={reading.shape.dialect.delimiter!r}" for reading in fitting)
+        raise Fault(0, f"more than one delimiter gives a whole table; pass {choices}")
+    if fitting:
+        return fitting[0]
+    if options.names is not None:
+        return usual
+    return max((usual, *others), key=lambda reading: len(reading.shape.names))
+
+
+def _read_with(cursor: Cursor, options: Options, dialect: Dialect) -> _Reading:
+    rows, fault = _sample(cursor, dialect)
+    title = title_length(rows, options) if options.names is None and options.skip_lines is None else 0
+    rows = rows[title:]
+    first = rows[0] if rows else None
+    if options.names is None and not dialect.is_spaced and _is_spaced(rows):
+        return _read_with(cursor, options, dialect._replace(is_spaced=True))
+    names, widest, body = options.names or (), len(options.names or ()), rows
+    if options.names is None and first:
+        named = enumerate(first.cells[: first.filled], 1)
+        names = tuple(name.strip() or f"column_{number}" for number, name in named)
+        widest, body = len(first.cells), rows[1:]
+    # Empty cells at the end count as padding only if all rows have them: else a row may have slipped.
+    widest = max(widest, min((len(row.cells) for row in body), default=0))
+    misfits = sum(not row.filled <= len(names) <= len(row.cells) <= widest for row in body)
+    fits = len(names) > 1 and misfits <= (len(body) // 2 if options.skip_bad_rows else 0)
+    shape = Shape(dialect, names, widest, options.names is None, bool(options.skip_surplus))
+    return _Reading(shape, rows, fits and first is not None and not fault, fault, title > 0)
+
+
+def _is_spaced(rows: list[Row]) -> bool:
+    """Whether a space follows each delimiter of the header, and the first of each row."""
+    if not rows or rows[0].filled < 2:
+        return False
+    cells = [*rows[0].cells[1 : rows[0].filled], *(row.cells[1] for row in rows if row.filled > 1)]
+    return all(cell.startswith(" ") for cell in cells)
+
+
+def _sample(cursor: Cursor, dialect: Dialect) -> tuple[list[Row], Fault | None]:
+    """The first records, and the fault that cut them short."""
+    found: list[Cells] = []
+
+    def has_enough(window: bytes, is_last: bool) -> bool:
+        found[:] = [cut_window(window, is_last, dialect)]
+        needed = _SAMPLE_ROWS if len(window) < _ENOUGH_BYTES else 1
+        return bool(found[0].fault or found[0].is_record.sum() >= needed)
+
+    cursor.find(has_enough, HEAD_BYTES)
+    cells = found[0]
+    numbers = cells.is_record.nonzero()[0][:_SAMPLE_ROWS].tolist()
+    count = numbers[-1] + 1 if numbers else 0
+    firsts, starts = cells.first_cells[: count + 1].tolist(), cells.row_starts[: count + 1].tolist()
+    # As bytes, since a bad one is reported later and with its line.
+    texts = [
+        text.decode(errors="replace") for text in cells.strings(slice(firsts[-1])).view("binary").to_pylist()
+    ]
+    rows = [
+        Row(texts[firsts[row] : firsts[row + 1]], int(cells.filled[row]), starts[row], starts[row + 1])
+        for row in numbers
+    ]
+    return rows, cells.fault if len(rows) < _SAMPLE_ROWS else None

@@ -1,0 +1,105 @@
+"""JSON objects become Arrow columns level by level, with no Python object for a string, list or object."""
+
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from textfeed._base.kernels import I32
+from textfeed.errors import RowError
+from textfeed.reading import limits
+from textfeed.reading.formats.json.integers import with_exact_integers
+from textfeed.reading.formats.json.kernels import Values, index_items, index_objects, unescape_strings
+from textfeed.reading.formats.text.blocks import Block, copy_spans
+from textfeed.reading.tables.buffers import json_array, list_array, string_array, table_of
+from textfeed.reading.tables.columns import Selection, fold
+from textfeed.reading.tables.values import column_at_path, column_from_values
+
+_QUOTE, _OPEN_LIST, _OPEN_OBJECT, _NULL = b'"[{n'
+
+
+class _Unsure(Exception):
+    pass
+
+
+def read_with_kernels(block: Block, starts: I32, ends: I32, selection: Selection | None) -> pa.Table | None:
+    """None if the general parser has to decide."""
+    try:
+        by_key = _values_by_key(block, starts, ends)
+        if selection is None:
+            columns = {key: _column(block, values, key) for key, values in by_key.items()}
+        else:
+            columns = {
+                name: _asked_column(block, by_key, asked, len(starts)) for name, asked in selection.items()
+            }
+    except _Unsure:
+        return None
+    return table_of(columns, len(starts))
+
+
+def _values_by_key(block: Block, starts: I32, ends: I32) -> dict[str, Values]:
+    by_spelling = index_objects(block, starts, ends)
+    if by_spelling is None:
+        raise _Unsure
+    by_key = {orjson.loads(spelling): values for spelling, values in by_spelling.items()}
+    if len(by_key) < len(by_spelling):
+        raise _Unsure
+    return by_key
+
+
+def _asked_column(block: Block, by_key: dict[str, Values], asked: str, rows: int) -> pa.Array:
+    heads = {fold(asked[:end]) for end, character in enumerate(f"{asked}.") if character == "."}
+    keys = [key for key in by_key if fold(key) in heads]
+    if not keys:
+        return pa.nulls(rows)
+    if len(keys) > 1:
+        raise _Unsure  # Which of them is meant can differ from row to row.
+    [key] = keys
+    if fold(key) == fold(asked):
+        return _column(block, by_key[key], asked)
+    return column_at_path([{key: value} for value in _python_values(block, by_key[key])], asked)
+
+
+def _column(block: Block, values: Values, name: str) -> pa.Array:
+    try:
+        return _array(block, values, depth=0)
+    except _Unsure:
+        return column_from_values(_python_values(block, values), name)
+
+
+def _array(block: Block, values: Values, depth: int) -> pa.Array:
+    """Values of one kind, or null."""
+    first_bytes = block.data[values.starts]
+    is_valid = (values.starts != 0) & (first_bytes != _NULL)
+    valid = None if is_valid.all() else is_valid
+    kinds = first_bytes if valid is None else first_bytes[valid]
+    if not len(kinds):
+        return pa.nulls(len(first_bytes))
+    if depth > limits.NESTING:
+        raise _Unsure
+    if (kinds == _QUOTE).all():
+        return unescape_strings(block, values, valid)
+    if (kinds == _OPEN_LIST).all():
+        offsets, items = index_items(block, values)
+        return list_array(offsets, _array(block, items, depth + 1), valid)
+    if (kinds == _OPEN_OBJECT).all():
+        return json_array(string_array(*copy_spans(block, *values), valid))
+    if np.isin(kinds, [_QUOTE, _OPEN_LIST, _OPEN_OBJECT]).any():
+        raise _Unsure
+    try:
+        return column_from_values(_python_values(block, values), "")
+    except RowError:
+        raise _Unsure from None  # Only the whole column's values can tell the row of a clash.
+
+
+def _python_values(block: Block, values: Values) -> list[Any]:
+    """Parsed in one call, as the items of one array."""
+    present = np.flatnonzero(values.starts)
+    offsets, text = copy_spans(block, values.starts[present], values.ends[present] + 1)
+    text[offsets[1:] - 1] = ord(",")
+    array = b"[%b]" % text[:-1].tobytes()
+    parsed: list[Any] = with_exact_integers(orjson.loads(array), array)
+    if len(parsed) == len(values.starts):
+        return parsed
+    return list(map(dict(zip(present.tolist(), parsed, strict=True)).get, range(len(values.starts))))

@@ -1,0 +1,130 @@
+"""JSON Lines and JSON documents."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from textfeed._base.kernels import I32
+from textfeed.reading.faults import Fault, show
+from textfeed.reading.files.inputs import Input
+from textfeed.reading.formats.json.arrays import cut_array, find_items, length_of_object, next_byte
+from textfeed.reading.formats.json.rows import parse_json, parse_objects, read_objects
+from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8, find_lines
+from textfeed.reading.formats.text.parsing import Parsed, parse_pieces
+from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_anywhere
+from textfeed.reading.options import Options
+from textfeed.reading.tables.columns import has_path, no_such_column
+
+Layout = Literal["lines", "items", "whole"]
+
+_PROBE_BYTES = 1 << 18
+_KEYS_REMEMBERED = 100
+
+
+class Json:
+    gap = b""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+        if self.options.columns is not None:
+            self._check_that_columns_exist(files, list(self.options.columns.values()))
+        return self._cut(files, chunk_bytes)
+
+    def find_records(self, block: Block, layout: Layout) -> tuple[I32, I32]:
+        starts, ends = _find_rows(block, layout)
+        if layout != "lines":  # Only valid JSON shows that the brackets and commas were the items' borders.
+            check_utf8(block, self.options.encoding)
+            for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+                parse_json(block.data.data[start:end], start)
+        return starts, ends
+
+    def parse(self, block: Block, layout: Layout) -> Parsed:
+        starts, ends = _find_rows(block, layout)
+        return Parsed(read_objects(block, starts, ends, self.options.columns), starts)
+
+    def _cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+        for file in files:
+            if self.options.format == "jsonl":
+                yield from cut_anywhere(file, self.options, after_line, chunk_bytes, "lines")
+            else:
+                with Cursor(file, self.options) as cursor:
+                    yield from self._cut_document(cursor, chunk_bytes)
+
+    def _cut_document(self, cursor: Cursor, chunk_bytes: int) -> Iterator[Piece]:
+        field = self.options.field
+        if field or next_byte(cursor) not in (b"{", b""):
+            yield from cut_array(cursor, field, chunk_bytes, "items")
+            return
+        length = length_of_object(cursor) if cursor.peek(1) else 0
+        following = cursor.find(lambda window, _: len(window[length:].strip()), length + HEAD_BYTES)
+        if following or not length:  # JSON Lines are often saved as .json.
+            if b"\n" in cursor.peek(length):
+                parse_json(cursor.peek(length), 0)
+                raise Fault(length, "more follows this object; put the rows in an array, or each on one line")
+            yield from cursor.pieces(after_line, chunk_bytes, "lines")
+            return
+        if field is None and self.options.columns is None:
+            check_utf8(block_of(cursor.peek(length)))
+            _check_is_one_row(parse_json(cursor.peek(length), 0))
+        yield cursor.take(length, "whole")
+
+    def _check_that_columns_exist(self, files: Iterable[Input], unseen: list[str]) -> None:
+        """A key may be missing from any row, but not from all. The first row nearly always settles it."""
+        keys: dict[str, None] = {}
+        skips = self.options.skip_bad_rows
+
+        def look(block: Block, layout: Layout) -> None:
+            for row in (_sound_objects if skips else parse_objects)(block, *_find_rows(block, layout)):
+                unseen[:] = [path for path in unseen if not has_path(row, path)]
+                if not unseen:
+                    return
+                if len(keys) < _KEYS_REMEMBERED:
+                    keys.update(dict.fromkeys(_paths_in(row)))
+
+        for piece in self._cut(files, _PROBE_BYTES):
+            parse_pieces(self, [piece], look, checks_text=not skips)
+            if not unseen:
+                return
+        if keys:
+            raise no_such_column(unseen[0], keys)
+
+
+def _sound_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, Any]]:
+    for row in range(len(starts)):
+        with contextlib.suppress(Fault):
+            yield from parse_objects(block, starts[row : row + 1], ends[row : row + 1])
+
+
+def _find_rows(block: Block, layout: Layout) -> tuple[I32, I32]:
+    if layout == "items":
+        return find_items(block)
+    if layout == "whole":
+        return block.part_spans()
+    return find_lines(block).without_blank()
+
+
+def _check_is_one_row(document: dict[str, Any]) -> None:
+    for key, value in document.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            raise Fault(
+                0,
+                f"the file is one object; pass field={show(key)} to read the rows under that key, "
+                "or field='' to read the object as one row",
+            )
+    if document and all(isinstance(value, list | dict) for value in document.values()):
+        raise Fault(
+            0,
+            "the file is one object that seems to hold whole columns; save it as an array of rows, "
+            "or pass field='' to read the object as one row",
+        )
+
+
+def _paths_in(row: dict[str, Any]) -> Iterator[str]:
+    """The keys, and those one level down."""
+    for key, value in row.items():
+        yield key
+        inner = value[0] if isinstance(value, list) and value else value
+        if isinstance(inner, dict):
+            yield from (f"{key}.{name}" for name in inner)

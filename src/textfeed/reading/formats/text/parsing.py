@@ -1,0 +1,136 @@
+"""What all text formats share: pieces are grouped into chunks, read into one buffer and parsed."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed._base.kernels import I32, scratch
+from textfeed.errors import MissingFileError, RowError
+from textfeed.reading.faults import Fault, PlacedFault
+from textfeed.reading.files.inputs import Input
+from textfeed.reading.formats.text.blocks import PADDING, Block, check_utf8
+from textfeed.reading.formats.text.pieces import HEAD_BYTES, Piece
+from textfeed.reading.formats.text.sniffing import check_head
+from textfeed.reading.options import Options
+from textfeed.reading.tables.joining import concat_tables
+
+_Result = TypeVar("_Result")
+
+
+class Parsed(NamedTuple):
+    table: pa.Table
+    starts: I32  # Where in the block each row begins.
+
+
+class TextFormat(Protocol):
+    options: Options
+    gap: bytes  # What keeps the last record of one file apart from the first of the next.
+
+    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+        """At least one piece. `files` may be walked more than once."""
+
+    def parse(self, block: Block, layout: Any) -> Parsed:
+        """The rows of some pieces, or a `Fault`."""
+
+    def find_records(self, block: Block, layout: Any) -> tuple[I32, I32]:
+        """Where each record starts and ends, sound or not. A `Fault` if that is in doubt."""
+
+
+class TextChunk(NamedTuple):
+    format: TextFormat
+    pieces: list[Piece]
+    size: int
+
+    def load(self) -> pa.Table:
+        return concat_tables(self._parse(run).table for run in self._runs())
+
+    def locate(self, row: int) -> str:
+        for run in self._runs():
+            starts = self._parse(run).starts
+            if row < len(starts):
+                return _place(run, _read(self.format, run), int(starts[row]))
+            row -= len(starts)
+        return self.pieces[-1].name
+
+    def records(self) -> Iterator["TextRecords"]:
+        return (TextRecords(self.format, piece) for piece in self.pieces)
+
+    def _runs(self) -> Iterator[list[Piece]]:
+        return (list(run) for _, run in groupby(self.pieces, lambda piece: piece.layout))
+
+    def _parse(self, run: list[Piece]) -> Parsed:
+        return parse_pieces(self.format, run, self.format.parse)
+
+
+class TextRecords:
+    """The `skipping.Records` of a piece that holds its bytes."""
+
+    def __init__(self, format: TextFormat, piece: Piece) -> None:
+        self._format, self._piece = format, piece
+        starts, self._ends = parse_pieces(format, [piece], format.find_records, checks_text=False)
+        self._borders = np.append(starts, piece.length)
+        line_feeds = np.flatnonzero(np.frombuffer(piece.data, np.uint8) == ord("\n"))
+        self._lines = piece.first_line + np.searchsorted(line_feeds, starts)
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def part(self, start: int, stop: int) -> TextChunk:
+        data = self._piece.data[self._borders[start] : self._borders[stop]]
+        piece = self._piece._replace(data=data, length=len(data), first_line=int(self._lines[start]))
+        return TextChunk(self._format, [piece], 0)
+
+    def suspect(self, start: int, fault: PlacedFault | RowError) -> int:
+        if isinstance(fault, RowError):
+            return start + fault.row
+        return int(np.searchsorted(self._borders, self._borders[start] + fault.offset, "right")) - 1
+
+    def describe(self, record: int) -> tuple[dict[str, Any], str]:
+        text = self._piece.data[self._borders[record] : self._ends[record]].rstrip(b"\r\n")
+        place = {"file": self._piece.name, "line": int(self._lines[record])}
+        return place, text.decode(errors="backslashreplace")
+
+
+def parse_pieces(
+    format: TextFormat, run: list[Piece], parse: Callable[[Block, Any], _Result], *, checks_text: bool = True
+) -> _Result:
+    """Read pieces of one layout and parse them, with a file and a line in any error."""
+    block = _read(format, run)
+    try:
+        for piece, (start, end) in zip(run, block.parts, strict=True):
+            if piece.path and piece.start == 0:
+                try:
+                    check_head(block.data[start : min(end, start + HEAD_BYTES)].tobytes(), format.options)
+                except Fault as fault:
+                    raise Fault(start, fault.cause) from None
+        if checks_text:
+            check_utf8(block, format.options.encoding)
+        return parse(block, run[0].layout)
+    except Fault as fault:
+        raise PlacedFault(_place(run, block, fault.offset), fault.offset, fault.cause) from None
+
+
+def _read(format: TextFormat, run: list[Piece]) -> Block:
+    data = scratch(sum(piece.length + 1 + len(format.gap) for piece in run) + PADDING, np.uint8)
+    view, size, parts = data.data, 0, []
+    for piece in run:
+        try:
+            end = size + piece.read_into(view[size:])
+        except FileNotFoundError:
+            raise MissingFileError(f"{piece.name} no longer exists") from None
+        parts.append((size, end))
+        ending = (b"\n" if end > size and view[end - 1] != ord("\n") else b"") + format.gap
+        size = end + len(ending)
+        view[end:size] = ending
+    data[size : size + PADDING] = 0
+    return Block(data, size, parts)
+
+
+def _place(run: list[Piece], block: Block, offset: int) -> str:
+    index = bisect_right([start for start, _ in block.parts], offset) - 1
+    start, end = block.parts[index]
+    return run[index].place(min(offset, end) - start)

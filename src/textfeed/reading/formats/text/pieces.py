@@ -1,0 +1,215 @@
+"""Cutting a text file into pieces that hold whole records."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Any, NamedTuple, Self
+
+from textfeed.errors import DataError
+from textfeed.reading import limits
+from textfeed.reading.faults import Fault
+from textfeed.reading.files.compression import Recoded, count_lines
+from textfeed.reading.files.entries import Location, open_location
+from textfeed.reading.files.inputs import Input
+from textfeed.reading.formats.text.sniffing import check_head, has_cr_lines
+from textfeed.reading.options import Options
+
+# Given some bytes and whether the file ends with them: where their last whole record ends, or 0.
+Border = Callable[[bytes, bool], int]
+
+HEAD_BYTES = 1 << 14
+_THROUGH_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
+
+
+def after_line(window: bytes, is_last: bool) -> int:
+    return len(window) if is_last else window.rfind(b"\n") + 1
+
+
+def after_blank_line(window: bytes, is_last: bool) -> int:
+    if is_last:
+        return len(window)
+    found = _THROUGH_LAST_BLANK_LINE.match(window)
+    return found.end() if found else 0
+
+
+def after_file(window: bytes, is_last: bool) -> int:
+    return len(window) if is_last else 0
+
+
+class Piece(NamedTuple):
+    """Whole records of one file: a range of a plain file, or else the bytes themselves."""
+
+    name: str
+    layout: Any  # What the parser must know about the file. Neighbours with equal layouts are parsed as one.
+    share: int
+    length: int
+    path: Location | None = None
+    start: int = 0
+    data: bytes = b""
+    first_line: int = 1
+
+    def read_into(self, buffer: memoryview) -> int:
+        if self.path is None:
+            buffer[: self.length] = self.data
+            return self.length
+        with open_location(self.path) as file:
+            file.seek(self.start)
+            size: int = file.readinto(buffer[: self.length])  # type: ignore[attr-defined]
+        if self.start == 0 and bytes(buffer[: min(size, 3)]) == BOM_UTF8:
+            size -= 3
+            buffer[:size] = buffer[3 : size + 3]
+        return size
+
+    def place(self, offset: int) -> str:
+        """The file and line of a byte of what `read_into` gives."""
+        if self.path is None:
+            line = self.first_line + self.data.count(b"\n", 0, offset)
+            return f"{self.name}, line {line}"
+        with open_location(self.path) as file:
+            has_mark = self.start == 0 and file.read(3) == BOM_UTF8
+            file.seek(3 if has_mark else 0)
+            line, left = 1, self.start + offset
+            while left and (data := file.read(min(left, 1 << 20))):
+                line, left = line + data.count(b"\n"), left - len(data)
+        return f"{self.name}, line {line}"
+
+
+def _further(look: int) -> int:
+    """The last step has room for the longest record and its CRLF."""
+    return 2 * look if 2 * look < limits.RECORD_BYTES else limits.RECORD_BYTES + 2
+
+
+def _too_long() -> str:
+    return f"the record that starts here is longer than the limit of {limits.RECORD_BYTES >> 20} MiB"
+
+
+def _direct_path(file: Input, options: Options) -> Location | None:
+    # A range of a file knows its line only by reading all that precedes it, which each bad row would repeat.
+    is_direct = options.encoding is None and options.newline != "\r" and not options.skip_bad_rows
+    return file.plain_path if is_direct else None
+
+
+class Cursor:
+    """Walks through a file as UTF-8. A `Fault` in its `with` block counts from the current position."""
+
+    def __init__(self, file: Input, options: Options) -> None:
+        self._file, self._options = file, options
+        self._path = _direct_path(file, options)
+        self._buffer = b""
+        self._ended = False
+        self._line = 1
+        self._shared = 0
+        self.position = 0
+
+    def __enter__(self) -> Self:
+        file, encoding = self._file, self._options.encoding
+        self._stored = file.open()
+        try:
+            unpacked = file.unpacked(self._stored)
+            skips = bool(self._options.skip_bad_rows)
+            self._stream = (
+                Recoded(unpacked, file.name, encoding, marks_faults=skips) if encoding else unpacked
+            )
+            if self.peek(3) == BOM_UTF8:
+                self.skip(3)
+            head = self.peek(HEAD_BYTES)
+            # Excel for Mac saves tables so. In plain text, a lone CR may be part of a line.
+            if self._options.format in ("csv", "tsv") and has_cr_lines(head, self._options):
+                self._options, self._path = self._options._replace(newline="\r"), None
+                self._buffer = self._buffer.replace(b"\r", b"\n")
+            check_head(head, self._options)
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._stored.close()
+        if isinstance(error, Fault):
+            raise DataError(f"{self.place(error.offset)}: {error.cause}") from None
+
+    def place(self, offset: int) -> str:
+        return self._piece(offset, None, 0).place(offset)
+
+    def peek(self, count: int) -> bytes:
+        """The next bytes: fewer than `count` only at the end of the file."""
+        parts, size = [self._buffer], len(self._buffer)
+        while size < count and not self._ended:
+            data = self._stream.read(max(count - size, HEAD_BYTES))
+            parts.append(data.replace(b"\r", b"\n") if self._options.newline == "\r" else data)
+            size += len(data)
+            self._ended = not data
+        self._buffer = b"".join(parts)
+        return self._buffer[:count]
+
+    def skip(self, count: int) -> None:
+        if self._path is None:
+            self._line += count_lines(self._buffer, count)
+        self._buffer = self._buffer[count:]
+        self.position += count
+
+    def find(self, border: Border, look: int) -> int:
+        """Look further and further ahead until `border` finds the end of a record, or the file ends."""
+        while True:
+            window = self.peek(look)
+            is_last = len(window) < look
+            if (end := border(window, is_last)) or is_last:
+                return end
+            if look > limits.RECORD_BYTES:
+                raise Fault(0, _too_long())
+            look = _further(look)
+
+    def take(self, count: int, layout: Any) -> Piece:
+        file = self._file
+        done = self.position + count if self._path else self._stored.tell()
+        shared = min(file.share, file.share * done // max(1, file.stored_bytes))
+        piece = self._piece(count, layout, shared - self._shared)
+        self._shared = shared
+        self.skip(count)
+        return piece
+
+    def pieces(self, border: Border, chunk_bytes: int, layout: Any) -> Iterator[Piece]:
+        """The rest of the file, as at least one piece."""
+        while True:
+            yield self.take(self.find(border, chunk_bytes), layout)
+            if not self.peek(1):
+                return
+
+    def _piece(self, count: int, layout: Any, share: int) -> Piece:
+        if self._path:
+            return Piece(self._file.name, layout, share, count, self._path, self.position)
+        return Piece(self._file.name, layout, share, count, data=self._buffer[:count], first_line=self._line)
+
+
+def cut_anywhere(
+    file: Input, options: Options, border: Border, chunk_bytes: int, layout: Any
+) -> Iterator[Piece]:
+    """Pieces of a file whose borders can be told without what precedes them. A plain file is hardly read."""
+    path = _direct_path(file, options)
+    if path is None:
+        with Cursor(file, options) as cursor:
+            yield from cursor.pieces(border, chunk_bytes, layout)
+        return
+    start, size = 0, file.stored_bytes
+    if size > chunk_bytes:
+        with Cursor(file, options), file.open() as stored:  # The cursor checks how the file begins.
+            while size - start > chunk_bytes:
+                step = min(chunk_bytes, HEAD_BYTES)
+                near = start + chunk_bytes - step
+                while True:
+                    stored.seek(near)
+                    window = stored.read(min(step, size - near))
+                    if (end := border(window, len(window) < step)) or len(window) < step:
+                        break
+                    if step > limits.RECORD_BYTES:
+                        stored.seek(start)
+                        raise Fault(start + border(stored.read(chunk_bytes), False), _too_long())
+                    step = _further(step)
+                length = near + end - start
+                yield Piece(file.name, layout, length, length, path, start)
+                start += length
+                if not end:
+                    return  # The file has shrunk.
+    if start < size or size == 0:
+        yield Piece(file.name, layout, size - start, size - start, path, start)

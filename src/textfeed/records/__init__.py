@@ -1,1 +1,0 @@
-"""TFRecord files of `tf.Example` messages, to and from Arrow, without TensorFlow or protobuf."""

@@ -1,0 +1,173 @@
+"""Runs a job over a source's chunks into a folder. A build that was killed goes on from its receipts."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from textfeed._base.files import Place
+from textfeed._base.observing import NeedsOrder
+from textfeed._base.progress import Progress
+from textfeed._base.threads import Threads
+from textfeed.errors import DataError, RowError
+from textfeed.reading import Chunk, Source
+from textfeed.reading.skipping import join_skipped
+from textfeed.reading.titles import titles_of
+from textfeed.storage.build.chunk_work import ChunkWork, Order, Outcome, file_name
+from textfeed.storage.build.executors import executor_for
+from textfeed.storage.build.jobs import Clues, Job
+from textfeed.storage.build.watching import refusal
+from textfeed.storage.format.checksums import FileRecord
+from textfeed.storage.format.edges import join_edges
+from textfeed.storage.format.fingerprints import join_fingerprints
+from textfeed.storage.format.manifest import RECEIPT, Manifest, NumberColumn, write_features, write_skipped
+from textfeed.storage.options import Build
+from textfeed.storage.rows import Rows
+from textfeed.storage.saving import discard, tidy
+
+_Run = Callable[[Iterable[Order]], Iterator[Outcome]]
+
+
+class Builder:
+    """Only one at a time may work in a folder."""
+
+    def __init__(self, source: Source, job: Job, folder: Place, options: Build) -> None:
+        self._source = source
+        self._job = job
+        self._folder = folder
+        self._options = options
+        self._work = ChunkWork(job, folder, options.chunk_bytes_for(source.size))
+        self._skipped = source.store.skipped_lines() if isinstance(source, Rows) else b""
+        self._found = {path.name for path in folder.iterdir()}
+        self._outcomes: list[Outcome] = []
+        self._features: list[dict[str, Any]] = []
+
+    def write_shards(self, recipe: dict[str, Any]) -> None:
+        watch = self._job.watch
+        with Progress(self._source.name, self._source.size, self._options.progress) as progress:
+            try:
+                self._write(recipe, progress)
+            except NeedsOrder as reason:
+                if watch is None or self._options.executor == "ray":
+                    raise refusal(watch, f"it {reason}") from None
+                watch.go_back(f"it {reason}", is_at_start=not self._outcomes)
+            else:
+                return
+            self._write(recipe, progress)
+
+    def _write(self, recipe: dict[str, Any], progress: Progress) -> None:
+        """From the first chunk that has no outcome yet."""
+        job, source, outcomes = self._job, self._source, self._outcomes
+        with self._runner(recipe) as run:
+            orders = self._orders(source.chunks(self._work.chunk_bytes), is_draft=job.learns)
+            for outcome in _until_fault(run, itertools.islice(orders, len(outcomes), None)):
+                self._check_clues(outcome.notes.clues, len(outcomes))
+                job.tally(outcome.counts)
+                if job.watch:
+                    job.watch.add(outcome.notes.evidence)
+                outcomes.append(dataclasses.replace(outcome, counts=None))
+                progress.advance(outcome.input_size)
+            skipped = [each.notes.skipped for each in outcomes if each.notes.skipped]
+            self._skipped += join_skipped(source.name, skipped)
+            try:
+                job.learn()
+            except DataError as error:
+                raise DataError(f"{source.name}, {error}") from None
+            if job.learns:
+                if job.watch:  # The drafts may differ from those that an earlier build made its shards of.
+                    self._found.clear()
+                with Threads(1) as aside:  # A large vocabulary goes to the disk meanwhile.
+                    writing = aside.submit(write_features, job.features, self._folder)
+                    outcomes[:] = run(self._orders([each.record for each in outcomes], is_draft=False))
+                    self._features = writing.result()
+
+    def move_to(self, folder: Path) -> None:
+        """Take the shards out of a cache that must not keep them."""
+        for name in (outcome.record.name for outcome in self._outcomes):
+            if isinstance(self._folder, Path):
+                shutil.move(self._folder / name, folder / name)
+            else:
+                (folder / name).write_bytes((self._folder / name).read_bytes())
+        discard(self._folder)
+        self._folder, self._features = folder, []
+
+    def _check_clues(self, clues: Clues, index: int) -> None:
+        @functools.cache
+        def chunk() -> Chunk:  # Only a fault needs it again.
+            return next(itertools.islice(self._source.chunks(self._work.chunk_bytes), index, None))
+
+        try:
+            self._job.check_clues(clues, lambda: chunk().load())
+        except RowError as error:
+            raise DataError(f"{chunk().locate(error.row)}, {error.cause}") from None
+
+    def write_manifest(self, recipe: dict[str, Any]) -> None:
+        outcomes = [outcome for outcome in self._outcomes if outcome.record.rows] or self._outcomes[:1]
+        columns = list(dict.fromkeys(name for outcome in outcomes for name in outcome.columns))
+        numbers = {
+            name: _joined([(outcome.numbers[name], outcome.record.rows) for outcome in outcomes])
+            for name in outcomes[0].numbers
+        }
+        features = self._features or write_features(self._job.features, self._folder)
+        inputs = recipe["source"].get("inputs", recipe["source"]["content"])
+        shards, skipped = [outcome.record for outcome in outcomes], write_skipped(self._skipped, self._folder)
+        edges = join_edges([outcome.edges for outcome in outcomes])
+        titles = tuple(titles_of(self._source).found)
+        manifest = Manifest(columns, numbers, shards, features, inputs, recipe, skipped, edges, titles)
+        manifest.write(self._folder)
+        tidy(self._folder, manifest)
+        if len(self._outcomes) > 1:  # Else the pool would keep each worker's room, which NumPy cannot use.
+            pa.default_memory_pool().release_unused()
+
+    def _orders(self, materials: Iterable[Chunk | FileRecord], *, is_draft: bool) -> Iterator[Order]:
+        for index, material in enumerate(materials):
+            name = file_name(index, is_draft=is_draft)
+            yield Order(name, material, index == 0, name + RECEIPT in self._found)
+
+    @contextlib.contextmanager
+    def _runner(self, recipe: dict[str, Any]) -> Iterator[_Run]:
+        work, options = self._work, self._options
+        with executor_for(options) as executor:
+            if options.executor == "ray":
+                from textfeed.storage.build.ray.nodes import on_nodes
+
+                yield functools.partial(on_nodes, executor, work, self._source, recipe)
+                return
+            # The job ends before the threads are waited for, which is how an interrupt reaches slow work.
+            with self._job.running(options.processes) as step:
+                is_here = self._job.codes and self._job.watch and self._job.watch.needs_this_thread
+                each: Callable[..., Iterator[Outcome]] = map if is_here else executor.map
+                if isinstance(self._folder, Path):  # This thread is free to wait for the disk.
+                    yield lambda orders: map(work.commit, each(functools.partial(work.run, step), orders))
+                else:
+                    yield lambda orders: each(lambda order: work.commit(work.run(step, order)), orders)
+
+
+def _until_fault(run: _Run, orders: Iterator[Order]) -> Iterator[Outcome]:
+    """Cutting runs ahead of the work. Its fault waits for the chunks before it, so the first one is told."""
+    faults: list[Exception] = []
+
+    def sound_orders() -> Iterator[Order]:
+        try:
+            yield from orders
+        except Exception as fault:
+            faults.append(fault)
+
+    yield from run(sound_orders())
+    if faults:
+        raise faults[0]
+
+
+def _joined(parts: list[tuple[NumberColumn, int]]) -> NumberColumn:
+    whole = join_fingerprints((column.fingerprint, rows) for column, rows in parts)
+    return dataclasses.replace(
+        parts[0][0], values=sum(column.values for column, _ in parts), fingerprint=whole
+    )

@@ -1,0 +1,173 @@
+"""The work on one chunk. It does not know whether a thread or a cluster's node runs it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from textfeed._base.files import Place, naming
+from textfeed._base.identity.digests import digest_bytes
+from textfeed._base.observing.reads import Reads
+from textfeed._base.ragged import dtype_of, is_list, one_array, split_lists
+from textfeed.errors import DamagedError, DataError, RowError
+from textfeed.reading import Chunk
+from textfeed.reading.skipping import Skipped, SkippingChunk
+from textfeed.storage.build.jobs import Clues, Encode, Job, Step
+from textfeed.storage.format.checksums import CheckedFile, FileRecord, PendingFile
+from textfeed.storage.format.edges import Edges, edges_of
+from textfeed.storage.format.fingerprints import fingerprint
+from textfeed.storage.format.manifest import RECEIPT, NumberColumn, is_sound
+
+
+class Notes(NamedTuple):
+    """What a chunk has shown that its file does not. The receipt keeps them."""
+
+    skipped: Skipped | None
+    clues: Clues
+    evidence: Reads | None = None  # For a job with a user's function: see `Watch.evidence`.
+
+
+_Computed = tuple[pa.Table, Notes]
+
+
+class Order(NamedTuple):
+    """To make the file `name` from a chunk, or from its draft."""
+
+    name: str
+    material: Chunk | FileRecord
+    is_first: bool
+    has_receipt: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One chunk's file: `pending` until it has its name and its receipt."""
+
+    record: FileRecord
+    pending: PendingFile | None
+    columns: list[str]
+    numbers: dict[str, NumberColumn]
+    edges: Edges
+    notes: Notes
+    input_size: int = 0
+    counts: Any = None
+
+
+@dataclass(frozen=True)
+class ChunkWork:
+    job: Job
+    folder: Place
+    chunk_bytes: int
+
+    def run(self, step: Step, order: Order) -> Outcome:
+        material = order.material
+        if isinstance(material, FileRecord):
+            return self._produce(order, lambda: (self._from_draft(material), Notes(None, {})))[0]
+        outcome, table = self._produce(order, lambda: self._watching(step, material, order.is_first))
+        return dataclasses.replace(outcome, input_size=material.size, counts=self.job.count(table))
+
+    def commit(self, outcome: Outcome) -> Outcome:
+        if outcome.pending is None:
+            return outcome
+        record = outcome.pending.publish(durable=not _is_draft(outcome.record.name))
+        # A receipt needs no sync: if it is lost the chunk is redone, and its checksums are checked.
+        fields = {"chunk_bytes": self.chunk_bytes, "record": dataclasses.asdict(record)}
+        content = json.dumps(fields | outcome.notes._asdict()).encode()
+        with naming(receipt := self._receipt(record.name)):
+            receipt.write_bytes(digest_bytes(content).encode() + b" " + content)
+        return dataclasses.replace(outcome, pending=None)
+
+    def _watching(self, step: Step, chunk: Chunk, is_first: bool) -> _Computed:
+        table, notes = self._skipping(step, chunk, is_first)
+        if self.job.codes and self.job.watch:
+            self.job.end_chunk()
+            notes = notes._replace(evidence=self.job.watch.evidence())
+        return table, notes
+
+    def _skipping(self, step: Step, chunk: Chunk, is_first: bool) -> _Computed:
+        if not isinstance(chunk, SkippingChunk):
+            return self._from_chunk(step, chunk, is_first)
+        sifted = chunk.sift()
+        try:
+            return self._from_chunk(step, sifted, is_first, sifted.skipped)
+        except DataError:
+            if not isinstance(self.job, Encode):  # What a user's function gives is no fault of the input.
+                raise
+        sifted = chunk.sift(step)
+        return self._from_chunk(step, sifted, is_first, sifted.skipped)
+
+    def _from_chunk(
+        self, step: Step, chunk: Chunk, is_first: bool, skipped: Skipped | None = None
+    ) -> _Computed:
+        table = chunk.load()
+        if is_first:
+            self.job.check_first(table)
+        try:
+            return step(table), Notes(skipped, self.job.clues(table))
+        except RowError as error:
+            raise DataError(f"{chunk.locate(error.row)}, {error.cause}") from None
+
+    def _from_draft(self, draft: FileRecord) -> pa.Table:
+        file = CheckedFile(self.folder, draft)
+        file.verify()  # This build wrote it or has validated it, so the checksums are enough.
+        return self.job.finish(pa.Table.from_batches([file.unverified_batch]))
+
+    def _produce(self, order: Order, compute: Callable[[], _Computed]) -> tuple[Outcome, pa.Table]:
+        pending = None
+        if earlier := self._left_earlier(order):
+            record, table, notes = earlier
+        else:
+            table, notes = compute()
+            pending = PendingFile.write(self.folder / order.name, table)
+            record = pending.record
+        encoded = () if _is_draft(order.name) else self.job.features
+        numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
+        return Outcome(record, pending, table.column_names, numbers, edges_of(table, numbers), notes), table
+
+    def _left_earlier(self, order: Order) -> tuple[FileRecord, pa.Table, Notes] | None:
+        if order.has_receipt:
+            with contextlib.suppress(FileNotFoundError, DamagedError):
+                record, notes = _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes)
+                if record.name == order.name:
+                    table, watch = CheckedFile(self.folder, record).read_table(), self.job.watch
+                    if not watch or watch.accepts(notes.evidence):
+                        return record, table, notes
+        return None
+
+    def _receipt(self, name: str) -> Place:
+        return self.folder / (name + RECEIPT)
+
+
+def _parse_receipt(receipt: bytes, chunk_bytes: int) -> tuple[FileRecord, Notes]:
+    digest, _, content = receipt.partition(b" ")
+    if digest == digest_bytes(content).encode():
+        # Another release's may have other fields.
+        with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
+            fields = json.loads(content)
+            record, skipped = FileRecord(**fields["record"]), fields["skipped"]
+            clues = {name: dict(each) for name, each in fields["clues"].items()}
+            if fields["chunk_bytes"] == chunk_bytes and is_sound(record):
+                skipped = Skipped(str(skipped[0]), int(skipped[1])) if skipped else None
+                evidence = None if fields["evidence"] is None else dict(fields["evidence"])
+                return record, Notes(skipped, clues, evidence)
+    raise DamagedError("the receipt is not for this build")
+
+
+def file_name(index: int, *, is_draft: bool) -> str:
+    return f"{'draft' if is_draft else 'shard'}-{index:05}.arrow"
+
+
+def _is_draft(name: str) -> bool:
+    return name.startswith("draft")
+
+
+def _describe(column: pa.ChunkedArray) -> NumberColumn:
+    rows = one_array(column)
+    values = split_lists(rows)[1] if is_list(rows.type) else rows
+    return NumberColumn(dtype_of(values.type).name, is_list(rows.type), len(values), fingerprint(rows))

@@ -1,0 +1,222 @@
+"""From a source and a job to a store: out of the cache if it is there, else built."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import os
+import shutil
+import time
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from textfeed._base.files import Place, place_of
+from textfeed._base.identity.digests import digest_json
+from textfeed._base.observing.reads import changed_in
+from textfeed._base.overwriting import inputs_of
+from textfeed._base.remote import is_url
+from textfeed._base.temporary import temporary_folder
+from textfeed.encoding import Feature
+from textfeed.encoding.chat.feature import Conversations
+from textfeed.errors import DamagedError, DataError, MissingFileError
+from textfeed.reading import Source
+from textfeed.reading.titles import Title, tell_stored
+from textfeed.storage.build.executors import hash_ahead
+from textfeed.storage.build.jobs import Job
+from textfeed.storage.build.watching import get_ready, watching
+from textfeed.storage.cache.entries import Cache, Entry, entry_folder
+from textfeed.storage.format.manifest import FILE_NAME, FORMAT_VERSION
+from textfeed.storage.options import Build
+from textfeed.storage.saving import check_free, dropped_if_hopeless, publish
+from textfeed.storage.store import Store
+
+# Raise this whenever the same recipe comes to give other values or chunks, be it through a reader, a feature
+# or a named dataset, so that no earlier result is served.
+ENCODING_VERSION = 2
+READS = "reads"  # In a manifest's recipe: the files and variables that the user's functions read.
+
+_log = logging.getLogger("textfeed")
+# What each store that depends on the date was prepared from, so that a loader can have it as of another day.
+lineage: weakref.WeakKeyDictionary[Store, tuple[Source, Job, Build]] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a dataset came to be. After a miss, `changes` compares it with the previous build of its kind.
+
+    `skipped` counts the input's rows that `skip_bad_rows` left out, and `skipped_file` lists them.
+    `titles` has what was skipped above the header of each file that had a title.
+    """
+
+    hit: bool
+    changes: tuple[str, ...]
+    seconds: float
+    folder: Place
+    skipped: int = 0
+    skipped_file: Place | None = None
+    titles: tuple[Title, ...] = ()
+
+
+def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
+    began = time.perf_counter()
+    inputs = inputs_of(source, *job.features.values())
+    hash_ahead(source, options)
+    recipe = _recipe(source, job)  # It comes first, since it refuses an input that is missing.
+    with watching(source, job, options) as of_functions:
+        root, recipe = _cache_root(options), recipe | of_functions
+        if not (entry_folder(root, recipe) / FILE_NAME).exists() and job.adapt(source):
+            recipe = _recipe(source, job) | of_functions
+        store, changes = _found_or_built(source, job, recipe, root, options)
+        has_state = bool(job.watch and job.watch.has_state)
+    store.made_from, titles = inputs, tell_stored(source, store.manifest.titles)
+    if not has_state and any(isinstance(each, Conversations) and each.date for each in job.features.values()):
+        lineage[store] = source, job, options
+    seconds, skipped = time.perf_counter() - began, store.manifest.skipped
+    skipping = skipped.rows if skipped else 0, store.skipped_file
+    return store, Report(not changes, tuple(changes), seconds, store.folder, *skipping, titles)
+
+
+def _found_or_built(
+    source: Source, job: Job, recipe: dict[str, Any], root: Place, options: Build
+) -> tuple[Store, list[str]]:
+    """With the reasons for building it, of which a hit has none."""
+    stale: list[str] = []
+    while options.cache is not False and not _obstacle(job):
+        folder = entry_folder(root, recipe)
+        entry = Cache(root).entry(recipe) if isinstance(root, Path) else None
+        if not (found := _open(folder)):
+            get_ready(job, options)
+            if _obstacle(job):
+                break
+            with entry.lock() if entry else contextlib.nullcontext():
+                if not (entry and (found := _open(folder))):  # Another process may have built it meanwhile.
+                    changes = stale or (
+                        entry.explain_miss(source.name, recipe) if entry else [f"it is not in {root}"]
+                    )
+                    _log.info("Building %s: %s", source.name, "; ".join(changes))
+                    store = _built_in_cache(source, job, recipe, folder, entry, options)
+                    return store, [obstacle] if (obstacle := _obstacle(job)) else changes
+        store, features = found
+        if not (changed := changed_in(store.manifest.recipe.get(READS, {}))):
+            job.adopt(features)
+            if entry:
+                entry.note_use(source.name, recipe)
+            return store, []
+        # What was built from the files as they are now has the next key. So each version keeps its entry.
+        stale = [f"{name} changed" for name in changed]
+        recipe = recipe | {"after": digest_json([recipe.get("after"), changed])}
+    get_ready(job, options)
+    store = _for_now(lambda folder: _build(source, job, recipe, folder, options))
+    return store, ["cache=False" if options.cache is False else str(_obstacle(job))]
+
+
+def _obstacle(job: Job) -> str | None:
+    return job.watch.obstacle if job.watch else None
+
+
+def _cache_root(options: Build) -> Place:
+    if isinstance(options.cache, str) and is_url(options.cache):
+        return place_of(options.cache)
+    return options.cache_folder
+
+
+def save(source: Source, job: Job, path: Place, options: Build, overwrite: bool) -> None:
+    check_free(path, overwrite, inputs_of(source))
+    hash_ahead(source, options)
+    recipe = _recipe(source, job)
+    key = _publishing_key(source, recipe, options)
+    publish(path, key, lambda folder: _build(source, job, recipe, folder, options))
+
+
+def _publishing_key(source: Source, recipe: dict[str, Any], options: Build) -> str:
+    return digest_json([recipe, options.chunk_bytes_for(source.size)])
+
+
+def _recipe(source: Source, job: Job) -> dict[str, Any]:
+    versions = {"format": FORMAT_VERSION, "encoding": ENCODING_VERSION}
+    return {"textfeed": versions, "source": source.recipe()} | job.recipe()
+
+
+def _open(folder: Place) -> tuple[Store, dict[str, Feature]] | None:
+    with contextlib.suppress(MissingFileError, DamagedError):
+        store = Store(folder, in_cache=isinstance(folder, Path))  # One reader does not withdraw a shared one.
+        return store, store.features()
+    return None
+
+
+class _NotReusable(Exception):
+    """A function turned out to keep state. `finish` completes the build in a folder outside the cache."""
+
+    def __init__(self, finish: Callable[[Path], None]) -> None:
+        self.finish = finish
+
+
+def _build(
+    source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build, *, in_cache: bool = False
+) -> None:
+    from textfeed.storage.build.builder import Builder  # A hit needs none of it.
+
+    folder.mkdir(parents=True, exist_ok=True)
+    builder = Builder(source, job, folder, options)
+    with dropped_if_hopeless(folder):
+        try:
+            builder.write_shards(recipe)
+        finally:
+            if source.recipe() != recipe["source"]:
+                raise DataError(
+                    f"{source.name} changed while it was being read; run again once it is written"
+                )
+    if job.watch and (reads := job.watch.end()):
+        recipe = recipe | {READS: reads}
+    if in_cache and _obstacle(job):
+
+        def finish(elsewhere: Path) -> None:
+            builder.move_to(elsewhere)
+            builder.write_manifest(recipe)
+
+        raise _NotReusable(finish)
+    builder.write_manifest(recipe)
+
+
+def _built_in_cache(
+    source: Source, job: Job, recipe: dict[str, Any], folder: Place, entry: Entry | None, options: Build
+) -> Store:
+    build = functools.partial(_build, source, job, recipe, options=options, in_cache=True)
+    try:
+        if entry:
+            entry.note_use(source.name, recipe)
+            build(folder)
+            return Store(folder, in_cache=True)
+        # A store has no locks. Builds side by side write the same files, and the first to end tidies up.
+        try:
+            publish(folder, _publishing_key(source, recipe, options), build)
+        except (DamagedError, MissingFileError):
+            if (found := _open(folder)) is None:
+                raise
+            job.adopt(found[1])
+            return found[0]
+        return Store(folder)
+    except _NotReusable as result:
+        return _for_now(result.finish)
+
+
+def _for_now(write: Callable[[Path], None]) -> Store:
+    folder = temporary_folder()
+    owner = os.getpid()
+
+    def remove() -> None:
+        if os.getpid() == owner:  # A forked worker only borrows it.
+            shutil.rmtree(folder, ignore_errors=True)
+
+    try:
+        write(folder)
+        store = Store(folder)
+    except BaseException:
+        remove()
+        raise
+    weakref.finalize(store, remove)
+    return store

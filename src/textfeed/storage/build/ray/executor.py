@@ -1,0 +1,112 @@
+"""Runs a function over items as Ray tasks. Ray places them, and runs them again if a node is lost."""
+
+from __future__ import annotations
+
+import functools
+import os
+import pickle
+import socket
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeVar
+
+import cloudpickle
+import numpy as np
+
+from textfeed._base.kernels import U8
+from textfeed.errors import ClusterError, TextfeedError
+from textfeed.storage.build.ray.connection import connect
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_RETRIES = 5
+# Waiting tasks keep the workers busy behind a slow one, and tell Ray's autoscaler that there is more to do.
+_TASKS_PER_CORE = 8
+_SECONDS_TO_FINISH = 3
+
+# In a worker: the function of its latest task, by the name that `map` gave it.
+_kept: dict[str, Callable[[Any], Any]] = {}
+
+
+class RayExecutor:
+    """`workers` is the most tasks that run at once. The cluster is joined when there is work for it."""
+
+    def __init__(self, address: str | None, workers: int | None) -> None:
+        self._address, self._workers = address, workers
+        self._running: set[Any] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """After a failure, tasks get a moment to finish: a killed worker takes longer to replace."""
+        if running := list(self._running):
+            _, late = self._ray.wait(running, num_returns=len(running), timeout=_SECONDS_TO_FINISH)
+            for task in late:
+                self._ray.cancel(task, force=True)
+            self._ray.wait(running, num_returns=len(running), timeout=_SECONDS_TO_FINISH)
+
+    def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+        packed = np.frombuffer(cloudpickle.dumps(function), np.uint8)  # Tasks see an array without a copy.
+        self._ray = ray = connect(self._address, self._workers)
+        name, shared = os.urandom(16).hex(), ray.put(packed)
+        tasks: deque[Any] = deque()
+        room = unchecked = 0
+        for item in items:
+            if not unchecked:  # Nodes come and go.
+                room = unchecked = self._room()
+            unchecked -= 1
+            tasks.append(_as_task(ray).remote(name, shared, pickle.dumps(item)))
+            self._running.add(tasks[-1])
+            while len(tasks) >= room:
+                yield self._result(tasks.popleft())
+        while tasks:
+            yield self._result(tasks.popleft())
+
+    def _room(self) -> int:
+        cores = int(self._ray.cluster_resources().get("CPU", 0))
+        if self._workers and not 0 < cores <= self._workers:
+            return self._workers
+        return _TASKS_PER_CORE * max(cores, 1)
+
+    def _result(self, task: Any) -> Any:
+        try:
+            result, error = pickle.loads(self._ray.get(task))  # Pickled by this build's own task.
+        except self._ray.exceptions.RayTaskError:
+            raise
+        except self._ray.exceptions.RayError as failure:
+            raise ClusterError(f"Ray gave up on a task: {failure}") from None
+        self._running.remove(task)
+        if error is not None:
+            raise error
+        return result
+
+
+@functools.cache
+def _as_task(ray: Any) -> Any:
+    return ray.remote(num_cpus=1, max_retries=_RETRIES)(_run)
+
+
+def _run(name: str, packed: U8, item: bytes) -> bytes:
+    """An error goes back as a value, since Ray would give it another class and message."""
+    try:
+        if name not in _kept:
+            _kept.clear()
+            _kept[name] = pickle.loads(packed.data)
+        return pickle.dumps((_kept[name](pickle.loads(item)), None))
+    except Exception as error:
+        if not isinstance(error, TextfeedError):
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            error.add_note(f"Raised on {this_node()}:\n{frames.rstrip()}")
+        returned: bytes = cloudpickle.dumps((None, error))
+        try:
+            pickle.loads(returned)
+        except Exception:  # Its class cannot be made from its `args`. Ray at least shows its text.
+            raise error from None
+        return returned
+
+
+def this_node() -> str:
+    return f"the node {socket.gethostname()}"

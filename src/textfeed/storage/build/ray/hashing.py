@@ -1,0 +1,54 @@
+"""The cache key needs a digest of all input. Nodes read a large input for it, so that the driver need not."""
+
+import contextvars
+import functools
+from collections.abc import Callable
+
+from textfeed._base.identity.digests import digest_files, segment_hasher
+from textfeed._base.remote import side_by_side
+from textfeed.reading.file_source import FileSource
+from textfeed.reading.files.entries import Location
+from textfeed.storage.build.executors import executor_for
+from textfeed.storage.build.ray.nodes import Stamp, stamp_of
+from textfeed.storage.options import Build
+
+# Less takes the driver about as long as joining a cluster does.
+WORTH_SPREADING_BYTES = 1 << 30
+_SEGMENTS_PER_TASK = 16
+
+_Hash = Callable[[int], str]
+
+
+def hash_on_nodes(source: FileSource, options: Build) -> None:
+    """Digests are remembered, so the source's recipe then reads nothing. A known one needs no cluster."""
+
+    def digest(location: Location) -> None:
+        segment_hasher.set(functools.partial(_spread, options, location))
+        if isinstance(location, str):
+            digest_files([location])
+        elif location.has_ranges:
+            location.digest()
+
+    if source.size >= WORTH_SPREADING_BYTES:
+        at_once = 1 if options.workers else 32  # `workers` bounds each file's tasks apart.
+        side_by_side(lambda each: contextvars.Context().run(digest, each), source.locations, at_once)
+
+
+def _spread(options: Build, location: Location, digest_from: _Hash, starts: range) -> list[str]:
+    stamps = {location: stamp_of(location)} if isinstance(location, str) else {}
+    tasks = [
+        starts[first : first + _SEGMENTS_PER_TASK] for first in range(0, len(starts), _SEGMENTS_PER_TASK)
+    ]
+    with executor_for(options) as executor:
+        results = executor.map(functools.partial(_hash, stamps, digest_from), tasks)
+        return [
+            digest
+            for task, digests in zip(tasks, results, strict=True)
+            for digest in digests or map(digest_from, task)
+        ]
+
+
+def _hash(stamps: dict[str, Stamp], digest_from: _Hash, starts: range) -> list[str] | None:
+    """None from a node that does not see the driver's file."""
+    is_same = all(stamp_of(path) == stamp for path, stamp in stamps.items())
+    return list(map(digest_from, starts)) if is_same else None

@@ -1,0 +1,210 @@
+"""`map` and `filter`: the jobs that call a user's function on each row."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed._base.identity.user_code import Apply, Call, UserCode
+from textfeed._base.json_values import python_values
+from textfeed._base.ragged import is_list, split_lists, to_arrow, to_numpy
+from textfeed.encoding import Feature
+from textfeed.encoding.chat.mask import check_changes, masked_columns
+from textfeed.encoding.feature import IGNORE, quoted
+from textfeed.errors import RowError, UsageError
+from textfeed.reading import concat_tables, table_from_rows
+from textfeed.reading.tables.class_names import field_after_change
+from textfeed.storage.build.jobs import Job, Step
+
+if TYPE_CHECKING:
+    from textfeed._base.observing.watch import Watch
+
+Row = dict[str, Any]
+_PART_ROWS = 1000
+# Gives `job(call, part)` for each part, where `call` gives a row's result.
+_Each = Callable[[Callable[[Any, "_Part"], Any], list["_Part"]], list[Any]]
+
+
+def rows_of(table: pa.Table, encoded: Mapping[str, object]) -> list[Row]:
+    """Rows as users see them: an encoded list is an array of its own."""
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name in encoded and is_list(column.type):
+            offsets, values = split_lists(column.combine_chunks())
+            ids = to_numpy(values)
+            ids = ids.astype(np.int64 if ids.dtype.kind in "iu" else ids.dtype)
+            columns.append([ids[start:stop] for start, stop in itertools.pairwise(offsets.tolist())])
+        else:
+            columns.append(python_values(column))
+    return list(map(dict, map(zip, itertools.repeat(table.column_names), zip(*columns, strict=True))))
+
+
+class _RowJob(Job, ABC):
+    option: str
+
+    def __init__(self, features: Mapping[str, Feature], code: UserCode) -> None:
+        super().__init__(features)
+        self._code = code
+        self._encoded = dict.fromkeys(features)
+
+    @property
+    def codes(self) -> dict[str, UserCode]:
+        return {self.option: self._code}
+
+    def calls(self, table: pa.Table) -> list[Call]:
+        return [(self._code, row) for row in rows_of(table, self._encoded)]
+
+    def may_reorder(self, watch: Watch, threads: int) -> bool:
+        """Each row needs its call anyway, so only other processes can gain from it."""
+        return threads > 1 and watch.is_portable
+
+    @contextlib.contextmanager
+    def running(self, processes: int) -> Iterator[Step]:
+        watch = cast("Watch", self.watch)
+        if watch.in_order:
+            call = partial(watch.result, self._code)
+            yield partial(
+                self._step, lambda job, parts: watch.run(lambda: [job(call, each) for each in parts])
+            )
+            return
+        with watch.spread(self._code, processes) as function:
+            yield partial(self._step, lambda job, parts: function.map(partial(_with, job, self.apply), parts))
+
+    def _step(self, each: _Each, table: pa.Table) -> pa.Table:
+        return self._apply(table, each) if len(table) else table
+
+    @abstractmethod
+    def _apply(self, table: pa.Table, each: _Each) -> pa.Table: ...
+
+    def _parts(self, table: pa.Table) -> list[_Part]:
+        return [
+            _Part(table.slice(start, _PART_ROWS), start, self._encoded)
+            for start in range(0, len(table) or 1, _PART_ROWS)
+        ]
+
+
+class _Part:
+    """Some rows of a chunk, to be worked on here or in another process."""
+
+    def __init__(self, table: pa.Table, first_row: int, encoded: Mapping[str, object]) -> None:
+        self.table = table
+        self.first_row = first_row
+        self.encoded = encoded
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled slice would take the whole chunk along.
+        return _Part, (self.table.take(to_arrow(np.arange(len(self.table)))), self.first_row, self.encoded)
+
+    def results(self, call: Callable[[Row], Any]) -> list[Any]:
+        return [call(row) for row in rows_of(self.table, self.encoded)]
+
+
+def _with(job: Callable[[Any, _Part], Any], apply: Apply, function: Any, part: _Part) -> Any:
+    return job(partial(apply, function), part)
+
+
+def _name_row(error: Exception, row: Row) -> None:
+    error.add_note(f"The function was given {quoted(row)}.")
+
+
+class Filter(_RowJob):
+    option = "filter"
+
+    @staticmethod
+    def apply(function: Callable[[Row], Any], row: Row) -> bool:
+        try:
+            return bool(function(row))
+        except Exception as error:
+            _name_row(error, row)
+            raise
+
+    def _apply(self, table: pa.Table, each: _Each) -> pa.Table:
+        kept = itertools.chain.from_iterable(each(_filter_part, self._parts(table)))
+        return table.take(to_arrow(np.flatnonzero(np.fromiter(kept, bool))))
+
+
+def _filter_part(call: Callable[[Row], bool], part: _Part) -> list[bool]:
+    return part.results(call)
+
+
+class NotColumnsError(UsageError):
+    """A function given to `map` returned something other than a dict."""
+
+
+class Map(_RowJob):
+    option = "map"
+
+    def __init__(self, features: Mapping[str, Feature], code: UserCode) -> None:
+        super().__init__(features, code)
+        self._valid_ids = {name: feature.valid_ids for name, feature in features.items()}
+        self._masked = masked_columns(features)
+
+    @staticmethod
+    def apply(function: Callable[[Row], Any], row: Row) -> Row:
+        try:
+            result = function(row)
+        except Exception as error:
+            _name_row(error, row)
+            raise
+        if type(result) is not dict and not isinstance(result, Mapping):
+            raise NotColumnsError(
+                f"map's function returns a dict of new or changed columns, not {quoted(result)}"
+            )
+        return dict(result)  # The function may fill the same one again.
+
+    def _apply(self, table: pa.Table, each: _Each) -> pa.Table:
+        changed = concat_tables(each(_map_part, self._parts(table)))
+        for name, valid in self._valid_ids.items():
+            _check_ids(name, changed[name], valid)
+        for name in self._masked:
+            check_changes(name, table, changed)
+        return changed
+
+
+def _map_part(call: Callable[[Row], Row], part: _Part) -> pa.Table:
+    results = part.results(call)
+    table = part.table
+    # Where only some results have a column, the other rows keep their value.
+    for name in set(table.column_names) & set().union(*results):
+        if not all(name in result for result in results):
+            old = rows_of(table.select([name]), part.encoded)
+            results = [kept | result for kept, result in zip(old, results, strict=True)]
+    try:
+        changes = table_from_rows(results) if any(results) else table.select([])
+    except RowError as error:
+        raise RowError(part.first_row + error.row, f"map's result: {error.cause}") from None
+    for name, column in zip(changes.column_names, changes.columns, strict=True):
+        if name in part.encoded:
+            column = _still_encoded(name, column, table[name].type)
+        place = table.schema.get_field_index(name)
+        if place < 0:
+            table = table.append_column(name, column)
+        else:
+            table = table.set_column(place, field_after_change(table, name, column), column)
+    return table
+
+
+def _still_encoded(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
+    with contextlib.suppress(pa.ArrowException):
+        converted = column.combine_chunks().cast(kind)
+        if not converted.null_count and not (is_list(kind) and converted.values.null_count):
+            return converted
+    raise UsageError(
+        f"column {name!r} is encoded, so map must leave {kind} in it; give new values a new name"
+    )
+
+
+def _check_ids(name: str, column: pa.ChunkedArray, valid: range | None) -> None:
+    for chunk in column.chunks if valid is not None else ():
+        ids = to_numpy(split_lists(chunk)[1] if is_list(chunk.type) else chunk)
+        ids = ids[ids != IGNORE]
+        for extreme in (int(ids.min()), int(ids.max())) if len(ids) else ():
+            if extreme not in (valid or ()):
+                raise UsageError(f"map put {extreme} in the column {name!r}, which has no such id")

@@ -1,0 +1,78 @@
+"""Tokenizes with functions that keep state: each text once, row after row, as a plain loop would."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed._base.identity.user_code import Call, UserCode
+from textfeed._base.json_values import python_values
+from textfeed._base.ragged import Ragged
+from textfeed.encoding.word_cache.columns import number_column
+from textfeed.encoding.word_cache.pipelines import marked_words, token_lists
+from textfeed.errors import RowError
+
+if TYPE_CHECKING:
+    from textfeed._base.observing.watch import Watch
+
+_Column = tuple[UserCode, pa.Array]
+
+
+def calls_in(columns: Iterable[_Column]) -> list[Call]:
+    return [call for call in _cells(columns) if type(call[1]) is str]
+
+
+def _cells(columns: Iterable[_Column]) -> Iterator[Call]:
+    by_column = (zip(itertools.repeat(code), python_values(cells)) for code, cells in columns)
+    return itertools.chain.from_iterable(zip(*by_column, strict=True))
+
+
+class RowByRow:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self.forget()
+
+    def forget(self) -> None:
+        """A new chunk begins. Within one, rows that come again get the words that they got before."""
+        self._first: tuple[Mapping[str, _Column], list[bytes]] | None = None
+        self._known: dict[Call, list[bytes]] = defaultdict(list)
+
+    def words(self, columns: Mapping[str, _Column]) -> dict[str, pa.Array]:
+        """Each column as lists of tokens."""
+        for name, (_, cells) in columns.items():
+            try:
+                number_column(cells, _nothing_for, _nothing_for)
+            except RowError as error:
+                raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
+        result = self._again(*self._first) if self._first else self._watch.result
+        rows = self._watch.run(
+            lambda: [
+                result(code, cell) if type(cell) is str else marked_words(list, cell)
+                for code, cell in _cells(columns.values())
+            ]
+        )
+        self._first = self._first or (columns, rows)
+        return {name: token_lists(rows[place :: len(columns)]) for place, name in enumerate(columns)}
+
+    def _again(self, columns: Mapping[str, _Column], rows: list[bytes]) -> Callable[[UserCode, str], bytes]:
+        if not self._known:
+            for (code, cell), words in zip(_cells(columns.values()), rows, strict=True):
+                self._known[code, cell if type(cell) is str else None].append(words)
+        met: Counter[Call] = Counter()
+
+        def result(*call: Any) -> bytes:
+            met[call] += 1
+            if len(known := self._known[call]) < met[call]:
+                known.append(self._watch.result(*call))
+            return known[met[call] - 1]
+
+        return result
+
+
+def _nothing_for(strings: Ragged) -> Ragged:
+    return Ragged(np.zeros(len(strings) + 1, np.int64), np.empty(0, np.int32))

@@ -1,0 +1,128 @@
+"""The cache folder: an entry for each recipe, and what people do with the entries."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from textfeed._base.files import Place, write_whole
+from textfeed._base.identity.differences import DIGEST, differences
+from textfeed._base.identity.digests import digest_json
+from textfeed.errors import TextfeedError
+from textfeed.storage.cache.holds import DATASETS, alone
+from textfeed.storage.format.manifest import FILE_NAME, RECEIPT
+from textfeed.storage.saving import tidy
+
+
+def entry_folder(root: Place, recipe: dict[str, Any]) -> Place:
+    """A cache behind a URL has only these folders: no locks, and no notes."""
+    return root / DATASETS / digest_json(recipe)
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    def entry(self, recipe: dict[str, Any]) -> Entry:
+        return Entry(self.root, digest_json(recipe))
+
+    def entries(self) -> list[Entry]:
+        """The most recently used first."""
+        found = [
+            Entry(self.root, path.name)
+            for path in self.root.glob(f"{DATASETS}/*")
+            if DIGEST.fullmatch(path.name)
+        ]
+        return sorted(found, key=lambda entry: entry.last_used, reverse=True)
+
+
+@dataclass(frozen=True)
+class Entry:
+    root: Path
+    key: str
+
+    @property
+    def folder(self) -> Path:
+        return self.root / DATASETS / self.key
+
+    @property
+    def _name_file(self) -> Path:
+        """Holds the source's name, which plays no part in the entry itself. Its time is the last use."""
+        return self.root / "names" / self.key
+
+    @property
+    def name(self) -> str:
+        with contextlib.suppress(OSError):
+            return self._name_file.read_text("utf-8", "replace")
+        return ""
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.folder / FILE_NAME).exists()
+
+    @property
+    def last_used(self) -> float:
+        return max(_stat(self._name_file, "st_mtime"), _stat(self.folder, "st_mtime"))
+
+    @property
+    def size(self) -> int:
+        return int(sum(_stat(path, "st_size") for path in self.folder.glob("*")))
+
+    def lock(self, *, wait: bool = True) -> contextlib.AbstractContextManager[object]:
+        """Held while the entry is built or removed. The system releases it if its holder dies."""
+        import filelock
+
+        try:
+            (self.root / "locks").mkdir(parents=True, exist_ok=True)
+            (self.root / "locks" / self.key).open("ab").close()
+        except OSError as error:
+            cause = f"cannot write to the cache in {self.root} ({error.strerror})"
+            raise type(error)(f"{cause}; set TEXTFEED_HOME to another folder") from None
+        return filelock.FileLock(self.root / "locks" / self.key, timeout=-1 if wait else 0)
+
+    def remove(self) -> bool:
+        """False if a process is building or reading it."""
+        try:
+            with self.lock(wait=False):
+                with alone(self.folder):
+                    (self.folder / FILE_NAME).unlink(missing_ok=True)
+                with contextlib.suppress(FileNotFoundError):  # Another process has pruned it.
+                    shutil.rmtree(self.folder)
+        except (TimeoutError, BlockingIOError, PermissionError):
+            return False
+        self._name_file.unlink(missing_ok=True)
+        return True
+
+    def _latest_file(self, name: str, recipe: dict[str, Any]) -> Path:
+        """Holds the recipe last used for the same steps on a source of this name."""
+        return self.root / "latest" / digest_json([name, sorted(recipe)])
+
+    def note_use(self, name: str, recipe: dict[str, Any]) -> None:
+        """Also ends the tidying of a build that was killed after its manifest."""
+        if self.is_finished and any(self.folder.glob(f"*{RECEIPT}")):
+            with contextlib.suppress(OSError, TextfeedError), self.lock(wait=False):
+                tidy(self.folder)
+        notes = {self._name_file: name, self._latest_file(name, recipe): json.dumps(recipe)}
+        with contextlib.suppress(OSError):  # A read-only cache still serves hits.
+            for path, note in notes.items():
+                path.parent.mkdir(exist_ok=True)
+                write_whole(path, note.encode(errors="replace"), durable=False)
+
+    def explain_miss(self, name: str, recipe: dict[str, Any]) -> list[str]:
+        if self.folder.exists():
+            return ["an earlier build was interrupted or damaged"]
+        try:
+            before = json.loads(self._latest_file(name, recipe).read_bytes())
+        except (OSError, ValueError):
+            return ["it was not built before"]
+        return differences(before, json.loads(json.dumps(recipe))) or ["it was removed from the cache"]
+
+
+def _stat(path: Path, field: str) -> float:
+    with contextlib.suppress(OSError):
+        return float(getattr(path.stat(), field))
+    return 0

@@ -1,0 +1,54 @@
+"""Which entries leave the cache, and the notes that they leave behind."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from textfeed.storage.cache.downloads import Kept
+from textfeed.storage.cache.entries import Cache, Entry
+
+Prunable = Entry | Kept
+DAY = 86_400
+# A build takes its lock before it has a folder. A note of a digest or a recipe only saves time or explains.
+_ORPHAN_SECONDS = DAY
+_NOTE_SECONDS = 30 * DAY
+
+
+def prune_entries(
+    entries: list[Prunable],
+    remove: Callable[[Prunable], bool],
+    *,
+    older_than: float = math.inf,
+    max_size: float = math.inf,
+) -> None:
+    """Offer to `remove` the unfinished, the old, and the least recently used until the rest fit."""
+    sizes = {entry: entry.size for entry in entries}
+    total, now = sum(sizes.values()), time.time()
+    for entry in sorted(entries, key=lambda entry: (entry.is_finished, entry.last_used)):
+        is_unwanted = not entry.is_finished or now - entry.last_used > older_than or total > max_size
+        if is_unwanted and remove(entry):
+            total -= sizes[entry]
+
+
+def tidy_notes(cache: Cache, *, everything: bool = False) -> None:
+    for note in _older(cache, ("digests", "latest"), -math.inf if everything else _NOTE_SECONDS):
+        with contextlib.suppress(OSError):
+            note.unlink()
+    # Listed first, since taking a lock renews its time.
+    for note in list(_older(cache, ("names", "locks"), _ORPHAN_SECONDS)):
+        entry = Entry(cache.root, note.name)
+        if not entry.folder.exists():
+            with contextlib.suppress(OSError), entry.lock(wait=False):
+                note.unlink()
+
+
+def _older(cache: Cache, folders: tuple[str, ...], seconds: float) -> Iterator[Path]:
+    now = time.time()
+    for folder in folders:
+        # TEXTFEED_HOME may hold a user's own files, so only what is named by a digest is touched.
+        for note in sorted((cache.root / folder).glob("[0-9a-f]" * 32)):
+            with contextlib.suppress(FileNotFoundError):
+                if now - note.stat().st_mtime > seconds:
+                    yield note

@@ -1,0 +1,4 @@
+"""The files of a prepared dataset: its manifest, checksums and fingerprints.
+
+May import `reading`, `encoding` and `_base`.
+"""

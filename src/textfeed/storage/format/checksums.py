@@ -1,0 +1,217 @@
+"""Files whose blocks have checksums, each verified when it is first read."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from textfeed._base.files import Place, naming, sync, temporary_name
+from textfeed._base.kernels import scratch
+from textfeed._base.ragged import one_array
+from textfeed._base.remote import Remote
+from textfeed.errors import DamagedError
+
+BLOCK_BITS = 17
+BLOCK_BYTES = 1 << BLOCK_BITS
+_DIGITS = 16
+_MAGIC_BYTES = 8  # An Arrow file is these, a stream, and a footer that one batch does not need.
+_signs = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    """What a manifest or a receipt says of a file."""
+
+    name: str
+    size: int
+    checksums: str
+    rows: int = 0
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.size // BLOCK_BYTES)
+
+    def matches(self, block: int, data: Any) -> bool:
+        return xxhash.xxh3_64_hexdigest(data) == self.checksums[block * _DIGITS : (block + 1) * _DIGITS]
+
+
+@dataclass(frozen=True)
+class PendingFile:
+    """A file under a temporary name. Waiting for the disk is left to a thread with nothing else to do.
+
+    A remote file appears whole by itself, so it has its own name at once.
+    """
+
+    temporary: Path | None
+    record: FileRecord
+
+    @classmethod
+    def write(cls, path: Place, content: bytes | pa.Table) -> PendingFile:
+        data = memoryview(content if isinstance(content, bytes) else _serialize(content))
+        blocks = [data[start : start + BLOCK_BYTES] for start in range(0, len(data), BLOCK_BYTES)]
+        checksums = "".join(map(xxhash.xxh3_64_hexdigest, blocks))
+        rows = 0 if isinstance(content, bytes) else content.num_rows
+        record = FileRecord(path.name, len(data), checksums, rows)
+        if isinstance(path, Remote):
+            path.write_bytes(data)
+            return cls(None, record)
+        temporary = temporary_name(path)
+        try:
+            with naming(path), temporary.open("wb") as file:
+                # For one large write Linux looks for huge pages, which a virtual machine is slow to provide.
+                file.writelines(blocks)
+        except OSError:
+            temporary.unlink(missing_ok=True)
+            raise
+        return cls(temporary, record)
+
+    def publish(self, *, durable: bool = True) -> FileRecord:
+        if self.temporary:
+            if durable:
+                sync(self.temporary)
+            self.temporary.replace(self.temporary.with_name(self.record.name))
+        return self.record
+
+
+def _serialize(table: pa.Table) -> pa.Buffer:
+    """An Arrow IPC file of exactly one record batch."""
+    arrays = [one_array(column) for column in table.columns]
+    batch = pa.RecordBatch.from_arrays(arrays, schema=table.schema.remove_metadata())
+
+    def write(sink: pa.NativeFile) -> int:
+        with pa.ipc.new_file(sink, batch.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)) as writer:
+            writer.write_batch(batch)
+        return int(sink.tell())
+
+    buffer = scratch(write(pa.MockOutputStream()), np.uint8)
+    write(pa.FixedSizeBufferWriter(pa.py_buffer(buffer)))
+    return buffer
+
+
+class CheckedFile:
+    """A memory-mapped file. It keeps no descriptor open. A remote one is fetched whole, into memory."""
+
+    def __init__(self, folder: Place, record: FileRecord) -> None:
+        self.path = folder / record.name
+        self._record = record
+        self._status: os.stat_result | None = None
+        try:
+            self.buffer = self._map()
+        except FileNotFoundError:
+            raise self.damaged("it is missing") from None
+        if self.buffer.size != record.size:
+            raise self.damaged(f"it has {self.buffer.size:,} bytes instead of {record.size:,}")
+        self._unverified = set(range(record.blocks))
+        self._batch: pa.RecordBatch | None = None
+        self._valid_columns: set[str] = set()
+
+    def _map(self) -> pa.Buffer:
+        if isinstance(self.path, Remote):
+            return pa.py_buffer(self.path.read_bytes())
+        with pa.memory_map(str(self.path)) as file:
+            self._status = os.fstat(file.fileno())
+            return file.read_buffer()
+
+    def has_changed(self) -> bool:
+        """Whether the mapped file was written to. One that was removed or replaced is still as it was."""
+        if self._status and isinstance(self.path, Path):
+            with contextlib.suppress(OSError):
+                now = self.path.stat()
+                return os.path.samestat(now, self._status) and _signs(now) != _signs(self._status)
+        return False
+
+    def damaged(self, cause: str) -> DamagedError:
+        return DamagedError(f"{self.path} is damaged: {cause}")
+
+    def _mismatch(self, block: int) -> DamagedError:
+        return self.damaged(f"the bytes from {block * BLOCK_BYTES:,} on do not match their checksum")
+
+    def _check(self, blocks: list[int]) -> None:
+        for block in blocks:
+            if not self._record.matches(block, self.buffer[block * BLOCK_BYTES : (block + 1) * BLOCK_BYTES]):
+                raise self._mismatch(block)
+
+    def verify_blocks(self, blocks: Iterable[int]) -> None:
+        if wanted := sorted(self._unverified & set(blocks)):
+            self._check(wanted)
+            self._unverified.difference_update(wanted)
+
+    def verify(self, start: int = 0, stop: int | None = None) -> None:
+        self.verify_blocks(self._blocks(start, self._record.size if stop is None else stop))
+
+    def _blocks(self, start: int, stop: int) -> range:
+        return range(start >> BLOCK_BITS, min(-(-stop // BLOCK_BYTES), self._record.blocks))
+
+    def detach(self) -> None:
+        """Hold a copy of the content in place of the mapping. Call this before any other reading."""
+        self.buffer = pa.py_buffer(self.read_bytes())
+
+    def read_bytes(self) -> bytes:
+        self.verify()
+        return bytes(self.buffer.to_pybytes())
+
+    @contextlib.contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise self.damaged(str(error)) from None
+
+    @property
+    def unverified_batch(self) -> pa.RecordBatch:
+        """No content is touched. The caller verifies the blocks that it reads, and the buffers' sizes."""
+        if self._batch is None:
+            with self._parsing():
+                self._verify_description()
+                options = pa.ipc.IpcReadOptions(use_threads=False)
+                batch = pa.ipc.open_stream(self.buffer[_MAGIC_BYTES:], options=options).read_next_batch()
+            if batch.num_rows != self._record.rows:
+                raise self.damaged(f"it has {batch.num_rows:,} rows instead of {self._record.rows:,}")
+            self._batch = batch
+        return self._batch
+
+    def _verify_description(self) -> None:
+        """All that precedes the batch's content: the messages with the schema, dictionaries and layout."""
+        start = _MAGIC_BYTES
+        while True:
+            self.verify(0, start + 8)
+            length = int.from_bytes(self.buffer[start + 4 : start + 8], "little")
+            if not length:
+                raise self.damaged("it has no record batch")
+            self.verify(0, body := start + 8 + length)
+            message = pa.ipc.read_message(self.buffer[start:])
+            if message.type == "record batch":
+                return
+            start = body + message.body.size
+
+    def read_table(self, columns: list[str] | None = None) -> pa.Table:
+        """Those of `columns` that the file has, verified."""
+        batch = self.unverified_batch
+        if columns is None:
+            self.verify()
+        else:
+            batch = batch.select([name for name in columns if name in batch.schema.names])
+        names = set(batch.schema.names) - self._valid_columns
+        if names and self._unverified:
+            parts = (part for name in names for part in batch[name].buffers() if part)
+            places = ((part.address - self.buffer.address, part.size) for part in parts)
+            self.verify_blocks(
+                block
+                for start, size in places
+                if 0 <= start < self.buffer.size
+                for block in self._blocks(start, start + size)
+            )
+        for name in names:
+            with self._parsing():
+                batch[name].validate(full=True)
+            self._valid_columns.add(name)
+        return pa.Table.from_batches([batch])

@@ -1,0 +1,198 @@
+"""`manifest.json`, which makes a folder of shards a dataset. docs/storage.md describes the format."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed._base.files import Place, sync, write_whole
+from textfeed._base.identity.digests import digest_bytes
+from textfeed._base.remote import Remote
+from textfeed.encoding import Feature, Label, Number, Text
+from textfeed.encoding.chat.feature import Conversations
+from textfeed.encoding.chat.mask import AssistantMask
+from textfeed.encoding.companion import Companion
+from textfeed.errors import DamagedError, DataError
+from textfeed.reading.titles import Title
+from textfeed.storage.format.checksums import CheckedFile, FileRecord, PendingFile
+from textfeed.storage.format.edges import Edges
+
+FILE_NAME = "manifest.json"
+SKIPPED_NAME = "skipped.jsonl"
+RECEIPT = ".receipt"
+FORMAT = "textfeed dataset"
+FORMAT_VERSION = 1
+
+# A subclass comes before its base.
+_KINDS: dict[str, type[Feature]] = {
+    kind.__name__: kind for kind in (Conversations, AssistantMask, Companion, Text, Label, Number)
+}
+_NUMBER_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
+# The file begins with the checksum of all that follows this beginning.
+_BEGINNING = re.compile(rb'\{"checksum": "([0-9a-f]{32})",')
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    """A column that batches are gathered from: a number in each row, or a list of them."""
+
+    dtype: str
+    is_list: bool
+    values: int
+    fingerprint: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    columns: list[str]
+    numbers: dict[str, NumberColumn]
+    shards: list[FileRecord]
+    features: list[dict[str, Any]]
+    # The digest of the input files, through all steps since, and how the last step made this dataset.
+    inputs: str
+    recipe: dict[str, Any]
+    # The list of the input's rows that `skip_bad_rows` left out, if any.
+    skipped: FileRecord | None = None
+    edges: Edges = dataclasses.field(default_factory=dict)
+    # What the reader skipped above the headers of the files that the last step read.
+    titles: tuple[Title, ...] = ()
+
+    @property
+    def files(self) -> list[FileRecord]:
+        attached = (record for feature in self.features for record in feature["files"].values())
+        skipped = [self.skipped] if self.skipped else []
+        return self.shards + [FileRecord(**record) for record in attached] + skipped
+
+    def write(self, folder: Place) -> None:
+        content = {"format": FORMAT, "version": FORMAT_VERSION} | dataclasses.asdict(self)
+        for optional in ("skipped", "titles"):
+            if not content[optional]:
+                del content[optional]
+        rest = json.dumps(content, indent=1).encode()[1:]
+        sync(folder)  # The shards' names are on disk before the manifest that promises them.
+        write_whole(folder / FILE_NAME, b'{"checksum": "%s",%s' % (digest_bytes(rest).encode(), rest))
+
+    @classmethod
+    def parse(cls, data: bytes, path: Place) -> Manifest:
+        beginning = _BEGINNING.match(data)
+        if not beginning or beginning[1].decode() != digest_bytes(data[beginning.end() :]):
+            raise DamagedError(f"{path} is damaged, or not textfeed's: it does not match its checksum")
+        try:
+            content = json.loads(data)
+            if content["version"] > FORMAT_VERSION:
+                raise DataError(f"{path} has format {content['version']}, of a later textfeed; upgrade it")
+            manifest = cls(
+                list(content["columns"]),
+                {name: NumberColumn(**column) for name, column in content["numbers"].items()},
+                [FileRecord(**shard) for shard in content["shards"]],
+                content["features"],
+                content["inputs"],
+                content["recipe"],
+                FileRecord(**content["skipped"]) if "skipped" in content else None,
+                {name: list(map(operator.index, ids)) for name, ids in content.get("edges", {}).items()},
+                tuple(
+                    Title(str(file), int(lines), str(text)) for file, lines, text in content.get("titles", ())
+                ),
+            )
+            if not manifest.shards or not all(map(is_sound, manifest.files)):
+                raise ValueError("its list of files is wrong")
+            if not _columns_agree(manifest):
+                raise ValueError("its columns are wrong")
+        except DataError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise DamagedError(f"{path} is damaged: {error!r}") from None
+        return manifest
+
+
+def is_manifest(path: Place) -> bool:
+    if isinstance(path, Remote):
+        return _BEGINNING.match(path.read_range(0, 64)) is not None
+    return path.is_file()
+
+
+def is_sound(record: FileRecord) -> bool:
+    has_counts = type(record.rows) is type(record.size) is int and 0 <= record.rows < 1 << 40
+    stays_in_folder = re.fullmatch(r"\w[\w.-]*", record.name) is not None
+    return has_counts and stays_in_folder and len(record.checksums) == 16 * record.blocks > 0
+
+
+def _columns_agree(manifest: Manifest) -> bool:
+    "".join([*manifest.columns, manifest.inputs]).encode()  # Only text passes.
+    encoded = {name for feature in manifest.features for name in feature["columns"]}
+    numbers = manifest.numbers.values()
+    return (
+        len(set(manifest.columns)) == len(manifest.columns)
+        and manifest.numbers.keys() == encoded & set(manifest.columns)
+        and all(each.dtype in _NUMBER_TYPES and type(each.is_list) is bool for each in numbers)
+        and all(type(each.values) is type(each.fingerprint) is int for each in numbers)
+        and all(0 <= each.values <= sum(shard.size for shard in manifest.shards) for each in numbers)
+    )
+
+
+def by_feature(features: Mapping[str, Feature]) -> list[tuple[Feature, list[str]]]:
+    """Each feature object, with the columns that share it."""
+    groups: dict[int, tuple[Feature, list[str]]] = {}
+    for column in sorted(features):
+        groups.setdefault(id(features[column]), (features[column], []))[1].append(column)
+    return list(groups.values())
+
+
+def write_features(features: Mapping[str, Feature], folder: Place) -> list[dict[str, Any]]:
+    described = []
+    for number, (feature, columns) in enumerate(by_feature(features)):
+        settings, attachments = feature.export()
+        files = {}
+        for role, content in attachments.items():
+            path = folder / f"{role}-{number}.{'ipc' if isinstance(content, pa.Table) else 'bin'}"
+            files[role] = dataclasses.asdict(PendingFile.write(path, content).publish())
+        kind = next(name for name, kind in _KINDS.items() if isinstance(feature, kind))
+        described.append({"kind": kind, "columns": columns, "settings": settings, "files": files})
+    return described
+
+
+def write_skipped(lines: bytes, folder: Place) -> FileRecord | None:
+    if not lines:
+        return None
+    record = PendingFile.write(folder / SKIPPED_NAME, lines).publish()
+    return dataclasses.replace(record, rows=lines.count(b"\n"))
+
+
+def _check_settings(settings: dict[str, Any]) -> None:
+    """What `restore` takes on trust, and a loader would trip over later."""
+    tokens = [*settings.get("tokens", {}).values(), *settings.get("vocab", {}).values()]
+    "".join([*settings.get("names", ()), *(each for each in tokens if each is not None)]).encode()
+    if "facts" in (tokenizer := settings.get("tokenizer", {})):
+        size, roles = tokenizer["facts"]["size"], tokenizer["facts"]["roles"]
+        ids = [
+            size - 1,
+            *(each for role in {"start", "end", "pad", "unk", "eos", *roles} for each in roles[role]),
+        ]
+        if not all(type(each) is int and 0 <= each < size <= 2**32 for each in ids):
+            raise ValueError("its tokenizer's ids are wrong")
+
+
+def read_features(
+    manifest: Manifest, folder: Place, open_file: Callable[[FileRecord], CheckedFile]
+) -> dict[str, Feature]:
+    features: dict[str, Feature] = {}
+    for described in manifest.features:
+        attachments = {}
+        for role, record in described["files"].items():
+            file = open_file(FileRecord(**record))
+            attachments[role] = file.read_table() if file.path.suffix == ".ipc" else file.read_bytes()
+        try:
+            _check_settings(described["settings"])
+            feature = _KINDS[described["kind"]].restore(described["settings"], attachments)
+            features |= dict.fromkeys(described["columns"], feature)
+        except (ValueError, KeyError, TypeError, AttributeError, re.error) as error:
+            raise DamagedError(f"{folder / FILE_NAME} is damaged: {error!r}") from None
+    return {name: features[name] for name in manifest.columns if name in features}

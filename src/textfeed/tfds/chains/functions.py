@@ -1,0 +1,59 @@
+"""A user's function, as it was when a chain took it.
+
+`tf.data` traces a function at once, so `map(lambda line: (line, index))` in a loop gives each dataset its own
+`index`. Called later, the plain function would see only the last one.
+"""
+
+import dis
+import types
+from collections.abc import Callable
+from typing import Any
+
+from textfeed._base.identity.bytecode import with_nested
+from textfeed._base.identity.names import ABSENT, cells_of
+from textfeed.encoding.feature import quoted
+from textfeed.errors import UsageError
+
+
+class ElementFunction:
+    """Gets a tuple's members as separate arguments."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise UsageError(f"a function is needed, not {quoted(function)}")
+        self._function = _frozen(function) if isinstance(function, types.FunctionType) else function
+
+    def __call__(self, element: Any) -> Any:
+        try:
+            return self._function(*element) if isinstance(element, tuple) else self._function(element)
+        except Exception as error:
+            error.add_note(f"The function was given {quoted(element)}.")
+            if isinstance(error, StopIteration):  # It would end the pass in silence.
+                raise RuntimeError("the function raised StopIteration") from error
+            raise
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps(self._function))
+
+    def __setstate__(self, state: bytes) -> None:
+        import cloudpickle
+
+        self._function = cloudpickle.loads(state)
+
+
+def _frozen(function: types.FunctionType) -> types.FunctionType:
+    """A copy with the present values of the outer variables. Those that it assigns stay shared."""
+    code = function.__code__
+    operations = [each for block in with_nested(code) for each in dis.get_instructions(block)]
+    assigned = {each.argval for each in operations if each.opname == "STORE_DEREF"}
+    cells = tuple(
+        cell if name in assigned or value is ABSENT else types.CellType(value)
+        for (name, value), cell in zip(cells_of(function).items(), function.__closure__ or (), strict=True)
+    )
+    assigns_global = any(each.opname == "STORE_GLOBAL" for each in operations)
+    names = function.__globals__ if assigns_global else dict(function.__globals__)
+    copy = types.FunctionType(code, names, function.__name__, function.__defaults__, cells)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

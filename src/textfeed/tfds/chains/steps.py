@@ -1,0 +1,344 @@
+"""The steps of a chain.
+
+A step gives blocks. While it has a `view`, a block is an array of positions in that, and no row is read.
+After a step that makes new values, it is a list of elements. Steps that only pick elements serve both.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from textfeed._base.threads import Threads
+from textfeed.encoding.feature import quoted
+from textfeed.errors import UsageError
+from textfeed.planning.permutation import key_for, permutation
+from textfeed.tfds.chains.functions import ElementFunction
+from textfeed.tfds.chains.stacking import Padding, stack
+from textfeed.tfds.chains.trees import keys_of, map_leaves, zipped
+from textfeed.tfds.chains.view import View
+
+Block = Any
+# Whole, `math.inf`, or None if only a pass would tell.
+Count = int | float | None
+_BLOCK_ROWS = 1 << 16
+_FIRST_ROWS = 32
+
+
+class Pass(NamedTuple):
+    """Which time a step runs: the chain's pass, and the round of each `repeat` after the step.
+
+    `since_cut` leaves out those beyond a `take` or `skip`, which must cut the same order each time.
+    """
+
+    rounds: tuple[int, ...] = ()
+    since_cut: tuple[int, ...] = ()
+
+    def round(self, number: int) -> Pass:
+        return Pass((*self.rounds, number), (*self.since_cut, number))
+
+
+class Step(ABC):
+    """Unless it says otherwise, a step is like its parent."""
+
+    def __init__(self, parent: Step) -> None:
+        self.parent = parent
+
+    @property
+    def view(self) -> View | None:
+        return self.parent.view
+
+    @property
+    def count(self) -> Count:
+        return self.parent.count
+
+    def lineage(self) -> list[Step]:
+        return [*self.parent.lineage(), self]
+
+    @abstractmethod
+    def blocks(self, now: Pass) -> Iterator[Block]: ...
+
+    def lists(self, now: Pass) -> Iterator[list[Any]]:
+        if (view := self.view) is None:
+            return self.blocks(now)
+        return map(view.elements, regrouped(self.blocks(now), growing(view.rows_at_a_time)))
+
+    def elements(self, now: Pass) -> Iterator[Any]:
+        return itertools.chain.from_iterable(self.lists(now))
+
+
+def growing(largest: int, unit: int = 1) -> Iterator[int]:
+    """Sizes in multiples of `unit`. The first are small, so that a look at one element costs little."""
+    size = _FIRST_ROWS
+    while True:
+        yield max(min(size, largest) // unit, 1) * unit
+        size = min(4 * size, largest)
+
+
+def regrouped(blocks: Iterable[Block], sizes: Iterator[int]) -> Iterator[Block]:
+    """Blocks of these sizes. The last may be shorter."""
+    held: list[Block] = []
+    missing = next(sizes)
+    for block in blocks:
+        start = 0
+        while len(block) - start >= missing:
+            yield _joined([*held, block[start : start + missing]])
+            held, start, missing = [], start + missing, next(sizes)
+        if start < len(block):
+            held.append(block[start:] if start else block)
+            missing -= len(block) - start
+    if held:
+        yield _joined(held)
+
+
+def _joined(blocks: list[Block]) -> Block:
+    return (
+        list(itertools.chain.from_iterable(blocks)) if isinstance(blocks[0], list) else np.concatenate(blocks)
+    )
+
+
+class Stored(Step):
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @property
+    def view(self) -> View:
+        return self._view
+
+    @property
+    def count(self) -> int:
+        return len(self._view)
+
+    def lineage(self) -> list[Step]:
+        return [self]
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        for start in range(0, self.count, _BLOCK_ROWS):
+            yield np.arange(start, min(start + _BLOCK_ROWS, self.count))
+
+
+class Cut(Step):
+    """The elements from `start` to `stop`."""
+
+    def __init__(self, parent: Step, start: float, stop: float) -> None:
+        super().__init__(parent)
+        self._start, self._stop = start, stop
+
+    @property
+    def count(self) -> Count:
+        if self._start >= self._stop:
+            return 0
+        return None if (count := self.parent.count) is None else max(min(count, self._stop) - self._start, 0)
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        seen = 0
+        # A cut of something endless limits an epoch, and makes no part that another could overlap.
+        before = now if may_be_endless(self.parent) else Pass(now.rounds)
+        for block in self.parent.blocks(before) if self._start < self._stop else ():
+            if seen + len(block) > self._start:
+                yield block[int(max(self._start - seen, 0)) : int(min(self._stop - seen, len(block)))]
+            if (seen := seen + len(block)) >= self._stop:
+                return
+
+
+class Repeat(Step):
+    def __init__(self, parent: Step, times: float) -> None:
+        super().__init__(parent)
+        self._times = times
+
+    @property
+    def count(self) -> Count:
+        if (count := self.parent.count) == 0 or not self._times:
+            return 0
+        return None if count is None else count * self._times
+
+    @property
+    def is_endless(self) -> bool:
+        return self._times == math.inf
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        for number in itertools.takewhile(lambda number: number < self._times, itertools.count()):
+            is_empty = True
+            for block in self.parent.blocks(now.round(number)):
+                is_empty = is_empty and not len(block)
+                yield block
+            if is_empty and self.is_endless:
+                return
+
+
+def may_be_endless(step: Step) -> bool:
+    if step.count is not None or (isinstance(step, Cut) and step._stop < math.inf):
+        return step.count == math.inf
+    parents = [step.parent, step.other] if isinstance(step, Concatenate) else [step.parent]
+    return (isinstance(step, Repeat) and step.is_endless) or any(map(may_be_endless, parents))
+
+
+class Shuffle(Step):
+    """Shuffles each window. Stored rows cost only their numbers, so their window is at least all of them.
+
+    Without `reshuffles`, the order changes from pass to pass except where a cut follows.
+    """
+
+    def __init__(
+        self, parent: Step, window: int | None, seed: int, reshuffles: bool | None, keeps_first: bool = False
+    ) -> None:
+        super().__init__(parent)
+        self.window, self.seed, self.reshuffles, self._keeps_first = window, seed, reshuffles, keeps_first
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        rounds = list({True: now.rounds, None: now.since_cut, False: ()}[self.reshuffles])
+        while rounds and not rounds[-1]:  # So that every first pass has the same order.
+            rounds.pop()
+        if self.window == 1 or (self._keeps_first and not rounds):
+            yield from self.parent.blocks(now)
+            return
+        rows = 0 if self.view is None else len(self.view)
+        if self.window is None and not rows and may_be_endless(self.parent):
+            raise UsageError("to shuffle an endless chain, pass buffer_size=")
+        size = max(self.window or (0 if may_be_endless(self.parent) else 1 << 62), rows)
+        for number, window in enumerate(regrouped(self.parent.blocks(now), itertools.repeat(size))):
+            order = permutation(len(window), key_for(self.seed, "chain", number, *rounds))
+            yield [window[place] for place in order.tolist()] if isinstance(window, list) else window[order]
+
+
+class Concatenate(Step):
+    def __init__(self, parent: Step, other: Step) -> None:
+        super().__init__(parent)
+        self.other = other
+
+    @cached_property
+    def view(self) -> View | None:
+        first, second = self.parent.view, self.other.view
+        return None if first is None or second is None else first.followed_by(second)
+
+    @property
+    def count(self) -> Count:
+        first, second = self.parent.count, self.other.count
+        return None if first is None or second is None else first + second
+
+    def lineage(self) -> list[Step]:
+        return [*self.parent.lineage(), *self.other.lineage(), self]
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        if self.view is None or (first := self.parent.view) is None:
+            return itertools.chain(self.parent.lists(now), self.other.lists(now))
+        return itertools.chain(
+            self.parent.blocks(now), (len(first) + each for each in self.other.blocks(now))
+        )
+
+
+class Filter(Step):
+    count = None
+
+    def __init__(self, parent: Step, keep: ElementFunction) -> None:
+        super().__init__(parent)
+        self._keep = keep
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        if (view := self.view) is None:
+            yield from ([element] for element in self.parent.elements(now) if self._keep(element))
+            return
+        for positions in regrouped(self.parent.blocks(now), growing(view.rows_at_a_time)):
+            yield positions[np.array([bool(self._keep(each)) for each in view.elements(positions)])]
+
+
+class Map(Step):
+    view = None
+
+    def __init__(self, parent: Step, change: ElementFunction, merges: bool) -> None:
+        super().__init__(parent)
+        self._change, self._merges = change, merges
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        for element in self.parent.elements(now):
+            result = self._change(element)
+            if result is None:
+                raise UsageError(f"map's function returned nothing for {quoted(element)}")
+            merges = self._merges and isinstance(element, dict) and isinstance(result, dict)
+            yield [element | result if merges else result]
+
+
+class Batch(Step):
+    view = None
+
+    def __init__(self, parent: Step, size: int, drops_remainder: bool, padding: Padding) -> None:
+        super().__init__(parent)
+        self._size, self._drops_remainder, self._padding = size, drops_remainder, padding
+
+    @property
+    def count(self) -> Count:
+        if (count := self.parent.count) is None or count == math.inf:
+            return count
+        return count // self._size if self._drops_remainder else -(-count // self._size)
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        view, size = self.parent.view, self._size
+        sizes = itertools.repeat(size) if view is None else growing(view.rows_at_a_time, size)
+        for block in regrouped(self.parent.blocks(now), sizes):
+            if len(block := block[: len(block) // size * size] if self._drops_remainder else block):
+                yield (
+                    [stack(block, self._padding)]
+                    if view is None
+                    else view.batches(block, size, self._padding)
+                )
+
+
+class Unbatch(Step):
+    view = count = None
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        return map(_lines, self.parent.elements(now))
+
+
+def _lines(batch: Any) -> list[Any]:
+    if isinstance(batch, dict | tuple):
+        children = [_lines(batch[key]) for key in keys_of(batch)]
+        if len(set(map(len, children))) == 1:
+            return zipped(batch, children)
+    elif isinstance(batch, list) or np.ndim(batch):
+        return batch.tolist() if getattr(batch, "dtype", None) == np.dtype(object) else list(batch)
+    raise UsageError(f"unbatch needs values that are equally long on their first axis, not {quoted(batch)}")
+
+
+class Cache(Step):
+    """Every pass gives what the first whole one gave."""
+
+    def __init__(self, parent: Step) -> None:
+        super().__init__(parent)
+        self._kept: list[Block] | None = None
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        kept = []
+        for block in self.parent.blocks(Pass()) if self._kept is None else self._kept:
+            kept.append(block)
+            # Whoever gets an element may change it.
+            yield block if self.view is not None else [map_leaves(copy.copy, each) for each in block]
+        self._kept = kept
+
+
+class Prefetch(Step):
+    """A thread makes the next blocks while these are used."""
+
+    def __init__(self, parent: Step, size: int) -> None:
+        super().__init__(parent)
+        self._size = size
+
+    def blocks(self, now: Pass) -> Iterator[Block]:
+        blocks = self.parent.blocks(now)
+
+        def fetch() -> list[Block]:
+            return list(itertools.islice(blocks, self._size))
+
+        with Threads(1) as thread:
+            fetched = list(itertools.islice(blocks, 1))
+            while fetched:
+                coming = thread.submit(fetch)
+                yield from fetched
+                fetched = coming.result()

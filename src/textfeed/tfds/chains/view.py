@@ -1,0 +1,182 @@
+"""Stored rows seen as elements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed._base.identity.digests import digest_bytes, digest_json
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import is_list, offsets_from, to_arrow
+from textfeed.batching.fields import Field
+from textfeed.dataset import Dataset
+from textfeed.encoding import Number, Text
+from textfeed.encoding.companion import Companion
+from textfeed.errors import UsageError
+from textfeed.reading import CHUNK_BYTES, concat_tables
+from textfeed.tfds.chains.shaping import shaped
+from textfeed.tfds.chains.stacking import Padding, column_batches
+from textfeed.tfds.chains.storing import Tables, dataset_of
+from textfeed.tfds.chains.trees import keys_of, leaves, zipped
+from textfeed.tfds.chains.values import values_of
+
+_MOST_ROWS = 8192
+_GLANCE_BYTES = 64 << 10
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The rows of `parts`, end to end or as `chosen` lists them.
+
+    `structure` is a tree of column names, which shapes each element. Without it, that is a dict of all.
+    """
+
+    parts: tuple[Dataset, ...]
+    structure: Any = None
+    chosen: I64 | None = None
+
+    @cached_property
+    def _first_rows(self) -> I64:
+        return offsets_from(np.array([len(part) for part in self.parts]))
+
+    def __len__(self) -> int:
+        return int(self._first_rows[-1]) if self.chosen is None else len(self.chosen)
+
+    @cached_property
+    def tree(self) -> Any:
+        return {name: name for name in self.parts[0].columns} if self.structure is None else self.structure
+
+    @property
+    def is_dict(self) -> bool:
+        """Whether an element is a row: each column under its own name."""
+        return bool(self.tree == {name: name for name in self.columns})
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(leaves(self.tree)))
+
+    @cached_property
+    def features(self) -> dict[str, Any]:
+        return {name: each for name, each in self.parts[0].stored_features.items() if name in self.columns}
+
+    @cached_property
+    def rows_at_a_time(self) -> int:
+        size = sum(part.rows.size for part in self.parts)
+        return int(min(CHUNK_BYTES * self._first_rows[-1] // max(size, 1) + 1, _MOST_ROWS))
+
+    def _in_parts(self, positions: I64) -> I64:
+        return positions if self.chosen is None else self.chosen[positions]
+
+    def pick(self, positions: I64) -> View:
+        return replace(self, chosen=self._in_parts(positions))
+
+    def followed_by(self, other: View) -> View | None:
+        """None if the two keep their values in different columns."""
+        if self.tree != other.tree:
+            return None
+        for name in self.columns:
+            if not _give_same_ids(self.features.get(name), other.features.get(name)):
+                raise UsageError(f"the datasets encode {name!r} differently; use encode(**first.features)")
+        chosen = None
+        if self.chosen is not None or other.chosen is not None:
+            mine, theirs = (view._in_parts(np.arange(len(view))) for view in (self, other))
+            chosen = np.concatenate([mine, theirs + self._first_rows[-1]])
+        return View(self.parts + other.parts, self.tree, chosen)
+
+    def table(self, positions: I64) -> pa.Table:
+        rows = self._in_parts(positions)
+        if len(self.parts) == 1 or not len(rows):
+            return self.parts[0].rows.take(rows, self.columns)
+        owners = np.searchsorted(self._first_rows, rows, "right") - 1
+        table = concat_tables(
+            self.parts[owner].rows.take(rows[owners == owner] - self._first_rows[owner], self.columns)
+            for owner in np.unique(owners).tolist()
+        )
+        return table.take(to_arrow(np.argsort(np.argsort(owners, kind="stable"))))
+
+    def glance(self) -> pa.Table:
+        """Some rows that show the columns, without a copy of the files in the cache."""
+        return next(iter(self.parts[0].current_source().chunks(_GLANCE_BYTES))).load()
+
+    def _column(self, table: pa.Table, name: str) -> pa.Array:
+        """Ids are stored narrow, and shown as int64."""
+        column = table[name].combine_chunks()
+        if name not in self.features or isinstance(self.features[name], Number | Companion):
+            return column
+        return column.cast(pa.large_list(pa.int64()) if is_list(column.type) else pa.int64())
+
+    def elements(self, positions: I64) -> list[Any]:
+        table = self.table(positions)
+
+        def of(tree: Any) -> list[Any]:
+            if isinstance(tree, str):
+                return values_of(self._column(table, tree))
+            return zipped(tree, [of(tree[key]) for key in keys_of(tree)])
+
+        return of(self.tree)
+
+    def batches(self, positions: I64, size: int, padding: Padding) -> list[Any]:
+        table, borders = self.table(positions), np.append(np.arange(0, len(positions), size), len(positions))
+
+        def of(tree: Any, its: Padding) -> list[Any]:
+            if not isinstance(tree, str):
+                pairs = zip(keys_of(tree), its.children(tree), strict=True)
+                return zipped(tree, [of(tree[key], inner) for key, inner in pairs])
+            column = self._column(table, tree)
+            if isinstance(feature := self.features.get(tree), Text):
+                its, column = (
+                    replace(its, number=feature.pad_value),
+                    self._shaped(column, Field.of(tree, feature)),
+                )
+            try:
+                return column_batches(column, borders, its)
+            except UsageError as error:
+                raise UsageError(f"column {tree!r}: {error}") from None
+
+        return of(self.tree, padding)
+
+    def _shaped(self, column: pa.Array, field: Field) -> pa.Array:
+        if not field.template and field.limit is None:
+            return column
+        if beside := [name for name, each in self.features.items() if isinstance(each, Companion)]:
+            raise UsageError(
+                f"a batch gives {field.column!r} its start and end tokens and its max_length, and then "
+                f"{beside[0]!r} would not line up with it; use a Loader with a task"
+            )
+        return shaped(column, field)
+
+    def dataset(self) -> Dataset:
+        """These rows and columns alone. Only several parts, or fewer columns, take a copy in the cache."""
+        if len(self.parts) == 1:
+            rows = self.parts[0] if self.chosen is None else self.parts[0][self.chosen]
+            is_whole = self.structure is None or set(self.columns) == set(self.glance().column_names)
+            return rows if is_whole else rows.select(self.columns)
+        starts = range(0, max(len(self), 1), self.rows_at_a_time)
+        loaders = [
+            partial(self._stretch, start, min(start + self.rows_at_a_time, len(self))) for start in starts
+        ]
+        chosen = None if self.chosen is None else digest_bytes(np.ascontiguousarray(self.chosen))
+        content = digest_json(
+            [[part.rows.recipe() for part in self.parts], chosen, self.columns, list(self.features)]
+        )
+        return Dataset(Tables(content, loaders, sum(part.rows.size for part in self.parts)), self.features)
+
+    def _stretch(self, start: int, stop: int) -> pa.Table:
+        return self.table(np.arange(start, stop))
+
+    @classmethod
+    def of_elements(cls, blocks: Iterable[list[Any]], before: View | None) -> View:
+        """Store what functions made of the elements of `before`. A dict's columns keep their features."""
+        features = before.features if before else {}
+        types = before.table(np.empty(0, np.int64)).schema if before else None
+        dataset, structure = dataset_of(blocks, features, types)
+        return cls((dataset,), structure)
+
+
+def _give_same_ids(one: Any, other: Any) -> bool:
+    return one is other or (type(one) is type(other) and one.gives_same_ids(other))
