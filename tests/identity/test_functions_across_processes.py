@@ -246,8 +246,7 @@ def test_case_19_a_library_object_was_used_in_between(project, case):
     pytest.importorskip(library)
     setup, use, change, portable = LIBRARIES[case]
     imports = (
-        "from textfeed._base.identity.packing import pack\n"
-        "from textfeed._base.identity.walk import Walk\n"
+        "from textfeed._base.identity.packing import pack\nfrom textfeed._base.identity.walk import Walk\n"
     )
     start = f"import json, pickle, {library}\n{imports}{setup}\n"
     text = repr("The cats sat. Mr. Qx ran, 文本.")

@@ -11,7 +11,7 @@ from textfeed._base.ragged import Ragged
 from textfeed.errors import DataError
 from textfeed.reading.faults import count_of, show
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece
-from textfeed.vectors.header import HEADER, Layout, bytes_of, is_utf8, table_from
+from textfeed.vectors.header import HEADER, Header, bytes_of, is_utf8, table_from
 from textfeed.vectors.text import numbers_at_end
 
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
@@ -22,13 +22,13 @@ def is_binary(head: bytes, name: str) -> bool:
     """Names do not tell: word2vec writes either kind under any name."""
     if head.startswith(_FASTTEXT_MODEL):
         raise DataError(f"{name} is a whole fastText model; read the .vec file that comes with it")
-    if not (header := HEADER.match(head)):
+    if not (match := HEADER.match(head)):
         return False
-    rows = head[header.end() :]
+    rows = head[match.end() :]
     line = rows.lstrip(b"\r\n").partition(b"\n")[0]
-    if numbers_at_end(line) >= int(header[2]):
+    if numbers_at_end(line) >= int(match[2]):
         return False
-    return bool(_CONTROL.search(rows)) or not is_utf8(rows.partition(b" ")[2][: 4 * int(header[2])])
+    return bool(_CONTROL.search(rows)) or not is_utf8(rows.partition(b" ")[2][: 4 * int(match[2])])
 
 
 class BinaryChunk(NamedTuple):
@@ -62,27 +62,27 @@ def _row_pattern(dim: int) -> re.Pattern[bytes]:
 
 
 def cut_rows(
-    cursor: Cursor, layout: Layout, name: str, limit: int | None, chunk_bytes: int
+    cursor: Cursor, header: Header, name: str, limit: int | None, chunk_bytes: int
 ) -> Iterator[Piece]:
     """Only the header's count shows that the rows were cut at the right places, so it must be exact."""
-    pattern = _row_pattern(layout.dim)
+    pattern = _row_pattern(header.dim)
     rows = kept = 0
 
     def border(window: bytes, is_last: bool) -> int:
         nonlocal rows, kept
         end = 0
-        while rows != layout.declared_rows and kept != limit and (row := pattern.match(window, end)):
+        while rows != header.declared_rows and kept != limit and (row := pattern.match(window, end)):
             end, rows = row.end(), rows + 1
             kept += limit is not None and is_utf8(row[1])
         return end
 
-    while rows != layout.declared_rows and kept != limit:
+    while rows != header.declared_rows and kept != limit:
         if not (end := cursor.find(border, chunk_bytes)):
-            raise DataError(f"{name}, vector {rows + 1:,}: the file ends here, but {_promise(layout)}")
-        yield cursor.take(end, layout)
+            raise DataError(f"{name}, vector {rows + 1:,}: the file ends here, but {_promise(header)}")
+        yield cursor.take(end, header)
     if kept != limit and cursor.peek(HEAD_BYTES).strip():
-        raise DataError(f"{name}, vector {rows + 1:,}: the file goes on here, but {_promise(layout)}")
+        raise DataError(f"{name}, vector {rows + 1:,}: the file goes on here, but {_promise(header)}")
 
 
-def _promise(layout: Layout) -> str:
-    return f"its header gives {count_of(layout.declared_rows or 0, 'binary vector')} of {layout.dim:,} values"
+def _promise(header: Header) -> str:
+    return f"its header gives {count_of(header.declared_rows or 0, 'binary vector')} of {header.dim:,} values"

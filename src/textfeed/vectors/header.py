@@ -15,7 +15,7 @@ TOKEN, VECTOR = "token", "vector"
 HEADER = re.compile(rb"[ \t]*(\d{1,15})[ \t]+([1-9]\d{0,6})[ \t\r]*(?:\n|\Z)")
 
 
-class Layout(NamedTuple):
+class Header(NamedTuple):
     dim: int
     declared_rows: int | None  # The count in the header.
 

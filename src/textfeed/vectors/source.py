@@ -56,17 +56,17 @@ class VectorFile:
             head = file.unpacked(stored).read(HEAD_BYTES)
         is_binary = binary.is_binary(head, file.name)
         with Cursor(file, options._replace(encoding=None) if is_binary else options) as cursor:
-            layout = text.read_layout(cursor)
+            header = text.read_header(cursor)
             if is_binary:
-                pieces = binary.cut_rows(cursor, layout, file.name, self._limit, chunk_bytes)
+                pieces = binary.cut_rows(cursor, header, file.name, self._limit, chunk_bytes)
                 yield from (binary.BinaryChunk(piece, options.encoding) for piece in pieces)
                 return
             if self._limit is not None:
-                pieces = text.first_rows(cursor, layout, self._limit, chunk_bytes)
+                pieces = text.first_rows(cursor, header, self._limit, chunk_bytes)
             elif file.plain_path and not options.encoding:
-                pieces = _after(cursor.position, cut_anywhere(file, options, after_line, chunk_bytes, layout))
+                pieces = _after(cursor.position, cut_anywhere(file, options, after_line, chunk_bytes, header))
             else:
-                pieces = cursor.pieces(after_line, chunk_bytes, layout)
+                pieces = cursor.pieces(after_line, chunk_bytes, header)
             for piece in pieces:
                 yield text.TextChunk(piece)
             if self._limit is None or not cursor.peek(1):

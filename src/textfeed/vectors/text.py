@@ -16,7 +16,7 @@ from textfeed.reading.faults import Fault, count_of, show
 from textfeed.reading.formats.text.blocks import PADDING, Block, copy_spans, find_lines
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line
 from textfeed.vectors.decimals import read_ordinary_lines
-from textfeed.vectors.header import HEADER, Layout, is_utf8, table_from
+from textfeed.vectors.header import HEADER, Header, is_utf8, table_from
 
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|nan|inf|infinity)", re.IGNORECASE)
 
@@ -27,19 +27,19 @@ def numbers_at_end(line: bytes) -> int:
     return sum(1 for _ in itertools.takewhile(_NUMBER.fullmatch, reversed(fields)))
 
 
-def read_layout(cursor: Cursor) -> Layout:
+def read_header(cursor: Cursor) -> Header:
     """Leaves the cursor at the first row."""
     line = _next_line(cursor)
     if b"\r" in line.strip():
         raise Fault(0, "lines seem to end with CR alone; save the file with LF or CRLF")
-    if header := HEADER.fullmatch(line):
+    if match := HEADER.fullmatch(line):
         cursor.skip(len(line))
         if not cursor.peek(HEAD_BYTES).strip():
             raise Fault(0, "the file holds a header, but no vectors")
-        return Layout(int(header[2]), int(header[1]))
+        return Header(int(match[2]), int(match[1]))
     if not (dim := numbers_at_end(line)):
         raise Fault(0, f"a token and numbers with spaces between them should be here, not {_shown(line)}")
-    return Layout(dim, None)
+    return Header(dim, None)
 
 
 def _next_line(cursor: Cursor) -> bytes:
@@ -55,16 +55,16 @@ def _after_first_line(window: bytes, is_last: bool) -> int:
     return window.find(b"\n") + 1 or (len(window) if is_last else 0)
 
 
-def first_rows(cursor: Cursor, layout: Layout, count: int, chunk_bytes: int) -> Iterator[Piece]:
+def first_rows(cursor: Cursor, header: Header, count: int, chunk_bytes: int) -> Iterator[Piece]:
     """The pieces that hold the next `count` vectors, not counting lines that will be left out."""
     while count and (window := cursor.peek(cursor.find(after_line, chunk_bytes))):
         end = 0
         for line in io.BytesIO(window):
             end += len(line)
-            count -= not _is_no_row(line, layout.dim) and is_utf8(line)
+            count -= not _is_no_row(line, header.dim) and is_utf8(line)
             if not count:
                 break
-        yield cursor.take(end, layout)
+        yield cursor.take(end, header)
 
 
 class TextChunk(NamedTuple):

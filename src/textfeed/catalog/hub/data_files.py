@@ -55,12 +55,12 @@ class OtherFormatError(DataError):
     """The files are none that textfeed reads. The Hub may have converted them."""
 
 
-class Layout(NamedTuple):
+class DataFiles(NamedTuple):
     format: str
     splits: Splits
 
 
-def layout_of(paths: list[str], config: dict[str, Any]) -> Layout:
+def data_files_of(paths: list[str], config: dict[str, Any]) -> DataFiles:
     """Of a config of the card, or of `{}` if there is no card. The paths are sorted."""
     folder = config.get("data_dir") or ""
     if config.get("data_files") is None:
@@ -80,17 +80,19 @@ def layout_of(paths: list[str], config: dict[str, Any]) -> Layout:
         for path in sorted(set(files) - set(splits[split])):
             if config or {"csv", "tsv"} <= {format, *formats_of(path)}:
                 raise DataError(f"{show(path)} is not {format}, as the rest of the split {show(split)} is")
-    return Layout(format, splits)
+    return DataFiles(format, splits)
 
 
-def converted_layouts(paths: list[str]) -> dict[str, Layout]:
+def converted_layouts(paths: list[str]) -> dict[str, DataFiles]:
     """The Hub's conversion has `config/split/0000.parquet`, and cuts a split into `split-part0` and so on.
 
     `partial-train` keeps its name, as it is not the whole split.
     """
-    layouts: dict[str, Layout] = {}
+    layouts: dict[str, DataFiles] = {}
     for found in sorted(filter(None, map(_CONVERTED.fullmatch, paths)), key=lambda found: int(found[3] or 0)):
-        layouts.setdefault(found[1], Layout("parquet", {})).splits.setdefault(found[2], []).append(found[0])
+        layouts.setdefault(found[1], DataFiles("parquet", {})).splits.setdefault(found[2], []).append(
+            found[0]
+        )
     return layouts
 
 

@@ -22,12 +22,12 @@ from textfeed.catalog.hub import rows as hub_rows
 from textfeed.catalog.hub.card import class_labels, configs_of, features_of, reading_of
 from textfeed.catalog.hub.data_files import (
     READ_FORMATS,
-    Layout,
+    DataFiles,
     OtherFormatError,
     as_list,
     converted_layouts,
+    data_files_of,
     formats_of,
-    layout_of,
 )
 from textfeed.catalog.listings import remembered
 from textfeed.catalog.parts import Part, raw_files
@@ -126,14 +126,14 @@ def _advice(repository: str) -> str:
 
 def _own_files(
     repository: str, asked: str | None, listed: dict[str, Any]
-) -> tuple[str, dict[str, Any], Layout]:
+) -> tuple[str, dict[str, Any], DataFiles]:
     """The config's name, its entry in the card, and its files."""
     script = f"{repository.partition('/')[2]}.py"
     if script in listed["files"] and not listed["card"].get("configs"):
         raise OtherFormatError(f"its rows are made by {script}, and no code from a repository is run")
     configs, default = configs_of(listed["card"])
     config = _chosen(repository, asked or default, configs)
-    layout = layout_of(sorted(listed["files"]), configs[config])
+    layout = data_files_of(sorted(listed["files"]), configs[config])
     if "data_files" not in configs[config]:
         counts = collections.Counter(path for paths in layout.splits.values() for path in paths)
         if shared := [path for path, count in counts.items() if count > 1]:
@@ -151,7 +151,7 @@ def _chosen(repository: str, config: str | None, configs: dict[str, Any]) -> str
 
 def _splits(
     repository: str,
-    layout: Layout,
+    layout: DataFiles,
     declared: dict[str, Any],
     features: dict[str, Any],
     downloads: dict[str, Download],

@@ -23,7 +23,7 @@ _FIRST_TOKEN_LINE = re.compile(rb"^(?!-DOCSTART-|#[^\t\n]*$)[ \t]*\S.*", re.MULT
 _LONGEST_ID = 8
 
 
-class Layout(NamedTuple):
+class ConllColumns(NamedTuple):
     delimiter: str
     names: tuple[str, ...]
 
@@ -44,13 +44,13 @@ class Conll:
                 if line and names is None:
                     cells = line.strip(" \t\r").split(delimiter)
                     names = _default_names(len(cells) - (cells.count("") if delimiter == " " else 0))
-                layout = Layout(delimiter, names or _default_names(2))
+                layout = ConllColumns(delimiter, names or _default_names(2))
                 yield from cursor.pieces(after_blank_line, chunk_bytes, layout)
 
-    def find_records(self, block: Block, layout: Layout) -> tuple[I32, I32]:
+    def find_records(self, block: Block, layout: ConllColumns) -> tuple[I32, I32]:
         return find_paragraphs(block)
 
-    def parse(self, block: Block, layout: Layout) -> Parsed:
+    def parse(self, block: Block, layout: ConllColumns) -> Parsed:
         cells = cut_cells(block, Dialect(layout.delimiter, quoting=False))
         _drop_trailing_spaces(cells)
         # Spaces may align the columns, so a run of them is one delimiter.
@@ -77,7 +77,7 @@ class Conll:
             columns[name] = list_array(offsets, cells.strings(kept[firsts[tokens] + position]))
         return Parsed(table_of(columns, len(offsets) - 1), cells.row_starts[tokens[offsets[:-1]]])
 
-    def _is_remark(self, cells: Cells, layout: Layout) -> Flags:
+    def _is_remark(self, cells: Cells, layout: ConllColumns) -> Flags:
         """Lines that are no token: comments, document marks, and CoNLL-U's ranges and empty nodes."""
         data, starts = cells.block.data, cells.row_starts[:-1]
         is_hash: Flags = data[starts] == ord("#")

@@ -20,7 +20,7 @@ from textfeed.reading.tables.columns import Selection, match_columns
 from textfeed.reading.titles import Title
 
 
-class Layout(NamedTuple):
+class CsvColumns(NamedTuple):
     shape: Shape
     positions: dict[str, int]  # Of the columns to read.
 
@@ -46,7 +46,7 @@ class Delimited:
                     raise DataError(f"{file.name} is empty: it has not even a header")
                 # Later files may order and spell the first file's columns in their own way.
                 selection = selection or {name: name for name in shape.names}
-                layout = Layout(shape, self._find_columns(selection, shape, cursor))
+                layout = CsvColumns(shape, self._find_columns(selection, shape, cursor))
                 if title and note:
                     note(Title.of(file.name, title))
                 cursor.skip(header_length)
@@ -66,11 +66,11 @@ class Delimited:
             )
         return positions
 
-    def find_records(self, block: Block, layout: Layout) -> tuple[I32, I32]:
+    def find_records(self, block: Block, layout: CsvColumns) -> tuple[I32, I32]:
         cells = cut_cells(block, layout.shape.dialect)  # `cut` has refused any misplaced quote.
         return cells.row_starts[:-1][cells.is_record], cells.row_starts[1:][cells.is_record]
 
-    def parse(self, block: Block, layout: Layout) -> Parsed:
+    def parse(self, block: Block, layout: CsvColumns) -> Parsed:
         cells = cut_cells(block, layout.shape.dialect)
         layout.shape.check(cells)
         records = cells.is_record

@@ -15,7 +15,7 @@ from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, afte
 from textfeed.reading.options import Options
 from textfeed.reading.tables.columns import has_path, no_such_column
 
-Layout = Literal["lines", "items", "whole"]
+RowStyle = Literal["lines", "items", "whole"]
 
 _PROBE_BYTES = 1 << 18
 _KEYS_REMEMBERED = 100
@@ -32,7 +32,7 @@ class Json:
             self._check_that_columns_exist(files, list(self.options.columns.values()))
         return self._cut(files, chunk_bytes)
 
-    def find_records(self, block: Block, layout: Layout) -> tuple[I32, I32]:
+    def find_records(self, block: Block, layout: RowStyle) -> tuple[I32, I32]:
         starts, ends = _find_rows(block, layout)
         if layout != "lines":  # Only valid JSON shows that the brackets and commas were the items' borders.
             check_utf8(block, self.options.encoding)
@@ -40,7 +40,7 @@ class Json:
                 parse_json(block.data.data[start:end], start)
         return starts, ends
 
-    def parse(self, block: Block, layout: Layout) -> Parsed:
+    def parse(self, block: Block, layout: RowStyle) -> Parsed:
         starts, ends = _find_rows(block, layout)
         return Parsed(read_objects(block, starts, ends, self.options.columns), starts)
 
@@ -75,7 +75,7 @@ class Json:
         keys: dict[str, None] = {}
         skips = self.options.skip_bad_rows
 
-        def look(block: Block, layout: Layout) -> None:
+        def look(block: Block, layout: RowStyle) -> None:
             for row in (_sound_objects if skips else parse_objects)(block, *_find_rows(block, layout)):
                 unseen[:] = [path for path in unseen if not has_path(row, path)]
                 if not unseen:
@@ -97,7 +97,7 @@ def _sound_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, A
             yield from parse_objects(block, starts[row : row + 1], ends[row : row + 1])
 
 
-def _find_rows(block: Block, layout: Layout) -> tuple[I32, I32]:
+def _find_rows(block: Block, layout: RowStyle) -> tuple[I32, I32]:
     if layout == "items":
         return find_items(block)
     if layout == "whole":
