@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.observing import pipelines
+from tests._base.observing import pipelines
 
 
 @pytest.mark.parametrize("step", [3, pytest.param(1, marks=pytest.mark.slow)])

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import textfeed
-from tests.catalog.hub_cases import NUMBERS, OTHERS, STARS, WITHOUT_A_CARD, configs, named, options
+from tests.catalog.hub.hub_cases import NUMBERS, OTHERS, STARS, WITHOUT_A_CARD, configs, named, options
 from textfeed import DataError
 from textfeed._base.identity.digests import digest_json
 from textfeed.catalog import DownloadError, UnknownDatasetError, prepare, resolve

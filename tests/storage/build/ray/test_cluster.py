@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.paths import ROOT
+
 pytestmark = pytest.mark.slow
 
 APART = [
@@ -30,7 +32,7 @@ def run_apart(tmp_path):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
         with tempfile.TemporaryDirectory(prefix="ray") as short:
             environment |= {"RAY_TMPDIR": short, "HOME": str(tmp_path)}
-            options = {"cwd": Path(__file__).parents[2], "env": environment, "timeout": 600}
+            options = {"cwd": ROOT, "env": environment, "timeout": 600}
             done = subprocess.run([*APART, *command], capture_output=True, text=True, **options)
         assert done.returncode == 0, done.stdout[-12000:] + done.stderr[-4000:]
         return done.stdout

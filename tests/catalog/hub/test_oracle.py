@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.catalog.hub_cases import OTHERS, WITHOUT_A_CARD, named
+from tests.catalog.hub.hub_cases import OTHERS, WITHOUT_A_CARD, named
 from textfeed.catalog import prepare, resolve
 from textfeed.errors import TextfeedError
 

@@ -182,10 +182,10 @@ def test_a_file_reads_the_same_after_one_with_its_header(read, write, suffix):
 
 
 def test_a_header_is_studied_once(read, write, monkeypatch):
-    from textfeed.reading.formats.csv import header as table_heads
+    from textfeed.reading.formats.csv import header
 
-    calls, study = [], table_heads._read_head
-    monkeypatch.setattr(table_heads, "_read_head", lambda *given: calls.append(1) or study(*given))
+    calls, study = [], header._read_head
+    monkeypatch.setattr(header, "_read_head", lambda *given: calls.append(1) or study(*given))
     paths = [write(f"{number}.tsv", f"a\tb\n{number}\tx\n") for number in range(20)]
     assert read(paths, [999])["a"] == list(map(str, range(20)))
     assert len(calls) == 1

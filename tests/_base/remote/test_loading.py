@@ -17,7 +17,7 @@ from textfeed import Loader
 from textfeed.cli import main
 from textfeed.errors import DamagedError, MissingFileError, TransferError, UsageError
 from textfeed.loading import feed
-from textfeed.storage import remote_blocks as fetching
+from textfeed.storage import remote_blocks
 from textfeed.storage.cache.downloads import Kept
 from textfeed.storage.format.checksums import BLOCK_BYTES
 from textfeed.tasks import CausalLM, Classify, MaskedLM
@@ -135,8 +135,8 @@ def test_a_damaged_copy_is_fetched_again(server, home, epoch, expected):
 
 @pytest.mark.parametrize("limit", [0, 3_000_000])
 def test_the_cache_stays_within_its_limit(server, home, saved, epoch, monkeypatch, limit):
-    monkeypatch.setenv(fetching.LIMIT_VARIABLE, str(limit / 1e9))
-    monkeypatch.setattr(fetching, "MEMORY_BYTES", 2_000_000)
+    monkeypatch.setenv(remote_blocks.LIMIT_VARIABLE, str(limit / 1e9))
+    monkeypatch.setattr(remote_blocks, "MEMORY_BYTES", 2_000_000)
     options = {"shuffle": False, "prefetch": False}
     assert epoch(textfeed.open(f"{server.url}/data"), **options) == epoch(textfeed.open(saved), **options)
     assert limit / 4 <= cached_bytes(home) <= 1.05 * limit < size_of(saved) / 2
@@ -144,7 +144,7 @@ def test_the_cache_stays_within_its_limit(server, home, saved, epoch, monkeypatc
 
 @pytest.mark.skipif(not sys.platform.startswith("linux"), reason="reads /proc")
 def test_a_reader_lets_go_of_evicted_shards(server, home, monkeypatch):
-    monkeypatch.setenv(fetching.LIMIT_VARIABLE, "0.003")
+    monkeypatch.setenv(remote_blocks.LIMIT_VARIABLE, "0.003")
     dataset = textfeed.open(f"{server.url}/data")
     for row in [*range(0, 6000, 500), 5500]:
         assert dataset[row]["note"] == f"n{row}"
@@ -155,7 +155,7 @@ def test_a_reader_lets_go_of_evicted_shards(server, home, monkeypatch):
 
 
 def test_a_limit_that_is_no_number(server, monkeypatch):
-    monkeypatch.setenv(fetching.LIMIT_VARIABLE, "10GB")
+    monkeypatch.setenv(remote_blocks.LIMIT_VARIABLE, "10GB")
     with pytest.raises(UsageError, match="number of gigabytes"):
         textfeed.open(f"{server.url}/data")
 
@@ -164,7 +164,7 @@ def test_a_full_disk_leaves_the_blocks_in_memory(server, epoch, expected, monkey
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(fetching._Copied, "_holds", full)
+    monkeypatch.setattr(remote_blocks._Copied, "_holds", full)
     assert epoch(textfeed.open(f"{server.url}/data")) == expected
 
 
@@ -200,13 +200,13 @@ def test_two_ranks_share_the_cache_and_survive_each_others_evictions(server, sav
     assert ranks_on(f"{server.url}/data") == local and [code for _, code in local] == [0, 0]
     assert server.sent == size_of(saved) + (saved / "manifest.json").stat().st_size
     shutil.rmtree(home / "remote")
-    monkeypatch.setenv(fetching.LIMIT_VARIABLE, "0.006")
+    monkeypatch.setenv(remote_blocks.LIMIT_VARIABLE, "0.006")
     assert ranks_on(f"{server.url}/data") == local
 
 
 @pytest.mark.parametrize("task", [CausalLM("text", 512), MaskedLM("text", 512), Classify("text", label="y")])
 def test_tasks_on_a_mix_resume_from_a_local_state(server, tmp_path, monkeypatch, task):
-    monkeypatch.setenv(fetching.LIMIT_VARIABLE, "0.001")
+    monkeypatch.setenv(remote_blocks.LIMIT_VARIABLE, "0.001")
     text = textfeed.Text("split", start="<s>", end="</s>", specials=["<mask>"])
     rows = [{"text": f"w{row} " * (row % 400), "y": row % 3} for row in range(1200)]
     encoded = textfeed.read(rows).encode(text=text, y=textfeed.Label())

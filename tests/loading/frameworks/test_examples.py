@@ -2,15 +2,16 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+
+from tests.paths import ROOT
 
 pytestmark = pytest.mark.slow
 
 
 def output_of(example, *arguments):
-    script = Path(__file__).parents[2] / "examples" / example
+    script = ROOT / "examples" / example
     return subprocess.run(
         [sys.executable, script, *arguments], stdout=subprocess.PIPE, text=True, check=True
     ).stdout

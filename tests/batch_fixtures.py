@@ -1,3 +1,5 @@
+"""Small datasets for the tests of batching, tasks and loading."""
+
 import string
 
 import pytest
