@@ -20,8 +20,7 @@ from textfeed._base.ragged import to_numpy
 from textfeed._base.remote import Remote
 from textfeed.encoding import Feature
 from textfeed.encoding.companion import Companion
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError, check_count
+from textfeed.errors import UsageError, check_count, show
 from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
 from textfeed.reading.skipping import Skipping
@@ -96,7 +95,7 @@ class Dataset:
 
     def _prepared(self, job: Job, build: Build) -> Dataset:
         if not isinstance(build, Build):
-            raise UsageError(f"build options go in a textfeed.Build(...), not in {quoted(build)}")
+            raise UsageError(f"build options go in a textfeed.Build(...), not in {show(build)}")
         store, report = prepare.prepare(self._origin(), job, build)
         features = {name: job.features[name] for name in store.manifest.columns if name in job.features}
         return Dataset(Rows.all_of(store, self._source.name), features, report)
@@ -276,7 +275,7 @@ def _encode_arguments(
     for name, feature in features.items():
         if not isinstance(feature, Feature):
             raise UsageError(
-                f"{name}= is a column, and needs a Text(...), Label() or Number(), not {quoted(feature)}. "
+                f"{name}= is a column, and needs a Text(...), Label() or Number(), not {show(feature)}. "
                 "Build options go in a positional textfeed.Build(...)"
             )
     return builds[0] if builds else _DEFAULT_BUILD, features

@@ -1,8 +1,19 @@
-"""The errors that textfeed raises on purpose. The command line prints these without a traceback."""
+"""The errors that textfeed raises on purpose, and how their messages quote users' values.
 
+The command line prints these errors without a traceback.
+"""
+
+import reprlib
+from collections.abc import Iterable
+from itertools import islice
 from typing import SupportsIndex, TypeVar, cast
 
 _Choice = TypeVar("_Choice")
+_SHOWN_CHARACTERS = 80
+_SHOWN_ITEMS = 20
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = _SHOWN_CHARACTERS
+_short.maxlist = _short.maxtuple = _SHOWN_ITEMS
 
 
 class TextfeedError(Exception):
@@ -64,3 +75,25 @@ def check_choice(option: str, value: _Choice, choices: tuple[object, ...]) -> _C
         *others, last = map(repr, choices)
         raise UsageError(f"{option}= is {', '.join(others)} or {last}, not {value!r}")
     return cast(_Choice, choices[choices.index(value)])  # NumPy's True is not JSON's.
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, so that users' text cannot steer a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def show(value: object) -> str:
+    """A short `repr`, at a cost that does not grow with the value."""
+    text = _short.repr(value[: 2 * _SHOWN_CHARACTERS] if isinstance(value, bytes) else value)
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[: _SHOWN_CHARACTERS - 3]}..."
+
+
+def show_all(values: Iterable[object]) -> str:
+    shown = [show(value) for value in islice(values, _SHOWN_ITEMS + 1)]
+    if len(shown) > _SHOWN_ITEMS:
+        shown[-1] = "..."
+    return ", ".join(shown) or "none"
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

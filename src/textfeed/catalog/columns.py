@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from textfeed._base.ragged import dtype_of, is_list, is_string
 from textfeed.encoding import Label
-from textfeed.errors import UsageError
-from textfeed.reading.faults import show
+from textfeed.errors import UsageError, show
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,8 @@ from textfeed._base.json_values import python_values
 from textfeed._base.ragged import is_string, one_array, row_holding, to_numpy
 from textfeed.catalog.columns import ClassLabel, Column, Scalar, Sequence, String, arrow_type, classes_of
 from textfeed.encoding.features.label import UNLABELLED
-from textfeed.errors import RowError
+from textfeed.errors import RowError, show, show_all
 from textfeed.reading import table_from_rows
-from textfeed.reading.faults import show, show_all
 from textfeed.reading.tables.buffers import list_array, number_array, offsets_from, string_array, struct_array
 from textfeed.reading.tables.class_names import named_like, with_namings
 

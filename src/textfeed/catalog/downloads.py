@@ -17,8 +17,7 @@ from textfeed._base.identity.digests import FilePath, digest_files, digest_json
 from textfeed._base.progress import Progress
 from textfeed._base.remote import patiently, without_secrets
 from textfeed._base.remote.attempts import GATED_ADVICE
-from textfeed.errors import DataError, MissingFileError, TransferError, UsageError
-from textfeed.reading.faults import show
+from textfeed.errors import DataError, MissingFileError, TransferError, UsageError, show
 
 RETRIES = 2
 TIMEOUT_SECONDS = 30

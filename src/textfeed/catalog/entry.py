@@ -12,8 +12,7 @@ from textfeed.catalog.columns import Column, as_stored, labels_of
 from textfeed.catalog.downloads import Download
 from textfeed.catalog.version import Version
 from textfeed.encoding import Label
-from textfeed.errors import UsageError, check_choice
-from textfeed.reading.faults import show
+from textfeed.errors import UsageError, check_choice, show
 
 # A download's name, or a path through it such as `CoLA.zip/CoLA/train.tsv`, perhaps with a pattern.
 # In a tuple, the rest are other names under which `manual_dir` may hold the same file.

@@ -6,8 +6,7 @@ from typing import IO, Any
 
 from textfeed._base.files import expanded, temporary_name
 from textfeed._base.identity.digests import FilePath, digest_files, digest_json
-from textfeed.errors import DataError
-from textfeed.reading.faults import show
+from textfeed.errors import DataError, show
 from textfeed.reading.files import entries
 from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
 

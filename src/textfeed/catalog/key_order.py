@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from textfeed._base.kernels import I64
-from textfeed.errors import DataError, RowError
-from textfeed.reading.faults import show
+from textfeed.errors import DataError, RowError, show
 
 _SORT_KEY_BYTES = 16
 

@@ -14,8 +14,7 @@ from textfeed._base.identity.digests import FilePath, digest_files
 from textfeed._base.identity.user_code import files_in
 from textfeed.catalog.downloads import Download, fetch
 from textfeed.catalog.entry import Entry, Need
-from textfeed.errors import MissingFileError, UsageError
-from textfeed.reading.faults import show_all
+from textfeed.errors import MissingFileError, UsageError, show_all
 from textfeed.storage.options import Build
 
 # No dataset of TFDS can have a hyphen in its name, so this is never one of its folders.

@@ -17,8 +17,7 @@ from textfeed.catalog.split_grammar import SplitSpec, parse
 from textfeed.catalog.split_source import SplitSource
 from textfeed.catalog.stored_split import StoredSplit, stored_split
 from textfeed.dataset import Dataset
-from textfeed.errors import MissingFileError, UsageError, check_choice, check_count
-from textfeed.reading.faults import show
+from textfeed.errors import MissingFileError, UsageError, check_choice, check_count, show
 from textfeed.storage.options import Build
 
 _DEFAULT_BUILD = Build()

@@ -7,8 +7,7 @@ import re
 
 from textfeed.catalog.entry import Entry
 from textfeed.catalog.version import Version
-from textfeed.errors import UsageError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import UsageError, show, show_all
 
 # Each name's module in `builtin`, which is imported when the name is asked for.
 _MODULES = {

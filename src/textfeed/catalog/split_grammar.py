@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from textfeed.errors import UsageError, check_choice, check_count
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import UsageError, check_choice, check_count, show, show_all
 
 MAX_CHARACTERS = 10_000
 _TERM = re.compile(r"([\w-]+)(?:\[([^\[\]]+)\])?")

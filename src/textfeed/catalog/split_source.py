@@ -20,9 +20,8 @@ from textfeed.catalog.key_order import KeyOrder
 from textfeed.catalog.locating import Input, Location
 from textfeed.catalog.parts import Part, parts_of
 from textfeed.dataset import Dataset
-from textfeed.errors import DataError, RowError, UsageError
+from textfeed.errors import DataError, RowError, UsageError, show
 from textfeed.reading import Chunk
-from textfeed.reading.faults import show
 from textfeed.reading.tables.grouping import group
 from textfeed.reading.tables.slices import SliceChunk, cut_table
 from textfeed.storage.options import Build

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 
-from textfeed.errors import UsageError
-from textfeed.reading.faults import show
+from textfeed.errors import UsageError, show
 
 VERSION = re.compile(r"\d{1,30}\.\d{1,30}\.\d{1,30}")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from textfeed.cli.terminal import size_in_words
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label, Number, Text
-from textfeed.reading.faults import count_of
+from textfeed.errors import count_of
 from textfeed.storage.format.manifest import by_feature
 
 _SHOWN_CLASSES = 8

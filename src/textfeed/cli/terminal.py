@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from textfeed.reading.faults import printable
+from textfeed.errors import printable
 
 SIZE_UNITS = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -25,10 +24,6 @@ Drafter = Callable[[pa.Array], pa.Array]
 Attachments = Mapping[str, bytes | pa.Table]
 # The names that a file stores for a column's class numbers: one list of them, unless its parts differ.
 Namings = Sequence[Sequence[str] | None]
-
-_short = reprlib.Repr()
-_short.maxstring = _short.maxother = 80
-quoted = _short.repr
 
 
 class Feature(ABC):

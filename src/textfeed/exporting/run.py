@@ -18,9 +18,8 @@ from textfeed._base.progress import Progress
 from textfeed.batching.fields import Field
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
-from textfeed.encoding.feature import quoted
 from textfeed.encoding.features.text import Template
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 from textfeed.exporting import tables, tokens
 from textfeed.exporting.target import Target
 from textfeed.exporting.tf_examples import write_tables
@@ -62,9 +61,7 @@ def export(
     False. The others hold the columns as they are stored. `select` names the columns to write.
     """
     if not isinstance(dataset, Dataset):
-        raise UsageError(
-            f"export takes a Dataset, from textfeed.read or textfeed.open, not {quoted(dataset)}"
-        )
+        raise UsageError(f"export takes a Dataset, from textfeed.read or textfeed.open, not {show(dataset)}")
     target = Target.at(place_of(path, storage_options), format, overwrite, inputs_of(dataset._origin()))
     if special_tokens and not target.holds_only_ids:
         raise UsageError(f"special_tokens= is for megatron and bin; {target.format} holds the ids as stored")

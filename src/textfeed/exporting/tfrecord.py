@@ -8,8 +8,7 @@ from textfeed._base.files import StorageOptions, place_of
 from textfeed._base.identity.digests import FilePath
 from textfeed._base.overwriting import inputs_of, refuse_inputs
 from textfeed.dataset import Dataset
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 from textfeed.reading import CHUNK_BYTES
 
 
@@ -28,5 +27,5 @@ def write_tfrecord(data: Any, path: FilePath, *, storage_options: StorageOptions
     elif hasattr(data, "__arrow_c_stream__"):
         tables = (pa.Table.from_batches([batch]) for batch in pa.RecordBatchReader.from_stream(data))
     else:
-        raise UsageError(f"write_tfrecord takes a Dataset or an Arrow table, not {quoted(data)}")
+        raise UsageError(f"write_tfrecord takes a Dataset or an Arrow table, not {show(data)}")
     return write_tables(tables, place)

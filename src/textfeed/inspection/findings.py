@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from textfeed.encoding.features.label_checks import folded, lists_doubt
+from textfeed.errors import count_of, show
 from textfeed.inspection.inputs import Head
 from textfeed.inspection.report import Balance, Finding, LabelColumn, Level, Report
 from textfeed.inspection.wording import listed, percent
-from textfeed.reading.faults import count_of, show
 from textfeed.reading.titles import Title
 
 _Findings = Iterator[Finding]

@@ -7,9 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from textfeed.errors import DataError, UsageError
+from textfeed.errors import DataError, UsageError, show, show_all
 from textfeed.inspection.inputs import Head, Inputs
-from textfeed.reading.faults import show, show_all
 from textfeed.reading.tables.columns import fold
 
 _TEXT_NAME = re.compile(

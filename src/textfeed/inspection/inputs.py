@@ -16,8 +16,7 @@ from textfeed._base.json_values import ValueFault, python_values
 from textfeed._base.remote import is_url
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
-from textfeed.encoding.feature import quoted
-from textfeed.errors import MissingFileError, UsageError
+from textfeed.errors import MissingFileError, UsageError, show
 from textfeed.reading.skipping import first_rows
 from textfeed.storage.format.finding import find_saved
 
@@ -126,7 +125,7 @@ def _named(name: str, missing: MissingFileError, splits: Sequence[str], manual_d
         if name.startswith("hf:"):
             raise
         is_slip = isinstance(error, catalog.UnknownDatasetError) and "." not in name
-        hint = error if is_slip else f"for a dataset on the Hub, write {quoted('hf:' + name)}"
+        hint = error if is_slip else f"for a dataset on the Hub, write {show('hf:' + name)}"
         raise MissingFileError(str(missing) if Path(name).suffix else f"{missing}, and {hint}") from None
     prepared = catalog.prepare(entry, manual_dir=manual_dir, splits=splits or None)
     found = {split: prepared.split(split) for split in splits or prepared.sizes}

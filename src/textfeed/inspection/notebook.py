@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
-from textfeed.errors import TextfeedError
+from textfeed.errors import TextfeedError, count_of, printable
 from textfeed.inspection.wording import cell_text, shortened, sparkline
 from textfeed.reading import Source
-from textfeed.reading.faults import count_of, printable
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.memory import MemorySource
 from textfeed.reading.skipping import first_rows

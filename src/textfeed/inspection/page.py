@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from textfeed._base.extras import require
+from textfeed.errors import printable
 from textfeed.inspection import charts, tables
 from textfeed.inspection.report import Matrix, Report
 from textfeed.inspection.wording import percent, shortened
-from textfeed.reading.faults import printable
 
 
 def check_libraries() -> None:

@@ -10,8 +10,7 @@ from textfeed._base.overwriting import inputs_of
 from textfeed.batching.task import Task
 from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.chat.feature import TOOLS_COLUMN
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError, check_count
+from textfeed.errors import UsageError, check_count, show
 from textfeed.inspection.batches import plan_batches
 from textfeed.inspection.encoded import bad_rows, encode_splits, own_copies
 from textfeed.inspection.findings import findings_of
@@ -87,14 +86,14 @@ def _check_options(features: object, task: object, seq_length: int | None, build
     each = features.values() if isinstance(features, Mapping) else ()
     if not isinstance(features, Mapping | Text | None) or not all(isinstance(one, Feature) for one in each):
         raise UsageError(
-            f"features= is a Text, or a dict with a feature for each column, not {quoted(features)}"
+            f"features= is a Text, or a dict with a feature for each column, not {show(features)}"
         )
     if not isinstance(task, Task | str | None) or isinstance(task, BPTT):
-        raise UsageError(f"task= is a task's name, or one of textfeed.tasks but BPTT, not {quoted(task)}")
+        raise UsageError(f"task= is a task's name, or one of textfeed.tasks but BPTT, not {show(task)}")
     if seq_length is not None and not isinstance(task, str):
         raise UsageError("seq_length= goes with a name in task=")
     if not isinstance(build, Build):
-        raise UsageError(f"build= is a textfeed.Build(...), not {quoted(build)}")
+        raise UsageError(f"build= is a textfeed.Build(...), not {show(build)}")
 
 
 def has_text(features: Mapping[str, Feature]) -> bool:

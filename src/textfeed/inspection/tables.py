@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from textfeed.errors import count_of, show
 from textfeed.inspection.report import Example, LabelColumn, Piece, Report, TextColumn, Vocabulary
 from textfeed.inspection.wording import listed, percent, shortened
-from textfeed.reading.faults import count_of, show
 
 _SHOWN_CLASSES = 17
 _SHOWN_SIZES = 5

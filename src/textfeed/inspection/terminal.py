@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
+from textfeed.errors import printable
 from textfeed.inspection import tables
 from textfeed.inspection.report import Counts, Line, Piece, Report
 from textfeed.inspection.tables import Cell, Table
 from textfeed.inspection.wording import shortened, sparkline
-from textfeed.reading.faults import printable
 
 _STYLES: dict[str, dict[str, Any]] = {
     "problem": {"fg": "red", "bold": True},

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from textfeed.batching.frameworks import BORDER_KEYS
-from textfeed.encoding.feature import IGNORE, quoted
-from textfeed.errors import UsageError
+from textfeed.encoding.feature import IGNORE
+from textfeed.errors import UsageError, show
 from textfeed.loading import Loader
 
 _DOCUMENT_TOKENS = 16
@@ -25,7 +25,7 @@ def check_packing(model: Any, batches: Loader | Mapping[str, Any]) -> None:
     made-up tokens. Its mode and gradients, the random state and the loader's position stay as they are.
     """
     if not isinstance(model, torch.nn.Module) or not isinstance(batches, Loader | Mapping):
-        given = f"{quoted(model)} and {quoted(batches)}"
+        given = f"{show(model)} and {show(batches)}"
         raise UsageError(f"check_packing takes a torch model and a Loader or a batch, not {given}")
     batch = next(iter(batches.at_epoch(0)), {}) if isinstance(batches, Loader) else batches
     if is_packed(batch) and (refusal := refusal_of_borders(model, batch)):

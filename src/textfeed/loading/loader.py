@@ -15,8 +15,7 @@ from textfeed.batching.frameworks import Framework, check_framework
 from textfeed.batching.pytree import register_with_jax
 from textfeed.batching.task import Columns, Task
 from textfeed.dataset import Dataset
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError, check_choice, check_count
+from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.loading.dates import dates_of, on_dates
 from textfeed.loading.feed import Feed, Group, prefetched
 from textfeed.loading.frameworks.lightning import Loop, calling_loop
@@ -56,9 +55,9 @@ class Loader:
         prefetch: bool = True,
     ) -> None:
         if not isinstance(data, Dataset | Mix):
-            raise UsageError(f"a Loader takes a Dataset or a mix, not {quoted(data)}")
+            raise UsageError(f"a Loader takes a Dataset or a mix, not {show(data)}")
         if not isinstance(task, Task | None):
-            raise UsageError(f"task= takes one of textfeed.tasks, such as CausalLM(), not {quoted(task)}")
+            raise UsageError(f"task= takes one of textfeed.tasks, such as CausalLM(), not {show(task)}")
         sizes = {"batch_size": batch_size, "global_batch_size": global_batch_size, "max_tokens": max_tokens}
         given = [
             (option, check_count(option, size, least=1)) for option, size in sizes.items() if size is not None

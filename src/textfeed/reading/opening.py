@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from textfeed._base.files import StorageOptions
 from textfeed._base.remote import is_url
-from textfeed.errors import UsageError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import UsageError, show, show_all
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.entries import (
     Entry,

@@ -4,8 +4,7 @@ import codecs
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from textfeed.errors import UsageError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import UsageError, show, show_all
 from textfeed.reading.tables.columns import Selection
 
 FileLabel = str | int

@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.overwriting import Listing, note_inputs
-from textfeed.errors import DataError
-from textfeed.reading.faults import count_of
+from textfeed.errors import DataError, count_of
 from textfeed.reading.file_source import listing_of
 from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.plain_text import PlainText

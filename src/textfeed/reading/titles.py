@@ -8,7 +8,8 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from textfeed._base.overwriting import inputs_of
-from textfeed.reading.faults import Fault, count_of, show
+from textfeed.errors import count_of, show
+from textfeed.reading.faults import Fault
 from textfeed.reading.options import Options
 from textfeed.reading.source import Source
 from textfeed.reading.tables.columns import fold

@@ -15,8 +15,7 @@ from textfeed.batching.segments import Segments
 from textfeed.batching.share import Share
 from textfeed.batching.task import Values
 from textfeed.encoding.alignment.columns import ENDS, ORIGINAL, STARTS
-from textfeed.encoding.feature import quoted
-from textfeed.errors import DataError, UsageError, check_count
+from textfeed.errors import DataError, UsageError, check_count, show
 from textfeed.planning.joined import DROPPED, SEGMENT_NOTES, SKIP, Cutter, notes_for
 from textfeed.planning.stream import Examples, Stream
 from textfeed.planning.window import check_length
@@ -151,13 +150,13 @@ def _first_answer(answers: Any, context: str) -> range:
     if answer in (None, []):
         return range(0)
     if not isinstance(answer, Mapping) or not {"text", "answer_start"} <= answer.keys():
-        raise ValueError(f'an answer has a "text" and an "answer_start", unlike {quoted(answer)}')
+        raise ValueError(f'an answer has a "text" and an "answer_start", unlike {show(answer)}')
     text, start = answer["text"], answer["answer_start"]
     if isinstance(text, list) and isinstance(start, list):
         text, start = next(zip(text, start, strict=False), ("", 0))
     if not isinstance(text, str) or not isinstance(start, int):
-        raise ValueError(f'an answer\'s "text" is a string and its "answer_start" a number: {quoted(answer)}')
+        raise ValueError(f'an answer\'s "text" is a string and its "answer_start" a number: {show(answer)}')
     if text and (start < 0 or not context.startswith(text, start)):
-        found = quoted(context[max(start, 0) :][: len(text)])
-        raise ValueError(f"at character {start:,} the context has {found}, not the answer {quoted(text)}")
+        found = show(context[max(start, 0) :][: len(text)])
+        raise ValueError(f"at character {start:,} the context has {found}, not the answer {show(text)}")
     return range(start, start + len(text))

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 from textfeed import catalog
 from textfeed._base.identity.digests import FilePath
 from textfeed.catalog.version import Version
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError, check_count
+from textfeed.errors import UsageError, check_count, show
 from textfeed.storage.options import Build
 from textfeed.tfds.chains import Chain
 from textfeed.tfds.chains.trees import leaves
@@ -32,7 +31,7 @@ def refuse_file_format(file_format: Any) -> None:
 
 def _given_or_default(option: str, given: Any, kind: type[_Config]) -> _Config:
     if not isinstance(given, kind | None):
-        raise UsageError(f"{option}= takes textfeed's {kind.__name__}(...), not {quoted(given)}")
+        raise UsageError(f"{option}= takes textfeed's {kind.__name__}(...), not {show(given)}")
     return given or kind()
 
 

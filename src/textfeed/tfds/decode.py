@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 
 __all__ = ["PartialDecoding", "SkipDecoding"]
 
@@ -45,13 +44,11 @@ def _check(decoders: Any, features: Any) -> None:
         for name, each in decoders.items():
             _check(each, _child(features, name))
     elif decoders is not None and not isinstance(decoders, SkipDecoding):
-        raise UsageError(
-            f"decoders= takes SkipDecoding and PartialDecoding; for {quoted(decoders)}, use `map`"
-        )
+        raise UsageError(f"decoders= takes SkipDecoding and PartialDecoding; for {show(decoders)}, use `map`")
 
 
 def _child(features: Any, name: str) -> Any:
     features = getattr(features, "feature", features)
     if not isinstance(features, Mapping) or name not in features:
-        raise UsageError(f"decoders= names {quoted(name)}, which is not among the features")
+        raise UsageError(f"decoders= names {show(name)}, which is not among the features")
     return features[name]

@@ -11,8 +11,7 @@ import numpy as np
 
 from textfeed import catalog
 from textfeed._base.identity.digests import FilePath
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 from textfeed.tfds import text
 
 __all__ = [
@@ -66,7 +65,7 @@ class Tensor(FeatureConnector):
         try:
             found = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
         except TypeError:
-            raise UsageError(f"{quoted(dtype)} is neither a feature nor a NumPy type") from None
+            raise UsageError(f"{show(dtype)} is neither a feature nor a NumPy type") from None
         self.dtype = np.str_ if found.kind == "O" else found.type
 
     def __repr__(self) -> str:
@@ -129,7 +128,7 @@ class ClassLabel(Tensor):
         if self._names is None and str_value.isdecimal() and int(str_value) < self.num_classes:
             return int(str_value)
         if str_value not in self._ids:
-            raise UsageError(f"the label {quoted(str_value)} is not among the classes {quoted(self.names)}")
+            raise UsageError(f"the label {show(str_value)} is not among the classes {show(self.names)}")
         return self._ids[str_value]
 
     def int2str(self, int_value: int) -> str:

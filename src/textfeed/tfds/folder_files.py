@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from textfeed.errors import DataError, MissingFileError, TextfeedError
+from textfeed.errors import DataError, MissingFileError, TextfeedError, show
 from textfeed.reading import limits
-from textfeed.reading.faults import show
 from textfeed.tfds import features
 
 _KIND_OF_CLASS = {

@@ -14,8 +14,7 @@ from textfeed._base.identity.digests import FilePath
 from textfeed.catalog.selecting import selected
 from textfeed.catalog.version import VERSION, Version
 from textfeed.dataset import Dataset
-from textfeed.errors import DataError, MissingFileError, UsageError
-from textfeed.reading.faults import show
+from textfeed.errors import DataError, MissingFileError, UsageError, show
 from textfeed.tfds.builders import DatasetBuilder
 from textfeed.tfds.download import DownloadConfig
 from textfeed.tfds.folder_files import count_of, described, read_feature, supervised_keys, text_of

@@ -13,8 +13,7 @@ from textfeed.catalog.columns import as_stored, labels_of
 from textfeed.catalog.version import Version
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
-from textfeed.errors import UsageError
-from textfeed.reading.faults import printable
+from textfeed.errors import UsageError, printable
 from textfeed.tfds.features import FeaturesDict, as_feature
 
 _PROSE = ("description", "config_description", "citation")

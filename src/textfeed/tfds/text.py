@@ -14,9 +14,8 @@ from textfeed._base.files import write_whole
 from textfeed._base.identity.digests import FilePath
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text, Vocab
-from textfeed.encoding.feature import quoted
 from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric, Bucketed, bucketed
-from textfeed.errors import DataError, MissingFileError, UsageError, check_count
+from textfeed.errors import DataError, MissingFileError, UsageError, check_count, show
 from textfeed.storage.options import Build
 from textfeed.tfds.chains import Chain
 
@@ -28,7 +27,7 @@ _METADATA = "### Metadata: "
 
 def _as_text(value: Any) -> str:
     if not isinstance(value, str | bytes):
-        raise UsageError(f"a string is needed, not {quoted(value)}")
+        raise UsageError(f"a string is needed, not {show(value)}")
     return value.decode() if isinstance(value, bytes) else value
 
 
@@ -38,7 +37,7 @@ class Tokenizer:
     def __init__(self, alphanum_only: bool = True, reserved_tokens: Iterable[str] | None = None) -> None:
         reserved = list(map(_as_text, reserved_tokens or ()))
         if len(set(reserved)) < len(reserved) or "" in reserved:
-            raise UsageError(f"reserved_tokens= must be different and not empty, unlike {quoted(reserved)}")
+            raise UsageError(f"reserved_tokens= must be different and not empty, unlike {show(reserved)}")
         self._core = Alphanumeric(not alphanum_only, reserved, lowers=False)
 
     @property
@@ -147,7 +146,7 @@ class TokenTextEncoder:
         while listed and not listed[-1]:
             listed.pop()
         if listed and min(listed) < 1:
-            raise UsageError(f"0 pads only the end, and no id is negative, unlike in {quoted(listed)}")
+            raise UsageError(f"0 pads only the end, and no id is negative, unlike in {show(listed)}")
         known = len(self._tokens)
         return self._separator.join(
             self._tokens[each - 1] if each <= known else self.oov_token for each in listed
@@ -161,9 +160,7 @@ class TokenTextEncoder:
             "oov_token": self.oov_token,
         }
         if unfit := [token for token in self._tokens if "\n" in token or token != token.strip()]:
-            raise UsageError(
-                f"{quoted(unfit[0])} would come back from a file without its spaces or line ends"
-            )
+            raise UsageError(f"{show(unfit[0])} would come back from a file without its spaces or line ends")
         if self._was_given_tokenizer:
             self.tokenizer.save_to_file(path)
             settings["has_tokenizer"] = True

@@ -15,8 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 
 
 def fixed(default: Any, reason: str) -> Any:
@@ -84,9 +83,9 @@ class Config:
         for field in self._used():
             key, value = prefix + field.name, getattr(self, field.name)
             if "reason" in field.metadata and value != field.default:
-                raise UsageError(f"{key}: {quoted(value)} is not supported: {field.metadata['reason']}")
+                raise UsageError(f"{key}: {show(value)} is not supported: {field.metadata['reason']}")
             if not _fits(value, kind := self._kinds()[field.name]):
-                raise UsageError(f"{key} takes {_name_of(kind)}, not {quoted(value)}")
+                raise UsageError(f"{key} takes {_name_of(kind)}, not {show(value)}")
             if (bounds := field.metadata.get("range")) and not bounds[0] <= value < bounds[1]:
                 limit = f" and below {bounds[1]}" if bounds[1] < math.inf else ""
                 raise UsageError(f"{key} is at least {bounds[0]}{limit}, not {value}")
@@ -107,9 +106,7 @@ class OneOfConfig(Config):
     def override(self, changes: Mapping[str, Any] | Config, is_strict: bool = True, prefix: str = "") -> None:
         kinds = [field.name for field in dataclasses.fields(self)[1:]]
         if (chosen := changes.get("type")) not in (None, *kinds):
-            raise UsageError(
-                f"{prefix}type: {quoted(chosen)} is not among those supported: {', '.join(kinds)}"
-            )
+            raise UsageError(f"{prefix}type: {show(chosen)} is not among those supported: {', '.join(kinds)}")
         super().override(changes, is_strict, prefix)
 
     @property

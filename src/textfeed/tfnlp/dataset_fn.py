@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from textfeed._base.ragged import Ragged
 from textfeed.dataset import Dataset
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 from textfeed.reading import Chunk
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.formats.tfrecord.examples import Examples
@@ -45,7 +44,7 @@ def open_files(dataset_fn: Any, serialised: bool, paths: Paths) -> Chain:
         if not isinstance(dataset := dataset_fn(matching_patterns(paths)), Dataset):
             raise UsageError(
                 "dataset_fn is tf.data's TFRecordDataset or TextLineDataset, or a function that gives a "
-                f"textfeed Dataset; this one gave {quoted(dataset)}"
+                f"textfeed Dataset; this one gave {show(dataset)}"
             )
         return dataset if isinstance(dataset, Chain) else Chain.of(dataset)
     if serialised and file_type in RECORD_TYPES:

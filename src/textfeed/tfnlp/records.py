@@ -19,9 +19,8 @@ from textfeed.batching.task import Task, Values
 from textfeed.dataset import Dataset
 from textfeed.encoding import Number
 from textfeed.encoding.feature import refuse_nulls
-from textfeed.errors import RowError
+from textfeed.errors import RowError, show_all
 from textfeed.reading import Changed
-from textfeed.reading.faults import show_all
 from textfeed.reading.tables.buffers import table_of
 from textfeed.tfnlp.data_loader import Recipe, without_filler
 from textfeed.tfnlp.inputs import IDS, MASK, TYPES, V1_NAMES

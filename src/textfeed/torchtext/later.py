@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from textfeed.errors import UsageError, check_count
-from textfeed.reading.faults import show
+from textfeed.errors import UsageError, check_count, show
 from textfeed.torchtext.counts import Counts
 
 

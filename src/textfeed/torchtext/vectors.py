@@ -16,8 +16,7 @@ from textfeed import vectors as core
 from textfeed._base.extras import require
 from textfeed._base.files import home
 from textfeed._base.kernels import I64
-from textfeed.errors import MissingFileError, UsageError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import MissingFileError, UsageError, show, show_all
 from textfeed.vectors import aliases
 
 if TYPE_CHECKING:

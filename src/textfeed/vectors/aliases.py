@@ -5,8 +5,7 @@ import os
 from pathlib import Path
 
 from textfeed._base.remote import without_secrets
-from textfeed.errors import MissingFileError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import MissingFileError, show, show_all
 from textfeed.reading.files.entries import find_entries
 from textfeed.storage.options import Build
 

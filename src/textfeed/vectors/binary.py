@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed._base.ragged import Ragged
-from textfeed.errors import DataError
-from textfeed.reading.faults import count_of, show
+from textfeed.errors import DataError, count_of, show
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece
 from textfeed.vectors.header import HEADER, Header, bytes_of, is_utf8, table_from
 from textfeed.vectors.text import numbers_at_end

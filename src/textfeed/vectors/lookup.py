@@ -18,8 +18,7 @@ from textfeed._base.ragged import Ragged
 from textfeed.batching.gather import gather_bytes
 from textfeed.encoding import Vocab
 from textfeed.encoding.strings.hash_table import StringTable
-from textfeed.errors import DataError, UsageError, check_count
-from textfeed.reading.faults import count_of, show
+from textfeed.errors import DataError, UsageError, check_count, count_of, show
 from textfeed.storage.build.prepare import prepare
 from textfeed.storage.options import Build
 from textfeed.vectors.aliases import locate

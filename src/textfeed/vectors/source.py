@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from textfeed.encoding import Number
-from textfeed.errors import DataError, UsageError
+from textfeed.errors import DataError, UsageError, count_of
 from textfeed.reading import Chunk
-from textfeed.reading.faults import count_of
 from textfeed.reading.files.entries import find_entries
 from textfeed.reading.files.inputs import Files, Input, allowance_of
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_anywhere

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from textfeed._base.kernels import scratch
 from textfeed._base.ragged import Ragged
-from textfeed.errors import DataError
-from textfeed.reading.faults import Fault, count_of, show
+from textfeed.errors import DataError, count_of, show
+from textfeed.reading.faults import Fault
 from textfeed.reading.formats.text.blocks import PADDING, Block, copy_spans, find_lines
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line
 from textfeed.vectors.decimals import read_ordinary_lines

@@ -1,4 +1,7 @@
-"""Builds end by SIGKILL at seeded points. `FAULT_KILLS=200 pytest -m slow -s tests/storage/faults` tries more."""
+"""Builds end by SIGKILL at seeded points.
+
+`FAULT_KILLS=200 pytest -m slow -s tests/storage/faults` tries more.
+"""
 
 import contextlib
 import functools

@@ -11,8 +11,7 @@ from textfeed.catalog.columns import ClassLabel, String
 from textfeed.catalog.entry import Entry, Split
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part, raw_files, read_parts, texts
-from textfeed.errors import DataError
-from textfeed.reading.faults import show
+from textfeed.errors import DataError, show
 
 _READ_BYTES = 1 << 14
 _TREE_PIECE = re.compile(r"\((\d) |[()]|[^() ]+")

@@ -8,8 +8,7 @@ import numpy as np
 from textfeed._base.ragged import split_lists, to_arrow, to_numpy
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part, lines
-from textfeed.errors import DataError
-from textfeed.reading.faults import show_all
+from textfeed.errors import DataError, show_all
 
 
 def cells(

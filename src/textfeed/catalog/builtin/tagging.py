@@ -8,8 +8,7 @@ from textfeed.catalog.builtin import official_files
 from textfeed.catalog.columns import ClassLabel, Column, Sequence, String
 from textfeed.catalog.entry import Entry, Split
 from textfeed.catalog.parts import Part, read_parts, texts
-from textfeed.errors import DataError
-from textfeed.reading.faults import show
+from textfeed.errors import DataError, show
 
 _ENTITIES = ("corporation", "creative-work", "group", "location", "person", "product")
 _UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X _"

@@ -18,7 +18,7 @@ from textfeed.catalog.listings import remembered
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import read_parts
 from textfeed.catalog.registry import UnknownDatasetError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import show, show_all
 from textfeed.storage.options import Build
 
 _REPOSITORY = "wikimedia/wikipedia"

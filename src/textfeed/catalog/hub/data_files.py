@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from textfeed.errors import DataError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import DataError, show, show_all
 
 Splits = dict[str, list[str]]
 

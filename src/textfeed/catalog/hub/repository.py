@@ -32,8 +32,7 @@ from textfeed.catalog.hub.data_files import (
 from textfeed.catalog.listings import remembered
 from textfeed.catalog.parts import Part, raw_files
 from textfeed.catalog.registry import UnknownDatasetError
-from textfeed.errors import DataError, TextfeedError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import DataError, TextfeedError, show, show_all
 
 _ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<config>[^/@:]+))?(@(?P<revision>\w[\w./-]*))?")
 # Where the Hub keeps its own Parquet copy of a dataset in another format.

@@ -12,8 +12,7 @@ import pyarrow as pa
 from textfeed._base.ragged import is_string, one_array, to_arrow
 from textfeed.catalog.parts import Part, read_parts
 from textfeed.encoding.features.label import UNLABELLED
-from textfeed.errors import DataError
-from textfeed.reading.faults import show
+from textfeed.errors import DataError, show
 
 CLASS_ID, CLASS_NAME = _CLASSES = "class id", "class name"
 _INFERRED_TYPES = ("int64", "float64", "bool")

@@ -13,8 +13,7 @@ from textfeed.cli.failures import Command, Failure, cause_of, refuse
 from textfeed.cli.inputs import SHORT_KEY_LENGTH, find_by_key, find_entry
 from textfeed.cli.options import converted, quantity
 from textfeed.cli.terminal import SIZE_UNITS, say, say_table, size_in_words
-from textfeed.errors import TextfeedError, UsageError
-from textfeed.reading.faults import count_of
+from textfeed.errors import TextfeedError, UsageError, count_of
 from textfeed.storage.cache.downloads import Kept
 from textfeed.storage.cache.entries import Cache, Entry
 from textfeed.storage.cache.pruning import DAY, Prunable, prune_entries, tidy_notes

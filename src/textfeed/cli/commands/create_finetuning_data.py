@@ -11,7 +11,7 @@ from textfeed.cli.absl_flags import AbslCommand, choice, flag
 from textfeed.cli.bert_flags import COUNT, SHARED_FLAGS, tokenizer_options
 from textfeed.cli.failures import refuse
 from textfeed.cli.terminal import say_table
-from textfeed.reading.faults import count_of
+from textfeed.errors import count_of
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create import glue, multilingual, retrieval, squad, tagging, tfds_params
 from textfeed.tfnlp.create.finetuning import SPLITS, Recipe, Setting, write_finetuning_data

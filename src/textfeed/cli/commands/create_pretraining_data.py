@@ -10,9 +10,8 @@ from textfeed.cli.inputs import INPUT_PARAMETERS
 from textfeed.cli.options import CACHE_IN, EXECUTOR_OPTIONS, converted, given
 from textfeed.cli.terminal import say
 from textfeed.dataset import Dataset
-from textfeed.errors import DataError
+from textfeed.errors import DataError, count_of
 from textfeed.reading import open_source
-from textfeed.reading.faults import count_of
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create.outputs import output_places
 from textfeed.tfnlp.create.pretraining import RecordMaker, write_pretraining_data

@@ -10,7 +10,7 @@ from textfeed.catalog import Entry
 from textfeed.catalog.columns import in_words
 from textfeed.cli.failures import Command
 from textfeed.cli.terminal import say_table, size_in_words
-from textfeed.reading.faults import count_of
+from textfeed.errors import count_of
 
 
 @click.command(cls=Command)

@@ -13,12 +13,12 @@ from textfeed._base.ragged import Ragged, is_list, offsets_from, split_lists
 from textfeed.encoding.alignment.char_offsets import find_places
 from textfeed.encoding.alignment.spellings import Spellings
 from textfeed.encoding.companion import Companion
-from textfeed.encoding.feature import Drafter, Feature, quoted, refuse_nulls, rows_of
+from textfeed.encoding.feature import Drafter, Feature, refuse_nulls, rows_of
 from textfeed.encoding.strings.cutting import cut
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.word_cache.columns import strings_of
 from textfeed.encoding.word_cache.pipelines import IdPipeline
-from textfeed.errors import RowError
+from textfeed.errors import RowError, show
 
 Align = Literal["words", "characters"]
 WORD_LENGTHS, STARTS, ENDS, ORIGINAL = "_word_lengths", "_starts", "_ends", "_text"
@@ -47,9 +47,7 @@ def aligning(tokenizer: Pretrained, align: Align) -> Drafter:
 def _by_words(tokenizer: Pretrained, pipeline: IdPipeline, column: pa.Array) -> list[pa.Array]:
     refuse_nulls(column, "the list of words is missing")
     if not is_list(column.type) and len(column):
-        raise RowError(
-            0, f'align="words" takes a list of words in each row, not {quoted(first_value(column))}'
-        )
+        raise RowError(0, f'align="words" takes a list of words in each row, not {show(first_value(column))}')
     offsets, words = split_lists(column if len(column) else pa.nulls(0, pa.list_(pa.string())))
     with rows_of(offsets):
         pieces = pipeline.ids_of_words(strings_of(words))
@@ -64,7 +62,7 @@ def _by_words(tokenizer: Pretrained, pipeline: IdPipeline, column: pa.Array) -> 
 
 def _by_characters(spellings: Spellings, pipeline: IdPipeline, column: pa.Array) -> list[pa.Array]:
     if is_list(column.type) and len(column):
-        raise RowError(0, f'align="characters" takes a string in each row, not {quoted(first_value(column))}')
+        raise RowError(0, f'align="characters" takes a string in each row, not {show(first_value(column))}')
     texts = strings_of(column)
     distinct = cut(texts, None)  # Many questions share a context.
     ids = pipeline.ids(distinct.table.strings)

@@ -4,8 +4,7 @@ import contextlib
 import json
 from typing import Any
 
-from textfeed.encoding.feature import quoted
-from textfeed.errors import DataError
+from textfeed.errors import DataError, show
 
 Message = dict[str, Any]
 
@@ -17,20 +16,20 @@ _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 
 def messages_of(conversation: Any) -> list[Message]:
     if not isinstance(conversation, list) or not conversation:
-        raise DataError(f"a conversation is a list of at least one message, not {quoted(conversation)}")
+        raise DataError(f"a conversation is a list of at least one message, not {show(conversation)}")
     return list(map(_message, conversation))
 
 
 def _message(given: Any) -> Message:
     if not isinstance(given, dict):
-        raise DataError(f"a message is a dict with a role and content, not {quoted(given)}")
+        raise DataError(f"a message is a dict with a role and content, not {show(given)}")
     if len(given) == 2 and type(given.get("role")) is type(given.get("content")) is str:
         return given
     # As in transformers, a message loses its own nulls and keeps those further down.
     message = {key: value for key, value in given.items() if value is not None}
     if "role" not in message and isinstance(speaker := message.pop("from", None), str):
         if speaker not in _SHAREGPT_ROLES:
-            raise DataError(f"a message is from {quoted(speaker)}; give it a role and content with `map`")
+            raise DataError(f"a message is from {show(speaker)}; give it a role and content with `map`")
         message["role"] = _SHAREGPT_ROLES[speaker]
         if "value" in message:
             message["content"] = message.pop("value")
@@ -39,7 +38,7 @@ def _message(given: Any) -> Message:
         message = {"thinking": reasoning[0], **message, "reasoning_content": reasoning[0]}
     says_something = reasoning or "content" in message or message.get("tool_calls")
     if not isinstance(message.get("role"), str) or not says_something:
-        raise DataError(f"a message needs a role, and content or tool_calls, unlike {quoted(given)}")
+        raise DataError(f"a message needs a role, and content or tool_calls, unlike {show(given)}")
     return message
 
 
@@ -50,4 +49,4 @@ def tools_of(given: Any) -> list[dict[str, Any]] | None:
             tools = json.loads(given or "null")
     if tools is None or (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
         return tools
-    raise DataError(f"the tools of a conversation are a list of JSON schemas, not {quoted(given)}")
+    raise DataError(f"the tools of a conversation are a list of JSON schemas, not {show(given)}")

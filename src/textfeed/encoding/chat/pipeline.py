@@ -15,10 +15,9 @@ from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.chat.mask import differing_rows, row_sums
 from textfeed.encoding.chat.messages import messages_of, tools_of
 from textfeed.encoding.chat.turns import Turns
-from textfeed.encoding.feature import quoted
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.word_cache.pipelines import IdPipeline
-from textfeed.errors import DataError, RowError
+from textfeed.errors import DataError, RowError, show
 
 _PART_ROWS = 500
 
@@ -111,4 +110,4 @@ class ChatPipeline:
             border, rest = border + 1, rest[len(token) :]
             if not rest:
                 return border
-        raise DataError(f"the tokenizer blurs where the assistant's text begins or ends, at {quoted(rest)}")
+        raise DataError(f"the tokenizer blurs where the assistant's text begins or ends, at {show(rest)}")

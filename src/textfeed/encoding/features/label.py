@@ -25,7 +25,6 @@ from textfeed.encoding.feature import (
     Namings,
     dictionary_of,
     each_cell,
-    quoted,
     refuse_entries,
 )
 from textfeed.encoding.features.integer_names import IntegerNames
@@ -41,7 +40,7 @@ from textfeed.encoding.features.stored_names import by_number, common_names, ren
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.encoding.strings.list_cells import Lists, check_lists
-from textfeed.errors import AmbiguityError, DataError, RowError, UsageError, check_choice, check_count
+from textfeed.errors import AmbiguityError, DataError, RowError, UsageError, check_choice, check_count, show
 
 UNLABELLED = -1
 MAX_INTEGER = 10_000_000
@@ -80,7 +79,7 @@ class Label(Feature):
         if isinstance(names, Mapping):
             names = _in_id_order(names)
         if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable | None):
-            raise UsageError(f"names= is a list of the classes in id order, not {quoted(names)}")
+            raise UsageError(f"names= is a list of the classes in id order, not {show(names)}")
         self._case = check_choice("case", case, ("merge", "keep", None))
         self.lists = check_lists(lists)
         marks = (
@@ -91,12 +90,12 @@ class Label(Feature):
         self._unlabelled = sorted({self._plain("" if mark is None else str(mark)) for mark in marks})
         self._names: Sequence[str] | None = None if names is None else [str(name) for name in names]
         if self._names and len(set(map(self._plain, self._names))) < len(self._names):
-            raise UsageError(f"names= has a class twice: {quoted(self._names)}")
+            raise UsageError(f"names= has a class twice: {show(self._names)}")
         # Data often numbers the classes whose names a user gives.
         self._takes_ids = bool(self._names) and not any(map(_INTEGER.fullmatch, self._names or ()))
 
     def __repr__(self) -> str:
-        return "Label()" if self._names is None else f"Label({quoted(self._names)})"
+        return "Label()" if self._names is None else f"Label({show(self._names)})"
 
     @property
     def names(self) -> Sequence[str]:
@@ -201,7 +200,7 @@ class Label(Feature):
         named, has_gaps = common_names(each["namings"] for each in clues)
         if has_gaps and self._renumbered(named):
             raise DataError(
-                f"the class numbers of some rows stand for {quoted(named)}, and others have no names, "
+                f"the class numbers of some rows stand for {show(named)}, and others have no names, "
                 "as after a `map` that changed them. Give Label the names in that order"
             )
         fitted._stored = named if self.learns and not has_gaps else ()
@@ -232,7 +231,7 @@ class Label(Feature):
         fitted.learned = None
         if self._stored:
             if beyond := sorted(labels - by_number(self._stored).keys()):
-                raise DataError(f"the label {quoted(beyond[0])} has no name among {quoted(self._stored)}")
+                raise DataError(f"the label {show(beyond[0])} has no name among {show(self._stored)}")
             fitted._names, fitted._takes_ids = self._stored, True
             return fitted
         doubt = None if "-1" in self._unlabelled else minus_one_doubt(labels, counts["-1"], counts.total())
@@ -283,13 +282,13 @@ class Label(Feature):
             labels = {self._plain(part) for part in parts} - {""}
             if _UNKNOWN not in map(self._id_of, labels) and (doubt := lists_doubt({label, *labels})):
                 return AmbiguityError(row, doubt)
-        cause = f"the label {quoted(label)} is not among the classes {quoted(self.names)}"
+        cause = f"the label {show(label)} is not among the classes {show(self.names)}"
         if folded(label) in map(folded, self.names[:_MOST_UNUSED_NAMES]):
             return RowError(row, f'{cause}. To ignore letter case and form, use Label(case="merge")')
         if self._takes_ids and self._plain(label) == str(len(self.names)):
             advice = f"If the data counts from 1, use Label(range(1, {len(self.names) + 1}))"
             return RowError(row, f"{cause}, whose ids count from 0. {advice}")
-        advice = f"If it marks rows without a label, use Label(unlabelled={quoted(label)})"
+        advice = f"If it marks rows without a label, use Label(unlabelled={show(label)})"
         return RowError(row, f"{cause}. {advice}")
 
     def gives_same_ids(self, other: Self) -> bool:
@@ -315,7 +314,7 @@ class Label(Feature):
 
 def _as_strings(cells: pa.Array) -> pa.Array:
     if (pa.types.is_nested(cells.type) or is_json(cells.type)) and len(cells):
-        raise RowError(0, f"a label is a string or a number, not {quoted(first_value(cells))}")
+        raise RowError(0, f"a label is a string or a number, not {show(first_value(cells))}")
     if is_string(cells.type) and not cells.null_count:
         return cells
     if pa.types.is_floating(cells.type):  # pandas has NaN for an empty cell.
@@ -325,7 +324,7 @@ def _as_strings(cells: pa.Array) -> pa.Array:
     except pa.ArrowException:
         for row, cell in enumerate(cells if "binary" in str(cells.type) else ()):
             if (value := cell.as_py()) and value.decode(errors="ignore").encode() != value:
-                raise RowError(row, f"the label {quoted(value)} is not UTF-8") from None
+                raise RowError(row, f"the label {show(value)} is not UTF-8") from None
         raise RowError(0, f"a label is a string or a number, not of the type {cells.type}") from None
     return cells.fill_null("") if cells.null_count else cells
 
@@ -350,7 +349,7 @@ def _in_id_order(names: Mapping[Any, Any]) -> list[Any]:
     is_by_id = all(isinstance(key, int) for key in names)
     by_id = names if is_by_id else {number: name for name, number in names.items()}
     if by_id.keys() != set(range(len(names))):
-        raise UsageError(f"the ids in names= must be 0 to {len(names) - 1}, unlike in {quoted(names)}")
+        raise UsageError(f"the ids in names= must be 0 to {len(names) - 1}, unlike in {show(names)}")
     return [by_id[number] for number in range(len(names))]
 
 

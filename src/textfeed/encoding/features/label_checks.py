@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from textfeed.encoding.feature import quoted
 from textfeed.encoding.strings.list_cells import BRACKETS, is_written_list
+from textfeed.errors import show
 
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _SEPARATORS = ",;|\t"
@@ -26,7 +26,7 @@ def case_doubt(names: Sequence[str]) -> str | None:
     for name in names:
         if (twin := first_spelling.setdefault(folded(name), name)) != name:
             return (
-                f"the labels {quoted(twin)} and {quoted(name)} differ only in letter case or form. "
+                f"the labels {show(twin)} and {show(name)} differ only in letter case or form. "
                 'Label(case="merge") makes them one class, and Label(case="keep") two'
             )
     return None
@@ -66,7 +66,7 @@ def lists_doubt(labels: Collection[str]) -> str | None:
 
 def _list_or_class(label: str, option: str) -> str:
     return (
-        f"the label {quoted(label)} looks like a list written as text. "
+        f"the label {show(label)} looks like a list written as text. "
         f"For lists, use Label(lists={option}); for one class in each cell, Label(lists=False)"
     )
 

@@ -13,9 +13,9 @@ from numpy.typing import DTypeLike
 
 from textfeed._base.json_values import first_value
 from textfeed._base.ragged import is_list, is_string, split_lists, to_numpy
-from textfeed.encoding.feature import Attachments, Feature, Namings, each_cell, quoted, refuse_nulls
+from textfeed.encoding.feature import Attachments, Feature, Namings, each_cell, refuse_nulls
 from textfeed.encoding.strings.list_cells import Lists, check_lists
-from textfeed.errors import DataError, RowError, UsageError, check_choice
+from textfeed.errors import DataError, RowError, UsageError, check_choice, show
 
 _FLAGS = re.compile(r"[01](,[01])?")
 _LISTED = re.compile(r"\[.*\]|[-+\d.eE]++([,;|\s])\s*+[-+\d.].*", re.DOTALL)
@@ -56,7 +56,7 @@ class Number(Feature):
             cells = sorted(cell for cell in column[:_FIRST_ROWS].to_pylist() if cell)
             if all(map(_FLAGS.fullmatch, cells)) and (listed := [cell for cell in cells if "," in cell]):
                 raise DataError(
-                    f"{quoted(listed[0])} may be a list or have a decimal comma. "
+                    f"{show(listed[0])} may be a list or have a decimal comma. "
                     'For lists, use Number(lists=","); for one number, Number(decimal=",")'
                 )
         return self
@@ -94,7 +94,7 @@ class Number(Feature):
         while bad - good > 1:
             middle = (good + bad) // 2
             good, bad = (good, middle) if self._try(cells[good:middle]) is None else (middle, bad)
-        cause = f"{quoted(cell := first_value(given[good:]))} is not a finite number that {self.dtype} holds"
+        cause = f"{show(cell := first_value(given[good:]))} is not a finite number that {self.dtype} holds"
         if not self.lists and isinstance(cell, str) and (listed := _LISTED.fullmatch(cell.strip())):
             cause += f". For a list, use Number(lists={listed[1] or True!r})"
         raise RowError(good, cause)

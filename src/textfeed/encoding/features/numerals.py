@@ -6,8 +6,7 @@ from typing import NoReturn
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from textfeed.encoding.feature import quoted
-from textfeed.errors import AmbiguityError, RowError
+from textfeed.errors import AmbiguityError, RowError, show
 
 _SPACERS = " '\u00a0\u202f\u2019"
 _ADVICE = 'Say which mark is the decimal one, with Number(decimal=",") or Number(decimal=".")'
@@ -51,7 +50,7 @@ def clash_among(marks: Mapping[str, str]) -> list[str]:
 def refuse_clash(clash: list[str], cells: pa.Array) -> NoReturn:
     """Blames the cell that completed it."""
     row = max(0, *(cells.index(cell).as_py() for cell in clash))
-    unclear, *others = map(quoted, clash)
+    unclear, *others = map(show, clash)
     cause = f"{unclear} may have a decimal mark or, beside {' and '.join(others)}, grouped digits. {_ADVICE}"
     raise AmbiguityError(row, cause)
 
@@ -69,11 +68,11 @@ def plain_numerals(cells: pa.Array, decimal: str | None) -> pa.Array:
         shown = [mark for mark, chosen in only.items() if chosen.true_count]
         either = kinds["open ."] if shown == [","] else pc.or_(kinds["open ."], kinds["open ,"])
         if shown != ["."] and either.true_count:
-            cell = quoted(cells[row := _first(either)].as_py())
+            cell = show(cells[row := _first(either)].as_py())
             raise AmbiguityError(row, f"{cell} may have a decimal mark or grouped digits. {_ADVICE}")
         decimal = shown[0] if shown else "."
     elif (contrary := only["," if decimal == "." else "."]).true_count:
-        raise RowError(_first(contrary), f"{quoted(cells[_first(contrary)].as_py())} does not fit {decimal=}")
+        raise RowError(_first(contrary), f"{show(cells[_first(contrary)].as_py())} does not fit {decimal=}")
     as_point = pc.replace_substring_regex(cells, f"[,{_SPACERS}]", "")
     as_comma = pc.replace_substring(pc.replace_substring_regex(cells, f"[.{_SPACERS}]", ""), ",", ".")
     has_comma = with_comma if decimal == "," else only[","]

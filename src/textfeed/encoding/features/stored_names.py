@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from textfeed.encoding.feature import quoted
 from textfeed.encoding.features.label_checks import folded
-from textfeed.errors import DataError
+from textfeed.errors import DataError, show
 
 
 def by_number(names: Iterable[str]) -> dict[str, str]:
@@ -32,7 +31,7 @@ def common_names(written: Iterable[str]) -> tuple[list[str], bool]:
     first: list[str] = next(filter(None, namings), [])
     if other := next((names for names in namings if names and names != first), None):
         raise DataError(
-            f"the class numbers of some rows stand for {quoted(first)}, and others have {quoted(other)}. "
+            f"the class numbers of some rows stand for {show(first)}, and others have {show(other)}. "
             "Encode each file by itself, with the same Label(names=[...])"
         )
     return first, None in namings

@@ -21,7 +21,7 @@ from textfeed._base.overwriting import collecting_inputs
 from textfeed._base.ragged import Ragged, to_arrow, to_numpy
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.alignment.columns import Align, aligned_columns, aligning
-from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, quoted, refuse_entries
+from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, refuse_entries
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.strings.indices import looked_up
 from textfeed.encoding.strings.list_cells import Lists, check_lists
@@ -31,7 +31,7 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.vocab import PAD, UNK, Vocab, checked_ids
 from textfeed.encoding.word_cache.pipelines import IdPipeline, WordPipeline, id_type, words_of
-from textfeed.errors import UsageError, check_choice, check_count
+from textfeed.errors import UsageError, check_choice, check_count, show
 
 
 class _Default(enum.Enum):
@@ -117,7 +117,7 @@ class Text(Feature):
         if self._chat_template is not None:
             if not isinstance(self._chat_template, str) or "{" not in self._chat_template:
                 raise UsageError(
-                    f"chat_template= is a Jinja template's text, not {quoted(self._chat_template)}"
+                    f"chat_template= is a Jinja template's text, not {show(self._chat_template)}"
                 )
             if not isinstance(self._tokenizer, Pretrained):
                 raise UsageError("chat_template= needs a pretrained tokenizer")
@@ -323,7 +323,7 @@ class Text(Feature):
         ids = self.vocab.find(Ragged.of_strings(words.dictionary))
         if (unk_id := self.unk_id) is None:
             refuse_entries(
-                words, ids < 0, lambda word: f"{quoted(word)} is not in the vocabulary, which has no unk="
+                words, ids < 0, lambda word: f"{show(word)} is not in the vocabulary, which has no unk="
             )
         ids[ids < 0] = unk_id or 0
         return to_arrow(looked_up(ids, to_numpy(words.indices), id_type(len(self.vocab))))

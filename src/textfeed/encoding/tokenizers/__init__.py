@@ -9,13 +9,12 @@ from typing import Any
 
 from textfeed._base.files import expanded
 from textfeed._base.identity.user_code import Dependencies
-from textfeed.encoding.feature import quoted
 from textfeed.encoding.tokenizers import locate, words
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.tokenizers.words import WordTokenizer
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 
 Tokenizer = WordTokenizer | Pretrained
 
@@ -33,7 +32,7 @@ def resolve(given: Any, lower: bool | None, version: str | int | None, depends_o
     if found is None:
         function = given if callable(given) else getattr(given, "tokenize", None)
         if not callable(function):
-            raise UsageError(f"{quoted(given)} is no tokenizer. {_CHOICES}")
+            raise UsageError(f"{show(given)} is no tokenizer. {_CHOICES}")
         return words.UserFunction(function, version, depends_on)
     if version is not None or depends_on:
         raise UsageError(f"version= and depends_on= are for a function of yours; {found.name} needs neither")

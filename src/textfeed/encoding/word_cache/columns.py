@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from textfeed._base.json_values import first_value
 from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_numpy
-from textfeed.encoding.feature import quoted, refuse_nulls, rows_of
-from textfeed.errors import RowError
+from textfeed.encoding.feature import refuse_nulls, rows_of
+from textfeed.errors import RowError, show
 
 _MISSING = "the text is missing. Drop such rows with `filter`, or fill them in with `map`"
 
@@ -32,7 +32,7 @@ def strings_of(cells: pa.Array) -> Ragged:
     if not len(cells):
         return Ragged.of_strings([])
     if not is_string(cells.type):
-        raise RowError(0, f"Text takes strings or lists of strings, not {quoted(first_value(cells))}")
+        raise RowError(0, f"Text takes strings or lists of strings, not {show(first_value(cells))}")
     return Ragged.of_strings(cells)
 
 

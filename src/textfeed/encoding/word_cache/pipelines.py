@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from textfeed._base.ragged import Ragged, is_string, join_lists, offsets_from
 from textfeed._base.workers import SpreadFunction
-from textfeed.encoding.feature import dictionary_of, quoted
+from textfeed.encoding.feature import dictionary_of
 from textfeed.encoding.strings.bulk import joined, made_of
 from textfeed.encoding.strings.cutting import cut
 from textfeed.encoding.strings.hash_table import StringTable
@@ -18,7 +18,7 @@ from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.word_cache.columns import number_column
 from textfeed.encoding.word_cache.piece_cache import PieceCache
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 
 _END_OF_WORD = b"\xff"  # No UTF-8 holds this byte.
 _PART_BYTES = 32 << 10
@@ -144,7 +144,7 @@ def words_of(split: Callable[[str], Iterable[str]], text: str) -> list[str]:
         if isinstance(words, Iterable) and not isinstance(words, str | dict):
             return list(words)
     except Exception as error:
-        error.add_note(f"The tokenizer was given {quoted(text)}.")
+        error.add_note(f"The tokenizer was given {show(text)}.")
         raise
     raise _not_words(words, text)
 
@@ -155,6 +155,6 @@ class NotWordsError(UsageError):
 
 def _not_words(words: object, text: str) -> UsageError:
     return NotWordsError(
-        f"a tokenizer function returns a list of strings, but for {quoted(text)} it gave "
-        f"{quoted(words)}. For the ids of a pretrained tokenizer, pass the tokenizer itself"
+        f"a tokenizer function returns a list of strings, but for {show(text)} it gave "
+        f"{show(words)}. For the ids of a pretrained tokenizer, pass the tokenizer itself"
     )

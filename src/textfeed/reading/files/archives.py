@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any, NamedTuple, cast
 
-from textfeed.errors import MissingFileError, UsageError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import MissingFileError, UsageError, show, show_all
 from textfeed.reading.files.compression import Allowance, Unpacked, costs_of, unpacking
 from textfeed.reading.files.entries import Entry, compression_of
 from textfeed.reading.files.hidden import is_hidden

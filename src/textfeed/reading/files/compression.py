@@ -11,9 +11,8 @@ from typing import IO, Any, cast
 import numpy as np
 import pyarrow as pa
 
-from textfeed.errors import DataError, TextfeedError
+from textfeed.errors import DataError, TextfeedError, show
 from textfeed.reading import limits
-from textfeed.reading.faults import show
 
 _BLOCK_BYTES = 1 << 20
 _STRETCH_BYTES = 16 << 20  # Far more than a decompressor reads ahead.

@@ -11,8 +11,7 @@ from typing import IO, NamedTuple
 
 from textfeed._base.files import StorageOptions
 from textfeed._base.remote import is_url, split_query, without_secrets
-from textfeed.errors import MissingFileError, UsageError
-from textfeed.reading.faults import show_all
+from textfeed.errors import MissingFileError, UsageError, show_all
 from textfeed.reading.files.hidden import is_hidden
 from textfeed.reading.files.urls import RemoteInput, find_remote_classes, find_remote_inputs
 from textfeed.reading.options import FileLabel

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from textfeed._base.kernels import I32
-from textfeed.reading.faults import Fault, count_of, show
+from textfeed.errors import count_of, show
+from textfeed.reading.faults import Fault
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.csv.cells import Cells, Dialect, cut_cells
 from textfeed.reading.formats.text.blocks import Block, find_paragraphs, runs_of

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from textfeed.errors import UsageError
-from textfeed.reading.faults import show, show_all
+from textfeed.errors import UsageError, show, show_all
 
 # The name that a column comes back under, and the name that it is looked for by.
 Selection = dict[str, str]

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed._base.json_values import holds_objects, is_json, python_values
-from textfeed.errors import DataError, UsageError
-from textfeed.reading.faults import show
+from textfeed.errors import DataError, UsageError, show
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.class_names import named_like, stored_namings, with_namings
 from textfeed.reading.tables.columns import (

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.errors import RowError, UsageError
+from textfeed.errors import RowError, UsageError, show
 from textfeed.reading import limits
-from textfeed.reading.faults import show
 from textfeed.reading.tables.buffers import (
     Flags,
     json_array,

@@ -17,8 +17,8 @@ from textfeed._base.json_values import python_values
 from textfeed._base.ragged import is_list, split_lists, to_arrow, to_numpy
 from textfeed.encoding import Feature
 from textfeed.encoding.chat.mask import check_changes, masked_columns
-from textfeed.encoding.feature import IGNORE, quoted
-from textfeed.errors import RowError, UsageError
+from textfeed.encoding.feature import IGNORE
+from textfeed.errors import RowError, UsageError, show
 from textfeed.reading import concat_tables, table_from_rows
 from textfeed.reading.tables.class_names import field_after_change
 from textfeed.storage.build.jobs import Job, Step
@@ -111,7 +111,7 @@ def _with(job: Callable[[Any, _Part], Any], apply: Apply, function: Any, part: _
 
 
 def _name_row(error: Exception, row: Row) -> None:
-    error.add_note(f"The function was given {quoted(row)}.")
+    error.add_note(f"The function was given {show(row)}.")
 
 
 class Filter(_RowJob):
@@ -155,7 +155,7 @@ class Map(_RowJob):
             raise
         if type(result) is not dict and not isinstance(result, Mapping):
             raise NotColumnsError(
-                f"map's function returns a dict of new or changed columns, not {quoted(result)}"
+                f"map's function returns a dict of new or changed columns, not {show(result)}"
             )
         return dict(result)  # The function may fill the same one again.
 

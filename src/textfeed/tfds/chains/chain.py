@@ -15,8 +15,7 @@ from textfeed._base.extras import require
 from textfeed._base.observing import NeedsOrder
 from textfeed._base.ragged import is_string
 from textfeed.dataset import Dataset
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError, check_choice, check_count
+from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.reading import match_column
 from textfeed.storage.build.row_jobs import NotColumnsError
 from textfeed.tfds.chains import steps
@@ -151,7 +150,7 @@ class Chain(Dataset):
 
     def concatenate(self, dataset: Dataset) -> Chain:
         if not isinstance(dataset, Dataset):
-            raise UsageError(f"concatenate takes a dataset, not {quoted(dataset)}")
+            raise UsageError(f"concatenate takes a dataset, not {show(dataset)}")
         other = dataset if isinstance(dataset, Chain) else Chain.of(dataset)
         return self._then(steps.Concatenate(self._step, other._step))
 
@@ -310,7 +309,7 @@ def _count_or_all(option: str, count: int) -> float:
 
 def _refuse_build_options(build: tuple[Any, ...], identity: dict[str, Any]) -> None:
     if build or identity:
-        given = next(iter(identity), None) or quoted(build[0])
+        given = next(iter(identity), None) or show(build[0])
         raise UsageError(
             f"{given} does not apply here: the function runs in each pass, and nothing is cached"
         )

@@ -11,8 +11,7 @@ from typing import Any
 
 from textfeed._base.identity.bytecode import with_nested
 from textfeed._base.identity.names import ABSENT, cells_of
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 
 
 class ElementFunction:
@@ -20,14 +19,14 @@ class ElementFunction:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
-            raise UsageError(f"a function is needed, not {quoted(function)}")
+            raise UsageError(f"a function is needed, not {show(function)}")
         self._function = _frozen(function) if isinstance(function, types.FunctionType) else function
 
     def __call__(self, element: Any) -> Any:
         try:
             return self._function(*element) if isinstance(element, tuple) else self._function(element)
         except Exception as error:
-            error.add_note(f"The function was given {quoted(element)}.")
+            error.add_note(f"The function was given {show(element)}.")
             if isinstance(error, StopIteration):  # It would end the pass in silence.
                 raise RuntimeError("the function raised StopIteration") from error
             raise

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from textfeed._base.kernels import I64, lend
 from textfeed._base.ragged import is_list, offsets_from, split_lists
 from textfeed.batching.gather import gather_bytes
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 from textfeed.tfds.chains.trees import keys_of, rebuilt, unzipped, zipped
 from textfeed.tfds.chains.values import flat_array, is_flat, values_of
 
@@ -70,7 +69,7 @@ def _parts(option: str, given: Any, tree: dict[Any, Any] | tuple[Any, ...]) -> l
     if isinstance(tree, tuple) and isinstance(given, tuple | list) and len(given) == len(tree):
         return list(given)
     wanted = f"a dict with keys of {list(tree)}" if isinstance(tree, dict) else f"a tuple of {len(tree)}"
-    raise UsageError(f"{option}= must be like the elements, {wanted}, not {quoted(given)}")
+    raise UsageError(f"{option}= must be like the elements, {wanted}, not {show(given)}")
 
 
 def column_batches(column: pa.Array, borders: I64, padding: Padding) -> list[Any]:
@@ -105,7 +104,7 @@ def stack(elements: Sequence[Any], padding: Padding) -> Any:
         is_numbers = not isinstance(first, str | bytes) and not any(each is None for each in elements)
         return np.array(elements) if is_numbers else np.fromiter(elements, object, len(elements))
     if not all(isinstance(each, list | np.ndarray) for each in elements):
-        raise UsageError(f"lists such as {quoted(first)} cannot share a batch with missing or single values")
+        raise UsageError(f"lists such as {show(first)} cannot share a batch with missing or single values")
     width, inner = padding.inward()
     if all(
         isinstance(each, np.ndarray) and each.ndim == 1 and each.dtype.kind not in "US" for each in elements
@@ -117,7 +116,7 @@ def stack(elements: Sequence[Any], padding: Padding) -> Any:
     else:
         items = np.empty((0, *np.shape(first)[1:]), getattr(first, "dtype", object))
     if not isinstance(items, np.ndarray):
-        raise UsageError(f"lists of dicts or tuples, such as {quoted(first)}, do not make an array")
+        raise UsageError(f"lists of dicts or tuples, such as {show(first)}, do not make an array")
     offsets = offsets_from(np.fromiter(map(len, elements), np.int64))
     return _padded(offsets, items, np.array([0, len(elements)]), width, padding)[0]
 

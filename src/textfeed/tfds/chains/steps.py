@@ -17,8 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textfeed._base.threads import Threads
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 from textfeed.planning.permutation import key_for, permutation
 from textfeed.tfds.chains.functions import ElementFunction
 from textfeed.tfds.chains.stacking import Padding, stack
@@ -260,7 +259,7 @@ class Map(Step):
         for element in self.parent.elements(now):
             result = self._change(element)
             if result is None:
-                raise UsageError(f"map's function returned nothing for {quoted(element)}")
+                raise UsageError(f"map's function returned nothing for {show(element)}")
             merges = self._merges and isinstance(element, dict) and isinstance(result, dict)
             yield [element | result if merges else result]
 
@@ -304,7 +303,7 @@ def _lines(batch: Any) -> list[Any]:
             return zipped(batch, children)
     elif isinstance(batch, list) or np.ndim(batch):
         return batch.tolist() if getattr(batch, "dtype", None) == np.dtype(object) else list(batch)
-    raise UsageError(f"unbatch needs values that are equally long on their first axis, not {quoted(batch)}")
+    raise UsageError(f"unbatch needs values that are equally long on their first axis, not {show(batch)}")
 
 
 class Cache(Step):

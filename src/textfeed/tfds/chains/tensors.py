@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 from textfeed.tfds.chains.trees import leaves, map_leaves, rebuilt, unzipped
 
 _MOST_LOOKED_AT = 1000
@@ -46,7 +45,7 @@ def _cast(model: NDArray[Any], value: Any) -> NDArray[Any]:
     is_alike = (array.dtype == object) == (model.dtype == object)
     if array.size and not (is_alike and np.can_cast(array.dtype, model.dtype, "same_kind")):
         kind = "text" if model.dtype == object else model.dtype
-        raise UsageError(f"{quoted(value)} does not fit {kind}, the type of the first elements")
+        raise UsageError(f"{show(value)} does not fit {kind}, the type of the first elements")
     return array.astype(model.dtype, copy=False)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
-from textfeed.encoding.feature import quoted
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 
 
 def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
@@ -45,5 +44,5 @@ def unzipped(elements: Sequence[Any]) -> list[list[Any]]:
     kind = dict if isinstance(first, dict) else tuple
     for other in elements:
         if not isinstance(other, kind) or len(other) != len(first) or (kind is dict and first.keys() - other):
-            raise UsageError(f"the elements differ in structure: {quoted(first)} and {quoted(other)}")
+            raise UsageError(f"the elements differ in structure: {show(first)} and {show(other)}")
     return [[element[key] for element in elements] for key in keys_of(first)]

@@ -12,8 +12,7 @@ from textfeed import catalog
 from textfeed._base.kernels import I64
 from textfeed.batching.share import Share
 from textfeed.dataset import read
-from textfeed.encoding.feature import quoted
-from textfeed.errors import DataError, UsageError
+from textfeed.errors import DataError, UsageError, show
 from textfeed.tasks.qa import QA
 from textfeed.tfnlp.create.finetuning import Recipe, Setting, in_folder
 from textfeed.tfnlp.create.outputs import Features
@@ -43,10 +42,10 @@ def _fault(question: dict[str, Any]) -> str | None:
     answers = question["answers"]
     for value in (question["question"], question["context"], *answers["text"]):
         if not isinstance(value, str):
-            return f"has {quoted(value)} in place of a text"
+            return f"has {show(value)} in place of a text"
     for value in answers["answer_start"]:
         if not isinstance(value, int):
-            return f"has the answer_start {quoted(value)}, which is no integer"
+            return f"has the answer_start {show(value)}, which is no integer"
     if not answers["text"] and not question.get("is_impossible"):
         return 'has no answer, which needs "is_impossible": true and --version_2_with_negative'
     return None

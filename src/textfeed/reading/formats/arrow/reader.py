@@ -12,9 +12,8 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed.errors import DataError, UsageError
+from textfeed.errors import DataError, UsageError, show
 from textfeed.reading import limits
-from textfeed.reading.faults import show
 from textfeed.reading.files.compression import Allowance, Growth, unpacking
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.arrow.ipc_sizes import unpacked_sizes

@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from textfeed.reading.faults import Fault, count_of, show
+from textfeed.errors import count_of, show
+from textfeed.reading.faults import Fault
 from textfeed.reading.formats.csv.cells import Cells, Dialect, cut_window
 from textfeed.reading.formats.text.blocks import block_of, check_utf8
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor

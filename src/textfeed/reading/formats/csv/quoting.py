@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textfeed.errors import DataError
-from textfeed.reading.faults import Fault, count_of
+from textfeed.errors import DataError, count_of
+from textfeed.reading.faults import Fault
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.csv.cells import BARE_QUOTE, DOUBLED_QUOTE, QUOTED, Cells, cut_window
 from textfeed.reading.formats.csv.header import Heads

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from textfeed._base.kernels import I32
-from textfeed.errors import DataError, UsageError
-from textfeed.reading.faults import show_all
+from textfeed.errors import DataError, UsageError, show_all
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.csv.cells import cut_cells, cut_window
 from textfeed.reading.formats.csv.header import Heads, Shape

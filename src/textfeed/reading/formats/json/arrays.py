@@ -10,7 +10,8 @@ import numpy as np
 
 from textfeed._base.kernels import I32, U8, kernel, scratch
 from textfeed._base.kernels.primitives import address_of, bytes_equal, load_u8, trailing_zeros
-from textfeed.reading.faults import Fault, show, show_all
+from textfeed.errors import show, show_all
+from textfeed.reading.faults import Fault
 from textfeed.reading.formats.json.rows import parse_json
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from textfeed._base.kernels import I32
-from textfeed.reading.faults import Fault, show
+from textfeed.errors import show
+from textfeed.reading.faults import Fault
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.json.arrays import cut_array, find_items, length_of_object, next_byte
 from textfeed.reading.formats.json.rows import parse_json, parse_objects, read_objects

@@ -9,8 +9,8 @@ import orjson
 import pyarrow as pa
 
 from textfeed._base.kernels import I32
-from textfeed.errors import RowError
-from textfeed.reading.faults import Fault, show
+from textfeed.errors import RowError, show
+from textfeed.reading.faults import Fault
 from textfeed.reading.formats.json.columns import read_with_kernels
 from textfeed.reading.formats.json.integers import with_exact_integers
 from textfeed.reading.formats.text.blocks import Block

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed._base.ragged import to_arrow
-from textfeed.errors import DataError, RowError, UsageError
+from textfeed.errors import DataError, RowError, UsageError, show
 from textfeed.reading import limits
-from textfeed.reading.faults import show
 from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.tfrecord.examples import (
     BYTES,
