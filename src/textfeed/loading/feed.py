@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from textfeed._base.kernels import I64
-from textfeed._base.threads import Threads
+from textfeed._base.threads import Threads, read_ahead
 from textfeed.batching.batch import Batch, Describer, batches_of
 from textfeed.batching.fields import mean_length, measure
 from textfeed.batching.frameworks import converted
@@ -23,7 +22,7 @@ from textfeed.batching.task import Task
 from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
-from textfeed.loading.read_ahead import fetch_rows, fetched_ahead
+from textfeed.loading.remote_rows import fetch_rows, fetched_ahead
 from textfeed.planning.layout import RowFault
 from textfeed.planning.order import Order, Shuffle
 from textfeed.planning.padded import Padded
@@ -254,7 +253,7 @@ def prefetched(makers: Iterator[Callable[[], Group]]) -> Iterator[Group]:
 
     with Threads(1) as planner, Threads(_THREADS) as threads:
         futures = (threads.submit(made, planner.submit(next, makers, None)) for _ in itertools.count())
-        coming = deque(itertools.islice(futures, _THREADS))
-        while group := coming.popleft().result():
-            coming.append(next(futures))
+        for future in read_ahead(futures, _THREADS):
+            if (group := future.result()) is None:
+                return
             yield group

@@ -130,8 +130,4 @@ def side_by_side(
     if min(len(items), at_once) < 2:
         return list(map(function, items))
     with Threads(at_once) as threads:
-        try:
-            return [each.result() for each in [threads.submit(function, item) for item in items]]
-        except BaseException:
-            threads.close(wait=False)  # What has not begun would only delay the error.
-            raise
+        return [each.result() for each in [threads.submit(function, item) for item in items]]

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, Self, TypeVar
 
+from textfeed._base.threads import Threads
 from textfeed.reading import Source
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.skipping import Skipping
@@ -37,7 +35,7 @@ def executor_for(options: Build) -> Executor:
         from textfeed.storage.build.ray.executor import RayExecutor
 
         return RayExecutor(options.address, options.workers)
-    return Threads(options.threads)
+    return Threads(options.threads, outlives_fork=False)
 
 
 def hash_ahead(source: Source, options: Build) -> None:
@@ -47,29 +45,3 @@ def hash_ahead(source: Source, options: Build) -> None:
         from textfeed.storage.build.ray.hashing import hash_on_nodes
 
         hash_on_nodes(source, options)
-
-
-class Threads:
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self._pool = ThreadPoolExecutor(count, "textfeed")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
-
-    def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-        items = iter(items)
-        first = list(itertools.islice(items, 2))
-        if len(first) == 1:  # A single item needs no thread.
-            yield function(first[0])
-            return
-        running: deque[Future[_Result]] = deque()
-        for item in itertools.chain(first, items):
-            running.append(self._pool.submit(function, item))
-            if len(running) > 2 * self._count:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

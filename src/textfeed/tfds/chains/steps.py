@@ -331,13 +331,8 @@ class Prefetch(Step):
 
     def blocks(self, now: Pass) -> Iterator[Block]:
         blocks = self.parent.blocks(now)
-
-        def fetch() -> list[Block]:
-            return list(itertools.islice(blocks, self._size))
-
+        yield from itertools.islice(blocks, 1)  # A look at one element starts no thread.
+        # Handing a block over costs more than making a small one, so several go at once.
+        bundles = iter(lambda: list(itertools.islice(blocks, self._size)), [])
         with Threads(1) as thread:
-            fetched = list(itertools.islice(blocks, 1))
-            while fetched:
-                coming = thread.submit(fetch)
-                yield from fetched
-                fetched = coming.result()
+            yield from itertools.chain.from_iterable(thread.prefetch(bundles, 1))

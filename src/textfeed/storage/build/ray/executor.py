@@ -7,7 +7,6 @@ import os
 import pickle
 import socket
 import traceback
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
@@ -15,6 +14,7 @@ import cloudpickle
 import numpy as np
 
 from textfeed._base.kernels import U8
+from textfeed._base.threads import read_ahead
 from textfeed.errors import ClusterError, TextfeedError
 from textfeed.storage.build.ray.connection import connect
 
@@ -52,18 +52,18 @@ class RayExecutor:
         packed = np.frombuffer(cloudpickle.dumps(function), np.uint8)  # Tasks see an array without a copy.
         self._ray = ray = connect(self._address, self._workers)
         name, shared = os.urandom(16).hex(), ray.put(packed)
-        tasks: deque[Any] = deque()
-        room = unchecked = 0
-        for item in items:
-            if not unchecked:  # Nodes come and go.
-                room = unchecked = self._room()
-            unchecked -= 1
-            tasks.append(_as_task(ray).remote(name, shared, pickle.dumps(item)))
-            self._running.add(tasks[-1])
-            while len(tasks) >= room:
-                yield self._result(tasks.popleft())
-        while tasks:
-            yield self._result(tasks.popleft())
+        room = 0
+
+        def submitted() -> Iterator[Any]:
+            nonlocal room
+            for number, item in enumerate(items):
+                if not room or number % room == 0:  # Nodes come and go.
+                    room = self._room()
+                task = _as_task(ray).remote(name, shared, pickle.dumps(item))
+                self._running.add(task)
+                yield task
+
+        yield from map(self._result, read_ahead(submitted(), lambda: room - 1))
 
     def _room(self) -> int:
         cores = int(self._ray.cluster_resources().get("CPU", 0))

@@ -1,7 +1,6 @@
 """Fetching a remote dataset's blocks some way ahead of the batches that need them."""
 
 import itertools
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -36,16 +35,12 @@ def fetched_ahead(plans: Iterator[_Plan], fetch: Callable[[_Plan], None]) -> Ite
     yield from itertools.islice(plans, 1)
     planner, fetchers = Threads(1), Threads(_FETCHERS)
 
-    def plan_next() -> _Plan | None:
-        if (plan := next(plans, None)) is not None:
-            fetchers.submit(fetch, plan)
+    def start_fetching(plan: _Plan) -> _Plan:
+        fetchers.submit(fetch, plan)
         return plan
 
     try:
-        coming = deque(planner.submit(plan_next) for _ in range(GROUPS_AHEAD))
-        while (plan := coming.popleft().result()) is not None:
-            coming.append(planner.submit(plan_next))
-            yield plan
+        yield from planner.prefetch(map(start_fetching, plans), GROUPS_AHEAD)
     finally:
         planner.close(wait=False)
         fetchers.close(wait=False)
