@@ -1,12 +1,38 @@
-"""Optional libraries, imported when first used."""
+"""Libraries that are imported on use, and the tested versions of those whose private parts we rely on."""
 
 import importlib
-from typing import Any
+import os
+import re
+from typing import Any, NamedTuple
 
 from textfeed.errors import MissingExtraError
 
+ALLOW_UNTESTED = "TEXTFEED_ALLOW_UNTESTED"
+
+
+class Tested(NamedTuple):
+    """The oldest and newest tested (major, minor) version, and the private parts that we use."""
+
+    oldest: tuple[int, int]
+    newest: tuple[int, int]
+    uses: str
+
+
+_LIGHTNING = Tested((2, 6), (2, 6), "the names and progress counters of its training loops")
+
+# By import name. To widen a range, run the slow tests with that version, and widen pyproject.toml's as well.
+TESTED = {
+    "lightning": _LIGHTNING,
+    "numba": Tested((0, 62), (0, 68), "its option to compile without its runtime, and its code generator"),
+    "pytorch_lightning": _LIGHTNING,
+    "ray": Tested((2, 61), (2, 61), "the internals that keep a local cluster off the network"),
+    "torch": Tested((2, 13), (2, 13), "the internals of its DataLoader"),
+    "transformers": Tested((5, 27), (5, 27), "private methods of its Trainer"),
+}
+
 
 def require(module: str, purpose: str) -> Any:
+    """Import an optional library, or say how to install it. `purpose` begins the error message."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
@@ -14,6 +40,22 @@ def require(module: str, purpose: str) -> Any:
         if error.name != package:
             raise
         raise MissingExtraError(f"{purpose} needs {package}: pip install {package}") from None
+
+
+def require_tested(package: str, purpose: str) -> Any:
+    """Like `require`, for a package in `TESTED`. Call it before touching the package's private parts."""
+    module, (oldest, newest, uses) = require(package, purpose), TESTED[package]
+    version = str(module.__version__)
+    minor = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if oldest <= minor <= newest or os.environ.get(ALLOW_UNTESTED) == "1":
+        return module
+    first, last = (".".join(map(str, each)) for each in (oldest, newest))
+    requirement = f"{package}>={first},<{newest[0]}.{newest[1] + 1}"
+    raise MissingExtraError(
+        f"{purpose} was tested with {package} {first if first == last else f'{first} to {last}'}, and "
+        f"{version} is installed. It relies on {uses}, which may differ in other versions. Run "
+        f'pip install "{requirement}", or set {ALLOW_UNTESTED}=1 to try anyway'
+    )
 
 
 def version_of(package: str, purpose: str) -> str:

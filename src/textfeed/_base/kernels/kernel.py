@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.extras import require_tested
 from textfeed._base.files import user_cache, write_whole
 from textfeed._base.identity.bytecode import definition, with_nested
 from textfeed._base.identity.digests import digest_bytes
@@ -80,6 +81,7 @@ def _load(function: Callable[..., int], element_types: list[str | None]) -> Any:
     symbol = f"{function.__name__}_{_version_of(function)}"
     object_code = _read_kept(symbol)
     if object_code is None:
+        require_tested("numba", "Compiling textfeed's kernels")
         from textfeed._base.kernels.compiler import compile_kernel
 
         object_code = compile_kernel(function, element_types, _helpers, symbol, _target_machine())

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from typing import Any
 from unittest.mock import patch
 
-from textfeed._base.extras import require
+from textfeed._base.extras import require, require_tested
 from textfeed.errors import ClusterError
 
 _SECONDS_TO_ANSWER = 20
@@ -86,7 +86,8 @@ def _join(ray: Any, address: str) -> None:
 
 
 def _start_on_loopback(ray: Any, cores: int | None) -> None:
-    """Ray has no arguments for this. If it renames what is patched here, no cluster starts."""
+    """Ray has no arguments for this. Joining a running cluster needs only its public API."""
+    require_tested("ray", "Starting a local Ray cluster")
     with (
         _environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
         # Else it looks for the route to a public address, and listens on every interface.
