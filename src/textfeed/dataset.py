@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, SupportsIndex, overload
+from typing import Any, Literal, SupportsIndex, overload
 
 import numpy as np
 import pyarrow as pa
@@ -289,8 +289,71 @@ def _already_learned(feature: Feature, column: str) -> UsageError:
     )
 
 
-def read(data: Any, **options: Any) -> Dataset:
-    """Rows from a path, glob, list, URL or table in memory. docs/reading.md lists the options."""
+def read(
+    data: Any,
+    *,
+    format: str | None = None,
+    columns: str | Sequence[str] | Mapping[str, str] | None = None,
+    names: Sequence[str] | None = None,
+    encoding: str = "utf-8",
+    newline: Literal["\n", "\r"] | None = None,
+    delimiter: str | None = None,
+    quoting: bool | None = None,
+    skip_lines: int | None = None,
+    skip_surplus: bool | None = None,
+    field: str | None = None,
+    unit: Literal["line", "paragraph", "file"] | None = None,
+    skip_blank: bool | None = None,
+    label: str | int | Sequence[str | int] | None = None,
+    classes: Sequence[str] | None = None,
+    max_expansion: float | None = None,
+    skip_bad_rows: bool | None = None,
+    storage_options: StorageOptions = None,
+) -> Dataset:
+    r"""Make a dataset from files, URLs or a table in memory.
+
+    Files are found at once and parsed later, a chunk at a time. An option that does not apply to the input
+    is an error.
+
+    Args:
+        data: A path, glob pattern, folder or URL, or a list of them; a dict of parallel text files, whose
+            keys name the columns; a list of dicts; or an Arrow, pandas or Polars table. Compressed files
+            are unpacked, and an archive is named like a folder: `"corpus.zip/train/*.txt"`.
+        format: `"text"`, `"folders"`, `"csv"`, `"tsv"`, `"jsonl"`, `"json"`, `"conll"`, `"conllu"`,
+            `"parquet"`, `"arrow"` or `"tfrecord"`. By default the suffix decides.
+        columns: The columns to read, or `{"new name": "name in the file"}`. `"a.b"` reaches into objects.
+        names: The column names of a CSV, TSV or CoNLL file that has no header.
+        encoding: The text encoding of the files. It is never guessed.
+        newline: `"\r"` if lines end with CR alone, or `"\n"` if a CR is text. LF and CRLF need no option.
+        delimiter: The ASCII character between the cells of a CSV, TSV or CoNLL file. By default it is
+            detected from the first rows.
+        quoting: Whether `"` encloses cells. The default is True for CSV; a TSV file is scanned to find out.
+        skip_lines: How many lines stand above the table in a CSV or TSV file.
+        skip_surplus: Ignore CSV or TSV cells after the last named column, which are otherwise an error.
+        field: The key, or dotted path, of the array of rows in a JSON file. `""` reads the file's object
+            as one row.
+        unit: What one row of plain text is: a `"line"` (the default), a `"paragraph"`, or a `"file"` (the
+            default for `"folders"`).
+        skip_blank: Drop the blank lines of plain text.
+        label: A value for the `label` column of plain text, or a list with one value for each path.
+        classes: The subfolders to read in the format `"folders"`, where each subfolder is a class.
+        max_expansion: How many times its own size a compressed file may unpack to, once it is past 512 MiB.
+            The default is 200.
+        skip_bad_rows: Leave out rows that cannot be parsed or encoded, and list them in the dataset's
+            `report`. By default such a row is an error.
+        storage_options: Settings for the fsspec file system behind a URL, such as credentials.
+
+    Raises:
+        MissingFileError: A path or pattern matches no file.
+        UsageError: An option is malformed, or does not apply to the input.
+
+    Example:
+        ```python
+        train = textfeed.read("train.jsonl", columns=["text", "label"])
+        print(len(train), train[0])
+        ```
+    """
+    options = {name: value for name, value in locals().items() if name != "data"}
     return Dataset(open_source(data, **options))
 
 

@@ -8,6 +8,7 @@ May import `_base`.
 
 from textfeed.reading.changed import Changed
 from textfeed.reading.opening import open_source
+from textfeed.reading.options import FORMATS, check_options
 from textfeed.reading.source import CHUNK_BYTES, Chunk, Source
 from textfeed.reading.tables.columns import match_column
 from textfeed.reading.tables.joining import concat_tables
@@ -15,10 +16,12 @@ from textfeed.reading.tables.values import MIXED, table_from_rows
 
 __all__ = [
     "CHUNK_BYTES",
+    "FORMATS",
     "MIXED",
     "Changed",
     "Chunk",
     "Source",
+    "check_options",
     "concat_tables",
     "match_column",
     "open_source",
