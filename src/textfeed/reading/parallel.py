@@ -130,6 +130,6 @@ def _mended(table: pa.Table, options: Options) -> tuple[pa.Table, dict[int, str]
     return table, faults
 
 
-def _lines_of(block: Block, layout: object) -> tuple[pa.Array, Flags]:
+def _lines_of(block: Block, context: object) -> tuple[pa.Array, Flags]:
     starts, ends, blank = find_lines(block)
     return strings_at(block, starts, ends), blank

@@ -42,7 +42,7 @@ class BinaryChunk(NamedTuple):
         return self.piece.name
 
     def load(self) -> pa.Table:
-        dim = self.piece.layout.dim
+        dim = self.piece.context.dim
         rows = _row_pattern(dim).findall(bytes_of(self.piece))
         tokens = [self._recoded(token) if self.encoding else token for token, _ in rows]
         vectors = np.frombuffer(b"".join([values for _, values in rows]), "<f4")

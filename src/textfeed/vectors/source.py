@@ -74,7 +74,7 @@ class VectorFile:
     def check_header(self, rows: int) -> None:
         """People cut files with `head` and append to them, so a text file's header may be out of date."""
         piece = self._last_piece
-        if piece is None or (declared := piece.layout.declared_rows) in (None, rows):
+        if piece is None or (declared := piece.context.declared_rows) in (None, rows):
             return
         mismatch = f"the header gives {count_of(declared, 'vector')}, but the file holds {rows:,}"
         if rows < declared and not (ending := bytes_of(piece))[-1:].isspace():

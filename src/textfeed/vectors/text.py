@@ -82,7 +82,7 @@ class TextChunk(NamedTuple):
         size = self.piece.read_into(data.data)
         data[size], data[size + 1 :] = ord("\n"), 0
         try:
-            return _parse(Block(data, size + 1), self.piece.layout.dim)
+            return _parse(Block(data, size + 1), self.piece.context.dim)
         except Fault as fault:
             raise DataError(f"{self.piece.place(fault.offset)}: {fault.cause}") from None
 

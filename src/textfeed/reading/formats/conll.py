@@ -45,22 +45,22 @@ class Conll:
                 if line and names is None:
                     cells = line.strip(" \t\r").split(delimiter)
                     names = _default_names(len(cells) - (cells.count("") if delimiter == " " else 0))
-                layout = ConllColumns(delimiter, names or _default_names(2))
-                yield from cursor.pieces(after_blank_line, chunk_bytes, layout)
+                context = ConllColumns(delimiter, names or _default_names(2))
+                yield from cursor.pieces(after_blank_line, chunk_bytes, context)
 
-    def find_records(self, block: Block, layout: ConllColumns) -> tuple[I32, I32]:
+    def find_records(self, block: Block, context: ConllColumns) -> tuple[I32, I32]:
         return find_paragraphs(block)
 
-    def parse(self, block: Block, layout: ConllColumns) -> Parsed:
-        cells = cut_cells(block, Dialect(layout.delimiter, quoting=False))
+    def parse(self, block: Block, context: ConllColumns) -> Parsed:
+        cells = cut_cells(block, Dialect(context.delimiter, quoting=False))
         _drop_trailing_spaces(cells)
         # Spaces may align the columns, so a run of them is one delimiter.
-        kept = np.flatnonzero((cells.ends > cells.starts) | (layout.delimiter != " ")).astype(np.int32)
+        kept = np.flatnonzero((cells.ends > cells.starts) | (context.delimiter != " ")).astype(np.int32)
         firsts = np.searchsorted(kept, cells.first_cells)
         filled = np.searchsorted(kept, cells.first_cells[:-1] + cells.filled) - firsts[:-1]
-        is_token = (filled > 0) & ~self._is_remark(cells, layout)
+        is_token = (filled > 0) & ~self._is_remark(cells, context)
 
-        width = len(layout.names)
+        width = len(context.names)
         if (wrong := is_token & ((np.diff(firsts) < width) | (filled > width))).any():
             start, end = cells.row_starts[wrong.argmax() :][:2]
             found = count_of(int(filled[wrong.argmax()]), "column")
@@ -73,12 +73,12 @@ class Conll:
         borders = np.append(sentence_starts, len(tokens)).astype(np.int32)
         offsets = borders[np.diff(borders, prepend=-1) > 0]
         columns = {}
-        for name, asked in (self.options.columns or {name: name for name in layout.names}).items():
-            position = layout.names.index(match_column(asked, layout.names))
+        for name, asked in (self.options.columns or {name: name for name in context.names}).items():
+            position = context.names.index(match_column(asked, context.names))
             columns[name] = list_array(offsets, cells.strings(kept[firsts[tokens] + position]))
         return Parsed(table_of(columns, len(offsets) - 1), cells.row_starts[tokens[offsets[:-1]]])
 
-    def _is_remark(self, cells: Cells, layout: ConllColumns) -> Flags:
+    def _is_remark(self, cells: Cells, context: ConllColumns) -> Flags:
         """Lines that are no token: comments, document marks, and CoNLL-U's ranges and empty nodes."""
         data, starts = cells.block.data, cells.row_starts[:-1]
         is_hash: Flags = data[starts] == ord("#")
@@ -92,7 +92,7 @@ class Conll:
         for offset, byte in enumerate(_DOCUMENT_START):
             is_mark &= data[starts + offset] == byte
         # A token may start with "#" too, but then its line has the other columns.
-        is_comment: Flags = is_hash & (cells.counts == 1) & (len(layout.names) > 1)
+        is_comment: Flags = is_hash & (cells.counts == 1) & (len(context.names) > 1)
         return is_mark | is_comment
 
 

@@ -18,7 +18,7 @@ _BORDERS = {"line": after_line, "paragraph": after_blank_line, "file": after_fil
 
 
 class PlainText:
-    """A piece's layout is its file's label."""
+    """A piece's context is its file's label."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -30,7 +30,7 @@ class PlainText:
         for file in files:
             yield from cut_anywhere(file, self.options, _BORDERS[self._unit], chunk_bytes, file.label)
 
-    def find_records(self, block: Block, layout: FileLabel | None) -> tuple[I32, I32]:
+    def find_records(self, block: Block, context: FileLabel | None) -> tuple[I32, I32]:
         if self._unit == "paragraph":
             return find_paragraphs(block)
         if self._unit == "file":
@@ -38,9 +38,9 @@ class PlainText:
         lines = find_lines(block)
         return lines.without_blank() if self.options.skip_blank else (lines.starts, lines.ends)
 
-    def parse(self, block: Block, layout: FileLabel | None) -> Parsed:
-        starts, ends = self.find_records(block, layout)
+    def parse(self, block: Block, context: FileLabel | None) -> Parsed:
+        starts, ends = self.find_records(block, context)
         columns = {"text": strings_at(block, starts, ends, b"" if self._unit == "line" else b"\r\n")}
-        if layout is not None:
-            columns["label"] = pa.repeat(column_from_values([layout], "label")[0], len(starts))
+        if context is not None:
+            columns["label"] = pa.repeat(column_from_values([context], "label")[0], len(starts))
         return Parsed(select_columns(table_of(columns, len(starts)), self.options.columns), starts)

@@ -56,7 +56,7 @@ def length_of_object(cursor: Cursor) -> int:
     return cursor.find(after_object, HEAD_BYTES)
 
 
-def cut_array(cursor: Cursor, field: str | None, chunk_bytes: int, layout: Any) -> Iterator[Piece]:
+def cut_array(cursor: Cursor, field: str | None, chunk_bytes: int, context: Any) -> Iterator[Piece]:
     """Pieces of the array that the document is, or that it holds at a dotted path."""
     path = field.split(".") if field else []
     for key in path:
@@ -65,7 +65,7 @@ def cut_array(cursor: Cursor, field: str | None, chunk_bytes: int, layout: Any) 
         raise Fault(0, f"expected a JSON array, not {show(cursor.peek(80).decode(errors='replace'))}")
     cursor.skip(1)
     if next_byte(cursor) == b"]":
-        yield cursor.take(0, layout)
+        yield cursor.take(0, context)
         cursor.skip(1)
     else:
         last = b","
@@ -74,7 +74,7 @@ def cut_array(cursor: Cursor, field: str | None, chunk_bytes: int, layout: Any) 
             end = cursor.find(_after_items, chunk_bytes)
             if (last := cursor.peek(end)[-1:]) == b"}":
                 raise Fault(end - 1, "this is not valid JSON: an array is closed with '}'")
-            yield cursor.take(end, layout)
+            yield cursor.take(end, context)
     for _ in path:
         _leave(cursor)
     if next_byte(cursor):

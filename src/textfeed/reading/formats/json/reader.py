@@ -33,16 +33,16 @@ class Json:
             self._check_that_columns_exist(files, list(self.options.columns.values()))
         return self._cut(files, chunk_bytes)
 
-    def find_records(self, block: Block, layout: RowStyle) -> tuple[I32, I32]:
-        starts, ends = _find_rows(block, layout)
-        if layout != "lines":  # Only valid JSON shows that the brackets and commas were the items' borders.
+    def find_records(self, block: Block, context: RowStyle) -> tuple[I32, I32]:
+        starts, ends = _find_rows(block, context)
+        if context != "lines":  # Only valid JSON shows that the brackets and commas were the items' borders.
             check_utf8(block, self.options.encoding)
             for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
                 parse_json(block.data.data[start:end], start)
         return starts, ends
 
-    def parse(self, block: Block, layout: RowStyle) -> Parsed:
-        starts, ends = _find_rows(block, layout)
+    def parse(self, block: Block, context: RowStyle) -> Parsed:
+        starts, ends = _find_rows(block, context)
         return Parsed(read_objects(block, starts, ends, self.options.columns), starts)
 
     def _cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
@@ -76,8 +76,8 @@ class Json:
         keys: dict[str, None] = {}
         skips = self.options.skip_bad_rows
 
-        def look(block: Block, layout: RowStyle) -> None:
-            for row in (_sound_objects if skips else parse_objects)(block, *_find_rows(block, layout)):
+        def look(block: Block, context: RowStyle) -> None:
+            for row in (_sound_objects if skips else parse_objects)(block, *_find_rows(block, context)):
                 unseen[:] = [path for path in unseen if not has_path(row, path)]
                 if not unseen:
                     return
@@ -98,10 +98,10 @@ def _sound_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, A
             yield from parse_objects(block, starts[row : row + 1], ends[row : row + 1])
 
 
-def _find_rows(block: Block, layout: RowStyle) -> tuple[I32, I32]:
-    if layout == "items":
+def _find_rows(block: Block, context: RowStyle) -> tuple[I32, I32]:
+    if context == "items":
         return find_items(block)
-    if layout == "whole":
+    if context == "whole":
         return block.part_spans()
     return find_lines(block).without_blank()
 

@@ -33,10 +33,10 @@ class TextFormat(Protocol):
     def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
         """At least one piece. `files` may be walked more than once."""
 
-    def parse(self, block: Block, layout: Any) -> Parsed:
+    def parse(self, block: Block, context: Any) -> Parsed:
         """The rows of some pieces, or a `Fault`."""
 
-    def find_records(self, block: Block, layout: Any) -> tuple[I32, I32]:
+    def find_records(self, block: Block, context: Any) -> tuple[I32, I32]:
         """Where each record starts and ends, sound or not. A `Fault` if that is in doubt."""
 
 
@@ -60,7 +60,7 @@ class TextChunk(NamedTuple):
         return (TextRecords(self.format, piece) for piece in self.pieces)
 
     def _runs(self) -> Iterator[list[Piece]]:
-        return (list(run) for _, run in groupby(self.pieces, lambda piece: piece.layout))
+        return (list(run) for _, run in groupby(self.pieces, lambda piece: piece.context))
 
     def _parse(self, run: list[Piece]) -> Parsed:
         return parse_pieces(self.format, run, self.format.parse)
@@ -98,7 +98,7 @@ class TextRecords:
 def parse_pieces(
     format: TextFormat, run: list[Piece], parse: Callable[[Block, Any], _Result], *, checks_text: bool = True
 ) -> _Result:
-    """Read pieces of one layout and parse them, with a file and a line in any error."""
+    """Read pieces of one context and parse them, with a file and a line in any error."""
     block = _read(format, run)
     try:
         for piece, (start, end) in zip(run, block.parts, strict=True):
@@ -109,7 +109,7 @@ def parse_pieces(
                     raise Fault(start, fault.cause) from None
         if checks_text:
             check_utf8(block, format.options.encoding)
-        return parse(block, run[0].layout)
+        return parse(block, run[0].context)
     except Fault as fault:
         raise PlacedFault(_place(run, block, fault.offset), fault.offset, fault.cause) from None
 

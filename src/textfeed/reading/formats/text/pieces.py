@@ -41,7 +41,9 @@ class Piece(NamedTuple):
     """Whole records of one file: a range of a plain file, or else the bytes themselves."""
 
     name: str
-    layout: Any  # What the parser must know about the file. Neighbours with equal layouts are parsed as one.
+    context: (
+        Any  # What the parser must know about the file. Neighbours with equal contexts are parsed as one.
+    )
     share: int
     length: int
     path: Location | None = None
@@ -160,36 +162,36 @@ class Cursor:
                 raise Fault(0, _too_long())
             look = _further(look)
 
-    def take(self, count: int, layout: Any) -> Piece:
+    def take(self, count: int, context: Any) -> Piece:
         file = self._file
         done = self.position + count if self._path else self._stored.tell()
         shared = min(file.share, file.share * done // max(1, file.stored_bytes))
-        piece = self._piece(count, layout, shared - self._shared)
+        piece = self._piece(count, context, shared - self._shared)
         self._shared = shared
         self.skip(count)
         return piece
 
-    def pieces(self, border: Border, chunk_bytes: int, layout: Any) -> Iterator[Piece]:
+    def pieces(self, border: Border, chunk_bytes: int, context: Any) -> Iterator[Piece]:
         """The rest of the file, as at least one piece."""
         while True:
-            yield self.take(self.find(border, chunk_bytes), layout)
+            yield self.take(self.find(border, chunk_bytes), context)
             if not self.peek(1):
                 return
 
-    def _piece(self, count: int, layout: Any, share: int) -> Piece:
+    def _piece(self, count: int, context: Any, share: int) -> Piece:
         if self._path:
-            return Piece(self._file.name, layout, share, count, self._path, self.position)
-        return Piece(self._file.name, layout, share, count, data=self._buffer[:count], first_line=self._line)
+            return Piece(self._file.name, context, share, count, self._path, self.position)
+        return Piece(self._file.name, context, share, count, data=self._buffer[:count], first_line=self._line)
 
 
 def cut_anywhere(
-    file: Input, options: Options, border: Border, chunk_bytes: int, layout: Any
+    file: Input, options: Options, border: Border, chunk_bytes: int, context: Any
 ) -> Iterator[Piece]:
     """Pieces of a file whose borders can be told without what precedes them. A plain file is hardly read."""
     path = _direct_path(file, options)
     if path is None:
         with Cursor(file, options) as cursor:
-            yield from cursor.pieces(border, chunk_bytes, layout)
+            yield from cursor.pieces(border, chunk_bytes, context)
         return
     start, size = 0, file.stored_bytes
     if size > chunk_bytes:
@@ -207,9 +209,9 @@ def cut_anywhere(
                         raise Fault(start + border(stored.read(chunk_bytes), False), _too_long())
                     step = _further(step)
                 length = near + end - start
-                yield Piece(file.name, layout, length, length, path, start)
+                yield Piece(file.name, context, length, length, path, start)
                 start += length
                 if not end:
                     return  # The file has shrunk.
     if start < size or size == 0:
-        yield Piece(file.name, layout, size - start, size - start, path, start)
+        yield Piece(file.name, context, size - start, size - start, path, start)
