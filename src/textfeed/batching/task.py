@@ -136,3 +136,6 @@ def _as_they_are(share: Share, column: str) -> list[Any]:
     cells = np.full(share.first_lines[-1], None, object)
     cells[share.lines] = share.cells(column)
     return list(cells)
+
+
+VectorizedTask = Task
