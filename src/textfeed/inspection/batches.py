@@ -10,7 +10,7 @@ from textfeed.batching.task import Columns, Task
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.errors import DataError, UsageError
-from textfeed.inspection.report import Batches, Plan
+from textfeed.inspection.figures import Batches, Plan
 from textfeed.inspection.samples import first_epoch, sample_of
 from textfeed.loading import Loader
 from textfeed.loading.feed import Feed

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from textfeed._base.extras import require
-from textfeed.inspection.report import Report, TextColumn, Vocabulary
+from textfeed.inspection.figures import Figures, TextColumn, Vocabulary
 
 SERIES_COLOURS = 6
 # Matplotlib knows no CSS variables. It draws in these stand-ins, so that the page can be light or dark.
@@ -60,7 +60,7 @@ def _svg(axes: Any) -> str:
     return f'<svg {view} aria-hidden="true">{body}'
 
 
-def histogram(report: Report, text: TextColumn) -> str:
+def histogram(report: Figures, text: TextColumn) -> str:
     width = text.bins[1] if len(text.bins) > 1 else 1
     edges = [each - 0.5 for each in [*text.bins, text.bins[-1] + width]]
     has_tail = any(lengths.longest > edges[-1] for lengths in text.splits.values())

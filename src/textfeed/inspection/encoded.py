@@ -16,8 +16,8 @@ from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.alignment.columns import Align
 from textfeed.encoding.features.label import UNLABELLED
 from textfeed.errors import UsageError
+from textfeed.inspection.figures import BadRows
 from textfeed.inspection.inputs import Inputs
-from textfeed.inspection.report import BadRows
 from textfeed.reading import CHUNK_BYTES, Changed, match_column
 from textfeed.reading.skipping import Skipping, first_skipped
 from textfeed.reading.tables.class_names import namings_of, with_namings

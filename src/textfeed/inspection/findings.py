@@ -8,8 +8,8 @@ from typing import get_args
 
 from textfeed.encoding.features.label_checks import folded, lists_doubt
 from textfeed.errors import count_of, show
+from textfeed.inspection.figures import Balance, Figures, Finding, LabelColumn, Level
 from textfeed.inspection.inputs import Head
-from textfeed.inspection.report import Balance, Finding, LabelColumn, Level, Report
 from textfeed.inspection.wording import listed, percent
 from textfeed.reading.titles import Title
 
@@ -17,14 +17,14 @@ _Findings = Iterator[Finding]
 _FEWEST_TO_JUDGE = 50
 
 
-def findings_of(report: Report, head: Head, titles: Iterable[Title]) -> list[Finding]:
+def findings_of(report: Figures, head: Head, titles: Iterable[Title]) -> list[Finding]:
     checks = (_shape, _skipped, _overlap, _empty, _unknown, _lengths, _labels, _duplicates, _batches)
     found = [*_tabs(head), *(finding for check in checks for finding in check(report))]
     found += [Finding("warning", "title", f"{each.cause}.", f"{each.advice}.") for each in titles]
     return sorted(found, key=lambda finding: get_args(Level).index(finding.level))
 
 
-def _rows_of(report: Report, counts: dict[str, int]) -> str:
+def _rows_of(report: Figures, counts: dict[str, int]) -> str:
     parts = (
         f"{count_of(n, 'row')} of {name} ({percent(n, report.rows[name])})" for name, n in counts.items()
     )
@@ -35,7 +35,7 @@ def _verb(counts: dict[str, int], singular: str, plural: str) -> str:
     return singular if sum(counts.values()) == 1 else plural
 
 
-def _shape(report: Report) -> _Findings:
+def _shape(report: Figures) -> _Findings:
     if empty := [name for name, rows in report.rows.items() if not rows]:
         yield Finding("problem", "no rows", f"There are no rows in {listed(empty)}.", "Check the file.")
     if wordy := [name for name in report.columns.text if len(name.split()) > 3]:
@@ -52,14 +52,14 @@ def _tabs(head: Head) -> _Findings:
         yield Finding("warning", "tabs", message, advice)
 
 
-def _skipped(report: Report) -> _Findings:
+def _skipped(report: Figures) -> _Findings:
     for name, bad in report.skipped.items():
         if bad.rows:
             message = f"No figure includes the {count_of(bad.rows, 'bad row')} skipped in {name}."
             yield Finding("warning", "skipped", message, f"The first is at {bad.first}")
 
 
-def _overlap(report: Report) -> _Findings:
+def _overlap(report: Figures) -> _Findings:
     for other in report.rows:
         if counts := {o.split: o.rows for o in report.repeats.overlaps if o.other == other and o.rows}:
             is_large = other == report.first and any(100 * n >= report.rows[key] for key, n in counts.items())
@@ -68,7 +68,7 @@ def _overlap(report: Report) -> _Findings:
             yield Finding("problem" if is_large else "warning", "overlap", message, advice)
 
 
-def _empty(report: Report) -> _Findings:
+def _empty(report: Figures) -> _Findings:
     for text in report.texts:
         if counts := {name: lengths.empty for name, lengths in text.splits.items() if lengths.empty}:
             message = (
@@ -85,7 +85,7 @@ def _empty(report: Report) -> _Findings:
                 )
 
 
-def _unknown(report: Report) -> _Findings:
+def _unknown(report: Figures) -> _Findings:
     for vocabulary in report.vocabularies:
         rates = {name: usage.unknown / max(usage.tokens, 1) for name, usage in vocabulary.splits.items()}
         if high := [name for name in rates if rates[name] >= (0.01 if vocabulary.is_pretrained else 0.05)]:
@@ -105,7 +105,7 @@ def _unknown(report: Report) -> _Findings:
             yield Finding("warning", "long tokens", message, advice)
 
 
-def _lengths(report: Report) -> _Findings:
+def _lengths(report: Figures) -> _Findings:
     for text in report.texts:
         medians = {
             key: each.median for key, each in text.splits.items() if report.rows[key] >= _FEWEST_TO_JUDGE
@@ -127,7 +127,7 @@ def _lengths(report: Report) -> _Findings:
             yield Finding("warning", "long row", f"In {show(text.column)}, {'; '.join(giants)}.", advice)
 
 
-def _labels(report: Report) -> _Findings:
+def _labels(report: Figures) -> _Findings:
     for labels in report.labels:
         first = labels.splits[report.first]
         yield from _label_names(report, labels, first)
@@ -147,7 +147,7 @@ def _labels(report: Report) -> _Findings:
             yield from _balance(report, labels, first)
 
 
-def _label_names(report: Report, labels: LabelColumn, first: Balance) -> _Findings:
+def _label_names(report: Figures, labels: LabelColumn, first: Balance) -> _Findings:
     spellings = defaultdict(list)
     for name in dict.fromkeys(name for each in labels.splits.values() for name in each.counts):
         spellings[folded(name)].append(name)
@@ -170,7 +170,7 @@ def _label_names(report: Report, labels: LabelColumn, first: Balance) -> _Findin
         yield Finding("note", "unused class", message, "Integer labels keep their value, and count from 0.")
 
 
-def _balance(report: Report, labels: LabelColumn, first: Balance) -> _Findings:
+def _balance(report: Figures, labels: LabelColumn, first: Balance) -> _Findings:
     counts, total = first.counts, sum(first.counts.values())
     rarest, commonest = min(counts, key=counts.__getitem__), max(counts, key=counts.__getitem__)
     if len(counts) == 1:
@@ -197,7 +197,7 @@ def _balance(report: Report, labels: LabelColumn, first: Balance) -> _Findings:
         )
 
 
-def _duplicates(report: Report) -> _Findings:
+def _duplicates(report: Figures) -> _Findings:
     duplicates = report.repeats.duplicates
     if counts := {name: each.rows for name, each in duplicates.items() if each.rows}:
         is_large = any(100 * count >= report.rows[name] for name, count in counts.items())
@@ -210,7 +210,7 @@ def _duplicates(report: Report) -> _Findings:
         yield Finding("warning", "conflicts", message, "No model can get all of their copies right.")
 
 
-def _batches(report: Report) -> _Findings:
+def _batches(report: Figures) -> _Findings:
     batches = report.batches
     if batches.refusal:
         yield Finding(

@@ -10,7 +10,7 @@ from textfeed._base.ragged import Ragged, to_numpy
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.inspection.encoded import parts_of
-from textfeed.inspection.report import Balance, LabelColumn
+from textfeed.inspection.figures import Balance, LabelColumn
 
 
 def has_lists(data: Dataset, column: str) -> bool:

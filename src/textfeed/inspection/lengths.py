@@ -10,7 +10,7 @@ import numpy as np
 from textfeed.batching.fields import Field
 from textfeed.dataset import Dataset
 from textfeed.inspection.encoded import as_read, parts_of
-from textfeed.inspection.report import Cut, Lengths, TextColumn
+from textfeed.inspection.figures import Cut, Lengths, TextColumn
 
 _BINS = 40
 _CANDIDATES = 7

@@ -8,7 +8,7 @@ from typing import Any
 from textfeed._base.extras import require
 from textfeed.errors import printable
 from textfeed.inspection import charts, tables
-from textfeed.inspection.report import Matrix, Report
+from textfeed.inspection.figures import Figures, Matrix
 from textfeed.inspection.wording import percent, shortened
 
 
@@ -17,7 +17,7 @@ def check_libraries() -> None:
         require(library, "The HTML page")
 
 
-def as_page(report: Report) -> str:
+def as_page(report: Figures) -> str:
     check_libraries()
     import jinja2
 

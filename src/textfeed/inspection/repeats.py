@@ -16,8 +16,8 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.inspection.encoded import as_read, parts_of
+from textfeed.inspection.figures import Duplicates, Example, Overlap, Repeats
 from textfeed.inspection.labels import has_lists
-from textfeed.inspection.report import Duplicates, Example, Overlap, Repeats
 from textfeed.inspection.wording import cell_text
 
 _EXAMPLES = 5

@@ -1,236 +1,96 @@
-"""The figures. They are counts; shares are worked out where they are shown. Mappings are keyed by split."""
+"""`Report`: the figures, with the methods that print and save them."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
-from dataclasses import dataclass
-from typing import Literal
 
 from textfeed._base.files import expanded, write_whole
 from textfeed._base.identity.digests import FilePath
 from textfeed._base.overwriting import InputFiles, refuse_inputs
+from textfeed.inspection.figures import Figures
+from textfeed.inspection.page import as_page
+from textfeed.inspection.terminal import as_text
 
 FORMAT_VERSION = 1
 
-Level = Literal["problem", "warning", "note"]
-Role = Literal["text", "pair", "special", "unknown", "loss", "padding"]
-Counts = list[tuple[str, int]]
 
+@dataclasses.dataclass(frozen=True, repr=False)
+class Report(Figures):
+    """What `inspect` found. Print it, save it as an HTML page, or read its figures.
 
-@dataclass(frozen=True)
-class Finding:
-    level: Level
-    kind: str
-    message: str
-    advice: str
+    Rows are numbered from 0. Wherever a figure differs by split, a dict maps each split's name to it.
 
+    Args:
+        title: The heading, by default the names of the inputs.
+        rows: The number of rows in each split.
+        skipped: For each split, how many bad rows `skip_bad_rows` left out, and the first of them.
+        columns: Which columns were taken as text and as labels, which were not used, and which were guessed.
+        findings: What needs attention, the most serious first. Each has a `level`, a `kind`, a `message`
+            and `advice`.
+        texts: For each text column, the distribution of its lengths and what a maximum length would cut.
+        vocabularies: For each vocabulary, its most frequent tokens, its coverage and the unknown words.
+        labels: For each label column, how often each class occurs.
+        repeats: The duplicate rows within each split, and the rows that two splits share.
+        batches: The padding and truncation in one epoch of the first split, with a sample batch.
+        input_files: The files that were inspected, which `save_html` refuses to overwrite.
 
-@dataclass(frozen=True)
-class Columns:
-    text: list[str]
-    label: list[str]
-    other: list[str]
-    guessed: list[str]
+    Example:
+        ```python
+        report = textfeed.inspect("examples/data/train.jsonl")
+        print(report)
+        problems = [finding.message for finding in report.findings if finding.level == "problem"]
+        ```
+    """
 
-
-@dataclass(frozen=True)
-class BadRows:
-    rows: int
-    first: str | None  # Its line and its cause.
-
-
-@dataclass(frozen=True)
-class Cut:
-    """The rows that are longer than `max_length`, and the tokens that they would lose."""
-
-    max_length: int
-    rows: int
-    tokens: int
-
-
-@dataclass(frozen=True)
-class Lengths:
-    tokens: int
-    empty: int
-    missing: int  # Those of the empty rows that hold null.
-    shortest: int
-    median: int
-    p95: int
-    p99: int
-    longest: int
-    longest_row: int
-    histogram: list[int]
-    cuts: list[Cut]
-
-
-@dataclass(frozen=True)
-class TextColumn:
-    """Lengths leave out the `template` tokens around each text, and a maximum length counts them."""
-
-    column: str
-    template: int
-    bins: list[int]  # The least length of each. The last has no upper end.
-    splits: dict[str, Lengths]
-
-
-@dataclass(frozen=True)
-class Usage:
-    tokens: int
-    distinct: int
-    seen_once: int
-    mean_bytes: float
-    unknown: int
-    unknown_words: Counts | None  # None where only ids are at hand.
-    covered: list[int]
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """`Usage.covered[i]` tokens are among the `sizes[i]` commonest of the first split."""
-
-    columns: list[str]
-    tokenizer: str
-    is_pretrained: bool
-    size: int
-    sizes: list[int]
-    commonest: Counts
-    splits: dict[str, Usage]
-
-
-@dataclass(frozen=True)
-class Balance:
-    counts: dict[str, int]
-    unlabelled: int
-    is_sorted: bool
-
-
-@dataclass(frozen=True)
-class LabelColumn:
-    column: str
-    has_lists: bool
-    unused: int  # Classes that the first split has an id for, and no row of.
-    splits: dict[str, Balance]
-
-
-@dataclass(frozen=True)
-class Example:
-    row: int
-    texts: list[str]
-    copies: int
-
-
-@dataclass(frozen=True)
-class Duplicates:
-    rows: int  # Those that repeat an earlier one.
-    examples: list[Example]
-    conflicts: int  # Distinct texts that have more than one label.
-    conflicting: list[Example]
-
-
-@dataclass(frozen=True)
-class Overlap:
-    """The rows of `split` whose text is also in `other`. An example's `copies` are those in `other`."""
-
-    split: str
-    other: str
-    rows: int
-    examples: list[Example]
-
-
-@dataclass(frozen=True)
-class Repeats:
-    compared: Literal["text", "ids"]
-    duplicates: dict[str, Duplicates]
-    overlaps: list[Overlap]
-
-
-@dataclass(frozen=True)
-class Piece:
-    """A token, or with `text` None, `count` positions that are not spelled out."""
-
-    role: Role
-    text: str | None
-    count: int = 1
-    target: str | None = None
-
-
-@dataclass(frozen=True)
-class Line:
-    pieces: list[Piece]
-    label: str | None
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """One array of a batch. `runs` has the roles along its first lines, and `lines` the tokens of a few."""
-
-    key: str
-    shape: tuple[int, int]
-    runs: list[list[tuple[Role, int]]]
-    lines: list[Line]
-
-
-@dataclass(frozen=True)
-class Plan:
-    """One shuffled epoch: its batches have `cells` positions, of which `tokens` are not padding."""
-
-    name: Literal["shuffled", "bucketed", "packed"]
-    batches: int
-    cells: int
-    tokens: int
-    sample: list[Matrix]
-
-    @property
-    def padding(self) -> float:
-        return 1 - self.tokens / self.cells if self.cells else 0.0
-
-
-@dataclass(frozen=True)
-class Batches:
-    task: str | None
-    batch_size: int
-    truncated: int
-    plans: list[Plan]
-    refusal: str | None  # Why the loader stops at some row.
-
-
-@dataclass(frozen=True, repr=False)
-class Report:
-    """Printing it gives the terminal's form. docs/inspect.md describes the fields."""
-
-    title: str
-    rows: dict[str, int]
-    skipped: dict[str, BadRows]
-    columns: Columns
-    findings: list[Finding]
-    texts: list[TextColumn]
-    vocabularies: list[Vocabulary]
-    labels: list[LabelColumn]
-    repeats: Repeats
-    batches: Batches
     input_files: InputFiles = dataclasses.field(default_factory=InputFiles, compare=False)
 
-    @property
-    def first(self) -> str:
-        """The split that vocabularies are learned from, and that batches are made of."""
-        return next(iter(self.rows))
-
     def __repr__(self) -> str:
-        from textfeed.inspection.terminal import as_text
-
         return as_text(self, colour=False)
 
     def to_json(self) -> str:
+        """Return the figures as JSON, with a key for each field but `input_files`, and a `version`.
+
+        Example:
+            ```python
+            import json
+
+            figures = json.loads(textfeed.inspect("examples/data/train.jsonl").to_json())
+            assert figures["rows"] == {"train": 60}
+            ```
+        """
         figures = dataclasses.asdict(self)
         del figures["input_files"]
         return json.dumps({"version": FORMAT_VERSION} | figures)
 
     def to_html(self) -> str:
-        from textfeed.inspection.page import as_page
+        """Return the report as one HTML page, which loads nothing and has no script.
 
+        The page quotes the data: sample batches, repeated rows and words.
+
+        Raises:
+            ImportError: If the extra `html` is not installed.
+
+        Example:
+            ```python
+            page = textfeed.inspect("examples/data/train.jsonl").to_html()
+            ```
+        """
         return as_page(self)
 
     def save_html(self, path: FilePath) -> None:
+        """Write the page of `to_html` to a file.
+
+        Args:
+            path: A local file. It is replaced if it exists.
+
+        Raises:
+            UsageError: If `path` is one of the inspected files.
+
+        Example:
+            ```python
+            textfeed.inspect("examples/data/train.jsonl").save_html("report.html")
+            ```
+        """
         refuse_inputs([expanded(path)], self.input_files)
         write_whole(expanded(path), self.to_html().encode())

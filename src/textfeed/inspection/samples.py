@@ -14,7 +14,7 @@ from textfeed.batching.batch import Batch
 from textfeed.batching.task import Columns, Task
 from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.feature import IGNORE
-from textfeed.inspection.report import Line, Matrix, Piece, Role
+from textfeed.inspection.figures import Line, Matrix, Piece, Role
 from textfeed.inspection.vocabulary import spelled, unknown_id
 from textfeed.inspection.wording import shortened
 from textfeed.loading import Loader

@@ -13,6 +13,7 @@ from textfeed.encoding.chat.feature import TOOLS_COLUMN
 from textfeed.errors import UsageError, check_count, show
 from textfeed.inspection.batches import plan_batches
 from textfeed.inspection.encoded import bad_rows, encode_splits, own_copies
+from textfeed.inspection.figures import Columns
 from textfeed.inspection.findings import findings_of
 from textfeed.inspection.guessing import guess_columns, is_conversation
 from textfeed.inspection.inputs import Inputs, open_inputs
@@ -20,7 +21,7 @@ from textfeed.inspection.labels import measure_labels
 from textfeed.inspection.lengths import measure_lengths
 from textfeed.inspection.named_tasks import alignment_for, named_task
 from textfeed.inspection.repeats import find_repeats
-from textfeed.inspection.report import Columns, Report
+from textfeed.inspection.report import Report
 from textfeed.inspection.vocabulary import measure_vocabulary
 from textfeed.reading.tables.columns import fold
 from textfeed.storage.format.manifest import by_feature

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from textfeed.errors import count_of, show
-from textfeed.inspection.report import Example, LabelColumn, Piece, Report, TextColumn, Vocabulary
+from textfeed.inspection.figures import Example, Figures, LabelColumn, Piece, TextColumn, Vocabulary
 from textfeed.inspection.wording import listed, percent, shortened
 
 _SHOWN_CLASSES = 17
@@ -42,7 +42,7 @@ class Table:
     has_bars: bool = False
 
 
-def choices(report: Report) -> Iterator[tuple[str, str]]:
+def choices(report: Figures) -> Iterator[tuple[str, str]]:
     """What was inspected, and how."""
     columns = report.columns
     for role, names in (("text", columns.text), ("label", columns.label), ("not used", columns.other)):
@@ -53,7 +53,7 @@ def choices(report: Report) -> Iterator[tuple[str, str]]:
         yield "tokenizer", f"{vocabulary.tokenizer}, with a vocabulary of {vocabulary.size:,}"
 
 
-def splits(report: Report) -> Table:
+def splits(report: Figures) -> Table:
     header = ["split", "rows", "tokens", "unknown", "duplicates", f"also in {report.first}"]
     shared = {each.split: each.rows for each in report.repeats.overlaps if each.other == report.first}
     rows: list[list[Cell]] = []
@@ -69,7 +69,7 @@ def splits(report: Report) -> Table:
     return Table(header[:width], [row[:width] for row in rows])
 
 
-def lengths(report: Report, text: TextColumn) -> Table:
+def lengths(report: Figures, text: TextColumn) -> Table:
     rows: list[list[Cell]] = [
         [
             name,
@@ -85,7 +85,7 @@ def lengths(report: Report, text: TextColumn) -> Table:
     return Table(["split", "min", "median", "95%", "99%", "max", "empty"], rows)
 
 
-def cuts(report: Report, text: TextColumn) -> Table:
+def cuts(report: Figures, text: TextColumn) -> Table:
     own, count = text.splits[report.first], report.rows[report.first]
     rows: list[list[Cell]] = [
         [f"{cut.max_length:,}", Share(cut.rows, count), Share(cut.tokens, own.tokens)] for cut in own.cuts
@@ -101,7 +101,7 @@ def coverage(vocabulary: Vocabulary) -> Table:
     return Table(["commonest tokens", *vocabulary.splits], rows[-_SHOWN_SIZES:])
 
 
-def usage(report: Report, vocabulary: Vocabulary) -> str:
+def usage(report: Figures, vocabulary: Vocabulary) -> str:
     own = vocabulary.splits[report.first]
     distinct = count_of(own.distinct, "distinct token")
     return f"{report.first} uses {distinct}, {own.seen_once:,} of them only once."
@@ -127,7 +127,7 @@ def balance(labels: LabelColumn) -> Table:
     return Table(["class", *labels.splits], rows, has_bars=True)
 
 
-def padding(report: Report) -> Table:
+def padding(report: Figures) -> Table:
     rows: list[list[Cell]] = [
         [plan.name, plan.batches, plan.cells, Share(plan.cells - plan.tokens, plan.cells)]
         for plan in report.batches.plans
@@ -135,14 +135,14 @@ def padding(report: Report) -> Table:
     return Table(["order", "batches", "positions", "padding"], rows)
 
 
-def batching(report: Report) -> str:
+def batching(report: Figures) -> str:
     batches = report.batches
     task = f", for {batches.task}" if batches.task else ""
     lost = f" It loses {count_of(batches.truncated, 'token')}." if batches.truncated else ""
     return f"One epoch of {report.first} in batches of {batches.batch_size:,}{task}.{lost}"
 
 
-def repeats(report: Report) -> Iterator[tuple[str, list[Example]]]:
+def repeats(report: Figures) -> Iterator[tuple[str, list[Example]]]:
     for each in report.repeats.overlaps:
         if each.rows:
             yield f"{count_of(each.rows, 'row')} of {each.split} also in {each.other}", each.examples

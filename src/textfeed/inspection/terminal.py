@@ -11,7 +11,7 @@ import click
 
 from textfeed.errors import printable
 from textfeed.inspection import tables
-from textfeed.inspection.report import Counts, Line, Piece, Report
+from textfeed.inspection.figures import Counts, Figures, Line, Piece
 from textfeed.inspection.tables import Cell, Table
 from textfeed.inspection.wording import shortened, sparkline
 
@@ -31,7 +31,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 _SHOWN_WORDS, _SHOWN_EXAMPLES, _SHOWN_LINES = 8, 3, 3
 
 
-def as_text(report: Report, *, colour: bool) -> str:
+def as_text(report: Figures, *, colour: bool) -> str:
     text = "\n".join(_lines(report))
     return text if colour else click.unstyle(text)
 
@@ -46,7 +46,7 @@ def _section(title: str, *blocks: Iterator[str] | list[str]) -> Iterator[str]:
         yield from [""] * bool(place) + [f"  {line}".rstrip() for line in block]
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _lines(report: Figures) -> Iterator[str]:
     yield _styled(report.title, "heading")
     yield from (
         f"  {_styled(f'{role:10}', 'faint')}{printable(what)}" for role, what in tables.choices(report)
@@ -86,7 +86,7 @@ def _lines(report: Report) -> Iterator[str]:
             yield from _section(title + ", with «the loss» marked" * has_loss, lines)
 
 
-def _findings(report: Report) -> Iterator[str]:
+def _findings(report: Figures) -> Iterator[str]:
     for finding in report.findings:
         yield _styled(f"{finding.level:9}", finding.level) + printable(finding.message)
         yield " " * 9 + _styled(finding.advice, "faint")

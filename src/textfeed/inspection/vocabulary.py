@@ -17,7 +17,7 @@ from textfeed.encoding import Text
 from textfeed.encoding.feature import tally_draft
 from textfeed.encoding.strings.bulk import Tally, most_frequent_first
 from textfeed.inspection.encoded import as_read, parts_of
-from textfeed.inspection.report import Counts, Usage, Vocabulary
+from textfeed.inspection.figures import Counts, Usage, Vocabulary
 from textfeed.inspection.wording import shortened
 
 _LISTED = 20

@@ -1,0 +1,211 @@
+"""The data classes that hold a report's figures.
+
+Figures are counts: percentages are computed where they are shown. `splits` maps a split's name to its figures.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Level = Literal["problem", "warning", "note"]
+Role = Literal["text", "pair", "special", "unknown", "loss", "padding"]
+Counts = list[tuple[str, int]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    kind: str
+    message: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Columns:
+    text: list[str]
+    label: list[str]
+    other: list[str]
+    guessed: list[str]
+
+
+@dataclass(frozen=True)
+class BadRows:
+    rows: int
+    first: str | None  # Its line and its cause.
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The rows that are longer than `max_length`, and the tokens that they would lose."""
+
+    max_length: int
+    rows: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Lengths:
+    tokens: int
+    empty: int
+    missing: int  # Those of the empty rows that hold null.
+    shortest: int
+    median: int
+    p95: int
+    p99: int
+    longest: int
+    longest_row: int
+    histogram: list[int]
+    cuts: list[Cut]
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """Lengths leave out the `template` tokens around each text, and a maximum length counts them."""
+
+    column: str
+    template: int
+    bins: list[int]  # The least length of each. The last has no upper end.
+    splits: dict[str, Lengths]
+
+
+@dataclass(frozen=True)
+class Usage:
+    tokens: int
+    distinct: int
+    seen_once: int
+    mean_bytes: float
+    unknown: int
+    unknown_words: Counts | None  # None where only ids are at hand.
+    covered: list[int]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """`Usage.covered[i]` tokens are among the `sizes[i]` commonest of the first split."""
+
+    columns: list[str]
+    tokenizer: str
+    is_pretrained: bool
+    size: int
+    sizes: list[int]
+    commonest: Counts
+    splits: dict[str, Usage]
+
+
+@dataclass(frozen=True)
+class Balance:
+    counts: dict[str, int]
+    unlabelled: int
+    is_sorted: bool
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    column: str
+    has_lists: bool
+    unused: int  # Classes that the first split has an id for, and no row of.
+    splits: dict[str, Balance]
+
+
+@dataclass(frozen=True)
+class Example:
+    row: int
+    texts: list[str]
+    copies: int
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    rows: int  # Those that repeat an earlier one.
+    examples: list[Example]
+    conflicts: int  # Distinct texts that have more than one label.
+    conflicting: list[Example]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The rows of `split` whose text is also in `other`. An example's `copies` are those in `other`."""
+
+    split: str
+    other: str
+    rows: int
+    examples: list[Example]
+
+
+@dataclass(frozen=True)
+class Repeats:
+    compared: Literal["text", "ids"]
+    duplicates: dict[str, Duplicates]
+    overlaps: list[Overlap]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A token, or with `text` None, `count` positions that are not spelled out."""
+
+    role: Role
+    text: str | None
+    count: int = 1
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    pieces: list[Piece]
+    label: str | None
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """One array of a batch. `runs` has the roles along its first lines, and `lines` the tokens of a few."""
+
+    key: str
+    shape: tuple[int, int]
+    runs: list[list[tuple[Role, int]]]
+    lines: list[Line]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One shuffled epoch: its batches have `cells` positions, of which `tokens` are not padding."""
+
+    name: Literal["shuffled", "bucketed", "packed"]
+    batches: int
+    cells: int
+    tokens: int
+    sample: list[Matrix]
+
+    @property
+    def padding(self) -> float:
+        return 1 - self.tokens / self.cells if self.cells else 0.0
+
+
+@dataclass(frozen=True)
+class Batches:
+    task: str | None
+    batch_size: int
+    truncated: int
+    plans: list[Plan]
+    refusal: str | None  # Why the loader stops at some row.
+
+
+@dataclass(frozen=True, repr=False)
+class Figures:
+    """The fields of a `Report`, which documents them. The renderers take this class, so `Report` can call them."""
+
+    title: str
+    rows: dict[str, int]
+    skipped: dict[str, BadRows]
+    columns: Columns
+    findings: list[Finding]
+    texts: list[TextColumn]
+    vocabularies: list[Vocabulary]
+    labels: list[LabelColumn]
+    repeats: Repeats
+    batches: Batches
+
+    @property
+    def first(self) -> str:
+        """The split that vocabularies are learned from, and that batches are made of."""
+        return next(iter(self.rows))
