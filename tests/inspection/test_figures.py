@@ -17,8 +17,8 @@ SMALL_CHUNKS = Build(chunk_bytes=8000)
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr("textfeed.inspection.encoded.CHUNK_BYTES", 20_000)
-    monkeypatch.setattr("textfeed.inspection.repeats._ROWS_IN_A_TABLE", 100)
+    monkeypatch.setattr("textfeed.cleaning.scanning.CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("textfeed.cleaning.duplicates._ROWS_PER_TABLE", 100)
 
 
 @pytest.fixture

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
 from textfeed._base.json_values import holds_objects
@@ -18,7 +17,7 @@ from textfeed.encoding.features.label import UNLABELLED
 from textfeed.errors import UsageError
 from textfeed.inspection.figures import BadRows
 from textfeed.inspection.inputs import Inputs
-from textfeed.reading import CHUNK_BYTES, Changed, match_column
+from textfeed.reading import Changed, match_column
 from textfeed.reading.skipping import Skipping, first_skipped
 from textfeed.reading.tables.class_names import namings_of, with_namings
 from textfeed.reading.tables.columns import fold
@@ -29,16 +28,6 @@ from textfeed.storage.rows import Rows
 def as_read(column: str) -> str:
     """The column that keeps a text beside its ids, for duplicates and unknown words."""
     return f"{column} as read"
-
-
-def parts_of(data: Dataset, columns: Sequence[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """A few megabytes at a time, each with the number of its first row."""
-    for chunk in data.rows.chunks(CHUNK_BYTES):
-        first = chunk.start
-        for part in data.rows.take(np.arange(chunk.start, chunk.stop), list(columns)).to_batches():
-            if len(part):
-                yield first, part
-            first += len(part)
 
 
 def own_copies(features: Mapping[str, Feature], align: Align | None) -> dict[str, Feature]:

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from textfeed._base.ragged import Ragged, to_numpy
+from textfeed.cleaning.scanning import scan
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
-from textfeed.inspection.encoded import parts_of
 from textfeed.inspection.figures import Balance, LabelColumn
 
 
@@ -29,7 +29,7 @@ def _balance(data: Dataset, column: str) -> Balance:
     names, in_lists = data.features[column].names, has_lists(data, column)
     counts = np.zeros(len(names) + 1, np.int64)  # Unlabelled is -1, the last.
     runs, previous = 0, -2
-    for _, part in parts_of(data, [column]):
+    for _, part in scan(data, [column]):
         ids = Ragged.of_lists(part[column]).values if in_lists else to_numpy(part[column])
         np.add.at(counts, ids, 1)
         if len(ids := ids[ids >= 0]):

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from textfeed.batching.fields import Field
+from textfeed.cleaning.scanning import scan
 from textfeed.dataset import Dataset
-from textfeed.inspection.encoded import as_read, parts_of
+from textfeed.inspection.encoded import as_read
 from textfeed.inspection.figures import Cut, Lengths, TextColumn
 
 _BINS = 40
@@ -25,7 +26,7 @@ class _Spread:
         self.longest = self.longest_row = self.missing = 0
         originals = [as_read(column)] if as_read(column) in data.columns else []
         field = Field(column, stripped=data.features[column].template)  # As in a batch.
-        for first, part in parts_of(data, originals or [column]):
+        for first, part in scan(data, originals or [column]):
             lengths = field.locate(data.rows, np.arange(first, first + len(part)), values=False).lengths
             distinct, counts = np.unique(lengths, return_counts=True)
             rows.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))

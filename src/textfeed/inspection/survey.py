@@ -20,7 +20,7 @@ from textfeed.inspection.inputs import Inputs, open_inputs
 from textfeed.inspection.labels import measure_labels
 from textfeed.inspection.lengths import measure_lengths
 from textfeed.inspection.named_tasks import alignment_for, named_task
-from textfeed.inspection.repeats import find_repeats
+from textfeed.inspection.repeats import measure_repeats
 from textfeed.inspection.report import Report
 from textfeed.inspection.vocabulary import measure_vocabulary
 from textfeed.reading.tables.columns import fold
@@ -75,7 +75,7 @@ def inspect(
         texts=lengths,
         vocabularies=[measure_vocabulary(splits, sorted(columns, key=texts.index)) for columns in sharing],
         labels=[measure_labels(splits, column) for column in labels],
-        repeats=find_repeats(splits, texts, next(iter(labels), None)),
+        repeats=measure_repeats(splits, texts, next(iter(labels), None)),
         batches=plan_batches(first, task, batch_size, longest),
         input_files=inputs_of(*(split.rows for split in splits.values()), *chosen.values()),
     )

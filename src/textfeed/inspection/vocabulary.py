@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import Ragged, offsets_from, to_arrow
+from textfeed.cleaning.scanning import scan
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.encoding.feature import tally_draft
 from textfeed.encoding.strings.bulk import Tally, most_frequent_first
-from textfeed.inspection.encoded import as_read, parts_of
+from textfeed.inspection.encoded import as_read
 from textfeed.inspection.figures import Counts, Usage, Vocabulary
 from textfeed.inspection.wording import shortened
 
@@ -81,7 +82,7 @@ def _shareable(name: str) -> str:
 
 def _count_ids(data: Dataset, columns: list[str], size: int) -> I64:
     counts = np.zeros(size, np.int64)
-    for _, part in parts_of(data, columns):
+    for _, part in scan(data, columns):
         for column in columns:
             np.add.at(counts, Ragged.of_lists(part[column]).values, 1)
     return counts
@@ -111,6 +112,6 @@ def _holds(token: int | None, rows: Ragged) -> NDArray[np.bool_]:
 
 def _rows_with(token: int | None, data: Dataset, columns: list[str]) -> Iterator[pa.Array]:
     for column in columns:
-        for _, part in parts_of(data, [column, as_read(column)]):
+        for _, part in scan(data, [column, as_read(column)]):
             if len(rows := np.flatnonzero(_holds(token, Ragged.of_lists(part[column])))):
                 yield part[as_read(column)].take(to_arrow(rows))
