@@ -1,9 +1,10 @@
-"""All that the commands print passes through here, so that no file name or text can steer the terminal."""
+"""The commands' output. It is escaped here, so that no file name or text can control the terminal."""
 
 from collections.abc import Iterable, Sequence
 
 import click
 
+from textfeed._base.terminal_tables import table_lines
 from textfeed.errors import printable
 
 SIZE_UNITS = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
@@ -18,10 +19,8 @@ def complain(line: str) -> None:
 
 
 def say_table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for *leading, last in cells:
-        say(indent + "  ".join([*map(str.ljust, leading, widths), last]))
+    for line in table_lines(rows):
+        click.echo(indent + line)
 
 
 def size_in_words(size: int) -> str:

@@ -1,8 +1,8 @@
 """`inspect`: what is in a dataset, and what a loader would make of it.
 
-`survey` opens and encodes the splits, and has `lengths`, `vocabulary`, `labels`, `repeats` and `batches` measure
-them. The results are the data classes of `figures`, from which `findings` picks what needs attention.
-`terminal` and `page` render the figures, and `Report` offers both. `notebook` shows a `Dataset` in Jupyter.
+`survey` opens and encodes the splits. `lengths`, `vocabulary`, `labels`, `repeats` and `batches` measure them
+into the data classes of `figures`, from which `findings` picks what needs attention. `terminal` and `page`
+render the figures, and `Report` offers both. `notebook` shows a `Dataset` in Jupyter.
 
 May import `catalog`, `cleaning`, `loading`, `tasks` and the core below them.
 """

@@ -1,6 +1,6 @@
 """The data classes that hold a report's figures.
 
-Figures are counts: percentages are computed where they are shown. `splits` maps a split's name to its figures.
+Figures are counts; percentages are computed where they are shown. `splits` is keyed by the split's name.
 """
 
 from __future__ import annotations
@@ -192,7 +192,7 @@ class Batches:
 
 @dataclass(frozen=True, repr=False)
 class Figures:
-    """The fields of a `Report`, which documents them. The renderers take this class, so `Report` can call them."""
+    """The fields of a `Report`, which documents them. Renderers take this, so `Report` can import them."""
 
     title: str
     rows: dict[str, int]

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
+from textfeed._base.terminal_tables import table_lines
 from textfeed.errors import printable
 from textfeed.inspection import tables
 from textfeed.inspection.figures import Counts, Figures, Line, Piece
-from textfeed.inspection.tables import Cell, Table
+from textfeed.inspection.tables import Table
 from textfeed.inspection.wording import shortened, sparkline
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -100,18 +100,10 @@ def _words(counts: Counts | None) -> str:
     return ", ".join(f"{shortened(word, 24)} ({count:,})" for word, count in counts[:_SHOWN_WORDS])
 
 
-def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-
-
-def _table(table: Table) -> Iterator[str]:
-    rows: list[Sequence[Cell]] = [table.header, *table.rows]
-    cells = [[printable(f"{cell:,}" if isinstance(cell, int) else str(cell)) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    for number, row in enumerate(cells):
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        line = "  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])])
-        yield line if number else _styled(line, "faint")
+def _table(table: Table) -> list[str]:
+    rows = ([f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in table.rows)
+    header, *lines = table_lines([table.header, *rows], numeric=True)
+    return [_styled(header, "faint"), *lines]
 
 
 def _sample(line: Line) -> str:
