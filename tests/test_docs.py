@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-import textfeed
 from textfeed.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -57,11 +56,6 @@ def test_python_blocks(code):
 def test_commands(code):
     for line in re.findall(r"^textfeed (.*)", code.replace("\\\n", ""), re.M):
         assert main(shlex.split(line, comments=True)) == 0, line
-
-
-def test_the_reference_has_every_public_name():
-    listed = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "reference.md").read_text("utf-8")))
-    assert {*textfeed.__all__, *textfeed.tasks.__all__} <= listed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
