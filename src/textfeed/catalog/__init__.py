@@ -5,11 +5,11 @@ May import `dataset`, `storage`, `reading`, `encoding` and `_base`.
 
 from textfeed.catalog.columns import ClassLabel, Column, Scalar, Sequence, String, Translation
 from textfeed.catalog.downloads import Download, DownloadError, NotDownloadedError, UnverifiedWarning, fetch
-from textfeed.catalog.entry import Entry, Split
+from textfeed.catalog.entry import Entry, Split, UnknownDatasetError
 from textfeed.catalog.extraction import extract
 from textfeed.catalog.locating import data_folder
 from textfeed.catalog.prepared import Prepared, prepare
-from textfeed.catalog.registry import UnknownDatasetError, entries, names, register, resolve
+from textfeed.catalog.registry import entries, names, register, resolve
 from textfeed.catalog.split_grammar import Span, SplitSpec, Term, even_splits, spans_of
 
 __all__ = [

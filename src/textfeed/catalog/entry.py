@@ -19,6 +19,10 @@ from textfeed.errors import UsageError, check_choice, show
 Need = str | tuple[str, ...]
 
 
+class UnknownDatasetError(UsageError):
+    """There is no dataset, config or version of that name."""
+
+
 @dataclass(frozen=True)
 class Split:
     """`rows` gets a location for each of `files`, and gives the split's rows in one of three ways.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 
-from textfeed.catalog.entry import Entry
+from textfeed.catalog.entry import Entry, UnknownDatasetError
 from textfeed.catalog.version import Version
 from textfeed.errors import UsageError, show, show_all
 
@@ -51,10 +51,6 @@ _HUB_PREFIX = re.compile("(hf|huggingface):")
 _SLIP = 0.85
 
 _registered: dict[str, dict[tuple[str | None, str], Entry]] = {}
-
-
-class UnknownDatasetError(UsageError):
-    """There is no dataset, config or version of that name."""
 
 
 def register(entry: Entry) -> Entry:

@@ -12,12 +12,11 @@ from typing import Any
 from textfeed._base.remote import without_secrets
 from textfeed.catalog.columns import String
 from textfeed.catalog.downloads import Download, DownloadError, reason_for, request
-from textfeed.catalog.entry import Entry, Split
+from textfeed.catalog.entry import Entry, Split, UnknownDatasetError
 from textfeed.catalog.hub.repository import download_of, listing
 from textfeed.catalog.listings import remembered
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import read_parts
-from textfeed.catalog.registry import UnknownDatasetError
 from textfeed.errors import show, show_all
 from textfeed.storage.options import Build
 

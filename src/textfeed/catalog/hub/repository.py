@@ -17,7 +17,7 @@ from textfeed._base.identity.digests import digest_json
 from textfeed._base.remote import patiently, without_secrets
 from textfeed._base.remote.attempts import GATED_ADVICE
 from textfeed.catalog.downloads import TIMEOUT_SECONDS, Download, DownloadError, fetch, reason_for
-from textfeed.catalog.entry import Entry, Split
+from textfeed.catalog.entry import Entry, Split, UnknownDatasetError
 from textfeed.catalog.hub import rows as hub_rows
 from textfeed.catalog.hub.card import class_labels, configs_of, features_of, reading_of
 from textfeed.catalog.hub.data_files import (
@@ -31,7 +31,6 @@ from textfeed.catalog.hub.data_files import (
 )
 from textfeed.catalog.listings import remembered
 from textfeed.catalog.parts import Part, raw_files
-from textfeed.catalog.registry import UnknownDatasetError
 from textfeed.errors import DataError, TextfeedError, show, show_all
 
 _ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<config>[^/@:]+))?(@(?P<revision>\w[\w./-]*))?")
