@@ -16,11 +16,11 @@ from textfeed.storage.options import Build
 if TYPE_CHECKING:
     from textfeed import tasks
     from textfeed.batching.batch import Batch
+    from textfeed.catalog import load
     from textfeed.exporting import export
     from textfeed.exporting.tfrecord import write_tfrecord
     from textfeed.inspection import inspect
     from textfeed.loading import Loader, mix
-    from textfeed.tfds.loading import load_merging as load
     from textfeed.vectors import Vectors
 
 __version__ = "0.1.0"
@@ -59,7 +59,7 @@ _LAZY = {
     "Vectors": "vectors:Vectors",
     "export": "exporting:export",
     "inspect": "inspection:inspect",
-    "load": "tfds.loading:load_merging",
+    "load": "catalog:load",
     "mix": "loading:mix",
     "tasks": "tasks",
     "write_tfrecord": "exporting.tfrecord:write_tfrecord",

@@ -17,7 +17,7 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 @pytest.fixture
 def cola(shared_data):
-    return lambda load=tfds.load, **options: load("glue/cola", manual_dir=shared_data / "glue", **options)
+    return lambda **options: tfds.load("glue/cola", manual_dir=shared_data / "glue", **options)
 
 
 @pytest.fixture
@@ -55,19 +55,19 @@ def test_splits_keep_their_shape(cola):
 
 
 def test_the_result_is_a_dataset(cola):
-    train, info = cola(textfeed.load, split="train[:100]", with_info=True)
+    train, info = cola(split="train[:100]", with_info=True)
     assert isinstance(train, textfeed.Dataset) and train.features == {}
     assert train[1] == list(train)[1] == train[1:][0] and type(train[1]["idx"]) is np.int32
-    lowered = train.map(lambda row: {"sentence": row["sentence"].lower()})
+    lowered = train.map(lambda row: row | {"sentence": row["sentence"].lower()})
     encoded = lowered.encode(sentence=textfeed.Text(), label=textfeed.Label(info.features["label"].names))
-    dev = cola(textfeed.load, split="validation[:10]+test[:10]").encode(**encoded.features)
+    dev = cola(split="validation[:10]+test[:10]").encode(**encoded.features)
     batches = list(textfeed.Loader(textfeed.mix([encoded, dev.shuffle()]), batch_size=60))
     assert [len(batch["label"]) for batch in batches] == [60, 60]
     assert cola(split="train[:1]").map(lambda row: {"x": 1})[0] == {"x": 1}
 
 
 def test_info_gives_the_class_names_to_encode(cola):
-    train, info = cola(textfeed.load, split="train[:1]", with_info=True)
+    train, info = cola(split="train[:1]", with_info=True)
     train = train.encode(sentence=textfeed.Text(), **info.labels)
     assert train.features["label"].names == ["unacceptable", "acceptable"] and train["label"] == [1]
     assert not info.is_official and "is_official=False" in repr(info)

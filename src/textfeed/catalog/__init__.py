@@ -7,6 +7,7 @@ from textfeed.catalog.columns import ClassLabel, Column, Scalar, Sequence, Strin
 from textfeed.catalog.downloads import Download, DownloadError, NotDownloadedError, UnverifiedWarning, fetch
 from textfeed.catalog.entry import Entry, Split, UnknownDatasetError
 from textfeed.catalog.extraction import extract
+from textfeed.catalog.loading import load
 from textfeed.catalog.locating import data_folder
 from textfeed.catalog.prepared import Prepared, prepare
 from textfeed.catalog.registry import entries, names, register, resolve
@@ -35,6 +36,7 @@ __all__ = [
     "even_splits",
     "extract",
     "fetch",
+    "load",
     "names",
     "prepare",
     "register",

@@ -20,7 +20,7 @@ from textfeed.dataset import Dataset
 from textfeed.errors import MissingFileError, UsageError, check_choice, check_count, show
 from textfeed.storage.options import Build
 
-_DEFAULT_BUILD = Build()
+DEFAULT_BUILD = Build()
 # TFDS makes the largest power of two of shards that leaves each this large.
 _SHARD_BYTES = 64 << 20
 _MOST_SHARDS = 1024
@@ -36,7 +36,7 @@ def prepare(
     max_examples_per_split: int | None = None,
     num_shards: int | None = None,
     splits: Iterable[str] | None = None,
-    build: Build = _DEFAULT_BUILD,
+    build: Build = DEFAULT_BUILD,
 ) -> Prepared:
     """Fetch an entry's files and store its rows, unless that has been done.
 

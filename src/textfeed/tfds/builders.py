@@ -41,7 +41,6 @@ class DatasetBuilder(ABC):
     builder_config: Any = None
     _prepared: Splits | None = None
     _declared: Declared = Declared({}, 0)
-    _merges = False  # The rule for `map`; see `Chain`.
 
     def __init__(self, data_dir: FilePath | None) -> None:
         self._data_root = data_dir
@@ -121,7 +120,7 @@ class DatasetBuilder(ABC):
         def chain_of(spec: catalog.SplitSpec) -> Any:
             if (context := config.input_context) is not None:
                 spec = catalog.even_splits(spec, context.num_input_pipelines)[context.input_pipeline_id]
-            chain = Chain.of(prepared.split(spec), structure, merges=self._merges)
+            chain = Chain.of(prepared.split(spec), structure, merges=False)
             if shuffle_files:
                 if self.info.disable_shuffling and config.enable_ordering_guard:
                     raise UsageError(

@@ -29,7 +29,7 @@ from textfeed.tfds.nested import values_in
 
 # Defining a subclass makes its name known to `load`.
 CLASSES: dict[str, type[GeneratorBasedBuilder]] = {}
-_OWN_ATTRIBUTES = {"_data_root", "_prepared", "_merges", "info"}
+_OWN_ATTRIBUTES = {"_data_root", "_prepared", "info"}
 _FILE_PATTERN = re.compile(r"[^*\n\0]*(\w[/\\]\*\S*|\*\S*\.\w+)")  # As in rows/* and *.txt
 
 

@@ -90,58 +90,119 @@ def _keywords_of(method: Callable[..., Any], given: Mapping[str, Any] | None) ->
     return dict(given or {})
 
 
-class _Load:
-    def __init__(self, *, merges: bool) -> None:
-        self._merges = merges
+def load(
+    name: str,
+    *,
+    split: Any = None,
+    data_dir: FilePath | None = None,
+    batch_size: int | None = None,
+    shuffle_files: bool = False,
+    download: bool = True,
+    as_supervised: bool = False,
+    decoders: Any = None,
+    read_config: ReadConfig | None = None,
+    with_info: bool = False,
+    builder_kwargs: Mapping[str, Any] | None = None,
+    download_and_prepare_kwargs: Mapping[str, Any] | None = None,
+    as_dataset_kwargs: Mapping[str, Any] | None = None,
+    try_gcs: bool = False,
+    file_format: Any = None,
+    manual_dir: FilePath | None = None,
+) -> Any:
+    """Load a named dataset as a chain, which has the methods of a `tf.data.Dataset`.
 
-    def load(
-        self,
-        name: str,
-        *,
-        split: Any = None,
-        data_dir: FilePath | None = None,
-        batch_size: int | None = None,
-        shuffle_files: bool = False,
-        download: bool = True,
-        as_supervised: bool = False,
-        decoders: Any = None,
-        read_config: ReadConfig | None = None,
-        with_info: bool = False,
-        builder_kwargs: Mapping[str, Any] | None = None,
-        download_and_prepare_kwargs: Mapping[str, Any] | None = None,
-        as_dataset_kwargs: Mapping[str, Any] | None = None,
-        try_gcs: bool = False,
-        file_format: Any = None,
-        manual_dir: FilePath | None = None,
-    ) -> Any:
-        """A named dataset, such as `load("glue/cola", split="train[:50%]")`. docs/tfds.md has the arguments.
+    Args:
+        name: `name[/config][:version]`. It means your builder class of that name, else a folder that TFDS
+            prepared, else the dataset of the catalog or the Hugging Face Hub.
+        split: A split string such as `"train[:50%]"`, or a list or dict of them. By default, every split.
+        data_dir: Where to look for folders that TFDS prepared, and below which downloads and rows are kept.
+        batch_size: Give padded batches of this size. -1 gives the whole split as one batch of arrays.
+        shuffle_files: Shuffle the rows, in a new order for each pass.
+        download: If False, raise `NotDownloadedError` instead of using the network.
+        as_supervised: Give tuples of the columns in `info.supervised_keys` instead of dicts.
+        decoders: A `decode.PartialDecoding` that picks features, or `decode.SkipDecoding` for some.
+        read_config: A `ReadConfig`, for the shuffle seed or an input pipeline's share.
+        with_info: Return `(data, info)`, where `info` is the `DatasetInfo`.
+        builder_kwargs: `config`, `version`, `data_dir`, and any other arguments of your builder class.
+        download_and_prepare_kwargs: Arguments of `DatasetBuilder.download_and_prepare`.
+        as_dataset_kwargs: Arguments of `DatasetBuilder.as_dataset`. They override the ones above.
+        try_gcs: The rows are prepared locally either way, as for a dataset that TFDS's bucket lacks.
+        file_format: Must be None, because rows are always stored as Arrow.
+        manual_dir: A folder with your own copy of the downloads, packed or unpacked.
 
-        It gives a `Chain` for a split, a list or dict of them for several, and a dict of all for none.
-        """
-        refuse_file_format(file_format)
-        preparing = _keywords_of(DatasetBuilder.download_and_prepare, download_and_prepare_kwargs)
-        overrides = _keywords_of(DatasetBuilder.as_dataset, as_dataset_kwargs)
-        if manual_dir is not None:
-            preparing["download_config"] = with_manual_dir(preparing.get("download_config"), manual_dir)
-        building = _joined({} if data_dir is None else {"data_dir": data_dir}, builder_kwargs)
-        found = _builder(
-            name, building, may_download=download, may_use_folder=not _asks_for_own_copy(preparing)
-        )
-        found._merges = self._merges
-        found._open(download, **preparing)
-        reading = {"split": split, "batch_size": batch_size, "decoders": decoders, "read_config": read_config}
-        reading |= {"shuffle_files": shuffle_files, "as_supervised": as_supervised}
-        data = found.as_dataset(**reading | overrides)
-        return (data, found.info) if with_info else data
+    Returns:
+        A `Chain` for one split, a list or dict of them for a list or dict, and a dict of all splits if
+            `split` is None.
+
+    Example:
+        ```python
+        # not run
+        from textfeed import tfds
+
+        train, info = tfds.load("imdb_reviews", split="train", as_supervised=True, with_info=True)
+        texts, labels = next(iter(train.shuffle(1000).batch(32)))
+        ```
+    """
+    refuse_file_format(file_format)
+    preparing = _keywords_of(DatasetBuilder.download_and_prepare, download_and_prepare_kwargs)
+    overrides = _keywords_of(DatasetBuilder.as_dataset, as_dataset_kwargs)
+    if manual_dir is not None:
+        preparing["download_config"] = with_manual_dir(preparing.get("download_config"), manual_dir)
+    building = _joined({} if data_dir is None else {"data_dir": data_dir}, builder_kwargs)
+    found = _builder(name, building, may_download=download, may_use_folder=not _asks_for_own_copy(preparing))
+    found._open(download, **preparing)
+    reading = {"split": split, "batch_size": batch_size, "decoders": decoders, "read_config": read_config}
+    reading |= {"shuffle_files": shuffle_files, "as_supervised": as_supervised}
+    data = found.as_dataset(**reading | overrides)
+    return (data, found.info) if with_info else data
 
 
-# The two differ only in what `map` does with a dict: `tf.data` replaces it, and a `Dataset` updates it.
-load = _Load(merges=False).load
-load_merging = _Load(merges=True).load
+def data_source(
+    name: str,
+    *,
+    split: Any = None,
+    data_dir: FilePath | None = None,
+    download: bool = True,
+    decoders: Any = None,
+    with_info: bool = False,
+    builder_kwargs: Mapping[str, Any] | None = None,
+    download_and_prepare_kwargs: Mapping[str, Any] | None = None,
+    try_gcs: bool = False,
+    manual_dir: FilePath | None = None,
+) -> Any:
+    """Load a named dataset for random access: `len(source)` and `source[index]`.
 
+    This is `load` without the arguments that shuffle or batch, since a chain of rows can be indexed.
 
-def data_source(name: str, **options: Any) -> Any:
-    """As `load`, whose result can be indexed too."""
-    if batching := sorted(options.keys() & {"batch_size", "shuffle_files", "as_supervised", "read_config"}):
-        raise UsageError(f"{batching[0]}= is an argument of load, not of data_source")
-    return load(name, **options)
+    Args:
+        name: `name[/config][:version]`, as in `load`.
+        split: A split string, or a list or dict of them. By default, every split.
+        data_dir: Where to look for folders that TFDS prepared, and below which downloads and rows are kept.
+        download: If False, raise `NotDownloadedError` instead of using the network.
+        decoders: A `decode.PartialDecoding` that picks features, or `decode.SkipDecoding` for some.
+        with_info: Return `(data, info)`, where `info` is the `DatasetInfo`.
+        builder_kwargs: `config`, `version`, `data_dir`, and any other arguments of your builder class.
+        download_and_prepare_kwargs: Arguments of `DatasetBuilder.download_and_prepare`.
+        try_gcs: The rows are prepared locally either way.
+        manual_dir: A folder with your own copy of the downloads, packed or unpacked.
+
+    Example:
+        ```python
+        # not run
+        from textfeed import tfds
+
+        print(tfds.data_source("glue/cola", split="train")[0])
+        ```
+    """
+    return load(
+        name,
+        split=split,
+        data_dir=data_dir,
+        download=download,
+        decoders=decoders,
+        with_info=with_info,
+        builder_kwargs=builder_kwargs,
+        download_and_prepare_kwargs=download_and_prepare_kwargs,
+        try_gcs=try_gcs,
+        manual_dir=manual_dir,
+    )

@@ -1,0 +1,126 @@
+"""`textfeed.load`: from a dataset's name to its splits."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, ParamSpec, TypeVar
+
+from textfeed._base.identity.digests import FilePath
+from textfeed.catalog.downloads import NotDownloadedError
+from textfeed.catalog.entry import UnknownDatasetError
+from textfeed.catalog.prepared import DEFAULT_BUILD, Prepared, prepare
+from textfeed.catalog.registry import resolve
+from textfeed.catalog.split_grammar import SplitSpec
+from textfeed.errors import UsageError
+from textfeed.storage.options import Build
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+# The arguments that only `textfeed.tfds.load` takes, each with the way to do without it.
+_TFDS_ARGUMENTS = {
+    "as_supervised": "Rows are dicts here; a Loader gives each column under its name",
+    "batch_size": "Batches come from textfeed.Loader(data, batch_size)",
+    "shuffle_files": "Shuffle with textfeed.Loader(data, batch_size, shuffle=True)",
+    "with_info": "textfeed.catalog.resolve(name) describes a dataset, and Label() finds its class names",
+    "decoders": "Choose columns with Dataset.select",
+    "read_config": "A Loader takes the seed and the rank",
+    "as_dataset_kwargs": "A Loader shuffles and batches",
+    "builder_kwargs": "Write the config and version in the name, as in 'glue/cola:2.0.0'",
+    "download_and_prepare_kwargs": "Pass manual_dir=, force=, max_examples_per_split= or num_shards=",
+    "try_gcs": "TFDS's bucket is never used",
+    "file_format": "Rows are always stored as Arrow",
+}
+
+
+def _pointing_to_tfds(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Sends calls that were meant for `tfds.load` there, without adding its arguments to the signature."""
+
+    @functools.wraps(function)
+    def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        for name in keywords:
+            if advice := _TFDS_ARGUMENTS.get(name):
+                raise UsageError(
+                    f"{name}= is an argument of textfeed.tfds.load, not of textfeed.load. {advice}"
+                )
+        try:
+            return function(*arguments, **keywords)
+        except (UnknownDatasetError, NotDownloadedError) as error:
+            hint = "For a TFDS builder class or a folder that TFDS prepared, use textfeed.tfds.load."
+            raise type(error)(f"{error}\n{hint}") from None
+
+    return checked
+
+
+@_pointing_to_tfds
+def load(
+    name: str,
+    split: SplitSpec | Sequence[Any] | Mapping[Any, Any] | None = None,
+    *,
+    data_dir: FilePath | None = None,
+    manual_dir: FilePath | None = None,
+    download: bool = True,
+    force: bool | Literal["download"] = False,
+    max_examples_per_split: int | None = None,
+    num_shards: int | None = None,
+    build: Build = DEFAULT_BUILD,
+) -> Any:
+    """Load a dataset by name, from the catalog or the Hugging Face Hub.
+
+    The first call downloads the files, checks them and stores the rows. Later calls open the stored rows.
+    Only the splits that you ask for are prepared.
+
+    Args:
+        name: `name[/config][:version]` for a dataset of the catalog or one that you have registered, such
+            as `"glue/cola"`, or `owner/name[/config][@revision]` for a repository on the Hub.
+        split: A split string such as `"train"` or `"train[:10%]+test"`, a part from `catalog.even_splits`,
+            or a list or dict of these. By default, every split.
+        data_dir: The folder below which downloads and rows are kept. By default `TFDS_DATA_DIR` if that is
+            set, else textfeed's cache.
+        manual_dir: A folder with your own copy of the downloads, packed or unpacked. Nothing is then
+            downloaded.
+        download: If False, raise `NotDownloadedError` instead of using the network.
+        force: True stores the rows again. `"download"` also fetches the files again, and moves a Hub
+            dataset to the latest commit of its revision.
+        max_examples_per_split: Keep only this many rows of each split, from the start of its files.
+        num_shards: How many shards a split has in split strings such as `"train[0shard]"`.
+        build: How the rows are built: workers, progress bar and cache.
+
+    Returns:
+        A `Dataset` for one split, a list or dict of them for a list or dict, and a dict of all splits if
+            `split` is None.
+
+    Raises:
+        UnknownDatasetError: If there is no such dataset, config or version.
+        DownloadError: If no mirror gives the right file.
+        UsageError: If the split string does not fit the dataset, or for an argument that only
+            `textfeed.tfds.load` takes, such as `batch_size`.
+
+    Example:
+        ```python
+        # not run
+        train, dev = textfeed.load("glue/cola", split=["train[:50%]", "validation"])
+        train = train.encode(sentence=textfeed.Text("basic_english"), label=textfeed.Label())
+        ```
+    """
+    prepared = prepare(
+        resolve(name, download=download),
+        data_dir=data_dir,
+        manual_dir=manual_dir,
+        download=download,
+        force=force,
+        max_examples_per_split=max_examples_per_split,
+        num_shards=num_shards,
+        splits=(),
+        build=build,
+    )
+    return _datasets(prepared, {each: each for each in prepared.sizes} if split is None else split)
+
+
+def _datasets(prepared: Prepared, split: Any) -> Any:
+    if isinstance(split, Mapping):
+        return {key: _datasets(prepared, each) for key, each in split.items()}
+    if isinstance(split, list | tuple):
+        return [_datasets(prepared, each) for each in split]
+    return prepared.split(split)
