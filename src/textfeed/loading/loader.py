@@ -19,7 +19,8 @@ from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.loading.dates import dates_of, on_dates
 from textfeed.loading.feed import Feed, Group, prefetched
 from textfeed.loading.frameworks.lightning import Loop, calling_loop
-from textfeed.loading.frameworks.torch_data import Watch, WorkerLink, refuse_accelerate, register_with_torch
+from textfeed.loading.frameworks.torch_data import DataLoaderPass, WorkerLink
+from textfeed.loading.frameworks.torch_hooks import install_torch_hooks
 from textfeed.loading.mix import Mix
 from textfeed.loading.passes import Passes
 from textfeed.loading.position import NextPass, Position
@@ -183,7 +184,6 @@ class Loader:
         return self._iterate(self.framework)
 
     def _iterate(self, to: str) -> Iterator[Batch]:
-        register_with_torch(Loader)
         register_with_jax()
         if not (worker := self._passes.link.worker):
             self._follow_lightning()
@@ -237,15 +237,11 @@ class Loader:
 
     # Frameworks
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type[Loader]:
-        # `isinstance` reads this, so a DataLoader finds an IterableDataset whenever torch was imported.
-        refuse_accelerate()
-        register_with_torch(Loader)
-        if not self._passes.link.worker and (watch := Watch.of_caller()):
+    def _hand_over(self, workers_pass: DataLoaderPass) -> None:
+        """Tells a `DataLoader`'s workers where to begin."""
+        if not self._passes.link.worker:
             self._follow_lightning()
-            self._passes.hand_over(self._start, watch)
-        return type(self)
+            self._passes.hand_over(self._start, workers_pass)
 
     def _lightning_loop(self) -> Loop | None:
         """The loop of Lightning that is calling, unless the user has restored this loader in its place."""
@@ -284,3 +280,6 @@ class Loader:
             self._feed, partial(self._iterate, "numpy"), self._passes.go_on_later, first=first,
             steps=len(self), inputs=inputs, targets=targets, weights=weights, pad_left=self._pad_left,
         )  # fmt: skip
+
+
+install_torch_hooks(Loader, Loader._hand_over)

@@ -9,7 +9,7 @@ from textfeed.batching.batch import Batch
 from textfeed.errors import UsageError
 from textfeed.loading.callers import Stack, is_in_loop, stack
 from textfeed.loading.feed import Group
-from textfeed.loading.frameworks.torch_data import Watch, WorkerLink
+from textfeed.loading.frameworks.torch_data import DataLoaderPass, WorkerLink
 from textfeed.loading.position import NextPass, Position
 
 # So many looks in a row change nothing. After more, it is a loop that takes each batch from a new iterator.
@@ -22,7 +22,7 @@ class Pass:
     It decides the next epoch only while `moves`, which counts `set_epoch` and its kin, is still the loader's.
     """
 
-    def __init__(self, start: Position, moves: int = -1, watch: Watch | None = None) -> None:
+    def __init__(self, start: Position, moves: int = -1, watch: DataLoaderPass | None = None) -> None:
         self.start = start
         self.moves = moves
         self.watch = watch  # Where a DataLoader's workers make its batches.
@@ -203,7 +203,7 @@ class Passes:
 
     # Passes of a DataLoader's workers
 
-    def hand_over(self, start: Callable[[], Position], watch: Watch) -> None:
+    def hand_over(self, start: Callable[[], Position], watch: DataLoaderPass) -> None:
         """In the parent, before the workers begin."""
         for each in self._watched:
             if each.watch:

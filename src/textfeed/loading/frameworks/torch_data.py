@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import pickle
 import sys
-import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from datetime import date
-from types import FrameType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from textfeed.batching.batch import Batch
-from textfeed.errors import UsageError
 from textfeed.loading.position import NextPass, Position
 from textfeed.planning.window import Division
 
@@ -27,32 +23,7 @@ def _torch_data() -> Any:
     return sys.modules.get("torch.utils.data")
 
 
-def register_with_torch(loader_class: type) -> None:
-    if data := _torch_data():
-        data.IterableDataset.register(loader_class)
-        data._utils.collate.default_collate_fn_map[Batch] = _refuse_collating
-
-
-def _refuse_collating(*_: object, **__: object) -> NoReturn:
-    raise UsageError("a Loader's items are whole batches: use DataLoader(loader, batch_size=None)")
-
-
-def _callers() -> Iterator[FrameType]:
-    return (frame for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe(1)), 5))
-
-
-def refuse_accelerate() -> None:
-    """Accelerate would shard a rank's share again. It asks a dataset for nothing but its class."""
-    for frame in _callers():
-        if frame.f_globals.get("__name__") == "accelerate.data_loader":
-            raise UsageError(
-                "a Loader is already batched and divided among the ranks; Accelerate would divide it again. "
-                "Iterate over the Loader itself, without a DataLoader; in place of transformers.Trainer, "
-                "use textfeed.interop.transformers.Trainer"
-            )
-
-
-class Watch:
+class DataLoaderPass:
     """One pass of a DataLoader with workers, seen from the parent.
 
     Workers run ahead, so only the DataLoader's iterator knows a look from a loop. Holding that would keep
@@ -63,16 +34,6 @@ class Watch:
         self._iterator: Callable[[], Any] = weakref.ref(iterator)
         self._owner = weakref.ref(owner)
         self._attributes, self._replaced = vars(iterator), id(owner._iterator)
-
-    @classmethod
-    def of_caller(cls) -> Watch | None:
-        """If a DataLoader is beginning a pass: it then asks for its dataset's class."""
-        for frame in _callers():
-            if frame.f_code.co_qualname in ("_BaseDataLoaderIter.__init__", "_BaseDataLoaderIter._reset"):
-                names = frame.f_locals
-                is_new = names["loader"].num_workers and not names.get("first_iter")
-                return cls(names["self"], names["loader"]) if is_new else None
-        return None
 
     @property
     def wanted(self) -> int:
@@ -101,7 +62,7 @@ class Watch:
     def was_restored_at_end(self) -> bool:
         return bool(self._attributes.get("_finished")) and not self.is_exhausted
 
-    def end_for(self, other: Watch) -> None:
+    def end_for(self, other: DataLoaderPass) -> None:
         """Some DataLoaders keep their iterator until the next pass, and may then use it again."""
         if id(self._iterator()) == other._replaced:
             self._iterator, self._attributes = lambda: None, dict(self._attributes)
@@ -132,7 +93,7 @@ class WorkerLink:
         self._number = 0
         self._is_unread = self._is_own = False
         self._after = _AS_TOLD  # The last epoch that earlier workers ran since the message.
-        self.watch: Watch | None = None
+        self.watch: DataLoaderPass | None = None
         _links.add(self)
 
     @property
@@ -168,7 +129,7 @@ class WorkerLink:
             self._marks = multiprocessing.RawArray("q", _DATES + self._sources)
             self._write()
 
-    def tell(self, message: NextPass, watch: Watch | None = None) -> None:
+    def tell(self, message: NextPass, watch: DataLoaderPass | None = None) -> None:
         self._message, self._is_unread, self._is_own, self.watch = message, True, bool(self.worker), watch
         if not self._is_own:
             self._number += 1
