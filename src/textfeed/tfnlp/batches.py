@@ -1,9 +1,7 @@
 """What a loader's `load` gives: each replica's batches in turn, as an iterable or a `tf.data.Dataset`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from textfeed.batching.frameworks import converted
 from textfeed.errors import DataError, UsageError
@@ -59,24 +57,3 @@ class Batches:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._loader.load_state_dict(state)
         self._is_within_step = False
-
-
-def specs_of(tf: Any, batch: Mapping[str, Any], rows: int | None, varying: Sequence[str]) -> dict[str, Any]:
-    specs = {}
-    for key, value in batch.items():
-        if isinstance(value, np.ndarray):
-            widths = [None if key in varying else width for width in value.shape[1:]]
-            specs[key] = tf.TensorSpec([rows, *widths], value.dtype)
-        elif all(isinstance(cell, str) for cell in value):
-            specs[key] = tf.TensorSpec([rows], tf.string)
-        else:
-            raise UsageError(f'the feature {key!r} is neither a number nor text; load it with to="numpy"')
-    return specs
-
-
-def tf_dataset(tf: Any, batches: Batches, specs: Any) -> Any:
-    options = tf.data.Options()
-    options.experimental_optimization.inject_prefetch = False  # The state counts what was taken.
-    dataset = tf.data.Dataset.from_generator(batches.__iter__, output_signature=specs).with_options(options)
-    dataset.state_dict, dataset.load_state_dict = batches.state_dict, batches.load_state_dict
-    return dataset

@@ -6,7 +6,6 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Generic, TypeVar, get_args
 
 import numpy as np
@@ -18,7 +17,8 @@ from textfeed.batching.share import Share
 from textfeed.batching.task import Task, Values
 from textfeed.dataset import Dataset
 from textfeed.errors import MissingExtraError, UsageError, check_choice
-from textfeed.tfnlp.batches import Batches, specs_of, tf_dataset, too_few
+from textfeed.loading.frameworks.tf_adapter import Spec, as_array, from_generator
+from textfeed.tfnlp.batches import Batches, too_few
 from textfeed.tfnlp.config_definitions import DataConfig, Paths
 from textfeed.tfnlp.input_context import InputContext
 from textfeed.tfnlp.sources import open_loader, open_sources, read_files
@@ -26,9 +26,9 @@ from textfeed.tfnlp.sources import open_loader, open_sources, read_files
 _Config = TypeVar("_Config", bound=DataConfig)
 
 
-def library_of(to: str) -> Any:
+def check_installed(to: str) -> None:
     try:
-        return require(check_choice("to", to, get_args(Framework)), f"to={to!r}")
+        require(check_choice("to", to, get_args(Framework)), f"to={to!r}")
     except MissingExtraError as error:
         advice = '. For batches without it, pass to="numpy", "torch" or "jax"' * (to == "tensorflow")
         raise MissingExtraError(f"{error}{advice}") from None
@@ -89,7 +89,8 @@ class BuiltInLoader(DataLoader, Generic[_Config]):
 
     def load(self, input_context: Any = None, *, to: Framework = "tensorflow") -> Any:
         """A `tf.data.Dataset`, or else an iterable. Each has `state_dict` and `load_state_dict`."""
-        library, params, context = library_of(to), self._params, InputContext.of(input_context)
+        check_installed(to)
+        params, context = self._params, InputContext.of(input_context)
         rows, recipe = context.get_per_replica_batch_size(params.global_batch_size), self._recipe()
 
         def of_files(paths: Paths) -> Dataset:
@@ -102,8 +103,22 @@ class BuiltInLoader(DataLoader, Generic[_Config]):
         )  # fmt: skip
         if (first := next(iter(loader.at_epoch(0)), None)) is None:
             raise too_few(params)
-        batches = partial(Batches, loader, params, context.own_replicas, self._arrange)
+        batches = Batches(
+            loader, params, context.own_replicas, self._arrange, "numpy" if to == "tensorflow" else to
+        )
         if to != "tensorflow":
-            return batches(to)
-        specs = specs_of(library, first, rows if params.drop_remainder else None, recipe.varying)
-        return tf_dataset(library, batches("numpy"), self._arrange(specs))
+            return batches
+        signature = _signature(first, rows if params.drop_remainder else None, recipe.varying)
+        dataset = from_generator(batches.__iter__, self._arrange(signature), resumable=True)
+        dataset.state_dict, dataset.load_state_dict = batches.state_dict, batches.load_state_dict
+        return dataset
+
+
+def _signature(batch: dict[str, Any], rows: int | None, varying: Sequence[str]) -> dict[str, Spec]:
+    signature = {}
+    for key, value in batch.items():
+        if not isinstance(value, np.ndarray) and not all(isinstance(cell, str) for cell in value):
+            raise UsageError(f'the feature {key!r} is neither a number nor text; load it with to="numpy"')
+        array = as_array(value)
+        signature[key] = Spec.of(array, (rows,) if key in varying else (rows, *array.shape[1:]))
+    return signature

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from textfeed._base.ragged import offsets_from
+from textfeed._base.trees import map_leaves
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.frameworks import Framework, converted
 from textfeed.batching.share import Share
@@ -19,10 +20,9 @@ from textfeed.errors import UsageError
 from textfeed.loading import Loader
 from textfeed.tfds.chains import AUTOTUNE, Chain
 from textfeed.tfds.chains.steps import Block, Pass, Step, Stored
-from textfeed.tfds.chains.trees import map_leaves
 from textfeed.tfds.chains.view import View
 from textfeed.tfnlp.config_definitions import DataConfig
-from textfeed.tfnlp.data_loader import library_of
+from textfeed.tfnlp.data_loader import check_installed
 from textfeed.tfnlp.dataset_fn import open_files, pick_dataset_fn
 from textfeed.tfnlp.input_context import InputContext
 from textfeed.tfnlp.sources import match_files, open_loader, open_sources
@@ -59,7 +59,7 @@ class InputReader:
 
     def read(self, input_context: Any = None, dataset: Any = None, *, to: Framework = "tensorflow") -> Any:
         """A `tf.data.Dataset`, or else a `Chain`. A given `dataset` is neither sharded nor repeated."""
-        library_of(to)
+        check_installed(to)
         params, context = self._params, InputContext.of(input_context)
         sources = self._sources(context, to) if dataset is None else map_leaves(self._shuffled, dataset)
         data = map_leaves(partial(self._decoded, to), sources)
@@ -88,7 +88,7 @@ class InputReader:
     def _shuffled(self, dataset: Any) -> Any:
         params = self._params
         if isinstance(dataset, Dataset) and not isinstance(dataset, Chain):
-            dataset = Chain.of(dataset, merges=False)
+            dataset = Chain.of(dataset)
         return (
             dataset.shuffle(params.shuffle_buffer_size, seed=params.seed) if params.is_training else dataset
         )
@@ -112,7 +112,7 @@ class InputReader:
         combined = self._combine_fn(sources)
         if to == "tensorflow" or isinstance(combined, Chain):
             return combined
-        return Chain(_Combined(self._combine_fn, sources), merges=False)
+        return Chain(_Combined(self._combine_fn, sources))
 
 
 def _as_tensors(to: str, *members: Any) -> Any:
@@ -134,7 +134,7 @@ def _planned(params: DataConfig, chains: Mapping[str, Any], context: InputContex
     every_row = params.replace(drop_remainder=False)
     rows = max(params.global_batch_size // context.num_input_pipelines, 1)
     loader = open_loader(every_row, chains, _Places(), context, rows)
-    chain = Chain(_Planned(whole, list(map(len, views)), loader, bool(params.is_training)), merges=False)
+    chain = Chain(_Planned(whole, list(map(len, views)), loader, bool(params.is_training)))
     return chain.repeat() if params.is_training else chain
 
 

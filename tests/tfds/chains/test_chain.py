@@ -22,11 +22,11 @@ ROWS = [
 
 @pytest.fixture
 def rows():
-    return Chain.of(textfeed.read(ROWS), merges=False)
+    return Chain.of(textfeed.read(ROWS))
 
 
 def numbers(count=100, start=0):
-    return Chain.of(textfeed.read([{"n": n} for n in range(start, start + count)]), "n", merges=False)
+    return Chain.of(textfeed.read([{"n": n} for n in range(start, start + count)]), "n")
 
 
 def plain(value):
@@ -165,18 +165,20 @@ def test_padding_several_axes():
     assert next(iter(numbers(12).batch(2).batch(3))).shape == (3, 2)
 
 
-def test_map_replaces_or_merges():
-    data = textfeed.read(ROWS[:2], columns=["n", "text"])
+def test_map_replaces_the_element_and_caches_nothing(rows):
     change = lambda row: {"text": row["text"].upper()}  # noqa: E731
-    assert list(Chain.of(data, merges=False).map(change)) == [{"text": "A"}, {"text": "A B"}]
-    merged = [{"n": 0, "text": "A"}, {"n": 1, "text": "A B"}]
-    assert list(Chain.of(data).map(change)) == merged == list(Chain.of(data).repeat(1).map(change))
-    assert Chain.of(data).map(change).report.hit
-    seen = []
-    assert Chain.of(data).map(lambda row: seen.append(0) or {"n": len(seen)})["n"] == [1, 2]
-    assert list(Chain.of(data).map(lambda row: (row["n"], 1)).map(lambda n, one: n + one)) == [1, 2]
+    assert list(rows.take(2).map(change)) == [{"text": "A"}, {"text": "A B"}]
+    assert list(rows.take(2).map(lambda row: (row["n"], 1)).map(lambda n, one: n + one)) == [1, 2]
     with pytest.raises(textfeed.UsageError, match="version does not apply"):
-        Chain.of(data, merges=False).map(change, version=1)
+        rows.map(change, version=1)
+    with pytest.raises(textfeed.UsageError, match="does not apply"):
+        rows.filter(bool, textfeed.Build())
+
+
+def test_a_notebook_shows_a_whole_dataset_and_runs_no_step():
+    data = textfeed.read(ROWS)
+    assert "<table>" in Chain.of(data)._repr_html_() == data._repr_html_()
+    assert Chain.of(data).repeat()._repr_html_() is None
 
 
 def test_a_function_keeps_the_values_of_its_loop():

@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed._base.extras import require
+from textfeed._base.trees import map_leaves
 from textfeed.batching.batch import Batch
 from textfeed.batching.frameworks import own_keys
 from textfeed.encoding import Number
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
 from textfeed.loading.feed import Feed
+from textfeed.loading.frameworks.tf_adapter import Spec, from_generator
 from textfeed.planning.packed import BestFit, Concatenated
 
 # One key gives a tensor, and a list of keys a dict.
@@ -114,14 +116,12 @@ def tf_dataset(
     has_one_width = isinstance(feed.layout, BestFit | Concatenated) or len(feed.batching.bucket_lengths) == 1
     is_fixed = (feed.batching.drop_last, has_one_width)
 
-    def spec(array: NDArray[Any]) -> Any:
-        shape = [size if fixed else None for size, fixed in zip(array.shape, is_fixed, strict=False)]
-        return tf.TensorSpec(shape, tf.string if array.dtype == object else array.dtype)
+    def spec(array: NDArray[Any]) -> Spec:
+        return Spec.of(
+            array, [size if fixed else None for size, fixed in zip(array.shape, is_fixed, strict=False)]
+        )
 
     options = tf.data.Options()
-    options.experimental_optimization.inject_prefetch = False  # The loader's state counts what was taken.
+    # The loader has taken this rank's share already.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    dataset = tf.data.Dataset.from_generator(
-        run, output_signature=tf.nest.map_structure(spec, elements(first))
-    )
-    return dataset.apply(tf.data.experimental.assert_cardinality(steps)).with_options(options)
+    return from_generator(run, map_leaves(spec, elements(first)), steps, resumable=True).with_options(options)

@@ -11,9 +11,9 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from textfeed._base.extras import require
 from textfeed._base.observing import NeedsOrder
 from textfeed._base.ragged import is_string
+from textfeed._base.trees import map_leaves
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.reading import match_column
@@ -22,8 +22,6 @@ from textfeed.tfds.chains import steps
 from textfeed.tfds.chains.functions import ElementFunction
 from textfeed.tfds.chains.stacking import Padding
 from textfeed.tfds.chains.steps import Pass, Step
-from textfeed.tfds.chains.tensors import arrays_like, models_of
-from textfeed.tfds.chains.trees import map_leaves
 from textfeed.tfds.chains.view import View
 
 # As in `tf.data`.
@@ -51,12 +49,12 @@ class Chain(Dataset):
 
     _copy = None
 
-    def __init__(self, step: Step, *, merges: bool, passes: _Passes | None = None) -> None:
+    def __init__(self, step: Step, *, merges: bool = False, passes: _Passes | None = None) -> None:
         self._step, self._merges, self._passes = step, merges, passes or _Passes()
         self.report = None
 
     @classmethod
-    def of(cls, dataset: Dataset, structure: Any = None, *, merges: bool = True) -> Chain:
+    def of(cls, dataset: Dataset, structure: Any = None, *, merges: bool = False) -> Chain:
         """`structure` is a column's name, or a tuple or dict of them. By default, a dict of all."""
         chain = cls(steps.Stored(View((dataset,), structure)), merges=merges)
         chain.report = dataset.report
@@ -73,6 +71,13 @@ class Chain(Dataset):
         view = self._step.lineage()[0].view
         assert view is not None
         return f"Chain({view.parts[0]!r}{''.join(f', {name}' for name in names)})"
+
+    def _repr_html_(self) -> str | None:
+        """A whole dataset shows its table. Otherwise None asks for the plain repr, so that no step runs."""
+        view = self._step.view if isinstance(self._step, steps.Stored) else None
+        if view is None or len(view.parts) > 1 or view.chosen is not None or view.structure is not None:
+            return None
+        return view.parts[0]._repr_html_()  # type: ignore[attr-defined, no-any-return]
 
     # Passes
 
@@ -100,17 +105,10 @@ class Chain(Dataset):
 
     def to_tf_dataset(self) -> Any:
         """A `tf.data.Dataset` of the same elements. The first values decide the types; no length is fixed."""
-        tf = require("tensorflow", "to_tf_dataset")
-        models = models_of(self._step.elements(Pass()))
+        from textfeed.loading.frameworks.tf_adapter import from_generator, infer_signature
 
-        def spec(array: Any) -> Any:
-            return tf.TensorSpec([None] * array.ndim, tf.string if array.dtype == object else array.dtype)
-
-        dataset = tf.data.Dataset.from_generator(
-            lambda: (arrays_like(models, each) for each in self), output_signature=map_leaves(spec, models)
-        )
-        count = self.cardinality()
-        return dataset if count == UNKNOWN else dataset.apply(tf.data.experimental.assert_cardinality(count))
+        signature, count = infer_signature(self._step.elements(Pass())), self.cardinality()
+        return from_generator(self.__iter__, signature, None if count == UNKNOWN else count, resumable=False)
 
     # Steps
 

@@ -1,9 +1,8 @@
-"""Values into batches: Arrow columns for many batches at once, and Python elements for one."""
+"""Stacks values into batches: many batches at once from an Arrow column, or one from Python elements."""
 
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,31 +11,33 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textfeed._base.kernels import I64, lend
-from textfeed._base.ragged import is_list, offsets_from, split_lists
-from textfeed.batching.gather import gather_bytes
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import Ragged, is_list, offsets_from, split_lists
+from textfeed._base.trees import rebuilt, unzipped, zipped
+from textfeed.batching.fields import Field
+from textfeed.batching.padding import PaddedRows
 from textfeed.errors import UsageError, show
-from textfeed.tfds.chains.trees import keys_of, rebuilt, unzipped, zipped
 from textfeed.tfds.chains.values import flat_array, is_flat, values_of
 
 
 @dataclass(frozen=True)
 class Padding:
-    """`shapes` and `values` are trees like the element. A single value serves every part of it."""
+    """The arguments of `padded_batch`, for one part of an element. The default forbids padding, for `batch`.
+
+    `shapes` and `values` are trees like that part. A single value pads all its members.
+    """
 
     allowed: bool = False
     shapes: Any = None
     values: Any = None
-    number: int = 0  # Pads numbers where `values` has nothing.
 
     def children(self, tree: dict[Any, Any] | tuple[Any, ...]) -> list[Padding]:
-        keys = keys_of(tree)
         shapes = _parts("padded_shapes", self.shapes, tree)
         is_tree = isinstance(self.values, Mapping | tuple | list)
-        values = _parts("padding_values", self.values, tree) if is_tree else [self.values] * len(keys)
+        values = _parts("padding_values", self.values, tree) if is_tree else [self.values] * len(tree)
         return [replace(self, shapes=one, values=other) for one, other in zip(shapes, values, strict=True)]
 
-    def inward(self) -> tuple[int | None, Padding]:
+    def first_axis(self) -> tuple[int | None, Padding]:
         """The length that is asked for on the first axis, and the padding of the other axes."""
         if self.shapes is None:
             return None, self
@@ -52,10 +53,11 @@ class Padding:
     def _sizes(self) -> list[int | None]:
         return list(self.shapes) if hasattr(self.shapes, "__iter__") else [self.shapes]
 
-    def filler(self, values: NDArray[Any]) -> Any:
-        is_text = values.dtype == object
+    def pad_value(self, items: NDArray[Any], number: int = 0) -> Any:
+        """What pads `items`: the value that was given, or else `number` or an empty string."""
+        is_text = items.dtype == object
         if self.values is None:
-            return self.number if not is_text else b"" if isinstance(next(values.flat, ""), bytes) else ""
+            return number if not is_text else b"" if isinstance(next(items.flat, ""), bytes) else ""
         if isinstance(self.values, str | bytes) != is_text:
             raise UsageError(f"{self.values!r} cannot pad {'text' if is_text else 'numbers'}")
         return self.values
@@ -72,8 +74,11 @@ def _parts(option: str, given: Any, tree: dict[Any, Any] | tuple[Any, ...]) -> l
     raise UsageError(f"{option}= must be like the elements, {wanted}, not {show(given)}")
 
 
-def column_batches(column: pa.Array, borders: I64, padding: Padding) -> list[Any]:
-    """Batch `i` has the rows from `borders[i]` to `borders[i + 1]`."""
+def column_batches(column: pa.Array, borders: I64, padding: Padding, text: Field | None = None) -> list[Any]:
+    """Batch `i` has the rows from `borders[i]` to `borders[i + 1]`.
+
+    `text` describes a column of token ids, whose rows get its start and end tokens and its `max_length`.
+    """
     if pa.types.is_struct(column.type) and not column.null_count:
         fields = dict(zip(column.type.names, column.flatten(), strict=True))
         pairs = zip(fields.values(), padding.children(fields), strict=True)
@@ -81,9 +86,9 @@ def column_batches(column: pa.Array, borders: I64, padding: Padding) -> list[Any
     if is_list(column.type) and not column.null_count:
         offsets, items = split_lists(column)
         if is_flat(items):
-            width, inner = padding.inward()
+            width, inner = padding.first_axis()
             inner.check_scalar()
-            return _padded(offsets, flat_array(items), borders, width, padding)
+            return _padded(Ragged(offsets, flat_array(items)), borders, width, padding, text)
     ranges = itertools.pairwise(borders.tolist())
     if is_flat(column):
         padding.check_scalar()
@@ -94,7 +99,7 @@ def column_batches(column: pa.Array, borders: I64, padding: Padding) -> list[Any
 
 
 def stack(elements: Sequence[Any], padding: Padding) -> Any:
-    """One batch."""
+    """One batch of these elements."""
     first = next((element for element in elements if element is not None), None)
     if isinstance(first, dict | tuple):
         pairs = zip(unzipped(elements), padding.children(first), strict=True)
@@ -105,7 +110,7 @@ def stack(elements: Sequence[Any], padding: Padding) -> Any:
         return np.array(elements) if is_numbers else np.fromiter(elements, object, len(elements))
     if not all(isinstance(each, list | np.ndarray) for each in elements):
         raise UsageError(f"lists such as {show(first)} cannot share a batch with missing or single values")
-    width, inner = padding.inward()
+    width, inner = padding.first_axis()
     if all(
         isinstance(each, np.ndarray) and each.ndim == 1 and each.dtype.kind not in "US" for each in elements
     ):
@@ -118,45 +123,35 @@ def stack(elements: Sequence[Any], padding: Padding) -> Any:
     if not isinstance(items, np.ndarray):
         raise UsageError(f"lists of dicts or tuples, such as {show(first)}, do not make an array")
     offsets = offsets_from(np.fromiter(map(len, elements), np.int64))
-    return _padded(offsets, items, np.array([0, len(elements)]), width, padding)[0]
+    return _padded(Ragged(offsets, items), np.array([0, len(elements)]), width, padding)[0]
 
 
 def _padded(
-    offsets: I64, items: NDArray[Any], borders: I64, width: int | None, padding: Padding
+    rows: Ragged, borders: I64, width: int | None, padding: Padding, text: Field | None = None
 ) -> list[NDArray[Any]]:
-    lengths, heights = np.diff(offsets), np.diff(borders)
-    widths = np.maximum.reduceat(lengths, borders[:-1])
-    if width is not None:
-        if widths.max() > width:
-            raise UsageError(
-                f"padded_shapes= asks for a length of {width}, but one element has {widths.max()}"
-            )
-        widths[:] = width
-    targets = offsets_from(np.repeat(widths, heights))
-    if targets[-1] == offsets[-1]:
-        out = items
-    elif not padding.allowed:
+    items = rows.values
+    # The kernel copies plain numbers. For objects and subarrays, it makes a mask of where they go.
+    needs_mask = items.dtype == object or items.ndim > 1
+    if text is None:
+        rows = Ragged(rows.offsets, np.ones(len(items), bool)) if needs_mask else rows
+        padded = PaddedRows(rows, borders, width=width)
+    else:
+        padded = PaddedRows(
+            rows, borders, text.template, strip=True, max_length=text.limit, keeps_end=text.keeps_end,
+            width=width,
+        )  # fmt: skip
+    if width is not None and (longest := padded.lengths.max()) > width:
+        raise UsageError(f"padded_shapes= asks for a length of {width}, but one element has {longest}")
+    if padded.size == padded.lengths.sum():
+        return padded.matrices(items if text is None else padded.gather(text.pad))
+    if not padding.allowed:
         raise UsageError(
             "batch needs elements of one shape; for lists of different lengths, use padded_batch"
         )
-    elif items.dtype == object:  # Python objects cannot be copied as bytes, but their numbers can.
-        filler = np.full((1, *items.shape[1:]), padding.filler(items), object)
-        out = np.concatenate([items, filler])[_spread(np.arange(len(items)), offsets, targets, -1)]
-    else:
-        out = _spread(items, offsets, targets, padding.filler(items))
-    starts = targets[borders].tolist()
-    return [
-        out[start:stop].reshape(height, its_width, *out.shape[1:])
-        for start, stop, height, its_width in zip(
-            starts, starts[1:], heights.tolist(), widths.tolist(), strict=False
-        )
-    ]
-
-
-def _spread(items: NDArray[Any], offsets: I64, targets: I64, filler: Any) -> NDArray[Any]:
-    items = np.ascontiguousarray(items)
-    out = np.full((targets[-1], *items.shape[1:]), filler, items.dtype)
-    count, item_bytes = len(offsets) - 1, items.itemsize * math.prod(items.shape[1:])
-    addresses = np.full(count, lend(items.ravel().view(np.uint8)), np.int64)
-    gather_bytes(addresses, item_bytes, offsets, np.diff(offsets), targets, count, out.ravel().view(np.uint8))
-    return out
+    if text is not None:
+        return padded.matrices(padded.gather(int(np.int64(padding.pad_value(items, text.pad)))))
+    if not needs_mask:
+        return padded.matrices(padded.gather(padding.pad_value(items)))
+    flat = np.full((padded.size, *items.shape[1:]), padding.pad_value(items), items.dtype)
+    flat[padded.gather(False)] = items
+    return padded.matrices(flat)

@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textfeed._base.threads import Threads
+from textfeed._base.trees import children_of, map_leaves, zipped
 from textfeed.errors import UsageError, show
 from textfeed.planning.permutation import key_for, permutation
 from textfeed.tfds.chains.functions import ElementFunction
 from textfeed.tfds.chains.stacking import Padding, stack
-from textfeed.tfds.chains.trees import keys_of, map_leaves, zipped
 from textfeed.tfds.chains.view import View
 
 Block = Any
@@ -298,7 +298,7 @@ class Unbatch(Step):
 
 def _lines(batch: Any) -> list[Any]:
     if isinstance(batch, dict | tuple):
-        children = [_lines(batch[key]) for key in keys_of(batch)]
+        children = list(map(_lines, children_of(batch)))
         if len(set(map(len, children))) == 1:
             return zipped(batch, children)
     elif isinstance(batch, list) or np.ndim(batch):

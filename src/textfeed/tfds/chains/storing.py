@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.ragged import dtype_of, is_list
+from textfeed._base.trees import leaves, map_leaves, unzipped
 from textfeed.dataset import Dataset
 from textfeed.errors import DataError, RowError
 from textfeed.reading.tables.slices import Slice, SliceChunk, serialise
-from textfeed.tfds.chains.trees import leaves, map_leaves, unzipped
 from textfeed.tfds.chains.values import column_of
 
 

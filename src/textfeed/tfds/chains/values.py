@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from textfeed._base.json_values import python_values
 from textfeed._base.ragged import Ragged, is_list, is_string, offsets_from, split_lists, to_arrow, to_numpy
+from textfeed._base.trees import zipped
 from textfeed.reading.tables.values import column_from_values
-from textfeed.tfds.chains.trees import zipped
 
 
 def _holds_numbers(column: pa.Array) -> bool:

@@ -12,17 +12,16 @@ import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.kernels import I64
-from textfeed._base.ragged import is_list, offsets_from, to_arrow
+from textfeed._base.ragged import is_list, offsets_from, one_array, to_arrow
+from textfeed._base.trees import children_of, leaves, zipped
 from textfeed.batching.fields import Field
 from textfeed.dataset import Dataset
 from textfeed.encoding import Number, Text
 from textfeed.encoding.companion import Companion
 from textfeed.errors import UsageError
 from textfeed.reading import CHUNK_BYTES, concat_tables
-from textfeed.tfds.chains.shaping import shaped
 from textfeed.tfds.chains.stacking import Padding, column_batches
 from textfeed.tfds.chains.storing import Tables, dataset_of
-from textfeed.tfds.chains.trees import keys_of, leaves, zipped
 from textfeed.tfds.chains.values import values_of
 
 _MOST_ROWS = 8192
@@ -116,7 +115,7 @@ class View:
         def of(tree: Any) -> list[Any]:
             if isinstance(tree, str):
                 return values_of(self._column(table, tree))
-            return zipped(tree, [of(tree[key]) for key in keys_of(tree)])
+            return zipped(tree, list(map(of, children_of(tree))))
 
         return of(self.tree)
 
@@ -125,30 +124,28 @@ class View:
 
         def of(tree: Any, its: Padding) -> list[Any]:
             if not isinstance(tree, str):
-                pairs = zip(keys_of(tree), its.children(tree), strict=True)
-                return zipped(tree, [of(tree[key], inner) for key, inner in pairs])
-            column = self._column(table, tree)
-            if isinstance(feature := self.features.get(tree), Text):
-                its, column = (
-                    replace(its, number=feature.pad_value),
-                    self._shaped(column, Field.of(tree, feature)),
-                )
+                return zipped(tree, list(map(of, children_of(tree), its.children(tree))))
+            text = self._text_field(tree)
+            column = self._column(table, tree) if text is None else one_array(table[tree])
             try:
-                return column_batches(column, borders, its)
+                return column_batches(column, borders, its, text)
             except UsageError as error:
                 raise UsageError(f"column {tree!r}: {error}") from None
 
         return of(self.tree, padding)
 
-    def _shaped(self, column: pa.Array, field: Field) -> pa.Array:
-        if not field.template and field.limit is None:
-            return column
-        if beside := [name for name, each in self.features.items() if isinstance(each, Companion)]:
+    def _text_field(self, name: str) -> Field | None:
+        """How a column's ids go into a batch, if it is encoded with `Text`."""
+        if not isinstance(feature := self.features.get(name), Text):
+            return None
+        field = Field.of(name, feature)
+        aligned = [other for other, each in self.features.items() if isinstance(each, Companion)]
+        if aligned and (field.template or field.limit is not None):
             raise UsageError(
-                f"a batch gives {field.column!r} its start and end tokens and its max_length, and then "
-                f"{beside[0]!r} would not line up with it; use a Loader with a task"
+                f"a batch gives {name!r} its start and end tokens and its max_length, and then "
+                f"{aligned[0]!r} would not line up with it; use a Loader with a task"
             )
-        return shaped(column, field)
+        return field
 
     def dataset(self) -> Dataset:
         """These rows and columns alone. Only several parts, or fewer columns, take a copy in the cache."""
