@@ -36,6 +36,7 @@ from textfeed.storage.store import Store
 
 _DEFAULT_BUILD = Build()
 _ROWS_AT_A_TIME = 1024
+_GENERATOR_OPTIONS = ("version", "depends_on", "build")
 
 
 class Dataset:
@@ -94,9 +95,7 @@ class Dataset:
         return self._source
 
     def _prepared(self, job: Job, build: Build) -> Dataset:
-        if not isinstance(build, Build):
-            raise UsageError(f"build options go in a textfeed.Build(...), not in {show(build)}")
-        store, report = prepare.prepare(self._origin(), job, build)
+        store, report = prepare.prepare(self._origin(), job, _checked(build))
         features = {name: job.features[name] for name in store.manifest.columns if name in job.features}
         return Dataset(Rows.all_of(store, self._source.name), features, report)
 
@@ -263,6 +262,12 @@ class Dataset:
         prepare.save(self._origin(), Job(self._features), place, build, overwrite)
 
 
+def _checked(build: object) -> Build:
+    if not isinstance(build, Build):
+        raise UsageError(f"build options go in a textfeed.Build(...), not in {show(build)}")
+    return build
+
+
 def _encode_arguments(
     arguments: tuple[Any, ...], keywords: dict[str, Feature]
 ) -> tuple[Build, dict[str, Feature]]:
@@ -309,16 +314,21 @@ def read(
     max_expansion: float | None = None,
     skip_bad_rows: bool | None = None,
     storage_options: StorageOptions = None,
+    version: str | int | None = None,
+    depends_on: Dependencies = (),
+    build: Build | None = None,
 ) -> Dataset:
-    r"""Make a dataset from files, URLs or a table in memory.
+    r"""Make a dataset from files, URLs, a table in memory or a generator function.
 
-    Files are found at once and parsed later, a chunk at a time. An option that does not apply to the input
-    is an error.
+    Files are found at once and parsed later, a chunk at a time. A generator function runs at once, and its
+    rows are written to disk as they come; they are cached by the same rules as the results of `Dataset.map`.
+    An option that does not apply to the input is an error.
 
     Args:
         data: A path, glob pattern, folder or URL, or a list of them; a dict of parallel text files, whose
-            keys name the columns; a list of dicts; or an Arrow, pandas or Polars table. Compressed files
-            are unpacked, and an archive is named like a folder: `"corpus.zip/train/*.txt"`.
+            keys name the columns; a list of dicts; an Arrow, pandas or Polars table; or a function without
+            arguments that yields dicts, strings or tables. Compressed files are unpacked, and an archive is
+            named like a folder: `"corpus.zip/train/*.txt"`.
         format: `"text"`, `"folders"`, `"csv"`, `"tsv"`, `"jsonl"`, `"json"`, `"conll"`, `"conllu"`,
             `"parquet"`, `"arrow"` or `"tfrecord"`. By default the suffix decides.
         columns: The columns to read, or `{"new name": "name in the file"}`. `"a.b"` reaches into objects.
@@ -342,6 +352,11 @@ def read(
         skip_bad_rows: Leave out rows that cannot be parsed or encoded, and list them in the dataset's
             `report`. By default such a row is an error.
         storage_options: Settings for the fsspec file system behind a URL, such as credentials.
+        version: For a generator function: cache its rows although it keeps state or has effects, such as
+            using the network. Pass a new version to make the rows again.
+        depends_on: For a generator function: files or folders that it reads without Python's `open`, as
+            compiled code does.
+        build: For a generator function: where its rows are cached, and whether progress is shown.
 
     Raises:
         MissingFileError: A path or pattern matches no file.
@@ -351,10 +366,37 @@ def read(
         ```python
         train = textfeed.read("train.jsonl", columns=["text", "label"])
         print(len(train), train[0])
+
+
+        def sums():
+            for number in range(100):
+                yield {"question": f"{number} + {number}", "answer": 2 * number}
+
+
+        print(textfeed.read(sums)[21])
         ```
     """
-    options = {name: value for name, value in locals().items() if name != "data"}
-    return Dataset(open_source(data, **options))
+    arguments = dict(locals())
+    given = {
+        name: arguments[name] for name, unset in _READ_DEFAULTS.items() if _differs(arguments[name], unset)
+    }
+    if not callable(data):
+        if unused := [name for name in given if name in _GENERATOR_OPTIONS]:
+            raise UsageError(f"{unused[0]}= applies only to a generator function")
+        return Dataset(open_source(data, **given))
+    if unused := [name for name in given if name not in _GENERATOR_OPTIONS]:
+        raise UsageError(f"{unused[0]}= does not apply to a generator function")
+    from textfeed.storage.build.generating import store_generated
+
+    rows, report = store_generated(UserCode(data, version, depends_on), _checked(build or Build()))
+    return Dataset(rows, report=report)
+
+
+_READ_DEFAULTS = read.__kwdefaults__ or {}
+
+
+def _differs(value: object, default: object) -> bool:
+    return type(value) is not type(default) or value != default  # An array's `!=` gives no truth value.
 
 
 def open(path: FilePath | Remote, *, storage_options: StorageOptions = None) -> Dataset:

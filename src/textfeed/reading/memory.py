@@ -30,7 +30,7 @@ class MemorySource:
             if not hasattr(data, "num_rows") or isinstance(data, Mapping):
                 raise UsageError(f"read takes one split with a length, not a {type(data).__name__}")
             data = data.with_format("arrow")[:]
-        read = _from_arrow if hasattr(data, "__arrow_c_stream__") else _from_rows
+        read = table_from_arrow if hasattr(data, "__arrow_c_stream__") else _from_rows
         self._table = read(data, options.columns)
 
     @functools.cached_property
@@ -41,21 +41,21 @@ class MemorySource:
         # Not remembered: the table may share its buffers with an array that its owner goes on changing.
         table = self._table
         starts = range(0, max(1, len(table)), BATCH_ROWS)
-        digests = [digest_bytes(serialise(_compact(table.slice(start, BATCH_ROWS)))) for start in starts]
+        digests = [digest_bytes(serialise(compact_copy(table.slice(start, BATCH_ROWS)))) for start in starts]
         return self._options.recipe(digest_json(digests))
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         return chunks_of(cut_table(self._table, _PLACE, 0, None, chunk_bytes), chunk_bytes, self.size)
 
 
-def _compact(table: pa.Table) -> pa.Table:
-    """A copy that shows neither how the table was split nor what lay beside it in its buffers."""
+def compact_copy(table: pa.Table) -> pa.Table:
+    """A copy with one array per column, so that equal tables serialise to equal bytes."""
     columns = zip(table.schema.names, table.columns, strict=True)
     copies = {name: pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)]) for name, column in columns}
     return named_like(table_of(copies, len(table)), [table])
 
 
-def _from_arrow(data: Any, selection: Selection | None) -> pa.Table:
+def table_from_arrow(data: Any, selection: Selection | None) -> pa.Table:
     try:
         reader = pa.RecordBatchReader.from_stream(data)
         if _UNNAMED_INDEX in reader.schema.names:

@@ -1,7 +1,7 @@
 """From the arguments of `read` to a source. This finds files and checks options, but parses nothing."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from textfeed._base.files import StorageOptions
@@ -129,11 +129,16 @@ def _has_url(data: Any) -> bool:
 
 
 def _locations(data: Any) -> list[str]:
+    if isinstance(data, Iterator):
+        raise UsageError(
+            f"{show(data)} is an iterator, which cannot be cached; pass the generator function itself, "
+            "as in read(rows) rather than read(rows()), or a list"
+        )
     items = data if isinstance(data, list | tuple) else [data]
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         raise UsageError(
             "read takes a path, a pattern or a URL, a list of them, a dict of parallel files, "
-            f"a list of dicts or an Arrow table, not {show(data)}"
+            f"a list of dicts, an Arrow table or a generator function, not {show(data)}"
         )
     return [os.fsdecode(item) for item in items]
 
