@@ -1,4 +1,7 @@
-"""The `textfeed` command. It translates arguments and results; the work is the core's.
+"""The `textfeed` command. It turns flags into calls of the library, and prints the results.
+
+`commands` has a module for each command. `inputs`, `features` and `encoding` define the flags that several
+commands share, and `absl_flags` and `bert_flags` those of TF-NLP's scripts. `failures` prints errors.
 
 May import every other package.
 """
@@ -14,12 +17,12 @@ import click
 from textfeed import __version__
 from textfeed._base.startup import INTERRUPTED
 from textfeed.cli import commands
-from textfeed.cli.failures import report
-from textfeed.cli.terminal import complain
+from textfeed.cli.failures import print_error
+from textfeed.cli.terminal import say_on_stderr
 
 
 class _Commands(click.Group):
-    """Each module of `commands` has the command of its name, and is imported only when that is wanted."""
+    """Finds each command in the module of the same name, which is imported only when it is needed."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
@@ -42,11 +45,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every script.
     try:
-        # Patterns are for `read` to expand, the same way on every system.
+        # `read` expands glob patterns itself, so that they behave the same on every system.
         return textfeed.main(arguments, "textfeed", standalone_mode=False, windows_expand_args=False) or 0
     except click.ClickException as error:
-        report(error)
+        print_error(error)
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        complain("Interrupted.")
+        say_on_stderr("Interrupted.")
         return INTERRUPTED

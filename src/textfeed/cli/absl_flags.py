@@ -1,4 +1,4 @@
-"""Flags as people type them for TF-NLP's scripts, which parse them with absl."""
+"""The flag syntax of absl, which TF-NLP's scripts use, so that their command lines work unchanged."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -27,7 +27,7 @@ def choice(name: str, choices: Sequence[str], help: str) -> click.Option:
 
 
 class AbslCommand(Command):
-    """It also takes `-name`, and `--flagfile=path` with a flag on each line."""
+    """Also accepts `-name`, `--noname`, and `--flagfile=path` for a file with one flag on each line."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spellings = {}
@@ -36,11 +36,13 @@ class AbslCommand(Command):
             spellings[f"-{typed}"] = spellings[f"--{typed}"] = option.opts[0]
             if option.type is click.BOOL:
                 spellings[f"-no{option.name}"] = spellings[f"--no{option.name}"] = f"--{option.name}=false"
-        parts = (argument.partition("=") for argument in _expanded(args, ctx, ()))
+        parts = (argument.partition("=") for argument in _with_flag_files(args, ctx, ()))
         return super().parse_args(ctx, [spellings.get(name, name) + "".join(rest) for name, *rest in parts])
 
 
-def _expanded(arguments: Sequence[str], context: click.Context, within: tuple[str, ...]) -> Iterator[str]:
+def _with_flag_files(
+    arguments: Sequence[str], context: click.Context, open_files: tuple[str, ...]
+) -> Iterator[str]:
     remaining = iter(arguments)
     for argument in remaining:
         name, has_value, path = argument.partition("=")
@@ -48,11 +50,11 @@ def _expanded(arguments: Sequence[str], context: click.Context, within: tuple[st
             yield argument
             continue
         path = path if has_value else next(remaining, "")
-        if path in within:
+        if path in open_files:
             raise click.UsageError(f"{_FLAG_FILE}={path} includes itself", context)
         try:
             lines = map(str.strip, expanded(path).read_text("utf-8-sig").splitlines())
         except (OSError, UnicodeError) as error:
             raise click.UsageError(f"{_FLAG_FILE}={path}: {cause_of(error)}", context) from None
         flags = [line for line in lines if line and not line.startswith(("#", "//"))]
-        yield from _expanded(flags, context, (*within, path))
+        yield from _with_flag_files(flags, context, (*open_files, path))

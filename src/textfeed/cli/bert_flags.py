@@ -10,12 +10,15 @@ from textfeed.cli.failures import refuse
 
 COUNT = click.IntRange(min=1)
 SHARED_FLAGS = [
-    choice("tokenization", ["WordPiece", "SentencePiece"], "BERT's tokenizer, or ALBERT's."),
-    flag("vocab_file", None, "For WordPiece: a token on each line.", metavar="PATH"),
-    flag("sp_model_file", None, "For SentencePiece: its model.", metavar="PATH"),
-    flag("do_lower_case", True, "True for uncased models, False for cased ones."),
+    choice("tokenization", ["WordPiece", "SentencePiece"], "Tokenize as BERT does, or as ALBERT does."),
+    flag("vocab_file", None, "Read WordPiece's tokens from this file, one on each line.", metavar="PATH"),
+    flag("sp_model_file", None, "Read the SentencePiece model from this file.", metavar="PATH"),
+    flag("do_lower_case", True, "Lower-case the text. Set it to False for a cased model."),
     flag(
-        "max_seq_length", 128, "The length of every record, with [CLS] and [SEP].", type=click.IntRange(min=5)
+        "max_seq_length",
+        128,
+        "Give each record this many tokens, including [CLS] and [SEP].",
+        type=click.IntRange(min=5),
     ),
 ]
 
@@ -26,7 +29,7 @@ def tokenizer_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     needed, other = (
         ("vocab_file", "sp_model_file") if kind == "WordPiece" else ("sp_model_file", "vocab_file")
     )
-    if flags[other]:  # Scripts pass an empty value for the one that they do not use.
+    if flags[other]:  # An empty value is accepted: users' scripts often pass both flags.
         refuse([other], f"does not apply to --tokenization={kind}")
     if not flags[needed]:
         raise click.UsageError(f"--tokenization={kind} needs --{needed}")

@@ -1,4 +1,4 @@
-"""From the options of `prepare`, which `export` shares, to an encoded dataset."""
+"""The build flags of `prepare` and `export`, and the encoding step that both run."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,12 +15,16 @@ from textfeed.storage.options import Build
 
 BUILD_OPTIONS = [
     *EXECUTOR_OPTIONS,
-    Option(["--progress/--no-progress"], default=None, help="By default a terminal gets a bar."),
+    Option(
+        ["--progress/--no-progress"],
+        default=None,
+        help="Show a progress bar. By default it is shown on a terminal.",
+    ),
     CACHE_IN,
     Option(
         ["--cache/--no-cache", "caching"],
         default=True,
-        help="Whether to look in the cache and keep the result.",
+        help="Reuse a cached result and cache a new one. This is the default.",
     ),
 ]
 

@@ -1,4 +1,7 @@
-"""An error or a warning becomes one message, with the flags for the Python options that it names."""
+"""Errors and warnings as one message each, without a traceback.
+
+The library's messages name Python options, such as `quoting=`. A second line gives the matching flags.
+"""
 
 import re
 import warnings
@@ -10,7 +13,7 @@ from click.core import ParameterSource
 
 from textfeed._base.overwriting import collecting_inputs
 from textfeed._base.startup import end_startup
-from textfeed.cli.terminal import complain
+from textfeed.cli.terminal import say_on_stderr
 from textfeed.errors import TextfeedError
 
 _PYTHON_OPTION = re.compile(r"\b(?:(Label|Number)\()?([a-z_]+)=")
@@ -23,13 +26,17 @@ class Failure(click.ClickException):
 
 
 class Command(click.Command):
-    """A parameter has the name of the core's option that it sets; those of `Label` begin with `label_`."""
+    """A command that turns the library's errors into `Failure`s.
+
+    To be found from a message, a parameter must be named like the Python option that it sets. Those of
+    `Label` and `Number` have the prefix `label_` or `number_`.
+    """
 
     def invoke(self, ctx: click.Context) -> Any:
         def show(warning: object, *_: object, **__: object) -> None:
-            complain(f"Warning: {warning}")
+            say_on_stderr(f"Warning: {warning}")
             if flags := _flags_for(str(warning), ctx):
-                complain(f"On the command line, {flags}")
+                say_on_stderr(flags)
 
         end_startup()
         try:
@@ -39,7 +46,7 @@ class Command(click.Command):
         except TextfeedError as error:
             raise Failure(str(error), _flags_for(str(error), ctx)) from None
         except BrokenPipeError:
-            raise  # The reader has seen enough, and click ends quietly.
+            raise  # As after `| head`. click then exits without a message.
         except OSError as error:
             raise Failure(cause_of(error)) from None
         except MemoryError:
@@ -57,13 +64,15 @@ def _options(context: click.Context) -> dict[str | None, click.Option]:
 
 
 def _flags_for(message: str, context: click.Context) -> str:
+    """The line that gives the flag for each Python option in `message`; empty if there is none."""
     options, found = _options(context), {}
     for kind, keyword in _PYTHON_OPTION.findall(message):
         option = options.get(f"{kind.lower()}_{keyword}") if kind else None
         kind, option = (kind, option) if option else ("", options.get(keyword))
         if option and (record := option.get_help_record(context)):
             found[f"{kind}({keyword}=)" if kind else f"{keyword}="] = record[0]
-    return "; ".join(f"{keyword} is {flag}" for keyword, flag in found.items())
+    flags = "; ".join(f"{keyword} is {flag}" for keyword, flag in found.items())
+    return flags and f"On the command line, {flags}"
 
 
 def refuse(names: Iterable[str], reason: str) -> None:
@@ -75,12 +84,12 @@ def refuse(names: Iterable[str], reason: str) -> None:
             raise click.UsageError(f"{' / '.join(option.opts[-1:] + option.secondary_opts)} {reason}")
 
 
-def report(error: click.ClickException) -> None:
+def print_error(error: click.ClickException) -> None:
     if isinstance(error, click.exceptions.NoArgsIsHelpError):
         error.show()
         return
-    complain(f"Error: {error.format_message()}")
+    say_on_stderr(f"Error: {error.format_message()}")
     if isinstance(error, Failure) and error.flags:
-        complain(f"On the command line, {error.flags}")
+        say_on_stderr(error.flags)
     if isinstance(error, click.UsageError) and error.ctx:
-        complain(f"Try '{error.ctx.command_path} --help'.")
+        say_on_stderr(f"Try '{error.ctx.command_path} --help'.")

@@ -21,7 +21,8 @@ def _lists_option(flag: str, what: str) -> Option:
         [flag],
         metavar="SEPARATOR",
         callback=converted(lambda value: {"true": True, "false": False}.get(value.lower(), value)),
-        help=f"For lists of {what} written as text; 'true' for lists in brackets, 'false' for no lists.",
+        help=f"Split each cell into {what} at this separator. Give 'true' for lists in brackets, "
+        "or 'false' if cells are not lists.",
     )
 
 
@@ -29,38 +30,61 @@ _TEXT_OPTIONS = [
     Option(
         ["--tokenizer"],
         metavar="NAME",
-        help="split (the default), basic_english, chars, regex[:PATTERN], spacy[:LANGUAGE], nltk, "
-        "a Hub id or a tokenizer's file.",
+        help="Tokenize with split (the default), basic_english, chars, regex[:PATTERN], spacy[:LANGUAGE], "
+        "nltk, or the tokenizer of this Hub id or file.",
     ),
     Option(["--lower/--no-lower"], default=None, help="Lower-case the tokens."),
-    Option(["--min-freq"], type=int, metavar="N", help="Leave out words that occur less often."),
+    Option(["--min-freq"], type=int, metavar="N", help="Leave out words that occur fewer than N times."),
     Option(["--max-size"], type=int, metavar="N", help="Keep the N most frequent words."),
-    Option(["--vocab"], metavar="FILE", help="Use this vocabulary: JSON, or a token on each line."),
-    Option(["--special", "specials"], metavar="TOKEN", multiple=True, help="Reserve an id. Repeatable."),
-    Option(["--pad"], metavar="TOKEN", help="The token that batches are padded with."),
-    Option(["--unk"], metavar="TOKEN", help="The token for unknown words."),
-    Option(["--start"], metavar="TOKEN", help="A token that batches put before each text."),
-    Option(["--end"], metavar="TOKEN", help="A token that batches put after each text."),
-    Option(["--max-length"], type=int, metavar="N", help="Batches of --output cut texts to N tokens."),
-    Option(["--align"], type=Choice(["words", "characters"]), help="Also store where tokens came from."),
+    Option(
+        ["--vocab"], metavar="FILE", help="Use the vocabulary in this file: JSON, or one token on each line."
+    ),
+    Option(
+        ["--special", "specials"],
+        metavar="TOKEN",
+        multiple=True,
+        help="Reserve an id for this token. Repeat it for more tokens.",
+    ),
+    Option(["--pad"], metavar="TOKEN", help="Pad batches with this token."),
+    Option(["--unk"], metavar="TOKEN", help="Replace unknown words with this token."),
+    Option(["--start"], metavar="TOKEN", help="Put this token before each text in a batch."),
+    Option(["--end"], metavar="TOKEN", help="Put this token after each text in a batch."),
+    Option(
+        ["--max-length"],
+        type=int,
+        metavar="N",
+        help="Cut texts to N tokens in batches. The stored ids stay whole.",
+    ),
+    Option(
+        ["--align"],
+        type=Choice(["words", "characters"]),
+        help="Also store which word or characters each token came from.",
+    ),
     _lists_option("--lists", "tokens"),
 ]
 _LABEL_OPTIONS = [
-    Option(["--label-names"], metavar="A,B", callback=converted(names), help="The classes, in id order."),
     Option(
-        ["--label-case"], type=Choice(["merge", "keep"]), help="For labels that differ only in letter case."
+        ["--label-names"],
+        metavar="A,B",
+        callback=converted(names),
+        help="Use these classes, with ids in this order.",
+    ),
+    Option(
+        ["--label-case"],
+        type=Choice(["merge", "keep"]),
+        help="Merge labels that differ only in letter case, or keep them apart.",
     ),
     Option(
         ["--unlabelled", "label_unlabelled"],
         metavar="VALUE",
         multiple=True,
-        help="A value that means 'no label'; '' for an empty cell. Repeatable.",
+        help="Take this value to mean no label; '' is an empty cell. Repeat it for more values.",
     ),
     _lists_option("--label-lists", "labels"),
 ]
 _NUMBER_OPTIONS = [
-    Option(["--dtype"], metavar="TYPE", help="The type of the numbers, if not float32."),
-    Option(["--decimal"], type=Choice([".", ","]), help="The decimal mark, where the cells leave it open."),
+    Option(["--dtype"], metavar="TYPE", help="Store numbers as this type. The default is float32."),
+    Option(["--decimal"], type=Choice([".", ","]), help="Read this character as the decimal mark."),
     _lists_option("--number-lists", "numbers"),
 ]
 _OPTIONS_OF: dict[type[Feature], list[Option]] = {
@@ -76,9 +100,9 @@ def _column_option(kind: type[Feature], help: str) -> Option:
 
 
 FEATURE_OPTIONS = [
-    _column_option(Text, "A column to tokenize. Repeat it for columns that share one vocabulary."),
-    _column_option(Label, "A column of classes or tags. Repeatable."),
-    _column_option(Number, "A column of numbers. Repeatable."),
+    _column_option(Text, "Tokenize this column. Repeat it for columns that share one vocabulary."),
+    _column_option(Label, "Encode this column as classes or tags. Repeat it for more columns."),
+    _column_option(Number, "Encode this column as numbers. Repeat it for more columns."),
     Option(["--like"], metavar="DATASET", help="Use the vocabulary and classes of a prepared dataset."),
     *_TEXT_OPTIONS,
     *_LABEL_OPTIONS,
@@ -93,7 +117,7 @@ def choose_features(values: Mapping[str, Any], find_columns: Callable[[], list[s
             refuse(given(options, values), "cannot change what --like gives")
         return _features_like(values["like"], kinds)
     if not values["text_columns"]:
-        kinds = _usual_columns(values, kinds, find_columns) | kinds
+        kinds = _default_columns(values, kinds, find_columns) | kinds
     for kind, options in _OPTIONS_OF.items():
         if kind not in kinds.values():
             refuse(given(options, values), f"needs a --{kind.__name__.lower()} column")
@@ -116,8 +140,10 @@ def _named_columns(values: Mapping[str, Any]) -> _Kinds:
     return kinds
 
 
-def _usual_columns(values: Mapping[str, Any], named: _Kinds, find_columns: Callable[[], list[str]]) -> _Kinds:
-    """What plain text gives: each side of a parallel text, or `text` and perhaps `label`."""
+def _default_columns(
+    values: Mapping[str, Any], named: _Kinds, find_columns: Callable[[], list[str]]
+) -> _Kinds:
+    """The default without --text: each side of a parallel text, or else `text` and any `label`."""
     columns = find_columns()
     if values["parallel"]:
         return dict.fromkeys(columns, Text)
@@ -136,7 +162,7 @@ def _keywords(kind: type[Feature], values: Mapping[str, Any]) -> dict[str, Any]:
 def _label(values: Mapping[str, Any]) -> Label:
     try:
         return Label(**_keywords(Label, values))
-    except UsageError as error:  # Its `names=` is not the reader's --names.
+    except UsageError as error:  # The message says `names=`, which would be mistaken for --names.
         raise click.BadParameter(str(error), param_hint="--label-names") from None
 
 

@@ -47,31 +47,46 @@ def _sides(values: Sequence[str]) -> dict[str, list[str]]:
 
 
 READER_OPTIONS = [
-    Option(["--format"], type=Choice(FORMATS), help="By default the suffix decides."),
+    Option(
+        ["--format"], type=Choice(FORMATS), help="Read this format. By default the file's suffix decides."
+    ),
     Option(
         ["--columns"],
         metavar="A,NEW=OLD",
         callback=converted(_columns),
         help="Read only these columns. a.b reaches into objects, and NEW=OLD renames.",
     ),
-    Option(["--names"], metavar="A,B", callback=converted(names), help="The columns, if there is no header."),
-    Option(["--encoding"], metavar="NAME", help="The files' encoding, if not UTF-8."),
+    Option(
+        ["--names"],
+        metavar="A,B",
+        callback=converted(names),
+        help="Name the columns of a file that has no header.",
+    ),
+    Option(["--encoding"], metavar="NAME", help="Decode the files with this encoding. The default is UTF-8."),
     Option(
         ["--newline"],
         type=Choice(list(_NEWLINES)),
         callback=converted(_NEWLINES.get),
-        help="cr if lines end with CR alone, lf if a CR is text.",
+        help="Give cr if lines end with CR alone, or lf if a CR is part of the text.",
     ),
     Option(
         ["--delimiter"],
         metavar="CHAR",
         callback=converted(lambda value: "\t" if value in ("tab", r"\t") else value),
-        help="What parts the cells: one character, or 'tab'.",
+        help="Split cells at this character. Write 'tab' for a tab.",
     ),
-    Option(["--quoting/--no-quoting"], default=None, help="Whether quotes enclose cells or are text."),
-    Option(["--skip-lines"], type=int, metavar="N", help="How many lines stand above the table."),
-    Option(["--field"], metavar="KEY", help="The key of a JSON file's array of rows."),
-    Option(["--unit"], type=Choice(["line", "paragraph", "file"]), help="What a row of plain text is."),
+    Option(
+        ["--quoting/--no-quoting"],
+        default=None,
+        help="Take quotes to enclose cells, or take them as plain text.",
+    ),
+    Option(["--skip-lines"], type=int, metavar="N", help="Skip N lines above the table."),
+    Option(["--field"], metavar="KEY", help="Read the rows from the array under this key of a JSON file."),
+    Option(
+        ["--unit"],
+        type=Choice(["line", "paragraph", "file"]),
+        help="Make one row of each line, paragraph or file of plain text.",
+    ),
     Option(["--skip-blank"], is_flag=True, default=None, help="Drop blank lines of plain text."),
     Option(["--skip-surplus"], is_flag=True, default=None, help="Ignore cells after a table's last column."),
     Option(["--skip-bad-rows"], is_flag=True, default=None, help="Leave out bad rows, and list them."),
@@ -80,10 +95,15 @@ READER_OPTIONS = [
         metavar="LABEL",
         multiple=True,
         callback=converted(lambda labels: labels[0] if len(labels) == 1 else labels),
-        help="A label for every row of plain text. Give it once, or once for each of FILES.",
+        help="Give every row of plain text this label. Pass it once, or once for each of FILES.",
     ),
-    Option(["--classes"], metavar="A,B", callback=converted(names), help="Which class folders to read."),
-    Option(["--max-expansion"], type=float, metavar="N", help="Let packed files grow to N times their size."),
+    Option(["--classes"], metavar="A,B", callback=converted(names), help="Read only these class folders."),
+    Option(
+        ["--max-expansion"],
+        type=float,
+        metavar="N",
+        help="Let compressed files expand to N times their size.",
+    ),
 ]
 INPUT_PARAMETERS = [
     click.Argument(["files"], nargs=-1),
@@ -92,7 +112,7 @@ INPUT_PARAMETERS = [
         metavar="COLUMN=FILE",
         multiple=True,
         callback=converted(_sides),
-        help="In place of FILES: one side of a parallel text. Repeat it for each.",
+        help="Read one side of a parallel text, in place of FILES. Repeat it for each side.",
     ),
     *READER_OPTIONS,
 ]
@@ -111,7 +131,7 @@ def find_input(values: Mapping[str, Any]) -> Dataset | Source:
 
 
 def open_prepared(folder: Place) -> Dataset:
-    """As an input of the command."""
+    """Open a dataset, and record its files as inputs, so that the command never overwrites them."""
     data = dataset.open(folder)
     note_inputs(*inputs_of(data.rows))
     return data
@@ -122,7 +142,7 @@ def as_dataset(found: Dataset | Source) -> Dataset:
 
 
 def find_prepared(name: str) -> Place | None:
-    """A saved dataset, or a cache entry if no file has its key as a name."""
+    """The folder of a saved dataset or of a cache key. An existing file wins over a key."""
     if folder := find_saved(name):
         return folder
     is_key = _KEY.fullmatch(name) and not Path(name).exists()
@@ -130,7 +150,7 @@ def find_prepared(name: str) -> Place | None:
 
 
 def find_entry(key: str) -> Entry | None:
-    """The cache entry whose key begins like this."""
+    """The cache entry whose key has this prefix."""
     return find_by_key(key, Cache(home()).entries() if _KEY.fullmatch(key) else [])
 
 
@@ -142,7 +162,7 @@ def find_by_key(key: str, items: Sequence[_Item]) -> _Item | None:
 
 
 def columns_of(found: Dataset | Source) -> list[str]:
-    """Of files, those of their first rows, which needs no build."""
+    """The column names. For files they come from the first rows, so nothing is built."""
     if isinstance(found, Dataset):
         return found.columns
     table = first_rows(found, HEAD_BYTES)

@@ -9,15 +9,27 @@ import click
 
 # They have the names of `Build`'s options: `Build(**given(EXECUTOR_OPTIONS, values))`.
 EXECUTOR_OPTIONS = [
-    click.Option(["--workers"], type=int, metavar="N", help="By default one for each core."),
-    click.Option(["--executor"], type=click.Choice(["auto", "threads", "ray"]), help="Where the work runs."),
-    click.Option(["--address"], metavar="HOST:PORT", help="The Ray cluster. By default a local one starts."),
+    click.Option(
+        ["--workers"], type=int, metavar="N", help="Use this many workers. The default is one for each core."
+    ),
+    click.Option(
+        ["--executor"],
+        type=click.Choice(["auto", "threads", "ray"]),
+        help="Run on this machine's threads, or on Ray.",
+    ),
+    click.Option(
+        ["--address"],
+        metavar="HOST:PORT",
+        help="Connect to this Ray cluster. By default a local one is started.",
+    ),
 ]
-CACHE_IN = click.Option(["--cache-in", "cache"], metavar="FOLDER", help="Another cache: a folder or a URL.")
+CACHE_IN = click.Option(
+    ["--cache-in", "cache"], metavar="FOLDER", help="Use this folder or URL as the cache."
+)
 
 
 def given(options: Sequence[click.Option], values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values of those of `options` that the user set. The defaults stay the core's."""
+    """The values of the options that the user set. For the others, the library's own defaults apply."""
     names = (str(option.name) for option in options)
     return {name: values[name] for name in names if values[name] not in (None, ())}
 

@@ -11,11 +11,11 @@ from textfeed.storage.format.manifest import by_feature
 _SHOWN_CLASSES = 8
 
 
-def skipped_in(data: Dataset, lacking: str | None) -> Iterator[tuple[str, str]]:
-    """`lacking` names what would have kept the list of bad rows, if nothing does."""
+def skipped_in(data: Dataset, kept_by: str | None) -> Iterator[tuple[str, str]]:
+    """The line that counts bad rows. If their list was not kept, `kept_by` says what would keep it."""
     store = data.rows.store
     if skipped := store.manifest.skipped:
-        where = f"listed only with {lacking}" if lacking else f"listed in {store.skipped_file}"
+        where = f"listed only with {kept_by}" if kept_by else f"listed in {store.skipped_file}"
         yield "skipped", f"{count_of(skipped.rows, 'bad row')}, {where}"
 
 

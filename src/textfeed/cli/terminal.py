@@ -14,7 +14,7 @@ def say(line: str = "") -> None:
     click.echo(printable(line))
 
 
-def complain(line: str) -> None:
+def say_on_stderr(line: str) -> None:
     click.echo(printable(line), err=True)
 
 

@@ -26,7 +26,7 @@ _TIME_UNITS = {"h": 3600, "d": DAY, "w": 7 * DAY}
 def cache() -> None:
     """List, verify or prune the cache.
 
-    It is in TEXTFEED_HOME, else in the platform's cache folder.
+    The cache is in TEXTFEED_HOME if that is set, and otherwise in the platform's cache folder.
     """
 
 
@@ -34,7 +34,7 @@ def cache() -> None:
 def list_entries() -> None:
     """List the entries, the most recently used first.
 
-    They are prepared datasets, the fetched parts of remote ones, downloads, and what those unpack to.
+    An entry is a prepared dataset, the fetched part of a remote dataset, a download or an extracted archive.
     """
     if entries := sorted(_everything(), key=lambda entry: entry.last_used, reverse=True):
         say_table([("key", "rows", "size", "last used", "source", "encoded"), *map(_listing, entries)])
@@ -68,8 +68,8 @@ def _contents(entry: Entry) -> tuple[str, str]:
 def verify(datasets: tuple[str, ...]) -> None:
     """Check every stored byte against its checksum.
 
-    DATASETS are keys or saved datasets; by default the whole cache. A damaged entry is withdrawn, so that its
-    next use builds it again. A saved dataset is never changed.
+    DATASETS are cache keys or saved datasets. Without any, the whole cache is checked. A damaged cache entry
+    is marked invalid, so its next use rebuilds it. A saved dataset is never changed.
     """
     targets: list[Entry | Place] = [
         place_of(name) if is_url(name) or Path(name).exists() else find_entry(name) or Path(name)
@@ -98,21 +98,23 @@ def _verify(target: Entry | Place) -> bool:
     "--older-than",
     metavar="AGE",
     callback=converted(quantity(_TIME_UNITS, "30d")),
-    help="Also remove what was not used for this long: 12h, 30d, 8w.",
+    help="Also remove entries that were not used for this long, such as 12h, 30d or 8w.",
 )
 @click.option(
     "--max-size",
     metavar="SIZE",
     callback=converted(quantity(SIZE_UNITS, "10GB")),
-    help="Also remove the least recently used until the rest fit: 500MB, 10GB.",
+    help="Also remove the least recently used entries until the rest fit this size, such as 10GB.",
 )
 @click.option("--all", "everything", is_flag=True, help="Remove every entry.")
-@click.option("--dry-run", is_flag=True, help="Only say what would be removed if nothing were in use.")
+@click.option(
+    "--dry-run", is_flag=True, help="Remove nothing, and list what would be removed if it is not in use."
+)
 def prune(keys: tuple[str, ...], everything: bool, dry_run: bool, **limits: float | None) -> None:
     """Remove unfinished builds, or more if asked.
 
-    With KEYS, just those entries are removed. What a process is building, downloading or reading
-    stays, except for parts of a remote dataset, which its reader fetches again.
+    With KEYS, only those entries are removed. An entry that a process is building, downloading or reading
+    is kept. The fetched part of a remote dataset can always go, because its reader fetches it again.
     """
     if keys:
         refuse([*limits, "everything"], "cannot be combined with KEYS")

@@ -25,42 +25,70 @@ _OTHER_TYPES: dict[str, Callable[..., Recipe]] = {
     "tagging": tagging.tagging,
 }
 _GENERAL_FLAGS = [
-    choice("fine_tuning_task_type", ["classification", *_OTHER_TYPES], "The kind of task."),
-    flag("train_data_output_path", None, "A path or URL.", metavar="PATH"),
-    flag("eval_data_output_path", None, "The same. For retrieval, a folder.", metavar="PATH"),
+    choice(
+        "fine_tuning_task_type", ["classification", *_OTHER_TYPES], "Write records for this kind of task."
+    ),
+    flag("train_data_output_path", None, "Write the training set to this path or URL.", metavar="PATH"),
+    flag(
+        "eval_data_output_path",
+        None,
+        "Write the evaluation set here. For retrieval, give a folder.",
+        metavar="PATH",
+    ),
     flag(
         "test_data_output_path",
         None,
-        "The same, with {} for the language if there are several.",
+        "Write the test set here. If there are several languages, {} stands for each.",
         metavar="PATH",
     ),
-    flag("meta_data_file_path", None, "Gets the sizes and settings as JSON.", metavar="PATH", required=True),
+    flag(
+        "meta_data_file_path",
+        None,
+        "Write the sizes and settings here, as JSON.",
+        metavar="PATH",
+        required=True,
+    ),
     *SHARED_FLAGS,
-    flag("workers", None, "Threads; by default one for each core. The records stay the same.", type=COUNT),
+    flag("workers", None, "Use this many threads. The default is one for each core.", type=COUNT),
 ]
 _TASK_FLAGS = [
-    flag("input_data_dir", None, "The task's files. Without it, GLUE is downloaded.", metavar="FOLDER"),
-    choice("classification_task_name", list(_CLASSIFICATION), "The classification task."),
-    flag("tfds_params", None, "A named dataset in place of that.", metavar="dataset=NAME,text_key=..."),
-    choice("mnli_type", ["matched", "mismatched"], "MNLI's evaluation and test sets."),
-    flag("xnli_language", "en", "The language of XNLI's training set, or all."),
-    flag("pawsx_language", "en", "The language of PAWS-X's training set, or all."),
-    flag("translated_input_data_dir", None, "XTREME's translations of those two.", metavar="FOLDER"),
+    flag(
+        "input_data_dir",
+        None,
+        "Read the task's files from here. Without it, GLUE is downloaded.",
+        metavar="FOLDER",
+    ),
+    choice("classification_task_name", list(_CLASSIFICATION), "Use this classification task."),
+    flag(
+        "tfds_params",
+        None,
+        "Use a named dataset in place of a built-in task.",
+        metavar="dataset=NAME,text_key=...",
+    ),
+    choice("mnli_type", ["matched", "mismatched"], "Use these evaluation and test sets of MNLI."),
+    flag("xnli_language", "en", "Take XNLI's training set in this language, or in all."),
+    flag("pawsx_language", "en", "Take PAWS-X's training set in this language, or in all."),
+    flag(
+        "translated_input_data_dir",
+        None,
+        "Read XTREME's translations of XNLI or PAWS-X from here.",
+        metavar="FOLDER",
+    ),
     flag("only_use_en_dev", True, "Evaluate XTREME's tasks in English alone."),
-    choice("retrieval_task_name", list(retrieval.LANGUAGES), "The retrieval task."),
-    choice("tagging_task_name", list(tagging.TAGS), "The tagging task."),
-    flag("tagging_only_use_en_train", True, "Train it in English alone."),
-    flag("squad_data_file", None, "SQuAD's JSON.", metavar="PATH"),
-    flag("translated_squad_data_folder", None, "More such files.", metavar="FOLDER"),
-    flag("doc_stride", 128, "How many tokens apart a paragraph's windows begin.", type=COUNT),
-    flag("max_query_length", 64, "Longer questions are cut.", type=COUNT),
-    flag("version_2_with_negative", False, "Some questions have no answer, as in SQuAD 2.0."),
-    flag("xlnet_format", False, "The order paragraph, question, [CLS]."),
+    choice("retrieval_task_name", list(retrieval.LANGUAGES), "Use this retrieval task."),
+    choice("tagging_task_name", list(tagging.TAGS), "Use this tagging task."),
+    flag("tagging_only_use_en_train", True, "Take the tagging task's training set in English alone."),
+    flag("squad_data_file", None, "Read SQuAD from this JSON file.", metavar="PATH"),
+    flag("translated_squad_data_folder", None, "Also read the SQuAD files in this folder.", metavar="FOLDER"),
+    flag("doc_stride", 128, "Start a paragraph's windows this many tokens apart.", type=COUNT),
+    flag("max_query_length", 64, "Cut questions to this many tokens.", type=COUNT),
+    flag("version_2_with_negative", False, "Allow questions without an answer, as in SQuAD 2.0."),
+    flag("xlnet_format", False, "Use XLNet's order: paragraph, question, [CLS]."),
 ]
 
 
 def _recipe(flags: Mapping[str, Any]) -> Recipe:
-    """A task is a function, and the flags that apply to it are its parameters."""
+    """Call the chosen task's function. Its parameters are named after the flags that apply to it."""
     kind, chosen_by = flags["fine_tuning_task_type"], "fine_tuning_task_type"
     if kind != "classification":
         task = _OTHER_TYPES[kind]
@@ -91,7 +119,7 @@ def create_finetuning_data(meta_data_file_path: str, **flags: Any) -> None:
     if not paths:
         raise click.UsageError("name an output, such as --train_data_output_path")
     text = functools.cache(functools.partial(bert_text, **tokenizer_options(flags)))
-    text()  # A bad vocabulary should not wait for a download.
+    text()  # Load the vocabulary now, so that a bad one fails before any download.
     setting = Setting(text, flags["max_seq_length"], Build(workers=flags["workers"]))
     written = write_finetuning_data(_recipe(flags), setting, paths, meta_data_file_path)
     say_table((count_of(count, "record"), path) for path, count in written.items())

@@ -29,20 +29,30 @@ _PATHS: dict[str, Any] = {"required": True, "metavar": "A,B", "callback": conver
 _READING = [each for each in INPUT_PARAMETERS if each.name in ("encoding", "newline")]
 _BUILDING = [*EXECUTOR_OPTIONS, CACHE_IN]
 _FLAGS = [
-    flag("input_file", None, "Paths, patterns or URLs of the text.", **_PATHS),
-    flag("output_file", None, "Paths or URLs. They get the records in turn.", **_PATHS),
+    flag("input_file", None, "Read the text from these paths, patterns or URLs.", **_PATHS),
+    flag("output_file", None, "Write the records to these paths or URLs, in turn.", **_PATHS),
     *SHARED_FLAGS,
-    flag("max_predictions_per_seq", 20, "The most tokens to mask in a record.", type=COUNT),
-    flag("masked_lm_prob", 0.15, "The share of tokens to mask.", type=click.FloatRange(0, 1, min_open=True)),
+    flag("max_predictions_per_seq", 20, "Mask at most this many tokens in a record.", type=COUNT),
+    flag(
+        "masked_lm_prob",
+        0.15,
+        "Mask this fraction of the tokens.",
+        type=click.FloatRange(0, 1, min_open=True),
+    ),
     flag("do_whole_word_mask", False, "Mask all pieces of a word, or none."),
     flag("max_ngram_size", None, "Mask runs of up to this many whole words.", type=click.IntRange(min=0)),
     flag(
-        "short_seq_prob", 0.1, "The share of documents cut into shorter records.", type=click.FloatRange(0, 1)
+        "short_seq_prob",
+        0.1,
+        "Cut this fraction of the documents into shorter records.",
+        type=click.FloatRange(0, 1),
     ),
-    flag("dupe_factor", 10, "Passes over the text, each with other pairs and masks.", type=COUNT),
+    flag("dupe_factor", 10, "Go over the text this many times, each with new pairs and masks.", type=COUNT),
     flag("random_seed", 12345, "The same seed gives the same files."),
-    flag("gzip_compress", False, "Compress the files."),
-    flag("use_v2_feature_names", False, "input_word_ids and input_type_ids, for input_ids and segment_ids."),
+    flag("gzip_compress", False, "Compress the files with gzip."),
+    flag(
+        "use_v2_feature_names", False, "Write input_ids as input_word_ids, and segment_ids as input_type_ids."
+    ),
     *_READING,
     *_BUILDING,
 ]

@@ -25,13 +25,15 @@ _EXPORT_OPTIONS = [
     Option(
         ["--special-tokens/--no-special-tokens"],
         default=None,
-        help="Whether megatron and bin get end-of-text after each document, as they do by default.",
+        help="Add end-of-text after each document in megatron and bin. This is the default.",
     ),
     Option(["--overwrite"], is_flag=True, help="Replace files that exist."),
 ]
 _OUTPUT_OPTIONS = [
-    Option(["-o", "--output"], metavar="PATH", required=True, help="The file to write, or its URL."),
-    Option(["--to"], type=Choice(FORMATS), help="The format. By default the suffix decides."),
+    Option(["-o", "--output"], metavar="PATH", required=True, help="Write to this file or URL."),
+    Option(
+        ["--to"], type=Choice(FORMATS), help="Write this format. By default the suffix of --output decides."
+    ),
     *_EXPORT_OPTIONS,
 ]
 
@@ -41,7 +43,7 @@ def export(output: str, to: str | None, **values: Any) -> None:
     """Write token ids in another trainer's format.
 
     FILES are a saved dataset, a key from `textfeed cache list`, or files to tokenize as `prepare` does.
-    Megatron's .bin and .idx are named by the .idx, or by their prefix with --to megatron.
+    For Megatron's .bin and .idx, give the path of the .idx, or their common prefix and --to megatron.
 
     \b
       textfeed export 'wiki/*.txt' --tokenizer openai-community/gpt2 -o wiki.idx
@@ -52,7 +54,7 @@ def export(output: str, to: str | None, **values: Any) -> None:
     if (to := to or format_named_by(place)) is None:
         raise click.UsageError(f"the suffix of {place} names no format; choose one with --to")
     found = find_input(values)
-    target = Target.at(place, to, values["overwrite"])  # Before the time that tokenizing takes.
+    target = Target.at(place, to, values["overwrite"])  # Fail early, before tokenizing.
     refuse(["max_length"], "shapes batches; an export has every token")
     if not target.holds_only_ids:
         refuse(

@@ -14,7 +14,7 @@ from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS, choose_features
 from textfeed.cli.inputs import INPUT_PARAMETERS, READER_OPTIONS, as_dataset, find_input
 from textfeed.cli.options import given
-from textfeed.cli.terminal import complain
+from textfeed.cli.terminal import say_on_stderr
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature
 from textfeed.inspection import page, survey
@@ -25,22 +25,36 @@ from textfeed.inspection.terminal import as_text
 from textfeed.storage.options import Build
 
 _OUTPUT_OPTIONS = [
-    Option(["--html"], type=click.Path(dir_okay=False), metavar="FILE", help="Also write one HTML page."),
+    Option(
+        ["--html"],
+        type=click.Path(dir_okay=False),
+        metavar="FILE",
+        help="Also write the report as an HTML page.",
+    ),
     Option(["--json", "as_json"], is_flag=True, help="Print the figures as JSON."),
 ]
 _REPORT_OPTIONS = [
-    Option(["--title"], metavar="TEXT", help="By default the names of the inputs."),
+    Option(["--title"], metavar="TEXT", help="Use this title in place of the inputs' names."),
     Option(["--task"], type=Choice(list(TASKS)), help="Show this task's batches, and where its loss is."),
-    Option(["--seq-length"], type=int, metavar="N", help="For --task."),
-    Option(["--batch-size"], type=IntRange(1), metavar="N", help="By default 32."),
+    Option(["--seq-length"], type=int, metavar="N", help="Set the seq_length of --task."),
+    Option(
+        ["--batch-size"], type=IntRange(1), metavar="N", help="Plan batches of N rows. The default is 32."
+    ),
 ]
 _SPLIT_OPTIONS = [
     Option(["--join"], is_flag=True, help="Read all FILES as one split."),
-    Option(["--split", "splits"], metavar="NAME", multiple=True, help="Of a named dataset. Repeatable."),
-    Option(["--manual-dir"], metavar="FOLDER", help="Where a named dataset's downloads already are."),
+    Option(
+        ["--split", "splits"],
+        metavar="NAME",
+        multiple=True,
+        help="Inspect this split of a named dataset. Repeat it for more splits.",
+    ),
+    Option(["--manual-dir"], metavar="FOLDER", help="Take a named dataset's downloads from this folder."),
 ]
 _BUILD_OPTIONS = [
-    Option(["--cache/--no-cache"], default=True, help="Whether to look in the cache and keep the ids."),
+    Option(
+        ["--cache/--no-cache"], default=True, help="Reuse cached ids and cache new ones. This is the default."
+    ),
 ]
 
 
@@ -77,14 +91,14 @@ def inspect(html: str | None, as_json: bool, cache: bool, **values: Any) -> None
     report = dataclasses.replace(report, columns=dataclasses.replace(report.columns, guessed=guessed))
     if html is not None:
         report.save_html(html)
-    # Both forms have escaped the users' text themselves.
+    # Not `say`: both forms are escaped already, and it would escape the colours and line breaks.
     click.echo(report.to_json() if as_json else as_text(report, colour=not os.environ.get("NO_COLOR")))
     if html is not None:
-        complain(f"The page is in {html}")
+        say_on_stderr(f"The page is in {html}")
 
 
 def _check_page(path: Path) -> None:
-    """`--html train.csv dev.csv`, typed as if it were a flag, must not cost the user their data."""
+    """`--html train.csv dev.csv`, typed as if it were a flag, must not overwrite train.csv."""
     page.check_libraries()
     if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError(f"--html would replace {path}. Name the page, as in --html report.html")

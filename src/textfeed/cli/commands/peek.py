@@ -29,13 +29,20 @@ _SHOWN_CHARACTERS = 200
 _Lines = Iterator[tuple[str, str]]
 
 _LOADER_OPTIONS = [
-    Option(["--batch-size"], type=int, metavar="N", help="Show batches of a prepared dataset."),
+    Option(
+        ["--batch-size"], type=int, metavar="N", help="Show batches of N rows. The dataset must be prepared."
+    ),
     Option(["--shuffle"], is_flag=True, default=None, help="Shuffle the batches' rows."),
     Option(["--bucket"], is_flag=True, default=None, help="Batch rows of similar length."),
-    Option(["--seed"], type=int, metavar="N", help="For --shuffle."),
+    Option(["--seed"], type=int, metavar="N", help="Use this seed for --shuffle."),
 ]
 _SHOWING_OPTIONS = [
-    Option(["-n", "--count"], type=IntRange(1), metavar="N", help=f"By default {_ROWS} rows, or 1 batch."),
+    Option(
+        ["-n", "--count"],
+        type=IntRange(1),
+        metavar="N",
+        help=f"Show N rows or batches. The default is {_ROWS} rows, or 1 batch.",
+    ),
     Option(["--full"], is_flag=True, help="Do not shorten long values."),
 ]
 

@@ -18,7 +18,7 @@ from textfeed.cli.terminal import say_table
 from textfeed.storage.saving import check_free
 
 _OUTPUT_OPTIONS = [
-    Option(["-o", "--output"], metavar="FOLDER", help="Also save the dataset; it may be a URL."),
+    Option(["-o", "--output"], metavar="FOLDER", help="Also save the dataset in this folder or URL."),
     Option(["--overwrite"], is_flag=True, help="Replace a dataset that was saved there."),
 ]
 
@@ -40,19 +40,19 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
     build = choose_build(values)
     found = find_input(values)
     if output is not None:
-        check_free(place_of(output), overwrite)  # Before the time that tokenizing takes.
+        check_free(place_of(output), overwrite)  # Fail early, before tokenizing.
     data = encode_input(found, values, build)
     lines = []
     if build.cache and (report := data.report):
         lines.append(("cache", "hit" if report.hit else f"miss: {report.changes[0]}"))
         lines += [("", f"      {change}") for change in report.changes[1:]]
-        # Other commands find an entry by its key only in the usual cache.
+        # Other commands find an entry by its key only in the default cache.
         key = report.folder.name[:SHORT_KEY_LENGTH]
         lines.append(("key", key) if build.cache is True else ("kept in", str(report.folder)))
     if output is not None:
         data.save(output, build, overwrite=overwrite)
         lines.append(("saved in", without_secrets(output) if is_url(output) else output))
         if data.rows.store.skipped_file:
-            data = dataset.open(output)  # Its list of bad rows outlasts the cache's.
+            data = dataset.open(output)  # Name the saved list of bad rows: the cached one may be pruned.
     summary = summary_of(data, is_kept=bool(build.cache) or output is not None)
     say_table([*summary, *lines, ("time", f"{time.perf_counter() - began:.2f} s")])

@@ -10,20 +10,25 @@ from textfeed.training import MODES
 from textfeed.training.overrides import parse_configuration
 
 _FLAGS = [
-    flag("experiment", None, "Such as bert/pretraining or bert/sentence_prediction.", required=True),
-    flag("mode", None, "What to do.", required=True, type=click.Choice(MODES)),
+    flag("experiment", None, "Run this experiment, such as bert/pretraining.", required=True),
+    flag("mode", None, "Train, evaluate, or do both.", required=True, type=click.Choice(MODES)),
     flag(
         "model_dir",
         None,
-        "A folder or URL for checkpoints and summaries. A run resumes from it.",
+        "Keep checkpoints and metrics in this folder or URL, and resume from it.",
         required=True,
     ),
-    flag("config_file", None, "A YAML file of TF-NLP's. It may be repeated; later ones win.", multiple=True),
     flag(
-        "params_override", None, "a.b=1,c=[1,2], YAML, JSON or a file. It wins over the files.", multiple=True
+        "config_file", None, "Read settings from this YAML file. If repeated, later files win.", multiple=True
+    ),
+    flag(
+        "params_override",
+        None,
+        "Override settings, given as a.b=1,c=[1,2], as YAML or JSON, or in a file.",
+        multiple=True,
     ),
     flag("tpu", None, "Train on this machine's TPU, through torch_xla."),
-    flag("tf_data_service", None, "Sets tf_data_service_address. No service is needed or contacted."),
+    flag("tf_data_service", None, "Set tf_data_service_address. No service is needed or contacted."),
     flag("tfhub_cache_dir", None, "", hidden=True, expose_value=False),  # No Hub module is ever fetched.
     flag("gin_file", None, "", multiple=True, hidden=True),
     flag("gin_params", None, "", multiple=True, hidden=True),
