@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
@@ -12,8 +12,14 @@ from textfeed.encoding.feature import Attachments, Feature
 class Companion(Feature):
     """A list of numbers in each row. Encoding makes it; users never pass one."""
 
+    # Whether it has one value for each id of its text, and a batch pads it to the shape of those ids.
+    is_per_token: ClassVar[bool] = False
+
     def __repr__(self) -> str:
         return "places in the text"
+
+    def check_change(self, column: str, before: pa.Table, after: pa.Table) -> None:
+        """Raise for a row in which `map` has left this companion, `column`, at odds with its text."""
 
     @property
     def pad_value(self) -> int:
@@ -31,3 +37,9 @@ class Companion(Feature):
     @classmethod
     def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
         return cls()
+
+
+def per_token_columns(column: str, feature: Feature) -> list[str]:
+    """The companions of `column` that a batch pads to the shape of its ids."""
+    companions = feature.companions(column).items()
+    return [name for name, each in companions if isinstance(each, Companion) and each.is_per_token]

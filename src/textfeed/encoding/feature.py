@@ -1,4 +1,4 @@
-"""What the store and the loader ask of a feature, the rule by which one column is encoded."""
+"""`Feature`, the rule by which one column is encoded, and helpers for writing one."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from textfeed._base.identity.user_code import UserCode
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import Ragged, is_list, join_lists, row_holding, split_lists, to_arrow, to_numpy
+from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.strings.list_cells import Lists, as_lists, refuse_written_lists
-from textfeed.errors import RowError
+from textfeed.errors import DataError, RowError
 
 # Loss functions skip this label by default.
 IGNORE = -100
@@ -27,22 +29,19 @@ Namings = Sequence[Sequence[str] | None]
 
 
 class Feature(ABC):
-    """A column is encoded in two steps: `draft` needs only its own chunk, `finish` also what was learned.
+    """How one column is encoded. The build and the loader know features only through these members.
 
-    The draft of a feature that learns is a dictionary-encoded column of strings, or of lists of them.
+    A column is encoded chunk by chunk, in two steps. The function that `drafting` yields makes a draft from
+    one chunk alone, and `finish` turns the draft into the stored values. A feature that `learns` sees the
+    strings of all drafts in between; its draft is a dictionary-encoded column of strings, or of lists of
+    them. Either step raises `RowError` for a bad cell, and the build adds the file and line.
     """
 
-    # On the object that a user passed to `encode`: the data that it learned from, and the result.
+    # Set on the object that a user passed to `encode`: a digest of the data, and the copy that learned it.
     learned: tuple[str, Any] | None = None
     lists: Lists = None
 
-    @property
-    def learns(self) -> bool:
-        return False
-
-    @property
-    def valid_ids(self) -> range | None:
-        return None
+    # What every feature defines
 
     @property
     @abstractmethod
@@ -51,58 +50,114 @@ class Feature(ABC):
 
     @abstractmethod
     def recipe(self) -> dict[str, Any]:
-        """JSON that changes whenever the stored values would."""
+        """Its part of the cache key: JSON that changes whenever the stored values would."""
+
+    @abstractmethod
+    def finish(self, draft: pa.Array) -> pa.Array:
+        """The values to store: a number in each row, or a list of numbers."""
+
+    @abstractmethod
+    def export(self) -> tuple[dict[str, Any], Attachments]:
+        """What `restore` needs: JSON for the manifest, and files for whatever is too large for it."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self: ...
+
+    # Describing the result
+
+    @property
+    def kind(self) -> str:
+        """Its name in cache keys and manifests."""
+        return type(self).__name__
+
+    @property
+    def valid_ids(self) -> range | None:
+        """The values that `map` may put in its column, or None for any."""
+        return None
 
     def companions(self, column: str) -> dict[str, Feature | None]:
-        """Columns that go with this one; None for plain ones. The draft is then a struct, with them last."""
+        """The columns that it adds beside `column`, each with its feature, or None if it is not encoded.
+
+        With companions, `finish` gives a struct: the column's own values, then theirs.
+        """
         return {}
 
-    def suited_to(self, column: pa.Array) -> Feature:
-        """The feature for a column that begins with these cells. It may refuse them as ambiguous."""
+    def gives_same_ids(self, other: Self) -> bool:
+        """Whether both store the same data as the same values. Neither may have learning left to do."""
+        return self.export()[0] == other.export()[0]
+
+    @property
+    def date(self) -> str:
+        """The day that the stored values depend on, in ISO format, or "" if they depend on none."""
+        return ""
+
+    def on_date(self, date: str) -> Self:
+        """This feature as it would have been on another day, so that a resumed run gets the same ids."""
+        return self
+
+    # Reading cells
+
+    def suited_to(self, columns: Mapping[str, pa.Array]) -> dict[str, Feature]:
+        """The feature to use for each of the columns that share this one, given their first rows."""
+        suited = {}
+        for name, column in columns.items():
+            try:
+                suited[name] = self._suited_to(column)
+            except DataError as error:
+                raise DataError(f"column {name!r}: {error}") from None
+        return suited
+
+    def _suited_to(self, column: pa.Array) -> Feature:
+        """The same for one column. It raises `DataError` if the cells can be read in two ways."""
         if self.lists is None:
             refuse_written_lists(column)
         return self
 
     def cells_of(self, column: pa.Array, namings: Namings = (None,)) -> pa.Array:
-        """What the drafter takes."""
+        """The column as the drafter takes it, with lists that are written as text parsed."""
         return as_lists(column, self.lists)
 
-    def drafting(self, workers: int) -> contextlib.AbstractContextManager[Drafter]:
-        """The first step, with caches and processes that last for one build."""
+    @property
+    def other_columns(self) -> tuple[str, ...]:
+        """Other columns that it reads. The drafter then gets a struct: the column's cells, then theirs."""
+        return ()
+
+    @property
+    def user_code(self) -> UserCode | None:
+        """A user's function that drafting calls. The build watches it for state, and for files it reads."""
+        return None
+
+    def drafting(
+        self, workers: int, watched: SpreadFunction | None = None
+    ) -> contextlib.AbstractContextManager[Drafter]:
+        """The first step, with caches and processes that last for one build. `watched` calls `user_code`."""
         return contextlib.nullcontext(lambda column: column)
 
+    # Learning from the whole column
+
     def clues(self, column: pa.Array, namings: Namings) -> dict[str, str]:
-        """Cells of one chunk, by kind, that bear on how the other chunks must be read."""
+        """Facts about one chunk that bear on how the others must be read, such as its decimal mark."""
         return {}
 
     def check_clues(self, clues: Mapping[str, str], latest: Callable[[], pa.Array]) -> None:  # noqa: B027
         """Given the first clue of each kind so far, raise for a row of the `latest` chunk if they clash."""
 
     def concluded(self, clues: Sequence[Mapping[str, str]]) -> Self:
-        """This feature or a copy, knowing the clues of every chunk. It comes before `learn`."""
+        """This feature, or a copy that takes the clues of every chunk into account. Comes before `learn`."""
         return self
+
+    @property
+    def learns(self) -> bool:
+        """Whether it needs `learn` before it can `finish` a draft."""
+        return False
 
     def learn(self, tally: Tally) -> Self:
-        """A copy that has learned from the strings of all drafts."""
+        """A copy that has learned from the counts of the strings in all drafts."""
         return self
 
-    @abstractmethod
-    def finish(self, draft: pa.Array) -> pa.Array: ...
-
-    @abstractmethod
-    def export(self) -> tuple[dict[str, Any], Attachments]:
-        """What `restore` needs: JSON, and whatever is too large for it."""
-
-    @classmethod
-    @abstractmethod
-    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self: ...
-
-    def gives_same_ids(self, other: Self) -> bool:
-        """For two features that have learned."""
-        return self.export()[0] == other.export()[0]
-
     def adopt(self, stored: Self) -> Self:
-        """This feature, knowing what `stored` found out when it was built from the same recipe."""
+        """On a cache hit: this feature, with what `stored` learned when the entry was built."""
         return stored
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from textfeed._base.ragged import Ragged, offsets_from
 from textfeed.encoding import Text
-from textfeed.encoding.chat.feature import Conversations
 from textfeed.encoding.features.text import Template
 from textfeed.errors import DataError, UsageError
 
@@ -21,9 +20,9 @@ _ENTRIES_AT_A_TIME = 1 << 18
 
 
 def template_of(column: str, text: Text) -> Template:
-    """What `CausalLM` puts around a document. A conversation has its special tokens already."""
+    """What `CausalLM` puts around a document."""
     template = text.document_template
-    if not template.end and not isinstance(text, Conversations):
+    if not template.end and text.needs_end_token:
         raise UsageError(
             f"the tokenizer of {column!r} has no token that ends a document. Name one with Text(end=), "
             "or pass special_tokens=False to join the documents without one"

@@ -9,7 +9,7 @@ import pytest
 
 import textfeed
 from textfeed import Build, Loader, Text, UsageError
-from textfeed.encoding.chat import feature as chat
+from textfeed.encoding.chat import codec as chat
 from textfeed.tasks import Chat
 
 # The months differ in their number of tokens, too.

@@ -1,4 +1,4 @@
 """Conversations: rendering chat templates, and finding the assistant's tokens.
 
-May import the rest of `encoding`, and `_base`.
+May import `encoding` except `features`, and `_base`.
 """

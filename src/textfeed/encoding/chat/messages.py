@@ -7,6 +7,7 @@ from typing import Any
 from textfeed.errors import DataError, show
 
 Message = dict[str, Any]
+TOOLS_COLUMN = "tools"
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"} | {
     role: role for role in ("system", "user", "assistant", "tool")

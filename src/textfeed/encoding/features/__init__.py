@@ -1,4 +1,4 @@
-"""The features that users pass to `Dataset.encode`: `Text`, `Label` and `Number`.
+"""The features that users pass to `Dataset.encode`: `Text`, `Ids`, `Label` and `Number`.
 
-May import the rest of `encoding` except `chat`, and `_base`.
+`kinds` lists them for manifests. May import the rest of `encoding`, and `_base`.
 """

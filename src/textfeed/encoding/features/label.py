@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from textfeed._base.json_values import first_value, is_json
 from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_arrow, to_numpy
+from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.feature import (
     IGNORE,
     Attachments,
@@ -129,7 +130,7 @@ class Label(Feature):
 
     # Reading cells
 
-    def suited_to(self, column: pa.Array) -> Feature:
+    def _suited_to(self, column: pa.Array) -> Feature:
         """Soft labels are numbers, and no classes."""
         with contextlib.suppress(RowError):  # The build names its line.
             column = self.cells_of(column)
@@ -153,7 +154,9 @@ class Label(Feature):
         labels = (renumbered.get(self._plain(label), label) for label in draft.dictionary.to_pylist())
         return Ragged.of_strings(labels).take(to_numpy(draft.indices)).as_strings()
 
-    def drafting(self, workers: int) -> contextlib.AbstractContextManager[Drafter]:
+    def drafting(
+        self, workers: int, watched: SpreadFunction | None = None
+    ) -> contextlib.AbstractContextManager[Drafter]:
         return contextlib.nullcontext(lambda column: each_cell(column, self._draft))
 
     def _draft(self, cells: pa.Array) -> pa.Array:

@@ -51,7 +51,7 @@ class Number(Feature):
     def recipe(self) -> dict[str, Any]:
         return self.export()[0]
 
-    def suited_to(self, column: pa.Array) -> Feature:
+    def _suited_to(self, column: pa.Array) -> Feature:
         if self.lists is None and self.decimal is None and is_string(column.type):
             cells = sorted(cell for cell in column[:_FIRST_ROWS].to_pylist() if cell)
             if all(map(_FLAGS.fullmatch, cells)) and (listed := [cell for cell in cells if "," in cell]):

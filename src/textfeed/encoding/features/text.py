@@ -1,4 +1,4 @@
-"""The feature for text."""
+"""The feature for text. What depends on the kind of tokenizer is left to a codec (see `encoding.codecs`)."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import copy
 import enum
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, Self, cast
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,29 +18,39 @@ from numpy.typing import NDArray
 
 from textfeed._base.identity.digests import FilePath
 from textfeed._base.identity.user_code import Dependencies, UserCode
+from textfeed._base.json_values import holds_objects
+from textfeed._base.kernels import I64
 from textfeed._base.overwriting import collecting_inputs
-from textfeed._base.ragged import Ragged, to_arrow, to_numpy
+from textfeed._base.ragged import is_list
 from textfeed._base.workers import SpreadFunction
-from textfeed.encoding.alignment.columns import Align, aligned_columns, aligning
-from textfeed.encoding.feature import Attachments, Drafter, Feature, each_cell, refuse_entries
+from textfeed.encoding import tokenizers
+from textfeed.encoding.alignment.columns import Align
+from textfeed.encoding.chat.codec import ChatCodec
+from textfeed.encoding.chat.messages import TOOLS_COLUMN
+from textfeed.encoding.codecs.codec import ROLES, Codec
+from textfeed.encoding.codecs.pretrained import PretrainedCodec
+from textfeed.encoding.codecs.ready_ids import holds_ids, stored_ids
+from textfeed.encoding.codecs.words import WordCodec
+from textfeed.encoding.feature import Attachments, Drafter, Feature
 from textfeed.encoding.strings.bulk import Tally
-from textfeed.encoding.strings.indices import looked_up
 from textfeed.encoding.strings.list_cells import Lists, check_lists
-from textfeed.encoding.tokenizers import Tokenizer, resolve, restore
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.pretrained import Pretrained
-from textfeed.encoding.tokenizers.words import WordTokenizer
-from textfeed.encoding.vocab import PAD, UNK, Vocab, checked_ids
-from textfeed.encoding.word_cache.pipelines import IdPipeline, WordPipeline, id_type, words_of
-from textfeed.errors import UsageError, check_choice, check_count, show
+from textfeed.encoding.vocab import Vocab
+from textfeed.errors import RowError, UsageError, check_choice, check_count, show
 
 
 class _Default(enum.Enum):
     OWN = "the tokenizer's own"
 
+    def __repr__(self) -> str:
+        return f"<{self.value}>"
+
 
 _OWN = _Default.OWN
 _Token = str | None | _Default
+_Content = Literal["text", "ids", "conversations"]
+_USUAL_MASKS = ("[MASK]", "<mask>")
 
 
 @dataclass(frozen=True)
@@ -54,18 +65,55 @@ class Template:
 
 
 class Text(Feature):
-    """Text, stored as token ids. One `Text` on several columns gives them one vocabulary.
+    """Text, stored as token ids.
 
-    `tokenizer` is `"split"`, `"basic_english"`, `"chars"`, `"spacy"`, `"nltk"`, a regular expression, a
-    function, a Hub id, a tokenizer file or a tokenizer object. `start`, `end` and `max_length` shape
-    batches; the stored ids are always those of the whole text alone. A text that has its start or end token
-    already does not get a second.
+    A row may hold a string, a list of words, a conversation (a list of messages), or a list of ids that this
+    tokenizer or vocabulary gave elsewhere. Ids are checked against the vocabulary's size and stored as they
+    are. One `Text` on several columns gives them one vocabulary.
 
-    A pretrained tokenizer renders a column of conversations with its chat template, or with `chat_template`.
-    With `align`, it also stores where its tokens came from: `"words"` for `Tag`, `"characters"` for `QA`.
-    `lists` reads lists of tokens or messages that are written as text: it is their separator, or True for
-    those in brackets. False keeps texts whole that only look like lists.
+    `start`, `end`, `max_length` and `truncate_side` apply when batches are made, so changing them does not
+    tokenize anything again.
+
+    Args:
+        tokenizer: A word tokenizer: `"split"`, `"basic_english"`, `"chars"`, `"regex"`, `"regex:PATTERN"`,
+            `"spacy"`, `"spacy:LANGUAGE"`, `"nltk"`, a compiled pattern, or a function from a string to a list
+            of strings. Or a pretrained one: a Hub id, the path of a tokenizer's file or folder, or a
+            tokenizer object.
+        lower: Whether to put words in lower case. A pretrained tokenizer decides this itself; only a bare
+            `vocab.txt` may need to be told.
+        min_freq: Words that occur less often are left out of a learned vocabulary.
+        max_size: The most words in a learned vocabulary, not counting special tokens.
+        specials: More tokens to put at the front of a learned vocabulary, such as `"<mask>"`.
+        vocab: A vocabulary to use instead of learning one: a `Vocab`, a list of tokens in id order, a mapping
+            from token to id, or the path of a file that `Vocab.load` reads. For word tokenizers only.
+        pad: The token that pads a batch's rows. By default `"<pad>"`, or the tokenizer's or `vocab`'s own.
+        unk: The token for words outside the vocabulary, by default `"<unk>"` or `vocab`'s own. With None,
+            such a word is an error. For word tokenizers only.
+        start: The token that a batch puts before each text, unless the text begins with it already. By
+            default a pretrained tokenizer's own, such as `[CLS]`; None for no token.
+        end: The same, for the token after each text.
+        max_length: The most tokens of a text in a batch, counting `start` and `end`.
+        truncate_side: Which side of a longer text is cut off. By default the tokenizer's own, or `"right"`.
+        chat_template: The text of a Jinja template that renders conversations instead of the tokenizer's own.
+        align: Also store where each token of a pretrained tokenizer came from: `"words"` for the task `Tag`,
+            `"characters"` for `QA`.
+        lists: Read lists of words or messages that are written as text, as in a CSV file. Give their
+            separator, or True for lists in brackets. False keeps texts whole that only look like lists.
+        version: For a tokenizer function that keeps state or has effects: your promise that these do not
+            change its results, so that they can be cached. Give a new version to tokenize again.
+        depends_on: Files that a tokenizer function reads without Python's `open`, as compiled code does.
+            A change in one of them invalidates the cache.
+
+    Example:
+        ```python
+        text = textfeed.Text("basic_english", min_freq=2, max_length=128)
+        train = textfeed.read("examples/data/train.jsonl").encode(text=text)
+        print(text.vocab_size, text.decode(train[0]["text"]))
+        ```
     """
+
+    # True on the copy that `suited_to` makes for a column of ids.
+    _takes_ids = False
 
     def __init__(
         self,
@@ -89,287 +137,323 @@ class Text(Feature):
         depends_on: Dependencies = (),
     ) -> None:
         with collecting_inputs() as self.input_files:  # So that no export is written over them.
-            self._tokenizer: Tokenizer = resolve(tokenizer, lower, version, depends_on)
-            self._vocab = None if vocab is None else _as_vocab(vocab)
-        self._lower = bool(lower)
-        self._min_freq = check_count("min_freq", min_freq, least=1)
-        self._max_size = None if max_size is None else check_count("max_size", max_size, least=0)
-        self._specials = [specials] if isinstance(specials, str) else list(specials)
-        self._tokens = {"pad": pad, "unk": unk, "start": start, "end": end}
-        self.max_length = None if max_length is None else check_count("max_length", max_length, least=1)
-        own_side = (
-            self._tokenizer.config.get("truncation_side") if isinstance(self._tokenizer, Pretrained) else None
-        )
-        self.truncate_side = check_choice(
-            "truncate_side", truncate_side or own_side or "right", ("left", "right")
-        )
-        self._chat_template = chat_template
-        self.align = check_choice("align", align, ("words", "characters", None))
-        self.lists = check_lists(lists)
-        self._check_options()
-        if self._vocab is not None:
-            self._vocab = self._vocab.with_roles(self._token("pad"), self._token("unk"))
-
-    def _check_options(self) -> None:
-        for option, token in [*self._tokens.items(), *(("specials", each) for each in self._specials)]:
-            if not isinstance(token, str | None | _Default) or re.search("[\ud800-\udfff]", str(token)):
+            found = tokenizers.resolve(tokenizer, lower, version, depends_on)
+            given = None if vocab is None else _as_vocab(vocab)
+        min_freq = check_count("min_freq", min_freq, least=1)
+        max_size = None if max_size is None else check_count("max_size", max_size, least=0)
+        specials = [specials] if isinstance(specials, str) else list(specials)
+        named = zip(ROLES, (pad, unk, start, end), strict=True)
+        tokens = {role: token for role, token in named if token is not _OWN}
+        for option, token in [*tokens.items(), *(("specials", each) for each in specials)]:
+            if not isinstance(token, str | None) or re.search("[\ud800-\udfff]", str(token)):
                 raise UsageError(f"{option}= takes a token as a string, not {token!r}")
-        if self._chat_template is not None:
-            if not isinstance(self._chat_template, str) or "{" not in self._chat_template:
-                raise UsageError(
-                    f"chat_template= is a Jinja template's text, not {show(self._chat_template)}"
-                )
-            if not isinstance(self._tokenizer, Pretrained):
+        if chat_template is not None and (not isinstance(chat_template, str) or "{" not in chat_template):
+            raise UsageError(f"chat_template= is a Jinja template's text, not {show(chat_template)}")
+        check_choice("align", align, ("words", "characters", None))
+
+        learning = {"min_freq": min_freq != 1, "max_size": max_size is not None, "specials": bool(specials)}
+        if isinstance(found, Pretrained):
+            _refuse_for_fixed_vocab(learning | {"vocab": given is not None, "unk": "unk" in tokens})
+            codec: Codec = PretrainedCodec(tokens, found, align, chat_template)
+            codec.check_tokens()
+            truncate_side = truncate_side or found.config.get("truncation_side")
+        else:
+            if chat_template is not None:
                 raise UsageError("chat_template= needs a pretrained tokenizer")
-        if self.align and not self.splits_words:
-            raise UsageError("align= needs a pretrained tokenizer; with another, each word is one token")
-        given = {"min_freq": self._min_freq != 1, "max_size": self._max_size is not None}
-        if self.learns:
-            if self._token("unk") is None and any(given.values()):
-                raise UsageError("min_freq= and max_size= leave words out, so they need an unk= token")
-            return
-        given["specials"] = bool(self._specials)
-        if isinstance(self._tokenizer, Pretrained):
-            given |= {"vocab": self._vocab is not None, "unk": self._tokens["unk"] is not _OWN}
-        if options := [f"{option}=" for option, is_given in given.items() if is_given]:
-            raise UsageError(
-                f"{' and '.join(options)} cannot change a vocabulary that is given or pretrained"
-            )
-        for option, token in self._tokens.items():
-            if isinstance(token, str) and self.vocab.id_of(token) is None:
-                raise UsageError(f"{option}={token!r} is not in the vocabulary")
+            if align:
+                raise UsageError("align= needs a pretrained tokenizer; with another, each word is one token")
+            _refuse_for_fixed_vocab({} if given is None else learning)
+            codec = WordCodec(tokens, found, bool(lower), given, specials, min_freq, max_size).checked()
+        self._set_up(codec, max_length, truncate_side, lists)
+
+    def _set_up(self, codec: Codec, max_length: int | None, truncate_side: str | None, lists: Lists) -> None:
+        self._codec = codec
+        self.max_length = None if max_length is None else check_count("max_length", max_length, least=1)
+        self.truncate_side = check_choice("truncate_side", truncate_side or "right", ("left", "right"))
+        self.lists = check_lists(lists)
+
+    def _with(self, codec: Codec) -> Self:
+        text = copy.copy(self)
+        text._codec, text.learned = codec, None
+        return text
+
+    @property
+    def codec(self) -> Codec:
+        """The tokenizer and vocabulary, including one that `Dataset.encode` has learned with this object."""
+        return self.learned[1].codec if self.learned else self._codec
+
+    @property
+    def _tokenizer(self) -> tokenizers.Tokenizer:
+        return self._codec.tokenizer  # type: ignore[attr-defined, no-any-return]
 
     def __repr__(self) -> str:
-        size = "" if self._vocab is None else f", {len(self._vocab):,} tokens"
-        return f"Text({self._tokenizer.name!r}{size})"
+        is_known = isinstance(self._codec, WordCodec) and not self.learns
+        size = f", {self.vocab_size:,} tokens" if is_known else ""
+        return f"Text({self._codec.name!r}{size})" + (" of conversations" if self.holds_conversations else "")
 
-    # What users ask of it
+    # For users
 
     @property
     def vocab(self) -> Vocab:
-        if isinstance(self._tokenizer, Pretrained):
-            return self._tokenizer.vocab
-        if self._vocab is None and not self.learned:
-            raise UsageError("this Text has no vocabulary yet: it learns one in `encode`")
-        return self.learned[1].vocab if self.learned else self._vocab  # type: ignore[return-value]
+        """The tokens and their ids. A learned vocabulary is there once `Dataset.encode` has run."""
+        return self.codec.vocab
 
     @property
     def vocab_size(self) -> int:
-        return self._tokenizer.facts.size if isinstance(self._tokenizer, Pretrained) else len(self.vocab)
+        """The number of ids, which is the number of rows that a model's embedding needs."""
+        return self.codec.vocab_size
 
-    def encode(self, text: str | list[str]) -> list[int]:
-        """The ids of one text, as `Dataset.encode` would store them."""
-        if isinstance(self._tokenizer, Pretrained):
-            texts = Ragged.of_strings([text] if isinstance(text, str) else text)
-            texts = texts if isinstance(text, str) else self._tokenizer.as_words(texts)
-            return list(self._tokenizer.encode(texts).values.tolist())
-        words = words_of(self._tokenizer.split, text) if isinstance(text, str) else text
-        vocab, unk = self.vocab, self._token("unk")
-        words = [word.lower() for word in words] if self._lower else words
-        return vocab.encode(word if word in vocab or unk is None else unk for word in words)
+    @property
+    def pad_value(self) -> int:
+        """The id that pads a batch's rows."""
+        return self.codec.pad_value
+
+    @property
+    def unk_id(self) -> int | None:
+        """The id of unknown words, if there is one."""
+        return next(iter(self.codec.ids_of("unk")), None)
+
+    def encode(self, text: str | list[Any], tools: list[Any] | None = None) -> list[int]:
+        """The ids of one text, as `Dataset.encode` would store them: without start and end tokens.
+
+        Args:
+            text: A string or a list of words. The feature of a column of conversations also takes a list of
+                messages.
+            tools: The JSON schemas of the tools in a conversation.
+
+        Example:
+            ```python
+            text = textfeed.Text(vocab=["<pad>", "<unk>", "green", "tea"])
+            assert text.encode("black tea") == [1, 3]
+            ```
+        """
+        if isinstance(self._codec, ChatCodec):
+            return self._codec.encode(text, tools)
+        if tools is not None:
+            raise UsageError("tools= is for the feature of a column of conversations")
+        return self.codec.encode(text)
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The text of `ids`, special tokens included."""
-        if isinstance(self._tokenizer, Pretrained):
-            return self._tokenizer.decode(checked_ids(ids, self.vocab_size))
-        return self._tokenizer.joiner.join(self.vocab.decode(ids))
+        """The text of `ids`, special tokens included.
 
-    # What a loader asks of it
+        Args:
+            ids: A list, or an array or tensor of one dimension.
 
-    def _token(self, role: str) -> str | None:
-        """The special token that a word vocabulary has for a role."""
-        token = self._tokens[role]
-        if token is not _OWN:
-            return token
-        pad, unk = (PAD, UNK) if self._vocab is None else (self._vocab.pad, self._vocab.unk)
-        return {"pad": pad, "unk": unk}.get(role)
+        Example:
+            ```python
+            text = textfeed.Text(vocab=["<pad>", "<unk>", "green", "tea"])
+            assert text.decode([2, 3, 0]) == "green tea <pad>"
+            ```
+        """
+        return self.codec.decode(ids)
 
-    def _ids(self, role: str) -> tuple[int, ...]:
-        if isinstance(self._tokenizer, Pretrained) and self._tokens[role] is _OWN:
-            return tuple(self._tokenizer.facts.roles[role])
-        token = self._token(role)
-        found = None if token is None else self.vocab.id_of(token)
-        return () if found is None else (found,)
+    # For tasks
+
+    @property
+    def has_tokenizer(self) -> bool:
+        """Whether `vocab`, `encode` and `decode` work. They do not for `Ids`."""
+        return True
+
+    @property
+    def splits_words(self) -> bool:
+        """Whether the tokenizer is pretrained, so that a word may become several tokens."""
+        return isinstance(self._codec, PretrainedCodec)
+
+    @property
+    def holds_conversations(self) -> bool:
+        return isinstance(self._codec, ChatCodec)
+
+    @property
+    def needs_end_token(self) -> bool:
+        """Whether documents run together without one. A chat template has ended each conversation."""
+        return not self.holds_conversations
+
+    @property
+    def align(self) -> Align | None:
+        return self._codec.align if isinstance(self._codec, PretrainedCodec) else None
+
+    @align.setter
+    def align(self, align: Align | None) -> None:
+        if not isinstance(self._codec, PretrainedCodec):
+            raise UsageError("align= needs a pretrained tokenizer")
+        self._codec = replace(self._codec, align=align)
 
     @property
     def valid_ids(self) -> range:
         return range(self.vocab_size)
 
-    @property
-    def pad_value(self) -> int:
-        if self._tokens["pad"] is _OWN and self._vocab is not None and self._vocab.pad is None:
-            raise UsageError("the vocabulary has no <pad>; say which of its tokens pads, with Text(pad=)")
-        return next(iter(self._ids("pad")), 0)
-
-    @property
-    def unk_id(self) -> int | None:
-        return next(iter(self._ids("unk")), None)
+    def own_ids(self, role: str, option: str) -> tuple[int, ...] | None:
+        """A pretrained tokenizer's ids for a role in `Facts`. None if it lacks it or `option` was given."""
+        return self._codec.own_ids(role, option)
 
     @property
     def template(self) -> Template:
-        return Template(self._ids("start"), self._ids("end"))
-
-    def own_ids(self, role: str, option: str) -> tuple[int, ...] | None:
-        """A pretrained tokenizer's ids for a role. None if it does not say, or if `option` was given."""
-        if not isinstance(self._tokenizer, Pretrained) or self._tokens[option] is not _OWN:
-            return None
-        ids = self._tokenizer.facts.roles.get(role)
-        return None if ids is None else tuple(ids)
+        if self.holds_conversations:
+            return Template()
+        return Template(self.codec.ids_of("start"), self.codec.ids_of("end"))
 
     @property
     def document_template(self) -> Template:
         """For language models, which must learn where a text ends: GPT-2's own template has no end."""
+        if self.holds_conversations:
+            return Template()
         ending = self.own_ids("ending", "end") or self.own_ids("eos", "end") or ()
         return Template(self.template.start, self.template.end or ending)
 
     @property
     def target_template(self) -> Template:
-        """For a translation, to which NLLB and its kin add the target language in place of the source's."""
+        """For a translation's target, which models such as NLLB mark with its language."""
         start, end = self.own_ids("target start", "start"), self.own_ids("target end", "end")
         usual = self.document_template
         return Template(usual.start if start is None else start, end or usual.end)
 
     @property
     def pair_template(self) -> PairTemplate:
-        is_own = self._tokens["start"] is self._tokens["end"] is _OWN
-        own = self._tokenizer.pair_template if isinstance(self._tokenizer, Pretrained) and is_own else None
-        return own or PairTemplate.like_bert(self._ids("start"), self._ids("end"))
+        return self.codec.pair_template
 
     @property
     def takes_token_types(self) -> bool:
-        """`tokenizers` gives any pair types. GPT-2 would add them to its input as if they were tokens."""
-        if not isinstance(self._tokenizer, Pretrained):
-            return True
-        said, template = self._tokenizer.takes_token_types, self.pair_template
-        return bool(template.start and template.middle and template.end) if said is None else said
+        """Whether the model reads `token_type_ids`."""
+        return self.codec.takes_token_types
 
     @property
     def special_ids(self) -> set[int]:
         """The ids that stand for no text."""
-        own = self._tokenizer.special_ids if isinstance(self._tokenizer, Pretrained) else set()
-        named = (found for token in self._specials if (found := self.vocab.id_of(token)) is not None)
-        return own.union(named, *map(self._ids, self._tokens))
+        return self.codec.special_ids
 
-    @property
-    def splits_words(self) -> bool:
-        return isinstance(self._tokenizer, Pretrained)
+    def ordinary_ids(self) -> I64:
+        """The ids that stand for text: neither special nor a gap in the vocabulary."""
+        is_ordinary = self.vocab.strings.lengths > 0 if self.has_tokenizer else np.ones(self.vocab_size, bool)
+        is_ordinary[list(self.special_ids)] = False
+        return np.flatnonzero(is_ordinary)
+
+    def mask_id(self, token: str | None = None) -> int:
+        """The id of the mask token, which is `[MASK]` or `<mask>` unless `token` names another."""
+        tokens = _USUAL_MASKS if token is None else (token,)
+        for found in map(self.vocab.id_of, tokens):
+            if found is not None:
+                return found
+        raise UsageError(
+            f"the vocabulary has no {' or '.join(map(repr, tokens))}. Name its token with "
+            'mask_token=, or give a word vocabulary one with Text(specials=["<mask>"])'
+        )
 
     def word_starts(self) -> NDArray[np.bool_]:
         """For each id, whether it begins a word."""
-        if isinstance(self._tokenizer, Pretrained):
-            return self._tokenizer.word_starts
-        return np.ones(self.vocab_size, bool)
+        return self.codec.word_starts()
 
-    # What the store asks of it
+    # For the build, as `Feature` describes
+
+    def suited_to(self, columns: Mapping[str, pa.Array]) -> dict[str, Feature]:
+        super().suited_to(columns)
+        contents = {name: self._content_of(column) for name, column in columns.items()}
+        has_template = isinstance(self._codec, PretrainedCodec) and self._codec.chat_template is not None
+        if has_template and "conversations" not in contents.values():
+            raise UsageError(
+                f"chat_template= is for lists of messages, which the column {min(columns)!r} does not hold"
+            )
+        forms = {content: self._form_for(content) for content in dict.fromkeys(contents.values())}
+        return {name: forms[content] for name, content in contents.items()}
+
+    @property
+    def _content(self) -> _Content:
+        return "ids" if self._takes_ids else "conversations" if self.holds_conversations else "text"
+
+    def _content_of(self, column: pa.Array) -> _Content:
+        kind = column.type
+        with contextlib.suppress(RowError):  # The build raises it again, with its line.
+            kind = self.cells_of(column).type
+        if pa.types.is_null(kind.value_type if is_list(kind) else kind):
+            return self._content
+        if holds_ids(kind) and not self.learns:
+            return "ids"
+        return "conversations" if is_list(kind) and holds_objects(kind) and self.splits_words else "text"
+
+    def _form_for(self, content: _Content) -> Self:
+        if content == self._content:
+            return self
+        if content == "ids" and self.align:
+            raise UsageError("align= is for texts and lists of words, not for ids")
+        codec = self._codec
+        if isinstance(codec, ChatCodec):
+            codec = codec.for_texts()
+        elif isinstance(codec, PretrainedCodec) and content == "conversations":
+            codec = ChatCodec.of(codec)
+        text = self._with(codec)
+        text._takes_ids = content == "ids"
+        return text
+
+    @property
+    def kind(self) -> str:
+        return "Conversations" if self.holds_conversations else super().kind
+
+    @property
+    def other_columns(self) -> tuple[str, ...]:
+        return (TOOLS_COLUMN,) if self.holds_conversations else ()
 
     def companions(self, column: str) -> dict[str, Feature | None]:
-        return aligned_columns(column, self.align) if self.align else {}
+        return self._codec.companions(column)
+
+    @property
+    def date(self) -> str:
+        return self._codec.date if isinstance(self._codec, ChatCodec) else ""
+
+    def on_date(self, date: str) -> Self:
+        return self._with(self._codec.on_date(date)) if isinstance(self._codec, ChatCodec) else self
 
     @property
     def learns(self) -> bool:
-        return self._vocab is None and not isinstance(self._tokenizer, Pretrained)
-
-    def _leading_tokens(self) -> list[str]:
-        pad, unk, start, end = map(self._token, ("pad", "unk", "start", "end"))
-        ordered = [token for token in (pad, unk) if token not in self._specials] + [
-            *self._specials,
-            start,
-            end,
-        ]
-        return [token for token in dict.fromkeys(ordered) if token is not None]
-
-    def recipe(self) -> dict[str, Any]:
-        recipe: dict[str, Any] = {"tokenizer": self._tokenizer.recipe()}
-        if isinstance(self._tokenizer, Pretrained):
-            recipe |= {"align": self.align} if self.align else {}
-            # Else a cache hit would hide that the option has no conversations to apply to.
-            return recipe if self._chat_template is None else recipe | {"has chat_template": True}
-        recipe |= {"lower": self._lower, "unk": self._token("unk")}
-        if self._vocab is not None:
-            return recipe | {"vocab": self._vocab.digest}
-        learning = {"min_freq": self._min_freq, "max_size": self._max_size, "pad": self._token("pad")}
-        return recipe | learning | {"specials": self._leading_tokens()}
-
-    @contextlib.contextmanager
-    def drafting(self, workers: int) -> Iterator[Drafter]:
-        if isinstance(self._tokenizer, Pretrained):
-            yield aligning(self._tokenizer, self.align) if self.align else IdPipeline(self._tokenizer)
-        else:
-            with SpreadFunction(self._tokenizer.split, self._tokenizer.pack, workers) as split:
-                yield self.pipeline(split)
+        return self._codec.learns
 
     @property
     def user_code(self) -> UserCode | None:
-        return None if isinstance(self._tokenizer, Pretrained) else self._tokenizer.user_code()
+        return None if self._takes_ids else self._codec.user_code
 
-    def pipeline(self, split: SpreadFunction) -> Drafter:
-        return WordPipeline(cast(WordTokenizer, self._tokenizer), split, self._lower)
+    def recipe(self) -> dict[str, Any]:
+        return self._codec.recipe() | ({"ready ids": True} if self._takes_ids else {})
+
+    def drafting(
+        self, workers: int, watched: SpreadFunction | None = None
+    ) -> contextlib.AbstractContextManager[Drafter]:
+        if self._takes_ids:
+            return contextlib.nullcontext(partial(stored_ids, self.vocab_size))
+        return self._codec.drafting(workers, watched)
 
     def learn(self, tally: Tally) -> Self:
-        pad, unk = self._token("pad"), self._token("unk")
-        return self._with(
-            Vocab.learn(tally, self._leading_tokens(), pad, unk, self._min_freq, self._max_size)
-        )
-
-    def _with(self, vocab: Vocab | None) -> Self:
-        fitted = copy.copy(self)
-        fitted._vocab, fitted.learned = vocab, None
-        return fitted
+        return self._with(self._codec.learn(tally))
 
     def finish(self, draft: pa.Array) -> pa.Array:
-        return draft if isinstance(self._tokenizer, Pretrained) else each_cell(draft, self._look_up)
-
-    def _look_up(self, words: pa.Array) -> pa.Array:
-        ids = self.vocab.find(Ragged.of_strings(words.dictionary))
-        if (unk_id := self.unk_id) is None:
-            refuse_entries(
-                words, ids < 0, lambda word: f"{show(word)} is not in the vocabulary, which has no unk="
-            )
-        ids[ids < 0] = unk_id or 0
-        return to_arrow(looked_up(ids, to_numpy(words.indices), id_type(len(self.vocab))))
+        return draft if self._takes_ids else self._codec.finish(draft)
 
     def export(self) -> tuple[dict[str, Any], Attachments]:
-        tokenizer, definition = self._tokenizer.export()
-        settings = {"tokenizer": tokenizer, "lower": self._lower, "max_length": self.max_length}
-        settings["truncate_side"] = self.truncate_side
-        settings["tokens"] = {role: token for role, token in self._tokens.items() if token is not _OWN}
-        settings |= {"align": self.align} if self.align else {}
-        settings |= {} if self.lists is None else {"lists": self.lists}
-        settings |= {"specials": self._specials} if self._specials else {}
-        if self._vocab is None:
-            return settings, {"tokenizer": definition}
-        settings["vocab"] = {"pad": self._vocab.pad, "unk": self._vocab.unk}
-        return settings, {"vocab": self._vocab.to_table()}
+        settings, attachments = self._codec.export()
+        settings |= {"max_length": self.max_length, "truncate_side": self.truncate_side}
+        return settings | ({} if self.lists is None else {"lists": self.lists}), attachments
 
     @classmethod
     def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
-        text = cls(
-            lower=settings["lower"],
-            max_length=settings["max_length"],
-            truncate_side=settings["truncate_side"],
-            lists=settings.get("lists"),
-        )
-        text._tokenizer = restore(settings["tokenizer"], attachments.get("tokenizer", b""))
-        text._tokens |= settings["tokens"]
-        text.align, text._specials = settings.get("align"), settings.get("specials", [])
-        if "vocab" in settings:
-            text._vocab = Vocab.from_table(attachments["vocab"], **settings["vocab"])
+        tokenizer = tokenizers.restore(settings["tokenizer"], attachments.get("tokenizer", b""))
+        if not isinstance(tokenizer, Pretrained):
+            codec: Codec = WordCodec.restore(tokenizer, settings, attachments)
+        elif "chat" in settings:
+            codec = ChatCodec.restore(tokenizer, settings)
+        else:
+            codec = PretrainedCodec(settings["tokens"], tokenizer, settings.get("align"))
+        text = cls()
+        text._set_up(codec, settings["max_length"], settings["truncate_side"], settings.get("lists"))
         return text
 
     def gives_same_ids(self, other: Self) -> bool:
-        mine, theirs = self._tokenizer, other._tokenizer
-        if (
-            isinstance(mine, Pretrained)
-            and isinstance(theirs, Pretrained)
-            and mine.definition == theirs.definition
-        ):
-            return True
-        return self.vocab.digest == other.vocab.digest
+        return self.has_tokenizer == other.has_tokenizer and self.codec.gives_same_ids(other.codec)
 
     def adopt(self, stored: Self) -> Self:
-        if isinstance(self._tokenizer, Pretrained) and isinstance(stored._tokenizer, Pretrained):
-            self._tokenizer.adopt(stored._tokenizer)
-        return self._with(stored._vocab) if self.learns else self
+        codec = self._codec.adopt(stored._codec)
+        return self._with(codec) if self.learns else self
+
+
+def _refuse_for_fixed_vocab(is_given: Mapping[str, bool]) -> None:
+    if options := [f"{option}=" for option in is_given if is_given[option]]:
+        raise UsageError(f"{' and '.join(options)} cannot change a vocabulary that is given or pretrained")
 
 
 def _as_vocab(vocab: Vocab | Iterable[str] | Mapping[str, int] | FilePath) -> Vocab:

@@ -32,7 +32,9 @@ def strings_of(cells: pa.Array) -> Ragged:
     if not len(cells):
         return Ragged.of_strings([])
     if not is_string(cells.type):
-        raise RowError(0, f"Text takes strings or lists of strings, not {show(first_value(cells))}")
+        cause = f"Text takes strings or lists of strings, not {show(first_value(cells))}"
+        advice = ". For a column of ids, use Ids(), or a Text with their tokenizer or vocab="
+        raise RowError(0, cause + advice if pa.types.is_integer(cells.type) else cause)
     return Ragged.of_strings(cells)
 
 

@@ -11,15 +11,14 @@ import pyarrow as pa
 from textfeed._base.identity.user_code import Apply, Call, UserCode
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import Ragged, one_array
-from textfeed.encoding import Feature, Text
-from textfeed.encoding.chat.feature import TOOLS_COLUMN, Conversations, may_render, suited
-from textfeed.encoding.feature import Drafter, tally_draft
+from textfeed.encoding import Feature
+from textfeed.encoding.feature import Drafter, Namings, tally_draft
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.word_cache.pipelines import marked_words
 from textfeed.errors import DataError, RowError, UsageError
 from textfeed.reading import Source, match_column
 from textfeed.reading.skipping import first_rows
-from textfeed.reading.tables.class_names import Namings, namings_of
+from textfeed.reading.tables.class_names import namings_of
 from textfeed.storage.build.tokenizing import RowByRow, calls_in
 from textfeed.storage.format.manifest import by_feature
 
@@ -103,6 +102,12 @@ class Job:
     def adopt(self, stored: Mapping[str, Feature]) -> None:
         """Take over what an earlier build of the same recipe has learned."""
 
+    def on_date(self, date: str) -> Job:
+        """The same job, with its features as they would have been on another day."""
+        job = object.__new__(type(self))  # `copy` would go through `__getstate__`, which drops the features.
+        vars(job).update(vars(self), features=_on_date(self.features, date))
+        return job
+
 
 class Select(Job):
     def __init__(self, features: Mapping[str, Feature], columns: list[str]) -> None:
@@ -153,32 +158,28 @@ class Encode(Job):
         state["features"] |= {name: self.features[name] for _, columns in self._learning for name in columns}
         return state
 
+    def on_date(self, date: str) -> Job:
+        return Encode(_on_date(self._earlier, date), _on_date(self._new, date))
+
     def adapt(self, source: Source) -> bool:
-        """Only the data shows conversations or soft labels. A hit on other data never gets here."""
+        """Only the data shows whether a column holds conversations, ready ids or soft labels."""
         if not len(table := first_rows(source, _GLANCE_BYTES)):
             return False
         self.check_first(table)
         given = self._new
         new = dict(given)
         for feature, columns in self._groups:
-            kinds = {}
-            for name in columns:
-                try:
-                    new[name] = feature.suited_to(column := _column(table, name)[1])
-                except DataError as error:
-                    raise DataError(f"{source.name}, column {name!r}: {error}") from None
-                kinds[name] = column.type
-                with contextlib.suppress(RowError):  # The build names its line.
-                    kinds[name] = feature.cells_of(column).type
-            if may_render(feature):
-                new |= suited(feature, kinds)
+            try:
+                new |= feature.suited_to({name: _column(table, name)[1] for name in columns})
+            except DataError as error:
+                raise DataError(f"{source.name}, {error}") from None
         self._take(new)
         return new != given
 
     def recipe(self) -> dict[str, Any]:
         def recipe_of(feature: Feature, columns: list[str]) -> dict[str, Any]:
             lists = {} if feature.lists is None else {"lists": feature.lists}
-            return {"kind": type(feature).__name__, "columns": columns} | feature.recipe() | lists
+            return {"kind": feature.kind, "columns": columns} | feature.recipe() | lists
 
         return {_label(columns): recipe_of(each, columns) for each, columns in self._groups}
 
@@ -187,7 +188,7 @@ class Encode(Job):
     @property
     def codes(self) -> dict[str, UserCode]:
         return {
-            f"{_label(names)} tokenizer": code for each, names in self._groups if (code := _code_of(each))
+            f"{_label(names)} tokenizer": code for each, names in self._groups if (code := each.user_code)
         }
 
     def calls(self, table: pa.Table) -> list[Call]:
@@ -197,7 +198,7 @@ class Encode(Job):
         """The columns that a function tokenizes which may keep state, in the order that the user gave."""
         found = {}
         for name, feature in self._new.items():
-            if (code := _code_of(feature)) and not code.is_known_pure:
+            if (code := feature.user_code) and not code.is_known_pure:
                 with _naming_column(name):
                     found[name] = code, feature.cells_of(*_given(table, name))
         return found
@@ -226,12 +227,10 @@ class Encode(Job):
             self._row_by_row = RowByRow(watch) if (watch := self.watch) and watch.in_order else None
             drafters: list[Drafter] = []
             for feature, _ in self._groups:
-                if watch and isinstance(feature, Text) and (code := feature.user_code):
-                    drafters.append(
-                        feature.pipeline(stack.enter_context(watch.spread(code, processes, is_distinct=True)))
-                    )
-                else:
-                    drafters.append(stack.enter_context(feature.drafting(processes)))
+                watched = None
+                if watch and (code := feature.user_code):
+                    watched = stack.enter_context(watch.spread(code, processes, is_distinct=True))
+                drafters.append(stack.enter_context(feature.drafting(processes, watched)))
             yield lambda table: self._draft(table, drafters)
 
     def _draft(self, table: pa.Table, drafters: list[Drafter]) -> pa.Table:
@@ -242,8 +241,8 @@ class Encode(Job):
                 place = _column(table, name)[0]
                 with _naming_column(name):
                     column = words[name] if name in words else feature.cells_of(*_given(table, name))
-                    if isinstance(feature, Conversations):
-                        column = feature.beside(column, _column(given, TOOLS_COLUMN)[1])
+                    if beside := [_column(given, other)[1] for other in feature.other_columns]:
+                        column = pa.StructArray.from_arrays([column, *beside], [name, *feature.other_columns])
                     encoded = draft(column) if feature.learns else feature.finish(draft(column))
                 if companions := feature.companions(name):
                     encoded, *others = encoded.flatten()
@@ -312,8 +311,10 @@ def _label(columns: list[str]) -> str:
     return "column " + ", ".join(map(repr, columns))
 
 
-def _code_of(feature: Feature) -> UserCode | None:
-    return feature.user_code if isinstance(feature, Text) else None
+def _on_date(features: Mapping[str, Feature], date: str) -> dict[str, Feature]:
+    """Columns that share a feature go on sharing it."""
+    dated = {id(feature): feature.on_date(date) for feature in features.values()}
+    return {name: dated[id(feature)] for name, feature in features.items()}
 
 
 @contextlib.contextmanager

@@ -21,7 +21,6 @@ from textfeed._base.overwriting import inputs_of
 from textfeed._base.remote import is_url
 from textfeed._base.temporary import temporary_folder
 from textfeed.encoding import Feature
-from textfeed.encoding.chat.feature import Conversations
 from textfeed.errors import DamagedError, DataError, MissingFileError
 from textfeed.reading import Source
 from textfeed.reading.titles import Title, tell_stored
@@ -73,7 +72,7 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
         store, changes = _found_or_built(source, job, recipe, root, options)
         has_state = bool(job.watch and job.watch.has_state)
     store.made_from, titles = inputs, tell_stored(source, store.manifest.titles)
-    if not has_state and any(isinstance(each, Conversations) and each.date for each in job.features.values()):
+    if not has_state and any(each.date for each in job.features.values()):
         lineage[store] = source, job, options
     seconds, skipped = time.perf_counter() - began, store.manifest.skipped
     skipping = skipped.rows if skipped else 0, store.skipped_file

@@ -16,7 +16,7 @@ from textfeed._base.identity.user_code import Apply, Call, UserCode
 from textfeed._base.json_values import python_values
 from textfeed._base.ragged import is_list, split_lists, to_arrow, to_numpy
 from textfeed.encoding import Feature
-from textfeed.encoding.chat.mask import check_changes, masked_columns
+from textfeed.encoding.companion import Companion
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import RowError, UsageError, show
 from textfeed.reading import concat_tables, table_from_rows
@@ -144,7 +144,7 @@ class Map(_RowJob):
     def __init__(self, features: Mapping[str, Feature], code: UserCode) -> None:
         super().__init__(features, code)
         self._valid_ids = {name: feature.valid_ids for name, feature in features.items()}
-        self._masked = masked_columns(features)
+        self._companions = {name: each for name, each in features.items() if isinstance(each, Companion)}
 
     @staticmethod
     def apply(function: Callable[[Row], Any], row: Row) -> Row:
@@ -163,8 +163,8 @@ class Map(_RowJob):
         changed = concat_tables(each(_map_part, self._parts(table)))
         for name, valid in self._valid_ids.items():
             _check_ids(name, changed[name], valid)
-        for name in self._masked:
-            check_changes(name, table, changed)
+        for name, companion in self._companions.items():
+            companion.check_change(name, table, changed)
         return changed
 
 

@@ -16,10 +16,8 @@ import pyarrow as pa
 from textfeed._base.files import Place, sync, write_whole
 from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.remote import Remote
-from textfeed.encoding import Feature, Label, Number, Text
-from textfeed.encoding.chat.feature import Conversations
-from textfeed.encoding.chat.mask import AssistantMask
-from textfeed.encoding.companion import Companion
+from textfeed.encoding import Feature
+from textfeed.encoding.features.kinds import KINDS, stored_kind
 from textfeed.errors import DamagedError, DataError
 from textfeed.reading.titles import Title
 from textfeed.storage.format.checksums import CheckedFile, FileRecord, PendingFile
@@ -31,10 +29,6 @@ RECEIPT = ".receipt"
 FORMAT = "textfeed dataset"
 FORMAT_VERSION = 1
 
-# A subclass comes before its base.
-_KINDS: dict[str, type[Feature]] = {
-    kind.__name__: kind for kind in (Conversations, AssistantMask, Companion, Text, Label, Number)
-}
 _NUMBER_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 # The file begins with the checksum of all that follows this beginning.
 _BEGINNING = re.compile(rb'\{"checksum": "([0-9a-f]{32})",')
@@ -154,7 +148,7 @@ def write_features(features: Mapping[str, Feature], folder: Place) -> list[dict[
         for role, content in attachments.items():
             path = folder / f"{role}-{number}.{'ipc' if isinstance(content, pa.Table) else 'bin'}"
             files[role] = dataclasses.asdict(PendingFile.write(path, content).publish())
-        kind = next(name for name, kind in _KINDS.items() if isinstance(feature, kind))
+        kind = stored_kind(feature)
         described.append({"kind": kind, "columns": columns, "settings": settings, "files": files})
     return described
 
@@ -191,7 +185,7 @@ def read_features(
             attachments[role] = file.read_table() if file.path.suffix == ".ipc" else file.read_bytes()
         try:
             _check_settings(described["settings"])
-            feature = _KINDS[described["kind"]].restore(described["settings"], attachments)
+            feature = KINDS[described["kind"]].restore(described["settings"], attachments)
             features |= dict.fromkeys(described["columns"], feature)
         except (ValueError, KeyError, TypeError, AttributeError, re.error) as error:
             raise DamagedError(f"{folder / FILE_NAME} is damaged: {error!r}") from None

@@ -1,0 +1,130 @@
+"""What a `Text` asks of its tokenizer and vocabulary."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from textfeed._base.identity.user_code import UserCode
+from textfeed._base.workers import SpreadFunction
+from textfeed.encoding.feature import Attachments, Drafter, Feature
+from textfeed.encoding.strings.bulk import Tally
+from textfeed.encoding.tokenizers.pairs import PairTemplate
+from textfeed.encoding.vocab import Vocab
+from textfeed.errors import UsageError
+
+ROLES = ("pad", "unk", "start", "end")
+# The special tokens that the user named, by role. None means no token; a missing role has its default.
+Tokens = Mapping[str, str | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Codec(ABC):
+    """Turns text into ids and back. It is immutable, so copies of a `Text` can share it.
+
+    Members without a docstring do what those of the same name do in `Text` and `Feature`.
+    """
+
+    tokens: Tokens
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The tokenizer's name, for messages."""
+
+    # Text and ids
+
+    @property
+    @abstractmethod
+    def vocab(self) -> Vocab: ...
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self.vocab)
+
+    @abstractmethod
+    def encode(self, text: str | list[Any]) -> list[int]: ...
+
+    @abstractmethod
+    def decode(self, ids: Iterable[int]) -> str: ...
+
+    # Special tokens
+
+    @abstractmethod
+    def ids_of(self, role: str) -> tuple[int, ...]:
+        """The ids for one of the `ROLES`. There may be none, or several."""
+
+    def _ids_of_token(self, token: str | None) -> tuple[int, ...]:
+        found = None if token is None else self.vocab.id_of(token)
+        return () if found is None else (found,)
+
+    def check_tokens(self) -> None:
+        """Refuse a named token that the vocabulary lacks."""
+        for option, token in self.tokens.items():
+            if token is not None and not self._ids_of_token(token):
+                raise UsageError(f"{option}={token!r} is not in the vocabulary")
+
+    def own_ids(self, role: str, option: str) -> tuple[int, ...] | None:
+        return None
+
+    @property
+    def pad_value(self) -> int:
+        return next(iter(self.ids_of("pad")), 0)
+
+    @property
+    def special_ids(self) -> set[int]:
+        return set().union(*map(self.ids_of, ROLES))
+
+    @property
+    def pair_template(self) -> PairTemplate:
+        return PairTemplate.like_bert(self.ids_of("start"), self.ids_of("end"))
+
+    @property
+    def takes_token_types(self) -> bool:
+        return True
+
+    def word_starts(self) -> NDArray[np.bool_]:
+        return np.ones(len(self.vocab), bool)
+
+    # Building and storing
+
+    @property
+    def learns(self) -> bool:
+        return False
+
+    @property
+    def user_code(self) -> UserCode | None:
+        return None
+
+    def companions(self, column: str) -> dict[str, Feature | None]:
+        return {}
+
+    @abstractmethod
+    def recipe(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def drafting(
+        self, workers: int, watched: SpreadFunction | None
+    ) -> contextlib.AbstractContextManager[Drafter]: ...
+
+    def learn(self, tally: Tally) -> Self:
+        return self
+
+    def finish(self, draft: pa.Array) -> pa.Array:
+        return draft
+
+    @abstractmethod
+    def export(self) -> tuple[dict[str, Any], Attachments]: ...
+
+    def gives_same_ids(self, other: Codec) -> bool:
+        return self.vocab.digest == other.vocab.digest
+
+    def adopt(self, stored: Any) -> Self:
+        return self
