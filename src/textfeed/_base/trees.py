@@ -13,10 +13,12 @@ _NODES = (dict, tuple)
 WITH_LISTS = (Mapping, tuple, list)
 
 
-def map_leaves(change: Callable[[Any], Any], tree: Any, nodes: tuple[type, ...] = _NODES) -> Any:
+def map_leaves(change: Callable[[Any], Any], tree: Any, nodes: tuple[Any, ...] = _NODES) -> Any:
     if not isinstance(tree, nodes):
         return change(tree)
-    return rebuilt(tree, [map_leaves(change, child, nodes) for child in children_of(tree)])
+    if isinstance(tree, (tuple, list)):
+        return rebuilt(tree, [map_leaves(change, child, nodes) for child in tree])
+    return {key: map_leaves(change, child, nodes) for key, child in tree.items()}
 
 
 def leaves(tree: Any, nodes: tuple[type, ...] = _NODES) -> Iterator[Any]:

@@ -25,11 +25,12 @@ def gather_spans(
 
     `spans` has each span's start in its row, its length, and its offset in the result. The offsets ascend,
     and the caller vouches for all bounds. With a `template`, the rows are ids of 2 or 4 bytes: a span counts
-    the start and end tokens as part of its row, and the result is int64. Without one, the type is kept.
+    the start and end tokens as part of its row, and the result is int64. Without one, the type is kept,
+    and a `pad` of None gives zeros.
     """
     width, count = rows.dtype.itemsize, len(rows.lengths)
     if template is None:
-        out = np.full(size, pad, rows.dtype) if np.any(pad) else np.zeros(size, rows.dtype)
+        out = np.zeros(size, rows.dtype) if pad is None else np.full(size, pad, rows.dtype)
         gather_bytes(rows.addresses, width, *spans, count, out.view(np.uint8))
         return out
     out, around = scratch(size, np.int64), np.array(template.start + template.end, np.int64)
@@ -72,18 +73,19 @@ class PaddedRows:
             dropped = np.maximum(kept - min(max_length - added, len(values)), 0)
             addresses, kept = addresses + values.itemsize * dropped * keeps_end, kept - dropped
         self._rows, self._template = Located(addresses, kept, values.dtype, values), template
-        self.lengths, self._heights = kept + added, np.diff(borders)
+        self.lengths, self._heights = kept + added, borders[1:] - borders[:-1]
         self.widths = np.maximum(np.maximum.reduceat(self.lengths, borders[:-1]), width or 0)
-        lines = offsets_from(np.repeat(self.widths, self._heights))
+        lines = offsets_from(self.widths.repeat(self._heights))
         self._targets, self.size = lines[1:] - self.lengths if pad_left else lines[:-1], int(lines[-1])
 
     def gather(self, pad: Any) -> NDArray[Any]:
         """All the batches in one flat array."""
-        spans = np.zeros_like(self.lengths), self.lengths, self._targets
+        spans = np.zeros(len(self.lengths), np.int64), self.lengths, self._targets
         return gather_spans(self._rows, self._template, spans, self.size, pad)
 
     def matrices(self, flat: NDArray[Any]) -> list[NDArray[Any]]:
         """Cut the result of `gather`, or another array of its length, into the batches."""
-        starts, inner = offsets_from(self._heights * self.widths).tolist(), flat.shape[1:]
-        shapes = zip(starts, starts[1:], self._heights.tolist(), self.widths.tolist(), strict=False)
-        return [flat[start:stop].reshape(height, width, *inner) for start, stop, height, width in shapes]
+        matrices, start, inner = [], 0, flat.shape[1:]
+        for height, width in zip(self._heights.tolist(), self.widths.tolist(), strict=True):
+            matrices.append(flat[start : (start := start + height * width)].reshape(height, width, *inner))
+        return matrices

@@ -1,3 +1,4 @@
+import collections
 import itertools
 import pickle
 
@@ -163,6 +164,25 @@ def test_padding_several_axes():
         ([[[1, 9, 9], [2, 3, 9]], [[4, 9, 9], [9, 9, 9]]],)
     ]
     assert next(iter(numbers(12).batch(2).batch(3))).shape == (3, 2)
+
+
+@pytest.mark.parametrize("shapes", [None, [3, 3]])
+@pytest.mark.parametrize("columns", [(2, 2, 2), (2, 1, 2)])
+def test_padding_matrices(shapes, columns):
+    matrices = [
+        np.full((rows, count), 0.5, np.float32) for rows, count in zip((1, 2, 0), columns, strict=True)
+    ]
+    (batch,) = numbers(3).map(matrices.__getitem__).padded_batch(3, shapes, -1)
+    expected = np.full((3, *(shapes or (2, 2))), -1, np.float32)
+    for target, matrix in zip(expected, matrices, strict=True):
+        target[: len(matrix), : matrix.shape[1]] = matrix
+    np.testing.assert_array_equal(batch, expected, strict=True)
+
+
+def test_named_tuples_keep_their_class():
+    pair = collections.namedtuple("pair", "n twice")
+    (batch,) = numbers(3).map(lambda n: pair(n, 2 * n)).cache().batch(3)
+    assert batch.twice.tolist() == [0, 2, 4]
 
 
 def test_map_replaces_the_element_and_caches_nothing(rows):

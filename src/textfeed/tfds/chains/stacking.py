@@ -108,12 +108,11 @@ def stack(elements: Sequence[Any], padding: Padding) -> Any:
         padding.check_scalar()
         is_numbers = not isinstance(first, str | bytes) and not any(each is None for each in elements)
         return np.array(elements) if is_numbers else np.fromiter(elements, object, len(elements))
-    if not all(isinstance(each, list | np.ndarray) for each in elements):
+    kinds = set(map(type, elements))
+    if not all(issubclass(kind, list | np.ndarray) for kind in kinds):
         raise UsageError(f"lists such as {show(first)} cannot share a batch with missing or single values")
     width, inner = padding.first_axis()
-    if all(
-        isinstance(each, np.ndarray) and each.ndim == 1 and each.dtype.kind not in "US" for each in elements
-    ):
+    if all(issubclass(kind, np.ndarray) for kind in kinds) and _can_concatenate(elements, inner):
         inner.check_scalar()
         items = np.concatenate([each for each in elements if len(each)] or elements)
     elif flat := list(itertools.chain.from_iterable(elements)):
@@ -124,6 +123,13 @@ def stack(elements: Sequence[Any], padding: Padding) -> Any:
         raise UsageError(f"lists of dicts or tuples, such as {show(first)}, do not make an array")
     offsets = offsets_from(np.fromiter(map(len, elements), np.int64))
     return _padded(Ragged(offsets, items), np.array([0, len(elements)]), width, padding)[0]
+
+
+def _can_concatenate(arrays: Sequence[NDArray[Any]], inner: Padding) -> bool:
+    """Whether only the first axis needs padding. NumPy's fixed-width strings must become objects first."""
+    shape = arrays[0].shape[1:]
+    is_alike = all(each.ndim and each.shape[1:] == shape and each.dtype.kind not in "US" for each in arrays)
+    return is_alike and (not shape or inner.shapes is None)
 
 
 def _padded(
