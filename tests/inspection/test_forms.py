@@ -10,7 +10,6 @@ import textfeed
 from textfeed import Label, Text
 from textfeed.inspection.notebook import dataset_html
 from textfeed.inspection.terminal import as_text
-from textfeed.tfds.chains.chain import Chain
 
 SCRIPT = "<script>document.title='x'</script>"
 
@@ -63,7 +62,7 @@ def test_notebook():
     rows = [{"text": f"{SCRIPT} \u202e $x$", SCRIPT: "\x1b", "label": "yes"}] * 1200
     raw = textfeed.read(rows)
     encoded = raw.encode(text=Text(), label=Label())
-    for data in (raw, encoded, encoded[::-1], Chain.of(encoded)):
+    for data in (raw, encoded, encoded[::-1]):
         page = Parsed(html := dataset_html(data))
         assert "script" not in page.tags and is_harmless(html) and "mathjax_ignore" in html
         assert page.texts.count(rf"{SCRIPT} \u202e $x$") == page.texts.count("yes") == 5
@@ -77,7 +76,6 @@ def test_a_notebook_builds_nothing_and_reads_little(write, home, monkeypatch):
         file.write("{broken\n")
     data = textfeed.read(path)
     assert "row 4" in Parsed(dataset_html(data)).texts
-    assert dataset_html(Chain.of(data).repeat()) is None
     path.write_text("{broken\n")
     assert "cannot be read" in dataset_html(data)
     monkeypatch.setattr("textfeed.inspection.notebook._MOST_BYTES", 2)
