@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from textfeed._base.identity.digests import FilePath
+from textfeed._base.trees import WITH_LISTS, map_leaves
 from textfeed.catalog.downloads import NotDownloadedError
 from textfeed.catalog.entry import UnknownDatasetError
-from textfeed.catalog.prepared import DEFAULT_BUILD, Prepared, prepare
+from textfeed.catalog.prepared import DEFAULT_BUILD, prepare
 from textfeed.catalog.registry import resolve
 from textfeed.catalog.split_grammar import SplitSpec
 from textfeed.errors import UsageError
@@ -115,12 +116,5 @@ def load(
         splits=(),
         build=build,
     )
-    return _datasets(prepared, {each: each for each in prepared.sizes} if split is None else split)
-
-
-def _datasets(prepared: Prepared, split: Any) -> Any:
-    if isinstance(split, Mapping):
-        return {key: _datasets(prepared, each) for key, each in split.items()}
-    if isinstance(split, list | tuple):
-        return [_datasets(prepared, each) for each in split]
-    return prepared.split(split)
+    wanted = {each: each for each in prepared.sizes} if split is None else split
+    return map_leaves(prepared.split, wanted, WITH_LISTS)

@@ -14,11 +14,10 @@ import pyarrow as pa
 from textfeed._base.json_values import python_values
 from textfeed._base.ragged import one_array, to_arrow
 from textfeed.errors import DataError
-from textfeed.reading import CHUNK_BYTES, Source, open_source
+from textfeed.reading import CHUNK_BYTES, Source, check_options, open_source
 from textfeed.reading.files.compression import Unpacked
 from textfeed.reading.files.entries import find_entries
 from textfeed.reading.files.inputs import Files
-from textfeed.reading.options import check_options
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.values import column_from_values
 

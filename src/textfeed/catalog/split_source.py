@@ -6,9 +6,8 @@ import functools
 import itertools
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_json
@@ -29,7 +28,6 @@ from textfeed.storage.options import Build
 if TYPE_CHECKING:
     from textfeed._base.observing.watch import Watch
 
-_FIRST_EXAMPLES = 8
 _EXAMPLES_AT_A_TIME = 512
 
 
@@ -79,36 +77,21 @@ class SplitSource:
         if (getattr(function, "__module__", None) or "").startswith(f"{__package__}."):
             bound = [getattr(split.rows, "args", ()), getattr(split.rows, "keywords", {})]
             return {"built in": f"{function.__module__}.{function.__qualname__}", "arguments": repr(bound)}
-        from textfeed._base.observing.watch import Watch
-        from textfeed._base.observing.witness import tapped
+        from textfeed.reading.generators import WatchedItems
 
         _ = self.locations  # Downloading is no work of the function's.
         code = UserCode(split.rows, split.version, split.depends_on)
-        with tapped():
-            watch = Watch({"rows": code}, self._first_examples, lambda: [(code, None)], is_whole=True)
+        items = WatchedItems(code, lambda: () if isinstance(self._rows, Dataset) else self._rows)
         if isinstance(self._rows, Dataset):
             if self._rows.features:
                 raise UsageError(f"{self.name}: a split's Dataset must not be encoded; encode what is loaded")
             return {"dataset": self._rows.current_source().recipe(), "version": split.version}
         places = (path for each in self.locations for path in ([each] if isinstance(each, str) else each))
-        watch.ignore([*places, *map(str, code.dependencies)])
-        self.watch = watch
-        return watch.recipe
-
-    def _first_examples(self, *_: object) -> list[Any]:
-        if isinstance(rows := self._rows, Dataset):
-            return []
-        rest = map(_snapshot, rows)
-        first = list(itertools.islice(rest, _FIRST_EXAMPLES))
-        self._rows = itertools.chain(first, self._watched(rest))
-        return first
-
-    def _watched(self, examples: Iterator[Any]) -> Iterator[Any]:
-        watch = cast("Watch", self.watch)
-        while batch := watch.run(
-            lambda: list(itertools.islice(examples, 1 if self._limit else _EXAMPLES_AT_A_TIME))
-        ):
-            yield from batch
+        self.watch = items.watch
+        self.watch.ignore([*places, *map(str, code.dependencies)])
+        take = functools.partial(items.take, 1 if self._limit else _EXAMPLES_AT_A_TIME)
+        self._rows = itertools.chain.from_iterable(iter(take, []))
+        return self.watch.recipe
 
     def content(self) -> str:
         """A digest of all that decides the rows and their order."""
@@ -173,13 +156,3 @@ class SplitSource:
 
     def _table_of(self, examples: list[Any]) -> pa.Table:
         return table_of_examples(examples, self._entry.features, keep_others=self._keeps_others)
-
-
-def _snapshot(value: Any) -> Any:
-    """A generator may go on to change the dicts, lists and arrays that it has yielded."""
-    if isinstance(value, dict):
-        return {key: _snapshot(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        items = [item if isinstance(item, str | int | float) else _snapshot(item) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return value.copy() if isinstance(value, np.ndarray) else value

@@ -100,12 +100,8 @@ def _built(source: SplitSource, build: Build) -> StoredSplit:
 
 
 def _stored_rows(source: SplitSource, build: Build) -> Store:
-    job = Job({})
-    if not (watch := source.watch):
-        return prepare.prepare(source, job, build)[0]
-    from textfeed._base.observing.witness import tapped
+    if not source.watch:
+        return prepare.prepare(source, Job({}), build)[0]
+    from textfeed.storage.build.generating import prepare_watched
 
-    with tapped():
-        watch.go_on(may_reorder=False)
-        job.watch = watch
-        return prepare.prepare(source, job, build)[0]
+    return prepare_watched(source, source.watch, build)[0]

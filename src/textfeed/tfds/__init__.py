@@ -58,4 +58,4 @@ def TextLineDataset(filenames: Any, compression_type: str | None = None) -> Chai
             raise UsageError(
                 f"compression_type= can only be 'GZIP', with names that end in .gz, unlike {name}"
             )
-    return Chain.of(read(filenames, format="text"), "text", merges=False)
+    return Chain.of(read(filenames, format="text"), "text")

@@ -9,16 +9,15 @@ from typing import Any, TypeVar
 
 from textfeed import catalog
 from textfeed._base.identity.digests import FilePath
+from textfeed._base.trees import WITH_LISTS, leaves, map_leaves
 from textfeed.catalog.version import Version
 from textfeed.errors import UsageError, check_count, show
 from textfeed.storage.options import Build
 from textfeed.tfds.chains import Chain
-from textfeed.tfds.chains.trees import leaves
 from textfeed.tfds.decode import chosen_columns
 from textfeed.tfds.download import DownloadConfig, ProgressBars
 from textfeed.tfds.features import of_column
 from textfeed.tfds.info import BuilderConfig, DatasetInfo, Declared, Splits
-from textfeed.tfds.nested import map_nested
 from textfeed.tfds.read_config import ReadConfig
 
 _Config = TypeVar("_Config", DownloadConfig, ReadConfig)
@@ -120,7 +119,7 @@ class DatasetBuilder(ABC):
         def chain_of(spec: catalog.SplitSpec) -> Any:
             if (context := config.input_context) is not None:
                 spec = catalog.even_splits(spec, context.num_input_pipelines)[context.input_pipeline_id]
-            chain = Chain.of(prepared.split(spec), structure, merges=False)
+            chain = Chain.of(prepared.split(spec), structure)
             if shuffle_files:
                 if self.info.disable_shuffling and config.enable_ordering_guard:
                     raise UsageError(
@@ -132,7 +131,8 @@ class DatasetBuilder(ABC):
             chain = chain.repeat() if config.repeat_filenames else chain
             return chain if batch_size is None else chain.padded_batch(batch_size)
 
-        return map_nested(chain_of, {name: name for name in prepared.sizes} if split is None else split)
+        wanted = {name: name for name in prepared.sizes} if split is None else split
+        return map_leaves(chain_of, wanted, WITH_LISTS)
 
     def as_data_source(self, split: Any = None, *, decoders: Any = None) -> Any:
         return self.as_dataset(split, decoders=decoders)

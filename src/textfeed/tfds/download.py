@@ -11,9 +11,9 @@ from typing import IO, Any
 from textfeed import catalog
 from textfeed._base.files import expanded
 from textfeed._base.identity.digests import FilePath
+from textfeed._base.trees import WITH_LISTS, map_leaves
 from textfeed.catalog.locating import manual_folder
 from textfeed.errors import DataError, UsageError
-from textfeed.tfds.nested import map_nested
 
 __all__ = ["DownloadConfig", "DownloadError", "DownloadManager", "GenerateMode"]
 
@@ -94,10 +94,10 @@ class DownloadManager:
         return self.given[-1]
 
     def download(self, url_or_urls: Any) -> Any:
-        return map_nested(self._download, url_or_urls)
+        return map_leaves(self._download, url_or_urls, WITH_LISTS)
 
     def extract(self, path_or_paths: Any) -> Any:
-        return map_nested(self._extract, path_or_paths)
+        return map_leaves(self._extract, path_or_paths, WITH_LISTS)
 
     def download_and_extract(self, url_or_urls: Any) -> Any:
         return self.extract(self.download(url_or_urls))

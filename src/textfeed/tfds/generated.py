@@ -19,13 +19,13 @@ from textfeed import catalog
 from textfeed._base.identity.digests import FilePath, digest_json
 from textfeed._base.identity.user_code import NotCachedWarning
 from textfeed._base.identity.walk import Unidentifiable, Walk
+from textfeed._base.trees import WITH_LISTS, leaves
 from textfeed.catalog.version import Version
 from textfeed.errors import UsageError
 from textfeed.tfds.builders import DatasetBuilder, refuse_file_format
 from textfeed.tfds.download import DownloadConfig, DownloadManager
 from textfeed.tfds.features import FeaturesDict
 from textfeed.tfds.info import BuilderConfig, Splits
-from textfeed.tfds.nested import values_in
 
 # Defining a subclass makes its name known to `load`.
 CLASSES: dict[str, type[GeneratorBasedBuilder]] = {}
@@ -130,7 +130,7 @@ class GeneratorBasedBuilder(DatasetBuilder):
             return None
         known = set(map(id, [self, *manager.archives]))  # An archive is among the files given.
         arguments = [value for value in frame.f_locals.values() if id(value) not in known]
-        others = (value for value in values_in(arguments) if id(value) not in known)
+        others = (value for value in leaves(arguments, WITH_LISTS) if id(value) not in known)
         return None if any(isinstance(value, Iterator) for value in others) else arguments
 
     def _origin(self, arguments: list[Any], given: list[Path], folder: Path) -> tuple[Any, set[Path]]:
@@ -138,7 +138,9 @@ class GeneratorBasedBuilder(DatasetBuilder):
         state = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
         maker = partial(type(self), *arguments, **state)
         # What `extract` gives is named by its content.
-        values = values_in([*arguments, *state.values(), getattr(self.builder_config, "__dict__", None)])
+        values = leaves(
+            [*arguments, *state.values(), getattr(self.builder_config, "__dict__", None)], WITH_LISTS
+        )
         named = [
             path for value in values for path in _named_by(value) if folder not in path.absolute().parents
         ]

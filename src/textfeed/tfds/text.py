@@ -134,7 +134,7 @@ class TokenTextEncoder:
         self, dataset: Dataset, columns: str | Sequence[str] = (), build: Build | None = None
     ) -> Chain:
         """The same elements with ids in place of each string, or of those in `columns`; cached."""
-        chain = dataset if isinstance(dataset, Chain) else Chain.of(dataset, merges=False)
+        chain = dataset if isinstance(dataset, Chain) else Chain.of(dataset)
         names = [columns] if isinstance(columns, str) else list(columns) or chain.text_columns
         if not names:
             raise UsageError("the dataset has no strings to encode")

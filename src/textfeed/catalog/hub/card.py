@@ -8,7 +8,7 @@ from textfeed.catalog.columns import ClassLabel, Column, Sequence
 from textfeed.catalog.hub.data_files import as_list
 from textfeed.catalog.hub.rows import CLASS_ID, CLASS_NAME, Reading
 from textfeed.errors import DataError, UsageError, show
-from textfeed.reading.options import check_options
+from textfeed.reading import check_options
 
 # These are read elsewhere, or change no row.
 _WITHOUT_EFFECT = {

@@ -1,3 +1,0 @@
-from textfeed._base.trees import leaves
-
-__all__ = ["leaves"]
