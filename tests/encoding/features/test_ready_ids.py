@@ -73,7 +73,7 @@ def test_a_bad_id_names_its_line_or_is_skipped(tmp_path, feature, cell, cause):
     raw = json_lines(path := tmp_path / "rows.jsonl", [*ROWS[:50], cell, *ROWS[50:]])
     with pytest.raises(DataError, match=f"rows.jsonl, line 51, column 'ids': .*{cause}"):
         raw.encode(SMALL, ids=feature)
-    assert lists(textfeed.read(path, skip_bad_rows=1).encode(SMALL, ids=feature)) == ROWS
+    assert lists(textfeed.read(path, skip_bad_rows=True).encode(SMALL, ids=feature)) == ROWS
 
 
 @pytest.mark.parametrize("cell", ["5 6", 5, ["5"], [True], [[5]]])
