@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import textfeed
-from textfeed import Build, DataError, UsageError
+from textfeed import Build, DataError, UsageError, tfds
 from textfeed._base.identity.user_code import NotCachedWarning
 from textfeed.catalog import (
     ClassLabel,
@@ -21,6 +21,7 @@ from textfeed.catalog import (
     register,
     resolve,
 )
+from textfeed.catalog.columns import fingerprint
 from textfeed.cli import main
 
 
@@ -86,6 +87,21 @@ def test_every_kind_of_feature():
     undeclared = prepare(entry_of(lambda: [{"text": "a", "ids": [1]}]))
     assert undeclared.features == {"text": String(), "ids": Sequence(Scalar("int64"))}
     assert prepare(entry_of(list, features=features)).sizes == prepare(entry_of(list)).sizes == {"train": 0}
+
+
+def test_the_spelling_that_loader_states_depend_on():
+    grid = tfds.features.Tensor(shape=(None, 2), dtype=str)
+    features = {"a": Sequence({"n": np.int8, "c": ClassLabel(["y"])}), "grid": grid, "raw": Scalar("bytes")}
+    assert fingerprint(entry_of(list, features=features).features) == (
+        "{'a': {'n': Sequence(of=Scalar(dtype='int8')), 'c': Sequence(of=ClassLabel(names=('y',)))}, "
+        "'grid': Sequence(of=Sequence(of=String())), 'raw': Scalar(dtype='bytes')}"
+    )
+
+
+@pytest.mark.parametrize("feature", [String, None, "text", complex, textfeed.Label()])
+def test_what_describes_no_column(feature):
+    with pytest.raises(textfeed.UsageError, match="neither a feature"):
+        Sequence(feature)
 
 
 @pytest.mark.parametrize(

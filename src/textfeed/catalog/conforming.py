@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from textfeed._base.json_values import python_values
 from textfeed._base.ragged import is_string, one_array, row_holding, to_numpy
-from textfeed.catalog.columns import ClassLabel, Column, Scalar, Sequence, String, arrow_type, classes_of
+from textfeed.catalog.columns import ClassLabel, Column, FeaturesDict, Sequence, arrow_type, classes_of
 from textfeed.encoding.features.label import UNLABELLED
 from textfeed.errors import RowError, show, show_all
 from textfeed.reading import table_from_rows
@@ -65,9 +65,9 @@ def _conformed(values: pa.Array, column: Column, name: str) -> pa.Array:
     """Arrow converts the usual columns. All else, and every fault, goes value by value."""
     kind = arrow_type(column)
     if not values.null_count:
-        if isinstance(column, String) and is_string(values.type):
+        if is_string(kind) and is_string(values.type):
             return values.cast(kind)
-        if isinstance(column, Scalar) and values.type == kind:
+        if values.type == kind and not pa.types.is_nested(kind) and not isinstance(column, ClassLabel):
             return values
         if isinstance(column, ClassLabel) and (is_string(values.type) or pa.types.is_integer(values.type)):
             distinct = values.dictionary_encode()
@@ -86,29 +86,26 @@ def _array(values: list[Any], column: Column, name: str) -> pa.Array:
 
 
 def _converted(values: list[Any], column: Column) -> pa.Array:
-    match column:
-        case String():
-            return _joined(_each(_utf8, values))
-        case Scalar("bytes"):
-            return _joined(_each(_bytes, values)).view(pa.binary())
-        case Scalar(dtype):
-            return number_array(np.array(_each(_number_converter(dtype), values), dtype))
-        case ClassLabel(names):
-            return number_array(np.array(_each(_class_converter(names), values), np.int64))
-        case Sequence(Mapping() as fields):
-            dicts = _each(functools.partial(_dict_of_lists, fields), values)
-            return _converted(dicts, {name: Sequence(each) for name, each in fields.items()})
-        case Sequence(of):
-            lists = _each(_items, values)
-            offsets = offsets_from(map(len, lists))
-            try:
-                return _lists(offsets, _converted(list(itertools.chain.from_iterable(lists)), of))
-            except RowError as error:
-                raise RowError(row_holding(offsets.astype(np.int64), error.row), error.cause) from None
-        case fields:
-            dicts = _each(functools.partial(_dict, fields), values)
-            arrays = {name: _converted([one[name] for one in dicts], each) for name, each in fields.items()}
-            return struct_array(arrays, len(values))
+    if isinstance(column, Mapping):
+        dicts = _each(functools.partial(_dict, column), values)
+        arrays = {name: _converted([one[name] for one in dicts], each) for name, each in column.items()}
+        return struct_array(arrays, len(values))
+    if isinstance(column.of, Mapping):
+        dicts = _each(functools.partial(_dict_of_lists, column.of), values)
+        return _converted(dicts, FeaturesDict({name: Sequence(each) for name, each in column.of.items()}))
+    if column.of is not None:
+        lists = _each(_items, values)
+        offsets = offsets_from(map(len, lists))
+        try:
+            return _lists(offsets, _converted(list(itertools.chain.from_iterable(lists)), column.of))
+        except RowError as error:
+            raise RowError(row_holding(offsets.astype(np.int64), error.row), error.cause) from None
+    if column.dtype is np.str_:
+        return _joined(_each(_utf8, values))
+    if column.dtype is np.bytes_:
+        return _joined(_each(_bytes, values)).view(pa.binary())
+    convert = _class_converter(column.names) if isinstance(column, ClassLabel) else _number_converter(column)
+    return number_array(np.array(_each(convert, values), column.dtype))
 
 
 def _each(convert: Convert, values: list[Any]) -> list[Any]:
@@ -143,7 +140,7 @@ def _bytes(value: Any) -> bytes:
     return value.encode() if isinstance(value, str) else bytes(memoryview(value))
 
 
-def _class_converter(names: tuple[str, ...]) -> Convert:
+def _class_converter(names: list[str]) -> Convert:
     ids: dict[Any, int] = {number: number for number in range(UNLABELLED, len(names))}
     # Files often number their classes, but not where a number could also be a name.
     numbered = [UNLABELLED] if any(name.isdecimal() for name in names) else list(ids)
@@ -158,8 +155,8 @@ def _class_converter(names: tuple[str, ...]) -> Convert:
     return convert
 
 
-def _number_converter(dtype: str) -> Convert:
-    if dtype.startswith("float"):
+def _number_converter(column: Column) -> Convert:
+    if (dtype := np.dtype(column.dtype).name).startswith("float"):
         return float
     least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from textfeed._base.identity.user_code import Dependencies
-from textfeed.catalog.columns import Column, as_stored, labels_of
+from textfeed.catalog.columns import Column, as_column, labels_of
 from textfeed.catalog.downloads import Download
 from textfeed.catalog.version import Version
 from textfeed.encoding import Label
@@ -70,7 +70,7 @@ class Entry:
     homepage: str = ""
     licence: str = ""
     citation: str = ""
-    features: Mapping[str, Column] = field(default_factory=dict)
+    features: Mapping[str, Any] = field(default_factory=dict)
     keeps_other_columns: bool = False
     supervised_keys: tuple[Any, ...] | None = None
     downloads: Sequence[Download] = ()
@@ -91,7 +91,14 @@ class Entry:
                 raise UsageError(f"the split {name!r} must be a Split(...), not {show(split)}")
         if len({each.name for each in self.downloads}) < len(self.downloads):
             raise UsageError(f"two downloads of {self.name} have the same name; give them name=")
-        as_stored(self.features)  # Refuses what is no description.
+        for column in self.features.values() if isinstance(self.features, Mapping) else [None]:
+            if not isinstance(column, Column | Mapping):
+                raise UsageError(
+                    "features= is a dict of String, ClassLabel, Scalar, Sequence, Translation or dicts, not "
+                    f"{show(self.features)}"
+                )
+        if not isinstance(self.features, Column):
+            object.__setattr__(self, "features", dict(as_column(self.features)))
 
     @property
     def label(self) -> str:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.identity.user_code import UserCode
-from textfeed.catalog.columns import as_stored
+from textfeed.catalog.columns import fingerprint
 from textfeed.catalog.conforming import conform, table_of_examples
 from textfeed.catalog.entry import Entry
 from textfeed.catalog.key_order import KeyOrder
@@ -100,7 +100,7 @@ class SplitSource:
     def _data(self) -> str:
         """Without the code, since a loader's state must hold after an upgrade of Python or textfeed."""
         entry = self._entry
-        shape = [repr(as_stored(entry.features)), self._keeps_others, entry.order, self._limit]
+        shape = [fingerprint(entry.features), self._keeps_others, entry.order, self._limit]
         given = self._code.get("dataset", {}).get("content") or self._code.get("rows", {}).get("results")
         inputs = [each.identity() for each in self._inputs]
         return digest_json([entry.full_name, self._split, shape, given, inputs])

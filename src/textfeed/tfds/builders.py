@@ -16,7 +16,7 @@ from textfeed.storage.options import Build
 from textfeed.tfds.chains import Chain
 from textfeed.tfds.decode import chosen_columns
 from textfeed.tfds.download import DownloadConfig, ProgressBars
-from textfeed.tfds.features import of_column
+from textfeed.tfds.features import Translation
 from textfeed.tfds.info import BuilderConfig, DatasetInfo, Declared, Splits
 from textfeed.tfds.read_config import ReadConfig
 
@@ -160,12 +160,11 @@ class CatalogBuilder(DatasetBuilder):
 
     def _info(self) -> DatasetInfo:
         entry, prepared = self._entry, self._prepared
+        features = prepared.features if isinstance(prepared, catalog.Prepared) else entry.features
         return DatasetInfo(
             builder=self,
             description=entry.description,
-            features=of_column(
-                prepared.features if isinstance(prepared, catalog.Prepared) else entry.features
-            ),
+            features=Translation(features) if isinstance(features, catalog.Translation) else features,
             supervised_keys=entry.supervised_keys,
             disable_shuffling=entry.order != "hashed" if entry.order_matters is None else entry.order_matters,
             homepage=entry.homepage,

@@ -117,7 +117,7 @@ class GeneratorBasedBuilder(DatasetBuilder):
                 str(name): catalog.Split(partial(_given, each), version=version, depends_on=files)
                 for name, each in generators.items()
             },
-            features=self.info.features.column,
+            features=self.info.features,
             order="key" if self.info.disable_shuffling else "hashed",
         )
         prepared = self._prepare_entry(entry, config, cache=is_known, force=bool(config.force))

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, Protocol
 
 from textfeed import catalog
 from textfeed.catalog import SplitSpec
-from textfeed.catalog.columns import as_stored, labels_of
+from textfeed.catalog.columns import as_column, as_stored, labels_of
 from textfeed.catalog.version import Version
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
 from textfeed.errors import UsageError, printable
-from textfeed.tfds.features import FeaturesDict, as_feature
 
 _PROSE = ("description", "config_description", "citation")
 
@@ -134,7 +133,7 @@ class DatasetInfo:
         self._builder = builder
         self.description, self.homepage = (description or "").strip(), homepage or ""
         self.citation, self.license = (citation or "").strip(), license or ""
-        self.features: Any = FeaturesDict({}) if features is None else as_feature(features)
+        self.features: Any = as_column({} if features is None else features)
         self.supervised_keys = None if supervised_keys is None else tuple(supervised_keys)
         self.disable_shuffling = disable_shuffling
         self.name, self.version = str(builder.name), Version(builder.version)
@@ -149,7 +148,7 @@ class DatasetInfo:
     @property
     def labels(self) -> dict[str, Label]:
         """For `encode`: a `Label` with the classes' names for each column of classes or tags."""
-        columns = as_stored(self.features.column)
+        columns = as_stored(self.features)
         return labels_of(columns) if isinstance(columns, Mapping) else {}
 
     @property
