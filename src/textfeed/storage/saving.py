@@ -12,9 +12,10 @@ from pathlib import Path
 from textfeed._base.files import Place, finish_replacing, replace_folder, staging_folder, temporary_name
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.overwriting import Listing, refuse_inputs
-from textfeed._base.remote import Remote, side_by_side
+from textfeed._base.remote import Remote
 from textfeed.errors import DamagedError, DataError, MissingFileError, TransferError, UsageError
-from textfeed.storage.format.manifest import FILE_NAME, RECEIPT, Manifest
+from textfeed.storage.format.manifest import FILE_NAME, Manifest
+from textfeed.storage.leftovers import discard, file_names, remove_files, tidy
 from textfeed.storage.store import Store
 
 Writer = Callable[[Place], None]
@@ -39,7 +40,7 @@ def check_free(path: Place, overwrite: bool, inputs: Iterable[Listing] = ()) -> 
     refuse_inputs([path] if isinstance(path, Path) and path.is_file() else path.iterdir(), inputs)
     if not overwrite:
         raise UsageError(f"{path} exists; to replace a saved dataset, pass overwrite=True")
-    if foreign := sorted(names - _files_of(path)):
+    if foreign := sorted(names - file_names(Store(path).manifest)):
         raise UsageError(f"{path} also holds {foreign[0]!r}, which replacing the dataset would delete")
 
 
@@ -53,14 +54,6 @@ def dropped_if_hopeless(folder: Place) -> Iterator[None]:
     except (DataError, UsageError):
         discard(folder)
         raise
-
-
-def discard(folder: Place) -> None:
-    if isinstance(folder, Remote):
-        with contextlib.suppress(TransferError):
-            _remove(list(folder.iterdir()))
-    else:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def publish(path: Place, key: str, write: Writer) -> None:
@@ -102,22 +95,10 @@ def _staging(path: Path) -> Iterator[Path]:
 def _is_whole(folder: Path) -> bool:
     """Whether a build got as far as its manifest. What it had not yet tidied away is removed."""
     with contextlib.suppress(MissingFileError, DamagedError):
-        Store(folder).verify()
-        tidy(folder)
+        (store := Store(folder)).verify()
+        tidy(folder, store.manifest)
         return True
     return False
-
-
-def tidy(folder: Place, manifest: Manifest | None = None) -> None:
-    """Remove what a finished build no longer needs. The receipts go last, as a sign that there is more."""
-    kept = _files_of(folder, manifest)
-    others = [path for path in folder.iterdir() if path.name not in kept]
-    _remove([path for path in others if path.suffix != RECEIPT])
-    _remove([path for path in others if path.suffix == RECEIPT])
-
-
-def _files_of(folder: Place, manifest: Manifest | None = None) -> set[str]:
-    return {FILE_NAME, *(record.name for record in (manifest or Store(folder).manifest).files)}
 
 
 def _publish_remote(folder: Remote, key: str, write: Writer) -> None:
@@ -142,7 +123,7 @@ def _publish_remote(folder: Remote, key: str, write: Writer) -> None:
     replaced = set(filter(_TAG.match, found))
     with contextlib.suppress(DamagedError):
         replaced |= {record.name for record in Manifest.parse(before, folder).files}
-    _remove([folder / name for name in replaced - kept])
+    remove_files([folder / name for name in replaced - kept])
 
 
 def _tagged(manifest: Manifest, tag: str) -> Manifest:
@@ -154,8 +135,3 @@ def _tagged(manifest: Manifest, tag: str) -> Manifest:
     shards = [dataclasses.replace(shard, name=tag + shard.name) for shard in manifest.shards]
     skipped = manifest.skipped and dataclasses.replace(manifest.skipped, name=tag + manifest.skipped.name)
     return dataclasses.replace(manifest, shards=shards, features=features, skipped=skipped)
-
-
-def _remove(files: list[Place]) -> None:
-    at_once = 32 if files and isinstance(files[0], Remote) else 1
-    side_by_side(lambda file: file.unlink(missing_ok=True), files, at_once)

@@ -29,9 +29,9 @@ from textfeed.storage.format.checksums import FileRecord
 from textfeed.storage.format.edges import join_edges
 from textfeed.storage.format.fingerprints import join_fingerprints
 from textfeed.storage.format.manifest import RECEIPT, Manifest, NumberColumn, write_features, write_skipped
+from textfeed.storage.leftovers import discard, tidy
 from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows
-from textfeed.storage.saving import discard, tidy
 
 _Run = Callable[[Iterable[Order]], Iterator[Outcome]]
 
@@ -136,7 +136,7 @@ class Builder:
     def _runner(self, recipe: dict[str, Any]) -> Iterator[_Run]:
         work, options = self._work, self._options
         with executor_for(options) as executor:
-            if options.executor == "ray":
+            if not isinstance(executor, Threads):
                 from textfeed.storage.build.ray.nodes import on_nodes
 
                 yield functools.partial(on_nodes, executor, work, self._source, recipe)

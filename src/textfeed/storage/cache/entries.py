@@ -14,8 +14,8 @@ from textfeed._base.identity.differences import DIGEST, differences
 from textfeed._base.identity.digests import digest_json
 from textfeed.errors import TextfeedError
 from textfeed.storage.cache.holds import DATASETS, alone
-from textfeed.storage.format.manifest import FILE_NAME, RECEIPT
-from textfeed.storage.saving import tidy
+from textfeed.storage.format.manifest import FILE_NAME, RECEIPT, Manifest
+from textfeed.storage.leftovers import tidy
 
 
 def entry_folder(root: Place, recipe: dict[str, Any]) -> Place:
@@ -105,7 +105,8 @@ class Entry:
         """Also ends the tidying of a build that was killed after its manifest."""
         if self.is_finished and any(self.folder.glob(f"*{RECEIPT}")):
             with contextlib.suppress(OSError, TextfeedError), self.lock(wait=False):
-                tidy(self.folder)
+                path = self.folder / FILE_NAME
+                tidy(self.folder, Manifest.parse(path.read_bytes(), path))
         notes = {self._name_file: name, self._latest_file(name, recipe): json.dumps(recipe)}
         with contextlib.suppress(OSError):  # A read-only cache still serves hits.
             for path, note in notes.items():

@@ -1,4 +1,7 @@
 """Builds on a Ray cluster. Nothing here is imported unless a build asks for one.
 
-May import `storage.build`'s jobs and chunk work, and what those may import.
+`connection` joins or starts the cluster, and `executor` runs tasks on it. `nodes` and `hashing` are the two
+kinds of task, `shipping` pickles a job for them, and `checks` makes sure that a node matches the driver.
+
+May import `storage.build`'s `jobs` and `chunk_work`, and what those may import.
 """

@@ -1,4 +1,4 @@
-"""Joins a Ray cluster, or starts one that no other machine can reach and that calls none."""
+"""Joins a Ray cluster, or starts a local one that neither listens on the network nor calls out."""
 
 import contextlib
 import logging
@@ -17,7 +17,7 @@ from textfeed.errors import ClusterError
 
 _SECONDS_TO_ANSWER = 20
 _connecting = threading.Lock()
-# For each cluster's own address, the one that it was joined by.
+# From the address that Ray reports for a cluster to the one that the user gave for it.
 _joined_by: dict[str, str] = {}
 
 
@@ -45,7 +45,7 @@ def connect(address: str | None, cores: int | None) -> Any:
 
 @contextlib.contextmanager
 def _keeping_sigterm_handler() -> Iterator[None]:
-    """Ray replaces it, and a trainer would no longer save its checkpoint when it is preempted."""
+    """`ray.init` replaces the handler, so a preempted trainer would no longer save its checkpoint."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield
@@ -101,7 +101,7 @@ def _start_on_loopback(ray: Any, cores: int | None) -> None:
 
 @contextlib.contextmanager
 def _environment(**values: str) -> Iterator[None]:
-    """For Ray's processes. `patch.dict` would also take back what Ray sets, and empty it all for a moment."""
+    """Set variables for Ray's processes. `patch.dict` would undo Ray's own too, and briefly clear all."""
     before = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:

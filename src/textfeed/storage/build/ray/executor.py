@@ -17,6 +17,7 @@ from textfeed._base.kernels import U8
 from textfeed._base.threads import read_ahead
 from textfeed.errors import ClusterError, TextfeedError
 from textfeed.storage.build.ray.connection import connect
+from textfeed.storage.options import Build
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -26,15 +27,15 @@ _RETRIES = 5
 _TASKS_PER_CORE = 8
 _SECONDS_TO_FINISH = 3
 
-# In a worker: the function of its latest task, by the name that `map` gave it.
-_kept: dict[str, Callable[[Any], Any]] = {}
+# In a worker: the unpickled function of its latest task, under the id that `map` gave it.
+_functions: dict[str, Callable[[Any], Any]] = {}
 
 
 class RayExecutor:
-    """`workers` is the most tasks that run at once. The cluster is joined when there is work for it."""
+    """The counterpart of `Threads` on a cluster, which it joins only when there is work."""
 
-    def __init__(self, address: str | None, workers: int | None) -> None:
-        self._address, self._workers = address, workers
+    def __init__(self, options: Build) -> None:
+        self._address, self._workers = options.address, options.workers
         self._running: set[Any] = set()
 
     def __enter__(self) -> Self:
@@ -49,23 +50,27 @@ class RayExecutor:
             self._ray.wait(running, num_returns=len(running), timeout=_SECONDS_TO_FINISH)
 
     def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+        """The results in order. The function, items and results are pickled, and an item may run twice.
+
+        Each worker unpickles the function once, so what it caches on itself lasts from item to item.
+        """
         packed = np.frombuffer(cloudpickle.dumps(function), np.uint8)  # Tasks see an array without a copy.
         self._ray = ray = connect(self._address, self._workers)
         name, shared = os.urandom(16).hex(), ray.put(packed)
-        room = 0
+        limit = 0
 
         def submitted() -> Iterator[Any]:
-            nonlocal room
+            nonlocal limit
             for number, item in enumerate(items):
-                if not room or number % room == 0:  # Nodes come and go.
-                    room = self._room()
+                if not limit or number % limit == 0:  # Nodes come and go.
+                    limit = self._task_limit()
                 task = _as_task(ray).remote(name, shared, pickle.dumps(item))
                 self._running.add(task)
                 yield task
 
-        yield from map(self._result, read_ahead(submitted(), lambda: room - 1))
+        yield from map(self._result, read_ahead(submitted(), lambda: limit - 1))
 
-    def _room(self) -> int:
+    def _task_limit(self) -> int:
         cores = int(self._ray.cluster_resources().get("CPU", 0))
         if self._workers and not 0 < cores <= self._workers:
             return self._workers
@@ -90,12 +95,12 @@ def _as_task(ray: Any) -> Any:
 
 
 def _run(name: str, packed: U8, item: bytes) -> bytes:
-    """An error goes back as a value, since Ray would give it another class and message."""
+    """Returns a pickle of (result, error). If we raised the error, Ray would change its class and message."""
     try:
-        if name not in _kept:
-            _kept.clear()
-            _kept[name] = pickle.loads(packed.data)
-        return pickle.dumps((_kept[name](pickle.loads(item)), None))
+        if name not in _functions:
+            _functions.clear()
+            _functions[name] = pickle.loads(packed.data)
+        return pickle.dumps((_functions[name](pickle.loads(item)), None))
     except Exception as error:
         if not isinstance(error, TextfeedError):
             frames = "".join(traceback.format_tb(error.__traceback__))
@@ -103,7 +108,7 @@ def _run(name: str, packed: U8, item: bytes) -> bytes:
         returned: bytes = cloudpickle.dumps((None, error))
         try:
             pickle.loads(returned)
-        except Exception:  # Its class cannot be made from its `args`. Ray at least shows its text.
+        except Exception:  # It cannot be unpickled. Ray at least shows its text.
             raise error from None
         return returned
 

@@ -1,4 +1,4 @@
-"""The cache key needs a digest of all input. Nodes read a large input for it, so that the driver need not."""
+"""Hashes a large input on the nodes, so that the driver need not read all of it for the cache key."""
 
 import contextvars
 import functools
@@ -8,11 +8,11 @@ from textfeed._base.identity.digests import digest_files, segment_hasher
 from textfeed._base.remote import side_by_side
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.entries import Location
-from textfeed.storage.build.executors import executor_for
-from textfeed.storage.build.ray.nodes import Stamp, stamp_of
+from textfeed.storage.build.ray.checks import Stamps, input_mismatch, stamp_of
+from textfeed.storage.build.ray.executor import RayExecutor
 from textfeed.storage.options import Build
 
-# Less takes the driver about as long as joining a cluster does.
+# The driver hashes less than this in about the time that joining a cluster takes.
 WORTH_SPREADING_BYTES = 1 << 30
 _SEGMENTS_PER_TASK = 16
 
@@ -20,7 +20,7 @@ _Hash = Callable[[int], str]
 
 
 def hash_on_nodes(source: FileSource, options: Build) -> None:
-    """Digests are remembered, so the source's recipe then reads nothing. A known one needs no cluster."""
+    """Fill the cache of file digests, where `source.recipe()` then finds them. Known ones need no cluster."""
 
     def digest(location: Location) -> None:
         segment_hasher.set(functools.partial(_spread, options, location))
@@ -30,7 +30,7 @@ def hash_on_nodes(source: FileSource, options: Build) -> None:
             location.digest()
 
     if source.size >= WORTH_SPREADING_BYTES:
-        at_once = 1 if options.workers else 32  # `workers` bounds each file's tasks apart.
+        at_once = 1 if options.workers else 32  # Each file has its own limit of `workers` tasks.
         side_by_side(lambda each: contextvars.Context().run(digest, each), source.locations, at_once)
 
 
@@ -39,7 +39,7 @@ def _spread(options: Build, location: Location, digest_from: _Hash, starts: rang
     tasks = [
         starts[first : first + _SEGMENTS_PER_TASK] for first in range(0, len(starts), _SEGMENTS_PER_TASK)
     ]
-    with executor_for(options) as executor:
+    with RayExecutor(options) as executor:
         results = executor.map(functools.partial(_hash, stamps, digest_from), tasks)
         return [
             digest
@@ -48,7 +48,6 @@ def _spread(options: Build, location: Location, digest_from: _Hash, starts: rang
         ]
 
 
-def _hash(stamps: dict[str, Stamp], digest_from: _Hash, starts: range) -> list[str] | None:
-    """None from a node that does not see the driver's file."""
-    is_same = all(stamp_of(path) == stamp for path, stamp in stamps.items())
-    return list(map(digest_from, starts)) if is_same else None
+def _hash(stamps: Stamps, digest_from: _Hash, starts: range) -> list[str] | None:
+    """None from a node that does not see the driver's file. The driver then hashes these segments itself."""
+    return None if input_mismatch(stamps) else list(map(digest_from, starts))
