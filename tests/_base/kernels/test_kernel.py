@@ -27,6 +27,10 @@ def raises(count: int) -> int:
     return 0
 
 
+def allocates(count: int) -> int:
+    return np.arange(count).sum()
+
+
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     (tmp_path / "not a folder").touch()
@@ -49,9 +53,10 @@ def test_an_array_that_would_be_misread_is_refused(values):
         kernel(total)(values, 4)
 
 
-def test_a_kernel_may_not_need_numba_at_run_time():
-    with pytest.raises(TypeError, match="can raise"):
-        kernel(raises)(3)
+@pytest.mark.parametrize("function", [raises, allocates])
+def test_a_kernel_may_not_need_numba_at_run_time(function):
+    with pytest.raises(TypeError, match="can raise, allocates"):
+        kernel(function)(3)
 
 
 @helper
@@ -64,25 +69,25 @@ def labelled(offset: int) -> int:
 
 
 def test_a_kernel_is_compiled_again_when_an_imported_constant_or_numba_changes(monkeypatch):
-    versions = [loading._version_of(labelled)]
+    versions = [loading._cache_key(labelled)]
     monkeypatch.setitem(globals(), "IGNORE", -1)
-    versions.append(loading._version_of(labelled))
+    versions.append(loading._cache_key(labelled))
     assert kernel(labelled)(0) == -1
     monkeypatch.setattr(loading, "version_of", lambda package: f"another {package}")
-    monkeypatch.setattr(loading, "_tools", loading._tools.__wrapped__)
-    assert len({*versions, loading._version_of(labelled)}) == 3
+    monkeypatch.setattr(loading, "_toolchain", loading._toolchain.__wrapped__)
+    assert len({*versions, loading._cache_key(labelled)}) == 3
 
 
 VERSIONS = """
 import pathlib, importlib, textfeed
-from textfeed._base.kernels.kernel import _version_of
+from textfeed._base.kernels.kernel import _cache_key
 root = pathlib.Path(textfeed.__file__).parent
 for path in sorted(root.rglob("*.py")):
     if "\\n@kernel" in path.read_text("utf-8"):
         module = importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
         for each in vars(module).values():
             if getattr(getattr(each, "__code__", None), "co_name", "") == "call":
-                print(_version_of(each.__wrapped__))
+                print(_cache_key(each.__wrapped__))
 """
 
 

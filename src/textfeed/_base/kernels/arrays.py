@@ -12,12 +12,12 @@ U32 = NDArray[np.uint32]
 I64 = NDArray[np.int64]
 
 ELEMENT_TYPES = {"U8": "uint8", "I32": "int32", "U32": "uint32", "I64": "int64"}
-# Up to here Arrow's pool sets megabytes aside for each class of size and each thread.
+# For smaller allocations, Arrow's pool would reserve megabytes per size class and thread.
 _LARGEST_UNPOOLED = 512 << 10
 
 
 def scratch(count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """An uninitialised array. Large ones are from Arrow's pool, which reuses pages that malloc gives back."""
+    """An uninitialised array. Large ones come from Arrow's pool, which reuses pages where malloc does not."""
     size = int(count) * np.dtype(dtype).itemsize
     return (
         np.frombuffer(pa.allocate_buffer(size), dtype) if size > _LARGEST_UNPOOLED else np.empty(count, dtype)

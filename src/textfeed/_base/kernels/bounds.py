@@ -1,7 +1,7 @@
-"""A test mode, `TEXTFEED_CHECK_BOUNDS=1`, in which a kernel that leaves its memory ends the process.
+"""A test mode, `TEXTFEED_CHECK_BOUNDS=1`, in which an access out of bounds aborts the process.
 
-An index must lie within its own array. An address must lie within an argument or the array that it is a
-view of, which may be its margin, or within a buffer that was lent.
+An index must lie within its own array. A raw address must lie within an argument, within the array that an
+argument is a view of (kernels may read into such padding), or within a buffer that was passed to `lend`.
 """
 
 from __future__ import annotations
@@ -20,10 +20,10 @@ import pyarrow as pa
 
 IS_ON = os.environ.get("TEXTFEED_CHECK_BOUNDS") == "1"
 REGIONS, MISSED = "textfeed_regions", "textfeed_missed"  # The symbols that checked code uses.
-_ROOM = 256
+_MAX_REGIONS = 256
 
 # The number of regions, and then the start and end of each. One kernel at a time uses it.
-_regions = np.zeros(1 + 2 * _ROOM, np.int64)
+_regions = np.zeros(1 + 2 * _MAX_REGIONS, np.int64)
 _running = threading.Lock()
 _name = ""
 _arrays: list[Any] = []
@@ -47,21 +47,22 @@ def _whole(array: Any) -> Any:
 
 
 def _missed(base: int, address: int, size: int) -> None:
+    """Called by a kernel for an access outside `_regions`. Adds the region that allows it, or aborts."""
     wholes = (_region(_whole(each)) for each in _arrays)
     for start, end in () if base else itertools.chain(wholes, reversed(_lent.copy().items())):
         if start <= address <= end - size:
-            count = _regions[0] = _regions[0] + 1 if _regions[0] < _ROOM else len(_arrays) + 1
+            count = _regions[0] = _regions[0] + 1 if _regions[0] < _MAX_REGIONS else len(_arrays) + 1
             _regions[2 * count - 1 : 2 * count + 1] = start, end
             return
-    place = f"byte {address - base} of an array" if base else f"the address {address:#x}"
-    os.write(2, f"The kernel {_name} is out of bounds: {size} bytes at {place}\n".encode())
+    where = f"byte {address - base} of an array" if base else f"the address {address:#x}"
+    os.write(2, f"The kernel {_name} is out of bounds: {size} bytes at {where}\n".encode())
     faulthandler.dump_traceback(2, all_threads=False)
     os.abort()  # A kernel cannot raise.
 
 
 @functools.cache
 def define_symbols() -> object:
-    """The cache keeps the callback alive."""
+    """Returns the callback, so that `functools.cache` keeps it alive."""
     import llvmlite.binding as llvm
 
     llvm.add_symbol(REGIONS, _regions.ctypes.data)

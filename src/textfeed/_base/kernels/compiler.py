@@ -8,7 +8,6 @@ import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 
 from textfeed._base.kernels import bounds, primitives
 
@@ -52,15 +51,19 @@ def _check(builder: Any, base: Any, address: Any, size: Any) -> None:
     if not bounds.IS_ON:
         return
     module, kind = builder.module, ir.FunctionType(ir.VoidType(), [_I64] * 3)
-    check = cgutils.get_or_insert_function(module, kind, "check_bounds")
+    check = module.globals.get("check_bounds") or ir.Function(module, kind, "check_bounds")
     builder.call(check, [base, address, size])
     if check.blocks:
         return
     check.linkage, (base, address, size) = "internal", check.args
     check.attributes.add("noinline")
     inner, regions = ir.IRBuilder(check.append_basic_block()), ir.GlobalVariable(module, _I64, bounds.REGIONS)
-    with cgutils.for_range(inner, inner.load(regions)) as loop:
-        first = inner.add(inner.shl(loop.index, _I64(1)), _I64(1))
+    counter, loop = inner.alloca(_I64), check.append_basic_block()
+    inner.store(_I64(0), counter)
+    inner.branch(loop)
+    inner.position_at_end(loop)
+    with inner.if_then(inner.icmp_signed("<", index := inner.load(counter), inner.load(regions))):
+        first = inner.add(inner.shl(index, _I64(1)), _I64(1))
         start, end = (inner.load(inner.gep(regions, [inner.add(first, _I64(each))])) for each in (0, 1))
         is_its = inner.or_(inner.icmp_signed("==", base, _I64(0)), inner.icmp_signed("==", base, start))
         fits = inner.and_(
@@ -69,7 +72,9 @@ def _check(builder: Any, base: Any, address: Any, size: Any) -> None:
         fits = inner.and_(inner.and_(is_its, fits), inner.icmp_signed("<=", address, end))
         with inner.if_then(inner.or_(fits, inner.icmp_signed("==", size, _I64(0)))):
             inner.ret_void()
-    inner.call(cgutils.get_or_insert_function(module, kind, bounds.MISSED), check.args)
+        inner.store(inner.add(index, _I64(1)), counter)
+        inner.branch(loop)
+    inner.call(ir.Function(module, kind, bounds.MISSED), check.args)
     inner.ret_void()
 
 
@@ -180,8 +185,7 @@ def compile_kernel(
 ) -> bytes:
     """Object code that exports `function` as `symbol` and needs nothing of Numba or Python."""
     # NumPy's error model leaves out the check for division by zero, and so every path that raises.
-    # Without Numba's runtime, a kernel that allocates does not compile.
-    options = {"error_model": "numpy", "boundscheck": False, "forceinline": True, "_nrt": False}
+    options = {"error_model": "numpy", "boundscheck": False, "forceinline": True}
     for helper in set(helpers) - _registered_helpers:
         extending.register_jitable(**options)(helper)
         _registered_helpers.add(helper)
@@ -203,6 +207,6 @@ def compile_kernel(
     needed = {used.name for used in module.functions if used.is_declaration} - {*_C_LIBRARY, bounds.MISSED}
     if foreign := sorted(name for name in needed if not name.startswith("llvm.")):
         raise TypeError(
-            f"kernel {function.__name__} can raise, or needs Numba: it calls {', '.join(foreign)}"
+            f"kernel {function.__name__} can raise, allocates or needs Numba: it calls {', '.join(foreign)}"
         )
     return bytes(machine.emit_object(module))

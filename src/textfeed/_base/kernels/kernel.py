@@ -38,9 +38,9 @@ def helper(function: _Function) -> _Function:
 def kernel(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
     """Run `function` as machine code, without the GIL.
 
-    Its module postpones annotations, and each parameter is `int` or one of the types in `arrays`. An array
-    arrives as a bare pointer: it has no length, and only the test mode of `bounds` checks an index. A kernel
-    returns an `int`, and can neither allocate nor raise.
+    Its module needs `from __future__ import annotations`, and each parameter is `int` or one of the types in
+    `arrays`. An array arrives as a bare pointer: it has no length, and only the test mode of `bounds` checks
+    an index. A kernel returns an `int`, and can neither allocate nor raise.
     """
     element_types = [
         None if annotation == "int" else ELEMENT_TYPES[annotation]
@@ -78,27 +78,27 @@ def _load(function: Callable[..., int], element_types: list[str | None]) -> Any:
 
     if bounds.IS_ON:
         bounds.define_symbols()
-    symbol = f"{function.__name__}_{_version_of(function)}"
-    object_code = _read_kept(symbol)
+    symbol = f"{function.__name__}_{_cache_key(function)}"
+    object_code = _read_cached(symbol)
     if object_code is None:
         require_tested("numba", "Compiling textfeed's kernels")
         from textfeed._base.kernels.compiler import compile_kernel
 
         object_code = compile_kernel(function, element_types, _helpers, symbol, _target_machine())
-        _keep(symbol, object_code)
+        _write_cached(symbol, object_code)
     _engine().add_object_file(llvm.ObjectFileRef.from_data(object_code))
     _engine().finalize_object()
     prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(element_types))
     return prototype(_engine().get_function_address(symbol))
 
 
-def _version_of(function: Callable[..., int]) -> str:
-    """Changes with anything that shapes its object code."""
-    return digest_bytes(repr((_tools(), _compiled_in(function, {}))).encode())
+def _cache_key(function: Callable[..., int]) -> str:
+    """A digest of everything that affects a kernel's object code."""
+    return digest_bytes(repr((_toolchain(), _compiled_in(function, {}))).encode())
 
 
 def _compiled_in(value: Any, met: dict[Any, int]) -> object:
-    """Numba freezes the globals that a kernel and its helpers name, wherever they were imported from."""
+    """A function's code with the globals and helpers that it names, which Numba compiles in as constants."""
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, digest_bytes(value.tobytes())
     if isinstance(value, tuple):
@@ -120,7 +120,7 @@ def _compiled_in(value: Any, met: dict[Any, int]) -> object:
 
 
 @functools.cache
-def _tools() -> object:
+def _toolchain() -> object:
     import llvmlite
 
     sources = b"".join((_HERE / name).read_bytes() for name in ("arrays.py", "compiler.py", "kernel.py"))
@@ -153,12 +153,12 @@ def _engine() -> Any:
 
 
 def _folders() -> Iterator[Path]:
-    # Never TEXTFEED_HOME: people share that folder, and what is kept here gets executed.
+    # Never TEXTFEED_HOME: people share that folder, and what is cached here gets executed.
     yield _HERE / "__pycache__"
     yield user_cache() / "kernels"
 
 
-def _read_kept(symbol: str) -> bytes | None:
+def _read_cached(symbol: str) -> bytes | None:
     for folder in _folders():
         with contextlib.suppress(OSError):
             content = (folder / f"{symbol}.o").read_bytes()
@@ -167,7 +167,7 @@ def _read_kept(symbol: str) -> bytes | None:
     return None
 
 
-def _keep(symbol: str, object_code: bytes) -> None:
+def _write_cached(symbol: str, object_code: bytes) -> None:
     for folder in _folders():
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Machine operations that Python has no word for. They exist inside kernels; `compiler` gives their code.
+"""Low-level operations for use inside kernels. `compiler` defines their machine code.
 
 Addresses are integers and need no alignment. Loads are little-endian.
 """
