@@ -23,7 +23,7 @@ _LIGHTNING = Tested((2, 6), (2, 6), "the names and progress counters of its trai
 # By import name. To widen a range, run the slow tests with that version, and widen pyproject.toml's as well.
 TESTED = {
     "lightning": _LIGHTNING,
-    "numba": Tested((0, 62), (0, 68), "its option to compile without its runtime, and its code generator"),
+    "numba": Tested((0, 62), (0, 68), "its code generator, and the LLVM IR that it emits"),
     "pytorch_lightning": _LIGHTNING,
     "ray": Tested((2, 61), (2, 61), "the internals that keep a local cluster off the network"),
     "torch": Tested((2, 13), (2, 13), "the internals of its DataLoader"),
@@ -58,11 +58,14 @@ def require_tested(package: str, purpose: str) -> Any:
     )
 
 
-def version_of(package: str, purpose: str) -> str:
-    """The installed version, without the time that importing the package takes."""
+def installed_version(package: str, purpose: str) -> str:
+    """An optional library's version, without the time that importing it takes. Raises like `require`."""
     from importlib import metadata
 
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return str(require(package, purpose).__version__)
+
+
+version_of = installed_version  # Until the tokenizers use the new name.

@@ -18,7 +18,7 @@ from textfeed.cli import main
 from textfeed.errors import DamagedError, MissingFileError, TransferError, UsageError
 from textfeed.loading import feed
 from textfeed.storage import remote_blocks
-from textfeed.storage.cache.downloads import Kept
+from textfeed.storage.cache.downloads import Download
 from textfeed.storage.format.checksums import BLOCK_BYTES
 from textfeed.tasks import CausalLM, Classify, MaskedLM
 
@@ -28,7 +28,7 @@ def size_of(folder):
 
 
 def cached_bytes(home):
-    return sum(kept.size for kept in Kept.all_in(home))
+    return sum(kept.size for kept in Download.all_in(home))
 
 
 def test_an_epoch_fetches_each_block_once_and_the_next_run_none(server, saved, epoch, expected):

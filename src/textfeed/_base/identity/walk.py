@@ -6,6 +6,7 @@ So the parts tell where a change lies, and the rest of a script or module plays 
 
 import builtins
 import collections
+import contextlib
 import gc
 import importlib
 import importlib.util
@@ -363,6 +364,13 @@ class Walk(Digester):
         if is_users(state.value.module):
             raise _Opaque(value)
         return self._by_name(*state.value)
+
+
+def identity_of(value: Any, digested: Digested | None = None) -> dict[str, str] | None:
+    """The digests that identify `value`, or None if it cannot be identified."""
+    with contextlib.suppress(Unidentifiable):
+        return Walk(value, digested).parts
+    return None
 
 
 def results_in(memo: Any) -> list[object]:

@@ -1,113 +1,61 @@
-"""Lets functions run in any order and place for as long as they are seen to keep no state."""
+"""Lets functions run in any order and process, and stops them as soon as they turn out not to be pure."""
 
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from textfeed._base.identity.values import Digested
-from textfeed._base.identity.walk import Unidentifiable, Walk
+from textfeed._base.identity.walk import Walk
 from textfeed._base.observing import NeedsOrder
-from textfeed._base.observing.memos import altered_in
+from textfeed._base.observing.io_monitor import BlockedEffect, IOMonitor, io_hooks
 from textfeed._base.observing.reads import Reads
-from textfeed._base.observing.undoing import flag_check, global_rngs
-from textfeed._base.observing.witness import Forbidden, Witness, tapped
+from textfeed._base.observing.snapshot import Snapshot
+from textfeed._base.observing.undoing import quick_check
 
 _Result = TypeVar("_Result")
 
-DRAWS = "draws from the global generator of"
-# Once checks have taken this much longer than the work, plain calls in order are the quicker way.
+# Once the checks have taken this much longer than the work, unchecked calls in order are faster.
 _FREE_SECONDS = 0.5
 
 
-class Baseline:
-    """All that some functions can reach, at one moment."""
-
-    def __init__(
-        self,
-        functions: Sequence[Any],
-        walks: Sequence[Walk],
-        digested: Digested,
-        pure_memos: Collection[Any] = (),
-    ) -> None:
-        self._functions = functions
-        self.walks = walks
-        self._digested = digested
-        self._pure_memos = pure_memos
-        self._altered = self._altered_now()
-        self.rngs = global_rngs()
-        self.seconds = 0.0
-        """What the latest comparison took."""
-
-    def _altered_now(self) -> dict[Any, dict[Any, object]]:
-        memos = {memo for walk in self.walks for memo in walk.memos}
-        return {memo: altered_in(memo, may_call=memo in self._pure_memos) for memo in memos}
-
-    def change(self) -> str | None:
-        """What the functions have done to it since, in words."""
-        began = time.thread_time()  # Waiting for the GIL is no cost of its own.
-        try:
-            return self._in_rngs() or self._in_values() or self._in_memos()
-        finally:
-            self.seconds = time.thread_time() - began
-
-    def _in_values(self) -> str | None:
-        for function, before in zip(self._functions, self.walks, strict=True):
-            try:
-                parts = Walk(function, self._digested).parts
-            except Unidentifiable:
-                return "changes what it uses"
-            for name in (name for name in before.parts | parts if before.parts.get(name) != parts.get(name)):
-                kind, _, subject = name.partition(" ")
-                named = {"global": f"`{subject}`", "module": f"a global of {subject}"}
-                return f"changes {named.get(kind, 'values that it holds')}"
-        return None
-
-    def _in_memos(self) -> str | None:
-        for memo, altered in self._altered_now().items():
-            if any(self._altered[memo].get(key) != digest for key, digest in altered.items()):
-                return f"may change what `{getattr(memo, '__name__', 'lru_cache')}` has cached"
-        return None
-
-    def _in_rngs(self) -> str | None:
-        for name, (state, _) in global_rngs().items() if self.rngs else ():
-            if name not in self.rngs or self.rngs[name][0] != state:
-                return f"{DRAWS} {name}"
-        return None
-
-
 class Guard:
-    """Checks after each piece of work that the baseline still holds, and stops effects before they happen.
+    """Runs tasks, and raises `NeedsOrder` if one attempts an effect or leaves the state changed.
 
-    Pieces that each begin and end at the baseline give what they would give in order.
-    Without a baseline, it only notes what is read.
+    If every task starts and ends in the snapshot's state, the order of the tasks cannot matter.
+    Without a snapshot (`assume_stateless=True`), the guard only records reads.
+    With `may_give_up`, it also raises when the checks cost too much.
     """
 
-    def __init__(self, baseline: Baseline | None, witness: Witness, *, may_give_up: bool = False) -> None:
-        self._baseline = baseline
-        self._witness = witness
+    def __init__(self, snapshot: Snapshot | None, monitor: IOMonitor, *, may_give_up: bool = False) -> None:
+        self._snapshot = snapshot
+        self._monitor = monitor
         self._may_give_up = may_give_up
         self._lock = threading.Lock()
         self._failure: str | None = None
         self._working = self._checking = 0.0
-        witness.forbids = baseline is not None
+        monitor.blocks_effects = snapshot is not None
 
     @property
     def seconds(self) -> float:
-        """What a check costs."""
-        return self._baseline.seconds if self._baseline else 0
+        """The CPU time of one check."""
+        return self._snapshot.seconds if self._snapshot else 0
 
     @property
     def reads(self) -> Reads:
-        return dict(self._witness.reads)
+        return dict(self._monitor.reads)
 
     def add(self, reads: Reads) -> None:
-        self._witness.add(reads)
+        self._monitor.add(reads)
 
     def for_distinct(self, function: Callable[[Any], _Result]) -> Callable[[Any], _Result]:
-        """Where repeats are left out, no single call may change anything, even if a later one undoes it."""
-        if not (is_unchanged := self._baseline and flag_check(self._baseline.walks)):
+        """Wrap a function that is called only once per distinct argument, to check it after every call.
+
+        A check per task is not enough here: if one call sets a flag and a later one clears it, a repeated
+        argument between them would have had another result.
+        """
+        if not (is_unchanged := self._snapshot and quick_check(self._snapshot.walks)):
             return function
 
         def checked(argument: Any) -> _Result:
@@ -115,7 +63,7 @@ class Guard:
             try:
                 if is_unchanged():
                     return result
-            except (ValueError, TypeError, RuntimeError):  # An array has been put there, say.
+            except (ValueError, TypeError, RuntimeError):  # Comparing fails if a value became an array.
                 pass
             self._failure = "changes values that it holds"
             raise NeedsOrder(self._failure)
@@ -123,19 +71,19 @@ class Guard:
         return checked
 
     def run(self, work: Callable[[], _Result]) -> _Result:
-        if self._baseline is None:
-            return self._witness.run(work)
+        if self._snapshot is None:
+            return self._monitor.run(work)
         with self._lock:
             self._raise_failure()
             began = time.perf_counter()
             try:
-                return self._witness.run(work)
-            except Forbidden:
-                raise NeedsOrder(self._witness.effect) from None
-            finally:  # An error, too, may come from calls out of order.
+                return self._monitor.run(work)
+            except BlockedEffect:
+                raise NeedsOrder(self._monitor.effect) from None
+            finally:  # Check after an error too, since the wrong order may have caused it.
                 self._working += time.perf_counter() - began
-                self._failure = self._failure or self._witness.effect or self._baseline.change()
-                self._checking += self._baseline.seconds
+                self._failure = self._failure or self._monitor.effect or self._snapshot.change()
+                self._checking += self._snapshot.seconds
                 self._raise_failure()
 
     def _raise_failure(self) -> None:
@@ -145,17 +93,17 @@ class Guard:
             raise NeedsOrder(self._failure) from None
 
 
-_for_good = contextlib.ExitStack()
+_never_closed = contextlib.ExitStack()
 
 
 def guard_in_worker(functions: Sequence[Any], warm_up: Callable[[], object] | None) -> Guard:
-    """For a process that does nothing else. Without `warm_up`, the user has vouched for the functions."""
-    _for_good.enter_context(tapped())
+    """A guard for a worker process, whose hooks stay until it ends. Without `warm_up`, it checks nothing."""
+    _never_closed.enter_context(io_hooks())
     if warm_up is None:
-        return Guard(None, Witness())
-    warm_up()  # What is loaded on first use belongs to the baseline.
+        return Guard(None, IOMonitor())
+    warm_up()  # What the functions load on first use must not count as a change.
     digested: Digested = {}
     walks = [Walk(each, digested) for each in functions]
     return Guard(
-        Baseline(functions, walks, digested, [memo for walk in walks for memo in walk.memos]), Witness()
+        Snapshot(functions, walks, digested, [memo for walk in walks for memo in walk.memos]), IOMonitor()
     )

@@ -1,7 +1,7 @@
-"""Sees what a function reads and does outside the process while it runs.
+"""Records the files and variables that a function reads, and its effects outside the process.
 
-Python's audit events tell of files, connections and programs. They are silent on the environment, `stat`,
-entropy, dates and the console, so those are tapped for the length of a build.
+Python's audit events report files, connections and subprocesses. There are none for environment variables,
+`stat`, entropy, dates and printing, so `io_hooks` wraps those functions while a build runs.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ _Result = TypeVar("_Result")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _LISTINGS = ("os.listdir", "os.scandir")
 _HARMLESS = ("os.walk", "os.fwalk", "os.getxattr", "os.listxattr", "socket.__new__", "socket.gethostname")
-# By the beginning of an event's name.
+# From prefixes of audit events' names to the words for the user.
 _EFFECTS = {
     ("socket.", "http."): "uses the network",
     ("sqlite3.",): "opens a database",
@@ -43,28 +43,30 @@ _INCIDENTAL = (
     "warnings",
     "zipimport",
 )
+# Nor is tqdm's monitor thread, or a finalizer that the garbage collector happens to run during the call.
+_INCIDENTAL_CALLS = (("tqdm.std", "__new__"), ("weakref", "__call__"))
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 
 
-class Forbidden(BaseException):
-    """Stops an effect before it happens. Not an Exception, which the function might catch."""
+class BlockedEffect(BaseException):
+    """Stops an effect before it happens. It is no `Exception`, so that the function does not catch it."""
 
 
 class _Thread(threading.local):
-    witness: "Witness | None" = None
+    monitor: "IOMonitor | None" = None
     base: FrameType | None = None
 
 
 _thread = _Thread()
 
 
-class Witness:
-    """Gathers what the work given to `run` reads, and its first effect. It works within `tapped`."""
+class IOMonitor:
+    """Records the reads and the first effect of the work given to `run`. Use it inside `io_hooks`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, blocks_effects: bool = False) -> None:
         self.reads: Reads = {}
         self.effect: str | None = None
-        self.forbids = False
+        self.blocks_effects = blocks_effects
         self._ignored: tuple[str, ...] = ()
 
     def ignore(self, paths: Iterable[str]) -> None:
@@ -72,49 +74,49 @@ class Witness:
         self.reads = {name: each for name, each in self.reads.items() if not self._is_ignored(name)}
 
     def _is_ignored(self, name: str) -> bool:
-        """A library's version stands for its files."""
+        """Files of installed libraries are ignored too, since the key has the libraries' versions."""
         kind, _, path = name.partition(" ")
         is_covered = (path + os.sep).startswith(self._ignored) or any(each in path for each in _INSTALLED)
         return is_covered and not kind.startswith("variable")
 
     def run(self, work: Callable[[], _Result]) -> _Result:
-        outer = _thread.witness, _thread.base
-        _thread.witness, _thread.base = self, sys._getframe()
+        outer = _thread.monitor, _thread.base
+        _thread.monitor, _thread.base = self, sys._getframe()
         try:
             return work()
         finally:
-            _thread.witness, _thread.base = outer
+            _thread.monitor, _thread.base = outer
 
     def add(self, reads: Reads) -> None:
-        """Take in what was read elsewhere. Where that differs, no digest will ever match."""
+        """Merge another process's reads. Conflicting digests become "", which always counts as changed."""
         self.reads |= {
             name: each if self.reads.get(name, each) == each else "" for name, each in reads.items()
         }
 
-    def saw_read(self, kind: str, subject: str) -> None:
+    def record_read(self, kind: str, subject: str) -> None:
         if (name := f"{kind} {subject}") in self.reads or self._is_ignored(name) or _is_incidental():
             return
-        _thread.witness = None  # Digesting reads too.
+        _thread.monitor = None  # Computing the digest reads the file, which must not be recorded.
         try:
-            is_fleeting = kind == "file" and is_stream(subject)
-            self.reads.update({} if is_fleeting else {name: digest_of(name)})
+            is_unrepeatable = kind == "file" and is_stream(subject)
+            self.reads.update({} if is_unrepeatable else {name: digest_of(name)})
         finally:
-            _thread.witness = self
-        if is_fleeting:
-            self.saw_effect(f"reads {subject}")
+            _thread.monitor = self
+        if is_unrepeatable:
+            self.record_effect(f"reads {subject}")
 
-    def saw_effect(self, effect: str) -> None:
-        if (self.effect is None or self.forbids) and not _is_incidental():
+    def record_effect(self, effect: str) -> None:
+        if (self.effect is None or self.blocks_effects) and not _is_incidental():
             self.effect = self.effect or effect
-            if self.forbids:
-                raise Forbidden(effect)
+            if self.blocks_effects:
+                raise BlockedEffect(effect)
 
 
 def _is_incidental() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame is not _thread.base:
         module = str(frame.f_globals.get("__name__"))
-        if module.startswith(_INCIDENTAL) or (module, frame.f_code.co_name) == ("tqdm.std", "__new__"):
+        if module.startswith(_INCIDENTAL) or (module, frame.f_code.co_name) in _INCIDENTAL_CALLS:
             return True
         frame = frame.f_back
     return False
@@ -126,53 +128,57 @@ def _effect_of(event: str) -> str | None:
 
 
 def _audit(event: str, details: tuple[Any, ...]) -> None:
-    if (witness := _thread.witness) is None:
+    if (monitor := _thread.monitor) is None:
         return
     if event == "open" and details[2] & _WRITING:
         if (path := _path_of(details[0])) not in (None, os.devnull):
-            witness.saw_effect(f"writes to {path}")
+            monitor.record_effect(f"writes to {path}")
     elif event == "open" or event in _LISTINGS:
         if (path := _path_of("." if details[0] is None else details[0])) not in (None, os.devnull):
-            # What `scandir` gives can tell sizes, with no call of `os.stat`. Python's own walks do not ask.
+            # `scandir`'s entries reveal sizes and times without `os.stat`, so those count as read too,
+            # unless the caller is the standard library (`glob`, `os.walk`), which uses only the names.
             caller = package_of(sys._getframe(1).f_globals.get("__name__"))
             is_detailed = event == "os.scandir" and caller not in sys.stdlib_module_names
-            witness.saw_read("file" if event == "open" else "entries" if is_detailed else "folder", str(path))
+            monitor.record_read(
+                "file" if event == "open" else "entries" if is_detailed else "folder", str(path)
+            )
     elif effect := _effect_of(event):
-        witness.saw_effect(effect)
+        monitor.record_effect(effect)
 
 
 def _path_of(given: Any) -> str | None:
-    """None for a descriptor, whose opening was seen before."""
+    """None for a file descriptor, whose file was recorded when it was opened."""
     return os.fsdecode(given) if isinstance(given, str | bytes | os.PathLike) else None
 
 
-def _saw_stat(witness: Witness, path: Any = None, *_: Any, **__: Any) -> None:
+def _saw_stat(monitor: IOMonitor, path: Any = None, *_: Any, **__: Any) -> None:
     if (name := _path_of(path)) is not None:
-        witness.saw_read("path", name)
+        monitor.record_read("path", name)
 
 
-def _saw_variable(witness: Witness, _: Any, key: Any) -> None:
-    witness.saw_read("variable", os.fsdecode(key))
+def _saw_variable(monitor: IOMonitor, _: Any, key: Any) -> None:
+    monitor.record_read("variable", os.fsdecode(key))
 
 
-def _saw_entropy(witness: Witness, *_: Any) -> None:
-    witness.saw_effect("draws random numbers without a seed")
+def _saw_entropy(monitor: IOMonitor, *_: Any) -> None:
+    monitor.record_effect("draws random numbers without a seed")
 
 
-def _saw_time(place: int, witness: Witness, *arguments: Any) -> None:
-    if arguments[place:] in ((), (None,)):
-        witness.saw_effect("reads the clock")
+def _saw_time(position: int, monitor: IOMonitor, *arguments: Any) -> None:
+    """These functions use the present time if their argument at `position` is missing."""
+    if arguments[position:] in ((), (None,)):
+        monitor.record_effect("reads the clock")
 
 
-def _saw_seeding(witness: Witness, _: Any, a: Any = None, version: int = 2) -> None:
+def _saw_seeding(monitor: IOMonitor, _: Any, a: Any = None, version: int = 2) -> None:
     if a is None:
-        _saw_entropy(witness)
+        _saw_entropy(monitor)
 
 
-# An owner, one of its functions, and what a call means. That gets the call's arguments.
-_TAPS: list[tuple[Any, str, Callable[..., None]]] = [
+# A module or class, the name of a function in it, and a callback for the monitor and each call's arguments.
+_HOOKS: list[tuple[Any, str, Callable[..., None]]] = [
     (type(os.environ), "__getitem__", _saw_variable),
-    (type(os.environ), "__iter__", lambda witness, _: witness.saw_read("variables", "that are set")),
+    (type(os.environ), "__iter__", lambda monitor, _: monitor.record_read("variables", "that are set")),
     (os, "access", _saw_stat),
     (os, "lstat", _saw_stat),
     (os, "readlink", _saw_stat),
@@ -185,14 +191,14 @@ _TAPS: list[tuple[Any, str, Callable[..., None]]] = [
 ]
 
 
-def _tap(original: Callable[..., Any], saw: Callable[..., None]) -> Callable[..., Any]:
+def _hooked(original: Callable[..., Any], callback: Callable[..., None]) -> Callable[..., Any]:
     @functools.wraps(original)
-    def tap(*arguments: Any, **keywords: Any) -> Any:
-        if (witness := _thread.witness) is not None:
-            saw(witness, *arguments, **keywords)
+    def hooked(*arguments: Any, **keywords: Any) -> Any:
+        if (monitor := _thread.monitor) is not None:
+            callback(monitor, *arguments, **keywords)
         return original(*arguments, **keywords)
 
-    return tap
+    return hooked
 
 
 class _Console:
@@ -202,13 +208,13 @@ class _Console:
         self._stream = stream
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("write", "writelines", "buffer") and (witness := _thread.witness) is not None:
-            witness.saw_effect("prints")
+        if name in ("write", "writelines", "buffer") and (monitor := _thread.monitor) is not None:
+            monitor.record_effect("prints")
         return getattr(self._stream, name)
 
 
 _installing = threading.Lock()
-_users = 0
+_open_blocks = 0
 _installed = contextlib.ExitStack()
 
 
@@ -228,20 +234,20 @@ def _replace(owner: Any, name: str, stand_in: Any) -> None:
 
 
 @contextlib.contextmanager
-def tapped() -> Iterator[None]:
-    """Any number of builds may be inside this at once."""
-    global _users
+def io_hooks() -> Iterator[None]:
+    """Install the hooks that an `IOMonitor` needs. Blocks may nest or overlap; the last one removes them."""
+    global _open_blocks
     with _installing:
-        if not _users:
+        if not _open_blocks:
             _listen()
-            for owner, name, saw in _TAPS:
-                _replace(owner, name, _tap(getattr(owner, name), saw))
+            for owner, name, callback in _HOOKS:
+                _replace(owner, name, _hooked(getattr(owner, name), callback))
             if sys.stdout is not None:
                 _replace(sys, "stdout", _Console(sys.stdout))
-        _users += 1
+        _open_blocks += 1
     try:
         yield
     finally:
         with _installing:
-            if not (_users := _users - 1):
+            if not (_open_blocks := _open_blocks - 1):
                 _installed.close()

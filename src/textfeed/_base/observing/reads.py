@@ -1,4 +1,4 @@
-"""What a function has read from outside the process, and whether that still reads the same."""
+"""Digests of the files, folders and environment variables that a function has read, to detect changes."""
 
 import contextlib
 import itertools
@@ -23,7 +23,7 @@ def _file(path: str) -> object:
 
 
 def _path(name: str) -> object:
-    """What `stat` and its kin tell."""
+    """What a function can learn from `stat`, `access` and `readlink`."""
     path = Path(name)
     status = path.is_file() and path.stat()
     target = path.is_symlink() and str(path.readlink())
@@ -48,7 +48,7 @@ def digest_of(name: str) -> str:
 
 
 def changed_in(reads: Mapping[str, str]) -> Reads:
-    """Those that would now read otherwise, with their present digests."""
+    """The reads that have changed since, with their present digests."""
     return {name: now for name, then in reads.items() if (now := digest_of(name)) != then}
 
 
@@ -61,9 +61,9 @@ def is_stream(path: str) -> bool:
 
 
 def named_files(values: Sequence[Any]) -> Reads:
-    """The files that these values name, alone or below a folder that they name.
+    """The files whose paths are among these values, whole or as a folder and a name.
 
-    Compiled libraries, such as Arrow, open files without telling Python.
+    Compiled libraries, such as Arrow, open files without an audit event. So these count as read.
     """
     small = (each for each in values if type(each) in (tuple, list, dict) and len(each) <= 64)
     members = itertools.chain.from_iterable(each.values() if type(each) is dict else each for each in small)

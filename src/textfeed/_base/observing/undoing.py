@@ -1,4 +1,4 @@
-"""Remembers what functions can reach, to put it back in place after calls that must leave no trace."""
+"""Copies the values that functions can reach, to restore them in place after calls that must not count."""
 
 import collections
 import contextlib
@@ -19,17 +19,17 @@ from textfeed._base.identity.origins import is_users
 from textfeed._base.identity.walk import Walk
 
 Undo = Callable[[], object]
-# A flag or a stack is no longer than this. What is longer is a table, which is compared after each task.
+# Containers up to this length are compared after each call. Longer ones only after each task.
 _SHORT = 32
 
 
 def global_rngs() -> dict[str, tuple[bytes, Undo]]:
-    """The state of each shared generator, and a call that goes back to it."""
+    """The state of each global RNG, and a call that restores it."""
     numpys = np.random.get_state(legacy=False)
     rngs: dict[str, tuple[bytes, Undo]] = {
         "NumPy": (pickle.dumps(numpys), partial(np.random.set_state, numpys))
     }
-    # Once TensorFlow has a seed, it draws each operation's from a generator of Python's kind.
+    # Once TensorFlow has a seed, it draws each operation's seed from a `random.Random`.
     eager = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
     pythons: dict[str, Any] = {"random": random, "TensorFlow": getattr(eager, "_rng", None)}
     for name, rng in pythons.items():
@@ -43,14 +43,14 @@ def global_rngs() -> dict[str, tuple[bytes, Undo]]:
 
 
 def undos_for(walks: Sequence[Walk]) -> list[Undo]:
-    """They miss what compiled classes keep to themselves, so the caller checks the outcome."""
+    """Calls that restore the present values. They miss compiled classes' inner state, so check afterwards."""
     met = [value for walk in walks for value in walk.met]
     undos = [undo for value in _with_parts(met) for undo in _undos(value)]
     return undos + [partial(_reset_globals, names, _picked(names, used)) for names, used in _globals_of(met)]
 
 
-def flag_check(walks: Sequence[Walk]) -> Callable[[], bool] | None:
-    """A test, quick enough for every call, that the user's variables and short containers are as now."""
+def quick_check(walks: Sequence[Walk]) -> Callable[[], bool] | None:
+    """A test, fast enough for every call, that the user's variables and short containers are unchanged."""
     own = [value for walk in walks for value in walk.own]
     parts = list(_with_parts(own))
     cells = [each for each in parts if type(each) is types.CellType and contents_of(each) is not ABSENT]
@@ -75,7 +75,7 @@ def _assigns(value: Any) -> bool:
 
 
 def _globals_of(values: Iterable[Any]) -> Iterator[tuple[dict[str, Any], set[str]]]:
-    """Only those that the functions name, since other threads may be using the rest."""
+    """Each function's namespace and the globals that it names. Other threads may be using the rest."""
     for value in filter(has_users_code, values):
         yield value.__globals__, {route[0] for route in uses_of(value.__code__).globals}
 
@@ -139,7 +139,7 @@ def _reset_globals(namespace: dict[str, Any], values: dict[str, Any]) -> None:
 def _refill_dict(value: dict[Any, Any], items: dict[Any, Any]) -> None:
     for key in value.keys() - items.keys():
         del value[key]
-    if list(value) != list(items):  # Else it is left whole: it may be a module's, and in use.
+    if list(value) != list(items):  # Clear only to fix the order: it may be a module's dict, in use.
         value.clear()
     for key, item in items.items():
         if value.get(key, ABSENT) is not item:

@@ -1,9 +1,9 @@
 """One run of users' functions over one dataset, whose result and effects must be those of a plain loop.
 
-1. The first calls are made for real, in every run. Their results and the state after them are the key.
-2. On a miss, `go_on` makes a few more. If nothing has changed, the rest may run in any order under a guard.
-3. Once the guard objects, `go_back` undoes what it let through, and the rest is called in order.
-4. The result is reused only if the state at the end is that of the key. So a hit leaves the same state.
+1. The constructor makes the first calls. Their results and the state after them go into the cache key.
+2. On a cache miss, `go_on` makes a few more. If those look pure, the rest run in any order under a `Guard`.
+3. If the guard raises, `fall_back` undoes the changes, and the remaining calls are made in order.
+4. `end` allows caching only if the final state is that of the key. So a hit leaves the same state as a miss.
 """
 
 from __future__ import annotations
@@ -18,18 +18,20 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from textfeed._base.identity.user_code import Apply, Call, NotCachedWarning, UserCode
-from textfeed._base.observing.guard import DRAWS, Baseline, Guard, guard_in_worker
-from textfeed._base.observing.opening import KEY_CALLS, Opening
+from textfeed._base.observing.first_calls import KEY_CALLS, FirstCalls
+from textfeed._base.observing.guard import Guard, guard_in_worker
 from textfeed._base.observing.reads import Reads, changed_in, named_files
-from textfeed._base.observing.undoing import Undo, undos_for
+from textfeed._base.observing.snapshot import DRAWS, Snapshot
+from textfeed._base.observing.undoing import Undo
 from textfeed._base.workers import SpreadFunction
 from textfeed.errors import UsageError
 
 _Result = TypeVar("_Result")
 
-_FURTHER_CALLS = 13  # A prime, so that a counter that goes round in circles does not come back.
+_FURTHER_CALLS = 13  # A prime, so that a counter with a shorter period does not end where it began.
 FIRST_CALLS = KEY_CALLS + _FURTHER_CALLS
-# Calls in order are checked after each chunk, unless that takes longer than these seconds and this share.
+# Calls in order are checked after each chunk, so that a build can resume there. The check is skipped if it
+# takes more than these seconds and more than this share of the time since the last one.
 _CHECKING_SECONDS, _CHECKING_SHARE = 0.02, 0.2
 # A check that takes longer than this, and than a usual chunk's calls, is made only at the end.
 _LONG_CHECK_SECONDS, _CALLS_IN_CHUNK = 0.2, 20_000
@@ -40,7 +42,14 @@ _ADVICE = (
 
 
 class Watch:
-    """Makes the first calls, which `calls` gives with fresh arguments each time. Use it within `tapped`."""
+    """Decides how users' functions are called, and whether their results are cached. Use it in `io_hooks`.
+
+    Args:
+        codes: The functions, under their labels in the recipe.
+        apply: Makes one call.
+        calls: Returns the run's first calls, in order, with fresh arguments each time.
+        is_whole: See `FirstCalls`.
+    """
 
     def __init__(
         self,
@@ -52,22 +61,25 @@ class Watch:
     ) -> None:
         self._codes, self._apply, self._calls = list(codes.values()), apply, calls
         self._watched = [code for code in self._codes if not code.is_known_pure]
-        self._opening = opening = Opening(codes, apply, calls, is_whole)
-        self._witness, self._made, self._walks = opening.witness, opening.made, opening.walks
-        self.recipe = opening.recipe
-        doubts = opening.doubts
+        self._first = first_calls = FirstCalls(codes, apply, calls, is_whole)
+        self._monitor, self._walks = first_calls.monitor, first_calls.walks
+        self._pending = first_calls.results  # Calls that were made ahead, until `result` hands them out.
+        self.recipe = first_calls.recipe
+        doubts = first_calls.doubts
         self.obstacle = next((doubts[code] for code in doubts if code.version is None), None)
-        """Why the result cannot be reused, as far as is known."""
+        """Why the result cannot be cached, or None if no reason is known yet."""
         self.in_order = next((doubts[code] for code in doubts if code in self._watched), None)
-        """Why the functions must be called on each row in turn, on the calling thread."""
-        self._state = opening.effect
+        """Why the functions must be called on each row in turn, on the calling thread; or None."""
+        self._impurity = (
+            first_calls.effect
+        )  # The first effect or change of state, as a phrase that follows "it".
         self._advice = _ADVICE
-        self._is_ready = self._is_trusted = self._has_called = False
+        self._is_ready = self._assumes_stateless = self._has_called = False
         self._undos: list[Undo] = []
 
     def ignore(self, paths: Iterable[str]) -> None:
-        """Files and folders that the key covers already."""
-        self._witness.ignore(paths)
+        """Do not record reads of these files and folders, which the cache key covers already."""
+        self._monitor.ignore(paths)
 
     @property
     def name(self) -> str:
@@ -75,104 +87,109 @@ class Watch:
 
     @property
     def is_portable(self) -> bool:
-        """Whether other processes would compute the same. Declared files are state that is out of sight."""
+        """Whether other processes would compute the same. With `depends_on=`, we cannot tell."""
         return all(map(self._is_portable, self._codes))
 
     @property
     def needs_this_thread(self) -> bool:
-        """A library that may have settings in this process may have them in this thread, as PyTorch does."""
+        """Whether calls must stay on the calling thread. PyTorch, for one, has settings per thread."""
         return bool(self.in_order) or not all(map(self._is_portable, self._watched))
 
     def _is_portable(self, code: UserCode) -> bool:
         return code in self._walks and self._walks[code].portable and not code.dependencies
 
     @property
-    def _is_vouched_for(self) -> bool:
+    def _all_have_versions(self) -> bool:
         return all(code.version is not None for code in self._watched)
 
     # After a miss
 
     def go_on(self, *, may_reorder: bool, is_remote: bool = False, assume_stateless: bool = False) -> None:
-        """Find out, as far as a few calls show it, how the rest must be made."""
+        """After a cache miss, make a few more calls, and set either `in_order` or `guard` for the rest.
+
+        Args:
+            may_reorder: Whether the caller would make calls out of order at all.
+            is_remote: The calls will run on a cluster.
+            assume_stateless: The user's promise that the functions are pure. Only their reads are recorded.
+        """
         if self._is_ready:
             return
-        self._is_ready, self._is_trusted = True, assume_stateless
+        self._is_ready, self._assumes_stateless = True, assume_stateless
         known = [code for code in self._watched if code in self._walks]
-        walks, memos = [self._walks[code] for code in known], self._opening.memos
+        walks, memos = [self._walks[code] for code in known], self._first.memos
         functions = [code.function for code in known]
-        self._baseline = Baseline(functions, walks, self._opening.digested, self._opening.pure_memos)
+        self._snapshot = Snapshot(functions, walks, self._first.digested, self._first.pure_memos)
         for walk in walks:
-            self._witness.add(named_files([*walk.met, *walk.texts]) if walk.libraries - {"textfeed"} else {})
+            self._monitor.add(named_files([*walk.met, *walk.texts]) if walk.libraries - {"textfeed"} else {})
         if assume_stateless:
-            self.in_order, self.guard = None, Guard(None, self._witness)
+            self.in_order, self.guard = None, Guard(None, self._monitor)
             return
-        if _has_other_threads() and not is_remote:  # Their draws can neither be told apart nor be undone.
+        if _has_other_threads() and not is_remote:  # They may use the global RNGs at the same time.
             if any(walk.libraries or "random" in walk.standard for walk in walks):
                 self.in_order = self.in_order or "it may draw random numbers beside other threads"
             elif len(known) == len(self._watched):
-                self._baseline.rngs.clear()
+                self._snapshot.rngs.clear()
         began = time.thread_time()
-        self._opening.make(_FURTHER_CALLS)
+        self._first.make(_FURTHER_CALLS)
         chunk_seconds = _CALLS_IN_CHUNK * (time.thread_time() - began) / _FURTHER_CALLS
-        self._checked_at, self._baseline.seconds = time.perf_counter(), self._opening.walk_seconds
-        if self._baseline.seconds > max(_LONG_CHECK_SECONDS, chunk_seconds) and not is_remote:
+        self._checked_at, self._snapshot.seconds = time.perf_counter(), self._first.walk_seconds
+        if self._snapshot.seconds > max(_LONG_CHECK_SECONDS, chunk_seconds) and not is_remote:
             self.in_order = self.in_order or "it holds too much to check often"
             return
         self._check()
         if not may_reorder or any(memo not in memos for walk in walks for memo in walk.memos):
             self.in_order = self.in_order or "it may depend on this process or machine"
-        if len(self._made) < FIRST_CALLS and not is_remote:
+        if len(self._pending) < FIRST_CALLS and not is_remote:
             self.in_order = self.in_order or "it has had all rows"
         if not self.in_order:
-            self._undos = undos_for(walks) + [memo.cache_clear for memo in memos]
-            self._undos += [undo for _, undo in self._baseline.rngs.values()]
-            self.guard = Guard(self._baseline, self._witness, may_give_up=True)
+            self._undos = self._snapshot.undos(memos)
+            self.guard = Guard(self._snapshot, self._monitor, may_give_up=True)
             self._repeat_first_calls()
 
     def _repeat_first_calls(self) -> None:
-        """Other results show state that is out of sight, or that the first calls did more than loading."""
-        calls = list(itertools.islice(self._calls(), len(self._made)))
+        """If the results differ, there is state that we cannot see, or the first calls did more than load."""
+        calls = list(itertools.islice(self._calls(), len(self._pending)))
         try:
             again = self.guard.run(partial(_results, self._apply, calls))
         except Exception:
-            self.go_back("it keeps state from its first rows", is_at_start=True)
+            self.fall_back("it keeps state from its first rows", is_at_start=True)
             return
-        if ascii(again) != ascii([result for _, result in self._made]):
-            self.go_back("it keeps state from its first rows", is_at_start=True)
-            if self._opening.has_settled:
-                self._state = "gives other results for the same rows"
+        if ascii(again) != ascii([result for _, result in self._pending]):
+            self.fall_back("it keeps state from its first rows", is_at_start=True)
+            if self._first.has_settled:
+                self._impurity = "gives other results for the same rows"
                 self._check()
 
     def _check(self) -> None:
-        if not self._is_trusted:
-            self._state = self._state or self._witness.effect or self._baseline.change()
+        if not self._assumes_stateless:
+            self._impurity = self._impurity or self._monitor.effect or self._snapshot.change()
         self._checked_at = time.perf_counter()
-        if self._state:
-            self.in_order = self.in_order or f"it {self._state}"
-            if not self._is_vouched_for or self._state.startswith(DRAWS):
-                self.obstacle = self.obstacle or f"it {self._state}"
+        if self._impurity:
+            self.in_order = self.in_order or f"it {self._impurity}"
+            if not self._all_have_versions or self._impurity.startswith(DRAWS):
+                self.obstacle = self.obstacle or f"it {self._impurity}"
 
     # In any order
 
     @cached_property
     def guard(self) -> Guard:
         """`go_on` sets it. On a cluster's node, it is made here."""
-        warm_up = None if self._is_trusted else partial(_results, self._apply, self._calls())
+        warm_up = None if self._assumes_stateless else partial(_results, self._apply, self._calls())
         return guard_in_worker([code.function for code in self._watched], warm_up)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: vars(self)[name] for name in ("_apply", "_watched", "_is_trusted", "in_order")}
+        state = {name: vars(self)[name] for name in ("_apply", "_watched", "_assumes_stateless", "in_order")}
         return state | {"_calls": partial(list, list(itertools.islice(self._calls(), KEY_CALLS)))}
 
     def spread(self, code: UserCode, processes: int, *, is_distinct: bool = False) -> SpreadFunction:
-        """`is_distinct` says that it will get each distinct argument once."""
+        """The function, ready for up to `processes` processes. With `is_distinct`, no argument repeats."""
 
         def pack() -> bytes | None:
             from textfeed._base.identity.packing import pack
 
             return pack(code.function, self._walks[code]) if self._is_portable(code) else None
 
-        if code.is_known_pure or self.in_order:  # In order, a pipeline gets words and never calls it.
+        if code.is_known_pure or self.in_order:  # In order, the words come from `result`; this is not called.
             return SpreadFunction(code.function, pack, processes)
         first = [argument for each, argument in itertools.islice(self._calls(), KEY_CALLS) if each is code]
         function = self.guard.for_distinct(code.function) if is_distinct else code.function
@@ -180,16 +197,16 @@ class Watch:
             function, pack, processes, self.guard, partial(_guarded, self._apply, first, is_distinct)
         )
 
-    def go_back(self, reason: str, *, is_at_start: bool) -> None:
-        """Undo what calls out of order have changed. No call may be running."""
+    def fall_back(self, reason: str, *, is_at_start: bool) -> None:
+        """Switch to calls in order, and undo what those out of order have changed. No call may be running."""
         self.in_order = reason
-        self._witness.forbids, self._witness.effect = False, None
+        self._monitor.blocks_effects, self._monitor.effect = False, None
         if not is_at_start:
-            self._made.clear()
-        if self._baseline.change():
+            self._pending.clear()
+        if self._snapshot.change():
             for undo in self._undos:
                 undo()
-            if (change := self._baseline.change()) and not self._is_vouched_for:
+            if (change := self._snapshot.change()) and not self._all_have_versions:
                 raise UsageError(
                     f"{self.name} {change} on a few rows only, which cannot be undone after calls out of "
                     'order. If that cannot change its results, pass version="1"; else call it in map or '
@@ -201,60 +218,65 @@ class Watch:
 
     def run(self, work: Callable[[], _Result]) -> _Result:
         self._has_called = True
-        return self._witness.run(work)
+        return self._monitor.run(work)
 
     def result(self, code: UserCode, argument: Any) -> Any:
-        """The next call's, within `run`. The first ones are known already."""
-        if self._made:
-            made_with, result = self._made.popleft()
+        """The result of the next call, inside `run`. The first calls are not made a second time."""
+        if self._pending:
+            made_with, result = self._pending.popleft()
             if type(argument) is not str or made_with == argument:
                 return result
-            self._made.clear()
+            self._pending.clear()
         return self._apply(code.function, argument)
 
-    # Going on from an earlier build
+    # Resuming an interrupted build
 
     def evidence(self) -> Reads | None:
-        """After a chunk: what it rests on, or None if a later build may not go on from it."""
+        """The reads so far, for a finished chunk's receipt. None if no later build may reuse the chunk."""
         if not self.in_order:
             return self.guard.reads
-        if self._state or self._opening.doubts:
+        if self._impurity or self._first.doubts:
             return None
         share = _CHECKING_SHARE * (time.perf_counter() - self._checked_at)
-        if self._baseline.seconds > max(_CHECKING_SECONDS, share):
+        if self._snapshot.seconds > max(_CHECKING_SECONDS, share):
             return None
         self._check()
-        return None if self._state else dict(self._witness.reads)
+        return None if self._impurity else dict(self._monitor.reads)
 
     def accepts(self, evidence: Reads | None) -> bool:
-        """Whether a chunk that an earlier build has left may stand in for the next calls."""
-        if evidence is None or (self.in_order and (self._has_called or self._state)) or changed_in(evidence):
+        """Whether an earlier build's chunk, whose receipt has `evidence`, may replace the next calls."""
+        if (
+            evidence is None
+            or (self.in_order and (self._has_called or self._impurity))
+            or changed_in(evidence)
+        ):
             return False
         if self.in_order:
-            self._made.clear()
+            self._pending.clear()
         return True
 
     def add(self, evidence: Reads | None) -> None:
-        self._witness.add(evidence or {})
+        """Count a chunk's reads as this run's. They may come from another node or an earlier build."""
+        self._monitor.add(evidence or {})
 
-    # The verdict
+    # After the last call
 
     def end(self) -> Reads:
-        """After the last call: what the result rests on. This settles `obstacle`."""
-        self._witness.forbids = False
+        """Make the final check, which settles `obstacle`. Returns the reads that the result depends on."""
+        self._monitor.blocks_effects = False
         self._check()
-        if not self.obstacle and (changed := changed_in(self._witness.reads)):
+        if not self.obstacle and (changed := changed_in(self._monitor.reads)):
             self.obstacle, self._advice = f"the {min(changed)} changed while it ran", ""
         if not self.obstacle:
-            self._opening.close(has_state=bool(self._state))
-        return dict(sorted(self._witness.reads.items()))
+            self._first.close(has_state=bool(self._impurity))
+        return dict(sorted(self._monitor.reads.items()))
 
     @property
     def has_state(self) -> bool:
-        return bool(self._state or self.obstacle)
+        return bool(self._impurity or self.obstacle)
 
     def warn(self) -> None:
-        """Random numbers are state for certain, which leaves the user nothing to decide."""
+        """Say why the results are not cached. Not for random draws, where `version=` would not help."""
         if self.obstacle and DRAWS not in self.obstacle:
             message = f"The results of {self.name} are not cached: {self.obstacle}. {self._advice}"
             warnings.warn(message.rstrip(), NotCachedWarning, _users_level())

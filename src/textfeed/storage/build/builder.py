@@ -58,7 +58,7 @@ class Builder:
             except NeedsOrder as reason:
                 if watch is None or self._options.executor == "ray":
                     raise refusal(watch, f"it {reason}") from None
-                watch.go_back(f"it {reason}", is_at_start=not self._outcomes)
+                watch.fall_back(f"it {reason}", is_at_start=not self._outcomes)
             else:
                 return
             self._write(recipe, progress)

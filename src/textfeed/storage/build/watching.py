@@ -1,4 +1,4 @@
-"""Puts a job's functions under a `Watch`. Jobs without any import none of that."""
+"""Puts the user's functions in a job under a `Watch`. A job without any does not import `observing`."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ def watching(source: Source, job: Job, options: Build) -> Iterator[dict[str, Any
     if not job.codes:
         yield {}
         return
+    from textfeed._base.observing.io_monitor import io_hooks
     from textfeed._base.observing.watch import FIRST_CALLS, Watch
-    from textfeed._base.observing.witness import tapped
 
     # The build's own chunks, so that these calls get the very rows that it would give them.
     chunks = source.chunks(options.chunk_bytes_for(source.size))
@@ -44,7 +44,7 @@ def watching(source: Source, job: Job, options: Build) -> Iterator[dict[str, Any
             with contextlib.suppress(RowError):  # The build will meet this row, and knows its line.
                 yield from job.calls(heads[index])
 
-    with tapped():
+    with io_hooks():
         job.watch = watch = Watch(job.codes, job.apply, calls)
         try:
             yield watch.recipe
@@ -55,7 +55,7 @@ def watching(source: Source, job: Job, options: Build) -> Iterator[dict[str, Any
 
 
 def get_ready(job: Job, options: Build) -> None:
-    """After a miss."""
+    """After a cache miss, decide whether the functions may run out of order. On a cluster, they must."""
     if not (job.codes and (watch := job.watch)):
         return
     is_cluster = options.executor == "ray"

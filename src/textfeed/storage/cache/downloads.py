@@ -22,13 +22,13 @@ def bytes_on_disk(status: os.stat_result) -> int:
 
 
 @dataclass(frozen=True)
-class Kept:
+class Download:
     """A folder that can be fetched or unpacked again. It is listed and pruned as an `Entry` is."""
 
     folder: Path
 
     @classmethod
-    def all_in(cls, root: Path) -> list[Kept]:
+    def all_in(cls, root: Path) -> list[Download]:
         return [
             cls(path) for kind in _KINDS for path in root.glob(f"{kind}/*") if DIGEST.fullmatch(path.name)
         ]
@@ -84,3 +84,6 @@ class Kept:
             return False
         shutil.rmtree(doomed, ignore_errors=True)
         return True
+
+
+Kept = Download  # Until the command line uses the new name.

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from textfeed.storage.cache.downloads import Kept
+from textfeed.storage.cache.downloads import Download
 from textfeed.storage.cache.entries import Cache, Entry
 
-Prunable = Entry | Kept
+Prunable = Entry | Download
 DAY = 86_400
 # A build takes its lock before it has a folder. A note of a digest or a recipe only saves time or explains.
 _ORPHAN_SECONDS = DAY
