@@ -63,7 +63,7 @@ def altered_in(memo: Any, *, may_call: bool) -> dict[Any, object]:
     """
     entries = _entries(memo)
     keys = {*itertools.islice(entries, _SAMPLE), *itertools.islice(reversed(entries), _SAMPLE)}
-    fresh, altered = _fresh_digests.setdefault(memo, {}), {}
+    fresh, altered = _fresh_digests.setdefault(memo, {}), dict[Any, object]()
     for key in (key for key in keys if not _is_constant(entries[key])):
         # A memo with a few objects of a library's class may hold models, which are slow to load again.
         is_cheap = len(entries) > _SAMPLE or type(entries[key]).__module__ in ("builtins", "collections")
