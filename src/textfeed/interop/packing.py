@@ -18,26 +18,49 @@ _ADVICE = "Give the task packing=None, which puts each document in a line of its
 
 
 def check_packing(model: Any, batches: Loader | Mapping[str, Any]) -> None:
-    """Raise a `UsageError` if, in `model(**batch)`, one packed document would see another.
+    """Check that a model keeps packed documents from attending to each other.
 
-    `model` is a torch module on its device, without a wrapper such as `DistributedDataParallel`. `batches` is
-    a Loader or one of its batches; unless that is packed, there is nothing to check. The model runs on a few
-    made-up tokens. Its mode and gradients, the random state and the loader's position stay as they are.
+    The model runs forward and backward on a few made-up tokens. Its mode and gradients, the RNG state and the
+    loader's position do not change.
+
+    Args:
+        model: A torch module that is called as `model(**batch)`. It must be on its device, and not yet
+            wrapped in `DistributedDataParallel` or the like.
+        batches: A `Loader`, or one of its batches. If they are not packed, there is nothing to check.
+
+    Raises:
+        UsageError: If one document can see another, or the model refuses a packed batch. The message says
+            which option of the task to change.
+
+    Example:
+        ```python
+        import transformers
+
+        from textfeed.interop.transformers import check_packing
+
+        data = textfeed.read("examples/data/train.jsonl").encode(text=textfeed.Text(end="</s>"))
+        loader = textfeed.Loader(data, 2, task=textfeed.tasks.CausalLM("text", 32), to="torch")
+        config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=16)
+        check_packing(transformers.GPT2LMHeadModel(config), loader)
+        ```
     """
     if not isinstance(model, torch.nn.Module) or not isinstance(batches, Loader | Mapping):
         given = f"{show(model)} and {show(batches)}"
         raise UsageError(f"check_packing takes a torch model and a Loader or a batch, not {given}")
     batch = next(iter(batches.at_epoch(0)), {}) if isinstance(batches, Loader) else batches
-    if is_packed(batch) and (refusal := refusal_of_borders(model, batch)):
+    if is_packed(batch) and (refusal := probe_packing(model, batch)):
         raise UsageError(
             f"{refusal}. It keeps documents apart by their positions: give the task borders=False"
         )
 
 
-def refusal_of_borders(model: Any, batch: Mapping[str, Any]) -> str | None:
-    """Why the model refuses `BORDER_KEYS`, if it needs none. Raises if it cannot keep documents apart."""
+def probe_packing(model: Any, batch: Mapping[str, Any]) -> str | None:
+    """Raise if the model cannot keep packed documents apart.
+
+    Return None if it takes the batch as it is. If it works only without `BORDER_KEYS`, return its complaint.
+    """
     device, name = next(model.parameters()).device, type(model).__name__
-    with _undisturbed(model, device):
+    with _preserving_state(model, device):
         try:
             leaks = _leaks(model, batch, device)
         except Exception as error:
@@ -45,8 +68,8 @@ def refusal_of_borders(model: Any, batch: Mapping[str, Any]) -> str | None:
             try:
                 if not _leaks(model, {key: batch[key] for key in batch.keys() - BORDER_KEYS}, device):
                     return refusal
-            except Exception:  # If it fails without packing too, that is the error to see.
-                inputs = _made_up(batch, device, 0)
+            except Exception:  # If it fails on an unpacked batch too, let that error through.
+                inputs = _probe_batch(batch, device, 0)
                 model(**{key: inputs[key] for key in inputs.keys() & {"input_ids", "labels", "use_cache"}})
             lines = ", or see whether it takes one line at a time" if len(batch["input_ids"]) > 1 else ""
             raise UsageError(f"{refusal}. {_ADVICE}{lines}") from error
@@ -56,10 +79,10 @@ def refusal_of_borders(model: Any, batch: Mapping[str, Any]) -> str | None:
 
 
 def _leaks(model: Any, batch: Mapping[str, Any], device: Any) -> bool:
-    inputs, changed = (_made_up(batch, device, first_id) for first_id in (0, 1))
-    differs = not torch.equal(_second_documents(model, inputs), _second_documents(model, changed))
-    # Rounding hides a small leak in 16 bits, and feigns one in a mixture of experts. A gradient does neither.
-    with contextlib.suppress(RuntimeError):  # Some models have none.
+    inputs, changed = (_probe_batch(batch, device, first_id) for first_id in (0, 1))
+    differs = not torch.equal(_second_outputs(model, inputs), _second_outputs(model, changed))
+    # Prefer the gradient: rounding can hide a leak in 16 bits, and can fake one in a mixture of experts.
+    with contextlib.suppress(RuntimeError):  # Some models cannot give it.
         return _has_gradient(model, inputs)
     return differs
 
@@ -68,22 +91,22 @@ def is_packed(batch: Mapping[str, Any]) -> bool:
     return "use_cache" in batch
 
 
-def _made_up(batch: Mapping[str, Any], device: Any, first_id: int) -> dict[str, Any]:
-    """Like `batch`, with two short documents in a line. `first_id` changes the first of them alone."""
-    # Flash attention and the kernels of hybrid models treat one line otherwise than several.
+def _probe_batch(batch: Mapping[str, Any], device: Any, first_id: int) -> dict[str, Any]:
+    """A batch with the same keys and two short documents in each line. `first_id` changes only the first."""
+    # Flash attention and the kernels of hybrid models take a different path for a single line.
     lines, width = batch["input_ids"].shape
     lines, length = min(lines, 2), min(width // 2, _DOCUMENT_TOKENS)
-    places = torch.arange(2 * lines * length, device=device).reshape(lines, -1)
-    is_second = places // length % 2 == 1
-    ids = torch.where(is_second, places, places + first_id) % max(int(batch["input_ids"].max()) + 1, 2)
+    offsets = torch.arange(2 * lines * length, device=device).reshape(lines, -1)
+    is_second = offsets // length % 2 == 1
+    ids = torch.where(is_second, offsets, offsets + first_id) % max(int(batch["input_ids"].max()) + 1, 2)
     borders = torch.arange(2 * lines + 1, dtype=torch.int32, device=device) * length
     inputs = {
         "input_ids": ids,
-        "labels": torch.where(is_second & (places % length > 0), ids, IGNORE),
-        "position_ids": places % length,
+        "labels": torch.where(is_second & (offsets % length > 0), ids, IGNORE),
+        "position_ids": offsets % length,
         "attention_mask": torch.ones_like(ids),
         "use_cache": batch["use_cache"],
-        "seq_idx": (places // length).int(),
+        "seq_idx": (offsets // length).int(),
         **dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), borders),
         **dict.fromkeys(("max_length_q", "max_length_k"), length),
     }
@@ -91,7 +114,7 @@ def _made_up(batch: Mapping[str, Any], device: Any, first_id: int) -> dict[str, 
 
 
 @contextlib.contextmanager
-def _undisturbed(model: Any, device: Any) -> Iterator[None]:
+def _preserving_state(model: Any, device: Any) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
     devices = [] if device.type == "cpu" else [device]
     try:
@@ -105,11 +128,11 @@ def _undisturbed(model: Any, device: Any) -> Iterator[None]:
     finally:
         for module, is_training in modes.items():
             module.training = is_training
-        torch.clear_autocast_cache()  # It would serve weights that were cast without a gradient.
+        torch.clear_autocast_cache()  # Else training would reuse weights cast under no_grad.
 
 
-def _second_documents(model: Any, inputs: dict[str, Any]) -> Any:
-    """Their logits or, from a model that gives none, their loss."""
+def _second_outputs(model: Any, inputs: dict[str, Any]) -> Any:
+    """The logits of each line's second document, or their loss if the model returns no logits."""
     outputs = model(**inputs)
     if isinstance(outputs, Mapping):
         outputs = [outputs.get("logits"), outputs.get("loss")]
@@ -118,7 +141,7 @@ def _second_documents(model: Any, inputs: dict[str, Any]) -> Any:
 
 
 def _has_gradient(model: Any, inputs: dict[str, Any]) -> bool:
-    """Whether the second documents' outputs have one for the first documents' embeddings."""
+    """Whether the second documents' outputs have a gradient with respect to the first ones' embeddings."""
     embedded = []
 
     def watch(_: Any, args: tuple[Any, ...], output: Any) -> Any:
@@ -131,7 +154,7 @@ def _has_gradient(model: Any, inputs: dict[str, Any]) -> bool:
         for module in model.modules():
             if isinstance(module, torch.nn.Embedding):
                 stack.enter_context(module.register_forward_hook(watch))
-        size = _second_documents(model, inputs).float().square().mean()
+        size = _second_outputs(model, inputs).float().square().mean()
         if not embedded:
             raise RuntimeError("no embedding takes the ids")
         gradients = torch.autograd.grad(size, embedded, materialize_grads=True)

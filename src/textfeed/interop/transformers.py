@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import sys
@@ -13,11 +14,12 @@ import torch
 import transformers
 from accelerate.utils import recursively_apply
 
+from textfeed._base.extras import require_tested
 from textfeed.batching.batch import Batch
 from textfeed.batching.frameworks import BORDER_KEYS, FLAT_KEYS
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
-from textfeed.interop.packing import check_packing, is_packed, refusal_of_borders
+from textfeed.interop.packing import check_packing, is_packed, probe_packing
 from textfeed.loading import Loader
 
 __all__ = ["Trainer", "check_packing"]
@@ -26,11 +28,36 @@ STATE_FILE = "textfeed_loader.json"
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
-    """The Loaders decide the batches: arguments about batch sizes, samplers and workers do not apply."""
+    """A `transformers.Trainer` that takes a `Loader` with `to="torch"` in place of each dataset.
 
-    _takes_borders: bool | None = None  # Until the first packed batch.
+    It has the arguments of its base class, except that `data_collator` is refused. The loaders decide the
+    batches, so the training arguments for batch sizes, samplers and workers do not apply. Each checkpoint
+    includes the loader's state, so a run resumes exactly and without replaying data.
 
-    def _fresh(self, loader: object) -> Loader:
+    Raises:
+        ImportError: If this version of transformers is untested. The class overrides private methods.
+
+    Example:
+        ```python
+        import transformers
+
+        from textfeed.interop.transformers import Trainer
+
+        data = textfeed.read("examples/data/train.jsonl").encode(text=textfeed.Text(end="</s>"))
+        loader = textfeed.Loader(data, 2, task=textfeed.tasks.CausalLM("text", 32), to="torch")
+        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1, n_head=2, n_embd=16))
+        Trainer(model, transformers.TrainingArguments("run", max_steps=2), train_dataset=loader).train()
+        ```
+    """
+
+    _takes_borders: bool | None = None  # Unknown until the first packed batch.
+
+    @functools.wraps(transformers.Trainer.__init__)  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        require_tested("transformers", "textfeed's Trainer")
+        super().__init__(*args, **kwargs)
+
+    def _checked_copy(self, loader: object) -> Loader:
         if not isinstance(loader, Loader) or loader.framework != "torch":
             raise UsageError('this Trainer takes a textfeed.Loader with to="torch" in place of each dataset')
         if not (
@@ -49,11 +76,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def num_examples(self, dataloader: Loader) -> int:
         return dataloader.num_rows
 
-    # Training. The base class takes all epochs to be as long as the first, which packed ones are not.
+    # Training. The base class assumes that all epochs have the same length, but packed ones differ.
 
     def _inner_training_loop(self, *, resume_from_checkpoint: str | None = None, **options: Any) -> Any:
-        self._loader = self._fresh(self.train_dataset)
-        self._steps_before = self._updates_before = 0  # In this epoch, and in the whole run.
+        self._loader = self._checked_copy(self.train_dataset)
+        self._steps_before = self._updates_before = 0  # Done before resuming: in this epoch; in all.
         if resume_from_checkpoint and not self.args.ignore_data_skip:
             self._resume(Path(resume_from_checkpoint, STATE_FILE))
         return super()._inner_training_loop(resume_from_checkpoint=resume_from_checkpoint, **options)
@@ -107,14 +134,14 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     # The loss
 
     def _prepare_inputs(self, inputs: Batch) -> Batch:
-        """Filler is cut off, unless it is all there is: every rank must take part in every step."""
+        """Drop filler lines, but keep one if there is nothing else: every rank must run every step."""
         lines = max(int(inputs.real.sum()), 1)
         prepared = inputs.with_values(super()._prepare_inputs(inputs.to(self.args.device)))
-        if self.args.n_gpu > 1:  # DataParallel would cut the borders apart as if they were lines.
+        if self.args.n_gpu > 1:  # DataParallel would split these keys along their first axis.
             prepared = inputs.with_values({key: prepared[key] for key in prepared.keys() - FLAT_KEYS})
         if is_packed(prepared):
             if self._takes_borders is None:
-                self._takes_borders = not refusal_of_borders(self.model, prepared)
+                self._takes_borders = not probe_packing(self.model, prepared)
             if not self._takes_borders:
                 prepared = inputs.with_values({key: prepared[key] for key in prepared.keys() - BORDER_KEYS})
         if lines < len(inputs.real):
@@ -125,7 +152,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                     prepared[key] = each[:lines]
         return prepared
 
-    def _terms(self, batch: Batch) -> Any:
+    def _loss_terms(self, batch: Batch) -> Any:
         """How many terms the loss has on each rank."""
         labels, terms = batch.get("labels"), int(batch.real.sum())
         if terms and labels is not None and not labels.is_floating_point():
@@ -138,7 +165,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         is_local_mean = num_items_in_batch is None or not (
             model.training or self.args.average_tokens_across_devices
         )
-        terms = self._terms(inputs) if is_local_mean else None
+        terms = self._loss_terms(inputs) if is_local_mean else None
         loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
         if terms is not None:  # Weighted so that the mean over the ranks is that of the global batch.
             own = terms[self.args.process_index]
@@ -149,23 +176,23 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def get_eval_dataloader(self, eval_dataset: str | Loader | None = None) -> Loader:
         if isinstance(eval_dataset, str):
-            return self._fresh(self.eval_dataset[eval_dataset])
-        return self._fresh(self.eval_dataset if eval_dataset is None else eval_dataset)
+            return self._checked_copy(self.eval_dataset[eval_dataset])
+        return self._checked_copy(self.eval_dataset if eval_dataset is None else eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Loader) -> Loader:
-        return self._fresh(test_dataset)
+        return self._checked_copy(test_dataset)
 
     def prediction_step(self, model: Any, inputs: Batch, *rest: Any, **options: Any) -> tuple[Any, ...]:
         loss, *outputs = super().prediction_step(model, inputs, *rest, **options)
         real = torch.as_tensor(inputs.real, device=self.args.device)
         self._real_lines.extend(self.accelerator.gather(real).tolist())
         if loss is not None:
-            terms, mean = self._terms(inputs).sum(), self.accelerator.gather(loss.reshape(1)).mean()
+            terms, mean = self._loss_terms(inputs).sum(), self.accelerator.gather(loss.reshape(1)).mean()
             if terms:
                 self._losses.append((mean.item(), terms.item()))
 
         def refilled(lines: Any) -> Any:
-            """Gathering needs as many lines on every rank."""
+            """Pad back to the full batch size, because gathering needs the same shape on every rank."""
             missing = len(real) - len(lines) if lines.ndim else 0
             return torch.cat([lines, lines.new_zeros(missing, *lines.shape[1:])]) if missing > 0 else lines
 
