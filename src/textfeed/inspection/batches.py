@@ -16,7 +16,7 @@ from textfeed.loading import Loader
 from textfeed.loading.feed import Feed
 from textfeed.planning.packed import Packed
 
-# One giant row must not make the sample batch, padded to its length, fill the memory.
+# The sample batch is padded to its longest row, so its size is capped to bound memory.
 _SAMPLE_CELLS = 1 << 22
 
 
@@ -48,7 +48,7 @@ def plan_batches(data: Dataset, task: Task | None, batch_size: int, longest: int
 
 
 def _count_epoch(feed: Feed) -> tuple[int, int, int]:
-    """Its batches, their positions, and those of them that are not padding."""
+    """Count an epoch's batches, their positions, and the positions that are not padding."""
     texts = [isinstance(feed.schema.features[field.column], Text) for field in feed.fields]
     chosen = np.flatnonzero(texts) if isinstance(feed.task, Columns) else slice(None)
     batches = cells = tokens = 0

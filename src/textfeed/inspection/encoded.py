@@ -1,4 +1,4 @@
-"""Encode the splits, going on where `encode` would stop at an empty cell or a new label."""
+"""Encoding the splits leniently: an empty cell or a new label, which would stop `encode`, is let through."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows
 
 
-def as_read(column: str) -> str:
-    """The column that keeps a text beside its ids, for duplicates and unknown words."""
+def raw_column(column: str) -> str:
+    """The name of the column that keeps the raw text beside its ids, to find duplicates and unknown words."""
     return f"{column} as read"
 
 
-def own_copies(features: Mapping[str, Feature], align: Align | None) -> dict[str, Feature]:
-    """A feature remembers what it has learned from, and the caller's must stay free for `encode`."""
+def unlearned_copies(features: Mapping[str, Feature], align: Align | None) -> dict[str, Feature]:
+    """Encoding ties a feature to the vocabulary that it learns, which must not happen to the caller's."""
     copies: dict[int, Feature] = {}
     for feature in features.values():
         own = copies[id(feature)] = copy.copy(feature.learned[1] if feature.learned else feature)
@@ -43,9 +43,9 @@ def own_copies(features: Mapping[str, Feature], align: Align | None) -> dict[str
 def encode_splits(
     inputs: Inputs, features: Mapping[str, Feature], kept: Sequence[str], build: Build
 ) -> dict[str, Dataset]:
-    """Texts get the first split's ids. Each split learns its own classes, and later ones may have none.
+    """Encode all splits with the first one's vocabulary. Each learns its own classes, if it has labels.
 
-    Of the other columns, only `kept` stay.
+    Columns without a feature are dropped, unless they are in `kept`.
     """
     (first_name, _), *others = inputs.splits.items()
     first = _encode(inputs, first_name, features, kept, build)
@@ -87,7 +87,7 @@ def _encode(
     passed = [column for column in [*earlier, *head] if column in earlier or column in kept]
     names = list(dict.fromkeys([*features, *passed]))
     described = {"inspected": {"columns": names, "texts": texts}}
-    source, tidy = data._origin(), partial(_tidied, names, texts)
+    source, tidy = data._origin(), partial(_select_and_fill, names, texts)
     if isinstance(source, Skipping):
         tidied: Changed = Skipping(source.source, tidy, described)
     else:
@@ -96,7 +96,7 @@ def _encode(
 
 
 def bad_rows(given: Dataset, encoded: Dataset) -> BadRows:
-    """What `skip_bad_rows` left out, when the split was first built or just now."""
+    """The rows that `skip_bad_rows` left out, whether in this run or when the split was prepared."""
     source = given._origin()
     store = (source if isinstance(source, Rows) else encoded.rows).store
     if not (skipped := store.manifest.skipped):
@@ -112,8 +112,8 @@ def _lenient(feature: Feature) -> Feature:
     return Label(unlabelled=marks, case=settings["case"] or "keep", lists=feature.lists or False)
 
 
-def _tidied(names: list[str], texts: list[str], table: pa.Table) -> pa.Table:
-    """Only these columns, in which a missing text is an empty one."""
+def _select_and_fill(names: list[str], texts: list[str], table: pa.Table) -> pa.Table:
+    """Select `names`, copy each text to its raw column, and replace null texts and lists by empty ones."""
     columns, namings = {}, {}
     for name in names:
         is_there = fold(name) in map(fold, table.column_names)  # A chunk of JSON may lack a key.
@@ -124,7 +124,7 @@ def _tidied(names: list[str], texts: list[str], table: pa.Table) -> pa.Table:
         if name in texts:
             column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
             if not holds_objects(column.type):
-                columns[as_read(name)] = column
+                columns[raw_column(name)] = column
         is_text = name in texts and is_string(column.type)
         if column.null_count and (is_text or (is_list(column.type) and not holds_objects(column.type))):
             column = column.fill_null("" if is_text else pa.scalar([], column.type))

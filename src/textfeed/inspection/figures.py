@@ -32,7 +32,7 @@ class Columns:
 @dataclass(frozen=True)
 class BadRows:
     rows: int
-    first: str | None  # Its line and its cause.
+    first: str | None  # The line and the cause of the first bad row.
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Cut:
 class Lengths:
     tokens: int
     empty: int
-    missing: int  # Those of the empty rows that hold null.
+    missing: int  # How many of the empty rows are null.
     shortest: int
     median: int
     p95: int
@@ -61,11 +61,11 @@ class Lengths:
 
 @dataclass(frozen=True)
 class TextColumn:
-    """Lengths leave out the `template` tokens around each text, and a maximum length counts them."""
+    """`template` counts the start and end tokens. Lengths exclude them; a maximum length includes them."""
 
     column: str
     template: int
-    bins: list[int]  # The least length of each. The last has no upper end.
+    bins: list[int]  # The lower edge of each histogram bin. The last bin has no upper edge.
     splits: dict[str, Lengths]
 
 
@@ -76,7 +76,7 @@ class Usage:
     seen_once: int
     mean_bytes: float
     unknown: int
-    unknown_words: Counts | None  # None where only ids are at hand.
+    unknown_words: Counts | None  # None for a prepared dataset, which has only ids.
     covered: list[int]
 
 
@@ -104,7 +104,7 @@ class Balance:
 class LabelColumn:
     column: str
     has_lists: bool
-    unused: int  # Classes that the first split has an id for, and no row of.
+    unused: int  # How many classes have an id but no row in the first split.
     splits: dict[str, Balance]
 
 
@@ -117,7 +117,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Duplicates:
-    rows: int  # Those that repeat an earlier one.
+    rows: int  # How many rows repeat an earlier row.
     examples: list[Example]
     conflicts: int  # Distinct texts that have more than one label.
     conflicting: list[Example]
@@ -142,7 +142,7 @@ class Repeats:
 
 @dataclass(frozen=True)
 class Piece:
-    """A token, or with `text` None, `count` positions that are not spelled out."""
+    """One token of a sample. If `text` is None, it stands for `count` positions that are left out."""
 
     role: Role
     text: str | None
@@ -158,7 +158,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Matrix:
-    """One array of a batch. `runs` has the roles along its first lines, and `lines` the tokens of a few."""
+    """One array of a batch. `runs` has its first lines' roles, run-length coded; `lines` decodes a few."""
 
     key: str
     shape: tuple[int, int]
@@ -187,7 +187,7 @@ class Batches:
     batch_size: int
     truncated: int
     plans: list[Plan]
-    refusal: str | None  # Why the loader stops at some row.
+    refusal: str | None  # The loader's error, if a row does not suit the task.
 
 
 @dataclass(frozen=True, repr=False)

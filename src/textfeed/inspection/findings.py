@@ -14,7 +14,7 @@ from textfeed.inspection.wording import listed, percent
 from textfeed.reading.titles import Title
 
 _Findings = Iterator[Finding]
-_FEWEST_TO_JUDGE = 50
+_MIN_ROWS_TO_JUDGE = 50
 
 
 def findings_of(report: Figures, head: Head, titles: Iterable[Title]) -> list[Finding]:
@@ -44,7 +44,7 @@ def _shape(report: Figures) -> _Findings:
 
 
 def _tabs(head: Head) -> _Findings:
-    """A table in a file named .txt is read as plain text, with its label as the last word."""
+    """A TSV file named .txt is read as plain text, which makes its label the text's last word."""
     lines = head["text"] if list(head) == ["text"] else []
     if len(lines) > 1 and all(isinstance(line, str) and "\t" in line.strip() for line in lines):
         message = "Each of the first rows has a tab, so the file may be a table."
@@ -81,7 +81,7 @@ def _empty(report: Figures) -> _Findings:
                 yield Finding("problem", "empty", message, advice)
             else:
                 yield Finding(
-                    "warning", "empty", message, "Unless they part documents, drop them with `filter`."
+                    "warning", "empty", message, "Unless they separate documents, drop them with `filter`."
                 )
 
 
@@ -101,14 +101,14 @@ def _unknown(report: Figures) -> _Findings:
             message = (
                 f"The average token of {listed(list(map(show, vocabulary.columns)))} has {size:.0f} bytes."
             )
-            advice = "Words may not be parted by spaces here. Try chars or a subword tokenizer."
+            advice = "Words may not be separated by spaces here. Try chars or a subword tokenizer."
             yield Finding("warning", "long tokens", message, advice)
 
 
 def _lengths(report: Figures) -> _Findings:
     for text in report.texts:
         medians = {
-            key: each.median for key, each in text.splits.items() if report.rows[key] >= _FEWEST_TO_JUDGE
+            key: each.median for key, each in text.splits.items() if report.rows[key] >= _MIN_ROWS_TO_JUDGE
         }
         if max(medians.values(), default=0) >= 2 * max(min(medians.values(), default=0), 2):
             parts = listed([f"{median:,} in {name}" for name, median in medians.items()])
@@ -116,15 +116,15 @@ def _lengths(report: Figures) -> _Findings:
             yield Finding(
                 "warning", "length shift", message, "The splits may not hold the same kind of text."
             )
-        giants = [
+        outliers = [
             f"row {each.longest_row:,} of {name} has {each.longest:,} tokens, "
             f"where 99% have at most {each.p99:,}"
             for name, each in text.splits.items()
             if each.longest > max(10 * each.p99, 256)
         ]
-        if giants:
+        if outliers:
             advice = "A stray quote may have swallowed the rows after it. If not, set a maximum length."
-            yield Finding("warning", "long row", f"In {show(text.column)}, {'; '.join(giants)}.", advice)
+            yield Finding("warning", "long row", f"In {show(text.column)}, {'; '.join(outliers)}.", advice)
 
 
 def _labels(report: Figures) -> _Findings:
@@ -143,7 +143,7 @@ def _labels(report: Figures) -> _Findings:
                 "and at many -1 without Label(unlabelled=-1), or Label(names=[-1, ...]) for a class."
             )
             yield Finding("warning", "unlabelled", message, advice)
-        if sum(first.counts.values()) >= _FEWEST_TO_JUDGE:
+        if sum(first.counts.values()) >= _MIN_ROWS_TO_JUDGE:
             yield from _balance(report, labels, first)
 
 
@@ -186,7 +186,7 @@ def _balance(report: Figures, labels: LabelColumn, first: Balance) -> _Findings:
         size = sum(other.counts.values())
         gaps = {key: other.counts.get(key, 0) / max(size, 1) - count / total for key, count in counts.items()}
         moved = max(gaps, key=lambda key: abs(gaps[key]))
-        if size >= _FEWEST_TO_JUDGE and abs(gaps[moved]) >= 0.15:
+        if size >= _MIN_ROWS_TO_JUDGE and abs(gaps[moved]) >= 0.15:
             here, there = percent(counts[moved], total), percent(other.counts.get(moved, 0), size)
             message = f"The label {show(moved)} has {here} of {report.first}, but {there} of {name}."
             yield Finding("warning", "label shift", message, "If you made the splits, use split(stratify=).")

@@ -15,20 +15,20 @@ _TEXT_NAME = re.compile(
     r"(text|sentence|question|sent)_?[12ab]?|content|context|body|document|article|review|tweet|comment"
     r"|premise|hypothesis|words|tokens|form|messages|conversations?"
 )
-# The earlier, the surer.
+# In order of preference.
 _LABEL_NAMES = [
     *("label", "labels", "gold_label", "class", "category", "sentiment", "target", "intent", "topic"),
     *("ner_tags", "tags", "tag", "upos", "is_duplicate", "rating", "y"),
 ]
-_NO_LABEL = re.compile(r"(^|[\W_])(id|idx|index|split)$")
-_DESCRIBES = re.compile(r"title|url|date|year|author|source|file_?name|is_impossible")
+_ID_NAME = re.compile(r"(^|[\W_])(id|idx|index|split)$")
+_METADATA_NAME = re.compile(r"title|url|date|year|author|source|file_?name|is_impossible")
 _MOST_TEXTS = 2
 _MOST_UNNAMED_CLASSES = 20
 _LARGEST_CLASS = 9999
 
 
 def guess_columns(inputs: Inputs, taken: Sequence[str] = ()) -> tuple[list[str], list[str]]:
-    """The text columns and the label's, among those that are not `taken`."""
+    """Return the text columns and at most one label column. Columns in `taken` are not considered."""
     if not inputs.head and not inputs.first.features:
         source = inputs.first.current_source()  # If every row is bad, this says why.
         raise DataError(f"{source.name} is empty: no row has a column")
@@ -42,7 +42,7 @@ def guess_columns(inputs: Inputs, taken: Sequence[str] = ()) -> tuple[list[str],
 
 
 def _texts(head: Head) -> list[str]:
-    """Those with a usual name; else the two longest that read like prose; else the most varied strings."""
+    """The columns with a usual name, else the two longest that look like prose, else the most varied one."""
     textual = {name: values for name, values in head.items() if all(map(_is_text, values))}
     if named := [name for name in textual if _TEXT_NAME.fullmatch(fold(name))]:
         return named
@@ -50,14 +50,14 @@ def _texts(head: Head) -> list[str]:
     variety = {name: len(set(map(repr, values))) for name, values in textual.items()}
     prose = [name for name in textual if words[name] >= 3 and 4 * variety[name] >= max(variety.values())]
     chosen = sorted(prose, key=words.__getitem__)[-_MOST_TEXTS:]
-    wordy = [name for name in textual if not _NO_LABEL.search(fold(name)) and words[name]]
+    wordy = [name for name in textual if not _ID_NAME.search(fold(name)) and words[name]]
     if not (chosen := chosen or sorted(wordy, key=variety.__getitem__)[-1:]):
         raise UsageError(
             f"no column holds text; the columns are {show_all(head)}. "
             "Reach a nested one with columns=, as in text=meta.body"
         )
     nested = [name for name in head if any(isinstance(each, dict) for each in _flat(head[name]))]
-    if nested and all(_DESCRIBES.fullmatch(fold(name)) for name in chosen):
+    if nested and all(_METADATA_NAME.fullmatch(fold(name)) for name in chosen):
         raise UsageError(
             f"the text seems to lie within {show(nested[0])}. Reach it with columns=, as in text=meta.body, "
             f"or name {show(chosen[0])} as the text. For SQuAD, inspect the dataset squad with manual_dir="
@@ -66,12 +66,12 @@ def _texts(head: Head) -> list[str]:
 
 
 def _label(head: Head) -> list[str]:
-    """One with a usual name, else the only one with a few values that recur; perhaps none."""
-    cells = {name: _flat(values) for name, values in head.items() if not _NO_LABEL.search(fold(name))}
+    """The column with a usual name, else the only one with few distinct values, else none."""
+    cells = {name: _flat(values) for name, values in head.items() if not _ID_NAME.search(fold(name))}
     classes = {name: len(set(values)) for name, values in cells.items() if all(map(_is_class, values))}
     usual = [name for each in _LABEL_NAMES for name in classes if fold(name) == each]
     few = [name for name in classes if 2 <= classes[name] <= min(_MOST_UNNAMED_CLASSES, len(cells[name]) / 3)]
-    few = [name for name in few if not _DESCRIBES.fullmatch(fold(name))]
+    few = [name for name in few if not _METADATA_NAME.fullmatch(fold(name))]
     is_regression = not {"label", "score"}.isdisjoint(map(fold, cells.keys() - classes.keys()))
     return usual[:1] or (few if len(few) == 1 and not is_regression else [])
 
@@ -85,7 +85,7 @@ def _is_text(value: Any) -> bool:
 
 
 def _words_in(value: Any) -> int:
-    """Scripts without spaces have about one for every two characters."""
+    """Estimate the number of words. In scripts without spaces, two characters count as one word."""
     if isinstance(value, list):
         return len(value)
     start = value[:200]

@@ -1,4 +1,4 @@
-"""From what a user names to datasets, one for each split."""
+"""Opening what the user passes to `inspect` as one dataset for each split."""
 
 from __future__ import annotations
 
@@ -23,15 +23,15 @@ from textfeed.storage.format.finding import find_saved
 MAX_SPLITS = 12
 _HEAD_BYTES = 256 << 10
 _HEAD_ROWS = 1000
-_ROLE = re.compile(r"(?<![a-z])(train(ing)?|dev|val(id(ation)?)?|eval|test)(?![a-z])")
+_SPLIT_NAME = re.compile(r"(?<![a-z])(train(ing)?|dev|val(id(ation)?)?|eval|test)(?![a-z])")
 
-# The first values of each column that is not encoded.
+# For each column that is not encoded, its non-empty values in the first rows.
 Head = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`labels` has the classes' names, where a named dataset stores only their numbers."""
+    """The opened splits. `labels` has the class names of a named dataset, whose rows hold only class ids."""
 
     title: str
     splits: dict[str, Dataset]
@@ -56,7 +56,7 @@ def _head_of(data: Dataset) -> Head:
     names = [name for name in table.column_names if name not in data.stored_features]
     head: Head = {name: [] for name in names}
     for name in names:
-        with contextlib.suppress(ValueFault):  # Such a column is no text and no label.
+        with contextlib.suppress(ValueFault):  # A column without Python values is neither text nor label.
             head[name] = [each for each in python_values(table[name]) if each not in (None, "")]
     return head
 
@@ -74,7 +74,7 @@ def open_inputs(
     splits: Sequence[str] = (),
     manual_dir: str | None = None,
 ) -> Inputs:
-    """`splits` and `manual_dir` are for a dataset's name."""
+    """Open each item with `opener`. A single string that is no file is looked up as a dataset's name."""
     if isinstance(data, Inputs):
         return data
     is_list = isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping)
@@ -99,7 +99,7 @@ def open_inputs(
 
 
 def _train_first(splits: dict[str, Dataset]) -> dict[str, Dataset]:
-    """A shell lists `dev` and `test` before it."""
+    """Move the training split to the front: a shell expands `*.tsv` with `dev` and `test` before it."""
     return {
         name: splits[name]
         for name in sorted(splits, key=lambda name: not re.search("(?<![a-z])train", name.lower()))
@@ -108,7 +108,7 @@ def _train_first(splits: dict[str, Dataset]) -> dict[str, Dataset]:
 
 def _split_names(sources: list[str]) -> list[str]:
     stems = [re.sub(r"(?<=.)\.\w+(\.(gz|bz2|xz|zstd?))?$", "", name) for name in sources]
-    roles = [found[0] if (found := _ROLE.search(stem.lower())) else stem for stem in stems]
+    roles = [found[0] if (found := _SPLIT_NAME.search(stem.lower())) else stem for stem in stems]
     for names in (roles, stems, sources):
         if len(set(names)) == len(names):
             return names
@@ -124,8 +124,8 @@ def _named(name: str, missing: MissingFileError, splits: Sequence[str], manual_d
     except (catalog.UnknownDatasetError, catalog.NotDownloadedError) as error:
         if name.startswith("hf:"):
             raise
-        is_slip = isinstance(error, catalog.UnknownDatasetError) and "." not in name
-        hint = error if is_slip else f"for a dataset on the Hub, write {show('hf:' + name)}"
+        is_typo = isinstance(error, catalog.UnknownDatasetError) and "." not in name
+        hint = error if is_typo else f"for a dataset on the Hub, write {show('hf:' + name)}"
         raise MissingFileError(str(missing) if Path(name).suffix else f"{missing}, and {hint}") from None
     prepared = catalog.prepare(entry, manual_dir=manual_dir, splits=splits or None)
     found = {split: prepared.split(split) for split in splits or prepared.sizes}

@@ -27,7 +27,7 @@ def measure_labels(splits: Mapping[str, Dataset], column: str) -> LabelColumn:
 
 def _balance(data: Dataset, column: str) -> Balance:
     names, in_lists = data.features[column].names, has_lists(data, column)
-    counts = np.zeros(len(names) + 1, np.int64)  # Unlabelled is -1, the last.
+    counts = np.zeros(len(names) + 1, np.int64)  # The id -1, unlabelled, is counted in the last entry.
     runs, previous = 0, -2
     for _, part in scan(data, [column]):
         ids = Ragged.of_lists(part[column]).values if in_lists else to_numpy(part[column])

@@ -10,7 +10,7 @@ import numpy as np
 from textfeed.batching.fields import Field
 from textfeed.cleaning.scanning import scan
 from textfeed.dataset import Dataset
-from textfeed.inspection.encoded import as_read
+from textfeed.inspection.encoded import raw_column
 from textfeed.inspection.figures import Cut, Lengths, TextColumn
 
 _BINS = 40
@@ -18,14 +18,14 @@ _CANDIDATES = 7
 _LEAST_CANDIDATE = 8
 
 
-class _Spread:
+class _LengthCounts:
     """How many rows have each length. There are few distinct lengths, however many rows there are."""
 
     def __init__(self, data: Dataset, column: str) -> None:
         rows: Counter[int] = Counter()
         self.longest = self.longest_row = self.missing = 0
-        originals = [as_read(column)] if as_read(column) in data.columns else []
-        field = Field(column, stripped=data.features[column].template)  # As in a batch.
+        originals = [raw_column(column)] if raw_column(column) in data.columns else []
+        field = Field(column, stripped=data.features[column].template)  # Without start and end tokens.
         for first, part in scan(data, originals or [column]):
             lengths = field.locate(data.rows, np.arange(first, first + len(part)), values=False).lengths
             distinct, counts = np.unique(lengths, return_counts=True)
@@ -36,7 +36,7 @@ class _Spread:
         self.lengths, self.rows = np.array(sorted(rows.items()) or [(0, 0)], np.int64).T
 
     def percentile(self, percent: int) -> int:
-        """The least length that this share of the rows does not exceed."""
+        """The smallest length that `percent` of the rows do not exceed."""
         below = np.cumsum(self.rows)
         return int(self.lengths[np.searchsorted(100 * below, percent * below[-1])])
 
@@ -65,19 +65,19 @@ class _Spread:
 def measure_lengths(splits: Mapping[str, Dataset], column: str) -> TextColumn:
     text = next(iter(splits.values())).features[column]
     template = len(text.template)
-    spreads = {name: _Spread(data, column) for name, data in splits.items()}
-    longest = max(spread.longest for spread in spreads.values())
-    # A few giants would squeeze all other rows into one bin.
-    top = min(longest, 3 * max(spread.percentile(99) for spread in spreads.values()) // 2 + 1)
+    counts = {name: _LengthCounts(data, column) for name, data in splits.items()}
+    longest = max(each.longest for each in counts.values())
+    # Limit the range, or a few outliers would squeeze all other rows into one bin.
+    top = min(longest, 3 * max(each.percentile(99) for each in counts.values()) // 2 + 1)
     bins = list(range(0, top + 1, top // _BINS + 1))
-    median = next(iter(spreads.values())).percentile(50)
+    median = next(iter(counts.values())).percentile(50)
     candidates = sorted({*_powers_of_two(median + template, longest + template), text.max_length} - {None})
-    summaries = {name: spread.summary(bins, candidates, template) for name, spread in spreads.items()}
+    summaries = {name: each.summary(bins, candidates, template) for name, each in counts.items()}
     return TextColumn(column, template, bins, summaries)
 
 
 def _powers_of_two(median: int, longest: int) -> list[int]:
-    """From below the median up to the first that cuts nothing."""
+    """Candidate maximum lengths, from just below the median to the first that cuts no row."""
     powers = [max(1 << max(median.bit_length() - 1, 0), _LEAST_CANDIDATE)]
     while powers[-1] < longest:
         powers.append(2 * powers[-1])

@@ -1,4 +1,4 @@
-"""A task for the inspected columns, from its name alone."""
+"""Building a task for the inspected columns from a name such as `masked-lm`."""
 
 from __future__ import annotations
 

@@ -31,17 +31,17 @@ def as_page(report: Figures) -> str:
     )
     environment.filters |= {"percent": percent, "shortened": shortened, "commas": "{:,}".format}
     environment.tests["share"] = lambda value: isinstance(value, tables.Share)
-    names = {"report": report, "tables": tables, "charts": charts, "strokes": _strokes}
+    names = {"report": report, "tables": tables, "charts": charts, "role_paths": _role_paths}
     return str(environment.get_template("page.html").render(names))
 
 
 def _shown(value: Any) -> Any:
-    """Escaping would leave control characters and overrides of the text's direction as they are."""
+    """HTML escaping alone would let control characters and bidirectional overrides through."""
     return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
 
-def _strokes(matrix: Matrix) -> dict[str, str]:
-    """For each role, an SVG path along the stretches of the lines that have it."""
+def _role_paths(matrix: Matrix) -> dict[str, str]:
+    """For each role, one SVG path that draws all the runs of positions with that role."""
     paths: dict[str, str] = {}
     for line, runs in enumerate(matrix.runs):
         start = 0

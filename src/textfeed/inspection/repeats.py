@@ -14,7 +14,7 @@ from textfeed.cleaning.duplicates import group_equal_rows
 from textfeed.cleaning.scanning import scan
 from textfeed.dataset import Dataset
 from textfeed.encoding import Label
-from textfeed.inspection.encoded import as_read
+from textfeed.inspection.encoded import raw_column
 from textfeed.inspection.figures import Duplicates, Example, Overlap, Repeats
 from textfeed.inspection.labels import has_lists
 from textfeed.inspection.wording import cell_text
@@ -24,7 +24,7 @@ _EXAMPLES = 5
 
 def measure_repeats(splits: Mapping[str, Dataset], columns: list[str], label: str | None) -> Repeats:
     """Compares the raw texts where they were kept, because ids cannot tell unknown words apart."""
-    originals = list(map(as_read, columns))
+    originals = list(map(raw_column, columns))
     by_text = all(set(originals) <= set(data.columns) for data in splits.values())
     compared = originals if by_text else columns
     groups = group_equal_rows(splits, compared, ids=columns)

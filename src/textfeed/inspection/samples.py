@@ -1,4 +1,4 @@
-"""A loader's first batch, with the part that each position plays."""
+"""A loader's first batch, with each position's role: text, special token, loss target, padding and so on."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from textfeed.batching.task import Columns, Task
 from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.feature import IGNORE
 from textfeed.inspection.figures import Line, Matrix, Piece, Role
-from textfeed.inspection.vocabulary import spelled, unknown_id
+from textfeed.inspection.vocabulary import token_text, unknown_id
 from textfeed.inspection.wording import shortened
 from textfeed.loading import Loader
 from textfeed.loading.feed import Feed
@@ -24,11 +24,11 @@ from textfeed.tasks import QA, Classify, MaskedLM, Seq2Seq, Tag
 
 _ROLES: tuple[Role, ...] = get_args(Role)
 _TEXT, _PAIR, _SPECIAL, _UNKNOWN, _LOSS, _PADDING = range(len(_ROLES))
-_MAPPED_LINES, _SPELLED_LINES = 32, 4
+_MAPPED_LINES, _DECODED_LINES = 32, 4
 _MOST_PIECES = 96
 _RUN_START, _RUN_END = 16, 8
 
-# What the model is to predict at a line and a place, if the token there does not show it.
+# Given a line and a position, what the model must predict there; None if that is the token itself.
 _Target = Callable[[int, int], str | None]
 
 
@@ -45,10 +45,10 @@ def sample_of(loader: Loader) -> list[Matrix]:
     of_task = ["input_ids", "labels"] if isinstance(task, Seq2Seq) else ["input_ids"]
     keys = columns if isinstance(task, Columns) else of_task
     matrices = []
-    for place, (key, column) in enumerate(zip(keys, columns, strict=False)):
+    for index, (key, column) in enumerate(zip(keys, columns, strict=False)):
         if not isinstance(text := features[column], Text):
             continue
-        ids, grid = batch[key], share.grid(place)
+        ids, grid = batch[key], share.grid(index)
         in_loss, target = _loss(task, batch, key, text, features)
         roles = np.where(batch.get("token_type_ids", np.zeros_like(ids)), _PAIR, _TEXT)
         roles[np.isin(ids, list(text.special_ids))] = _SPECIAL
@@ -58,17 +58,20 @@ def sample_of(loader: Loader) -> list[Matrix]:
         runs = [_runs(line) for line in roles[:_MAPPED_LINES]]
         lines = [
             Line(list(_pieces(ids, line, runs[line], text, target)), _label(task, batch, line, features))
-            for line in range(min(len(ids), _SPELLED_LINES))
+            for line in range(min(len(ids), _DECODED_LINES))
         ]
         matrices.append(Matrix(key, ids.shape, runs, lines))
     return matrices
 
 
 def _loss(task: Task, batch: Batch, key: str, text: Text, features: Any) -> tuple[NDArray[np.bool_], _Target]:
+    """Which positions of `batch[key]` are in the loss, and what is predicted at each."""
     ids, labels = batch[key], batch.get("labels")
     if isinstance(task, QA) and task.answers is not None:
         ends = {"start": batch["start_positions"], "end": batch["end_positions"]}
-        in_loss = np.any([np.arange(ids.shape[1]) == places[:, None] for places in ends.values()], axis=0)
+        in_loss = np.any(
+            [np.arange(ids.shape[1]) == positions[:, None] for positions in ends.values()], axis=0
+        )
         return (
             in_loss,
             lambda line, at: (
@@ -85,7 +88,7 @@ def _loss(task: Task, batch: Batch, key: str, text: Text, features: Any) -> tupl
         names = features[task.tags].names
         return labels != IGNORE, lambda line, at: shortened(names[labels[line, at]], 40)
     is_hidden = isinstance(task, MaskedLM)
-    return labels != IGNORE, lambda line, at: spelled(text, int(labels[line, at])) if is_hidden else None
+    return labels != IGNORE, lambda line, at: token_text(text, int(labels[line, at])) if is_hidden else None
 
 
 def _label(task: Task, batch: Batch, line: int, features: Any) -> str | None:
@@ -95,7 +98,7 @@ def _label(task: Task, batch: Batch, line: int, features: Any) -> str | None:
         value, feature = batch["labels"][line], features[task.label]
         if value.ndim and isinstance(feature, Label):
             value = np.flatnonzero(value)
-            # Multi-hot rows without names have learned only their 0 and 1.
+            # For a column that was multi-hot already, the names are 0 and 1, not classes.
             feature = feature if len(feature.names) == batch["labels"].shape[1] else None
     elif isinstance(task, Columns):
         scalars = [key for key, each in features.items() if isinstance(each, Label) and batch[key].ndim == 1]
@@ -117,7 +120,7 @@ def _runs(roles: I64) -> list[tuple[Role, int]]:
 def _pieces(
     ids: I64, line: int, runs: list[tuple[Role, int]], text: Text, target: _Target
 ) -> Iterator[Piece]:
-    """A long line loses the middle of its long runs, so that a late answer still shows, and then its end."""
+    """Decode a line. A long one loses the middle of each long run first, so a late answer still shows."""
     tokens = sum(count for role, count in runs if role != "padding")
     start, room = 0, _MOST_PIECES
     for role, count in runs:
@@ -134,6 +137,6 @@ def _pieces(
             if gap and at == gap.stop:
                 yield Piece(role, None, len(gap))
             yield Piece(
-                role, spelled(text, int(ids[line, at])), 1, target(line, at) if role == "loss" else None
+                role, token_text(text, int(ids[line, at])), 1, target(line, at) if role == "loss" else None
             )
         start, room = start + count, room - (count - len(gap))

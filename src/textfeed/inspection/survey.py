@@ -12,7 +12,7 @@ from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.chat.feature import TOOLS_COLUMN
 from textfeed.errors import UsageError, check_count, show
 from textfeed.inspection.batches import plan_batches
-from textfeed.inspection.encoded import bad_rows, encode_splits, own_copies
+from textfeed.inspection.encoded import bad_rows, encode_splits, unlearned_copies
 from textfeed.inspection.figures import Columns
 from textfeed.inspection.findings import findings_of
 from textfeed.inspection.guessing import guess_columns, is_conversation
@@ -41,19 +41,45 @@ def inspect(
     title: str | None = None,
     build: Build = _DEFAULT_BUILD,
 ) -> Report:
-    """A report on a dataset, a path or a dataset's name; or on a list or dict of them, one for each split.
+    """Report on a dataset's lengths, padding, labels, unknown words, duplicates and overlap between splits.
 
-    `features` is what `encode` takes, or one `Text` for whichever columns hold text. `task` is one of
-    `textfeed.tasks`, or a name such as `"masked-lm"`, which `seq_length` goes with.
+    Every figure is counted over all rows. Raw text is encoded first, into the cache. A missing text or an
+    unknown label, which would stop `encode`, is counted and becomes a finding.
+
+    Args:
+        data: A `Dataset`, a path, a URL, a dataset's name, or rows in memory. For several splits, give a list
+            of up to 12 datasets or paths, or a dict of them by name. The split named `train`, or else the
+            first, supplies the vocabulary and the batches.
+        features: A dict with a feature for each column, as for `encode`, or one `Text` for whichever columns
+            hold text. By default the columns are guessed and split at whitespace. The features that you pass
+            are copied, so they learn nothing from the data.
+        task: Show this task's batches and where its loss is. It is any `Task` but `BPTT`, or one of the names
+            `"causal-lm"`, `"chat"`, `"masked-lm"`, `"classify"`, `"tag"` and `"qa"`.
+        seq_length: The `seq_length` of a task that is given by name.
+        batch_size: The batch size for which padding is counted.
+        title: The report's heading. By default it is the names of the inputs.
+        build: How raw text is encoded: the workers, the cache and the progress bar.
+
+    Returns:
+        A `Report`, to print or to save as HTML or JSON.
+
+    Example:
+        ```python
+        splits = {"train": "examples/data/train.jsonl", "dev": "examples/data/dev.jsonl"}
+        report = textfeed.inspect(splits, textfeed.Text("basic_english"), task="classify")
+        print(report)
+        ```
     """
     _check_options(features, task, seq_length, build)
     check_count("batch_size", batch_size, least=1)
     inputs = open_inputs(data)
-    chosen = _choose(inputs, features)
+    chosen = _features_to_encode(inputs, features)
     if isinstance(task, str):
         task = named_task(task, inputs.first.features | chosen, list(inputs.head), seq_length)
     needed = list(vars(task).values()) if task else []
-    splits = encode_splits(inputs, own_copies(chosen, alignment_for(task)), [TOOLS_COLUMN, *needed], build)
+    splits = encode_splits(
+        inputs, unlearned_copies(chosen, alignment_for(task)), [TOOLS_COLUMN, *needed], build
+    )
 
     first = next(iter(splits.values()))
     order = [column for column in {**inputs.first.features, **chosen} if column in first.features]
@@ -65,7 +91,9 @@ def inspect(
     guessed = [] if isinstance(features, Mapping) else list(chosen)
     lengths = [measure_lengths(splits, column) for column in texts]
     longest = max(next(iter(each.splits.values())).longest for each in lengths)
-    sharing = (columns for _, columns in by_feature({column: first.features[column] for column in texts}))
+    by_vocabulary = (
+        columns for _, columns in by_feature({column: first.features[column] for column in texts})
+    )
     report = Report(
         title=inputs.title if title is None else title,
         rows={name: len(split) for name, split in splits.items()},
@@ -73,7 +101,9 @@ def inspect(
         columns=Columns(texts, labels, others, guessed),
         findings=[],
         texts=lengths,
-        vocabularies=[measure_vocabulary(splits, sorted(columns, key=texts.index)) for columns in sharing],
+        vocabularies=[
+            measure_vocabulary(splits, sorted(columns, key=texts.index)) for columns in by_vocabulary
+        ],
         labels=[measure_labels(splits, column) for column in labels],
         repeats=measure_repeats(splits, texts, next(iter(labels), None)),
         batches=plan_batches(first, task, batch_size, longest),
@@ -101,8 +131,8 @@ def has_text(features: Mapping[str, Feature]) -> bool:
     return any(isinstance(feature, Text) for feature in features.values())
 
 
-def _choose(inputs: Inputs, given: Mapping[str, Feature] | Text | None) -> dict[str, Feature]:
-    """The features of the columns that are still to be encoded."""
+def _features_to_encode(inputs: Inputs, given: Mapping[str, Feature] | Text | None) -> dict[str, Feature]:
+    """The given or guessed features, for the columns that are not encoded yet."""
     features = dict(given) if isinstance(given, Mapping) else {}
     if has_text(inputs.first.features):
         if isinstance(given, Text):

@@ -1,4 +1,4 @@
-"""A report's figures as tables of words, which the terminal and the page both show."""
+"""A report's figures as tables and sentences, which the terminal and the page both show."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ Cell = str | int | Share
 
 @dataclass(frozen=True)
 class Table:
-    """The first column names the rows. With `has_bars`, the page draws each share."""
+    """The first column names the rows. With `has_bars`, the page draws each `Share` as a bar."""
 
     header: list[str]
     rows: list[list[Cell]]
@@ -95,8 +95,8 @@ def cuts(report: Figures, text: TextColumn) -> Table:
 
 def coverage(vocabulary: Vocabulary) -> Table:
     rows: list[list[Cell]] = [
-        [f"{size:,}", *(percent(usage.covered[place], usage.tokens) for usage in vocabulary.splits.values())]
-        for place, size in enumerate(vocabulary.sizes)
+        [f"{size:,}", *(percent(usage.covered[index], usage.tokens) for usage in vocabulary.splits.values())]
+        for index, size in enumerate(vocabulary.sizes)
     ]
     return Table(["commonest tokens", *vocabulary.splits], rows[-_SHOWN_SIZES:])
 

@@ -1,4 +1,4 @@
-"""A report as lines of text. Users' text is made printable before any colour is put around it."""
+"""A report as lines of text. Users' text is escaped before colour codes are put around it."""
 
 from __future__ import annotations
 
@@ -42,8 +42,8 @@ def _styled(text: str, style: str = "text") -> str:
 
 def _section(title: str, *blocks: Iterator[str] | list[str]) -> Iterator[str]:
     yield from ("", _styled(title, "heading"))
-    for place, block in enumerate(filter(None, map(list, blocks))):
-        yield from [""] * bool(place) + [f"  {line}".rstrip() for line in block]
+    for index, block in enumerate(filter(None, map(list, blocks))):
+        yield from [""] * bool(index) + [f"  {line}".rstrip() for line in block]
 
 
 def _lines(report: Figures) -> Iterator[str]:
@@ -107,7 +107,7 @@ def _table(table: Table) -> list[str]:
 
 
 def _sample(line: Line) -> str:
-    """Guillemets mark the loss where there is no colour."""
+    """Tokens in the loss are put in «», so that they stand out without colour too."""
     runs = []
     for role, pieces in itertools.groupby(line.pieces, lambda piece: piece.role):
         words = " ".join(map(_word, pieces))

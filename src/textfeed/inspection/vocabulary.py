@@ -17,23 +17,23 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.encoding.feature import tally_draft
 from textfeed.encoding.strings.bulk import Tally, most_frequent_first
-from textfeed.inspection.encoded import as_read
+from textfeed.inspection.encoded import raw_column
 from textfeed.inspection.figures import Counts, Usage, Vocabulary
 from textfeed.inspection.wording import shortened
 
 _LISTED = 20
-# A subword tokenizer knows no words. Here they end at spaces, at ASCII punctuation and at each ideograph.
-_ALONE = r"!-/:-@\[-`{-~\u3400-\u9fff"
-_WORD = rf"[{_ALONE}]|[^\s{_ALONE}]+"
+# To list a subword tokenizer's unknown words, split at spaces, ASCII punctuation and each ideograph.
+_SINGLE = r"!-/:-@\[-`{-~\u3400-\u9fff"
+_WORD = rf"[{_SINGLE}]|[^\s{_SINGLE}]+"
 
 
 def unknown_id(text: Text) -> int | None:
-    """GPT-2 names its end of text as unknown, though it can spell anything."""
-    stands_in = text.splits_words and text.unk_id in (text.pad_value, *text.document_template.end)
-    return None if stands_in else text.unk_id
+    """The id of unknown tokens, if any. GPT-2 has none, but declares its end-of-text token as such."""
+    is_placeholder = text.splits_words and text.unk_id in (text.pad_value, *text.document_template.end)
+    return None if is_placeholder else text.unk_id
 
 
-def spelled(text: Text, token: int) -> str:
+def token_text(text: Text, token: int) -> str:
     """A token as people read it: `the` for GPT-2's `Ġthe`."""
     readable = text.decode([token]).strip(" ") if text.splits_words else ""
     is_whole = readable and "\ufffd" not in readable
@@ -53,7 +53,7 @@ def measure_vocabulary(splits: Mapping[str, Dataset], columns: list[str]) -> Voc
     def usage(data: Dataset, of_ids: I64) -> Usage:
         tokens, unknown = int(of_ids.sum()), 0 if unk is None else int(of_ids[unk])
         known = np.where(np.arange(len(of_ids)) == unk, 0, of_ids)
-        has_originals = all(as_read(column) in data.columns for column in columns)
+        has_originals = all(raw_column(column) in data.columns for column in columns)
         return Usage(
             tokens=tokens,
             distinct=int(np.count_nonzero(known)),
@@ -66,17 +66,17 @@ def measure_vocabulary(splits: Mapping[str, Dataset], columns: list[str]) -> Voc
 
     return Vocabulary(
         columns=columns,
-        tokenizer=_shareable(text._tokenizer.name),
+        tokenizer=_without_folder(text._tokenizer.name),
         is_pretrained=text.splits_words,
         size=text.vocab_size,
         sizes=sizes,
-        commonest=[(spelled(text, token), int(first[token])) for token in ranked[:_LISTED].tolist()],
+        commonest=[(token_text(text, token), int(first[token])) for token in ranked[:_LISTED].tolist()],
         splits={name: usage(splits[name], of_ids) for name, of_ids in counts.items()},
     )
 
 
-def _shareable(name: str) -> str:
-    """A page is passed on, and should not tell where its author keeps files."""
+def _without_folder(name: str) -> str:
+    """Reports get shared, and should not reveal their author's folders."""
     return Path(name).name if Path(name).is_absolute() else name
 
 
@@ -89,7 +89,7 @@ def _count_ids(data: Dataset, columns: list[str], size: int) -> I64:
 
 
 def _unknown_words(data: Dataset, columns: list[str]) -> Counts:
-    """The ids have forgotten them, so the rows that hold one are split into words again."""
+    """The ids do not say which word was unknown, so the raw text of those rows is tokenized again."""
     text: Text = data.features[columns[0]]
     tally = Tally()
     with (Text(re.compile(_WORD)) if text.splits_words else text).drafting(1) as draft:
@@ -98,7 +98,7 @@ def _unknown_words(data: Dataset, columns: list[str]) -> Counts:
     words = tally.table.strings
     if text.splits_words:
         pieces = text._tokenizer.encode(words)  # type: ignore[union-attr]
-        is_unknown = _holds(text.unk_id, pieces)
+        is_unknown = _contains(text.unk_id, pieces)
     else:
         is_unknown = np.isin(text.vocab.find(words), np.array([-1, text.unk_id]))
     unknown = np.flatnonzero(is_unknown & (tally.counts > 0))
@@ -106,12 +106,12 @@ def _unknown_words(data: Dataset, columns: list[str]) -> Counts:
     return list(zip(map(shortened, words.take(chosen).decode()), tally.counts[chosen].tolist(), strict=True))
 
 
-def _holds(token: int | None, rows: Ragged) -> NDArray[np.bool_]:
+def _contains(token: int | None, rows: Ragged) -> NDArray[np.bool_]:
     return np.diff(np.searchsorted(np.flatnonzero(rows.values == token), rows.offsets)) > 0
 
 
 def _rows_with(token: int | None, data: Dataset, columns: list[str]) -> Iterator[pa.Array]:
     for column in columns:
-        for _, part in scan(data, [column, as_read(column)]):
-            if len(rows := np.flatnonzero(_holds(token, Ragged.of_lists(part[column])))):
-                yield part[as_read(column)].take(to_arrow(rows))
+        for _, part in scan(data, [column, raw_column(column)]):
+            if len(rows := np.flatnonzero(_contains(token, Ragged.of_lists(part[column])))):
+                yield part[raw_column(column)].take(to_arrow(rows))

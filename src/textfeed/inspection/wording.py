@@ -19,7 +19,7 @@ def shortened(text: str, limit: int = _SHOWN_CHARACTERS) -> str:
 
 
 def percent(part: float, whole: float = 1) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Never rounds to 0% or to 100%: those are shown only when they are exact."""
     if not part or part == whole:
         return "100%" if part else "0%"
     share = 100 * part / whole

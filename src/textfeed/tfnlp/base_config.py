@@ -1,4 +1,7 @@
-"""Nested settings that take overrides, as TF-NLP's do. Here their types are checked too."""
+"""Nested settings that take overrides, as TF-NLP's do. Unlike TF-NLP's, their types are checked.
+
+Users extend these classes with plain dataclasses, which a pydantic base class would not allow.
+"""
 
 from __future__ import annotations
 
@@ -19,18 +22,22 @@ from textfeed.errors import UsageError, show
 
 
 def fixed(default: Any, reason: str) -> Any:
-    """A field whose default is the only value that can be honoured."""
+    """A field for which only the default is supported. `reason` is given in the error."""
     return dataclasses.field(default=default, metadata={"reason": reason})
 
 
 def within(default: float, least: float, below: float = math.inf) -> Any:
-    """A field for a number in a range."""
+    """A field for a number with `least <= value < below`."""
     return dataclasses.field(default=default, metadata={"range": (least, below)})
 
 
 @dataclasses.dataclass
 class Config:
-    """A subclass is a dataclass. `default_params` is a dict of overrides."""
+    """The base of all configs. Declare a subclass as a dataclass, with a default for each field.
+
+    Args:
+        default_params: Overrides to apply to the new config, as a dict.
+    """
 
     default_params: dataclasses.InitVar[Mapping[str, Any] | None] = None
 
@@ -40,52 +47,68 @@ class Config:
             self._set(field.name, getattr(self, field.name))
 
     def _set(self, name: str, value: Any) -> None:
-        """TF-NLP checks no types, so programs give NumPy's numbers, and None for a text that is unset."""
+        """Accept NumPy scalars, and None for an unset string, as programs written for TF-NLP pass them."""
         if value is None and getattr(type(self), name, None) == "":
             value = ""
         setattr(self, name, value.item() if isinstance(value, np.generic) else value)
 
     def override(self, changes: Mapping[str, Any] | Config, is_strict: bool = True, prefix: str = "") -> None:
-        """Dicts merge, and so do lists of as many configs. Any other value replaces the old one.
+        """Change fields in place.
 
-        Without `is_strict`, an unknown key becomes an attribute, for a program's own use.
+        Args:
+            changes: The new values, as a nested dict or another config. Dicts are merged, and so are two
+                lists with the same number of configs. Any other value replaces the old one.
+            is_strict: If true, an unknown key is an error. If false, it becomes an attribute.
+            prefix: What error messages put before a key, such as `"task.train_data."`.
         """
-        kinds = self._kinds()
+        fields = self._types()
         for name, value in (changes.as_dict() if isinstance(changes, Config) else changes).items():
-            if is_strict and name not in kinds:
-                close = difflib.get_close_matches(str(name), kinds, 1, 0.8)
-                advice = f"did you mean {close[0]}?" if close else f"the keys there are {', '.join(kinds)}"
+            if is_strict and name not in fields:
+                close = difflib.get_close_matches(str(name), fields, 1, 0.8)
+                advice = f"did you mean {close[0]}?" if close else f"the keys there are {', '.join(fields)}"
                 raise UsageError(f"{prefix}{name} is not a known key; {advice}")
-            self._set(name, _merged(self.get(name), value, kinds.get(name, Any), is_strict, prefix + name))
+            self._set(name, _merged(self.get(name), value, fields.get(name, Any), is_strict, prefix + name))
 
     def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed.
+
+        Args:
+            **changes: The new values, by field name. They are applied as by `override`.
+        """
         other = copy.deepcopy(self)
         other.override(changes)
         return other
 
     def get(self, name: str, default: Any = None) -> Any:
+        """Return a field's value.
+
+        Args:
+            name: The name of the field.
+            default: What to return if there is no such field.
+        """
         return getattr(self, name, default)
 
     @classmethod
     @functools.cache
-    def _kinds(cls) -> dict[str, Any]:
+    def _types(cls) -> dict[str, Any]:
         hints = typing.get_type_hints(cls)
         return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 
-    def _used(self) -> Iterator[dataclasses.Field[Any]]:
+    def _active_fields(self) -> Iterator[dataclasses.Field[Any]]:
         return iter(dataclasses.fields(self))
 
     def as_dict(self) -> dict[str, Any]:
-        return {field.name: _plain(getattr(self, field.name)) for field in self._used()}
+        """Return the fields as nested dicts and lists, ready to be written as YAML."""
+        return {field.name: _plain(getattr(self, field.name)) for field in self._active_fields()}
 
     def validate(self, prefix: str = "") -> None:
-        """Refuse a value of the wrong type, and one that cannot be honoured."""
-        for field in self._used():
+        """Raise a `UsageError` that names the key of any value that is mistyped or not supported."""
+        for field in self._active_fields():
             key, value = prefix + field.name, getattr(self, field.name)
             if "reason" in field.metadata and value != field.default:
                 raise UsageError(f"{key}: {show(value)} is not supported: {field.metadata['reason']}")
-            if not _fits(value, kind := self._kinds()[field.name]):
-                raise UsageError(f"{key} takes {_name_of(kind)}, not {show(value)}")
+            if not _fits(value, kind := self._types()[field.name]):
+                raise UsageError(f"{key} takes {_type_name(kind)}, not {show(value)}")
             if (bounds := field.metadata.get("range")) and not bounds[0] <= value < bounds[1]:
                 limit = f" and below {bounds[1]}" if bounds[1] < math.inf else ""
                 raise UsageError(f"{key} is at least {bounds[0]}{limit}, not {value}")
@@ -96,17 +119,19 @@ class Config:
 
 @dataclasses.dataclass
 class OneOfConfig(Config):
-    """`type` names the one field that counts."""
+    """A choice among its fields: `type` names the one that is used."""
 
     type: str | None = None
 
-    def _used(self) -> Iterator[dataclasses.Field[Any]]:
+    def _active_fields(self) -> Iterator[dataclasses.Field[Any]]:
         return (field for field in dataclasses.fields(self) if field.name in ("type", self.type))
 
     def override(self, changes: Mapping[str, Any] | Config, is_strict: bool = True, prefix: str = "") -> None:
-        kinds = [field.name for field in dataclasses.fields(self)[1:]]
-        if (chosen := changes.get("type")) not in (None, *kinds):
-            raise UsageError(f"{prefix}type: {show(chosen)} is not among those supported: {', '.join(kinds)}")
+        choices = [field.name for field in dataclasses.fields(self)[1:]]
+        if (chosen := changes.get("type")) not in (None, *choices):
+            raise UsageError(
+                f"{prefix}type: {show(chosen)} is not among those supported: {', '.join(choices)}"
+            )
         super().override(changes, is_strict, prefix)
 
     @property
@@ -156,10 +181,10 @@ def _fits(value: Any, kind: Any) -> bool:
     return isinstance(value, (str, os.PathLike) if kind is str else kind)
 
 
-def _name_of(kind: Any) -> str:
+def _type_name(kind: Any) -> str:
     members = typing.get_args(kind)
     if typing.get_origin(kind) in (types.UnionType, typing.Union, typing.Literal):
-        return " or ".join(map(_name_of, members))
+        return " or ".join(map(_type_name, members))
     if not isinstance(kind, type) or members:
         return repr(kind)
     return "keys and values" if issubclass(kind, Config) else kind.__name__.replace("NoneType", "null")

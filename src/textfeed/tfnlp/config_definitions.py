@@ -1,4 +1,4 @@
-"""`DataConfig`: where examples come from, and how they are batched. docs/tfnlp.md describes the fields."""
+"""`DataConfig`: where examples come from, and how they are batched."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,50 @@ Paths = str | list[str]
 
 @dataclass
 class DataConfig(Config):
+    """Where examples come from, and how they are batched. The loaders' configs extend it.
+
+    The fields from `cache` on tune tf.data. They are accepted and change no batch.
+
+    Args:
+        input_path: A path, pattern or URL; several, as a list or separated by commas; or a dict of named
+            sources, which are mixed.
+        tfds_name: A named dataset in place of `input_path`, or a dict of them.
+        tfds_split: The split of `tfds_name`.
+        global_batch_size: The number of examples in a batch, over all replicas.
+        is_training: Shuffle, and repeat without end.
+        drop_remainder: Drop the last batch of an evaluation if it is short.
+        shuffle_buffer_size: 1 keeps the stored order. Any larger size shuffles all the rows.
+        sharding: If false, each input pipeline reads all the data.
+        enable_tf_data_service: Shard whatever `sharding` says. No service is contacted.
+        tfds_data_dir: The folder that holds the prepared named datasets.
+        tfds_as_supervised: Give `(input, label)` pairs. Only `InputReader` supports it.
+        tfds_skip_decoding_feature: The features to leave undecoded, separated by commas.
+        seed: The seed of the order, the masks and the pairs. Unset, it is 0.
+        file_type: `tfrecord`, `tfrecord_compressed`, `text`, `jsonl`, `csv`, `tsv`, `parquet` or `arrow`.
+        mix_weights: A weight for each named source. By default it is the source's size.
+        tfds_manual_dir: A folder with the named dataset's files, if you have downloaded them yourself.
+        cache: No effect: rows are always cached.
+        cycle_length: No effect.
+        block_length: No effect.
+        ram_budget: No effect.
+        deterministic: No effect: the order is always deterministic.
+        prefetch_buffer_size: How far `InputReader` reads ahead.
+        autotune_algorithm: No effect.
+        tf_data_service_address: No effect.
+        tf_data_service_job_name: No effect.
+        enable_shared_tf_data_service_between_parallel_trainers: No effect.
+        apply_tf_data_service_before_batching: No effect.
+        trainer_id: No effect.
+
+    Example:
+        ```python
+        from textfeed.tfnlp import DataConfig
+
+        train = DataConfig(input_path="records/train-*", global_batch_size=32, is_training=True)
+        dev = train.replace(input_path="records/dev-*", is_training=False)
+        ```
+    """
+
     input_path: Paths | dict[str, Paths] = ""
     tfds_name: str | dict[str, str] = ""
     tfds_split: str = ""
@@ -29,7 +73,7 @@ class DataConfig(Config):
     mix_weights: dict[str, float] | None = None
     tfds_manual_dir: str = ""
 
-    # These tune tf.data or its service. Cached rows and a plan that each rank can make need neither.
+    # These tune tf.data or its service. Neither is needed: rows are cached, and each rank plans its batches.
     cache: bool = False
     cycle_length: int | None = None
     block_length: int = 1
@@ -48,7 +92,7 @@ class DataConfig(Config):
         return isinstance(self.input_path or self.tfds_name, dict)
 
     def check(self, prefix: str = "") -> None:
-        """All that can be refused without a look at the data."""
+        """Raise a `UsageError` for any mistake that can be found without reading the data."""
         self.validate(prefix)
         if self.input_path and self.tfds_name:
             raise UsageError(

@@ -1,4 +1,4 @@
-"""From `runtime` to an `Accelerator`."""
+"""Creating the `Accelerator` that the `runtime` settings ask for."""
 
 import importlib.util
 import os

@@ -1,4 +1,4 @@
-"""A model with its optimizer, on Accelerate's devices: one step, one evaluation, and its saved form."""
+"""A model and its optimizer on Accelerate's devices: a training step, an evaluation, saving and loading."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Learner:
             for key, value in inputs.items()
         }
 
-    def _stacked(self, measures: Measures) -> Any:
+    def _all_reduced(self, measures: Measures) -> Any:
         """The sums and counts over all ranks."""
         pairs = torch.stack(
             [torch.stack([total.detach().float(), count.float()]) for total, count in measures.values()]
@@ -57,12 +57,12 @@ class Learner:
 
     def train(self, batch: Arrays) -> None:
         accelerator = self.accelerator
-        # Dropout depends on the step alone, so a checkpoint needs no generator's state.
+        # Seeding dropout from the step and the rank means that checkpoints need no RNG state.
         self._reseed("dropout", self.step, accelerator.process_index)
         self._network.train()
         measures, _ = self._network(**self._tensors(self.objective.inputs(batch)))
-        overall = dict(zip(measures, self._stacked(measures), strict=True))
-        # Ranks average their gradients, and each term of the global batch should weigh the same.
+        overall = dict(zip(measures, self._all_reduced(measures), strict=True))
+        # Divide by the global count, and undo the averaging over ranks, so that all terms weigh the same.
         means = (measures[name][0] / overall[name][1].clamp(min=1e-6) for name in self.objective.losses)
         accelerator.backward(sum(means) * accelerator.num_processes)
         self._clip()
@@ -92,7 +92,7 @@ class Learner:
         return {loss: sum(means.get(name, 0) for name in self.objective.losses)} | means
 
     def take_means(self) -> dict[str, float]:
-        """Of the steps since the last call. It waits for the device."""
+        """The mean metrics of the steps since the last call. This synchronizes with the device."""
         totals, self._totals = self._totals, {}
         return self._means(totals, "training_loss") | {"learning_rate": self._schedule(self.step - 1)}
 
@@ -100,7 +100,7 @@ class Learner:
         self._network.eval()
         totals: Counter[str] = Counter()
         outputs = []
-        # A rank may have no line of the last batch, so the ranks meet only at the end.
+        # A rank's part of the last batch may be empty, so results are gathered only after the loop.
         for batch in filter(lambda batch: len(batch["input_mask"]), batches):
             inputs = self.objective.inputs(batch)
             with torch.no_grad(), self.accelerator.autocast():
@@ -157,16 +157,16 @@ class Learner:
             )
         names = {weight: name for name, weight in self.objective.model.named_parameters()}
         weights = (weight for group in self._optimizer.param_groups for weight in group["params"])
-        numbers = {names[weight]: number for number, weight in enumerate(weights)}
-        of_weights: dict[int, dict[str, Any]] = {}
+        indices = {names[weight]: index for index, weight in enumerate(weights)}
+        states: dict[int, dict[str, Any]] = {}
         with checkpoint.fetched(re.escape(_OPTIMIZER)) as folder:
             try:
                 for key, tensor in safetensors.torch.load_file(folder / _OPTIMIZER).items():
                     name, _, part = key.partition("/")
-                    of_weights.setdefault(numbers[name], {})[part] = tensor.clone()
+                    states.setdefault(indices[name], {})[part] = tensor.clone()
             except (safetensors.SafetensorError, FileNotFoundError, KeyError) as error:
                 raise DamagedError(f"{checkpoint}/{_OPTIMIZER} is missing or damaged: {error}") from None
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": of_weights})
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": states})
         if self.accelerator.scaler and state["scaler"]:
             self.accelerator.scaler.load_state_dict(state["scaler"])
 

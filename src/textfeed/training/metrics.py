@@ -1,4 +1,4 @@
-"""GLUE's metrics, of a classifier's outputs and the labels. One that is undefined is 0."""
+"""GLUE's metrics, from a classifier's outputs and the labels. An undefined metric is 0."""
 
 from collections.abc import Callable
 from typing import Any
@@ -36,9 +36,11 @@ def pearson_spearman_corr(outputs: Array, labels: Array) -> float:
 
 def average_precision(outputs: Array, labels: Array) -> float:
     """The area under the curve of precision and recall."""
-    doubts = outputs[:, 0] - outputs[:, 1]
-    positives = np.sort(doubts[labels == 1])
-    found, taken = (np.searchsorted(each, positives, "right") for each in (positives, np.sort(doubts)))
+    negated_scores = outputs[:, 0] - outputs[:, 1]
+    positives = np.sort(negated_scores[labels == 1])
+    found, taken = (
+        np.searchsorted(each, positives, "right") for each in (positives, np.sort(negated_scores))
+    )
     return float((found / taken).sum() / max(len(positives), 1))
 
 

@@ -15,7 +15,7 @@ from textfeed._base.files import Place, write_whole, writing
 from textfeed._base.temporary import temporary_folder
 from textfeed.errors import DamagedError
 
-# It is written last and removed first, so a checkpoint that has it is whole.
+# This file is written last and removed first, so it marks a complete checkpoint.
 _STATE = "state.json"
 _SUMMARIES = "metrics.jsonl"
 _COPY_BYTES = 8 << 20
@@ -47,14 +47,14 @@ class ModelDir:
             raise DamagedError(f"{self.place / name} is damaged: {error}") from None
 
     def summarise(self, row: Mapping[str, float]) -> None:
-        """It replaces an earlier row of its step. Object stores cannot append, so all is written anew."""
+        """Add or replace a step's metrics. Object stores cannot append, so the file is rewritten."""
         rows = {each["step"]: each for each in (self._read(_SUMMARIES) if _SUMMARIES in self.names() else [])}
         rows[row["step"]] = row
         self.write(_SUMMARIES, "".join(json.dumps(rows[step]) + "\n" for step in sorted(rows)))
 
     @contextlib.contextmanager
     def fetched(self, pattern: str) -> Iterator[Path]:
-        """A local folder that has the files whose names match."""
+        """Yield a local folder with the files that match `pattern`, downloading them if they are remote."""
         if isinstance(self.place, Path):
             yield self.place
             return
@@ -66,26 +66,26 @@ class ModelDir:
     # Checkpoints
 
     def _steps(self) -> list[int]:
-        """The latest first."""
+        """The steps of all checkpoints, the latest first."""
         found = (re.fullmatch(r"ckpt-([1-9][0-9]*)", name) for name in self.names())
         return sorted((int(each[1]) for each in found if each), reverse=True)
 
     def checkpoint(self, step: int) -> ModelDir:
         return self / f"ckpt-{step}"
 
-    def _is_whole(self, step: int) -> bool:
+    def _is_complete(self, step: int) -> bool:
         return _STATE in self.checkpoint(step).names()
 
     def latest(self) -> int:
-        """The step of the last whole checkpoint, or 0."""
-        return next(filter(self._is_whole, self._steps()), 0)
+        """The step of the last complete checkpoint, or 0."""
+        return next(filter(self._is_complete, self._steps()), 0)
 
     def state(self) -> dict[str, Any]:
         return dict(self._read(_STATE)[0])
 
     @contextlib.contextmanager
     def saving(self, step: int, state: Mapping[str, Any], keep: int) -> Iterator[Path]:
-        """A local folder, whose files become a checkpoint. Then all but `keep` checkpoints are removed."""
+        """Yield a local folder whose files become a checkpoint on exit. Only `keep` checkpoints remain."""
         target = self.checkpoint(step)
         with _local_folder() as folder:
             yield folder
@@ -96,7 +96,7 @@ class ModelDir:
                     shutil.copyfileobj(source, copy, _COPY_BYTES)
         target.write(_STATE, json.dumps(state))
         others = [each for each in self._steps() if each != step]
-        for other in set(others) - set(list(filter(self._is_whole, others))[: keep - 1]):
+        for other in set(others) - set(list(filter(self._is_complete, others))[: keep - 1]):
             self.checkpoint(other)._remove()
 
     def _remove(self) -> None:
@@ -108,7 +108,7 @@ class ModelDir:
 
 @contextlib.contextmanager
 def _local_folder() -> Iterator[Path]:
-    """It holds a whole checkpoint, and runs get killed, so it is one that a later run would remove."""
+    """Not `tempfile`'s folder: if this run is killed, a later run must clean up the large files in it."""
     folder = temporary_folder()
     try:
         yield folder

@@ -17,7 +17,7 @@ from textfeed.training.experiments import EncoderConfig
 from textfeed.training.model_dir import ModelDir
 
 MODEL_FILES = r"config\.json|model.*\.safetensors(\.index\.json)?"
-# For each of TF-NLP's keys, transformers'. Saved weights must agree on the first kind.
+# TF-NLP's keys, and transformers' names for them. A loaded model must match in the keys of `_SHAPE`.
 _SHAPE = {
     "vocab_size": "vocab_size",
     "hidden_size": "hidden_size",
@@ -53,7 +53,7 @@ def bert_config(encoder: EncoderConfig, **others: Any) -> Any:
 
 @contextlib.contextmanager
 def located(init_checkpoint: str) -> Iterator[str | Path]:
-    """What `from_pretrained` takes for `task.init_checkpoint`."""
+    """Resolve `task.init_checkpoint` to a Hub name or a local folder, for `from_pretrained`."""
     is_hub_name = re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", init_checkpoint) and ".ckpt" not in init_checkpoint
     if is_hub_name and not any(Path(init_checkpoint + end).exists() for end in ("", ".index")):
         yield init_checkpoint
@@ -70,7 +70,7 @@ def located(init_checkpoint: str) -> Iterator[str | Path]:
 
 
 def load(kind: Any, config: Any, location: str | Path, name: str) -> tuple[Any, set[str]]:
-    """A model of `config` with saved weights, and the names of the weights that had to be made anew."""
+    """Load a model. Also return the names of the weights that were missing, and so are newly initialized."""
     try:
         saved, _ = transformers.BertConfig.get_config_dict(location)
         if saved.get("model_type", "bert") != "bert":

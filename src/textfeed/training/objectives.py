@@ -1,4 +1,4 @@
-"""What each task computes of a batch. A measure is a sum and a count, so that ranks and steps add up."""
+"""Each task's losses and metrics. A measure is a sum and a count, so it can be added over ranks and steps."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from textfeed.training.experiments import MaskedLMConfig, SentencePredictionConf
 
 Arrays = dict[str, NDArray[Any]]
 Measures = dict[str, tuple[Any, Any]]
-# The masked positions of a batch are filled up to a multiple of this, so that few shapes occur.
-_PREDICTIONS = 64
+# The masked positions of a batch are padded to a multiple of this, to limit the number of shapes.
+_PREDICTIONS_MULTIPLE = 64
 
 
 class Objective(torch.nn.Module):  # type: ignore[misc]
@@ -39,7 +39,7 @@ class Objective(torch.nn.Module):  # type: ignore[misc]
         return new
 
     def inputs(self, batch: Arrays) -> Arrays:
-        """Checked here, since a device reports an index that is out of range without saying which."""
+        """The model's inputs. Ranges are checked here, because a GPU's error would not name the value."""
         config = self.model.config
         if (width := batch["input_word_ids"].shape[1]) > config.max_position_embeddings:
             raise UsageError(f"a batch is {width} tokens wide, beyond the encoder's max_position_embeddings")
@@ -66,8 +66,7 @@ def _check_range(batch: Mapping[str, NDArray[Any]], key: str, option: str, size:
             raise DataError(f"the data has {extreme} in {key}, but {option} is {size}")
 
 
-def _classified(logits: Any, labels: Any, weights: Any) -> tuple[tuple[Any, Any], tuple[Any, Any]]:
-    """The loss, and the accuracy."""
+def _loss_and_accuracy(logits: Any, labels: Any, weights: Any) -> tuple[tuple[Any, Any], tuple[Any, Any]]:
     losses, count = functional.cross_entropy(logits.float(), labels.long(), reduction="none"), weights.sum()
     return ((losses * weights).sum(), count), (((logits.argmax(-1) == labels) * weights).sum(), count)
 
@@ -104,10 +103,10 @@ class MaskedLM(Objective):
         _check_range(batch, "masked_lm_positions", "the batch's width", width)
         weights = batch["masked_lm_weights"].ravel()
         count = int(np.count_nonzero(weights))
-        chosen = np.argsort(weights == 0, kind="stable")[: count + -count % _PREDICTIONS]
-        places = batch["masked_lm_positions"] + width * np.arange(lines)[:, None]
+        chosen = np.argsort(weights == 0, kind="stable")[: count + -count % _PREDICTIONS_MULTIPLE]
+        positions = batch["masked_lm_positions"] + width * np.arange(lines)[:, None]
         inputs |= {
-            "places": places.ravel()[chosen],
+            "positions": positions.ravel()[chosen],
             "ids": batch["masked_lm_ids"].ravel()[chosen],
             "weights": weights[chosen],
         }
@@ -117,15 +116,17 @@ class MaskedLM(Objective):
         return inputs
 
     def forward(
-        self, places: Any, ids: Any, weights: Any, labels: Any = None, **inputs: Any
+        self, positions: Any, ids: Any, weights: Any, labels: Any = None, **inputs: Any
     ) -> tuple[Measures, Any]:
         encoded, measures = self.model.bert(**inputs), {}
         # The head is as wide as the vocabulary, so it sees only the masked positions.
-        logits = self.model.cls.predictions(encoded.last_hidden_state.flatten(0, 1).index_select(0, places))
-        measures["lm_example_loss"], measures["masked_lm_accuracy"] = _classified(logits, ids, weights)
+        logits = self.model.cls.predictions(
+            encoded.last_hidden_state.flatten(0, 1).index_select(0, positions)
+        )
+        measures["lm_example_loss"], measures["masked_lm_accuracy"] = _loss_and_accuracy(logits, ids, weights)
         if labels is not None:
             logits = self.model.cls.seq_relationship(self._dropout(encoded.pooler_output))
-            found = _classified(logits, labels, torch.ones_like(labels))
+            found = _loss_and_accuracy(logits, labels, torch.ones_like(labels))
             measures["next_sentence_loss"], measures["next_sentence_accuracy"] = found
         return measures, None
 
@@ -163,7 +164,9 @@ class SentencePrediction(Objective):
         logits, ones = self.model(**inputs).logits.float(), torch.ones_like(labels)
         if self._classes == 1:
             return {"mean_squared_error": ((logits[:, 0] - labels).square().sum(), ones.sum())}, logits
-        return dict(zip(("cls_loss", "cls_accuracy"), _classified(logits, labels, ones), strict=True)), logits
+        return dict(
+            zip(("cls_loss", "cls_accuracy"), _loss_and_accuracy(logits, labels, ones), strict=True)
+        ), logits
 
     def scores(self, outputs: NDArray[Any], labels: NDArray[Any]) -> dict[str, float]:
         return {name: score(outputs, labels) for name, score in self._scorers.items()}

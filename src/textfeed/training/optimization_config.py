@@ -15,7 +15,7 @@ _KEY = "trainer.optimizer_config"
 
 @dataclass
 class _Named(Config):
-    name: str = ""  # Of a TensorFlow operation.
+    name: str = ""  # It names an operation in TensorFlow, and has no effect here.
 
 
 @dataclass
@@ -169,7 +169,7 @@ class OptimizationConfig(Config):
     warmup: WarmupConfig = field(default_factory=WarmupConfig)
 
     def schedule(self, train_steps: int) -> Callable[[int], float]:
-        """The rate after a number of steps. It has no state, so a checkpoint needs none."""
+        """The learning rate as a pure function of the step, so checkpoints need no scheduler state."""
         decay, warmup = self.learning_rate.chosen, self.warmup.chosen
         steps = (warmup and warmup.warmup_steps) or 0
         peak = decay.at(steps, train_steps)

@@ -14,7 +14,7 @@ from textfeed.errors import DataError, MissingFileError, UsageError
 from textfeed.training.experiments import ExperimentConfig, get_exp_config
 
 _NAME = r"[A-Za-z](?:[\w.]|\[\d+\])*"
-# A value runs to the next comma that a name follows, unless it is quoted or bracketed as a whole.
+# A value ends at the next `,name=`, unless that is inside the value's quotes or brackets.
 _END = rf"(?=[,\s]*$|\s*,[,\s]*{_NAME}\s*=)"
 _ASSIGNMENT = re.compile(rf"""[,\s]*({_NAME})\s*=\s*('.*?'|".*?"|\[.*?\]|\{{.*?\}}|.*?){_END}""", re.S)
 
@@ -22,7 +22,24 @@ _ASSIGNMENT = re.compile(rf"""[,\s]*({_NAME})\s*=\s*('.*?'|".*?"|\[.*?\]|\{{.*?\
 def parse_configuration(
     experiment: str, files: Sequence[str] = (), overrides: Sequence[str | Mapping[str, Any]] = ()
 ) -> ExperimentConfig:
-    """Later ones win: the experiment's defaults, each file, then each override."""
+    """Build an experiment's configuration, as `textfeed train` does. Later settings win.
+
+    Args:
+        experiment: The experiment whose defaults to start from, such as `"bert/pretraining"`.
+        files: Paths or URLs of YAML files, which are applied in order.
+        overrides: Applied after the files. Each is a nested dict, or a string as for `--params_override`:
+            `a.b=1,c=[1,2]`, YAML, JSON or the name of a file.
+
+    Raises:
+        UsageError: If a key is unknown, or its value is mistyped, out of range or not supported.
+
+    Example:
+        ```python
+        from textfeed.training.overrides import parse_configuration
+
+        config = parse_configuration("bert/pretraining", overrides=["trainer.train_steps=1000"])
+        ```
+    """
     config = get_exp_config(experiment)
     for path in files:
         changes = _read(path)
@@ -54,7 +71,7 @@ def _changes(text: str) -> list[Any]:
 
 
 def _value(text: str) -> Any:
-    """What is not YAML, such as `*.tfrecord`, is a string."""
+    """Parse a value as YAML. Text that is not valid YAML, such as `*.tfrecord`, stays a string."""
     try:
         return _parse(text, "") if text else ""
     except DataError:
@@ -86,7 +103,7 @@ def _yaml() -> Any:
 
 @functools.cache
 def _loader() -> Any:
-    """YAML's safe loader, with floats such as 1e-4, and the tuples in TF-NLP's own params.yaml."""
+    """The safe loader, extended to read 1e-4 as a float, and the tuples in TF-NLP's own params.yaml."""
     loader: Any = type("Loader", (_yaml().SafeLoader,), {})
     exponent = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$")
     loader.add_implicit_resolver("tag:yaml.org,2002:float", exponent, list("-+.0123456789"))

@@ -28,8 +28,8 @@ from textfeed.training.model_dir import ModelDir
 from textfeed.training.overrides import as_yaml
 
 _POLL_SECONDS = 2
-# Agreeing to stop makes the ranks wait for their devices, so they do it only this often.
-_STEPS_BETWEEN_VOTES = 10
+# Checking all ranks for SIGTERM synchronizes their devices, so it is done only this often.
+_SIGNAL_CHECK_STEPS = 10
 
 
 class StoppedError(TextfeedError):
@@ -39,7 +39,27 @@ class StoppedError(TextfeedError):
 def run_experiment(
     config: ExperimentConfig, mode: str, model_dir: str, say: Callable[[str], None] = print
 ) -> dict[str, float]:
-    """Returns the metrics of the last evaluation, if there was one."""
+    """Train or evaluate, as `textfeed train` does. A run resumes from the last checkpoint in `model_dir`.
+
+    Args:
+        config: The result of `parse_configuration`.
+        mode: `"train"`, `"eval"`, `"train_and_eval"`, `"train_and_post_eval"` or `"continuous_eval"`.
+        model_dir: A folder or URL for the checkpoints and metrics. All ranks must be able to read it.
+        say: Called with each line of progress, on the first rank only.
+
+    Returns:
+        The metrics of the last evaluation, or an empty dict if there was none.
+
+    Raises:
+        StoppedError: After SIGTERM, if the loss diverges, or if `continuous_eval` times out.
+
+    Example:
+        ```python
+        # not run
+        config = parse_configuration("bert/sentence_prediction", ["glue_mrpc.yaml"])
+        metrics = run_experiment(config, "train_and_eval", "runs/mrpc")
+        ```
+    """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     run = _Run(config, check_choice("mode", mode, MODES), ModelDir(place_of(model_dir)), say)
@@ -65,12 +85,12 @@ class _Run:
         self._say = say if self._is_first else lambda line: None
         self._train_data: Any = self._load("train_data") if self.trains else None
         self._validation_data: Any = self._load("validation_data") if mode != "train" else None
-        step = 0 if mode == "continuous_eval" else self._agreed(folder.latest)
-        # A classifier is not taken from init_checkpoint, so it would only guess.
+        step = 0 if mode == "continuous_eval" else self._from_first_rank(folder.latest)
+        # init_checkpoint supplies no classification head, so only a pretraining task can evaluate it.
         is_pretrained = config.task.init_checkpoint and isinstance(config.task, MaskedLMConfig)
         if mode == "eval" and not step and not is_pretrained:
             raise UsageError(f"{folder} has no checkpoint to evaluate")
-        # A run that resumes does not need its first weights any more.
+        # A resumed run loads its own checkpoint, so init_checkpoint need not exist any more.
         self._learner = Learner(
             config.replace(task={"init_checkpoint": ""}) if step else config, self._accelerator, self._say
         )
@@ -96,7 +116,7 @@ class _Run:
             task.validation_data.check("task.validation_data.")
             if trainer.validation_steps != -1 or task.validation_data.is_training:
                 check_count("trainer.validation_steps", trainer.validation_steps, least=1)
-        subdir = trainer.best_checkpoint_export_subdir  # All but one checkpoint are removed there.
+        subdir = trainer.best_checkpoint_export_subdir  # Other checkpoints in it get deleted.
         if subdir and re.match(r"\.\.?(/|$)|/|ckpt-", posixpath.normpath(subdir)):
             raise UsageError(
                 f"trainer.best_checkpoint_export_subdir is a folder of its own in model_dir, not {subdir!r}"
@@ -106,25 +126,25 @@ class _Run:
 
     def _load(self, key: str) -> Any:
         context = InputContext(self._accelerator.num_processes, self._accelerator.process_index)
-        with _naming(key):
+        with _errors_prefixed(key):
             return get_data_loader(self._config.task.get(key)).load(context, to="numpy")
 
     def _check_first_batches(self) -> None:
-        """Validation data that does not fit the model should not wait for `validation_interval` steps."""
+        """Fail now if the data does not fit the model, not at the first evaluation."""
         objective = self._learner.objective
         for key, data in (("train_data", self._train_data), ("validation_data", self._validation_data)):
             for batch in itertools.islice(data or (), 1):
                 if len(batch["input_mask"]):
-                    with _naming(key):
+                    with _errors_prefixed(key):
                         objective.train(key == "train_data").inputs(batch)
 
-    def _agreed(self, find: Callable[[], int]) -> int:
-        """What the first rank finds."""
+    def _from_first_rank(self, find: Callable[[], int]) -> int:
+        """Call `find` on the first rank, and broadcast its result."""
         return int(accelerate.utils.gather_object([find() if self._is_first else 0])[0])
 
     def _restore(self, checkpoint: ModelDir) -> None:
         self._learner.load_weights(checkpoint)
-        self._exports_best &= "loader" in checkpoint.state()  # Else this is such an export itself.
+        self._exports_best &= "loader" in checkpoint.state()  # An export has no loader state.
         if self._train_data is not None:
             self._learner.load_optimizer(checkpoint)
             try:
@@ -156,10 +176,10 @@ class _Run:
         def is_due(interval: int) -> bool:
             return learner.step % interval == 0 or learner.step == trainer.train_steps
 
-        with _termination(trainer.preemption_on_demand_checkpoint) as signalled:
+        with _catching_sigterm(trainer.preemption_on_demand_checkpoint) as signalled:
             for batch in itertools.islice(self._train_data, max(trainer.train_steps - learner.step, 0)):
                 learner.train(batch)
-                stops = self._votes_to_stop(signalled) and learner.step < trainer.train_steps
+                stops = self._any_rank_signalled(signalled) and learner.step < trainer.train_steps
                 saves = stops or is_due(trainer.checkpoint_interval)
                 summarises = is_due(trainer.summary_interval)
                 evaluates = self._mode == "train_and_eval" and is_due(trainer.validation_interval)
@@ -179,12 +199,12 @@ class _Run:
                     )
                 began, reported = time.perf_counter(), learner.step
 
-    def _votes_to_stop(self, signalled: threading.Event) -> bool:
+    def _any_rank_signalled(self, signalled: threading.Event) -> bool:
         if self._accelerator.num_processes == 1:
             return signalled.is_set()
         if signalled.is_set():
             self._accelerator.set_trigger()
-        return self._learner.step % _STEPS_BETWEEN_VOTES == 0 and self._accelerator.check_trigger()
+        return self._learner.step % _SIGNAL_CHECK_STEPS == 0 and self._accelerator.check_trigger()
 
     def _refuse_divergence(self, loss: float) -> None:
         step, trainer = self._learner.step, self._trainer
@@ -206,7 +226,7 @@ class _Run:
         self._report("eval", self.metrics, trainer.validation_summary_subdir)
         if self._exports_best and self._learner.step:
             best = self._folder / trainer.best_checkpoint_export_subdir
-            if self._agreed(lambda: self._beats(best)):
+            if self._from_first_rank(lambda: self._beats(best)):
                 self._save(best, {"metrics": self.metrics}, keep=1)
 
     def _beats(self, best: ModelDir) -> bool:
@@ -216,23 +236,22 @@ class _Run:
         return name not in earlier or bool(sign * self.metrics[name] > sign * earlier[name])
 
     def evaluate_continuously(self) -> None:
-        """Each newest checkpoint, until that of `train_steps` or until none has come for a while."""
+        """Evaluate each new checkpoint, until that of `train_steps` or until the timeout."""
         learner, trainer = self._learner, self._trainer
-
         deadline = time.monotonic() + trainer.continuous_eval_timeout
         while not 0 < trainer.train_steps <= learner.step:
-            if (step := self._agreed(self._folder.latest)) > learner.step:
+            if (step := self._from_first_rank(self._folder.latest)) > learner.step:
                 self._restore(self._folder.checkpoint(step))
                 self.evaluate()
                 deadline = time.monotonic() + trainer.continuous_eval_timeout
-            elif self._agreed(lambda: time.monotonic() > deadline):  # noqa: B023 - it is called at once
+            elif self._from_first_rank(lambda: time.monotonic() > deadline):  # noqa: B023 - called at once
                 raise StoppedError(f"no new checkpoint came to {self._folder} within continuous_eval_timeout")
             else:
                 time.sleep(_POLL_SECONDS)
 
 
 @contextlib.contextmanager
-def _naming(key: str) -> Iterator[None]:
+def _errors_prefixed(key: str) -> Iterator[None]:
     try:
         yield
     except (UsageError, DataError) as error:
@@ -241,7 +260,7 @@ def _naming(key: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _termination(is_wanted: bool) -> Iterator[threading.Event]:
+def _catching_sigterm(is_wanted: bool) -> Iterator[threading.Event]:
     """An event that SIGTERM sets, in place of ending the process."""
     signalled = threading.Event()
     if not is_wanted or threading.current_thread() is not threading.main_thread():
