@@ -14,12 +14,7 @@ SHARED_FLAGS = [
     flag("vocab_file", None, "Read WordPiece's tokens from this file, one on each line.", metavar="PATH"),
     flag("sp_model_file", None, "Read the SentencePiece model from this file.", metavar="PATH"),
     flag("do_lower_case", True, "Lower-case the text. Set it to False for a cased model."),
-    flag(
-        "max_seq_length",
-        128,
-        "Give each record this many tokens, including [CLS] and [SEP].",
-        type=click.IntRange(min=5),
-    ),
+    flag("max_seq_length", 128, "Set the records' length, with [CLS] and [SEP].", type=click.IntRange(min=5)),
 ]
 
 

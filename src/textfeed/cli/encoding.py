@@ -15,17 +15,9 @@ from textfeed.storage.options import Build
 
 BUILD_OPTIONS = [
     *EXECUTOR_OPTIONS,
-    Option(
-        ["--progress/--no-progress"],
-        default=None,
-        help="Show a progress bar. By default it is shown on a terminal.",
-    ),
+    Option(["--progress/--no-progress"], default=None, help="Show a bar. A terminal gets one by default."),
     CACHE_IN,
-    Option(
-        ["--cache/--no-cache", "caching"],
-        default=True,
-        help="Reuse a cached result and cache a new one. This is the default.",
-    ),
+    Option(["--cache/--no-cache", "caching"], default=True, help="Use the cache, which is the default."),
 ]
 
 

@@ -40,39 +40,22 @@ _TEXT_OPTIONS = [
         ["--vocab"], metavar="FILE", help="Use the vocabulary in this file: JSON, or one token on each line."
     ),
     Option(
-        ["--special", "specials"],
-        metavar="TOKEN",
-        multiple=True,
-        help="Reserve an id for this token. Repeat it for more tokens.",
+        ["--special", "specials"], metavar="TOKEN", multiple=True, help="Reserve an id. You may repeat it."
     ),
     Option(["--pad"], metavar="TOKEN", help="Pad batches with this token."),
     Option(["--unk"], metavar="TOKEN", help="Replace unknown words with this token."),
     Option(["--start"], metavar="TOKEN", help="Put this token before each text in a batch."),
     Option(["--end"], metavar="TOKEN", help="Put this token after each text in a batch."),
-    Option(
-        ["--max-length"],
-        type=int,
-        metavar="N",
-        help="Cut texts to N tokens in batches. The stored ids stay whole.",
-    ),
-    Option(
-        ["--align"],
-        type=Choice(["words", "characters"]),
-        help="Also store which word or characters each token came from.",
-    ),
+    Option(["--max-length"], type=int, metavar="N", help="Cut texts to N tokens in batches."),
+    Option(["--align"], type=Choice(["words", "characters"]), help="Also store where tokens came from."),
     _lists_option("--lists", "tokens"),
 ]
 _LABEL_OPTIONS = [
-    Option(
-        ["--label-names"],
-        metavar="A,B",
-        callback=converted(names),
-        help="Use these classes, with ids in this order.",
-    ),
+    Option(["--label-names"], metavar="A,B", callback=converted(names), help="Use these classes, in order."),
     Option(
         ["--label-case"],
         type=Choice(["merge", "keep"]),
-        help="Merge labels that differ only in letter case, or keep them apart.",
+        help="Merge or keep labels that differ only in case.",
     ),
     Option(
         ["--unlabelled", "label_unlabelled"],

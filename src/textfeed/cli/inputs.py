@@ -47,21 +47,14 @@ def _sides(values: Sequence[str]) -> dict[str, list[str]]:
 
 
 READER_OPTIONS = [
-    Option(
-        ["--format"], type=Choice(FORMATS), help="Read this format. By default the file's suffix decides."
-    ),
+    Option(["--format"], type=Choice(FORMATS), help="Read this format, whatever the suffix."),
     Option(
         ["--columns"],
         metavar="A,NEW=OLD",
         callback=converted(_columns),
         help="Read only these columns. a.b reaches into objects, and NEW=OLD renames.",
     ),
-    Option(
-        ["--names"],
-        metavar="A,B",
-        callback=converted(names),
-        help="Name the columns of a file that has no header.",
-    ),
+    Option(["--names"], metavar="A,B", callback=converted(names), help="Name the columns if no header does."),
     Option(["--encoding"], metavar="NAME", help="Decode the files with this encoding. The default is UTF-8."),
     Option(
         ["--newline"],
@@ -75,17 +68,11 @@ READER_OPTIONS = [
         callback=converted(lambda value: "\t" if value in ("tab", r"\t") else value),
         help="Split cells at this character. Write 'tab' for a tab.",
     ),
-    Option(
-        ["--quoting/--no-quoting"],
-        default=None,
-        help="Take quotes to enclose cells, or take them as plain text.",
-    ),
+    Option(["--quoting/--no-quoting"], default=None, help="Say whether quotes enclose cells or are text."),
     Option(["--skip-lines"], type=int, metavar="N", help="Skip N lines above the table."),
     Option(["--field"], metavar="KEY", help="Read the rows from the array under this key of a JSON file."),
     Option(
-        ["--unit"],
-        type=Choice(["line", "paragraph", "file"]),
-        help="Make one row of each line, paragraph or file of plain text.",
+        ["--unit"], type=Choice(["line", "paragraph", "file"]), help="Choose what a row of plain text is."
     ),
     Option(["--skip-blank"], is_flag=True, default=None, help="Drop blank lines of plain text."),
     Option(["--skip-surplus"], is_flag=True, default=None, help="Ignore cells after a table's last column."),
@@ -98,12 +85,7 @@ READER_OPTIONS = [
         help="Give every row of plain text this label. Pass it once, or once for each of FILES.",
     ),
     Option(["--classes"], metavar="A,B", callback=converted(names), help="Read only these class folders."),
-    Option(
-        ["--max-expansion"],
-        type=float,
-        metavar="N",
-        help="Let compressed files expand to N times their size.",
-    ),
+    Option(["--max-expansion"], type=float, metavar="N", help="Let compressed files expand N times."),
 ]
 INPUT_PARAMETERS = [
     click.Argument(["files"], nargs=-1),

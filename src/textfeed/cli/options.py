@@ -9,19 +9,11 @@ import click
 
 # They have the names of `Build`'s options: `Build(**given(EXECUTOR_OPTIONS, values))`.
 EXECUTOR_OPTIONS = [
+    click.Option(["--workers"], type=int, metavar="N", help="Use N workers, by default one for each core."),
     click.Option(
-        ["--workers"], type=int, metavar="N", help="Use this many workers. The default is one for each core."
+        ["--executor"], type=click.Choice(["auto", "threads", "ray"]), help="Choose where work runs."
     ),
-    click.Option(
-        ["--executor"],
-        type=click.Choice(["auto", "threads", "ray"]),
-        help="Run on this machine's threads, or on Ray.",
-    ),
-    click.Option(
-        ["--address"],
-        metavar="HOST:PORT",
-        help="Connect to this Ray cluster. By default a local one is started.",
-    ),
+    click.Option(["--address"], metavar="HOST:PORT", help="Use this Ray cluster, not a new local one."),
 ]
 CACHE_IN = click.Option(
     ["--cache-in", "cache"], metavar="FOLDER", help="Use this folder or URL as the cache."

@@ -25,55 +25,22 @@ _OTHER_TYPES: dict[str, Callable[..., Recipe]] = {
     "tagging": tagging.tagging,
 }
 _GENERAL_FLAGS = [
-    choice(
-        "fine_tuning_task_type", ["classification", *_OTHER_TYPES], "Write records for this kind of task."
-    ),
+    choice("fine_tuning_task_type", ["classification", *_OTHER_TYPES], "Choose the kind of task."),
     flag("train_data_output_path", None, "Write the training set to this path or URL.", metavar="PATH"),
-    flag(
-        "eval_data_output_path",
-        None,
-        "Write the evaluation set here. For retrieval, give a folder.",
-        metavar="PATH",
-    ),
-    flag(
-        "test_data_output_path",
-        None,
-        "Write the test set here. If there are several languages, {} stands for each.",
-        metavar="PATH",
-    ),
-    flag(
-        "meta_data_file_path",
-        None,
-        "Write the sizes and settings here, as JSON.",
-        metavar="PATH",
-        required=True,
-    ),
+    flag("eval_data_output_path", None, "Write the dev set here; for retrieval, a folder.", metavar="PATH"),
+    flag("test_data_output_path", None, "Write the test set here; {} is the language.", metavar="PATH"),
+    flag("meta_data_file_path", None, "Write sizes and settings as JSON.", metavar="PATH", required=True),
     *SHARED_FLAGS,
     flag("workers", None, "Use this many threads. The default is one for each core.", type=COUNT),
 ]
 _TASK_FLAGS = [
-    flag(
-        "input_data_dir",
-        None,
-        "Read the task's files from here. Without it, GLUE is downloaded.",
-        metavar="FOLDER",
-    ),
+    flag("input_data_dir", None, "Read the task's files here, or else download GLUE.", metavar="FOLDER"),
     choice("classification_task_name", list(_CLASSIFICATION), "Use this classification task."),
-    flag(
-        "tfds_params",
-        None,
-        "Use a named dataset in place of a built-in task.",
-        metavar="dataset=NAME,text_key=...",
-    ),
+    flag("tfds_params", None, "Use a named dataset as the task.", metavar="dataset=NAME,text_key=..."),
     choice("mnli_type", ["matched", "mismatched"], "Use these evaluation and test sets of MNLI."),
     flag("xnli_language", "en", "Take XNLI's training set in this language, or in all."),
     flag("pawsx_language", "en", "Take PAWS-X's training set in this language, or in all."),
-    flag(
-        "translated_input_data_dir",
-        None,
-        "Read XTREME's translations of XNLI or PAWS-X from here.",
-        metavar="FOLDER",
-    ),
+    flag("translated_input_data_dir", None, "Read XTREME's translations from here.", metavar="FOLDER"),
     flag("only_use_en_dev", True, "Evaluate XTREME's tasks in English alone."),
     choice("retrieval_task_name", list(retrieval.LANGUAGES), "Use this retrieval task."),
     choice("tagging_task_name", list(tagging.TAGS), "Use this tagging task."),

@@ -25,21 +25,14 @@ from textfeed.inspection.terminal import as_text
 from textfeed.storage.options import Build
 
 _OUTPUT_OPTIONS = [
-    Option(
-        ["--html"],
-        type=click.Path(dir_okay=False),
-        metavar="FILE",
-        help="Also write the report as an HTML page.",
-    ),
+    Option(["--html"], type=click.Path(dir_okay=False), metavar="FILE", help="Also write an HTML page."),
     Option(["--json", "as_json"], is_flag=True, help="Print the figures as JSON."),
 ]
 _REPORT_OPTIONS = [
     Option(["--title"], metavar="TEXT", help="Use this title in place of the inputs' names."),
     Option(["--task"], type=Choice(list(TASKS)), help="Show this task's batches, and where its loss is."),
     Option(["--seq-length"], type=int, metavar="N", help="Set the seq_length of --task."),
-    Option(
-        ["--batch-size"], type=IntRange(1), metavar="N", help="Plan batches of N rows. The default is 32."
-    ),
+    Option(["--batch-size"], type=IntRange(1), metavar="N", help="Plan batches of N rows, by default 32."),
 ]
 _SPLIT_OPTIONS = [
     Option(["--join"], is_flag=True, help="Read all FILES as one split."),
@@ -47,15 +40,11 @@ _SPLIT_OPTIONS = [
         ["--split", "splits"],
         metavar="NAME",
         multiple=True,
-        help="Inspect this split of a named dataset. Repeat it for more splits.",
+        help="Take this split of a named dataset. You may repeat it.",
     ),
     Option(["--manual-dir"], metavar="FOLDER", help="Take a named dataset's downloads from this folder."),
 ]
-_BUILD_OPTIONS = [
-    Option(
-        ["--cache/--no-cache"], default=True, help="Reuse cached ids and cache new ones. This is the default."
-    ),
-]
+_BUILD_OPTIONS = [Option(["--cache/--no-cache"], default=True, help="Use the cache, which is the default.")]
 
 
 @click.command(

@@ -29,27 +29,20 @@ _SHOWN_CHARACTERS = 200
 _Lines = Iterator[tuple[str, str]]
 
 _LOADER_OPTIONS = [
-    Option(
-        ["--batch-size"], type=int, metavar="N", help="Show batches of N rows. The dataset must be prepared."
-    ),
+    Option(["--batch-size"], type=int, metavar="N", help="Show a prepared dataset in batches of N rows."),
     Option(["--shuffle"], is_flag=True, default=None, help="Shuffle the batches' rows."),
     Option(["--bucket"], is_flag=True, default=None, help="Batch rows of similar length."),
     Option(["--seed"], type=int, metavar="N", help="Use this seed for --shuffle."),
 ]
 _SHOWING_OPTIONS = [
-    Option(
-        ["-n", "--count"],
-        type=IntRange(1),
-        metavar="N",
-        help=f"Show N rows or batches. The default is {_ROWS} rows, or 1 batch.",
-    ),
+    Option(["-n", "--count"], type=IntRange(1), metavar="N", help="Show N rows or batches."),
     Option(["--full"], is_flag=True, help="Do not shorten long values."),
 ]
 
 
 @click.command(cls=Command, params=[*_SHOWING_OPTIONS, *_LOADER_OPTIONS, *INPUT_PARAMETERS])
 def peek(count: int | None, full: bool, **values: Any) -> None:
-    """Show the first rows or batches.
+    """Show the first 5 rows, or the first batch.
 
     FILES are files to read, a saved dataset (both may be URLs), or a key from `textfeed cache list`.
     """

@@ -22,10 +22,7 @@ _FLAGS = [
         "config_file", None, "Read settings from this YAML file. If repeated, later files win.", multiple=True
     ),
     flag(
-        "params_override",
-        None,
-        "Override settings, given as a.b=1,c=[1,2], as YAML or JSON, or in a file.",
-        multiple=True,
+        "params_override", None, "Override settings with a.b=1,c=[1,2], YAML, JSON or a file.", multiple=True
     ),
     flag("tpu", None, "Train on this machine's TPU, through torch_xla."),
     flag("tf_data_service", None, "Set tf_data_service_address. No service is needed or contacted."),
