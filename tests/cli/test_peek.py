@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import textfeed
+from textfeed.encoding import Ids
 
 
 def test_a_raw_file_is_read_only_at_its_head(run, home):
@@ -52,3 +53,10 @@ def test_batches_are_the_loaders(run):
     batches = list(textfeed.Loader(data, 4, shuffle=True, bucket=True, seed=3))[:2]
     texts = [f'"{data.features["text"].decode(ids)}"' for batch in batches for ids in batch["text"]]
     assert [line.strip() for line in shown.splitlines() if line.strip().startswith('"')] == texts
+
+
+def test_ids_without_a_tokenizer_are_shown_as_they_are(run):
+    textfeed.read([{"ids": [5, 8]}]).encode(ids=Ids()).save("out")
+    assert run("peek out").out.endswith("row 0\n  ids  [5, 8]\n")
+    assert "[[5 8]]" in run("peek out --batch-size 1").out
+    assert "Text(tokenizer), not Ids" in run("inspect out", 1).err

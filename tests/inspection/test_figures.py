@@ -196,3 +196,10 @@ def test_next_to_no_data(tmp_path, content):
     report = inspect(path)
     assert report.texts[0].splits["a"].tokens == ("a,0" in content)
     assert "Findings" in str(report) and "Findings" in report.to_html()
+
+
+def test_ready_ids_are_reported_like_a_prepared_dataset(wordpiece):
+    report = inspect([{"ids": [5, 1, 7]}, {"ids": [6]}, {"ids": [5, 1, 7]}], {"ids": wordpiece()})
+    (usage,) = report.vocabularies[0].splits.values()
+    assert (usage.tokens, usage.unknown, usage.unknown_words) == (7, 2, None)
+    assert report.repeats.compared == "ids" and report.repeats.duplicates[report.first].rows == 1

@@ -27,7 +27,8 @@ def summary_of(data: Dataset, *, is_kept: bool = True) -> Iterator[tuple[str, st
         where = ", ".join(columns)
         if isinstance(feature, Text):
             yield "tokens", f"{sum(store.manifest.numbers[name].values for name in columns):,} in {where}"
-            yield "vocabulary", count_of(feature.vocab_size, "token")
+            if feature.has_tokenizer:
+                yield "vocabulary", count_of(feature.vocab_size, "token")
     for feature, columns in by_feature(data.features):
         where = ", ".join(columns)
         if isinstance(feature, Label):

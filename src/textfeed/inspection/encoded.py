@@ -13,6 +13,7 @@ from textfeed._base.ragged import is_list, is_string
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.alignment.columns import Align
+from textfeed.encoding.codecs.ready_ids import holds_ids
 from textfeed.encoding.features.label import UNLABELLED
 from textfeed.errors import UsageError
 from textfeed.inspection.figures import BadRows
@@ -123,7 +124,7 @@ def _select_and_fill(names: list[str], texts: list[str], table: pa.Table) -> pa.
             column, namings[name] = table[found], namings_of(table.field(found))
         if name in texts:
             column = column.cast(pa.string()) if pa.types.is_null(column.type) else column
-            if not holds_objects(column.type):
+            if not holds_objects(column.type) and not holds_ids(column.type):
                 columns[raw_column(name)] = column
         is_text = name in texts and is_string(column.type)
         if column.null_count and (is_text or (is_list(column.type) and not holds_objects(column.type))):

@@ -8,8 +8,8 @@ from typing import Any
 
 from textfeed._base.overwriting import inputs_of
 from textfeed.batching.task import Task
-from textfeed.encoding import Feature, Label, Text
-from textfeed.encoding.chat.feature import TOOLS_COLUMN
+from textfeed.encoding import Feature, Ids, Label, Text
+from textfeed.encoding.chat.messages import TOOLS_COLUMN
 from textfeed.errors import UsageError, check_count, show
 from textfeed.inspection.batches import plan_batches
 from textfeed.inspection.encoded import bad_rows, encode_splits, unlearned_copies
@@ -134,6 +134,8 @@ def has_text(features: Mapping[str, Feature]) -> bool:
 def _features_to_encode(inputs: Inputs, given: Mapping[str, Feature] | Text | None) -> dict[str, Feature]:
     """The given or guessed features, for the columns that are not encoded yet."""
     features = dict(given) if isinstance(given, Mapping) else {}
+    if any(isinstance(each, Ids) for each in [given, *features.values(), *inputs.first.features.values()]):
+        raise UsageError("a report needs the tokens of the ids: encode them with Text(tokenizer), not Ids")
     if has_text(inputs.first.features):
         if isinstance(given, Text):
             raise UsageError("the dataset's text is encoded already, so it takes no other Text")

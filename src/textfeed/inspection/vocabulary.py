@@ -15,6 +15,7 @@ from textfeed._base.ragged import Ragged, offsets_from, to_arrow
 from textfeed.cleaning.scanning import scan
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
+from textfeed.encoding.codecs.pretrained import PretrainedCodec
 from textfeed.encoding.feature import tally_draft
 from textfeed.encoding.strings.bulk import Tally, most_frequent_first
 from textfeed.inspection.encoded import raw_column
@@ -66,7 +67,7 @@ def measure_vocabulary(splits: Mapping[str, Dataset], columns: list[str]) -> Voc
 
     return Vocabulary(
         columns=columns,
-        tokenizer=_without_folder(text._tokenizer.name),
+        tokenizer=_without_folder(text.codec.name),
         is_pretrained=text.splits_words,
         size=text.vocab_size,
         sizes=sizes,
@@ -96,9 +97,8 @@ def _unknown_words(data: Dataset, columns: list[str]) -> Counts:
         for originals in _rows_with(text.unk_id, data, columns):
             tally_draft(draft(originals), tally)
     words = tally.table.strings
-    if text.splits_words:
-        pieces = text._tokenizer.encode(words)  # type: ignore[union-attr]
-        is_unknown = _contains(text.unk_id, pieces)
+    if isinstance(text.codec, PretrainedCodec):
+        is_unknown = _contains(text.unk_id, text.codec.tokenizer.encode(words))
     else:
         is_unknown = np.isin(text.vocab.find(words), np.array([-1, text.unk_id]))
     unknown = np.flatnonzero(is_unknown & (tally.counts > 0))

@@ -37,7 +37,7 @@ def cell_text(column: pa.ChunkedArray, feature: Feature | None) -> str:
         value = column[0].values.slice(0, _SHOWN_CHARACTERS).to_pylist()
     else:
         value = python_values(column.slice(0, 1))[0]
-    if isinstance(feature, Text):
+    if isinstance(feature, Text) and feature.has_tokenizer:
         value = feature.decode(value)
     elif feature is None and isinstance(value, list) and all(isinstance(each, str) for each in value):
         value = " ".join(value)

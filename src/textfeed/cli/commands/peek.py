@@ -17,7 +17,7 @@ from textfeed.cli.options import given
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say, say_table
 from textfeed.dataset import Dataset
-from textfeed.encoding import Feature, Label, Text
+from textfeed.encoding import Feature, Ids, Label, Text
 from textfeed.loading import Loader
 from textfeed.reading import Source
 from textfeed.reading.skipping import SkippingChunk
@@ -56,14 +56,15 @@ def peek(count: int | None, full: bool, **values: Any) -> None:
         refuse(batching, "needs token ids: run `textfeed prepare`, then peek at its key or its --output")
         _show("row", (_row_lines(row, {}) for row in _head(found, count or _ROWS)), full)
         return
+    features = {name: each for name, each in found.features.items() if not isinstance(each, Ids)}
     loader = Loader(found, **batching) if batching else None
     say_table(summary_of(found))
     say()
     if loader is None:
-        _show("row", (_row_lines(row, found.features) for row in found[: count or _ROWS]), full)
+        _show("row", (_row_lines(row, features) for row in found[: count or _ROWS]), full)
     else:
         batches = itertools.islice(loader, count or 1)
-        _show("batch", (_batch_lines(batch, found.features) for batch in batches), full)
+        _show("batch", (_batch_lines(batch, features) for batch in batches), full)
 
 
 def _head(source: Source, count: int) -> list[Row]:
