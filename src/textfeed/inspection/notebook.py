@@ -1,4 +1,4 @@
-"""A dataset's short form for a notebook. It needs no extra, and its cost does not grow with the data."""
+"""A dataset's first rows as HTML, for notebooks. It needs no extra, and never reads the whole dataset."""
 
 from __future__ import annotations
 
@@ -16,8 +16,6 @@ from textfeed.reading.file_source import FileSource
 from textfeed.reading.memory import MemorySource
 from textfeed.reading.skipping import first_rows
 from textfeed.storage.rows import Rows
-from textfeed.tfds.chains.chain import Chain
-from textfeed.tfds.chains.steps import Stored
 
 _ROWS, _COLUMNS, _MEASURED_ROWS, _BINS = 5, 12, 1000, 16
 _HEAD_BYTES = 16 << 10
@@ -27,15 +25,10 @@ _CELL = "text-align:left;vertical-align:top;max-width:36em;overflow-wrap:anywher
 _FAINT = "opacity:.7;font-weight:normal"
 
 
-def dataset_html(data: Dataset) -> str | None:
-    """For `Dataset._repr_html_`. None, for a chain whose steps would have to run, asks for the plain repr."""
-    if isinstance(data, Chain):
-        view = data._step.view if isinstance(data._step, Stored) else None
-        if view is None or len(view.parts) > 1 or view.chosen is not None or view.structure is not None:
-            return None
-        data = view.parts[0]
-    source = data._source  # `current_source` may hash the files.
-    # Else MathJax would take what stands between dollar signs for a formula.
+def dataset_html(data: Dataset) -> str:
+    """For `Dataset._repr_html_`."""
+    source = data._source  # Not `current_source`, which may hash all the files.
+    # These classes keep MathJax from rendering text between dollar signs as a formula.
     root = Element("div", {"class": "tex2jax_ignore mathjax_ignore"})
     title = _add(root, "p", "")
     _add(title, "b", source.name)
@@ -53,6 +46,7 @@ def dataset_html(data: Dataset) -> str | None:
 
 
 def _head(source: Source) -> pa.Table | None:
+    """The first rows of a streamed source, or None if reading them may be slow."""
     if isinstance(source, MemorySource):
         return source._table.slice(0, _ROWS)
     if not isinstance(source, FileSource) or len(entries := source._files._entries) > _MOST_FILES:
@@ -86,6 +80,7 @@ def _add_table(root: Element, data: Dataset, table: pa.Table) -> None:
 
 
 def _lengths(rows: Rows, column: str) -> str:
+    """A histogram of the first rows' lengths, between the shortest and the longest."""
     lengths = rows.locate(column, np.arange(min(len(rows), _MEASURED_ROWS)), values=False).lengths
     least, most = int(lengths.min()), int(lengths.max())
     shape = sparkline(np.bincount((lengths - least) // ((most - least) // _BINS + 1)).tolist())

@@ -1,6 +1,9 @@
-"""A dataset that chains as those of `tf.data` do: `take`, `shuffle`, `map`, `batch` and the rest.
+"""`Chain`: the dataset that `textfeed.tfds` returns, with the lazy methods of `tf.data`.
 
-May import `dataset`, `batching` and the steps before it.
+`chain` has the methods, each of which adds one of the `steps`. A `view` shows stored rows as elements,
+`stacking` makes batches of them, and `storing` turns what functions returned into stored rows again.
+
+May import `dataset`, `batching`, the packages below them, and the `tf.data` adapter of `loading`.
 """
 
 from textfeed.tfds.chains.chain import AUTOTUNE, INFINITE, UNKNOWN, Chain

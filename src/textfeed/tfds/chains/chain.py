@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from textfeed._base.observing import NeedsOrder
+from textfeed._base.identity.user_code import Dependencies
 from textfeed._base.ragged import is_string
 from textfeed._base.trees import map_leaves
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.reading import match_column
-from textfeed.storage.build.row_jobs import NotColumnsError
+from textfeed.storage.options import Build
 from textfeed.tfds.chains import steps
 from textfeed.tfds.chains.functions import ElementFunction
 from textfeed.tfds.chains.stacking import Padding
@@ -28,43 +27,59 @@ from textfeed.tfds.chains.view import View
 AUTOTUNE = INFINITE = -1
 UNKNOWN = -2
 _ELEMENTS_AT_A_TIME = 8192
+_DEFAULT_BUILD = Build()
 
 
 class UnknownLengthError(UsageError, TypeError):
-    """`list` asks for a length first, and takes a `TypeError` for no answer."""
+    """Also a `TypeError`, because `list(chain)` calls `len` first and goes on only after that error."""
 
 
-class _Passes:
-    """Shared by chains made from one another, so that one rebuilt for each epoch still gets a new order."""
+class _PassCounter:
+    """Chains derived from one another share it, so a chain that is rebuilt each epoch still reshuffles."""
 
     begun = 0
 
 
 class Chain(Dataset):
-    """Elements are NumPy values and strings: alone, or in dicts and tuples. Each `for` is a new pass.
+    """A dataset with the lazy methods of `tf.data`, as `textfeed.tfds` returns it.
 
-    Whatever a `Dataset` does with rows, such as `encode`, an index or a `Loader`, takes them in one fixed
-    order. With `merges`, `map` updates a dict as `Dataset.map` does; without, it replaces it.
+    An element is a NumPy value or a string, or a dict or tuple of those. Each method returns a new chain,
+    and each `for` loop runs its steps again.
+
+    A chain is also a `Dataset`. `encode`, `save`, an index and a `Loader` take its elements as rows, in one
+    fixed order.
+
+    Example:
+        ```python
+        from textfeed import tfds
+
+        lines = tfds.TextLineDataset("examples/data/train.jsonl")
+        for words in lines.map(str.split).shuffle(1000).padded_batch(4).take(2):
+            print(words.shape)
+        ```
     """
 
     _copy = None
 
-    def __init__(self, step: Step, *, merges: bool = False, passes: _Passes | None = None) -> None:
-        self._step, self._merges, self._passes = step, merges, passes or _Passes()
+    def __init__(self, step: Step, passes: _PassCounter | None = None) -> None:
+        self._step, self._passes = step, passes or _PassCounter()
         self.report = None
 
     @classmethod
-    def of(cls, dataset: Dataset, structure: Any = None, *, merges: bool = False) -> Chain:
-        """`structure` is a column's name, or a tuple or dict of them. By default, a dict of all."""
-        chain = cls(steps.Stored(View((dataset,), structure)), merges=merges)
+    def of(cls, dataset: Dataset, structure: Any = None) -> Chain:
+        """A chain over a dataset's rows.
+
+        Args:
+            dataset: The rows.
+            structure: The form of an element: a column's name, or a tuple or dict of names. By default, an
+                element is a dict of all the columns.
+        """
+        chain = cls(steps.Stored(View((dataset,), structure)))
         chain.report = dataset.report
         return chain
 
     def _then(self, step: Step) -> Chain:
-        return Chain(step, merges=self._merges, passes=self._passes)
-
-    def _has(self, *kinds: type[Step]) -> bool:
-        return any(isinstance(step, kinds) for step in self._step.lineage())
+        return Chain(step, self._passes)
 
     def __repr__(self) -> str:
         names = [type(step).__name__.lower() for step in self._step.lineage()[1:]]
@@ -79,17 +94,18 @@ class Chain(Dataset):
             return None
         return view.parts[0]._repr_html_()  # type: ignore[attr-defined, no-any-return]
 
-    # Passes
+    # Iteration
 
     def __iter__(self) -> Iterator[Any]:
         self._passes.begun += 1
         return self._step.elements(Pass().round(self._passes.begun - 1))
 
     def as_numpy_iterator(self) -> Iterator[Any]:
+        """Start a pass. This is the same as `iter(chain)`, since elements are NumPy values already."""
         return iter(self)
 
     def cardinality(self) -> int:
-        """The number of elements; -1 if they never end, and -2 if only a pass would tell."""
+        """The number of elements: -1 if the chain is endless, and -2 if it is unknown, as after `filter`."""
         count = self._step.count
         return UNKNOWN if count is None else INFINITE if count == math.inf else int(count)
 
@@ -104,7 +120,19 @@ class Chain(Dataset):
         return self.cardinality() != 0
 
     def to_tf_dataset(self) -> Any:
-        """A `tf.data.Dataset` of the same elements. The first values decide the types; no length is fixed."""
+        """Convert the chain to a `tf.data.Dataset`, for example for Keras.
+
+        The first elements decide the types, and a later one that does not fit them is an error. Every axis
+        has the length None in the signature.
+
+        Example:
+            ```python
+            from textfeed import tfds
+
+            lines = tfds.TextLineDataset("examples/data/train.jsonl")
+            dataset = lines.map(str.split).padded_batch(4).to_tf_dataset()
+            ```
+        """
         from textfeed.loading.frameworks.tf_adapter import from_generator, infer_signature
 
         signature, count = infer_signature(self._step.elements(Pass())), self.cardinality()
@@ -113,19 +141,44 @@ class Chain(Dataset):
     # Steps
 
     def take(self, count: int) -> Chain:
+        """Keep only the first elements.
+
+        Args:
+            count: How many to keep, or -1 for all.
+
+        Example:
+            ```python
+            from textfeed import tfds
+
+            lines = tfds.TextLineDataset("examples/data/train.jsonl")
+            shuffled = lines.shuffle(seed=0)
+            test, train = shuffled.take(10), shuffled.skip(10)
+            ```
+        """
         return self._cut(0, _count_or_all("count", count))
 
     def skip(self, count: int) -> Chain:
+        """Leave out the first elements.
+
+        Args:
+            count: How many to leave out, or -1 for all.
+        """
         return self._cut(_count_or_all("count", count), math.inf)
 
     def _cut(self, start: float, stop: float) -> Chain:
         step = self._step
         cut = steps.Cut(step, start, stop)
         if isinstance(step, steps.Shuffle) and step.reshuffles is None:
+            # The cut fixes which elements it gets, so a second shuffle must vary their order.
             return self._then(steps.Shuffle(cut, step.window, step.seed, None, keeps_first=True))
         return self._then(cut)
 
     def repeat(self, count: int | None = None) -> Chain:
+        """Run the chain several times over. A `shuffle` before this gives each round a new order.
+
+        Args:
+            count: The number of rounds. With None or -1 they never end.
+        """
         return self._then(steps.Repeat(self._step, _count_or_all("count", -1 if count is None else count)))
 
     def shuffle(
@@ -134,25 +187,53 @@ class Chain(Dataset):
         seed: int | None = None,
         reshuffle_each_iteration: bool | None = None,
     ) -> Chain:
-        """Stored rows are shuffled all together, and what functions made in windows of `buffer_size`.
+        """Shuffle the elements, in a new order for each pass.
 
-        By default each pass has a new order, but a `take` or `skip` after this always gets the same elements,
-        so that two parts never overlap. `reshuffle_each_iteration=True` lets them change too.
+        Unlike in `tf.data`, a `take` or `skip` after this gets the same elements in every pass, so a test set
+        never leaks into a training set.
+
+        Args:
+            buffer_size: After `map` or `batch`, the number of consecutive elements that are shuffled
+                together; by default all. Stored rows are always shuffled all together. 1 keeps the order.
+            seed: Selects the orders. Even without one, each run of a program gets the same orders.
+            reshuffle_each_iteration: False gives every pass the same order. True also lets the elements of a
+                later `take` or `skip` change.
+
+        Example:
+            ```python
+            from textfeed import tfds
+
+            lines = tfds.TextLineDataset("examples/data/train.jsonl")
+            shuffled = lines.shuffle(1000, seed=1)
+            assert list(shuffled) != list(shuffled)
+            ```
         """
         window = None if buffer_size in (None, UNKNOWN) else check_count("buffer_size", buffer_size, least=1)
-        passes = self._passes if seed is None else _Passes()  # A seed gives the same orders each time.
+        passes = self._passes if seed is None else _PassCounter()  # A seed gives the same orders each time.
         seed = 0 if seed is None else check_count("seed", seed, least=0)
         check_choice("reshuffle_each_iteration", reshuffle_each_iteration, (True, False, None))
         step = steps.Shuffle(self._step, window, seed, reshuffle_each_iteration)
-        return Chain(step, merges=self._merges, passes=passes)
+        return Chain(step, passes)
 
     def concatenate(self, dataset: Dataset) -> Chain:
+        """Append another dataset's elements.
+
+        Args:
+            dataset: A chain, or a `Dataset`, whose rows become dicts. A column that both have must be encoded
+                with the same ids.
+        """
         if not isinstance(dataset, Dataset):
             raise UsageError(f"concatenate takes a dataset, not {show(dataset)}")
         other = dataset if isinstance(dataset, Chain) else Chain.of(dataset)
         return self._then(steps.Concatenate(self._step, other._step))
 
     def batch(self, batch_size: int, drop_remainder: bool = False) -> Chain:
+        """Stack consecutive elements into arrays. For lists of different lengths, use `padded_batch`.
+
+        Args:
+            batch_size: The number of elements in a batch.
+            drop_remainder: Whether to drop the last batch if it is short.
+        """
         size = check_count("batch_size", batch_size, least=1)
         return self._then(steps.Batch(self._step, size, drop_remainder, Padding()))
 
@@ -163,77 +244,136 @@ class Chain(Dataset):
         padding_values: Any = None,
         drop_remainder: bool = False,
     ) -> Chain:
-        """Pads to the batch's longest, with 0, `""` or an encoded text's pad id, unless told otherwise."""
+        """Stack consecutive elements into arrays, and pad their lists to one length.
+
+        A stored column that is encoded with `Text` gets its start and end tokens and its `max_length`, as in
+        a `Loader`. What `map` returned is batched as it is.
+
+        Args:
+            batch_size: The number of elements in a batch.
+            padded_shapes: The shape to pad each value to, in a dict or tuple like the elements. None or -1
+                stands for the longest in the batch, which is the default. A longer value is an error.
+            padding_values: One value for everything, or a dict or tuple like the elements. The default is 0,
+                `""` or an encoded text's pad id.
+            drop_remainder: Whether to drop the last batch if it is short.
+
+        Example:
+            ```python
+            from textfeed import tfds
+
+            lines = tfds.TextLineDataset("examples/data/train.jsonl")
+            batches = lines.map(lambda line: line.split()[:8]).padded_batch(4, [8], "<pad>")
+            assert next(iter(batches)).shape == (4, 8)
+            ```
+        """
         size = check_count("batch_size", batch_size, least=1)
         padding = Padding(True, padded_shapes, padding_values)
         return self._then(steps.Batch(self._step, size, drop_remainder, padding))
 
     def unbatch(self) -> Chain:
+        """Split each element along its first axis. Padding stays."""
         return self._then(steps.Unbatch(self._step))
 
     def cache(self, filename: str = "") -> Chain:
-        """Keep the first whole pass in memory. Stored rows cost only their numbers."""
+        """Keep the first complete pass in memory, so that the steps before this run only once.
+
+        For stored rows, only the row numbers are kept.
+
+        Args:
+            filename: Must be empty. To keep rows on disk, use `save`.
+        """
         if filename:
             raise UsageError("cache keeps elements in memory; to keep rows in a folder, use save(path)")
         return self._then(steps.Cache(self._step))
 
     def prefetch(self, buffer_size: int) -> Chain:
-        """Run the functions of `map` and `filter` ahead, on a thread. Other steps cost less than that."""
+        """Run the functions of `map` and `filter` ahead, on a thread.
+
+        A chain without such functions is returned as it is, since a thread would cost more than it saves.
+
+        Args:
+            buffer_size: How many elements to prepare at a time. `AUTOTUNE` means 2, and 0 starts no thread.
+        """
         size = 2 if buffer_size == AUTOTUNE else check_count("buffer_size", buffer_size, least=0)
-        if not size or not self._has(steps.Map, steps.Filter):
+        if not size or not any(isinstance(step, steps.Map | steps.Filter) for step in self._step.lineage()):
             return self
         return self._then(steps.Prefetch(self._step, size))
 
     def apply(self, transformation_func: Callable[[Chain], Any]) -> Any:
+        """Call a function on the whole chain, and return its result.
+
+        Args:
+            transformation_func: Takes the chain, and usually returns another.
+        """
         return transformation_func(self)
 
     def map(
         self,
         change: Callable[..., Any],
-        *build: Any,
+        build: Build = _DEFAULT_BUILD,
+        *,
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
-        **identity: Any,
+        version: str | int | None = None,
+        depends_on: Dependencies = (),
     ) -> Chain:
-        """The function gets a tuple's members as arguments. It runs in order, one call at a time, which
-        satisfies any `num_parallel_calls` and `deterministic`."""
-        function = ElementFunction(change)
-        if self._is_plain and (build or identity):
-            return self._like(self._dataset.map(change, *build, **identity))
-        if self._is_plain and self._gives_dicts(change):
-            with contextlib.suppress(NotColumnsError):
-                return self._like(self._dataset.map(change))
-        _refuse_build_options(build, identity)
-        return self._then(steps.Map(self._step, function, self._merges))
+        """Replace each element with a function's result, as `tf.data` does.
 
-    def _gives_dicts(self, change: Callable[..., Any]) -> bool:
-        from textfeed._base.observing.trial import trial
+        Unlike in `Dataset.map`, the function runs in every pass, and nothing is cached. Its outer variables
+        keep the values that they have now.
 
-        try:
-            return not self or isinstance(trial(change, self._dataset[0]), Mapping)
-        except NeedsOrder:  # Only a real call can tell.
-            return True
-        except Exception:  # It may need NumPy's values. If it is at fault, a pass shows that.
-            return False
+        Args:
+            change: Takes an element, or the members of a tuple as separate arguments.
+            build: An error here. It belongs to the caching of `Dataset.map`.
+            num_parallel_calls: A hint for `tf.data`. The calls are always made one at a time.
+            deterministic: A hint for `tf.data`. The results always keep their order.
+            version: An error here, like `build`.
+            depends_on: An error here, like `build`.
 
-    def filter(self, keep: Callable[..., Any], *build: Any, **identity: Any) -> Chain:
-        if self._is_plain:
-            return self._like(self._dataset.filter(keep, *build, **identity))
-        _refuse_build_options(build, identity)
+        Example:
+            ```python
+            from textfeed import tfds
+
+            lines = tfds.TextLineDataset("examples/data/train.jsonl")
+            pairs = lines.map(lambda line: (line, len(line)))
+            sizes = pairs.map(lambda line, size: size)
+            ```
+        """
+        _refuse_caching_options(build, version, depends_on)
+        return self._then(steps.Map(self._step, ElementFunction(change)))
+
+    def filter(
+        self,
+        keep: Callable[..., Any],
+        build: Build = _DEFAULT_BUILD,
+        *,
+        version: str | int | None = None,
+        depends_on: Dependencies = (),
+    ) -> Chain:
+        """Keep the elements for which a function is true. As in `map`, it runs in every pass.
+
+        Args:
+            keep: Takes an element, or the members of a tuple as separate arguments.
+            build: An error here. It belongs to the caching of `Dataset.filter`.
+            version: An error here, like `build`.
+            depends_on: An error here, like `build`.
+
+        Example:
+            ```python
+            from textfeed import tfds
+
+            lines = tfds.TextLineDataset("examples/data/train.jsonl")
+            short = lines.filter(lambda line: len(line) < 80)
+            ```
+        """
+        _refuse_caching_options(build, version, depends_on)
         return self._then(steps.Filter(self._step, ElementFunction(keep)))
-
-    @property
-    def _is_plain(self) -> bool:
-        """Whether `Dataset`'s own cached `map` and `filter` apply: to the same dicts in each pass."""
-        if not self._merges or self._has(steps.Repeat, steps.Filter) or (view := self._step.view) is None:
-            return False
-        shuffles = [step for step in self._step.lineage() if isinstance(step, steps.Shuffle)]
-        return view.is_dict and all(step.reshuffles is False for step in shuffles)
 
     # As a `Dataset`
 
     @cached_property
     def _view(self) -> View:
+        """The elements of the first pass, as stored rows."""
         step = self._step
         if isinstance(step, steps.Stored):
             return step.view
@@ -271,12 +411,12 @@ class Chain(Dataset):
     @property
     def text_columns(self) -> list[str]:
         """The columns that hold a string in each row."""
-        first = self._view.glance()
+        first = self._view.first_rows()
         return [name for name in self._view.columns if is_string(first[name].type)]
 
     def _like(self, dataset: Dataset) -> Chain:
         view = self._view
-        return Chain.of(dataset, None if view.is_dict else view.structure, merges=self._merges)
+        return Chain.of(dataset, None if view.is_dict else view.structure)
 
     def __getitem__(self, index: Any) -> Any:
         """An element by its number, a column by its name, or a chain by a slice, row numbers or a mask."""
@@ -291,23 +431,30 @@ class Chain(Dataset):
         return self._then(steps.Stored(view.pick(positions)))
 
     def encode(self, /, *arguments: Any, **features: Any) -> Chain:
-        """The members of tuples that `map` made are the columns `"0"`, `"1"` and so on."""
+        """As `Dataset.encode`. The members of tuples that `map` made are the columns `"0"`, `"1"`, ..."""
         return self._like(self._dataset.encode(*arguments, **features))
 
-    def select(self, columns: Any, *build: Any) -> Chain:
-        return Chain.of(self._dataset.select(columns, *build), merges=self._merges)
+    def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Chain:
+        """As `Dataset.select`. The elements become dicts."""
+        return Chain.of(self._dataset.select(columns, build))
 
-    def split(self, ratios: Any, **options: Any) -> Any:
-        return map_leaves(self._like, self._dataset.split(ratios, **options))
+    def split(self, ratios: Any, *, stratify: str | None = None, seed: int = 0) -> Any:
+        """As `Dataset.split`, with a chain for each part."""
+        return map_leaves(self._like, self._dataset.split(ratios, stratify=stratify, seed=seed))
 
 
 def _count_or_all(option: str, count: int) -> float:
     return math.inf if count == -1 else check_count(option, count, least=0)
 
 
-def _refuse_build_options(build: tuple[Any, ...], identity: dict[str, Any]) -> None:
-    if build or identity:
-        given = next(iter(identity), None) or show(build[0])
-        raise UsageError(
-            f"{given} does not apply here: the function runs in each pass, and nothing is cached"
-        )
+def _refuse_caching_options(build: object, version: object, depends_on: object) -> None:
+    given = {
+        show(build): build is not _DEFAULT_BUILD,
+        "version": version is not None,
+        "depends_on": depends_on,
+    }
+    for option, is_given in given.items():
+        if is_given:
+            raise UsageError(
+                f"{option} does not apply here: the function runs in each pass, and nothing is cached"
+            )

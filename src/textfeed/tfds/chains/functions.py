@@ -1,7 +1,7 @@
-"""A user's function, as it was when a chain took it.
+"""A user's function for `map` or `filter`, with its outer variables captured by value.
 
 `tf.data` traces a function at once, so `map(lambda line: (line, index))` in a loop gives each dataset its own
-`index`. Called later, the plain function would see only the last one.
+`index`. A chain calls the function later, when the original would see only the last `index`.
 """
 
 import dis
@@ -15,7 +15,7 @@ from textfeed.errors import UsageError, show
 
 
 class ElementFunction:
-    """Gets a tuple's members as separate arguments."""
+    """Calls a function on an element, with a tuple's members as separate arguments. Lambdas pickle too."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
@@ -27,7 +27,7 @@ class ElementFunction:
             return self._function(*element) if isinstance(element, tuple) else self._function(element)
         except Exception as error:
             error.add_note(f"The function was given {show(element)}.")
-            if isinstance(error, StopIteration):  # It would end the pass in silence.
+            if isinstance(error, StopIteration):  # The caller would take it for the end of the data.
                 raise RuntimeError("the function raised StopIteration") from error
             raise
 
@@ -43,7 +43,7 @@ class ElementFunction:
 
 
 def _frozen(function: types.FunctionType) -> types.FunctionType:
-    """A copy with the present values of the outer variables. Those that it assigns stay shared."""
+    """A copy with a snapshot of the closure and the globals. Variables that it assigns to stay shared."""
     code = function.__code__
     operations = [each for block in with_nested(code) for each in dis.get_instructions(block)]
     assigned = {each.argval for each in operations if each.opname == "STORE_DEREF"}

@@ -1,7 +1,8 @@
 """The steps of a chain.
 
-A step gives blocks. While it has a `view`, a block is an array of positions in that, and no row is read.
-After a step that makes new values, it is a list of elements. Steps that only pick elements serve both.
+Each step yields blocks of elements. As long as the elements are stored rows, the step has a `view`, a block
+is an array of positions in that view, and no row is read. After a step that computes new values, such as
+`Map`, a block is a list of elements. Steps that only select or reorder elements work on both kinds.
 """
 
 from __future__ import annotations
@@ -25,16 +26,18 @@ from textfeed.tfds.chains.stacking import Padding, stack
 from textfeed.tfds.chains.view import View
 
 Block = Any
-# Whole, `math.inf`, or None if only a pass would tell.
+# A number of elements: an integer, `math.inf` if endless, or None if unknown.
 Count = int | float | None
 _BLOCK_ROWS = 1 << 16
 _FIRST_ROWS = 32
 
 
 class Pass(NamedTuple):
-    """Which time a step runs: the chain's pass, and the round of each `repeat` after the step.
+    """Identifies one run of a step, and so seeds a shuffle.
 
-    `since_cut` leaves out those beyond a `take` or `skip`, which must cut the same order each time.
+    `rounds` has the number of the chain's pass, then the round of each `repeat` that comes after the step.
+    `since_cut` has only the rounds of the repeats between the step and the next `take` or `skip`. A shuffle
+    that is seeded by those gives the cut the same order each time.
     """
 
     rounds: tuple[int, ...] = ()
@@ -45,7 +48,7 @@ class Pass(NamedTuple):
 
 
 class Step(ABC):
-    """Unless it says otherwise, a step is like its parent."""
+    """One stage of a chain. By default it has the view and the count of `parent`, the stage before it."""
 
     def __init__(self, parent: Step) -> None:
         self.parent = parent
@@ -59,22 +62,24 @@ class Step(ABC):
         return self.parent.count
 
     def lineage(self) -> list[Step]:
+        """All the steps up to this one, the source first."""
         return [*self.parent.lineage(), self]
 
     @abstractmethod
     def blocks(self, now: Pass) -> Iterator[Block]: ...
 
     def lists(self, now: Pass) -> Iterator[list[Any]]:
+        """The blocks as lists of elements, which reads the stored rows."""
         if (view := self.view) is None:
             return self.blocks(now)
-        return map(view.elements, regrouped(self.blocks(now), growing(view.rows_at_a_time)))
+        return map(view.elements, regrouped(self.blocks(now), _block_sizes(view.rows_at_a_time)))
 
     def elements(self, now: Pass) -> Iterator[Any]:
         return itertools.chain.from_iterable(self.lists(now))
 
 
-def growing(largest: int, unit: int = 1) -> Iterator[int]:
-    """Sizes in multiples of `unit`. The first are small, so that a look at one element costs little."""
+def _block_sizes(largest: int, unit: int = 1) -> Iterator[int]:
+    """Multiples of `unit` that grow to `largest`. They start small, so that the first element comes fast."""
     size = _FIRST_ROWS
     while True:
         yield max(min(size, largest) // unit, 1) * unit
@@ -82,7 +87,7 @@ def growing(largest: int, unit: int = 1) -> Iterator[int]:
 
 
 def regrouped(blocks: Iterable[Block], sizes: Iterator[int]) -> Iterator[Block]:
-    """Blocks of these sizes. The last may be shorter."""
+    """The same elements in blocks of these sizes. The last may be shorter."""
     held: list[Block] = []
     missing = next(sizes)
     for block in blocks:
@@ -104,6 +109,8 @@ def _joined(blocks: list[Block]) -> Block:
 
 
 class Stored(Step):
+    """The source of every chain: the rows of a view, in order."""
+
     def __init__(self, view: View) -> None:
         self._view = view
 
@@ -124,7 +131,7 @@ class Stored(Step):
 
 
 class Cut(Step):
-    """The elements from `start` to `stop`."""
+    """`take` and `skip`: the elements from `start` to `stop`."""
 
     def __init__(self, parent: Step, start: float, stop: float) -> None:
         super().__init__(parent)
@@ -138,7 +145,7 @@ class Cut(Step):
 
     def blocks(self, now: Pass) -> Iterator[Block]:
         seen = 0
-        # A cut of something endless limits an epoch, and makes no part that another could overlap.
+        # Cutting an endless chain sets an epoch's length rather than making a split, so its order may change.
         before = now if may_be_endless(self.parent) else Pass(now.rounds)
         for block in self.parent.blocks(before) if self._start < self._stop else ():
             if seen + len(block) > self._start:
@@ -180,9 +187,10 @@ def may_be_endless(step: Step) -> bool:
 
 
 class Shuffle(Step):
-    """Shuffles each window. Stored rows cost only their numbers, so their window is at least all of them.
+    """Shuffles each `window` of elements. For stored rows, which are only numbers, it covers all of them.
 
-    Without `reshuffles`, the order changes from pass to pass except where a cut follows.
+    If `reshuffles` is None, the order changes from pass to pass unless a `Cut` follows. `keeps_first` leaves
+    the first pass unshuffled, for elements that an earlier shuffle has ordered already.
     """
 
     def __init__(
@@ -193,7 +201,7 @@ class Shuffle(Step):
 
     def blocks(self, now: Pass) -> Iterator[Block]:
         rounds = list({True: now.rounds, None: now.since_cut, False: ()}[self.reshuffles])
-        while rounds and not rounds[-1]:  # So that every first pass has the same order.
+        while rounds and not rounds[-1]:  # Adding a `repeat` must not change the first round's order.
             rounds.pop()
         if self.window == 1 or (self._keeps_first and not rounds):
             yield from self.parent.blocks(now)
@@ -204,7 +212,7 @@ class Shuffle(Step):
         size = max(self.window or (0 if may_be_endless(self.parent) else 1 << 62), rows)
         for number, window in enumerate(regrouped(self.parent.blocks(now), itertools.repeat(size))):
             order = permutation(len(window), key_for(self.seed, "chain", number, *rounds))
-            yield [window[place] for place in order.tolist()] if isinstance(window, list) else window[order]
+            yield [window[index] for index in order.tolist()] if isinstance(window, list) else window[order]
 
 
 class Concatenate(Step):
@@ -244,24 +252,23 @@ class Filter(Step):
         if (view := self.view) is None:
             yield from ([element] for element in self.parent.elements(now) if self._keep(element))
             return
-        for positions in regrouped(self.parent.blocks(now), growing(view.rows_at_a_time)):
+        for positions in regrouped(self.parent.blocks(now), _block_sizes(view.rows_at_a_time)):
             yield positions[np.array([bool(self._keep(each)) for each in view.elements(positions)])]
 
 
 class Map(Step):
     view = None
 
-    def __init__(self, parent: Step, change: ElementFunction, merges: bool) -> None:
+    def __init__(self, parent: Step, change: ElementFunction) -> None:
         super().__init__(parent)
-        self._change, self._merges = change, merges
+        self._change = change
 
     def blocks(self, now: Pass) -> Iterator[Block]:
         for element in self.parent.elements(now):
             result = self._change(element)
             if result is None:
                 raise UsageError(f"map's function returned nothing for {show(element)}")
-            merges = self._merges and isinstance(element, dict) and isinstance(result, dict)
-            yield [element | result if merges else result]
+            yield [result]
 
 
 class Batch(Step):
@@ -279,7 +286,7 @@ class Batch(Step):
 
     def blocks(self, now: Pass) -> Iterator[Block]:
         view, size = self.parent.view, self._size
-        sizes = itertools.repeat(size) if view is None else growing(view.rows_at_a_time, size)
+        sizes = itertools.repeat(size) if view is None else _block_sizes(view.rows_at_a_time, size)
         for block in regrouped(self.parent.blocks(now), sizes):
             if len(block := block[: len(block) // size * size] if self._drops_remainder else block):
                 yield (
@@ -293,12 +300,12 @@ class Unbatch(Step):
     view = count = None
 
     def blocks(self, now: Pass) -> Iterator[Block]:
-        return map(_lines, self.parent.elements(now))
+        return map(_unstacked, self.parent.elements(now))
 
 
-def _lines(batch: Any) -> list[Any]:
+def _unstacked(batch: Any) -> list[Any]:
     if isinstance(batch, dict | tuple):
-        children = list(map(_lines, children_of(batch)))
+        children = list(map(_unstacked, children_of(batch)))
         if len(set(map(len, children))) == 1:
             return zipped(batch, children)
     elif isinstance(batch, list) or np.ndim(batch):
@@ -307,7 +314,7 @@ def _lines(batch: Any) -> list[Any]:
 
 
 class Cache(Step):
-    """Every pass gives what the first whole one gave."""
+    """Replays the first complete pass."""
 
     def __init__(self, parent: Step) -> None:
         super().__init__(parent)
@@ -317,13 +324,13 @@ class Cache(Step):
         kept = []
         for block in self.parent.blocks(Pass()) if self._kept is None else self._kept:
             kept.append(block)
-            # Whoever gets an element may change it.
+            # Copies, since the consumer may change an element in place.
             yield block if self.view is not None else [map_leaves(copy.copy, each) for each in block]
         self._kept = kept
 
 
 class Prefetch(Step):
-    """A thread makes the next blocks while these are used."""
+    """A thread computes the next blocks while the consumer uses the current ones."""
 
     def __init__(self, parent: Step, size: int) -> None:
         super().__init__(parent)
@@ -331,8 +338,8 @@ class Prefetch(Step):
 
     def blocks(self, now: Pass) -> Iterator[Block]:
         blocks = self.parent.blocks(now)
-        yield from itertools.islice(blocks, 1)  # A look at one element starts no thread.
-        # Handing a block over costs more than making a small one, so several go at once.
+        yield from itertools.islice(blocks, 1)  # Peeking at one element starts no thread.
+        # Passing a small block between threads costs more than computing it, so several are passed at once.
         bundles = iter(lambda: list(itertools.islice(blocks, self._size)), [])
         with Threads(1) as thread:
             yield from itertools.chain.from_iterable(thread.prefetch(bundles, 1))

@@ -1,4 +1,4 @@
-"""Elements that functions made, as the rows of a dataset."""
+"""Stores the elements that a chain's functions computed, as the rows of a dataset."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ from textfeed.tfds.chains.values import column_of
 
 @dataclass(frozen=True)
 class Tables:
-    """A `reading.Source` of tables that functions give."""
+    """A `reading.Source` with a chunk for each table in `loaders`. `content` is a digest of them all."""
 
     content: str
     loaders: Sequence[Callable[[], pa.Table]]
@@ -38,7 +38,11 @@ class Tables:
 def dataset_of(
     blocks: Iterable[list[Any]], features: Mapping[str, Any], types: pa.Schema
 ) -> tuple[Dataset, Any]:
-    """With its `View.structure`. A dict's columns keep those of `features` whose `types` they still fit."""
+    """A dataset of the elements, and the `View.structure` that gives them back.
+
+    `features` and `types` describe the columns that the elements came from. A dict's value keeps its feature
+    if it still fits the stored type. The members of tuples become the columns "0", "1" and so on.
+    """
     tables: list[pa.Table] = []
     first: list[Any] = []
     structure = None
@@ -57,10 +61,10 @@ def dataset_of(
     tables = tables or [pa.Table.from_arrays([], [])]
     kept = {}
     for name in features if structure is None else ():
-        if (place := tables[0].schema.get_field_index(name)) >= 0:
+        if (index := tables[0].schema.get_field_index(name)) >= 0:
             cast = [_as_stored(table[name].combine_chunks(), types.field(name).type) for table in tables]
             if all(column is not None for column in cast):
-                tables = [one.set_column(place, name, each) for one, each in zip(tables, cast, strict=True)]
+                tables = [one.set_column(index, name, each) for one, each in zip(tables, cast, strict=True)]
                 kept[name] = features[name]
     content = digest_json([[digest_bytes(serialise(table)) for table in tables], list(kept)])
     source = Tables(content, [table.slice for table in tables], sum(table.nbytes for table in tables))
@@ -79,6 +83,7 @@ def _values_of_leaves(elements: list[Any]) -> list[list[Any]]:
 
 
 def _as_stored(column: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """The column cast to `kind`, or None if its values do not fit."""
     if column.null_count or is_list(column.type) != is_list(kind):
         return None
     items, wanted = (column.values, kind.value_type) if is_list(kind) else (column, kind)

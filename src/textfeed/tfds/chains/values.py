@@ -1,4 +1,4 @@
-"""Between Arrow columns and the values in elements: NumPy's numbers and arrays, strings, and lists."""
+"""Converts between Arrow columns and the values in elements: NumPy numbers and arrays, strings and lists."""
 
 import itertools
 from collections.abc import Sequence
@@ -20,12 +20,13 @@ def _holds_numbers(column: pa.Array) -> bool:
 
 
 def is_flat(column: pa.Array) -> bool:
+    """Whether each row is one number or string, and none is missing."""
     is_text = is_string(column.type) or pa.types.is_binary(column.type)
     return (is_text and not column.null_count) or _holds_numbers(column)
 
 
 def flat_array(column: pa.Array) -> NDArray[Any]:
-    """A flat column, in memory of its own."""
+    """A writable copy of a flat column."""
     if not _holds_numbers(column):
         return np.fromiter(column.to_pylist(), object, len(column))
     if pa.types.is_boolean(column.type):
@@ -34,7 +35,7 @@ def flat_array(column: pa.Array) -> NDArray[Any]:
 
 
 def values_of(column: pa.Array) -> list[Any]:
-    """A list of numbers is an array. A list of anything else stays a list, whose `+` appends."""
+    """Each row's value. A list of numbers becomes an array. Other lists stay lists, so `+` joins them."""
     values: list[Any]
     if column.null_count and (column.type.num_fields or _holds_numbers(column.slice(0, 0))):
         present = iter(values_of(column.drop_null()))

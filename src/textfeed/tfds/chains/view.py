@@ -1,4 +1,4 @@
-"""Stored rows seen as elements."""
+"""`View`: reads stored rows as a chain's elements or batches."""
 
 from __future__ import annotations
 
@@ -24,15 +24,16 @@ from textfeed.tfds.chains.stacking import Padding, column_batches
 from textfeed.tfds.chains.storing import Tables, dataset_of
 from textfeed.tfds.chains.values import values_of
 
-_MOST_ROWS = 8192
-_GLANCE_BYTES = 64 << 10
+_MAX_ROWS = 8192
+_HEAD_BYTES = 64 << 10
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The rows of `parts`, end to end or as `chosen` lists them.
+    """The rows of the datasets in `parts`, concatenated, or those of them that `chosen` lists.
 
-    `structure` is a tree of column names, which shapes each element. Without it, that is a dict of all.
+    `structure` is a tree of column names that gives each element its form. By default an element is a dict
+    of all the columns.
     """
 
     parts: tuple[Dataset, ...]
@@ -40,11 +41,11 @@ class View:
     chosen: I64 | None = None
 
     @cached_property
-    def _first_rows(self) -> I64:
+    def _offsets(self) -> I64:
         return offsets_from(np.array([len(part) for part in self.parts]))
 
     def __len__(self) -> int:
-        return int(self._first_rows[-1]) if self.chosen is None else len(self.chosen)
+        return int(self._offsets[-1]) if self.chosen is None else len(self.chosen)
 
     @cached_property
     def tree(self) -> Any:
@@ -66,7 +67,7 @@ class View:
     @cached_property
     def rows_at_a_time(self) -> int:
         size = sum(part.rows.size for part in self.parts)
-        return int(min(CHUNK_BYTES * self._first_rows[-1] // max(size, 1) + 1, _MOST_ROWS))
+        return int(min(CHUNK_BYTES * self._offsets[-1] // max(size, 1) + 1, _MAX_ROWS))
 
     def _in_parts(self, positions: I64) -> I64:
         return positions if self.chosen is None else self.chosen[positions]
@@ -75,7 +76,7 @@ class View:
         return replace(self, chosen=self._in_parts(positions))
 
     def followed_by(self, other: View) -> View | None:
-        """None if the two keep their values in different columns."""
+        """The two views concatenated, or None if their elements differ in structure or in column names."""
         if self.tree != other.tree:
             return None
         for name in self.columns:
@@ -84,26 +85,26 @@ class View:
         chosen = None
         if self.chosen is not None or other.chosen is not None:
             mine, theirs = (view._in_parts(np.arange(len(view))) for view in (self, other))
-            chosen = np.concatenate([mine, theirs + self._first_rows[-1]])
+            chosen = np.concatenate([mine, theirs + self._offsets[-1]])
         return View(self.parts + other.parts, self.tree, chosen)
 
     def table(self, positions: I64) -> pa.Table:
         rows = self._in_parts(positions)
         if len(self.parts) == 1 or not len(rows):
             return self.parts[0].rows.take(rows, self.columns)
-        owners = np.searchsorted(self._first_rows, rows, "right") - 1
+        owners = np.searchsorted(self._offsets, rows, "right") - 1
         table = concat_tables(
-            self.parts[owner].rows.take(rows[owners == owner] - self._first_rows[owner], self.columns)
+            self.parts[owner].rows.take(rows[owners == owner] - self._offsets[owner], self.columns)
             for owner in np.unique(owners).tolist()
         )
         return table.take(to_arrow(np.argsort(np.argsort(owners, kind="stable"))))
 
-    def glance(self) -> pa.Table:
-        """Some rows that show the columns, without a copy of the files in the cache."""
-        return next(iter(self.parts[0].current_source().chunks(_GLANCE_BYTES))).load()
+    def first_rows(self) -> pa.Table:
+        """A few rows, to learn the columns from. They are streamed, so nothing is copied into the cache."""
+        return next(iter(self.parts[0].current_source().chunks(_HEAD_BYTES))).load()
 
     def _column(self, table: pa.Table, name: str) -> pa.Array:
-        """Ids are stored narrow, and shown as int64."""
+        """A column as elements show it: ids, which are stored in 2 or 4 bytes, become int64."""
         column = table[name].combine_chunks()
         if name not in self.features or isinstance(self.features[name], Number | Companion):
             return column
@@ -148,14 +149,15 @@ class View:
         return field
 
     def dataset(self) -> Dataset:
-        """These rows and columns alone. Only several parts, or fewer columns, take a copy in the cache."""
+        """These rows and columns alone. Joining parts or dropping columns makes a copy in the cache."""
         if len(self.parts) == 1:
             rows = self.parts[0] if self.chosen is None else self.parts[0][self.chosen]
-            is_whole = self.structure is None or set(self.columns) == set(self.glance().column_names)
+            is_whole = self.structure is None or set(self.columns) == set(self.first_rows().column_names)
             return rows if is_whole else rows.select(self.columns)
         starts = range(0, max(len(self), 1), self.rows_at_a_time)
         loaders = [
-            partial(self._stretch, start, min(start + self.rows_at_a_time, len(self))) for start in starts
+            partial(self._table_between, start, min(start + self.rows_at_a_time, len(self)))
+            for start in starts
         ]
         chosen = None if self.chosen is None else digest_bytes(np.ascontiguousarray(self.chosen))
         content = digest_json(
@@ -163,12 +165,12 @@ class View:
         )
         return Dataset(Tables(content, loaders, sum(part.rows.size for part in self.parts)), self.features)
 
-    def _stretch(self, start: int, stop: int) -> pa.Table:
+    def _table_between(self, start: int, stop: int) -> pa.Table:
         return self.table(np.arange(start, stop))
 
     @classmethod
     def of_elements(cls, blocks: Iterable[list[Any]], before: View | None) -> View:
-        """Store what functions made of the elements of `before`. A dict's columns keep their features."""
+        """Store elements that were computed from those of `before`. A dict's columns keep their features."""
         features = before.features if before else {}
         types = before.table(np.empty(0, np.int64)).schema if before else None
         dataset, structure = dataset_of(blocks, features, types)
