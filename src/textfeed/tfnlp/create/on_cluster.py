@@ -8,7 +8,6 @@ import contextlib
 import functools
 import os
 import pickle
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,10 +16,10 @@ import numpy as np
 from textfeed._base.files import Place, write_whole, writing
 from textfeed._base.ragged import offsets_from
 from textfeed._base.remote import side_by_side
-from textfeed.errors import ClusterError, DamagedError, TransferError
+from textfeed.errors import DamagedError
 from textfeed.storage.build.executors import executor_for
-from textfeed.storage.build.ray.executor import this_node
-from textfeed.storage.build.ray.nodes import check_versions, reopened, versions_of
+from textfeed.storage.build.ray.checks import NodeCheck, reopened
+from textfeed.storage.leftovers import discard
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create.pretraining import Dealt, Part, RecordMaker, deal
 
@@ -42,10 +41,9 @@ def write_on_nodes(maker: RecordMaker, dupe_factor: int, outputs: Sequence[Place
     ]
     with contextlib.ExitStack() as stack:
         for folder in beside.values():
-            _remove(folder)
-            stack.callback(_remove, folder)
+            discard(folder)
+            stack.callback(discard, folder)
             folder.mkdir(exist_ok=True)
-            write_whole(folder / run, b"", durable=False)
         node, starts = _Node(maker, list(beside.values()), run, len(outputs)), list[int]()
         count = deal(maker, dupe_factor, node.make, lambda _, before: starts.append(before), build)
         with executor_for(build) as executor:
@@ -61,19 +59,12 @@ class _Node:
 
     def __init__(self, maker: RecordMaker, folders: list[Place], run: str, files: int) -> None:
         self._shipped, self._name, self._windows = pickle.dumps(maker), maker.name, maker.windows
-        self._folders, self._run, self._files = folders, run, files
-        self._versions = versions_of()
+        self._check, self._folder, self._run, self._files = NodeCheck(folders), folders[-1], run, files
 
     @functools.cached_property
     def _scratch(self) -> Place:
-        check_versions(self._versions)
-        for folder in self._folders:
-            if not (folder / self._run).exists():
-                raise ClusterError(
-                    f"{this_node()} does not share {folder.parent}. Put the outputs on a disk that all nodes "
-                    "share, or behind a URL"
-                )
-        return self._folders[-1]
+        self._check.verify()
+        return self._folder
 
     @functools.cached_property
     def _maker(self) -> RecordMaker:
@@ -118,11 +109,3 @@ def _read(place: Place, start: int, stop: int) -> bytes:
     if len(content) != stop - start:
         raise DamagedError(f"{place} is not as long as it was written")
     return content
-
-
-def _remove(folder: Place) -> None:
-    if isinstance(folder, Path):
-        shutil.rmtree(folder, ignore_errors=True)
-        return
-    with contextlib.suppress(TransferError):  # It would hide the error that ended the run.
-        side_by_side(lambda file: file.unlink(missing_ok=True), list(folder.iterdir()))
