@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ from textfeed.encoding.companion import Companion
 from textfeed.errors import UsageError, check_count, show
 from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
-from textfeed.reading.skipping import Skipping
+from textfeed.reading.skipping import Skipping, SkippingChunk
 from textfeed.reading.unreadable import placing_values
 from textfeed.storage.build import prepare
 from textfeed.storage.build.executors import hash_ahead
@@ -36,6 +36,10 @@ from textfeed.storage.store import Store
 
 _DEFAULT_BUILD = Build()
 _ROWS_AT_A_TIME = 1024
+_TF_DATA_METHODS = {
+    "apply", "as_numpy_iterator", "batch", "cache", "cardinality", "concatenate", "padded_batch", "prefetch",
+    "repeat", "shuffle", "skip", "take", "to_tf_dataset", "unbatch",
+}  # fmt: skip
 _GENERATOR_OPTIONS = ("version", "depends_on", "build")
 
 
@@ -107,6 +111,16 @@ class Dataset:
             for name in self.columns
         )
         return f"Dataset({len(self):,} rows; {', '.join(columns)})"
+
+    if not TYPE_CHECKING:  # So that a mistyped name stays a type error.
+
+        def __getattr__(self, name):
+            if name in _TF_DATA_METHODS:
+                raise AttributeError(
+                    f"a Dataset has no {name!r}. Slice it, or shuffle and batch it with textfeed.Loader; "
+                    "for the methods of tf.data, load it with textfeed.tfds.load"
+                )
+            return object.__getattribute__(self, name)  # Raises the usual error.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -260,6 +274,19 @@ class Dataset:
         """
         place = place_of(path, storage_options)
         prepare.save(self._origin(), Job(self._features), place, build, overwrite)
+
+
+def head_rows(source: Source, count: int, chunk_bytes: int) -> list[Row]:
+    """The first rows. Small chunks leave the rest unparsed, so an error further down does not hide them."""
+    rows: list[Row] = []
+    for chunk in source.chunks(chunk_bytes):
+        parts = chunk.sift().parts if isinstance(chunk, SkippingChunk) else [(chunk, chunk.load())]
+        for part, table in parts:
+            with placing_values(part, shown := table.slice(0, count - len(rows))):
+                rows += rows_of(shown, {})
+        if len(rows) == count:
+            break
+    return rows
 
 
 def _checked(build: object) -> Build:
