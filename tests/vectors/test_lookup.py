@@ -9,7 +9,7 @@ import pytest
 import textfeed
 from textfeed import Build, DamagedError, UsageError, Vectors
 from textfeed.cli import main
-from textfeed.vectors import text
+from textfeed.reading.formats.text.parsing import TextChunk
 
 
 @pytest.fixture
@@ -98,15 +98,15 @@ def test_damage_never_becomes_a_vector(tmp_path):
 def test_an_interrupted_build_goes_on(tmp_path, monkeypatch):
     path, build = tmp_path / "v.txt", Build(chunk_bytes=100, workers=1)
     path.write_text("200 2\n" + "".join(f"w{row} {row} 0\n" for row in range(200)))
-    load, starts = text.TextChunk.load, []
+    load, starts = TextChunk.load, []
 
     def interrupted_once(chunk):
-        starts.append(chunk.piece.start)
+        starts.append(chunk.pieces[0].start)
         if len(starts) == 10:
             raise KeyboardInterrupt
         return load(chunk)
 
-    monkeypatch.setattr(text.TextChunk, "load", interrupted_once)
+    monkeypatch.setattr(TextChunk, "load", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         Vectors(path, build)
     assert Vectors(path, build).take(range(200))[:, 0].tolist() == list(range(200))

@@ -7,8 +7,8 @@ May import `_base`.
 """
 
 from textfeed.reading.changed import Changed
+from textfeed.reading.formats.registry import FORMATS, check_options
 from textfeed.reading.opening import open_source
-from textfeed.reading.options import FORMATS, check_options
 from textfeed.reading.source import CHUNK_BYTES, Chunk, Source
 from textfeed.reading.tables.columns import match_column
 from textfeed.reading.tables.joining import concat_tables

@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.identity.user_code import UserCode
+from textfeed._base.observing.io_monitor import io_hooks
 from textfeed._base.observing.watch import Watch
-from textfeed._base.observing.witness import tapped
 from textfeed.errors import DataError, RowError, UsageError, count_of, show
 from textfeed.reading.memory import compact_copy, table_from_arrow
 from textfeed.reading.source import Chunk
@@ -40,7 +40,7 @@ class WatchedItems:
         self._items: Iterator[Any] = iter(())
         self._first: list[Any] = []
         self._rows_taken = 0
-        with tapped():
+        with io_hooks():
             self.watch = Watch({"rows": code}, self._begin, lambda: [(code, None)], is_whole=True)
 
     def _begin(self, *_: object) -> list[Any]:
@@ -50,7 +50,7 @@ class WatchedItems:
         return [digest_bytes(serialise(item)) if type(item) is pa.Table else item for item in self._first]
 
     def take(self, count: int) -> list[Any]:
-        """The next items, or none at the end. A table ends the list. Call this within `tapped`."""
+        """The next items, or none at the end. A table ends the list. Call this within `io_hooks`."""
         first, self._first = self._first, []
         return first or self.watch.run(lambda: self._take(count))
 

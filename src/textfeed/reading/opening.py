@@ -10,37 +10,15 @@ from textfeed.errors import UsageError, show, show_all
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.entries import (
     Entry,
-    compression_of,
     find_class_entries,
     find_entries,
     subfolders_of,
-    suffix_of,
 )
-from textfeed.reading.files.inputs import Files, allowance_of
-from textfeed.reading.options import FORMATS, FileLabel, Options, check_options, names_from
+from textfeed.reading.files.inputs import Files, with_members_named
+from textfeed.reading.formats.registry import FORMATS, check_options, format_of
+from textfeed.reading.options import FileLabel, Options, names_from, parse_options
 from textfeed.reading.skipping import Skipping
 from textfeed.reading.source import Source
-
-_FORMAT_OF_SUFFIX = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-    ".conll": "conll",
-    ".conllu": "conllu",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".arrows": "arrow",
-    ".feather": "arrow",
-    ".ipc": "arrow",
-    ".tfrecord": "tfrecord",
-    ".tfrecords": "tfrecord",
-    ".tf_record": "tfrecord",
-    ".tfrec": "tfrecord",
-}
 
 
 def open_source(
@@ -68,29 +46,14 @@ def open_source(
 
     docs/reading.md describes the formats and their options.
     """
-    given = {
-        "columns": columns,
-        "names": names,
-        "encoding": encoding,
-        "newline": newline,
-        "delimiter": delimiter,
-        "quoting": quoting,
-        "skip_lines": skip_lines,
-        "skip_surplus": skip_surplus,
-        "field": field,
-        "unit": unit,
-        "skip_blank": skip_blank,
-        "label": label,
-        "classes": classes,
-        "max_expansion": max_expansion,
-        "skip_bad_rows": skip_bad_rows,
-    }
+    given = dict(locals())
+    del given["data"], given["format"], given["storage_options"]
     source = _open(data, format, given, storage_options)
     return Skipping(source) if skip_bad_rows else source
 
 
 def _open(data: Any, format: str | None, given: Mapping[str, Any], storage_options: StorageOptions) -> Source:
-    if format is not None and format not in FORMATS:
+    if format not in (None, *FORMATS):
         raise UsageError(f"format={show(format)} is unknown; the formats are {show_all(FORMATS)}")
     if storage_options and not _has_url(data):
         raise UsageError("storage_options= applies only to URLs")
@@ -113,7 +76,7 @@ def _open(data: Any, format: str | None, given: Mapping[str, Any], storage_optio
         for location, its_label in zip(locations, _labels(given["label"], len(locations)), strict=True)
         for entry in find_entries(location, storage_options)
     ]
-    entries = _name_only_members(entries, check_options("arrow", {"max_expansion": given["max_expansion"]}))
+    entries = with_members_named(entries, parse_options("", {"max_expansion": given["max_expansion"]}))
     options = check_options(format or _common_format(entries), given)
     return FileSource(Files(entries, options), options)
 
@@ -154,25 +117,8 @@ def _labels(label: Any, count: int) -> Sequence[FileLabel | None]:
     return labels
 
 
-def _name_only_members(entries: list[Entry], options: Options) -> list[Entry]:
-    """An archive that is named as a whole stands for its one file."""
-    if all(entry.members != "" for entry in entries):
-        return entries
-    from textfeed.reading.files.archives import only_member
-
-    return [
-        entry._replace(members=only_member(entry, allowance_of(entry, options)))
-        if entry.members == ""
-        else entry
-        for entry in entries
-    ]
-
-
 def _format_of(entry: Entry) -> str:
-    name = entry.members or entry.name
-    suffix = suffix_of(name.rpartition(".")[0] if compression_of(name) else name)
-    # A shard's suffix is like `.tfrecord-00000-of-00004`.
-    return _FORMAT_OF_SUFFIX.get(suffix.partition("-")[0] if "-of-" in suffix else suffix, "text")
+    return format_of(entry.members or entry.name)
 
 
 def _common_format(entries: list[Entry]) -> str:
@@ -212,7 +158,7 @@ def _open_parallel(
         entries = [
             entry for location in _locations(data[name]) for entry in find_entries(location, storage_options)
         ]
-        entries = _name_only_members(entries, options)
+        entries = with_members_named(entries, options)
         if format is None and (found := _common_format(entries)) != "text":
             raise UsageError(
                 f"a dict names parallel text files, but {entries[0].name} is {found}; "

@@ -1,33 +1,13 @@
-"""The options of `read`: which format takes which, and what values they may have."""
+"""The options of `read`, and the values that they may have."""
 
 import codecs
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from textfeed.errors import UsageError, show, show_all
+from textfeed.errors import UsageError, show
 from textfeed.reading.tables.columns import Selection
 
 FileLabel = str | int
-
-_ANY = {"columns", "skip_bad_rows"}
-_PACKED = _ANY | {"max_expansion"}
-_DECODED = _PACKED | {"encoding", "newline"}
-_DELIMITED = _DECODED | {"names", "delimiter", "quoting", "skip_lines", "skip_surplus"}
-_OPTIONS_OF_FORMAT = {
-    "text": _DECODED | {"unit", "skip_blank", "label"},
-    "folders": _DECODED | {"unit", "skip_blank", "classes"},
-    "csv": _DELIMITED,
-    "tsv": _DELIMITED,
-    "jsonl": _DECODED,
-    "json": _DECODED | {"field"},
-    "conll": _DECODED | {"names", "delimiter"},
-    "conllu": _DECODED | {"names"},
-    "parquet": _PACKED,
-    "arrow": _PACKED,
-    "tfrecord": _PACKED,
-}
-FORMATS = tuple(_OPTIONS_OF_FORMAT)
-_OPTIONS_OF_KIND = _OPTIONS_OF_FORMAT | {"parallel": _DECODED, "memory": _ANY}
 
 
 class Options(NamedTuple):
@@ -59,14 +39,9 @@ class Options(NamedTuple):
         return {"content": content, **given}
 
 
-def check_options(kind: str, given: Mapping[str, Any]) -> Options:
-    """Refuse options that are malformed or mean nothing for this kind of input."""
+def parse_options(kind: str, given: Mapping[str, Any]) -> Options:
+    """Checks the values. Whether an option applies to the format is for `formats.registry` to say."""
     chosen = {name: value for name, value in given.items() if value is not None}
-    if "encoding" in chosen and (encoding := _encoding(chosen.pop("encoding"))):
-        chosen["encoding"] = encoding
-    for name in sorted(chosen.keys() - _OPTIONS_OF_KIND[kind]):
-        takers = [format for format in FORMATS if name in _OPTIONS_OF_FORMAT[format]]
-        raise UsageError(f"{name}= does not apply to {kind} input; it needs a format= of {show_all(takers)}")
     for name, (is_valid, expected) in _CHECKS.items():
         if name in chosen and not is_valid(chosen[name]):
             raise UsageError(f"{name}= must be {expected}, not {show(chosen[name])}")
@@ -74,8 +49,6 @@ def check_options(kind: str, given: Mapping[str, Any]) -> Options:
         chosen[name] = names_from(chosen[name], name)
     if "columns" in chosen:
         chosen["columns"] = _selection(chosen["columns"])
-    if "unit" in _OPTIONS_OF_KIND[kind]:
-        chosen.setdefault("unit", "file" if kind == "folders" else "line")
     if "skip_blank" in chosen and chosen["unit"] != "line":
         raise UsageError("skip_blank= applies only with unit='line'")
     chosen["skip_bad_rows"] = chosen.get("skip_bad_rows") or None
@@ -102,9 +75,9 @@ _CHECKS: dict[str, tuple[Any, str]] = {
 }
 
 
-def _encoding(name: Any) -> str | None:
+def codec_name(name: Any) -> str | None:
     """The codec's own name, or None for UTF-8, which needs no decoding."""
-    if name == "utf-8":
+    if name is None or name == "utf-8":
         return None
     try:
         "a".encode(name)
@@ -126,3 +99,11 @@ def _selection(columns: Any) -> Selection:
         names_from(list(columns), "columns")
         return {name: names_from([asked], "columns")[0] for name, asked in columns.items()}
     return {name: name for name in names_from(columns, "columns")}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("FORMATS", "check_options"):
+        raise AttributeError(name)
+    import importlib
+
+    return getattr(importlib.import_module("textfeed.reading.formats.registry"), name)

@@ -10,7 +10,6 @@ import pyarrow as pa
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.overwriting import Listing, note_inputs
 from textfeed.errors import DataError, count_of
-from textfeed.reading.file_source import listing_of
 from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.plain_text import PlainText
 from textfeed.reading.formats.text.blocks import Block, find_lines, strings_at
@@ -31,7 +30,7 @@ class ParallelSource:
 
     @property
     def input_files(self) -> list[Listing]:
-        return list(map(listing_of, self._sides.values()))
+        return [files.paths for files in self._sides.values()]
 
     @property
     def name(self) -> str:
@@ -85,15 +84,15 @@ class _Side:
 
     def __init__(self, file: Input, options: Options, piece_bytes: int) -> None:
         self.name = file.name
-        self._format = PlainText(options)
-        self._pieces = self._format.cut([file], piece_bytes)
+        self._reader = PlainText(options)
+        self._pieces = self._reader.cut_file(file, piece_bytes)
         self._texts, self._blank = pa.nulls(0, pa.string()), np.zeros(0, bool)
         self._share = 0
 
     def ready(self) -> int:
         while not len(self._texts) and (piece := next(self._pieces, None)):
-            checks = not self._format.options.skip_bad_rows
-            self._texts, self._blank = parse_pieces(self._format, [piece], _lines_of, checks_text=checks)
+            checks = not self._reader.options.skip_bad_rows
+            self._texts, self._blank = parse_pieces(self._reader, [piece], _lines_of, checks_text=checks)
             self._share += piece.share
         return len(self._texts)
 

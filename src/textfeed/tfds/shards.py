@@ -9,15 +9,13 @@ import pyarrow as pa
 
 from textfeed._base.ragged import to_numpy
 from textfeed.errors import DataError, RowError
-from textfeed.reading import Chunk
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.entries import Entry
-from textfeed.reading.files.inputs import Files
+from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.tfrecord.examples import BYTES, FLOATS, INTEGERS, Examples
-from textfeed.reading.formats.tfrecord.reader import Shape, each_batch
+from textfeed.reading.formats.tfrecord.reader import ColumnType, RecordReader
 from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import list_array, struct_array, table_of
-from textfeed.reading.tables.slices import Slice, chunks_of, cut_table
 from textfeed.tfds import features
 
 
@@ -25,27 +23,26 @@ class Shards(FileSource):
     def __init__(
         self, paths: Sequence[Path], lengths: Sequence[int], described: features.FeatureConnector
     ) -> None:
-        options = Options("tfrecord")
-        super().__init__(Files([Entry(str(path), str(path)) for path in paths], options), options)
+        reader = _ShardReader(dict(zip(map(str, paths), lengths, strict=True)), described)
+        files = Files([Entry(str(path), str(path)) for path in paths], reader.options)
+        super().__init__(files, reader.options, reader, {"features": repr(described), "lengths": [*lengths]})
+
+
+class _ShardReader(RecordReader):
+    def __init__(self, lengths: Mapping[str, int], described: features.FeatureConnector) -> None:
+        super().__init__(Options("tfrecord"))
         self._lengths, self._described = lengths, described
 
-    def recipe(self) -> dict[str, Any]:
-        return super().recipe() | {"features": repr(self._described), "lengths": list(self._lengths)}
+    def batches(self, file: Input, chunk_bytes: int) -> Iterator[tuple[Examples, float]]:
+        count, expected = 0, self._lengths[file.name]
+        for examples, fraction in super().batches(file, chunk_bytes):
+            count += len(examples)
+            yield examples, fraction
+        if count != expected:
+            raise DataError(f"{file.name} has {count:,} records, but dataset_info.json says {expected:,}")
 
-    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        return chunks_of(self._slices(chunk_bytes), chunk_bytes, self.size)
-
-    def _slices(self, chunk_bytes: int) -> Iterator[Slice]:
-        for file, expected in zip(self._files, self._lengths, strict=True):
-            count = 0
-            for table, number, size in each_batch(file, self._table):
-                count += len(table)
-                yield from cut_table(table, f"{file.name}, record", number, size, chunk_bytes)
-            if count != expected:
-                raise DataError(f"{file.name} has {count:,} records, but dataset_info.json says {expected:,}")
-
-    def _table(self, examples: Examples) -> pa.Table:
-        return table_of(_children(examples, self._described, "", 0), len(examples))
+    def to_table(self, batch: Examples) -> pa.Table:
+        return table_of(_children(batch, self._described, "", 0), len(batch))
 
 
 def _children(examples: Examples, feature: Any, prefix: str, depth: int) -> dict[str, pa.Array]:
@@ -65,14 +62,14 @@ def _column(examples: Examples, feature: Any, key: str, depth: int) -> pa.Array:
     shape = (None,) * min(depth, 1) + feature.shape
     key_of_values = key if depth < 2 else f"{key}/ragged_flat_values"
     column = examples.column(key_of_values)
-    stored = Shape(kind, is_single=not shape).array(key_of_values, column)
+    stored = ColumnType(kind, is_single=not shape).array(key_of_values, column)
     if not shape:
         return _cast(stored, scalar, key)
     values = _reshaped(_cast(stored.values, scalar, key), column.offsets, shape, key)
     for level in reversed(range(depth - 1)):
         name = f"{key}/ragged_row_lengths_{level}"
         lengths = examples.column(name)
-        sizes = to_numpy(Shape(INTEGERS, is_single=False).array(name, lengths).values)
+        sizes = to_numpy(ColumnType(INTEGERS, is_single=False).array(name, lengths).values)
         ends, own = np.concatenate([[0], sizes.cumsum()]), to_numpy(values.offsets)
         if ((sizes < 0) | (sizes > own[-1])).any() or (ends[lengths.offsets] != own).any():
             raise RowError(

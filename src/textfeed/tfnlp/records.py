@@ -15,7 +15,7 @@ from textfeed._base.kernels import I64
 from textfeed._base.ragged import Ragged, is_list, offsets_from, one_array, ranges, split_lists, to_numpy
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Grid, Share
-from textfeed.batching.task import Task, Values
+from textfeed.batching.task import Values, VectorizedTask
 from textfeed.dataset import Dataset
 from textfeed.encoding import Number
 from textfeed.encoding.feature import refuse_nulls
@@ -114,7 +114,7 @@ def _unpadded(lists: Ragged) -> Ragged:
     return Ragged(offsets_from(lengths), lists.values[ranges(starts, lengths)])
 
 
-class Records(Task):
+class Records(VectorizedTask):
     def __init__(self, features: Mapping[str, Stored]) -> None:
         self._features = features
 

@@ -6,6 +6,10 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from textfeed._base.ragged import Ragged
 from textfeed.batching.task import Task
 from textfeed.dataset import Dataset, read
 from textfeed.errors import DataError, MissingFileError, UsageError, check_choice
@@ -13,13 +17,18 @@ from textfeed.loading import Loader, mix
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.entries import Entry, compression_of, find_entries
 from textfeed.reading.files.inputs import Files
-from textfeed.reading.options import Options, check_options
+from textfeed.reading.formats.registry import FORMATS, check_options
+from textfeed.reading.formats.tfrecord.examples import Examples
+from textfeed.reading.formats.tfrecord.frames import HEAD, TAIL
+from textfeed.reading.formats.tfrecord.reader import RecordReader
+from textfeed.reading.options import Options
+from textfeed.reading.tables.buffers import table_of
 from textfeed.tfds.chains import Chain
 from textfeed.tfnlp.config_definitions import DataConfig, Paths
 from textfeed.tfnlp.input_context import InputContext
 
 RECORD_TYPES = ("tfrecord", "tfrecord_compressed")
-_FILE_TYPES = (*RECORD_TYPES, "text", "jsonl", "csv", "tsv", "parquet", "arrow")
+_FILE_TYPES = tuple(dict.fromkeys([*RECORD_TYPES, *FORMATS]))
 _ONLY_SOURCE = "data"
 
 
@@ -65,6 +74,22 @@ def read_files(input_path: Paths, file_type: str, columns: Sequence[str] | None 
     if check_choice("file_type", file_type, _FILE_TYPES) in RECORD_TYPES:
         return Dataset(FileSource(*record_files(input_path, file_type, columns)))
     return read(matching_patterns(input_path), format=file_type, columns=columns)
+
+
+def read_serialised(input_path: Paths, file_type: str) -> Dataset:
+    """Each record's bytes, unparsed, in the column `record`."""
+    files, options = record_files(input_path, file_type)
+    return Dataset(FileSource(files, options, _SerialisedReader(options), {"serialised": True}))
+
+
+class _SerialisedReader(RecordReader):
+    def to_table(self, batch: Examples) -> pa.Table:
+        data, borders = batch.frames
+        # The even spans are the records, and the odd ones are the framing between them.
+        offsets = np.column_stack([borders[:-1] + HEAD, borders[1:] - TAIL]).ravel()
+        records = Ragged(offsets if len(batch) else borders, data).take(2 * np.arange(len(batch)))
+        column = records.as_strings().view(pa.large_binary()).cast(pa.binary())
+        return table_of({"record": column}, len(batch))
 
 
 def open_sources(params: DataConfig, of_files: Callable[[Paths], Dataset]) -> dict[str, Dataset]:

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from textfeed._base.ragged import Ragged
 from textfeed.errors import DataError, count_of, show
+from textfeed.reading.formats.text.blocks import Block
+from textfeed.reading.formats.text.parsing import Parsed
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece
-from textfeed.vectors.header import HEADER, Header, bytes_of, is_utf8, table_from
+from textfeed.vectors.header import HEADER, Header, is_utf8, table_from
 from textfeed.vectors.text import numbers_at_end
 
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
@@ -30,29 +30,17 @@ def is_binary(head: bytes, name: str) -> bool:
     return bool(_CONTROL.search(rows)) or not is_utf8(rows.partition(b" ")[2][: 4 * int(match[2])])
 
 
-class BinaryChunk(NamedTuple):
-    piece: Piece
-    encoding: str | None
-
-    @property
-    def size(self) -> int:
-        return self.piece.share
-
-    def locate(self, row: int) -> str:
-        return self.piece.name
-
-    def load(self) -> pa.Table:
-        dim = self.piece.context.dim
-        rows = _row_pattern(dim).findall(bytes_of(self.piece))
-        tokens = [self._recoded(token) if self.encoding else token for token, _ in rows]
-        vectors = np.frombuffer(b"".join([values for _, values in rows]), "<f4")
-        return table_from(Ragged.of_bytes(tokens), vectors.reshape(len(rows), dim))
-
-    def _recoded(self, token: bytes) -> bytes:
+def parse(block: Block, header: Header, encoding: str | None) -> Parsed:
+    def recoded(token: bytes) -> bytes:
         try:
-            return token.decode(str(self.encoding)).encode()
+            return token.decode(str(encoding)).encode()
         except UnicodeError:
-            raise DataError(f"{self.piece.name}: the token {show(token)} is not {self.encoding}") from None
+            raise DataError(f"{header.file}: the token {show(token)} is not {encoding}") from None
+
+    rows = _row_pattern(header.dim).findall(block.data.data[: block.size])
+    tokens = [recoded(token) if encoding else token for token, _ in rows]
+    vectors = np.frombuffer(b"".join([values for _, values in rows]), "<f4").reshape(len(rows), header.dim)
+    return Parsed(table_from(Ragged.of_bytes(tokens), vectors), np.zeros(len(rows), np.int32))  # No lines.
 
 
 def _row_pattern(dim: int) -> re.Pattern[bytes]:
@@ -60,11 +48,9 @@ def _row_pattern(dim: int) -> re.Pattern[bytes]:
     return re.compile(rb"\n*+([^ ]*+) (.{%d})" % (4 * dim), re.DOTALL)
 
 
-def cut_rows(
-    cursor: Cursor, header: Header, name: str, limit: int | None, chunk_bytes: int
-) -> Iterator[Piece]:
+def cut_rows(cursor: Cursor, header: Header, limit: int | None, chunk_bytes: int) -> Iterator[Piece]:
     """Only the header's count shows that the rows were cut at the right places, so it must be exact."""
-    pattern = _row_pattern(header.dim)
+    name, pattern = header.file, _row_pattern(header.dim)
     rows = kept = 0
 
     def border(window: bytes, is_last: bool) -> int:

@@ -8,7 +8,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed._base.ragged import Ragged, join_lists, to_arrow
-from textfeed.reading.formats.text.pieces import Piece
 from textfeed.reading.tables.buffers import table_of
 
 TOKEN, VECTOR = "token", "vector"
@@ -16,8 +15,10 @@ HEADER = re.compile(rb"[ \t]*(\d{1,15})[ \t]+([1-9]\d{0,6})[ \t\r]*(?:\n|\Z)")
 
 
 class Header(NamedTuple):
+    file: str
+    is_binary: bool
     dim: int
-    declared_rows: int | None  # The count in the header.
+    declared_rows: int | None  # None if the file has no header line.
 
 
 def is_utf8(data: bytes) -> bool:
@@ -28,13 +29,8 @@ def is_utf8(data: bytes) -> bool:
     return True
 
 
-def bytes_of(piece: Piece) -> bytes:
-    data = memoryview(bytearray(piece.length))
-    return bytes(data[: piece.read_into(data)])
-
-
 def table_from(tokens: Ragged, vectors: NDArray[np.float32]) -> pa.Table:
-    """Tokens stay bytes, so that each later run can tell of those that are not UTF-8."""
+    """Tokens stay bytes, so that a cache hit can warn again about those that are not UTF-8."""
     count, dim = vectors.shape
     buffers = [None, pa.py_buffer(tokens.offsets.astype(np.int32)), pa.py_buffer(tokens.values)]
     columns = {

@@ -23,7 +23,7 @@ from textfeed.storage.build.prepare import prepare
 from textfeed.storage.options import Build
 from textfeed.vectors.aliases import locate
 from textfeed.vectors.header import TOKEN, VECTOR, is_utf8
-from textfeed.vectors.source import StoreVectors, VectorFile
+from textfeed.vectors.source import open_vectors
 
 Floats = NDArray[np.float32]
 # Opening reads the tokens of every shard, so fewer shards open sooner.
@@ -66,9 +66,9 @@ class Vectors:
         if max_vectors is not None:
             max_vectors = check_count("max_vectors", max_vectors, least=1)
         self.unk_init = unk_init
-        file = VectorFile(locate(name_or_path, build), max_vectors, encoding)
-        self.name = file.name
-        self._store, self.report = prepare(file, StoreVectors(file), build)
+        source, job = open_vectors(locate(name_or_path, build), max_vectors, encoding)
+        self.name = source.name
+        self._store, self.report = prepare(source, job, build)
         self.dim = self._store.manifest.numbers[VECTOR].values // max(len(self._store), 1)
         self._strings, self._rows = self._read_tokens()
 

@@ -4,16 +4,14 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from textfeed._base.kernels import scratch
 from textfeed._base.ragged import Ragged
-from textfeed.errors import DataError, count_of, show
+from textfeed.errors import count_of, show
 from textfeed.reading.faults import Fault
-from textfeed.reading.formats.text.blocks import PADDING, Block, copy_spans, find_lines
+from textfeed.reading.formats.text.blocks import Block, copy_spans, find_lines
+from textfeed.reading.formats.text.parsing import Parsed
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line
 from textfeed.vectors.decimals import read_ordinary_lines
 from textfeed.vectors.header import HEADER, Header, is_utf8, table_from
@@ -27,8 +25,8 @@ def numbers_at_end(line: bytes) -> int:
     return sum(1 for _ in itertools.takewhile(_NUMBER.fullmatch, reversed(fields)))
 
 
-def read_header(cursor: Cursor) -> Header:
-    """Leaves the cursor at the first row."""
+def read_header(cursor: Cursor) -> tuple[int, int | None]:
+    """The dimension, and the number of rows if a header line gives it. Leaves the cursor at the first row."""
     line = _next_line(cursor)
     if b"\r" in line.strip():
         raise Fault(0, "lines seem to end with CR alone; save the file with LF or CRLF")
@@ -36,10 +34,10 @@ def read_header(cursor: Cursor) -> Header:
         cursor.skip(len(line))
         if not cursor.peek(HEAD_BYTES).strip():
             raise Fault(0, "the file holds a header, but no vectors")
-        return Header(int(match[2]), int(match[1]))
+        return int(match[2]), int(match[1])
     if not (dim := numbers_at_end(line)):
         raise Fault(0, f"a token and numbers with spaces between them should be here, not {_shown(line)}")
-    return Header(dim, None)
+    return dim, None
 
 
 def _next_line(cursor: Cursor) -> bytes:
@@ -67,27 +65,7 @@ def first_rows(cursor: Cursor, header: Header, count: int, chunk_bytes: int) -> 
         yield cursor.take(end, header)
 
 
-class TextChunk(NamedTuple):
-    piece: Piece
-
-    @property
-    def size(self) -> int:
-        return self.piece.share
-
-    def locate(self, row: int) -> str:
-        return self.piece.name
-
-    def load(self) -> pa.Table:
-        data = scratch(self.piece.length + 1 + PADDING, np.uint8)
-        size = self.piece.read_into(data.data)
-        data[size], data[size + 1 :] = ord("\n"), 0
-        try:
-            return _parse(Block(data, size + 1), self.piece.context.dim)
-        except Fault as fault:
-            raise DataError(f"{self.piece.place(fault.offset)}: {fault.cause}") from None
-
-
-def _parse(block: Block, dim: int) -> pa.Table:
+def parse(block: Block, dim: int) -> Parsed:
     starts, ends, is_left_out = find_lines(block)
 
     def line(row: int) -> bytes:
@@ -110,7 +88,7 @@ def _parse(block: Block, dim: int) -> pa.Table:
     if not (is_row := token_ends >= 0).all():
         starts, token_ends, vectors = starts[is_row], token_ends[is_row], vectors[is_row]
     offsets, tokens = copy_spans(block, starts, token_ends)
-    return table_from(Ragged(offsets.astype(np.int64), tokens), vectors)
+    return Parsed(table_from(Ragged(offsets.astype(np.int64), tokens), vectors), starts)
 
 
 def _is_no_row(line: bytes, dim: int) -> bool:

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar, cast
 
 from textfeed._base.identity.digests import digest_files, digest_json
 from textfeed.errors import MissingFileError
@@ -13,6 +13,9 @@ from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
 from textfeed.reading.files.entries import CLASS_FILES, Entry, Location, check_classes, compression_of
 from textfeed.reading.files.urls import RemoteInput, digests_of, refresh
 from textfeed.reading.options import FileLabel, Options
+from textfeed.reading.titles import Titles
+
+_Result = TypeVar("_Result")
 
 
 class Input(NamedTuple):
@@ -45,8 +48,20 @@ def _size_of(entry: Entry) -> int:
     return os.stat(entry.location).st_size  # noqa: PTH116 - a Path per file is slow
 
 
-def allowance_of(entry: Entry, options: Options) -> Allowance:
+def _allowance_of(entry: Entry, options: Options) -> Allowance:
     return Allowance(entry.name, _size_of(entry), options.max_expansion)
+
+
+def with_members_named(entries: list[Entry], options: Options) -> list[Entry]:
+    """An archive that is named as a whole stands for its one file."""
+    if all(entry.members != "" for entry in entries):
+        return entries
+    from textfeed.reading.files.archives import only_member
+
+    return [
+        each._replace(members=only_member(each, _allowance_of(each, options))) if each.members == "" else each
+        for each in entries
+    ]
 
 
 class Files:
@@ -54,6 +69,9 @@ class Files:
 
     def __init__(self, entries: Sequence[Entry], options: Options) -> None:
         self._entries, self._options = entries, options
+        self.titles = Titles()
+        self._is_digested = False
+        self._memo: tuple[str | None, Any] = (None, None)  # A digest, and what was computed under it.
 
     @property
     def name(self) -> str:
@@ -72,8 +90,19 @@ class Files:
     def locations(self) -> list[Location]:
         return [entry.location for entry in self._entries]
 
+    def paths(self) -> Iterator[str]:
+        return (each if isinstance(each, str) else each.name for each in self.locations)
+
+    def memoized(self, compute: Callable[[], _Result]) -> _Result:
+        """The result of a reader's first pass over the files, which is reused while they are unchanged."""
+        digest = self.digest() if self._is_digested else None  # A first digest would cost a pass itself.
+        if digest is None or digest != self._memo[0]:
+            self._memo = digest, compute()
+        return cast(_Result, self._memo[1])
+
     def digest(self) -> str:
-        """Covers the bytes, and all that names decide: how a file is unpacked, its members, its label."""
+        """Covers the bytes, and all that depends on names: compression, archive members and labels."""
+        self._is_digested = True
         traits = (
             (compression_of(entry.name), entry.members, entry.label, entry.is_zip) for entry in self._entries
         )
@@ -112,7 +141,7 @@ class Files:
     def _members(self, entry: Entry) -> Iterator[Input]:
         from textfeed.reading.files.archives import matching_members
 
-        allowance = allowance_of(entry, self._options)
+        allowance = _allowance_of(entry, self._options)
         with matching_members(entry, allowance) as members:
             labels = self._labels(entry, [member.name for member in members])
             chosen = [member for member in members if member.name in labels]

@@ -1,7 +1,7 @@
 """CoNLL and CoNLL-U: a token a line, a blank line after each sentence. A row is a sentence."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,11 @@ import numpy as np
 from textfeed._base.kernels import I32
 from textfeed.errors import count_of, show
 from textfeed.reading.faults import Fault
-from textfeed.reading.files.inputs import Input
+from textfeed.reading.files.inputs import Files
 from textfeed.reading.formats.csv.cells import Cells, Dialect, cut_cells
 from textfeed.reading.formats.text.blocks import Block, find_paragraphs, runs_of
-from textfeed.reading.formats.text.parsing import Parsed
+from textfeed.reading.formats.text.parsing import Parsed, TextReader
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_blank_line, after_line
-from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import Flags, list_array, table_of
 from textfeed.reading.tables.columns import match_column
 
@@ -29,13 +28,10 @@ class ConllColumns(NamedTuple):
     names: tuple[str, ...]
 
 
-class Conll:
+class Conll(TextReader):
     gap = b"\n"
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
-
-    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
         names = self.options.names or (_CONLLU_NAMES if self.options.format == "conllu" else None)
         for file in files:
             with Cursor(file, self.options) as cursor:

@@ -1,13 +1,13 @@
 """Plain text: a row for each line, paragraph or file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import pyarrow as pa
 
 from textfeed._base.kernels import I32
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.text.blocks import Block, find_lines, find_paragraphs, strings_at
-from textfeed.reading.formats.text.parsing import Parsed
+from textfeed.reading.formats.text.parsing import Parsed, TextReader
 from textfeed.reading.formats.text.pieces import Piece, after_blank_line, after_file, after_line, cut_anywhere
 from textfeed.reading.options import FileLabel, Options
 from textfeed.reading.tables.buffers import table_of
@@ -17,18 +17,17 @@ from textfeed.reading.tables.values import column_from_values
 _BORDERS = {"line": after_line, "paragraph": after_blank_line, "file": after_file}
 
 
-class PlainText:
+class PlainText(TextReader):
     """A piece's context is its file's label."""
 
     def __init__(self, options: Options) -> None:
-        self.options = options
+        super().__init__(options)
         self._unit = options.unit or "line"
         # The gap also gives an empty file a byte of its own, by which its row can be traced.
         self.gap = b"" if self._unit == "line" else b"\n"
 
-    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
-        for file in files:
-            yield from cut_anywhere(file, self.options, _BORDERS[self._unit], chunk_bytes, file.label)
+    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Piece]:
+        return cut_anywhere(file, self.options, _BORDERS[self._unit], chunk_bytes, file.label)
 
     def find_records(self, block: Block, context: FileLabel | None) -> tuple[I32, I32]:
         if self._unit == "paragraph":

@@ -3,8 +3,8 @@
 import contextlib
 
 from textfeed._base.identity.user_code import UserCode
+from textfeed._base.observing.io_monitor import io_hooks
 from textfeed._base.observing.watch import Watch
-from textfeed._base.observing.witness import tapped
 from textfeed.errors import UsageError
 from textfeed.reading import Source
 from textfeed.reading.generators import GeneratorSource
@@ -31,6 +31,6 @@ def prepare_watched(source: Source, watch: Watch, build: Build) -> tuple[Store, 
     """Copies a source that runs a user's generator. The copy is cached only if `watch` finds that safe."""
     job = Job({})
     job.watch = watch
-    with tapped():
+    with io_hooks():
         watch.go_on(may_reorder=False)
         return prepare(source, job, build)

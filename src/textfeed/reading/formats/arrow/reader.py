@@ -6,21 +6,19 @@ import functools
 import itertools
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
-from textfeed.errors import DataError, UsageError, show
-from textfeed.reading import limits
-from textfeed.reading.files.compression import Allowance, Growth, unpacking
+from textfeed.reading.files.compression import Allowance, Growth
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.arrow.ipc_sizes import unpacked_sizes
-from textfeed.reading.options import Options
+from textfeed.reading.formats.table_reader import TableReader
 from textfeed.reading.tables.columns import Selection
-from textfeed.reading.tables.joining import empty_batch, needed_columns, normalise
-from textfeed.reading.tables.slices import BATCH_ROWS, Slice, cut_table
+from textfeed.reading.tables.joining import empty_batch, needed_columns
+from textfeed.reading.tables.slices import BATCH_ROWS
 from textfeed.reading.tables.value_sizes import VALUE_BYTES, shares_values, value_sizes
 
 # A batch, and how much of its file it is.
@@ -31,21 +29,12 @@ _SPELLED_OUT_BYTES = 16 << 20  # At a time.
 _FEWEST_ROWS = 64
 
 
-def cut_columnar(files: Iterable[Input], options: Options, chunk_bytes: int) -> Iterator[Slice]:
-    read = _parquet_batches if options.format == "parquet" else _ipc_batches
-    for file in files:
-        with _seekable(file) as stored, unpacking(file.name):
-            try:
-                number, batches = 1, functools.partial(read, stored, options.columns, chunk_bytes)
-                for batch, fraction in _measured(stored, batches, file.allowance()):
-                    table = normalise(batch, options.columns)
-                    if number == 1:
-                        _check_nesting(table.schema, file.name)
-                    share = int(file.share * fraction)
-                    yield from cut_table(table, f"{file.name}, row", number, share, chunk_bytes)
-                    number += len(table)
-            except UsageError as error:
-                raise UsageError(f"{file.name}: {error}") from None
+class Columnar(TableReader):
+    def batches(self, file: Input, chunk_bytes: int) -> _Batches:
+        read = _parquet_batches if self.options.format == "parquet" else _ipc_batches
+        with _seekable(file) as stored:
+            batches = functools.partial(read, stored, self.options.columns, chunk_bytes)
+            yield from _measured(stored, batches, file.allowance())
 
 
 @contextlib.contextmanager
@@ -57,16 +46,6 @@ def _seekable(file: Input) -> Iterator[Any]:
     with file.open() as stored, tempfile.TemporaryFile() as spool:
         shutil.copyfileobj(file.unpacked(stored), spool)
         yield spool
-
-
-def _check_nesting(schema: pa.Schema, name: str) -> None:
-    def depth(kind: pa.DataType) -> int:
-        return max((1 + depth(kind.field(index).type) for index in range(kind.num_fields)), default=0)
-
-    for field in schema:
-        if depth(field.type) > limits.NESTING:
-            cause = f"is nested deeper than the limit of {limits.NESTING} levels"
-            raise DataError(f"{name}: the column {show(field.name)} {cause}")
 
 
 def _measured(stored: IO[bytes], read: Callable[[Allowance], _Batches], allowance: Allowance) -> _Batches:

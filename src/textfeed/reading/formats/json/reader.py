@@ -1,19 +1,18 @@
 """JSON Lines and JSON documents."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from textfeed._base.kernels import I32
 from textfeed.errors import show
 from textfeed.reading.faults import Fault
-from textfeed.reading.files.inputs import Input
+from textfeed.reading.files.inputs import Files
 from textfeed.reading.formats.json.arrays import cut_array, find_items, length_of_object, next_byte
 from textfeed.reading.formats.json.rows import parse_json, parse_objects, read_objects
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8, find_lines
-from textfeed.reading.formats.text.parsing import Parsed, parse_pieces
+from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_pieces
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_anywhere
-from textfeed.reading.options import Options
 from textfeed.reading.tables.columns import has_path, no_such_column
 
 RowStyle = Literal["lines", "items", "whole"]
@@ -22,13 +21,8 @@ _PROBE_BYTES = 1 << 18
 _KEYS_REMEMBERED = 100
 
 
-class Json:
-    gap = b""
-
-    def __init__(self, options: Options) -> None:
-        self.options = options
-
-    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+class Json(TextReader):
+    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
         if self.options.columns is not None:
             self._check_that_columns_exist(files, list(self.options.columns.values()))
         return self._cut(files, chunk_bytes)
@@ -45,7 +39,7 @@ class Json:
         starts, ends = _find_rows(block, context)
         return Parsed(read_objects(block, starts, ends, self.options.columns), starts)
 
-    def _cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
+    def _cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
         for file in files:
             if self.options.format == "jsonl":
                 yield from cut_anywhere(file, self.options, after_line, chunk_bytes, "lines")
@@ -71,7 +65,7 @@ class Json:
             _check_is_one_row(parse_json(cursor.peek(length), 0))
         yield cursor.take(length, "whole")
 
-    def _check_that_columns_exist(self, files: Iterable[Input], unseen: list[str]) -> None:
+    def _check_that_columns_exist(self, files: Files, unseen: list[str]) -> None:
         """A key may be missing from any row, but not from all. The first row nearly always settles it."""
         keys: dict[str, None] = {}
         skips = self.options.skip_bad_rows

@@ -1,9 +1,10 @@
-"""What all text formats share: pieces are grouped into chunks, read into one buffer and parsed."""
+"""The base class of text readers. Pieces are grouped into chunks, read into one buffer and parsed."""
 
+from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +12,13 @@ import pyarrow as pa
 from textfeed._base.kernels import I32, scratch
 from textfeed.errors import MissingFileError, RowError
 from textfeed.reading.faults import Fault, PlacedFault
-from textfeed.reading.files.inputs import Input
-from textfeed.reading.formats.text.blocks import PADDING, Block, check_utf8
-from textfeed.reading.formats.text.pieces import HEAD_BYTES, Piece
+from textfeed.reading.files.inputs import Files, Input
+from textfeed.reading.formats.reader import Reader
+from textfeed.reading.formats.text.blocks import PADDING, Block, check_utf8, find_lines
+from textfeed.reading.formats.text.pieces import HEAD_BYTES, Piece, after_line, cut_anywhere
 from textfeed.reading.formats.text.sniffing import check_head
-from textfeed.reading.options import Options
+from textfeed.reading.source import Chunk
+from textfeed.reading.tables.grouping import group
 from textfeed.reading.tables.joining import concat_tables
 
 _Result = TypeVar("_Result")
@@ -26,22 +29,39 @@ class Parsed(NamedTuple):
     starts: I32  # Where in the block each row begins.
 
 
-class TextFormat(Protocol):
-    options: Options
-    gap: bytes  # What keeps the last record of one file apart from the first of the next.
+class TextReader(Reader):
+    """A text format, read in two stages. `cut` finds pieces of whole records on the calling thread, and
+    should read as little as it can. `parse` then turns the pieces into rows on any thread or cluster node.
 
-    def cut(self, files: Iterable[Input], chunk_bytes: int) -> Iterator[Piece]:
-        """At least one piece. `files` may be walked more than once."""
+    The defaults suit a format with one record on each line.
+    """
 
+    gap = b""  # Put between pieces, so that the last record of one file cannot run into the next file.
+    checks_utf8 = True  # Only a reader that gives no strings may turn this off.
+
+    def chunks(self, files: Files, chunk_bytes: int) -> Iterator[Chunk]:
+        groups = group(self.cut(files, chunk_bytes), chunk_bytes, files.size)
+        return (TextChunk(self, pieces, size) for pieces, size in groups)
+
+    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
+        """At least one piece. Override this to carry state from file to file, such as a header."""
+        for file in files:
+            yield from self.cut_file(file, chunk_bytes)
+
+    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Piece]:
+        return cut_anywhere(file, self.options, after_line, chunk_bytes, None)
+
+    @abstractmethod
     def parse(self, block: Block, context: Any) -> Parsed:
-        """The rows of some pieces, or a `Fault`."""
+        """The rows in `block`, with `columns=` applied. Raises a `Fault` at the offset of bad input."""
 
     def find_records(self, block: Block, context: Any) -> tuple[I32, I32]:
-        """Where each record starts and ends, sound or not. A `Fault` if that is in doubt."""
+        """Where each record starts and ends, valid or not, for `skip_bad_rows`. A `Fault` if unclear."""
+        return find_lines(block).without_blank()
 
 
 class TextChunk(NamedTuple):
-    format: TextFormat
+    reader: TextReader
     pieces: list[Piece]
     size: int
 
@@ -52,26 +72,26 @@ class TextChunk(NamedTuple):
         for run in self._runs():
             starts = self._parse(run).starts
             if row < len(starts):
-                return _place(run, _read(self.format, run), int(starts[row]))
+                return _place(run, _read(self.reader, run), int(starts[row]))
             row -= len(starts)
         return self.pieces[-1].name
 
     def records(self) -> Iterator["TextRecords"]:
-        return (TextRecords(self.format, piece) for piece in self.pieces)
+        return (TextRecords(self.reader, piece) for piece in self.pieces)
 
     def _runs(self) -> Iterator[list[Piece]]:
         return (list(run) for _, run in groupby(self.pieces, lambda piece: piece.context))
 
     def _parse(self, run: list[Piece]) -> Parsed:
-        return parse_pieces(self.format, run, self.format.parse)
+        return parse_pieces(self.reader, run, self.reader.parse)
 
 
 class TextRecords:
     """The `skipping.Records` of a piece that holds its bytes."""
 
-    def __init__(self, format: TextFormat, piece: Piece) -> None:
-        self._format, self._piece = format, piece
-        starts, self._ends = parse_pieces(format, [piece], format.find_records, checks_text=False)
+    def __init__(self, reader: TextReader, piece: Piece) -> None:
+        self._reader, self._piece = reader, piece
+        starts, self._ends = parse_pieces(reader, [piece], reader.find_records, checks_text=False)
         self._borders = np.append(starts, piece.length)
         line_feeds = np.flatnonzero(np.frombuffer(piece.data, np.uint8) == ord("\n"))
         self._lines = piece.first_line + np.searchsorted(line_feeds, starts)
@@ -82,7 +102,7 @@ class TextRecords:
     def part(self, start: int, stop: int) -> TextChunk:
         data = self._piece.data[self._borders[start] : self._borders[stop]]
         piece = self._piece._replace(data=data, length=len(data), first_line=int(self._lines[start]))
-        return TextChunk(self._format, [piece], 0)
+        return TextChunk(self._reader, [piece], 0)
 
     def suspect(self, start: int, fault: PlacedFault | RowError) -> int:
         if isinstance(fault, RowError):
@@ -96,26 +116,26 @@ class TextRecords:
 
 
 def parse_pieces(
-    format: TextFormat, run: list[Piece], parse: Callable[[Block, Any], _Result], *, checks_text: bool = True
+    reader: TextReader, run: list[Piece], parse: Callable[[Block, Any], _Result], *, checks_text: bool = True
 ) -> _Result:
     """Read pieces of one context and parse them, with a file and a line in any error."""
-    block = _read(format, run)
+    block = _read(reader, run)
     try:
         for piece, (start, end) in zip(run, block.parts, strict=True):
             if piece.path and piece.start == 0:
                 try:
-                    check_head(block.data[start : min(end, start + HEAD_BYTES)].tobytes(), format.options)
+                    check_head(block.data[start : min(end, start + HEAD_BYTES)].tobytes(), reader.options)
                 except Fault as fault:
                     raise Fault(start, fault.cause) from None
-        if checks_text:
-            check_utf8(block, format.options.encoding)
+        if checks_text and reader.checks_utf8:
+            check_utf8(block, reader.options.encoding)
         return parse(block, run[0].context)
     except Fault as fault:
         raise PlacedFault(_place(run, block, fault.offset), fault.offset, fault.cause) from None
 
 
-def _read(format: TextFormat, run: list[Piece]) -> Block:
-    data = scratch(sum(piece.length + 1 + len(format.gap) for piece in run) + PADDING, np.uint8)
+def _read(reader: TextReader, run: list[Piece]) -> Block:
+    data = scratch(sum(piece.length + 1 + len(reader.gap) for piece in run) + PADDING, np.uint8)
     view, size, parts = data.data, 0, []
     for piece in run:
         try:
@@ -123,7 +143,7 @@ def _read(format: TextFormat, run: list[Piece]) -> Block:
         except FileNotFoundError:
             raise MissingFileError(f"{piece.name} no longer exists") from None
         parts.append((size, end))
-        ending = (b"\n" if end > size and view[end - 1] != ord("\n") else b"") + format.gap
+        ending = (b"\n" if end > size and view[end - 1] != ord("\n") else b"") + reader.gap
         size = end + len(ending)
         view[end:size] = ending
     data[size : size + PADDING] = 0

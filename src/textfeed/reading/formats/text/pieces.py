@@ -12,7 +12,7 @@ from textfeed.reading.faults import Fault
 from textfeed.reading.files.compression import Recoded, count_lines
 from textfeed.reading.files.entries import Location, open_location
 from textfeed.reading.files.inputs import Input
-from textfeed.reading.formats.text.sniffing import check_head, has_cr_lines
+from textfeed.reading.formats.text.sniffing import check_head, has_cr_lines, is_delimited
 from textfeed.reading.options import Options
 
 # Given some bytes and whether the file ends with them: where their last whole record ends, or 0.
@@ -117,7 +117,7 @@ class Cursor:
                 self.skip(3)
             head = self.peek(HEAD_BYTES)
             # Excel for Mac saves tables so. In plain text, a lone CR may be part of a line.
-            if self._options.format in ("csv", "tsv") and has_cr_lines(head, self._options):
+            if has_cr_lines(head, self._options) and is_delimited(self._options):
                 self._options, self._path = self._options._replace(newline="\r"), None
                 self._buffer = self._buffer.replace(b"\r", b"\n")
             check_head(head, self._options)

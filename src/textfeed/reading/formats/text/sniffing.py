@@ -4,6 +4,7 @@ import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 from textfeed.reading.faults import Fault
+from textfeed.reading.formats.registry import formats_taking
 from textfeed.reading.formats.text.blocks import block_of, check_utf8
 from textfeed.reading.options import Options
 
@@ -33,10 +34,14 @@ def _check_encoding(head: bytes, options: Options) -> None:
             raise Fault(fault.offset, f"{fault.cause}. Too many lines are like this to be skipped") from None
 
 
+def is_delimited(options: Options) -> bool:
+    return options.format in formats_taking("quoting")
+
+
 def has_cr_lines(head: bytes, options: Options) -> bool:
     if options.newline is not None or b"\r" not in head:
         return False
     # A header holds no CR, so there the first line shows it. Later cells may hold line feeds.
-    if options.format in ("csv", "tsv") and options.names is None:
+    if is_delimited(options) and options.names is None:
         return _FIRST_LINE_ENDS_IN_CR.match(head) is not None
     return b"\n" not in head and b"\r" in head.rstrip()

@@ -1,16 +1,17 @@
-"""TFRecord files of `tf.Example` messages. They declare no types, so a first pass finds the columns'."""
+"""TFRecord files of `tf.Example` messages."""
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from textfeed._base.ragged import to_arrow
-from textfeed.errors import DataError, RowError, UsageError, show
+from textfeed.errors import RowError, show
 from textfeed.reading import limits
 from textfeed.reading.files.inputs import Files, Input
+from textfeed.reading.formats.table_reader import TableReader
 from textfeed.reading.formats.tfrecord.examples import (
     BYTES,
     FLOATS,
@@ -20,19 +21,19 @@ from textfeed.reading.formats.tfrecord.examples import (
     Column,
     Examples,
 )
-from textfeed.reading.formats.tfrecord.frames import read_frames
+from textfeed.reading.formats.tfrecord.frames import Frames, read_frames
 from textfeed.reading.options import Options
+from textfeed.reading.source import Chunk
 from textfeed.reading.tables.buffers import list_array, table_of
 from textfeed.reading.tables.joining import needed_columns, select_columns
-from textfeed.reading.tables.slices import BATCH_ROWS, Slice, cut_table
+from textfeed.reading.tables.slices import BATCH_ROWS
 
-_Result = TypeVar("_Result")
 _TYPES = {NO_KIND: pa.null(), BYTES: pa.binary(), FLOATS: pa.float32(), INTEGERS: pa.int64()}
 
 
 @dataclass
-class Shape:
-    """What all the records have under one key."""
+class ColumnType:
+    """One key's kind of value, whether each record has just one, and whether its bytes are UTF-8."""
 
     kind: int = NO_KIND
     is_single: bool = True
@@ -83,51 +84,51 @@ def _first_not_text(column: Column) -> int:
     return int(np.searchsorted(column.offsets, place, "right")) - 1
 
 
-def each_batch(file: Input, work: Callable[[Examples], _Result]) -> Iterator[tuple[_Result, int, int]]:
-    """`work` on each batch of a file's records, with the first one's number and the batch's stored bytes."""
-    number, position = 1, 0
-    with file.open() as stored:
-        stream = file.unpacked(stored)
-        try:
-            for frames in read_frames(stream.read, BATCH_ROWS, limits.RECORD_BYTES):
-                examples = Examples(frames, limits.KEYS)
-                yield work(examples), number, stored.tell() - position
-                number, position = number + len(examples), stored.tell()
-        except RowError as error:
-            raise DataError(f"{file.name}, record {number + error.row}: {error.cause}") from None
+class RecordReader(TableReader):
+    """Every TFRecord file is read through this. A subclass's `to_table` makes columns of the `Examples`."""
+
+    unit = "record"
+
+    def batches(self, file: Input, chunk_bytes: int) -> Iterator[tuple[Examples, float]]:
+        with file.open() as stored:
+            found = read_frames(file.unpacked(stored).read, BATCH_ROWS, limits.RECORD_BYTES)
+            no_records = Frames(np.empty(0, np.uint8), np.zeros(1, np.int64))  # It still gives the columns.
+            position = 0
+            for frames in itertools.chain([next(found, no_records)], found):
+                yield Examples(frames, limits.KEYS), (stored.tell() - position) / max(file.stored_bytes, 1)
+                position = stored.tell()
 
 
-def survey_records(files: Iterable[Input]) -> dict[str, Shape] | None:
-    """The files declare no types, so this reads them all. None if they hold no record."""
-    shapes: dict[str, Shape] = {}
+class ExampleReader(RecordReader):
+    """A column for each key. The files declare no types, so a first pass over all records infers them."""
 
-    def survey(examples: Examples) -> None:
-        for name in examples:
-            shapes.setdefault(name, Shape()).widen(name, examples.column(name))
-        if len(shapes) > limits.KEYS:
-            raise RowError(0, f"the records have more than {limits.KEYS:,} different keys")
+    def chunks(self, files: Files, chunk_bytes: int) -> Iterator[Chunk]:
+        self._types = files.memoized(lambda: self._infer_types(files, chunk_bytes))
+        return super().chunks(files, chunk_bytes)
 
-    return shapes if sum(1 for file in files for _ in each_batch(file, survey)) else None
+    def _infer_types(self, files: Files, chunk_bytes: int) -> dict[str, ColumnType] | None:
+        """None if the files hold no record."""
+        types: dict[str, ColumnType] = {}
+
+        def widen(examples: Examples) -> int:
+            for name in examples:
+                types.setdefault(name, ColumnType()).widen(name, examples.column(name))
+            if len(types) > limits.KEYS:
+                raise RowError(0, f"the records have more than {limits.KEYS:,} different keys")
+            return len(examples)
+
+        counts = (count for file in files for count, _, _ in self.convert_batches(file, chunk_bytes, widen))
+        return types if sum(counts) else None
+
+    def to_table(self, batch: Examples) -> pa.Table:
+        types, selection = self._types, self.options.columns
+        if types is None:
+            return table_of({name: pa.nulls(0) for name in selection or ()}, 0)
+        names = needed_columns(sorted(types), selection)  # A record's keys come in any order.
+        columns = {name: types[name].array(name, batch.column(name)) for name in names}
+        return select_columns(table_of(columns, len(batch)), selection)
 
 
-def cut_records(
-    files: Files, shapes: dict[str, Shape] | None, options: Options, chunk_bytes: int
-) -> Iterator[Slice]:
-    name = files.name
-    if shapes is None:
-        empty = table_of({column: pa.nulls(0) for column in options.columns or ()}, 0)
-        yield from cut_table(empty, f"{name}, record", 1, 0, chunk_bytes)
-        return
-
-    def table(examples: Examples) -> pa.Table:
-        columns = {name: shapes[name].array(name, examples.column(name)) for name in names}
-        return select_columns(table_of(columns, len(examples)), options.columns)
-
-    try:
-        names = needed_columns(sorted(shapes), options.columns)  # A record's keys come in any order.
-    except UsageError as error:
-        raise UsageError(f"{name}: {error}") from None
-    for file in files:
-        for rows, number, size in each_batch(file, table):
-            share = file.share * size // max(file.stored_bytes, 1)
-            yield from cut_table(rows, f"{file.name}, record", number, share, chunk_bytes)
+def each_batch(file: Input, work: Callable[[Examples], pa.Table]) -> Iterator[tuple[pa.Table, int, int]]:
+    for table, number, fraction in RecordReader(Options("tfrecord")).convert_batches(file, 0, work):
+        yield table, number, int(fraction * file.stored_bytes)
