@@ -1,4 +1,4 @@
-"""Where textfeed keeps things, how a file is locked, and how one, local or remote, is published whole."""
+"""Local and remote paths, the cache folder, file locks, and atomic writes."""
 
 import contextlib
 import os
@@ -13,8 +13,9 @@ import xxhash
 from textfeed._base.remote import Remote, is_url
 from textfeed.errors import UsageError
 
-# A file or folder. Both kinds pickle, print without credentials, and have `/`, `name`, `suffix`, `parent`,
-# `with_name`, `exists`, `iterdir`, `mkdir`, `read_bytes` and `unlink`. Write with `writing` or `write_whole`.
+# A file or folder, local or behind a URL. Both kinds pickle, print without credentials, and have `/`, `name`,
+# `suffix`, `parent`, `with_name`, `exists`, `iterdir`, `mkdir`, `read_bytes` and `unlink`.
+# Write with `writing` or `write_whole`.
 Place: TypeAlias = Path | Remote
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 # For the names of files on a disk that machines may share.
@@ -50,16 +51,16 @@ def home() -> Path:
     return expanded(chosen).absolute() if chosen else user_cache()
 
 
-def lock(file: IO[bytes], how: Literal["alone", "alone at once", "off"]) -> bool:
+def lock(file: IO[bytes], how: Literal["wait", "try", "unlock"]) -> bool:
     """Lock an open file until it is closed or its holder dies. False where the file system has no locks.
 
-    "alone at once" raises `BlockingIOError` instead of waiting. Windows takes no lock, but removes no file
-    that is open.
+    The lock is exclusive, and "try" raises `BlockingIOError` if it is taken. On Windows this does nothing,
+    but there an open file cannot be removed.
     """
     if sys.platform != "win32":
         from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
 
-        operations = {"alone": LOCK_EX, "alone at once": LOCK_EX | LOCK_NB, "off": LOCK_UN}
+        operations = {"wait": LOCK_EX, "try": LOCK_EX | LOCK_NB, "unlock": LOCK_UN}
         try:
             flock(file, operations[how])
         except BlockingIOError:
@@ -71,11 +72,11 @@ def lock(file: IO[bytes], how: Literal["alone", "alone at once", "off"]) -> bool
 
 @contextlib.contextmanager
 def locked(file: IO[bytes]) -> Iterator[None]:
-    lock(file, "alone")
+    lock(file, "wait")
     try:
         yield
     finally:
-        lock(file, "off")  # Closing is not enough, as a forked child may have the file too.
+        lock(file, "unlock")  # Closing is not enough, as a forked child may have the file too.
 
 
 def temporary_name(path: Path) -> Path:
@@ -88,17 +89,17 @@ def staging_folder(path: Path) -> Path:
 
 
 def replace_folder(new: Path, path: Path) -> None:
-    """The old folder is left beside `new`, under a name that tells `finish_replacing` that `new` is whole."""
+    """Move `path` aside as `new`.old, then `new` to `path`. The caller removes the old folder."""
     if path.exists():
         path.rename(new.with_suffix(".old"))
-    with contextlib.suppress(FileNotFoundError):  # A reader was quicker.
+    with contextlib.suppress(FileNotFoundError):  # A reader has called `finish_replacing`.
         new.rename(path)
     sync(path)
     sync(path.parent)
 
 
 def finish_replacing(path: Place) -> None:
-    """Replacing takes two renamings. Whoever comes between them, or after a kill, does the second."""
+    """Do the second rename of a `replace_folder` that is between its two, or was killed there."""
     if isinstance(path, Path) and not path.exists():
         for old in staging_folder(path := path.resolve()).glob("*.old"):
             with contextlib.suppress(OSError):
@@ -107,7 +108,7 @@ def finish_replacing(path: Place) -> None:
 
 @contextlib.contextmanager
 def naming(path: Place) -> Iterator[None]:
-    """A full disk does not say which file it stopped."""
+    """Add the file's name to an `OSError` that has none, such as that of a full disk."""
     try:
         yield
     except OSError as error:
@@ -119,7 +120,7 @@ def naming(path: Place) -> Iterator[None]:
 def sync(path: Place) -> None:
     """Wait until a file, or a folder's list of names, is on disk."""
     if isinstance(path, Remote):
-        return  # A store has kept whatever it has accepted.
+        return  # A finished upload is durable.
     is_folder = path.is_dir()
     if is_folder and os.name == "nt":
         return  # Windows cannot open a folder, and journals renames by itself.
@@ -133,7 +134,7 @@ def sync(path: Place) -> None:
 
 @contextlib.contextmanager
 def writing(path: Place, *, durable: bool = True) -> Iterator[IO[bytes]]:
-    """A stream that becomes the file when the block ends well. A remote one cannot seek."""
+    """Write a file atomically: it appears when the block ends without an error. A remote one cannot seek."""
     if isinstance(path, Remote):
         with path.writing() as file:
             yield file

@@ -1,4 +1,7 @@
-"""Objects are kept as JSON text. As Arrow structs they would take their neighbours' keys and types."""
+"""Arrow columns as Python values, including columns of JSON objects.
+
+Objects are stored as JSON text, since an Arrow struct would give every row the keys and types of all rows.
+"""
 
 import itertools
 import json

@@ -1,6 +1,6 @@
-"""Nothing is written over a file that it is made from.
+"""Keeps an output from overwriting one of its own inputs.
 
-A source, a store and a feature each know their `input_files`. A command also collects all that it reads.
+Sources, stores and features list their `input_files`. The command line also collects every file it reads.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from textfeed._base.files import Place
 from textfeed._base.remote import is_url
 from textfeed.errors import UsageError
 
-# Gives paths or URLs. It is called only when an output exists already.
+# Lists input paths or URLs. That may be slow, so it is called only if an output exists already.
 Listing = Callable[[], Iterable[str | Place]]
 
 

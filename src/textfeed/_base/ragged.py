@@ -1,4 +1,4 @@
-"""Rows of varying length in two flat arrays, and the way between NumPy and Arrow.
+"""Rows of varying length in two flat arrays, and conversions between NumPy and Arrow.
 
 The conversions go through buffers: `pa.array` and `to_numpy` would import pandas where it is installed.
 """
@@ -53,7 +53,7 @@ def is_string(kind: pa.DataType) -> bool:
 
 
 def _offsets_of(array: pa.Array) -> tuple[I64, int, int]:
-    """Offsets from zero, with the range of values that they stand for."""
+    """Offsets that start at zero, and the start and count of the values that they cover."""
     if not len(array):
         return np.zeros(1, np.int64), 0, 0
     large = pa.types.is_large_list(array.type) or pa.types.is_large_string(array.type)
@@ -89,6 +89,7 @@ def ranges(starts: I64 | int, counts: I64) -> I64:
 
 
 def row_holding(offsets: I64, position: int) -> int:
+    """The row that the value at `position` belongs to."""
     return int(np.searchsorted(offsets, position, "right")) - 1
 
 
@@ -140,7 +141,7 @@ class Ragged:
         return Ragged(offsets - offsets[0], self.values[offsets[0] : offsets[-1]])
 
     def parts(self, size: int) -> list[Ragged]:
-        """At least one slice, each of about `size` values or else of one row."""
+        """Split into slices of whole rows with about `size` values each. There is always at least one."""
         borders = np.searchsorted(self.offsets, np.arange(size, self.offsets[-1], size)).tolist()
         starts = sorted({0, *borders} - {len(self)}) or [0]
         return [self.slice(start, stop) for start, stop in itertools.pairwise([*starts, len(self)])]
@@ -151,7 +152,7 @@ class Ragged:
         groups = np.arange(len(rows) + 1) if groups is None else groups
         offsets = scratch(len(groups), np.int64)
         width, source = self.values.itemsize, self.values.view(np.uint8)
-        # Guessing the size saves a pass over the rows. If the guess is short, the kernel only measures.
+        # Guessing the size saves a pass over the rows. If it is too small, the kernel returns the true size.
         mean = len(self.values) // max(len(self), 1)
         total = min(len(rows) * (mean + 1), 4 * len(rows) + len(self.values))
         while True:

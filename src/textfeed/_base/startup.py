@@ -1,4 +1,4 @@
-"""Ctrl-C while the `textfeed` command is still importing the package, before any of its code can catch that.
+"""Handles Ctrl-C while the `textfeed` command is still importing the package, so no traceback is printed.
 
 The package imports this first. It does nothing in other programs.
 """
@@ -23,7 +23,7 @@ def end_startup() -> None:
 
 
 def _is_the_command() -> bool:
-    """What stands before the arguments is the script, or the module of `python -m`."""
+    """In `sys.orig_argv`, the script or the module of `python -m` comes just before the arguments."""
     program = "".join(sys.orig_argv[-len(sys.argv) :][:1])
     if sys.argv[:1] == ["-m"]:
         return program.removeprefix("-m") == "textfeed"

@@ -95,7 +95,7 @@ class Threads:
 
 
 def _finish_all() -> None:
-    """So that a forked child inherits results, and no half-done work or lock that is held."""
+    """Wait before a fork, so that the child inherits results, and no half-done work or held locks."""
     if threading.current_thread().name.startswith(_NAME):  # A task that forks would wait for itself.
         return
     for _ in range(_DEPTH):

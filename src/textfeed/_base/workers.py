@@ -16,14 +16,14 @@ _Result = TypeVar("_Result")
 # Processes take about this long to start, so a job that is over sooner never gets any.
 PATIENCE_SECONDS = 0.5
 
-# A guard checks after each task, so a task takes this many times as long as a check, and at least this long.
+# A guard checks after each task. So tasks are sized to take this many checks' time, and at least this long.
 _WORK_PER_CHECK, _TASK_SECONDS = 10, 0.03
 
 _in_worker: tuple[Any, "Guarding | None"] = None, None
 
 
 class Guarding(Protocol):
-    """Runs a function's work, and raises if the function must not be spread. `observing` has the one kind."""
+    """What this module needs of `observing.guard.Guard`, which it may not import."""
 
     @property
     def seconds(self) -> float: ...
@@ -36,14 +36,14 @@ class Guarding(Protocol):
     def run(self, work: Callable[[], _Result]) -> _Result: ...
 
 
-_GuardThere = Callable[[Any], tuple[Any, Guarding]]
+_MakeGuard = Callable[[Any], tuple[Any, Guarding]]
 
 
 class SpreadFunction:
     """Calls `function` here, one call at a time, and in up to `workers - 1` other processes.
 
     `pack` pickles the function, or returns None if another process might compute something else.
-    A user's function comes with a `guard`, and with `guard_there`, which guards a worker's copy.
+    A user's function comes with a `guard`, and with `make_worker_guard`, which guards a worker's copy.
     """
 
     def __init__(
@@ -52,19 +52,19 @@ class SpreadFunction:
         pack: Callable[[], bytes | None],
         workers: int,
         guard: Guarding | None = None,
-        guard_there: _GuardThere | None = None,
+        make_worker_guard: _MakeGuard | None = None,
     ) -> None:
         self._function = function
         self._pack = pack
         self._processes = workers - 1
-        self._guard, self._guard_there = guard, guard_there
-        self._here = threading.Lock()
+        self._guard, self._make_worker_guard = guard, make_worker_guard
+        self._local_lock = threading.Lock()
         self._seconds_here = 0.0
         self._parts_in_task = 1
         self._pool: Any = None
         self._closed = False
         self._started: Future[int] = Future()
-        self._places = threading.Semaphore(3 * self._processes)
+        self._queue_slots = threading.Semaphore(3 * self._processes)
 
     def __enter__(self) -> Self:
         return self
@@ -83,20 +83,20 @@ class SpreadFunction:
             if self._closed:
                 raise CancelledError
             count = min(self._parts_in_task, stop - start)
-            has_spare = count < stop - start or self._here.locked()
-            if has_spare and self._has_processes() and self._places.acquire(blocking=False):
+            has_spare = count < stop - start or self._local_lock.locked()
+            if has_spare and self._has_processes() and self._queue_slots.acquire(blocking=False):
                 task, stop = parts[stop - count : stop], stop - count
                 sent.append((task, self._pool.submit(_run, job, task)))
-                sent[-1][1].add_done_callback(lambda _: self._places.release())
-            elif self._here.acquire(timeout=0.005):
+                sent[-1][1].add_done_callback(lambda _: self._queue_slots.release())
+            elif self._local_lock.acquire(timeout=0.005):
                 try:
                     results += self._run_here(job, parts[start : start + count])
                     start = len(results)
                 finally:
-                    self._here.release()
+                    self._local_lock.release()
         for task, future in reversed(sent):
-            if future.result() is None:  # It failed there. Doing it here gives the error as it is.
-                with self._here:
+            if future.result() is None:  # It failed in a worker. Repeat it here, to raise the real error.
+                with self._local_lock:
                     results += self._run_here(job, task)
                 continue
             done, reads = future.result()
@@ -134,7 +134,7 @@ class SpreadFunction:
         with contextlib.suppress(pickle.PicklingError, TypeError):
             packed = self._pack()
         if packed and not multiprocessing.current_process().daemon:  # A daemon may have no children.
-            arguments = packed, self._guard_there, os.getpid()
+            arguments = packed, self._make_worker_guard, os.getpid()
             self._pool = loky.ProcessPoolExecutor(count, initializer=_receive, initargs=arguments)
             self._started = self._pool.submit(int)
 
@@ -148,15 +148,15 @@ def _guarded(
     return guard.run(work) if guard else work()
 
 
-def _receive(packed: bytes, guard_there: _GuardThere | None, parent: int) -> None:
+def _receive(packed: bytes, make_worker_guard: _MakeGuard | None, parent: int) -> None:
     global _in_worker
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     function = pickle.loads(packed)  # Pickled a moment ago by the parent process.
-    _in_worker = guard_there(function) if guard_there else (function, None)
+    _in_worker = make_worker_guard(function) if make_worker_guard else (function, None)
 
 
-def _end_with(parent: int) -> None:
-    """A parent that is killed cannot end its workers. On Windows, where ids stay, this never notices."""
+def _exit_with(parent: int) -> None:
+    """Exit when the parent is killed. This does nothing on Windows, where the parent's id never changes."""
     first = os.getppid()
     while os.getppid() == first and (first == parent or os.name == "nt"):
         time.sleep(0.5)

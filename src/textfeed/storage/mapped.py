@@ -1,4 +1,8 @@
-"""The shards of one dataset in memory, and where in them each row's numbers are."""
+"""A dataset's memory-mapped shards, and the addresses of rows' ids in them.
+
+Checksums are verified lazily, by block. The kernel `_locate` marks the unverified blocks that it needs as
+wanted; Python verifies them, and runs the kernel again.
+"""
 
 from __future__ import annotations
 
@@ -29,8 +33,8 @@ _UNVERIFIED, _WANTED, _VERIFIED = 0, 1, 2
 _FILE, _OFFSETS, _VALUES, _VALUE_COUNT, _FIELDS = range(5)
 _AHEAD = 24
 _BLOCKS_WORTH_THREADS = 512
-# Looking for changed files may take this share of the time, saved up for this many seconds.
-_WATCH_SHARE, _WATCH_SECONDS = 0.01, 2.0
+# Polling for changed files may take this share of the time. Unused time is saved for up to this many seconds.
+_POLL_SHARE, _POLL_SECONDS = 0.01, 2.0
 
 
 @dataclass(frozen=True)
@@ -50,22 +54,22 @@ class Located:
         return Ragged(offsets, values)
 
 
-class _Watch:
-    """Looks at all mapped files before each read, or at some in turn where that would slow the reads."""
+class _ChangePoller:
+    """Checks the mapped files for changes before each read: all of them, or a few in turn if that is slow."""
 
     def __init__(self) -> None:
         self.files: deque[CheckedFile] = deque()
-        self._paid_until = 0.0
+        self._next_poll = 0.0
         self._has_seen_change = False
 
     def sees_change(self) -> bool:
         for _ in range(len(self.files)):
-            if self._has_seen_change or (began := time.perf_counter()) < self._paid_until:
+            if self._has_seen_change or (began := time.perf_counter()) < self._next_poll:
                 break
             self.files.rotate()
             self._has_seen_change |= self.files[0].has_changed()
-            cost = (time.perf_counter() - began) / _WATCH_SHARE
-            self._paid_until = max(self._paid_until, began - _WATCH_SECONDS) + cost
+            cost = (time.perf_counter() - began) / _POLL_SHARE
+            self._next_poll = max(self._next_poll, began - _POLL_SECONDS) + cost
         return self._has_seen_change
 
 
@@ -79,21 +83,22 @@ class Mapped:
         self._fetcher = fetcher
         self._manifest = manifest
         self.files: dict[int, CheckedFile] = {}
-        self._watch = _Watch()
+        self._poller = _ChangePoller()
         self.first_rows = offsets_from(np.array([shard.rows for shard in manifest.shards]))
         self._first_blocks = offsets_from(np.array([shard.blocks for shard in manifest.shards]))
-        # A shortcut to a row's shard: a search would be mispredicted, and stall the loads of other rows.
+        # `_hints[row >> _hint_bits]` is the row's shard, or one just before it. A binary search would
+        # mispredict branches, and stall the loads for other rows.
         total = int(self.first_rows[-1])
         self._hint_bits = (total // (32 * len(manifest.shards))).bit_length()
         self._hints = np.searchsorted(self.first_rows, np.arange(0, total, 1 << self._hint_bits), "right") - 1
         self._states = np.zeros(self._first_blocks[-1], np.uint8)
-        self._layouts = {
+        self._buffers = {
             name: np.zeros((len(manifest.shards), _FIELDS), np.int64) for name in manifest.numbers
         }
 
     def file(self, shard: int) -> CheckedFile:
         if shard not in self.files:
-            self._watch.files.append(self.files.setdefault(shard, self._open(self._manifest.shards[shard])))
+            self._poller.files.append(self.files.setdefault(shard, self._open(self._manifest.shards[shard])))
         return self.files[shard]
 
     def attachment(self, record: FileRecord) -> CheckedFile:
@@ -101,9 +106,9 @@ class Mapped:
         file.detach()  # A vocabulary outlives its file's eviction or damage.
         return file
 
-    def is_spent(self) -> bool:
+    def needs_remapping(self) -> bool:
         """Whether the shards should be mapped and verified anew."""
-        return self._fetcher.is_spent() if self._fetcher else self._watch.sees_change()
+        return self._fetcher.needs_remapping() if self._fetcher else self._poller.sees_change()
 
     def each(self, function: Callable[[_Item], _Result], of_shards: Sequence[_Item]) -> list[_Result]:
         return side_by_side(function, of_shards) if self._fetcher else list(map(function, of_shards))
@@ -111,10 +116,10 @@ class Mapped:
     def locate(self, column: str, rows: I64, *, values: bool) -> Located:
         """Without `values`, only the lengths are verified and may be used."""
         dtype = np.dtype(self._manifest.numbers[column].dtype)
-        layouts = self._layouts[column]
+        buffers = self._buffers[column]
         addresses, lengths = np.empty((2, len(rows)), np.int64)
         while outcome := _locate(
-            rows, len(rows), self.first_rows, self._hints, self._hint_bits, layouts, self._first_blocks,
+            rows, len(rows), self.first_rows, self._hints, self._hint_bits, buffers, self._first_blocks,
             self._states, dtype.itemsize, values, addresses, lengths,
         ):  # fmt: skip
             if outcome < 0:
@@ -124,7 +129,7 @@ class Mapped:
 
     def _verify_wanted(self) -> None:
         blocks = np.flatnonzero(self._states == _WANTED)
-        self._states[blocks] = _UNVERIFIED  # If one is damaged, only those who need it should fail.
+        self._states[blocks] = _UNVERIFIED  # A damaged block must fail only the reads that need it.
         shards = np.searchsorted(self._first_blocks, blocks, "right") - 1
         parts = np.split(blocks, np.flatnonzero(np.diff(shards)) + 1) if len(blocks) else []
         if len(blocks) < _BLOCKS_WORTH_THREADS or self._fetcher:
@@ -133,16 +138,17 @@ class Mapped:
             side_by_side(self._verify, parts, Build().threads)
 
     def _verify(self, blocks: I64) -> None:
-        """Some blocks of one shard."""
+        """Verify some blocks of one shard, after opening it if needed."""
         shard = row_holding(self._first_blocks, int(blocks[0]))
-        for name, layouts in self._layouts.items():
-            if not layouts[shard, _FILE]:
-                layouts[shard, 1:] = self._layout(shard, name)
-                layouts[shard, _FILE] = lend(self.file(shard).buffer)
+        for name, buffers in self._buffers.items():
+            if not buffers[shard, _FILE]:
+                buffers[shard, 1:] = self._buffers_of(shard, name)
+                buffers[shard, _FILE] = lend(self.file(shard).buffer)
         self.file(shard).verify_blocks((blocks - self._first_blocks[shard]).tolist())
         self._states[blocks] = _VERIFIED
 
-    def _layout(self, shard: int, name: str) -> tuple[int, int, int]:
+    def _buffers_of(self, shard: int, name: str) -> tuple[int, int, int]:
+        """The addresses of a column's offsets and values, and the number of values. All are checked."""
         file, column = self.file(shard), self._manifest.numbers[name]
         batch, kind = file.unverified_batch, pa.from_numpy_dtype(np.dtype(column.dtype))
         if name not in batch.schema.names or batch[name].type != (
@@ -190,11 +196,12 @@ def _want(states: U8, first_block: int, start: int, stop: int) -> int:
 
 @kernel
 def _locate(
-    rows: I64, count: int, first_rows: I64, hints: I64, hint_bits: int, layouts: I64, first_blocks: I64,
+    rows: I64, count: int, first_rows: I64, hints: I64, hint_bits: int, buffers: I64, first_blocks: I64,
     states: U8, width: int, with_values: int, addresses: I64, lengths: I64,
 ) -> int:  # fmt: skip
-    """0 when done; above, if blocks are wanted first; below, minus one minus a shard with bad offsets."""
-    for index in range(count):  # Until they are known, addresses and lengths hold shards and rows in them.
+    """Returns 0 when done, more if blocks must be verified first, or `-1 - shard` for bad offsets."""
+    # First pass: borrow `addresses` for each row's shard, and `lengths` for its index within the shard.
+    for index in range(count):
         shard = hints[rows[index] >> hint_bits]
         while first_rows[shard + 1] <= rows[index]:
             shard += 1
@@ -202,24 +209,24 @@ def _locate(
     wanted = 0
     for index in range(count):
         if index + _AHEAD < count:
-            prefetch(layouts[_FIELDS * addresses[index + _AHEAD] + _OFFSETS] + 8 * lengths[index + _AHEAD])
+            prefetch(buffers[_FIELDS * addresses[index + _AHEAD] + _OFFSETS] + 8 * lengths[index + _AHEAD])
         shard, start = addresses[index], lengths[index]
-        layout, first_block = _FIELDS * shard, first_blocks[shard]
-        file, offsets = layouts[layout + _FILE], layouts[layout + _OFFSETS]
+        base, first_block = _FIELDS * shard, first_blocks[shard]
+        file, offsets = buffers[base + _FILE], buffers[base + _OFFSETS]
         if not file:
             states[first_block] = _WANTED
             wanted += 1
             continue
         stop = start + 1
         if offsets:
-            place = offsets + 8 * start
-            if _want(states, first_block, place - file, place - file + 16):
+            offset_address = offsets + 8 * start
+            if _want(states, first_block, offset_address - file, offset_address - file + 16):
                 wanted += 1
                 continue
-            start, stop = load_i64(place), load_i64(place + 8)
-        if not 0 <= start <= stop <= layouts[layout + _VALUE_COUNT]:
+            start, stop = load_i64(offset_address), load_i64(offset_address + 8)
+        if not 0 <= start <= stop <= buffers[base + _VALUE_COUNT]:
             return -1 - int(shard)
-        address = layouts[layout + _VALUES] + width * start
+        address = buffers[base + _VALUES] + width * start
         addresses[index], lengths[index] = address, stop - start
         if with_values and stop > start:
             wanted += _want(states, first_block, address - file, address - file + width * (stop - start))

@@ -10,9 +10,9 @@ from textfeed._base.remote import is_url
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.reading import CHUNK_BYTES
 
-# Each worker holds a chunk, about ten times its size.
+# A worker needs about ten times its chunk's size in memory.
 MAX_DEFAULT_WORKERS = 16
-# Chunks grow to keep the shards as few as a reader maps at once, up to a size that a worker can hold.
+# For a large input, chunks grow so that a reader can map all shards at once, up to what a worker can hold.
 _FEW_SHARDS = 4096
 _LARGEST_DEFAULT_CHUNK = 16 * CHUNK_BYTES
 _ENOUGH_CHUNKS = 8
@@ -21,16 +21,34 @@ _SMALLEST_DEFAULT_CHUNK = CHUNK_BYTES // 8
 
 @dataclass(frozen=True, kw_only=True)
 class Build:
-    """Options for `encode`, `map`, `filter` and `save`.
+    """How and where `encode`, `map`, `filter`, `select` and `save` do their work.
 
-    - `workers`: threads, or tasks at a time on a cluster; by default one for each core.
-    - `executor`: `"auto"` also gives a slow Python function to processes, where that cannot change its
-      results; `"threads"` never does; `"ray"` runs on a Ray cluster.
-    - `address`: of that cluster; by default the connected one, else `RAY_ADDRESS`, else a new local one.
-    - `assume_stateless`: send a function to the cluster although it seems to depend on more than its row.
-    - `progress`: a bar on standard error; by default on a terminal, for builds that take a while.
-    - `cache`: True for the usual folder, a path or URL for another, False to build anew and keep nothing.
-    - `chunk_bytes`: how much input makes one shard.
+    None of these options changes the resulting rows.
+
+    Args:
+        workers: The number of threads; on a cluster, the most tasks that run at a time. The default is one
+            thread for each core, up to 16, or every core of the cluster.
+        executor: `"auto"` uses threads, and also processes for a slow Python function, where that cannot
+            change its results. `"threads"` never starts a process. `"ray"` runs on a Ray cluster.
+        address: The Ray cluster, as `"host:port"`, `"auto"` or `"local"`. The default is the cluster that
+            this process is connected to, else the one in `RAY_ADDRESS`, else a new local one.
+        assume_stateless: Your promise that a function gives the same result for a row in any process and in
+            any order. Without it, Ray builds refuse a function that seems to depend on more than its row.
+        progress: Whether to show a progress bar on standard error. By default, one appears on a terminal
+            once a build has taken half a second.
+        cache: Where results are kept for later runs. `True` is `TEXTFEED_HOME`, or else the platform's cache
+            folder. A path or URL names another folder. `False` builds anew and keeps nothing.
+        chunk_bytes: How many bytes of input make one unit of work, and one shard. By default this follows
+            from the size of the input.
+
+    Raises:
+        UsageError: If a value is invalid, or `address` or `assume_stateless` comes without `executor="ray"`.
+
+    Example:
+        ```python
+        build = textfeed.Build(workers=2, progress=False, cache="my-cache")
+        train = textfeed.read("examples/data/train.jsonl").encode(build, text=textfeed.Text())
+        ```
     """
 
     workers: int | None = None
@@ -55,7 +73,7 @@ class Build:
             raise UsageError(f"cache= is True, False or a folder, not {self.cache!r}")
 
     def chunk_bytes_for(self, input_bytes: int) -> int:
-        """Larger chunks repeat fewer words, but a small input needs enough of them for all workers."""
+        """Larger chunks have fewer distinct words per byte, but a small input must still feed all workers."""
         size = CHUNK_BYTES * (2 if input_bytes > 64 * CHUNK_BYTES else 1)
         while 0 < input_bytes < _ENOUGH_CHUNKS * size and size > _SMALLEST_DEFAULT_CHUNK:  # 0 is unknown.
             size //= 2
@@ -70,7 +88,7 @@ class Build:
 
     @property
     def processes(self) -> int:
-        """This one included."""
+        """How many processes may run a user's function, counting this one."""
         return self.threads if self.executor == "auto" else 1
 
     @property

@@ -1,7 +1,7 @@
 """Files of a remote dataset, fetched a block at a time into sparse copies that processes share.
 
-A copy is named by its content. It never shrinks, and only verified bytes are written into it, so a mapping
-of it stays right whatever other processes do. Eviction only takes its name away.
+A copy is named by the digest of its content. It never shrinks, and only verified bytes are written into it,
+so a memory map of it stays valid whatever other processes do. Eviction only unlinks it.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class CopyLost(Exception):
 
 
 class Fetcher:
-    """Opens the files for one `Mapped`, in memory, and says when that should be let go."""
+    """Opens the files for one `Mapped` in memory, and says when they hold too much and should be dropped."""
 
     def __init__(self, folder: Remote) -> None:
         self.folder = folder
@@ -54,12 +54,12 @@ class Fetcher:
     def count(self, size: int) -> None:
         self._added += size
 
-    def is_spent(self) -> bool:
+    def needs_remapping(self) -> bool:
         return self._added > MEMORY_BYTES
 
 
 class _CachingFetcher(Fetcher):
-    """Opens them as copies in the cache."""
+    """Opens the files as sparse copies in the cache, and keeps the cache within `limit` bytes."""
 
     def __init__(self, folder: Remote, key: str, limit: int) -> None:
         super().__init__(folder)
@@ -85,8 +85,8 @@ class _CachingFetcher(Fetcher):
             self._added, self._checked = 0, -math.inf
             trim(self._copies.parent, self._limit)
 
-    def is_spent(self) -> bool:
-        """An evicted copy takes room for as long as it is mapped."""
+    def needs_remapping(self) -> bool:
+        """True once a copy was evicted, since it takes disk space for as long as it is mapped."""
         if time.monotonic() - self._checked < _CHECK_SECONDS:
             return False
         if not all(file.renew() for reference in self._opened if (file := reference())):
@@ -104,7 +104,7 @@ def fetcher_for(folder: Remote, key: str) -> Fetcher:
 
 
 def trim(root: Path, limit: int) -> None:
-    """If the copies exceed the limit, evict the least recently used, with a tenth to spare."""
+    """If the copies exceed the limit, evict the least recently used until 90% of it is left."""
     copies = []
     with contextlib.suppress(OSError):
         for path in root.glob("*/????????-" + "[0-9a-f]" * 32):
@@ -130,7 +130,7 @@ def _using_cache() -> Iterator[None]:
 
 
 class _Fetched(CheckedFile):
-    """In memory, where only the fetched blocks take room."""
+    """A remote file in an anonymous memory map, where only the fetched blocks take memory."""
 
     def __init__(self, fetcher: Fetcher, record: FileRecord) -> None:
         self._fetcher = fetcher
@@ -146,7 +146,7 @@ class _Fetched(CheckedFile):
         self._fetcher.count(len(blocks) * BLOCK_BYTES)
 
     def _fetch(self, blocks: list[int]) -> Iterator[tuple[int, memoryview]]:
-        """Verified. A block that arrives damaged gets a second chance, as the fault may lie on the way."""
+        """Yields verified blocks. A damaged one is requested once more, in case it was damaged in transit."""
         for _ in range(2):
             wrong = []
             for block, data in self._request(blocks):
@@ -166,7 +166,7 @@ class _Fetched(CheckedFile):
         except MissingFileError:
             raise self.damaged("it is missing") from None
         for run, answer in zip(runs, answers, strict=True):
-            first = 0 if len(answer) == size else run.start  # Some servers know no ranges.
+            first = 0 if len(answer) == size else run.start  # Some servers ignore ranges.
             for block in run:
                 yield block, memoryview(answer)[(block - first) * BLOCK_BYTES :][:BLOCK_BYTES]
 
@@ -184,7 +184,7 @@ def _runs(blocks: Iterable[int]) -> Iterator[range]:
 
 
 class _Copied(_Fetched):
-    """In the cache. A block is there if its checksum says so, which also covers a crash or a damaged disk."""
+    """A remote file in the cache. A block is present if its checksum matches, so a crash does no harm."""
 
     def __init__(self, fetcher: Fetcher, record: FileRecord, copy: Path) -> None:
         self._copy = copy
@@ -202,7 +202,7 @@ class _Copied(_Fetched):
         return buffer
 
     def renew(self) -> bool:
-        """Show that the copy is not abandoned. False if it has been evicted."""
+        """Touch the copy, so that other machines do not evict it as abandoned. False if it was evicted."""
         with contextlib.suppress(OSError):
             status = self._copy.stat()
             if time.time() - status.st_mtime > _ABANDONED_SECONDS / 2:
@@ -216,7 +216,7 @@ class _Copied(_Fetched):
         with _using_cache(), self._copy.open("r+b") as file, locked(file):
             if not os.path.samestat(self._opened, os.fstat(file.fileno())):
                 raise CopyLost
-            for block, data in self._fetch([block for block in blocks if not self._holds(file, block)]):
+            for block, data in self._fetch([block for block in blocks if not self._has_block(file, block)]):
                 file.seek(block * BLOCK_BYTES)
                 file.write(data)
             file.flush()
@@ -224,12 +224,12 @@ class _Copied(_Fetched):
                 os.utime(self._copy)
         self._fetcher.count(len(blocks) * BLOCK_BYTES)
 
-    def _holds(self, file: IO[bytes], block: int) -> bool:
+    def _has_block(self, file: IO[bytes], block: int) -> bool:
         file.seek(block * BLOCK_BYTES)
         data = file.read(BLOCK_BYTES)
         if not self._record.matches(block, data):
             return False
-        if data == _ZEROS:  # It may be a hole, and on some file systems reading a mapped hole needs room.
+        if data == _ZEROS:  # It may be a hole, and reading a mapped hole can need disk space.
             file.seek(block * BLOCK_BYTES)
             file.write(data)
         return True

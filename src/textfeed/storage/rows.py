@@ -1,4 +1,4 @@
-"""Some rows of a store, in some order. They can be the source of another build."""
+"""A selection of a store's rows, in any order. It can be the source of another build."""
 
 from __future__ import annotations
 

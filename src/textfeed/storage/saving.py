@@ -1,4 +1,4 @@
-"""Where a dataset is built so that it appears whole, and so that an interrupted build can go on."""
+"""Publishes a dataset atomically. It is built in a staging area, where an interrupted build can resume."""
 
 from __future__ import annotations
 
@@ -19,12 +19,14 @@ from textfeed.storage.leftovers import discard, file_names, remove_files, tidy
 from textfeed.storage.store import Store
 
 Writer = Callable[[Place], None]
+# Behind a URL, the files of one save begin with a tag of their own; see `_publish_remote`.
 _TAG = re.compile(
     r"[0-9a-f]{12}-((shard|draft)-\d+\.arrow|manifest\.json|skipped\.jsonl|\w+\.mark|[\w-]+-\d+\.(ipc|bin))"
 )
 
 
 def check_free(path: Place, overwrite: bool, inputs: Iterable[Listing] = ()) -> None:
+    """Refuse to save over anything but an empty folder or, with `overwrite`, a dataset that is no input."""
     if isinstance(path, Remote):
         path.check_writable()
         if path.is_file():
@@ -36,7 +38,7 @@ def check_free(path: Place, overwrite: bool, inputs: Iterable[Listing] = ()) -> 
         names = {each.name for each in found}
     if not names:
         return
-    # Before advice to overwrite it, which would not help.
+    # This comes first, since the advice to pass overwrite=True would not help here.
     refuse_inputs([path] if isinstance(path, Path) and path.is_file() else path.iterdir(), inputs)
     if not overwrite:
         raise UsageError(f"{path} exists; to replace a saved dataset, pass overwrite=True")
@@ -46,7 +48,7 @@ def check_free(path: Place, overwrite: bool, inputs: Iterable[Listing] = ()) -> 
 
 @contextlib.contextmanager
 def dropped_if_hopeless(folder: Place) -> Iterator[None]:
-    """Bad data or options would stop the next attempt too, so its chunks are not kept."""
+    """Discard the finished chunks after bad data or options, which would stop a resumed build too."""
     try:
         yield
     except TransferError:
@@ -57,7 +59,7 @@ def dropped_if_hopeless(folder: Place) -> Iterator[None]:
 
 
 def publish(path: Place, key: str, write: Writer) -> None:
-    """`write` fills a folder, going on from what an earlier call with the same `key` left in it."""
+    """Let `write` fill a staging folder, which then becomes `path`. A call with the same `key` resumes."""
     if isinstance(path, Remote):
         _publish_remote(path, key, write)
         return
@@ -73,7 +75,7 @@ def publish(path: Place, key: str, write: Writer) -> None:
 
 @contextlib.contextmanager
 def _staging(path: Path) -> Iterator[Path]:
-    """A folder beside `path` that outlives a failure. A second saver meanwhile gets one that does not."""
+    """A folder beside `path` that is kept after a failure. A concurrent save gets a temporary one instead."""
     import filelock
 
     staging = staging_folder(path)
@@ -93,7 +95,7 @@ def _staging(path: Path) -> Iterator[Path]:
 
 
 def _is_whole(folder: Path) -> bool:
-    """Whether a build got as far as its manifest. What it had not yet tidied away is removed."""
+    """Whether an earlier build completed this folder. If so, its leftovers are removed."""
     with contextlib.suppress(MissingFileError, DamagedError):
         (store := Store(folder)).verify()
         tidy(folder, store.manifest)
@@ -102,8 +104,10 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _publish_remote(folder: Remote, key: str, write: Writer) -> None:
-    """A store cannot rename a folder. So the files get names that the dataset there now does not use, and
-    writing the manifest is the one step that changes what readers see."""
+    """Object stores cannot rename a folder, so the new files go beside the old ones, under a new prefix.
+
+    Writing the manifest is then the one step that changes what readers see.
+    """
     before = b""
     with contextlib.suppress(MissingFileError):
         before = (folder / FILE_NAME).read_bytes()

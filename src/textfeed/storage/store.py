@@ -1,4 +1,4 @@
-"""An opened folder of shards."""
+"""An open dataset: its manifest, and reads from its shards."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from textfeed._base.remote import Remote
 from textfeed.encoding import Feature
 from textfeed.errors import DamagedError, MissingFileError, TransferError
 from textfeed.reading import concat_tables
-from textfeed.storage.cache.holds import hold
+from textfeed.storage.cache.read_locks import lock_for_reading
 from textfeed.storage.format.checksums import CheckedFile
 from textfeed.storage.format.manifest import FILE_NAME, Manifest, read_features
 from textfeed.storage.mapped import Located, Mapped
@@ -34,11 +34,13 @@ _Result = TypeVar("_Result")
 MAX_MAPPED_SHARDS = 4096
 # Arrow's `take` imports pyarrow.compute, which costs more than slicing this many rows one by one.
 _SLICED_ROWS = 2048
-_signs = operator.attrgetter("st_dev", "st_ino", "st_mtime_ns")  # A new file may get an old one's inode.
+_file_identity = operator.attrgetter(
+    "st_dev", "st_ino", "st_mtime_ns"
+)  # A new file may get an old one's inode.
 
 
 class Store:
-    """With `in_cache`, damage also withdraws the entry, so that the next run builds it again."""
+    """With `in_cache`, finding damage also deletes the manifest, so that the next run rebuilds the entry."""
 
     def __init__(self, folder: Place, *, in_cache: bool = False) -> None:
         self.folder = folder if isinstance(folder, Remote) else folder.absolute()
@@ -48,7 +50,7 @@ class Store:
         self.close: Callable[[], object] = lambda: None
         finish_replacing(self.folder)
         try:
-            content = self._hold_manifest(self.folder / FILE_NAME)
+            content = self._open_manifest(self.folder / FILE_NAME)
         except (FileNotFoundError, NotADirectoryError):
             raise MissingFileError(f"{folder} is no saved dataset: it has no {FILE_NAME}") from None
         with self._reading():
@@ -56,14 +58,14 @@ class Store:
         self._mapped = self._map_anew()
         self.first_rows = self._mapped.first_rows
 
-    def _hold_manifest(self, path: Place) -> bytes:
+    def _open_manifest(self, path: Place) -> bytes:
         if isinstance(path, Remote):
-            self._fetched = digest_bytes(content := path.read_bytes())
+            self._manifest_digest = digest_bytes(content := path.read_bytes())
             return content
-        self.close = weakref.finalize(self, hold(path))
+        self.close = weakref.finalize(self, lock_for_reading(path))
         try:
             with path.open("rb") as file:
-                self._opened = _signs(os.fstat(file.fileno()))
+                self._manifest_identity = _file_identity(os.fstat(file.fileno()))
                 return file.read()
         except OSError:
             self.close()
@@ -71,7 +73,7 @@ class Store:
 
     @property
     def input_files(self) -> list[Listing]:
-        """Its own, and those that this process has made it from."""
+        """The dataset's own files, and those that this process made it from."""
         return [partial(_files_in, self.folder, self.manifest), *self.made_from]
 
     @property
@@ -105,6 +107,7 @@ class Store:
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
+        """Tells real damage from a dataset that was replaced after it was opened."""
         try:
             yield
         except DamagedError as error:
@@ -122,8 +125,8 @@ class Store:
         path = self.folder / FILE_NAME
         try:
             if isinstance(path, Remote):
-                return digest_bytes(path.read_bytes()) != self._fetched
-            return bool(self._opened != _signs(path.stat()))
+                return digest_bytes(path.read_bytes()) != self._manifest_digest
+            return bool(self._manifest_identity != _file_identity(path.stat()))
         except TransferError:
             return False
         except OSError:
@@ -133,19 +136,21 @@ class Store:
         if not isinstance(folder := self.folder, Remote):
             return Mapped(folder, self.manifest)
         return Mapped(
-            folder, self.manifest, Fetcher(folder) if in_memory else fetcher_for(folder, self._fetched)
+            folder,
+            self.manifest,
+            Fetcher(folder) if in_memory else fetcher_for(folder, self._manifest_digest),
         )
 
     def _read(self, action: Callable[[Mapped], _Result]) -> _Result:
-        """What was read keeps its own mappings alive, so those of the store can be dropped at any time."""
+        """Results keep their own memory maps alive, so the store may drop its maps and start afresh."""
         mapped = self._mapped
-        if len(mapped.files) > MAX_MAPPED_SHARDS or mapped.is_spent():
+        if len(mapped.files) > MAX_MAPPED_SHARDS or mapped.needs_remapping():
             mapped = self._mapped = self._map_anew()
         with self._reading():
             for in_memory in (False, True):
                 try:
                     return action(mapped)
-                except CopyLost:  # An eviction is over by the second try; a full disk is not.
+                except CopyLost:  # A second try recovers from an eviction. A full disk needs memory.
                     mapped = self._mapped = self._map_anew(in_memory=in_memory)
             return action(mapped)
 
@@ -173,7 +178,7 @@ class Store:
         )
 
     def runs(self, rows: I64) -> Iterator[tuple[int, int, int]]:
-        """For ascending rows: each shard that has some, with where they begin and end among them."""
+        """Split ascending rows by shard. Yields (shard, start, stop), where `rows[start:stop]` lie in it."""
         borders = np.searchsorted(rows, self.first_rows)
         for shard in np.flatnonzero(np.diff(borders)).tolist():
             yield shard, int(borders[shard]), int(borders[shard + 1])

@@ -164,7 +164,7 @@ def test_a_full_disk_leaves_the_blocks_in_memory(server, epoch, expected, monkey
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(remote_blocks._Copied, "_holds", full)
+    monkeypatch.setattr(remote_blocks._Copied, "_has_block", full)
     assert epoch(textfeed.open(f"{server.url}/data")) == expected
 
 

@@ -67,15 +67,15 @@ def test_pruning_at_every_step_of_a_build_harms_neither_it_nor_its_source(inputs
 
 
 def test_an_entry_that_is_pruned_while_it_is_being_opened_is_built_again(monkeypatch):
-    rows, hold = [{"text": "a"}, {"text": "b"}], store.hold
+    rows, lock_for_reading = [{"text": "a"}, {"text": "b"}], store.lock_for_reading
     assert len(textfeed.read(rows)) == 2
 
     def prune_first(manifest):
-        monkeypatch.setattr(store, "hold", hold)
+        monkeypatch.setattr(store, "lock_for_reading", lock_for_reading)
         prune()
-        return hold(manifest)
+        return lock_for_reading(manifest)
 
-    monkeypatch.setattr(store, "hold", prune_first)
+    monkeypatch.setattr(store, "lock_for_reading", prune_first)
     assert textfeed.read(rows)[1] == rows[1]
 
 

@@ -22,7 +22,7 @@ _LOCAL_THREADS = min(os.cpu_count() or 1, 8)
 _READ_BYTES = 1 << 18
 _SEGMENT_BYTES = 1 << 23  # Segments are hashed side by side. Saved loader states rely on this size.
 _WORTH_REMEMBERING_BYTES = 1 << 20
-# Where it is set, it stands in for this machine's threads: a cluster hashes the segments.
+# If set, this hashes a file's segments in place of local threads. Ray builds set it.
 segment_hasher = ContextVar[Callable[[Callable[[int], str], range], list[str]]]("segment_hasher")
 
 
@@ -35,7 +35,7 @@ def digest_json(value: Any) -> str:
 
 
 def stamp(path: FilePath) -> Stamp:
-    """What any write to the file changes. Users can set mtime, but not ctime."""
+    """Metadata that any write to the file changes. It includes ctime, since users can set mtime."""
     status = os.stat(path)  # noqa: PTH116 - a Path per file is slow for folders of small files
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_dev
 
@@ -53,7 +53,7 @@ def digest_files(paths: Sequence[FilePath]) -> str:
 
 
 def digest_ranges(read: Callable[[int, int], bytes], size: int) -> str:
-    """What `digest_files` gives for one file, from a function that reads its bytes between two places."""
+    """What `digest_files` gives for one file, from a function that reads its bytes between two offsets."""
     return _of_segments(lambda start: digest_bytes(read(start, min(start + _SEGMENT_BYTES, size))), size, 8)
 
 
@@ -89,9 +89,12 @@ def _remembered(stamps: list[Stamp], compute: Callable[[], str]) -> str:
     return remembered(stamps, compute, lambda: settled)
 
 
-def remembered(signs: Any, compute: Callable[[], str], is_lasting: Callable[[], bool]) -> str:
-    """A digest, noted under JSON `signs` if `is_lasting` says that any later change would change those."""
-    note = home() / "digests" / digest_json(signs)
+def remembered(key: Any, compute: Callable[[], str], is_lasting: Callable[[], bool]) -> str:
+    """`compute()`, cached on disk under the JSON value `key`, such as a file's metadata.
+
+    It is stored only if `is_lasting` confirms that any later change to the content would change the key.
+    """
+    note = home() / "digests" / digest_json(key)
     with contextlib.suppress(OSError):
         if len(known := note.read_text("latin-1")) == 32:
             return known

@@ -1,4 +1,4 @@
-"""What a small function of the user's takes from outside, and whether it is written like a known one."""
+"""Recognises small, well-known functions by their bytecode, so that a faster equivalent can replace them."""
 
 import builtins
 import dis
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from textfeed._base.identity.bytecode import ATTRIBUTE_LOADS, uses_of
-from textfeed._base.identity.names import ABSENT, cells_of, stored
+from textfeed._base.identity.names import ABSENT, cells_of, stored_value
 
 _OUTER_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF")
 _BOOKKEEPING = ("COPY_FREE_VARS", "EXTENDED_ARG", "NOP", "PUSH_NULL", "RESUME")
@@ -20,14 +20,14 @@ def reached(function: types.FunctionType) -> Iterator[Any]:
         for name, *steps in sorted(routes):
             value = names.get(name, ABSENT)
             for step in steps:
-                value = stored(value, step)
+                value = stored_value(value, step)
             yield value
     yield from function.__defaults__ or ()
     yield from (function.__kwdefaults__ or {}).values()
 
 
 def is_written_like(function: Any, model: Any) -> bool:
-    """Whether two functions differ only in their names, and in how they get at what is outside them."""
+    """Whether two functions differ only in their names, and in the outer values that they load."""
     return type(function) is types.FunctionType and _shape(function.__code__) == _shape(model.__code__)
 
 

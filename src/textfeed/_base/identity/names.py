@@ -1,4 +1,4 @@
-"""What a name leads to, and under which name a function or class can be found."""
+"""Resolves names without running any code, and finds the global name of a function or class."""
 
 import contextlib
 import functools
@@ -23,8 +23,8 @@ def cells_of(function: types.FunctionType) -> dict[str, object]:
     return dict(zip(function.__code__.co_freevars, map(contents_of, function.__closure__ or ()), strict=True))
 
 
-def stored(holder: Any, step: str) -> object:
-    """What a step leads to, if that is a stored value and no code runs to get it."""
+def stored_value(holder: Any, step: str) -> object:
+    """The value at one step of a `Route`. `ABSENT` if it is missing, or if a property would compute it."""
     name = step[1:]
     if step[0] == "[":
         return holder.get(name, ABSENT) if type(holder) is dict else ABSENT
@@ -54,7 +54,7 @@ def is_library_global(value: Any) -> bool:
     return found is value
 
 
-def home_of(value: Any) -> tuple[str, str] | None:
+def global_name_of(value: Any) -> tuple[str, str] | None:
     """The module and name of a function or class that is a global of the user's under its own name."""
     if type(value) not in (types.FunctionType, CachedFunction) and not issubclass(type(value), type):
         return None

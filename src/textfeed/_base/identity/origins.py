@@ -1,6 +1,6 @@
 """Whose code a module is: Python's, an installed library's or the user's.
 
-This lists the one folder that holds the module. `importlib.metadata` would take far longer to import and ask.
+Versions come from listing the folder that holds the module. `importlib.metadata` would take far longer.
 """
 
 import contextlib
@@ -47,12 +47,12 @@ def is_users(module: str | None) -> bool:
 
 
 def version_of(module: str | None) -> str | None:
-    """The version that stands for a module's code, or None if the code is the user's. Imports nothing."""
+    """The version that identifies a module's code, or None if the code is the user's. Imports nothing."""
     package = package_of(module)
     if package in ("", "__main__"):
         return None
     location = _location(package)
-    if package == "textfeed":  # Also in an editable install: our own workings are never the user's.
+    if package == "textfeed":  # textfeed counts as a library even in an editable install.
         return _loaded_version(package) or "unknown"
     return None if location is None else _version_at(package, location)
 

@@ -20,7 +20,7 @@ _registry_lock = threading.Lock()
 def pack(function: Callable[..., Any], known: Walk | None = None) -> bytes:
     """Pickle `function` with the user's code by value, so that a worker never runs what is on disk.
 
-    `known` spares a second walk.
+    Pass the function's `Walk` as `known`, if there is one already.
     """
     import cloudpickle
 

@@ -1,7 +1,7 @@
 """The state of an object: what decides its behaviour, without the caches that grow as it is used.
 
-Most objects tell it through the pickle protocol. The adapters here cover those that tell too much or too
-little. They are found by the name of a class, so no library is imported for them.
+For most objects that is what they pickle. The adapters here cover classes that pickle too much or too
+little. They are looked up by the class's name, so no library is imported for them.
 """
 
 import contextlib
@@ -45,12 +45,12 @@ def state_of(value: Any) -> State:
     is_complete = type(state.value) is GlobalName or not (adapter or _pickles_its_own_way(kind))
     if is_complete or not is_users(kind.__module__):
         return state
-    # What a class tells of itself may leave out attributes that the user's methods read.
+    # An adapter or a custom pickle may leave out attributes that the user's methods read.
     return State((state.value, object.__getstate__(value)), portable=issubclass(kind, Enum))
 
 
 def changed_settings(package: str) -> object | None:
-    """What the user has set in a library, also for this thread alone, as far as we know how to look."""
+    """A library's global or per-thread settings, for the few libraries where we know how to read them."""
     if package == "jieba" and package in sys.modules:
         return _jieba(sys.modules[package].dt).value
     if package == "decimal":
@@ -105,7 +105,7 @@ def _transformers(tokenizer: Any) -> State:
         for copy_of_backend in ("_vocab", "_merges", "vocab", "merges"):
             state.pop(copy_of_backend, None)
         return State((state, type(backend)))
-    # Some of the others read their files again when they are unpickled.
+    # Some pure-Python tokenizers read their files again when they are unpickled.
     return State(state, portable=False)
 
 
@@ -163,7 +163,7 @@ def _nltk_punkt_parameters(parameters: Any) -> State:
 def _jieba(tokenizer: Any) -> State:
     deleted = sys.modules["jieba.finalseg"].Force_Split_Words
     if tokenizer.dictionary is None and tokenizer.total in (0, _JIEBA_STOCK_TOTAL) and not deleted:
-        return State(None)  # Loaded or not, the dictionary is the one that the version stands for.
+        return State(None)  # The stock dictionary, loaded or not, which jieba's version identifies.
     tokenizer.check_initialized()
     return State((tokenizer.FREQ, tokenizer.total, tokenizer.user_word_tag_tab, deleted))
 

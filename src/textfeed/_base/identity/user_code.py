@@ -1,4 +1,4 @@
-"""A user's function with what the user has declared of it."""
+"""A user's function, with its `version=` and `depends_on=`."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ class UserCode:
         self.name: str = getattr(named, "__name__", type(named).__name__)
         self.version = version
         self.is_known_pure = False
-        """Its code is of a form that keeps no state, so that it need not be watched."""
+        """Its bytecode matches a known function without state, so it need not be watched."""
         paths = [depends_on] if isinstance(depends_on, str | os.PathLike) else depends_on
         self.dependencies = [Path(path).absolute() for path in paths]
 
@@ -35,8 +35,8 @@ class UserCode:
         return {"version": self.version, "depends_on": list(map(_digest_of, self.dependencies))}
 
 
-Call = tuple[UserCode, Any]  # With its argument.
-# Makes a call, given the function and the argument. No later call can change its result.
+Call = tuple[UserCode, Any]  # A function and its argument.
+# Calls a function with an argument, and returns the result in a form that no later call can modify.
 Apply = Callable[[Any, Any], Any]
 
 

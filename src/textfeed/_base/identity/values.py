@@ -15,7 +15,8 @@ _PLAIN_DEPTH = 3
 _PLAIN_NESTED_ITEMS = 20_000_000
 _LARGE = 1000
 
-# Large containers of atoms, by id, each with a copy and its digest. Comparing is far quicker than digesting.
+# A cache for large containers of atoms (numbers, strings and the like): from id to (container, copy, digest).
+# Comparing a container with its copy is far faster than digesting it again.
 Digested = dict[int, tuple[object, object, str]]
 
 
@@ -25,15 +26,15 @@ class Digester(abc.ABC):
     def __init__(self, digested: Digested) -> None:
         # Holding each object keeps its id from being used again. The digest is None while we are inside it.
         self._seen: dict[int, tuple[object, str | None]] = {}
-        self._labels: dict[int, int] = {}
+        self._labels: dict[int, int] = {}  # Numbers for sentinels, and for objects that a cycle returns to.
         self._digested = digested
 
     @abc.abstractmethod
     def describe(self, value: Any) -> object: ...
 
     @abc.abstractmethod
-    def meet(self, values: list[Any]) -> None:
-        """Gets all that takes part, apart from atoms."""
+    def visit(self, values: list[Any]) -> None:
+        """Called with every object that is reached, apart from atoms."""
 
     def digest(self, value: Any) -> str:
         if type(value) in _ATOMS:
@@ -42,7 +43,7 @@ class Digester(abc.ABC):
         if key in self._seen:
             return self._seen[key][1] or f"back to {self._label(value)}"
         self._seen[key] = value, None
-        self.meet([value])
+        self.visit([value])
         digest = self._digest_new(value)
         if key in self._labels:
             digest = _digest_plain((digest, self._labels[key]))
@@ -99,7 +100,7 @@ class Digester(abc.ABC):
             if not kinds:
                 return True
             containers = [item for item in items if type(item) in _ORDERED]
-            self.meet(containers)
+            self.visit(containers)
             if sum(map(len, containers)) > _PLAIN_NESTED_ITEMS:
                 return False
         return False
@@ -110,18 +111,18 @@ def _members(container: Any) -> Iterable[Any]:
 
 
 def _copy_of(container: Any) -> object:
-    """Lists are compared several times as fast as a dict is."""
+    """A dict is copied as two lists, which compare several times as fast."""
     return (
         (list(container), list(container.values())) if type(container) is dict else type(container)(container)
     )
 
 
 def _is_same(copy: Any, value: Any) -> bool:
-    with contextlib.suppress(Exception):  # What has been put into it may refuse to be compared.
+    with contextlib.suppress(Exception):  # A new member, such as an array, may fail to compare.
         return bool(copy == (_copy_of(value) if type(value) is dict else value))
     return False
 
 
 def _digest_plain(value: Any, tag: str = "") -> str:
-    # Later versions of the format also record which objects are shared or interned, which varies by run.
+    # marshal's later versions also record which objects are shared or interned, which varies by run.
     return digest_bytes(marshal.dumps((tag, value), 2))

@@ -1,7 +1,8 @@
-"""Follow a callable to all that it reaches in memory: the user's code by content, libraries by version.
+"""Digests a callable and all that it reaches in memory: the user's code by content, libraries by version.
 
-A global of the user's is digested once, in the part for its module, and whatever uses it holds only a link.
-So the parts tell where a change lies, and the rest of a script or module plays no part.
+The result is a dict of named digests, `parts`, so that a cache miss can say what changed. Each of the user's
+globals is digested once, in its own or its module's part, and code that uses it holds only a link to it.
+Globals that the callable never reaches do not count.
 """
 
 import builtins
@@ -24,11 +25,11 @@ from textfeed._base.identity.names import (
     ABSENT,
     CachedFunction,
     cells_of,
+    global_name_of,
     has_users_code,
-    home_of,
     is_library_global,
     is_loaded_module,
-    stored,
+    stored_value,
 )
 from textfeed._base.identity.origins import (
     PYTHON,
@@ -45,10 +46,11 @@ from textfeed._base.identity.values import Digested, Digester
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _C_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _IMMUTABLE_TYPE_FLAG = 1 << 8
-# What these give depends on names that are known only when the function runs.
+# These look up names that are known only at run time, so a walk cannot follow them.
 _LOOKUPS = (eval, exec, globals, __import__, importlib.import_module, sys.modules)
+# These may behave differently in another process.
 _LOCAL_BUILTINS = (id, input, setattr, delattr, vars)
-# Python reports no reading of a clock, so these are known by name: in `time`, and on any library's dates.
+# Reading a clock raises no audit event, so we look for these attributes of `time` and of any date class.
 _CLOCKS = frozenset({"monotonic", "perf_counter", "time", "time_ns"})
 _PRESENT = frozenset({"now", "today", "utcnow"})
 # Entries that Python adds to a class for its own use, some of them on first use.
@@ -91,10 +93,10 @@ class Walk(Digester):
         """A digest or version for each thing that the result depends on, under a name that users can read."""
         self.portable = True
         """Whether a copy in a fresh process would start out the same. Any doubt means no."""
-        self.met: list[Any] = []
-        """Every object that took part, apart from atoms."""
-        self.own: list[Any] = []
-        """The part of `met` that is not within a library's object."""
+        self.reached: list[Any] = []
+        """Every object that was reached, apart from numbers, strings and the like."""
+        self.reached_in_user_code: list[Any] = []
+        """Those of `reached` that are not inside a library's object."""
         self.texts: list[str] = []
         """The strings that globals and attributes hold."""
         self._is_in_library = False
@@ -103,8 +105,9 @@ class Walk(Digester):
         """The `lru_cache`s that take arguments. What they hold is not in `parts`."""
         self.libraries: set[str] = set()
         self.standard: set[str] = set()
+        """The packages of the standard library that are used. `libraries` has the installed ones."""
         self._attributes: set[str] = set()
-        self._noted: set[str] = set()
+        self._recorded_modules: set[str] = set()
         self._root = function
         self._linked: set[tuple[str, Route]] = set()
         self._pending: set[tuple[str, Route]] = set()
@@ -125,8 +128,8 @@ class Walk(Digester):
 
     def _digest_new(self, value: Any) -> str:
         kind, outer = type(value), self._is_in_library
-        if kind is np.ndarray and value.dtype.kind not in "OVT":  # A table may hold one for each word.
-            self._note("numpy")
+        if kind is np.ndarray and value.dtype.kind not in "OVT":  # A shortcut: there may be one per word.
+            self._record_module("numpy")
             return f"{value.dtype.str} {value.shape} {digest_bytes(value.ravel().view(np.uint8))}"
         self._is_in_library = outer or (
             kind.__module__ != "builtins" and version_of(kind.__module__) not in (None, PYTHON)
@@ -136,9 +139,9 @@ class Walk(Digester):
         finally:
             self._is_in_library = outer
 
-    def meet(self, values: list[Any]) -> None:
-        self.met += values
-        self.own += [] if self._is_in_library else values
+    def visit(self, values: list[Any]) -> None:
+        self.reached += values
+        self.reached_in_user_code += [] if self._is_in_library else values
 
     def describe(self, value: Any) -> object:
         kind = type(value)
@@ -160,7 +163,7 @@ class Walk(Digester):
             return "descriptor", value.__objclass__, value.__name__
         return self._instance(value)
 
-    # Names, and the routes that code takes from them
+    # Names, and the attributes and keys that code reads from them (see `Route`)
 
     def _named(self, value: object, route: Route) -> str:
         self.texts += [value] if type(value) is str else []
@@ -179,10 +182,10 @@ class Walk(Digester):
     def _digest_links(self) -> None:
         parts = collections.defaultdict(list)
         while self._pending:
-            module, route = link = min(self._pending)  # In an order that no set's order can change.
+            module, route = link = min(self._pending)  # The same order in every process.
             self._pending.remove(link)
             value = vars(sys.modules[module])[route[0]]
-            if len(route) == 1 and home_of(value) == (module, route[0]):
+            if len(route) == 1 and global_name_of(value) == (module, route[0]):
                 digest = self._named(self._definition(value), route)
             else:
                 digest = self._follow(value, route)
@@ -198,17 +201,17 @@ class Walk(Digester):
             elif is_loaded_module(value) and step[0] == "." and step[1:] in vars(value):
                 return self.digest(self._link(value.__name__, (step[1:], *route[taken + 1 :])))
             else:
-                inner = stored(value, step)
+                inner = stored_value(value, step)
             if inner is ABSENT or any(value is lookup for lookup in _LOOKUPS):
                 return self._named(value, route[:taken])
             if not issubclass(type(value), types.ModuleType):
-                # The holder travels whole, and so its class must be able to.
-                self._note((value if issubclass(type(value), type) else type(value)).__module__)
+                # A worker gets the whole object, so its class decides on portability too.
+                self._record_module((value if issubclass(type(value), type) else type(value)).__module__)
             value = inner
         return self._named(value, route)
 
     def _library_attribute(self, module: types.ModuleType, step: str) -> object:
-        self._note(module.__name__)
+        self._record_module(module.__name__)
         try:
             value = getattr(module, step[1:]) if step[0] == "." else ABSENT
         except (AttributeError, ImportError):
@@ -217,11 +220,11 @@ class Walk(Digester):
         self.portable &= not has_users_code(value) and type(value) not in (list, dict, set)
         return value
 
-    def _note(self, module: str) -> None:
+    def _record_module(self, module: str) -> None:
         """Record that code from this module takes part."""
-        if module in self._noted:
+        if module in self._recorded_modules:
             return
-        self._noted.add(module)
+        self._recorded_modules.add(module)
         version = version_of(module)
         if version is None:
             self.user_modules.add(module)
@@ -244,17 +247,17 @@ class Walk(Digester):
     def _function_or_class(self, value: Any) -> object:
         if is_library_global(value):
             return self._by_name(value.__module__, value.__qualname__)
-        if value is not self._root and (home := home_of(value)):
-            return self._link(home[0], home[1:])
+        if value is not self._root and (found := global_name_of(value)):
+            return self._link(found[0], found[1:])
         return self._definition(value)
 
     def _by_name(self, module: str, name: str) -> object:
-        self._note(module)
+        self._record_module(module)
         return "library", module, name
 
     def _definition(self, value: Any) -> object:
-        self._note(value.__module__)
-        self.meet([value])
+        self._record_module(value.__module__)
+        self.visit([value])
         if type(value) is CachedFunction:
             if getattr(getattr(value.__wrapped__, "__code__", None), "co_argcount", 1):
                 self.memos.append(value)
@@ -305,7 +308,7 @@ class Walk(Digester):
         return self._follow(namespace[route[0]], route)
 
     def _import(self, function: types.FunctionType, name: str, members: tuple[str, ...]) -> object:
-        """An import in a function's body. It must come out the same before and after the function has run."""
+        """An import inside a function. Its description must not depend on whether the function has run."""
         try:
             name = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
             if not exists(package_of(name)):
@@ -323,7 +326,7 @@ class Walk(Digester):
         """A module that is used as a whole, so that any of its globals may be read."""
         if not is_users(module.__name__):
             return self._by_name(module.__name__, "")
-        self._note(module.__name__)
+        self._record_module(module.__name__)
         names = sorted(name for name in vars(module) if name[:2] != "__" or name == "__getattr__")
         return "module", tuple((name, self._follow(module, (module.__name__, f".{name}"))) for name in names)
 
@@ -332,13 +335,15 @@ class Walk(Digester):
         if function is hash:
             self.parts["hash seed"] = digest_json(hash("text"))
         self.portable &= function is not hash and function not in _LOCAL_BUILTINS
-        if module == "time" and function.__name__ != "sleep":  # Imported by name, it passes by any tap.
+        if (
+            module == "time" and function.__name__ != "sleep"
+        ):  # `from time import ...` would bypass the hooks.
             self._attributes.add("time")
         if module is None and issubclass(type(owner), types.ModuleType):
             module = owner.__name__
         if module is None:
             return "builtin method", function.__qualname__, owner
-        if is_users(module):  # Compiled code that no version stands for.
+        if is_users(module):  # The user's compiled code: unreadable, and without a version.
             raise _Opaque(function)
         return self._by_name(module, function.__qualname__)
 
@@ -346,7 +351,7 @@ class Walk(Digester):
 
     def _instance(self, value: Any) -> object:
         kind = type(value)
-        # What a function does with these is seen while it runs.
+        # `observing` sees what a function does with these while it runs.
         if any(value is each for each in (sys.stdout, sys.stderr, os.environ)):
             self.portable = False
             return "surroundings"
@@ -374,7 +379,7 @@ def identity_of(value: Any, digested: Digested | None = None) -> dict[str, str] 
 
 
 def results_in(memo: Any) -> list[object]:
-    """The keys and results that an `lru_cache` holds. Only the garbage collector is told of them."""
+    """The keys and results that an `lru_cache` holds. Only the garbage collector can list them."""
     held = [each for each in gc.get_referents(memo) if each is not vars(memo) and not isinstance(each, type)]
     if memo.cache_parameters()["maxsize"] is None:
         return held[:1]  # A dict of them.

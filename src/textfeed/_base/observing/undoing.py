@@ -44,14 +44,16 @@ def global_rngs() -> dict[str, tuple[bytes, Undo]]:
 
 def undos_for(walks: Sequence[Walk]) -> list[Undo]:
     """Calls that restore the present values. They miss compiled classes' inner state, so check afterwards."""
-    met = [value for walk in walks for value in walk.met]
-    undos = [undo for value in _with_parts(met) for undo in _undos(value)]
-    return undos + [partial(_reset_globals, names, _picked(names, used)) for names, used in _globals_of(met)]
+    reached = [value for walk in walks for value in walk.reached]
+    undos = [undo for value in _with_parts(reached) for undo in _undos(value)]
+    return undos + [
+        partial(_reset_globals, names, _picked(names, used)) for names, used in _globals_of(reached)
+    ]
 
 
 def quick_check(walks: Sequence[Walk]) -> Callable[[], bool] | None:
     """A test, fast enough for every call, that the user's variables and short containers are unchanged."""
-    own = [value for walk in walks for value in walk.own]
+    own = [value for walk in walks for value in walk.reached_in_user_code]
     parts = list(_with_parts(own))
     cells = [each for each in parts if type(each) is types.CellType and contents_of(each) is not ABSENT]
     kinds = dict, list, set, collections.deque, bytearray

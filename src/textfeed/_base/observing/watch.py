@@ -120,7 +120,9 @@ class Watch:
         functions = [code.function for code in known]
         self._snapshot = Snapshot(functions, walks, self._first.digested, self._first.pure_memos)
         for walk in walks:
-            self._monitor.add(named_files([*walk.met, *walk.texts]) if walk.libraries - {"textfeed"} else {})
+            self._monitor.add(
+                named_files([*walk.reached, *walk.texts]) if walk.libraries - {"textfeed"} else {}
+            )
         if assume_stateless:
             self.in_order, self.guard = None, Guard(None, self._monitor)
             return

@@ -1,5 +1,8 @@
 """Files and folders behind URLs.
 
+`Remote` is the path class, on top of fsspec. We do not use universal-pathlib: its paths show credentials,
+append a child's name to the query, and fail after a fork.
+
 May import `threads` and `errors`.
 """
 

@@ -1,4 +1,4 @@
-"""Calls that wait on the network: tried again after failures, explained without secrets, run side by side."""
+"""Network calls: retries, errors that show no credentials, and running many calls at once."""
 
 import logging
 import re
@@ -11,14 +11,14 @@ from textfeed.errors import MissingExtraError, MissingFileError, TextfeedError, 
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-# Seconds before each further attempt.
+# Seconds before each retry.
 PAUSES = (0.0, 0.1, 0.5, 2.0, 5.0)
 # How often, and for how many seconds, a server may ask for a wait. The Hub counts calls over five minutes.
 _MOST_WAITS, _LONGEST_WAIT = 5, 600
 GATED_ADVICE = (
     "a gated or private repository needs HF_TOKEN, set to the token of an account that was granted access"
 )
-_LASTING = (PermissionError, IsADirectoryError, NotImplementedError, ValueError, TypeError)
+_PERMANENT = (PermissionError, IsADirectoryError, NotImplementedError, ValueError, TypeError)
 _HINTS = {
     **dict.fromkeys(["HTTP status 401", "HTTP status 403", "NoCredentialsError"], "; check the credentials"),
     **dict.fromkeys(["TypeError", "ValueError"], "; check the URL and storage_options="),
@@ -26,25 +26,26 @@ _HINTS = {
 _log = logging.getLogger("textfeed")
 
 
-def attempt(
-    shown: str, verb: str, action: Callable[[], _Result], pauses: tuple[float, ...] | None = None
-) -> _Result:
-    """Libraries put whole URLs and keys in their messages, so only the kind of a failure is passed on."""
-    for pause in (*(PAUSES if pauses is None else pauses), None):
+def attempt(shown: str, verb: str, action: Callable[[], _Result], *, retry: bool = True) -> _Result:
+    """Call `action`, and retry after a transient failure. The error reads "`shown` could not be `verb`".
+
+    Libraries put whole URLs and keys in their messages, so only the kind of a failure is passed on.
+    """
+    for pause in (*(PAUSES if retry else ()), None):
         try:
-            return action() if pauses == () else patiently(shown, action)
+            return patiently(shown, action) if retry else action()
         except TextfeedError:
             raise
         except Exception as error:
-            failure, may_pass = _explain(error, shown, verb)
-        if pause is None or not may_pass:
+            failure, is_transient = _explain(error, shown, verb)
+        if pause is None or not is_transient:
             break
         time.sleep(pause)
     raise failure from None  # Outside the handler, so that the library's error is not even its context.
 
 
 def patiently(shown: str, action: Callable[[], _Result]) -> _Result:
-    """Calls again after a refusal that says how long to wait. Any other failure is passed on."""
+    """Call `action`, and retry after a 429 or 503 that says how long to wait. Other errors propagate."""
     for waits in range(_MOST_WAITS + 1):
         try:
             return action()
@@ -60,7 +61,7 @@ def patiently(shown: str, action: Callable[[], _Result]) -> _Result:
 
 
 def _asked_wait(error: Exception) -> float | None:
-    """By `Retry-After`, which holds seconds or a date, or by the `RateLimit` that the Hub sends."""
+    """The seconds to wait, from `Retry-After` (seconds or a date) or the Hub's `RateLimit` header."""
     if status_of(error) not in (429, 503):
         return None
     import email.utils
@@ -75,7 +76,7 @@ def _asked_wait(error: Exception) -> float | None:
 
 
 def _headers_of(error: BaseException) -> dict[str, str]:
-    """Those of the answer, with names in lower case."""
+    """The response's headers, with names in lower case."""
     cause = _cause_of(error)
     response: Any = getattr(cause, "response", cause)
     if isinstance(response, dict):
@@ -99,19 +100,19 @@ def _explain(error: Exception, shown: str, verb: str) -> tuple[TextfeedError, bo
         return TransferError(f"{shown} could not be {verb} ({reason}); {GATED_ADVICE}"), False
     if _headers_of(error).get("x-error-code") == "GatedRepo":
         return TransferError(f"{shown} could not be {verb} ({reason}); use hf://, as {GATED_ADVICE}"), False
-    may_pass = status in (408, 429) or status >= 500 if status else not isinstance(cause, _LASTING)
-    return TransferError(f"{shown} could not be {verb} ({reason}){_HINTS.get(reason, '')}"), may_pass
+    is_transient = status in (408, 429) or status >= 500 if status else not isinstance(cause, _PERMANENT)
+    return TransferError(f"{shown} could not be {verb} ({reason}){_HINTS.get(reason, '')}"), is_transient
 
 
 def _cause_of(error: BaseException) -> BaseException:
-    """File systems turn failures into OSErrors. Over HTTP, every one becomes a missing file."""
+    """The error behind fsspec's `OSError`. Over HTTP, fsspec reports any failure as a missing file."""
     has_answer = getattr(error, "response", None) is not None
     cause = error.__cause__ if isinstance(error, OSError) and not has_answer else None
     return error if cause is None or isinstance(cause, KeyError) else cause
 
 
 def status_of(error: BaseException) -> int:
-    """Where aiohttp, gcsfs, the Hub's client and botocore keep it."""
+    """The HTTP status in an error of aiohttp, gcsfs, the Hub's client or botocore; else 0."""
     cause = _cause_of(error)
     response = getattr(cause, "response", None)
     if isinstance(response, dict):
@@ -126,7 +127,7 @@ def status_of(error: BaseException) -> int:
 def side_by_side(
     function: Callable[[_Item], _Result], items: Sequence[_Item], at_once: int = 32
 ) -> list[_Result]:
-    """For work that waits on the network, or otherwise releases the GIL."""
+    """`map` on threads, for work that waits on the network or otherwise releases the GIL."""
     if min(len(items), at_once) < 2:
         return list(map(function, items))
     with Threads(at_once) as threads:

@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Connection:
-    """Holds the credentials. Each process makes its own file system, which does not survive a fork."""
+    """Holds the credentials. Each process makes its own file system, since none survives a fork."""
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._url, self._options = url, dict(options)

@@ -1,10 +1,10 @@
-"""What a file system says of a file or a folder, in few calls. A listing tells which names are folders."""
+"""Metadata and listings from fsspec, in few requests. A listing maps each name to whether it is a folder."""
 
 import posixpath
 import re
 from typing import Any
 
-# Up to this many are listed one by one, as the rest of their repository may be large.
+# Up to this many folders of the Hub are listed one by one, as the rest of their repository may be large.
 _FEW_FOLDERS = 3
 
 
@@ -13,7 +13,7 @@ def is_hub(filesystem: Any) -> bool:
 
 
 def info(filesystem: Any, path: str) -> dict[str, Any]:
-    """To fsspec all on the web is a file, but a server leads from a folder to a page that ends in `/`."""
+    """fsspec takes every web URL for a file. We take one for a folder if it redirects to a page at `.../`."""
     details = dict(filesystem.info(path))
     if details.get("mimetype") == "text/html" and details.get("url", "").partition("?")[0].endswith("/"):
         details["type"] = "directory"
@@ -28,7 +28,7 @@ def children(filesystem: Any, folder: str) -> dict[str, bool]:
 
 
 def links(filesystem: Any, url: str) -> dict[str, bool]:
-    """The links of a folder's page that lead directly into it, still quoted."""
+    """A web folder's direct children, from the links on its index page. The names are still URL-encoded."""
     folder, mark, query = url.partition("?")
     page = f"{folder}/{mark}{query}"
     found = filesystem.ls(page, detail=False)
@@ -56,7 +56,7 @@ def whole_tree(filesystem: Any, root: str, depth: int | None) -> dict[str, dict[
 
 
 def hub_details(filesystem: Any, _: str, paths: list[str]) -> list[dict[str, Any] | None]:
-    """Of files in one repository. None stands for one that is not listed."""
+    """The metadata of files in one repository, from shared listings. None for a file that is not listed."""
     names = [_own_name(filesystem, path) for path in paths]
     folders = set(map(posixpath.dirname, names))
     if len(folders) <= _FEW_FOLDERS:
@@ -69,5 +69,5 @@ def hub_details(filesystem: Any, _: str, paths: list[str]) -> list[dict[str, Any
 
 
 def _own_name(hub: Any, path: str) -> str:
-    """As the Hub's listings spell it."""
+    """A path as the Hub's listings spell it."""
     return str(hub.resolve_path(path).unresolve())

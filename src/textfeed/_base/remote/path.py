@@ -21,7 +21,7 @@ from textfeed._base.remote.urls import split_query, without_secrets
 from textfeed.errors import MissingExtraError, MissingFileError, UsageError
 
 _Result = TypeVar("_Result")
-_BEYOND_THE_END = 416
+_RANGE_NOT_SATISFIABLE = 416
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,8 +30,8 @@ class Remote:
 
     _connection: Connection
     _path: str
-    _query: str  # A signature in it goes with every file of a folder.
-    _shown: str
+    _query: str  # It may hold a signature, so every file of a folder inherits it.
+    _shown: str  # The URL without credentials.
     _prefix: str = ""
 
     @classmethod
@@ -55,7 +55,7 @@ class Remote:
         return Remote(self._connection, path, self._query, shown, self._prefix)
 
     def with_prefix(self, prefix: str) -> Remote:
-        """The files of this folder whose names begin so, as a folder of their own."""
+        """A view of this folder in which every stored name begins with `prefix`."""
         return dataclasses.replace(self, _prefix=prefix)
 
     @property
@@ -78,8 +78,8 @@ class Remote:
         filesystem = self._connection.open()[0]
         return attempt(self._shown, verb, lambda: action(filesystem, self._path + self._query))
 
-    def _ask(self, action: Callable[[Any, str], _Result]) -> _Result:
-        """Of the store itself, not of what fsspec remembers."""
+    def _do_uncached(self, action: Callable[[Any, str], _Result]) -> _Result:
+        """Like `_do`, but past fsspec's cache of listings."""
 
         def ask(filesystem: Any, path: str) -> _Result:
             filesystem.invalidate_cache(self._path)
@@ -89,10 +89,10 @@ class Remote:
 
     def details(self) -> dict[str, Any]:
         """What fsspec's `info` gives. It may hold the whole URL."""
-        return self._ask(listing.info)
+        return self._do_uncached(listing.info)
 
     def is_listed_on_hub(self) -> bool:
-        """Whether it is a file in a listing of the Hub. That may be an earlier one, as calls are scarce."""
+        """Whether it is a file on the Hub. A cached listing may answer, since the Hub limits requests."""
         return self._do(
             "fetched", lambda filesystem, path: listing.is_hub(filesystem) and filesystem.isfile(path)
         )
@@ -108,15 +108,15 @@ class Remote:
         return False
 
     def iterdir(self) -> Iterator[Remote]:
-        """Nothing, if there is no such folder."""
+        """The folder's children, sorted. A missing folder has none."""
         with contextlib.suppress(MissingFileError):
-            paths = self._ask(lambda filesystem, path: filesystem.ls(path, detail=False))
+            paths = self._do_uncached(lambda filesystem, path: filesystem.ls(path, detail=False))
             names = (posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != self._path)
             ours = sorted(name for name in names if name.startswith(self._prefix))
             yield from (self / name.removeprefix(self._prefix) for name in ours)
 
     def as_pattern(self) -> tuple[Remote, list[str]]:
-        """Of what `at` gave: the folder before the first wildcard, and any parts from there on."""
+        """Split the URL given to `at` into the folder before its first wildcard, and the remaining parts."""
         filesystem, given = self._connection.open()
         path, query = split_query(given.partition("#")[0] if self.is_http else given)
         parts = path.split("/")
@@ -130,7 +130,7 @@ class Remote:
         return Remote(self._connection, path, query * self.is_http, shown), rest
 
     def tree(self, depth: int | None) -> Callable[[Remote], list[tuple[str, Remote, bool]]]:
-        """Lists folders from here down to `depth`: each child's name, itself, and whether it is a folder."""
+        """A function that lists any folder down to `depth` below this one, as (name, child, is_folder)."""
         whole = self._do("listed", lambda filesystem, _: listing.whole_tree(filesystem, self._path, depth))
 
         def children_of(folder: Remote) -> list[tuple[str, Remote, bool]]:
@@ -139,7 +139,7 @@ class Remote:
                 found = whole.get(folder._path, {})
             else:
                 with contextlib.suppress(MissingFileError):
-                    found = folder._ask(listing.links if self.is_http else listing.children)
+                    found = folder._do_uncached(listing.links if self.is_http else listing.children)
             return [
                 (unquote(name) if self.is_http else name, folder / name, is_folder)
                 for name, is_folder in found.items()
@@ -153,7 +153,7 @@ class Remote:
 
     @property
     def address_digest(self) -> str:
-        """Tells files apart that only their query does. A cloud's signature changes, and is left out."""
+        """A digest of the URL with its query, but without a cloud's signature, which changes over time."""
         import hashlib
 
         query = re.sub(r"(?i)\bx-(amz|goog)-[^&]*&?", "", (self._path + self._query).partition("?")[2])
@@ -163,13 +163,13 @@ class Remote:
         return bytes(self._do("fetched", lambda filesystem, path: filesystem.cat_file(path)))
 
     def read_range(self, start: int, stop: int) -> bytes:
-        """Less at the end of the file, and all of it from a server that knows no ranges."""
+        """Returns fewer bytes at the end of the file, and the whole file if the server ignores ranges."""
 
         def read(filesystem: Any, path: str) -> bytes:
             try:
                 return bytes(filesystem.cat_file(path, start=start, end=stop))
             except Exception as error:
-                if status_of(error) != _BEYOND_THE_END:
+                if status_of(error) != _RANGE_NOT_SATISFIABLE:
                     raise
                 return b""
 
@@ -199,7 +199,7 @@ class Remote:
             self._do("removed", lambda filesystem, path: filesystem.rm_file(path))
 
     def write_bytes(self, content: Any) -> None:
-        """Whole or not at all."""
+        """Write the file atomically."""
         self.check_writable()
 
         def upload(filesystem: Any, path: str) -> None:
@@ -213,12 +213,12 @@ class Remote:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[IO[bytes]]:
-        """A stream that becomes the file when the block ends well. It cannot seek."""
+        """A stream that becomes the file when the block ends without an error. It cannot seek."""
         self.check_writable()
         with contextlib.ExitStack() as stack:
             file = self._do("written", lambda *at: stack.enter_context(uploading(*at)))
             yield cast(IO[bytes], Upload(file, self._shown))
-            attempt(self._shown, "written", stack.close, pauses=())
+            attempt(self._shown, "written", stack.close, retry=False)
 
     def check_writable(self) -> None:
         if self._connection.is_http:
@@ -226,7 +226,7 @@ class Remote:
 
 
 def details_of(files: Sequence[Remote], *, afresh: bool = True) -> list[dict[str, Any]]:
-    """As each file's `details`. The Hub allows few calls, so the files of a repository share a listing."""
+    """Each file's `details`. The Hub limits requests, so the files of a repository share a listing."""
     repositories: dict[tuple[int, str], list[Remote]] = {}
     for file in files:
         if listing.is_hub(filesystem := file._connection.open()[0]):

@@ -3,7 +3,7 @@
 import re
 
 _URL = re.compile(r"([\w+.-]+::)*[A-Za-z][\w+.-]+://")
-# A `?` is a wildcard, unless `name=` follows it or it parts a file's suffix from a plain word.
+# A `?` is a wildcard, unless `name=` follows it or it stands between a suffix and a word (`a.txt?raw`).
 _QUERY = re.compile(r"(\?[^/?]+=.*)|\.[A-Za-z]\w*(\?[\w-]+$)")
 _OBJECT = re.compile(r"(s3a?|gc?s|hf)://[\w.-]+/((?!://).)*")
 
@@ -13,7 +13,7 @@ def is_url(location: str) -> bool:
 
 
 def split_query(url: str) -> tuple[str, str]:
-    """A URL that may be a pattern, and its query with the `?`."""
+    """Split a URL, which may be a pattern, before the `?` of its query."""
     found = _QUERY.search(url)
     start = found.start(found.lastindex or 0) if found else len(url)
     return url[:start], url[start:]
@@ -21,7 +21,7 @@ def split_query(url: str) -> tuple[str, str]:
 
 def without_secrets(url: str) -> str:
     """A URL without its user, password and query."""
-    if _OBJECT.fullmatch(url):  # In a key, these signs are mostly part of the name.
+    if _OBJECT.fullmatch(url):  # In an object's key, `@`, `#` and `?` are mostly part of the name.
         return re.split(r"\?[^/]*=", url)[0]
     without_query = re.split("[?#]", re.sub("://[^/]*@", "://", url))[0]
     return re.sub("://.*:.*@", "://", without_query)  # A password may hold a slash.

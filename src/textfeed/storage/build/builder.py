@@ -1,4 +1,4 @@
-"""Runs a job over a source's chunks into a folder. A build that was killed goes on from its receipts."""
+"""Runs a job over a source's chunks into a folder. An interrupted build resumes from its receipts."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from textfeed.errors import DataError, RowError
 from textfeed.reading import Chunk, Source
 from textfeed.reading.skipping import join_skipped
 from textfeed.reading.titles import titles_of
-from textfeed.storage.build.chunk_work import ChunkWork, Order, Outcome, file_name
+from textfeed.storage.build.chunk_work import ChunkTask, ChunkWork, Outcome, file_name
 from textfeed.storage.build.executors import executor_for
 from textfeed.storage.build.jobs import Clues, Job
 from textfeed.storage.build.watching import refusal
@@ -33,11 +33,11 @@ from textfeed.storage.leftovers import discard, tidy
 from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows
 
-_Run = Callable[[Iterable[Order]], Iterator[Outcome]]
+_Run = Callable[[Iterable[ChunkTask]], Iterator[Outcome]]
 
 
 class Builder:
-    """Only one at a time may work in a folder."""
+    """Call `write_shards`, then `write_manifest`. Only one builder at a time may work in a folder."""
 
     def __init__(self, source: Source, job: Job, folder: Place, options: Build) -> None:
         self._source = source
@@ -46,7 +46,7 @@ class Builder:
         self._options = options
         self._work = ChunkWork(job, folder, options.chunk_bytes_for(source.size))
         self._skipped = source.store.skipped_lines() if isinstance(source, Rows) else b""
-        self._found = {path.name for path in folder.iterdir()}
+        self._existing_files = {path.name for path in folder.iterdir()}
         self._outcomes: list[Outcome] = []
         self._features: list[dict[str, Any]] = []
 
@@ -55,7 +55,7 @@ class Builder:
         with Progress(self._source.name, self._source.size, self._options.progress) as progress:
             try:
                 self._write(recipe, progress)
-            except NeedsOrder as reason:
+            except NeedsOrder as reason:  # A user's function has state, so the rest is done in order.
                 if watch is None or self._options.executor == "ray":
                     raise refusal(watch, f"it {reason}") from None
                 watch.fall_back(f"it {reason}", is_at_start=not self._outcomes)
@@ -64,11 +64,11 @@ class Builder:
             self._write(recipe, progress)
 
     def _write(self, recipe: dict[str, Any], progress: Progress) -> None:
-        """From the first chunk that has no outcome yet."""
+        """Process the chunks that have no outcome yet. If the job learns, then turn drafts into shards."""
         job, source, outcomes = self._job, self._source, self._outcomes
         with self._runner(recipe) as run:
-            orders = self._orders(source.chunks(self._work.chunk_bytes), is_draft=job.learns)
-            for outcome in _until_fault(run, itertools.islice(orders, len(outcomes), None)):
+            tasks = self._tasks(source.chunks(self._work.chunk_bytes), is_draft=job.learns)
+            for outcome in _with_errors_in_order(run, itertools.islice(tasks, len(outcomes), None)):
                 self._check_clues(outcome.notes.clues, len(outcomes))
                 job.tally(outcome.counts)
                 if job.watch:
@@ -83,14 +83,14 @@ class Builder:
                 raise DataError(f"{source.name}, {error}") from None
             if job.learns:
                 if job.watch:  # The drafts may differ from those that an earlier build made its shards of.
-                    self._found.clear()
-                with Threads(1) as aside:  # A large vocabulary goes to the disk meanwhile.
+                    self._existing_files.clear()
+                with Threads(1) as aside:  # Writing a large vocabulary overlaps with the second pass.
                     writing = aside.submit(write_features, job.features, self._folder)
-                    outcomes[:] = run(self._orders([each.record for each in outcomes], is_draft=False))
+                    outcomes[:] = run(self._tasks([each.record for each in outcomes], is_draft=False))
                     self._features = writing.result()
 
     def move_to(self, folder: Path) -> None:
-        """Take the shards out of a cache that must not keep them."""
+        """Move the shards out of the cache, when the result turns out not to be cacheable."""
         for name in (outcome.record.name for outcome in self._outcomes):
             if isinstance(self._folder, Path):
                 shutil.move(self._folder / name, folder / name)
@@ -101,7 +101,7 @@ class Builder:
 
     def _check_clues(self, clues: Clues, index: int) -> None:
         @functools.cache
-        def chunk() -> Chunk:  # Only a fault needs it again.
+        def chunk() -> Chunk:  # Loaded again only to report an error.
             return next(itertools.islice(self._source.chunks(self._work.chunk_bytes), index, None))
 
         try:
@@ -124,13 +124,13 @@ class Builder:
         manifest = Manifest(columns, numbers, shards, features, inputs, recipe, skipped, edges, titles)
         manifest.write(self._folder)
         tidy(self._folder, manifest)
-        if len(self._outcomes) > 1:  # Else the pool would keep each worker's room, which NumPy cannot use.
+        if len(self._outcomes) > 1:  # Arrow would keep the workers' memory, which NumPy cannot use.
             pa.default_memory_pool().release_unused()
 
-    def _orders(self, materials: Iterable[Chunk | FileRecord], *, is_draft: bool) -> Iterator[Order]:
-        for index, material in enumerate(materials):
+    def _tasks(self, inputs: Iterable[Chunk | FileRecord], *, is_draft: bool) -> Iterator[ChunkTask]:
+        for index, each in enumerate(inputs):
             name = file_name(index, is_draft=is_draft)
-            yield Order(name, material, index == 0, name + RECEIPT in self._found)
+            yield ChunkTask(name, each, index == 0, name + RECEIPT in self._existing_files)
 
     @contextlib.contextmanager
     def _runner(self, recipe: dict[str, Any]) -> Iterator[_Run]:
@@ -143,25 +143,28 @@ class Builder:
                 return
             # The job ends before the threads are waited for, which is how an interrupt reaches slow work.
             with self._job.running(options.processes) as step:
-                is_here = self._job.codes and self._job.watch and self._job.watch.needs_this_thread
-                each: Callable[..., Iterator[Outcome]] = map if is_here else executor.map
-                if isinstance(self._folder, Path):  # This thread is free to wait for the disk.
-                    yield lambda orders: map(work.commit, each(functools.partial(work.run, step), orders))
+                on_this_thread = self._job.codes and self._job.watch and self._job.watch.needs_this_thread
+                each: Callable[..., Iterator[Outcome]] = map if on_this_thread else executor.map
+                if isinstance(self._folder, Path):  # This thread is idle, so it does the syncing.
+                    yield lambda tasks: map(work.commit, each(functools.partial(work.run, step), tasks))
                 else:
-                    yield lambda orders: each(lambda order: work.commit(work.run(step, order)), orders)
+                    yield lambda tasks: each(lambda task: work.commit(work.run(step, task)), tasks)
 
 
-def _until_fault(run: _Run, orders: Iterator[Order]) -> Iterator[Outcome]:
-    """Cutting runs ahead of the work. Its fault waits for the chunks before it, so the first one is told."""
+def _with_errors_in_order(run: _Run, tasks: Iterator[ChunkTask]) -> Iterator[Outcome]:
+    """Report the first error in the input's order.
+
+    Chunks are cut ahead of the workers, so an error from cutting waits until the earlier chunks are done.
+    """
     faults: list[Exception] = []
 
-    def sound_orders() -> Iterator[Order]:
+    def until_error() -> Iterator[ChunkTask]:
         try:
-            yield from orders
+            yield from tasks
         except Exception as fault:
             faults.append(fault)
 
-    yield from run(sound_orders())
+    yield from run(until_error())
     if faults:
         raise faults[0]
 

@@ -26,7 +26,7 @@ from textfeed.storage.format.manifest import RECEIPT, NumberColumn, is_sound
 
 
 class Notes(NamedTuple):
-    """What a chunk has shown that its file does not. The receipt keeps them."""
+    """What was learned from a chunk and is not in its shard. The receipt stores it for a resumed build."""
 
     skipped: Skipped | None
     clues: Clues
@@ -36,18 +36,18 @@ class Notes(NamedTuple):
 _Computed = tuple[pa.Table, Notes]
 
 
-class Order(NamedTuple):
-    """To make the file `name` from a chunk, or from its draft."""
+class ChunkTask(NamedTuple):
+    """Make the file `name` from a chunk of the source, or from that chunk's draft."""
 
     name: str
-    material: Chunk | FileRecord
+    input: Chunk | FileRecord
     is_first: bool
     has_receipt: bool
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One chunk's file: `pending` until it has its name and its receipt."""
+    """One chunk's result. `pending` is its temporary file, until `commit` renames it and writes a receipt."""
 
     record: FileRecord
     pending: PendingFile | None
@@ -61,22 +61,24 @@ class Outcome:
 
 @dataclass(frozen=True)
 class ChunkWork:
+    """`run` computes a chunk's file, or reuses an interrupted build's. `commit` makes the file permanent."""
+
     job: Job
     folder: Place
     chunk_bytes: int
 
-    def run(self, step: Step, order: Order) -> Outcome:
-        material = order.material
-        if isinstance(material, FileRecord):
-            return self._produce(order, lambda: (self._from_draft(material), Notes(None, {})))[0]
-        outcome, table = self._produce(order, lambda: self._watching(step, material, order.is_first))
-        return dataclasses.replace(outcome, input_size=material.size, counts=self.job.count(table))
+    def run(self, step: Step, task: ChunkTask) -> Outcome:
+        chunk = task.input
+        if isinstance(chunk, FileRecord):
+            return self._produce(task, lambda: (self._from_draft(chunk), Notes(None, {})))[0]
+        outcome, table = self._produce(task, lambda: self._watching(step, chunk, task.is_first))
+        return dataclasses.replace(outcome, input_size=chunk.size, counts=self.job.count(table))
 
     def commit(self, outcome: Outcome) -> Outcome:
         if outcome.pending is None:
             return outcome
         record = outcome.pending.publish(durable=not _is_draft(outcome.record.name))
-        # A receipt needs no sync: if it is lost the chunk is redone, and its checksums are checked.
+        # A receipt needs no sync. It has a checksum, and a lost or damaged one only means redoing the chunk.
         fields = {"chunk_bytes": self.chunk_bytes, "record": dataclasses.asdict(record)}
         content = json.dumps(fields | outcome.notes._asdict()).encode()
         with naming(receipt := self._receipt(record.name)):
@@ -97,7 +99,7 @@ class ChunkWork:
         try:
             return self._from_chunk(step, sifted, is_first, sifted.skipped)
         except DataError:
-            if not isinstance(self.job, Encode):  # What a user's function gives is no fault of the input.
+            if not isinstance(self.job, Encode):  # A bad result of a user's function is no bad input row.
                 raise
         sifted = chunk.sift(step)
         return self._from_chunk(step, sifted, is_first, sifted.skipped)
@@ -118,23 +120,23 @@ class ChunkWork:
         file.verify()  # This build wrote it or has validated it, so the checksums are enough.
         return self.job.finish(pa.Table.from_batches([file.unverified_batch]))
 
-    def _produce(self, order: Order, compute: Callable[[], _Computed]) -> tuple[Outcome, pa.Table]:
+    def _produce(self, task: ChunkTask, compute: Callable[[], _Computed]) -> tuple[Outcome, pa.Table]:
         pending = None
-        if earlier := self._left_earlier(order):
+        if earlier := self._from_receipt(task):
             record, table, notes = earlier
         else:
             table, notes = compute()
-            pending = PendingFile.write(self.folder / order.name, table)
+            pending = PendingFile.write(self.folder / task.name, table)
             record = pending.record
-        encoded = () if _is_draft(order.name) else self.job.features
+        encoded = () if _is_draft(task.name) else self.job.features
         numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
         return Outcome(record, pending, table.column_names, numbers, edges_of(table, numbers), notes), table
 
-    def _left_earlier(self, order: Order) -> tuple[FileRecord, pa.Table, Notes] | None:
-        if order.has_receipt:
+    def _from_receipt(self, task: ChunkTask) -> tuple[FileRecord, pa.Table, Notes] | None:
+        if task.has_receipt:
             with contextlib.suppress(FileNotFoundError, DamagedError):
-                record, notes = _parse_receipt(self._receipt(order.name).read_bytes(), self.chunk_bytes)
-                if record.name == order.name:
+                record, notes = _parse_receipt(self._receipt(task.name).read_bytes(), self.chunk_bytes)
+                if record.name == task.name:
                     table, watch = CheckedFile(self.folder, record).read_table(), self.job.watch
                     if not watch or watch.accepts(notes.evidence):
                         return record, table, notes
@@ -147,7 +149,7 @@ class ChunkWork:
 def _parse_receipt(receipt: bytes, chunk_bytes: int) -> tuple[FileRecord, Notes]:
     digest, _, content = receipt.partition(b" ")
     if digest == digest_bytes(content).encode():
-        # Another release's may have other fields.
+        # A receipt from another release may have other fields.
         with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
             fields = json.loads(content)
             record, skipped = FileRecord(**fields["record"]), fields["skipped"]

@@ -72,14 +72,14 @@ class Download:
         return found
 
     def remove(self) -> bool:
-        """False if it is being downloaded. Whoever reads a remote dataset fetches again what it needs."""
+        """False if it is being downloaded. Readers of a remote dataset simply fetch its blocks again."""
         import filelock
 
         doomed = temporary_name(self.folder)
         try:
             with filelock.FileLock(self.folder / ".lock", timeout=0):
                 pass
-            self.folder.rename(doomed)  # Half of an extracted folder would pass for the whole.
+            self.folder.rename(doomed)  # A half-removed folder must not be taken for a complete one.
         except OSError:
             return False
         shutil.rmtree(doomed, ignore_errors=True)

@@ -1,4 +1,13 @@
-"""The cache folder: an entry for each recipe, and what people do with the entries."""
+"""The cache's entries: one prepared dataset for each recipe.
+
+```
+datasets/KEY/   the dataset; KEY is the digest of its recipe
+locks/KEY       locked while the entry is built or removed
+locks/open      see `read_locks`
+names/KEY       the source's name, for listings; the file's time is the entry's last use
+latest/         the last recipe used with each source name, to explain a cache miss
+```
+"""
 
 from __future__ import annotations
 
@@ -13,13 +22,13 @@ from textfeed._base.files import Place, write_whole
 from textfeed._base.identity.differences import DIGEST, differences
 from textfeed._base.identity.digests import digest_json
 from textfeed.errors import TextfeedError
-from textfeed.storage.cache.holds import DATASETS, alone
+from textfeed.storage.cache.read_locks import DATASETS, without_readers
 from textfeed.storage.format.manifest import FILE_NAME, RECEIPT, Manifest
 from textfeed.storage.leftovers import tidy
 
 
 def entry_folder(root: Place, recipe: dict[str, Any]) -> Place:
-    """A cache behind a URL has only these folders: no locks, and no notes."""
+    """A cache behind a URL has only these folders, and no locks, names or latest recipes."""
     return root / DATASETS / digest_json(recipe)
 
 
@@ -51,7 +60,6 @@ class Entry:
 
     @property
     def _name_file(self) -> Path:
-        """Holds the source's name, which plays no part in the entry itself. Its time is the last use."""
         return self.root / "names" / self.key
 
     @property
@@ -88,7 +96,7 @@ class Entry:
         """False if a process is building or reading it."""
         try:
             with self.lock(wait=False):
-                with alone(self.folder):
+                with without_readers(self.folder):
                     (self.folder / FILE_NAME).unlink(missing_ok=True)
                 with contextlib.suppress(FileNotFoundError):  # Another process has pruned it.
                     shutil.rmtree(self.folder)
@@ -102,7 +110,7 @@ class Entry:
         return self.root / "latest" / digest_json([name, sorted(recipe)])
 
     def note_use(self, name: str, recipe: dict[str, Any]) -> None:
-        """Also ends the tidying of a build that was killed after its manifest."""
+        """Record the name and recipe. Also tidy up after a build that was killed once it had its manifest."""
         if self.is_finished and any(self.folder.glob(f"*{RECEIPT}")):
             with contextlib.suppress(OSError, TextfeedError), self.lock(wait=False):
                 path = self.folder / FILE_NAME

@@ -1,4 +1,4 @@
-"""Which entries leave the cache, and the notes that they leave behind."""
+"""Chooses the entries to remove from the cache, and removes old bookkeeping files (notes)."""
 
 import contextlib
 import math
@@ -11,8 +11,9 @@ from textfeed.storage.cache.entries import Cache, Entry
 
 Prunable = Entry | Download
 DAY = 86_400
-# A build takes its lock before it has a folder. A note of a digest or a recipe only saves time or explains.
+# A lock or name without an entry is kept this long, since a build takes its lock before it has a folder.
 _ORPHAN_SECONDS = DAY
+# File digests and latest recipes only save time or explain a miss, so they may always go.
 _NOTE_SECONDS = 30 * DAY
 
 
@@ -23,7 +24,10 @@ def prune_entries(
     older_than: float = math.inf,
     max_size: float = math.inf,
 ) -> None:
-    """Offer to `remove` the unfinished, the old, and the least recently used until the rest fit."""
+    """Remove unfinished and old entries, and the least recently used ones until the rest fit in `max_size`.
+
+    `remove` returns False for an entry that has to stay.
+    """
     sizes = {entry: entry.size for entry in entries}
     total, now = sum(sizes.values()), time.time()
     for entry in sorted(entries, key=lambda entry: (entry.is_finished, entry.last_used)):

@@ -12,7 +12,7 @@ from textfeed._base.identity.differences import leaves
 from textfeed.errors import ClusterError
 from textfeed.reading import Source
 from textfeed.reading.formats.text.pieces import Piece
-from textfeed.storage.build.chunk_work import ChunkWork, Order, Outcome
+from textfeed.storage.build.chunk_work import ChunkTask, ChunkWork, Outcome
 from textfeed.storage.build.jobs import Step
 from textfeed.storage.build.ray.checks import NodeCheck, Stamps, input_mismatch, reopened, stamp_of
 from textfeed.storage.build.ray.executor import RayExecutor
@@ -21,9 +21,9 @@ from textfeed.storage.rows import Rows, RowsChunk
 
 
 def on_nodes(
-    executor: RayExecutor, work: ChunkWork, source: Source, recipe: dict[str, Any], orders: Iterable[Order]
+    executor: RayExecutor, work: ChunkWork, source: Source, recipe: dict[str, Any], tasks: Iterable[ChunkTask]
 ) -> Iterator[Outcome]:
-    return executor.map(_Worker(work, source, recipe), map(_pickled, orders))
+    return executor.map(_Worker(work, source, recipe), map(_pickled, tasks))
 
 
 class _StampingPickler(pickle.Pickler):
@@ -39,13 +39,13 @@ class _StampingPickler(pickle.Pickler):
         return NotImplemented
 
 
-def _pickled(order: Order) -> tuple[bytes, Stamps]:
-    if isinstance(chunk := order.material, RowsChunk):
+def _pickled(task: ChunkTask) -> tuple[bytes, Stamps]:
+    if isinstance(chunk := task.input, RowsChunk):
         # Send only the row numbers. Unpickling the dataset with each chunk would parse its manifest again.
         rows: Any = range(chunk.start, chunk.stop)
-        order = order._replace(material=rows)
+        task = task._replace(input=rows)
     pickler = _StampingPickler(output := io.BytesIO())
-    pickler.dump(order)
+    pickler.dump(task)
     return output.getvalue(), pickler.stamps
 
 
@@ -59,13 +59,14 @@ class _Worker:
         named = (key[-1].removeprefix("library ") for key, _ in leaves(recipe) if key[-1][:8] == "library ")
         self._check = NodeCheck([work.folder], named)
 
-    def __call__(self, task: tuple[bytes, Stamps]) -> Outcome:
-        work, order = self._work, pickle.loads(task[0])
-        if mismatch := input_mismatch(task[1]):
+    def __call__(self, item: tuple[bytes, Stamps]) -> Outcome:
+        pickled, stamps = item
+        work, task = self._work, pickle.loads(pickled)
+        if mismatch := input_mismatch(stamps):
             raise ClusterError(f"{mismatch}. Put the input on a disk that all nodes share, or behind a URL")
-        if isinstance(rows := order.material, range):
-            order = order._replace(material=RowsChunk(self._rows, rows.start, rows.stop))
-        return work.commit(work.run(lambda table: self._step(table), order))
+        if isinstance(rows := task.input, range):
+            task = task._replace(input=RowsChunk(self._rows, rows.start, rows.stop))
+        return work.commit(work.run(lambda table: self._step(table), task))
 
     @cached_property
     def _work(self) -> ChunkWork:

@@ -22,7 +22,7 @@ def ship(value: object) -> bytes:
         def reducer_override(self, part: Any) -> Any:
             if isinstance(part, UserCode):
                 return _code, (_packed(part), part.is_known_pure)
-            if isinstance(part, UserFunction):  # Its own pickle, for loaders, names the user's modules.
+            if isinstance(part, UserFunction):  # Its own pickle would import the user's modules.
                 return copyreg.__newobj__, (UserFunction,), vars(part)  # type: ignore[attr-defined]
             if isinstance(part, Pretrained):
                 settings, definition = part.export()

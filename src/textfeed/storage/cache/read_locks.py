@@ -1,8 +1,8 @@
-"""A process holds the cache entries that it has open, and pruning passes over those.
+"""Shared locks on the cache entries that a process has open, so that pruning skips them.
 
-An entry is one byte of a cache's lock file, so that any number of them take a single file descriptor. The
-system releases a process's locks when it dies, and also when it closes any descriptor of that file. So each
-process opens the file once, and counts its own holds.
+Each entry is one byte of the file `locks/open`, so any number of locks take a single file descriptor. POSIX
+releases a process's locks when it dies, but also when it closes *any* descriptor of that file. So each
+process opens the file once, and counts its own locks.
 """
 
 from __future__ import annotations
@@ -21,17 +21,17 @@ from textfeed._base.identity.differences import DIGEST
 DATASETS = "datasets"
 _FileId = tuple[int, int]
 
-_mutex = threading.RLock()  # The garbage collector may release a hold while another is taken.
+_mutex = threading.RLock()  # The garbage collector may release a lock while another is taken.
 _descriptors: dict[_FileId, int] = {}
-_users: Counter[_FileId] = Counter()
-_holds: Counter[tuple[_FileId, int]] = Counter()
+_locks_by_file: Counter[_FileId] = Counter()
+_locks_by_byte: Counter[tuple[_FileId, int]] = Counter()
 
 
-def _hold_again() -> None:
-    """A forked child has its parent's datasets and may outlast it, but has none of its locks."""
+def _relock_after_fork() -> None:
+    """A forked child inherits its parent's open datasets, but not their locks, and may outlive the parent."""
     global _mutex
     _mutex = threading.RLock()
-    for file, byte in list(_holds):
+    for file, byte in list(_locks_by_byte):
         with contextlib.suppress(OSError, KeyError):
             fcntl.lockf(_descriptors[file], fcntl.LOCK_SH | fcntl.LOCK_NB, 1, byte)
 
@@ -39,11 +39,11 @@ def _hold_again() -> None:
 if sys.platform != "win32":
     import fcntl
 
-    os.register_at_fork(after_in_child=_hold_again)
+    os.register_at_fork(after_in_child=_relock_after_fork)
 
 
-def hold(manifest: Path) -> Callable[[], object]:
-    """Keep a dataset from being pruned, until the result is called. A saved one needs nothing."""
+def lock_for_reading(manifest: Path) -> Callable[[], object]:
+    """Keep a cache entry from being pruned, and return the call that unlocks it. Other folders need none."""
     entry = manifest.parent.resolve()
     if entry.parent.name != DATASETS or not DIGEST.fullmatch(entry.name):
         return lambda: None
@@ -54,8 +54,8 @@ def hold(manifest: Path) -> Callable[[], object]:
 
 
 @contextlib.contextmanager
-def alone(entry: Path) -> Iterator[None]:
-    """Raises `BlockingIOError` if any process holds the entry. None can begin to during the block."""
+def without_readers(entry: Path) -> Iterator[None]:
+    """Lock an entry exclusively. Raises `BlockingIOError` if any process has it open."""
     if sys.platform == "win32":
         yield
         return
@@ -81,19 +81,19 @@ def _lock(entry: Path, how: int) -> Callable[[], None]:
 
     def release() -> None:
         with _mutex:
-            _holds[file, byte] -= 1
-            if not _holds[file, byte]:
-                del _holds[file, byte]
+            _locks_by_byte[file, byte] -= 1
+            if not _locks_by_byte[file, byte]:
+                del _locks_by_byte[file, byte]
                 with contextlib.suppress(OSError, KeyError):
                     fcntl.lockf(_descriptors[file], fcntl.LOCK_UN, 1, byte)
-            _users[file] -= 1
-            if not _users[file] and file in _descriptors:
+            _locks_by_file[file] -= 1
+            if not _locks_by_file[file] and file in _descriptors:
                 os.close(_descriptors.pop(file))
 
-    _users[file] += 1
-    _holds[file, byte] += 1
+    _locks_by_file[file] += 1
+    _locks_by_byte[file, byte] += 1
     try:
-        if how != fcntl.LOCK_SH and _holds[file, byte] > 1:
+        if how != fcntl.LOCK_SH and _locks_by_byte[file, byte] > 1:
             raise BlockingIOError(errno.EAGAIN, "this process holds it")
         if file not in _descriptors:
             _descriptors[file] = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
