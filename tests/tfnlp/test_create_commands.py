@@ -131,7 +131,7 @@ def test_the_parts_make_up_the_pass_that_a_loader_gives(small_windows, monkeypat
 
     monkeypatch.undo()
     whole = RecordMaker(data, task, 7, files=1, v2_names=True, compress=False)
-    (path := data.rows.store.folder.parent / "out").write_bytes(b"".join(whole(Part(1, 0)).piles[0]))
+    (path := data.rows.store.folder.parent / "out").write_bytes(b"".join(whole(Part(1, 0)).partitions[0]))
     loader = textfeed.Loader(data, 1, task=task, shuffle=True, seed=7, pad_to_multiple=32).at_epoch(1)
     assert [row["input_word_ids"] for row in rows(path)] == [
         each["input_word_ids"][0].tolist() for each in loader

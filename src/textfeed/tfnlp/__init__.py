@@ -1,4 +1,7 @@
-"""TF-NLP's data layer over textfeed's core. The modules have the original's names; see docs/tfnlp.md.
+"""TF-NLP's data layer over textfeed's core. The public modules have the original's names; see docs/tfnlp.md.
+
+Each `*_dataloader` module has a config and its loader, built on `data_loader`. `input_reader` runs a
+program's own functions, and `create` writes the records that the loaders read.
 
 May import `tfds`, `exporting`, `loading`, `tasks` and the core below them.
 """

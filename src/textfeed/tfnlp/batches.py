@@ -1,4 +1,4 @@
-"""What a loader's `load` gives: each replica's batches in turn, as an iterable or a `tf.data.Dataset`."""
+"""`Batches`: the iterable behind a loader's `load`. It splits each step among this pipeline's replicas."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -17,7 +17,7 @@ def too_few(params: DataConfig) -> DataError:
 
 
 class Batches:
-    """Without end when training, where each `for` begins a new epoch. Otherwise each `for` gives the same."""
+    """Endless when training, where each `for` begins a new epoch. Otherwise every `for` is the same."""
 
     def __init__(
         self, loader: Loader, params: DataConfig, replicas: int, arrange: Callable[[Any], Any], to: str
@@ -35,19 +35,19 @@ class Batches:
                 yield from self._for_replicas(batch)
             if not self._params.is_training:
                 return
-            if batch is None:  # Short sequences and pairs make epochs differ in length.
+            if batch is None:  # Random lengths and pairs can leave a later epoch without a full batch.
                 raise too_few(self._params)
 
     def _for_replicas(self, batch: Mapping[str, Any]) -> Iterator[Any]:
-        lines = len(next(iter(batch.values())))
+        rows = len(next(iter(batch.values())))
         for replica in range(self._replicas):
-            part = slice(-(-lines * replica // self._replicas), -(-lines * (replica + 1) // self._replicas))
+            part = slice(-(-rows * replica // self._replicas), -(-rows * (replica + 1) // self._replicas))
             values = converted({key: [value[part]] for key, value in batch.items()}, self._to)
             self._is_within_step = replica + 1 < self._replicas
             yield self._arrange({key: value for key, (value,) in values.items()})
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last step that was taken. It is JSON-safe, and the same on all ranks."""
+        """The position after the last step that was taken. It is JSON-safe, and the same on all ranks."""
         if self._is_within_step:
             raise UsageError(
                 f"a step is {self._replicas} batches here, one for each replica; take them all first"
@@ -55,5 +55,6 @@ class Batches:
         return self._loader.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resume from a result of `state_dict`, on any number of ranks."""
         self._loader.load_state_dict(state)
         self._is_within_step = False

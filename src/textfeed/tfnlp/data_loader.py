@@ -1,4 +1,4 @@
-"""What all the loaders share: from a config and a `Recipe` to `load`."""
+"""The base classes of the loaders. A built-in loader only turns its config into a `Recipe`."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ _Config = TypeVar("_Config", bound=DataConfig)
 
 
 def check_installed(to: str) -> None:
+    """Refuse a framework that is unknown or not installed."""
     try:
         require(check_choice("to", to, get_args(Framework)), f"to={to!r}")
     except MissingExtraError as error:
@@ -35,7 +36,7 @@ def check_installed(to: str) -> None:
 
 
 def without_filler(values: Values, share: Share, keep_wide: Sequence[str] = ()) -> Values:
-    """TF-NLP's batches hold only real examples, and their integers have 32 bits."""
+    """Drop the filler rows, and cast integers to int32 except under `keep_wide`, as TF-NLP's batches need."""
 
     def narrow(key: str, lines: Any) -> Any:
         is_integer = isinstance(lines, np.ndarray) and lines.dtype.kind in "iu" and key not in keep_wide
@@ -53,7 +54,7 @@ def without_filler(values: Values, share: Share, keep_wide: Sequence[str] = ()) 
 
 
 class DataLoader(ABC):
-    """The base of a loader of your own."""
+    """The base class for a loader of your own. `register_data_loader_cls` ties it to a config."""
 
     @abstractmethod
     def load(self, input_context: Any = None) -> Any: ...
@@ -61,18 +62,32 @@ class DataLoader(ABC):
 
 @dataclass(frozen=True)
 class Recipe:
-    """What a built-in loader makes of its config. `prepare` gives each source's cached rows."""
+    """How a built-in loader reads, encodes and batches its data.
+
+    Attributes:
+        columns: The columns to read from files, or None for all.
+        prepare: Checks or encodes one source, and returns its cached rows.
+        task: Makes the batches.
+        buckets: The lengths that batches are padded to, as in `Loader(bucket=)`.
+        cuts_rows: Whether one row may give any number of sequences.
+        varying: The keys whose second axis differs between batches.
+    """
 
     columns: list[str] | None
     prepare: Callable[[Dataset], Dataset]
     task: Task
     buckets: Sequence[int] | bool = False
     cuts_rows: bool = False
-    # The keys whose second axis differs between batches.
     varying: Sequence[str] = ()
 
 
 class BuiltInLoader(DataLoader, Generic[_Config]):
+    """The base class of the BERT loaders, which `get_data_loader` returns.
+
+    Args:
+        params: The loader's config. It is checked and copied.
+    """
+
     def __init__(self, params: _Config) -> None:
         params.check()
         if params.tfds_as_supervised:
@@ -85,10 +100,24 @@ class BuiltInLoader(DataLoader, Generic[_Config]):
     def _recipe(self) -> Recipe: ...
 
     def _arrange(self, batch: dict[str, Any]) -> Any:
+        """The form in which the model gets a batch, such as `(inputs, labels)`."""
         return batch
 
     def load(self, input_context: Any = None, *, to: Framework = "tensorflow") -> Any:
-        """A `tf.data.Dataset`, or else an iterable. Each has `state_dict` and `load_state_dict`."""
+        """Read and check the data, or find it in the cache, and return its batches.
+
+        Args:
+            input_context: Which input pipeline this is, as a `tf.distribute.InputContext` or an
+                `InputContext`. By default, the running process group decides.
+            to: The kind of arrays: `"tensorflow"`, `"numpy"`, `"torch"` or `"jax"`.
+
+        Returns:
+            A `tf.data.Dataset` for TensorFlow, and otherwise an iterable. Both have `state_dict` and
+            `load_state_dict`.
+
+        Raises:
+            DataError: A record does not match the config, or the data does not fill one batch.
+        """
         check_installed(to)
         params, context = self._params, InputContext.of(input_context)
         rows, recipe = context.get_per_replica_batch_size(params.global_batch_size), self._recipe()

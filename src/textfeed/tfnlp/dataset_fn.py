@@ -1,4 +1,4 @@
-"""What `InputReader` takes as `dataset_fn`, and records that are not parsed yet."""
+"""Opens files for `InputReader`, as its `dataset_fn` says."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,8 @@ from textfeed.tfds.chains import Chain
 from textfeed.tfnlp.config_definitions import Paths
 from textfeed.tfnlp.sources import RECORD_TYPES, matching_patterns, read_files, record_files
 
-_TENSORFLOWS = {
+# The file type that each reader of `tf.data` stands for, by its name and `compression_type`.
+_TF_READERS = {
     ("TFRecordDataset", ""): "tfrecord",
     ("TFRecordDataset", "GZIP"): "tfrecord_compressed",
     ("TextLineDataset", ""): "text",
@@ -31,15 +32,22 @@ _TENSORFLOWS = {
 
 @dataclass(frozen=True)
 class FileType:
+    """A `dataset_fn` that only names the format, which textfeed then reads itself."""
+
     name: str
 
 
 def pick_dataset_fn(file_type: str) -> FileType:
+    """The `dataset_fn` of an `InputReader` for a type of file.
+
+    Args:
+        file_type: One of the values of `DataConfig.file_type`, such as `"tfrecord"`.
+    """
     return FileType(file_type)
 
 
 def open_files(dataset_fn: Any, serialised: bool, paths: Paths) -> Chain:
-    """With `serialised`, a record is bytes, as in TensorFlow. Otherwise it is a dict."""
+    """A chain of the files' records: as bytes if `serialised`, which TensorFlow expects, else as dicts."""
     if (file_type := _file_type_of(dataset_fn)) is None:
         if not isinstance(dataset := dataset_fn(matching_patterns(paths)), Dataset):
             raise UsageError(
@@ -60,7 +68,7 @@ def _file_type_of(dataset_fn: Any) -> str | None:
     )
     if not getattr(function, "__module__", "").startswith("tensorflow."):
         return None
-    return _TENSORFLOWS.get((function.__name__.rstrip("V12"), options.get("compression_type") or ""))
+    return _TF_READERS.get((function.__name__.rstrip("V12"), options.get("compression_type") or ""))
 
 
 class _Serialised(FileSource):

@@ -11,7 +11,22 @@ from textfeed.loading.ranks import checked_ranks, group_ranks, launcher_ranks
 
 @dataclass(frozen=True)
 class InputContext:
-    """Like `tf.distribute.InputContext`. By default, each pipeline feeds one replica."""
+    """Says which share of the data a process loads. It stands in for `tf.distribute.InputContext`.
+
+    Args:
+        num_input_pipelines: The number of processes that load data.
+        input_pipeline_id: Which of them this is, from 0.
+        num_replicas_in_sync: The number of model replicas, over all processes. The default, 0, means one for
+            each pipeline.
+
+    Example:
+        ```python
+        from textfeed import tfnlp
+
+        context = tfnlp.InputContext(num_input_pipelines=4, input_pipeline_id=0)
+        assert context.get_per_replica_batch_size(512) == 128
+        ```
+    """
 
     num_input_pipelines: int = 1
     input_pipeline_id: int = 0
@@ -25,13 +40,13 @@ class InputContext:
 
     @classmethod
     def of(cls, given: Any) -> InputContext:
-        """Without a context, the running process group decides."""
+        """A checked copy of our context or TensorFlow's. For None, the running process group decides."""
         if given is None:
             rank, ranks = group_ranks() or launcher_ranks()
             return cls(ranks, rank)
         pipelines = given.num_input_pipelines
-        # TensorFlow's default is one replica, however many pipelines there are.
         context = cls(pipelines, given.input_pipeline_id, given.num_replicas_in_sync)
+        # Fewer replicas than pipelines are allowed, because TensorFlow's default is always one.
         if context.num_replicas_in_sync > pipelines and context.num_replicas_in_sync % pipelines:
             raise UsageError(
                 f"{context.num_replicas_in_sync} replicas do not divide among {pipelines} pipelines"
@@ -40,9 +55,15 @@ class InputContext:
 
     @property
     def own_replicas(self) -> int:
+        """The number of replicas that this pipeline feeds."""
         return max(self.num_replicas_in_sync // self.num_input_pipelines, 1)
 
     def get_per_replica_batch_size(self, global_batch_size: int) -> int:
+        """One replica's share of a batch.
+
+        Args:
+            global_batch_size: The size over all replicas. It must divide evenly among them.
+        """
         size, rest = divmod(
             check_count("global_batch_size", global_batch_size, least=1), self.num_replicas_in_sync
         )

@@ -1,4 +1,4 @@
-"""`InputReader`: the core's order of rows, passed through a program's own functions."""
+"""`InputReader`: a `Loader` shuffles and shards the rows, and a program's own functions do the rest."""
 
 from __future__ import annotations
 
@@ -34,7 +34,36 @@ _RECORDS_AT_A_TIME = 256
 
 
 class InputReader:
-    """For TensorFlow, `tf.data` traces the functions. For the other frameworks they are plain Python."""
+    """Reads, shuffles, shards and repeats a config's data, and passes it through your functions.
+
+    The functions are optional, and are applied in the order of the arguments. For TensorFlow, `tf.data`
+    traces them. For the other frameworks they are plain Python, and the datasets that they get are chains.
+
+    Args:
+        params: The data and its batching.
+        dataset_fn: How files are read: `tf.data.TFRecordDataset`, `tf.data.TextLineDataset`, a result of
+            `pick_dataset_fn`, or a function from a list of paths to a textfeed dataset. By default,
+            `params.file_type` decides.
+        decoder_fn: Maps each record, which is bytes for TensorFlow and otherwise a dict of its features.
+        combine_fn: Turns a dict of the named sources into one dataset. Without it, they are mixed by
+            `params.mix_weights`.
+        sample_fn: Turns the dataset into another.
+        parser_fn: Maps each element.
+        filter_fn: Says whether to keep an element.
+        transform_and_batch_fn: Takes the dataset and the input context, and returns batches. Without it,
+            elements are stacked into batches of one replica's size.
+        postprocess_fn: Maps each batch.
+
+    Example:
+        ```python
+        from textfeed import tfnlp
+
+        path = "examples/data/train.jsonl"
+        config = tfnlp.DataConfig(input_path=path, file_type="jsonl", global_batch_size=4)
+        reader = tfnlp.InputReader(config, parser_fn=lambda record: len(record["text"]))
+        assert next(iter(reader.read(to="numpy"))).shape == (4,)
+        ```
+    """
 
     def __init__(
         self,
@@ -58,7 +87,18 @@ class InputReader:
         self._transform_and_batch_fn, self._postprocess_fn = transform_and_batch_fn, postprocess_fn
 
     def read(self, input_context: Any = None, dataset: Any = None, *, to: Framework = "tensorflow") -> Any:
-        """A `tf.data.Dataset`, or else a `Chain`. A given `dataset` is neither sharded nor repeated."""
+        """Build the pipeline of batches.
+
+        Args:
+            input_context: Which input pipeline this is, as a `tf.distribute.InputContext` or an
+                `InputContext`. By default, the running process group decides.
+            dataset: Data to use in place of the config's, or a dict of datasets for `combine_fn`. It is
+                shuffled for training, but neither sharded nor repeated.
+            to: The kind of arrays: `"tensorflow"`, `"numpy"`, `"torch"` or `"jax"`.
+
+        Returns:
+            A `tf.data.Dataset` for TensorFlow, and otherwise a `Chain`.
+        """
         check_installed(to)
         params, context = self._params, InputContext.of(input_context)
         sources = self._sources(context, to) if dataset is None else map_leaves(self._shuffled, dataset)
@@ -95,7 +135,7 @@ class InputReader:
 
     def _decoded(self, to: str, data: Any) -> Any:
         if to == "tensorflow" and isinstance(data, Chain):
-            # Each element costs a call from TensorFlow into Python, so strings cross in groups.
+            # Each element costs a call from TensorFlow into Python, so strings are passed in batches.
             are_strings = isinstance(next(iter(data._step.elements(Pass())), None), str | bytes)
             data = (
                 data.batch(_RECORDS_AT_A_TIME).to_tf_dataset().unbatch()
@@ -124,37 +164,38 @@ def _as_tensors(to: str, *members: Any) -> Any:
 
 
 def _planned(params: DataConfig, chains: Mapping[str, Any], context: InputContext) -> Chain:
+    """This pipeline's share of the mixed sources, in the order that a `Loader` gives them."""
     views: list[View] = [chain._view for chain in chains.values()]
     whole: View | None = views[0]
     for view in views[1:]:
         whole = whole and whole.followed_by(view)
     if whole is None:
         raise UsageError("the sources have different features, so only a combine_fn can mix them")
-    # Functions may drop or batch rows, so what remains is dropped after them.
+    # The program's functions may filter rows, so the remainder is known only after they have run.
     every_row = params.replace(drop_remainder=False)
     rows = max(params.global_batch_size // context.num_input_pipelines, 1)
-    loader = open_loader(every_row, chains, _Places(), context, rows)
+    loader = open_loader(every_row, chains, _RowNumbers(), context, rows)
     chain = Chain(_Planned(whole, list(map(len, views)), loader, bool(params.is_training)))
     return chain.repeat() if params.is_training else chain
 
 
-class _Places(Columns):
-    """A batch only says which rows it holds."""
+class _RowNumbers(Columns):
+    """A task that reads no column. Its batches hold only the source and the number of each row."""
 
     def fields(self, schema: Schema) -> list[Field]:
         return []
 
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
-        places = {"sources": share.spans.sources, "rows": share.spans.rows}
-        return {key: np.split(each, share.first_spans[1:-1]) for key, each in places.items()}
+        numbers = {"sources": share.spans.sources, "rows": share.spans.rows}
+        return {key: np.split(each, share.first_spans[1:-1]) for key, each in numbers.items()}
 
 
 class _Planned(Stored):
-    """One rank's rows of one epoch."""
+    """A chain's source step, in which each pass gives this rank's rows of one of the loader's epochs."""
 
     def __init__(self, view: View, sizes: list[int], loader: Loader, reshuffles: bool) -> None:
         super().__init__(view)
-        self._firsts, self._loader, self._reshuffles = offsets_from(np.array(sizes)), loader, reshuffles
+        self._offsets, self._loader, self._reshuffles = offsets_from(np.array(sizes)), loader, reshuffles
 
     @property
     def count(self) -> int:
@@ -165,11 +206,11 @@ class _Planned(Stored):
 
     def blocks(self, now: Pass) -> Iterator[Block]:
         for batch in self._loader.at_epoch(sum(now.rounds) if self._reshuffles else 0):
-            yield self._firsts[batch["sources"]] + batch["rows"]
+            yield self._offsets[batch["sources"]] + batch["rows"]
 
 
 class _Combined(Step):
-    """What a `combine_fn` yields, anew in each pass."""
+    """The elements of a `combine_fn` that returns a plain iterable. It is called again for each pass."""
 
     view = count = None
 

@@ -1,4 +1,4 @@
-"""BERT's pretraining records, at a fixed length."""
+"""Loads BERT's pretraining records, at a fixed length."""
 
 from dataclasses import dataclass
 
@@ -10,18 +10,29 @@ from textfeed.tfnlp.data_loader_factory import register_data_loader_cls
 
 @dataclass
 class PretrainRecordsConfig(DataConfig):
-    """What fixed and dynamic lengths share."""
+    """The fields that the configs for fixed and for dynamic lengths share."""
 
     global_batch_size: int = 512
     is_training: bool = True
     use_next_sentence_label: bool = True
     use_position_id: bool = False
-    # Which names are tried first. Records with the others are read as well.
     use_v2_feature_names: bool = False
 
 
 @dataclass
 class BertPretrainDataConfig(PretrainRecordsConfig):
+    """Pretraining records of one length, as `create-pretraining-data` writes them.
+
+    It also has the fields of `DataConfig`.
+
+    Args:
+        seq_length: The number of tokens in each record, padding included.
+        max_predictions_per_seq: The length of each record's `masked_lm_` features.
+        use_next_sentence_label: Whether batches have `next_sentence_labels`.
+        use_position_id: Whether batches have the records' `position_ids`.
+        use_v2_feature_names: Which feature names are tried first. Records with either are read.
+    """
+
     seq_length: int = 512
     max_predictions_per_seq: int = 76
 

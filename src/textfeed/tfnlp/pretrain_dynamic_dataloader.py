@@ -1,4 +1,4 @@
-"""BERT's pretraining records, in batches of like length that are padded only to their bucket."""
+"""Loads BERT's pretraining records in batches of similar length, which need less padding."""
 
 from dataclasses import dataclass, field
 
@@ -11,9 +11,19 @@ from textfeed.tfnlp.pretrain_dataloader import PretrainRecordsConfig, pretrainin
 
 @dataclass
 class BertPretrainDataConfig(PretrainRecordsConfig):
-    seq_bucket_lengths: list[int] = field(default_factory=lambda: [128, 256, 384, 512])
+    """Pretraining records, padded or not, batched by length. It also has the fields of `DataConfig`.
 
-    # These tune the service. Without one, all ranks have the same bucket at each step.
+    Args:
+        seq_bucket_lengths: Each batch is padded to the smallest of these lengths that holds it. A record
+            longer than all of them is an error.
+        use_next_sentence_label: Whether batches have `next_sentence_labels`.
+        use_position_id: Whether batches have the records' `position_ids`.
+        use_v2_feature_names: Which feature names are tried first. Records with either are read.
+        seq_bucket_window_scale: No effect. It tunes the tf.data service.
+        enable_round_robin_tf_data_service: No effect. All ranks always have the same bucket at each step.
+    """
+
+    seq_bucket_lengths: list[int] = field(default_factory=lambda: [128, 256, 384, 512])
     seq_bucket_window_scale: int = 8
     enable_round_robin_tf_data_service: bool = False
 

@@ -1,4 +1,4 @@
-"""BERT's pretraining batches from raw text, with new masks and pairs in each epoch."""
+"""Makes BERT's pretraining batches from raw text, with new masks and pairs in each epoch."""
 
 from __future__ import annotations
 
@@ -33,6 +33,22 @@ from textfeed.tfnlp.tokenization import bert_text
 
 @dataclass
 class BertPretrainTextDataConfig(DataConfig):
+    """Pretraining straight from text, with no records to write first. It also has the fields of `DataConfig`.
+
+    Args:
+        seq_length: The length of each sequence, with its special tokens and padding.
+        max_predictions_per_seq: The most tokens that are masked in one sequence.
+        use_next_sentence_label: Make pairs of segments, with `next_sentence_labels`.
+        text_field_names: The field that holds the text. Without `use_next_sentence_label` there may be two,
+            which share a sequence.
+        vocab_file_path: The path or URL of a WordPiece vocabulary. If that is uncased, the text is
+            lower-cased.
+        masking_rate: The share of tokens that are masked.
+        use_whole_word_masking: Mask all the pieces of a word, or none.
+        doc_batch_size: No effect. It sizes the original's pool of random sentences, and here they are drawn
+            from thousands of sequences.
+    """
+
     global_batch_size: int = 512
     is_training: bool = True
     seq_length: int = 512
@@ -42,8 +58,6 @@ class BertPretrainTextDataConfig(DataConfig):
     vocab_file_path: str = ""
     masking_rate: float = 0.15
     use_whole_word_masking: bool = False
-
-    # It sizes the original's pool of random sentences. Here they come from thousands of sequences.
     doc_batch_size: int = 8
 
 
@@ -87,7 +101,7 @@ def _only(columns: list[str], table: pa.Table) -> pa.Table:
 
 
 def _as_lines(columns: list[str], table: pa.Table) -> pa.Table:
-    """A row for each line of a document that is not blank, and then an empty one."""
+    """Split each document into a row for each non-blank line, followed by an empty row that ends it."""
     import pyarrow.compute as pc
 
     documents = strings_of(one_array(_only(columns, table).column(0))).as_strings()
@@ -97,7 +111,7 @@ def _as_lines(columns: list[str], table: pa.Table) -> pa.Table:
 
 
 class _TextPretraining(Pretraining):
-    """Two columns share a line, in which the first keeps its length."""
+    """Also takes two columns. They share a sequence, and the second gets the room that the first leaves."""
 
     def __init__(self, columns: list[str], **options: Any) -> None:
         super().__init__(columns[0], **options)

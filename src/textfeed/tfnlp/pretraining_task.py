@@ -1,4 +1,4 @@
-"""`MaskedLM` with TF-NLP's keys and its number of predictions. Both routes to pretraining use it."""
+"""BERT's pretraining task in TF-NLP's form, for the text loader and for `create-pretraining-data`."""
 
 from __future__ import annotations
 
@@ -18,8 +18,9 @@ _FLOAT_ONE = int(np.float32(1).view(np.int32))
 
 
 class Pretraining(MaskedLM):
-    """It takes the options of `MaskedLM`. `max_predictions` is the width of the `masked_lm_` arrays.
+    """`MaskedLM` with TF-NLP's keys, and its rule for the number of masked tokens.
 
+    The masked tokens are listed in the `masked_lm_` arrays, which are `max_predictions` wide.
     With `pairs`, `next_sentence_labels` is 1 where the second segment does not follow the first.
     """
 
@@ -56,9 +57,12 @@ class Pretraining(MaskedLM):
 def _list_predictions(
     labels: I64, starts: I64, counts: I64, firsts: I64, lines: int, positions: I32, ids: I32, weights: I32
 ) -> int:
+    """List the position, the id and a weight of 1 for each masked token. `weights` holds float32 bits."""
     for line in range(lines):
         to, stop, position = firsts[line], firsts[line] + counts[line], 0
-        while to < stop:  # A place is written until it is kept, so that chance decides no branch.
+        # Write every token, but advance only after a masked one. Masks are random, so an `if` would be
+        # mispredicted often.
+        while to < stop:
             label = labels[starts[line] + position]
             positions[to], ids[to], weights[to] = position, label, _FLOAT_ONE
             to, position = to + (label >= 0), position + 1

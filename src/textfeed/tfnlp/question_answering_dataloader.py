@@ -1,4 +1,4 @@
-"""Records of questions, each with a window of its context."""
+"""Loads SQuAD records: each has a question and one window of its context."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +13,27 @@ _TARGETS = ("start_positions", "end_positions", "is_impossible")
 
 @dataclass
 class QADataConfig(DataConfig):
+    """Question-answering records. It also has the fields of `DataConfig`.
+
+    A batch is `(inputs, targets)`. The fields after `xlnet_format` describe how the records were made, for
+    TF-NLP's task. Like the original, the loader does not read them.
+
+    Args:
+        seq_length: The number of tokens in each record, padding included.
+        xlnet_format: Also load `paragraph_mask`, `class_index` and, for training, `is_impossible`.
+        version_2_with_negative: Whether some questions have no answer.
+        input_preprocessed_data_path: Where the task keeps its preprocessed evaluation data.
+        doc_stride: The number of tokens between the starts of two windows.
+        query_length: The most tokens that a question keeps.
+        vocab_file: The tokenizer's file.
+        tokenization: `"WordPiece"` or `"SentencePiece"`.
+        do_lower_case: Whether the text was lower-cased.
+    """
+
     global_batch_size: int = 48
     is_training: bool = True
     seq_length: int = 384
     xlnet_format: bool = False
-
-    # These describe how the records were made, for TF-NLP's task. Its loader does not read them either.
     version_2_with_negative: bool = False
     input_preprocessed_data_path: str = ""
     doc_stride: int = 128

@@ -1,4 +1,4 @@
-"""A class or a score for a text or a pair: from records of ids, or from text."""
+"""Loads data for classification and regression on a text or a pair: from records of ids, or from text."""
 
 from __future__ import annotations
 
@@ -38,13 +38,23 @@ class _LabelledDataConfig(DataConfig):
     label_field: str = "label_ids"
 
     def scalars(self) -> dict[str, str]:
-        """The type of each number beside the text."""
+        """The name and type of each feature that holds a single number."""
         ids = {"example_id": "int32"} if self.include_example_id else {}
         return {self.label_field: _LABEL_TYPES[self.label_type]} | ids
 
 
 @dataclass
 class SentencePredictionDataConfig(_LabelledDataConfig):
+    """Classification or regression records. It also has the fields of `DataConfig`.
+
+    Args:
+        seq_length: The number of tokens in each record, padding included.
+        label_type: `"int"` for classes, or `"float"` for scores.
+        include_example_id: Whether batches have the `example_id` feature.
+        label_field: The name of the label, in the data and in the batches.
+        label_name: A pair of `label_field` and a second name, under which batches also have the label.
+    """
+
     label_name: list[str] | None = None
 
 
@@ -65,6 +75,20 @@ class SentencePredictionDataLoader(BuiltInLoader[SentencePredictionDataConfig]):
 
 @dataclass
 class SentencePredictionTextDataConfig(_LabelledDataConfig):
+    """Classification or regression straight from text. It also has the fields of `DataConfig`.
+
+    Args:
+        seq_length: The length that each text or pair is cut or padded to, with its special tokens.
+        label_type: `"int"` for classes, or `"float"` for scores.
+        include_example_id: Whether batches have the `example_id` feature.
+        label_field: The name of the label, in the data and in the batches.
+        text_fields: The field that holds the text, or the two fields of a pair.
+        tokenization: `"WordPiece"` or `"SentencePiece"`.
+        vocab_file: The path or URL of the WordPiece vocabulary or the SentencePiece model.
+        lower_case: Whether to lower-case the text, as uncased models need.
+        preprocessing_hub_module_url: Not supported. Set `vocab_file` and `lower_case` to match the module.
+    """
+
     text_fields: list[str] | None = None
     label_field: str = "label"
     tokenization: Literal["WordPiece", "SentencePiece"] = "WordPiece"
@@ -87,7 +111,9 @@ class SentencePredictionTextDataLoader(BuiltInLoader[SentencePredictionTextDataC
 
         def prepare(dataset: Dataset) -> Dataset:
             features: dict[str, Feature] = {name: Number(dtype) for name, dtype in params.scalars().items()}
-            if params.tfds_name:  # Its numbers pass through with their types.
+            if (
+                params.tfds_name
+            ):  # A named dataset's numeric features all go into the batch, with their types.
                 dataset = Dataset(dataset.rows)
                 schema = dataset[:1].to_arrow().schema
                 for name in features:
@@ -105,6 +131,8 @@ class SentencePredictionTextDataLoader(BuiltInLoader[SentencePredictionTextDataC
 
 
 class _TextPrediction(Classify):
+    """`Classify` with TF-NLP's keys. All columns but the texts pass through."""
+
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
         segments = self._segments(share)
         values = inputs_of(segments, segments.ids())

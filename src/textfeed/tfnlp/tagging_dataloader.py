@@ -1,4 +1,4 @@
-"""Records with a label for each token."""
+"""Loads tagging records, which have a label for each token."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,14 @@ from textfeed.tfnlp.data_loader_factory import register_data_loader_cls
 
 @dataclass
 class TaggingDataConfig(DataConfig):
+    """Tagging records. A batch is `(inputs, label_ids)`. It also has the fields of `DataConfig`.
+
+    Args:
+        seq_length: The number of tokens in each record, padding included.
+        include_sentence_id: Whether the inputs have `sentence_id` and `sub_sentence_id`, which say which
+            sentence a record is from, and which piece of it.
+    """
+
     is_training: bool = True
     seq_length: int = 128
     include_sentence_id: bool = False

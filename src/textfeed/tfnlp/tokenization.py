@@ -20,7 +20,17 @@ def bert_text(
     lower: bool = True,
     align: Align | None = None,
 ) -> Text:
-    """The ids of TF-NLP's FullTokenizer or FullSentencePieceTokenizer. A file may be a URL."""
+    """A `Text` that gives the ids of TF-NLP's `FullTokenizer` or `FullSentencePieceTokenizer`.
+
+    Args:
+        vocab_file: The path or URL of a WordPiece vocabulary, with one token on each line.
+        sp_model_file: The path or URL of a SentencePiece model, in place of `vocab_file`.
+        lower: Whether to lower-case the text, as uncased models need.
+        align: Also store where each token came from, as in `Text(align=)`.
+
+    Raises:
+        DataError: The vocabulary lacks `[CLS]` or `[SEP]`.
+    """
     if bool(vocab_file) == bool(sp_model_file):
         raise UsageError("give either vocab_file, for WordPiece, or sp_model_file, for SentencePiece")
     place = place_of(vocab_file or sp_model_file or "")

@@ -1,4 +1,4 @@
-"""What all fine-tuning tasks share: from a task's splits to files of records, and the meta-data."""
+"""What all fine-tuning tasks share: writing each split's records, and the meta-data file."""
 
 from __future__ import annotations
 
@@ -27,15 +27,15 @@ SPLITS = ("train", "eval", "test")
 
 
 @dataclass(frozen=True)
-class Setting:
-    """`text` is `bert_text`, with all its arguments but `align`."""
+class RecordOptions:
+    """The flags that apply to every task. `text` is `bert_text` with all arguments bound except `align`."""
 
     text: Callable[..., Text]
     seq_length: int
     build: Build
 
     def batches(self, data: Dataset, task: EncoderTask) -> Iterator[tuple[Batch, dict[str, NDArray[Any]]]]:
-        """In the rows' order, each with the three features that every record has."""
+        """The task's batches in row order, each with the three features that every record has."""
         size, length = group_size(self.seq_length), self.seq_length
         for batch in Loader(data, size, task=task, pad_to_multiple=length, rank=0, world_size=1):
             ids, mask = batch["input_ids"], batch["attention_mask"]
@@ -43,19 +43,23 @@ class Setting:
             yield batch, {"input_ids": ids, "input_mask": mask, "segment_ids": types}
 
 
-# The records of one file. Its input is first looked for when it is called.
-Records = Callable[[Setting], Iterable[Features]]
+# Makes the records of one file. It opens its input only when called, so unwanted splits need no files.
+Records = Callable[[RecordOptions], Iterable[Features]]
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A split is one file, or has one for each of its names, such as languages."""
+class Processor:
+    """A fine-tuning dataset's splits and the fixed part of its meta-data, like TF-NLP's `DataProcessor`.
+
+    A split is written to one file or, if it is a mapping, to a file for each key, such as a language.
+    """
 
     name: str
     splits: Mapping[str, Records | Mapping[str, Records]]
     meta: Mapping[str, Any]
 
     def path(self, given: str, split: str, name: str) -> str:
+        """The output path for one key of a split, from the path that the flag has `given`."""
         if "{}" not in given:
             raise UsageError(
                 f"{self.name} has a {split} set for each language, so --{split}_data_output_path "
@@ -63,23 +67,28 @@ class Recipe:
             )
         return given.replace("{}", name)
 
-    def described(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
-        """The meta-data that depends on the number of records of each split, or of each of its names."""
+    def size_meta(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
+        """The rest of the meta-data. `sizes` has each split's number of records, or a dict of them."""
         return {"train_data_size": 0} | {f"{split}_data_size": size for split, size in sizes.items()}
 
 
+Recipe, Setting = Processor, RecordOptions
+
+
 def write_finetuning_data(
-    recipe: Recipe, setting: Setting, paths: Mapping[str, str], meta_path: str
+    processor: Processor, options: RecordOptions, paths: Mapping[str, str], meta_path: str
 ) -> dict[str, int]:
-    """`paths` has the wanted splits. Returns the size of each file. If an input is bad, no file appears."""
+    """Write the splits in `paths`, and return each file's number of records. After an error, none appears."""
     files: list[tuple[str, str | None, str, Records]] = []
     for split, given in paths.items():
-        if (records := recipe.splits.get(split)) is None:
+        if (records := processor.splits.get(split)) is None:
             raise UsageError(
-                f"{recipe.name} has no {split} set, so --{split}_data_output_path does not apply"
+                f"{processor.name} has no {split} set, so --{split}_data_output_path does not apply"
             )
         if isinstance(records, Mapping):
-            files += [(split, name, recipe.path(given, split, name), each) for name, each in records.items()]
+            files += [
+                (split, name, processor.path(given, split, name), each) for name, each in records.items()
+            ]
         else:
             files.append((split, None, given, records))
     *places, meta_place = output_places([*(path for _, _, path, _ in files), meta_path])
@@ -88,23 +97,24 @@ def write_finetuning_data(
     with contextlib.ExitStack() as stack:
         for place, (split, name, _, make) in zip(places, files, strict=True):
             file, count = stack.enter_context(record_file(place)), 0
-            for frames in map(framed, make(setting)):
+            for frames in map(framed, make(options)):
                 file.write(frames.data.data)
                 count += len(frames.borders) - 1
             if not count:
                 raise DataError(f"the input has no examples for {place}")
             sizes[split] = count if name is None else sizes.get(split, {}) | {name: count}
             written[str(place)] = count
-        refuse_inputs([*places, meta_place])  # All inputs are known only now, and no file has its name yet.
+        # Only now are all the inputs known. The outputs still have temporary names, so nothing is lost.
+        refuse_inputs([*places, meta_place])
     meta = {
-        **recipe.meta,
-        "max_seq_length": setting.seq_length,
-        **recipe.described(sizes, setting.seq_length),
+        **processor.meta,
+        "max_seq_length": options.seq_length,
+        **processor.size_meta(sizes, options.seq_length),
     }
     write_whole(meta_place, json.dumps(meta, indent=4).encode() + b"\n")
     return written
 
 
 def in_folder(folder: str, name: str) -> str:
-    """For `read`. The folder may be a URL, or lie in an archive."""
+    """A path for `read`. It is joined as text, since the folder may be a URL or lie in an archive."""
     return f"{folder.rstrip('/')}/{name}"

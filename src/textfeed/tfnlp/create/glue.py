@@ -10,7 +10,7 @@ import numpy as np
 from textfeed import tfds
 from textfeed._base.remote import is_url
 from textfeed.dataset import Dataset, read
-from textfeed.tfnlp.create.finetuning import SPLITS, Recipe, in_folder
+from textfeed.tfnlp.create.finetuning import SPLITS, Processor, in_folder
 from textfeed.tfnlp.create.sentences import Classification, Labelled, Labels
 
 _USUAL_SPLITS = dict(zip(SPLITS, ("train", "validation", "test"), strict=True))
@@ -25,8 +25,8 @@ def _in_file_order(name: str, split: str, folder: str | None) -> Iterator[Datase
     yield data[np.argsort(data["idx"], kind="stable")]
 
 
-def _glue(name: str, sources: Mapping[str, tuple[str, str]], folder: str | None) -> Recipe:
-    """`sources` has the dataset and its split for each of ours."""
+def _glue(name: str, sources: Mapping[str, tuple[str, str]], folder: str | None) -> Processor:
+    """`sources` maps each output split to a named dataset and one of its splits."""
     info = tfds.builder(sources["train"][0]).info
     texts = [column for column in info.features if column not in ("label", "idx")]
     texts = list(_PREMISES) if "premise" in texts else sorted(texts)
@@ -38,7 +38,7 @@ def _glue(name: str, sources: Mapping[str, tuple[str, str]], folder: str | None)
     return Classification.of(name, labels, splits)
 
 
-def glue(name: str, input_data_dir: str | None = None) -> Recipe:
+def glue(name: str, input_data_dir: str | None = None) -> Processor:
     dataset = f"glue/{name.lower().replace('-', '')}"
     return _glue(name, {ours: (dataset, split) for ours, split in _USUAL_SPLITS.items()}, input_data_dir)
 
@@ -48,11 +48,11 @@ def _mnli_sources(kind: str) -> dict[str, tuple[str, str]]:
     return {ours: ("glue/mnli", split) for ours, split in zip(SPLITS, splits, strict=True)}
 
 
-def mnli(mnli_type: str, input_data_dir: str | None = None) -> Recipe:
+def mnli(mnli_type: str, input_data_dir: str | None = None) -> Processor:
     return _glue("MNLI", _mnli_sources(mnli_type), input_data_dir)
 
 
-def ax(input_data_dir: str | None = None) -> Recipe:
+def ax(input_data_dir: str | None = None) -> Processor:
     return _glue("AX", _mnli_sources("matched") | {"test": ("glue/ax", "test")}, input_data_dir)
 
 
@@ -60,7 +60,7 @@ def _with_word(row: dict[str, Any]) -> dict[str, str]:
     return {"sentence1": f"{row['word']}: {row['sentence1']}"}
 
 
-def super_glue(name: str, texts: Sequence[str], labels: Labels, input_data_dir: str) -> Recipe:
+def super_glue(name: str, texts: Sequence[str], labels: Labels, input_data_dir: str) -> Processor:
     def rows(file: str) -> Iterator[Dataset]:
         data = read(in_folder(input_data_dir, file))
         yield data.map(_with_word) if name == "WiC" else data
@@ -72,7 +72,7 @@ def super_glue(name: str, texts: Sequence[str], labels: Labels, input_data_dir: 
     return Classification.of(name, labels, splits)
 
 
-def ax_g(input_data_dir: str) -> Recipe:
+def ax_g(input_data_dir: str) -> Processor:
     test = Labelled(lambda: [read(in_folder(input_data_dir, "AX-g.jsonl"))], _PREMISES, _ENTAILMENT)
     return Classification.of("AXg", _ENTAILMENT, {"test": test})
 
@@ -81,7 +81,7 @@ def _without_breaks(row: dict[str, Any]) -> dict[str, str]:
     return {"text": row["text"].replace("<br />", " ")}
 
 
-def imdb(input_data_dir: str) -> Recipe:
+def imdb(input_data_dir: str) -> Processor:
     names = ["neg", "pos"]
     folder = input_data_dir if is_url(input_data_dir) else glob.escape(input_data_dir)
 
@@ -94,7 +94,7 @@ def imdb(input_data_dir: str) -> Recipe:
     return Classification.of("IMDB", labels, splits)
 
 
-TASKS: dict[str, Callable[..., Recipe]] = {
+TASKS: dict[str, Callable[..., Processor]] = {
     "MNLI": mnli,
     **{
         name: partial(glue, name) for name in ("COLA", "MRPC", "QNLI", "QQP", "RTE", "SST-2", "STS-B", "WNLI")

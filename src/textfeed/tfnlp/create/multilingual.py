@@ -7,7 +7,7 @@ import numpy as np
 
 from textfeed.dataset import Dataset, read
 from textfeed.errors import check_choice
-from textfeed.tfnlp.create.finetuning import Recipe, in_folder
+from textfeed.tfnlp.create.finetuning import Processor, in_folder
 from textfeed.tfnlp.create.sentences import Classification, Labelled, Labels
 
 _XNLI_LANGUAGES = "ar bg de el en es fr hi ru sw th tr ur vi zh".split()  # noqa: SIM905
@@ -17,10 +17,10 @@ _PAWSX = Labels.named(["0", "1"])
 _COLUMNS = ("first", "second", "label", "language")
 
 
-def _tables(folder: str, names: Iterable[str], places: Sequence[int], header: bool) -> Iterator[Dataset]:
-    """`places` says where a line has each of `_COLUMNS`."""
-    numbered = [f"cell {place + 1}" for place in range(max(places) + 1)]
-    columns = {column: numbered[place] for column, place in zip(_COLUMNS, places, strict=False)}
+def _tables(folder: str, names: Iterable[str], indices: Sequence[int], header: bool) -> Iterator[Dataset]:
+    """The TSV files `names`. `indices` has the index of each of `_COLUMNS` among a line's cells."""
+    numbered = [f"cell {index + 1}" for index in range(max(indices) + 1)]
+    columns = {column: numbered[index] for column, index in zip(_COLUMNS, indices, strict=False)}
     for name in names:
         yield read(
             in_folder(folder, name), format="tsv", delimiter="\t", quoting=False, skip_surplus=True,
@@ -28,16 +28,16 @@ def _tables(folder: str, names: Iterable[str], places: Sequence[int], header: bo
         )  # fmt: skip
 
 
-def _pairs(labels: Labels, folder: str, names: list[str], *places: int, header: bool = False) -> Labelled:
-    label = "label" if len(places) > 2 else 0
-    return Labelled(partial(_tables, folder, names, places, header), _COLUMNS[:2], labels, label)
+def _pairs(labels: Labels, folder: str, names: list[str], *indices: int, header: bool = False) -> Labelled:
+    label = "label" if len(indices) > 2 else 0
+    return Labelled(partial(_tables, folder, names, indices, header), _COLUMNS[:2], labels, label)
 
 
 def _chosen(flag: str, language: str, languages: list[str]) -> list[str]:
     return languages if check_choice(flag, language, (*languages, "all")) == "all" else [language]
 
 
-def xnli(input_data_dir: str, xnli_language: str) -> Recipe:
+def xnli(input_data_dir: str, xnli_language: str) -> Processor:
     def test_rows(language: str) -> Iterator[Dataset]:
         for data in _tables(input_data_dir, ["xnli.test.tsv"], (6, 7, 1, 0), header=True):
             yield data[np.asarray(data["language"]) == language]
@@ -51,7 +51,7 @@ def xnli(input_data_dir: str, xnli_language: str) -> Recipe:
     )
 
 
-def paws_x(input_data_dir: str, pawsx_language: str) -> Recipe:
+def paws_x(input_data_dir: str, pawsx_language: str) -> Processor:
     def pairs(names: list[str]) -> Labelled:
         return _pairs(_PAWSX, input_data_dir, names, 1, 2, 3, header=True)
 
@@ -69,7 +69,7 @@ def xtreme(
     input_data_dir: str,
     only_use_en_dev: bool,
     translated_input_data_dir: str | None = None,
-) -> Recipe:
+) -> Processor:
     pairs = partial(_pairs, labels, input_data_dir)
     train = pairs(["train-en.tsv"], 0, 1, 2)
     dev = pairs([f"dev-{each}.tsv" for each in (["en"] if only_use_en_dev else languages)], 0, 1, 2)
@@ -82,7 +82,7 @@ def xtreme(
     return Classification.of(name, labels, {"train": train, "eval": dev, "test": test})
 
 
-TASKS: dict[str, Callable[..., Recipe]] = {
+TASKS: dict[str, Callable[..., Processor]] = {
     "XNLI": xnli,
     "PAWS-X": paws_x,
     "XTREME-XNLI": partial(xtreme, "XTREME-XNLI", _XNLI, _XNLI_LANGUAGES),

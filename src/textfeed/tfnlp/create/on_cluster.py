@@ -1,7 +1,8 @@
-"""Pretraining records on a cluster, where none passes through the driver.
+"""Writes pretraining records on a Ray cluster, without sending them through the driver.
 
-A part's first record goes to the file whose turn it is, which only the sizes of all earlier parts tell. So
-nodes leave each part's piles in a scratch folder, and then a task for each output joins its own.
+Records go to the files round-robin, so a partition's file depends on the sizes of all earlier parts. The work
+therefore has two phases: nodes write each part's partitions to a scratch folder, and then one task for each
+output file joins the partitions that belong to it.
 """
 
 import contextlib
@@ -21,20 +22,20 @@ from textfeed.storage.build.executors import executor_for
 from textfeed.storage.build.ray.checks import NodeCheck, reopened
 from textfeed.storage.leftovers import discard
 from textfeed.storage.options import Build
-from textfeed.tfnlp.create.pretraining import Dealt, Part, RecordMaker, deal
+from textfeed.tfnlp.create.pretraining import Part, Partitioned, RecordMaker, make_parts
 
-# A part's file begins with where each pile does, and where the last one ends.
-_BORDER = np.dtype("<i8")
-_PILES_AT_ONCE = 8
+# A part's file begins with the offset of each partition, and that of the file's end.
+_OFFSET = np.dtype("<i8")
+_PARTITIONS_AT_ONCE = 8
 
 
 def write_on_nodes(maker: RecordMaker, dupe_factor: int, outputs: Sequence[Place], build: Build) -> int:
-    """The files of `write_pretraining_data`."""
+    """Write the same files as `write_pretraining_data`, and return the number of records."""
     outputs = [place.absolute() if isinstance(place, Path) else place for place in outputs]
-    # A scratch folder in each of the outputs' folders. The next run finds one that a killed run left.
+    # One scratch folder in each output folder. Its name is fixed, so the next run cleans up after a crash.
     beside = {str(place.parent): place.with_name(f".{place.name}.parts") for place in reversed(outputs)}
     run = os.urandom(6).hex()
-    # A store cannot rename, but shows only whole files.
+    # Local files are renamed at the end. Object stores cannot rename, but their uploads are atomic.
     targets = [
         beside[str(place.parent)] / f"{run}-output-{number}" if isinstance(place, Path) else place
         for number, place in enumerate(outputs)
@@ -45,7 +46,7 @@ def write_on_nodes(maker: RecordMaker, dupe_factor: int, outputs: Sequence[Place
             stack.callback(discard, folder)
             folder.mkdir(exist_ok=True)
         node, starts = _Node(maker, list(beside.values()), run, len(outputs)), list[int]()
-        count = deal(maker, dupe_factor, node.make, lambda _, before: starts.append(before), build)
+        count = make_parts(maker, dupe_factor, node.make, lambda _, before: starts.append(before), build)
         with executor_for(build) as executor:
             list(executor.map(functools.partial(node.join, starts), enumerate(targets)))
         for target, place in zip(targets, outputs, strict=True):
@@ -55,7 +56,7 @@ def write_on_nodes(maker: RecordMaker, dupe_factor: int, outputs: Sequence[Place
 
 
 class _Node:
-    """Made on the driver. The files' names begin with `run`, so no run takes another's for its own."""
+    """The two phases, as methods that are sent to the nodes. The prefix `run` keeps runs' files apart."""
 
     def __init__(self, maker: RecordMaker, folders: list[Place], run: str, files: int) -> None:
         self._shipped, self._name, self._windows = pickle.dumps(maker), maker.name, maker.windows
@@ -74,28 +75,32 @@ class _Node:
     def _part_file(self, index: int) -> Place:
         return self._scratch / f"{self._run}-part-{index}"
 
-    def make(self, part: Part) -> Dealt:
+    def make(self, part: Part) -> Partitioned:
         place = self._part_file(part.dupe * self._windows + part.window)
-        dealt = self._maker(part)
-        borders = offsets_from(np.array([sum(map(len, pile)) for pile in dealt.piles]))
-        header = (borders + len(borders) * _BORDER.itemsize).astype(_BORDER).tobytes()
-        write_whole(place, b"".join([header, *(chunk for pile in dealt.piles for chunk in pile)]))
-        return dealt._replace(piles=[])
+        made = self._maker(part)
+        offsets = offsets_from(np.array([sum(map(len, partition)) for partition in made.partitions]))
+        header = (offsets + len(offsets) * _OFFSET.itemsize).astype(_OFFSET).tobytes()
+        write_whole(
+            place, b"".join([header, *(chunk for partition in made.partitions for chunk in partition)])
+        )
+        return made._replace(partitions=[])
 
     def join(self, starts: list[int], output: tuple[int, Place]) -> None:
-        """`starts` has the number of records before each part."""
+        """Write one output file. `starts` has the number of records before each part."""
         number, target = output
-        piles = [
+        partitions = [
             (self._part_file(index), (number - start) % self._files) for index, start in enumerate(starts)
         ]
         with writing(target) as file:
-            for first in range(0, len(piles), _PILES_AT_ONCE):
-                file.writelines(side_by_side(lambda at: _pile(*at), piles[first : first + _PILES_AT_ONCE]))
+            for first in range(0, len(partitions), _PARTITIONS_AT_ONCE):
+                file.writelines(
+                    side_by_side(lambda at: _partition(*at), partitions[first : first + _PARTITIONS_AT_ONCE])
+                )
 
 
-def _pile(part: Place, number: int) -> bytes:
-    size = _BORDER.itemsize
-    start, stop = np.frombuffer(_read(part, number * size, (number + 2) * size), _BORDER).tolist()
+def _partition(part: Place, number: int) -> bytes:
+    size = _OFFSET.itemsize
+    start, stop = np.frombuffer(_read(part, number * size, (number + 2) * size), _OFFSET).tolist()
     return _read(part, start, stop) if stop > start else b""
 
 

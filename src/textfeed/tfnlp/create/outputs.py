@@ -1,4 +1,4 @@
-"""What both commands do with their results: arrays become records, and records go to the named files."""
+"""The output side of both commands: serialising arrays as records, and checking the output paths."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -21,10 +21,12 @@ Features = Mapping[str, NDArray[Any]]
 
 
 def group_size(seq_length: int) -> int:
+    """How many records are made at a time."""
     return max(GROUP_TOKENS // seq_length, 1)
 
 
 def framed(features: Features) -> Frames:
+    """The features as `tf.Example`s, in TFRecord framing."""
     count = len(features["input_mask"])
     columns = {
         name: join_lists(np.arange(count + 1) * (array.size // count), to_arrow(array.ravel()))
@@ -34,7 +36,7 @@ def framed(features: Features) -> Frames:
 
 
 def output_places(outputs: Iterable[str]) -> list[Place]:
-    """Their folders are made. No output may be another one, or an input that the command has found."""
+    """Create the outputs' folders. Refuse an output that is named twice, or that would overwrite an input."""
     places, taken = list(map(place_of, outputs)), set()
     for place in places:
         if isinstance(place, Path) and place.is_dir():

@@ -1,4 +1,4 @@
-"""Sentences to pretraining records, in parts that need nothing of each other."""
+"""Turns sentences into pretraining records. The work is split into independent parts that run in parallel."""
 
 import contextlib
 import dataclasses
@@ -25,25 +25,30 @@ from textfeed.tfnlp.create.outputs import framed, group_size
 from textfeed.tfnlp.inputs import V1_NAMES
 from textfeed.tfnlp.pretraining_task import Pretraining
 
-# Even if each sentence of a window becomes a record, they hold no more tokens than this, padding included.
+# Bounds a window's memory: its most tokens, padding included, even if every sentence becomes a record.
 _WINDOW_TOKENS = 1 << 25
 _GZIP_LEVEL = 4
 
 
 class Part(NamedTuple):
+    """One window of sentences, in one of the `dupe_factor` passes over the text."""
+
     dupe: int
     window: int
 
 
-class Dealt(NamedTuple):
-    """Record `i` of a part is in pile `i % len(piles)`. A pile's chunks go into a file as they are."""
+class Partitioned(NamedTuple):
+    """A part's records, split round-robin into one partition for each output file.
+
+    Record `i` is in partition `i % len(partitions)`. A partition is a list of chunks, ready to be written.
+    """
 
     records: int
-    piles: list[list[bytes]]
+    partitions: list[list[bytes]]
 
 
 class RecordMaker:
-    """A function from a part to its records. It can be pickled, and called on many threads."""
+    """A function from a part to its records. It can be pickled, and is thread-safe."""
 
     def __init__(
         self, sentences: Dataset, task: Pretraining, seed: int, *, files: int, v2_names: bool, compress: bool
@@ -51,7 +56,7 @@ class RecordMaker:
         self._files, self._compress, self._seq_length = files, compress, task.seq_length
         self.name = sentences.rows.name
         self._names = {} if v2_names else V1_NAMES
-        # In batches of one, no sequence is left over for the next window, so a window can begin anywhere.
+        # With a batch size of 1 no sequence carries over to the next window, so windows are independent.
         batching = Batching.checked(True, False, 1, False).sized(False, 1, 1)
         self._feed = Feed(Mix(("text",), (sentences,), Proportions()), task, batching, True, seed, False)
         layout = self._feed.layout
@@ -59,28 +64,32 @@ class RecordMaker:
         self._window_rows = layout.window_rows = min(
             layout.window_rows, _WINDOW_TOKENS // task.seq_length + 1
         )
-        self.windows = max(len(sentences) // self._window_rows, 1)  # The last also has the remainder.
+        self.windows = max(len(sentences) // self._window_rows, 1)  # The last takes the remainder.
         self.window_bytes = sentences.rows.size // self.windows
 
-    def __call__(self, part: Part) -> Dealt:
-        count, piles = 0, [list[bytes]() for _ in range(self._files)]
+    def __call__(self, part: Part) -> Partitioned:
+        count, partitions = 0, [list[bytes]() for _ in range(self._files)]
         for records in self._groups(part):
             turns = np.arange(count, count + len(records)) % self._files
             sizes = np.bincount(turns, minlength=self._files)
-            dealt = records.take(np.argsort(turns, kind="stable"), offsets_from(sizes))
-            for pile, (start, stop) in zip(piles, itertools.pairwise(dealt.offsets.tolist()), strict=True):
-                pile.append(dealt.values[start:stop].tobytes())
+            made = records.take(np.argsort(turns, kind="stable"), offsets_from(sizes))
+            for partition, (start, stop) in zip(
+                partitions, itertools.pairwise(made.offsets.tolist()), strict=True
+            ):
+                partition.append(made.values[start:stop].tobytes())
             count += len(records)
-        if self._compress:  # A gzip file may be any number of them in a row.
-            piles = [[gzip.compress(b"".join(pile), _GZIP_LEVEL, mtime=0)] for pile in piles]
-        return Dealt(count, piles)
+        if self._compress:  # Concatenated gzip members are a valid gzip file.
+            partitions = [
+                [gzip.compress(b"".join(partition), _GZIP_LEVEL, mtime=0)] for partition in partitions
+            ]
+        return Partitioned(count, partitions)
 
     def _groups(self, part: Part) -> Iterator[Ragged]:
         feed, first = self._feed, part.window * self._window_rows
         window = feed.layout.window(part.dupe, Cursor((first,), (first,)), Division())
         end = window.following.rows[0] if window.following else None
         if end != (None if part.window == self.windows - 1 else first + self._window_rows):
-            return  # No document begins in this window, so the layout has gone on into later ones.
+            return  # No document begins in this window, so the layout returned a later one.
         borders = np.append(np.arange(0, len(window), group_size(self._seq_length)), len(window))
         widths = np.full((1, len(borders) - 1), self._seq_length)
         window = dataclasses.replace(window, batches=borders, widths=widths)
@@ -90,20 +99,23 @@ class RecordMaker:
             yield Ragged(frames.borders, frames.data)
 
 
-def deal(
+def make_parts(
     maker: RecordMaker,
     dupe_factor: int,
-    make: Callable[[Part], Dealt],
-    take: Callable[[Dealt, int], object],
+    make: Callable[[Part], Partitioned],
+    take: Callable[[Partitioned, int], object],
     build: Build,
 ) -> int:
-    """Give each part to `take` in order, with the number of records before it. Returns the number of all."""
+    """Run `make` on all parts in parallel, and return the number of records.
+
+    `take` gets the results in order, each with the number of records before it.
+    """
     parts = itertools.starmap(Part, itertools.product(range(dupe_factor), range(maker.windows)))
     count, total_bytes = 0, dupe_factor * maker.windows * maker.window_bytes
     with Progress("masking", total_bytes, build.progress) as progress, executor_for(build) as executor:
-        for dealt in executor.map(make, parts):
-            take(dealt, count)
-            count += dealt.records
+        for made in executor.map(make, parts):
+            take(made, count)
+            count += made.records
             progress.advance(maker.window_bytes)
     if not count:
         raise DataError("the input has no text, so there are no records to write")
@@ -113,12 +125,12 @@ def deal(
 def write_pretraining_data(
     maker: RecordMaker, dupe_factor: int, outputs: Sequence[Place], build: Build
 ) -> int:
-    """Deal the records to the files in turn, and count them. If that fails, no file appears."""
+    """Write the records to the files round-robin, and count them. After an error, no file appears."""
 
-    def write(dealt: Dealt, before: int) -> None:
-        for number, pile in enumerate(dealt.piles, before):
-            files[number % len(files)].writelines(pile)
+    def write(made: Partitioned, before: int) -> None:
+        for number, partition in enumerate(made.partitions, before):
+            files[number % len(files)].writelines(partition)
 
     with contextlib.ExitStack() as stack:
         files = [stack.enter_context(writing(place)) for place in outputs]
-        return deal(maker, dupe_factor, maker, write, build)
+        return make_parts(maker, dupe_factor, maker, write, build)

@@ -9,7 +9,7 @@ import numpy as np
 
 from textfeed.dataset import read
 from textfeed.errors import DataError
-from textfeed.tfnlp.create.finetuning import Recipe, Setting, in_folder
+from textfeed.tfnlp.create.finetuning import Processor, RecordOptions, in_folder
 from textfeed.tfnlp.create.outputs import Features
 from textfeed.tfnlp.create.sentences import sentence_records
 
@@ -22,31 +22,31 @@ _PARTS = {"eval": "dev", "test": "test"}
 _BUCC_ID = re.compile(r"\w+-([0-9]{1,18})")
 
 
-def _bucc(path: str, setting: Setting) -> Iterator[Features]:
+def _bucc(path: str, options: RecordOptions) -> Iterator[Features]:
     raw = read(path, format="tsv", delimiter="\t", quoting=False, names=["id", "text"], skip_surplus=True)
-    data = raw.encode(setting.build, text=setting.text())
+    data = raw.encode(options.build, text=options.text())
     ids = np.empty(len(data), np.int64)
     for row, name in enumerate(data["id"]):
         if not (found := _BUCC_ID.fullmatch(name.strip())):
             raise DataError(f"{data.rows.name}, row {row}: {name!r} is no id like 'de-000000001'")
         ids[row] = int(found[1])
-    return sentence_records(setting, data, ["text"], {"example_id": ids})
+    return sentence_records(options, data, ["text"], {"example_id": ids})
 
 
-def _tatoeba(path: str, setting: Setting) -> Iterator[Features]:
-    data = read(path, format="text").encode(setting.build, text=setting.text())
-    return sentence_records(setting, data, ["text"], {"example_id": np.arange(len(data))})
+def _tatoeba(path: str, options: RecordOptions) -> Iterator[Features]:
+    data = read(path, format="text").encode(options.build, text=options.text())
+    return sentence_records(options, data, ["text"], {"example_id": np.arange(len(data))})
 
 
-class _Retrieval(Recipe):
+class _Retrieval(Processor):
     def path(self, given: str, split: str, name: str) -> str:
         return in_folder(given, f"{name.replace('.', '-')}.{_PARTS[split]}.tfrecords")
 
-    def described(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
+    def size_meta(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
         return {f"number_{split}_data": sizes.get(split, {}) for split in _PARTS}
 
 
-def retrieval(retrieval_task_name: str, input_data_dir: str) -> Recipe:
+def retrieval(retrieval_task_name: str, input_data_dir: str) -> Processor:
     sides = [(f"{each}-en", side) for each in LANGUAGES[retrieval_task_name].split() for side in (each, "en")]
     is_bucc = retrieval_task_name == "bucc"
     records, parts = (_bucc, _PARTS) if is_bucc else (_tatoeba, {"test": ""})

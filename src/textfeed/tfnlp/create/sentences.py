@@ -14,16 +14,16 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Label, Number
 from textfeed.errors import DataError
 from textfeed.tasks.classify import Classify
-from textfeed.tfnlp.create.finetuning import Recipe, Records, Setting
+from textfeed.tfnlp.create.finetuning import Processor, RecordOptions, Records
 from textfeed.tfnlp.create.outputs import Features
 
 
 def sentence_records(
-    setting: Setting, data: Dataset, texts: Sequence[str], of_rows: Features
+    options: RecordOptions, data: Dataset, texts: Sequence[str], of_rows: Features
 ) -> Iterator[Features]:
-    """`data` is encoded. `of_rows` has further features, with a number for each row."""
-    task = Classify(*texts, label=None, seq_length=setting.seq_length)
-    for batch, features in setting.batches(data, task):
+    """A record for each row of the encoded `data`. `of_rows` adds features of one number per row."""
+    task = Classify(*texts, label=None, seq_length=options.seq_length)
+    for batch, features in options.batches(data, task):
         features |= {name: values[batch.rows] for name, values in of_rows.items()}
         yield features | {"is_real_example": np.ones_like(batch.rows)}
 
@@ -37,7 +37,7 @@ def numbers_in(data: Dataset, column: str) -> NDArray[Any]:
 
 @dataclass(frozen=True)
 class Labels:
-    """`classes` has the id of each name. Without it the task is regression."""
+    """A task's labels. `classes` maps each class name to its id, and is None for regression."""
 
     classes: Mapping[str, int] | None
     kind: type[int] | type[float] = int
@@ -51,7 +51,7 @@ class Labels:
         return Number(self.kind) if self.classes is None else Label(list(self.classes))
 
     def values(self, data: Dataset, column: str, is_test: bool) -> NDArray[Any]:
-        """TF-NLP's loaders need a label, so a test row without one gets 0."""
+        """Each row's label. An unlabelled test row gets 0, because TF-NLP's loaders need one."""
         labels = numbers_in(data, column)
         if self.classes is None:
             return np.zeros_like(labels) if is_test and (labels == -1).all() else labels
@@ -63,7 +63,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class Labelled:
-    """One file's `Records`. `label` is a column, or the value for all rows."""
+    """The `Records` of one file. `label` names a column, or is a constant label for all rows."""
 
     datasets: Callable[[], Iterable[Dataset]]
     texts: Sequence[str]
@@ -72,36 +72,36 @@ class Labelled:
     weight: str | None = None
     is_test: bool = False
 
-    def __call__(self, setting: Setting) -> Iterator[Features]:
-        features: dict[str, Feature] = dict.fromkeys(self.texts, setting.text())
+    def __call__(self, options: RecordOptions) -> Iterator[Features]:
+        features: dict[str, Feature] = dict.fromkeys(self.texts, options.text())
         features |= {self.label: self.labels.feature} if isinstance(self.label, str) else {}
         features |= {self.weight: Number()} if self.weight else {}
         first = 0
         for raw in self.datasets():
-            data = raw.encode(features, setting.build)
+            data = raw.encode(features, options.build)
             of_rows = {"example_id": first + np.arange(len(data))}
             if isinstance(self.label, str):
                 of_rows["label_ids"] = self.labels.values(data, self.label, self.is_test)
             else:
                 of_rows["label_ids"] = np.full(len(data), self.label, self.labels.kind)
             of_rows |= {"weight": numbers_in(data, self.weight)} if self.weight else {}
-            yield from sentence_records(setting, data, self.texts, of_rows)
+            yield from sentence_records(options, data, self.texts, of_rows)
             first += len(data)
 
 
-class Classification(Recipe):
+class Classification(Processor):
     @classmethod
     def of(
         cls, name: str, labels: Labels, splits: Mapping[str, Records | Mapping[str, Records]], **more: Any
-    ) -> Recipe:
+    ) -> Processor:
         if labels.classes is None:
             more |= {"task_type": "bert_regression", "label_type": labels.kind.__name__}
         else:
             more |= {"task_type": "bert_classification", "num_labels": len(set(labels.classes.values()))}
         return cls(name, splits, {"processor_type": name} | more)
 
-    def described(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
+    def size_meta(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
         flat = dict(sizes)
         if isinstance(flat.get("test"), dict):
             flat |= {f"test_{language}": size for language, size in flat.pop("test").items()}
-        return super().described(flat, seq_length)
+        return super().size_meta(flat, seq_length)

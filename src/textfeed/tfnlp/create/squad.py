@@ -14,7 +14,7 @@ from textfeed.batching.share import Share
 from textfeed.dataset import read
 from textfeed.errors import DataError, UsageError, show
 from textfeed.tasks.qa import QA
-from textfeed.tfnlp.create.finetuning import Recipe, Setting, in_folder
+from textfeed.tfnlp.create.finetuning import Processor, RecordOptions, in_folder
 from textfeed.tfnlp.create.outputs import Features
 
 _FIRST_ID = 1_000_000_000
@@ -23,18 +23,22 @@ _REST_OF_WORD = re.compile(f"[^{_SPACES}]*")
 
 
 class _Questions(QA):
-    """Where the tokens of the column `answer` stand within those of `answers`, they are the target."""
+    """Narrows an answer's span to the exact tokens of its text, as TF-NLP does.
+
+    `answers` has the span, widened to whole words, and `answer` the original text. If that text's tokens do
+    not occur within the span, the span stays.
+    """
 
     def _answer_tokens(self, share: Share, column: str, spans: I64) -> tuple[I64, I64]:
         first, last = super()._answer_tokens(share, column, spans)
         contexts, answers = share.lists(self.context, spans), share.lists("answer", spans)
-        for place in np.flatnonzero((answers.lengths > 0) & (answers.lengths <= last - first)).tolist():
-            words = contexts.slice(place, place + 1).values[first[place] : last[place] + 1]
-            answer = answers.slice(place, place + 1).values
+        for index in np.flatnonzero((answers.lengths > 0) & (answers.lengths <= last - first)).tolist():
+            words = contexts.slice(index, index + 1).values[first[index] : last[index] + 1]
+            answer = answers.slice(index, index + 1).values
             matches = (np.lib.stride_tricks.sliding_window_view(words, len(answer)) == answer).all(axis=1)
             if matches.any():
-                first[place] += matches.argmax()
-                last[place] = first[place] + len(answer) - 1
+                first[index] += matches.argmax()
+                last[index] = first[index] + len(answer) - 1
         return first, last
 
 
@@ -52,7 +56,7 @@ def _fault(question: dict[str, Any]) -> str | None:
 
 
 def _row(question: dict[str, Any], by_words: bool) -> dict[str, Any] | None:
-    """None if the answer is not where it is said to be. With `by_words`, it grows to the words around it."""
+    """None if the answer is not at its `answer_start`. `by_words` widens its span to whole words."""
     context, answers = question["context"], question["answers"]
     row = {"question": question["question"], "context": context, "answer": "", "answers": None}
     if question.get("is_impossible"):
@@ -89,12 +93,12 @@ def _rows(paths: list[str], has_impossible: bool, by_words: bool) -> Iterator[di
 
 
 def _paragraph_first(features: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """XLNet's order: the paragraph and its [SEP], the question and its [SEP], and [CLS]."""
+    """Reorder to XLNet's layout: the paragraph and its [SEP], the question and its [SEP], and [CLS]."""
     paragraph = features["segment_ids"].sum(axis=1, keepdims=True)
     last = features["input_mask"].sum(axis=1, keepdims=True) - 1
-    places, shift = np.arange(features["input_ids"].shape[1]), last + 1 - paragraph
-    parts = [places < paragraph, places < last, places == last]
-    sources = np.select(parts, [places + shift, places - paragraph + 1, 0], places)
+    positions, shift = np.arange(features["input_ids"].shape[1]), last + 1 - paragraph
+    parts = [positions < paragraph, positions < last, positions == last]
+    sources = np.select(parts, [positions + shift, positions - paragraph + 1, 0], positions)
     moved = {key: np.take_along_axis(features[key], sources, 1) for key in ("input_ids", "paragraph_mask")}
     for key in QA.targets:
         moved[key] = np.where(features["is_impossible"], last[:, 0], features[key] - shift[:, 0])
@@ -109,20 +113,20 @@ def squad(
     version_2_with_negative: bool,
     xlnet_format: bool,
     translated_squad_data_folder: str | None = None,
-) -> Recipe:
+) -> Processor:
     paths = [squad_data_file]
     paths += [in_folder(translated_squad_data_folder, "*.json")] if translated_squad_data_folder else []
 
-    def records(setting: Setting) -> Iterator[Features]:
-        if max_query_length + 3 >= setting.seq_length:
+    def records(options: RecordOptions) -> Iterator[Features]:
+        if max_query_length + 3 >= options.seq_length:
             raise UsageError("--max_query_length leaves the paragraph no room in --max_seq_length")
         if not (rows := list(_rows(paths, version_2_with_negative, tokenization == "WordPiece"))):
             return
-        text, context = setting.text(), setting.text(align="characters")
-        data = read(rows).encode(setting.build, question=text, answer=text, context=context)
-        task = _Questions(seq_length=setting.seq_length, doc_stride=doc_stride, max_question=max_query_length)
+        text, context = options.text(), options.text(align="characters")
+        data = read(rows).encode(options.build, question=text, answer=text, context=context)
+        task = _Questions(seq_length=options.seq_length, doc_stride=doc_stride, max_question=max_query_length)
         first_id = _FIRST_ID
-        for batch, features in setting.batches(data, task):
+        for batch, features in options.batches(data, task):
             starts, is_paragraph = batch["start_positions"], (batch.origins >= 0).astype(np.int64)
             is_paragraph[:, 0] = 1
             features |= {key: batch[key] for key in QA.targets} | {"paragraph_mask": is_paragraph}
@@ -135,4 +139,4 @@ def squad(
             first_id += len(starts)
 
     meta = {"task_type": "bert_squad", "max_query_length": max_query_length, "doc_stride": doc_stride}
-    return Recipe("SQuAD", {"train": records}, meta | {"version_2_with_negative": version_2_with_negative})
+    return Processor("SQuAD", {"train": records}, meta | {"version_2_with_negative": version_2_with_negative})

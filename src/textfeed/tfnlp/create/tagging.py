@@ -14,7 +14,7 @@ from textfeed.batching.task import Values
 from textfeed.dataset import read
 from textfeed.encoding import Feature, Label
 from textfeed.tasks.tag import Tag
-from textfeed.tfnlp.create.finetuning import Recipe, Setting, in_folder
+from textfeed.tfnlp.create.finetuning import Processor, RecordOptions, in_folder
 from textfeed.tfnlp.create.outputs import Features
 
 _NO_LABEL = -1
@@ -31,32 +31,36 @@ LANGUAGES = {
 
 
 class _NumberedTag(Tag):
+    """Also says which piece of a long sentence each sequence is."""
+
     def _add_targets(self, values: Values, segments: Segments, ids: I64) -> None:
         super()._add_targets(values, segments, ids)
         values["sub_sentence_id"] = segments.share.by_line(segments.share.starts, 0)
 
 
-def _records(paths: Sequence[str], tags: list[str], is_test: bool, setting: Setting) -> Iterator[Features]:
+def _records(
+    paths: Sequence[str], tags: list[str], is_test: bool, options: RecordOptions
+) -> Iterator[Features]:
     for path in paths:
         raw = read(path, format="conll", delimiter="\t")
-        features: dict[str, Feature] = {"tokens": setting.text(align="words")}
+        features: dict[str, Feature] = {"tokens": options.text(align="words")}
         if has_tags := not is_test or "tags" in raw.columns:
             features["tags"] = Label(tags)
-        task = _NumberedTag("tokens", "tags" if has_tags else None, seq_length=setting.seq_length)
-        for batch, inputs in setting.batches(raw.encode(features, setting.build), task):
+        task = _NumberedTag("tokens", "tags" if has_tags else None, seq_length=options.seq_length)
+        for batch, inputs in options.batches(raw.encode(features, options.build), task):
             labels = np.maximum(batch["labels"], _NO_LABEL) if has_tags else np.minimum(batch.origins, 0)
             numbers = {"sentence_id": batch.rows, "sub_sentence_id": batch["sub_sentence_id"]}
             yield inputs | {"label_ids": labels} | numbers
 
 
-class _Tagging(Recipe):
-    def described(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
-        return super().described(sizes, seq_length) | {"label_shape": [seq_length]}
+class _Tagging(Processor):
+    def size_meta(self, sizes: Mapping[str, Any], seq_length: int) -> dict[str, Any]:
+        return super().size_meta(sizes, seq_length) | {"label_shape": [seq_length]}
 
 
 def tagging(
     tagging_task_name: str, input_data_dir: str, tagging_only_use_en_train: bool, only_use_en_dev: bool
-) -> Recipe:
+) -> Processor:
     tags, languages = TAGS[tagging_task_name].split(), LANGUAGES[tagging_task_name].split()
 
     def paths(part: str, only_english: bool) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from textfeed import tfds
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice
-from textfeed.tfnlp.create.finetuning import Recipe
+from textfeed.tfnlp.create.finetuning import Processor
 from textfeed.tfnlp.create.sentences import Classification, Labelled, Labels
 
 _SPLIT_KEYS = {"train": "train_split", "eval": "dev_split", "test": "test_split"}
@@ -28,7 +28,7 @@ _OTHER_KEYS = (
 
 
 def _parsed(text: str) -> dict[str, str]:
-    """A key with an empty value has none."""
+    """Parse `key=value,...` over the defaults. An empty value removes its key."""
     params, known = dict(_DEFAULTS), [*_OTHER_KEYS, *_SPLIT_KEYS.values(), *_COLUMN_KEYS]
     for pair in filter(str.strip, text.split(",")):
         key, has_value, value = map(str.strip, pair.partition("="))
@@ -68,7 +68,7 @@ def _labels(params: dict[str, str], info: tfds.core.DatasetInfo, task_type: str)
     return Labels(classes, float if kind == "float" else int)
 
 
-def from_tfds(tfds_params: str, fine_tuning_task_type: str) -> Recipe:
+def from_tfds(tfds_params: str, fine_tuning_task_type: str) -> Processor:
     params = _parsed(tfds_params)
     if module := params.get("module_import"):
         try:
