@@ -1,26 +1,14 @@
 """Opens files for `InputReader`, as its `dataset_fn` says."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from textfeed._base.ragged import Ragged
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, show
-from textfeed.reading import Chunk
-from textfeed.reading.file_source import FileSource
-from textfeed.reading.formats.tfrecord.examples import Examples
-from textfeed.reading.formats.tfrecord.frames import HEAD, TAIL
-from textfeed.reading.formats.tfrecord.reader import each_batch
-from textfeed.reading.tables.buffers import table_of
-from textfeed.reading.tables.slices import Slice, chunks_of, cut_table
 from textfeed.tfds.chains import Chain
 from textfeed.tfnlp.config_definitions import Paths
-from textfeed.tfnlp.sources import RECORD_TYPES, matching_patterns, read_files, record_files
+from textfeed.tfnlp.sources import RECORD_TYPES, matching_patterns, read_files, read_serialised
 
 # The file type that each reader of `tf.data` stands for, by its name and `compression_type`.
 _TF_READERS = {
@@ -56,7 +44,7 @@ def open_files(dataset_fn: Any, serialised: bool, paths: Paths) -> Chain:
             )
         return dataset if isinstance(dataset, Chain) else Chain.of(dataset)
     if serialised and file_type in RECORD_TYPES:
-        return Chain.of(Dataset(_Serialised(*record_files(paths, file_type))), "record")
+        return Chain.of(read_serialised(paths, file_type), "record")
     return Chain.of(read_files(paths, file_type), "text" if file_type == "text" else None)
 
 
@@ -69,27 +57,3 @@ def _file_type_of(dataset_fn: Any) -> str | None:
     if not getattr(function, "__module__", "").startswith("tensorflow."):
         return None
     return _TF_READERS.get((function.__name__.rstrip("V12"), options.get("compression_type") or ""))
-
-
-class _Serialised(FileSource):
-    def recipe(self) -> dict[str, Any]:
-        return super().recipe() | {"serialised": True}
-
-    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        return chunks_of(self._slices(chunk_bytes), chunk_bytes, self.size)
-
-    def _slices(self, chunk_bytes: int) -> Iterator[Slice]:
-        yield from cut_table(
-            table_of({"record": pa.nulls(0, pa.binary())}, 0), f"{self.name}, record", 1, 0, chunk_bytes
-        )
-        for file in self._files:
-            for table, number, size in each_batch(file, _records_of):
-                yield from cut_table(table, f"{file.name}, record", number, size, chunk_bytes)
-
-
-def _records_of(examples: Examples) -> pa.Table:
-    data, borders = examples.frames
-    # Records take turns with the framing between them.
-    parts = Ragged(np.column_stack([borders[:-1] + HEAD, borders[1:] - TAIL]).ravel(), data)
-    records = parts.take(np.arange(0, len(parts), 2)).as_strings().view(pa.large_binary())
-    return table_of({"record": records.cast(pa.binary())}, len(examples))
