@@ -25,12 +25,12 @@ def gather_spans(
 
     `spans` has each span's start in its row, its length, and its offset in the result. The offsets ascend,
     and the caller vouches for all bounds. With a `template`, the rows are ids of 2 or 4 bytes: a span counts
-    the start and end tokens as part of its row, and the result is int64. Without one, the type is kept,
-    and a `pad` of None gives zeros.
+    the start and end tokens as part of its row, and the result is int64. Without one, the type is kept.
     """
     width, count = rows.dtype.itemsize, len(rows.lengths)
     if template is None:
-        out = np.zeros(size, rows.dtype) if pad is None else np.full(size, pad, rows.dtype)
+        is_zero = isinstance(pad, int) and not pad  # Fresh memory is zero already, which saves a pass.
+        out = np.zeros(size, rows.dtype) if is_zero else np.full(size, pad, rows.dtype)
         gather_bytes(rows.addresses, width, *spans, count, out.view(np.uint8))
         return out
     out, around = scratch(size, np.int64), np.array(template.start + template.end, np.int64)
