@@ -11,6 +11,7 @@ from typing import IO, Any, cast
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.kernels import U8
 from textfeed.errors import DataError, TextfeedError, show
 from textfeed.reading import limits
 
@@ -18,9 +19,9 @@ _BLOCK_BYTES = 1 << 20
 _STRETCH_BYTES = 16 << 20  # Far more than a decompressor reads ahead.
 
 
-def count_lines(data: bytes, end: int | None = None) -> int:
+def count_lines(data: bytes | U8) -> int:
     """`bytes.count` takes several times as long."""
-    text = np.frombuffer(data, np.uint8)[:end]
+    text = np.frombuffer(data, np.uint8)
     starts = range(0, len(text), _BLOCK_BYTES // 4)
     return sum(int(np.count_nonzero(text[start : start + starts.step] == ord("\n"))) for start in starts)
 

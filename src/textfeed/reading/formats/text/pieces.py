@@ -6,12 +6,16 @@ from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from textfeed._base.kernels import U8, scratch
 from textfeed.errors import DataError
 from textfeed.reading import limits
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.compression import Recoded, count_lines
 from textfeed.reading.files.entries import Location, open_location
 from textfeed.reading.files.inputs import Input
+from textfeed.reading.formats.text.blocks import PADDING
 from textfeed.reading.formats.text.sniffing import check_head, has_cr_lines, is_delimited
 from textfeed.reading.options import Options
 
@@ -98,7 +102,8 @@ class Cursor:
     def __init__(self, file: Input, options: Options) -> None:
         self._file, self._options = file, options
         self._path = _direct_path(file, options)
-        self._buffer = b""
+        # One buffer is reused, since fresh memory for each window costs more than reading into it.
+        self._buffer = self._unread = np.empty(0, np.uint8)
         self._ended = False
         self._line = 1
         self._shared = 0
@@ -119,7 +124,7 @@ class Cursor:
             # Excel for Mac saves tables so. In plain text, a lone CR may be part of a line.
             if has_cr_lines(head, self._options) and is_delimited(self._options):
                 self._options, self._path = self._options._replace(newline="\r"), None
-                self._buffer = self._buffer.replace(b"\r", b"\n")
+                self._unread[self._unread == ord("\r")] = ord("\n")
             check_head(head, self._options)
         except BaseException as error:
             self.__exit__(type(error), error, None)
@@ -136,25 +141,46 @@ class Cursor:
 
     def peek(self, count: int) -> bytes:
         """The next bytes: fewer than `count` only at the end of the file."""
-        parts, size = [self._buffer], len(self._buffer)
-        while size < count and not self._ended:
-            data = self._stream.read(max(count - size, HEAD_BYTES))
-            parts.append(data.replace(b"\r", b"\n") if self._options.newline == "\r" else data)
-            size += len(data)
-            self._ended = not data
-        self._buffer = b"".join(parts)
-        return self._buffer[:count]
+        return self.view(count).tobytes()
+
+    def view(self, count: int) -> U8:
+        """`peek` without a copy, valid until the next read. Kernels may read `PADDING` bytes past its end."""
+        while len(self._unread) < count and not self._ended:
+            kept = len(self._unread)
+            wanted = max(count - kept, HEAD_BYTES)
+            if self._path:
+                room = self._make_room(min(wanted, self._file.stored_bytes + HEAD_BYTES))
+                size = self._stored.readinto(room.data)  # type: ignore[attr-defined]
+            else:
+                data = self._stream.read(wanted)
+                data = data.replace(b"\r", b"\n") if self._options.newline == "\r" else data
+                self._make_room(size := len(data)).data[:] = data
+            self._unread, self._ended = self._buffer[: kept + size], not size
+        return self._unread[:count]
+
+    def _make_room(self, count: int) -> U8:
+        """Move the unread bytes to the start of the buffer, and return the `count` bytes after them."""
+        kept = len(self._unread)
+        if kept + count + PADDING > len(self._buffer):
+            self._buffer = scratch(kept + count + HEAD_BYTES + PADDING, np.uint8)
+        self._buffer[:kept] = self._unread
+        self._unread = self._buffer[:kept]
+        return self._buffer[kept : kept + count]
 
     def skip(self, count: int) -> None:
         if self._path is None:
-            self._line += count_lines(self._buffer, count)
-        self._buffer = self._buffer[count:]
+            self._line += count_lines(self._unread[:count])
+        self._unread = self._unread[count:]
         self.position += count
 
     def find(self, border: Border, look: int) -> int:
         """Look further and further ahead until `border` finds the end of a record, or the file ends."""
+        return self.scan(lambda window, is_last: border(window.tobytes(), is_last), look)
+
+    def scan(self, border: Callable[[U8, bool], int], look: int) -> int:
+        """`find` for a `border` that takes a `view`."""
         while True:
-            window = self.peek(look)
+            window = self.view(look)
             is_last = len(window) < look
             if (end := border(window, is_last)) or is_last:
                 return end
@@ -181,7 +207,8 @@ class Cursor:
     def _piece(self, count: int, context: Any, share: int) -> Piece:
         if self._path:
             return Piece(self._file.name, context, share, count, self._path, self.position)
-        return Piece(self._file.name, context, share, count, data=self._buffer[:count], first_line=self._line)
+        data = self._unread[:count].tobytes()
+        return Piece(self._file.name, context, share, count, data=data, first_line=self._line)
 
 
 def cut_anywhere(
