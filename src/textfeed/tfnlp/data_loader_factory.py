@@ -44,6 +44,7 @@ def get_data_loader(data_config: Any) -> Any:
             file_type="jsonl",
             vocab_file_path="vocab.txt",
             seq_length=32,
+            use_next_sentence_label=False,
             global_batch_size=4,
         )
         batch = next(iter(tfnlp.get_data_loader(config).load(to="numpy")))

@@ -72,7 +72,8 @@ class Processor:
         return {"train_data_size": 0} | {f"{split}_data_size": size for split, size in sizes.items()}
 
 
-Recipe, Setting = Processor, RecordOptions
+Recipe = Processor
+Setting = RecordOptions
 
 
 def write_finetuning_data(
