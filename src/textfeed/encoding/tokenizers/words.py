@@ -26,29 +26,30 @@ _WHITESPACE = bytes(byte for byte in _ASCII if chr(byte).isspace())
 class WordTokenizer(ABC):
     name: str
     joiner = " "
-    # A piece made of these bytes alone is one word, so that `split` need not see it.
+    # A piece made only of these bytes is known to be one word, so `split` is not called for it.
     plain = b""
 
     @abstractmethod
     def split(self, text: str) -> Iterable[str]:
-        """The definition of the tokenizer. All else here only spares it work."""
+        """The words of a text. This defines the tokenizer; `plain` and `rule` are only optimisations."""
 
     def rule(self, lower: bool) -> CutRule | None:
-        """Where texts can be cut without changing their words, which `lower` says are lowered afterwards."""
+        """Where texts can be cut without changing their words. With `lower`, those are lowered later."""
         return None
 
     def keeps_line_ends(self) -> bool:
-        """Whether a line end between two pieces is a word and changes no other, so one call can take many."""
+        """Whether a newline is a word of its own, so that one call can split many pieces, one on a line."""
         return False
 
     def recipe(self) -> dict[str, Any]:
         return {"name": self.name, "unicode": unicodedata.unidata_version}
 
     def user_code(self) -> UserCode | None:
-        """A build watches it, and so knows more of it than `recipe` tells."""
+        """The user's function, if any. The build adds its identity to the cache key; `recipe` does not."""
         return None
 
     def pack(self) -> bytes | None:
+        """`split`, pickled for worker processes, or None if it must run in this one."""
         return pickle.dumps(_Loaded(self))
 
     def export(self) -> tuple[dict[str, Any], bytes]:
@@ -56,7 +57,7 @@ class WordTokenizer(ABC):
 
 
 class _Loaded:
-    """Unpickles as a `split` that has loaded its library, so that no work waits in a worker that has not."""
+    """Unpickles as `split` with its library loaded, so that a worker is warm before it is given work."""
 
     def __init__(self, tokenizer: WordTokenizer) -> None:
         self._tokenizer = tokenizer
@@ -97,7 +98,8 @@ class BasicEnglish(WordTokenizer):
     def rule(self, lower: bool) -> CutRule:
         separators = _WHITESPACE + b";:"
         rule = CutRule(fold=True).separators(separators).isolate(self._SIGNS.encode(), separators)
-        # The space of `<br />`, also among quotes; and sigma, whose lower case depends on its neighbours.
+        # Never cut at the space in `<br />` (quotes in it are dropped first), nor next to a sigma, whose
+        # lower case depends on its neighbours.
         return rule.guard([" />", ' /"', ' "/', ' ""', "Σ"])
 
 
@@ -171,7 +173,7 @@ class Spacy(WordTokenizer):
             tokenizer = spacy.blank(self._language).tokenizer
         except ImportError as error:
             raise UsageError(f"spaCy cannot tokenize the language {self._language!r}: {error}") from None
-        tokenizer.vocab.lex_attr_getters = {}  # Shapes and the like take a third of the time, and go unused.
+        tokenizer.vocab.lex_attr_getters = {}  # Unused word attributes would take a third of the time.
         return tokenizer
 
     def keeps_line_ends(self) -> bool:
@@ -187,7 +189,8 @@ class Spacy(WordTokenizer):
 
     def recipe(self) -> dict[str, Any]:
         recipe = super().recipe() | {"library spacy": version_of("spacy", 'Text("spacy")')}
-        return recipe | {"requirements of spacy": requirements_of("spacy")}  # Japanese is cut by one of them.
+        # For some languages, such as Japanese, another package does the splitting.
+        return recipe | {"requirements of spacy": requirements_of("spacy")}
 
 
 def _spacy_words(tokenizer: Any, text: str) -> list[str]:
@@ -214,7 +217,7 @@ def _spacy_rule(tokenizer: Any) -> CutRule | None:
 
 
 def _spacy_within(function: Any) -> Any:
-    """The tokenizer, if a function does no more than list its tokens, as many tutorials' functions do."""
+    """The spaCy tokenizer behind a function that only lists its tokens, as in many tutorials, or None."""
     from textfeed._base.identity.idioms import is_written_like, reached
 
     tokenizer: Any = None
@@ -247,28 +250,29 @@ class UserFunction(WordTokenizer):
         words: Iterable[str] = self._code.function(text)
         return words
 
+    def _spacy_tokenizer(self) -> Any:
+        return self._spacy or _spacy_within(self._code.function)
+
     def rule(self, lower: bool) -> CutRule | None:
         if self._code.function is str.split:
             return Split().rule(lower)
-        spacy = self._spacy or _spacy_within(self._code.function)
-        return None if spacy is None else _spacy_rule(spacy)
+        return None if (spacy := self._spacy_tokenizer()) is None else _spacy_rule(spacy)
 
     def keeps_line_ends(self) -> bool:
-        spacy = self._spacy or _spacy_within(self._code.function)
-        return spacy is not None and _spacy_keeps_line_ends(spacy)
+        return (spacy := self._spacy_tokenizer()) is not None and _spacy_keeps_line_ends(spacy)
 
     def recipe(self) -> dict[str, Any]:
-        # The globals that it names may have been bound anew, so each build looks again.
-        spacy = self._spacy or _spacy_within(self._code.function)
-        is_spacys = spacy is not None and _is_rule_based(spacy)
-        self._code.is_known_pure = is_spacys or self._code.function is str.split
         return {"name": "function"}
 
     def user_code(self) -> UserCode:
+        # Judged anew for each build, because the globals that the function uses may have been rebound.
+        spacy = self._spacy_tokenizer()
+        is_spacys = spacy is not None and _is_rule_based(spacy)
+        self._code.is_known_pure = is_spacys or self._code.function is str.split
         return self._code
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A loader needs no tokenizer, so one that cannot be pickled must not keep it from a worker."""
+        """A function that cannot be pickled is dropped, since a loader's workers never call it."""
         import cloudpickle
 
         try:
@@ -277,7 +281,7 @@ class UserFunction(WordTokenizer):
             return UnsavedFunction, (self.name,)
 
     def pack(self) -> None:
-        """Only a watch knows whether it may leave the process."""
+        """None, because the build's `Watch` decides whether a user's function may run in other processes."""
 
     def export(self) -> tuple[dict[str, Any], bytes]:
         return {"kind": "function", "name": self.name}, b""

@@ -28,64 +28,70 @@ if TYPE_CHECKING:
 Step = Callable[[pa.Table], pa.Table]
 Clues = dict[str, dict[str, str]]  # By column.
 _GLANCE_BYTES = 256 << 10
-_REMEMBERED_WORDS = 4 << 20  # Those of the drafts of about 200 MB of text.
+_REMEMBERED_WORDS = 4 << 20  # The distinct words of each chunk, added up over about 200 MB of text.
 
 
 class Job:
-    """Copies rows. `features` describes the encoded columns of the result.
+    """The work of one build. This base class copies rows. `features` has the result's encoded columns.
 
-    A job that `learns` gets the `count` of every chunk's draft, through `tally`, before it can `finish` any.
-    On a cluster, `running`, `check_first`, `clues`, `count` and `finish` are called on copies, and change
-    nothing.
+    A job that `learns` takes two passes: `count` and `tally` see every chunk's draft, and only then does
+    `finish` turn drafts into shards. On a cluster, `running`, `check_first`, `clues`, `count` and `finish`
+    are called on copies of the job, so they must not change it.
     """
 
     learns = False
-    watch: Watch | None = None  # Over its `codes`, or over those that make its source.
+    watch: Watch | None = None  # Observes the functions in `codes`, or those that make the source's rows.
     apply: Apply
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self.features = dict(features)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A node needs only the names of encoded columns, and may lack the code that once encoded them."""
+        """A node needs only the names of encoded columns, and might fail to unpickle their features."""
         return vars(self) | {"features": dict.fromkeys(self.features)}
 
     def recipe(self) -> dict[str, Any]:
-        """Apart from the user's functions, whose part the `watch` gives."""
+        """The job's part of the cache key. The `watch` adds that of the user's functions."""
         return {}
 
     @property
+    def obstacle(self) -> str | None:
+        """Why the result cannot be cached, as far as the watch on the user's functions knows."""
+        return self.watch.obstacle if self.watch else None
+
+    @property
     def codes(self) -> dict[str, UserCode]:
-        """The user's functions, under their names in the recipe. `apply` makes one of their `calls`."""
+        """The user's functions, by their keys in the recipe."""
         return {}
 
     def calls(self, table: pa.Table) -> list[Call]:
-        """Those that a plain loop over the rows would make."""
+        """The calls to `codes` that a plain loop over these rows would make. `apply` makes one of them."""
         return []
 
     def may_reorder(self, watch: Watch, threads: int) -> bool:
-        """Whether to make the calls in another order, and each distinct one once."""
+        """Whether the job would gain from making its calls out of order, and equal ones only once."""
         return True
 
     def end_chunk(self) -> None:
-        """Until this, a step may get the same rows again, as bad ones are sifted out."""
+        """A chunk is done. Before that, `skip_bad_rows` may pass its rows to the step more than once."""
 
     def adapt(self, source: Source) -> bool:
-        """Look at the data, as the cache lacks the recipe. True if the recipe has changed."""
+        """After a cache miss, adjust the job to the first rows. Returns whether its recipe has changed."""
         return False
 
     def running(self, processes: int) -> contextlib.AbstractContextManager[Step]:
-        """The work on one chunk. Threads call it side by side."""
+        """Yields the step that transforms one chunk. Several threads call it at once."""
         return contextlib.nullcontext(lambda table: table)
 
     def check_first(self, table: pa.Table) -> None:
         """Refuse a mistake that the first chunk already shows."""
 
     def clues(self, table: pa.Table) -> Clues:
+        """Facts about one chunk that bear on the others; see `Feature.clues`."""
         return {}
 
     def check_clues(self, clues: Clues, load: Callable[[], pa.Table]) -> None:
-        """Gets each chunk's clues in order, whichever process or earlier run has found them."""
+        """Called for each chunk in order, also for those done by a node or before an interruption."""
 
     def count(self, draft: pa.Table) -> Any:
         return len(draft)
@@ -100,7 +106,7 @@ class Job:
         return draft
 
     def adopt(self, stored: Mapping[str, Feature]) -> None:
-        """Take over what an earlier build of the same recipe has learned."""
+        """On a cache hit, take over what the stored features have learned."""
 
     def on_date(self, date: str) -> Job:
         """The same job, with its features as they would have been on another day."""
@@ -128,7 +134,7 @@ class Select(Job):
 
 
 class _Counts(Tally):
-    """Holds one chunk's counts, for the tally of the whole build."""
+    """Collects one chunk's counts without merging them, so that they can be sent to the build's tally."""
 
     def __init__(self) -> None:
         self.parts: list[tuple[Ragged, I64]] = []
@@ -138,6 +144,8 @@ class _Counts(Tally):
 
 
 class Encode(Job):
+    """Encodes the columns in `new`. Those in `earlier` are encoded already, and are copied."""
+
     def __init__(self, earlier: Mapping[str, Feature], new: Mapping[str, Feature]) -> None:
         self._earlier = earlier
         self._clues: Clues = {}
@@ -149,6 +157,7 @@ class Encode(Job):
         added = (each for name, feature in new.items() for each in feature.companions(name).items())
         self.features = {**self._earlier, **{name: feature for name, feature in added if feature}, **new}
         self._new, self._groups = new, by_feature(new)
+        self._user_code = {name: code for name, feature in new.items() if (code := feature.user_code)}
         self._learning = [(feature, columns) for feature, columns in self._groups if feature.learns]
         self._tallies = [Tally(_REMEMBERED_WORDS) for _ in self._learning]
         self.learns = bool(self._learning)
@@ -187,20 +196,19 @@ class Encode(Job):
 
     @property
     def codes(self) -> dict[str, UserCode]:
-        return {
-            f"{_label(names)} tokenizer": code for each, names in self._groups if (code := each.user_code)
-        }
+        coded = (names for _, names in self._groups if names[0] in self._user_code)
+        return {f"{_label(names)} tokenizer": self._user_code[names[0]] for names in coded}
 
     def calls(self, table: pa.Table) -> list[Call]:
         return calls_in(self._watched_cells(table).values())
 
     def _watched_cells(self, table: pa.Table) -> dict[str, tuple[UserCode, pa.Array]]:
-        """The columns that a function tokenizes which may keep state, in the order that the user gave."""
+        """The columns whose tokenizer function may keep state, in the order that the user gave them."""
         found = {}
-        for name, feature in self._new.items():
-            if (code := feature.user_code) and not code.is_known_pure:
+        for name, code in self._user_code.items():
+            if not code.is_known_pure:
                 with _naming_column(name):
-                    found[name] = code, feature.cells_of(*_given(table, name))
+                    found[name] = code, self._new[name].cells_of(*_given(table, name))
         return found
 
     def end_chunk(self) -> None:
@@ -226,9 +234,9 @@ class Encode(Job):
         with contextlib.ExitStack() as stack:
             self._row_by_row = RowByRow(watch) if (watch := self.watch) and watch.in_order else None
             drafters: list[Drafter] = []
-            for feature, _ in self._groups:
+            for feature, columns in self._groups:
                 watched = None
-                if watch and (code := feature.user_code):
+                if watch and (code := self._user_code.get(columns[0])):
                     watched = stack.enter_context(watch.spread(code, processes, is_distinct=True))
                 drafters.append(stack.enter_context(feature.drafting(processes, watched)))
             yield lambda table: self._draft(table, drafters)
@@ -331,7 +339,7 @@ def _given(table: pa.Table, name: str) -> tuple[pa.Array, Namings]:
 
 
 def _column(table: pa.Table, name: str) -> tuple[int | None, pa.Array]:
-    """A column and its place. A chunk of JSON may lack it, as single rows may."""
+    """A column's index and cells. A chunk of JSON may lack the column; its cells are then null."""
     try:
         place = table.column_names.index(match_column(name, table.column_names))
     except UsageError:

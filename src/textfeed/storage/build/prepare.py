@@ -1,4 +1,4 @@
-"""From a source and a job to a store: out of the cache if it is there, else built."""
+"""Runs a job on a source: opens the result from the cache if it is there, and builds it otherwise."""
 
 from __future__ import annotations
 
@@ -33,22 +33,28 @@ from textfeed.storage.options import Build
 from textfeed.storage.saving import check_free, dropped_if_hopeless, publish
 from textfeed.storage.store import Store
 
-# Raise this whenever the same recipe comes to give other values or chunks, be it through a reader, a feature
-# or a named dataset, so that no earlier result is served.
+# Part of every cache key. Raise it whenever a change to a reader, a feature or a named dataset makes the same
+# recipe give other values or chunks, so that no earlier result is served.
 ENCODING_VERSION = 2
 READS = "reads"  # In a manifest's recipe: the files and variables that the user's functions read.
 
 _log = logging.getLogger("textfeed")
-# What each store that depends on the date was prepared from, so that a loader can have it as of another day.
+# How each store whose values depend on the date was built, so that a loader can rebuild it for another day.
 lineage: weakref.WeakKeyDictionary[Store, tuple[Source, Job, Build]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class Report:
-    """How a dataset came to be. After a miss, `changes` compares it with the previous build of its kind.
+    """How a dataset was prepared. It is in `Dataset.report`.
 
-    `skipped` counts the input's rows that `skip_bad_rows` left out, and `skipped_file` lists them.
-    `titles` has what was skipped above the header of each file that had a title.
+    Attributes:
+        hit: Whether the dataset was found in the cache.
+        changes: After a miss, why it had to be built, such as what differs from the previous build.
+        seconds: How long it took to find or build.
+        folder: Where its files are.
+        skipped: The number of input rows that `skip_bad_rows` left out.
+        skipped_file: The JSON Lines file that lists those rows, if there are any.
+        titles: The lines that were skipped above the header, for each file that had a title.
     """
 
     hit: bool
@@ -64,7 +70,7 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
     began = time.perf_counter()
     inputs = inputs_of(source, *job.features.values())
     hash_ahead(source, options)
-    recipe = _recipe(source, job)  # It comes first, since it refuses an input that is missing.
+    recipe = _recipe(source, job)  # This comes first, because it reports a missing input.
     with watching(source, job, options) as of_functions:
         root, recipe = _cache_root(options), recipe | of_functions
         if not (entry_folder(root, recipe) / FILE_NAME).exists() and job.adapt(source):
@@ -82,39 +88,47 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
 def _found_or_built(
     source: Source, job: Job, recipe: dict[str, Any], root: Place, options: Build
 ) -> tuple[Store, list[str]]:
-    """With the reasons for building it, of which a hit has none."""
-    stale: list[str] = []
-    while options.cache is not False and not _obstacle(job):
+    """The store, and the reasons why it had to be built. A hit has none."""
+    while options.cache is not False and not job.obstacle:
+        store, recipe, stale = _look_up(job, recipe, root)
         folder = entry_folder(root, recipe)
         entry = Cache(root).entry(recipe) if isinstance(root, Path) else None
-        if not (found := _open(folder)):
-            get_ready(job, options)
-            if _obstacle(job):
-                break
-            with entry.lock() if entry else contextlib.nullcontext():
-                if not (entry and (found := _open(folder))):  # Another process may have built it meanwhile.
-                    changes = stale or (
-                        entry.explain_miss(source.name, recipe) if entry else [f"it is not in {root}"]
-                    )
-                    _log.info("Building %s: %s", source.name, "; ".join(changes))
-                    store = _built_in_cache(source, job, recipe, folder, entry, options)
-                    return store, [obstacle] if (obstacle := _obstacle(job)) else changes
-        store, features = found
-        if not (changed := changed_in(store.manifest.recipe.get(READS, {}))):
-            job.adopt(features)
+        if store is not None:
             if entry:
                 entry.note_use(source.name, recipe)
             return store, []
-        # What was built from the files as they are now has the next key. So each version keeps its entry.
+        get_ready(job, options)
+        if job.obstacle:
+            break
+        with entry.lock() if entry else contextlib.nullcontext():
+            if entry and _open(folder):  # Another process built it while this one waited for the lock.
+                continue
+            changes = stale or (
+                entry.explain_miss(source.name, recipe) if entry else [f"it is not in {root}"]
+            )
+            _log.info("Building %s: %s", source.name, "; ".join(changes))
+            store = _built_in_cache(source, job, recipe, folder, entry, options)
+        return store, [job.obstacle] if job.obstacle else changes
+    get_ready(job, options)
+    store = _temporary_store(lambda folder: _build(source, job, recipe, folder, options))
+    return store, ["cache=False" if options.cache is False else str(job.obstacle)]
+
+
+def _look_up(job: Job, recipe: dict[str, Any], root: Place) -> tuple[Store | None, dict[str, Any], list[str]]:
+    """The cached store, or else None with the recipe to build and the reasons why an entry was stale.
+
+    An entry is stale if a file or variable that the user's functions read has changed. The next key to try
+    then includes that change, so each version of the file keeps an entry of its own.
+    """
+    stale: list[str] = []
+    while found := _open(entry_folder(root, recipe)):
+        store, features = found
+        if not (changed := changed_in(store.manifest.recipe.get(READS, {}))):
+            job.adopt(features)
+            return store, recipe, []
         stale = [f"{name} changed" for name in changed]
         recipe = recipe | {"after": digest_json([recipe.get("after"), changed])}
-    get_ready(job, options)
-    store = _for_now(lambda folder: _build(source, job, recipe, folder, options))
-    return store, ["cache=False" if options.cache is False else str(_obstacle(job))]
-
-
-def _obstacle(job: Job) -> str | None:
-    return job.watch.obstacle if job.watch else None
+    return None, recipe, stale
 
 
 def _cache_root(options: Build) -> Place:
@@ -142,7 +156,8 @@ def _recipe(source: Source, job: Job) -> dict[str, Any]:
 
 def _open(folder: Place) -> tuple[Store, dict[str, Feature]] | None:
     with contextlib.suppress(MissingFileError, DamagedError):
-        store = Store(folder, in_cache=isinstance(folder, Path))  # One reader does not withdraw a shared one.
+        # A damaged local entry is removed. A remote cache is shared, so one reader leaves it alone.
+        store = Store(folder, in_cache=isinstance(folder, Path))
         return store, store.features()
     return None
 
@@ -157,7 +172,7 @@ class _NotReusable(Exception):
 def _build(
     source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build, *, in_cache: bool = False
 ) -> None:
-    from textfeed.storage.build.builder import Builder  # A hit needs none of it.
+    from textfeed.storage.build.builder import Builder  # Imported here, so that a cache hit is spared it.
 
     folder.mkdir(parents=True, exist_ok=True)
     builder = Builder(source, job, folder, options)
@@ -171,7 +186,7 @@ def _build(
                 )
     if job.watch and (reads := job.watch.end()):
         recipe = recipe | {READS: reads}
-    if in_cache and _obstacle(job):
+    if in_cache and job.obstacle:
 
         def finish(elsewhere: Path) -> None:
             builder.move_to(elsewhere)
@@ -190,7 +205,8 @@ def _built_in_cache(
             entry.note_use(source.name, recipe)
             build(folder)
             return Store(folder, in_cache=True)
-        # A store has no locks. Builds side by side write the same files, and the first to end tidies up.
+        # Object stores have no locks. Concurrent builds write the same files, and the first to end removes
+        # the unused ones, so a build that fails may find the finished entry.
         try:
             publish(folder, _publishing_key(source, recipe, options), build)
         except (DamagedError, MissingFileError):
@@ -200,15 +216,16 @@ def _built_in_cache(
             return found[0]
         return Store(folder)
     except _NotReusable as result:
-        return _for_now(result.finish)
+        return _temporary_store(result.finish)
 
 
-def _for_now(write: Callable[[Path], None]) -> Store:
+def _temporary_store(write: Callable[[Path], None]) -> Store:
+    """A store outside the cache, whose folder is deleted once nothing refers to it."""
     folder = temporary_folder()
     owner = os.getpid()
 
     def remove() -> None:
-        if os.getpid() == owner:  # A forked worker only borrows it.
+        if os.getpid() == owner:  # A forked worker must not delete its parent's files.
             shutil.rmtree(folder, ignore_errors=True)
 
     try:

@@ -28,12 +28,12 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _PART_ROWS = 1000
-# Gives `job(call, part)` for each part, where `call` gives a row's result.
+# `each(job, parts)` runs `job(call, part)` for each part, where `call(row)` calls the user's function.
 _Each = Callable[[Callable[[Any, "_Part"], Any], list["_Part"]], list[Any]]
 
 
 def rows_of(table: pa.Table, encoded: Mapping[str, object]) -> list[Row]:
-    """Rows as users see them: an encoded list is an array of its own."""
+    """Rows as users see them: dicts, with a NumPy array for each list in an `encoded` column."""
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if name in encoded and is_list(column.type):
@@ -62,7 +62,7 @@ class _RowJob(Job, ABC):
         return [(self._code, row) for row in rows_of(table, self._encoded)]
 
     def may_reorder(self, watch: Watch, threads: int) -> bool:
-        """Each row needs its call anyway, so only other processes can gain from it."""
+        """Every row needs a call, so the only gain is from running them in several processes."""
         return threads > 1 and watch.is_portable
 
     @contextlib.contextmanager
@@ -99,7 +99,7 @@ class _Part:
         self.encoded = encoded
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A pickled slice would take the whole chunk along.
+        # Copy the rows, since pickling a slice would send the whole chunk's buffers.
         return _Part, (self.table.take(to_arrow(np.arange(len(self.table)))), self.first_row, self.encoded)
 
     def results(self, call: Callable[[Row], Any]) -> list[Any]:
@@ -157,7 +157,7 @@ class Map(_RowJob):
             raise NotColumnsError(
                 f"map's function returns a dict of new or changed columns, not {show(result)}"
             )
-        return dict(result)  # The function may fill the same one again.
+        return dict(result)  # A copy, since the function may reuse its dict.
 
     def _apply(self, table: pa.Table, each: _Each) -> pa.Table:
         changed = concat_tables(each(_map_part, self._parts(table)))

@@ -1,4 +1,4 @@
-"""Tokenizes with functions that keep state: each text once, row after row, as a plain loop would."""
+"""Calls tokenizer functions that keep state as a plain loop would: once for each text, in row order."""
 
 from __future__ import annotations
 
@@ -28,28 +28,35 @@ def calls_in(columns: Iterable[_Column]) -> list[Call]:
 
 
 def _cells(columns: Iterable[_Column]) -> Iterator[Call]:
+    """Each cell with its function, row by row."""
     by_column = (zip(itertools.repeat(code), python_values(cells)) for code, cells in columns)
     return itertools.chain.from_iterable(zip(*by_column, strict=True))
 
 
 class RowByRow:
+    """Tokenizes one chunk after another.
+
+    While `skip_bad_rows` searches a chunk for bad rows, the same rows come several times. They then get the
+    words of the first time, so that the function is still called only once for each.
+    """
+
     def __init__(self, watch: Watch) -> None:
         self._watch = watch
         self.forget()
 
     def forget(self) -> None:
-        """A new chunk begins. Within one, rows that come again get the words that they got before."""
+        """Begin a new chunk."""
         self._first: tuple[Mapping[str, _Column], list[bytes]] | None = None
         self._known: dict[Call, list[bytes]] = defaultdict(list)
 
     def words(self, columns: Mapping[str, _Column]) -> dict[str, pa.Array]:
-        """Each column as lists of tokens."""
+        """Each column as lists of tokens. Bad cells are refused first, before any function is called."""
         for name, (_, cells) in columns.items():
             try:
                 number_column(cells, _nothing_for, _nothing_for)
             except RowError as error:
                 raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
-        result = self._again(*self._first) if self._first else self._watch.result
+        result = self._replaying(*self._first) if self._first else self._watch.result
         rows = self._watch.run(
             lambda: [
                 result(code, cell) if type(cell) is str else marked_words(list, cell)
@@ -59,7 +66,10 @@ class RowByRow:
         self._first = self._first or (columns, rows)
         return {name: token_lists(rows[place :: len(columns)]) for place, name in enumerate(columns)}
 
-    def _again(self, columns: Mapping[str, _Column], rows: list[bytes]) -> Callable[[UserCode, str], bytes]:
+    def _replaying(
+        self, columns: Mapping[str, _Column], rows: list[bytes]
+    ) -> Callable[[UserCode, str], bytes]:
+        """Gives a text's nth occurrence the words that its nth occurrence got before, if there was one."""
         if not self._known:
             for (code, cell), words in zip(_cells(columns.values()), rows, strict=True):
                 self._known[code, cell if type(cell) is str else None].append(words)

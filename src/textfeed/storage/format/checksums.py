@@ -19,17 +19,18 @@ from textfeed._base.kernels import scratch
 from textfeed._base.ragged import one_array
 from textfeed._base.remote import Remote
 from textfeed.errors import DamagedError
+from textfeed.reading.tables.buffers import struct_array
 
 BLOCK_BITS = 17
 BLOCK_BYTES = 1 << BLOCK_BITS
 _DIGITS = 16
-_MAGIC_BYTES = 8  # An Arrow file is these, a stream, and a footer that one batch does not need.
-_signs = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
+_MAGIC_BYTES = 8  # An Arrow file has these, then a stream, then a footer that we need not read.
+_change_stamp = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 
 
 @dataclass(frozen=True)
 class FileRecord:
-    """What a manifest or a receipt says of a file."""
+    """A file's entry in a manifest or a receipt. `checksums` has 16 hex digits for each block."""
 
     name: str
     size: int
@@ -46,9 +47,9 @@ class FileRecord:
 
 @dataclass(frozen=True)
 class PendingFile:
-    """A file under a temporary name. Waiting for the disk is left to a thread with nothing else to do.
+    """A file written under a temporary name. `publish` syncs and renames it, on any thread that can wait.
 
-    A remote file appears whole by itself, so it has its own name at once.
+    A remote upload is atomic, so it is written under its final name at once.
     """
 
     temporary: Path | None
@@ -67,7 +68,7 @@ class PendingFile:
         temporary = temporary_name(path)
         try:
             with naming(path), temporary.open("wb") as file:
-                # For one large write Linux looks for huge pages, which a virtual machine is slow to provide.
+                # In blocks: one large write makes Linux allocate huge pages, slowly in a virtual machine.
                 file.writelines(blocks)
         except OSError:
             temporary.unlink(missing_ok=True)
@@ -85,7 +86,10 @@ class PendingFile:
 def _serialize(table: pa.Table) -> pa.Buffer:
     """An Arrow IPC file of exactly one record batch."""
     arrays = [one_array(column) for column in table.columns]
-    batch = pa.RecordBatch.from_arrays(arrays, schema=table.schema.remove_metadata())
+    if arrays:
+        batch = pa.RecordBatch.from_arrays(arrays, schema=table.schema.remove_metadata())
+    else:  # `from_arrays` would lose the number of rows.
+        batch = pa.RecordBatch.from_struct_array(struct_array({}, len(table)))
 
     def write(sink: pa.NativeFile) -> int:
         with pa.ipc.new_file(sink, batch.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)) as writer:
@@ -122,11 +126,13 @@ class CheckedFile:
             return file.read_buffer()
 
     def has_changed(self) -> bool:
-        """Whether the mapped file was written to. One that was removed or replaced is still as it was."""
+        """Whether the file was modified in place. Removing or replacing it leaves the mapping intact."""
         if self._status and isinstance(self.path, Path):
             with contextlib.suppress(OSError):
                 now = self.path.stat()
-                return os.path.samestat(now, self._status) and _signs(now) != _signs(self._status)
+                return os.path.samestat(now, self._status) and _change_stamp(now) != _change_stamp(
+                    self._status
+                )
         return False
 
     def damaged(self, cause: str) -> DamagedError:
@@ -168,10 +174,10 @@ class CheckedFile:
 
     @property
     def unverified_batch(self) -> pa.RecordBatch:
-        """No content is touched. The caller verifies the blocks that it reads, and the buffers' sizes."""
+        """The batch, with only its metadata verified. The caller checks blocks and buffer sizes."""
         if self._batch is None:
             with self._parsing():
-                self._verify_description()
+                self._verify_metadata()
                 options = pa.ipc.IpcReadOptions(use_threads=False)
                 batch = pa.ipc.open_stream(self.buffer[_MAGIC_BYTES:], options=options).read_next_batch()
             if batch.num_rows != self._record.rows:
@@ -179,8 +185,8 @@ class CheckedFile:
             self._batch = batch
         return self._batch
 
-    def _verify_description(self) -> None:
-        """All that precedes the batch's content: the messages with the schema, dictionaries and layout."""
+    def _verify_metadata(self) -> None:
+        """Verify all that precedes the batch's buffers: the schema, any dictionaries, and its header."""
         start = _MAGIC_BYTES
         while True:
             self.verify(0, start + 8)

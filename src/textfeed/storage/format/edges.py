@@ -1,7 +1,8 @@
-"""Which ids begin or end a column's rows.
+"""The ids that a column's rows begin or end with, summarised for the manifest.
 
-They show a plan, without a look at the rows, that none has a start or end token of its own. Such tokens lie
-at the ends of a vocabulary, so the lowest and the highest ids are enough.
+A batch must not add a start or end token to a row that has one already. This summary usually proves that no
+row has, so that planning need not read the rows. Special tokens have ids at either end of a vocabulary, so it
+keeps only the lowest and the highest ids.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from textfeed._base.kernels import I64, U8, kernel
 from textfeed._base.kernels.primitives import address_of, load_u16, load_u32
 from textfeed._base.ragged import is_list, one_array, split_lists, to_numpy
 
-# For each column of ids: this many of the lowest and of the highest, in order.
+# For each column of ids, in ascending order: at most `_KEPT` of the lowest and `_KEPT` of the highest.
 Edges = dict[str, list[int]]
 _KEPT = 16
 
@@ -39,7 +40,7 @@ def join_edges(parts: Sequence[Mapping[str, list[int]]]) -> Edges:
 
 
 def may_hold(edges: Sequence[int] | None, ids: Iterable[int]) -> bool:
-    """Whether a row may begin or end with one of `ids`. A manifest need not have `edges`."""
+    """Whether a row may begin or end with one of `ids`. Older manifests have no `edges`."""
     if edges is None:
         return True
     left_out = range(edges[_KEPT - 1], edges[_KEPT]) if len(edges) == 2 * _KEPT else ()
@@ -48,9 +49,12 @@ def may_hold(edges: Sequence[int] | None, ids: Iterable[int]) -> bool:
 
 @kernel
 def _outermost(offsets: I64, rows: int, content: U8, width: int, out: I64) -> int:
-    """Keeps `out` sorted, and drops its middle when it is full. Returns the number of ids in it."""
+    """Insert each row's first and last id in the sorted `out`, dropping the median when it is full.
+
+    Returns the number of ids in `out`.
+    """
     count = 0
-    met = 0  # A bit for each low id. A learned vocabulary begins with the words that most rows begin with.
+    met = 0  # A bit for each id below 63 seen so far. In a learned vocabulary these are the commonest words.
     for row in range(rows):
         for side in range(2 if offsets[row] < offsets[row + 1] else 0):
             address = address_of(content) + width * (offsets[row + side] - side)

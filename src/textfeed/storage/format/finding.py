@@ -1,4 +1,4 @@
-"""Tells a saved dataset from files to read, for those who take either."""
+"""Tells a saved dataset from raw input files, for commands that accept both."""
 
 import contextlib
 
@@ -14,7 +14,8 @@ def find_saved(name: str) -> Place | None:
         path = expanded(name)
         finish_replacing(path)
         return path if is_manifest(path / FILE_NAME) else None
-    # A file's signature is refused for any other name, and some servers answer every name with a page.
+    # A signed URL is refused for any other name, such as the manifest's. Some servers answer every name with
+    # a page, so `is_manifest` looks at the content.
     with contextlib.suppress(MissingFileError, TransferError):
         folder = place_of(name)
         if "*" not in str(folder) and is_manifest(folder / FILE_NAME):

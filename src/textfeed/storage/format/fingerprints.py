@@ -11,7 +11,7 @@ from textfeed._base.kernels import I64, U8, kernel
 from textfeed._base.kernels.primitives import address_of, load_i64, shift_right
 from textfeed._base.ragged import is_list, split_lists, to_numpy
 
-# The rows' hashes are the digits of a number in this base, modulo 2**64, so parts are joined by arithmetic.
+# A polynomial hash, modulo 2**64, of the rows' hashes. So shards' fingerprints combine without a second read.
 _BASE = 0x2545F4914F6CDD1D
 
 
@@ -31,7 +31,7 @@ def join_fingerprints(parts: Iterable[tuple[int, int]]) -> int:
 
 @kernel
 def _fold_rows(offsets: I64, rows: int, content: U8, size: int, width: int) -> int:
-    low = high = 0  # Two halves, because an addition that overflows is undefined.
+    low = high = 0  # Added in halves of 32 bits, because signed overflow is undefined in a kernel.
     for row in range(rows):
         position, end = offsets[row] * width, offsets[row + 1] * width
         mixed = end - position + 1

@@ -30,7 +30,7 @@ FORMAT = "textfeed dataset"
 FORMAT_VERSION = 1
 
 _NUMBER_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
-# The file begins with the checksum of all that follows this beginning.
+# The first key of the JSON is the checksum of all the bytes after it.
 _BEGINNING = re.compile(rb'\{"checksum": "([0-9a-f]{32})",')
 
 
@@ -50,8 +50,9 @@ class Manifest:
     numbers: dict[str, NumberColumn]
     shards: list[FileRecord]
     features: list[dict[str, Any]]
-    # The digest of the input files, through all steps since, and how the last step made this dataset.
+    # A digest of the input files, carried through every step since they were read.
     inputs: str
+    # What the last step did. The cache key is its digest.
     recipe: dict[str, Any]
     # The list of the input's rows that `skip_bad_rows` left out, if any.
     skipped: FileRecord | None = None
@@ -71,7 +72,7 @@ class Manifest:
             if not content[optional]:
                 del content[optional]
         rest = json.dumps(content, indent=1).encode()[1:]
-        sync(folder)  # The shards' names are on disk before the manifest that promises them.
+        sync(folder)  # The shards' names must reach the disk before the manifest that lists them.
         write_whole(folder / FILE_NAME, b'{"checksum": "%s",%s' % (digest_bytes(rest).encode(), rest))
 
     @classmethod
@@ -120,7 +121,7 @@ def is_sound(record: FileRecord) -> bool:
 
 
 def _columns_agree(manifest: Manifest) -> bool:
-    "".join([*manifest.columns, manifest.inputs]).encode()  # Only text passes.
+    "".join([*manifest.columns, manifest.inputs]).encode()  # Raises unless all are valid strings.
     encoded = {name for feature in manifest.features for name in feature["columns"]}
     numbers = manifest.numbers.values()
     return (
@@ -161,7 +162,7 @@ def write_skipped(lines: bytes, folder: Place) -> FileRecord | None:
 
 
 def _check_settings(settings: dict[str, Any]) -> None:
-    """What `restore` takes on trust, and a loader would trip over later."""
+    """Check the values that `restore` does not, and that would otherwise fail later, in a loader."""
     tokens = [*settings.get("tokens", {}).values(), *settings.get("vocab", {}).values()]
     "".join([*settings.get("names", ()), *(each for each in tokens if each is not None)]).encode()
     if "facts" in (tokenizer := settings.get("tokenizer", {})):
