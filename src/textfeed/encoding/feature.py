@@ -24,7 +24,8 @@ IGNORE = -100
 
 Drafter = Callable[[pa.Array], pa.Array]
 Attachments = Mapping[str, bytes | pa.Table]
-# The names that a file stores for a column's class numbers: one list of them, unless its parts differ.
+# The class names that files store for a column of numbers: each distinct list, with None for rows that have
+# none. `reading` finds them.
 Namings = Sequence[Sequence[str] | None]
 
 

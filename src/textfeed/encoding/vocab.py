@@ -26,9 +26,20 @@ PAD, UNK = "<pad>", "<unk>"
 
 
 class Vocab:
-    """`vocab["the"]` is an id and `vocab.tokens[id]` a token. An unknown token gets the id of `unk`.
+    """Tokens and their ids: `vocab["the"]` is an id, and `vocab.tokens[id]` a token.
 
-    `tokens` is a list in id order, or a mapping to ids. `pad` and `unk` count only if they are among them.
+    An unknown token gets the id of `unk`, or raises `KeyError` if there is none.
+
+    Args:
+        tokens: The tokens in id order, or a mapping from token to id, with the ids counting from 0.
+        pad: The token that pads a batch's rows. The vocabulary has none if it is not among `tokens`.
+        unk: The token that stands for unknown ones. The vocabulary has none if it is not among `tokens`.
+
+    Example:
+        ```python
+        vocab = textfeed.Vocab(["<pad>", "<unk>", "green", "tea"])
+        assert (vocab["tea"], vocab["milk"], vocab.tokens[2], len(vocab)) == (3, 1, "green", 4)
+        ```
     """
 
     def __init__(
@@ -86,7 +97,7 @@ class Vocab:
 
     @cached_property
     def _index(self) -> tuple[StringTable | Tally, I32]:
-        """A table, and the id for each of its numbers; the last entry serves for -1."""
+        """A hash table, and the id of each of its strings. A last entry of -1 maps "not found" to itself."""
         table = StringTable(expected=len(self))
         numbers = table.add(self._strings)
         ids = np.full(len(table) + 1, -1, np.int32)
@@ -99,6 +110,7 @@ class Vocab:
 
     @cached_property
     def tokens(self) -> list[str]:
+        """The tokens in id order."""
         return self._strings.decode()
 
     @property
@@ -116,7 +128,7 @@ class Vocab:
         return ids.take(table.find(tokens))
 
     def id_of(self, token: str | None) -> int | None:
-        """The id of a special token. These mostly come first, which saves building an index."""
+        """The id of a special token, or None. It tries the first tokens before it builds the index."""
         if token is None:
             return None
         first = self._strings.slice(0, min(len(self), 16)).decode()
@@ -124,9 +136,32 @@ class Vocab:
         return found if found >= 0 else None
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
+        """The id of each token.
+
+        Args:
+            tokens: The tokens. To split a text into tokens too, use `Text.encode`.
+
+        Example:
+            ```python
+            assert textfeed.Vocab(["<unk>", "tea"]).encode(["tea", "milk"]) == [1, 0]
+            ```
+        """
         return [self[token] for token in tokens]
 
     def decode(self, ids: Iterable[int]) -> list[str]:
+        """The token of each id.
+
+        Args:
+            ids: A list, or an array or tensor of one dimension.
+
+        Raises:
+            UsageError: If an id is outside the vocabulary.
+
+        Example:
+            ```python
+            assert textfeed.Vocab(["<unk>", "tea"]).decode([1, 0]) == ["tea", "<unk>"]
+            ```
+        """
         return [self.tokens[each] for each in checked_ids(ids, len(self))]
 
     def __getitem__(self, token: str) -> int:
@@ -160,7 +195,18 @@ class Vocab:
         return Vocab.of_strings, (self._strings, self.counts, self.pad, self.unk)
 
     def save(self, path: FilePath, *, storage_options: StorageOptions = None) -> None:
-        """Write a JSON file that `Vocab.load` and `Text(vocab=)` read."""
+        """Write a JSON file that `Vocab.load` and `Text(vocab=)` read.
+
+        Args:
+            path: A path or URL. A file that is there is replaced.
+            storage_options: Options for the URL's file system, such as credentials.
+
+        Example:
+            ```python
+            train = textfeed.read("examples/data/train.jsonl").encode(text=textfeed.Text())
+            train.features["text"].vocab.save("vocab.json")
+            ```
+        """
         counts = None if self.counts is None else self.counts.tolist()
         content = {"format": FORMAT, "version": FORMAT_VERSION, "pad": self.pad, "unk": self.unk}
         content |= {"tokens": self.tokens, "counts": counts}
@@ -168,7 +214,19 @@ class Vocab:
 
     @classmethod
     def load(cls, path: FilePath, *, storage_options: StorageOptions = None) -> Vocab:
-        """Read what `save` wrote, a JSON list or mapping of tokens, or a token on each line."""
+        """Read a vocabulary from a file.
+
+        Args:
+            path: The path or URL of a file that `save` wrote, of a `.json` file with a list of tokens or a
+                mapping from token to id, or of a text file with one token on each line.
+            storage_options: Options for the URL's file system, such as credentials.
+
+        Example:
+            ```python
+            textfeed.Vocab(["<pad>", "<unk>", "tea"]).save("vocab.json")
+            assert textfeed.Vocab.load("vocab.json")["tea"] == 2
+            ```
+        """
         text = read_text(place := place_of(path, storage_options))
         try:
             if not (text.startswith('{"format"') or place.suffix == ".json"):

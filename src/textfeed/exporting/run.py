@@ -1,4 +1,4 @@
-"""`export`: a dataset's rows, a chunk at a time, to the writer of a format."""
+"""`export`, which passes a dataset's rows to the writer of a format, a chunk at a time."""
 
 from __future__ import annotations
 
@@ -31,7 +31,17 @@ _ROW_GROUP_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class Exported:
-    """What was written. For the formats that hold only ids, also their number, type and special tokens."""
+    """What `export` wrote. The last four attributes are set only for the formats `megatron` and `bin`.
+
+    Attributes:
+        format: The name of the format.
+        files: The paths or URLs of the files.
+        rows: The number of rows.
+        tokens: The number of ids, special tokens included.
+        dtype: The NumPy type of the ids, which a flat file does not record.
+        start_ids: The ids before each document.
+        end_ids: The ids after each document.
+    """
 
     format: str
     files: tuple[str, ...]
@@ -53,19 +63,40 @@ def export(
     progress: bool | None = None,
     storage_options: StorageOptions = None,
 ) -> Exported:
-    """Write a dataset for another trainer, to a path or URL. The files appear whole or not at all, and
-    never replace one that the dataset was made from.
+    """Write a dataset in a format that another trainer reads.
 
-    `format` is `"megatron"`, `"bin"`, `"tfrecord"`, `"parquet"` or `"jsonl"`; by default the suffix decides.
-    The first two hold one text column, with end-of-text after each document unless `special_tokens` is
-    False. The others hold the columns as they are stored. `select` names the columns to write.
+    The files appear whole or not at all, and never replace one that the dataset was made from.
+
+    Args:
+        dataset: The rows to write, in their order.
+        path: A path or URL. Missing folders are made. For `"megatron"`, the common prefix of its two files,
+            or either of them.
+        format: `"megatron"` or `"bin"`, which hold the ids of one text column; or `"tfrecord"`, `"parquet"`
+            or `"jsonl"`, which hold the columns as they are stored. By default the suffix of `path` decides.
+        select: The columns to write; by default all. `"megatron"` and `"bin"` need it if there are several
+            text columns.
+        special_tokens: For `"megatron"` and `"bin"`: False leaves out the start and end-of-text tokens that
+            are otherwise put around each document.
+        overwrite: Whether to replace files that exist.
+        progress: Whether to show a progress bar. By default there is one in a terminal.
+        storage_options: Options for the URL's file system, such as credentials.
+
+    Returns:
+        What was written.
+
+    Example:
+        ```python
+        data = textfeed.read("examples/data/train.jsonl").encode(text=textfeed.Text(end="</s>"))
+        done = textfeed.export(data, "train.bin")
+        print(done.tokens, done.dtype)
+        ```
     """
     if not isinstance(dataset, Dataset):
         raise UsageError(f"export takes a Dataset, from textfeed.read or textfeed.open, not {show(dataset)}")
     target = Target.at(place_of(path, storage_options), format, overwrite, inputs_of(dataset._origin()))
     if special_tokens and not target.holds_only_ids:
         raise UsageError(f"special_tokens= is for megatron and bin; {target.format} holds the ids as stored")
-    dataset.current_source()  # A copy of raw files that have changed since is dropped.
+    dataset.current_source()  # Drops the dataset's cached copy if its raw files have changed since.
     names = _chosen(dataset, select)
     rows = dataset.rows
     exported = Exported(target.format, tuple(map(str, target.files)), len(rows))
@@ -96,7 +127,9 @@ def _chosen(dataset: Dataset, columns: str | Sequence[str] | None) -> list[str]:
 def _text_column(dataset: Dataset, names: list[str], format: str, *, is_chosen: bool) -> tuple[str, Text]:
     texts = {name: each for name, each in dataset.features.items() if isinstance(each, Text)}
     if not texts:
-        raise UsageError(f"{format} holds token ids, and no column is encoded as Text; call encode first")
+        raise UsageError(
+            f"{format} holds token ids, and no column is encoded as Text or Ids; call encode first"
+        )
     candidates = names if is_chosen else list(texts)
     if len(candidates) > 1 or candidates[0] not in texts:
         raise UsageError(f"{format} holds one column of token ids; pass select= with one of {list(texts)}")
@@ -126,7 +159,7 @@ def _write_ids(
             return tokens.write_ids(documents, file), dtype
     dtype = "uint16" if dtype == "uint16" else "int32"  # Megatron has no uint32. The bytes are the same.
     ids_path, index_path = target.files
-    # The index goes first and comes back last, so that it never stands beside another export's ids.
+    # The old index is removed first and the new one named last, so that no index is beside the wrong ids.
     with target.spool() as spool, writing(index_path) as index_file, writing(ids_path) as ids_file:
         index = tokens.MegatronIndex(spool, np.dtype(dtype))
         count = tokens.write_ids(map(index.note, documents), ids_file)
@@ -153,7 +186,7 @@ def _write_rows(dataset: Dataset, names: list[str], parts: Iterable[I64], target
 
 
 def _blank(dataset: Dataset, names: list[str]) -> pa.Table:
-    """No rows, in types that fit every row. From JSON, a column's type may differ between shards."""
+    """An empty table whose types fit every row. From JSON, a column's type may differ between shards."""
     rows, is_fixed = dataset.rows, set(names) <= dataset.stored_features.keys()
     parts = itertools.islice(_positions(rows, CHUNK_BYTES), 1 if is_fixed else None)
     schemas = dict.fromkeys(rows.take(positions, names).schema for positions, _ in parts)

@@ -72,7 +72,7 @@ def write_json_lines(tables: Iterable[pa.Table], encoded: Mapping[str, Feature],
 
 
 def _refuse_infinity(table: pa.Table, first_row: int) -> None:
-    """It would be written as null, like NaN, which does mean that there is no value."""
+    """orjson would write null for it. That suits NaN, but would lose an infinite value."""
     for name, column in zip(table.column_names, table.columns, strict=True):
         if (row := _first_infinite(one_array(column))) is not None:
             raise DataError(f"row {first_row + row}, column {name!r}: JSON has no infinite numbers")

@@ -70,7 +70,7 @@ class Target:
             )
 
     def spool(self) -> IO[bytes]:
-        """A nameless file on the export's disk, since the temporary folder may be in memory."""
+        """A temporary file beside a local export, since the system's temporary folder may be in memory."""
         return tempfile.TemporaryFile(dir=str(self.files[0].parent) if self.is_local else None)
 
 

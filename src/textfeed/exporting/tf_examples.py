@@ -1,4 +1,8 @@
-"""Columns to framed `tf.Example` messages. Each column's kernel adds its entry to every record."""
+"""Serializes Arrow columns as `tf.Example` records, without the protobuf library.
+
+A first pass adds up each record's size. A second goes column by column, appending that column's entry to
+every record.
+"""
 
 from __future__ import annotations
 
@@ -27,6 +31,7 @@ from textfeed._base.ragged import (
 from textfeed.errors import DataError, RowError, UsageError
 from textfeed.reading.formats.tfrecord.frames import HEAD, TAIL, Frames, seal
 
+# Protobuf tags: of the three kinds of list in a `Feature`, and of any message's first two fields.
 _BYTES, _FLOATS, _INTEGERS = 0x0A, 0x12, 0x1A
 _FIRST_FIELD, _SECOND_FIELD = 0x0A, 0x12
 _ROWS_AT_A_TIME = 4096
@@ -48,7 +53,7 @@ def write_tables(tables: Iterable[pa.Table], path: Place) -> int:
 
 @contextlib.contextmanager
 def record_file(path: Place) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    """A file that gets its name when the block ends well. It is compressed if that name ends in `.gz`."""
+    """A file that is renamed to `path` if the block succeeds. It is compressed if `path` ends in `.gz`."""
     with writing(path) as file:
         if path.suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
@@ -96,7 +101,7 @@ class _Entries:
             array = array.cast(pa.large_list(array.type.value_type))
         self._present = _validity(array).view(np.uint8)
         if is_list(array.type):
-            if array.null_count:  # A null list may stand for values of any kind.
+            if array.null_count:  # In Arrow, a null list may still span values.
                 array = array.fill_null([])
             self._offsets, values = split_lists(array)
             if values.null_count:

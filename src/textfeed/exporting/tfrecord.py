@@ -1,4 +1,4 @@
-"""Rows out as a TFRecord file. `read` takes them back in."""
+"""`write_tfrecord`, which writes rows as a TFRecord file that `read` and TensorFlow can read."""
 
 from typing import Any
 
@@ -13,10 +13,25 @@ from textfeed.reading import CHUNK_BYTES
 
 
 def write_tfrecord(data: Any, path: FilePath, *, storage_options: StorageOptions = None) -> int:
-    """Write each row of a dataset or an Arrow-speaking table as a `tf.Example`, and return their number.
+    """Write each row as a `tf.Example` in a TFRecord file. TensorFlow is not needed.
 
-    The file is compressed if the path or URL ends in `.gz`. It appears whole or not at all, and never
-    replaces a file that the dataset was made from.
+    The file appears whole or not at all, and never replaces one that the dataset was made from.
+
+    Args:
+        data: A `Dataset`, or a table with the Arrow stream interface, such as one of PyArrow or Polars. Its
+            columns hold strings, bytes, numbers, or lists of those. A null leaves its key out of the record,
+            and the fields of a struct get keys such as `name/field`.
+        path: A path or URL. The file is compressed if it ends in `.gz`.
+        storage_options: Options for the URL's file system, such as credentials.
+
+    Returns:
+        The number of records.
+
+    Example:
+        ```python
+        count = textfeed.write_tfrecord(textfeed.read("examples/data/train.jsonl"), "train.tfrecord")
+        assert len(textfeed.read("train.tfrecord")) == count
+        ```
     """
     from textfeed.exporting.tf_examples import write_tables
 

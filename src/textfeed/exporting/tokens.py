@@ -41,7 +41,7 @@ def surrounded(documents: Ragged, template: Template) -> Ragged:
 
 
 def write_ids(parts: Iterable[Ragged], file: IO[bytes]) -> int:
-    """Returns their number."""
+    """Write the ids of all parts, and return how many there were."""
     count = 0
     for part in parts:
         file.write(part.values.view(np.uint8).data)
@@ -50,9 +50,9 @@ def write_ids(parts: Iterable[Ragged], file: IO[bytes]) -> int:
 
 
 class MegatronIndex:
-    """The `.idx` file: each sequence's length, each one's place in the `.bin`, each document's first one.
+    """The `.idx` file: each sequence's length and byte offset in the `.bin`, and each document's first one.
 
-    Here a document is one sequence. The lengths wait in `spool`, so that memory does not grow with them.
+    Here every document is one sequence. The lengths are buffered in the file `spool`, not in memory.
     """
 
     def __init__(self, spool: IO[bytes], dtype: np.dtype[Any]) -> None:

@@ -1,4 +1,4 @@
 """Which word or which characters of a text each token came from.
 
-May import `encoding.word_cache`, `encoding.tokenizers` and `_base`.
+May import `encoding` except `features`, `codecs` and `chat`, and `_base`.
 """

@@ -1,7 +1,7 @@
 """Which characters of a text each token stands for.
 
-tokenizers 1.x reports no offsets. So what the tokens spell is matched with what the tokenizer makes of each
-character of the text. Both sides are folded to code points, called units here.
+tokenizers 1.x reports no offsets, so they are recovered by aligning two strings: what the tokens spell, and
+what the tokenizer makes of each character of the text. Both are `folded`. "Units" are their code points.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from textfeed.errors import RowError
 _UNKNOWN = ord(UNKNOWN.decode(errors="surrogateescape"))
 _UNITS_TO_CONFIRM = 4
 _MOST_UNMATCHED_UNITS = 32
-_PART_BYTES = 128 << 10  # The work takes about a hundred bytes for each of the text's.
+_PART_BYTES = 128 << 10  # Aligning takes about a hundred bytes of memory for each byte of text.
 
 
 def _codes(text: str) -> I32:
@@ -44,12 +44,12 @@ def _units(forms: Iterable[str]) -> Ragged:
     return Ragged(offsets_from(np.fromiter(map(len, forms), np.int64)), _codes("".join(forms)))
 
 
-def find_places(spellings: Spellings, texts: Ragged, ids: Ragged) -> tuple[I32, I32]:
-    """Each token's first character and the one past its last. A token of white space has none."""
+def find_char_offsets(spellings: Spellings, texts: Ragged, ids: Ragged) -> tuple[I32, I32]:
+    """Each token's start and end offset, in characters. They are equal for a token of white space."""
     places, row = [], 0
     for part in texts.parts(_PART_BYTES):
         try:
-            places.append(_places_in(spellings, part.decode(), ids.slice(row, row + len(part))))
+            places.append(_offsets_in(spellings, part.decode(), ids.slice(row, row + len(part))))
         except RowError as error:
             raise RowError(row + error.row, error.cause) from None
         row += len(part)
@@ -57,7 +57,7 @@ def find_places(spellings: Spellings, texts: Ragged, ids: Ragged) -> tuple[I32, 
     return starts, ends
 
 
-def _places_in(spellings: Spellings, texts: list[str], ids: Ragged) -> I64:
+def _offsets_in(spellings: Spellings, texts: list[str], ids: Ragged) -> I64:
     whole, rows = "".join(texts), offsets_from(np.fromiter(map(len, texts), np.int64))
     codes, numbers = _numbered(_codes(whole))
     characters = list(map(chr, codes))
@@ -68,9 +68,9 @@ def _places_in(spellings: Spellings, texts: list[str], ids: Ragged) -> I64:
 
     goes_on = np.zeros(len(owners), np.uint8)
     if (spelled == _UNKNOWN).any():
-        stretches = _unknown_stretches(spellings, whole, characters, numbers)[owners]
+        runs = _unknown_runs(spellings, whole, characters, numbers)[owners]
         is_whole = ~np.array([is_parted for _, is_parted in forms], bool)[numbers[owners[:-1]]]
-        goes_on[1:] = (stretches[1:] == stretches[:-1]) & is_whole
+        goes_on[1:] = (runs[1:] == runs[:-1]) & is_whole
 
     firsts, stops = np.zeros((2, len(spelled) + 1), np.int64)
     spelled_rows = np.append(first_units, len(spelled))[ids.offsets]
@@ -95,7 +95,7 @@ def _places_in(spellings: Spellings, texts: list[str], ids: Ragged) -> I64:
 
 
 def _spelled(spellings: Spellings, ids: NDArray[Any]) -> tuple[I32, I64, I64]:
-    """The units of these tokens, and each token's first and stop. Parts of one character share its units."""
+    """The units that the tokens spell, and each token's range in them. Bytes of a character share a range."""
     tokens, numbers = _numbered(ids)
     utf8 = Ragged.of_bytes(spellings.of_tokens(tokens)).take(numbers)
     codes, numbers = _numbered(_codes(str(utf8.values.data, "utf-8", "surrogateescape")))
@@ -113,13 +113,13 @@ def _may_compose(character: str) -> bool:
 
 @functools.lru_cache(1 << 16)
 def _composed_start(cluster: str) -> str:
-    """As much of a letter and its signs as composes to one character, if that is more than the letter."""
+    """The longest prefix of a letter and its marks that composes to one character, or "" if none does."""
     starts = (cluster[:size] for size in range(len(cluster), 1, -1))
     return next((start for start in starts if len(unicodedata.normalize("NFKC", start)) == 1), "")
 
 
-def _unknown_stretches(spellings: Spellings, text: str, characters: list[str], numbers: I32) -> I64:
-    """A number for each character and the end, the same for neighbours that one unknown token would take.
+def _unknown_runs(spellings: Spellings, text: str, characters: list[str], numbers: I32) -> I64:
+    """A run number for each character and for the end. One unknown token would cover a whole run.
 
     That is a whole word for WordPiece, and a run of unknown characters for Unigram.
     """
@@ -141,7 +141,7 @@ def _unknown_stretches(spellings: Spellings, text: str, characters: list[str], n
 
 @helper
 def _agree(text: I32, position: int, end: int, spelled: I32, unit: int, last: int) -> bool:
-    """Whether both go on alike for a few units, or up to an unknown token, or to both their ends."""
+    """Whether text and tokens match for the next few units, up to an unknown token, or to both their ends."""
     for step in range(_UNITS_TO_CONFIRM):
         if unit + step >= last or position + step >= end:
             return unit + step == last and position + step == end
@@ -154,7 +154,7 @@ def _agree(text: I32, position: int, end: int, spelled: I32, unit: int, last: in
 def _next_agreement(
     text: I32, position: int, end: int, spelled: I32, unit: int, last: int
 ) -> tuple[int, int]:
-    """The fewest units to pass over in the text and in the tokens, or -1."""
+    """The fewest units to skip in the text and in the tokens so that they agree again, or -1 twice."""
     for both in range(1, end - position + _MOST_UNMATCHED_UNITS + 1):
         for skipped in range(min(both, _MOST_UNMATCHED_UNITS) + 1):
             if _agree(text, position + both - skipped, end, spelled, unit + skipped, last):
@@ -166,9 +166,10 @@ def _next_agreement(
 def _match(
     text: I32, text_rows: I64, goes_on: U8, spelled: I32, rows: I64, count: int, firsts: I64, stops: I64
 ) -> int:
-    """Write the text's units for each of the tokens'. Returns 1 + a row that failed, or 0.
+    """For each unit of `spelled`, write its range in `text`. Returns 0, or 1 + the row that failed.
 
-    Where the two differ, as after a normalizer that looks at several characters, they share the gap.
+    Where the two differ, as after a normalizer that looks at several characters, each unmatched unit gets the
+    whole unmatched range of the text.
     """
     for row in range(count):
         position, end, unit, last = text_rows[row], text_rows[row + 1], rows[row], rows[row + 1]

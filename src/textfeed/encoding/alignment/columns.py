@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from textfeed._base.json_values import first_value
 from textfeed._base.ragged import Ragged, is_list, offsets_from, split_lists
-from textfeed.encoding.alignment.char_offsets import find_places
+from textfeed.encoding.alignment.char_offsets import find_char_offsets
 from textfeed.encoding.alignment.spellings import Spellings
 from textfeed.encoding.companion import Companion
 from textfeed.encoding.feature import Drafter, Feature, refuse_nulls, rows_of
@@ -31,7 +31,7 @@ def aligned_columns(column: str, align: Align) -> dict[str, Feature | None]:
 
 
 def aligning(tokenizer: Pretrained, align: Align) -> Drafter:
-    """Gives a struct of the ids and the `aligned_columns`."""
+    """A drafter that gives a struct of the ids and the `aligned_columns`."""
     pipeline = IdPipeline(tokenizer)
     work = (
         partial(_by_words, tokenizer) if align == "words" else partial(_by_characters, Spellings(tokenizer))
@@ -51,7 +51,7 @@ def _by_words(tokenizer: Pretrained, pipeline: IdPipeline, column: pa.Array) -> 
     offsets, words = split_lists(column if len(column) else pa.nulls(0, pa.list_(pa.string())))
     with rows_of(offsets):
         pieces = pipeline.ids_of_words(strings_of(words))
-    # A word that the tokenizer drops, such as a zero-width space, still needs a place for its tag.
+    # A word that the tokenizer drops, such as a zero-width space, still needs a token to carry its tag.
     dropped, unknown = pieces.lengths == 0, tokenizer.facts.roles["unk"]
     if unknown and dropped.any():
         values = np.insert(pieces.values, pieces.offsets[:-1][dropped], unknown[0])
@@ -67,8 +67,8 @@ def _by_characters(spellings: Spellings, pipeline: IdPipeline, column: pa.Array)
     distinct = cut(texts, None)  # Many questions share a context.
     ids = pipeline.ids(distinct.table.strings)
     try:
-        places = find_places(spellings, distinct.table.strings, ids)
+        spans = find_char_offsets(spellings, distinct.table.strings, ids)
     except RowError as error:
         raise RowError(int(np.argmax(distinct.numbers == error.row)), error.cause) from None
-    parts = [Ragged(ids.offsets, values).take(distinct.numbers) for values in (ids.values, *places)]
+    parts = [Ragged(ids.offsets, values).take(distinct.numbers) for values in (ids.values, *spans)]
     return [*(part.as_lists() for part in parts), texts.as_strings()]

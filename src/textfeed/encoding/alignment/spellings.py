@@ -40,12 +40,12 @@ def _remembered(
 
 
 class Spellings:
-    """It lasts for one build, whose threads share it."""
+    """Caches its answers for one build, whose threads share it."""
 
     def __init__(self, tokenizer: Pretrained) -> None:
         self._tokenizer = tokenizer
         self._tokens = tokenizer.vocab.tokens
-        self._prefix, self._is_byte_level = tokenizer._marking
+        self._prefix, self._is_byte_level = tokenizer.marking
         # Some vocabularies mark a word's last piece, as in `a</w>`.
         self._suffix = "".join(self._tokens[each] for each in self._ids(["a"])[0]).partition("a")[2]
         self._spelled: dict[int, bytes] = {}
@@ -64,7 +64,7 @@ class Spellings:
         return rows
 
     def of_tokens(self, tokens: Sequence[int]) -> list[bytes]:
-        """As UTF-8, perhaps with a part of a character at either end."""
+        """The text of each token as UTF-8, perhaps with a part of a character at either end."""
         return _remembered(self._spelled, tokens, self._spell)
 
     def _spell(self, tokens: list[int]) -> list[bytes]:
@@ -88,7 +88,7 @@ class Spellings:
         return [b"".join(map(self._spelled.__getitem__, row)).strip() for row in rows]
 
     def of_characters(self, characters: Sequence[str]) -> list[tuple[str, bool]]:
-        """What each becomes, folded, and whether that has both known and unknown pieces."""
+        """Each character after tokenizing, spelling and folding, and whether only a part of it is unknown."""
 
         def form(character: str, spelled: bytes) -> tuple[str, bool]:
             if spelled == UNKNOWN:  # It may still be known within a word.
@@ -98,12 +98,12 @@ class Spellings:
         return _remembered(self._forms, characters, lambda new: list(map(form, new, self._round_trips(new))))
 
     def _composes(self, cluster: str) -> bool:
-        """Whether it takes a letter and its signs for the one character that they can be."""
+        """Whether a letter with combining marks gets the same ids as its composed form."""
         apart, together = self._ids([cluster, unicodedata.normalize("NFKC", cluster)])
         return apart == together
 
     def joining(self, characters: Sequence[str]) -> list[int]:
-        """For each, a bit for each kind of unknown character that it shares one unknown token with."""
+        """For each character, a bit for each of `_RARE` with which it merges into one unknown token."""
 
         def find(new: list[str]) -> list[int]:
             letters, symbols = (self._round_trips([rare + each + rare for each in new]) for rare in _RARE)

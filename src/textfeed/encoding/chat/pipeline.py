@@ -1,4 +1,4 @@
-"""A column of conversations to their ids, and to a mask of the assistant's tokens."""
+"""Turns a column of conversations into their ids and a mask of the assistant's tokens."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ _PART_ROWS = 500
 
 
 def _render_part(turns: Turns, part: tuple[int, pa.Array]) -> tuple[I64, Ragged]:
-    """How many stretches each conversation has, and all of them."""
+    """The number of spans in each conversation (see `Turns`), and the text of all the spans."""
     first_row, column = part
-    counts, stretches = [], []
+    counts, spans = [], []
     # Arrow gives each struct the keys of all the others.
     columns = [python_values(each, struct_nulls=False) for each in column.flatten()]
     for row, (conversation, tools) in enumerate(zip(*columns, strict=True), first_row):
@@ -34,8 +34,8 @@ def _render_part(turns: Turns, part: tuple[int, pa.Array]) -> tuple[I64, Ragged]
         except DataError as error:
             raise RowError(row, str(error)) from None
         counts.append(len(found))
-        stretches += found
-    return np.array(counts, np.int64), Ragged.of_strings(stretches)
+        spans += found
+    return np.array(counts, np.int64), Ragged.of_strings(spans)
 
 
 class ChatPipeline:
@@ -47,17 +47,17 @@ class ChatPipeline:
         self._turns = turns
 
     def __call__(self, column: pa.Array) -> pa.Array:
-        # Copies, as a pickled slice would take the whole chunk along.
+        # Copy the rows, since pickling a slice would send the whole chunk's buffers.
         parts = [
             (first, pa.concat_arrays([column.slice(first, _PART_ROWS)]))
             for first in range(0, len(column) or 1, _PART_ROWS)
         ]
         counts, texts = zip(*self._turns.map(_render_part, parts), strict=True)
-        firsts, stretches = offsets_from(np.concatenate(counts)), Ragged.concat(texts)
-        ids = self._ids(Ragged(stretches.offsets[firsts], stretches.values))
-        # Each conversation has an odd number of stretches, of which the first is not the assistant's.
+        firsts, spans = offsets_from(np.concatenate(counts)), Ragged.concat(texts)
+        ids = self._ids(Ragged(spans.offsets[firsts], spans.values))
+        # Each conversation has an odd number of spans, of which the first is not the assistant's.
         is_assistant = ranges(0, np.diff(firsts)) % 2
-        lengths = self._token_counts(stretches, firsts, ids)
+        lengths = self._token_counts(spans, firsts, ids)
         if len(empty := np.flatnonzero(row_sums(firsts, lengths * is_assistant) == 0)):
             raise RowError(
                 int(empty[0]),
@@ -70,24 +70,22 @@ class ChatPipeline:
     def _ids(self, texts: Ragged) -> Ragged:
         return Ragged.of_lists(self._pipeline(texts.as_strings()))
 
-    def _token_counts(self, stretches: Ragged, firsts: I64, ids: Ragged) -> I64:
-        """How many of its conversation's `ids` each stretch has. Not every tokenizer reports offsets."""
-        apart = self._ids(stretches)
+    def _token_counts(self, spans: Ragged, firsts: I64, ids: Ragged) -> I64:
+        """How many of its conversation's `ids` each span has. Not every tokenizer reports offsets."""
+        apart = self._ids(spans)
         counts = apart.lengths
         for row in differing_rows(Ragged(apart.offsets[firsts], apart.values), ids).tolist():
             own = slice(int(firsts[row]), int(firsts[row + 1]))
             whole = ids.slice(row, row + 1).values
             try:
-                counts[own] = self._count_by_prefixes(stretches.slice(own.start, own.stop), whole)
+                counts[own] = self._count_by_prefixes(spans.slice(own.start, own.stop), whole)
             except DataError as error:
                 raise RowError(row, str(error)) from None
         return counts
 
-    def _count_by_prefixes(self, stretches: Ragged, whole: Any) -> I64:
-        """For stretches that tokenize otherwise when alone. A token across a border is the assistant's."""
-        prefixes = self._ids(
-            Ragged.of_bytes([stretches.values[:end].tobytes() for end in stretches.offsets[1:-1]])
-        )
+    def _count_by_prefixes(self, spans: Ragged, whole: Any) -> I64:
+        """For spans that tokenize differently on their own. A token across a border is the assistant's."""
+        prefixes = self._ids(Ragged.of_bytes([spans.values[:end].tobytes() for end in spans.offsets[1:-1]]))
         borders = [
             self._border(prefixes.values[start:stop], whole, round_up=bool(number % 2))
             for number, (start, stop) in enumerate(itertools.pairwise(prefixes.offsets))
@@ -95,6 +93,7 @@ class ChatPipeline:
         return np.diff(np.maximum.accumulate([0, *borders, len(whole)]))
 
     def _border(self, prefix: Any, whole: Any, *, round_up: bool) -> int:
+        """How many ids of `whole` spell the text of `prefix`. `round_up` counts a token that straddles it."""
         shared = min(len(prefix), len(whole))
         border = int(np.argmax(np.append(prefix[:shared] != whole[:shared], True)))
         if border == len(prefix):

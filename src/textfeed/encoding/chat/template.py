@@ -18,7 +18,7 @@ from jinja2.utils import Namespace
 from textfeed.encoding.chat.messages import Message
 from textfeed.errors import DataError, UsageError
 
-# What `{% generation %}` and its end tag print on request. No data can hold these.
+# What `{% generation %}` and its end tag print for `cut_at_tags`. They are random, so no data holds them.
 _OPEN, _CLOSE = _MARKS = tuple(f"\ufdd1{secrets.randbits(64)}\ufdd1" for _ in range(2))
 _NO_MARKS = ("", "")
 
@@ -51,7 +51,7 @@ class _Namespace(Namespace):  # type: ignore[misc]
 
 
 def _dict(*pairs: Any, **values: Any) -> dict[Any, Any]:
-    """Jinja gives templates the class itself, with its unbound methods that change a dict."""
+    """Replaces Jinja's global, the class `dict`, whose unbound methods would let a template change data."""
     return dict(*pairs, **values)
 
 
@@ -131,15 +131,15 @@ class ChatTemplate:
         return self._render(messages, prompt, _NO_MARKS)
 
     def cut_at_tags(self, messages: Sequence[Message]) -> list[str]:
-        """The rendering in stretches that are in turn outside and inside `{% generation %}`."""
+        """The rendering, cut into spans that are alternately outside and inside `{% generation %}`."""
         first, *rest = self._render(messages, False, _MARKS).split(_OPEN)
         pairs = [each.split(_CLOSE) for each in rest]
-        stretches = [first, *(stretch for pair in pairs for stretch in pair)]
+        spans = [first, *(span for pair in pairs for span in pair)]
         if _CLOSE in first or any(len(pair) != 2 for pair in pairs):
             raise DataError(f"{self.origin} nests its generation tags, or leaves one before its end")
-        if self._captures and "".join(stretches) != self.render(messages):
+        if self._captures and "".join(spans) != self.render(messages):
             raise DataError(f"{self.origin} changes the text of a generation block after it is rendered")
-        return stretches
+        return spans
 
     def _render(self, messages: Sequence[Message], prompt: bool, marks: Sequence[str]) -> str:
         try:

@@ -1,6 +1,6 @@
 """Finds the assistant's part of a rendered conversation.
 
-A result is the whole text in stretches that are in turn the others' and the assistant's.
+The result is the whole text cut into spans. Those at odd positions are the assistant's.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ from textfeed.encoding.chat.messages import Message
 from textfeed.encoding.chat.template import ChatTemplate
 from textfeed.errors import DataError
 
-_STAND_IN = re.compile("\ue000([0-9]+)\ue001")
+_PLACEHOLDER = re.compile("\ue000([0-9]+)\ue001")
 _REMEMBERED_OUTLINES = 1024
 
 
-def _stand_ins(roles: Sequence[str]) -> list[Message]:
+def _placeholders(roles: Sequence[str]) -> list[Message]:
     return [{"role": role, "content": f"\ue000{number}\ue001"} for number, role in enumerate(roles)]
 
 
@@ -39,16 +39,17 @@ class Turns:
             return Turns(template)._compare_prefixes(messages, text)
         return self._fill_outline(messages, text) or self._compare_prefixes(messages, text)
 
-    # Comparing prefixes is quadratic in the turns. So it is done once for each sequence of roles, on
-    # stand-ins, and the outcome serves every conversation that renders as that outline filled in.
+    # Comparing prefixes takes time quadratic in the number of turns. So it is done once for each sequence of
+    # roles, with placeholders as contents. That gives an outline: the spans as format strings. It is used for
+    # any conversation whose rendering equals the outline filled with its contents.
 
     def _find_outline(self, roles: tuple[str, ...]) -> list[str]:
-        messages = _stand_ins(roles)
+        messages = _placeholders(roles)
         try:
-            stretches = self._compare_prefixes(messages, self._template.render(messages))
-        except DataError:  # The real messages may fare better; if not, the error is about them.
+            spans = self._compare_prefixes(messages, self._template.render(messages))
+        except DataError:  # Try again with the real messages, so that an error is about those.
             return []
-        return [_STAND_IN.sub(r"{\1}", each.replace("{", "{{").replace("}", "}}")) for each in stretches]
+        return [_PLACEHOLDER.sub(r"{\1}", each.replace("{", "{{").replace("}", "}}")) for each in spans]
 
     def _fill_outline(self, messages: list[Message], text: str) -> list[str] | None:
         contents: list[Any] = [None if "tool_calls" in each else each.get("content") for each in messages]
@@ -57,24 +58,25 @@ class Turns:
         outline = self._outline(tuple([message["role"] for message in messages]))
         for shown in (contents, map(str.strip, contents)):
             values = tuple(shown)
-            stretches = [each.format(*values) for each in outline]
-            if "".join(stretches) == text:
-                return stretches
+            spans = [each.format(*values) for each in outline]
+            if "".join(spans) == text:
+                return spans
         return None
 
     def _compare_prefixes(self, messages: list[Message], text: str) -> list[str]:
-        stretches, done = [], 0
+        """Find each answer by rendering the conversation up to it, without and with it."""
+        spans, done = [], 0
         for number, message in enumerate(messages):
             if message["role"] == "assistant":
                 start, end = self._locate(messages[: number + 1], text)
                 if not done <= start < end:
                     raise self._unclear(f"it does not give message {number} a place of its own")
-                stretches += [text[done:start], text[start:end]]
+                spans += [text[done:start], text[start:end]]
                 done = end
-        return [*stretches, text[done:]]
+        return [*spans, text[done:]]
 
     def _locate(self, messages: list[Message], text: str) -> tuple[int, int]:
-        """Where the last of `messages`, which begin the conversation, is in the whole `text`."""
+        """The character range in the whole `text` of the last of `messages`, a prefix of the conversation."""
         end_of_turn, trailer = self._ending
         try:
             prompt = self._template.render(messages[:-1], prompt=True)
@@ -98,8 +100,8 @@ class Turns:
 
     @functools.cached_property
     def _ending(self) -> tuple[str, str]:
-        """What follows an answer: its end of turn, and then what no model is asked to write."""
-        render, messages = self._template.render, _stand_ins(["user", "assistant", "user"])
+        """What follows an answer: its end of turn, and a trailer such as a newline that gets no loss."""
+        render, messages = self._template.render, _placeholders(["user", "assistant", "user"])
         answer = messages[1]["content"]
         prompt = render(messages[:1], prompt=True)
         before, found, at_end = render(messages[:2]).partition(answer)

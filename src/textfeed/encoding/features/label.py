@@ -52,20 +52,34 @@ _INTEGER = re.compile(r"([+-]?[0-9]{1,30})(\.0*)?")
 
 
 class Label(Feature):
-    """A class in each row, or a list: of tags, of classes, or with a 0 or 1 or a share for every class.
+    """Classes, stored as their ids.
 
-    Integers keep their value, and the names that their file stores. Other labels are trimmed and numbered in
-    sorted order, or in that of `names`.
-    The values in `unlabelled` mean that a row has no label, where `""` stands for an empty cell too. So does
-    -1, but where it could as well be a class, `names` or `unlabelled` must have it.
-    Labels that differ only in letter case are an error, unless `case` is `"merge"` or `"keep"`.
-    `lists` reads lists that are written as text: it is their separator, or True for those in brackets.
-    False keeps cells whole that only look like lists.
+    A row may hold one class or a list: a tag for each word, several classes, or a 0 or 1 for every class.
+    Lists of probabilities (soft labels) are stored as numbers. Integer labels keep their value, and any class
+    names that their file stores. Other labels are trimmed and numbered in sorted order.
+
+    Args:
+        names: The classes in id order, or a model's `label2id` or `id2label`. Any other label is then an
+            error. By default the classes are learned from the data.
+        unlabelled: One or several values that mean that a row has no label; `""` also stands for an empty
+            cell. Such rows get the id -1. A label -1 means the same, but where it could as well be a class,
+            it must be listed here or in `names`.
+        case: What to do with labels that differ only in letter case: `"merge"` makes them one class and
+            `"keep"` two. By default they are an error.
+        lists: Read lists that are written as text, as in a CSV file. Give their separator, or True for lists
+            in brackets. False keeps cells whole that only look like lists.
+
+    Example:
+        ```python
+        label = textfeed.Label()
+        train = textfeed.read("examples/data/train.jsonl").encode(label=label)
+        print(label.names, label.names[train[0]["label"]])
+        ```
     """
 
     # For multi-hot rows, their length; 0 for other labels, and None until a column has been encoded.
     width: int | None = None
-    # What `concluded` tells `learn`.
+    # Set by `concluded`, for `learn`: the class names that the files store, and whether any row was a list.
     _stored: Sequence[str] = ()
     _had_lists = False
 
@@ -92,7 +106,7 @@ class Label(Feature):
         self._names: Sequence[str] | None = None if names is None else [str(name) for name in names]
         if self._names and len(set(map(self._plain, self._names))) < len(self._names):
             raise UsageError(f"names= has a class twice: {show(self._names)}")
-        # Data often numbers the classes whose names a user gives.
+        # With names that are not numerals, an integer in the data is taken as the id of a class.
         self._takes_ids = bool(self._names) and not any(map(_INTEGER.fullmatch, self._names or ()))
 
     def __repr__(self) -> str:
@@ -100,7 +114,10 @@ class Label(Feature):
 
     @property
     def names(self) -> Sequence[str]:
-        """A list, unless most of a great many integer classes have no row."""
+        """The classes in id order, as strings. Learned ones are there once `Dataset.encode` has run.
+
+        It is a list, except for integer labels with a great many unused values; then it only acts as one.
+        """
         if self._names is not None:
             return copy.copy(self._names)
         if self.learned:
@@ -123,7 +140,7 @@ class Label(Feature):
         return self.export()[0]
 
     def _plain(self, label: str) -> str:
-        """The one spelling of a label that may be typed in several ways."""
+        """The label's normal form, so that " 1", "01" and "1.0" are one class."""
         label = folded(label) if self._case == "merge" else unicodedata.normalize("NFC", label.strip())
         integer = _INTEGER.fullmatch(label)
         return str(int(integer[1])) if integer else label
@@ -131,8 +148,8 @@ class Label(Feature):
     # Reading cells
 
     def _suited_to(self, column: pa.Array) -> Feature:
-        """Soft labels are numbers, and no classes."""
-        with contextlib.suppress(RowError):  # The build names its line.
+        """A column of soft labels is encoded by a `Number`."""
+        with contextlib.suppress(RowError):  # The build raises it again, with its line.
             column = self.cells_of(column)
             width = _width_of(column)
             fits = self.learns or width in (self.width, len(self.names))
@@ -141,7 +158,7 @@ class Label(Feature):
         return self
 
     def cells_of(self, column: pa.Array, namings: Namings = (None,)) -> pa.Array:
-        """A class that its file names keeps that name, wherever it is among `names`."""
+        """If the file stores class names in another order than `names`, its numbers are translated."""
         column = super().cells_of(column)
         renumbered = self._renumbered(next(filter(None, namings), ()))
         return each_cell(column, partial(self._translate, renumbered)) if renumbered else column
@@ -219,7 +236,7 @@ class Label(Feature):
         return fitted
 
     def _check_minus_one(self, counts: Counter[str]) -> None:
-        """-1, 0 and 1 for three names would leave the last without a row."""
+        """Refuse -1 where it may be a class, as when three names meet the labels -1, 0 and 1."""
         first, last = "0", str(len(self.names) - 1)
         if "-1" in self._unlabelled or bool(counts[first]) == bool(counts[last]):
             return
@@ -342,7 +359,7 @@ def _are_soft(cells: pa.Array, were_text: bool) -> bool:
 
 
 def _width_of(column: pa.Array) -> int:
-    """The length of its lists, if all have the same of two or more; else 0."""
+    """The common length of the column's lists, or 0 if they differ or have fewer than two items."""
     lengths = np.diff(split_lists(column)[0] if is_list(column.type) else [0])
     return int(lengths[0]) if len(lengths) and lengths[0] > 1 and (lengths == lengths[0]).all() else 0
 

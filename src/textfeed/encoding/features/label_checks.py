@@ -1,4 +1,4 @@
-"""Signs that a column's labels mean something else than one class each. Each message names the options."""
+"""Checks for labels that may not be one class each. A `*_doubt` function gives an error message, or None."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ _INNER_COMMA = re.compile(r"\([^()]*\)|\d,\d{3}\b")
 
 
 def folded(label: str) -> str:
-    """Full-width letters are the same label typed another way, as capitals are."""
+    """The label in lower case and in NFKC, which also turns full-width letters into ordinary ones."""
     return unicodedata.normalize("NFKC", label).lower().strip()
 
 
@@ -33,7 +33,7 @@ def case_doubt(names: Sequence[str]) -> str | None:
 
 
 def minus_one_doubt(others: Collection[str], count: int, total: int) -> str | None:
-    """`count` of the `total` labels are -1. Few of them are gaps, unless they leave a single class."""
+    """`count` of `total` labels are -1. A few are taken as unlabelled, unless only one other class exists."""
     are_few = count <= max(total / 20, min(total / 10, 5)) and len(others) > 1
     if not count or not others or are_few or not all(map(NUMBER.fullmatch, others)):
         return None
@@ -76,7 +76,7 @@ def _repeats(parts: Sequence[str]) -> bool:
 
 
 def _joined_label(labels: Collection[str], separator: str) -> str | None:
-    """One that is made of other labels, as `joy,fear` is beside `joy`, and `Arts, Culture` alone is not."""
+    """A label that seems to be a list of others: `joy,fear` beside `joy`, but not a lone `Arts, Culture`."""
     joined = {
         label: parts
         for label in sorted(label for label in labels if separator in label)

@@ -23,10 +23,23 @@ _FIRST_ROWS = 1000
 
 
 class Number(Feature):
-    """A number in each row, or a list of them. A value that `dtype` cannot hold is an error.
+    """A number in each row, or a list of them, such as a score or a weight.
 
-    `decimal` is needed only where the cells leave open whether 1,234 has a decimal comma.
-    `lists` reads lists that are written as text: it is their separator, or True for those in brackets.
+    Cells may be numbers or text. A value that is missing, not finite, or does not fit `dtype` is an error
+    that names its row.
+
+    Args:
+        dtype: The NumPy type of integer or float that the values are stored and batched in.
+        decimal: The decimal mark of numbers that are written as text. It is needed only if the cells leave
+            open whether a value such as 1,234 has a decimal comma.
+        lists: Read lists that are written as text, as in a CSV file. Give their separator, or True for lists
+            in brackets.
+
+    Example:
+        ```python
+        data = textfeed.read([{"score": "2,5"}, {"score": "4"}]).encode(score=textfeed.Number(decimal=","))
+        assert data["score"] == [2.5, 4.0]
+        ```
     """
 
     def __init__(
@@ -70,7 +83,7 @@ class Number(Feature):
         return marks_in(cells)
 
     def check_clues(self, clues: Mapping[str, str], latest: Callable[[], pa.Array]) -> None:
-        """1.234 is refused in a column that has a decimal comma, however far apart they are."""
+        """Refuse a cell such as 1.234 if any chunk of the column has a decimal comma."""
         from textfeed.encoding.features.numerals import clash_among, refuse_clash
 
         if clash := clash_among(clues):
@@ -90,7 +103,7 @@ class Number(Feature):
             cells = plain_numerals(cells, self.decimal)
         if (numbers := self._try(cells)) is not None:
             return numbers
-        good, bad = 0, len(cells)  # Arrow does not say which cell it refused.
+        good, bad = 0, len(cells)  # Bisect, since Arrow does not say which cell it refused.
         while bad - good > 1:
             middle = (good + bad) // 2
             good, bad = (good, middle) if self._try(cells[good:middle]) is None else (middle, bad)

@@ -10,7 +10,7 @@ from textfeed.errors import AmbiguityError, RowError, show
 
 _SPACERS = " '\u00a0\u202f\u2019"
 _ADVICE = 'Say which mark is the decimal one, with Number(decimal=",") or Number(decimal=".")'
-# Kinds of cell that one column cannot have together. The first can be read in two ways.
+# Kinds of cell (see `_kinds`) that make the first kind ambiguous if one column has them all.
 _CLASHES = (("open .", "decimal ,"), ("open ,", "decimal ,", "decimal ."))
 
 
@@ -28,7 +28,11 @@ def _first(chosen: pa.Array) -> int:
 
 
 def _kinds(cells: pa.Array) -> dict[str, pa.Array]:
-    """Which cells are of each kind: 1.234 leaves its mark open, and 2,5 shows a decimal one."""
+    """A mask of the cells of each kind.
+
+    "either" is valid with either decimal mark, "open ." is such a cell with a point in it (1.234), and
+    "decimal ," is valid only with a decimal comma (2,5).
+    """
     fits = {".": _fits(cells, ".", ","), ",": _fits(cells, ",", ".")}
     kinds = {"either": (either := pc.and_(*fits.values()))}
     for mark, fitting in fits.items():
@@ -48,7 +52,7 @@ def clash_among(marks: Mapping[str, str]) -> list[str]:
 
 
 def refuse_clash(clash: list[str], cells: pa.Array) -> NoReturn:
-    """Blames the cell that completed it."""
+    """Raise for the last of the clashing cells."""
     row = max(0, *(cells.index(cell).as_py() for cell in clash))
     unclear, *others = map(show, clash)
     cause = f"{unclear} may have a decimal mark or, beside {' and '.join(others)}, grouped digits. {_ADVICE}"
@@ -56,9 +60,9 @@ def refuse_clash(clash: list[str], cells: pa.Array) -> NoReturn:
 
 
 def plain_numerals(cells: pa.Array, decimal: str | None) -> pa.Array:
-    """Without `decimal`, a cell such as 1,234 is read the way that the other cells must be.
+    """The cells with a decimal point and no grouping. Without `decimal`, the other cells decide on 1,234.
 
-    They never make 1.234 an integer: in a chunk that has no comma, the same cell has a decimal point.
+    1.234 is never inferred to be an integer, because a chunk without any comma would read it as a fraction.
     """
     cells = _tidied(cells)
     kinds = _kinds(cells)

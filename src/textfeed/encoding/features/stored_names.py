@@ -1,4 +1,4 @@
-"""Class numbers whose file has names for them, beside the names of a `Label`."""
+"""Reconciles the class names that a file stores for its numbers with the names given to a `Label`."""
 
 import json
 from collections.abc import Iterable, Sequence

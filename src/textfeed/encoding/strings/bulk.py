@@ -39,10 +39,11 @@ def digest_of(strings: Ragged) -> str:
 
 
 def most_frequent_first(strings: Ragged, counts: I64, chosen: I64) -> I64:
-    """The numbers `chosen`, of distinct strings, from the highest count down and then by code point."""
+    """Sort the indices `chosen` by falling count, and ties by code point. The strings are distinct."""
     order, places, depth = chosen.copy(), np.arange(len(chosen)), 0
     groups = counts.max(initial=0) - counts[chosen]
-    # Each round sorts the strings that are still tied by as many further bytes as fit beside their group.
+    # A radix sort: each round orders the strings that are still tied, by a 64-bit key made of their group and
+    # their next few bytes.
     while len(places) > 64 and depth < 256:
         width = (60 - int(groups.max()).bit_length()) // 8
         keys, members, text = scratch(len(places), np.int64), order[places], strings.values
@@ -61,7 +62,7 @@ def most_frequent_first(strings: Ragged, counts: I64, chosen: I64) -> I64:
 class Tally:
     """How often each string occurs in chunks that arrive in any order, from any thread.
 
-    It `remembers` the numbers of that many added strings, which spares `find` a second search for them.
+    It caches the numbers of up to `remembers` added strings, so that `find` need not hash a chunk again.
     """
 
     def __init__(self, remembers: int = 0) -> None:
@@ -103,7 +104,7 @@ class Tally:
 
 @helper
 def _character_at(text: U8, position: int, end: int) -> tuple[int, int]:
-    """A code point and its size. Past three bytes, the point is 65,536."""
+    """A code point and its size in bytes. All four-byte characters are reported as 65,536."""
     first = text[position] + 0
     if first < 0x80:
         return first, 1
@@ -156,5 +157,5 @@ def _sort_keys(
         key = groups[index]
         for place in range(width):
             key = key << 8 | word >> 8 * place & 0xFF
-        keys[index] = key << 3 | length  # The length tells an end from a NUL.
+        keys[index] = key << 3 | length  # The length tells a shorter string from one that ends in NULs.
     return 0

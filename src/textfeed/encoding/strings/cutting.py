@@ -1,4 +1,8 @@
-"""Cuts texts into pieces that a tokenizer treats alike wherever they stand, and finds the distinct ones."""
+"""Cuts texts into pieces, roughly words, and numbers the distinct ones.
+
+A tokenizer's `CutRule` allows a cut only where tokenizing both sides apart gives the same tokens as
+tokenizing the whole. So each distinct piece needs to be tokenized only once.
+"""
 
 from __future__ import annotations
 
@@ -30,14 +34,15 @@ CONTINUATION = bytes(range(0x80, 0xC0))
 # First bytes of the two-byte Latin and Cyrillic letters. No space, mark or control begins with one.
 LETTER_LEADS = bytes([*range(0xC3, 0xCA), 0xD0, 0xD1])
 
-# What the scan does between two bytes.
+# Flags for the gap between two bytes. _DROP: the left byte belongs to no piece. _GUARD: a guard pattern may
+# begin with these bytes. _SOLID: the right byte ends a letter, digit or punctuation mark.
 _DROP, _CUT, _CUT_IF_SOLID, _GUARD, _SOLID = 1, 2, 4, 8, 16
 _MARGIN = 64  # The scan loads this many actions at once.
 _PART_BYTES = 1 << 20  # Cutting takes five times a text's size, so a chunk is cut in parts.
 
 
 class CutRule:
-    """Where a text may be cut, judged by the two bytes around the place.
+    """Where a text may be cut, decided by the bytes before and after the cut.
 
     With `fold`, ASCII capitals are lowered first, so that fewer pieces are distinct.
     """
@@ -54,7 +59,8 @@ class CutRule:
     def between(self, left: bytes, right: bytes, *, drop: bool = False, if_solid: bool = False) -> CutRule:
         """Cut after any byte of `left` that precedes one of `right`.
 
-        `drop` leaves the left byte out. `if_solid` cuts only where a letter or sign stands before it.
+        `drop` leaves the left byte out. `if_solid` cuts only if a letter, digit or punctuation mark
+        precedes that byte.
         """
         self._mark(left, right, (_CUT_IF_SOLID if if_solid else _CUT) | (_DROP if drop else 0))
         return self
@@ -68,7 +74,7 @@ class CutRule:
         return self.between(chosen, bytes(set(ANY) - set(separators)))
 
     def isolate_characters(self, *ranges: tuple[int, int]) -> CutRule:
-        """Make a piece of each character from a range's first to its last. These take three bytes."""
+        """Make a piece of each character in these inclusive ranges of three-byte code points."""
         if not len(self._isolated):
             self._isolated = np.zeros(1 << 16, np.uint8)
         for first, last in ranges:
@@ -76,7 +82,7 @@ class CutRule:
         return self
 
     def guard(self, patterns: Iterable[str | bytes]) -> CutRule:
-        """Never cut in these, nor between them and the nearest ASCII letter or digit on either side.
+        """Never cut inside these patterns, nor between one and the nearest ASCII letter or digit.
 
         A pattern has at least two bytes, matches in any letter case, and is left unfolded.
         """
@@ -124,7 +130,7 @@ def _first_pair(guard: bytes) -> int:
 
 
 def _seems_repeated(texts: Ragged) -> bool:
-    """A premise or a context stands in several rows one after another, which their lengths show."""
+    """Whether many neighbouring rows have equal lengths, as when a premise or a context is repeated."""
     lengths = texts.lengths
     return bool(4 * lengths[1:][lengths[1:] == lengths[:-1]].sum() > len(texts.values))
 
@@ -139,7 +145,7 @@ class Pieces:
     rows: I32 | None = None  # The text of each row, where rows share texts.
 
     def expanded(self, of_strings: Ragged) -> Ragged:
-        """From values for each string of the table, those of each row."""
+        """Given a list of values for each string of the table, the joined lists of each row's pieces."""
         of_texts = of_strings.take(self.numbers, self.offsets)
         return of_texts if self.rows is None else of_texts.take(self.rows)
 

@@ -24,7 +24,7 @@ from textfeed._base.ragged import Growing, Ragged
 _INLINE = 11
 _LONG = 0x7F << 24
 _BLOCK = 64  # Strings that are hashed and prefetched before the first of them is looked up.
-_SEED = int.from_bytes(os.urandom(7))  # Numbers do not depend on it; it keeps collisions unplannable.
+_SEED = int.from_bytes(os.urandom(7))  # Against crafted collisions. The numbering does not depend on it.
 
 
 class StringTable:
@@ -51,9 +51,9 @@ class StringTable:
         return numbers
 
     def add_cut(self, text: U8, bounds: I64, *, marked: bool) -> I32:
-        """Add the stretches of `text` between neighbouring `bounds`.
+        """Add the slices of `text` between neighbouring `bounds`.
 
-        A marked bound is twice its position, plus one if the byte before it belongs to no string.
+        With `marked`, a bound is twice its offset, plus one if the byte before it belongs to no string.
         """
         numbers = scratch(len(bounds) - 1, np.int32)
         done = 0
@@ -122,7 +122,7 @@ def _look_up(
 ) -> int:  # fmt: skip
     """Number the strings from `first` on, and return where the table filled up, else `stop`.
 
-    `counts` holds the number of strings in the table, and the most that it may have; 0 adds nothing.
+    `counts` holds the number of strings in the table, and its capacity. A capacity of 0 only looks up.
     """
     count, limit = counts[0], counts[1]
     last_slot = (1 << bits) - 1

@@ -35,12 +35,12 @@ def check_lists(lists: object) -> Lists:
 
 
 def is_written_list(cell: str) -> bool:
-    """Whether it is surely one. `[deleted]` is not, and neither is `(1)` or a JSON object."""
+    """Whether the cell is surely a list. `[deleted]` is not, and neither is `(1)` or a JSON object."""
     return (cell.lstrip()[:1] == "[" or "," in cell) and _items(cell) is not None
 
 
 def refuse_written_lists(column: pa.Array) -> None:
-    """For texts, where such cells may as well be meant as they are, such as targets in JSON."""
+    """Ask for `lists=` if all the first cells look like lists. They may be meant as text, such as JSON."""
     cells = filter(None, (cell.as_py() for cell in column[:_TELLING_ROWS] if is_string(column.type)))
     if is_written_list(first := next(cells, "")) and all(map(is_written_list, cells)):
         raise DataError(
@@ -50,7 +50,7 @@ def refuse_written_lists(column: pa.Array) -> None:
 
 
 def as_lists(column: pa.Array, lists: Lists) -> pa.Array:
-    """Lists of strings, or of JSON objects. A column that has lists already stays as it is."""
+    """Parse the cells into lists of strings, or of JSON objects. A column of lists stays as it is."""
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     if not lists or not (is_number or is_string(column.type)):
         return column
@@ -66,7 +66,7 @@ def _parted(cells: pa.Array, separator: str) -> pa.Array:
     offsets, items = split_lists(pc.split_pattern(cells, separator))
     items = pc.utf8_trim_whitespace(items)
     kept = np.flatnonzero(Ragged.of_strings(items).lengths)
-    # `a,` and an empty cell have nothing at their end, but `1,,0` lacks a value, and that must show.
+    # An empty last item is dropped, as in `a,`. Others are kept, so that `1,,0` is reported as a gap.
     if not separator.isspace():
         kept = np.union1d(kept, np.setdiff1d(np.arange(len(items)), offsets[1:] - 1, assume_unique=True))
     return join_lists(np.searchsorted(kept, offsets), items.take(to_arrow(kept)))

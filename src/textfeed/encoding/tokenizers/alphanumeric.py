@@ -1,4 +1,4 @@
-"""The word tokenizer of TensorFlow Datasets, and its way with unknown words."""
+"""The word tokenizer of TensorFlow Datasets, and its hashing of unknown words into buckets."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""BERT's tokenizer as transformers makes it from a folder: `tokenizer_config.json` has the last word."""
+"""Builds BERT's tokenizer as transformers does, where `tokenizer_config.json` overrides the other files."""
 
 import contextlib
 import json
@@ -25,7 +25,8 @@ def _normalizer_options(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def with_settings(definition: bytes, settings: dict[str, Any]) -> bytes:
-    # Mostly they agree, which shows without parsing the vocabulary.
+    """The definition, with the normalizer options of a `tokenizer_config.json`."""
+    # They usually agree already, and a regular expression finds that out without parsing the vocabulary.
     if (options := _normalizer_options(settings)) and (found := _FLAT_NORMALIZER.search(definition)):
         with contextlib.suppress(ValueError):  # Loading it will say what is wrong.
             normalizer = json.loads(found[1])

@@ -46,7 +46,7 @@ _GPT4_LIKE = {
     r"\s*[\r\n]+|\s+(?!\S)|\s+"
     for digits in (r"\p{N}", r"\p{N}{1,3}")
 }
-# Normalizers under which a word becomes the same whatever stands beyond the spaces around it.
+# Normalizers whose result for a word does not depend on the text beyond the spaces around it.
 _WORD_BY_WORD = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "BertNormalizer", "Precompiled"}
 
 
@@ -130,7 +130,7 @@ class Definition:
                 raw.append(token["content"].encode())
             elif any(map(token.get, ("lstrip", "rstrip", "single_word"))):
                 return None
-            else:  # Many spellings match it, so no cut may be of a kind that it holds.
+            else:  # It matches many spellings, so avoid all cuts at its characters.
                 normalized += unicodedata.normalize("NFKD", token["content"])
         if not self._splitters or any(len(token) < 2 for token in raw) or any(map(str.isspace, normalized)):
             return None
@@ -184,7 +184,7 @@ class Definition:
                 return CutRule().separators(b" \n")
             return CutRule().between(b" ", _GRAPHEME_STARTS, drop=True).guard(_PREPENDING)
         if splits_at_marks and all(map(_only_tidies_spaces, self._normalizers)):
-            # The mark that stands for the dropped space is the one that begins each text.
+            # The space can be dropped, because Metaspace puts its mark before every piece anyway.
             return CutRule().between(b" ", GRAPHIC + LETTER_LEADS, drop=True, if_solid=True)
         return None
 
@@ -220,7 +220,7 @@ def _regex(step: Step) -> str | None:
 
 
 def _pattern(step: Step) -> str | None:
-    """The expression whose matches a step makes words of: "" if it does not split, None if otherwise."""
+    """The regular expression that a step splits by: "" if it does not split, None if it does another way."""
     if step["type"] == "ByteLevel":
         return _GPT2 if step.get("use_regex", True) else ""
     if step["type"] == "Split" and step.get("behavior", "Isolated") == "Isolated":

@@ -18,8 +18,8 @@ from textfeed.encoding.tokenizers.pretrained import Facts, Pretrained
 from textfeed.encoding.tokenizers.shortcuts import Shortcut, gigatoken_version, shortcut_for
 from textfeed.errors import UsageError
 
-# A call to the library costs several times more than a word does. So texts go in together, with this
-# noncharacter between them as an added token: the library treats what lies between those apart.
+# A call to the library costs several times more than tokenizing a word. So many texts go into one call,
+# joined by this noncharacter. It is an added token, so the texts around it are tokenized independently.
 _SEPARATOR = "\ufdd0"
 _USUAL_TOKENS = {
     "pad": ("[PAD]", "<pad>", "<|pad|>", "<|padding|>"),
@@ -61,7 +61,7 @@ class HuggingFace(Pretrained):
 
     @cached_property
     def _naming(self) -> Any:
-        """The library's tokenizer for ids and tokens: the loaded one, unless its separator took an id."""
+        """For decoding and look-ups: the tokenizer already loaded, unless its separator shadows an id."""
         tokenizer = self._joining.tokenizer
         return tokenizer if tokenizer.token_to_id(_SEPARATOR) >= self.facts.size else self._plain.tokenizer
 
@@ -91,7 +91,7 @@ class HuggingFace(Pretrained):
         return "token_type_ids" in names if isinstance(names, list) else None
 
     @property
-    def _marking(self) -> tuple[str, bool]:
+    def marking(self) -> tuple[str, bool]:
         return self._parsed.model.get("continuing_subword_prefix") or "", self._parsed.keeps_spaces
 
     def as_words(self, tokens: Ragged) -> Ragged:
@@ -137,7 +137,7 @@ class HuggingFace(Pretrained):
         return [found for found in ids if found is not None][:1]
 
     def _target_roles(self, start: list[int], end: list[int]) -> dict[str, list[int]]:
-        """A translation's own template, if any. An object has shown it; files only name the languages."""
+        """A translation target's template: as a tokenizer object gave it, or inferred from `tgt_lang`."""
         source, target = self.config.get("src_lang"), self.config.get("tgt_lang")
         if "target" in self.config:
             start, end = self.config["target"]

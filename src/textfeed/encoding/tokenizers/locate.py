@@ -63,7 +63,7 @@ class _Repository:
             raise MissingFileError(
                 f"{self._name} is no existing path, and the Hub refused it: {error}"
             ) from None
-        self.revision = path.parent.name  # The commit: its files agree, and need no request once downloaded.
+        self.revision = path.parent.name  # Pin the commit, so that all files match and load from the cache.
         return path
 
 
@@ -80,7 +80,7 @@ def from_hub(name: str, lower: bool | None) -> Pretrained:
 
 
 def chat_settings(tokenizer: Pretrained) -> dict[str, Any]:
-    """Its chat `template`, that one's `file`, and its special `tokens`. Only now is the Hub asked."""
+    """The chat `template`, its `file`, and the special `tokens`. A Hub tokenizer fetches them on demand."""
     if "hub" in tokenizer.config:
         return _read_chat_settings(_Repository(tokenizer.config["hub"]).find)
     return tokenizer.config.get("chat") or _chat_settings(None, "", {})
@@ -175,7 +175,7 @@ def _definition_of(tokenizer: Any) -> bytes:
     import orjson
 
     try:
-        # A compiled tokenizer of version 1 shows its definition only to pickle.
+        # In tokenizers 1.x, a compiled tokenizer has no `to_str`, but its pickle holds the definition.
         content = orjson.loads(
             tokenizer.to_str() if hasattr(tokenizer, "to_str") else tokenizer.__reduce__()[1][0]
         )

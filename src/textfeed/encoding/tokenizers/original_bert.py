@@ -54,7 +54,7 @@ _without_combining = _Replacements(lambda each: "" if unicodedata.combining(each
 
 
 class OriginalWordPiece(HuggingFace):
-    """No token is special in a text: "[MASK]" is two brackets and a word."""
+    """Special tokens are not recognised in a text: "[MASK]" is two brackets and a word."""
 
     kind = "original wordpiece"
 
@@ -77,7 +77,7 @@ class OriginalWordPiece(HuggingFace):
     @cached_property
     def rule(self) -> CutRule | None:
         rule = self._parsed.cut_rule()
-        return rule and rule.guard(["Σ"])  # Its small form depends on letters beyond a dot or an apostrophe.
+        return rule and rule.guard(["Σ"])  # Its lower case depends on letters even beyond punctuation.
 
     @cached_property
     def _of_words(self) -> HuggingFace:

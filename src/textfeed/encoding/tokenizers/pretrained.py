@@ -1,4 +1,4 @@
-"""What all tokenizers share that bring their own vocabulary."""
+"""The base class of tokenizers that bring their own vocabulary."""
 
 from __future__ import annotations
 
@@ -23,14 +23,16 @@ class Facts:
     """What a loader needs to know. It is stored with the ids, so that a cache hit loads no tokenizer."""
 
     size: int
-    # The ids for "start" and "end" (its template), "pad", "unk" and "eos". A role may have none.
-    # "ending" ends a document; datasets that were saved without it use "eos". "target start" and "target end"
-    # are there if a translation has a template of its own, and both empty if that is unknown.
+    # The ids of each role; a list may be empty.
+    # - "start" and "end" are the template around a text; "pad", "unk" and "eos" are those tokens.
+    # - "ending" ends a document. Older datasets lack it, and use "eos".
+    # - "target start" and "target end" are present only if a translation's target has a template of its own.
+    #   Both are empty if it has one that is unknown.
     roles: dict[str, list[int]]
 
 
 class Pretrained(ABC):
-    """`definition` is the content of the tokenizer's file; `config` has what else its owner declares."""
+    """`definition` is the content of the tokenizer's file; `config` has settings such as its pad token."""
 
     kind: ClassVar[str]
 
@@ -57,7 +59,7 @@ class Pretrained(ABC):
 
     @abstractmethod
     def _options(self) -> dict[str, Any]:
-        """What else than the definition decides the ids."""
+        """Whatever decides the ids besides the definition, for the cache key."""
 
     @property
     @abstractmethod
@@ -69,17 +71,17 @@ class Pretrained(ABC):
 
     @property
     def takes_token_types(self) -> bool | None:
-        """Whether its model reads `token_type_ids`, if it says."""
+        """Whether its model reads `token_type_ids`, or None if its configuration does not say."""
         return None
 
     @property
-    def _marking(self) -> tuple[str, bool]:
+    def marking(self) -> tuple[str, bool]:
         """The prefix of a piece that continues a word, if there is one, and whether tokens are bytes."""
         return "", False
 
     @cached_property
     def word_starts(self) -> NDArray[np.bool_]:
-        starts = word_starts(self.vocab.tokens, *self._marking)
+        starts = word_starts(self.vocab.tokens, *self.marking)
         starts[list(self.special_ids)] = True
         return starts
 
@@ -88,7 +90,7 @@ class Pretrained(ABC):
         return None
 
     def as_words(self, tokens: Ragged) -> Ragged:
-        """Texts that it encodes as separate words."""
+        """The words, changed so that each is encoded as it would be after a space."""
         return tokens
 
     @property

@@ -1,6 +1,6 @@
-"""Cheaper ways to the ids of plain words, which are most of what the word cache has not seen.
+"""Faster ways to tokenize plain words, which are most of the word cache's misses.
 
-No normalizer or added token has a say in such a word, so the model alone decides its ids.
+Normalizers and added tokens leave such a word unchanged, so the model alone decides its ids.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def shortcut_for(name: str, definition: bytes, parsed: Definition, engine: Engin
 
 
 class _BareWordPiece(Shortcut):
-    """A word begins wherever a token does not continue one."""
+    """Encodes words joined by spaces, and splits the ids before each token that lacks the prefix `##`."""
 
     def __init__(self, engine: Engine, parsed: Definition) -> None:
         self._engine = engine
@@ -80,7 +80,7 @@ def _unchanged_letters(parsed: Definition) -> str:
 
 
 class _WordsOnLines(Shortcut):
-    """GPT-2's pattern makes a token of a line end between two words, with or without a leading space."""
+    """Encodes words joined by newlines, and splits the ids at those: GPT-2 keeps each as its own token."""
 
     def __init__(self, encode: Callable[[str], NDArray[Any]], allowed: bytes, newline_id: int) -> None:
         self._encode = encode
@@ -98,7 +98,7 @@ class _WordsOnLines(Shortcut):
 
 
 def gigatoken_version(definition: bytes) -> str | None:
-    """None unless gigatoken may serve. A cache hit asks, so nothing is parsed or imported."""
+    """Its version if it may be used, else None. Cache hits call this, so it must not parse or import."""
     # Only tokenizers 0.x needs the help: it takes ten times as long for a new word.
     if is_version_1() or b'"ByteLevel"' not in definition:
         return None

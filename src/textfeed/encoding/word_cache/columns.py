@@ -1,4 +1,4 @@
-"""A column of texts, of token lists or of both, to one list of numbers for each row."""
+"""Applies a tokenizer to a column that holds texts, lists of words, or both."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Remembers what a tokenizer made of each piece, for all the threads of one build."""
+"""A cache from pieces of text to their tokens, shared by all the threads of one build."""
 
 import threading
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from textfeed._base.ragged import Growing, Ragged
 from textfeed.encoding.strings.hash_table import StringTable
 
-# Past either, the cache starts afresh. Common words are back after one chunk.
+# Past either limit, the cache is emptied. Common words are back after one chunk.
 MAX_PIECES = 1 << 20
 MAX_BYTES = 32 << 20
 
@@ -40,7 +40,7 @@ class PieceCache:
             new = self._pieces.strings.slice(known, len(self._pieces))
             results, earlier, mine = self._results, self._latest, Future[Ragged]()
             self._latest = mine
-        # Threads tokenize side by side, and append in the order in which they claimed their pieces.
+        # Threads tokenize at the same time, but append their results in the order of their pieces' numbers.
         try:
             tokenized = self._tokenize(new) if len(new) else Ragged(new.offsets, np.empty(0, self._dtype))
             earlier.result()

@@ -1,4 +1,4 @@
-"""The word cache at work: cut a chunk, have the tokenizer see only new pieces, and expand the result."""
+"""Tokenizes a chunk through the word cache: cut it into pieces, tokenize the new ones, join the results."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class IdPipeline:
 
 
 class WordPipeline:
-    """For a tokenizer that gives words. They are numbered within the chunk; a vocabulary comes later."""
+    """For a word tokenizer. It gives dictionary-encoded words, which the vocabulary later turns into ids."""
 
     def __init__(self, tokenizer: WordTokenizer, split: SpreadFunction, lower: bool) -> None:
         self._rule = tokenizer.rule(lower)
@@ -83,7 +83,7 @@ class WordPipeline:
     def _number_texts(self, texts: Ragged) -> tuple[Ragged, StringTable]:
         pieces = cut(texts, self._rule)
         distinct = pieces.table.strings
-        # A plain piece is its own word, and keeps its number.
+        # A piece of `plain` bytes is one word as it is, so it keeps its number in the table.
         is_plain = made_of(distinct, self._plain)
         table = pieces.table if self._plain else StringTable()
         others = np.flatnonzero(~is_plain)
@@ -126,7 +126,7 @@ def token_lists(rows: list[bytes]) -> pa.Array:
 
 
 def _split_on_lines(split: Callable[[str], Iterable[str]], part: tuple[Ragged, bool]) -> Ragged:
-    """The same, with one call for all the pieces that hold no white space."""
+    """Like `_split_part`, but with one call for all the pieces that hold no white space."""
     pieces, lower = part
     is_word = np.array([text.split() == [text] for text in pieces.decode()], bool)
     words, others = np.flatnonzero(is_word), np.flatnonzero(~is_word)

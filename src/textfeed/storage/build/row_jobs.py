@@ -18,7 +18,7 @@ from textfeed._base.ragged import is_list, split_lists, to_arrow, to_numpy
 from textfeed.encoding import Feature
 from textfeed.encoding.companion import Companion
 from textfeed.encoding.feature import IGNORE
-from textfeed.errors import RowError, UsageError, show
+from textfeed.errors import DataError, RowError, UsageError, show
 from textfeed.reading import concat_tables, table_from_rows
 from textfeed.reading.tables.class_names import field_after_change
 from textfeed.storage.build.jobs import Job, Step
@@ -78,6 +78,8 @@ class _RowJob(Job, ABC):
             yield partial(self._step, lambda job, parts: function.map(partial(_with, job, self.apply), parts))
 
     def _step(self, each: _Each, table: pa.Table) -> pa.Table:
+        if len(table) and not table.num_columns:  # Arrow miscounts the rows in a slice of such a table.
+            raise DataError(f"{self.option} met a whole chunk of rows that have no columns, such as `{{}}`")
         return self._apply(table, each) if len(table) else table
 
     @abstractmethod
