@@ -42,7 +42,7 @@ def assert_same(dataset, texts, expected):
 @pytest.mark.parametrize("model", MODELS)
 def test_ids_equal_the_reference(odd, encode_texts, reference_ids, model):
     feature, reference = Text(model), reference_ids(download(model).read_text("utf-8"))
-    assert feature._tokenizer.rule is not None
+    assert feature.codec.tokenizer.rule is not None
 
     @settings(max_examples=50)
     @given(odd.texts, st.integers(20, 400), st.integers(1, 3))
@@ -62,7 +62,7 @@ def test_ids_equal_the_reference_on_real_text(shared_data, encode_texts, referen
     texts = textfeed.read([shared_data / name for name in files], format="text")["text"]
     # A live tokenizer of version 1 writes its definition in another layout.
     dataset = encode_texts(texts, Text(tokenizers.Tokenizer.from_file(str(download(model)))))
-    assert dataset.features["text"]._tokenizer.rule is not None
+    assert dataset.features["text"].codec.tokenizer.rule is not None
     assert_same(dataset, texts, reference_ids(download(model).read_text("utf-8"))(texts))
 
 
@@ -116,7 +116,7 @@ def test_other_arrangements_equal_the_reference(odd, encode_texts, reference_ids
         changes = changes | {"normalizer": sequence("normalizers", original["normalizer"], *TIDYING)}
     (path := tmp_path / "tokenizer.json").write_text(definition := json.dumps(original | changes))
     feature = Text(tokenizers.Tokenizer.from_str(definition) if live else path)
-    assert (feature._tokenizer.rule is not None) == is_cut
+    assert (feature.codec.tokenizer.rule is not None) == is_cut
     texts = odd.many(20_000, seed=2)
     assert_same(encode_texts(texts, feature, chunk_bytes=100_000), texts, reference_ids(definition)(texts))
 

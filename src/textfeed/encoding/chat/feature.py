@@ -2,10 +2,7 @@
 
 from abc import ABCMeta
 
-from textfeed.encoding.chat.messages import TOOLS_COLUMN
 from textfeed.encoding.feature import Feature
-
-__all__ = ["TOOLS_COLUMN", "Conversations"]
 
 
 class _HoldsConversations(ABCMeta):

@@ -182,10 +182,6 @@ class Text(Feature):
         """The tokenizer and vocabulary, including one that `Dataset.encode` has learned with this object."""
         return self.learned[1].codec if self.learned else self._codec
 
-    @property
-    def _tokenizer(self) -> tokenizers.Tokenizer:
-        return self._codec.tokenizer  # type: ignore[attr-defined, no-any-return]
-
     def __repr__(self) -> str:
         is_known = isinstance(self._codec, WordCodec) and not self.learns
         size = f", {self.vocab_size:,} tokens" if is_known else ""

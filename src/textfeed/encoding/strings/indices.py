@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textfeed._base.kernels import I32, I64, U8, helper, kernel, scratch
-from textfeed._base.kernels.primitives import address_of, load_u16, load_u32, store_u16, store_u32
+from textfeed._base.kernels import I32, I64, U8, kernel, scratch
+from textfeed._base.kernels.helpers import load_uint
+from textfeed._base.kernels.primitives import address_of, store_u16, store_u32
 
 
 def add_occurrences(counts: I64, indices: NDArray[Any]) -> None:
@@ -24,23 +25,17 @@ def looked_up(ids: I32, indices: NDArray[Any], dtype: type[np.unsignedinteger[An
     return found
 
 
-@helper
-def _index_at(indices: U8, width: int, place: int) -> int:
-    address = address_of(indices) + width * place
-    return load_u16(address) if width == 2 else load_u32(address)
-
-
 @kernel
 def _count(indices: U8, width: int, size: int, counts: I64) -> int:
     for place in range(size):
-        counts[_index_at(indices, width, place)] += 1
+        counts[load_uint(address_of(indices) + width * place, width)] += 1
     return 0
 
 
 @kernel
 def _look_up(ids: I32, indices: U8, width: int, size: int, found: U8, found_width: int) -> int:
     for place in range(size):
-        value = ids[_index_at(indices, width, place)]
+        value = ids[load_uint(address_of(indices) + width * place, width)]
         if found_width == 2:
             store_u16(address_of(found) + 2 * place, value)
         else:

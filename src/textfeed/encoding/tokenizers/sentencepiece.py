@@ -7,7 +7,7 @@ segmentations of a word wins can depend on the words before it.
 from functools import cached_property
 from typing import Any
 
-from textfeed._base.extras import require, version_of
+from textfeed._base.extras import installed_version, require
 from textfeed._base.ragged import Ragged
 from textfeed.encoding.tokenizers.pretrained import Facts, Pretrained
 from textfeed.errors import DataError
@@ -52,4 +52,4 @@ class SentencePiece(Pretrained):
         return Facts(len(model), {role: [found] if found >= 0 else [] for role, found in ids.items()})
 
     def _options(self) -> dict[str, Any]:
-        return {"library sentencepiece": version_of("sentencepiece", _PURPOSE)}
+        return {"library sentencepiece": installed_version("sentencepiece", _PURPOSE)}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any
 
-from textfeed._base.extras import require, version_of
+from textfeed._base.extras import installed_version, require
 from textfeed._base.identity.origins import requirements_of
 from textfeed._base.identity.user_code import Dependencies, UserCode
 from textfeed.encoding.strings.cutting import ANY, CONTINUATION, GRAPHIC, LETTER_LEADS, CutRule
@@ -153,7 +153,7 @@ class Nltk(WordTokenizer):
         return words
 
     def recipe(self) -> dict[str, Any]:
-        return super().recipe() | {"library nltk": version_of("nltk", 'Text("nltk")')}
+        return super().recipe() | {"library nltk": installed_version("nltk", 'Text("nltk")')}
 
 
 class Spacy(WordTokenizer):
@@ -188,7 +188,7 @@ class Spacy(WordTokenizer):
         return _spacy_rule(self._tokenizer)
 
     def recipe(self) -> dict[str, Any]:
-        recipe = super().recipe() | {"library spacy": version_of("spacy", 'Text("spacy")')}
+        recipe = super().recipe() | {"library spacy": installed_version("spacy", 'Text("spacy")')}
         # For some languages, such as Japanese, another package does the splitting.
         return recipe | {"requirements of spacy": requirements_of("spacy")}
 

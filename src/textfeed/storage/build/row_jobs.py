@@ -136,10 +136,6 @@ def _filter_part(call: Callable[[Row], bool], part: _Part) -> list[bool]:
     return part.results(call)
 
 
-class NotColumnsError(UsageError):
-    """A function given to `map` returned something other than a dict."""
-
-
 class Map(_RowJob):
     option = "map"
 
@@ -156,9 +152,7 @@ class Map(_RowJob):
             _name_row(error, row)
             raise
         if type(result) is not dict and not isinstance(result, Mapping):
-            raise NotColumnsError(
-                f"map's function returns a dict of new or changed columns, not {show(result)}"
-            )
+            raise UsageError(f"map's function returns a dict of new or changed columns, not {show(result)}")
         return dict(result)  # A copy, since the function may reuse its dict.
 
     def _apply(self, table: pa.Table, each: _Each) -> pa.Table:

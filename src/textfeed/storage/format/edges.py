@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed._base.kernels import I64, U8, kernel
-from textfeed._base.kernels.primitives import address_of, load_u16, load_u32
+from textfeed._base.kernels.helpers import load_uint
+from textfeed._base.kernels.primitives import address_of
 from textfeed._base.ragged import is_list, one_array, split_lists, to_numpy
 
 # For each column of ids, in ascending order: at most `_KEPT` of the lowest and `_KEPT` of the highest.
@@ -57,8 +58,7 @@ def _outermost(offsets: I64, rows: int, content: U8, width: int, out: I64) -> in
     met = 0  # A bit for each id below 63 seen so far. In a learned vocabulary these are the commonest words.
     for row in range(rows):
         for side in range(2 if offsets[row] < offsets[row + 1] else 0):
-            address = address_of(content) + width * (offsets[row + side] - side)
-            found = load_u16(address) if width == 2 else load_u32(address)
+            found = load_uint(address_of(content) + width * (offsets[row + side] - side), width)
             bit = (found < 63) << (found & 63)
             is_inner = (count == 2 * _KEPT) & (out[_KEPT - 1] <= found) & (found <= out[_KEPT])
             if is_inner | (met & bit != 0):
