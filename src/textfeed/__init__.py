@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from textfeed._base.identity.user_code import NotCachedWarning
 from textfeed.dataset import Dataset, open, read
-from textfeed.encoding import Label, Number, Text, Vocab
+from textfeed.encoding import Ids, Label, Number, Text, Vocab
 from textfeed.errors import ClusterError, DamagedError, DataError, TextfeedError, TransferError, UsageError
 from textfeed.reading.titles import TitleWarning
 from textfeed.storage.options import Build
@@ -31,6 +31,7 @@ __all__ = [
     "DamagedError",
     "DataError",
     "Dataset",
+    "Ids",
     "Label",
     "Loader",
     "NotCachedWarning",
@@ -52,16 +53,18 @@ __all__ = [
     "write_tfrecord",
 ]
 
-# These bring much along, so they are imported when they are first used.
+# Imported on first use, to keep `import textfeed` fast. A name that ends in a colon is a module.
 _LAZY = {
     "Batch": "batching.batch:Batch",
     "Loader": "loading:Loader",
     "Vectors": "vectors:Vectors",
+    "catalog": "catalog:",
     "export": "exporting:export",
     "inspect": "inspection:inspect",
     "load": "catalog:load",
     "mix": "loading:mix",
-    "tasks": "tasks",
+    "tasks": "tasks:",
+    "tfds": "tfds:",
     "write_tfrecord": "exporting.tfrecord:write_tfrecord",
 }
 
@@ -76,10 +79,11 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *_LAZY})
 
 
-def _in_a_notebook(dataset: Dataset) -> str | None:
+def _notebook_html(dataset: Dataset) -> str | None:
     from textfeed.inspection.notebook import dataset_html
 
     return dataset_html(dataset)
 
 
-Dataset._repr_html_ = _in_a_notebook  # type: ignore[attr-defined]
+# Attached here because `dataset` may not import `inspection`, which lies above it.
+Dataset._repr_html_ = _notebook_html  # type: ignore[attr-defined]

@@ -1,4 +1,8 @@
-"""Named datasets: what they are, how their files are fetched, and which rows a split string means.
+"""Named datasets, and `textfeed.load`.
+
+`registry` turns a name into an `Entry`, which `builtin`, `hub` or the user declared. `prepare` finds the
+entry's files (`locating`, `downloads`), reads and checks their rows (`split_source`, `conforming`) and caches
+them (`stored_split`). A split string then picks rows (`split_grammar`, `selecting`).
 
 May import `dataset`, `storage`, `reading`, `encoding` and `_base`.
 """

@@ -1,4 +1,4 @@
-"""Tables and Python examples get the columns and types that an entry declares."""
+"""Converts tables and Python examples to the columns and types that an entry declares."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Convert = Callable[[Any], Any]
 
 
 def conform(table: pa.Table, features: Mapping[str, Column], *, keep_others: bool) -> pa.Table:
-    """A value that does not fit is a `RowError`."""
+    """The table with the declared columns and types. Raises `RowError` for a value that does not fit."""
     names = list(dict.fromkeys([*table.column_names, *features] if keep_others else features))
     columns = {}
     for name in names:
@@ -62,7 +62,7 @@ def table_of_examples(
 
 
 def _conformed(values: pa.Array, column: Column, name: str) -> pa.Array:
-    """Arrow converts the usual columns. All else, and every fault, goes value by value."""
+    """Common columns are converted by Arrow. The rest go value by value, which also locates a bad value."""
     kind = arrow_type(column)
     if not values.null_count:
         if is_string(kind) and is_string(values.type):
@@ -123,7 +123,7 @@ def _joined(encoded: list[bytes]) -> pa.Array:
 
 
 def _lists(offsets: Any, items: pa.Array) -> pa.Array:
-    """Lists of dicts become a dict of lists."""
+    """Groups `items` into lists. If they are structs, the result is a struct of lists."""
     if not pa.types.is_struct(items.type):
         return list_array(offsets, items)
     fields = {name: _lists(offsets, items.field(name)) for name in items.type.names}
@@ -142,7 +142,7 @@ def _bytes(value: Any) -> bytes:
 
 def _class_converter(names: list[str]) -> Convert:
     ids: dict[Any, int] = {number: number for number in range(UNLABELLED, len(names))}
-    # Files often number their classes, but not where a number could also be a name.
+    # Files often hold the id as text, such as "1". That is ambiguous if any class name is itself a number.
     numbered = [UNLABELLED] if any(name.isdecimal() for name in names) else list(ids)
     ids |= {str(number): number for number in numbered}
     ids |= {name: number for number, name in enumerate(names)}

@@ -1,4 +1,4 @@
-"""Files from the web. One is kept only once it has been checked."""
+"""Downloads with mirrors, retries and checksums. A file gets its final name only after it is verified."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ TIMEOUT_SECONDS = 30
 _BLOCK_BYTES = 1 << 18
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body)\b", re.I)
 _DIGITS = {"sha256": 64, "md5": 32, "git_sha1": 40}
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class DownloadError(DataError):
@@ -40,15 +40,21 @@ class UnverifiedWarning(UserWarning):
 
 
 class _Refused(Exception):
-    """An answer that asking again would not change."""
+    """A permanent failure, so the next mirror is tried without a retry."""
 
 
 @dataclass(frozen=True)
 class Download:
-    """One file. `urls` are its mirrors, tried in order; with none it can only come from `manual_dir`.
+    """A file to download, with what is needed to verify it.
 
-    `name` is by default the end of the first URL. With `on_hub`, the user's Hugging Face token is sent.
-    `git_sha1` is the id of the file's blob in a Git repository, for a file that has no other checksum.
+    Args:
+        urls: One URL, or mirrors to try in order. With an empty list, the file must come from `manual_dir`.
+        size: The file's size in bytes.
+        sha256: Its SHA-256 in hexadecimal. Without any checksum, downloading gives an `UnverifiedWarning`.
+        md5: Its MD5, if the SHA-256 is not known.
+        git_sha1: The id of its blob in a Git repository, if no other checksum is known.
+        name: The file name that splits and `manual_dir` use. By default, the last part of the first URL.
+        on_hub: Send the user's Hugging Face token with the request.
     """
 
     urls: str | Sequence[str]
@@ -108,12 +114,24 @@ def fetch(
     progress: bool | None = None,
     advice: str = "If you have it, pass its folder as manual_dir=",
 ) -> Path:
-    """The file, below `folder`: from an earlier call, else from the first mirror that gives the right one.
+    """Download and verify a file, unless an earlier call has done so.
 
-    `advice` ends the message if none does. Unless it is `allowed`, a download is a `NotDownloadedError`.
+    Args:
+        download: The file and its mirrors.
+        folder: The folder below which it is kept.
+        allowed: If False, raise `NotDownloadedError` instead of using the network.
+        force: Download the file even if it is already there.
+        progress: Whether to show a progress bar. By default there is one on a terminal.
+        advice: The last sentence of the error message if every mirror fails.
+
+    Returns:
+        The path of the file.
+
+    Raises:
+        DownloadError: If no mirror gives the right file.
     """
     path = download.path_in(Path(folder))
-    if not (force and allowed) and _is_kept(download, path):
+    if not (force and allowed) and _is_downloaded(download, path):
         return path
     if not allowed:
         raise NotDownloadedError(
@@ -123,21 +141,21 @@ def fetch(
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.parent / ".lock"):
-        if force or not _is_kept(download, path):  # Another process may have fetched it meanwhile.
+        if force or not _is_downloaded(download, path):  # Another process may have fetched it meanwhile.
             _fetch_from_mirrors(download, path, progress, advice)
     return path
 
 
-def _is_kept(download: Download, path: Path) -> bool:
-    """A file is checked again whenever it has changed, which its remembered digest shows at no cost."""
+def _is_downloaded(download: Download, path: Path) -> bool:
+    """Verifies the checksum only if the file has changed: a marker file records the digest last verified."""
     if not path.is_file() or download.checksum is None:
         return path.is_file()
-    receipt = path.with_name(f".verified-{digest_files([path])}")
-    if not receipt.exists():
+    marker = path.with_name(f".verified-{digest_files([path])}")
+    if not marker.exists():
         if not download.is_verified_by(path):
             return False
-        with contextlib.suppress(OSError):  # A read-only folder still serves.
-            receipt.touch()
+        with contextlib.suppress(OSError):  # The folder may be read-only.
+            marker.touch()
     return True
 
 
@@ -175,7 +193,7 @@ def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None, a
 
 @dataclass(frozen=True)
 class _Transfer:
-    """A downloader for pooch, which retries it after a `ValueError`. It stops early at a wrong size."""
+    """A downloader for pooch. It raises `ValueError` for a wrong checksum, which makes pooch retry."""
 
     download: Download
     url: str
@@ -188,8 +206,8 @@ class _Transfer:
             raise _Refused(str(error).removeprefix(f"{shown_url} is ")) from None
         with response, Path(target).open("w+b") as file:
             if response.status_code != 200:
-                is_locked = self.download.on_hub and response.status_code in (401, 403)
-                raise _Refused(f"HTTP status {response.status_code}" + f"; {GATED_ADVICE}" * is_locked)
+                is_gated = self.download.on_hub and response.status_code in (401, 403)
+                raise _Refused(f"HTTP status {response.status_code}" + f"; {GATED_ADVICE}" * is_gated)
             self._copy(response, file)
             size = file.tell()
             file.seek(0)
@@ -229,15 +247,15 @@ class _Transfer:
 
 
 def request(url: str, headers: dict[str, str] | None = None) -> Any:
-    """The answer, after any wait that the server asks for. A status that may pass is raised."""
+    """GET a URL, waiting if the server asks for that. A transient status such as 503 raises an error."""
     import requests
 
-    # Some hosts refuse Python's default agent, and some would pack an archive a second time.
+    # Some hosts refuse Python's default user agent, and some would compress an archive a second time.
     ours = {"User-Agent": "textfeed", "Accept-Encoding": "identity"}
 
     def get() -> Any:
         response = requests.get(url, headers=ours | (headers or {}), stream=True, timeout=TIMEOUT_SECONDS)
-        if response.status_code in _PASSING_STATUSES:
+        if response.status_code in _TRANSIENT_STATUSES:
             response.close()
             response.raise_for_status()
         return response

@@ -14,9 +14,9 @@ from textfeed.catalog.version import Version
 from textfeed.encoding import Label
 from textfeed.errors import UsageError, check_choice, show
 
-# A download's name, or a path through it such as `CoLA.zip/CoLA/train.tsv`, perhaps with a pattern.
-# In a tuple, the rest are other names under which `manual_dir` may hold the same file.
-Need = str | tuple[str, ...]
+# A file that a split needs: a download's name, or a path into it such as `CoLA.zip/CoLA/train.tsv`, which may
+# be a pattern. A tuple adds other names under which `manual_dir` may hold the same file.
+FileSpec = str | tuple[str, ...]
 
 
 class UnknownDatasetError(UsageError):
@@ -25,18 +25,27 @@ class UnknownDatasetError(UsageError):
 
 @dataclass(frozen=True)
 class Split:
-    """`rows` gets a location for each of `files`, and gives the split's rows in one of three ways.
+    """How to make the rows of one split of an `Entry`.
 
-    - It returns a `Dataset`, such as `textfeed.read(path)`. A row's key is its number.
-    - It yields `(key, example)`, where a key is a unique integer or string and an example is a dict.
-    - It yields examples alone, and a row's key is its number.
+    Args:
+        rows: A function that is called with the local path of each of `files`, or with a list of paths for
+            a pattern. It returns a `Dataset`, or yields examples as dicts, or yields `(key, example)` pairs.
+            A key is a unique integer or string that `Entry.order` sorts by. By default it is the row number.
+        files: The files that `rows` reads. Each is the name of one of the entry's downloads, or a path into
+            one, such as `corpus.zip/train/*.txt`.
+        size: The official number of rows. If the official files give another number, there is a warning.
+        version: As in `Dataset.map`: a generator is cached like the function of `map`.
+        depends_on: As in `Dataset.map`: files that `rows` reads without Python noticing.
+        takes_build: Also pass `rows` the `Build`, as the keyword `build`.
 
-    A generator is cached like the function of `Dataset.map`, and takes the same `version` and `depends_on`.
-    `size` is the official number of rows. With `takes_build`, `rows` also gets the keyword `build`.
+    Example:
+        ```python
+        train = textfeed.catalog.Split(textfeed.read, ["corpus.zip/train.jsonl"])
+        ```
     """
 
     rows: Callable[..., Any]
-    files: Sequence[Need] = ()
+    files: Sequence[FileSpec] = ()
     size: int | None = None
     _: KW_ONLY
     version: str | int | None = None
@@ -51,15 +60,41 @@ class Split:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """One config of a named dataset.
+    """The declaration of a named dataset, in one config and version.
 
-    - `features`: the columns. Others are left out, unless there are none or `keeps_other_columns` is set.
-    - `order`: `"hashed"` shows rows by ascending MD5 of the split's name and the key, as TFDS does;
-      `"key"` by ascending integer key; `"file"` never reorders them, as a language model needs.
-    - `order_matters`: whether to refuse `shuffle_files`. By default it does, unless the order is hashed.
-    - `manual_instructions`: where to get files that have no URL.
-    - `look_up`: for files that a server must list first. `look_up(download, refresh)` gives the entry
-      to prepare when there is no `manual_dir`.
+    Args:
+        name: The dataset's name, of letters, digits, `_` and `-`.
+        splits: A `Split` for each split's name.
+        config: The name of this variant, as `cola` is in `glue/cola`.
+        version: Three numbers.
+        description: One or two sentences, which `textfeed datasets` shows.
+        homepage: The dataset's web page.
+        licence: The terms of use.
+        citation: How to cite the dataset.
+        features: A description for each column. Values are checked and converted to fit, and other columns
+            are dropped. Without `features`, the columns are stored as they come.
+        keeps_other_columns: Also keep the columns that `features` does not describe.
+        supervised_keys: The input and target columns, for `tfds.load(as_supervised=True)`.
+        downloads: The files that the splits name.
+        order: `"hashed"` sorts rows by the MD5 of the split's name and the row's key, as TFDS does. `"key"`
+            sorts by integer key. `"file"` keeps the order of the files, as a language model needs.
+        order_matters: Whether `tfds.load` refuses `shuffle_files=True`. By default it does, unless `order`
+            is `"hashed"`.
+        manual_instructions: Where to get files that have no URL. It is shown when one is missing.
+        look_up: For a dataset whose files a server must list first. Unless `manual_dir` is given,
+            `look_up(download, refresh)` is called, and the entry that it returns is prepared instead.
+
+    Example:
+        ```python
+        from textfeed import catalog
+
+        entry = catalog.Entry(
+            name="reviews",
+            features={"text": catalog.String(), "label": catalog.ClassLabel(["negative", "positive"])},
+            splits={"train": catalog.Split(textfeed.read, ["train.jsonl"])},
+        )
+        print(catalog.prepare(entry, manual_dir="examples/data").sizes)
+        ```
     """
 
     name: str
@@ -81,7 +116,7 @@ class Entry:
 
     def __post_init__(self) -> None:
         check_choice("order", self.order, ("hashed", "key", "file"))
-        Version(self.version)  # Refuses what is none.
+        Version(self.version)  # Checks its form.
         if not self.splits:
             raise UsageError(f"{self.name} needs at least one split")
         for name, split in self.splits.items():
@@ -102,7 +137,7 @@ class Entry:
 
     @property
     def label(self) -> str:
-        """`name/config`."""
+        """`name/config`, or the name alone if there is no config."""
         return self.name if self.config is None else f"{self.name}/{self.config}"
 
     @property
@@ -111,5 +146,5 @@ class Entry:
 
     @property
     def labels(self) -> dict[str, Label]:
-        """For `encode`: a `Label` with the classes' names for each column of classes or tags."""
+        """A `Label` with the class names for each column of classes or tags, to pass to `Dataset.encode`."""
         return labels_of(self.features)

@@ -10,15 +10,22 @@ from textfeed.errors import DataError, show
 from textfeed.reading.files import entries
 from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
 
-# An empty file takes room too.
+# Counted against the size limit for each member, since even an empty file takes up disk space.
 _BYTES_PER_FILE = 4096
 
 
 def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = None) -> Path:
-    """What a file unpacks to, below `folder`: a folder for an archive, a file for `.gz` and the like.
+    """Unpack an archive or a compressed file, unless an earlier call has unpacked the same content.
 
-    Any other file is returned as it is. Links and devices are left out. The result appears whole or not at
-    all, and is kept under the digest of the file.
+    Links and devices in an archive are skipped. The result appears atomically.
+
+    Args:
+        path: The file to unpack.
+        folder: The folder below which the result is kept.
+        max_expansion: How many times its own size a large file may unpack to, as in `read`.
+
+    Returns:
+        A folder for an archive, a file for `.gz` and the like, and `path` itself for anything else.
     """
     path = expanded(path).absolute()
     if path.is_dir():
@@ -30,25 +37,26 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
     target = Path(folder) / "extracted" / digest_json([digest_files([path]), path.name])
     if not target.exists():
         allowance = Allowance(path.name, path.stat().st_size, max_expansion)
-        draft = temporary_name(target)
-        draft.mkdir(parents=True)
+        temporary = temporary_name(target)
+        temporary.mkdir(parents=True)
         try:
             if is_archive:
-                _write_members(entry, allowance, draft)
+                _write_members(entry, allowance, temporary)
             else:
                 with path.open("rb") as file:
                     stream: Any = Unpacked(file, entries.compression_of(path.name), path.name, allowance)
-                    _write(stream, draft / path.stem)
-            _publish(draft, target)
+                    _write(stream, temporary / path.stem)
+            _publish(temporary, target)
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            shutil.rmtree(temporary, ignore_errors=True)
     return target if is_archive else target / path.stem
 
 
 def _write_members(entry: entries.Entry, allowance: Allowance, folder: Path) -> None:
     from textfeed.reading.files.archives import all_members
 
-    # A tar archive pays as it is read; a zip archive never gives more than a member's stated size.
+    # A tar archive's bytes are counted as they are decompressed. A zip member is counted by its stated size,
+    # which reading never exceeds.
     is_zip = entries.suffix_of(entry.name) == ".zip"
     with all_members(entry, allowance) as members:
         for member in members:
@@ -66,9 +74,9 @@ def _write(stream: IO[bytes], path: Path) -> None:
         shutil.copyfileobj(stream, file)
 
 
-def _publish(draft: Path, target: Path) -> None:
+def _publish(temporary: Path, target: Path) -> None:
     try:
-        draft.rename(target)
+        temporary.rename(target)
     except OSError:
-        if not target.is_dir():  # Else another process was first.
+        if not target.is_dir():  # If it is, another process has unpacked the file meanwhile.
             raise

@@ -1,4 +1,4 @@
-"""What a server has said about a dataset's files. It is asked once, so a dataset stays as it first was."""
+"""Caches a server's listing of a dataset's files, which pins the dataset to the version first used."""
 
 import contextlib
 import json
@@ -10,14 +10,15 @@ from textfeed._base.identity.digests import digest_json
 from textfeed.catalog.downloads import NotDownloadedError
 
 
-def remembered(name: str, key: Any, ask: Callable[[], Any], *, download: bool, refresh: bool) -> Any:
-    note = home() / "listings" / digest_json(key)
+def cached_listing(name: str, key: Any, ask: Callable[[], Any], *, download: bool, refresh: bool) -> Any:
+    """The JSON cached under `key`. `ask` is called only if there is none, or with `refresh`."""
+    path = home() / "listings" / digest_json(key)
     if not refresh:
         with contextlib.suppress(FileNotFoundError, ValueError):
-            return json.loads(note.read_bytes())
+            return json.loads(path.read_bytes())
     if not download:
         raise NotDownloadedError(f"{name} has not been downloaded; pass download=True")
     text = json.dumps(ask(), default=str)
-    note.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(note, text.encode())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, text.encode())
     return json.loads(text)

@@ -13,20 +13,26 @@ from textfeed._base.files import expanded
 from textfeed._base.identity.digests import FilePath, digest_files
 from textfeed._base.identity.user_code import files_in
 from textfeed.catalog.downloads import Download, fetch
-from textfeed.catalog.entry import Entry, Need
+from textfeed.catalog.entry import Entry, FileSpec
 from textfeed.errors import MissingFileError, UsageError, show_all
 from textfeed.storage.options import Build
 
-# No dataset of TFDS can have a hyphen in its name, so this is never one of its folders.
+# `data_dir` may be shared with TFDS, whose dataset folders never have a hyphen in their names.
 _FOLDER_IN_DATA_DIR = "textfeed-cache"
-_THROUGH_ARCHIVE = re.compile(r"(.*?\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz|zst))?))/(.+)")
+_INSIDE_ARCHIVE = re.compile(r"(.*?\.(?:zip|tgz|tar(?:\.(?:gz|bz2|xz|zst))?))/(.+)")
 
 # What `textfeed.read` takes: one path, perhaps into an archive, or the files that a pattern matched.
 Location = str | list[str]
 
 
 def data_folder(data_dir: FilePath | None = None, build: Build = Build()) -> Path:  # noqa: B008
-    """Holds the downloads and the prepared rows. It is laid out as a cache of textfeed."""
+    """The folder for downloads and prepared rows. It has the same layout as textfeed's cache.
+
+    Args:
+        data_dir: The result is `textfeed-cache` below this folder, or by default below `TFDS_DATA_DIR`.
+            With neither, it is textfeed's usual cache.
+        build: Its `cache=` may name the folder instead.
+    """
     has_own_cache = not isinstance(build.cache, bool)
     if data_dir is not None and has_own_cache:
         raise UsageError("data_dir= and Build(cache=) both name the folder for the data; give one of them")
@@ -46,30 +52,32 @@ class Input(Protocol):
     """One of a split's `files`."""
 
     def identity(self) -> Any:
-        """JSON that changes with the content. A download with a checksum need not be present."""
+        """JSON that changes with the content. A download with a known checksum is not fetched for this."""
 
-    def location(self) -> Location: ...
+    def location(self) -> Location:
+        """The local path. This downloads the file if necessary."""
 
-    def is_official(self) -> bool: ...
+    def is_official(self) -> bool:
+        """Whether the file has the checksum that the entry declares."""
 
 
 class Downloads:
-    """Gives an entry's files from the web. Each is fetched, or checked, once."""
+    """Finds an entry's files among its downloads. Each is fetched and verified at most once."""
 
     def __init__(self, entry: Entry, folder: Path, build: Build, *, allowed: bool, force: bool) -> None:
         self._entry, self._folder, self._progress = entry, folder, build.progress
         self._allowed, self._force = allowed, force
         self._paths: dict[str, Path] = {}
 
-    def find(self, need: Need) -> Input:
-        download, members = _download_of(self._entry, need)
+    def find(self, spec: FileSpec) -> Input:
+        download, members = _download_of(self._entry, spec)
         if download is None or not download.urls:
             advice = f" {self._entry.manual_instructions}".rstrip()
             raise MissingFileError(
-                f"{self._entry.label} cannot download {_names(need)[0].partition('/')[0]}; "
+                f"{self._entry.label} cannot download {_names(spec)[0].partition('/')[0]}; "
                 f"pass the folder that holds it as manual_dir=.{advice}"
             )
-        return _Downloaded(self, download, members)
+        return _DownloadedInput(self, download, members)
 
     def path(self, download: Download) -> Path:
         if download.name not in self._paths:
@@ -85,7 +93,7 @@ class Downloads:
 
 
 @dataclass(frozen=True)
-class _Downloaded:
+class _DownloadedInput:
     downloads: Downloads
     download: Download
     members: str
@@ -102,44 +110,46 @@ class _Downloaded:
 
 
 class ManualFolder:
-    """Gives an entry's files from the user's folder, which holds the downloads or what they unpack to."""
+    """Finds an entry's files in `manual_dir`, which holds the downloads, packed or unpacked."""
 
     size = 0
 
     def __init__(self, entry: Entry, folder: FilePath) -> None:
         self._entry, self._folder = entry, manual_folder(folder)
 
-    def find(self, need: Need) -> Input:
-        download, official_members = _download_of(self._entry, need)
-        places = list(dict.fromkeys(place for name in _names(need) for place in _places(name)))
-        for pattern, members in places:
+    def find(self, spec: FileSpec) -> Input:
+        download, official_members = _download_of(self._entry, spec)
+        candidates = list(dict.fromkeys(each for name in _names(spec) for each in _candidates(name)))
+        for pattern, members in candidates:
             matches = glob.glob(pattern, root_dir=self._folder)  # noqa: PTH207 - a Path per file is slow
             if len(matches) > 1 and members:
                 raise UsageError(f"{self._folder} holds {show_all(sorted(matches))}; leave one of them there")
             if matches:
                 original = download if members == official_members else None
                 is_list = not members and glob.has_magic(pattern)
-                return _Given(self._folder, sorted(matches, key=_as_in_archives), members, is_list, original)
+                return _ManualInput(
+                    self._folder, sorted(matches, key=_archive_order), members, is_list, original
+                )
         raise MissingFileError(
             f"{self._entry.label} needs one of these in {self._folder}: "
-            + ", ".join(dict.fromkeys(pattern for pattern, _ in places))
+            + ", ".join(dict.fromkeys(pattern for pattern, _ in candidates))
         )
 
 
 @dataclass(frozen=True)
-class _Given:
+class _ManualInput:
     folder: Path
     names: list[str]
     members: str
     is_list: bool
-    original: Download | None
+    original: Download | None  # The download that this may be a copy of.
 
     @property
     def _paths(self) -> list[str]:
         return [f"{self.folder}/{name}" for name in self.names]
 
     def identity(self) -> Any:
-        # Names count, as they can decide a file's format, and a row's key and label.
+        # Names are included, because they can decide a file's format, and a row's key and label.
         checksum = self.original and self.original.checksum
         names = [each for name in self.names for each in _files_at(self.folder, name)]
         content = digest_files([f"{self.folder}/{name}" for name in names])
@@ -160,22 +170,25 @@ def _files_at(folder: Path, name: str) -> list[str]:
     return [(Path(name) / each).as_posix() for each in files_in(path)] if path.is_dir() else [name]
 
 
-def _names(need: Need) -> tuple[str, ...]:
-    return (need,) if isinstance(need, str) else need
+def _names(spec: FileSpec) -> tuple[str, ...]:
+    return (spec,) if isinstance(spec, str) else spec
 
 
-def _download_of(entry: Entry, need: Need) -> tuple[Download | None, str]:
-    name, _, members = _names(need)[0].partition("/")
+def _download_of(entry: Entry, spec: FileSpec) -> tuple[Download | None, str]:
+    name, _, members = _names(spec)[0].partition("/")
     return next((each for each in entry.downloads if each.name == name), None), members
 
 
-def _places(name: str) -> list[tuple[str, str]]:
-    """Patterns, each with the members to read. The user's folder may itself be the unpacked one."""
-    through = _THROUGH_ARCHIVE.fullmatch(name)
-    unpacked = through[2] if through else name
-    packed = [(through[1], through[2])] if through else []
+def _candidates(name: str) -> list[tuple[str, str]]:
+    """Where `manual_dir` may hold a file, as pairs of a glob and the archive members to read from its match.
+
+    For `CoLA.zip/CoLA/train.tsv`, that is `CoLA/train.tsv`, then the archive, then `train.tsv`.
+    """
+    inside = _INSIDE_ARCHIVE.fullmatch(name)
+    unpacked = inside[2] if inside else name
+    packed = [(inside[1], inside[2])] if inside else []
     return [(unpacked, ""), *packed, (unpacked.split("/", 1)[-1], "")]
 
 
-def _as_in_archives(name: str) -> list[Any]:
+def _archive_order(name: str) -> list[Any]:
     return name.split(os.sep)  # noqa: PTH206

@@ -1,4 +1,4 @@
-"""Rows on their way from the core's readers into a prepared split, with their keys and origins."""
+"""Reading for the built-in datasets and the Hub: whole tables at a time, instead of a dict for each row."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ from textfeed.reading.tables.values import column_from_values
 
 @dataclass(frozen=True)
 class Part:
+    """Some rows of a split, with the sort key of each. `locate(row)` names its file and line, for errors."""
+
     table: pa.Table
     keys: Any  # A NumPy array.
     locate: Callable[[int], str]
@@ -37,12 +39,12 @@ class Part:
     def values(self, column: str) -> list[Any]:
         return python_values(self[column])
 
-    def having(self, columns: Mapping[str, Any]) -> Part:
-        """The same rows with other columns: of Arrow, of NumPy's numbers, or lists."""
+    def with_columns(self, columns: Mapping[str, Any]) -> Part:
+        """The same rows with only these columns, given as Arrow arrays, NumPy arrays of numbers, or lists."""
         arrays = {name: _array(values, name) for name, values in columns.items()}
         return dataclasses.replace(self, table=table_of(arrays, len(self)))
 
-    def keyed(self, keys: Any) -> Part:
+    def with_keys(self, keys: Any) -> Part:
         return dataclasses.replace(self, keys=np.asarray(keys))
 
     def where(self, mask: Any) -> Part:
@@ -60,7 +62,7 @@ def _array(values: Any, name: str) -> pa.Array:
 
 
 def parts_of(source: Source) -> Iterator[Part]:
-    """A row's key is its number."""
+    """The chunks of a source, with row numbers as keys."""
     first = 0
     for chunk in source.chunks(CHUNK_BYTES):
         table = chunk.load()
@@ -92,12 +94,12 @@ def raw_files(location: str | list[str]) -> Iterator[tuple[str, Unpacked]]:
 
 
 def paired(sides: Mapping[str, Iterator[Part]]) -> Iterator[Part]:
-    """The texts of two streams side by side, with the keys of the first."""
+    """Joins the lines of two parallel files into a column for each. The keys are those of the first."""
     (left_name, lefts), (right_name, rights) = ((name, filter(len, parts)) for name, parts in sides.items())
     left, right = next(lefts, None), next(rights, None)
     while left and right:
         count = min(len(left), len(right))
-        yield left.slice(0, count).having(
+        yield left.slice(0, count).with_columns(
             {left_name: left["text"][:count], right_name: right["text"][:count]}
         )
         left, right = left.slice(count) or next(lefts, None), right.slice(count) or next(rights, None)

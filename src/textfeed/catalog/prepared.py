@@ -1,4 +1,4 @@
-"""From an entry to datasets."""
+"""`prepare`, which stores an entry's splits, and `Prepared`, which gives them as datasets."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from textfeed.errors import MissingFileError, UsageError, check_choice, check_co
 from textfeed.storage.options import Build
 
 DEFAULT_BUILD = Build()
-# TFDS makes the largest power of two of shards that leaves each this large.
+# As in TFDS, the number of shards is the largest power of two that leaves each at least this large.
 _SHARD_BYTES = 64 << 20
 _MOST_SHARDS = 1024
 
@@ -38,13 +38,28 @@ def prepare(
     splits: Iterable[str] | None = None,
     build: Build = DEFAULT_BUILD,
 ) -> Prepared:
-    """Fetch an entry's files and store its rows, unless that has been done.
+    """Download an entry's files and store its rows, unless that has been done before.
 
-    - `manual_dir`: a folder with the downloads or what they unpack to. Nothing is then downloaded.
-    - `download`: with False, what would need the network is a `NotDownloadedError`.
-    - `force`: True stores the rows anew, and `"download"` also fetches the files again.
-    - `num_shards`: how many shards a split has for split strings such as `train[0shard]`.
-    - `splits`: those to prepare now, by default all. The others are prepared when first used.
+    `textfeed.load` is `resolve`, then this, then `Prepared.split`.
+
+    Args:
+        entry: The dataset, from `resolve` or declared by you. It need not be registered.
+        data_dir: The folder below which downloads and rows are kept; see `data_folder`.
+        manual_dir: A folder with your own copy of the downloads, packed or unpacked. Nothing is then
+            downloaded.
+        download: If False, raise `NotDownloadedError` instead of using the network.
+        force: True stores the rows again. `"download"` also fetches the files again.
+        max_examples_per_split: Keep only this many rows of each split, from the start of its files.
+        num_shards: How many shards a split has in split strings such as `"train[0shard]"`.
+        splits: The splits to prepare now, by default all. The others are prepared on first use.
+        build: How the rows are built: workers, progress bar and cache.
+
+    Example:
+        ```python
+        # not run
+        prepared = textfeed.catalog.prepare(textfeed.catalog.resolve("glue/cola"))
+        print(prepared.sizes, prepared.is_official)
+        ```
     """
     if not isinstance(entry, Entry):
         raise UsageError(f"prepare takes an Entry, such as resolve('glue/cola'), not {show(entry)}")
@@ -63,14 +78,19 @@ def prepare(
         files = ManualFolder(entry, manual_dir)
     prepared = Prepared(entry, folder, files, build, max_examples_per_split, num_shards, bool(force))
     if splits is None:
-        prepared._all()
+        prepared._stored_splits()
     for name in [splits] if isinstance(splits, str) else splits or ():
         parse(name).spans(prepared.shard_lengths)
     return prepared
 
 
 class Prepared:
-    """An entry's stored splits. `folder` holds them and the downloads."""
+    """The stored splits of an entry, as `prepare` returns them.
+
+    Attributes:
+        entry: The dataset's declaration.
+        folder: The folder that holds the rows and the downloads.
+    """
 
     def __init__(
         self,
@@ -92,22 +112,27 @@ class Prepared:
         return f"Prepared({self.entry.full_name!r})"
 
     def split(self, spec: SplitSpec, *, file_order: bool = False) -> Dataset:
-        """The rows that a split string means. With `file_order`, it counts rows as they are in the files."""
+        """The rows that a split string selects, as a `Dataset`.
+
+        Args:
+            spec: A split string such as `"train[:10%]+test"`, or a part from `even_splits`.
+            file_order: Count and give rows in the order of the files, instead of the entry's `order`.
+        """
         return selected(
             self.entry.label,
             spec,
             self.shard_lengths,
-            lambda name: self._one(name).rows(file_order=file_order),
+            lambda name: self._stored_split(name).rows(file_order=file_order),
         )
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The rows of each split, apart from those whose files `manual_dir` lacks."""
-        return {name: len(stored.store) for name, stored in self._all().items()}
+        """The number of rows in each split. Splits whose files are missing from `manual_dir` are left out."""
+        return {name: len(stored.store) for name, stored in self._stored_splits().items()}
 
     @property
     def shard_lengths(self) -> Mapping[str, Sequence[int]]:
-        """For each of the entry's splits. Looking one up prepares it."""
+        """The number of rows in each shard, by split. Looking a split up prepares it."""
         return _ShardLengths(self)
 
     @property
@@ -116,15 +141,15 @@ class Prepared:
         declared = dict(self.entry.features)
         if declared and not self.entry.keeps_other_columns:
             return declared
-        store = next(iter((self._stored or self._all()).values())).store
+        store = next(iter((self._stored or self._stored_splits()).values())).store
         schema = store.shard(0, store.manifest.columns).schema
         described = {field.name: declared.get(field.name) or column_of(field.type) for field in schema}
         return {name: column for name, column in described.items() if column is not None}
 
     @property
     def is_official(self) -> bool:
-        """Whether every split in `sizes` is whole, and made of files with the declared checksums."""
-        return all(stored.is_official for stored in self._all().values())
+        """Whether every split in `sizes` is complete and was made from files with the declared checksums."""
+        return all(stored.is_official for stored in self._stored_splits().values())
 
     @property
     def download_size(self) -> int:
@@ -132,9 +157,9 @@ class Prepared:
 
     @property
     def dataset_size(self) -> int:
-        return sum(stored.store.size for stored in self._all().values())
+        return sum(stored.store.size for stored in self._stored_splits().values())
 
-    def _one(self, name: str) -> StoredSplit:
+    def _stored_split(self, name: str) -> StoredSplit:
         if name in self._missing:
             raise self._missing[name]
         if name not in self._stored:
@@ -143,10 +168,10 @@ class Prepared:
             self._stored[name] = stored_split(source, self.folder, self._build, self._force)
         return self._stored[name]
 
-    def _all(self) -> dict[str, StoredSplit]:
+    def _stored_splits(self) -> dict[str, StoredSplit]:
         for name in self.entry.splits:
             try:
-                self._one(name)
+                self._stored_split(name)
             except MissingFileError as error:
                 if isinstance(self._files, Downloads):
                     raise
@@ -156,11 +181,11 @@ class Prepared:
         return {name: self._stored[name] for name in self.entry.splits if name in self._stored}
 
     def _lengths_of_shards(self, name: str) -> list[int]:
-        store = self._one(name).store
+        store = self._stored_split(name).store
         most = max(1, min(store.size // _SHARD_BYTES, len(store), _MOST_SHARDS))
         count = self._num_shards or 1 << most.bit_length() - 1
-        borders = [round(len(store) * index / count) for index in range(count + 1)]
-        return [stop - start for start, stop in itertools.pairwise(borders)]
+        boundaries = [round(len(store) * index / count) for index in range(count + 1)]
+        return [stop - start for start, stop in itertools.pairwise(boundaries)]
 
 
 @dataclass(frozen=True, eq=False)

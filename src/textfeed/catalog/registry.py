@@ -9,7 +9,7 @@ from textfeed.catalog.entry import Entry, UnknownDatasetError
 from textfeed.catalog.version import Version
 from textfeed.errors import UsageError, show, show_all
 
-# Each name's module in `builtin`, which is imported when the name is asked for.
+# The module of `builtin` that declares each dataset. It is imported on first use.
 _MODULES = {
     "ag_news_subset": "classification",
     "glue": "glue",
@@ -47,14 +47,21 @@ _NAME = re.compile(
     r"(?P<name>[A-Za-z][\w-]*)(/(?P<config>[\w+.-]+))?(:(?P<version>(\d+|\*)(\.(\d+|\*)){2}))?"
 )
 _HUB_PREFIX = re.compile("(hf|huggingface):")
-# A name as close as this to one of the catalog is a slip, and is not sent to the Hub.
-_SLIP = 0.85
+# A name that is this similar to one in the catalog counts as a typo, and is not sent to the Hub.
+_TYPO_SIMILARITY = 0.85
 
 _registered: dict[str, dict[tuple[str | None, str], Entry]] = {}
 
 
 def register(entry: Entry) -> Entry:
-    """Make an entry known to `resolve` in this process. It replaces one of the same config and version."""
+    """Make an entry known to `textfeed.load` and `resolve`, in this process.
+
+    Args:
+        entry: The dataset. It replaces any entry with the same name, config and version.
+
+    Returns:
+        The same entry.
+    """
     if not isinstance(entry, Entry):
         raise UsageError(f"register takes an Entry, not {show(entry)}")
     if not _NAME.fullmatch(entry.full_name) or "/" in entry.name:
@@ -64,11 +71,16 @@ def register(entry: Entry) -> Entry:
 
 
 def names() -> list[str]:
+    """The names of the built-in and registered datasets, sorted."""
     return sorted({*_MODULES, *_registered})
 
 
 def entries(name: str) -> list[Entry]:
-    """Every config and version of one of `names()`. The default config comes first."""
+    """Every config and version of a dataset, with the default config first.
+
+    Args:
+        name: One of `names()`.
+    """
     module = _MODULES.get(name)
     listed = importlib.import_module(f"{__package__}.builtin.{module}").ENTRIES if module else []
     built_in = {(entry.config, entry.version): entry for entry in listed if entry.name == name}
@@ -76,9 +88,21 @@ def entries(name: str) -> list[Entry]:
 
 
 def resolve(name: str, *, download: bool = True) -> Entry:
-    """The entry for `name[/config][:version]`, or for `owner/name[/config][@revision]` on the Hub.
+    """Find the entry for a name. It describes the dataset; no data is downloaded.
 
-    The Hub is asked once for each dataset, and never with `download=False`.
+    Args:
+        name: `name[/config][:version]`, or `owner/name[/config][@revision]` for a repository on the Hub.
+            The Hub is asked for a repository's files only once, and its answer is cached.
+        download: If False, raise `NotDownloadedError` instead of asking the Hub.
+
+    Raises:
+        UnknownDatasetError: If there is no such dataset, config or version.
+
+    Example:
+        ```python
+        cola = textfeed.catalog.resolve("glue/cola")
+        print(cola.licence, list(cola.splits), cola.features["label"].names)
+        ```
     """
     if not isinstance(name, str) or len(name) > _LONGEST_NAME:
         raise UsageError(f"a dataset's name is a string such as 'glue/cola', not {show(name)}")
@@ -86,16 +110,16 @@ def resolve(name: str, *, download: bool = True) -> Entry:
         rest = name[prefix.end() :]
         return _on_hub(re.sub("^([^/]+?)__", r"\1/", rest), download)  # TFDS writes `owner__name`.
     found = _NAME.fullmatch(name)
-    if found and (known := _known_as(found["name"])):
+    if found and (known := _canonical_name(found["name"])):
         base, _, config = known.partition("/")
         if config and found["config"]:
             raise UnknownDatasetError(f"{found['name']} stands for {known}, and takes no config")
         return _choose(base, config or found["config"], found["version"])
-    if _known_as(re.split("[/:]", name)[0]):
+    if _canonical_name(re.split("[/:]", name)[0]):
         raise UnknownDatasetError(f"{show(name)} is not of the form name[/config][:1.2.3]")
-    if "/" in name and not _near(name, _SLIP):
+    if "/" in name and not _similar_names(name, _TYPO_SIMILARITY):
         return _on_hub(name, download)
-    near = " or ".join(_near(name, 0.6))
+    near = " or ".join(_similar_names(name, 0.6))
     hint = f"did you mean {near}?" if near else "`textfeed datasets` lists them."
     on_hub = f" For a dataset on the Hugging Face Hub, write {show('hf:' + name)}." * ("/" in name)
     raise UnknownDatasetError(f"there is no dataset {show(name)}; {hint}{on_hub}")
@@ -107,22 +131,22 @@ def _on_hub(name: str, download: bool) -> Entry:
     return hub_entry(name, download)
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
     """One spelling for `ImdbReviews`, `imdb_reviews` and `imdb-reviews`."""
     return re.sub("[_-]", "", name).lower()
 
 
-def _known_as(name: str) -> str | None:
+def _canonical_name(name: str) -> str | None:
     if name in _registered:
         return name
     meanings = _ALIASES | {each: each for each in names()}
-    return {_plain(each): meant for each, meant in meanings.items()}.get(_plain(name))
+    return {_normalized(each): meant for each, meant in meanings.items()}.get(_normalized(name))
 
 
-def _near(name: str, cutoff: float) -> list[str]:
+def _similar_names(name: str, cutoff: float) -> list[str]:
     import difflib
 
-    # Only the modules of datasets with a like name are imported.
+    # Listing a dataset's configs imports its module, so do that only for similar names.
     alike = difflib.get_close_matches(name.partition("/")[0].lower(), names(), 3, 0.5) if "/" in name else []
     labels = [entry.label for each in alike for entry in entries(each)]
     return difflib.get_close_matches(name.lower(), {*names(), *_ALIASES, *labels}, 3, cutoff)
@@ -132,7 +156,7 @@ def _choose(name: str, config: str | None, version: str | None) -> Entry:
     listed = entries(name)
     wanted = listed[0].config if config is None else config
     fitting = [entry for entry in listed if entry.config == wanted]
-    if not fitting and name == "wikipedia":
+    if not fitting and name == "wikipedia":  # Every date and language is a config, so they are not listed.
         from textfeed.catalog.builtin.wikipedia import wikipedia
 
         fitting = [wikipedia(str(config))]

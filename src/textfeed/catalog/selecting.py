@@ -1,4 +1,4 @@
-"""The rows that a split string means, as a dataset."""
+"""The rows that a split string selects, as a dataset."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ def selected(label: str, spec: SplitSpec, shards: Shards, rows_of: Callable[[str
 
 @dataclass(frozen=True)
 class _Joined:
-    """Rows of several splits, one after the other, as a source."""
+    """A source that concatenates rows of several splits."""
 
     name: str
     views: list[Rows]

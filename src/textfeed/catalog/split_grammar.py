@@ -1,4 +1,4 @@
-"""Split strings, such as `train[:50%]+test[-10:]`, and the rows that they mean."""
+"""Split strings, such as `train[:50%]+test[-10:]`, and the rows that they select."""
 
 from __future__ import annotations
 
@@ -16,19 +16,28 @@ MAX_CHARACTERS = 10_000
 _TERM = re.compile(r"([\w-]+)(?:\[([^\[\]]+)\])?")
 _BOUND = re.compile(r"(?:(-?[0-9_.]{1,40})(%|shard)?)?")
 
-# For each split, the rows in each of its shards.
+# For each split, the number of rows in each of its shards.
 Shards: TypeAlias = Mapping[str, Sequence[int]]
 SplitSpec: TypeAlias = "str | Selection"
+"""A split string, or a parsed one such as a `Term` or a part from `even_splits`."""
 
 
 class Span(NamedTuple):
+    """A range of rows in one split.
+
+    Attributes:
+        split: The split's name.
+        start: The first row.
+        stop: The row after the last.
+    """
+
     split: str
     start: int
     stop: int
 
 
 class Selection(ABC):
-    """A split string, parsed. Selections and strings can be added."""
+    """A parsed split string. `+` joins it with another, or with a string."""
 
     @abstractmethod
     def spans(self, shards: Shards) -> list[Span]: ...
@@ -53,7 +62,16 @@ class Sum(Selection):
 
 @dataclass(frozen=True)
 class Term(Selection):
-    """`split[start:stop]`. With `"pct1_dropremainder"`, every percent has the same number of rows."""
+    """A slice of one split: `split[start:stop]`, parsed.
+
+    Args:
+        split: The split's name, or `"all"`.
+        start: Where the slice begins, by default at the first row. A negative bound counts from the end.
+        stop: Where the slice ends, by default after the last row.
+        unit: What the bounds count: rows (`"abs"`), percent (`"%"`) or shards (`"shard"`).
+        rounding: How a percentage becomes a row. `"closest"` rounds half to even. `"pct1_dropremainder"`
+            gives every percent the same number of rows, and leaves the remainder out.
+    """
 
     split: str
     start: float | None = None
@@ -103,8 +121,8 @@ class Term(Selection):
         count, things = (len(lengths), "shards") if self.unit == "shard" else (rows, "rows")
         if abs(bound) > count:
             raise UsageError(f"{self} goes beyond the {things} of {self.split!r}, which has {count:,}")
-        place = int(bound) + (count if bound < 0 else 0)
-        return sum(lengths[:place]) if self.unit == "shard" else place
+        index = int(bound) + (count if bound < 0 else 0)
+        return sum(lengths[:index]) if self.unit == "shard" else index
 
     def _rows_in_percent(self, percent: float, rows: int) -> int:
         if self.rounding == "closest":
@@ -126,23 +144,42 @@ class EvenPart(Selection):
 
     def spans(self, shards: Shards) -> list[Span]:
         return [
-            Span(span.split, self._border(span, self.index), self._border(span, self.index + 1))
+            Span(span.split, self._boundary(span, self.index), self._boundary(span, self.index + 1))
             for span in self.whole.spans(shards)
         ]
 
-    def _border(self, span: Span, index: int) -> int:
+    def _boundary(self, span: Span, index: int) -> int:
         each, remainder = divmod(span.stop - span.start, self.count)
         return span.start + index * each + (0 if self.drop_remainder else min(index, remainder))
 
 
 def even_splits(split: SplitSpec, n: int, *, drop_remainder: bool = False) -> list[Selection]:
-    """`n` parts that do not overlap. Each term is cut by itself, and the first parts get its remainder."""
+    """Divide a split into parts of nearly equal size that do not overlap. Pass each to `load` as its `split`.
+
+    Args:
+        split: A split string. If it joins several slices with `+`, each is divided separately.
+        n: The number of parts.
+        drop_remainder: Leave out the rows that do not divide evenly. By default the first parts get them.
+
+    Example:
+        ```python
+        first, second = textfeed.catalog.even_splits("train[:50%]", 2)
+        ```
+    """
     whole, count = parse(split), check_count("n", n, least=1)
     return [EvenPart(whole, index, count, drop_remainder) for index in range(count)]
 
 
 def spans_of(spec: SplitSpec, shards: Shards) -> list[Span]:
-    """The runs of rows that a split string means, in order. None is empty, and there is at least one."""
+    """The ranges of rows that a split string selects, in order, without empty ones.
+
+    Args:
+        spec: A split string, or a parsed one.
+        shards: For each split, the number of rows in each of its shards.
+
+    Raises:
+        UsageError: If it selects no rows, or names a split or row that does not exist.
+    """
     selection = parse(spec)
     if not (spans := [span for span in selection.spans(shards) if span.stop > span.start]):
         raise UsageError(f"the split {show(str(selection))} has no rows")

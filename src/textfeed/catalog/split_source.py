@@ -1,4 +1,4 @@
-"""One split's function as a source for the core's builder."""
+"""Runs a `Split`'s function, and presents its rows as a `Source` that storage can build from."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _EXAMPLES_AT_A_TIME = 512
 
 
 class SplitSource:
-    size = 0  # It is not known ahead.
+    size = 0  # Unknown in advance.
 
     def __init__(
         self, entry: Entry, split: str, inputs: list[Input], limit: int | None, build: Build
@@ -42,10 +42,11 @@ class SplitSource:
         self._limit, self._build = limit, build
         self._keeps_others = entry.keeps_other_columns or not entry.features
         self.keys = None if entry.order == "file" else KeyOrder(split, is_hashed=entry.order == "hashed")
-        # A generator need not repeat itself, so no build may go on from another's shards.
+        # A generator may give other rows in each run, so an interrupted build must not be resumed.
+        # A random value in the recipe gives each build its own cache key.
         self._attempt = os.urandom(8).hex()
         self.watch: Watch | None = None
-        """Over a function of the user's that gives examples."""
+        """Observes a user's generator, to tell whether its rows may be cached."""
         self._code = self._identify_code()
 
     @property
@@ -57,7 +58,7 @@ class SplitSource:
 
     @functools.cached_property
     def locations(self) -> list[Location]:
-        """Asking for them downloads the files."""
+        """The local paths of the split's files. The first access downloads them."""
         return [each.location() for each in self._inputs]
 
     @functools.cached_property
@@ -72,6 +73,7 @@ class SplitSource:
         return rows
 
     def _identify_code(self) -> dict[str, Any]:
+        """The function's part of the cache key. For a user's generator, this also starts the watch."""
         split = self._entry.splits[self._split]
         function = getattr(split.rows, "func", split.rows)
         if (getattr(function, "__module__", None) or "").startswith(f"{__package__}."):
@@ -79,26 +81,26 @@ class SplitSource:
             return {"built in": f"{function.__module__}.{function.__qualname__}", "arguments": repr(bound)}
         from textfeed.reading.generators import WatchedItems
 
-        _ = self.locations  # Downloading is no work of the function's.
+        _ = self.locations  # Download now, or the watch would count it as the function's side effect.
         code = UserCode(split.rows, split.version, split.depends_on)
         items = WatchedItems(code, lambda: () if isinstance(self._rows, Dataset) else self._rows)
         if isinstance(self._rows, Dataset):
             if self._rows.features:
                 raise UsageError(f"{self.name}: a split's Dataset must not be encoded; encode what is loaded")
             return {"dataset": self._rows.current_source().recipe(), "version": split.version}
-        places = (path for each in self.locations for path in ([each] if isinstance(each, str) else each))
+        paths = (path for each in self.locations for path in ([each] if isinstance(each, str) else each))
         self.watch = items.watch
-        self.watch.ignore([*places, *map(str, code.dependencies)])
+        self.watch.ignore([*paths, *map(str, code.dependencies)])
         take = functools.partial(items.take, 1 if self._limit else _EXAMPLES_AT_A_TIME)
         self._rows = itertools.chain.from_iterable(iter(take, []))
         return self.watch.recipe
 
     def content(self) -> str:
-        """A digest of all that decides the rows and their order."""
-        return digest_json([self._data(), self._code])
+        """A digest of everything that determines the rows and their order."""
+        return digest_json([self._data_digest(), self._code])
 
-    def _data(self) -> str:
-        """Without the code, since a loader's state must hold after an upgrade of Python or textfeed."""
+    def _data_digest(self) -> str:
+        """The digest for loader states. It omits the code, so it survives upgrades of Python and textfeed."""
         entry = self._entry
         shape = [fingerprint(entry.features), self._keeps_others, entry.order, self._limit]
         given = self._code.get("dataset", {}).get("content") or self._code.get("rows", {}).get("results")
@@ -106,7 +108,7 @@ class SplitSource:
         return digest_json([entry.full_name, self._split, shape, given, inputs])
 
     def recipe(self) -> dict[str, Any]:
-        return {"content": self.content(), "inputs": self._data(), "attempt": self._attempt}
+        return {"content": self.content(), "inputs": self._data_digest(), "attempt": self._attempt}
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         tables = self._tables()
@@ -134,7 +136,7 @@ class SplitSource:
             part = whole.slice(0, left)
             try:
                 if self.keys:
-                    self.keys.note(part.keys.tolist())
+                    self.keys.add(part.keys.tolist())
                 yield conform(part.table, self._entry.features, keep_others=self._keeps_others)
             except RowError as error:
                 raise DataError(f"{part.locate(error.row)}: {error.cause}") from None
@@ -149,7 +151,7 @@ class SplitSource:
         while batch := list(itertools.islice(pairs, _EXAMPLES_AT_A_TIME)):
             try:
                 if self.keys:
-                    self.keys.note(key for key, _ in batch)
+                    self.keys.add(key for key, _ in batch)
                 yield self._table_of([example for _, example in batch])
             except RowError as error:
                 raise DataError(f"{self.name}, example {show(batch[error.row][0])}: {error.cause}") from None

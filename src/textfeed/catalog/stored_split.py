@@ -1,4 +1,8 @@
-"""A split in the cache: its rows in file order, the order to show them in, and a note that names both."""
+"""A split in the cache.
+
+It is two cache entries: the rows in file order, and the permutation that sorts them by key. Each build has a
+new cache key, so a small index file in `named/`, under the digest of the split's content, points to the two.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +49,7 @@ class StoredSplit:
 
 
 def stored_split(source: SplitSource, folder: Path, build: Build, force: bool) -> StoredSplit:
-    """Out of the cache if it is there, else built. A new build leaves the old one to those who read it."""
+    """Open the split from the cache, or build it. `force` keeps the old entries, which may be in use."""
     found = _found_or_built(source, folder, build, force)
     if source.watch and build.cache is not False:
         source.watch.warn()
@@ -55,18 +59,18 @@ def stored_split(source: SplitSource, folder: Path, build: Build, force: bool) -
 def _found_or_built(source: SplitSource, folder: Path, build: Build, force: bool) -> StoredSplit:
     if build.cache is False or _obstacle(source):
         return _built(source, dataclasses.replace(build, cache=False))
-    note = folder / "named" / digest_json([prepare.ENCODING_VERSION, source.content()])
-    if not force and (found := _opened(note, source.name, folder)):
+    index = folder / "named" / digest_json([prepare.ENCODING_VERSION, source.content()])
+    if not force and (found := _opened(index, source.name, folder)):
         return found
-    with CacheEntry(folder, note.name).lock():
-        if not force and (found := _opened(note, source.name, folder)):
+    with CacheEntry(folder, index.name).lock():
+        if not force and (found := _opened(index, source.name, folder)):
             return found  # Another process has built it meanwhile.
         built = _built(source, dataclasses.replace(build, cache=folder))
         if _obstacle(source):
             return built
         keys = [store.folder.name for store in (built.store, built.order_store) if store is not None]
-        note.parent.mkdir(exist_ok=True)
-        write_whole(note, json.dumps({"keys": keys, "is_official": built.is_official}).encode())
+        index.parent.mkdir(exist_ok=True)
+        write_whole(index, json.dumps({"keys": keys, "is_official": built.is_official}).encode())
     return built
 
 
@@ -74,16 +78,16 @@ def _obstacle(source: SplitSource) -> str | None:
     return source.watch.obstacle if source.watch else None
 
 
-def _opened(note: Path, name: str, folder: Path) -> StoredSplit | None:
+def _opened(index: Path, name: str, folder: Path) -> StoredSplit | None:
     with contextlib.suppress(FileNotFoundError, DamagedError, ValueError, KeyError, TypeError):
-        noted = json.loads(note.read_bytes())
-        entries = [CacheEntry(folder, key) for key in noted["keys"] if DIGEST.fullmatch(key)]
+        written = json.loads(index.read_bytes())
+        entries = [CacheEntry(folder, key) for key in written["keys"] if DIGEST.fullmatch(key)]
         rows, *order = stores = [Store(entry.folder, in_cache=True) for entry in entries]
         if changed_in(rows.manifest.recipe.get(prepare.READS, {})):
             return None
         for entry, store in zip(entries, stores, strict=True):
             entry.note_use(name, store.manifest.recipe)
-        return StoredSplit(name, rows, order[0] if order else None, noted["is_official"] is True)
+        return StoredSplit(name, rows, order[0] if order else None, written["is_official"] is True)
     return None
 
 
@@ -92,8 +96,8 @@ def _built(source: SplitSource, build: Build) -> StoredSplit:
     store, order = _stored_rows(source, build), None
     if source.keys and len(store):
         rows = open_source(pa.table({_ORDER_COLUMN: to_arrow(source.keys.rows(source.name))}))
-        kept_alike = dataclasses.replace(build, cache=False) if _obstacle(source) else build
-        order = prepare.prepare(rows, Job({}), kept_alike)[0]
+        order_build = dataclasses.replace(build, cache=False) if _obstacle(source) else build
+        order = prepare.prepare(rows, Job({}), order_build)[0]
     if (is_official := source.is_official()) and (size := source.declared_size) not in (None, len(store)):
         warnings.warn(f"{source.name} has {len(store):,} rows, but {size:,} are declared", stacklevel=2)
     return StoredSplit(source.name, store, order, is_official)

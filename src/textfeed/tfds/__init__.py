@@ -1,6 +1,9 @@
 """The interface of TensorFlow Datasets, for text, without TensorFlow. docs/tfds.md lists the differences.
 
-May import `catalog` and the core below it.
+`load` finds a builder: a user's class (`generated`), a folder that TFDS prepared (`folders`) or an entry of
+the catalog (`builders`). Its rows come as `chains`, which have the methods of `tf.data`.
+
+May import `catalog`, `loading` and the core below them.
 """
 
 from typing import Any
@@ -39,11 +42,17 @@ __all__ = [
 
 
 class Split(str):
+    """The usual split names."""
+
     TRAIN, VALIDATION, TEST, ALL = "train", "validation", "test", "all"
 
 
 def as_numpy(dataset: Any) -> Any:
-    """Elements are NumPy values and strings already, so this gives what it gets."""
+    """Return `dataset` unchanged, because a chain's elements are already NumPy values and strings.
+
+    Args:
+        dataset: What `load` returned.
+    """
     if hasattr(dataset, "element_spec"):
         raise UsageError(
             "as_numpy takes what textfeed loads; for a tf.data.Dataset, use its as_numpy_iterator()"
@@ -52,7 +61,18 @@ def as_numpy(dataset: Any) -> Any:
 
 
 def TextLineDataset(filenames: Any, compression_type: str | None = None) -> Chain:
-    """The lines of one file or several, as strings. A name such as `x.txt.gz` tells the compression."""
+    """The lines of text files, as a chain of strings. It replaces `tf.data.TextLineDataset`.
+
+    Args:
+        filenames: A path or a list of paths. Compressed files are recognised by their names.
+        compression_type: None, or `"GZIP"` if all the names end in `.gz`.
+
+    Example:
+        ```python
+        lines = textfeed.tfds.TextLineDataset("examples/data/dev.jsonl")
+        print(next(iter(lines.map(str.lower).batch(2))))
+        ```
+    """
     for name in filenames if isinstance(filenames, list | tuple) else [filenames]:
         if compression_type and (compression_type, compression_of(str(name))) != ("GZIP", "gzip"):
             raise UsageError(

@@ -1,4 +1,4 @@
-"""What every builder does, and the one for the catalog's entries."""
+"""`DatasetBuilder`, the base of all builders, and `CatalogBuilder`, which wraps an entry of the catalog."""
 
 from __future__ import annotations
 
@@ -35,6 +35,18 @@ def _given_or_default(option: str, given: Any, kind: type[_Config]) -> _Config:
 
 
 class DatasetBuilder(ABC):
+    """Prepares a dataset and gives its splits. Get one from `tfds.builder`.
+
+    Args:
+        data_dir: The folder below which downloads and rows are kept.
+
+    Attributes:
+        name: The dataset's name.
+        version: Its version.
+        builder_config: Its `BuilderConfig`, or None.
+        info: Its `DatasetInfo`.
+    """
+
     name: str
     version: Version
     builder_config: Any = None
@@ -57,7 +69,7 @@ class DatasetBuilder(ABC):
 
     @abstractmethod
     def _prepare(self, config: DownloadConfig, may_download: bool) -> Splits:
-        """It may leave each split until that is first used."""
+        """Prepare the dataset. A split may be left until its first use."""
 
     def _prepare_entry(
         self, entry: catalog.Entry, config: DownloadConfig, *, cache: bool = True, **options: Any
@@ -94,6 +106,13 @@ class DatasetBuilder(ABC):
         download_config: DownloadConfig | None = None,
         file_format: Any = None,
     ) -> None:
+        """Download the files and store the rows of every split, unless that has been done before.
+
+        Args:
+            download_dir: Must be None, because downloads are kept below `data_dir`.
+            download_config: A `download.DownloadConfig`.
+            file_format: Must be None, because rows are always stored as Arrow.
+        """
         config = download_config or DownloadConfig()
         _ = self._open(True, download_dir, config, file_format).sizes  # Counting prepares every split.
 
@@ -107,7 +126,20 @@ class DatasetBuilder(ABC):
         read_config: ReadConfig | None = None,
         as_supervised: bool = False,
     ) -> Any:
-        """A `Chain`, or for a list or dict of splits the same of chains. Without `split`, a dict of all."""
+        """Give splits as chains. It never downloads, so call `download_and_prepare` first.
+
+        Args:
+            split: A split string, or a list or dict of them. By default, every split.
+            batch_size: Give padded batches of this size. -1 gives the whole split as one batch of arrays.
+            shuffle_files: Shuffle the rows, in a new order for each pass.
+            decoders: A `decode.PartialDecoding` that picks features, or `decode.SkipDecoding` for some.
+            read_config: A `ReadConfig`, for the shuffle seed or an input pipeline's share.
+            as_supervised: Give tuples of the columns in `info.supervised_keys` instead of dicts.
+
+        Returns:
+            A `Chain` for one split, a list or dict of them for a list or dict, and a dict of all splits if
+                `split` is None.
+        """
         (config := _given_or_default("read_config", read_config, ReadConfig)).check()
         if batch_size not in (None, -1):
             check_count("batch_size", batch_size, least=1)
@@ -135,9 +167,16 @@ class DatasetBuilder(ABC):
         return map_leaves(chain_of, wanted, WITH_LISTS)
 
     def as_data_source(self, split: Any = None, *, decoders: Any = None) -> Any:
+        """Give splits for random access. This is `as_dataset`, since a chain of rows can be indexed.
+
+        Args:
+            split: A split string, or a list or dict of them. By default, every split.
+            decoders: A `decode.PartialDecoding` that picks features, or `decode.SkipDecoding` for some.
+        """
         return self.as_dataset(split, decoders=decoders)
 
     def _structure(self, decoders: Any, as_supervised: bool) -> Any:
+        """The column names, nested as each element should be. None means a dict of all columns."""
         names = None if decoders is None else chosen_columns(decoders, self.info.features)
         if not as_supervised:
             return names and {name: name for name in names}
@@ -177,7 +216,7 @@ class CatalogBuilder(DatasetBuilder):
         if config.force_checksums_validation and (unchecked or config.manual_dir is not None):
             cause = f"{unchecked[0]} has no known checksum" if unchecked else "manual_dir may hold any files"
             raise UsageError(f"force_checksums_validation=True cannot be met: {cause}")
-        vars(self).pop("info", None)  # Only the stored rows show some entries' features.
+        vars(self).pop("info", None)  # Make it again: undeclared features are known only once stored.
         return self._prepare_entry(
             self._entry, config, manual_dir=config.manual_dir, download=may_download, force=config.force
         )

@@ -28,4 +28,5 @@ def ReadInstruction(
     unit: Any = "abs",
     rounding: Any = "closest",
 ) -> Term:
+    """The slice `split_name[from_:to]`, to pass as `split`. `catalog.Term` explains the arguments."""
     return Term(split_name, from_, to, unit, rounding)

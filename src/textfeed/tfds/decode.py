@@ -10,12 +10,17 @@ __all__ = ["PartialDecoding", "SkipDecoding"]
 
 
 class SkipDecoding:
-    """Asks for the stored form, which text, labels and numbers have anyway."""
+    """Asks for a feature in its stored form. Text, labels and numbers are always given that way."""
 
 
 @dataclass(frozen=True)
 class PartialDecoding:
-    """Only these features: a set or list of names, or a dict whose values are `True` or features."""
+    """Reads only some of a dataset's features.
+
+    Args:
+        features: A set or list of names, or a dict whose values are True or features.
+        decoders: `SkipDecoding` for some of them, by name.
+    """
 
     features: Any
     decoders: Any = None

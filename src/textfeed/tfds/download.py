@@ -25,10 +25,12 @@ class ProgressBars:
 
 
 def disable_progress_bar() -> None:
+    """Show no progress bars for what `tfds` downloads and prepares."""
     ProgressBars.shown = False
 
 
 def enable_progress_bar() -> None:
+    """Show progress bars on a terminal again, which is the default."""
     ProgressBars.shown = None
 
 
@@ -40,14 +42,27 @@ class GenerateMode(enum.Enum):
 
 @dataclass(kw_only=True)
 class DownloadConfig:
+    """Options for downloading and preparing a dataset, passed as `download_config=`.
+
+    Args:
+        manual_dir: A folder with your own copy of the downloads.
+        download_mode: `REUSE_CACHE_IF_EXISTS` stores the rows again, and `FORCE_REDOWNLOAD` also fetches the
+            files again.
+        max_examples_per_split: Keep only this many rows of each split, from the start of its files.
+        num_shards: How many shards a split has in split strings such as `"train[0shard]"`.
+        force_checksums_validation: Refuse a file whose checksum is not known.
+        try_download_gcs: The rows are prepared locally either way, as for a dataset that TFDS's bucket lacks.
+        extract_dir: Must be None, because files are unpacked below `data_dir`.
+        register_checksums: Must be False. Write `checksums.tsv` yourself.
+        verify_ssl: Must be True. Otherwise, fetch the file yourself and pass `manual_dir`.
+    """
+
     manual_dir: FilePath | None = None
     download_mode: GenerateMode | str = GenerateMode.REUSE_DATASET_IF_EXISTS
     max_examples_per_split: int | None = None
     num_shards: int | None = None
     force_checksums_validation: bool = False
-    # TFDS prepares what its bucket lacks, and here that is every dataset.
     try_download_gcs: bool = field(default=True, compare=False)
-    # These are refused, apart from their defaults.
     extract_dir: FilePath | None = None
     register_checksums: bool = False
     verify_ssl: bool = True
@@ -63,7 +78,7 @@ class DownloadConfig:
 
     @property
     def force(self) -> Any:
-        """As `catalog.prepare` takes it."""
+        """`download_mode`, as the `force` argument of `catalog.prepare`."""
         modes = [each.value for each in GenerateMode]
         if (mode := getattr(self.download_mode, "value", self.download_mode)) not in modes:
             raise UsageError(f"download_mode= is one of {modes}, not {self.download_mode!r}")
@@ -71,9 +86,10 @@ class DownloadConfig:
 
 
 class DownloadManager:
-    """Each method takes a URL or path, or lists and dicts of them.
+    """The `dl_manager` of a user's builder. `download` and `extract` also take lists and dicts.
 
-    `given` lists the files handed out or unpacked, and `archives` what `iter_archive` has returned.
+    For the builder's cache key, it records every path that it returns or unpacks in `used_paths`, and the
+    iterators from `iter_archive` in `archives`.
     """
 
     def __init__(
@@ -81,7 +97,7 @@ class DownloadManager:
     ) -> None:
         self._folder, self._config, self._may_download = folder, config, may_download
         self._listed = _read_checksums(checksums) if checksums and checksums.is_file() else {}
-        self.given: list[Path] = []
+        self.used_paths: list[Path] = []
         self.archives: list[Iterator[Any]] = []
 
     @property
@@ -90,8 +106,8 @@ class DownloadManager:
             raise UsageError(
                 "this dataset needs files that you download yourself; pass their folder as manual_dir="
             )
-        self.given.append(manual_folder(self._config.manual_dir))
-        return self.given[-1]
+        self.used_paths.append(manual_folder(self._config.manual_dir))
+        return self.used_paths[-1]
 
     def download(self, url_or_urls: Any) -> Any:
         return map_leaves(self._download, url_or_urls, WITH_LISTS)
@@ -110,7 +126,7 @@ class DownloadManager:
         return self.archives[-1]
 
     def _extract(self, path: FilePath) -> Path:
-        self.given.append(expanded(path).absolute())
+        self.used_paths.append(expanded(path).absolute())
         return catalog.extract(path, self._folder)
 
     def _download(self, url: str) -> Path:
@@ -126,7 +142,7 @@ class DownloadManager:
             path = catalog.fetch(
                 download, self._folder, allowed=allowed, force=is_forced, progress=ProgressBars.shown
             )
-        self.given.append(path)
+        self.used_paths.append(path)
         return path
 
 

@@ -1,6 +1,6 @@
 """The JSON files of a folder that TFDS prepared. The class names in them are only compared, never imported.
 
-A value of the wrong kind raises one of Python's errors, which `described` turns into a `DataError`.
+A value of the wrong kind raises one of Python's errors, which `parsing_json` turns into a `DataError`.
 """
 
 import contextlib
@@ -26,14 +26,14 @@ _KIND_OF_CLASS = {
     "Sequence": "sequence",
 }
 _NUMBER_TYPE = re.compile("u?int(8|16|32|64)|float(16|32|64)|bool_?")
-# Each would get a name, and no file bounds their number.
+# Above this, a label without names becomes a plain integer. Else a tiny file could demand billions of names.
 _MOST_UNNAMED_CLASSES = 1 << 20
 
 
 @contextlib.contextmanager
-def described(path: Path) -> Iterator[Any]:
-    """What a JSON file holds, for a block that takes it apart."""
-    if not os.path.isfile(path):  # noqa: PTH113 - it takes any text
+def parsing_json(path: Path) -> Iterator[Any]:
+    """Yields a file's JSON. An error in the block, such as a missing key, is reported as a damaged file."""
+    if not os.path.isfile(path):  # noqa: PTH113 - Path raises for a long name
         raise MissingFileError(f"{path.parent} is no folder that TFDS prepared: it has no {path.name}")
     try:
         written = json.loads(path.read_bytes())
@@ -47,11 +47,11 @@ def described(path: Path) -> Iterator[Any]:
         raise DataError(f"{path} is damaged: {type(error).__name__}: {show(str(error))}") from None
 
 
-def text_of(written: Any) -> str:
-    return str.encode(written).decode()  # Refuses other types, and half a surrogate pair.
+def checked_text(written: Any) -> str:
+    return str.encode(written).decode()  # Raises for other types, and for a lone surrogate.
 
 
-def count_of(written: Any) -> int:
+def checked_count(written: Any) -> int:
     if not 0 <= (count := int(written)) < 1 << 62:
         raise ValueError(f"{count} is no count")
     return count
@@ -63,9 +63,9 @@ def supervised_keys(node: Any) -> Any:
     elif "dict" in node:
         keys = {key: supervised_keys(each) for key, each in node["dict"]["dict"].items()}
     elif "featureKey" in node:
-        keys = text_of(node["featureKey"])
+        keys = checked_text(node["featureKey"])
     else:
-        keys = text_of(node["input"]), text_of(node["output"])
+        keys = checked_text(node["input"]), checked_text(node["output"])
     if not keys:
         raise ValueError("a supervised key is empty")
     return keys
@@ -93,7 +93,7 @@ def read_feature(
             is_old = "pythonClassName" not in node and "proto_cls" not in node
             if not (children := content if is_old else content.get("features")):
                 raise refuse("an empty dict")
-            keys = sorted(map(text_of, children.keys()))
+            keys = sorted(map(checked_text, children.keys()))
             return features.FeaturesDict(
                 {key: read_feature(children[key], folder, (*path, key), depth + 1) for key in keys}
             )
@@ -103,7 +103,7 @@ def read_feature(
             names = folder / f"{'-'.join(path).replace('/', '.')}.labels.txt"
             if names.parent == folder and os.path.isfile(names):  # noqa: PTH113
                 return features.ClassLabel(names_file=names)
-            count = count_of(content.get("numClasses", content.get("num_classes")) or 0)
+            count = checked_count(content.get("numClasses", content.get("num_classes")) or 0)
             is_few = count <= _MOST_UNNAMED_CLASSES
             return features.ClassLabel(num_classes=count) if is_few else features.Scalar("int64")
         case "translation":
@@ -111,7 +111,7 @@ def read_feature(
                 return features.Sequence({"language": features.Text(), "translation": features.Text()})
             if not content["languages"]:
                 raise refuse("a translation without languages")
-            return features.Translation(map(text_of, content["languages"]))
+            return features.Translation(map(checked_text, content["languages"]))
         case "sequence":
             item = read_feature(content["feature"], folder, path, depth + 1)
             return features.Sequence(item, _size(content.get("length")))

@@ -1,4 +1,4 @@
-"""A folder that TFDS has prepared. It is only ever read."""
+"""Reads a folder that TFDS has prepared, and never writes to it."""
 
 from __future__ import annotations
 
@@ -17,12 +17,18 @@ from textfeed.dataset import Dataset
 from textfeed.errors import DataError, MissingFileError, UsageError, show
 from textfeed.tfds.builders import DatasetBuilder
 from textfeed.tfds.download import DownloadConfig
-from textfeed.tfds.folder_files import count_of, described, read_feature, supervised_keys, text_of
+from textfeed.tfds.folder_files import (
+    checked_count,
+    checked_text,
+    parsing_json,
+    read_feature,
+    supervised_keys,
+)
 from textfeed.tfds.info import BuilderConfig, DatasetInfo, Splits
 
 _INFO = "dataset_info.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-_MOST_FIELDS = 20  # In a template.
+_MOST_FIELDS = 20  # Substituted in a shard name template, which bounds the name's length.
 _PLAIN_NAME = re.compile(r"\w[\w+.-]*")
 
 
@@ -31,12 +37,12 @@ class OtherFormatError(DataError):
 
 
 class FolderBuilder(DatasetBuilder):
-    """It is also its own `Splits`. A split is copied into textfeed's cache when it is first used."""
+    """A builder that also implements `Splits`. A split is copied into textfeed's cache on first use."""
 
     def __init__(self, folder: FilePath) -> None:
         self._folder = expanded(folder).absolute()
         super().__init__(self._folder)
-        with described(self._folder / _INFO) as written:
+        with parsing_json(self._folder / _INFO) as written:
             self._describe(written)
         self._prepared = self
         self._datasets: dict[str, Dataset] = {}
@@ -47,33 +53,33 @@ class FolderBuilder(DatasetBuilder):
             raise OtherFormatError(
                 f"{self._folder} holds {show(formats[0])} files; only TFRecord ones are read"
             )
-        self.name, self.version = text_of(written["name"]), Version(written["version"])
+        self.name, self.version = checked_text(written["name"]), Version(written["version"])
         if config := written.get("configName"):
             self.builder_config = BuilderConfig(
-                config, description=text_of(written.get("configDescription") or "")
+                config, description=checked_text(written.get("configDescription") or "")
             )
-        splits = {text_of(split["name"]): split for split in written.get("splits", ())}
+        splits = {checked_text(split["name"]): split for split in written.get("splits", ())}
         self.shard_lengths = {
-            name: [*map(count_of, each.get("shardLengths", ()))] for name, each in splits.items()
+            name: [*map(checked_count, each.get("shardLengths", ()))] for name, each in splits.items()
         }
         self._templates = {
-            name: text_of(each.get("filepathTemplate", _TEMPLATE)) for name, each in splits.items()
+            name: checked_text(each.get("filepathTemplate", _TEMPLATE)) for name, each in splits.items()
         }
         self.sizes = {name: sum(lengths) for name, lengths in self.shard_lengths.items()}
-        self.download_size = count_of(written.get("downloadSize", 0))
-        self.dataset_size = sum(count_of(each.get("numBytes", 0)) for each in splits.values())
-        with described(self._folder / "features.json") as node:
+        self.download_size = checked_count(written.get("downloadSize", 0))
+        self.dataset_size = sum(checked_count(each.get("numBytes", 0)) for each in splits.values())
+        with parsing_json(self._folder / "features.json") as node:
             features = read_feature(node, self._folder)
         if not isinstance(getattr(features, "feature", features), Mapping):
             raise DataError(f"{self._folder}: the features are {features!r}, and only a dict of them is read")
         self._described = DatasetInfo(
             builder=self,
-            description=text_of(written.get("description") or ""),
+            description=checked_text(written.get("description") or ""),
             features=features,
             supervised_keys=supervised_keys(keys) if (keys := written.get("supervisedKeys")) else None,
             disable_shuffling=written.get("disableShuffling", False),
             homepage=next(iter(written.get("location", {}).get("urls", ())), None),
-            citation=text_of(written.get("citation") or ""),
+            citation=checked_text(written.get("citation") or ""),
             license=written.get("redistributionInfo", {}).get("license"),
         )
 
@@ -112,16 +118,16 @@ class FolderBuilder(DatasetBuilder):
         )
         if not all(map(_PLAIN_NAME.fullmatch, name.split("/"))):
             raise DataError(f"{self._folder / _INFO} names {show(name)}, which is no file within the folder")
-        if not os.path.isfile(path := self._folder / name):  # noqa: PTH113 - it takes a name of any length
+        if not os.path.isfile(path := self._folder / name):  # noqa: PTH113 - Path raises for a long name
             raise MissingFileError(f"{self._folder} lacks the shard {show(name)}")
         return path
 
 
 def find_folder(data_dir: FilePath | None, name: str, config: str | None, version: str | None) -> Path | None:
-    """The highest version that fits, of those that TFDS has prepared."""
+    """The folder of the highest matching version that TFDS has prepared, if there is one."""
     root = expanded(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets") / name
     if config is None and (metadata := root / ".config" / "metadata.json").is_file():
-        with described(metadata) as written:
+        with parsing_json(metadata) as written:
             config = written.get("default_config_name")
     if not all(_PLAIN_NAME.fullmatch(str(part)) for part in (name, config or name)):
         return None

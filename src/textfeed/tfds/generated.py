@@ -1,8 +1,7 @@
-"""`GeneratorBasedBuilder`: a user's class, as an entry of the catalog."""
+"""`GeneratorBasedBuilder`: turns a user's builder class into an entry of the catalog."""
 
 from __future__ import annotations
 
-import contextlib
 import glob
 import os
 import re
@@ -18,7 +17,7 @@ from typing import Any, ClassVar
 from textfeed import catalog
 from textfeed._base.identity.digests import FilePath, digest_json
 from textfeed._base.identity.user_code import NotCachedWarning
-from textfeed._base.identity.walk import Unidentifiable, Walk
+from textfeed._base.identity.walk import identity_of
 from textfeed._base.trees import WITH_LISTS, leaves
 from textfeed.catalog.version import Version
 from textfeed.errors import UsageError
@@ -46,7 +45,18 @@ class SplitGenerator:
 
 
 class GeneratorBasedBuilder(DatasetBuilder):
-    """Rows are stored again when the class's code, its version or the files that it is given change."""
+    """The base class for your own dataset. Defining a subclass makes its snake_case name known to `load`.
+
+    A subclass sets `VERSION`, and defines `_info`, `_split_generators` and `_generate_examples`, as in TFDS.
+    Its rows are stored again whenever its code, its version or its input files change.
+
+    Args:
+        data_dir: The folder below which downloads and rows are kept.
+        config: A `BuilderConfig`, or the name of one in `BUILDER_CONFIGS`. By default it is
+            `DEFAULT_BUILDER_CONFIG_NAME`, else the first.
+        version: A pattern such as `"1.*.*"` that the builder's version must match.
+        file_format: Must be None, because rows are always stored as Arrow.
+    """
 
     VERSION: ClassVar[str | None] = None
     BUILDER_CONFIGS: ClassVar[Sequence[BuilderConfig]] = ()
@@ -81,11 +91,11 @@ class GeneratorBasedBuilder(DatasetBuilder):
 
     @abstractmethod
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
-        """For each split's name, what `_generate_examples` returns."""
+        """Return a dict from each split's name to a call of `_generate_examples`."""
 
     @abstractmethod
     def _generate_examples(self, *arguments: Any, **keywords: Any) -> Iterator[tuple[Any, Any]]:
-        """Each example after its key, a unique integer or string."""
+        """Yield `(key, example)` pairs, where the key is a unique integer or string."""
 
     def _prepare(self, config: DownloadConfig, may_download: bool) -> Splits:
         if not isinstance(self.info.features, FeaturesDict):
@@ -105,10 +115,12 @@ class GeneratorBasedBuilder(DatasetBuilder):
                 NotCachedWarning,
                 stacklevel=2,
             )
-        origins = [self._origin(each or [], manager.given, folder) for each in arguments.values()]
-        # A generator may use what an earlier one left in the builder, so a change to one runs them all again.
-        version = digest_json([str(self.version), [recipe for recipe, _ in origins]])
-        files = sorted({file for _, its_files in origins for file in its_files})
+        keys_and_files = [
+            self._key_and_files(each or [], manager.used_paths, folder) for each in arguments.values()
+        ]
+        # A generator may use state that an earlier one left in the builder, so all splits share one version.
+        version = digest_json([str(self.version), [recipe for recipe, _ in keys_and_files]])
+        files = sorted({file for _, its_files in keys_and_files for file in its_files})
         entry = catalog.Entry(
             name=self.name,
             config=self.info.config_name or None,
@@ -125,53 +137,50 @@ class GeneratorBasedBuilder(DatasetBuilder):
         return prepared
 
     def _arguments_of(self, examples: Any, manager: DownloadManager) -> list[Any] | None:
-        """What a generator was called with, or None if that does not tell its rows."""
+        """A generator's arguments. None if it is no generator, or if an iterator is among them."""
         if (frame := getattr(examples, "gi_frame", None)) is None:
             return None
-        known = set(map(id, [self, *manager.archives]))  # An archive is among the files given.
+        known = set(map(id, [self, *manager.archives]))  # An archive's path is tracked instead.
         arguments = [value for value in frame.f_locals.values() if id(value) not in known]
         others = (value for value in leaves(arguments, WITH_LISTS) if id(value) not in known)
         return None if any(isinstance(value, Iterator) for value in others) else arguments
 
-    def _origin(self, arguments: list[Any], given: list[Path], folder: Path) -> tuple[Any, set[Path]]:
-        """A generator cannot be identified, but the class and the arguments that made it can."""
+    def _key_and_files(self, arguments: list[Any], used: list[Path], folder: Path) -> tuple[Any, set[Path]]:
+        """A generator's cache key, made from its class and arguments, and the files that it depends on."""
         state = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
         maker = partial(type(self), *arguments, **state)
-        # What `extract` gives is named by its content.
+        # Paths inside the cache are skipped, because their names already contain a digest of the content.
         values = leaves(
             [*arguments, *state.values(), getattr(self.builder_config, "__dict__", None)], WITH_LISTS
         )
         named = [
-            path for value in values for path in _named_by(value) if folder not in path.absolute().parents
+            path
+            for value in values
+            for path in _paths_named_by(value)
+            if folder not in path.absolute().parents
         ]
-        files = {each for path in {*given, *named} for each in _around(folder, path.absolute())}
-        # The names that a pattern matches can decide a row's key and label.
-        return [_identity(maker), sorted(map(str, named))], files
+        files = {each for path in {*used, *named} for each in _without_cache(folder, path.absolute())}
+        # If the class cannot be identified, only its version tracks changes to the code, as in TFDS.
+        # File names are part of the key too, because they can decide a row's key and label.
+        return [identity_of(maker), sorted(map(str, named))], files
 
 
 def _given(examples: Any) -> Any:
     return examples
 
 
-def _identity(value: Any) -> dict[str, str] | None:
-    """Where it cannot be told, the builder's version stands for it, as in TFDS."""
-    with contextlib.suppress(Unidentifiable):
-        return Walk(value).parts
-    return None
-
-
-def _around(cache: Path, path: Path) -> list[Path]:
-    """`path` without the cache, which may lie within it and changes with every build."""
+def _without_cache(cache: Path, path: Path) -> list[Path]:
+    """Paths that cover `path` except for the cache, which may lie inside it and changes with every build."""
     if path in cache.parents:
-        return [each for child in path.iterdir() if child.exists() for each in _around(cache, child)]
+        return [each for child in path.iterdir() if child.exists() for each in _without_cache(cache, child)]
     return [] if path == cache else [path]
 
 
-def _named_by(value: Any) -> list[Path]:
+def _paths_named_by(value: Any) -> list[Path]:
     """The files or folders that a path or a pattern names. Text such as "/" or "*" names none."""
     if isinstance(value, str) and not re.search(r"\w", value):
         return []
-    if isinstance(value, os.PathLike | str) and os.path.exists(value):  # noqa: PTH110 - it takes any text
+    if isinstance(value, os.PathLike | str) and os.path.exists(value):  # noqa: PTH110 - it never raises
         return [Path(value)]
     if isinstance(value, os.PathLike | str) and _FILE_PATTERN.fullmatch(pattern := os.fspath(value)):
         return list(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207

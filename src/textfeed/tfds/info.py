@@ -50,7 +50,7 @@ class BuilderConfig:
 
 
 class Size(int):
-    """Bytes."""
+    """A number of bytes, which prints with a unit."""
 
     def __repr__(self) -> str:
         if self < 1024:
@@ -77,7 +77,7 @@ class SplitInfo:
 
 
 class SplitDict(Mapping[str, SplitInfo]):
-    """It also takes a split string, such as `train[:10%]`."""
+    """`info.splits`. Besides a split's name, a key may be a split string such as `train[:10%]`."""
 
     def __init__(self, splits: Splits | Declared) -> None:
         self._splits = splits
@@ -116,7 +116,24 @@ class SplitDict(Mapping[str, SplitInfo]):
 
 
 class DatasetInfo:
-    """Splits and sizes follow the builder: they are the declared ones until it has been prepared."""
+    """Describes a dataset. `load(with_info=True)` and `builder.info` give one; your `_info` makes one.
+
+    Args:
+        builder: The builder, which gives the name, config, version and splits.
+        description: What the dataset is.
+        features: A `features.FeaturesDict`, or a dict of features.
+        supervised_keys: The input and target columns, for `as_supervised=True`.
+        disable_shuffling: Sort rows by their integer keys instead of hashes, and refuse `shuffle_files=True`.
+        homepage: The dataset's web page.
+        citation: How to cite the dataset.
+        license: The terms of use.
+
+    Attributes:
+        splits: Each split's `num_examples` and shards. Until the dataset is prepared, these are the declared
+            numbers.
+        labels: A `Label` with the class names for each column of classes or tags, to pass to `encode`.
+        is_official: Whether every split is complete and was made from files with the catalog's checksums.
+    """
 
     def __init__(
         self,
@@ -147,13 +164,11 @@ class DatasetInfo:
 
     @property
     def labels(self) -> dict[str, Label]:
-        """For `encode`: a `Label` with the classes' names for each column of classes or tags."""
         columns = as_stored(self.features)
         return labels_of(columns) if isinstance(columns, Mapping) else {}
 
     @property
     def is_official(self) -> bool:
-        """Whether every split has been prepared whole, from files with the catalog's checksums."""
         return isinstance(prepared := self._builder._prepared, catalog.Prepared) and prepared.is_official
 
     @property

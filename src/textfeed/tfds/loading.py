@@ -1,4 +1,4 @@
-"""From a name to a builder, and `load`."""
+"""`load`, and how a name is resolved to a builder."""
 
 from __future__ import annotations
 
@@ -21,20 +21,46 @@ from textfeed.tfds.read_config import ReadConfig
 _NAME = re.compile(r"(?P<name>\w+)(/(?P<config>[\w+.-]+))?(:(?P<version>[\d*.]+))?(/(?P<keywords>\w+=.*))?")
 
 
-def builder(name: str, *, try_gcs: bool = False, **builder_kwargs: Any) -> DatasetBuilder:
-    """For `name[/config][:version]`: your class of that name, else what TFDS prepared, else the catalog's.
+def builder(
+    name: str,
+    *,
+    data_dir: FilePath | None = None,
+    config: Any = None,
+    version: str | None = None,
+    try_gcs: bool = False,
+    **builder_kwargs: Any,
+) -> DatasetBuilder:
+    """Find the builder of a dataset, without preparing it.
 
-    `try_gcs` has TFDS's meaning for a dataset that its bucket lacks: the rows are prepared here.
+    Args:
+        name: `name[/config][:version]`. It means your builder class of that name, else a folder that TFDS
+            prepared, else the dataset of the catalog or the Hugging Face Hub.
+        data_dir: Where to look for folders that TFDS prepared, and below which downloads and rows are kept.
+        config: The config's name, if `name` has none. Your own builder also takes a `BuilderConfig`.
+        version: The version, if `name` has none. It may contain `*`.
+        try_gcs: The rows are prepared locally either way, as for a dataset that TFDS's bucket lacks.
+        **builder_kwargs: Further arguments for the constructor of your own builder class.
+
+    Example:
+        ```python
+        print(textfeed.tfds.builder("glue/cola").info.features)
+        ```
     """
-    return _builder(name, builder_kwargs, may_download=True, may_use_folder=True)
+    options = {"data_dir": data_dir, "config": config, "version": version, **builder_kwargs}
+    return _builder(name, options, may_download=True, may_use_folder=True)
 
 
 def builder_from_directory(builder_dir: FilePath) -> DatasetBuilder:
-    """For a folder that holds `dataset_info.json`, `features.json` and TFRecord shards."""
+    """A builder that reads a folder which TFDS prepared.
+
+    Args:
+        builder_dir: The folder with `dataset_info.json`, `features.json` and the TFRecord shards.
+    """
     return FolderBuilder(builder_dir)
 
 
 def list_builders() -> list[str]:
+    """The names of the catalog's datasets and of your builder classes, sorted."""
     return sorted({*catalog.names(), *CLASSES})
 
 
@@ -59,12 +85,14 @@ def _builder(
             entry = catalog.resolve(full_name) if base in catalog.names() else None
         wanted = (config, version) if entry is None else (entry.config, version or entry.version)
         if folder := find_folder(data_dir, base, *wanted):
+            # If the folder's format is unreadable, use the catalog's dataset where there is one.
             with contextlib.suppress(*([] if entry is None else [OtherFormatError])):
                 return FolderBuilder(folder)
     return CatalogBuilder(catalog.resolve(full_name, download=may_download), data_dir)
 
 
 def _options_in(parts: re.Match[str]) -> dict[str, Any]:
+    """The builder arguments within a name, as in `name/config:1.0.0/size=3`."""
     options: dict[str, Any] = {option: parts[option] for option in ("config", "version") if parts[option]}
     for pair in filter(None, (parts["keywords"] or "").split(",")):
         option, _, text = pair.partition("=")
@@ -79,7 +107,8 @@ def _joined(one: Mapping[str, Any], other: Mapping[str, Any] | None) -> dict[str
     return {**one, **(other or {})}
 
 
-def _asks_for_own_copy(preparing: Mapping[str, Any]) -> bool:
+def _changes_preparation(preparing: Mapping[str, Any]) -> bool:
+    """Whether an option is set that a folder which TFDS has already prepared could not honour."""
     return any(value not in (None, DownloadConfig()) for value in preparing.values())
 
 
@@ -149,7 +178,9 @@ def load(
     if manual_dir is not None:
         preparing["download_config"] = with_manual_dir(preparing.get("download_config"), manual_dir)
     building = _joined({} if data_dir is None else {"data_dir": data_dir}, builder_kwargs)
-    found = _builder(name, building, may_download=download, may_use_folder=not _asks_for_own_copy(preparing))
+    found = _builder(
+        name, building, may_download=download, may_use_folder=not _changes_preparation(preparing)
+    )
     found._open(download, **preparing)
     reading = {"split": split, "batch_size": batch_size, "decoders": decoders, "read_config": read_config}
     reading |= {"shuffle_files": shuffle_files, "as_supervised": as_supervised}

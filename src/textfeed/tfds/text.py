@@ -32,7 +32,12 @@ def _as_text(value: Any) -> str:
 
 
 class Tokenizer:
-    """Splits at runs of what is no letter, digit or `_`, and drops those runs if `alphanum_only`."""
+    """Splits text into runs of word characters (letters, digits and `_`) and runs of other characters.
+
+    Args:
+        alphanum_only: Keep only the runs of word characters.
+        reserved_tokens: Strings that are never split, such as `"<EOS>"`.
+    """
 
     def __init__(self, alphanum_only: bool = True, reserved_tokens: Iterable[str] | None = None) -> None:
         reserved = list(map(_as_text, reserved_tokens or ()))
@@ -49,6 +54,11 @@ class Tokenizer:
         return set(self._core.reserved)
 
     def tokenize(self, s: str | bytes) -> list[str]:
+        """Split a text into tokens.
+
+        Args:
+            s: The text, as a string or as UTF-8.
+        """
         return self._core.split(_as_text(s))
 
     def join(self, tokens: Iterable[str]) -> str:
@@ -65,7 +75,24 @@ class Tokenizer:
 
 
 class TokenTextEncoder:
-    """0 pads, the tokens of `vocab_list` have the ids from 1, and the buckets for unknown ones follow."""
+    """Maps text to ids with a fixed vocabulary. 0 is padding, tokens count from 1, and unknown ids follow.
+
+    Args:
+        vocab_list: The tokens, in id order.
+        oov_buckets: How many ids unknown tokens are hashed into. With 0, an unknown token is an error.
+        oov_token: What `decode` writes for an unknown token.
+        lowercase: Lower-case the vocabulary and the text.
+        tokenizer: An object with `tokenize(text)`. By default, a `Tokenizer` that does not split those
+            tokens of the vocabulary that mix word characters with others.
+        strip_vocab: Remove white space around the vocabulary's tokens.
+        decode_token_separator: What `decode` puts between tokens.
+
+    Example:
+        ```python
+        encoder = textfeed.tfds.features.text.TokenTextEncoder(["hello", "world"])
+        assert encoder.encode("hello, new world") == [1, 3, 2]
+        ```
+    """
 
     def __init__(
         self,
@@ -98,9 +125,10 @@ class TokenTextEncoder:
     def feature(self) -> Text:
         """A `textfeed.Text` that gives the same ids, for `Dataset.encode`."""
         is_own = type(self.tokenizer) is Tokenizer
-        # Each id needs a name of its own, which no text gives. Of a repeated token, the last place counts.
-        places = {token: place for place, token in enumerate(self._tokens)}
-        taken = {*places, *(self.tokenizer.reserved_tokens if is_own else ())}
+        # A `Vocab` needs a distinct token for each id, so padding, buckets and duplicates get placeholders.
+        # As in TFDS, a duplicated token is encoded as its last id.
+        indices = {token: index for index, token in enumerate(self._tokens)}
+        taken = {*indices, *(self.tokenizer.reserved_tokens if is_own else ())}
 
         def unused(name: str) -> str:
             while name in taken:
@@ -110,7 +138,7 @@ class TokenTextEncoder:
 
         pad = unused("<pad>")
         names = [
-            each if places[each] == at else unused(f"<{each} {at}>") for at, each in enumerate(self._tokens)
+            each if indices[each] == at else unused(f"<{each} {at}>") for at, each in enumerate(self._tokens)
         ]
         buckets = [unused(f"<unk{number or ''}>") for number in range(self._oov_buckets)]
         splitter: Any
@@ -118,13 +146,18 @@ class TokenTextEncoder:
             splitter = Alphanumeric(
                 not self.tokenizer.alphanum_only, self.tokenizer._core.reserved, self.lowercase
             )
-            splitter = Bucketed(splitter, places, buckets) if len(buckets) > 1 else splitter
+            splitter = Bucketed(splitter, indices, buckets) if len(buckets) > 1 else splitter
         else:
             splitter = _Lowering(self.tokenizer, self.lowercase)
-            splitter = partial(bucketed, splitter, frozenset(places), buckets) if buckets else splitter
+            splitter = partial(bucketed, splitter, frozenset(indices), buckets) if buckets else splitter
         return Text(splitter, vocab=Vocab([pad, *names, *buckets], pad=pad, unk=next(iter(buckets), None)))
 
     def encode(self, s: str | bytes) -> list[int]:
+        """The ids of a text.
+
+        Args:
+            s: The text, as a string or as UTF-8.
+        """
         try:
             return self.feature.encode(_as_text(s))
         except KeyError as error:
@@ -133,7 +166,15 @@ class TokenTextEncoder:
     def encode_dataset(
         self, dataset: Dataset, columns: str | Sequence[str] = (), build: Build | None = None
     ) -> Chain:
-        """The same elements with ids in place of each string, or of those in `columns`; cached."""
+        """Replace strings with their ids in a whole dataset. The result is cached.
+
+        Use this instead of `map` with `encode`, which is called for each element in each pass.
+
+        Args:
+            dataset: A chain or a `Dataset`.
+            columns: The columns to encode. By default, all that hold a string in each row.
+            build: How the result is built: workers, progress bar and cache.
+        """
         chain = dataset if isinstance(dataset, Chain) else Chain.of(dataset)
         names = [columns] if isinstance(columns, str) else list(columns) or chain.text_columns
         if not names:
@@ -141,7 +182,11 @@ class TokenTextEncoder:
         return chain.encode(dict.fromkeys(names, self.feature), build or Build())
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Zeros at the end are left out."""
+        """Turn ids back into text.
+
+        Args:
+            ids: The ids. Padding is allowed only at the end, and is dropped.
+        """
         listed = list(map(int, ids))
         while listed and not listed[-1]:
             listed.pop()
@@ -153,6 +198,11 @@ class TokenTextEncoder:
         )
 
     def save_to_file(self, filename_prefix: FilePath) -> None:
+        """Write the vocabulary and settings in TFDS's format.
+
+        Args:
+            filename_prefix: The path, without the ending `.tokens`.
+        """
         path = f"{os.fspath(filename_prefix)}.tokens"
         settings = {
             "lowercase": self.lowercase,
@@ -168,6 +218,11 @@ class TokenTextEncoder:
 
     @classmethod
     def load_from_file(cls, filename_prefix: FilePath) -> Self:
+        """Read an encoder that `save_to_file` wrote, here or in TFDS.
+
+        Args:
+            filename_prefix: The path, without the ending `.tokens`.
+        """
         path = f"{os.fspath(filename_prefix)}.tokens"
         settings, tokens = _read(
             path, "TokenTextEncoder", {"lowercase", "oov_buckets", "oov_token", "has_tokenizer"}

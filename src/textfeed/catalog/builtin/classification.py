@@ -53,7 +53,7 @@ def _news(path: str) -> Iterator[Part]:
                 f"{part.locate(wrong[0])}: the class {show(numbers[wrong[0]])} is not from 1 to 4"
             )
         labels = [int(number) - 1 for number in numbers]
-        yield part.having({"label": labels, "title": part["title"], "description": part["description"]})
+        yield part.with_columns({"label": labels, "title": part["title"], "description": part["description"]})
 
 
 def subtrees(tree: str) -> list[dict[str, Any]]:

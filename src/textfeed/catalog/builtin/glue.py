@@ -32,7 +32,7 @@ def _rows(
             part = without_broken(part, np.array(list(map(bool, part.values("label"))), bool))
         labels = part["label"] if label else np.full(len(part), -1)
         idx = part.keys.astype(np.int32)
-        yield part.having({name: part[name] for name in texts} | {"label": labels, "idx": idx})
+        yield part.with_columns({name: part[name] for name in texts} | {"label": labels, "idx": idx})
 
 
 def _mrpc_rows(location: Location, dev_ids: Location, *, is_dev: bool) -> Iterator[Part]:
@@ -71,7 +71,7 @@ def _entry(
 def _splits(
     folder: str, texts: Mapping[str, str], label: str, files: Mapping[str, tuple[str, int]]
 ) -> dict[str, Split]:
-    """`files` has each split's file, without its suffix, and size. The test files have no labels."""
+    """`files` gives each split's file stem and number of rows. The test files have no labels."""
     return {
         split: Split(
             partial(_rows, texts=texts, label=None if stem.startswith("test") else label),
@@ -82,7 +82,7 @@ def _splits(
     }
 
 
-def _usual(folder: str, texts: Mapping[str, str], label: str, *sizes: int) -> dict[str, Split]:
+def _three_splits(folder: str, texts: Mapping[str, str], label: str, *sizes: int) -> dict[str, Split]:
     files = zip(("train", "dev", "test"), sizes, strict=True)
     return _splits(folder, texts, label, dict(zip(("train", "validation", "test"), files, strict=True)))
 
@@ -120,7 +120,7 @@ ENTRIES = [
         "None stated",
         _ONE,
         ClassLabel(["negative", "positive"]),
-        _usual("SST-2.zip/SST-2", _ONE, "label", 67349, 872, 1821),
+        _three_splits("SST-2.zip/SST-2", _ONE, "label", 67349, 872, 1821),
     ),
     _entry(
         "mrpc",
@@ -140,7 +140,7 @@ ENTRIES = [
         "Quora's terms, non-commercial",
         _QUESTIONS,
         ClassLabel(["not_duplicate", "duplicate"]),
-        _usual("QQP-clean.zip/QQP", _QUESTIONS, "is_duplicate", 363846, 40430, 390965),
+        _three_splits("QQP-clean.zip/QQP", _QUESTIONS, "is_duplicate", 363846, 40430, 390965),
     ),
     _entry(
         "stsb",
@@ -148,7 +148,7 @@ ENTRIES = [
         "Scores: CC BY-SA 4.0. Texts: by source",
         _TWO,
         Scalar("float32"),
-        _usual("STS-B.zip/STS-B", _TWO, "score", 5749, 1500, 1379),
+        _three_splits("STS-B.zip/STS-B", _TWO, "score", 5749, 1500, 1379),
     ),
     _mnli(
         "mnli",
@@ -177,7 +177,7 @@ ENTRIES = [
         "CC BY-SA 4.0",
         _QNLI,
         _ENTAILMENT,
-        _usual("QNLIv2.zip/QNLI", _QNLI, "label", 104743, 5463, 5463),
+        _three_splits("QNLIv2.zip/QNLI", _QNLI, "label", 104743, 5463, 5463),
     ),
     _entry(
         "rte",
@@ -185,7 +185,7 @@ ENTRIES = [
         "None stated",
         _TWO,
         _ENTAILMENT,
-        _usual("RTE.zip/RTE", _TWO, "label", 2490, 277, 3000),
+        _three_splits("RTE.zip/RTE", _TWO, "label", 2490, 277, 3000),
     ),
     _entry(
         "wnli",
@@ -193,7 +193,7 @@ ENTRIES = [
         "CC BY 4.0",
         _TWO,
         ClassLabel(["not_entailment", "entailment"]),
-        _usual("WNLI.zip/WNLI", _TWO, "label", 635, 71, 146),
+        _three_splits("WNLI.zip/WNLI", _TWO, "label", 635, 71, 146),
     ),
     _entry(
         "ax",

@@ -1,11 +1,11 @@
-"""SNLI and MultiNLI. Each comes as a table and as JSON Lines, and either will do."""
+"""SNLI and MultiNLI. Their archives hold each split as TSV and as JSON Lines, and we can read either."""
 
 from collections.abc import Iterator
 
 from textfeed.catalog.builtin import official_files
 from textfeed.catalog.builtin.tab_separated import cells
 from textfeed.catalog.columns import ClassLabel, Column, String
-from textfeed.catalog.entry import Entry, Need, Split
+from textfeed.catalog.entry import Entry, FileSpec, Split
 from textfeed.catalog.parts import Part, read_parts
 
 RELATIONS = ClassLabel(["entailment", "neutral", "contradiction"])
@@ -21,16 +21,16 @@ def _pairs(path: str) -> Iterator[Part]:
 def _snli_rows(path: str) -> Iterator[Part]:
     for part in _pairs(path):
         labels = ["-1" if label == _NO_CONSENSUS else label for label in part.values("label")]
-        yield part.having({name: part[name] for name in _COLUMNS} | {"label": labels})
+        yield part.with_columns({name: part[name] for name in _COLUMNS} | {"label": labels})
 
 
 def _multi_nli_rows(path: str) -> Iterator[Part]:
     for part in _pairs(path):
         # TFDS counts the header as row 0.
-        yield part.keyed(part.keys + 1).where([label != _NO_CONSENSUS for label in part.values("label")])
+        yield part.with_keys(part.keys + 1).where([label != _NO_CONSENSUS for label in part.values("label")])
 
 
-def _files(corpus: str, split: str) -> list[Need]:
+def _files(corpus: str, split: str) -> list[FileSpec]:
     return [tuple(f"{corpus}.zip/{corpus}/{corpus}_{split}.{suffix}" for suffix in ("txt", "jsonl"))]
 
 

@@ -1,4 +1,4 @@
-"""WikiText and the Penn Treebank. A row is a line as it stands, and the lines are never reordered."""
+"""WikiText and the Penn Treebank. Each row is an unchanged line, and the rows stay in file order."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The tables of GLUE and MultiNLI: cut at tabs, with no quoting, and with some rows that are cut short."""
+"""The TSV files of GLUE, SNLI and MultiNLI, which have no quoting and contain some truncated rows."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,9 +14,9 @@ from textfeed.errors import DataError, show_all
 def cells(
     location: Location, columns: Mapping[str, str], names: Sequence[str] | None = None
 ) -> Iterator[Part]:
-    """`columns` maps new names to the file's, and `names` stands in for a header. Keys count rows from 0.
+    """Reads some columns. `columns` maps our names to the file's; `names` is for a file without a header.
 
-    A row that lacks one of the cells is left out, and still uses up its key.
+    Keys are row numbers from 0. A truncated row is skipped but still counted for the keys.
     """
     import pyarrow.compute as pc
 
@@ -27,12 +27,14 @@ def cells(
             if absent := [name for name in columns.values() if name not in names]:
                 raise DataError(f"{part.locate(0)}: the header lacks {show_all(absent)}")
             part = part.slice(1)
-        places = {name: names.index(given) for name, given in columns.items()}
+        indices = {name: names.index(given) for name, given in columns.items()}
         offsets, items = split_lists(pc.split_pattern(part["text"], "\t"))
-        part = part.keyed(part.keys - header_lines).having({"first cell": offsets[:-1]})
-        part = without_broken(part, np.diff(offsets) > max(places.values()))
+        part = part.with_keys(part.keys - header_lines).with_columns({"first cell": offsets[:-1]})
+        part = without_broken(part, np.diff(offsets) > max(indices.values()))
         firsts = to_numpy(part["first cell"])
-        yield part.having({name: items.take(to_arrow(firsts + place)) for name, place in places.items()})
+        yield part.with_columns(
+            {name: items.take(to_arrow(firsts + index)) for name, index in indices.items()}
+        )
 
 
 def without_broken(part: Part, is_whole: np.ndarray) -> Part:

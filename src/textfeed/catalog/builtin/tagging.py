@@ -21,7 +21,7 @@ def _entities(path: str) -> Iterator[Part]:
 
 
 def _sentences(path: str, *, only_words: bool) -> Iterator[dict[str, Any]]:
-    """The core's reader of CoNLL-U skips the comments, which hold a sentence's id and text."""
+    """Parsed here because `read` skips CoNLL-U's comments, which hold a sentence's id and text."""
     for number, (block, locate) in enumerate(texts(path, unit="paragraph")):
         comments, rows = {}, []
         for line in block.split("\n"):
@@ -32,7 +32,7 @@ def _sentences(path: str, *, only_words: bool) -> Iterator[dict[str, Any]]:
                 raise DataError(f"{locate()}: in this sentence, {show(line)} does not have ten cells")
             elif cells[0].isdecimal() or not only_words:
                 rows.append(cells[1:])
-        columns = {name: [row[place] for row in rows] for place, name in enumerate(_CELLS)}
+        columns = {name: [row[index] for row in rows] for index, name in enumerate(_CELLS)}
         text = comments.get("text", " ".join(columns["tokens"]))
         yield {"idx": comments.get("sent_id", str(number)), **columns, "text": text}
 

@@ -10,7 +10,7 @@ import numpy as np
 from textfeed._base.ragged import Ragged
 from textfeed.catalog.builtin import official_files
 from textfeed.catalog.columns import Translation
-from textfeed.catalog.entry import Entry, Need, Split
+from textfeed.catalog.entry import Entry, FileSpec, Split
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part, lines, paired, read_parts
 
@@ -19,7 +19,7 @@ _TALK_TAG = re.compile(
     r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator|transcript)\b"
 )
 _IWSLT_LANGUAGES = {2016: ("de", "ar", "cs", "fr"), 2017: ("de", "ar", "fr", "ja", "ko", "zh")}
-# The names are part of the keys.
+# The corpus names go into the rows' keys, so renaming one changes the row order.
 _WMT_TRAINING = {
     "europarl_v7": "training-parallel-europarl-v7.tgz/training/europarl-v7.de-en",
     "commoncrawl": "training-parallel-commoncrawl.tgz/commoncrawl.de-en",
@@ -39,22 +39,24 @@ def _multi30k_split(archive: str, stem: str, raw_stem: str, size: int) -> Split:
 def _renumbered(parts: Iterator[Part]) -> Iterator[Part]:
     first = 0
     for part in parts:
-        yield part.keyed(np.arange(first, first + len(part)))
+        yield part.with_keys(np.arange(first, first + len(part)))
         first += len(part)
 
 
 def _segments(location: Location) -> Iterator[Part]:
-    """These files only look like XML: one segment is on a line, and `&` is not always escaped."""
+    """These files are not valid XML, as `&` is not always escaped. Each line holds at most one segment."""
     for part in lines(location):
         found = list(map(_SEGMENT.match, part.values("text")))
-        yield part.where(list(map(bool, found))).having({"text": [each[1] for each in found if each]})
+        yield part.where(list(map(bool, found))).with_columns({"text": [each[1] for each in found if each]})
 
 
 def _talks(location: Location, *, is_xml: bool) -> Iterator[Part]:
     for part in _segments(location) if is_xml else lines(location):
         texts = part.values("text")
         cleaned = [(_unescaped(text) if is_xml else text).strip() for text in texts]
-        yield part.having({"text": cleaned}).where([is_xml or not _TALK_TAG.match(text) for text in texts])
+        yield part.with_columns({"text": cleaned}).where(
+            [is_xml or not _TALK_TAG.match(text) for text in texts]
+        )
 
 
 def _unescaped(text: str) -> str:
@@ -75,7 +77,7 @@ def iwslt(year: int, source: str, target: str, *, validation: str = "dev2010", t
 
     def split(pattern: str, size: int | None) -> Split:
         names = [f"{pair}.tgz/{pair}/{pattern.format(language)}" for language in languages]
-        files: list[Need] = [(name, f"{release}/texts/{source}/{target}/{name}") for name in names]
+        files: list[FileSpec] = [(name, f"{release}/texts/{source}/{target}/{name}") for name in names]
         return Split(partial(_iwslt_rows, languages=languages, is_xml=pattern.endswith(".xml")), files, size)
 
     return Entry(
@@ -107,7 +109,7 @@ def _wmt_rows(*paths: str, corpora: tuple[str, ...]) -> Iterator[Part]:
         for part in paired({"de": side(german), "en": side(english)}):
             german_sizes, english_sizes = (Ragged.of_strings(part[name]).lengths for name in ("de", "en"))
             keys = [f"{corpus}/0/{line}" for line in part.keys.tolist()]
-            yield part.keyed(keys).where((german_sizes > 0) & (english_sizes > 0))
+            yield part.with_keys(keys).where((german_sizes > 0) & (english_sizes > 0))
 
 
 ENTRIES = [

@@ -14,7 +14,7 @@ from textfeed.catalog.columns import String
 from textfeed.catalog.downloads import Download, DownloadError, reason_for, request
 from textfeed.catalog.entry import Entry, Split, UnknownDatasetError
 from textfeed.catalog.hub.repository import download_of, listing
-from textfeed.catalog.listings import remembered
+from textfeed.catalog.listings import cached_listing
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import read_parts
 from textfeed.errors import show, show_all
@@ -25,7 +25,7 @@ _CONFIG = re.compile(r"([0-9]{8})\.([a-z][a-z_-]*)")
 _SHARD = re.compile(r"[^/]+/train-[^/]+\.parquet")
 _BLOCK_BYTES = 1 << 14
 _MOST_BLOCKS = 4096
-# A dump comes whole and in parts, each with or without an index. Only one of these kinds is read.
+# Wikimedia publishes the same articles in several forms. From `manual_dir`, the first that matches is read.
 _DUMP_FILES = ("-multistream.xml.bz2", ".xml.bz2", "-multistream[0-9]*.xml*.bz2", "*.xml*.bz2")
 
 
@@ -73,7 +73,7 @@ def _by_numbers(path: str) -> list[int]:
 def _look_up(date: str, language: str, download: bool, refresh: bool) -> Entry:
     entry = wikipedia(f"{date}.{language}")
     ask = partial(_list_files, date, language, refresh)
-    files = remembered(entry.label, entry.label, ask, download=download, refresh=refresh)
+    files = cached_listing(entry.label, entry.label, ask, download=download, refresh=refresh)
     if "hub" in files:
         downloads = [download_of(_REPOSITORY, files["hub"], path) for path in files["hub"]["files"]]
     else:
@@ -85,7 +85,7 @@ def _look_up(date: str, language: str, download: bool, refresh: bool) -> Entry:
 
 def _list_files(date: str, language: str, refresh: bool) -> dict[str, Any]:
     config = f"{date}.{language}"
-    # A remembered listing that lacks the date may just be old.
+    # If the cached listing lacks the date, it may be out of date, so ask the Hub again.
     for is_fresh in (True,) if refresh else (False, True):
         listed = listing(_REPOSITORY, None, True, is_fresh)
         shards = {path: file for path, file in sorted(listed["files"].items()) if _SHARD.fullmatch(path)}
@@ -118,7 +118,7 @@ def _dumps_of(language: str) -> str:
 
 
 def _page(url: str) -> str:
-    """Empty if it does not exist."""
+    """The text of a web page, or an empty string for a 404."""
     import requests
 
     try:

@@ -1,4 +1,4 @@
-"""What a dataset's card on the Hub says of its configs, their columns, and how to read their files."""
+"""Reads a Hub dataset card: its configs, their columns, and the options for reading their files."""
 
 import contextlib
 import warnings
@@ -10,13 +10,13 @@ from textfeed.catalog.hub.rows import CLASS_ID, CLASS_NAME, Reading
 from textfeed.errors import DataError, UsageError, show
 from textfeed.reading import check_options
 
-# These are read elsewhere, or change no row.
+# Keys of a config that are handled elsewhere, or that do not affect the rows.
 _WITHOUT_EFFECT = {
     "config_name", "default", "data_dir", "data_files", "features", "description", "version", "batch_size",
     "block_size", "chunksize", "engine", "float_precision", "fragment_scan_options", "memory_map",
     "on_mixed_types", "use_threads", "verbose", "warn_bad_lines",
 }  # fmt: skip
-# The options of `datasets` that are followed only with their default value.
+# Options of Hugging Face `datasets` that we accept only with their default value.
 _DEFAULTS_OF_CSV = {
     **dict.fromkeys(("comment", "converters", "date_format", "dialect", "escapechar", "false_values")),
     **dict.fromkeys(
@@ -43,7 +43,7 @@ _QUOTE_NONE = 3
 
 
 def configs_of(card: dict[str, Any]) -> tuple[dict[str, dict[str, Any]], str | None]:
-    """Each config's entry in the card, and the default one's name. Without any, one is empty."""
+    """The card's configs by name, and the default one's name. A card without any has an empty `default`."""
     configs = {str(config["config_name"]): config for config in card.get("configs") or []} or {"default": {}}
     marked = [name for name, config in configs.items() if config.get("default")]
     described = list(_described(card))
@@ -65,7 +65,7 @@ def features_of(card: dict[str, Any], name: str, config: dict[str, Any]) -> dict
 
 
 def class_labels(features: dict[str, dict[str, Any]]) -> dict[str, Column]:
-    """The columns of classes or tags. What is not understood stays plain."""
+    """Descriptions of the columns of classes or tags. Any other or malformed feature is skipped."""
     labels: dict[str, Column] = {}
     for name, feature in features.items():
         with contextlib.suppress(KeyError, TypeError, AttributeError, ValueError):
@@ -81,7 +81,7 @@ def _label(feature: dict[str, Any]) -> Column:
 
 
 def reading_of(format: str, config: dict[str, Any], features: dict[str, dict[str, Any]]) -> Reading:
-    """An option that would change the rows is followed or refused."""
+    """Translates a config's options for our reader. One that we cannot honour is an error."""
     left = {key: value for key, value in config.items() if key not in _WITHOUT_EFFECT and value is not None}
     types = {name: each["dtype"] for name, each in features.items() if isinstance(each.get("dtype"), str)}
     # In CSV, `datasets` takes a number for a class's id, unless the config itself lists the classes.
@@ -119,7 +119,7 @@ def reading_of(format: str, config: dict[str, Any], features: dict[str, dict[str
 
 
 def _table_options(format: str, config: dict[str, Any], left: dict[str, Any]) -> dict[str, Any]:
-    """Takes from `left` what it follows. All is spelled out, so that the reader guesses nothing."""
+    """Pops the CSV options that we support from `left`. It sets them all, so the reader sniffs nothing."""
     delimiter = left.pop("delimiter", left.pop("sep", "," if format == "csv" else "\t"))
     names = _names("names", left.pop("column_names", left.pop("names", None)))
     left.pop("header", None)

@@ -1,4 +1,4 @@
-"""Which files of a Hub repository make which split, by the rules of Hugging Face `datasets`."""
+"""Assigns the files of a Hub repository to splits, by the rules of Hugging Face `datasets`."""
 
 import bisect
 import collections
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from textfeed.errors import DataError, show, show_all
 
-Splits = dict[str, list[str]]
+FilesBySplit = dict[str, list[str]]
 
 _FORMAT_OF_SUFFIX = {
     **dict.fromkeys(("parquet", "geoparquet", "gpq"), "parquet"),
@@ -21,7 +21,7 @@ _FORMAT_OF_SUFFIX = {
     "zip": "zip",
 }
 READ_FORMATS = set(_FORMAT_OF_SUFFIX.values()) - {"zip"}
-# `datasets` takes these for data too, so a text file beside them may be no more than a note.
+# Data formats that `datasets` reads and we do not. If they dominate, a text file beside them is not the data.
 _OTHER_SUFFIXES = {
     "avi", "bmp", "conll", "conllu", "fa", "fasta", "fastq", "flac", "gif", "h5", "hdf5", "jpeg", "jpg",
     "lance", "mkv", "mov", "mp3", "mp4", "nii", "ogg", "opus", "pdf", "png", "tar", "tif", "tiff", "wav",
@@ -43,7 +43,7 @@ _WORDS_OF_SPLIT = {
     "test": ("test", "testing", "eval", "evaluation"),
 }
 _GAP = "[-._ 0-9]"
-# Where a split's word may stand, in the order in which its files are read. Folders come before files.
+# Where a word such as `train` may occur in a path. A split's files are read in the order of these patterns.
 _IN_FOLDER = ("(^|/){}/", "(^|/){}" + _GAP + ".*/", _GAP + "{}/", _GAP + "{}" + _GAP + ".*/")
 _IN_FILE = ("(^|/){}" + _GAP + "[^/]*$", _GAP + "{}" + _GAP + "[^/]*$")
 _SHARD = re.compile(r"data/([^/]+)-[0-9]{5}-of-[0-9]{5}[^/]*\.[^/]*")
@@ -51,16 +51,16 @@ _CONVERTED = re.compile(r"([^/]+)/([^/]+?)(?:-part([0-9]+))?/[^/]+\.parquet")
 
 
 class OtherFormatError(DataError):
-    """The files are none that textfeed reads. The Hub may have converted them."""
+    """The repository has no data in a format that textfeed reads. The Hub may have a Parquet conversion."""
 
 
 class DataFiles(NamedTuple):
     format: str
-    splits: Splits
+    splits: FilesBySplit
 
 
 def data_files_of(paths: list[str], config: dict[str, Any]) -> DataFiles:
-    """Of a config of the card, or of `{}` if there is no card. The paths are sorted."""
+    """The format and the files of each split. `paths` must be sorted, and `config` is `{}` without a card."""
     folder = config.get("data_dir") or ""
     if config.get("data_files") is None:
         splits = _splits_by_names(_matching(paths, folder, "**"), _within(folder, ""))
@@ -75,28 +75,29 @@ def data_files_of(paths: list[str], config: dict[str, Any]) -> DataFiles:
         raise OtherFormatError(f"its data is in .{format} files")
     for split, files in splits.items():
         splits[split] = [path for path in files if {format, "zip"} & formats_of(path)]
-        # Without a card other formats are left out, but a card names them, and `datasets` takes TSV for CSV.
+        # Files of another format are skipped silently only if no card asks for them. A mix of CSV and TSV is
+        # always an error, because `datasets` would read both.
         for path in sorted(set(files) - set(splits[split])):
             if config or {"csv", "tsv"} <= {format, *formats_of(path)}:
                 raise DataError(f"{show(path)} is not {format}, as the rest of the split {show(split)} is")
     return DataFiles(format, splits)
 
 
-def converted_layouts(paths: list[str]) -> dict[str, DataFiles]:
-    """The Hub's conversion has `config/split/0000.parquet`, and cuts a split into `split-part0` and so on.
+def converted_files(paths: list[str]) -> dict[str, DataFiles]:
+    """The files of the Hub's Parquet conversion, by config: `config/split[-partN]/0000.parquet`.
 
-    `partial-train` keeps its name, as it is not the whole split.
+    A split's parts are joined. `partial-train` keeps its name, because it is not the whole split.
     """
-    layouts: dict[str, DataFiles] = {}
+    by_config: dict[str, DataFiles] = {}
     for found in sorted(filter(None, map(_CONVERTED.fullmatch, paths)), key=lambda found: int(found[3] or 0)):
-        layouts.setdefault(found[1], DataFiles("parquet", {})).splits.setdefault(found[2], []).append(
+        by_config.setdefault(found[1], DataFiles("parquet", {})).splits.setdefault(found[2], []).append(
             found[0]
         )
-    return layouts
+    return by_config
 
 
 def formats_of(path: str) -> set[str]:
-    """Any of a file's suffixes counts, so that it may be compressed."""
+    """Looks at all suffixes, so that `a.jsonl.gz` is JSON."""
     return {_FORMAT_OF_SUFFIX.get(suffix, suffix) for suffix in _data_suffixes(path)}
 
 
@@ -120,10 +121,10 @@ def _commonest_format(paths: Iterable[str]) -> str:
     return _FORMAT_OF_SUFFIX.get(suffix, suffix)
 
 
-def _splits_by_names(paths: list[str], folder: str) -> Splits:
-    """By `data/split-00000-of-00001.*` if any file is named so, else by folders, else by files."""
+def _splits_by_names(paths: list[str], folder: str) -> FilesBySplit:
+    """Splits from shard names like `data/train-00000-of-00001.*`, else folder names, else file names."""
     names = {path: path.removeprefix(folder) for path in paths}
-    shards: Splits = {}
+    shards: FilesBySplit = {}
     for path, name in names.items():
         if shard := _SHARD.fullmatch(name):
             if not re.fullmatch(r"\w+(\.\w+)*", shard[1]):
@@ -133,13 +134,13 @@ def _splits_by_names(paths: list[str], folder: str) -> Splits:
             shards.setdefault(shard[1], []).append(path)
     if shards:
         return {split: shards[split] for split in (*_WORDS_OF_SPLIT, *sorted(shards)) if split in shards}
-    for places in (_IN_FOLDER, _IN_FILE):
+    for patterns in (_IN_FOLDER, _IN_FILE):
         splits = {}
         for split, words in _WORDS_OF_SPLIT.items():
             found: list[str] = []
             for word in words:
                 near = [(path, name) for path, name in names.items() if word in name]
-                for search in (re.compile(place.format(word)).search for place in places):
+                for search in (re.compile(each.format(word)).search for each in patterns):
                     found += (path for path, name in near if search(name))
             splits[split] = list(dict.fromkeys(found))
         if any(splits.values()):
@@ -147,11 +148,11 @@ def _splits_by_names(paths: list[str], folder: str) -> Splits:
     return {"train": paths}
 
 
-def _declared_splits(paths: list[str], folder: str, data_files: Any) -> Splits:
+def _declared_splits(paths: list[str], folder: str, data_files: Any) -> FilesBySplit:
     items = as_list(data_files)
     if not any(isinstance(item, dict) for item in items):
         items = [{"split": "train", "path": items}]
-    splits: Splits = {}
+    splits: FilesBySplit = {}
     for item in items:
         if (split := str(item["split"])) in splits:
             raise DataError(f"its card has the split {show(split)} twice")
@@ -173,10 +174,10 @@ def _within(folder: str, pattern: str) -> str:
 
 
 def _matching(paths: list[str], folder: str, pattern: str) -> list[str]:
-    """The data files among the matches. What is hidden counts only where the pattern spells it out."""
+    """The data files that match a pattern. Hidden files match only if the pattern names the hidden part."""
     from fsspec.utils import glob_translate
 
-    # Older cards have `data/**.csv` and `data/train**`, which reach into folders.
+    # Older cards have `data/**.csv` and `data/train**`, which also match within subfolders.
     pattern = re.sub(r"\*\*(?=[^/])", "**/*", _within(folder, pattern))
     fits = re.compile(re.sub("\0", ".*", glob_translate(re.sub(r"(?<=[^/])\*\*+", "\0", pattern)))).match
     prefix = re.split(r"[*?\[]", pattern)[0]

@@ -25,18 +25,18 @@ from textfeed.catalog.hub.data_files import (
     DataFiles,
     OtherFormatError,
     as_list,
-    converted_layouts,
+    converted_files,
     data_files_of,
     formats_of,
 )
-from textfeed.catalog.listings import remembered
+from textfeed.catalog.listings import cached_listing
 from textfeed.catalog.parts import Part, raw_files
 from textfeed.errors import DataError, TextfeedError, show, show_all
 
 _ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<config>[^/@:]+))?(@(?P<revision>\w[\w./-]*))?")
 # Where the Hub keeps its own Parquet copy of a dataset in another format.
 _CONVERTED = "refs/convert/parquet"
-# What this file holds replaces the same keys of the card.
+# Keys in this file override those of the dataset card.
 _SETTINGS = ".huggingface.yaml"
 _CARD_KEYS = ("configs", "dataset_info", "license")
 
@@ -56,7 +56,7 @@ def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
     try:
         with _reading_card(repository):
             if revision != _CONVERTED:
-                config, declared, layout = _own_files(repository, asked, listed)
+                config, declared, data_files = _own_files(repository, asked, listed)
     except OtherFormatError as error:
         if revision not in (None, "main"):
             raise
@@ -65,19 +65,21 @@ def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
         except _NoRevisionError:
             raise error from None
     if revision == _CONVERTED:
-        layouts = converted_layouts(sorted(listed["files"]))
+        by_config = converted_files(sorted(listed["files"]))
         with _reading_card(repository):
             default = configs_of(card)[1] if card.get("configs") else "default"
-        if len(layouts) == 1 and not card.get("configs"):
-            [default] = layouts
-        config = _chosen(repository, asked or default, layouts)
-        declared, layout = {}, layouts[config]
+        if len(by_config) == 1 and not card.get("configs"):
+            [default] = by_config
+        config = _chosen(repository, asked or default, by_config)
+        declared, data_files = {}, by_config[config]
     with _reading_card(repository):
         features = features_of(card, config, declared)
         downloads = {
-            path: download_of(repository, listed, path) for paths in layout.splits.values() for path in paths
+            path: download_of(repository, listed, path)
+            for paths in data_files.splits.values()
+            for path in paths
         }
-        splits = _splits(repository, layout, declared, features, downloads)
+        splits = _splits(repository, data_files, declared, features, downloads)
     return Entry(
         name=repository,
         config=config,
@@ -95,8 +97,8 @@ def hub_entry(name: str, download: bool, refresh: bool = False) -> Entry:
 
 
 @contextlib.contextmanager
-def _about(repository: str) -> Iterator[None]:
-    """Names the repository in a fault, and says what else can be done."""
+def _naming_repository(repository: str) -> Iterator[None]:
+    """Adds the repository's name, and other ways to load it, to a `DataError`."""
     try:
         yield
     except DataError as error:
@@ -107,7 +109,7 @@ def _about(repository: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _reading_card(repository: str) -> Iterator[None]:
     try:
-        with _about(repository):
+        with _naming_repository(repository):
             yield
     except (KeyError, TypeError, AttributeError, re.error) as error:
         raise DataError(
@@ -131,13 +133,13 @@ def _own_files(
         raise OtherFormatError(f"its rows are made by {script}, and no code from a repository is run")
     configs, default = configs_of(listed["card"])
     config = _chosen(repository, asked or default, configs)
-    layout = data_files_of(sorted(listed["files"]), configs[config])
+    data_files = data_files_of(sorted(listed["files"]), configs[config])
     if "data_files" not in configs[config]:
-        counts = collections.Counter(path for paths in layout.splits.values() for path in paths)
+        counts = collections.Counter(path for paths in data_files.splits.values() for path in paths)
         if shared := [path for path, count in counts.items() if count > 1]:
             message = f"{repository} has files whose names put them in several splits: {show_all(shared)}"
             warnings.warn(message, stacklevel=2)
-    return config, configs[config], layout
+    return config, configs[config], data_files
 
 
 def _chosen(repository: str, config: str | None, configs: dict[str, Any]) -> str:
@@ -149,28 +151,28 @@ def _chosen(repository: str, config: str | None, configs: dict[str, Any]) -> str
 
 def _splits(
     repository: str,
-    layout: DataFiles,
+    data_files: DataFiles,
     declared: dict[str, Any],
     features: dict[str, Any],
     downloads: dict[str, Download],
 ) -> dict[str, Split]:
-    if layout.format != "zip":
-        reading_of(layout.format, declared, features)  # Refuses options before anything is downloaded.
-    # See `hub_rows.rows` for the example.
-    examples = next(iter(layout.splits.values()))[:1] if layout.format in ("csv", "tsv", "zip") else []
+    if data_files.format != "zip":
+        reading_of(data_files.format, declared, features)  # Refuses options before anything is downloaded.
+    # Every split also reads the first file of the first split, so that all infer the same types for CSV.
+    samples = next(iter(data_files.splits.values()))[:1] if data_files.format in ("csv", "tsv", "zip") else []
     options = {key: value for key, value in declared.items() if key != "data_files"}
-    rows = functools.partial(_rows, repository, layout.format, options, features, len(examples))
+    rows = functools.partial(_rows, repository, data_files.format, options, features, len(samples))
     splits = {
-        _sliceable(split): Split(rows, [(downloads[path].name, path) for path in [*examples, *paths]])
-        for split, paths in layout.splits.items()
+        _valid_split_name(split): Split(rows, [(downloads[path].name, path) for path in [*samples, *paths]])
+        for split, paths in data_files.splits.items()
     }
-    if len(splits) < len(layout.splits):
-        raise DataError(f"split strings cannot tell its splits {show_all(layout.splits)} apart")
+    if len(splits) < len(data_files.splits):
+        raise DataError(f"split strings cannot tell its splits {show_all(data_files.splits)} apart")
     return splits
 
 
-def _sliceable(split: str) -> str:
-    """A name that split strings can hold."""
+def _valid_split_name(split: str) -> str:
+    """Replaces what cannot be written in a split string."""
     return "all_" if split == "all" else re.sub(r"[^\w-]", "_", split)
 
 
@@ -179,10 +181,10 @@ def _rows(
     format: str,
     options: dict[str, Any],
     features: dict[str, Any],
-    examples: int,
+    num_samples: int,
     *paths: str,
 ) -> Iterator[Part]:
-    with _about(repository):
+    with _naming_repository(repository):
         locations = [f"{path}/**" if path.endswith(".zip") else path for path in paths]
         for location in (each for each in locations if each.endswith("/**")):
             for member, _ in raw_files(location):
@@ -190,14 +192,14 @@ def _rows(
                 format = min(found) if format == "zip" and found else format
                 if format not in found:
                     raise DataError(f"{member} is not of one format of text with the other files")
-        yield from hub_rows.rows(reading_of(format, options, features), locations[examples:], locations[0])
+        yield from hub_rows.rows(reading_of(format, options, features), locations[num_samples:], locations[0])
 
 
 def download_of(repository: str, listed: dict[str, Any], path: str) -> Download:
     url = f"{_endpoint()}/datasets/{repository}/resolve/{listed['commit']}/{quote(path)}"
     size, checksum = listed["files"][path]
-    is_blob = checksum is not None and len(checksum) == 40
-    # A repository's own paths never become paths here.
+    is_blob = checksum is not None and len(checksum) == 40  # Git's SHA-1; large files have a SHA-256.
+    # The local name is a digest and a sanitised ending, so a repository cannot choose the path.
     ending = (
         ".parquet"
         if path.endswith(".parquet")
@@ -218,13 +220,13 @@ def _endpoint() -> str:
 
 
 def listing(repository: str, revision: str | None, download: bool, refresh: bool) -> dict[str, Any]:
-    """The commit, its files with sizes and checksums, and its card.
+    """A revision's commit, its files with their sizes and checksums, and its dataset card.
 
-    Only what the Hub said is remembered, so the splits always follow this version's rules.
+    The Hub's raw answer is cached, not the splits derived from it, so a fix to those rules takes effect.
     """
     key = {"files and card of": [_endpoint(), repository, revision]}
     ask = functools.partial(_ask, repository, revision)
-    return dict(remembered(repository, key, ask, download=download, refresh=refresh))
+    return dict(cached_listing(repository, key, ask, download=download, refresh=refresh))
 
 
 def _ask(repository: str, revision: str | None) -> dict[str, Any]:

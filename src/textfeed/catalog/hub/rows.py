@@ -21,6 +21,8 @@ _NULLS = ("", "#N/A", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", 
 
 
 class Reading(NamedTuple):
+    """How to read a config's files, according to the dataset card."""
+
     format: str
     options: dict[str, Any]  # Those of `read`.
     columns: list[str] | None
@@ -29,13 +31,13 @@ class Reading(NamedTuple):
     has_nulls: bool  # Whether a cell of CSV such as `NA` is a missing number.
 
 
-def rows(reading: Reading, locations: list[str], example: str) -> Iterator[Part]:
-    """The file `example` of the first split has a say in the types of CSV, so that all splits agree."""
+def rows(reading: Reading, locations: list[str], sample: str) -> Iterator[Part]:
+    """CSV types are inferred from `locations` plus `sample`, a file that is the same for all splits."""
     types = {name: kind for name, kind in reading.types.items() if _PLAIN_TYPE.fullmatch(kind)}
     classes = {name: kind for name, kind in reading.types.items() if kind in _CLASSES}
     if reading.format in ("csv", "tsv"):
         types |= {name: "string" for name, kind in classes.items() if kind == CLASS_NAME}
-        types = _inferred_types(reading, list(dict.fromkeys([example, *locations])), types)
+        types = _inferred_types(reading, list(dict.fromkeys([sample, *locations])), types)
     for whole in _parts(reading, locations):
         part = _filtered(whole, reading.filters) if reading.filters else whole
         if len(part):
@@ -83,7 +85,7 @@ def _filtered(part: Part, filters: Any) -> Part:
 
 
 def _inferred_types(reading: Reading, locations: list[str], declared: dict[str, str]) -> dict[str, str]:
-    """For each other column, the first type that fits all of its cells."""
+    """Adds to `declared`, for each other column, the first of `_INFERRED_TYPES` that fits all its cells."""
     fitting: dict[str, list[str]] = {}
     filled = set()
     for part in _parts(reading, locations):
@@ -98,7 +100,7 @@ def _inferred_types(reading: Reading, locations: list[str], declared: dict[str, 
 
 
 def _fits(cells: pa.Array, kind: str) -> bool:
-    """Arrow would also take `0x1F` for a number and `1` for true, and would round a very long id."""
+    """Stricter than Arrow's cast, which accepts `0x1F` as a number and `1` as true, and rounds long ids."""
     import pyarrow.compute as pc
 
     def matches(pattern: str) -> Any:
@@ -118,11 +120,11 @@ def _casts(values: pa.Array, kind: str) -> bool:
 
 
 def _cells(texts: pa.Array, has_nulls: bool) -> pa.Array:
-    """Ready to be cast to numbers."""
+    """Prepares text for a cast to numbers: trims it, and turns `NA` and the like into nulls."""
     import pyarrow.compute as pc
 
     cells = pc.ascii_trim_whitespace(texts)
-    if pc.any(pc.starts_with(cells, "+")).as_py():  # Arrow reads no integer with this sign.
+    if pc.any(pc.starts_with(cells, "+")).as_py():  # Arrow rejects an integer with a plus sign.
         cells = pc.replace_substring_regex(cells, r"^\+([0-9])", r"\1")
     return pc.if_else(pc.is_in(cells, pa.array(_NULLS)), None, cells) if has_nulls else cells
 
@@ -145,7 +147,7 @@ def _cast(values: pa.Array, kind: str, name: str, part: Part, reading: Reading) 
 
 
 def _with_unlabelled(labels: pa.Array) -> pa.Array:
-    """A test split often leaves its labels out."""
+    """Replaces missing labels, which are common in test splits, with -1."""
     if is_string(labels.type):
         import pyarrow.compute as pc
 
