@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +13,17 @@ from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field
 from textfeed.batching.frameworks import moved
 from textfeed.batching.share import Share
-from textfeed.batching.task import Task
+from textfeed.batching.task import VectorizedTask
 from textfeed.errors import UsageError
 
 
-@dataclass(frozen=True)
-class Details:
+class Details(NamedTuple):
     real: NDArray[np.bool_]
     rows: I64
     sources: I64
-    boundaries: NDArray[np.int32]
-    loss_tokens: int
+    boundaries: NDArray[np.int32] | None
+    # A function where counting runs the user's code for the other ranks, and None once that was pickled.
+    loss_tokens: int | Callable[[], int] | None
     truncated: int
     origins: I64 | None
 
@@ -32,7 +31,7 @@ class Details:
 class Describer:
     """Works out the details of a share's batches. Few loops ask, so it waits until one does."""
 
-    def __init__(self, share: Share, task: Task, fields: list[Field]) -> None:
+    def __init__(self, share: Share, task: VectorizedTask, fields: list[Field]) -> None:
         self._share, self._task, self._fields = share, task, fields
 
     @cached_property
@@ -57,12 +56,9 @@ class Describer:
     def mark_filler(self, batches: list[Batch]) -> None:
         """Keep filler out of the losses of torch, where a model's labels are all that it is told."""
         task, first = self._task, batches[0]
-        if keys := [key for key in task.label_keys() if type(first.get(key)).__module__ == "torch"]:
+        if any(type(first.get(key)).__module__ == "torch" for key in task.label_keys()):
             for step in np.flatnonzero(task.steps_with_filler(self._share, self._fields)).tolist():
-                from textfeed.batching.filler import Labels
-
-                for key in keys:
-                    batches[step][key] = Labels.of(batches[step][key], int(self._share.real_lines[step]))
+                batches[step].guard_labels(task.label_keys(), int(self._share.real_lines[step]))
 
     def __call__(self, step: int) -> Details:
         share, (borders, firsts) = self._share, self._borders
@@ -111,12 +107,19 @@ class Batch(dict[str, Any]):
     @property
     def boundaries(self) -> NDArray[np.int32]:
         """Where documents and stretches of padding begin and end in the flattened batch."""
-        return self._details.boundaries
+        if (boundaries := self._details.boundaries) is None:
+            raise AttributeError("the batches of your own task have no boundaries")
+        return boundaries
 
     @property
     def loss_tokens(self) -> int:
         """The number of terms in this step's loss, over all ranks. Without a task, that of real rows."""
-        return self._details.loss_tokens
+        if (count := self._details.loss_tokens) is None:
+            raise UsageError(
+                "with your own task or transform on several ranks, a batch from a DataLoader's worker has no "
+                "loss_tokens. Iterate without workers, or sum the ranks' own counts with all_reduce"
+            )
+        return count() if callable(count) else count
 
     @property
     def truncated(self) -> int:
@@ -129,6 +132,14 @@ class Batch(dict[str, Any]):
         if (origins := self._details.origins) is None:
             raise AttributeError("only the batches of Tag and QA have origins")
         return origins
+
+    def guard_labels(self, keys: Iterable[str], real_lines: int) -> None:
+        """Makes torch's losses leave out the filler in these labels, and give 0 if nothing else is there."""
+        for key in keys:
+            if type(self.get(key)).__module__ == "torch":
+                from textfeed.batching.filler import Labels
+
+                self[key] = Labels.of(self[key], real_lines)
 
     def with_values(self, values: Any) -> Batch:
         batch = Batch(values)
@@ -153,7 +164,10 @@ class Batch(dict[str, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         if not hasattr(self, "describe"):
             return Batch, (dict(self),)
-        return Batch, (dict(self),), (None, {"describe": [self._details].__getitem__, "step": 0})
+        details = self._details
+        if callable(details.loss_tokens):  # Counting would repeat all ranks' work in every worker.
+            details = details._replace(loss_tokens=None)
+        return Batch, (dict(self),), (None, {"describe": [details].__getitem__, "step": 0})
 
 
 def batches_of(values: dict[str, Any], describe: Describer) -> list[Batch]:

@@ -13,7 +13,7 @@ from textfeed.batching.gather import strip_ids
 from textfeed.encoding import Feature, Number, Text
 from textfeed.encoding.alignment.columns import Align
 from textfeed.encoding.features.text import Template
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show, show_all
 from textfeed.storage.format.edges import may_hold
 from textfeed.storage.format.manifest import NumberColumn
 from textfeed.storage.mapped import Located
@@ -95,6 +95,15 @@ class Schema:
     def refuse_disagreement(self, column: str) -> None:
         if column in self.disagreements:
             raise UsageError(self.disagreements[column])
+
+    def require_column(self, column: object, asker: str) -> None:
+        if column not in self.columns:
+            raise UsageError(f"{asker} {show(column)}, but the columns are {show_all(self.columns)}")
+        self.refuse_disagreement(str(column))
+
+    def is_list(self, column: str) -> bool:
+        """Whether it is encoded, with a list of numbers in each row."""
+        return column in self.features and self.numbers[column].is_list
 
     def feature(self, column: str, kinds: tuple[type[_Kind], ...], advice: str = "") -> _Kind:
         if not isinstance(column, str):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +16,9 @@ from textfeed._base.json_values import python_values
 from textfeed._base.kernels import I64, scratch
 from textfeed._base.ragged import Ragged, offsets_from, ranges
 from textfeed.batching.fields import Field
-from textfeed.batching.gather import count_up, fill_narrow_runs, fill_runs, gather_bytes, gather_ids
+from textfeed.batching.gather import count_up, fill_narrow_runs, fill_runs
+from textfeed.batching.padding import gather_spans
+from textfeed.errors import UsageError
 from textfeed.planning.window import Window
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
@@ -41,6 +45,7 @@ class Share:
         self, sources: Sequence[Rows], window: Window, steps: I64, rank: int, ranks: int, pad_left: bool
     ) -> None:
         self.sources, self.window, self.steps, self.pad_left = sources, window, steps, pad_left
+        self.rank, self.ranks = rank, ranks
         each, extra = np.divmod(window.batches[steps + 1] - window.batches[steps], ranks)
         self.real_lines = each + (rank < extra)
         self.heights = each + (extra > 0)
@@ -66,6 +71,22 @@ class Share:
     def whole(self) -> Share:
         """The same steps, of all ranks."""
         return Share(self.sources, self.window, self.steps, 0, 1, self.pad_left)
+
+    def first_row_of(self, step: int) -> Share:
+        """The first sequence of that step's global batch, alone."""
+        batch = self.steps[step : step + 1]
+        sequences = int(np.diff(self.window.batches)[batch[0]])
+        return Share(self.sources, self.window, batch, 0, sequences, self.pad_left)
+
+    def row_by_row(self) -> Share:
+        """Each span's whole row on a line of its own, and then the filler: the order of `Batch.rows`."""
+        other = copy.copy(self)
+        vars(other).pop("lines", None)
+        other.real_lines = np.diff(self.first_spans)
+        other.heights = other.real_lines + self.heights - self.real_lines
+        other.first_lines, other.line_of = offsets_from(other.heights), ranges(0, other.real_lines)
+        other.starts = other.places = np.zeros_like(self.starts)
+        return other
 
     @cached_property
     def lines(self) -> I64:
@@ -138,18 +159,15 @@ class Grid:
 
     def gather(self, field: Field, pad: int | None = None) -> NDArray[Any]:
         share = self._share
-        located = share.locate(field)
-        width, spans = located.dtype.itemsize, (share.starts, self.lengths, self.targets, len(self.targets))
-        kept, addresses = field.kept(located.lengths), field.first_kept(located)
-        if not field.holds_ids:
-            numbers = np.zeros(self.size, located.dtype)
-            gather_bytes(addresses, width, *spans, numbers.view(np.uint8))
-            return numbers
-        ids = scratch(self.size, np.int64)
-        template = np.array(field.template.start + field.template.end, np.int64)
-        around = (template, len(field.template.start), field.pad if pad is None else pad)
-        gather_ids(addresses, kept, width, *spans, *around, ids, self.size)
-        return ids
+        rows = share.locate(field)
+        rows = replace(rows, addresses=field.first_kept(rows), lengths=field.kept(rows.lengths))
+        template = field.template if field.holds_ids else None
+        # The kernels check nothing, and these spans may have been planned for another column.
+        is_too_short = share.starts + self.lengths > rows.lengths + len(template or ())
+        if is_too_short.any() or (field.holds_ids and rows.dtype.itemsize not in (2, 4)):
+            raise UsageError(f"the rows of {field.column!r} do not fit the spans that were planned")
+        pad = 0 if template is None else field.pad if pad is None else pad
+        return gather_spans(rows, template, (share.starts, self.lengths, self.targets), self.size, pad)
 
     def mask(self, *, narrow: bool = False) -> NDArray[Any]:
         """One for each token. A line without any gets a one too, so that attention has something to see."""

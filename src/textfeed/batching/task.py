@@ -1,17 +1,19 @@
-"""What a loader asks of a task, and the task that it has by default."""
+"""`Task`, which users subclass; the wider interface of the built-in tasks; and the default task."""
 
 from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, final
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from textfeed._base.kernels import I64
-from textfeed.batching.fields import Field, Schema
+from textfeed.batching.columns import Values, padded_lists, single_values
+from textfeed.batching.fields import Field, Schema, measure
+from textfeed.batching.samples import Samples
 from textfeed.batching.share import Share
 from textfeed.encoding import Label, Number
 from textfeed.encoding.chat.feature import Conversations
@@ -23,25 +25,112 @@ from textfeed.planning.stream import Stream
 from textfeed.planning.window import Batching
 from textfeed.storage.rows import Rows
 
-# For each key of a batch, its value at each step of a share.
-Values = dict[str, Sequence[Any]]
+__all__ = ["Columns", "Task", "Values", "VectorizedTask"]
 
 
 class Task(ABC):
-    """Says which columns are read, how their rows are laid out, and what a batch is made of."""
+    """Turns rows into batches. Subclass it and write `collate` for a kind of training of your own.
 
-    # The keys that a model is trained to predict.
-    targets: ClassVar[tuple[str, ...]] = ("labels",)
-    # Whether they line up with the inputs, for a model that shifts them by one token itself.
-    model_shifts: ClassVar[bool] = False
+    The loader still chooses each step's rows, divides them among the ranks and resumes exactly. A saved
+    state records the class's name and its public attributes that are numbers, strings or short lists of
+    those, and is refused by a task in which they differ.
 
-    def bound_to(self, schema: Schema, sources: Sequence[Rows]) -> Task:
+    Attributes:
+        targets: The keys of the batch that the loss is computed on. The loader keeps filler out of them,
+            and counts `batch.loss_tokens` from the first. Set it to `()` if the batches have no labels.
+
+    Example:
+        ```python
+        import numpy as np
+
+        class Reverse(textfeed.tasks.Task):
+            def collate(self, samples, rng):
+                texts = samples["text"]
+                return {
+                    "input_ids": samples.pad(texts),
+                    "attention_mask": samples.mask(texts),
+                    "labels": samples.pad([np.flip(ids) for ids in texts], -100),
+                }
+
+        train = textfeed.read("train.jsonl").encode(text=textfeed.Text())
+        batch = next(iter(textfeed.Loader(train, 8, task=Reverse())))
+        ```
+    """
+
+    targets: tuple[str, ...] = ("labels",)
+
+    @abstractmethod
+    def collate(self, samples: Samples, rng: np.random.Generator) -> Mapping[str, Any]:
+        """Makes one batch. The result must depend on nothing but the arguments.
+
+        Args:
+            samples: This rank's rows at this step. `samples["text"]` is a column.
+            rng: The only source of random numbers to use. It follows from the loader's seed, the epoch,
+                the step and the rank.
+
+        Returns:
+            A dict of NumPy arrays, which the loader converts for its framework. Other values, such as
+            lists of strings, stay as they are. Each of the `targets` has one line for each row.
+        """
+
+    def row_lengths(self, lengths: Mapping[str, NDArray[np.int64]]) -> ArrayLike:
+        """Says how long each row will be in a batch. `bucket=` and `max_tokens=` go by this.
+
+        By default it is the sum over all text columns. Override it if the task cuts rows, or uses only
+        some columns. It may be called on another thread.
+
+        Args:
+            lengths: For each text column, the numbers of tokens in some of the rows.
+
+        Returns:
+            An integer for each of those rows.
+        """
+        return sum(lengths.values())
+
+
+class VectorizedTask(Task):
+    """A task that gathers the batches of many steps at once, with kernels. The built-in tasks are such.
+
+    This interface is private. It says which columns are read, how their rows are laid out, and what a batch
+    is made of.
+    """
+
+    def __init_subclass__(cls) -> None:
+        for name in vars(cls).keys() & {"collate", "row_lengths"}:
+            raise UsageError(
+                f"the built-in tasks never call {name}. Derive {cls.__name__} from textfeed.tasks.Task, or "
+                "change a built-in task's batches with Loader(transform=)"
+            )
+
+    @final
+    def collate(self, samples: Samples, rng: np.random.Generator) -> Mapping[str, Any]:
+        raise UsageError(f"{self.name} makes batches only in a Loader; Loader(transform=) can change them")
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def model_shifts(self) -> bool:
+        """Whether the targets line up with the inputs, for a model that shifts them by one token itself."""
+        return False
+
+    @property
+    def text_columns(self) -> Sequence[str]:
+        """The columns that the task takes as text. They may hold ready ids."""
+        return ()
+
+    def bound_to(self, schema: Schema, sources: Sequence[Rows]) -> VectorizedTask:
         """This task for one loader's data. A task that keeps something of the data returns a copy."""
         return self
 
     @abstractmethod
     def fields(self, schema: Schema) -> list[Field]:
         """The columns whose lengths the plan is made from."""
+
+    def measure(self, rows: Rows, fields: Sequence[Field], positions: I64) -> I64:
+        """The lengths that the plan is made from, with a line for each array that is padded on its own."""
+        return measure(rows, fields, positions)
 
     def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
         return Padded(stream, batching, seed)
@@ -80,16 +169,16 @@ class Task(ABC):
     def settings(self) -> dict[str, Any]:
         """What a saved state must agree on."""
         options = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return {"name": type(self).__name__} | options
+        return {"name": self.name} | options
 
 
-class Columns(Task):
+class Columns(VectorizedTask):
     """Each column under its own name. Lists are padded and come with their lengths."""
 
     targets = ()
     _labels: Sequence[str] = ()
 
-    def bound_to(self, schema: Schema, sources: Sequence[Rows]) -> Task:
+    def bound_to(self, schema: Schema, sources: Sequence[Rows]) -> Columns:
         task = copy.copy(self)
         task._labels = [name for name, each in schema.features.items() if isinstance(each, Label | Number)]
         return task
@@ -100,7 +189,7 @@ class Columns(Task):
     def fields(self, schema: Schema) -> list[Field]:
         for name in schema.columns:
             schema.refuse_disagreement(name)
-        lists = [name for name in schema.features if schema.numbers[name].is_list]
+        lists = [name for name in schema.features if schema.is_list(name)]
         for name in lists:
             if f"{name}_lengths" in schema.columns:
                 raise UsageError(f"the column '{name}_lengths' would be hidden by the lengths of {name!r}")
@@ -116,26 +205,13 @@ class Columns(Task):
         }
         for name in schema.columns:
             if name in planned:
-                grid = share.grid(planned[name])
-                values[name] = grid.split(grid.gather(fields[planned[name]]))
-                values[f"{name}_lengths"] = share.by_line(grid.lengths, filler=1)
+                values |= padded_lists(share, share.grid(planned[name]), fields[planned[name]])
             elif name in masks:
                 grid = share.grid(masks[name])
                 values[name] = grid.split(grid.gather(Field(name, holds_ids=False)))
-            elif name in schema.features:
-                values[name] = share.scalars(Field.of(name, schema.features[name]))
             else:
-                values[name] = share.split_lines(_as_they_are(share, name))
+                values[name] = single_values(share, name, schema)
         return values
 
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
         return share.real_lines
-
-
-def _as_they_are(share: Share, column: str) -> list[Any]:
-    cells = np.full(share.first_lines[-1], None, object)
-    cells[share.lines] = share.cells(column)
-    return list(cells)
-
-
-VectorizedTask = Task

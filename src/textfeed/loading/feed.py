@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,10 +15,12 @@ import numpy as np
 from textfeed._base.kernels import I64
 from textfeed._base.threads import Threads, read_ahead
 from textfeed.batching.batch import Batch, Describer, batches_of
-from textfeed.batching.fields import mean_length, measure
+from textfeed.batching.columns import Values, kept_columns
+from textfeed.batching.fields import mean_length
 from textfeed.batching.frameworks import converted
 from textfeed.batching.share import Share
-from textfeed.batching.task import Task
+from textfeed.batching.task import VectorizedTask
+from textfeed.batching.user_code import Transform, UserSteps, UserTask, with_kept
 from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
@@ -41,7 +43,7 @@ _THREADS = 2
 class Group:
     """Some steps of the window that begins at `start`, which has `size` steps."""
 
-    batches: list[Batch]
+    batches: Iterable[Batch]
     steps: I64
     start: Position
     size: int
@@ -60,22 +62,35 @@ class Group:
 
 class Feed:
     def __init__(
-        self, data: Mix, task: Task, batching: Batching, shuffle: Shuffle, seed: int, pad_left: bool
+        self,
+        data: Mix,
+        task: VectorizedTask,
+        batching: Batching,
+        shuffle: Shuffle,
+        seed: int,
+        pad_left: bool,
+        keep: tuple[str, ...] = (),
+        transform: Transform | None = None,
     ) -> None:
+        self.keep, self.transform, self._seed = keep, transform, seed
+        self.is_custom = transform is not None or isinstance(task, UserTask)
+        self._is_checked = False
         self.data, self.batching, self._pad_left = data, batching, pad_left
         self.schema = dataclasses.replace(data.schema(), version=batching.version)
         self._sources = [dataset.rows for dataset in data.datasets]
         self.task = task = task.bound_to(self.schema, self._sources)
         self.fields = task.fields(self.schema)
+        for name in keep:
+            self.schema.require_column(name, "keep= names")
         if not self.fields and (batching.shapes_lengths or pad_left or data.proportions.unit == "tokens"):
             raise UsageError("bucketing, padding and counting tokens need a column that is encoded with Text")
         if pad_left and not task.can_pad_left:
-            raise UsageError(f'this {type(task).__name__} cannot be padded with pad_side="left"')
+            raise UsageError(f'this {task.name} cannot be padded with pad_side="left"')
         orders = [
             Order(
                 len(rows),
                 mean_length(rows, self.fields),
-                partial(measure, rows, self.fields),
+                partial(task.measure, rows, self.fields),
                 shuffle,
                 key_for(seed, "source", number),
             )
@@ -185,8 +200,11 @@ class Feed:
 
         def make(position: Position, window: Window, steps: I64) -> Group:
             share = self.share(window, _swapped(steps, position.swap), rank, ranks)
-            values = converted(self.task.values(share, self.fields, self.schema), to)
-            batches = batches_of(values, Describer(share, self.task, self.fields))
+            batches: Iterable[Batch]
+            if self.is_custom:
+                batches = self._custom_batches(position, share, to)
+            else:
+                batches = batches_of(converted(self._values(share), to), self._describer(share))
             return Group(batches, steps, position, len(window), window.following)
 
         plans = self._plans(start, ranks, worker, workers)
@@ -196,6 +214,32 @@ class Feed:
             )
         for plan in plans:
             yield partial(make, *plan)
+
+    def _values(self, share: Share) -> Values:
+        values = self.task.values(share, self.fields, self.schema)
+        return with_kept(values, kept_columns(share, self.keep, self.schema)) if self.keep else values
+
+    def _describer(self, share: Share) -> Describer:
+        return Describer(share, self.task, self.fields)
+
+    def _custom_batches(self, start: Position, share: Share, to: str) -> Iterator[Batch]:
+        """Gathers the share now. The user's code runs when a batch is taken."""
+
+        def gathered(share: Share) -> UserSteps:
+            seeds = [(self._seed, start.epoch, start.step + step) for step in share.steps.tolist()]
+            return UserSteps(
+                self.task, self.transform, share, self._values(share), self._describer(share), seeds
+            )
+
+        def of_rank(step: int, rank: int) -> UserSteps:
+            return gathered(self.share(share.window, share.steps[step : step + 1], rank, share.ranks))
+
+        def batch(steps: UserSteps, step: int) -> Batch:
+            made = steps.batch(step, to, of_rank, checks=not self._is_checked)
+            self._is_checked = True
+            return made
+
+        return map(partial(batch, gathered(share)), range(len(share.steps)))
 
     @property
     def _is_remote(self) -> bool:

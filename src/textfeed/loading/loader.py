@@ -13,7 +13,8 @@ import numpy as np
 from textfeed.batching.batch import Batch
 from textfeed.batching.frameworks import Framework, check_framework
 from textfeed.batching.pytree import register_with_jax
-from textfeed.batching.task import Columns, Task
+from textfeed.batching.task import Columns, Task, VectorizedTask
+from textfeed.batching.user_code import Transform, UserTask
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.loading.dates import dates_of, on_dates
@@ -52,13 +53,22 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         task: Task | None = None,
+        keep: Sequence[str] = (),
+        transform: Transform | None = None,
         to: Framework = "numpy",
         prefetch: bool = True,
     ) -> None:
         if not isinstance(data, Dataset | Mix):
             raise UsageError(f"a Loader takes a Dataset or a mix, not {show(data)}")
         if not isinstance(task, Task | None):
-            raise UsageError(f"task= takes one of textfeed.tasks, such as CausalLM(), not {show(task)}")
+            raise UsageError(
+                f"task= takes an instance of textfeed.tasks.Task, such as CausalLM(), not {show(task)}"
+            )
+        if transform is not None and not callable(transform):
+            raise UsageError(f"transform= takes a function of (batch, rng), not {show(transform)}")
+        self.keep = (keep,) if isinstance(keep, str) else tuple(keep or ())
+        if self.keep and task is None:
+            raise UsageError("without a task, a batch has every column, so keep= does nothing")
         sizes = {"batch_size": batch_size, "global_batch_size": global_batch_size, "max_tokens": max_tokens}
         given = [
             (option, check_count(option, size, least=1)) for option, size in sizes.items() if size is not None
@@ -67,7 +77,9 @@ class Loader:
             raise UsageError("a Loader needs exactly one of batch_size=, global_batch_size= and max_tokens=")
         check_framework(to)
         self._data = data if isinstance(data, Mix) else Mix(("data",), (data,), Proportions())
-        self.task = task or Columns()
+        self.task = Columns() if task is None else task
+        self._task = self.task if isinstance(self.task, VectorizedTask) else UserTask(self.task)
+        self._transform = transform
         (self._size,) = given
         self._shuffle = check_choice("shuffle", shuffle, (False, True, "full"))
         self._seed = check_count("seed", seed, least=0)
@@ -127,7 +139,16 @@ class Loader:
             if run.dates and run.dates not in self._dated:
                 self._dated[run.dates] = on_dates(self._data, run.dates)
             data = self._dated.get(run.dates, self._data)
-            self._feeds[key] = Feed(data, self.task, batching, self._shuffle, self._seed, self._pad_left)
+            self._feeds[key] = Feed(
+                data,
+                self._task,
+                batching,
+                self._shuffle,
+                self._seed,
+                self._pad_left,
+                self.keep,
+                self._transform,
+            )
         return self._feeds[key]
 
     # Epochs

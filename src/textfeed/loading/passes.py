@@ -168,9 +168,9 @@ class Passes:
         is_inner = before.surrounds(this)
         try:
             for group in groups(this.start):
-                this.group, this.asked = group, stack()
+                this.asked = stack()
                 for this.taken, batch in enumerate(group.batches, 1):
-                    self._latest = this
+                    this.group, self._latest = group, this  # Only now, as a user's transform may have raised.
                     yield batch
                 self._use_up(this)  # The first group is one batch, and now a second is wanted.
             self._use_up(this)

@@ -100,9 +100,7 @@ class Padded(Layout):
                 allowed[-1],
                 f"the longest bucket is {allowed[-1]:,}. {self._advice}",
             )
-            return np.array(allowed)[np.searchsorted(allowed, lengths)]
-        multiple = self.batching.pad_to_multiple
-        return lengths if multiple == 1 else -(-lengths // multiple) * multiple
+        return self.batching.padded(lengths)
 
     def _by_rows(self, widths: I64, rows: int, key: int) -> tuple[I64, I64]:
         count = widths.shape[1]

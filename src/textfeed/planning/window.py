@@ -88,6 +88,13 @@ class Batching:
             raise UsageError(f"max_tokens= is too small for one sequence of {width:,} tokens")
         return rows
 
+    def padded(self, lengths: I64) -> I64:
+        """Rounds lengths up to a bucket's, which none may exceed, or else to a multiple."""
+        if self.bucket_lengths:
+            return np.array(self.bucket_lengths)[np.searchsorted(self.bucket_lengths, lengths)]
+        multiple = self.pad_to_multiple
+        return lengths if multiple == 1 else -(-lengths // multiple) * multiple
+
     @property
     def shapes_lengths(self) -> bool:
         return self.bucket or self.pad_to_multiple > 1 or self.tokens is not None

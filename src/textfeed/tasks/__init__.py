@@ -3,6 +3,8 @@
 May import `dataset`, `batching` and the steps before it.
 """
 
+from textfeed.batching.samples import Samples
+from textfeed.batching.task import Task
 from textfeed.tasks.bptt import BPTT
 from textfeed.tasks.causal_lm import CausalLM
 from textfeed.tasks.chat import Chat
@@ -12,4 +14,4 @@ from textfeed.tasks.qa import QA
 from textfeed.tasks.seq2seq import Seq2Seq
 from textfeed.tasks.tag import Tag
 
-__all__ = ["BPTT", "QA", "CausalLM", "Chat", "Classify", "MaskedLM", "Seq2Seq", "Tag"]
+__all__ = ["BPTT", "QA", "CausalLM", "Chat", "Classify", "MaskedLM", "Samples", "Seq2Seq", "Tag", "Task"]

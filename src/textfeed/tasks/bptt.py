@@ -7,7 +7,7 @@ import numpy as np
 from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
-from textfeed.batching.task import Task, Values
+from textfeed.batching.task import Values, VectorizedTask
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError, check_count
 from textfeed.planning.layout import Layout
@@ -17,7 +17,7 @@ from textfeed.planning.window import Batching
 from textfeed.tasks.causal_lm import document_field, refuse_endless
 
 
-class BPTT(Task):
+class BPTT(VectorizedTask):
     """Each line of a batch goes on in the same line of the next. `targets` has each input's next token."""
 
     targets = ("targets",)
@@ -25,6 +25,10 @@ class BPTT(Task):
     def __init__(self, column: str = "text", seq_length: int = 35) -> None:
         self.column = column
         self.seq_length = check_count("seq_length", seq_length, least=1)
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.column]
 
     def fields(self, schema: Schema) -> list[Field]:
         return [document_field(schema, self.column)]

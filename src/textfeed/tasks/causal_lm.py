@@ -13,7 +13,7 @@ from textfeed._base.kernels import I64
 from textfeed._base.ragged import offsets_from, ranges
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Grid, Share
-from textfeed.batching.task import Task, Values
+from textfeed.batching.task import Values, VectorizedTask
 from textfeed.encoding.chat.feature import Conversations
 from textfeed.encoding.feature import IGNORE
 from textfeed.encoding.features.text import Template
@@ -48,7 +48,7 @@ def refuse_endless(schema: Schema, field: Field) -> None:
         )
 
 
-class CausalLM(Task):
+class CausalLM(VectorizedTask):
     """Documents in sequences of `seq_length` tokens, each ended by the tokenizer's end-of-text token.
 
     `packing` is `"concatenate"` (join and cut), `"best_fit"` (keep documents whole) or None (one document
@@ -56,8 +56,6 @@ class CausalLM(Task):
     `input_ids`, for models that make their own labels and let documents see each other. With `borders=False`,
     a packed batch lacks `seq_idx`, `cu_seq_lens_q` and its kin, for a model that takes no such arguments.
     """
-
-    model_shifts = True
 
     def __init__(
         self,
@@ -79,6 +77,14 @@ class CausalLM(Task):
             raise UsageError(
                 f'concatenating splits documents; overflow={overflow!r} needs packing="best_fit" or None'
             )
+
+    @property
+    def model_shifts(self) -> bool:
+        return not self.ids_only  # Labels that a transform adds are its own affair.
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.column]
 
     def fields(self, schema: Schema) -> list[Field]:
         field = document_field(schema, self.column)

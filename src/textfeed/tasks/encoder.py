@@ -12,7 +12,7 @@ from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.segments import Segments
 from textfeed.batching.share import Share
-from textfeed.batching.task import Task, Values
+from textfeed.batching.task import Values, VectorizedTask
 from textfeed.encoding.features.text import Template
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.errors import UsageError
@@ -23,11 +23,15 @@ from textfeed.planning.window import Batching, check_length
 from textfeed.storage.rows import Rows
 
 
-class EncoderTask(Task):
+class EncoderTask(VectorizedTask):
     """Lines of one text or two in the tokenizer's template, of at most `seq_length` tokens with that."""
 
     def __init__(self, seq_length: int) -> None:
         self.seq_length = check_length("seq_length", seq_length)
+
+    @property
+    def text_columns(self) -> list[str]:
+        return self.segment_columns
 
     @property
     @abstractmethod

@@ -5,14 +5,14 @@ from __future__ import annotations
 from textfeed._base.kernels import I64
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
-from textfeed.batching.task import Task, Values
+from textfeed.batching.task import Values, VectorizedTask
 from textfeed.encoding import Text
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
 from textfeed.tasks.causal_lm import refuse_endless
 
 
-class Seq2Seq(Task):
+class Seq2Seq(VectorizedTask):
     """The model makes its decoder's input from `labels`. Each column's `Text(max_length=)` bounds it.
 
     `source` is the column of inputs. `target` gives the labels: as the tokenizer makes them of a
@@ -22,6 +22,10 @@ class Seq2Seq(Task):
     def __init__(self, source: str, target: str) -> None:
         self.source = source
         self.target = target
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.source, self.target]
 
     def fields(self, schema: Schema) -> list[Field]:
         source, target = schema.text(self.source), schema.text(self.target)
