@@ -16,8 +16,7 @@ from textfeed.batching.fields import Field, Schema, measure
 from textfeed.batching.samples import Samples
 from textfeed.batching.share import Share
 from textfeed.encoding import Label, Number
-from textfeed.encoding.chat.feature import Conversations
-from textfeed.encoding.chat.mask import mask_column
+from textfeed.encoding.companion import per_token_columns
 from textfeed.errors import UsageError
 from textfeed.planning.layout import Layout
 from textfeed.planning.padded import Padded
@@ -199,9 +198,9 @@ class Columns(VectorizedTask):
         values: Values = {}
         planned = {field.column: index for index, field in enumerate(fields)}
         masks = {
-            mask_column(name): index
+            companion: index
             for name, index in planned.items()
-            if isinstance(schema.features[name], Conversations)
+            for companion in per_token_columns(name, schema.features[name])
         }
         for name in schema.columns:
             if name in planned:

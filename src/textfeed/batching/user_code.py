@@ -7,6 +7,7 @@ that takes the batches, so they need not be thread-safe, and an error comes at t
 from __future__ import annotations
 
 import copy
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -213,6 +214,16 @@ class UserSteps:
         guarded = self._label_keys if own_terms == 0 else self._filler_keys(arrays, step)
         batch.guard_labels(guarded, int(share.real_lines[step]))
         return batch
+
+
+def check_transform(transform: Any) -> None:
+    try:
+        if transform is not None:
+            inspect.signature(transform).bind(None, None)
+    except TypeError:
+        raise UsageError(f"transform= takes a function of (batch, rng), not {show(transform)}") from None
+    except ValueError:  # Compiled functions may have no signature.
+        pass
 
 
 def with_kept(own: dict[str, Any], kept: Mapping[str, Any]) -> dict[str, Any]:

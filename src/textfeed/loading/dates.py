@@ -7,10 +7,8 @@ from collections.abc import Mapping
 
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature
-from textfeed.encoding.chat.feature import Conversations
 from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
-from textfeed.storage.build.jobs import Encode, Job
 from textfeed.storage.build.prepare import lineage, prepare
 from textfeed.storage.rows import Rows
 
@@ -33,22 +31,7 @@ def on_dates(data: Mix, dates: tuple[str, ...]) -> Mix:
 
 
 def _date_of(features: Mapping[str, Feature]) -> str:
-    return max((each.date for each in features.values() if isinstance(each, Conversations)), default="")
-
-
-def _dated(job: Job, date: str) -> Job:
-    chats = {
-        id(each): each.on_date(date) for each in job.features.values() if isinstance(each, Conversations)
-    }
-
-    def dated(features: Mapping[str, Feature]) -> dict[str, Feature]:
-        return {name: chats.get(id(each), each) for name, each in features.items()}
-
-    if isinstance(job, Encode):
-        return Encode(dated(job._earlier), dated(job._new))
-    other = object.__new__(type(job))
-    vars(other).update(vars(job), features=dated(job.features))
-    return other
+    return max((each.date for each in features.values()), default="")
 
 
 def _remade(rows: Rows, date: str) -> Rows:
@@ -60,7 +43,7 @@ def _remade(rows: Rows, date: str) -> Rows:
     source, job, options = lineage[rows.store]
     if isinstance(source, Rows) and _date_of(source.store.features()):
         source = _remade(source, date)
-    store, _ = prepare(source, _dated(job, date), options)
+    store, _ = prepare(source, job.on_date(date), options)
     if isinstance(rows.selection, range) and rows.selection == range(len(rows.store)):
         return Rows.all_of(store, rows.name)
     if len(store) != len(rows.store):

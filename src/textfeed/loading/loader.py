@@ -14,7 +14,7 @@ from textfeed.batching.batch import Batch
 from textfeed.batching.frameworks import Framework, check_framework
 from textfeed.batching.pytree import register_with_jax
 from textfeed.batching.task import Columns, Task, VectorizedTask
-from textfeed.batching.user_code import Transform, UserTask
+from textfeed.batching.user_code import Transform, UserTask, check_transform
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.loading.dates import dates_of, on_dates
@@ -26,6 +26,7 @@ from textfeed.loading.mix import Mix
 from textfeed.loading.passes import Passes
 from textfeed.loading.position import NextPass, Position
 from textfeed.loading.ranks import Ranks, checked_ranks, group_ranks, launcher_ranks
+from textfeed.loading.ready_ids import with_ready_ids
 from textfeed.planning.order import Shuffle
 from textfeed.planning.stream import Proportions
 from textfeed.planning.window import Batching
@@ -64,8 +65,7 @@ class Loader:
             raise UsageError(
                 f"task= takes an instance of textfeed.tasks.Task, such as CausalLM(), not {show(task)}"
             )
-        if transform is not None and not callable(transform):
-            raise UsageError(f"transform= takes a function of (batch, rng), not {show(transform)}")
+        check_transform(transform)
         self.keep = (keep,) if isinstance(keep, str) else tuple(keep or ())
         if self.keep and task is None:
             raise UsageError("without a task, a batch has every column, so keep= does nothing")
@@ -79,6 +79,7 @@ class Loader:
         self._data = data if isinstance(data, Mix) else Mix(("data",), (data,), Proportions())
         self.task = Columns() if task is None else task
         self._task = self.task if isinstance(self.task, VectorizedTask) else UserTask(self.task)
+        self._data = with_ready_ids(self._data, self._task.text_columns)
         self._transform = transform
         (self._size,) = given
         self._shuffle = check_choice("shuffle", shuffle, (False, True, "full"))

@@ -14,7 +14,6 @@ from textfeed._base.ragged import offsets_from, ranges
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Grid, Share
 from textfeed.batching.task import Values, VectorizedTask
-from textfeed.encoding.chat.feature import Conversations
 from textfeed.encoding.feature import IGNORE
 from textfeed.encoding.features.text import Template
 from textfeed.errors import UsageError, check_choice, check_count
@@ -41,7 +40,7 @@ def refuse_endless(schema: Schema, field: Field) -> None:
     """For the first batch. Before that, a state of version 1 may yet be loaded, which needs no end."""
     text = schema.text(field.column)
     is_missing = not field.template.end and text.own_ids("ending", "end") == ()
-    if is_missing and schema.version > 1 and not isinstance(text, Conversations):
+    if is_missing and schema.version > 1 and text.needs_end_token:
         raise UsageError(
             f"the tokenizer of {field.column!r} does not say which token ends a text, so a model would not "
             'learn to stop. Name that token, as in Text(..., end="[END]"), or do without one: end=None'

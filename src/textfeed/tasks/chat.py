@@ -10,7 +10,6 @@ import numpy as np
 from textfeed._base.kernels import I64, U8
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Grid, Share
-from textfeed.encoding.chat.feature import Conversations
 from textfeed.encoding.chat.mask import mask_column
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import DamagedError, UsageError, check_choice
@@ -38,7 +37,7 @@ class Chat(CausalLM):
         super().__init__(column, seq_length, packing=packing, overflow=overflow, borders=borders)
 
     def fields(self, schema: Schema) -> list[Field]:
-        if not isinstance(schema.text(self.column), Conversations):
+        if not schema.text(self.column).holds_conversations:
             raise UsageError(
                 f"Chat needs lists of messages, but {self.column!r} holds text, which CausalLM takes"
             )

@@ -12,7 +12,6 @@ from textfeed.batching.fields import Field, Schema
 from textfeed.batching.segments import Segments
 from textfeed.batching.share import Share
 from textfeed.batching.task import Values
-from textfeed.encoding import Text
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.planning.documents import Documents, Pairs
@@ -22,7 +21,6 @@ from textfeed.planning.window import check_length
 from textfeed.tasks.encoder import EncoderTask
 from textfeed.tasks.masking import Masker
 
-_USUAL_MASKS = ("[MASK]", "<mask>")
 _FRACTIONS = 1 << 20
 
 
@@ -77,23 +75,12 @@ class MaskedLM(EncoderTask):
         if self.rows == "sentences":
             self._refuse_max_length(self.column)
         text = schema.text(self.column)
-        mask_id = self._mask_id(text)
-        is_ordinary = text.vocab.strings.lengths > 0  # A tokenizer's ids may have gaps.
-        is_ordinary[[mask_id, *text.special_ids]] = False
-        if not is_ordinary.any():
+        mask_id = text.mask_id(self.mask_token)
+        ordinary = np.setdiff1d(text.ordinary_ids(), [mask_id], assume_unique=True)
+        if not len(ordinary):
             raise UsageError(f"the vocabulary of {self.column!r} has only special tokens")
         word_starts = text.word_starts().view(np.uint8) if self.whole_words else np.empty(0, np.uint8)
-        self._masker = Masker(np.append(np.flatnonzero(is_ordinary), mask_id), word_starts, self.max_ngram)
-
-    def _mask_id(self, text: Text) -> int:
-        tokens = _USUAL_MASKS if self.mask_token is None else (self.mask_token,)
-        for found in map(text.vocab.id_of, tokens):
-            if found is not None:
-                return found
-        raise UsageError(
-            f"the vocabulary of {self.column!r} has no {' or '.join(map(repr, tokens))}. Name its token with "
-            'mask_token=, or give a word vocabulary one with Text(specials=["<mask>"])'
-        )
+        self._masker = Masker(np.append(ordinary, mask_id), word_starts, self.max_ngram)
 
     def _cutter(self, stream: Stream) -> Cutter:
         of_sentences = self.rows == "sentences"
