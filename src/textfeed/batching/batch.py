@@ -29,7 +29,7 @@ class Details(NamedTuple):
 
 
 class Describer:
-    """Works out the details of a share's batches. Few loops ask, so it waits until one does."""
+    """Computes the attributes of a share's batches on first use, since few loops read them."""
 
     def __init__(self, share: Share, task: VectorizedTask, fields: list[Field]) -> None:
         self._share, self._task, self._fields = share, task, fields

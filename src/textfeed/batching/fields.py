@@ -1,4 +1,4 @@
-"""The columns that a task reads, with what goes around each row."""
+"""The columns that a task reads, and the schema that it chooses them from."""
 
 from __future__ import annotations
 
@@ -24,9 +24,10 @@ _Kind = TypeVar("_Kind", bound=Feature)
 
 @dataclass(frozen=True)
 class Field:
-    """`limit` counts the template's tokens too. Ids are widened to int64; other numbers keep their type.
+    """How one column goes into a batch: its padding, its start and end tokens, and its length limit.
 
-    A row loses the start and end tokens of `stripped` that it has itself, as a template brings them.
+    `limit` counts the template's tokens too. Ids are widened to int64, and other numbers keep their type. If
+    a row already has the tokens of `stripped`, they are removed, so that the template does not double them.
     """
 
     column: str

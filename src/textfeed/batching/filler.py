@@ -47,7 +47,7 @@ class Labels(torch.Tensor):  # type: ignore[misc]
                 args = (first, second, args[2].clamp(min=0))
             result = function(*args, **kwargs)
             is_labels = isinstance(first, cls) and type(result) is torch.Tensor and _is_like(result, first)
-        # Attributes stay as they are, or the chain of a view's `_base` would never end.
+        # Attribute reads are not wrapped, or following a view's `_base` would never end.
         return result.as_subclass(cls) if is_labels and function.__name__ != "__get__" else result
 
     def __deepcopy__(self, memo: Any) -> Any:

@@ -17,7 +17,7 @@ BORDER_KEYS = FLAT_KEYS | {"seq_idx"}
 
 
 def own_keys(batch: Mapping[str, Any]) -> list[str]:
-    """The keys for JAX and TensorFlow. Only in a packed batch are such names not the user's columns."""
+    """The keys for JAX and TensorFlow. Outside a packed batch, such a name is a user's column."""
     return [key for key in batch if key not in BORDER_KEYS or "use_cache" not in batch]
 
 

@@ -1,8 +1,9 @@
-"""The kernels that write spans into a batch. Spans come in the order of their places in it."""
+"""The kernels that write spans into a batch. Spans are sorted by their offsets in it."""
 
 from __future__ import annotations
 
 from textfeed._base.kernels import I32, I64, U8, helper, kernel
+from textfeed._base.kernels.helpers import load_uint
 from textfeed._base.kernels.primitives import address_of, copy_bytes, load_u16, load_u32, prefetch
 
 _AHEAD = 16
@@ -13,7 +14,11 @@ def gather_ids(
     addresses: I64, kept: I64, width: int, starts: I64, lengths: I64, targets: I64, count: int,
     template: I64, before: int, pad: int, out: I64, size: int,
 ) -> int:  # fmt: skip
-    """A row counts as `template[:before]`, its `kept` ids of `width` bytes, and the rest of `template`."""
+    """Copies a span of each row to its target offset, and pads the rest.
+
+    A row is read as the start tokens `template[:before]`, then its `kept` ids of `width` bytes each, then
+    the end tokens in the rest of `template`.
+    """
     to = 0
     for span in range(count):
         coming = min(span + _AHEAD, count - 1)
@@ -44,26 +49,24 @@ def gather_ids(
     return 0
 
 
-@helper
-def _id_at(address: int, width: int) -> int:
-    return load_u16(address) if width == 2 else load_u32(address)
-
-
 @kernel
 def strip_ids(
     addresses: I64, lengths: I64, count: int, width: int, template: I64, before: int, size: int
 ) -> int:
-    """Narrow each row by those of `template[:before]` that it begins with, and the others that end it."""
+    """Drops the start tokens `template[:before]` and the end tokens from each row that has them already."""
     for row in range(count):
         coming = min(row + _AHEAD, count - 1)
         prefetch(addresses[coming])
         prefetch(addresses[coming] + width * (lengths[coming] - 1))
         for place in range(before):
-            if lengths[row] and _id_at(addresses[row], width) == template[place]:
+            if lengths[row] and load_uint(addresses[row], width) == template[place]:
                 addresses[row] += width
                 lengths[row] -= 1
         for place in range(size - 1, before - 1, -1):
-            if lengths[row] and _id_at(addresses[row] + width * (lengths[row] - 1), width) == template[place]:
+            if (
+                lengths[row]
+                and load_uint(addresses[row] + width * (lengths[row] - 1), width) == template[place]
+            ):
                 lengths[row] -= 1
     return 0
 
@@ -111,7 +114,7 @@ def _fill_runs(
 
 @kernel
 def count_up(borders: I64, count: int, out: I64) -> int:
-    """0, 1, 2 and so on from each border to the next."""
+    """Writes position ids, which restart at 0 at each border."""
     for stretch in range(count):
         first = borders[stretch]
         for index in range(borders[stretch + 1] - first):

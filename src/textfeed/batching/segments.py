@@ -86,7 +86,7 @@ def _frame(
     targets: I64, lengths: I64, count: int, template: I64, start: int, middle: int, end: int, pad: int,
     out: I64, size: int,
 ) -> int:  # fmt: skip
-    """Write all but the segments."""
+    """Writes the template's tokens and the padding, leaving room for the segments."""
     to = 0
     for line in range(count):
         for place in range(to, targets[line]):

@@ -39,7 +39,10 @@ def locate(sources: Sequence[Rows], column: str | Field, numbers: I64, rows: I64
 
 
 class Share:
-    """Every rank gets as many lines of a step. Where the sequences do not go round, its last is filler."""
+    """One rank's sequences at some steps of a window.
+
+    All ranks get the same number of lines. If the sequences do not divide evenly, its last one is filler.
+    """
 
     def __init__(
         self, sources: Sequence[Rows], window: Window, steps: I64, rank: int, ranks: int, pad_left: bool
@@ -100,7 +103,7 @@ class Share:
 
     @cached_property
     def distinct_rows(self) -> tuple[I64, I64]:
-        """One span of each row, and for each span its row's place among those. A long row has many spans."""
+        """One span of each distinct row, and each span's index among those. A long row has many spans."""
         keys = self.spans.rows * len(self.sources) + self.spans.sources
         _, spans, places = np.unique(keys, return_index=True, return_inverse=True)
         return spans, places
@@ -127,7 +130,7 @@ class Share:
         return np.diff(offsets_from(of_spans)[self.first_spans])
 
     def grid(self, planned: int) -> Grid:
-        """For the column with this place among the task's fields."""
+        """The grid of the column at this index among the task's fields."""
         return Grid(self, self.spans.lengths[planned], self.window.widths[planned, self.steps])
 
     def scalars(self, field: Field) -> list[NDArray[Any]]:
@@ -145,7 +148,7 @@ class Share:
 
 
 class Grid:
-    """The places of a share's spans in one flat array, which holds a padded matrix for each step."""
+    """The offsets of a share's spans in one flat array, which holds a padded matrix for each step."""
 
     def __init__(self, share: Share, lengths: I64, widths: I64) -> None:
         self._share = share
@@ -170,7 +173,7 @@ class Grid:
         return gather_spans(rows, template, (share.starts, self.lengths, self.targets), self.size, pad)
 
     def mask(self, *, narrow: bool = False) -> NDArray[Any]:
-        """One for each token. A line without any gets a one too, so that attention has something to see."""
+        """The attention mask. An empty line gets a single 1, since a softmax over nothing is NaN."""
         share = self._share
         widths = np.repeat(self.widths, share.heights)
         ones = np.maximum(np.bincount(share.lines, self.lengths, len(widths)).astype(np.int64), 1)
@@ -180,7 +183,7 @@ class Grid:
     def filled(
         self, starts: I64, lengths: I64, values: I64, background: int, *, narrow: bool = False
     ) -> NDArray[Any]:
-        """Runs of one value each, in the order of their places. `narrow` integers have 32 bits."""
+        """Fills runs, which are sorted by offset, with one value each. `narrow` gives int32."""
         out = scratch(self.size, np.int32 if narrow else np.int64)
         fill = fill_narrow_runs if narrow else fill_runs
         fill(starts, lengths, values, len(starts), background, out, self.size)
@@ -188,7 +191,7 @@ class Grid:
 
     @cached_property
     def borders(self) -> I64:
-        """Where each span and each stretch of padding begins, and the end."""
+        """The offset of each span and of each run of padding, and the total size."""
         line_starts = offsets_from(np.repeat(self.widths, self._share.heights))
         runs = [line_starts, self.targets, self.targets + self.lengths]
         places = np.sort(np.concatenate(runs), kind="stable")  # This kind merges runs that are in order.

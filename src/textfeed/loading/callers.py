@@ -1,4 +1,7 @@
-"""Whether the loop that takes an iterator's batches is still running, or has only left it open."""
+"""Tells a loop inside another loop over the same loader from one that follows a `break`.
+
+Both begin while an earlier iterator is still open. Only the call stack shows whether its `for` is running.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import functools
 import sys
 from types import CodeType, FrameType
 
-# The instruction that each frame is at, from the innermost. A frame itself would keep its iterator alive.
+# Each frame's code and instruction, by the frame's id. Holding a frame would keep its iterator alive.
 Stack = dict[int, tuple[CodeType, int]]
 
 

@@ -1,4 +1,4 @@
-"""Turns a position into the batches that follow it, a group at a time. It holds no state of its own."""
+"""Turns a position into the batches that follow it, a group at a time. It keeps no position itself."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Stream
 from textfeed.planning.window import Batching, Division, Window
 
-# Batches are gathered in groups of about this many tokens: enough to hide the Python that each group takes,
-# during which the other threads wait.
+# Batches are gathered in groups of about this many tokens: enough to amortize the Python code that runs
+# for each group, which holds the GIL.
 GROUP_TOKENS = 1 << 20
 _MAX_GROUP_STEPS = 1024
 _THREADS = 2
@@ -107,7 +107,7 @@ class Feed:
         return self.suited(run.at(epoch, self.layout.stream.start))
 
     def suited(self, position: Position) -> Position:
-        """The same place, in batches that the running ranks can share."""
+        """The same position, with batches that the running ranks can share."""
         if self.layout.suits(position.division):
             return position
         if position.step and position.cursor and not self.layout.can_divide_anew:
@@ -118,7 +118,7 @@ class Feed:
         return position.among(self.batching.ranks)
 
     def at_step(self, start: Position, step: int) -> Position:
-        """From the beginning of an epoch, and on into later ones, as for a loader that is cycled."""
+        """The position `step` batches after an epoch's beginning. It may lie in a later epoch."""
         while step:
             steps = 0
             for position, window, _ in self.windows(start):
@@ -134,7 +134,7 @@ class Feed:
         return self.batching.shuffle and self.batching.version > 1
 
     def turned(self, start: Position, turn: int) -> Position:
-        """A pass from there gives another of its window's batches first, and still each batch once."""
+        """Swaps the window's batch number `turn` to the front. A pass still gives each batch once."""
         if turn and self._looks_vary and start.swap is None:
             for _, window, first in itertools.islice(self.windows(start), 1):
                 if first < len(window):
@@ -142,9 +142,10 @@ class Feed:
         return start
 
     def after_look(self, start: Position) -> Position:
-        """A pass from there gives the next batch first. If it proves a loop, it still gives each batch once.
+        """Where the next look begins: the following batch is swapped to the front of the window.
 
-        Only when looks have given a whole window do its batches count as taken.
+        So a real loop from there still gives each batch once. Batches count as taken only when looks have
+        shown a whole window.
         """
         if not self._looks_vary:
             return start
@@ -193,7 +194,7 @@ class Feed:
         *,
         ahead: bool = False,
     ) -> Iterator[Callable[[], Group]]:
-        """What makes each group, on any thread. With `ahead`, remote blocks are fetched before their turn.
+        """Yields a function for each group, which any thread may call. `ahead` prefetches remote blocks.
 
         A DataLoader asks its workers in turn, so each makes every `workers`th step.
         """

@@ -279,14 +279,14 @@ class Loader:
     def _follow_lightning(self) -> None:
         if loop := self._lightning_loop():
             (epoch, step), place = loop.place, self._passes.next
-            # A state knows more than the step where the ranks have changed under a token budget.
+            # Keep a restored state: after a change of ranks under a token budget, the step is not enough.
             if not (place.is_restored and (place.position.epoch, place.position.step) == (epoch, step)):
                 start = self._beginning(epoch)
                 position = start.at_end() if step is None else self._feed.at_step(start, step)
                 self._for_lightning = NextPass(position, is_asked_for=True)
                 self._passes.move_to(self._for_lightning)
         elif (place := self._passes.next) is self._for_lightning and place.position.cursor is None:
-            # A hook's look at that empty rest would raise StopIteration, which ends `fit` in silence.
+            # A hook's look at a finished epoch would raise StopIteration, which silently ends `fit`.
             self._passes.set_next(NextPass(place.position))
 
     def to_tf_dataset(

@@ -1,4 +1,8 @@
-"""What a loader remembers of its iterators: where the latest is, and where the next begins."""
+"""What a loader remembers of its iterators: where the latest is, and where the next begins.
+
+A pass is one iterator over the loader. A look is a pass that is dropped after its first batch, as in
+`next(iter(loader))`. A look does not use up an epoch. docs/loader.md has the rules.
+"""
 
 from __future__ import annotations
 
@@ -12,25 +16,26 @@ from textfeed.loading.feed import Group
 from textfeed.loading.frameworks.torch_data import DataLoaderPass, WorkerLink
 from textfeed.loading.position import NextPass, Position
 
-# So many looks in a row change nothing. After more, it is a loop that takes each batch from a new iterator.
+# After more consecutive looks than this, assume a training loop that calls `next(iter(loader))` at each step.
 _FREE_LOOKS = 2
 
 
 class Pass:
-    """How far one iterator has come. One that is dropped before a second batch is wanted was a look.
+    """The progress of one iterator.
 
-    It decides the next epoch only while `moves`, which counts `set_epoch` and its kin, is still the loader's.
+    `moves` counts the calls of `set_epoch` and `load_state_dict` before it began. After a further such call,
+    this pass no longer decides which epoch comes next.
     """
 
     def __init__(self, start: Position, moves: int = -1, watch: DataLoaderPass | None = None) -> None:
         self.start = start
         self.moves = moves
-        self.watch = watch  # Where a DataLoader's workers make its batches.
-        self.around: tuple[int, ...] = ()  # How far all else had come when it began.
-        self.asked: Stack = {}  # Where its latest group was asked for.
+        self.watch = watch  # Set if a DataLoader's workers make its batches.
+        self.around: tuple[int, ...] = ()  # The loader's `_progress()` when it began.
+        self.asked: Stack = {}  # The call stack that asked for its latest group.
         self.group: Group | None = None
         self.taken = 0
-        self.looked = 0  # At how many of its steps there were looks.
+        self.looked = 0  # The number of its steps at which a look was taken.
         self.is_open = self.is_used = False
 
     @property
@@ -42,13 +47,13 @@ class Pass:
         return self.watch.wanted if self.watch else self.position.step - self.start.step
 
     def surrounds(self, inner: Pass) -> bool:
-        """As that begins. An iterator that only gives a sample before each epoch is no loop to resume."""
+        """Whether `inner` begins inside this pass's loop. Taking one sample before each epoch is no loop."""
         epochs = inner.start.epoch - self.start.epoch
         return self.is_open and is_in_loop(self.asked, any_loop=self.given > epochs + 1)
 
 
 class Passes:
-    """A pass uses its epoch up, and a look changes nothing. Further looks in a row go through the batches."""
+    """A pass uses up its epoch. A look does not, but many looks in succession step through the batches."""
 
     def __init__(self, place: NextPass, link: WorkerLink) -> None:
         self.link = link
@@ -91,7 +96,7 @@ class Passes:
 
     @property
     def walked(self) -> Position | None:
-        """Where the latest look began, if it was one of several in a row and nothing has happened since."""
+        """Where the latest look began, if looks are stepping through the batches and nothing came after it."""
         self._catch_up()
         look = self._look
         if look and (self._looks > _FREE_LOOKS or (look.start.is_among_looks and not self._latest.is_open)):
@@ -100,7 +105,7 @@ class Passes:
 
     @property
     def turn(self) -> int:
-        """The batch to begin with, in a loop that looks at step after step: so that it sees varied rows."""
+        """Which batch a look shows, if a loop takes one at every step. It varies, so that the rows do."""
         latest = self._latest
         return latest.position.step if latest.is_open and latest.looked > _FREE_LOOKS else 0
 
@@ -124,7 +129,7 @@ class Passes:
         return self._used or self._latest.start
 
     def position(self, next_start: Callable[[], Position]) -> Position:
-        """The place after the last batch that was taken."""
+        """The position after the last batch that was taken."""
         self._catch_up()
         latest, watch = self._latest, self.link.watch
         if watch and watch.is_exhausted and not self._watched:
@@ -152,10 +157,10 @@ class Passes:
         self, start: Callable[[], Position], groups: Callable[[Position], Iterator[Group]]
     ) -> Iterator[Batch]:
         first, moves, uses = start(), self._moves, self._uses
-        self.link.tell(self._next)  # From here on it is this loader that counts, not its workers.
+        self.link.tell(self._next)  # From here on this process counts the steps, not workers.
 
         def begin() -> Pass:
-            # The look before may have been dropped only after this iterator was made.
+            # The previous look may have been dropped after this iterator was made, so ask again.
             return Pass(start() if (moves, uses) == (self._moves, self._uses) else first, moves)
 
         return self._batches(begin, groups)
@@ -221,7 +226,7 @@ class Passes:
                 self._watched.remove(each)
                 if each.given == 1:
                     self._note_look(each)
-        # Workers know better if they have restored a state, or if the loader is inside another dataset.
+        # The workers' position counts if they restored a state, or if another dataset wraps the loader.
         report, watch = self.link.report(), self.link.watch
         if report and (report.is_restored or not watch):
             is_over = watch is not None and watch.was_restored_at_end

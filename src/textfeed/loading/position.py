@@ -1,4 +1,4 @@
-"""A loader's place in its plan, and the state that stores it. docs/storage.md describes the format."""
+"""A loader's position in its plan, and the state that stores it. docs/storage.md describes the format."""
 
 from __future__ import annotations
 
@@ -20,13 +20,19 @@ _OPTIONAL = ("dates", "swap", "skipped")
 
 @dataclass(frozen=True)
 class Position:
-    """`step` batches of the epoch are done, `within` of them in the window at `cursor`.
+    """Where a loader is.
 
-    The cursor is None when the epoch is over. Among a DataLoader's workers, the first took `first_step`.
-    A run keeps the `version` of the plan and the `dates` of chat templates that it began with.
-
-    `swap` has two batches of the window that change places, as looks in a row go through it. Passes in the
-    midst of this epoch have used up the `skipped` epochs after it.
+    Attributes:
+        epoch: The epoch's number.
+        cursor: Where the current window begins, or None when the epoch is over.
+        step: How many batches of the epoch are done.
+        within: How many of those are in the current window.
+        division: The number of ranks that a token budget's batches were cut for.
+        first_step: The step at which the first of a DataLoader's workers began.
+        version: The version of the plan that the run began with.
+        dates: The date that each source's chat template showed when the run began.
+        swap: Two batches of the window that are exchanged, so that repeated looks show different ones.
+        skipped: How many later epochs were used up by loops nested in this one.
     """
 
     epoch: int
@@ -45,7 +51,7 @@ class Position:
         return self.swap is not None and self.swap[0] == self.within
 
     def at(self, epoch: int, cursor: Cursor | None) -> Position:
-        """In the same run."""
+        """Another position of the same run."""
         division = Division(self.division.ranks)
         return Position(epoch, cursor, division=division, version=self.version, dates=self.dates)
 
@@ -53,7 +59,7 @@ class Position:
         return dataclasses.replace(self.at(self.epoch, None), skipped=self.skipped)
 
     def among(self, ranks: int) -> Position:
-        """The same place, for ranks that must each stay within a token budget."""
+        """The same position for another number of ranks, each of which must stay within a token budget."""
         division = self.division
         if self.first_step is not None:  # Each worker stands elsewhere, so they would cut different batches.
             raise UsageError(
@@ -127,7 +133,7 @@ class Position:
 class NextPass:
     position: Position
     is_restored: bool = False
-    # A finished epoch is normally passed over; a loop that asks for it by number gets its empty rest.
+    # A finished epoch is normally skipped. If `set_epoch` asked for it, the next loop is empty instead.
     is_asked_for: bool = False
 
 

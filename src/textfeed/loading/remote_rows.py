@@ -28,7 +28,7 @@ def fetch_rows(share: Share, fields: Sequence[Field]) -> None:
 
 
 def fetched_ahead(plans: Iterator[_Plan], fetch: Callable[[_Plan], None]) -> Iterator[_Plan]:
-    """The same plans. A look at the first fetches nothing.
+    """Yields the same plans, fetching the rows of later ones. Taking only the first fetches nothing.
 
     A failed fetch is not reported: whoever needs those blocks tries again, and fails in its turn.
     """

@@ -1,4 +1,4 @@
-"""Cuts documents into the sequences that BERT is pretrained on: single stretches, or pairs of them."""
+"""Cuts documents into the sequences that BERT is pretrained on: single segments, or pairs."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ Pairs = Literal["next_sentence", "sentence_order"] | None
 LONGEST_DOCUMENT_ROWS = 4096
 _SINGLE, _NEXT_SENTENCE, _SENTENCE_ORDER = range(3)
 _KINDS = {None: _SINGLE, "next_sentence": _NEXT_SENTENCE, "sentence_order": _SENTENCE_ORDER}
-# What the kernel writes of a sequence. Its places count the tokens of all the window's documents.
+# The kernel's output for a sequence. Offsets count the tokens of all the window's documents.
 _DOCUMENT, _FIRST, _FIRST_END, _SECOND, _SECOND_END, _LABEL, _KEY, _FIELDS = range(8)
-# A key's draws. Each decision has its own, so that none shifts another.
+# RNG counters. Each decision has its own, so that skipping one does not change the others.
 _IS_SHORT, _TARGET, _BORDER, _COIN, _OTHER, _OTHER_START, _MASKS, _TRIMMING = range(-8, 0)
 _CERTAIN = 1 << 30
 _SCANNED_ROWS = 1 << 18
@@ -36,9 +36,9 @@ _SCANNED_ROWS = 1 << 18
 class Documents:
     """With `of_sentences`, a row is a sentence and an empty one ends a document; else a row is a document.
 
-    A document's sequences belong to its first row, so the rows' shuffle is the documents' too, and no index
-    of documents is needed. A random second segment comes from another document of the window. Where that is
-    the same text again, it comes from elsewhere in the document, but in version 1 from anywhere in it.
+    A document's sequences are made when its first row comes up. So shuffling rows shuffles documents, and no
+    index of documents is needed. A random second segment comes from another document of the window. If there
+    is no other, it comes from another part of the same document (in plan version 1, from any part).
     """
 
     orders: Sequence[Order]
@@ -76,7 +76,7 @@ class Documents:
 
     @cached_property
     def _has_true_pairs(self) -> bool:
-        """Whether any stretch of the corpus can be parted. The first rows of most show that."""
+        """Whether the corpus has any true next-sentence pair. Usually its first rows have one."""
         for order in self.orders:
             for start in range(0, order.size, _SCANNED_ROWS):
                 lengths = order.measure(np.arange(start, min(start + _SCANNED_ROWS + 1, order.size)))[0]
@@ -116,7 +116,7 @@ class Documents:
     def _walk(self, borders: I64, first_rows: I64, addresses: I64, keys: I64) -> I64:
         in_sentences = self.of_sentences and self.pairs is not None
         first_units = first_rows if in_sentences else borders[first_rows]
-        count = 2 * (len(keys) + int(borders[-1]) // self.room)  # If it is short, the kernel only counts.
+        count = 2 * (len(keys) + int(borders[-1]) // self.room)  # If too small, it is tried again.
         while True:
             made = np.empty((count, _FIELDS), np.int64)
             count = _walk(
@@ -155,7 +155,7 @@ def _token_at(borders: I64, in_sentences: int, unit: int) -> int:
 
 @helper
 def _gathered(borders: I64, in_sentences: int, unit: int, stop: int, tokens: int) -> int:
-    """Where the units from `unit` on come to `tokens`, or end. There is at least one."""
+    """The end of the shortest run of units from `unit` that has `tokens` tokens, or else `stop`."""
     if not in_sentences:
         return min(unit + max(tokens, 1), stop)
     goal, unit = borders[unit] + tokens, unit + 1
@@ -193,11 +193,11 @@ def _walk(
             second, second_end = first_end, _token_at(borders, in_sentences, end)
             label, begin, unit = 0 if kind == _SINGLE else random_below(key, _COIN, 2), unit, end
             if kind == _NEXT_SENTENCE and (label or not can_part):
-                label, unit = 1, border  # What was not used is gathered again.
+                label, unit = 1, border  # The unused rest begins the next sequence.
                 other = (document + 1 + random_below(key, _OTHER, count - 1)) % count
                 start, other_stop = first_units[other], first_units[other + 1]
                 start += random_below(key, _OTHER_START, other_stop - start)
-                # The other may be this document again, or the rest of one that was too long to be one.
+                # The other document may be this one again, or its continuation past the row limit.
                 own, apart = first_units[document], addresses[other] - addresses[document]
                 is_next = in_sentences and apart + start - first_units[other] == border - own
                 if version > 1 and (apart == 0 or is_next):
@@ -208,7 +208,7 @@ def _walk(
                     )
                     if start >= begin:
                         start, other_stop = start - begin + later, stop
-                    if start == stop:  # There is nothing else, so the end comes before the beginning.
+                    if start == stop:  # No other text exists, so the two halves are swapped.
                         start, other_stop = begin, border
                         if can_part:
                             first, first_end = second, second_end
@@ -239,7 +239,7 @@ def _walk(
 
 @kernel
 def _count_heads(keys: I64, tosses: I64, count: int, heads: I64) -> int:
-    """Each token that is cut goes from the front or from the back, by the toss of a coin."""
+    """How many of the truncated tokens come off the front. As in BERT, a coin is tossed for each."""
     for index in range(count):
         key, total = random_bits(keys[index], _TRIMMING), 0
         for toss in range(tosses[index]):

@@ -1,6 +1,7 @@
 """Sequences of one or two segments inside a template, as encoders such as BERT take them.
 
-A row may give any number of sequences. The window has one span for each, whose notes say what it is made of.
+A row may give any number of sequences. The window has one span for each, and a line of the matrix `notes`
+that describes its segments. The constants below index that matrix's columns.
 """
 
 from __future__ import annotations
@@ -18,9 +19,9 @@ from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching
 
-# A segment is LENGTH tokens, from SKIP on, of the ROWS rows of a SOURCE that begin at ROW.
+# A segment joins ROWS rows of a SOURCE, starting at ROW. It skips SKIP tokens and takes LENGTH.
 SOURCE, ROW, ROWS, SKIP, LENGTH, SEGMENT_NOTES = range(6)
-# After the notes of both segments: the tokens that were cut, a task's own number, and a key for chance.
+# After both segments come the number of truncated tokens, a label that the task sets, and an RNG key.
 DROPPED, LABEL, KEY, NOTES = range(2 * SEGMENT_NOTES, 2 * SEGMENT_NOTES + 4)
 
 WINDOW_SEQUENCES = 1 << 14
@@ -29,8 +30,9 @@ _MAX_WINDOW_ROWS = 1 << 20
 
 @dataclass(frozen=True)
 class Cutter:
-    """`cut` takes examples and a key for each, and gives each sequence's example, ascending, and its notes.
+    """How a task cuts rows into sequences.
 
+    `cut` takes examples and their RNG keys. It returns each sequence's example, ascending, and its notes.
     How many sequences an example gives depends on that example and its key alone.
     """
 
@@ -58,7 +60,7 @@ def segment_rows(notes: I64, side: int) -> tuple[I64, I64]:
 
 
 def shared_room(first: I64, second: I64, room: int) -> tuple[I64, I64]:
-    """The lengths that are left when the longer, or else the second, loses tokens until both fit."""
+    """Longest-first truncation of a pair. In a tie, the second segment loses the token."""
     first = np.minimum(first, np.maximum(room - second, (room + 1) // 2))
     return first, np.minimum(second, room - first)
 
@@ -89,7 +91,7 @@ class Joined(Padded):
         return spans, pieces, following
 
     def _keys(self, epoch: int, cursor: Cursor, examples: Examples) -> I64:
-        """One for each row and each time that it comes: a mix may go round a source within an epoch."""
+        """An RNG key for each row. It differs each time that a mix repeats the row within an epoch."""
         keys = np.empty(len(examples), np.int64)
         for source, order in enumerate(self.stream.orders):
             if len(chosen := np.flatnonzero(examples.sources == source)):

@@ -1,4 +1,4 @@
-"""What the ways of laying examples out in batches share."""
+"""`Layout`, the base of the ways to arrange rows in batches: padded, packed or joined."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Pieces:
 
 
 class Layout(ABC):
-    # Whether the rest of an epoch can be put into batches of other sizes.
+    # Whether the rest of an epoch can be batched again, for another number of ranks.
     can_divide_anew = True
 
     def __init__(self, stream: Stream, batching: Batching, seed: int) -> None:
@@ -67,12 +67,12 @@ class Layout(ABC):
             cursor, division = window.following, Division(division.ranks)
 
     def known_steps(self, epoch: int) -> int | None:
-        """The number of batches, if it can be had without planning them."""
+        """The number of batches, if it is known without planning them."""
         return None
 
     @property
     def depends_on_ranks(self) -> bool:
-        """Whether `window` heeds its division."""
+        """Whether the batches depend on the number of ranks, as under a token budget."""
         return self.batching.tokens is not None
 
     def suits(self, division: Division) -> bool:
@@ -105,7 +105,7 @@ class Layout(ABC):
     def _read_pieces(
         self, epoch: int, cursor: Cursor, count: int, rows: int, cut: Callable[[Examples], Pieces]
     ) -> tuple[Examples, Pieces, Cursor | None]:
-        """Like `_read`, with each example cut into any number of pieces. They fill whole batches."""
+        """Like `_read`, but cuts each example into pieces, and returns whole batches of those."""
         while True:
             examples, following = self._read(epoch, cursor, count)
             pieces = cut(examples)
@@ -122,7 +122,7 @@ class Layout(ABC):
         return Examples(owners.sources, owners.rows, pieces.lengths[None]), pieces, following
 
     def _mixed(self, epoch: int, cursor: Cursor, spans: Examples, pieces: Pieces) -> tuple[Examples, Pieces]:
-        """In a shuffled order of their own, or else a long row would fill batch after batch."""
+        """Shuffles the pieces. Otherwise one long row would fill several batches in a row."""
         order = permutation(len(spans), key_for(self._key(epoch, cursor), "sequences"))
         return spans.take(order), pieces.take(order)
 
@@ -148,7 +148,7 @@ def split_long(examples: Examples, *, width: int, may_split: bool) -> Pieces:
     owners = np.repeat(np.arange(len(lengths)), counts)
     starts = ranges(0, counts) * width
     sizes = np.minimum(lengths[owners] - starts, width)
-    # A last token on its own would have nothing to be predicted from, so it takes the one before along.
+    # A last piece of one token would have no label, so it takes a token from the piece before.
     alone = np.flatnonzero((sizes == 1) & (starts > 0) & (width > 2))
     starts[alone] -= 1
     sizes[alone] += 1

@@ -24,9 +24,11 @@ ROWS_BETWEEN_MARKS = 1024
 
 
 class Order:
-    """The rows stand in a ring that never changes. An epoch takes the next stretch of it, and shuffles that.
+    """Samples one dataset's rows without replacement, across epochs.
 
-    So a row comes twice in an epoch only if the stretch goes round, and over the epochs all come as often.
+    The rows have one fixed cyclic order. Each epoch takes the next range of that cycle, and shuffles it. In
+    a mix, that range may be shorter or longer than the dataset. So a row repeats within an epoch only after
+    all rows have come, and over many epochs every row comes equally often.
     """
 
     def __init__(self, size: int, mean_length: float, measure: Measure, shuffle: Shuffle, key: int) -> None:
@@ -38,56 +40,56 @@ class Order:
         bits = max(int(BLOCK_TOKENS / (mean_length + 4)).bit_length() - 1, 0)
         self._block_bits = bits if shuffle != "full" and size >> bits > REGION_BLOCKS else None
 
-    def rows(self, epoch: int, stretch: range, start: int, stop: int) -> I64:
-        """The rows from `start` to `stop` of an epoch that takes `stretch` of the ring."""
+    def rows(self, epoch: int, taken: range, start: int, stop: int) -> I64:
+        """Entries `start` to `stop` of the epoch that takes the range `taken` of the cycle."""
         if not self._shuffle:
-            return np.arange(stretch.start + start, stretch.start + stop) % max(self.size, 1)
+            return np.arange(taken.start + start, taken.start + stop) % max(self.size, 1)
         parts = [np.empty(0, np.int64)]
         while start < stop:
             lap, first = divmod(start, self.size)
-            count = min(len(stretch) - lap * self.size, self.size)
-            places = self._shuffled(
+            count = min(len(taken) - lap * self.size, self.size)
+            positions = self._shuffled(
                 count, key_for(self._key, epoch, lap), first, min(first + stop - start, count)
             )
             parts.append(
-                places if count == self.size else self._on_ring((stretch.start + places) % self.size)
+                positions if count == self.size else self._in_cycle((taken.start + positions) % self.size)
             )
-            start += len(places)
+            start += len(positions)
         return np.concatenate(parts)
 
-    def _on_ring(self, places: I64) -> I64:
+    def _in_cycle(self, positions: I64) -> I64:
         if not self._shuffle:
-            return places
+            return positions
         bits = self._block_bits or 0
-        blocks, numbers = self.size >> bits, places >> bits
+        blocks, numbers = self.size >> bits, positions >> bits
         is_whole = numbers < blocks
         numbers[is_whole] = permute(numbers[is_whole], blocks, key_for(self._key, "ring"))
-        return numbers << bits | places & (1 << bits) - 1
+        return numbers << bits | positions & (1 << bits) - 1
 
     def _shuffled(self, count: int, key: int, start: int, stop: int) -> I64:
-        """A permutation of `range(count)` from `start` on, up to `stop` or to the end of their region."""
+        """Entries of a permutation of `range(count)`, from `start` to `stop` or to the end of that region."""
         bits = self._block_bits
         if bits is None or (blocks := count >> bits) <= REGION_BLOCKS:
             return permutation(count, key, start, stop)
         regions = -(-blocks // REGION_BLOCKS)
         region = min((((start >> bits) + 1) * regions - 1) // blocks, regions - 1)
         first_block, stop_block = region * blocks // regions, (region + 1) * blocks // regions
-        # The last region also has the rows that fill no block.
+        # The last region also gets the leftover rows, which fill no whole block.
         members = np.append(permutation(blocks, key_for(key, "blocks"), first_block, stop_block), blocks)
         first, end = first_block << bits, count if region == regions - 1 else stop_block << bits
         within = permutation(end - first, key_for(key, region), start - first, min(stop, end) - first)
         rows = members[within >> bits] << bits | within & (1 << bits) - 1
-        # Turning the rows round gives each epoch other blocks, and other rows that fill none.
+        # A random rotation moves the block borders, and the leftover rows, from epoch to epoch.
         turned: I64 = (rows + key_for(key, "turn") % count) % count
         return turned
 
     @cached_property
-    def ring_tokens(self) -> TokenIndex:
-        return TokenIndex(self.size, lambda start, stop: self.measure(self._on_ring(np.arange(start, stop))))
+    def cycle_tokens(self) -> TokenIndex:
+        return TokenIndex(self.size, lambda start, stop: self.measure(self._in_cycle(np.arange(start, stop))))
 
 
 class TokenIndex:
-    """Finds tokens among rows in some order. Making it reads all their lengths, and keeps a few sums."""
+    """Maps token offsets to rows. It reads all lengths once, and keeps a prefix sum for every 1,024 rows."""
 
     def __init__(self, size: int, lengths_between: Callable[[int, int], I64]) -> None:
         self._size = size
@@ -100,16 +102,16 @@ class TokenIndex:
         self.total = int(self._marks[-1])
 
     def around(self, start: int, stop: int) -> tuple[range, int]:
-        """Places whose rows hold the tokens from `start` to `stop`, and the first one's first token."""
+        """The positions of rows that cover the tokens `start` to `stop`, and the first row's token offset."""
         first, last = row_holding(self._marks, start), row_holding(self._marks, stop - 1)
-        places = range(first * ROWS_BETWEEN_MARKS, min((last + 1) * ROWS_BETWEEN_MARKS, self._size))
-        return places, int(self._marks[first])
+        positions = range(first * ROWS_BETWEEN_MARKS, min((last + 1) * ROWS_BETWEEN_MARKS, self._size))
+        return positions, int(self._marks[first])
 
-    def place_at(self, token: int) -> int:
-        """The first place whose row begins at or after a token, going round as often as it takes."""
+    def position_at(self, token: int) -> int:
+        """The position of the first row that begins at or after a token offset, counting on across cycles."""
         laps, token = divmod(token, self.total)
         if not token:
             return laps * self._size
-        places, first_token = self.around(token - 1, token)
-        starts = offsets_from(self._lengths_between(places.start, places.stop).sum(axis=0))
-        return laps * self._size + places.start + int(np.searchsorted(starts, token - first_token))
+        positions, first_token = self.around(token - 1, token)
+        starts = offsets_from(self._lengths_between(positions.start, positions.stop).sum(axis=0))
+        return laps * self._size + positions.start + int(np.searchsorted(starts, token - first_token))

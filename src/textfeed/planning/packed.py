@@ -119,14 +119,14 @@ class Concatenated(Packed):
         if cursor.offset > end:
             raise UsageError("the state is damaged: its offset lies beyond the data")
         firsts = np.arange(cursor.offset, end, self._width)
-        if self.batching.shuffle:  # Else a long document would fill batch after batch.
+        if self.batching.shuffle:  # Otherwise a long document would fill several batches in a row.
             full = (end - cursor.offset) // self._width
             firsts[:full] = firsts[permutation(full, self._key(epoch, cursor))]
         return self._cut(examples, firsts, np.minimum(firsts + self._width, end), rows, following)
 
 
 class BestFit(Packed):
-    """Documents stay whole if they can: from the longest down, each goes where it leaves the least room."""
+    """Best-fit decreasing bin packing: documents stay whole, and each goes into the fullest bin it fits."""
 
     def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
         cut = partial(split_long, width=self._width, may_split=self._may_split)
@@ -138,7 +138,7 @@ class BestFit(Packed):
         count = _best_fit(lengths, order, len(order), width, has_room, with_room, links, bins)
         if following is not None:
             count = _spread(bins, count, -count % rows)
-        # Bins were opened from the longest document down, which is no order to train in.
+        # The bins are now sorted by their longest document, which would bias training.
         if self.batching.shuffle:
             bins = permutation(count, self._key(epoch, cursor))[bins]
         else:
@@ -160,7 +160,7 @@ def _spread(bins: I64, count: int, extra: int) -> int:
 
 
 class Lanes(Packed):
-    """The epoch's tokens in as many stretches as a batch has rows. Each row goes on in the next batch.
+    """For BPTT: the epoch's tokens are cut into one contiguous lane for each line of a batch.
 
     A sequence has one token more than the step between batches, as its last target. The cursor's offset
     counts the tokens done in each lane.
@@ -207,7 +207,11 @@ class Lanes(Packed):
 def _best_fit(
     lengths: I64, order: I64, count: int, width: int, has_room: I64, with_room: I64, links: I64, bins: I64
 ) -> int:
-    """Bins with the same room form a list from `with_room` through `links`; `has_room` has a bit for each."""
+    """Assigns a bin to each length. Returns the number of bins.
+
+    Bins with the same free room form a linked list, with its head in `with_room` and its links in `links`.
+    The bitmap `has_room` tells which lists are not empty.
+    """
     opened = 0
     for index in range(count):
         length = lengths[order[index]]

@@ -134,7 +134,7 @@ class Padded(Layout):
 
 
 def _by_length(widths: I64, rows: int) -> I64:
-    """An order in which neighbours are alike: by the first column, and in strips of that by the others."""
+    """Sorts rows by length: by the first column, and within strips of that order by the other columns."""
     order = longest_first(widths[0])
     if len(widths) == 1:
         return order

@@ -1,6 +1,6 @@
-"""Seeded permutations of which any stretch can be had without the rest.
+"""Seeded permutations with random access: any slice can be computed without the rest.
 
-Saved loader states rely on these exact orders, so they owe nothing to NumPy's generators.
+Saved loader states rely on these exact orders, so they do not use NumPy's generators, which may change.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ _BLOCK = 1024
 
 
 def key_for(*parts: int | str) -> int:
-    """Hashed, not added: seed 1 at epoch 1 has nothing to do with seed 2 at epoch 0."""
+    """Derives an RNG key. The parts are hashed, so seed 1 at epoch 1 is unrelated to seed 2 at epoch 0."""
     return xxhash.xxh3_64_intdigest(repr(parts).encode()) >> 1
 
 
@@ -27,7 +27,7 @@ def permutation(size: int, key: int, start: int = 0, stop: int | None = None) ->
 
 
 def permute(entries: I64, size: int, key: int) -> I64:
-    """Replace each of `entries` by where a permutation of `range(size)` takes it."""
+    """Maps `entries` in place through a permutation of `range(size)`."""
     # Few elements take more rounds to mix well, and can afford them.
     rounds = 3 if size > 4096 else 12
     height = max(math.isqrt(size), 2)
@@ -46,7 +46,7 @@ def _moved(value: int, limit: int, other: int, key: int) -> int:
 
 @helper
 def _mix(values: I64, start: int, stop: int, height: int, width: int, key: int, rounds: int) -> None:
-    """Meanwhile a value holds its row and column. A round at a time over many lets the loop be vectorized."""
+    """Feistel rounds on (row, column) pairs, packed in 64 bits. The inner loop is simple, for SIMD."""
     for index in range(start, stop):
         row = values[index] // width
         values[index] = row << 32 | values[index] - row * width
@@ -63,7 +63,7 @@ def _mix(values: I64, start: int, stop: int, height: int, width: int, key: int, 
 
 @kernel
 def _permute(count: int, size: int, height: int, width: int, key: int, rounds: int, out: I64) -> int:
-    """A Feistel network on a grid just larger than `size`; what lands outside goes through it again."""
+    """A Feistel network on a grid just larger than `size`, with cycle walking for values beyond it."""
     for start in range(0, count, _BLOCK):
         stop = min(start + _BLOCK, count)
         _mix(out, start, stop, height, width, key, rounds)

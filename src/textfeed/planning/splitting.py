@@ -10,7 +10,7 @@ from textfeed._base.kernels import I64
 from textfeed.errors import UsageError
 from textfeed.planning.permutation import key_for, permutation
 
-# Where a part has so few rows of a stratum, one more or less matters, and is left to the seed.
+# If a part gets fewer rows of a stratum than this, the seed decides which strata are rounded up.
 _FEW_ROWS = 10
 
 
@@ -32,7 +32,7 @@ def split_rows(count: int, shares: list[float], seed: int, strata: I64 | None) -
     sizes = np.diff(np.rint(np.cumsum([0, *shares]) * count).astype(np.int64)).tolist()
     reserved = np.zeros(0, np.int64)
     if strata is not None and count:
-        # A stratum's place in the row decides whether its share is rounded up or down.
+        # The order of the strata decides whose share is rounded up, so shuffle it.
         if np.bincount(strata).min() * min(shares) < _FEW_ROWS:
             strata = permutation(int(strata.max()) + 1, key_for(seed, "strata"))[strata]
         order = order[np.argsort(strata[order], kind="stable")]
@@ -42,7 +42,7 @@ def split_rows(count: int, shares: list[float], seed: int, strata: I64 | None) -
         is_open = ~np.repeat(is_rare, counts)
     else:
         is_open = np.ones(count, bool)
-    # Each part in turn takes evenly spaced rows of what is left, which lies stratum after stratum.
+    # Systematic sampling: the rows are sorted by stratum, and each part takes evenly spaced ones.
     first = np.concatenate([reserved, _evenly_spaced(order[is_open], sizes[0] - len(reserved))])
     parts, is_left = [np.sort(first)], np.ones(count, bool)
     for size in sizes[1:]:
@@ -56,7 +56,7 @@ def _evenly_spaced(rows: I64, size: int) -> I64:
 
 
 def _needs_reserving(counts: I64, size: int) -> NDArray[np.bool_]:
-    """The strata whose share of `size` rows is at most one row, once each smaller one has been given one."""
+    """The strata that are so small that they could miss a part of `size` rows, unless one is reserved."""
     ascending = np.sort(counts)
     rows_left = np.cumsum(ascending[::-1])[::-1]
     is_rare = ascending * (size - np.arange(len(counts))) <= rows_left

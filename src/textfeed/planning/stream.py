@@ -30,7 +30,7 @@ class Proportions:
 
 @dataclass(frozen=True)
 class Cursor:
-    """A place in an epoch: the rows and the units taken from each source, and tokens used of the next row."""
+    """A position in an epoch: the rows and units taken from each source, and an offset into the next row."""
 
     rows: tuple[int, ...]
     units: tuple[int, ...]
@@ -59,10 +59,11 @@ class Examples:
 
 
 class Stream:
-    """Each source gives its rows at its own pace, and the stream takes whichever is due next.
+    """Interleaves the sources by weighted round robin, without random numbers.
 
-    So the proportions hold to within a row or two in any stretch. An epoch takes a quota from each source,
-    and the next goes on where it stopped.
+    A row is due at the number of units that its source has given so far, divided by the source's weight.
+    The row that is due first comes next, so the proportions hold to within a row or two at every point. An
+    epoch takes a quota from each source, and the next epoch continues where it stopped.
     """
 
     def __init__(self, orders: Sequence[Order], proportions: Proportions) -> None:
@@ -71,7 +72,7 @@ class Stream:
         self._by_tokens = proportions.unit == "tokens"
         weights = [Fraction(weight) for weight in proportions.weights]
         self._shares = [weight / sum(weights) for weight in weights]
-        self._known_stretches: tuple[int, list[range]] | None = None
+        self._known_ranges: tuple[int, list[range]] | None = None
         self.start = Cursor((0,) * len(orders), (0,) * len(orders))
 
     @property
@@ -85,7 +86,7 @@ class Stream:
 
     @cached_property
     def _sizes(self) -> list[int]:
-        sizes = [order.ring_tokens.total if self._by_tokens else order.size for order in self.orders]
+        sizes = [order.cycle_tokens.total if self._by_tokens else order.size for order in self.orders]
         if self._by_tokens and not all(sizes):
             raise UsageError(f"source {sizes.index(0)} of the mix has no tokens")
         return sizes
@@ -107,20 +108,24 @@ class Stream:
             taken[min(range(len(due)), key=lambda source: (step * due[source], step * source))] += step
         return taken
 
-    def _stretches(self, epoch: int) -> list[range]:
-        """What an epoch takes of each source's ring."""
-        known = self._known_stretches
+    def _epoch_ranges(self, epoch: int) -> list[range]:
+        """The range of each source's cyclic order that an epoch takes."""
+        known = self._known_ranges
         if known is None or known[0] != epoch:
-            stretches = []
+            ranges = []
             for order, *ends in zip(
                 self.orders, self._taken_before(epoch), self._taken_before(epoch + 1), strict=True
             ):
-                stretches.append(range(*(map(order.ring_tokens.place_at, ends) if self._by_tokens else ends)))
-            known = self._known_stretches = epoch, stretches
+                ranges.append(
+                    range(*(map(order.cycle_tokens.position_at, ends) if self._by_tokens else ends))
+                )
+            known = self._known_ranges = epoch, ranges
         return known[1]
 
     def remaining(self, epoch: int, cursor: Cursor) -> int:
-        left = [len(whole) - taken for whole, taken in zip(self._stretches(epoch), cursor.rows, strict=True)]
+        left = [
+            len(whole) - taken for whole, taken in zip(self._epoch_ranges(epoch), cursor.rows, strict=True)
+        ]
         if min(left) < 0:
             raise UsageError("the state is damaged: it lies beyond its epoch")
         return sum(left)
@@ -128,7 +133,8 @@ class Stream:
     def read(self, epoch: int, cursor: Cursor, count: int) -> Examples:
         """The next `count` examples, which must remain."""
         left = [
-            range(taken, len(whole)) for whole, taken in zip(self._stretches(epoch), cursor.rows, strict=True)
+            range(taken, len(whole))
+            for whole, taken in zip(self._epoch_ranges(epoch), cursor.rows, strict=True)
         ]
         if len(left) == 1:
             return self.read_source(epoch, 0, left[0][:count])
@@ -138,7 +144,7 @@ class Stream:
                 self.read_source(epoch, source, left[source][: wanted[source]]) for source in range(len(left))
             ]
             due = [self._due(source, part, cursor) for source, part in enumerate(parts)]
-            # The order is known up to the last row read of any source that has more.
+            # The merge is final only up to the last row that was read from an unfinished source.
             ends = [
                 times[-1] if len(times) < len(rest) else np.inf for times, rest in zip(due, left, strict=True)
             ]
@@ -147,8 +153,10 @@ class Stream:
                 return Examples.concat(parts).take(np.argsort(times, kind="stable")[:count])
             wanted[int(np.argmin(ends))] *= 2
 
-    def read_source(self, epoch: int, source: int, places: range) -> Examples:
-        rows = self.orders[source].rows(epoch, self._stretches(epoch)[source], places.start, places.stop)
+    def read_source(self, epoch: int, source: int, positions: range) -> Examples:
+        rows = self.orders[source].rows(
+            epoch, self._epoch_ranges(epoch)[source], positions.start, positions.stop
+        )
         return Examples(np.full(len(rows), source), rows, self.orders[source].measure(rows))
 
     def _units(self, examples: Examples) -> I64:

@@ -1,4 +1,4 @@
-"""A stretch of the plan: spans make up sequences, and sequences make up global batches."""
+"""A window of the plan: spans make up sequences, and sequences make up global batches."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from textfeed.planning.stream import Cursor, Examples
 
 # Raise this whenever the same settings come to give other batches. States of earlier versions keep theirs.
 PLAN_VERSION = 2
-# Lines are no longer, so that the size of any batch fits into a kernel's 64 bits.
+# The longest sequence allowed, so that the size of any batch fits into a kernel's 64 bits.
 LONGEST_LINE = (1 << 31) - 1
 
 
@@ -44,7 +44,7 @@ class Window:
     batches: I64
     widths: I64  # (columns, batches)
     following: Cursor | None  # None at the end of the epoch.
-    notes: I64 | None = None  # (spans, notes): what a span is made of, where that is more than one row.
+    notes: I64 | None = None  # (spans, notes): for encoders, the segments of each span; see `joined`.
 
     def __len__(self) -> int:
         return len(self.batches) - 1
@@ -104,8 +104,8 @@ class Batching:
 class Division:
     """Under a token budget, batches are cut so that each of `ranks` ranks stays within its part.
 
-    When a run resumes on ranks that these batches do not divide among, the rest of the window is cut anew.
-    `earlier` has the ranks and the batches used of each such past cut.
+    When a run resumes on a number of ranks that cannot share these batches, the rest of the window is
+    batched again. For each earlier batching, `earlier` has its number of ranks and of batches consumed.
     """
 
     ranks: int = 1

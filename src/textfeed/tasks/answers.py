@@ -77,7 +77,7 @@ def _check_batch(batch: Batch, dataset: Dataset, context: str) -> None:
     real = batch.real
     stored, origins = dataset.rows.locate(context, batch.rows[real]), batch.origins[real]
     stops, lengths = origins.max(axis=1) + 1, np.count_nonzero(origins >= 0, axis=1)
-    if (stops > stored.lengths).any():
+    if (stops > stored.lengths).any() or (lengths > stops).any():  # The kernel below checks no bounds.
         raise UsageError(_OTHER_DATASET)
     # Only each line's window is copied, as a long context has many.
     addresses = stored.addresses + stored.dtype.itemsize * (stops - lengths)

@@ -37,7 +37,7 @@ def document_field(schema: Schema, column: str) -> Field:
 
 
 def refuse_endless(schema: Schema, field: Field) -> None:
-    """For the first batch. Before that, a state of version 1 may yet be loaded, which needs no end."""
+    """Called at the first batch, and no earlier: a state of version 1, which needs no end, may be loaded."""
     text = schema.text(field.column)
     is_missing = not field.template.end and text.own_ids("ending", "end") == ()
     if is_missing and schema.version > 1 and text.needs_end_token:
@@ -79,7 +79,7 @@ class CausalLM(VectorizedTask):
 
     @property
     def model_shifts(self) -> bool:
-        return not self.ids_only  # Labels that a transform adds are its own affair.
+        return not self.ids_only  # Labels that a transform adds are taken as they are.
 
     @property
     def text_columns(self) -> list[str]:
@@ -139,7 +139,7 @@ def _document_borders(grid: Grid) -> Values:
     firsts = np.searchsorted(borders, grid.firsts)
     counts = np.diff(firsts)
     numbers = grid.filled(borders[:-1], lengths, ranges(0, counts), 0, narrow=True)
-    # Each step has its own end, which is also the next one's beginning.
+    # A step's last border is also the next step's first, so both get a copy.
     own = (borders[ranges(firsts[:-1], counts + 1)] - np.repeat(grid.firsts[:-1], counts + 1)).astype(
         np.int32
     )

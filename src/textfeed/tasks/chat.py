@@ -48,7 +48,7 @@ class Chat(CausalLM):
         if not np.array_equal(share.locate(name).lengths, share.locate(self.column).lengths):
             raise DamagedError(f"{name!r} does not have one value for each id in {self.column!r}")
         mask = grid.gather(dataclasses.replace(field, column=name, holds_ids=False))
-        mask[grid.targets] = 0  # Nothing of its own conversation comes before a first token.
+        mask[grid.targets] = 0  # A first token has no context to be predicted from.
         return mask
 
     def _labels(self, share: Share, grid: Grid, field: Field) -> I64:
@@ -57,7 +57,7 @@ class Chat(CausalLM):
         return np.where(mask.view(bool), grid.gather(field), IGNORE)
 
     def _refuse_empty(self, share: Share, counts: I64, field: Field) -> None:
-        """A loss over no labels is NaN. Only a piece of a split conversation may lack them, among others."""
+        """A loss over no labels is NaN. Only a piece of a split conversation may have none, if its step has."""
         if counts.all():
             return
         is_piece = share.spans.lengths[0] < field.kept(share.locate(self.column).lengths)
@@ -75,6 +75,6 @@ class Chat(CausalLM):
 
 
 def _count(mask: U8, grid: Grid) -> I64:
-    """The labels of each span."""
+    """The number of labels in each span."""
     counts: I64 = np.add.reduceat(mask, grid.targets, dtype=np.int64)
     return counts

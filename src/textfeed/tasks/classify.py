@@ -34,7 +34,7 @@ class Classify(EncoderTask):
 
     _label: Feature
     _has_lists: bool
-    _width = 0  # Of rows that have a value for every class.
+    _width = 0  # The number of classes, if each row has a value for every class.
     _checks_lists = False
 
     def __init__(
@@ -74,7 +74,7 @@ class Classify(EncoderTask):
                     self._width = max(int(next(firsts, [1])[0]), 1)
 
     def _refuse_counts(self, column: str) -> None:
-        """Votes such as [0, 3, 0] are no list of classes, which would name none twice."""
+        """Refuses vote counts such as [0, 3, 0]: a true list of classes would not repeat one."""
         for rows in () if self._width else self._sources:
             given = rows.locate(column, np.arange(min(len(rows), _TELLING_ROWS))).lists()
             if len(given) > 1 and given.lengths.min() == given.lengths.max() > 1:
@@ -126,7 +126,7 @@ class Classify(EncoderTask):
                 "looks multi-hot, but was encoded as lists of classes. Encode it again, with a 0 or 1 "
                 "for every class in every row",
             )
-        if (missing < found.lengths).any():  # Else it is a test split.
+        if (missing < found.lengths).any():  # A split without any label is a test split.
             is_unlabelled = (missing > 0) & ((missing == found.lengths) | bool(self._width))
             refuse(
                 is_unlabelled,

@@ -80,8 +80,8 @@ class EncoderTask(VectorizedTask):
                 "so leave out Text(max_length=)"
             )
 
-    def _keep_places(self, column: str) -> None:
-        """For a column whose every token has a label or a place in the text, and so stays."""
+    def _keep_all_tokens(self, column: str) -> None:
+        """Keeps start and end tokens that the column's rows have, since each token has a label or offset."""
         self._fields[column] = dataclasses.replace(self._fields[column], stripped=Template())
 
     def settings(self) -> dict[str, Any]:

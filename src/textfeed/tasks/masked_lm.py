@@ -93,7 +93,7 @@ class MaskedLM(EncoderTask):
         )
 
     def _wanted(self, segments: Segments) -> I64:
-        """How many tokens to hide in each line. Rounding by chance keeps the rate true for short lines."""
+        """How many tokens to hide in each line. Random rounding keeps the rate right for short lines."""
         fractions = segments.notes[:, KEY] % _FRACTIONS / _FRACTIONS
         wanted: I64 = (segments.lengths.sum(axis=1) * self.mask_rate + fractions).astype(np.int64)
         return wanted

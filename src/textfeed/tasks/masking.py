@@ -18,9 +18,9 @@ _LOW_BITS = (1 << 31) - 1
 
 @dataclass(frozen=True)
 class Masker:
-    """A span is from 1 to `max_ngram` units, a size of n with weight 1/n. A unit is a token or a word.
+    """Masks spans of 1 to `max_ngram` units, where a unit is a token or a word. Size n has weight 1/n.
 
-    Eight spans in ten become the mask, one stays, and one becomes random ordinary ids.
+    As in BERT, 80% of the spans become the mask token, 10% stay, and 10% become random ordinary tokens.
     """
 
     replacements: I64  # The ordinary ids, and last the mask's.
@@ -30,7 +30,7 @@ class Masker:
     def hide(self, segments: Segments, budgets: I64, limit: int, ids: I64) -> tuple[I64, I64]:
         """Hide up to each line's budget of `ids`. Returns the labels, and their number in each line.
 
-        A line whose words all exceed its budget gives up to `limit` tokens of one, so that it has a loss.
+        If every word of a line exceeds its budget, up to `limit` tokens of one are masked, for a loss.
         """
         longest = int(segments.lengths.sum(axis=1).max(initial=0))
         sizes = min(self.max_ngram, max(longest, 1))
@@ -48,7 +48,7 @@ class Masker:
 def _find_units(
     ids: I64, start: int, stop: int, word_starts: U8, known: int, borders: I64, count: int
 ) -> int:
-    """Add where each unit of a segment begins, and its end."""
+    """Appends the offsets of a segment's units, and its end, to `borders`. Returns their new count."""
     if not known:
         for index in range(stop - start + 1):
             borders[count + index] = start + index
@@ -64,7 +64,7 @@ def _find_units(
 
 @helper
 def _choose_size(key: int, draw: int, left: I64, sizes: int) -> int:
-    """One less than the size, among those that have spans left; -1 if none has."""
+    """Samples a span size among those with candidates left. Returns the size minus one, or -1."""
     total = 0
     for size in range(sizes):
         total += _WEIGHT_OF_ONE // (size + 1) if left[size] else 0
@@ -77,15 +77,18 @@ def _choose_size(key: int, draw: int, left: I64, sizes: int) -> int:
 
 
 @helper
-def _replace(ids: I64, labels: I64, start: int, stop: int, chance: int, others: I64, choices: int) -> int:
-    """`others` has the ordinary ids and then the mask's. Chance picks values here and decides no branch."""
-    tenths = (chance & _LOW_BITS) * 10
-    fate, pick = tenths >> 31, tenths & _LOW_BITS
+def _replace(ids: I64, labels: I64, start: int, stop: int, bits: int, others: I64, choices: int) -> int:
+    """Masks one span. `others` has the ordinary ids, and last the mask's.
+
+    The random bits only select among values, since a branch on them would often be mispredicted.
+    """
+    tenths = (bits & _LOW_BITS) * 10
+    outcome, pick = tenths >> 31, tenths & _LOW_BITS
     for place in range(start, stop):
-        other = others[pick * choices >> 31 if fate == 8 else choices]
+        other = others[pick * choices >> 31 if outcome == 8 else choices]
         labels[place] = ids[place]
-        ids[place] = ids[place] if fate == 9 else other
-        pick = random_bits(chance, place - start) & _LOW_BITS
+        ids[place] = ids[place] if outcome == 9 else other
+        pick = random_bits(bits, place - start) & _LOW_BITS
     return stop - start
 
 
@@ -94,14 +97,14 @@ def _hide_tokens(
     ids: I64, labels: I64, first: int, length: int, second: int, tokens: int, key: int, budget: int,
     others: I64, choices: int,
 ) -> int:  # fmt: skip
-    """Drawing again where a token is taken needs no list of them. It is quick while at most half are."""
+    """Masks single tokens by rejection sampling, which is fast while at most half of them are masked."""
     hidden = draw = 0
     while hidden < budget:
-        chance, draw = random_bits(key, draw), draw + 1
-        index = (chance >> 31) * tokens >> 32
+        bits, draw = random_bits(key, draw), draw + 1
+        index = (bits >> 31) * tokens >> 32
         place = first + index if index < length else second + index - length
         if labels[place] < 0:
-            hidden += _replace(ids, labels, place, place + 1, chance, others, choices)
+            hidden += _replace(ids, labels, place, place + 1, bits, others, choices)
     return hidden
 
 
@@ -111,12 +114,12 @@ def _hide(
     sizes: int, others: I64, choices: int, borders: I64, spans: I64, longest: int, left: I64,
     ids: I64, labels: I64, size_of_all: int, counts: I64,
 ) -> int:  # fmt: skip
-    """For each size, `spans` has the first units of those not yet tried, and `left` their number."""
+    """For each span size, `spans` lists the candidates that are untried, and `left` counts them."""
     filled = 0
     for line in range(count):
         first, second = places[2 * line], places[2 * line + 1]
         line_end = second + lengths[2 * line + 1]
-        # The next line's ids come into the cache in order, before they are used by chance.
+        # Prefetch the next line, since its ids will be read in random order.
         for place in range(line_end, 2 * line_end - first, 8):
             prefetch(address_of(ids) + 8 * place)
         for place in range(filled, line_end):
@@ -149,8 +152,8 @@ def _hide(
             size = _choose_size(key, draw, left, sizes) if sizes > 1 else 0 if left[0] else -1
             if size < 0:
                 break
-            chance = random_bits(key, draw + 1)  # Its high bits choose the span, and its low bits its fate.
-            chosen = size * longest + ((chance >> 31) * left[size] >> 32)
+            bits = random_bits(key, draw + 1)  # High bits choose the span, low bits its tokens.
+            chosen = size * longest + ((bits >> 31) * left[size] >> 32)
             left[size] -= 1
             unit, spans[chosen] = spans[chosen], spans[size * longest + left[size]]
             start, stop = borders[unit], borders[unit + size + 1]
@@ -158,7 +161,7 @@ def _hide(
             for place in range(start, stop if is_free and sizes > 1 else start):
                 is_free &= labels[place] < 0
             if is_free:
-                hidden += _replace(ids, labels, start, stop, chance, others, choices)
+                hidden += _replace(ids, labels, start, stop, bits, others, choices)
         if not hidden:
             stop = min(stop, start + limit)
             hidden = _replace(ids, labels, start, stop, random_bits(key, 0), others, choices)

@@ -56,7 +56,7 @@ class QA(EncoderTask):
 
     def _prepare(self, schema: Schema) -> None:
         self._refuse_max_length(self.context)
-        self._keep_places(self.context)
+        self._keep_all_tokens(self.context)
         schema.require_aligned(self.context, "characters")
         for rows in self._sources:
             if self.answers is not None and self.answers not in rows.store.manifest.columns:
@@ -145,7 +145,7 @@ class QA(EncoderTask):
 
 
 def _first_answer(answers: Any, context: str) -> range:
-    """Its characters. SQuAD's files have a list of answers; the Hub and TFDS have a list for each key."""
+    """The first answer's characters. SQuAD has a list of answers, and the Hub and TFDS a dict of lists."""
     answer = answers[0] if isinstance(answers, list) and answers else answers
     if answer in (None, []):
         return range(0)

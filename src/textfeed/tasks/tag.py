@@ -38,7 +38,7 @@ class Tag(EncoderTask):
 
     def _prepare(self, schema: Schema) -> None:
         self._refuse_max_length(self.words)
-        self._keep_places(self.words)
+        self._keep_all_tokens(self.words)
         self._is_aligned = schema.text(self.words).splits_words
         if self._is_aligned:
             schema.require_aligned(self.words, "words")
@@ -88,7 +88,7 @@ class Tag(EncoderTask):
                 raise RowFault.at(examples, place, f"it has {words[place]:,} words but {tags[place]:,} tags")
 
     def _first_pieces(self, segments: Segments) -> tuple[I64, I64, I64]:
-        """For each word of the lines: its line, its number in its row, and the place of its first piece."""
+        """For each word of the lines: its line, its number in its row, and its first piece's offset."""
         share = segments.share
         spans, row_of_line = share.distinct_rows
         words = self._word_lengths(share.spans.sources[spans], share.spans.rows[spans])

@@ -17,7 +17,7 @@ from textfeed.errors import UsageError
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 _SETUP, _EPOCH_START = ("_FitLoop.setup_data", "_TrainingEpochLoop.on_run_start")
-# The checkpoint's states that each loader has had its own from. Lightning keeps them for the whole run.
+# The checkpoint that each loader has restored from already. Lightning keeps its states for the whole run.
 _loaded: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
@@ -54,7 +54,7 @@ class Loop:
         return self.trainer.ckpt_path is not None
 
     def hand_state_to(self, loader: Any) -> None:
-        """Between epochs, a state that fits still has the run's version and dates. Others need not fit."""
+        """Loads the checkpoint's state, if it fits. Lightning would not, for one saved between epochs."""
         fit = self.trainer.fit_loop
         states = fit._combined_loader_states_to_load
         if self.caller != _SETUP or fit._combined_loader is None or _loaded.get(loader) is states:
@@ -84,7 +84,7 @@ class Loop:
             epochs.total.completed -= 1
 
     def ask_for_each_length(self) -> None:
-        """Else it would cut epochs that are longer than the first, and not validate after shorter ones."""
+        """Otherwise Lightning truncates epochs longer than the first, and skips validation in shorter ones."""
         if not self.is_training:
             return
         self.trainer.reload_dataloaders_every_n_epochs = 1
@@ -95,7 +95,7 @@ class Loop:
 
 
 def _count_as_running(trainer: Any, *_: object) -> None:
-    """Else, after a resume from an epoch's last step, all later checkpoints seem to be between epochs."""
+    """Without this, checkpoints after a resume from an epoch's last step all seem to be between epochs."""
     epochs = trainer.fit_loop.epoch_progress
     for counts in (epochs.current, epochs.total):
         counts.ready = counts.started = counts.completed + 1

@@ -26,8 +26,8 @@ def _torch_data() -> Any:
 class DataLoaderPass:
     """One pass of a DataLoader with workers, seen from the parent.
 
-    Workers run ahead, so only the DataLoader's iterator knows a look from a loop. Holding that would keep
-    its workers alive, so this holds its attributes.
+    Workers run ahead, so only the DataLoader's iterator knows how many batches the user has taken. A
+    reference to it would keep its workers alive, so this holds only its attribute dict.
     """
 
     def __init__(self, iterator: Any, owner: Any) -> None:
@@ -37,7 +37,7 @@ class DataLoaderPass:
 
     @property
     def wanted(self) -> int:
-        """The batches that were asked for, roughly where that is more than one."""
+        """How many batches were asked for. It is exact for 0 and 1, which tells a look from a loop."""
         return int(max(self._attributes.get("_rcvd_idx", 0), self._attributes.get("_num_yielded", 0)))
 
     @property
@@ -77,7 +77,7 @@ class Report(NamedTuple):
 
 
 class WorkerLink:
-    """Tells a loader's copies in worker processes where to start, and hears where they have.
+    """Tells the loader's copies in worker processes where to start, and learns which epoch they ran.
 
     Persistent workers are copied only once, so messages are numbered and go through shared memory. Inside
     another dataset, the loader does not see passes begin. Its workers then count them by themselves.
@@ -102,7 +102,7 @@ class WorkerLink:
 
     @property
     def worker(self) -> tuple[int, int] | None:
-        """In a copy: which of how many workers has it."""
+        """In a DataLoader's worker: its number, and the number of workers."""
         if self._is_home or not (data := _torch_data()):
             return None
         info = data.get_worker_info()
@@ -156,7 +156,7 @@ class WorkerLink:
         return hash((self._number, info.seed - info.id))
 
     def hear(self) -> NextPass | None:
-        """What this copy came with or was told itself, or else the parent's latest, if that is new."""
+        """The message that this copy has not read yet, or else a newer one from the parent, if any."""
         if not self._is_unread:
             if self._text is None or (latest := pickle.loads(self._text.raw))[0] == self._number:
                 return None
@@ -171,7 +171,7 @@ class WorkerLink:
         return self._message if self._after == _AS_TOLD else NextPass(self._reported_position(self._after))
 
     def reported(self, start: Position, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """The first worker speaks for all, unless a later pass has begun."""
+        """The first worker reports the pass's start and end to the parent, unless a later pass has begun."""
         marks, number = self._marks, self._number
         if _torch_data().get_worker_info().id or marks[_NUMBER] > number:
             return batches
