@@ -77,7 +77,17 @@ class Describer:
 
 
 class Batch(dict[str, Any]):
-    """A dict of arrays. What a model must not be given is in attributes, so that `model(**batch)` works."""
+    """What a `Loader` yields: a dict of arrays that is yours to keep or change.
+
+    Facts about the batch are attributes rather than keys, so that `model(**batch)` works.
+
+    Example:
+        ```python
+        train = textfeed.read("train.jsonl").encode(text=textfeed.Text())
+        batch = next(iter(textfeed.Loader(train, batch_size=4, shuffle=True)))
+        print(batch["text"].shape, batch.rows)
+        ```
+    """
 
     __slots__ = ("describe", "step")
     describe: Callable[[int], Details]
@@ -101,12 +111,12 @@ class Batch(dict[str, Any]):
 
     @property
     def sources(self) -> I64:
-        """Like `rows`: which dataset of a mix."""
+        """For each entry of `rows`, the number of its dataset in a mix."""
         return self._details.sources
 
     @property
     def boundaries(self) -> NDArray[np.int32]:
-        """Where documents and stretches of padding begin and end in the flattened batch."""
+        """The offsets at which documents and runs of padding begin and end in the flattened batch."""
         if (boundaries := self._details.boundaries) is None:
             raise AttributeError("the batches of your own task have no boundaries")
         return boundaries
@@ -148,7 +158,12 @@ class Batch(dict[str, Any]):
         return batch
 
     def to(self, device: Any, non_blocking: bool = True) -> Batch:
-        """A batch on another device. A copy to a CUDA device is from pinned memory, and not waited for."""
+        """Returns the batch with its tensors on another device.
+
+        Args:
+            device: A device of the loader's framework, or its name, such as `"cuda:0"`.
+            non_blocking: Whether to return before the copy is done. A copy to CUDA is from pinned memory.
+        """
         if any(isinstance(value, np.ndarray) for value in self.values()):
             raise UsageError(
                 'NumPy arrays have no device; make the Loader with to="torch", "jax" or "tensorflow"'

@@ -42,7 +42,15 @@ class Samples:
     - For a `Label` or a `Number`, it is an array.
     - For a column that is not encoded, it is a list of Python values.
 
-    The values are copies, so the task may change them.
+    The values are copies, so the task may change them. The loader makes this object.
+
+    Example:
+        ```python
+        class FirstTokens(textfeed.tasks.Task):
+            def collate(self, samples, rng):
+                starts = [ids[:8] for ids in samples["text"]]
+                return {"input_ids": samples.pad(starts), "labels": samples["label"]}
+        ```
     """
 
     def __init__(self, columns: ShareColumns, step: int, batching: Batching) -> None:

@@ -36,7 +36,46 @@ if TYPE_CHECKING:
 
 
 class Loader:
-    """Batches of a dataset or a mix. Each `for` over it is one epoch. docs/loader.md has the options."""
+    """Batches of a dataset or a mix. Each `for` loop over it runs one epoch.
+
+    Every batch follows from the data, these settings, the seed and the position. So a run resumes exactly
+    from `state_dict()`, on any number of ranks. Give exactly one of `batch_size`, `global_batch_size` and
+    `max_tokens`.
+
+    Args:
+        data: An encoded `Dataset`, or several of them from `mix`.
+        batch_size: The number of rows in each rank's batch.
+        global_batch_size: The number of rows in a step, over all ranks. It must divide among them.
+        max_tokens: A token budget for each rank: the most that rows × padded length may be, summed over the
+            text columns.
+        shuffle: Whether each epoch has a new order. Very large datasets are shuffled block by block, to keep
+            reads close together; `"full"` shuffles single rows whatever the size.
+        seed: The seed of the order, of masks, and of the `rng` of a task or transform.
+        bucket: `True` batches rows of similar length, to save padding. A list such as `[128, 256, 512]`
+            also pads each batch to one of these lengths.
+        pad_to_multiple: Rounds each batch's length up to a multiple of this.
+        pad_side: The side on which rows are padded, `"right"` or `"left"`.
+        drop_last: Whether to leave out an epoch's last batch if it is short.
+        rank: This process's number, from 0. By default, that in the running process group.
+        world_size: The number of processes that share each step. It goes together with `rank`.
+        task: What a batch is made of: one of `textfeed.tasks`, or your own `Task`. Without one, a batch has
+            every column under its own name.
+        keep: Columns to add to the task's batches, such as ids or weights. Each has one value for each entry
+            of `batch.rows`.
+        transform: A function `(batch, rng)` that returns the changed batch. It gets NumPy arrays, whatever
+            `to` is, and a `numpy.random.Generator` that follows from the seed, the epoch, the step and the
+            rank. Its result must depend on nothing else.
+        to: The kind of arrays: `"numpy"`, `"torch"`, `"jax"` or `"tensorflow"`.
+        prefetch: Whether two threads prepare the next batches while this one is used.
+
+    Example:
+        ```python
+        train = textfeed.read("train.jsonl").encode(text=textfeed.Text(), label=textfeed.Label())
+        loader = textfeed.Loader(train, batch_size=8, shuffle=True, bucket=True)
+        for batch in loader:
+            print(batch["text"].shape, batch["label"])
+        ```
+    """
 
     def __init__(
         self,
@@ -116,10 +155,12 @@ class Loader:
 
     @property
     def rank(self) -> int:
+        """This process's number among the ranks."""
         return self._ranks[0]
 
     @property
     def world_size(self) -> int:
+        """The number of ranks."""
         return self._ranks[1]
 
     # Plans
@@ -176,7 +217,11 @@ class Loader:
         return (self._passes.running or self._start()).epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next `for` run this epoch. An epoch that was just restored goes on where it was."""
+        """Makes the next `for` loop run this epoch. An epoch that was just restored continues where it was.
+
+        Args:
+            epoch: The epoch's number, from 0.
+        """
         epoch, place = check_count("epoch", epoch, least=0), self._passes.next
         if place.is_restored and epoch == place.position.epoch:
             self._passes.set_next(dataclasses.replace(place, is_asked_for=True))
@@ -184,7 +229,11 @@ class Loader:
             self._passes.move_to(NextPass(self._beginning(epoch), is_asked_for=True))
 
     def at_epoch(self, epoch: int) -> Loader:
-        """Another loader like this one, at the beginning of `epoch`."""
+        """Returns an independent copy of this loader, at the beginning of an epoch.
+
+        Args:
+            epoch: The epoch's number, from 0.
+        """
         other = copy.copy(self)
         other._passes.move_to(NextPass(self._beginning(check_count("epoch", epoch, least=0))))
         return other
@@ -224,12 +273,19 @@ class Loader:
         return self._feed_of(run).settings | {"shuffle": self._shuffle}
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch that was taken. It is small, JSON-safe and the same on all ranks."""
+        """The position after the last batch taken. It is small, fits JSON, and is the same on all ranks."""
         position = self._passes.position(self._start)
         return position.to_state(self._settings(position))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next `for` go on from a saved place, on any number of ranks."""
+        """Makes the next `for` loop continue from a saved position, on any number of ranks.
+
+        Args:
+            state: What `state_dict` returned.
+
+        Raises:
+            UsageError: The state is from other data or other settings. The message names the difference.
+        """
         position, place = (
             Position.from_state(state, self._settings, len(self._data.datasets)),
             self._passes.next,
@@ -239,9 +295,14 @@ class Loader:
         self._passes.move_to(NextPass(position, True, is_asked_for or self._passes.link.worker is not None))
 
     def restore_order(self, outputs: Any) -> Any:
-        """One output for each line of the latest epoch, in the dataset's order and without filler.
+        """Puts the outputs of the latest epoch back into the dataset's order, and drops those of filler.
 
-        `outputs` is a list, array or tensor with the steps one after another, and in each step the ranks.
+        Args:
+            outputs: A list, array or tensor with one entry for each line of each batch. The steps come one
+                after another, and within a step the ranks do.
+
+        Returns:
+            The same kind of sequence, with one entry for each row of the dataset.
         """
         ranks, latest = self.world_size, self._passes.last_begun
         start = latest if latest.cursor and not latest.step else self._beginning(latest.epoch, latest)
@@ -292,7 +353,13 @@ class Loader:
     def to_tf_dataset(
         self, inputs: Keys | None = None, targets: Keys | None = None, *, weights: bool = True
     ) -> Any:
-        """A `tf.data.Dataset` of `(inputs, targets, weights)`. A pass over it runs the next epoch."""
+        """Returns a `tf.data.Dataset` of `(x, y, weights)` for Keras. Each pass over it runs the next epoch.
+
+        Args:
+            inputs: The key that gives `x`, or a list of keys for a dict. By default, all but the targets.
+            targets: The same for `y`. By default, the task's labels. Without any, an element is `x` alone.
+            weights: Whether to add sample weights, which are 0 for filler, padding and unlabelled rows.
+        """
         from textfeed.loading.frameworks.tf_data import tf_dataset
 
         first = next(self.at_epoch(self.epoch)._iterate("numpy"), None)

@@ -93,10 +93,26 @@ def mix(
     exhausted: Exhausted = "repeat",
     length: int | None = None,
 ) -> Mix:
-    """Datasets interleaved in proportion to `weights`, which count `unit`s; by default, to their sizes.
+    """Interleaves datasets in set proportions, for a `Loader`. They must be encoded with the same features.
 
-    A source that runs out is repeated, in an epoch of `length` units (by default, all the sources have).
-    With `exhausted="stop"` it ends the epoch, and with `"continue"` the others go on without it.
+    Args:
+        datasets: A list of datasets, or a dict of them by name.
+        weights: The share of each, as a list or by name. By default, the datasets' numbers of rows.
+        unit: What the weights count: `"examples"` (rows) or `"tokens"`.
+        exhausted: What happens when a source runs out. With `"repeat"` it starts again, `"stop"` ends the
+            epoch, and with `"continue"` the others go on without it.
+        length: With `"repeat"`, the length of an epoch in units. By default, that of all sources together.
+
+    Returns:
+        The mix. `batch.sources` gives each row's source, as an index into its `names`.
+
+    Example:
+        ```python
+        train = textfeed.read("train.jsonl").encode(text=textfeed.Text())
+        extra = textfeed.read("dev.jsonl").encode(**train.features)
+        mixed = textfeed.mix({"train": train, "extra": extra}, weights=[7, 3])
+        print(next(iter(textfeed.Loader(mixed, batch_size=10))).sources)
+        ```
     """
     named = (
         dict(datasets)

@@ -96,7 +96,7 @@ class Passes:
 
     @property
     def walked(self) -> Position | None:
-        """Where the latest look began, if looks are stepping through the batches and nothing came after it."""
+        """Where the latest look began, if looks are stepping through the batches and it came last."""
         self._catch_up()
         look = self._look
         if look and (self._looks > _FREE_LOOKS or (look.start.is_among_looks and not self._latest.is_open)):

@@ -18,7 +18,21 @@ from textfeed.tasks.causal_lm import document_field, refuse_endless
 
 
 class BPTT(VectorizedTask):
-    """Each line of a batch goes on in the same line of the next. `targets` has each input's next token."""
+    """Truncated backpropagation through time: each line of a batch continues in the same line of the next.
+
+    A batch has `input_ids`, and in `targets` the token that follows each of them.
+
+    Args:
+        column: The column of text or of ready ids.
+        seq_length: The number of tokens in each line of a batch.
+
+    Example:
+        ```python
+        train = textfeed.read("train.jsonl").encode(text=textfeed.Text(end="</s>"))
+        task = textfeed.tasks.BPTT("text", seq_length=35)
+        batch = next(iter(textfeed.Loader(train, 4, task=task)))
+        ```
+    """
 
     targets = ("targets",)
 

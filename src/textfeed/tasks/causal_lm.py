@@ -48,12 +48,27 @@ def refuse_endless(schema: Schema, field: Field) -> None:
 
 
 class CausalLM(VectorizedTask):
-    """Documents in sequences of `seq_length` tokens, each ended by the tokenizer's end-of-text token.
+    """Next-token prediction. Each document ends in the tokenizer's end-of-text token.
 
-    `packing` is `"concatenate"` (join and cut), `"best_fit"` (keep documents whole) or None (one document
-    to a padded line). `overflow` says what happens to a longer document. With `ids_only`, a batch has only
-    `input_ids`, for models that make their own labels and let documents see each other. With `borders=False`,
-    a packed batch lacks `seq_idx`, `cu_seq_lens_q` and its kin, for a model that takes no such arguments.
+    A packed batch has `input_ids`, `labels`, `position_ids`, `use_cache` and the documents' borders. A padded
+    one has `input_ids`, `labels` and `attention_mask`. The model shifts the labels, as in transformers.
+
+    Args:
+        column: The column of text or of ready ids.
+        seq_length: The number of tokens in a packed sequence, and the most in a padded one.
+        packing: `"concatenate"` joins the documents and cuts wherever a sequence is full. `"best_fit"` keeps
+            documents whole. None puts one document on each line, with padding.
+        overflow: What happens to a document longer than `seq_length`: `"split"`, `"truncate"` or `"error"`.
+        ids_only: Whether a batch has only `input_ids`, for a model or a transform that makes the labels.
+        borders: Whether a packed batch has `seq_idx`, `cu_seq_lens_q` and the related keys. Turn it off for
+            a model that takes no such arguments.
+
+    Example:
+        ```python
+        train = textfeed.read("train.jsonl").encode(text=textfeed.Text(end="</s>"))
+        task = textfeed.tasks.CausalLM("text", seq_length=32)
+        batch = next(iter(textfeed.Loader(train, 4, task=task)))
+        ```
     """
 
     def __init__(

@@ -19,9 +19,23 @@ from textfeed.tasks.causal_lm import CausalLM, Overflow
 class Chat(CausalLM):
     """Next-token prediction with the loss on the assistant's text and its end of turn alone.
 
-    `packing` is None (one conversation to a padded line, which suits every model) or `"best_fit"`.
-    `overflow` says what happens to a conversation of more than `seq_length` tokens.
-    `borders` is as in `CausalLM`.
+    A batch has the keys of `CausalLM`.
+
+    Args:
+        column: The column of conversations, encoded with a tokenizer that has a chat template.
+        seq_length: The most tokens in a sequence.
+        packing: None puts one conversation on each line, which suits every model. `"best_fit"` packs several.
+        overflow: What happens to a longer conversation: `"error"`, `"truncate"` or `"split"`.
+        borders: Whether a packed batch has `seq_idx`, `cu_seq_lens_q` and the related keys. Turn it off for
+            a model that takes no such arguments.
+
+    Example:
+        ```python
+        # not run
+        text = textfeed.Text("HuggingFaceTB/SmolLM2-135M-Instruct")
+        train = textfeed.read("chats.jsonl").encode(messages=text)
+        loader = textfeed.Loader(train, 4, task=textfeed.tasks.Chat("messages", seq_length=1024))
+        ```
     """
 
     def __init__(
@@ -57,7 +71,7 @@ class Chat(CausalLM):
         return np.where(mask.view(bool), grid.gather(field), IGNORE)
 
     def _refuse_empty(self, share: Share, counts: I64, field: Field) -> None:
-        """A loss over no labels is NaN. Only a piece of a split conversation may have none, if its step has."""
+        """A loss over no labels is NaN. Only a piece of a split conversation may have none."""
         if counts.all():
             return
         is_piece = share.spans.lengths[0] < field.kept(share.locate(self.column).lengths)

@@ -25,11 +25,23 @@ _TELLING_ROWS = 1000
 
 
 class Classify(EncoderTask):
-    """`label` is a column of `Label`s, or of `Number`s for regression; or None.
+    """Classification or regression of a text, or of a pair of texts.
 
-    Lists of classes become multi-hot rows. Rows that are multi-hot already, and lists of numbers such as soft
-    labels, stay as they are.
-    Where a line would exceed `seq_length`, the longer text loses tokens.
+    A batch has `input_ids`, `attention_mask`, `labels`, and `token_type_ids` if the model reads them.
+
+    Args:
+        text: The column of text or of ready ids.
+        pair: A second such column, if the input is a pair.
+        label: A column of `Label`s or `Number`s, or None for batches without labels. Lists of classes become
+            multi-hot rows. Multi-hot rows and soft labels stay as they are.
+        seq_length: The most tokens in a line. Beyond it, the longer text is truncated.
+
+    Example:
+        ```python
+        train = textfeed.read("train.jsonl").encode(text=textfeed.Text(), label=textfeed.Label())
+        task = textfeed.tasks.Classify("text", label="label")
+        batch = next(iter(textfeed.Loader(train, 4, task=task)))
+        ```
     """
 
     _label: Feature

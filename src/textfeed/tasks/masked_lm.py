@@ -25,7 +25,32 @@ _FRACTIONS = 1 << 20
 
 
 class MaskedLM(EncoderTask):
-    """Masks, and pairs, are drawn anew for each epoch. docs/encoders.md has the options."""
+    """Masked language modelling, as in BERT's pretraining. Masks and pairs are drawn anew in each epoch.
+
+    Of the chosen tokens, 80% become the mask token, 10% stay and 10% become random tokens. `labels` has the
+    original tokens there, and -100 elsewhere.
+
+    Args:
+        column: The column of text or of ready ids.
+        seq_length: The most tokens in a line. A longer document continues in further lines.
+        mask_rate: The share of a line's tokens that is chosen. At least one token is.
+        max_predictions: The most tokens that are chosen in a line. By default there is no limit.
+        whole_words: Whether the pieces of a word are chosen together.
+        max_ngram: The most tokens or words in a masked span. A size of n has the weight 1/n.
+        rows: What a row is. `"documents"`, the default, stand alone. `"sentences"` are joined up to an empty
+            row, which ends a document. It must be given with `pairs`.
+        pairs: `"next_sentence"` or `"sentence_order"` puts two segments on each line, and adds
+            `next_sentence_label` or `sentence_order_label`.
+        short_rate: The probability of aiming at a random shorter length.
+        mask_token: The mask token, if it is neither `[MASK]` nor `<mask>`.
+
+    Example:
+        ```python
+        train = textfeed.read("train.jsonl").encode(text=textfeed.Text(specials=["<mask>"]))
+        task = textfeed.tasks.MaskedLM("text", seq_length=128)
+        batch = next(iter(textfeed.Loader(train, 4, task=task)))
+        ```
+    """
 
     targets = ("labels", "next_sentence_label", "sentence_order_label")
     _masker: Masker

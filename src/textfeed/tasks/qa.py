@@ -27,10 +27,27 @@ if TYPE_CHECKING:
 
 
 class QA(EncoderTask):
-    """Each line has the question and a window of the context. Windows begin `doc_stride` tokens apart.
+    """Extractive question answering. Each line has the question and a sliding window of the context.
 
-    A line that lacks the whole answer points at its first token.
-    `batch.origins` numbers the context's tokens.
+    `start_positions` and `end_positions` are 0 if the window lacks the whole answer. `batch.origins` numbers
+    the context's tokens.
+
+    Args:
+        question: The column of questions.
+        context: The column of contexts, encoded with `Text(..., align="characters")`.
+        answers: The column of answers as SQuAD has them, with `text` and `answer_start`, or None for batches
+            without labels.
+        seq_length: The most tokens in a line.
+        doc_stride: The number of tokens from the start of one window to the start of the next.
+        max_question: The most tokens of a question that are kept.
+
+    Example:
+        ```python
+        # not run
+        text = textfeed.Text("google-bert/bert-base-cased", align="characters")
+        train = textfeed.load("squad", split="train").encode(question=text, context=text)
+        loader = textfeed.Loader(train, 16, task=textfeed.tasks.QA())
+        ```
     """
 
     targets = ("start_positions", "end_positions")
@@ -136,9 +153,16 @@ class QA(EncoderTask):
         max_tokens: int = 30,
         null_threshold: float | None = None,
     ) -> dict[int, Answer]:
-        """Each row's answer over all its windows, from batches with their start and end logits.
+        """Finds each row's best answer over all its windows.
 
-        With `null_threshold`, an answer is empty where "no answer" scores higher by more than that.
+        Args:
+            dataset: The encoded dataset that the batches came from.
+            predictions: Each batch with the model's start logits and end logits.
+            max_tokens: The most tokens in an answer.
+            null_threshold: If given, an answer is empty where "no answer" scores higher by more than this.
+
+        Returns:
+            An `Answer` for each row number, with `text`, `start`, `end`, `score` and `null_score`.
         """
         longest = check_count("max_tokens", max_tokens, least=1)
         return best_answers(dataset, self.context, predictions, longest, null_threshold)

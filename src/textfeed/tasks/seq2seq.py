@@ -13,10 +13,22 @@ from textfeed.tasks.causal_lm import refuse_endless
 
 
 class Seq2Seq(VectorizedTask):
-    """The model makes its decoder's input from `labels`. Each column's `Text(max_length=)` bounds it.
+    """Batches for an encoder-decoder model: `input_ids`, `attention_mask` and `labels`.
 
-    `source` is the column of inputs. `target` gives the labels: as the tokenizer makes them of a
-    `text_target=`, with its target language if it has one, and always with an end token.
+    The model makes its decoder's input from the labels. Limit a column's length with `Text(max_length=)`.
+
+    Args:
+        source: The column of the encoder's input.
+        target: The column of the labels. They are what the tokenizer makes of a `text_target=`, with its
+            target language if it has one, and they always have an end token.
+
+    Example:
+        ```python
+        text = textfeed.Text(end="</s>")
+        train = textfeed.read([{"de": "guten Tag", "en": "good day"}]).encode(de=text, en=text)
+        task = textfeed.tasks.Seq2Seq("de", "en")
+        batch = next(iter(textfeed.Loader(train, 1, task=task)))
+        ```
     """
 
     def __init__(self, source: str, target: str) -> None:

@@ -21,9 +21,22 @@ from textfeed.tasks.encoder import EncoderTask
 
 
 class Tag(EncoderTask):
-    """A word's tag is the label of its first piece. A row that is too long goes on in further lines.
+    """Token classification. A word's tag is the label of its first piece, and all other labels are -100.
 
     `batch.origins` has each word's number at its first piece, and -1 elsewhere.
+
+    Args:
+        words: The column of word lists. A pretrained tokenizer needs `Text(..., align="words")`.
+        tags: The column of label lists, or None for batches without labels.
+        seq_length: The most tokens in a line. A longer row continues in further lines.
+
+    Example:
+        ```python
+        rows = textfeed.read([{"tokens": ["Oslo", "sleeps"], "tags": ["LOC", "O"]}])
+        train = rows.encode(tokens=textfeed.Text(), tags=textfeed.Label())
+        task = textfeed.tasks.Tag("tokens", "tags")
+        batch = next(iter(textfeed.Loader(train, 1, task=task)))
+        ```
     """
 
     _is_aligned: bool

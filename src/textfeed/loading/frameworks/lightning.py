@@ -84,7 +84,7 @@ class Loop:
             epochs.total.completed -= 1
 
     def ask_for_each_length(self) -> None:
-        """Otherwise Lightning truncates epochs longer than the first, and skips validation in shorter ones."""
+        """Otherwise Lightning cuts epochs longer than the first, and skips validation in shorter ones."""
         if not self.is_training:
             return
         self.trainer.reload_dataloaders_every_n_epochs = 1
