@@ -37,7 +37,7 @@ class MissingFileError(TextfeedError, FileNotFoundError):
 
 
 class MissingExtraError(TextfeedError, ImportError):
-    """An optional library is needed and not installed."""
+    """A library is not installed, or its version is not one that textfeed was tested with."""
 
 
 class DamagedError(TextfeedError):
@@ -49,7 +49,7 @@ class ClusterError(TextfeedError):
 
 
 class RowError(DataError):
-    """A fault in one row of a chunk. Whoever knows the chunk turns `row` into a file and a line."""
+    """A fault in one row of a chunk. The caller that has the chunk turns `row` into a file and a line."""
 
     def __init__(self, row: int, cause: str) -> None:
         super().__init__(row, cause)

@@ -254,7 +254,7 @@ def _checked_batch(given: object, author: str) -> dict[str, Any]:
 
 def _convertible(array: NDArray[Any]) -> Any:
     """Frameworks take neither arrays of strings nor reversed or read-only views."""
-    return np.require(array, requirements="CW") if array.dtype.kind in "biuf" else array.tolist()
+    return np.require(array, requirements=["C", "W"]) if array.dtype.kind in "biuf" else array.tolist()
 
 
 def _refuse_differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> None:

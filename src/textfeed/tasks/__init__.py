@@ -1,6 +1,8 @@
 """Batches for a kind of training, under the key names of `transformers`, so that `model(**batch)` works.
 
-`Task` is the base class for a task of your own. May import `dataset`, `batching` and the steps before it.
+`Task` is the base class for a task of your own.
+
+May import `dataset`, `batching` and the steps before it.
 """
 
 from textfeed.batching.samples import Samples
