@@ -228,3 +228,11 @@ def test_tables_of_pandas_and_hugging_face():
     frame = pytest.importorskip("pandas").DataFrame(ROWS).iloc[[5, 2, 9]]
     selected = pytest.importorskip("datasets").Dataset.from_list(ROWS).select([5, 2, 9])
     assert list(textfeed.read(frame)) == list(textfeed.read(selected)) == [ROWS[5], ROWS[2], ROWS[9]]
+
+
+def test_methods_of_tf_data_point_to_the_loader():
+    data = textfeed.read([{"n": 1}])
+    with pytest.raises(AttributeError, match=r"textfeed\.Loader"):
+        data.padded_batch(2)
+    with pytest.raises(AttributeError, match="has no attribute 'colums'"):
+        data.colums  # noqa: B018

@@ -24,7 +24,7 @@ from textfeed.errors import UsageError, check_count, show
 from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
 from textfeed.reading.skipping import Skipping, SkippingChunk
-from textfeed.reading.unreadable import placing_values
+from textfeed.reading.value_errors import locating_value_errors
 from textfeed.storage.build import prepare
 from textfeed.storage.build.executors import hash_ahead
 from textfeed.storage.build.jobs import Encode, Job, Select
@@ -44,10 +44,24 @@ _GENERATOR_OPTIONS = ("version", "depends_on", "build")
 
 
 class Dataset:
-    """Rows that never change. Each method gives a new dataset.
+    """An immutable sequence of rows, each a dict. Every method returns a new dataset.
 
-    One that comes from `read` streams its files. Asking for its length or for a row by number copies it
-    into the cache, where any row can be reached at once.
+    Get one from `textfeed.read`, `textfeed.load` or `textfeed.open`. A dataset of files streams them when you
+    iterate over it. Asking for its length or for a row by number first copies it into the cache, where any
+    row can be reached at once.
+
+    `data[3]` is a row and `data["label"]` is a column, as a list. A slice, a list of row numbers or a boolean
+    mask gives a dataset of those rows, without copying them.
+
+    Attributes:
+        report: How the dataset was built: whether it was a cache `hit`, the `changes` that caused a miss,
+            and how many bad rows were `skipped`. None if no build made this dataset.
+
+    Example:
+        ```python
+        data = textfeed.read("train.jsonl")
+        print(len(data), data.columns, data[0], data[:3]["label"])
+        ```
     """
 
     def __init__(
@@ -63,21 +77,25 @@ class Dataset:
 
     @property
     def features(self) -> dict[str, Any]:
-        """The encoded columns' features, with what they learned. Pass them to `encode` for other splits."""
+        """The feature of each encoded column, with its vocabulary or classes.
+
+        Encode other splits with the same ids by passing these on: `dev.encode(**train.features)`.
+        """
         return {name: each for name, each in self._features.items() if not isinstance(each, Companion)}
 
     @property
     def stored_features(self) -> dict[str, Feature]:
-        """`features`, and those of the columns that encoding added."""
+        """`features`, plus those of the columns that encoding added, such as a chat's loss mask."""
         return dict(self._features)
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns, in order. For a dataset of files, this reads them into the cache."""
         return list(self.rows.store.manifest.columns)
 
     @property
     def rows(self) -> Rows:
-        """The stored rows, for the loader."""
+        """The rows on disk, for random access. A streamed source is copied into the cache first."""
         if isinstance(self._source, Rows):
             return self._source
         if self._copy is None:
@@ -88,12 +106,12 @@ class Dataset:
         return self._copy
 
     def current_source(self) -> Source:
-        """What to stream. Only a build counts the rows that it skips, so then this is a built copy."""
+        """The source to stream. With `skip_bad_rows` it is the cached copy, whose build lists the skips."""
         source = self._origin()
         return self.rows if isinstance(source, Skipping) else source
 
     def _origin(self) -> Source:
-        """The files as they are now; a copy of what they held earlier is dropped."""
+        """The original source. Drops the cached copy if the files have changed since it was made."""
         if self._copy is not None and self._copy.store.manifest.inputs != self._source.recipe()["content"]:
             self._copy = None
         return self._source
@@ -128,7 +146,7 @@ class Dataset:
     def __iter__(self) -> Iterator[Row]:
         for chunk in self.current_source().chunks(CHUNK_BYTES):
             table = chunk.load()
-            with placing_values(chunk, table):
+            with locating_value_errors(chunk, table):
                 for start in range(0, len(table), _ROWS_AT_A_TIME):
                     yield from rows_of(table.slice(start, _ROWS_AT_A_TIME), self._features)
 
@@ -169,15 +187,44 @@ class Dataset:
         return index.astype(np.int64) % max(len(self), 1)
 
     def to_arrow(self) -> pa.Table:
-        """Consecutive stored rows are not copied."""
+        """All rows as an Arrow table.
+
+        Returns:
+            A table in which encoded columns hold ids. If the rows are stored and consecutive, it maps their
+                files without a copy.
+
+        Example:
+            ```python
+            table = textfeed.read("train.jsonl").to_arrow()
+            print(table.schema)
+            ```
+        """
         if isinstance(self._source, Rows):
             return self._source.take(np.arange(len(self)))
         return concat_tables([chunk.load() for chunk in self.current_source().chunks(CHUNK_BYTES)])
 
     def encode(self, /, *arguments: Mapping[str, Feature] | Build, **features: Feature) -> Dataset:
-        """Encode columns now, or find them in the cache. The other columns stay as they are.
+        """Turn columns into ids or numbers, or find the result in the cache. Other columns are kept.
 
-        Features come as keywords or as one mapping; a `Build` may be passed beside them.
+        Args:
+            *arguments: Optionally a `Build` with options for the build, and a dict of features for columns
+                whose names cannot be keywords.
+            **features: For each column to encode, a feature such as `Text`, `Label` or `Number`. A feature
+                that has no vocabulary or classes yet learns them from these rows.
+
+        Returns:
+            The encoded dataset. Its `features` hold what was learned.
+
+        Raises:
+            DataError: A value cannot be encoded. The message names its file and line.
+            UsageError: A column is missing or already encoded, or a feature has learned from other data.
+
+        Example:
+            ```python
+            train = textfeed.read("train.jsonl").encode(text=textfeed.Text(), label=textfeed.Label())
+            dev = textfeed.read("dev.jsonl").encode(**train.features)
+            print(dev[0])
+            ```
         """
         build, features = _encode_arguments(arguments, features)
         if again := sorted(features.keys() & self._features.keys()):
@@ -185,18 +232,19 @@ class Dataset:
         learners = [(feature, columns) for feature, columns in by_feature(features) if feature.learns]
         hash_ahead(self._source, build)
         data = self._source.recipe() if learners else {}
-        lessons = [digest_json([data.get("content"), data.get("rows"), columns]) for _, columns in learners]
-        for (feature, columns), lesson in zip(learners, lessons, strict=True):
-            if feature.learned and feature.learned[0] != lesson:
+        # A digest of the data that each feature learns from, to catch its reuse on other data.
+        digests = [digest_json([data.get("content"), data.get("rows"), columns]) for _, columns in learners]
+        for (feature, columns), digest in zip(learners, digests, strict=True):
+            if feature.learned and feature.learned[0] != digest:
                 raise _already_learned(feature, columns[0])
         encoded = self._prepared(Encode(self._features, features), build)
-        for (feature, columns), lesson in zip(learners, lessons, strict=True):
+        for (feature, columns), digest in zip(learners, digests, strict=True):
             fitted = encoded._features[columns[0]]
             if not isinstance(fitted, type(feature)):  # Soft labels are numbers, with nothing to learn.
                 continue
             if feature.learned and not fitted.gives_same_ids(feature.learned[1]):
                 raise _already_learned(feature, columns[0])
-            feature.learned = lesson, fitted
+            feature.learned = digest, fitted
         return encoded
 
     def filter(
@@ -207,7 +255,23 @@ class Dataset:
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> Dataset:
-        """The rows for which `keep(row)` is true. The other arguments and the caching are as in `map`."""
+        """Keep the rows for which a function returns true. The result is cached as that of `map` is.
+
+        Args:
+            keep: A function that takes a row, as a dict, and returns whether to keep it.
+            build: Options for the build, such as the number of workers.
+            version: Cache the result although the function keeps state or has effects, such as printing.
+                By passing it you promise that those cannot change the result. Pass a new version to build
+                the rows again.
+            depends_on: Files or folders that the function reads without Python's `open`, as compiled code
+                does. A change to them builds the rows again.
+
+        Example:
+            ```python
+            short = textfeed.read("train.jsonl").filter(lambda row: len(row["text"]) < 60)
+            print(len(short))
+            ```
+        """
         return self._prepared(Filter(self._features, UserCode(keep, version, depends_on)), build)
 
     def map(
@@ -218,16 +282,41 @@ class Dataset:
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> Dataset:
-        """Each row, updated with the columns that `change(row)` returns. `build` says how it is built.
+        """Add or replace columns with a function of each row.
 
-        The result is cached, unless the function keeps state or has effects, such as printing. `version`
-        is your word that those cannot change the results; give a new one to have the rows made again.
-        `depends_on` names files that the function reads out of Python's sight, as compiled code does.
+        The result is cached until the data, the function, or a file or environment variable that it reads
+        changes. A function that keeps state or has effects is not cached, and is called once on each row,
+        in order.
+
+        Args:
+            change: A function that takes a row, as a dict, and returns a dict of new or changed columns.
+            build: Options for the build, such as the number of workers.
+            version: Cache the result although the function keeps state or has effects, such as printing.
+                By passing it you promise that those cannot change the result. Pass a new version to build
+                the rows again.
+            depends_on: Files or folders that the function reads without Python's `open`, as compiled code
+                does. A change to them builds the rows again.
+
+        Example:
+            ```python
+            data = textfeed.read("train.jsonl").map(lambda row: {"words": len(row["text"].split())})
+            print(data[0])
+            ```
         """
         return self._prepared(Map(self._features, UserCode(change, version, depends_on)), build)
 
     def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
-        """Only these columns, in this order."""
+        """Keep only some columns.
+
+        Args:
+            columns: A column's name, or several names in the order that the result should have.
+            build: Options for the build, such as the number of workers.
+
+        Example:
+            ```python
+            print(textfeed.read("train.jsonl").select("text").columns)
+            ```
+        """
         asked = [columns] if isinstance(columns, str) else columns
         if not (names := list(dict.fromkeys(match_column(name, self.columns) for name in asked))):
             raise UsageError("select needs at least one column")
@@ -242,10 +331,23 @@ class Dataset:
         self, ratios: float | Sequence[float], *, stratify: str | None = ..., seed: int = ...
     ) -> tuple[Dataset, ...]: ...
     def split(self, ratios: Any, *, stratify: str | None = None, seed: int = 0) -> Any:
-        """Random parts, each in the dataset's order: `0.9`, `[8, 1, 1]` or `{"train": 9, "dev": 1}`.
+        """Divide the rows at random. Within each part they keep the dataset's order.
 
-        With `stratify`, each part gets its share of every value of that column, and the first part has every
-        value if it has room for them. `seed` chooses the rows.
+        Args:
+            ratios: The first part's fraction, such as `0.9`; relative sizes, such as `[8, 1, 1]`; or named
+                sizes, such as `{"train": 9, "dev": 1}`.
+            stratify: A column of which each part gets its share of every value. The first part has every
+                value, if it has room for them.
+            seed: Chooses the rows. The same seed gives the same parts.
+
+        Returns:
+            A tuple of datasets, or a dict of them if `ratios` is a dict.
+
+        Example:
+            ```python
+            train, dev = textfeed.read("train.jsonl").split(0.8, stratify="label")
+            print(len(train), len(dev))
+            ```
         """
         shares = shares_of(list(ratios.values()) if isinstance(ratios, Mapping) else ratios)
         strata = None if stratify is None else self._strata(match_column(stratify, self.columns))
@@ -268,9 +370,21 @@ class Dataset:
         overwrite: bool = False,
         storage_options: StorageOptions = None,
     ) -> None:
-        """Write a folder for `textfeed.open`, with the vocabularies. It appears whole or not at all.
+        """Write the rows, vocabularies and tokenizers to a folder that `textfeed.open` reads.
 
-        `path` may be a URL. After an interruption, the same call goes on from the finished chunks.
+        The folder appears complete or not at all. After an interruption, the same call resumes from the
+        chunks that were finished.
+
+        Args:
+            path: The folder to create, as a path or a URL.
+            build: Options for the build, such as the number of workers.
+            overwrite: Replace a dataset that is already saved there.
+            storage_options: Settings for the fsspec file system behind a URL, such as credentials.
+
+        Example:
+            ```python
+            textfeed.read("train.jsonl").encode(text=textfeed.Text()).save("prepared")
+            ```
         """
         place = place_of(path, storage_options)
         prepare.save(self._origin(), Job(self._features), place, build, overwrite)
@@ -282,7 +396,7 @@ def head_rows(source: Source, count: int, chunk_bytes: int) -> list[Row]:
     for chunk in source.chunks(chunk_bytes):
         parts = chunk.sift().parts if isinstance(chunk, SkippingChunk) else [(chunk, chunk.load())]
         for part, table in parts:
-            with placing_values(part, shown := table.slice(0, count - len(rows))):
+            with locating_value_errors(part, shown := table.slice(0, count - len(rows))):
                 rows += rows_of(shown, {})
         if len(rows) == count:
             break
@@ -427,6 +541,24 @@ def _differs(value: object, default: object) -> bool:
 
 
 def open(path: FilePath | Remote, *, storage_options: StorageOptions = None) -> Dataset:
-    """A dataset that `Dataset.save` or `textfeed prepare --output` wrote. A URL is fetched as it is read."""
+    """Open a dataset that `Dataset.save` or `textfeed prepare --output` wrote.
+
+    Local files are memory-mapped, and those behind a URL are fetched as their rows are read.
+
+    Args:
+        path: The dataset's folder, as a path or a URL.
+        storage_options: Settings for the fsspec file system behind a URL, such as credentials.
+
+    Raises:
+        MissingFileError: No dataset is saved there.
+        DamagedError: Its files are not as they were written.
+
+    Example:
+        ```python
+        textfeed.read("train.jsonl").encode(text=textfeed.Text()).save("prepared")
+        train = textfeed.open("prepared")
+        print(len(train), train.features["text"].decode(train[0]["text"]))
+        ```
+    """
     store = Store(place_of(path, storage_options))
     return Dataset(Rows.all_of(store, store.folder.name), store.features())

@@ -262,3 +262,10 @@ def test_large_rows_are_not_held_in_memory():
         assert tracemalloc.get_traced_memory()[1] < 30 << 20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_data_frames_are_rows_too(library):
+    frame = pytest.importorskip(library).DataFrame
+    frames = [frame({"text": ["a", "b"]}), frame({"text": ["c"]})]
+    assert textfeed.read(lambda: frames, build=Build(cache=False))["text"] == list("abc")

@@ -209,8 +209,8 @@ def test_case_67_values_that_rows_share(tmp_path, write):
 @pytest.mark.parametrize("nesting", ["lists", "one_list", "structs", "maps"])
 def test_shared_values_within_the_limit_read_whole(table, write, monkeypatch, name, nesting):
     """They are measured in a pass of their own, and cut into parts."""
-    monkeypatch.setattr(compression, "_STRETCH_BYTES", 1000)
-    monkeypatch.setattr(columnar, "_SPELLED_OUT_BYTES", 10**5)
+    monkeypatch.setattr(compression, "_WINDOW_BYTES", 1000)
+    monkeypatch.setattr(columnar, "_EXPANDED_BYTES", 10**5)
     values = pa.DictionaryArray.from_arrays(pa.array([0, None, 1, 1] * 300), ["a" * 5000, "b"])
     rows = pa.concat_tables([pa.table({"x": nestings(values)[nesting]})] * 3)
     if name == "a.parquet":
@@ -228,7 +228,7 @@ def test_nulls_take_no_value_of_a_dictionary():
 
 @pytest.mark.parametrize(("suffix", "pack"), [("gz", gzip.compress), ("xz", lzma.compress), ("zst", zstd)])
 def test_a_file_that_was_measured_first_reads_whole(table, write, monkeypatch, suffix, pack):
-    monkeypatch.setattr(compression, "_STRETCH_BYTES", 1000)
+    monkeypatch.setattr(compression, "_WINDOW_BYTES", 1000)
     lines = [np.random.default_rng(number).bytes(99).hex() for number in range(5000)]
     path = write(f"a.txt.{suffix}", pack("\n".join(lines).encode()))
     assert table(path, 1 << 16, max_expansion=1)["text"].to_pylist() == lines

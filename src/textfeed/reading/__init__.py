@@ -1,7 +1,9 @@
-"""The first step: files, URLs and tables in memory become Arrow tables, a chunk at a time.
+"""The first step: files, URLs, tables in memory and generators become Arrow tables, a chunk at a time.
 
-`files` finds and opens the inputs, `formats` parses them, and `tables` has the helpers for Arrow tables.
-`opening` turns the arguments of `read` into a `Source`.
+- `source` defines `Source` and `Chunk`, which is all that later steps know of the input.
+- `opening` turns the arguments of `read` into a source: `file_source`, `parallel` or `memory`. `generators`
+  has the source for a generator function. `changed` and `skipping` wrap another source.
+- `files` finds and opens the inputs, `formats` parses them, and `tables` has helpers for Arrow tables.
 
 May import `_base`.
 """

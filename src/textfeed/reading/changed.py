@@ -14,7 +14,7 @@ from textfeed.reading.titles import Titles, titles_of
 
 @dataclass(frozen=True)
 class Changed:
-    """`change` keeps each row in its place. `described` is added to the recipe, and stands for it there."""
+    """`change` must not add, drop or reorder rows. `described` identifies it in the cache key."""
 
     source: Source
     change: Callable[[pa.Table], pa.Table]

@@ -4,7 +4,7 @@ from textfeed.errors import DataError
 
 
 class Fault(DataError):
-    """Bad input at a byte of the buffer being parsed. Whoever filled the buffer knows the file and line."""
+    """Bad input at an offset in the buffer being parsed. The caller turns that into a file and line."""
 
     def __init__(self, offset: int, cause: str) -> None:
         super().__init__(offset, cause)
@@ -13,7 +13,7 @@ class Fault(DataError):
 
 
 class PlacedFault(DataError):
-    """A `Fault` in some whole records, with its file and line."""
+    """A `Fault` with its file and line. It concerns one record, so `skip_bad_rows` can leave that out."""
 
     def __init__(self, place: str, offset: int, cause: str) -> None:
         super().__init__(place, offset, cause)

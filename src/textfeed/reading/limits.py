@@ -2,13 +2,13 @@
 
 RECORD_BYTES = 256 << 20
 NESTING = 32
-OBJECT_NESTING = 100  # Not less than the JSON kernels pass over.
+OBJECT_NESTING = 100  # At least the depth that the JSON kernels accept.
 KEYS = 1_000
 
-# A compressed file may always unpack to the free size, and beyond it to a multiple of its own size.
+# A compressed file may unpack to FREE_EXPANSION_BYTES, or to EXPANSION times its size if that is more.
 FREE_EXPANSION_BYTES = 512 << 20
 EXPANSION = 200
-LINE_BYTES = 8  # What a line counts beyond its text, since even an empty row takes that much.
+LINE_BYTES = 8  # Added for each line, since even an empty row takes that much memory.
 
-# With the longest record, this keeps a chunk within the reach of 32-bit offsets.
+# Even with the longest record added, a chunk then fits Arrow's 32-bit offsets.
 LARGEST_CHUNK_BYTES = 512 << 20

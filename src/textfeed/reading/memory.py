@@ -1,4 +1,4 @@
-"""Rows that are in memory already: a list of dicts, or any table that speaks Arrow."""
+"""Rows that are in memory already: a list of dicts, or any table with Arrow's stream interface."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -26,7 +26,7 @@ class MemorySource:
 
     def __init__(self, data: Any, options: Options) -> None:
         self._options = options
-        if hasattr(data, "with_format"):  # A dataset of Hugging Face's, with its selection applied.
+        if hasattr(data, "with_format"):  # A Hugging Face dataset. Slicing applies its row selection.
             if not hasattr(data, "num_rows") or isinstance(data, Mapping):
                 raise UsageError(f"read takes one split with a length, not a {type(data).__name__}")
             data = data.with_format("arrow")[:]
@@ -38,7 +38,7 @@ class MemorySource:
         return int(bytes_before_rows(self._table)[-1])
 
     def recipe(self) -> dict[str, Any]:
-        # Not remembered: the table may share its buffers with an array that its owner goes on changing.
+        # Digested on every call: the table may share its buffers with an array that the user changes.
         table = self._table
         starts = range(0, max(1, len(table)), BATCH_ROWS)
         digests = [digest_bytes(serialise(compact_copy(table.slice(start, BATCH_ROWS)))) for start in starts]

@@ -66,7 +66,9 @@ class ParallelSource:
             if not is_row.all():
                 table = table.filter(number_array(is_row))
             share = sum(side.take_share() for side in sides)
-            table, faults = _mended(table, self._options) if self._options.skip_bad_rows else (table, {})
+            table, faults = (
+                _escape_undecodable(table, self._options) if self._options.skip_bad_rows else (table, {})
+            )
             selected = select_columns(table, self._options.columns)
             yield Slice(selected, place, line + np.flatnonzero(is_row), table.nbytes, share, faults)
             if not count:
@@ -90,6 +92,7 @@ class _Side:
         self._share = 0
 
     def ready(self) -> int:
+        """How many lines can be taken, reading more if none can. 0 at the end of the file."""
         while not len(self._texts) and (piece := next(self._pieces, None)):
             checks = not self._reader.options.skip_bad_rows
             self._texts, self._blank = parse_pieces(self._reader, [piece], _lines_of, checks_text=checks)
@@ -114,8 +117,8 @@ class _Side:
         return total, is_blank
 
 
-def _mended(table: pa.Table, options: Options) -> tuple[pa.Table, dict[int, str]]:
-    """With escapes for undecodable bytes, and the rows that had some."""
+def _escape_undecodable(table: pa.Table, options: Options) -> tuple[pa.Table, dict[int, str]]:
+    """The table with undecodable bytes escaped, and the error for each row that had any."""
     faults: dict[int, str] = {}
     for number, name in enumerate(table.column_names):
         try:

@@ -1,6 +1,7 @@
-"""`skip_bad_rows`. A row is bad if it fails by itself, so no verdict depends on where chunks end.
+"""`skip_bad_rows`. A row is bad if it fails on its own, so the result does not depend on chunk boundaries.
 
-Parsers and features stop at one fault. So a chunk that fails is tried again, a stretch at a time.
+Parsers and features stop at their first error. A chunk that fails is therefore retried in smaller ranges
+of records, until each bad one is isolated. This is called sifting here.
 """
 
 import json
@@ -21,21 +22,21 @@ if TYPE_CHECKING:
     from textfeed.reading.formats.text.parsing import TextChunk
 
 _Step = Callable[[pa.Table], pa.Table]
-_GAPS_AT_A_TIME = 6  # A try covers this many times the mean distance between failed ones.
+_GAPS_AT_A_TIME = 6  # An attempt covers this many times the mean distance between failures so far.
 
 
 class Records(Protocol):
-    """A stretch of one file, whose records can be loaded apart."""
+    """Consecutive records of one file, any range of which can be loaded on its own."""
 
     def __len__(self) -> int: ...
 
     def part(self, start: int, stop: int) -> Chunk: ...
 
     def suspect(self, start: int, fault: PlacedFault | RowError) -> int:
-        """About which record made the part from `start` on fail."""
+        """The record that probably caused `fault` in the part that begins at `start`."""
 
     def describe(self, record: int) -> tuple[dict[str, Any], str]:
-        """Its place and its text."""
+        """The record's file and line, and its text, for the list of skipped rows."""
 
 
 def _unchanged(table: pa.Table) -> pa.Table:
@@ -59,6 +60,8 @@ class Skipped(NamedTuple):
 
 
 class Sifted(NamedTuple):
+    """A chunk without its bad rows: the parts that loaded, and a line of JSON for each row left out."""
+
     parts: list[tuple[Chunk, pa.Table]]
     lines: str
     size: int
@@ -93,22 +96,22 @@ class SkippingChunk(NamedTuple):
         return self.sift().locate(row)
 
     def sift(self, step: _Step = _unchanged) -> Sifted:
-        """The rows that can be parsed, and that `step` takes."""
+        """The rows that can be parsed, and that `step` accepts."""
         try:
             step(table := self.change(self.chunk.load()))
             return Sifted([(self.chunk, table)], "", self.size)
         except (PlacedFault, RowError):
             pass
         parts: list[tuple[Chunk, pa.Table]] = []
-        stretches = cast("TextChunk", self.chunk).records()  # Or a `SliceChunk`.
-        lines = "".join(line for records in stretches for line in _sift(records, self.change, step, parts))
+        groups = cast("TextChunk", self.chunk).records()  # Or a `SliceChunk`.
+        lines = "".join(line for records in groups for line in _sift(records, self.change, step, parts))
         return Sifted(parts, lines, self.size)
 
 
 def glance(chunk: Chunk) -> pa.Table:
-    """Rows to look at before a build, which has yet to skip those of a wrong type.
+    """A chunk's rows for a preview before the build, when rows of a wrong type are not yet skipped.
 
-    Where a column's types clash, it has the values of the commonest, and nulls for the others.
+    If a column has clashing types, values of the commonest type are kept and the others become null.
     """
     if not isinstance(chunk, SkippingChunk):
         return chunk.load()
@@ -140,10 +143,13 @@ def _without_other_types(table: pa.Table, name: str, kind: pa.DataType) -> pa.Ta
 
 
 def _sift(records: Records, change: _Step, step: _Step, kept: list[tuple[Chunk, pa.Table]]) -> Iterator[str]:
-    """From front to back. After a fault, the rows before the suspect are tried, and then the suspect."""
+    """Appends the good parts to `kept`, and yields a line of JSON for each bad record.
+
+    After a failure, the records before the suspect are tried, then the suspect alone, then the rest.
+    """
     start, stops, failures = 0, [len(records)], 0
     while start < len(records):
-        # Reaching much beyond the next fault would cost a pass over all the rest for each.
+        # Attempts are kept short, or each bad row would cost a pass over the rest of the chunk.
         reach = 1 + _GAPS_AT_A_TIME * start // failures if failures else len(records)
         stop = min(stops[-1], start + reach)
         part = records.part(start, stop)
@@ -156,7 +162,7 @@ def _sift(records: Records, change: _Step, step: _Step, kept: list[tuple[Chunk, 
                 suspect = min(records.suspect(start, fault), stop - 1)
                 stops += [border for border in (suspect + 1, suspect) if start < border < stops[-1]]
                 continue
-            if isinstance(fault, AmbiguityError):  # Other rows may settle that; else the build stops.
+            if isinstance(fault, AmbiguityError):  # Other rows may resolve it; if not, the build stops.
                 kept.append((part, table))
             else:
                 place, text = records.describe(start)
@@ -179,6 +185,6 @@ def join_skipped(name: str, of_chunks: list[Skipped]) -> bytes:
 
 
 def first_skipped(lines: str) -> tuple[str, str]:
-    """Its file, and the rest, such as `line 3: the label is missing`."""
+    """The first skipped row's file, and its line and cause, such as `line 3: the label is missing`."""
     (_, file), (unit, number), (_, cause), _ = json.loads(lines.partition("\n")[0]).items()
     return file, f"{unit} {number}: {cause}"

@@ -32,8 +32,8 @@ class Source(Protocol):
         """The amount of input in bytes, for progress."""
 
     def recipe(self) -> dict[str, Any]:
-        """JSON that changes whenever the rows would: `content`, a digest of the input as it is now, and
-        the reader's options. It holds no path."""
+        """The source's part of the cache key, as JSON: `content`, a digest of the input as it is now, and
+        the reader's options. It holds no path, so moving a file keeps the key."""
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        """At least one chunk. Their borders depend on the recipe and `chunk_bytes` alone."""
+        """At least one chunk. Their boundaries depend on the recipe and `chunk_bytes` alone."""

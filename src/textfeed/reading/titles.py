@@ -49,31 +49,33 @@ class Title(NamedTuple):
 
 
 class Titles:
-    """Those that the latest pass over a source has `found`. The user is warned of each once."""
+    """The titles `found` in the latest pass over a source. Each gives one warning."""
 
     def __init__(self) -> None:
         self.found: list[Title] = []
-        self._told: set[Title] = set()
+        self._warned: set[Title] = set()
 
     def add(self, title: Title) -> None:
         self.found.append(title)
-        self.tell([title])
+        self.warn([title])
 
-    def tell(self, titles: Iterable[Title]) -> None:
+    def warn(self, titles: Iterable[Title]) -> None:
         for title in titles:
-            if title not in self._told and len(self._told) <= _WARNINGS:
+            if title not in self._warned and len(self._warned) <= _WARNINGS:
                 more = "The titles of more files are skipped too; a dataset's report.titles lists them all"
-                warnings.warn(str(title) if len(self._told) < _WARNINGS else more, TitleWarning, stacklevel=2)
-                self._told.add(title)
+                warnings.warn(
+                    str(title) if len(self._warned) < _WARNINGS else more, TitleWarning, stacklevel=2
+                )
+                self._warned.add(title)
 
 
 def titles_of(source: object) -> Titles:
-    """Only tables in files have any."""
+    """Empty unless the source reads CSV or TSV files."""
     return getattr(source, "titles", None) or Titles()
 
 
 def tell_stored(source: Source, stored: Sequence[Title]) -> tuple[Title, ...]:
-    """Warn of what a build has skipped. It may have read the same bytes under another name."""
+    """Warns of the titles that a cached build skipped. That may have read the files under other names."""
     if not stored or (titles := titles_of(source)).found == list(stored):
         return tuple(stored)
     names = {PurePath(str(path)).name for listing in inputs_of(source) for path in listing()}
@@ -81,7 +83,7 @@ def tell_stored(source: Source, stored: Sequence[Title]) -> tuple[Title, ...]:
         each._replace(file=source.name) if names.isdisjoint(PurePath(each.file).parts) else each
         for each in stored
     )
-    titles.tell(renamed)
+    titles.warn(renamed)
     return renamed
 
 

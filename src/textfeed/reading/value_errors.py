@@ -1,4 +1,4 @@
-"""Finds the file, row and column of a stored value that Python has no object for."""
+"""Names the file, row and column of an Arrow value that Python cannot represent, such as the year 10000."""
 
 import bisect
 import contextlib
@@ -12,8 +12,8 @@ from textfeed.reading.source import Chunk
 
 
 @contextlib.contextmanager
-def placing_values(chunk: Chunk, table: pa.Table) -> Iterator[None]:
-    """Around making Python's values from `table`, which has the chunk's first rows."""
+def locating_value_errors(chunk: Chunk, table: pa.Table) -> Iterator[None]:
+    """Wrap this around the conversion of `table`, which holds the chunk's first rows, to Python values."""
     try:
         yield
     except ValueFault:

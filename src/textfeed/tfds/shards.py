@@ -89,7 +89,7 @@ def _cast(values: pa.Array, kind: pa.DataType, key: str) -> pa.Array:
 
 
 def _reshaped(values: pa.Array, offsets: Any, shape: tuple[int | None, ...], key: str) -> pa.Array:
-    """A tensor is stored flat. Only its first axis may vary."""
+    """Restores the axes of tensors, which are stored flat. Only the first axis may vary in length."""
     for size in reversed(shape[1:]):
         if not size:
             raise DataError(f"{key!r} has the shape {shape}, which its flat values do not tell")

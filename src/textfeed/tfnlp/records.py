@@ -1,4 +1,4 @@
-"""Records of features that are ready for a model: checked once, cached without padding, and padded again."""
+"""TF-NLP's records of model inputs. They are checked once, cached without padding, and padded per batch."""
 
 from __future__ import annotations
 
@@ -28,9 +28,10 @@ from textfeed.tfnlp.inputs import IDS, MASK, TYPES, V1_NAMES
 
 @dataclass(frozen=True)
 class Stored:
-    """A feature of the records. It holds `length` numbers, which the config's `option` sets.
+    """One key of the records, with `length` numbers in each. Errors name `option` as what sets the length.
 
-    Without a length it holds any number of them, and with `is_scalar` one that gets no axis.
+    A `length` of None allows any number. With `is_scalar`, a batch has the shape [rows], not [rows, 1].
+    `other_name` is read if the records have no `name`.
     """
 
     name: str
@@ -60,7 +61,7 @@ def inputs(seq_length: int | None, v2_names: bool = False) -> dict[str, Stored]:
 
 
 def recipe_for(features: Mapping[str, Stored], buckets: Sequence[int] = ()) -> Recipe:
-    """`features` has each key of a batch. With `buckets`, the ids are padded to one of those lengths."""
+    """`features` maps each key of a batch to its key in the records. Ids are padded to one of `buckets`."""
     longest = max(buckets, default=None)
 
     def prepare(dataset: Dataset) -> Dataset:
@@ -138,7 +139,7 @@ class Records(VectorizedTask):
                     share.window.widths[0, share.steps],
                     np.minimum(lengths, share.spans.lengths[0]),
                 )
-            else:  # As wide on all ranks.
+            else:  # The longest row of the global batch, so that all ranks have the same width.
                 widths = np.maximum.reduceat(share.whole.locate(key).lengths, share.whole.first_spans[:-1])
             grid = Grid(share, lengths, widths)
             values[key] = grid.split(grid.gather(field))

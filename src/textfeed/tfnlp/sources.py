@@ -51,7 +51,7 @@ def match_files(input_path: Paths) -> list[str]:
 
 
 def matching_patterns(input_path: Paths) -> list[str]:
-    """For a reader that finds the files itself. One without a match gets `input_path`'s own error."""
+    """The patterns, for a reader that expands them itself. One that matches nothing is an error here."""
     _entries(input_path)
     return _listed(input_path)
 
@@ -61,7 +61,7 @@ def record_files(
 ) -> tuple[Files, Options]:
     entries = _entries(input_path)
     if file_type == "tfrecord_compressed":
-        # The reader goes by a file's name, and TF-NLP's compressed files have any.
+        # The reader detects compression by the suffix, which TF-NLP's compressed files may lack.
         entries = [
             each if compression_of(each.name) else each._replace(name=f"{each.name}, read as .gz")
             for each in entries
@@ -127,7 +127,7 @@ def open_loader(
     bucket: Sequence[int] | bool = False,
     cuts_rows: bool = False,
 ) -> Loader:
-    """Batches of `rows` lines. With `cuts_rows`, a row gives any number of lines."""
+    """A loader with a batch size of `rows`. `cuts_rows` says that a row may give several sequences."""
     for name, dataset in datasets.items():
         if not len(dataset):
             which = f"the source {name!r}" if params.has_named_sources else "the data"

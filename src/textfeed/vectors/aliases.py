@@ -66,11 +66,11 @@ def locate(name_or_path: str | os.PathLike[str], build: Build) -> str:
 
 
 def fetch(name: str, url: str, folder: Path, *, progress: bool | None = None) -> str:
-    """The path of the file `name`, which `url` is or holds."""
+    """Downloads `url`, and returns the path of the file `name`: the download itself, or a member of it."""
     from textfeed.catalog import downloads
 
     download = downloads.Download([*MIRRORS.get(url, ()), url], sha256=CHECKSUMS.get(url))
-    # A kept file was verified when it arrived. Hashing gigabytes again would be most of a later load.
+    # A downloaded file was verified when it arrived. Hashing gigabytes again would be most of a later load.
     if not (path := download.path_in(folder)).is_file():
         advice = "If you have it, pass its path to Vectors"
         downloads.fetch(download, folder, progress=progress, advice=advice)
@@ -78,7 +78,7 @@ def fetch(name: str, url: str, folder: Path, *, progress: bool | None = None) ->
 
 
 def kept_in(folder: Path, name: str, url: str) -> str | None:
-    """The file `name`, if someone has put what `url` gives into a folder."""
+    """The path of the file `name`, if the user has already downloaded `url` into `folder`."""
     path = folder / without_secrets(url).rpartition("/")[2]
     return within(path, name) if path.is_file() else None
 

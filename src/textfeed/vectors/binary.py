@@ -18,7 +18,7 @@ _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 
 
 def is_binary(head: bytes, name: str) -> bool:
-    """Names do not tell: word2vec writes either kind under any name."""
+    """Decided by the content, since word2vec writes either kind under any name."""
     if head.startswith(_FASTTEXT_MODEL):
         raise DataError(f"{name} is a whole fastText model; read the .vec file that comes with it")
     if not (match := HEADER.match(head)):

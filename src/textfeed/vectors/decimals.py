@@ -12,9 +12,9 @@ from textfeed.reading.formats.text.blocks import Block
 _TAB, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\t +-.0e"
 _LARGEST_POWER = 80
 _POWERS = np.array([float(f"1e{power}") for power in range(-_LARGEST_POWER, _LARGEST_POWER + 1)])
-_FULL = 10**17  # Further digits would overflow, and lie within the margin.
-# The product of digits and power is within 2**-51 of the number. If all that lies within this margin of it
-# rounds to one float32, then so does the double that `float` gives. Else Python reads the line.
+_FULL = 10**17  # Further digits would overflow, and change the value by less than the margin below.
+# digits * 10**power has a relative error below 2**-51. If both ends of this wider margin round to the same
+# float32, so does the double that `float` gives. Otherwise the line is left to Python.
 _BELOW, _ABOVE = 1 - 2.0**-49, 1 + 2.0**-49
 
 

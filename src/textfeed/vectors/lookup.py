@@ -32,18 +32,47 @@ _BUILD = Build(chunk_bytes=16 << 20)
 
 @dataclass(frozen=True)
 class Coverage:
-    """The shares of tokens, and of their occurrences, that have a vector."""
+    """How much of a vocabulary has vectors, as `Vectors.coverage` reports it.
+
+    Attributes:
+        tokens: The fraction of the distinct tokens that have a vector.
+        occurrences: The same fraction weighted by the tokens' counts, or None if there are no counts.
+        missing: The tokens without a vector, the most frequent first.
+    """
 
     tokens: float
-    occurrences: float | None  # None where counts are not known.
-    missing: list[str] = field(repr=False)  # The most frequent first.
+    occurrences: float | None
+    missing: list[str] = field(repr=False)
 
 
 class Vectors:
-    """The vectors of a GloVe, fastText or word2vec file, or of an alias such as `"glove.6B.100d"`.
+    r"""Pretrained word vectors from a GloVe, fastText or word2vec file.
 
-    `unk_init` is given a vector of zeros for each token that the file lacks, and fills it or returns another.
-    `max_vectors` reads only the file's first rows. docs/vectors.md has the formats.
+    The file is parsed once into the cache, and memory-mapped from then on. `vectors["cat"]` is a token's
+    vector, and `in`, `len` and iteration work on the tokens.
+
+    Args:
+        name_or_path: A path or URL of a text or binary vector file, or an alias such as `"glove.6B.100d"`,
+            which is downloaded.
+        build: Options for parsing the file, such as the number of workers and the cache folder.
+        unk_init: Makes the vector of a token that the file lacks. It gets an array of zeros, and fills it
+            or returns another.
+        max_vectors: Read only this many vectors from the start of the file.
+        encoding: The encoding of a text file, or of a binary file's tokens.
+
+    Attributes:
+        dim: The number of values in a vector.
+        name: The file's name.
+        report: Whether the vectors came from the cache, as for a `Dataset`.
+
+    Example:
+        ```python
+        import pathlib
+
+        pathlib.Path("small.txt").write_text("the 0.1 0.2\ncat 0.3 0.4\n")
+        vectors = textfeed.Vectors("small.txt")
+        print(len(vectors), vectors.dim, vectors["cat"])
+        ```
     """
 
     _was_searched = False
@@ -73,7 +102,7 @@ class Vectors:
         self._strings, self._rows = self._read_tokens()
 
     def _read_tokens(self) -> tuple[Ragged, I64]:
-        """The tokens that are text, and their rows in the store."""
+        """The tokens that are valid UTF-8, and their rows in the store."""
         shards = self._store.shards([TOKEN])
         strings = Ragged.concat([Ragged.of_strings(shard[TOKEN].chunk(0)) for shard in shards])
         rows = np.arange(len(strings))
@@ -96,17 +125,21 @@ class Vectors:
 
     @cached_property
     def tokens(self) -> list[str]:
-        """In the file's order. A token that the file repeats is here twice."""
+        """The tokens in the file's order. One that the file repeats is listed each time."""
         return self._strings.decode()
 
     @cached_property
     def _index(self) -> tuple[StringTable, I64]:
-        """A table, and the last position of each of its tokens; the last entry serves for -1."""
+        """A hash table of the tokens, and each one's last position, then -1 for missing tokens."""
         table = StringTable(expected=len(self))
         return table, _last_positions(table.add(self._strings), len(table))
 
     def find(self, tokens: Iterable[str]) -> I64:
-        """The position of each token in `self.tokens`, or -1."""
+        """The position of each token in `self.tokens`, or -1 if it has no vector.
+
+        Args:
+            tokens: The tokens to look up.
+        """
         wanted = Ragged.of_bytes([token.encode(errors="surrogatepass") for token in _listed(tokens)])
         if self._was_searched:
             table, positions = self._index
@@ -117,7 +150,11 @@ class Vectors:
         return _last_positions(table.find(self._strings), len(table))[numbers]
 
     def take(self, positions: ArrayLike) -> Floats:
-        """A new array of the vectors at these positions, with zeros for -1."""
+        """A new float32 array with a vector in each row.
+
+        Args:
+            positions: Positions in `self.tokens`, as `find` returns them. -1 gives zeros.
+        """
         wanted = np.asarray(positions).astype(np.int64, copy=False).reshape(-1)
         if len(wanted) and not -1 <= wanted.min() <= wanted.max() < len(self):
             raise IndexError(f"the positions of {len(self):,} vectors are 0 to {len(self) - 1:,}, or -1")
@@ -131,7 +168,23 @@ class Vectors:
         return matrix
 
     def matrix(self, tokens: Vocab | Iterable[str]) -> Floats:
-        """A row for each token. One without a vector gets `unk_init`'s, but a `Vocab`'s `pad` gets zeros."""
+        r"""Build an embedding matrix.
+
+        Args:
+            tokens: A `Vocab`, or the tokens in the order of their ids.
+
+        Returns:
+            A float32 array of the shape [tokens, dim]. A token without a vector gets zeros, or the result
+                of `unk_init`; a `Vocab`'s padding token is never passed to `unk_init`.
+
+        Example:
+            ```python
+            import pathlib
+
+            pathlib.Path("small.txt").write_text("the 0.1 0.2\ncat 0.3 0.4\n")
+            print(textfeed.Vectors("small.txt").matrix(["cat", "unknown"]))
+            ```
+        """
         listed = _listed(tokens)
         positions = self.find(listed)
         matrix = self.take(positions)
@@ -142,7 +195,22 @@ class Vectors:
         return matrix
 
     def coverage(self, tokens: Vocab | Mapping[str, int] | Iterable[str]) -> Coverage:
-        """A learned `Vocab` or a mapping to counts also gives occurrences. `pad` and `unk` do not count."""
+        r"""Measure how many of some tokens have a vector.
+
+        Args:
+            tokens: A `Vocab`, a mapping from tokens to counts, or a list of tokens. Counts, which a learned
+                `Vocab` has too, also give the coverage of occurrences. A `Vocab`'s `pad` and `unk` are left
+                out.
+
+        Example:
+            ```python
+            import pathlib
+
+            pathlib.Path("small.txt").write_text("the 0.1 0.2\ncat 0.3 0.4\n")
+            coverage = textfeed.Vectors("small.txt").coverage({"the": 9, "dog": 1})
+            print(coverage.tokens, coverage.occurrences, coverage.missing)
+            ```
+        """
         listed = _listed(tokens)
         counted = np.ones(len(listed), bool)
         counts = None
@@ -186,7 +254,7 @@ class Vectors:
         return f"Vectors({self.name!r}, {len(self):,} x {self.dim:,})"
 
     def __getstate__(self) -> dict[str, Any]:
-        # A table's hashes hold only in the process that made it.
+        # A hash table is valid only in the process that made it.
         return {name: value for name, value in vars(self).items() if name not in ("_index", "tokens")}
 
 

@@ -41,7 +41,7 @@ def read_header(cursor: Cursor) -> tuple[int, int | None]:
 
 
 def _next_line(cursor: Cursor) -> bytes:
-    """Passes over blank lines."""
+    """The next line that is not blank."""
     while (line := cursor.peek(cursor.find(_after_first_line, HEAD_BYTES))).isspace():
         cursor.skip(len(line))
     if not line:
@@ -92,7 +92,7 @@ def parse(block: Block, dim: int) -> Parsed:
 
 
 def _is_no_row(line: bytes, dim: int) -> bool:
-    """A blank line, or the header of another file that was appended."""
+    """True for a blank line, and for the header of another file that was appended."""
     header = HEADER.fullmatch(line)
     return line.isspace() or (header is not None and int(header[2]) == dim > 1)
 

@@ -107,7 +107,7 @@ def _tar_members(file: IO[bytes], name: str, allowance: Allowance) -> Iterator[M
 
 
 def _spend_on(member: Member, allowance: Allowance) -> None:
-    """Lines count too, so a member that grows too fast is measured, once its declared size has passed."""
+    """Charges the declared size. A member with a suspicious ratio is unpacked too, to count its lines."""
     allowance.spend(member.size)
     if member.size > member.packed_size * allowance.expansion:
         with member.open() as file:
@@ -117,11 +117,11 @@ def _spend_on(member: Member, allowance: Allowance) -> None:
 def _spooled(member: Member, spool: IO[bytes]) -> Member:
     start = spool.tell()
     shutil.copyfileobj(member.open(), spool)
-    return member._replace(open=lambda: cast(IO[bytes], _Stretch(spool, start, member.size)))
+    return member._replace(open=lambda: cast(IO[bytes], _FileRange(spool, start, member.size)))
 
 
-class _Stretch(io.RawIOBase):
-    """Part of a file, as a file."""
+class _FileRange(io.RawIOBase):
+    """A byte range of a file, as a file object."""
 
     def __init__(self, file: IO[bytes], start: int, size: int) -> None:
         self._file, self._start, self._size = file, start, size

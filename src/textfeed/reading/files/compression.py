@@ -1,4 +1,4 @@
-"""Bytes on their way in: unpacked within a limit, and decoded if they are not UTF-8."""
+"""Input streams: decompression with a limit on the output, and conversion of other encodings to UTF-8."""
 
 import codecs
 import contextlib
@@ -16,7 +16,7 @@ from textfeed.errors import DataError, TextfeedError, show
 from textfeed.reading import limits
 
 _BLOCK_BYTES = 1 << 20
-_STRETCH_BYTES = 16 << 20  # Far more than a decompressor reads ahead.
+_WINDOW_BYTES = 16 << 20  # Far more than a decompressor reads ahead.
 
 
 def count_lines(data: bytes | U8) -> int:
@@ -27,6 +27,7 @@ def count_lines(data: bytes | U8) -> int:
 
 
 def _cost(data: bytes) -> int:
+    """What the bytes count against an `Allowance`."""
     return len(data) + limits.LINE_BYTES * count_lines(data)
 
 
@@ -36,7 +37,7 @@ def undecodable(bad: bytes, encoding: str) -> str:
 
 @contextlib.contextmanager
 def unpacking(name: str) -> Iterator[None]:
-    """Each library has its own errors for a damaged file, and several use bare built-in ones."""
+    """Turns any library's error for a damaged file into a `DataError`. Several raise built-in ones."""
     try:
         yield
     except (TextfeedError, MemoryError, FileNotFoundError, PermissionError):
@@ -63,26 +64,28 @@ class Allowance:
 
 
 class Growth:
-    """Spends an allowance as a file is used. Once a stretch of it grows faster than the whole may, all of it
-    is measured first, which is far quicker than using it.
+    """Charges what a file unpacks to against its `Allowance`, and detects a decompression bomb early.
 
-    `costs` goes through the file anew, if that can be done.
+    If 16 MiB of output exceed the allowed ratio, the whole file is measured before any more is parsed, which
+    is far quicker than parsing up to the limit. `costs` makes that extra pass; it is None if the file cannot
+    be rewound.
+
     """
 
     def __init__(self, allowance: Allowance, costs: Callable[[], Iterator[int]] | None) -> None:
         self._allowance, self._trial, self._costs = allowance, copy.copy(allowance), costs
-        self._stretch_start = self._stretch_cost = 0
+        self._window_start = self._window_cost = 0
 
     def add(self, cost: int, position: int) -> None:
         """`position` counts the packed bytes that have been read."""
         self._allowance.spend(cost)
-        self._stretch_cost += cost
-        if self._costs and self._stretch_cost > _STRETCH_BYTES:
-            if self._stretch_cost > (position - self._stretch_start) * self._allowance.expansion:
+        self._window_cost += cost
+        if self._costs and self._window_cost > _WINDOW_BYTES:
+            if self._window_cost > (position - self._window_start) * self._allowance.expansion:
                 for each in self._costs():
                     self._trial.spend(each)
                 self._costs = None
-            self._stretch_start, self._stretch_cost = position, 0
+            self._window_start, self._window_cost = position, 0
 
 
 def costs_of(stream: Any) -> Iterator[int]:
@@ -108,12 +111,12 @@ class Unpacked:
 def _costs_anew(file: IO[bytes], compression: str | None) -> Iterator[int]:
     position = file.tell()
     file.seek(0)
-    yield from costs_of(_decompress(cast(IO[bytes], _Lent(file)), compression))
+    yield from costs_of(_decompress(cast(IO[bytes], _Unclosable(file)), compression))
     file.seek(position)
 
 
-class _Lent(io.RawIOBase):
-    """Arrow closes a file when it has done with it."""
+class _Unclosable(io.RawIOBase):
+    """Keeps Arrow from closing a file that is still needed."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

@@ -104,12 +104,12 @@ def _glob(pattern: str) -> list[str]:
     paths = {
         path
         for path in glob.iglob(pattern, recursive=True)
-        if os.path.isfile(path) and (pattern.rpartition(os.sep)[2][:1] == "." or not _is_litter(path))
+        if os.path.isfile(path) and (pattern.rpartition(os.sep)[2][:1] == "." or not _has_hidden_name(path))
     }
     return sorted(paths, key=lambda path: path.split(os.sep))
 
 
-def _is_litter(path: str) -> bool:
+def _has_hidden_name(path: str) -> bool:
     return is_hidden(path.rpartition(os.sep)[2])
 
 

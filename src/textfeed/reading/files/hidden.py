@@ -1,4 +1,4 @@
-"""The names that patterns and folders pass over."""
+"""The hidden and system files that are ignored when a pattern or folder is expanded."""
 
 
 def is_hidden(name: str) -> bool:

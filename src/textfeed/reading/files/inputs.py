@@ -1,4 +1,4 @@
-"""One file to parse, wherever it lies and however it is packed."""
+"""The files that a reader parses, whether they are local, remote, compressed or in an archive."""
 
 import contextlib
 import functools
@@ -19,16 +19,18 @@ _Result = TypeVar("_Result")
 
 
 class Input(NamedTuple):
+    """One file. To read it, `open` it and pass the result to `unpacked`."""
+
     name: str
     label: FileLabel | None
     open: Callable[[], IO[bytes]]  # Gives the bytes as stored, perhaps compressed.
     stored_bytes: int
-    share: int  # Of the source's size.
+    share: int  # Its part of the source's size, for progress.
     allowance: Callable[[], Allowance]
-    plain_path: Location | None  # Set where any process can read any part of it directly.
+    plain_path: Location | None  # Set if any process can read byte ranges of the content directly.
 
     def unpacked(self, stored: IO[bytes]) -> Unpacked:
-        """Over what `open` gave."""
+        """A decompressing stream over the file object that `open` returned."""
         return Unpacked(stored, compression_of(self.name), self.name, self.allowance())
 
 
@@ -65,7 +67,7 @@ def with_members_named(entries: list[Entry], options: Options) -> list[Entry]:
 
 
 class Files:
-    """The files of a source, in order. Iterating opens archives; an input lasts until the next is taken."""
+    """The files of a source, in order. Iterating opens archives; an input is valid until the next one."""
 
     def __init__(self, entries: Sequence[Entry], options: Options) -> None:
         self._entries, self._options = entries, options
@@ -111,7 +113,7 @@ class Files:
             return digest_json([self._content_digest(), runs])
 
     def _content_digest(self) -> str:
-        """The same for the same bytes, wherever they lie."""
+        """Equal for equal bytes, whether they are local or remote."""
         locations: list[Any] = [entry.location for entry in self._entries]
         if not (remote := self._remote_files):
             return digest_files(locations)

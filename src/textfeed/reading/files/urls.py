@@ -1,4 +1,4 @@
-"""Input files behind URLs. They are read by ranges, and copied only if their server leaves no choice."""
+"""Input files behind URLs. They are read by range requests, or downloaded if the server has none."""
 
 from __future__ import annotations
 
@@ -26,28 +26,28 @@ from textfeed._base.temporary import temporary_folder
 from textfeed.errors import MissingFileError, TransferError
 from textfeed.reading.files.hidden import is_hidden
 
-# What the stores call an object's version, its own checksum, or its time of change.
-_SIGNS_OF_CHANGE = (
+# Validators, as HTTP calls them: the stores' names for an object's version, checksum or modification time.
+_VALIDATORS = (
     "ETag", "etag", "VersionId", "generation", "blob_id", "Last-Modified", "LastModified", "mtime", "created",
 )  # fmt: skip
 _FIRST_READ_BYTES, _LARGEST_READ_BYTES = 1 << 14, 1 << 23
 _FILES_HASHED_AT_ONCE = 4  # Each takes up to 64 MB.
-_BYTES_HASHED_BEFORE_NOTING = 1 << 32
+_BYTES_HASHED_BEFORE_SAVING = 1 << 32
 
 
 class RemoteInput:
-    """A file as it was when it was last asked about. Without `details`, that is at their first use."""
+    """A remote file, with its size and validators as last fetched. If not given, they are fetched on use."""
 
     def __init__(
         self, remote: Remote, details: dict[str, Any] | None, has_ranges: bool | None = None
     ) -> None:
         self.name = str(remote)
         self._remote, self._has_ranges = remote, has_ranges
-        self._known = None if details is None else _telling(details)
+        self._known = None if details is None else _size_and_validators(details)
         self._is_settled = _is_settled(self._known or {})
         self._copy: str | None = None
         self._digest: str | None = None
-        self._is_to_note = False
+        self._should_save = False
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -59,9 +59,9 @@ class RemoteInput:
         return self._known or {}
 
     def _update(self, details: dict[str, Any]) -> None:
-        details = _telling(details)
+        details = _size_and_validators(details)
         with self._lock:
-            if details != self._known or (_has_signs(details) and not self._is_settled):
+            if details != self._known or (_has_validator(details) and not self._is_settled):
                 self._known, self._copy, self._digest = details, None, None
                 self._is_settled = _is_settled(details)
 
@@ -72,9 +72,9 @@ class RemoteInput:
 
     @property
     def has_ranges(self) -> bool:
-        """Without a sign of change, a file might differ from one range to the next."""
+        """Ranges need a validator, or the file could change unnoticed between two requests."""
         if self._has_ranges is None:
-            is_steady = bool(self._details.get("size")) and _has_signs(self._details)
+            is_steady = bool(self._details.get("size")) and _has_validator(self._details)
             self._has_ranges = is_steady and self._remote.has_ranges(self.size)
         return self._has_ranges and "size" in self._details
 
@@ -99,34 +99,34 @@ class RemoteInput:
             return self._copy
 
     def digest(self) -> str:
-        """The same as that of a local copy. It is remembered under the store's signs of change."""
+        """The same as that of a local copy. It is cached on disk under the file's validators."""
         return self._digest or digests_of([self])[0]
 
-    def _unnoted_digest(self) -> str:
+    def _unsaved_digest(self) -> str:
         if self._digest is None:
-            self._digest = remembered(self._signs, self._compute_digest, lambda: False)
+            self._digest = remembered(self._digest_key, self._compute_digest, lambda: False)
         return self._digest
 
     @property
-    def _signs(self) -> Any:
+    def _digest_key(self) -> Any:
         return [self._remote.address_digest, self._details]
 
     def _compute_digest(self) -> str:
-        self._is_to_note = self._is_settled
+        self._should_save = self._is_settled
         return (
             digest_ranges(self.read_range, self.size) if self.has_ranges else digest_files([self._copied()])
         )
 
 
 def refresh(files: Sequence[RemoteInput], *, only_unknown: bool = False) -> None:
-    """Ask whether the files have changed."""
+    """Fetches the files' details again, and forgets the digests and copies of those that changed."""
     files = [file for file in files if file._known is None or not only_unknown]
     for file, details in zip(files, details_of([file._remote for file in files]), strict=True):
         file._update(details)
 
 
 def digests_of(files: Sequence[RemoteInput]) -> list[str]:
-    """Of the files as they are now. New digests are noted in groups, so an interruption loses few."""
+    """The files' current digests. New ones are saved in groups, so an interruption loses few."""
     refresh(files)
     digests: list[str] = []
     group: list[RemoteInput] = []
@@ -135,25 +135,25 @@ def digests_of(files: Sequence[RemoteInput]) -> list[str]:
         group.append(file)
         size += file._details.get("size", 0)
         if index == len(files) or (
-            size >= _BYTES_HASHED_BEFORE_NOTING and len(group) >= _FILES_HASHED_AT_ONCE
+            size >= _BYTES_HASHED_BEFORE_SAVING and len(group) >= _FILES_HASHED_AT_ONCE
         ):
-            digests += side_by_side(RemoteInput._unnoted_digest, group, _FILES_HASHED_AT_ONCE)
-            _note_digests([each for each in group if each._is_to_note])
+            digests += side_by_side(RemoteInput._unsaved_digest, group, _FILES_HASHED_AT_ONCE)
+            _save_digests([each for each in group if each._should_save])
             group, size = [], 0
     return digests
 
 
-def _note_digests(files: Sequence[RemoteInput]) -> None:
-    """Only of those that did not change while they were read."""
+def _save_digests(files: Sequence[RemoteInput]) -> None:
+    """Skips the files that changed while they were being hashed."""
     for file, details in zip(files, details_of([file._remote for file in files]), strict=True):
-        file._is_to_note = False
-        if _telling(details) == file._details:
-            remembered(file._signs, file.digest, lambda: True)
+        file._should_save = False
+        if _size_and_validators(details) == file._details:
+            remembered(file._digest_key, file.digest, lambda: True)
 
 
-def _telling(details: dict[str, Any]) -> dict[str, Any]:
-    """The size and the signs of change, as JSON. The rest may hold the whole URL."""
-    found = ((key, details.get(key)) for key in ("size", *_SIGNS_OF_CHANGE))
+def _size_and_validators(details: dict[str, Any]) -> dict[str, Any]:
+    """As JSON. Other details are dropped, since they may hold the URL with its credentials."""
+    found = ((key, details.get(key)) for key in ("size", *_VALIDATORS))
     return {
         key: value if isinstance(value, int | float) else str(value)
         for key, value in found
@@ -161,23 +161,23 @@ def _telling(details: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _has_signs(details: dict[str, Any]) -> bool:
+def _has_validator(details: dict[str, Any]) -> bool:
     return bool(details.keys() - {"size"})
 
 
 def _is_settled(details: dict[str, Any]) -> bool:
-    """Whether a further write would show. Web and file servers count whole seconds, also in their ETags."""
+    """Whether another write would change a validator. Servers count whole seconds, also in their ETags."""
     import email.utils
 
     changed = details.get("mtime")
     with contextlib.suppress(KeyError, ValueError):
         changed = email.utils.parsedate_to_datetime(details["Last-Modified"]).timestamp()
     is_recent = isinstance(changed, int | float) and time.time() - changed < 2
-    return _has_signs(details) and not is_recent
+    return _has_validator(details) and not is_recent
 
 
 class _Ranges(io.BufferedIOBase):
-    """A request reaches further the longer the reading has gone on without a jump."""
+    """A remote file as a file object. The read-ahead grows for as long as reading is sequential."""
 
     def __init__(self, file: RemoteInput, size: int) -> None:
         self._file, self._size = file, size

@@ -54,7 +54,7 @@ class Conll(TextReader):
         kept = np.flatnonzero((cells.ends > cells.starts) | (context.delimiter != " ")).astype(np.int32)
         firsts = np.searchsorted(kept, cells.first_cells)
         filled = np.searchsorted(kept, cells.first_cells[:-1] + cells.filled) - firsts[:-1]
-        is_token = (filled > 0) & ~self._is_remark(cells, context)
+        is_token = (filled > 0) & ~self._is_not_token(cells, context)
 
         width = len(context.names)
         if (wrong := is_token & ((np.diff(firsts) < width) | (filled > width))).any():
@@ -64,7 +64,7 @@ class Conll(TextReader):
             raise Fault(start, f"{line} has {found}, not {width}; check names= and delimiter=")
 
         tokens = np.flatnonzero(is_token)
-        # Sentences of remarks alone vanish here, as their borders coincide.
+        # A sentence without tokens has the same offset as the next, and is dropped here.
         sentence_starts = np.searchsorted(tokens, runs_of(filled > 0)[0])
         borders = np.append(sentence_starts, len(tokens)).astype(np.int32)
         offsets = borders[np.diff(borders, prepend=-1) > 0]
@@ -74,8 +74,8 @@ class Conll(TextReader):
             columns[name] = list_array(offsets, cells.strings(kept[firsts[tokens] + position]))
         return Parsed(table_of(columns, len(offsets) - 1), cells.row_starts[tokens[offsets[:-1]]])
 
-    def _is_remark(self, cells: Cells, context: ConllColumns) -> Flags:
-        """Lines that are no token: comments, document marks, and CoNLL-U's ranges and empty nodes."""
+    def _is_not_token(self, cells: Cells, context: ConllColumns) -> Flags:
+        """Comments, document marks, and CoNLL-U's ranges and empty nodes."""
         data, starts = cells.block.data, cells.row_starts[:-1]
         is_hash: Flags = data[starts] == ord("#")
         if self.options.format == "conllu":

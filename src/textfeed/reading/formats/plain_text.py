@@ -23,7 +23,7 @@ class PlainText(TextReader):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._unit = options.unit or "line"
-        # The gap also gives an empty file a byte of its own, by which its row can be traced.
+        # The gap also gives an empty file an offset of its own, so that errors can name it.
         self.gap = b"" if self._unit == "line" else b"\n"
 
     def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Piece]:

@@ -1,4 +1,4 @@
 """Helpers for Arrow tables: making them from Python values, finding columns, joining and slicing.
 
-May import `reading.limits`, `reading.source` and `_base`.
+May import `reading.faults`, `reading.limits` and `_base`.
 """

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from textfeed.reading.tables.columns import match_path
 
-# Each naming that some of a column's rows have. None stands for rows whose numbers have no names.
+# The distinct lists of class names among a column's rows, which may come from several files. None stands for
+# rows whose numbers have no names.
 Namings = tuple[tuple[str, ...] | None, ...]
 
 _KEY = b"textfeed.class_names"
@@ -31,7 +32,7 @@ def _names(value: Any) -> tuple[str, ...] | None:
     is_sound = isinstance(value, list) and all(isinstance(name, str | int) for name in value)
     if not is_sound or not value:
         return None
-    "".join(names := tuple(map(str, value))).encode()  # JSON can hold half a character.
+    "".join(names := tuple(map(str, value))).encode()  # Refuses a lone surrogate, which JSON can hold.
     return names
 
 
@@ -45,7 +46,7 @@ def with_namings(table: pa.Table, namings: Mapping[str, Iterable[Sequence[str] |
 
 
 def named_like(table: pa.Table, parts: Sequence[pa.Table]) -> pa.Table:
-    """`table`, which has the rows of `parts`, with their names."""
+    """`table`, which was joined from `parts`, with their class names."""
     parts = [part for part in parts if len(part)] or parts
     fields = [{field.name: field for field in part.schema} for part in parts]
     named = {name for some in fields for name, field in some.items() if field.metadata}
@@ -56,14 +57,14 @@ def named_like(table: pa.Table, parts: Sequence[pa.Table]) -> pa.Table:
 
 
 def field_after_change(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray) -> pa.Field:
-    """For a column that replaces one of `table`. Other numbers may mean other classes, and get no names."""
+    """The field for a column that replaces one of `table`. It keeps the names only if no value changed."""
     old = table.field(name)
     is_same = old.metadata and column.to_pylist() == table[name].to_pylist()
     return pa.field(name, column.type, metadata=old.metadata if is_same else None)
 
 
 def stored_namings(schema: pa.Schema, paths: Mapping[str, str]) -> dict[str, Namings]:
-    """Of columns, or of dotted paths into them, as textfeed or Hugging Face's `datasets` wrote them."""
+    """The class names at each column or dotted path, as textfeed or Hugging Face's `datasets` wrote them."""
     fields = {field.name: field for field in schema}
     features = _features_in((schema.metadata or {}).get(b"huggingface", b""))
 

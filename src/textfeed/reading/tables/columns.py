@@ -5,7 +5,7 @@ from typing import Any
 
 from textfeed.errors import UsageError, show, show_all
 
-# The name that a column comes back under, and the name that it is looked for by.
+# From a column's name in the result to its name, or dotted path, in the input.
 Selection = dict[str, str]
 
 _MISSING = object()
@@ -27,12 +27,12 @@ def match_column(asked: str, available: Iterable[str]) -> str:
 
 
 def match_columns(asked: Iterable[str], names: Sequence[str]) -> list[int]:
-    """The place of each `match_column`, without a pass over all names for each."""
-    places = {name: place for place, name in enumerate(names)}
+    """The index of each `match_column`, in linear time."""
+    indices = {name: place for place, name in enumerate(names)}
     alike: dict[str, list[str]] = {}
     for name in names:
         alike.setdefault(fold(name), []).append(name)
-    return [places[match_column(name, alike.get(fold(name), names))] for name in asked]
+    return [indices[match_column(name, alike.get(fold(name), names))] for name in asked]
 
 
 def no_such_column(asked: str, available: Iterable[str]) -> UsageError:

@@ -143,7 +143,7 @@ def _plain(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         return _plain(array.dictionary).take(array.indices)
     if array.offset:
-        array = pa.concat_arrays([array])  # A slice's offsets may lie beyond the reach of 32 bits.
+        array = pa.concat_arrays([array])  # A slice's offsets may not fit in 32 bits.
     return array.cast(kind)
 
 

@@ -1,4 +1,4 @@
-"""Chunks of rows that are Arrow already."""
+"""Slices, which are rows that are already in Arrow form, and the chunks that are made of them."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,9 +22,9 @@ BATCH_ROWS = 8192
 class Slice(NamedTuple):
     table: pa.Table
     place: str  # Such as "train.parquet, row".
-    numbers: Sequence[int] | I64  # Of the rows in that place.
-    length: int
-    share: int
+    numbers: Sequence[int] | I64  # The rows' numbers there, for errors.
+    length: int  # About how many bytes the rows take.
+    share: int  # Their part of the source's size, for progress.
     faults: Mapping[int, str] = {}  # Rows that `skip_bad_rows` is to leave out, and why.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -97,7 +97,7 @@ def chunks_of(slices: Iterable[Slice], chunk_bytes: int, source_size: int) -> It
 def cut_table(
     table: pa.Table, place: str, first_number: int, share: int | None, chunk_bytes: int
 ) -> Iterator[Slice]:
-    """At least one slice. Without a share, each slice's is its length."""
+    """At least one slice. They divide `share` between them; if it is None, a slice's share is its length."""
     before = bytes_before_rows(table)
     start = 0
     while True:
@@ -120,20 +120,20 @@ def bytes_before_rows(table: pa.Table) -> I64:
     return before
 
 
-def _bytes_before(array: pa.Array, places: I64) -> I64:
-    """From any origin, and only at these places: lists have many more items than a table has rows."""
+def _bytes_before(array: pa.Array, indices: I64) -> I64:
+    """Cumulative sizes plus a constant, only at `indices`: lists have far more items than there are rows."""
     if is_json(array.type):
-        return _bytes_before(array.storage, places)
-    before = 4 * places
+        return _bytes_before(array.storage, indices)
+    before = 4 * indices
     if array.type in (pa.string(), pa.binary()) and len(array):
-        before += np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)[places]
+        before += np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)[indices]
     elif pa.types.is_list(array.type):
         offsets, items = split_lists(array)
-        before += _bytes_before(items, offsets[places])
+        before += _bytes_before(items, offsets[indices])
     elif pa.types.is_struct(array.type):
         for index in range(array.type.num_fields):
-            before += _bytes_before(array.field(index), places)
+            before += _bytes_before(array.field(index), indices)
     elif pa.types.is_union(array.type):
         # Sizing each row of a union takes Python, but only text beside token lists comes here.
-        before += offsets_from(np.array([len(str(value)) for value in array.to_pylist()], np.int64))[places]
+        before += offsets_from(np.array([len(str(value)) for value in array.to_pylist()], np.int64))[indices]
     return before

@@ -1,4 +1,4 @@
-"""What Arrow values take once each row has its own copy. Dictionaries, views and runs store one for many."""
+"""The sizes of Arrow values once expanded. Dictionaries, views and runs store one value for many rows."""
 
 import numpy as np
 import pyarrow as pa
@@ -31,8 +31,8 @@ def value_sizes(array: pa.Array) -> I64:
     rows = slice(array.offset, array.offset + len(array))
     sizes: I64 = np.add(_content_sizes(array, rows), VALUE_BYTES, dtype=np.int64)
     if bits := array.null_count and array.buffers()[0]:
-        places = np.arange(rows.start, rows.stop)
-        sizes[np.frombuffer(bits, np.uint8)[places >> 3] >> (places & 7) & 1 == 0] = VALUE_BYTES
+        indices = np.arange(rows.start, rows.stop)
+        sizes[np.frombuffer(bits, np.uint8)[indices >> 3] >> (indices & 7) & 1 == 0] = VALUE_BYTES
     return sizes
 
 
@@ -52,9 +52,9 @@ def _content_sizes(array: pa.Array, rows: slice) -> I64:
     if _is_a.is_struct(kind) or (_is_a.is_union(kind) and kind.mode == "sparse"):
         sizes += sum(value_sizes(array.field(index)) for index in range(kind.num_fields))
     elif _is_a.is_union(kind):
-        codes, places = _numbers(array, 1, np.int8)[rows], _numbers(array, 2, np.int32)[rows]
+        codes, indices = _numbers(array, 1, np.int8)[rows], _numbers(array, 2, np.int32)[rows]
         for index, code in enumerate(kind.type_codes):
-            sizes[codes == code] += value_sizes(array.field(index))[places[codes == code]]
+            sizes[codes == code] += value_sizes(array.field(index))[indices[codes == code]]
     elif kind.num_fields:
         starts, ends = _item_spans(array, rows)
         first = int(starts.min())
@@ -77,6 +77,6 @@ def _item_spans(array: pa.Array, rows: slice) -> tuple[I64, I64]:
 
 
 def _numbers(array: pa.Array, buffer: int, dtype: DTypeLike) -> I64:
-    """Of one whole buffer. Those of nulls are among them, and may be anything."""
+    """A whole buffer as numbers. The entries for null values may hold anything."""
     data = array.buffers()[buffer]
     return np.frombuffer(data, dtype, data.size // np.dtype(dtype).itemsize)

@@ -161,7 +161,7 @@ def _json_texts(objects: Sequence[Any]) -> list[str]:
 
 
 def _plain(value: Any, depth: int) -> Any:
-    """In JSON's own types. What would not come back as it was given is a `ValueError`."""
+    """The value in JSON's own types. One that would not survive a round trip is a `ValueError`."""
     if isinstance(value, _SCALARS):
         return value
     if depth >= limits.OBJECT_NESTING:

@@ -1,4 +1,4 @@
 """Parquet and Arrow IPC files.
 
-May import `reading.files`, `reading.tables` and `_base`.
+May import `formats.table_reader`, `reading.files`, `reading.tables` and `_base`.
 """

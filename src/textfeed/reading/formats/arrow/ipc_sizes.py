@@ -1,4 +1,4 @@
-"""What an Arrow IPC file's compressed buffers unpack to. pyarrow tells that only by unpacking them.
+"""The unpacked sizes of an Arrow IPC file's buffers, which pyarrow gives only after unpacking them.
 
 The fields are numbered as in Arrow's Message.fbs and File.fbs.
 """

@@ -21,11 +21,11 @@ from textfeed.reading.tables.joining import empty_batch, needed_columns
 from textfeed.reading.tables.slices import BATCH_ROWS
 from textfeed.reading.tables.value_sizes import VALUE_BYTES, shares_values, value_sizes
 
-# A batch, and how much of its file it is.
+# Each batch with the fraction of its file that it stands for.
 _Batches = Iterator[tuple[pa.RecordBatch, float]]
 
 _IPC_FILE_MAGIC = b"ARROW1"
-_SPELLED_OUT_BYTES = 16 << 20  # At a time.
+_EXPANDED_BYTES = 16 << 20  # At a time.
 _FEWEST_ROWS = 64
 
 
@@ -49,8 +49,8 @@ def _seekable(file: Input) -> Iterator[Any]:
 
 
 def _measured(stored: IO[bytes], read: Callable[[Allowance], _Batches], allowance: Allowance) -> _Batches:
-    """Counted before their shared values are spelled out, and in parts that can be."""
-    untouched = copy.copy(allowance)  # What a file declares is checked apart, and may be far less.
+    """Charges each batch's expanded size to the allowance, and splits one that would expand too far."""
+    untouched = copy.copy(allowance)  # Declared sizes are checked separately, and may be far smaller.
 
     def costs() -> Iterator[int]:
         position = stored.tell()
@@ -69,7 +69,7 @@ def _measured(stored: IO[bytes], read: Callable[[Allowance], _Batches], allowanc
 
 
 def _sizes(batch: pa.RecordBatch) -> tuple[int, list[int]]:
-    """Its bytes, and where to cut it."""
+    """The batch's expanded size, and the rows at which to split it."""
     total, shared = 0, []
     for column in batch.columns:
         if shares_values(column.type):
@@ -78,13 +78,13 @@ def _sizes(batch: pa.RecordBatch) -> tuple[int, list[int]]:
             total += int(shared[-1].sum(dtype=float))
         else:
             total += column.nbytes
-    if not shared or total <= _SPELLED_OUT_BYTES:
+    if not shared or total <= _EXPANDED_BYTES:
         return total, []
-    return total, (np.flatnonzero(np.diff(np.cumsum(sum(shared)) // _SPELLED_OUT_BYTES)) + 1).tolist()
+    return total, (np.flatnonzero(np.diff(np.cumsum(sum(shared)) // _EXPANDED_BYTES)) + 1).tolist()
 
 
 def _declared_bytes(part: Any, width: int) -> int:
-    """Of one column in one row group. A run of equal values is stored in a few bytes, however long."""
+    """The size of a column in one row group. A run of equal values, however long, takes few bytes."""
     return int(max(part.total_uncompressed_size, part.num_values * max(width, VALUE_BYTES)))
 
 
@@ -110,7 +110,7 @@ def _parquet_batches(
     parts = [[rows.column(index) for index in widths] for rows in groups]
     sizes = [sum(map(_declared_bytes, its_parts, widths.values())) for its_parts in parts]
     allowance.spend(sum(sizes))
-    # These are read as dictionaries, so that they can be measured before they are spelled out.
+    # These are read as dictionaries, so that they can be measured before they are expanded.
     repeating = {part.path_in_schema for its_parts in parts for part in its_parts if _repeats_text(part)}
     options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
     parquet = pq.ParquetFile(stored, metadata=metadata, read_dictionary=list(repeating), **options)
@@ -122,7 +122,7 @@ def _parquet_batches(
         batch_rows = min(max(fitting // 4, 1), BATCH_ROWS)
         if any("DELTA_BYTE_ARRAY" in part.encodings for part in parts[number]):
             # Each value may repeat the one before it, and be nearly as long as the whole column.
-            batch_rows = min(batch_rows, max(_SPELLED_OUT_BYTES // max(1, sizes[number]), _FEWEST_ROWS))
+            batch_rows = min(batch_rows, max(_EXPANDED_BYTES // max(1, sizes[number]), _FEWEST_ROWS))
         for batch in parquet.iter_batches(batch_rows, [number], columns, use_threads=False):
             yield batch, len(batch) / metadata.num_rows
 

@@ -8,5 +8,5 @@ _ENOUGH_DIGITS = b"0" * len(str(2**63))
 
 
 def with_exact_integers(parsed: Any, text: bytes) -> Any:
-    """What orjson made of `text`, or Python's reading if an integer may have been rounded."""
+    """`parsed`, or the result of the `json` module if orjson may have rounded an integer in `text`."""
     return json.loads(text) if _ENOUGH_DIGITS in text.translate(_DIGITS_AS_ZEROS) else parsed

@@ -1,6 +1,6 @@
-"""The fast way through JSON rows: check them, note where each key's value lies, and unescape strings.
+"""The fast path for JSON rows: validate them, note where each key's value lies, and unescape strings.
 
-The kernels accept only what the general parser accepts. They explain nothing: at any doubt they give up,
+The kernels accept only what the general parser accepts. They report no errors: on any doubt they give up,
 and the general parser reads the block or reports the error.
 """
 

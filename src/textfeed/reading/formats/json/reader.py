@@ -29,7 +29,7 @@ class Json(TextReader):
 
     def find_records(self, block: Block, context: RowStyle) -> tuple[I32, I32]:
         starts, ends = _find_rows(block, context)
-        if context != "lines":  # Only valid JSON shows that the brackets and commas were the items' borders.
+        if context != "lines":  # In invalid JSON, the commas may not be where the items end.
             check_utf8(block, self.options.encoding)
             for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
                 parse_json(block.data.data[start:end], start)
@@ -66,7 +66,7 @@ class Json(TextReader):
         yield cursor.take(length, "whole")
 
     def _check_that_columns_exist(self, files: Files, unseen: list[str]) -> None:
-        """A key may be missing from any row, but not from all. The first row nearly always settles it."""
+        """A key may be missing from any row, but not from all. The first row is nearly always enough."""
         keys: dict[str, None] = {}
         skips = self.options.skip_bad_rows
 

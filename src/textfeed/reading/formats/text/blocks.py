@@ -37,7 +37,7 @@ class Block(NamedTuple):
         return self.data[start:end].tobytes().decode(errors="replace")
 
     def occurrences(self, byte: int) -> int:
-        """For sizing a kernel's arrays. Under huge pages, room that is never written takes memory too."""
+        """Counts a byte, to size a kernel's arrays. With huge pages, even unwritten space takes memory."""
         starts = range(0, len(self.data), _COMPARED_BYTES)
         return sum(
             int(np.count_nonzero(self.data[start : start + _COMPARED_BYTES] == byte)) for start in starts
@@ -64,7 +64,7 @@ def block_of(window: bytes) -> Block:
 
 
 def check_utf8(block: Block, encoding: str | None = None) -> None:
-    """`encoding` is the one that `Recoded` has turned into UTF-8."""
+    """Raises a `Fault` at invalid UTF-8. `encoding` is the file's own, if `Recoded` has converted it."""
     try:
         string_array(np.array([0, block.size], np.int32), block.data).validate(full=True)
     except pa.ArrowInvalid:
@@ -110,7 +110,7 @@ def strings_at(
 
 
 def runs_of(flags: Flags) -> tuple[I32, I32]:
-    """Where each run of true flags starts, and where it has ended."""
+    """Where each run of true flags starts, and the index after its end."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).astype(np.int32)
     return edges[0::2], edges[1::2]
 

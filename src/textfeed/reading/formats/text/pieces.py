@@ -45,11 +45,9 @@ class Piece(NamedTuple):
     """Whole records of one file: a range of a plain file, or else the bytes themselves."""
 
     name: str
-    context: (
-        Any  # What the parser must know about the file. Neighbours with equal contexts are parsed as one.
-    )
-    share: int
-    length: int
+    context: Any  # What the parser must know of the file. Neighbours with equal contexts share a block.
+    share: int  # Its part of the source's size, for progress.
+    length: int  # In bytes.
     path: Location | None = None
     start: int = 0
     data: bytes = b""
@@ -82,7 +80,7 @@ class Piece(NamedTuple):
 
 
 def _further(look: int) -> int:
-    """The last step has room for the longest record and its CRLF."""
+    """The next size of window to search. The largest has room for the longest record and its CRLF."""
     return 2 * look if 2 * look < limits.RECORD_BYTES else limits.RECORD_BYTES + 2
 
 
@@ -91,13 +89,13 @@ def _too_long() -> str:
 
 
 def _direct_path(file: Input, options: Options) -> Location | None:
-    # A range of a file knows its line only by reading all that precedes it, which each bad row would repeat.
+    # Finding the line number of a byte range means reading all before it: too slow for each bad row.
     is_direct = options.encoding is None and options.newline != "\r" and not options.skip_bad_rows
     return file.plain_path if is_direct else None
 
 
 class Cursor:
-    """Walks through a file as UTF-8. A `Fault` in its `with` block counts from the current position."""
+    """Reads a file in order, as UTF-8. A `Fault` in its `with` block is relative to `position`."""
 
     def __init__(self, file: Input, options: Options) -> None:
         self._file, self._options = file, options
@@ -214,7 +212,10 @@ class Cursor:
 def cut_anywhere(
     file: Input, options: Options, border: Border, chunk_bytes: int, context: Any
 ) -> Iterator[Piece]:
-    """Pieces of a file whose borders can be told without what precedes them. A plain file is hardly read."""
+    """Cuts a file in which a record's end can be recognised from any offset, as a line's can.
+
+    In an uncompressed file, this seeks to each cut and reads only the bytes around it.
+    """
     path = _direct_path(file, options)
     if path is None:
         with Cursor(file, options) as cursor:

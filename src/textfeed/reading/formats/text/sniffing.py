@@ -24,7 +24,7 @@ def check_head(head: bytes, options: Options) -> None:
 
 
 def _check_encoding(head: bytes, options: Options) -> None:
-    """Skipping the lines that another encoding spoils would leave only those in ASCII."""
+    """With the wrong encoding, `skip_bad_rows` would quietly drop every line that is not ASCII."""
     lines = [line for line in head.split(b"\n")[:-1] if not line.isascii()]
     spoiled = sum(line.decode(errors="ignore").encode() != line for line in lines)
     if spoiled > max(_STRAY_LINES, len(lines) - spoiled):
@@ -41,7 +41,7 @@ def is_delimited(options: Options) -> bool:
 def has_cr_lines(head: bytes, options: Options) -> bool:
     if options.newline is not None or b"\r" not in head:
         return False
-    # A header holds no CR, so there the first line shows it. Later cells may hold line feeds.
+    # A header has no CR in it, so its line end decides. Later cells may hold line feeds.
     if is_delimited(options) and options.names is None:
         return _FIRST_LINE_ENDS_IN_CR.match(head) is not None
     return b"\n" not in head and b"\r" in head.rstrip()

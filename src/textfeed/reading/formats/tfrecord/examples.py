@@ -25,8 +25,8 @@ NO_KIND, BYTES, FLOATS, INTEGERS = 0, 0x0A, 0x12, 0x1A
 KIND_NAMES = {BYTES: "bytes", FLOATS: "floats", INTEGERS: "integers"}
 
 _FIRST_FIELD, _SECOND_FIELD, _ONE_INTEGER, _ONE_FLOAT = 0x0A, 0x12, 0x08, 0x0D
-_HEAD, _TAIL = 12, 4  # As in `frames`; kept object code changes only with its own module.
-# What is known of a key, and of each list that it has.
+_HEAD, _TAIL = 12, 4  # As in `frames`; cached object code is rebuilt only when its own module changes.
+# The fields of a row of `keys`, and of a node in a key's linked list of values.
 _NAME, _NAME_END, _KIND, _BYTES, _FIRST, _LAST, _KEY_FIELDS = range(7)
 _RECORD, _START, _END, _NEXT, _LIST_FIELDS = range(5)
 _MALFORMED, _SEQUENCES, _MANY_KEYS, _OTHER_KIND = -1, -2, -3, -4
@@ -170,7 +170,7 @@ def _has_name(data: U8, keys: I32, key: int, name: int, name_end: int) -> bool:
 
 @kernel
 def _index(data: U8, borders: I64, count: int, keys: I32, most_keys: int, lists: I32, place: I64) -> int:
-    """Chain each key's lists together. Returns the number of keys, or a fault of the record `place[0]`."""
+    """Links each key's lists together. Returns the number of keys, or an error code for record `place[0]`."""
     base = address_of(data)
     key_count = list_count = key = 0
     for record in range(count):
@@ -218,7 +218,7 @@ def _index(data: U8, borders: I64, count: int, keys: I32, most_keys: int, lists:
 
 @kernel
 def _decode(data: U8, lists: I32, link: int, kind: int, present: U8, offsets: I32, out: U8, ends: I32) -> int:
-    """The number of values; or, for a malformed list, minus one minus its record."""
+    """Returns the number of values, or `-1 - record` for a malformed list."""
     base, to = address_of(data), address_of(out)
     count = ends[0] = 0
     while link >= 0:

@@ -25,7 +25,7 @@ class Frames(NamedTuple):
 
 
 def read_frames(read: Callable[[int], bytes], most_records: int, longest: int) -> Iterator[Frames]:
-    """Verified records, some at a time. A `RowError` counts from the first record not yet given."""
+    """Verified records, some at a time. A `RowError` counts from the first record not yet yielded."""
     data, wanted = np.empty(0, np.uint8), HEAD
     fault = np.zeros(1, np.int64)
     while True:
@@ -62,7 +62,7 @@ def _explain(fault: int, longest: int) -> str:
 
 
 def seal(frames: Frames) -> None:
-    """Write the framing around records that are in their places."""
+    """Fills in the lengths and checksums around records whose data is already in place."""
     _seal(frames.data, frames.borders, len(frames.borders) - 1, _crc_tables())
 
 
