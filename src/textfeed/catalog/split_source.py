@@ -6,7 +6,7 @@ import functools
 import itertools
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
@@ -23,10 +23,8 @@ from textfeed.errors import DataError, RowError, UsageError, show
 from textfeed.reading import Chunk
 from textfeed.reading.tables.grouping import group
 from textfeed.reading.tables.slices import SliceChunk, cut_table
+from textfeed.storage.build.jobs import Job
 from textfeed.storage.options import Build
-
-if TYPE_CHECKING:
-    from textfeed._base.observing.watch import Watch
 
 _EXAMPLES_AT_A_TIME = 512
 
@@ -45,8 +43,7 @@ class SplitSource:
         # A generator may give other rows in each run, so an interrupted build must not be resumed.
         # A random value in the recipe gives each build its own cache key.
         self._attempt = os.urandom(8).hex()
-        self.watch: Watch | None = None
-        """Observes a user's generator, to tell whether its rows may be cached."""
+        self.job = Job({})  # For a user's generator it gets a watch, which tells whether to cache the rows.
         self._code = self._identify_code()
 
     @property
@@ -89,11 +86,11 @@ class SplitSource:
                 raise UsageError(f"{self.name}: a split's Dataset must not be encoded; encode what is loaded")
             return {"dataset": self._rows.current_source().recipe(), "version": split.version}
         paths = (path for each in self.locations for path in ([each] if isinstance(each, str) else each))
-        self.watch = items.watch
-        self.watch.ignore([*paths, *map(str, code.dependencies)])
+        self.job.watch = items.watch
+        items.watch.ignore([*paths, *map(str, code.dependencies)])
         take = functools.partial(items.take, 1 if self._limit else _EXAMPLES_AT_A_TIME)
         self._rows = itertools.chain.from_iterable(iter(take, []))
-        return self.watch.recipe
+        return items.watch.recipe
 
     def content(self) -> str:
         """A digest of everything that determines the rows and their order."""

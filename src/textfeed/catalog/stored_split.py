@@ -51,13 +51,13 @@ class StoredSplit:
 def stored_split(source: SplitSource, folder: Path, build: Build, force: bool) -> StoredSplit:
     """Open the split from the cache, or build it. `force` keeps the old entries, which may be in use."""
     found = _found_or_built(source, folder, build, force)
-    if source.watch and build.cache is not False:
-        source.watch.warn()
+    if source.job.watch and build.cache is not False:
+        source.job.watch.warn()
     return found
 
 
 def _found_or_built(source: SplitSource, folder: Path, build: Build, force: bool) -> StoredSplit:
-    if build.cache is False or _obstacle(source):
+    if build.cache is False or source.job.obstacle:
         return _built(source, dataclasses.replace(build, cache=False))
     index = folder / "named" / digest_json([prepare.ENCODING_VERSION, source.content()])
     if not force and (found := _opened(index, source.name, folder)):
@@ -66,16 +66,12 @@ def _found_or_built(source: SplitSource, folder: Path, build: Build, force: bool
         if not force and (found := _opened(index, source.name, folder)):
             return found  # Another process has built it meanwhile.
         built = _built(source, dataclasses.replace(build, cache=folder))
-        if _obstacle(source):
+        if source.job.obstacle:
             return built
         keys = [store.folder.name for store in (built.store, built.order_store) if store is not None]
         index.parent.mkdir(exist_ok=True)
         write_whole(index, json.dumps({"keys": keys, "is_official": built.is_official}).encode())
     return built
-
-
-def _obstacle(source: SplitSource) -> str | None:
-    return source.watch.obstacle if source.watch else None
 
 
 def _opened(index: Path, name: str, folder: Path) -> StoredSplit | None:
@@ -96,7 +92,7 @@ def _built(source: SplitSource, build: Build) -> StoredSplit:
     store, order = _stored_rows(source, build), None
     if source.keys and len(store):
         rows = open_source(pa.table({_ORDER_COLUMN: to_arrow(source.keys.rows(source.name))}))
-        order_build = dataclasses.replace(build, cache=False) if _obstacle(source) else build
+        order_build = dataclasses.replace(build, cache=False) if source.job.obstacle else build
         order = prepare.prepare(rows, Job({}), order_build)[0]
     if (is_official := source.is_official()) and (size := source.declared_size) not in (None, len(store)):
         warnings.warn(f"{source.name} has {len(store):,} rows, but {size:,} are declared", stacklevel=2)
@@ -104,8 +100,8 @@ def _built(source: SplitSource, build: Build) -> StoredSplit:
 
 
 def _stored_rows(source: SplitSource, build: Build) -> Store:
-    if not source.watch:
-        return prepare.prepare(source, Job({}), build)[0]
+    if not source.job.watch:
+        return prepare.prepare(source, source.job, build)[0]
     from textfeed.storage.build.generating import prepare_watched
 
-    return prepare_watched(source, source.watch, build)[0]
+    return prepare_watched(source, source.job.watch, build)[0]
