@@ -18,15 +18,10 @@ class Tested(NamedTuple):
     uses: str
 
 
-_LIGHTNING = Tested((2, 6), (2, 6), "the names and progress counters of its training loops")
-
 # By import name. To widen a range, run the slow tests with that version, and widen pyproject.toml's as well.
 TESTED = {
-    "lightning": _LIGHTNING,
     "numba": Tested((0, 62), (0, 68), "its code generator, and the LLVM IR that it emits"),
-    "pytorch_lightning": _LIGHTNING,
     "ray": Tested((2, 61), (2, 61), "the internals that keep a local cluster off the network"),
-    "torch": Tested((2, 13), (2, 13), "the internals of its DataLoader"),
     "transformers": Tested((5, 27), (5, 27), "private methods of its Trainer"),
 }
 

@@ -6,6 +6,7 @@ import time
 import pytest
 
 import textfeed
+from textfeed._base.remote.attempts import attempt
 from textfeed.errors import TransferError
 
 
@@ -37,3 +38,14 @@ def test_waiting_has_an_end(hub, url, monkeypatch, seconds, count):
     with pytest.raises(TransferError, match=rf"a\.txt is refused for now .*429.* in {seconds} s"):
         textfeed.read(url)
     assert waits == [seconds] * count
+
+
+def test_an_interrupt_is_not_retried():
+    def interrupted():
+        calls.append(1)
+        raise KeyboardInterrupt
+
+    calls = []
+    with pytest.raises(KeyboardInterrupt):
+        attempt("a.txt", "fetched", interrupted)
+    assert calls == [1]

@@ -8,7 +8,6 @@ that it can reach, or a global RNG). Only a pure function's results may be cache
 - `io_monitor` records reads and effects, and `reads` digests what was read.
 - `snapshot` detects changes of state, `memos` does so for `lru_cache`s, and `undoing` reverts them.
 - `guard` applies the monitor and a snapshot to calls that run out of order.
-- `trial`: a single call that leaves no trace.
 
 May import `identity` and `workers`.
 """

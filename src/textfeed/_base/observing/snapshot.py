@@ -35,7 +35,7 @@ class Snapshot:
         memos = {memo for walk in self.walks for memo in walk.memos}
         return {memo: altered_in(memo, may_call=memo in self._pure_memos) for memo in memos}
 
-    def undos(self, memos: Collection[Any] = ()) -> list[Undo]:
+    def undos(self, memos: Collection[Any]) -> list[Undo]:
         """Calls that restore the present values and the snapshot's RNGs, and empty `memos`."""
         clearing = [memo.cache_clear for memo in memos]
         return undos_for(self.walks) + clearing + [undo for _, undo in self.rngs.values()]

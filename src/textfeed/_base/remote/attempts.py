@@ -4,21 +4,28 @@ import logging
 import re
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from textfeed._base.threads import Threads
 from textfeed.errors import MissingExtraError, MissingFileError, TextfeedError, TransferError
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-# Seconds before each retry.
+# Seconds before each retry, unless the server says how long to wait.
 PAUSES = (0.0, 0.1, 0.5, 2.0, 5.0)
-# How often, and for how many seconds, a server may ask for a wait. The Hub counts calls over five minutes.
-_MOST_WAITS, _LONGEST_WAIT = 5, 600
+# The most seconds that a server may ask us to wait. The Hub counts calls over five minutes.
+_LONGEST_WAIT = 600
 GATED_ADVICE = (
     "a gated or private repository needs HF_TOKEN, set to the token of an account that was granted access"
 )
-_PERMANENT = (PermissionError, IsADirectoryError, NotImplementedError, ValueError, TypeError)
+_PERMANENT = (
+    FileNotFoundError,
+    PermissionError,
+    IsADirectoryError,
+    NotImplementedError,
+    ValueError,
+    TypeError,
+)
 _HINTS = {
     **dict.fromkeys(["HTTP status 401", "HTTP status 403", "NoCredentialsError"], "; check the credentials"),
     **dict.fromkeys(["TypeError", "ValueError"], "; check the URL and storage_options="),
@@ -31,36 +38,59 @@ def attempt(shown: str, verb: str, action: Callable[[], _Result], *, retry: bool
 
     Libraries put whole URLs and keys in their messages, so only the kind of a failure is passed on.
     """
-    for pause in (*(PAUSES if retry else ()), None):
-        try:
-            return patiently(shown, action) if retry else action()
-        except TextfeedError:
-            raise
-        except Exception as error:
-            failure, is_transient = _explain(error, shown, verb)
-        if pause is None or not is_transient:
-            break
-        time.sleep(pause)
+    try:
+        return patiently(shown, action, _is_transient) if retry else action()
+    except TextfeedError:
+        raise
+    except Exception as error:
+        failure = _explain(error, shown, verb)
     raise failure from None  # Outside the handler, so that the library's error is not even its context.
 
 
-def patiently(shown: str, action: Callable[[], _Result]) -> _Result:
-    """Call `action`, and retry after a 429 or 503 that says how long to wait. Other errors propagate."""
-    for waits in range(_MOST_WAITS + 1):
-        try:
-            return action()
-        except Exception as error:
-            if (seconds := _asked_wait(error)) is None:
-                raise
-            status = status_of(error)
-        if waits == _MOST_WAITS or seconds > _LONGEST_WAIT:
-            break
-        _log.warning("%s: waiting %.0f s, as the server asks (HTTP status %d)", shown, seconds, status)
-        time.sleep(seconds)
-    raise TransferError(f"{shown} is refused for now (HTTP status {status}); try again in {seconds:,.0f} s")
+def patiently(
+    shown: str, action: Callable[[], _Result], is_transient: Callable[[Any], bool] = lambda error: False
+) -> _Result:
+    """Call `action`, and retry if the server asks for a wait or `is_transient` accepts the error."""
+    import tenacity
+
+    def pause(state: Any) -> float:
+        asked = _asked_wait(state.outcome.exception())
+        return PAUSES[min(state.attempt_number, len(PAUSES)) - 1] if asked is None else asked
+
+    def log_wait(state: Any) -> None:
+        if (seconds := _asked_wait(error := state.outcome.exception())) is not None:
+            _log.warning(
+                "%s: waiting %.0f s, as the server asks (HTTP status %d)", shown, seconds, status_of(error)
+            )
+
+    def give_up(state: Any) -> NoReturn:
+        if (seconds := _asked_wait(error := state.outcome.exception())) is None:
+            raise error
+        status = status_of(error)
+        raise TransferError(
+            f"{shown} is refused for now (HTTP status {status}); try again in {seconds:,.0f} s"
+        )
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: is_transient(error) or _asked_wait(error) is not None
+        ),
+        wait=pause,
+        stop=lambda state: state.attempt_number > len(PAUSES) or state.upcoming_sleep > _LONGEST_WAIT,
+        before_sleep=log_wait,
+        retry_error_callback=give_up,
+    )(action)
 
 
-def _asked_wait(error: Exception) -> float | None:
+def _is_transient(error: BaseException) -> bool:
+    if not isinstance(error, Exception) or isinstance(error, TextfeedError | ImportError):
+        return False
+    if status := status_of(error):
+        return status in (408, 429) or status >= 500
+    return not isinstance(_cause_of(error), _PERMANENT)
+
+
+def _asked_wait(error: BaseException) -> float | None:
     """The seconds to wait, from `Retry-After` (seconds or a date) or the Hub's `RateLimit` header."""
     if status_of(error) not in (429, 503):
         return None
@@ -86,22 +116,20 @@ def _headers_of(error: BaseException) -> dict[str, str]:
     return {name.lower(): value for name, value in (headers or {}).items()}
 
 
-def _explain(error: Exception, shown: str, verb: str) -> tuple[TextfeedError, bool]:
-    """The error to show, and whether another attempt may succeed."""
+def _explain(error: Exception, shown: str, verb: str) -> TextfeedError:
     if isinstance(error, ImportError):
-        return MissingExtraError(f"Reaching {shown} needs a package: {error}"), False
+        return MissingExtraError(f"Reaching {shown} needs a package: {error}")
     cause = _cause_of(error)
     status = status_of(error)
     reason = f"HTTP status {status}" if status else type(cause).__name__
     if status in (404, 410) or isinstance(cause, FileNotFoundError):
         what = f"the bucket or folder of {shown}" if verb == "written" else shown
-        return MissingFileError(f"{what} was not found ({reason})"), False
+        return MissingFileError(f"{what} was not found ({reason})")
     if status in (401, 403) and "hf://" in shown:
-        return TransferError(f"{shown} could not be {verb} ({reason}); {GATED_ADVICE}"), False
+        return TransferError(f"{shown} could not be {verb} ({reason}); {GATED_ADVICE}")
     if _headers_of(error).get("x-error-code") == "GatedRepo":
-        return TransferError(f"{shown} could not be {verb} ({reason}); use hf://, as {GATED_ADVICE}"), False
-    is_transient = status in (408, 429) or status >= 500 if status else not isinstance(cause, _PERMANENT)
-    return TransferError(f"{shown} could not be {verb} ({reason}){_HINTS.get(reason, '')}"), is_transient
+        return TransferError(f"{shown} could not be {verb} ({reason}); use hf://, as {GATED_ADVICE}")
+    return TransferError(f"{shown} could not be {verb} ({reason}){_HINTS.get(reason, '')}")
 
 
 def _cause_of(error: BaseException) -> BaseException:

@@ -83,12 +83,3 @@ class _Worker:
     def _rows(self) -> Rows:
         rows: Rows = reopened(self._pickled_rows, self._source_name)
         return rows
-
-
-# Until tfnlp/create/on_cluster.py uses `checks`.
-__all__ = ["check_versions", "on_nodes", "reopened", "versions_of"]
-check_versions = NodeCheck.verify
-
-
-def versions_of() -> Any:
-    return NodeCheck([])
