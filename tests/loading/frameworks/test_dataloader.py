@@ -320,3 +320,13 @@ def test_workers_keep_their_turns_from_window_to_window(documents, stateful, siz
     done = rows(itertools.islice(before, len(expected) * 2 // 3 + 1))
     after.load_state_dict(before.state_dict())
     assert done + rows(after) == expected
+
+
+def noisy(batch, rng):
+    return batch | {"noise": rng.random(1)}
+
+
+def test_workers_run_a_transform_with_the_loaders_own_random_numbers(documents, plain, wrapped):
+    own, in_workers = (Loader(documents, 6, shuffle=True, transform=noisy, to="torch") for _ in range(2))
+    batches = wrapped(in_workers, 3)
+    assert plain(batches) + plain(batches) == plain(own) + plain(own)
