@@ -43,6 +43,64 @@ def test_the_signature_fixes_only_what_cannot_vary(documents, tf):
     assert Loader(documents, 4).to_tf_dataset("text").element_spec == tf.TensorSpec([None, None], tf.int64)
 
 
+def test_a_transform_may_give_any_shapes_and_text(documents, tf):
+    def transform(batch, rng):
+        count = int(rng.integers(1, 9))
+        return {"cube": np.ones((count, 2, count)), "words": [["a", "b"]] * count, "count": count}
+
+    loader = Loader(documents, 2, task=CausalLM("text", 8), drop_last=True, transform=transform)
+    dataset = loader.to_tf_dataset(["cube", "words", "count"])
+    assert dataset.element_spec == {
+        "cube": tf.TensorSpec([None] * 3, tf.float64),
+        "words": tf.TensorSpec([None] * 2, tf.string),
+        "count": tf.TensorSpec([], tf.int64),
+    }
+    counts = [batch["count"] for batch in loader.at_epoch(0)]
+    assert [each["cube"].shape[2] for each in dataset] == counts and len(set(counts)) > 1
+
+
+def test_a_users_task_has_no_fixed_width(documents):
+    class Noise(textfeed.tasks.Task):
+        def collate(self, samples, rng):
+            width = int(rng.integers(1, 9))
+            return {"noise": np.zeros((len(samples), width)), "labels": samples["label"]}
+
+    loader = Loader(documents, 4, task=Noise(), drop_last=True)
+    labels = [batch["labels"].tolist() for batch in loader.at_epoch(0)]
+    assert [y.tolist() for _, y, _ in loader.to_tf_dataset().as_numpy_iterator()] == labels
+
+
+def test_kept_columns_have_a_value_for_each_packed_document(documents):
+    loader = Loader(documents, 2, task=CausalLM("text", 8), drop_last=True, keep=["name", "label"])
+    names = [batch["name"] for batch in loader.at_epoch(0)]
+    given = [x["name"].astype(str).tolist() for x, _, _ in loader.to_tf_dataset(["name"]).as_numpy_iterator()]
+    assert given == names and len(set(map(len, names))) > 1
+
+
+@pytest.mark.parametrize(
+    ("later", "message"),
+    [
+        ({"x": np.zeros(2)}, "'x': .* does not fit int64"),
+        ({"x": np.zeros((2, 2), int)}, "'x': .* has 2 axes"),
+        ({"x": [[1], [1, 2]]}, "'x': .* lists of different lengths"),
+        ({"x": [{}]}, "'x': .* only numbers or only text"),
+        ({"y": 1}, "has no 'x'"),
+    ],
+)
+def test_a_batch_that_leaves_the_signature_is_named(documents, tf, later, message):
+    first = {"x": np.zeros(2, int)}
+    loader = Loader(documents, 4, transform=lambda batch, rng: later if batch.rows[0] else first)
+    with pytest.raises(tf.errors.OpError, match=f"(?s){message}"):
+        list(loader.to_tf_dataset(["x"]))
+
+
+def test_weights_need_a_target_for_each_row(documents):
+    loader = Loader(documents, 4, transform=lambda batch, rng: batch | {"y": np.zeros(9, int)})
+    with pytest.raises(UsageError, match="pass weights=False"):
+        loader.to_tf_dataset("text", "y")
+    assert next(iter(loader.to_tf_dataset("text", "y", weights=False)))[1].shape == (9,)
+
+
 def test_an_unknown_key_is_refused(documents):
     with pytest.raises(UsageError, match="no 'labels', only"):
         Loader(documents, 4).to_tf_dataset("text", "labels")

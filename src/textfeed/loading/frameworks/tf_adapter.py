@@ -86,7 +86,13 @@ def conformed(signature: Any, element: Any) -> Any:
 def _paired(function: Callable[[Any, Any], Any], tree: Any, other: Any) -> Any:
     if not isinstance(tree, dict | tuple):
         return function(tree, other)
-    return rebuilt(tree, [_paired(function, *pair) for pair in unzipped([tree, other])])
+    children = []
+    for key, pair in zip(tree, unzipped([tree, other]), strict=True):
+        try:
+            children.append(_paired(function, *pair))
+        except UsageError as error:
+            raise UsageError(f"{key!r}: {error}" if isinstance(tree, dict) else str(error)) from None
+    return rebuilt(tree, children)
 
 
 def from_generator(
