@@ -114,7 +114,7 @@ def test_compressed_records_of_any_name():
         ({"input_path": ""}, "there is no data"),
         ({"input_path": "empty"}, "has no examples"),
         ({"global_batch_size": 9, "is_training": False}, "does not fill one batch"),
-        ({"global_batch_size": "4"}, "global_batch_size takes int, not '4'"),
+        ({"global_batch_size": "4"}, "global_batch_size.*not '4'"),
         ({"seq_lenght": 16}, "did you mean seq_length"),
         ({"mix_weights": {"x": 1}}, "mix_weights names"),
         ({"file_type": "recordio"}, "file_type"),

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
 import pyarrow as pa
 
 from textfeed._base.ragged import dtype_of
+from textfeed.batching.columns import single_values
 from textfeed.batching.fields import Field, Schema
 from textfeed.batching.share import Share
 from textfeed.batching.task import Values
@@ -138,12 +138,6 @@ class _TextPrediction(Classify):
         values = inputs_of(segments, segments.ids())
         others = [name for name in schema.columns if name not in self.segment_columns]
         for name in others:
-            values[name] = _passed_on(share, name, schema)
+            schema.refuse_disagreement(name)
+            values[name] = single_values(share, name, schema)
         return without_filler(values, share, keep_wide=others)
-
-
-def _passed_on(share: Share, column: str, schema: Schema) -> list[Any]:
-    schema.refuse_disagreement(column)
-    if column in schema.features:
-        return share.scalars(Field.of(column, schema.features[column]))
-    return [list(cells) for cells in np.split(share.cells(column), share.first_spans[1:-1])]
