@@ -1,5 +1,7 @@
+import contextlib
 import csv
 import io
+import re
 
 import pytest
 from hypothesis import assume, example, given, settings
@@ -48,6 +50,35 @@ def test_what_is_accepted_agrees_with_python(read, write, body):
     expected = [tuple(row[:2]) for row in csv.reader(io.StringIO(body), strict=True) if any(row)]
     assume(all(len(row) == 2 for row in expected))
     assert as_rows(columns) == expected
+
+
+TRICKY_CELLS = ["", "a", 'a"', 'a""b"', '""', '""""', '"a,b"', '"a\r\n""b"', '"a"b', '"a" ', '"a']
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.tuples(*[st.sampled_from(TRICKY_CELLS)] * 2), min_size=1, max_size=3),
+    st.integers(40, 64),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([",", ", "]),
+)
+def test_quotes_near_a_64_byte_border_read_as_in_python(read, refusal, write, rows, lead, end, comma):
+    """The same rows, or else an error that names a line of the first row that Python's reader refuses."""
+    text = "".join(comma.join(row) + end for row in [("a", "b", "c"), *(("x" * lead, *row) for row in rows)])
+    path, expected, line = write("a.csv", text), [], 1
+    reader = csv.reader(io.StringIO(text, newline=""), strict=True, skipinitialspace=comma != ",")
+    with contextlib.suppress(csv.Error):
+        for row in reader:
+            if len(row) != 3:
+                assume(any(row[3:]) or len(row) < 3)  # Blank cells at the end may be padding.
+                break
+            expected.append(tuple(row))
+            line = reader.line_num + 1
+        else:
+            assert as_rows(read(path, sizes=[7, 999], delimiter=",")) == expected[1:]
+            return
+    named = int(re.match(r"a.csv, line (\d+)", refusal(path, sizes=[7, 999], delimiter=","))[1])
+    assert line <= named <= reader.line_num
 
 
 @pytest.mark.parametrize(

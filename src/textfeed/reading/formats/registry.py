@@ -27,8 +27,8 @@ _DELIMITED = _TEXT | {"names", "delimiter", "quoting", "skip_lines", "skip_surpl
 _FORMATS = [
     Format("text", "", _PLAIN | {"label"}, "plain_text:PlainText", {"unit": "line"}),
     Format("folders", "", _PLAIN | {"classes"}, "plain_text:PlainText", {"unit": "file"}),
-    Format("csv", ".csv", _DELIMITED, "delimited:Csv"),
-    Format("tsv", ".tsv .tab", _DELIMITED, "delimited:Csv"),
+    Format("csv", ".csv", _DELIMITED, "csv.reader:Delimited"),
+    Format("tsv", ".tsv .tab", _DELIMITED, "csv.reader:Delimited"),
     Format("jsonl", ".jsonl .ndjson", _TEXT, "json.reader:Json"),
     Format("json", ".json", _TEXT | {"field"}, "json.reader:Json"),
     Format("conll", ".conll", _TEXT | {"names", "delimiter"}, "conll:Conll"),

@@ -1,150 +1,208 @@
-"""Cutting a block into rows and cells, strictly: a misplaced quote is reported, never read past."""
+"""The offsets of the rows and cells in some text, and the copying of cells into Arrow arrays."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from textfeed._base.kernels import I32, I64, U8, kernel, scratch
-from textfeed._base.kernels.primitives import address_of, bytes_equal, load_u8, trailing_zeros
+from textfeed._base.kernels import I32, I64, U8, helper, kernel, scratch
+from textfeed._base.kernels.primitives import address_of, bytes_equal, copy_bytes, trailing_zeros
 from textfeed.reading.faults import Fault
-from textfeed.reading.formats.text.blocks import Block, block_of, strings_at
-from textfeed.reading.formats.text.pieces import after_line
-from textfeed.reading.tables.buffers import Flags
+from textfeed.reading.formats.csv.scanning import (
+    CR,
+    LF,
+    NEVER_CLOSED,
+    QUOTE,
+    SPACE,
+    TEXT_AFTER_QUOTE,
+    Dialect,
+    Scan,
+    scan,
+)
+from textfeed.reading.formats.text.blocks import Block, block_of
+from textfeed.reading.tables.buffers import Flags, string_array
 
-# A cell's marks.
-QUOTED, DOUBLED_QUOTE, BARE_QUOTE = 1, 2, 4
+__all__ = ["Cells", "Dialect", "cut_cells", "cut_window", "scan_window"]
 
-_QUOTE, _LF, _CR, _SPACE, _TAB = b'"\n\r \t'
-_NEVER_CLOSED, _TEXT_AFTER_QUOTE = 1, 2
+_TAB = ord("\t")
+_COPY_STEP = 64
 _CAUSES = {
-    _NEVER_CLOSED: "the quote that opens a cell here is never closed",
-    _TEXT_AFTER_QUOTE: "the cell that starts here goes on after its closing quote",
+    NEVER_CLOSED: "the quote that opens a cell here is never closed",
+    TEXT_AFTER_QUOTE: "the cell that starts here goes on after its closing quote",
 }
 _REMEDY = "; if quotes are ordinary text, pass quoting=False"
 
 
-class Dialect(NamedTuple):
-    delimiter: str
-    quoting: bool
-    is_spaced: bool = False  # Whether a space after a delimiter belongs to it.
-
-
 class Cells(NamedTuple):
-    """The whole rows of a block, up to its first fault."""
+    """The whole rows of a block, up to the first misplaced quote. Offsets count from the block's start."""
 
     block: Block
-    starts: I32  # Of each cell, within any quotes.
+    # For each cell. The offsets leave out enclosing quotes.
+    starts: I32
     ends: I32
-    marks: U8
-    first_cells: I32  # Of each row, and of the row after the last.
-    row_starts: I32  # Likewise.
-    filled: I32  # How many cells each row has, without the blank ones at its end.
+    is_quoted: U8
+    # For each row, and one more for the end of the last.
+    first_cells: I32
+    row_starts: I32
+    # For each row.
+    filled: I32  # The number of its cells, without the blank ones at its end.
+    is_record: Flags  # Blank rows are not, except `""`: that is an empty cell in a table of one column.
+    seen: int  # As in `Scan`.
     fault: Fault | None
-    ends_in_quote: bool  # If so, more bytes may mend the fault.
 
     @property
     def counts(self) -> I32:
         return np.diff(self.first_cells)
 
-    @property
-    def is_record(self) -> Flags:
-        """Empty rows are not. In a table of one column, `""` is how an empty cell is written."""
-        is_lone_quoted = (self.counts == 1) & (self.marks[self.first_cells[:-1]] & QUOTED != 0)
-        is_record: Flags = (self.filled > 0) | is_lone_quoted
-        return is_record
+    def strings(self, cells: NDArray[np.integer]) -> pa.Array:
+        """The texts of the cells with these indices, with doubled quotes made single."""
+        return self.columns(cells, [0])[0]
 
-    def strings(self, cells: I32 | slice) -> pa.Array:
-        has_pairs = self.marks[cells] & DOUBLED_QUOTE != 0
-        return strings_at(self.block, self.starts[cells], self.ends[cells], b'""', has_pairs)
+    def columns(self, first_cells: NDArray[np.integer], positions: Iterable[int]) -> list[pa.Array]:
+        """`strings(first_cells + position)` for each position, in one pass over the rows."""
+        rows, columns = np.ascontiguousarray(first_cells, np.int32), np.fromiter(positions, np.int32)
+        grid = self.starts, self.ends, rows, len(rows), columns, len(columns)
+        sizes = np.full(len(columns), _COPY_STEP, np.int64)
+        _add_lengths(*grid, sizes)
+        text = scratch(sizes.sum(), np.uint8)
+        offsets = scratch(len(columns) * (len(rows) + 1), np.int32).reshape(len(columns), len(rows) + 1)
+        offsets[:, 0], bases = 0, np.cumsum(sizes) - sizes
+        _copy_cells(self.block.data, self.is_quoted, *grid, bases, offsets, text)
+        return [
+            string_array(each, text[base : base + each[-1]])
+            for each, base in zip(offsets, bases, strict=True)
+        ]
 
 
 def cut_cells(block: Block, dialect: Dialect) -> Cells:
-    most_rows = block.occurrences(_LF) + 1
-    most_cells = most_rows + block.occurrences(ord(dialect.delimiter))
-    starts, ends, marks = (scratch(most_cells, kind) for kind in (np.int32, np.int32, np.uint8))
-    first_cells, row_starts, filled = (scratch(most_rows, np.int32) for _ in range(3))
-    problem = np.zeros(2, np.int64)
-    settings = ord(dialect.delimiter), dialect.quoting, dialect.is_spaced
-    rows = _cut_cells(
-        block.data, block.size, *settings, starts, ends, marks, first_cells, row_starts, filled, problem
-    )
-    kind, offset = problem.tolist()
-    fault = Fault(offset, _CAUSES[kind] + _REMEDY) if kind else None
-    count = first_cells[rows]
-    by_cell = starts[:count], ends[:count], marks[:count]
-    by_row = first_cells[: rows + 1], row_starts[: rows + 1], filled[:rows]
-    return Cells(block, *by_cell, *by_row, fault, kind == _NEVER_CLOSED)
+    return _cells_of(block.data, scan(block.data[: block.size], dialect), dialect)
 
 
-def cut_window(window: bytes, is_last: bool, dialect: Dialect) -> Cells:
-    """The whole rows in the next bytes of a file. A row that merely goes on beyond them is no fault."""
-    cells = cut_cells(block_of(window[: after_line(window, is_last)]), dialect)
-    return cells._replace(fault=None) if cells.ends_in_quote and not is_last else cells
+def cut_window(window: U8, is_last: bool, dialect: Dialect) -> Cells:
+    """The whole rows in a `Cursor.view`."""
+    return _cells_of(*scan_window(window, is_last, dialect), dialect)
+
+
+def scan_window(window: U8, is_last: bool, dialect: Dialect) -> tuple[U8, Scan]:
+    """The text and its scan.
+
+    In a file's last window, a missing final line feed is added. In any other, an open quote is no fault,
+    since it may close in the bytes that follow.
+    """
+    if is_last and len(window) and window[-1] != LF:
+        window = block_of(window.tobytes()).data[: len(window) + 1]
+    found = scan(window, dialect)
+    return window, found if is_last else found._replace(seen=found.seen & ~NEVER_CLOSED)
+
+
+def _cells_of(text: U8, found: Scan, dialect: Dialect) -> Cells:
+    cells, rows = (int(np.bitwise_count(masks.view(np.uint64)).sum()) for masks in found[:2])
+    by_cell = scratch(cells, np.int32), scratch(cells, np.int32), scratch(cells, np.uint8)
+    first_cells, row_starts = scratch(rows + 1, np.int32), scratch(rows + 1, np.int32)
+    filled, is_record = scratch(rows, np.int32), scratch(rows, np.uint8)
+    given = text, found.cell_ends, len(found.cell_ends), dialect.quoting, dialect.is_spaced
+    next_cell = _cut_cells(*given, *by_cell, first_cells, row_starts, filled, is_record)
+    cause = _CAUSES.get(found.misplaced_quote)
+    fault = Fault(next_cell, cause + _REMEDY) if cause else None
+    starts, ends, is_quoted = (each[: first_cells[rows]] for each in by_cell)
+    by_row = first_cells, row_starts, filled, is_record.view(bool)
+    return Cells(Block(text, int(row_starts[rows])), starts, ends, is_quoted, *by_row, found.seen, fault)
+
+
+@helper
+def _is_blank(text: U8, start: int, end: int) -> bool:
+    while (start < end) & ((text[start] == SPACE) | (text[start] == _TAB)):
+        start += 1
+    return start == end
 
 
 @kernel
 def _cut_cells(
-    data: U8,
-    size: int,
-    delimiter: int,
+    text: U8,
+    cell_ends: I64,
+    mask_count: int,
     quoting: int,
     is_spaced: int,
     starts: I32,
     ends: I32,
-    marks: U8,
+    is_quoted: U8,
     first_cells: I32,
     row_starts: I32,
     filled: I32,
-    problem: I64,
+    is_record: U8,
 ) -> int:
-    base = address_of(data)
-    at = cells = rows = 0
-    first_cells[0] = row_starts[0] = filled[0] = 0
-    while at < size:
-        start, mark = at, 0
-        if (quoting != 0) & (load_u8(base + at) == _QUOTE):
-            start, mark = at + 1, QUOTED
-            at += 1
-            while at < size:
-                if load_u8(base + at) != _QUOTE:
-                    at += trailing_zeros(bytes_equal(base + at, _QUOTE))
-                elif load_u8(base + at + 1) == _QUOTE:
-                    at, mark = at + 2, QUOTED | DOUBLED_QUOTE
-                else:
-                    break
-            if at >= size:
-                problem[0], problem[1] = _NEVER_CLOSED, start - 1
-                return rows
-            end = at
-            at += 1
-            while load_u8(base + at) == _CR:
-                at += 1
-            if (load_u8(base + at) != _LF) & ((load_u8(base + at) != delimiter) | (at > end + 1)):
-                problem[0], problem[1] = _TEXT_AFTER_QUOTE, start - 1
-                return rows
-        else:
-            length = 64
-            while length == 64:
-                stops = bytes_equal(base + at, delimiter) | bytes_equal(base + at, _LF)
-                length = trailing_zeros(stops)
-                mark |= BARE_QUOTE * (trailing_zeros(bytes_equal(base + at, _QUOTE)) < length)
-                at += length
-            end = at
-            while (load_u8(base + at) == _LF) & (end > start) and load_u8(base + end - 1) == _CR:
+    """Returns where the cell after the last one starts."""
+    start = cell = first = row = index = 0
+    first_cells[0] = row_starts[0] = 0
+    while index < mask_count:
+        mask = cell_ends[index]
+        while mask:
+            end = 64 * index + trailing_zeros(mask)
+            mask &= mask - 1
+            if end < start:  # The delimiter is a space, and this one was skipped as the space after it.
+                continue
+            quoted = quoting & (text[start] == QUOTE)
+            starts[cell], ends[cell], is_quoted[cell] = start + quoted, end - quoted, quoted
+            cell += 1
+            if text[end] != LF:
+                start = end + 1 + (is_spaced & (text[end + 1] == SPACE))
+                continue
+            after_row = end + 1
+            while end > start and text[end - 1] == CR:
                 end -= 1
-        starts[cells], ends[cells], marks[cells] = start, end, mark
-        cells += 1
-        while (start < end) & ((load_u8(base + start) == _SPACE) | (load_u8(base + start) == _TAB)):
-            start += 1
-        if start < end:
-            filled[rows] = cells - first_cells[rows]
-        at += 1
-        if load_u8(base + at - 1) == _LF:
-            rows += 1
-            first_cells[rows], row_starts[rows], filled[rows] = cells, at, 0
-        else:
-            at += is_spaced & (load_u8(base + at) == _SPACE)
-    return rows
+            ends[cell - 1] = end - quoted
+            last = cell
+            while last > first and _is_blank(text, starts[last - 1], ends[last - 1]):
+                last -= 1
+            filled[row], is_record[row] = last - first, (last > first) | (quoted & (cell == first + 1))
+            row += 1
+            first_cells[row] = first = cell
+            row_starts[row] = start = after_row
+        index += 1
+    return start
+
+
+@kernel
+def _add_lengths(starts: I32, ends: I32, rows: I32, height: int, columns: I32, width: int, sizes: I64) -> int:
+    for row in range(height):
+        for column in range(width):
+            cell = rows[row] + columns[column]
+            sizes[column] += ends[cell] - starts[cell]
+    return 0
+
+
+@kernel
+def _copy_cells(
+    text: U8,
+    is_quoted: U8,
+    starts: I32,
+    ends: I32,
+    rows: I32,
+    height: int,
+    columns: I32,
+    width: int,
+    bases: I64,
+    offsets: I32,
+    out: U8,
+) -> int:
+    """Copies whole steps, which needs no call of memcpy. So each column needs a step of spare room."""
+    for row in range(height):
+        for column in range(width):
+            cell, slot = rows[row] + columns[column], column * (height + 1) + row
+            at, end = address_of(text) + starts[cell], address_of(text) + ends[cell]
+            base = address_of(out) + bases[column]
+            to = base + offsets[slot]
+            while at < end:
+                copy_bytes(to, at, _COPY_STEP)
+                step = min(end - at, _COPY_STEP)
+                quote = trailing_zeros(bytes_equal(at, QUOTE) & (0 - is_quoted[cell]))
+                if quote < step:
+                    at, to = at + quote + 2, to + quote + 1
+                else:
+                    at, to = at + step, to + step
+            offsets[slot + 1] = to - base
+    return 0

@@ -1,28 +1,34 @@
-"""What the first rows of a CSV or TSV file tell: its delimiter, its header and its width."""
+"""Detects the delimiter, the header and the number of columns from a CSV or TSV file's first rows."""
 
 import re
 from typing import NamedTuple
 
+import numpy as np
+
+from textfeed._base.kernels import U8
 from textfeed.errors import count_of, show
 from textfeed.reading.faults import Fault
-from textfeed.reading.formats.csv.cells import Cells, Dialect, cut_window
+from textfeed.reading.formats.csv.cells import Cells, cut_window
+from textfeed.reading.formats.csv.scanning import Dialect
+from textfeed.reading.formats.csv.titles import Row, check_single_column_header, title_length
 from textfeed.reading.formats.text.blocks import block_of, check_utf8
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor
 from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import Flags
 from textfeed.reading.tables.columns import fold
-from textfeed.reading.titles import Row, doubt_lone_header, title_length
 
 _DELIMITERS = {"csv": ",;\t|", "tsv": "\t,;|"}
 _SAMPLE_ROWS = 24
-_ENOUGH_BYTES = 1 << 20
+_SAMPLE_BYTES = 1 << 20  # Past this, one row is sample enough.
 _EXCEL_HINT = re.compile(rb'"?sep=([\t -!#-~])"?\r?\n')
 
 
 class Shape(NamedTuple):
+    """How a file's rows are written, and how many cells they must have."""
+
     dialect: Dialect
     names: tuple[str, ...]
-    widest: int  # A row may have this many cells, if those without a name are empty.
+    widest: int  # A row may have up to this many cells, if those past the named columns are blank.
     has_header: bool
     skips_surplus: bool
 
@@ -34,7 +40,7 @@ class Shape(NamedTuple):
         return wrong
 
     def check(self, cells: Cells) -> None:
-        """Raise the first fault among some rows."""
+        """Raise the first fault: a row of the wrong width, or else a misplaced quote."""
         if (wrong := self.misfits(cells)).any():
             width, counts = len(self.names), cells.counts
             row = wrong.argmax()
@@ -49,12 +55,12 @@ class Shape(NamedTuple):
             raise cells.fault
 
 
-class _Reading(NamedTuple):
-    """The head of a file under one delimiter."""
+class _Candidate(NamedTuple):
+    """The first rows of a file, as one dialect reads them."""
 
     shape: Shape
     rows: list[Row]  # From the header on, if there is one.
-    fits: bool
+    fits: bool  # Whether they form a table of two or more columns.
     fault: Fault | None
     has_title: bool
 
@@ -62,34 +68,38 @@ class _Reading(NamedTuple):
 class Head(NamedTuple):
     shape: Shape
     header_bytes: int
-    title: bytes = b""  # All that precedes the header, if that was taken for a title.
+    title: bytes = b""  # The lines above the header, if they were skipped as a title.
 
 
-class _Precedent(NamedTuple):
+class _KnownHeader(NamedTuple):
     header: bytes
     whole_row: re.Pattern[bytes]
     shape: Shape
 
 
 class Heads:
-    """Reads the heads of a source's files. Studying one takes longer than parsing a small file."""
+    """Finds the header of each file of a source.
+
+    Detection takes longer than parsing a small file. So a file reuses the last result if it starts with the
+    same header, followed by a row of the same width.
+    """
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._precedents: dict[bool, _Precedent] = {}
+        self._known: dict[bool, _KnownHeader] = {}  # By `quoting`.
 
     def read(self, cursor: Cursor, quoting: bool) -> Head:
-        """Move to the header."""
+        """Move the cursor to the start of the header, or of the first row if there is no header."""
         head, start = cursor.peek(HEAD_BYTES), cursor.position
-        known = self._precedents.get(quoting)
+        known = self._known.get(quoting)
         if known and head.startswith(known.header) and known.whole_row.match(head, len(known.header)):
             return Head(known.shape, len(known.header))
         shape, length, _ = found = _read_head(cursor, self._options, quoting)
         header, delimiter = cursor.peek(length), shape.dialect.delimiter
-        # A title, padding, or spaces after the delimiters would leave something for the rows to decide.
+        # With a title, blank extra columns or spaces after delimiters, the result depends on the rows too.
         is_plain = cursor.position == start and 1 < len(shape.names) == shape.widest
         if is_plain and header.endswith(b"\n") and f"{delimiter} ".encode() not in header:
-            self._precedents[quoting] = _Precedent(header, _whole_row(shape), shape)
+            self._known[quoting] = _KnownHeader(header, _whole_row(shape), shape)
         return found
 
 
@@ -111,7 +121,7 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> Head:
         delimiters = options.delimiter or hint[1].decode()
         cursor.skip(hint.end())
 
-    shape, rows, _, fault, has_title = _choose_reading(cursor, options, delimiters, quoting)
+    shape, rows, _, fault, has_title = _choose_candidate(cursor, options, delimiters, quoting)
     if not rows:
         if fault:
             raise fault
@@ -120,7 +130,8 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> Head:
     if options.names is None or not options.skip_bad_rows:
         check_utf8(block_of(cursor.peek(first.end)), options.encoding)
     if options.names is None:
-        has_gap = not all(cell.strip() for cell in first.cells[1 : first.filled])  # An index has no name.
+        # The first column may lack a name, as the index that pandas writes does.
+        has_gap = not all(cell.strip() for cell in first.cells[1 : first.filled])
         is_guessed = options.columns is None and options.skip_lines is None
         if has_gap and is_guessed:
             cause = (
@@ -129,7 +140,7 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> Head:
             )
             raise Fault(first.start, cause)
         if is_guessed:
-            doubt_lone_header(rows)
+            check_single_column_header(rows)
         title = (hint[0] if hint else b"") + cursor.peek(first.start) if has_title else b""
         cursor.skip(first.start)
         return Head(shape, first.end - first.start, title)
@@ -140,14 +151,15 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> Head:
 
 
 def _skip_lines(cursor: Cursor, count: int, dialect: Dialect) -> None:
-    """And the rest of the last one's row, since a quoted cell of a header may hold a line end."""
+    """Skip `count` lines, and go on to the end of the row if they stop inside a quoted cell."""
     head, start = cursor.peek(HEAD_BYTES), cursor.position
     for _ in range(count):
         if not cursor.peek(1):
             break
         cursor.skip(cursor.find(_after_first_line, 256))
     if b'"' in head[: (skipped := cursor.position - start)]:
-        ends = cut_window(head, len(head) < HEAD_BYTES, dialect).row_starts.tolist()
+        window = block_of(head).data[: len(head)]
+        ends = cut_window(window, len(head) < HEAD_BYTES, dialect).row_starts.tolist()
         cursor.skip(next((min(end, len(head)) - skipped for end in ends if end >= skipped), 0))
 
 
@@ -155,43 +167,43 @@ def _after_first_line(window: bytes, is_last: bool) -> int:
     return window.find(b"\n") + 1 or (len(window) if is_last else 0)
 
 
-def _choose_reading(cursor: Cursor, options: Options, delimiters: str, quoting: bool) -> _Reading:
-    usual = _read_with(cursor, options, Dialect(delimiters[0], quoting))
+def _choose_candidate(cursor: Cursor, options: Options, delimiters: str, quoting: bool) -> _Candidate:
+    usual = _try_dialect(cursor, options, Dialect(delimiters[0], quoting))
     # Decimal commas can make a file with semicolons look like a table of commas too.
     rivals = delimiters[1:] if not usual.fits else ";" if delimiters[:2] == ",;" else ""
     head = cursor.peek(HEAD_BYTES)
     others = [
-        _read_with(cursor, options, Dialect(rival, quoting)) for rival in rivals if rival.encode() in head
+        _try_dialect(cursor, options, Dialect(rival, quoting)) for rival in rivals if rival.encode() in head
     ]
-    fitting = [reading for reading in (usual, *others) if reading.fits]
+    fitting = [each for each in (usual, *others) if each.fits]
     if len(fitting) > 1:
-        choices = " or ".join(f"delimiter={reading.shape.dialect.delimiter!r}" for reading in fitting)
+        choices = " or ".join(f"delimiter={each.shape.dialect.delimiter!r}" for each in fitting)
         raise Fault(0, f"more than one delimiter gives a whole table; pass {choices}")
     if fitting:
         return fitting[0]
     if options.names is not None:
         return usual
-    return max((usual, *others), key=lambda reading: len(reading.shape.names))
+    return max((usual, *others), key=lambda each: len(each.shape.names))
 
 
-def _read_with(cursor: Cursor, options: Options, dialect: Dialect) -> _Reading:
+def _try_dialect(cursor: Cursor, options: Options, dialect: Dialect) -> _Candidate:
     rows, fault = _sample(cursor, dialect)
     title = title_length(rows, options) if options.names is None and options.skip_lines is None else 0
     rows = rows[title:]
     first = rows[0] if rows else None
     if options.names is None and not dialect.is_spaced and _is_spaced(rows):
-        return _read_with(cursor, options, dialect._replace(is_spaced=True))
+        return _try_dialect(cursor, options, dialect._replace(is_spaced=True))
     names, widest, body = options.names or (), len(options.names or ()), rows
     if options.names is None and first:
         named = enumerate(first.cells[: first.filled], 1)
         names = tuple(name.strip() or f"column_{number}" for number, name in named)
         widest, body = len(first.cells), rows[1:]
-    # Empty cells at the end count as padding only if all rows have them: else a row may have slipped.
+    # Extra blank cells are allowed only if all rows have them. In one row they suggest a stray delimiter.
     widest = max(widest, min((len(row.cells) for row in body), default=0))
     misfits = sum(not row.filled <= len(names) <= len(row.cells) <= widest for row in body)
     fits = len(names) > 1 and misfits <= (len(body) // 2 if options.skip_bad_rows else 0)
     shape = Shape(dialect, names, widest, options.names is None, bool(options.skip_surplus))
-    return _Reading(shape, rows, fits and first is not None and not fault, fault, title > 0)
+    return _Candidate(shape, rows, fits and first is not None and not fault, fault, title > 0)
 
 
 def _is_spaced(rows: list[Row]) -> bool:
@@ -203,22 +215,23 @@ def _is_spaced(rows: list[Row]) -> bool:
 
 
 def _sample(cursor: Cursor, dialect: Dialect) -> tuple[list[Row], Fault | None]:
-    """The first records, and the fault that cut them short."""
+    """The first records, and the misplaced quote that ended the sample early, if any."""
     found: list[Cells] = []
 
-    def has_enough(window: bytes, is_last: bool) -> bool:
+    def has_enough(window: U8, is_last: bool) -> bool:
         found[:] = [cut_window(window, is_last, dialect)]
-        needed = _SAMPLE_ROWS if len(window) < _ENOUGH_BYTES else 1
+        needed = _SAMPLE_ROWS if len(window) < _SAMPLE_BYTES else 1
         return bool(found[0].fault or found[0].is_record.sum() >= needed)
 
-    cursor.find(has_enough, HEAD_BYTES)
+    cursor.scan(has_enough, HEAD_BYTES)
     cells = found[0]
     numbers = cells.is_record.nonzero()[0][:_SAMPLE_ROWS].tolist()
     count = numbers[-1] + 1 if numbers else 0
     firsts, starts = cells.first_cells[: count + 1].tolist(), cells.row_starts[: count + 1].tolist()
-    # As bytes, since a bad one is reported later and with its line.
+    # Invalid UTF-8 is replaced here. It is reported later, with its line.
     texts = [
-        text.decode(errors="replace") for text in cells.strings(slice(firsts[-1])).view("binary").to_pylist()
+        text.decode(errors="replace")
+        for text in cells.strings(np.arange(firsts[-1])).view("binary").to_pylist()
     ]
     rows = [
         Row(texts[firsts[row] : firsts[row + 1]], int(cells.filled[row]), starts[row], starts[row + 1])

@@ -1,6 +1,7 @@
-"""Whether a TSV file quotes its cells. Spreadsheets and pandas do; most corpora hold quotes as plain text.
+"""Detects whether a TSV file quotes its cells. Spreadsheets and pandas do; in most corpora quotes are text.
 
-The whole file decides, so that the answer cannot depend on where chunks end.
+The whole file is read with quoting and, if that settles nothing, without. A sample would be faster, but a
+late row could contradict it.
 """
 
 import math
@@ -8,11 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from textfeed._base.kernels import U8
 from textfeed.errors import DataError, count_of
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.inputs import Input
-from textfeed.reading.formats.csv.cells import BARE_QUOTE, DOUBLED_QUOTE, QUOTED, Cells, cut_window
+from textfeed.reading.formats.csv.cells import Cells, cut_window
 from textfeed.reading.formats.csv.header import Heads
+from textfeed.reading.formats.csv.scanning import (
+    BARE_QUOTE,
+    DOUBLED_QUOTE,
+    QUOTED_CELL,
+    QUOTED_COMMA,
+    QUOTED_SEPARATOR,
+)
 from textfeed.reading.formats.text.pieces import Cursor
 from textfeed.reading.options import Options
 
@@ -21,58 +30,54 @@ _WINDOW_BYTES = 1 << 20
 
 @dataclass
 class _Survey:
-    """How a file reads with quoting, or without."""
+    """The outcome of reading a whole file with quoting, or without."""
 
-    fails_at: float = math.inf
+    fails_at: float = math.inf  # The offset of the first fault.
     rows: int = 0
     skipped: int = 0  # With `skip_bad_rows`, rows of the wrong width do not end the survey.
-    marks: int = 0  # Of all cells together.
+    seen: int = 0  # As in `Scan`, for the whole file.
     rows_with_quotes: int = 0
-    quotes_a_comma: bool = False
-    quotes_a_border: bool = False  # Of a cell or a row.
-    first_quote: str = ""
+    first_quote: str = ""  # The file and line of the first quoted cell.
 
     @property
-    def is_whole(self) -> bool:
+    def is_valid(self) -> bool:
         return self.fails_at == math.inf and not self.skipped
 
-    def add(self, cells: Cells, delimiter: str, cursor: Cursor) -> None:
-        self.rows += int(cells.is_record.sum())
-        self.marks |= int(np.bitwise_or.reduce(cells.marks))
-        quoted = np.flatnonzero(cells.marks & QUOTED)
-        if not len(quoted):
-            return
-        self.first_quote = self.first_quote or cursor.place(int(cells.starts[quoted[0]]))
-        self.rows_with_quotes += int(np.count_nonzero(np.diff(np.searchsorted(quoted, cells.first_cells))))
-        text = cells.strings(quoted.astype(np.int32)).buffers()[2].to_pybytes()
-        self.quotes_a_comma |= b"," in text
-        self.quotes_a_border |= b"\n" in text or delimiter.encode() in text
+    def add(self, cells: Cells, cursor: Cursor) -> None:
+        self.rows += int(np.count_nonzero(cells.is_record))
+        self.seen |= cells.seen
+        if cells.is_quoted.any():
+            self.first_quote = self.first_quote or cursor.place(int(cells.starts[cells.is_quoted.argmax()]))
+            has_quotes = np.bitwise_or.reduceat(cells.is_quoted, cells.first_cells[:-1])
+            self.rows_with_quotes += int(np.count_nonzero(has_quotes))
 
 
 def uses_quoting(file: Input, options: Options, heads: Heads) -> bool:
     if not _has_quote(file, options):
         return False
     quoted = _survey(file, options, heads, quoting=True)
-    if quoted.fails_at == math.inf and not quoted.marks & QUOTED:
+    if quoted.fails_at == math.inf and not quoted.seen & QUOTED_CELL:
         return False
-    has_same_cells = quoted.fails_at == math.inf and not quoted.quotes_a_border
+    has_same_cells = quoted.fails_at == math.inf and not quoted.seen & QUOTED_SEPARATOR
     plain = quoted if has_same_cells else _survey(file, options, heads, quoting=False)
-    if quoted.is_whole != plain.is_whole:
-        return quoted.is_whole
+    if quoted.is_valid != plain.is_valid:
+        return quoted.is_valid
     if plain.skipped and (quoted.fails_at, quoted.skipped) != (plain.fails_at, plain.skipped):
         raise DataError(
             f"{file.name}: which rows are bad depends on whether quotes enclose cells; "
             "pass quoting=True if they do, or quoting=False if they are ordinary text"
         )
     if quoted.fails_at != math.inf or plain.fails_at != math.inf:
-        return quoted.fails_at > plain.fails_at  # If both fail, the later error is the real one.
+        return quoted.fails_at > plain.fails_at  # If both fail, trust the one that got further.
 
     if quoted.rows == plain.rows:
-        # A writer that quotes leaves no quote bare, and quotes either all text or only what needs it.
-        has_bare, has_doubled = quoted.marks & BARE_QUOTE, quoted.marks & DOUBLED_QUOTE
+        # A CSV writer never leaves a bare quote, and quotes either every row or the cells that need it.
+        has_bare, has_doubled = quoted.seen & BARE_QUOTE, quoted.seen & DOUBLED_QUOTE
         if has_bare and not has_doubled:
             return False
-        if not has_bare and (has_doubled or quoted.quotes_a_comma or quoted.rows_with_quotes == quoted.rows):
+        if not has_bare and (
+            has_doubled or quoted.seen & QUOTED_COMMA or quoted.rows_with_quotes == quoted.rows
+        ):
             return True
     header = options.names is None
     raise DataError(
@@ -97,17 +102,17 @@ def _survey(file: Input, options: Options, heads: Heads, *, quoting: bool) -> _S
         try:
             shape = heads.read(cursor, quoting).shape
 
-            def add_rows(window: bytes, is_last: bool) -> int:
+            def add_rows(window: U8, is_last: bool) -> int:
                 cells = cut_window(window, is_last, shape.dialect)
                 if options.skip_bad_rows and not cells.fault:
                     survey.skipped += int(shape.misfits(cells).sum())
                 else:
                     shape.check(cells)
-                survey.add(cells, shape.dialect.delimiter, cursor)
+                survey.add(cells, cursor)
                 return min(len(window), int(cells.row_starts[-1]))
 
             while cursor.peek(1):
-                cursor.skip(cursor.find(add_rows, _WINDOW_BYTES))
+                cursor.skip(cursor.scan(add_rows, _WINDOW_BYTES))
         except Fault as fault:
             survey.fails_at = cursor.position + fault.offset
     return survey

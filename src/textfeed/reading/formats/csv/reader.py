@@ -1,18 +1,18 @@
-"""CSV and TSV. Every cell is text."""
+"""The reader of CSV and TSV files. Every cell is read as text."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from textfeed._base.kernels import I32
+from textfeed._base.kernels import I32, U8
 from textfeed.errors import DataError, UsageError, show_all
-from textfeed.reading.files.inputs import Input
-from textfeed.reading.formats.csv.cells import cut_cells, cut_window
+from textfeed.reading.files.inputs import Files
+from textfeed.reading.formats.csv.cells import cut_cells, cut_window, scan_window
 from textfeed.reading.formats.csv.header import Heads, Shape
 from textfeed.reading.formats.csv.quoting import uses_quoting
 from textfeed.reading.formats.text.blocks import Block
-from textfeed.reading.formats.text.parsing import Parsed
-from textfeed.reading.formats.text.pieces import Cursor, Piece, after_line
+from textfeed.reading.formats.text.parsing import Parsed, TextReader
+from textfeed.reading.formats.text.pieces import Cursor, Piece
 from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.columns import Selection, match_columns
@@ -21,18 +21,11 @@ from textfeed.reading.titles import Title
 
 class CsvColumns(NamedTuple):
     shape: Shape
-    positions: dict[str, int]  # Of the columns to read.
+    positions: dict[str, int]  # For each column to read, its index in a row.
 
 
-class Delimited:
-    gap = b""
-
-    def __init__(self, options: Options) -> None:
-        self.options = options
-
-    def cut(
-        self, files: Iterable[Input], chunk_bytes: int, note: Callable[[Title], None] | None = None
-    ) -> Iterator[Piece]:
+class Delimited(TextReader):
+    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
         options, selection = self.options, self.options.columns
         heads = Heads(options)
         for file in files:
@@ -45,11 +38,15 @@ class Delimited:
                     raise DataError(f"{file.name} is empty: it has not even a header")
                 # Later files may order and spell the first file's columns in their own way.
                 selection = selection or {name: name for name in shape.names}
-                layout = CsvColumns(shape, self._find_columns(selection, shape, cursor))
-                if title and note:
-                    note(Title.of(file.name, title))
+                context = CsvColumns(shape, self._find_columns(selection, shape, cursor))
+                if title:
+                    files.titles.add(Title.of(file.name, title))
                 cursor.skip(header_length)
-                yield from cursor.pieces(functools.partial(_after_row, shape, options), chunk_bytes, layout)
+                border = functools.partial(_after_row, shape, options)
+                while True:
+                    yield cursor.take(cursor.scan(border, chunk_bytes), context)
+                    if not cursor.peek(1):
+                        break
 
     def _find_columns(self, selection: Selection, shape: Shape, cursor: Cursor) -> dict[str, int]:
         names = shape.names
@@ -65,25 +62,25 @@ class Delimited:
             )
         return positions
 
-    def find_records(self, block: Block, layout: CsvColumns) -> tuple[I32, I32]:
-        cells = cut_cells(block, layout.shape.dialect)  # `cut` has refused any misplaced quote.
+    def find_records(self, block: Block, context: CsvColumns) -> tuple[I32, I32]:
+        cells = cut_cells(block, context.shape.dialect)  # `cut` has refused any misplaced quote.
         return cells.row_starts[:-1][cells.is_record], cells.row_starts[1:][cells.is_record]
 
-    def parse(self, block: Block, layout: CsvColumns) -> Parsed:
-        cells = cut_cells(block, layout.shape.dialect)
-        layout.shape.check(cells)
+    def parse(self, block: Block, context: CsvColumns) -> Parsed:
+        cells = cut_cells(block, context.shape.dialect)
+        context.shape.check(cells)
         records = cells.is_record
         first_cells = cells.first_cells[:-1][records]
-        columns = {name: cells.strings(first_cells + position) for name, position in layout.positions.items()}
+        arrays = cells.columns(first_cells, context.positions.values())
+        columns = dict(zip(context.positions, arrays, strict=True))
         return Parsed(table_of(columns, len(first_cells)), cells.row_starts[:-1][records])
 
 
-def _after_row(shape: Shape, options: Options, window: bytes, is_last: bool) -> int:
-    if not shape.dialect.quoting or b'"' not in window:
-        return after_line(window, is_last)
-    cells = cut_window(window, is_last, shape.dialect)
-    if cells.fault:
+def _after_row(shape: Shape, options: Options, window: U8, is_last: bool) -> int:
+    """Where the last whole row ends. A misplaced quote is refused here: it hides where later rows start."""
+    _, found = scan_window(window, is_last, shape.dialect)
+    if found.misplaced_quote and (cells := cut_window(window, is_last, shape.dialect)).fault:
         if not options.skip_bad_rows:
-            shape.check(cells)  # A row before the quote may be at fault too.
+            shape.check(cells)  # An earlier row may have the wrong width.
         raise cells.fault
-    return min(len(window), int(cells.row_starts[-1]))
+    return min(len(window), found.size)
