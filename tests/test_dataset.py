@@ -236,3 +236,8 @@ def test_methods_of_tf_data_point_to_the_loader():
         data.padded_batch(2)
     with pytest.raises(AttributeError, match="has no attribute 'colums'"):
         data.colums  # noqa: B018
+
+
+def test_rows_without_keys_are_rows():
+    data = textfeed.read([{}, {}])
+    assert (list(data), len(data), data[1]) == ([{}, {}], 2, {})

@@ -146,6 +146,8 @@ class Dataset:
     def __iter__(self) -> Iterator[Row]:
         for chunk in self.current_source().chunks(CHUNK_BYTES):
             table = chunk.load()
+            if not table.num_columns:  # Arrow's `slice` gives such a table the wrong length.
+                yield from ({} for _ in range(len(table)))
             with locating_value_errors(chunk, table):
                 for start in range(0, len(table), _ROWS_AT_A_TIME):
                     yield from rows_of(table.slice(start, _ROWS_AT_A_TIME), self._features)
@@ -166,7 +168,8 @@ class Dataset:
         if isinstance(index, slice):
             return Dataset(self.rows.select(index), self._features)
         if isinstance(index, SupportsIndex) and not np.ndim(index):  # type: ignore[arg-type]
-            return rows_of(self.rows.row(self._position(operator.index(index))), self._features)[0]
+            rows = rows_of(self.rows.row(self._position(operator.index(index))), self._features)
+            return rows[0] if rows else {}  # A dataset may have no columns.
         return Dataset(self.rows.select(self._positions(np.asarray(index))), self._features)
 
     def _position(self, index: int) -> int:
