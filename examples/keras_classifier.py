@@ -25,7 +25,7 @@ history = model.fit(
     textfeed.Loader(train, 32, shuffle=True, bucket=True).to_tf_dataset("text", "label"),
     validation_data=textfeed.Loader(dev, 256).to_tf_dataset("text", "label"),
     epochs=4,
-    shuffle=False,  # The loader shuffles, anew for each epoch.
+    shuffle=False,  # The loader already reshuffles for each epoch.
     verbose=2,
 )
 print(f"accuracy {history.history['val_accuracy'][-1]:.3f}")

@@ -1,4 +1,4 @@
-"""Train a small GPT-2 on packed documents. Stop it at any time, and it goes on where it last saved.
+"""Train a small GPT-2 on packed documents. If you stop it, the next run resumes from the last checkpoint.
 
 python examples/packed_gpt2.py corpus.txt
 torchrun --nproc-per-node 2 examples/packed_gpt2.py corpus.txt
@@ -57,7 +57,7 @@ def log(epoch: int, loss: torch.Tensor) -> None:
 
 for epoch in range(loader.epoch, args.epochs):
     for step, batch in enumerate(loader, 1):
-        # This rank's part of the mean over all ranks' tokens.
+        # Dividing by the token count of all ranks makes their losses add up to the global mean.
         loss = parallel(**batch.to(device), num_items_in_batch=batch.loss_tokens).loss
         (loss * loader.world_size).backward()  # The factor undoes DDP's averaging.
         optimizer.step()

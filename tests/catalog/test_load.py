@@ -40,6 +40,8 @@ def test_options_reach_the_preparation(server, tmp_path):
     assert server.asked == ["CoLA.zip"] * 2
     textfeed.load("glue/cola", "test", build=textfeed.Build(cache=tmp_path / "cache"))
     assert any((tmp_path / "cache").rglob("CoLA.zip"))
+    with pytest.raises(textfeed.UsageError, match="build= takes"):
+        textfeed.load("glue/cola", build={"workers": 1})
 
 
 def test_every_other_argument_of_tfds_points_there():

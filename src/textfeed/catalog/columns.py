@@ -53,7 +53,7 @@ def as_column(given: Any) -> Any:
 
 def _numpy_type(dtype: Any) -> Any:
     dtype = getattr(dtype, "as_numpy_dtype", dtype)  # A type of TensorFlow.
-    if dtype in (object, np.object_, "object"):  # By name, as NumPy takes any unknown class for `object`.
+    if dtype in (object, np.object_, "object"):  # np.dtype would take any class for `object`.
         return np.str_
     with contextlib.suppress(TypeError, ValueError):
         if isinstance(dtype, str | type | np.dtype) and np.dtype(dtype).kind in "biufSU":

@@ -14,7 +14,7 @@ from textfeed._base.identity.digests import FilePath, digest_files
 from textfeed._base.identity.user_code import files_in
 from textfeed.catalog.downloads import Download, fetch
 from textfeed.catalog.entry import Entry, FileSpec
-from textfeed.errors import MissingFileError, UsageError, show_all
+from textfeed.errors import MissingFileError, UsageError, show, show_all
 from textfeed.storage.options import Build
 
 # `data_dir` may be shared with TFDS, whose dataset folders never have a hyphen in their names.
@@ -33,6 +33,8 @@ def data_folder(data_dir: FilePath | None = None, build: Build = Build()) -> Pat
             With neither, it is textfeed's usual cache.
         build: Its `cache=` may name the folder instead.
     """
+    if not isinstance(build, Build):
+        raise UsageError(f"build= takes a textfeed.Build(...), not {show(build)}")
     has_own_cache = not isinstance(build.cache, bool)
     if data_dir is not None and has_own_cache:
         raise UsageError("data_dir= and Build(cache=) both name the folder for the data; give one of them")
