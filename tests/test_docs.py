@@ -66,3 +66,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text("utf-8").lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    missing = [
+        path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "src/textfeed"))
+    ]
+    assert paths and not missing
