@@ -22,6 +22,7 @@ nav:
       - Frameworks: frameworks.md
       - Chat: chat.md
       - Encoder models: encoders.md
+      - Your own batches: extending.md
       - Word vectors: vectors.md
       - Remote data: remote.md
       - Clusters: cluster.md
