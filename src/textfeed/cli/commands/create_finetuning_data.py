@@ -14,11 +14,11 @@ from textfeed.cli.terminal import say_table
 from textfeed.errors import count_of
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create import glue, multilingual, retrieval, squad, tagging, tfds_params
-from textfeed.tfnlp.create.finetuning import SPLITS, Recipe, Setting, write_finetuning_data
+from textfeed.tfnlp.create.finetuning import SPLITS, Processor, RecordOptions, write_finetuning_data
 from textfeed.tfnlp.tokenization import bert_text
 
 _CLASSIFICATION = glue.TASKS | multilingual.TASKS
-_OTHER_TYPES: dict[str, Callable[..., Recipe]] = {
+_OTHER_TYPES: dict[str, Callable[..., Processor]] = {
     "regression": tfds_params.from_tfds,
     "squad": squad.squad,
     "retrieval": retrieval.retrieval,
@@ -54,7 +54,7 @@ _TASK_FLAGS = [
 ]
 
 
-def _recipe(flags: Mapping[str, Any]) -> Recipe:
+def _processor(flags: Mapping[str, Any]) -> Processor:
     """Call the chosen task's function. Its parameters are named after the flags that apply to it."""
     kind, chosen_by = flags["fine_tuning_task_type"], "fine_tuning_task_type"
     if kind != "classification":
@@ -87,6 +87,6 @@ def create_finetuning_data(meta_data_file_path: str, **flags: Any) -> None:
         raise click.UsageError("name an output, such as --train_data_output_path")
     text = functools.cache(functools.partial(bert_text, **tokenizer_options(flags)))
     text()  # Load the vocabulary now, so that a bad one fails before any download.
-    setting = Setting(text, flags["max_seq_length"], Build(workers=flags["workers"]))
-    written = write_finetuning_data(_recipe(flags), setting, paths, meta_data_file_path)
+    options = RecordOptions(text, flags["max_seq_length"], Build(workers=flags["workers"]))
+    written = write_finetuning_data(_processor(flags), options, paths, meta_data_file_path)
     say_table((count_of(count, "record"), path) for path, count in written.items())

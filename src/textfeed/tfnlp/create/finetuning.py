@@ -72,10 +72,6 @@ class Processor:
         return {"train_data_size": 0} | {f"{split}_data_size": size for split, size in sizes.items()}
 
 
-Recipe = Processor
-Setting = RecordOptions
-
-
 def write_finetuning_data(
     processor: Processor, options: RecordOptions, paths: Mapping[str, str], meta_path: str
 ) -> dict[str, int]:
