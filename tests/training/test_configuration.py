@@ -1,10 +1,16 @@
 """Files, overrides and the run's folder. Nothing here needs PyTorch."""
 
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from textfeed._base.files import place_of
 from textfeed.cli import main
+from textfeed.errors import UsageError
+from textfeed.tfnlp import DataConfig
 from textfeed.training import metrics
 from textfeed.training.model_dir import ModelDir
 from textfeed.training.overrides import as_yaml, parse_configuration
@@ -59,6 +65,25 @@ def test_values_in_an_override(text, expected):
         assert (config.task.train_data.input_path, config.trainer.loss_upper_bound) == (expected, 1e-4)
 
 
+def test_a_users_dataclass_extends_a_config():
+    @dataclasses.dataclass
+    class Mine(DataConfig):
+        buckets: tuple[int, ...] = (8,)
+        fields: list[str] = None
+        folder: Path | None = None
+        parser: Callable = len
+
+    config = Mine(input_path=(Path("a"), "b"), buckets=[8, 16], folder=Path("c"), parser=str)
+    config.check()
+    for changes, message in [
+        ({"buckets": [8, "16"]}, "data.buckets: .* integer, not '16'"),
+        ({"seed": True}, "data.seed: .* integer, not True"),
+        ({"mix_weights": {"a": "1"}}, "data.mix_weights: .* number, not '1'"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            config.replace(**changes).check("data.")
+
+
 def test_an_override_in_json():
     assert (
         parse_configuration(EXPERIMENT, [], ['{"trainer": {"train_steps": 7}}', ""]).trainer.train_steps == 7
@@ -72,13 +97,13 @@ def test_an_override_in_json():
             "--params_override=trainer.train_step=1",
             "trainer.train_step is not a known key; did you mean train_steps?",
         ),
-        ("--params_override=trainer.train_steps=many", "trainer.train_steps takes int, not 'many'"),
+        ("--params_override=trainer.train_steps=many", "train_steps: Input should be a valid integer"),
         ("--params_override=task.name=a,task.model.cls_heads[0].name=b", "cls_heads[0] is not a known key"),
-        ("--params_override=task.model.encoder.bert.dropout_rate=2", "at least 0 and below 1, not 2"),
-        ("--params_override=task.model.encoder.bert.hidden_size=0", "hidden_size is at least 1, not 0"),
-        ("--params_override=trainer.optimizer_config.optimizer.adamw.beta_1=1", "beta_1 is at least 0"),
-        ("--params_override=trainer.max_to_keep=0", "trainer.max_to_keep is at least 1"),
-        ("--params_override=trainer=1", "trainer takes keys and values"),
+        ("--params_override=task.model.encoder.bert.dropout_rate=2", "less than 1, not 2"),
+        ("--params_override=task.model.encoder.bert.hidden_size=0", "greater than 0, not 0"),
+        ("--params_override=trainer.optimizer_config.optimizer.adamw.beta_1=1", "less than 1, not 1"),
+        ("--params_override=trainer.max_to_keep=0", "trainer.max_to_keep: Input should be greater than 0"),
+        ("--params_override=trainer=1", "trainer: Input should be an instance of TrainerConfig"),
         ("--params_override=task.model.encoder.type=albert", "'albert' is not among those supported"),
         ("--params_override=task.model.encoder.bert.norm_first=true", "norm_first: True is not supported"),
         (

@@ -1,6 +1,7 @@
 """Nested settings that take overrides, as TF-NLP's do. Unlike TF-NLP's, their types are checked.
 
-Users extend these classes with plain dataclasses, which a pydantic base class would not allow.
+pydantic checks each field apart. The classes are not pydantic's own, because users extend them with plain
+dataclasses, and a field may hold a subclass of its declared config.
 """
 
 from __future__ import annotations
@@ -9,9 +10,7 @@ import copy
 import dataclasses
 import difflib
 import functools
-import math
 import os
-import types
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -24,11 +23,6 @@ from textfeed.errors import UsageError, show
 def fixed(default: Any, reason: str) -> Any:
     """A field for which only the default is supported. `reason` is given in the error."""
     return dataclasses.field(default=default, metadata={"reason": reason})
-
-
-def within(default: float, least: float, below: float = math.inf) -> Any:
-    """A field for a number with `least <= value < below`."""
-    return dataclasses.field(default=default, metadata={"range": (least, below)})
 
 
 @dataclasses.dataclass
@@ -91,7 +85,7 @@ class Config:
     @classmethod
     @functools.cache
     def _types(cls) -> dict[str, Any]:
-        hints = typing.get_type_hints(cls)
+        hints = typing.get_type_hints(cls, include_extras=True)
         return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 
     def _active_fields(self) -> Iterator[dataclasses.Field[Any]]:
@@ -107,11 +101,8 @@ class Config:
             key, value = prefix + field.name, getattr(self, field.name)
             if "reason" in field.metadata and value != field.default:
                 raise UsageError(f"{key}: {show(value)} is not supported: {field.metadata['reason']}")
-            if not _fits(value, kind := self._types()[field.name]):
-                raise UsageError(f"{key} takes {_type_name(kind)}, not {show(value)}")
-            if (bounds := field.metadata.get("range")) and not bounds[0] <= value < bounds[1]:
-                limit = f" and below {bounds[1]}" if bounds[1] < math.inf else ""
-                raise UsageError(f"{key} is at least {bounds[0]}{limit}, not {value}")
+            if value is not field.default:  # TF-NLP declares fields such as `x: list[int] = None`.
+                _check_type(key, value, self._types()[field.name])
             for member in value if isinstance(value, list) else [value]:
                 if isinstance(member, Config):
                     member.validate(f"{key}.")
@@ -149,9 +140,10 @@ def _merged(old: Any, new: Any, kind: Any, is_strict: bool, key: str) -> Any:
     if isinstance(new, list | tuple) and isinstance(item, type) and issubclass(item, Config):
         olds = old if len(old or ()) == len(new) else [item() for _ in new]
         return [_merged(one, other, item, is_strict, key) for one, other in zip(olds, new, strict=True)]
-    if isinstance(new, float) and new.is_integer() and _fits(0, kind) and not _fits(0.5, kind):
+    numbers = {number for number in (int, float) if number in (kind, *typing.get_args(kind))}
+    if numbers == {int} and isinstance(new, float) and new.is_integer():
         return int(new)  # Such as 1e6 steps.
-    return float(new) if kind is float and type(new) is int else copy.deepcopy(new)
+    return float(new) if numbers == {float} and type(new) is int else copy.deepcopy(new)
 
 
 def _plain(value: Any) -> Any:
@@ -164,27 +156,27 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _fits(value: Any, kind: Any) -> bool:
-    origin, members = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
-        return any(_fits(value, member) for member in members)
-    if origin is typing.Literal:
-        return value in members
-    if origin is dict:
-        return isinstance(value, Mapping) and all(_fits(each, members[1]) for each in value.values())
-    if origin is list:
-        return isinstance(value, list | tuple) and all(_fits(each, members[0]) for each in value)
-    if kind in (int, float):
-        return isinstance(value, (int, kind)) and not isinstance(value, bool)
-    if origin or kind is Any or not isinstance(kind, type):  # A subclass may declare anything.
-        return True
-    return isinstance(value, (str, os.PathLike) if kind is str else kind)
+def _check_type(key: str, value: Any, kind: Any) -> None:
+    """Strictly, except that lists and tuples pass for each other, and a path passes for a string."""
+    from pydantic import ValidationError
+
+    faults = []
+    for form in (_plain(value), tuple(value) if isinstance(value, list) else value, value):
+        try:
+            _validator(kind).validate_python([form], strict=True)
+            return
+        except ValidationError as error:
+            faults = error.errors() + faults
+    # A union has a fault for each of its members. The deepest is that of the member that came closest.
+    wrong = max(faults, key=lambda fault: len(fault["loc"]))["input"]
+    first, *others = dict.fromkeys(fault["msg"] for fault in faults if fault["input"] is wrong)
+    wanted = " or ".join([first, *(each.removeprefix("Input should be ") for each in others)])
+    raise UsageError(f"{key}: {wanted}, not {show(wrong)}")
 
 
-def _type_name(kind: Any) -> str:
-    members = typing.get_args(kind)
-    if typing.get_origin(kind) in (types.UnionType, typing.Union, typing.Literal):
-        return " or ".join(map(_type_name, members))
-    if not isinstance(kind, type) or members:
-        return repr(kind)
-    return "keys and values" if issubclass(kind, Config) else kind.__name__.replace("NoneType", "null")
+@functools.cache
+def _validator(kind: Any) -> Any:
+    """Validates a list of `kind`, because pydantic accepts no settings for a bare dataclass."""
+    from pydantic import ConfigDict, TypeAdapter
+
+    return TypeAdapter(list[kind], config=ConfigDict(arbitrary_types_allowed=True))

@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic import PositiveInt
+
 from textfeed.errors import check_choice
 from textfeed.tfnlp import pretrain_dataloader as fixed_length
 from textfeed.tfnlp import pretrain_dynamic_dataloader as dynamic
 from textfeed.tfnlp import sentence_prediction_dataloader as sentences
-from textfeed.tfnlp.base_config import Config, OneOfConfig, fixed, within
+from textfeed.tfnlp.base_config import Config, OneOfConfig, fixed
 from textfeed.tfnlp.config_definitions import DataConfig
 from textfeed.tfnlp.pretrain_text_dataloader import BertPretrainTextDataConfig
-from textfeed.training.optimization_config import OptimizationConfig
+from textfeed.training.optimization_config import Fraction, OptimizationConfig
 
 _NOT_IN_BERT = "transformers' BERT has no such option"
 _LAUNCHER = "start the processes with torchrun or `accelerate launch`"
@@ -22,17 +24,17 @@ _PLAIN_OUTPUTS = "only the loss is computed"
 
 @dataclass
 class BertEncoderConfig(Config):
-    vocab_size: int = within(30522, 1)
-    hidden_size: int = within(768, 1)
-    num_layers: int = within(12, 1)
-    num_attention_heads: int = within(12, 1)
+    vocab_size: PositiveInt = 30522
+    hidden_size: PositiveInt = 768
+    num_layers: PositiveInt = 12
+    num_attention_heads: PositiveInt = 12
     hidden_activation: Literal["gelu", "relu", "swish", "tanh", "mish"] = "gelu"
-    intermediate_size: int = within(3072, 1)
-    dropout_rate: float = within(0.1, 0, 1)
-    attention_dropout_rate: float = within(0.1, 0, 1)
-    max_position_embeddings: int = within(512, 1)
-    type_vocab_size: int = within(2, 1)
-    initializer_range: float = within(0.02, 0, 1)
+    intermediate_size: PositiveInt = 3072
+    dropout_rate: Fraction = 0.1
+    attention_dropout_rate: Fraction = 0.1
+    max_position_embeddings: PositiveInt = 512
+    type_vocab_size: PositiveInt = 2
+    initializer_range: Fraction = 0.02
     embedding_size: int | None = None
     norm_first: bool = fixed(False, _NOT_IN_BERT)
     output_range: int | None = fixed(None, _NOT_IN_BERT)
@@ -53,7 +55,7 @@ class ClsHeadConfig(Config):
     inner_dim: int = 0
     num_classes: int = fixed(2, "the next sentence has two classes")
     activation: str | None = fixed("tanh", _NOT_IN_BERT)
-    dropout_rate: float = within(0.0, 0, 1)
+    dropout_rate: Fraction = 0.0
     cls_token_idx: int = fixed(0, _NOT_IN_BERT)
     name: str | None = None
 
@@ -65,7 +67,7 @@ class PretrainerConfig(Config):
         default_factory=lambda: [ClsHeadConfig(inner_dim=768, dropout_rate=0.1, name="next_sentence")]
     )
     mlm_activation: str = "gelu"
-    mlm_initializer_range: float = within(0.02, 0, 1)
+    mlm_initializer_range: Fraction = 0.02
     mlm_output_weights_use_proj: bool = fixed(False, _NOT_IN_BERT)
 
 
@@ -106,13 +108,13 @@ class SentencePredictionConfig(TaskConfig):
 class TrainerConfig(Config):
     optimizer_config: OptimizationConfig = field(default_factory=OptimizationConfig)
     train_steps: int = 0
-    steps_per_loop: int = within(1000, 1)
-    summary_interval: int = within(1000, 1)
-    checkpoint_interval: int = within(1000, 1)
-    max_to_keep: int = within(5, 1)
+    steps_per_loop: PositiveInt = 1000
+    summary_interval: PositiveInt = 1000
+    checkpoint_interval: PositiveInt = 1000
+    max_to_keep: PositiveInt = 5
     preemption_on_demand_checkpoint: bool = True
     validation_steps: int = -1
-    validation_interval: int = within(1000, 1)
+    validation_interval: PositiveInt = 1000
     validation_summary_subdir: str = "validation"
     continuous_eval_timeout: int = 3600
     best_checkpoint_export_subdir: str = ""

@@ -6,10 +6,14 @@ import bisect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat
 
 from textfeed.errors import UsageError
-from textfeed.tfnlp.base_config import Config, OneOfConfig, fixed, within
+from textfeed.tfnlp.base_config import Config, OneOfConfig, fixed
 
+Fraction = Annotated[float, Field(ge=0, lt=1)]
 _KEY = "trainer.optimizer_config"
 
 
@@ -29,14 +33,14 @@ class _Optimizer(_Named):
 class SGDConfig(_Optimizer):
     decay: float = fixed(0.0, "choose a learning_rate schedule")
     nesterov: bool = False
-    momentum: float = within(0.0, 0)
+    momentum: NonNegativeFloat = 0.0
 
 
 @dataclass
 class AdamConfig(_Optimizer):
-    beta_1: float = within(0.9, 0, 1)
-    beta_2: float = within(0.999, 0, 1)
-    epsilon: float = within(1e-7, 0)
+    beta_1: Fraction = 0.9
+    beta_2: Fraction = 0.999
+    epsilon: NonNegativeFloat = 1e-7
     amsgrad: bool = False
 
 

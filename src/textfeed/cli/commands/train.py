@@ -7,7 +7,6 @@ from textfeed.cli.absl_flags import AbslCommand, flag
 from textfeed.cli.terminal import say
 from textfeed.errors import UsageError
 from textfeed.training import MODES
-from textfeed.training.overrides import parse_configuration
 
 _FLAGS = [
     flag("experiment", None, "Run this experiment, such as bert/pretraining.", required=True),
@@ -45,6 +44,8 @@ def train(
     gin_params: tuple[str, ...],
 ) -> None:
     """Train or evaluate BERT from TF-NLP's configuration files."""
+    from textfeed.training.overrides import parse_configuration  # Not for `textfeed --help`.
+
     if any(gin_file + gin_params):
         raise UsageError("--gin_file and --gin_params bind TensorFlow's functions, which do not run here")
     if not model_dir:
