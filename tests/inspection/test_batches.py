@@ -147,3 +147,23 @@ def test_a_giant_row_shrinks_the_sample_and_not_the_figures(monkeypatch):
 def test_wrong_options(options, message):
     with pytest.raises(UsageError, match=message):
         inspect([{"text": "a"}], **options)
+
+
+def test_a_users_task():
+    class Choices(tasks.Task):
+        def __init__(self, key):
+            self.key, self.table, self.seq_length = key, np.arange(3), "any"
+
+        def collate(self, samples, rng):
+            pairs = zip(samples["text"], samples["sentinel"], strict=True)
+            sequences = [each for ids, sentinel in pairs for each in (ids, [sentinel])]
+            return {self.key: samples.pad(sequences).reshape(len(samples), 2, -1), "labels": samples["label"]}
+
+    rows = [{"text": "a b", "label": 0, "sentinel": 1000}]
+    features = {"text": Text(), "label": Label()}
+    report = inspect(rows, features, task=Choices("input_ids"))
+    (matrix,) = report.batches.plans[0].sample
+    assert [[piece.text for piece in line.pieces] for line in matrix.lines] == [["a", "b"], ["#1000", None]]
+    assert "for Choices." in str(report) and "#1000" in report.to_json()
+    (plan, _) = inspect(rows, features, task=Choices("other")).batches.plans
+    assert (plan.tokens, plan.sample) == (2, [])

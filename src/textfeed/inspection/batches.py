@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from textfeed.batching.task import Columns, Task
+from textfeed.batching.task import Columns, Task, VectorizedTask
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.errors import DataError, UsageError
@@ -21,7 +21,10 @@ _SAMPLE_CELLS = 1 << 22
 
 
 def plan_batches(data: Dataset, task: Task | None, batch_size: int, longest: int) -> Batches:
-    name = None if task is None else _describe(task)
+    seq_length = getattr(task, "seq_length", None) if isinstance(task, VectorizedTask) else None
+    name = (
+        None if task is None else type(task).__name__ + (f"(seq_length={seq_length})" if seq_length else "")
+    )
     if not len(data):
         return Batches(name, batch_size, 0, [], None)
 
@@ -31,7 +34,7 @@ def plan_batches(data: Dataset, task: Task | None, batch_size: int, longest: int
         )
 
     feed = loader(batch_size, bucket=False)._feed
-    seq_length, limits = getattr(task, "seq_length", None), [field.limit for field in feed.fields]
+    limits = [field.limit for field in feed.fields]
     width = seq_length or (max(filter(None, limits)) if all(limits) else longest)
     sample_size = min(batch_size, _SAMPLE_CELLS // (width + 1) + 1)
 
@@ -57,11 +60,6 @@ def _count_epoch(feed: Feed) -> tuple[int, int, int]:
         cells += int(window.widths[chosen].sum(axis=0) @ np.diff(window.batches))
         tokens += int(window.spans.lengths[chosen].sum())
     return batches, cells, tokens
-
-
-def _describe(task: Task) -> str:
-    length = getattr(task, "seq_length", None)
-    return type(task).__name__ + (f"(seq_length={length})" if length else "")
 
 
 def _truncated(feed: Feed) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -39,9 +40,11 @@ def first_epoch(feed: Feed) -> Iterator[Window]:
 def sample_of(loader: Loader) -> list[Matrix]:
     feed, batch = loader._feed, next(iter(loader.at_epoch(0)))
     task, features = feed.task, feed.schema.features
+    columns = [field.column for field in feed.fields]
+    if feed.is_custom:
+        return _custom_sample(batch, features[columns[0]])
     # Packed batches have no attention mask, so the plan says what is padding.
     share = feed.share(next(filter(len, first_epoch(feed))), np.zeros(1, np.int64), 0, 1)
-    columns = [field.column for field in feed.fields]
     of_task = ["input_ids", "labels"] if isinstance(task, Seq2Seq) else ["input_ids"]
     keys = columns if isinstance(task, Columns) else of_task
     matrices = []
@@ -50,18 +53,44 @@ def sample_of(loader: Loader) -> list[Matrix]:
             continue
         ids, grid = batch[key], share.grid(index)
         in_loss, target = _loss(task, batch, key, text, features)
-        roles = np.where(batch.get("token_type_ids", np.zeros_like(ids)), _PAIR, _TEXT)
-        roles[np.isin(ids, list(text.special_ids))] = _SPECIAL
-        roles[ids == unknown_id(text)] = _UNKNOWN
+        roles = _token_roles(ids, batch.get("token_type_ids"), text)
         roles[in_loss] = _LOSS
         roles[grid.split(grid.mask())[0] == 0] = _PADDING
-        runs = [_runs(line) for line in roles[:_MAPPED_LINES]]
-        lines = [
-            Line(list(_pieces(ids, line, runs[line], text, target)), _label(task, batch, line, features))
-            for line in range(min(len(ids), _DECODED_LINES))
-        ]
-        matrices.append(Matrix(key, ids.shape, runs, lines))
+        matrices.append(_matrix(key, ids, roles, text, target, partial(_label, task, batch, features)))
     return matrices
+
+
+def _custom_sample(batch: Batch, text: Text) -> list[Matrix]:
+    """The `input_ids` of a user's task, with a line for each sequence. Where its loss is, we cannot know."""
+    ids = batch.get("input_ids")
+    if not isinstance(ids, np.ndarray) or ids.dtype.kind not in "iu" or ids.ndim < 2 or not ids.size:
+        return []
+    types, mask = (
+        each if isinstance(each := batch.get(key), np.ndarray) and each.shape == ids.shape else None
+        for key in ("token_type_ids", "attention_mask")
+    )
+    roles = _token_roles(ids, types, text)
+    roles[ids == text.pad_value if mask is None else mask == 0] = _PADDING
+    ids, roles = (each.reshape(-1, ids.shape[-1]) for each in (ids, roles))
+    return [_matrix("input_ids", ids, roles, text, lambda line, at: None, lambda line: None)]
+
+
+def _token_roles(ids: I64, types: I64 | None, text: Text) -> I64:
+    roles = np.where(np.zeros_like(ids) if types is None else types, _PAIR, _TEXT)
+    roles[np.isin(ids, list(text.special_ids))] = _SPECIAL
+    roles[ids == unknown_id(text)] = _UNKNOWN
+    return roles
+
+
+def _matrix(
+    key: str, ids: I64, roles: I64, text: Text, target: _Target, label: Callable[[int], str | None]
+) -> Matrix:
+    runs = [_runs(line) for line in roles[:_MAPPED_LINES]]
+    lines = [
+        Line(list(_pieces(ids, line, runs[line], text, target)), label(line))
+        for line in range(min(len(ids), _DECODED_LINES))
+    ]
+    return Matrix(key, (len(ids), ids.shape[1]), runs, lines)
 
 
 def _loss(task: Task, batch: Batch, key: str, text: Text, features: Any) -> tuple[NDArray[np.bool_], _Target]:
@@ -91,7 +120,7 @@ def _loss(task: Task, batch: Batch, key: str, text: Text, features: Any) -> tupl
     return labels != IGNORE, lambda line, at: token_text(text, int(labels[line, at])) if is_hidden else None
 
 
-def _label(task: Task, batch: Batch, line: int, features: Any) -> str | None:
+def _label(task: Task, batch: Batch, features: Any, line: int) -> str | None:
     """The class or the score of a line."""
     value, feature = None, None
     if isinstance(task, Classify) and task.label is not None:

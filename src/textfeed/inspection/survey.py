@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from textfeed._base.overwriting import inputs_of
-from textfeed.batching.task import Task
+from textfeed.batching.task import Task, VectorizedTask
 from textfeed.encoding import Feature, Ids, Label, Text
 from textfeed.encoding.chat.messages import TOOLS_COLUMN
 from textfeed.errors import UsageError, check_count, show
@@ -76,7 +76,7 @@ def inspect(
     chosen = _features_to_encode(inputs, features)
     if isinstance(task, str):
         task = named_task(task, inputs.first.features | chosen, list(inputs.head), seq_length)
-    needed = list(vars(task).values()) if task else []
+    needed = _columns_for(task, inputs)
     splits = encode_splits(
         inputs, unlearned_copies(chosen, alignment_for(task)), [TOOLS_COLUMN, *needed], build
     )
@@ -120,11 +120,18 @@ def _check_options(features: object, task: object, seq_length: int | None, build
             f"features= is a Text, or a dict with a feature for each column, not {show(features)}"
         )
     if not isinstance(task, Task | str | None) or isinstance(task, BPTT):
-        raise UsageError(f"task= is a task's name, or one of textfeed.tasks but BPTT, not {show(task)}")
+        raise UsageError(f"task= is a task's name, or any textfeed.tasks.Task but BPTT, not {show(task)}")
     if seq_length is not None and not isinstance(task, str):
         raise UsageError("seq_length= goes with a name in task=")
     if not isinstance(build, Build):
         raise UsageError(f"build= is a textfeed.Build(...), not {show(build)}")
+
+
+def _columns_for(task: Task | None, inputs: Inputs) -> list[Any]:
+    """The columns that a task may read. A built-in task names them in its attributes; a user's does not."""
+    if isinstance(task, VectorizedTask):
+        return list(vars(task).values())
+    return list(inputs.head) if task else []
 
 
 def has_text(features: Mapping[str, Feature]) -> bool:

@@ -36,6 +36,8 @@ def unknown_id(text: Text) -> int | None:
 
 def token_text(text: Text, token: int) -> str:
     """A token as people read it: `the` for GPT-2's `Ġthe`."""
+    if not 0 <= token < text.vocab_size:  # A user's task may add ids of its own.
+        return f"#{token}"
     readable = text.decode([token]).strip(" ") if text.splits_words else ""
     is_whole = readable and "\ufffd" not in readable
     return shortened(readable if is_whole else text.vocab.strings.slice(token, token + 1).decode()[0], 40)
