@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import json
 import math
 import sys
@@ -34,6 +35,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     batches, so the training arguments for batch sizes, samplers and workers do not apply. Each checkpoint
     includes the loader's state, so a run resumes exactly and without replaying data.
 
+    Columns from `Loader(keep=)` reach `compute_loss`, where a subclass can use them. The model gets only
+    those that its `forward` names.
+
     Raises:
         ImportError: If this version of transformers is untested. The class overrides private methods.
 
@@ -51,6 +55,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     """
 
     _takes_borders: bool | None = None  # Unknown until the first packed batch.
+    _kept: frozenset[str] = frozenset()  # The keys that `keep=` adds, in any of the loaders.
 
     @functools.wraps(transformers.Trainer.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -71,6 +76,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 f"each of the Trainer's {self.args.world_size} process(es) must be one of the Loader's "
                 f"{loader.world_size} rank(s), without tensor, context or sequence parallelism"
             )
+        self._kept |= {key for name in loader.keep for key in (name, f"{name}_lengths")}
         return loader.at_epoch(0)
 
     def num_examples(self, dataloader: Loader) -> int:
@@ -134,8 +140,6 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     # The loss
 
     def _prepare_inputs(self, inputs: Batch) -> Batch:
-        """Drop filler lines, but keep one if there is nothing else: every rank must run every step."""
-        lines = max(int(inputs.real.sum()), 1)
         prepared = inputs.with_values(super()._prepare_inputs(inputs.to(self.args.device)))
         if self.args.n_gpu > 1:  # DataParallel would split these keys along their first axis.
             prepared = inputs.with_values({key: prepared[key] for key in prepared.keys() - FLAT_KEYS})
@@ -144,13 +148,30 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 self._takes_borders = not probe_packing(self.model, prepared)
             if not self._takes_borders:
                 prepared = inputs.with_values({key: prepared[key] for key in prepared.keys() - BORDER_KEYS})
-        if lines < len(inputs.real):
-            for key, each in prepared.items():
-                if isinstance(each, torch.Tensor) and key in FLAT_KEYS:
-                    prepared[key] = each[each <= lines * inputs["input_ids"].shape[1]]
-                elif isinstance(each, torch.Tensor | list):
-                    prepared[key] = each[:lines]
-        return prepared
+        return self._without_filler(prepared)
+
+    def _without_filler(self, batch: Batch) -> Batch:
+        """Drop filler lines, but keep one if there is nothing else: every rank must run every step."""
+        height, lines = len(batch.real), max(int(batch.real.sum()), 1)
+        if lines == height:
+            return batch
+        arrays = {
+            key: each for key, each in batch.items() if isinstance(each, list) or getattr(each, "ndim", 0)
+        }
+        if any(len(arrays[key]) != height for key in arrays.keys() - FLAT_KEYS - self._kept):
+            return batch  # A user's code has its own layout. The labels still keep filler out of the loss.
+        for key, each in arrays.items():
+            if key in FLAT_KEYS:
+                batch[key] = each[each <= lines * batch["input_ids"].shape[1]]
+            else:  # Counted from the end: in a packed batch, a kept column has a value for each document.
+                batch[key] = each[: lines - height]
+        return batch
+
+    def _for_model(self, inputs: Batch) -> dict[str, Any]:
+        """Without the columns of `keep=` that the model's `forward` does not name."""
+        model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model  # PEFT
+        unused = self._kept.difference(inspect.signature(model.forward).parameters)
+        return {key: each for key, each in inputs.items() if key not in unused}
 
     def _loss_terms(self, batch: Batch) -> Any:
         """How many terms the loss has on each rank."""
@@ -166,7 +187,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             model.training or self.args.average_tokens_across_devices
         )
         terms = self._loss_terms(inputs) if is_local_mean else None
-        loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
+        loss, outputs = super().compute_loss(model, self._for_model(inputs), True, num_items_in_batch)
         if terms is not None:  # Weighted so that the mean over the ranks is that of the global batch.
             own = terms[self.args.process_index]
             loss = torch.where(own > 0, loss, 0) * (own * len(terms) / terms.sum().clamp(min=1))
@@ -183,6 +204,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return self._checked_copy(test_dataset)
 
     def prediction_step(self, model: Any, inputs: Batch, *rest: Any, **options: Any) -> tuple[Any, ...]:
+        if not (set(self.label_names) <= inputs.keys() if self.label_names else self.can_return_loss):
+            # The base class will call the model without `compute_loss`.
+            inputs = inputs.with_values(self._for_model(inputs))
         loss, *outputs = super().prediction_step(model, inputs, *rest, **options)
         real = torch.as_tensor(inputs.real, device=self.args.device)
         self._real_lines.extend(self.accelerator.gather(real).tolist())
