@@ -40,11 +40,11 @@ def first_epoch(feed: Feed) -> Iterator[Window]:
 def sample_of(loader: Loader) -> list[Matrix]:
     feed, batch = loader._feed, next(iter(loader.at_epoch(0)))
     task, features = feed.task, feed.schema.features
-    columns = [field.column for field in feed.fields]
     if feed.is_custom:
-        return _custom_sample(batch, features[columns[0]])
+        return _custom_sample(batch, next(each for each in features.values() if isinstance(each, Text)))
     # Packed batches have no attention mask, so the plan says what is padding.
     share = feed.share(next(filter(len, first_epoch(feed))), np.zeros(1, np.int64), 0, 1)
+    columns = [field.column for field in feed.fields]
     of_task = ["input_ids", "labels"] if isinstance(task, Seq2Seq) else ["input_ids"]
     keys = columns if isinstance(task, Columns) else of_task
     matrices = []
@@ -61,7 +61,7 @@ def sample_of(loader: Loader) -> list[Matrix]:
 
 
 def _custom_sample(batch: Batch, text: Text) -> list[Matrix]:
-    """The `input_ids` of a user's task, with a line for each sequence. Where its loss is, we cannot know."""
+    """The `input_ids` of a user's task, with a line for each sequence. Its loss is unknown, so unmarked."""
     ids = batch.get("input_ids")
     if not isinstance(ids, np.ndarray) or ids.dtype.kind not in "iu" or ids.ndim < 2 or not ids.size:
         return []

@@ -28,6 +28,10 @@ __all__ = ["Trainer", "check_packing"]
 STATE_FILE = "textfeed_loader.json"
 
 
+def _has_lines(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, torch.Tensor) and value.ndim > 0)
+
+
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """A `transformers.Trainer` that takes a `Loader` with `to="torch"` in place of each dataset.
 
@@ -155,9 +159,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         height, lines = len(batch.real), max(int(batch.real.sum()), 1)
         if lines == height:
             return batch
-        arrays = {
-            key: each for key, each in batch.items() if isinstance(each, list) or getattr(each, "ndim", 0)
-        }
+        arrays = {key: each for key, each in batch.items() if _has_lines(each)}
         if any(len(arrays[key]) != height for key in arrays.keys() - FLAT_KEYS - self._kept):
             return batch  # A user's code has its own layout. The labels still keep filler out of the loss.
         for key, each in arrays.items():

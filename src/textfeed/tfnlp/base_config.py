@@ -1,6 +1,6 @@
 """Nested settings that take overrides, as TF-NLP's do. Unlike TF-NLP's, their types are checked.
 
-pydantic checks each field apart. The classes are not pydantic's own, because users extend them with plain
+pydantic checks each field on its own. The classes are not pydantic's own, because users extend them with plain
 dataclasses, and a field may hold a subclass of its declared config.
 """
 
@@ -160,7 +160,7 @@ def _check_type(key: str, value: Any, kind: Any) -> None:
     """Strictly, except that lists and tuples pass for each other, and a path passes for a string."""
     from pydantic import ValidationError
 
-    faults = []
+    faults: list[Any] = []
     for form in (_plain(value), tuple(value) if isinstance(value, list) else value, value):
         try:
             _validator(kind).validate_python([form], strict=True)
