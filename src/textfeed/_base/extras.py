@@ -61,6 +61,3 @@ def installed_version(package: str, purpose: str) -> str:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return str(require(package, purpose).__version__)
-
-
-version_of = installed_version  # Until the tokenizers use the new name.

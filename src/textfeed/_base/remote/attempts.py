@@ -18,14 +18,8 @@ _LONGEST_WAIT = 600
 GATED_ADVICE = (
     "a gated or private repository needs HF_TOKEN, set to the token of an account that was granted access"
 )
-_PERMANENT = (
-    FileNotFoundError,
-    PermissionError,
-    IsADirectoryError,
-    NotImplementedError,
-    ValueError,
-    TypeError,
-)
+# No retry helps after these.
+_FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotImplementedError, ValueError, TypeError)
 _HINTS = {
     **dict.fromkeys(["HTTP status 401", "HTTP status 403", "NoCredentialsError"], "; check the credentials"),
     **dict.fromkeys(["TypeError", "ValueError"], "; check the URL and storage_options="),
@@ -87,7 +81,7 @@ def _is_transient(error: BaseException) -> bool:
         return False
     if status := status_of(error):
         return status in (408, 429) or status >= 500
-    return not isinstance(_cause_of(error), _PERMANENT)
+    return not isinstance(_cause_of(error), _FINAL)
 
 
 def _asked_wait(error: BaseException) -> float | None:
