@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import textfeed
-from textfeed import Build, Loader, Text
-from textfeed.encoding import Ids
+from textfeed import Build, Ids, Loader, Text
 from textfeed.errors import DataError, UsageError
 from textfeed.tasks import CausalLM, Classify, MaskedLM, Seq2Seq
 
@@ -92,9 +91,12 @@ def test_ready_ids_give_the_batches_of_their_text(wordpiece, task):
     expected = batches(textfeed.read([{"a": each, "b": each} for each in texts]).encode(a=text, b=text), task)
     raw = textfeed.read([{"a": text.encode(each), "b": text.encode(each)} for each in texts])
     assert batches(raw.encode(a=text, b=text), task) == expected
-    if not isinstance(task, MaskedLM):
-        ids = Ids(pad=0, bos=2, eos=3)
-        assert batches(raw.encode(a=ids, b=ids), task) == expected
+    ids = Ids(pad=0, bos=2, eos=3, mask=4, vocab_size=text.vocab_size)
+    found = batches(raw.encode(a=ids, b=ids), task)
+    if isinstance(task, MaskedLM):  # Random replacements differ, as Ids does not know that [UNK] is special.
+        assert any(4 in row for batch in found for row in batch["input_ids"])
+        found, expected = ([batch["labels"] for batch in each] for each in (found, expected))
+    assert found == expected
 
 
 def test_a_text_suits_itself_to_each_column_and_dataset(tmp_path):
@@ -130,6 +132,7 @@ def test_what_ids_cannot_do_is_refused(wordpiece):
         r"Ids\(vocab_size=\)": lambda: Ids().vocab_size,
         "eos=10 is outside": lambda: Ids(eos=10, vocab_size=10),
         "pad=": lambda: Ids(pad=None),
+        r"Ids\(mask=\)": lambda: batches(raw.encode(ids=Ids(vocab_size=9)), MaskedLM("ids")),
         "at most": lambda: Ids(vocab_size=2**32),
         "not for ids": lambda: raw.encode(ids=Text(wordpiece, align="words")),
         "no such id": lambda: raw.encode(ids=Ids(vocab_size=7)).map(lambda row: {"ids": row["ids"] + 1}),

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from textfeed.encoding.chat.template import ChatTemplate
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class ChatCodec(PretrainedCodec):
     """Lists of messages, stored as the ids of their rendering, which has all its special tokens already."""
 

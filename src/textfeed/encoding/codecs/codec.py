@@ -25,9 +25,9 @@ ROLES = ("pad", "unk", "start", "end")
 Tokens = Mapping[str, str | None]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Codec(ABC):
-    """Turns text into ids and back. It is immutable, so copies of a `Text` can share it.
+    """Turns text into ids and back. Copies of a `Text` share it, so change it only with `replace`.
 
     Members without a docstring do what those of the same name do in `Text` and `Feature`.
     """

@@ -21,7 +21,7 @@ from textfeed.encoding.vocab import Vocab, checked_ids
 from textfeed.encoding.word_cache.pipelines import IdPipeline
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class PretrainedCodec(Codec):
     """The fields are `Text`'s arguments. `chat_template` waits for a column of conversations."""
 

@@ -58,7 +58,7 @@ def _narrowed(vocab_size: int, cells: pa.Array) -> pa.Array:
     return to_arrow(ids.astype(id_type(vocab_size), copy=False))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class IdCodec(Codec):
     """For `Ids`, which has no tokenizer and knows its special tokens only by their ids."""
 

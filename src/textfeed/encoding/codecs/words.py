@@ -22,7 +22,7 @@ from textfeed.encoding.word_cache.pipelines import WordPipeline, id_type, words_
 from textfeed.errors import UsageError, show
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class WordCodec(Codec):
     """`known_vocab` is None until the vocabulary is learned. The other fields are `Text`'s arguments."""
 
