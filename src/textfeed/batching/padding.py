@@ -5,6 +5,7 @@ The matrices of several batches lie one after another in one flat array, which a
 
 from __future__ import annotations
 
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,12 @@ class PaddedRows:
 
     def matrices(self, flat: NDArray[Any]) -> list[NDArray[Any]]:
         """Cut the result of `gather`, or another array of its length, into the batches."""
-        matrices, start, inner = [], 0, flat.shape[1:]
-        for height, width in zip(self._heights.tolist(), self.widths.tolist(), strict=True):
-            matrices.append(flat[start : (start := start + height * width)].reshape(height, width, *inner))
-        return matrices
+        offsets = offsets_from(self._heights * self.widths)
+        shapes = zip(self._heights.tolist(), self.widths.tolist(), *map(repeat, flat.shape[1:]), strict=False)
+        if flat.dtype.kind in "biuf" and flat.flags.c_contiguous and flat.ndim == 1:
+            view: Any = np.ndarray  # One call makes a view faster than a slice and a reshape do.
+            return list(
+                map(view, shapes, repeat(flat.dtype), repeat(flat), (offsets[:-1] * flat.itemsize).tolist())
+            )
+        bounds = pairwise(offsets.tolist())
+        return [flat[start:stop].reshape(shape) for (start, stop), shape in zip(bounds, shapes, strict=True)]

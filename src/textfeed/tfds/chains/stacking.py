@@ -104,11 +104,11 @@ def stack(elements: Sequence[Any], padding: Padding) -> Any:
     if isinstance(first, dict | tuple):
         pairs = zip(unzipped(elements), padding.children(first), strict=True)
         return rebuilt(first, (stack(values, its) for values, its in pairs))
+    kinds = set(map(type, elements))
     if not isinstance(first, list | np.ndarray) or (isinstance(first, np.ndarray) and not first.ndim):
         padding.check_scalar()
-        is_numbers = not isinstance(first, str | bytes) and not any(each is None for each in elements)
+        is_numbers = not isinstance(first, str | bytes) and type(None) not in kinds
         return np.array(elements) if is_numbers else np.fromiter(elements, object, len(elements))
-    kinds = set(map(type, elements))
     if not all(issubclass(kind, list | np.ndarray) for kind in kinds):
         raise UsageError(f"lists such as {show(first)} cannot share a batch with missing or single values")
     width, inner = padding.first_axis()
@@ -127,9 +127,11 @@ def stack(elements: Sequence[Any], padding: Padding) -> Any:
 
 def _can_concatenate(arrays: Sequence[NDArray[Any]], inner: Padding) -> bool:
     """Whether only the first axis needs padding. NumPy's fixed-width strings must become objects first."""
-    shape = arrays[0].shape[1:]
-    is_alike = all(each.ndim and each.shape[1:] == shape and each.dtype.kind not in "US" for each in arrays)
-    return is_alike and (not shape or inner.shapes is None)
+    if any(dtype.kind in "US" for dtype in {each.dtype for each in arrays}):
+        return False
+    if (axes := {each.ndim for each in arrays}) == {1}:
+        return True
+    return 0 not in axes and inner.shapes is None and len({each.shape[1:] for each in arrays}) == 1
 
 
 def _padded(
