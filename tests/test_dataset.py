@@ -241,3 +241,8 @@ def test_methods_of_tf_data_point_to_the_loader():
 def test_rows_without_keys_are_rows():
     data = textfeed.read([{}, {}])
     assert (list(data), len(data), data[1]) == ([{}, {}], 2, {})
+
+
+def test_reordered_rows_are_iterated_in_their_new_order():
+    order = np.random.default_rng(0).permutation(100).tolist()
+    assert [row["n"] for row in textfeed.read([{"n": n} for n in range(100)])[order]] == order

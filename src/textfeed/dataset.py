@@ -22,7 +22,7 @@ from textfeed.encoding import Feature
 from textfeed.encoding.companion import Companion
 from textfeed.errors import UsageError, check_count, show
 from textfeed.planning.splitting import shares_of, split_rows
-from textfeed.reading import CHUNK_BYTES, Source, concat_tables, match_column, open_source
+from textfeed.reading import CHUNK_BYTES, Chunk, Source, concat_tables, match_column, open_source
 from textfeed.reading.skipping import Skipping, SkippingChunk
 from textfeed.reading.value_errors import locating_value_errors
 from textfeed.storage.build import prepare
@@ -31,11 +31,12 @@ from textfeed.storage.build.jobs import Encode, Job, Select
 from textfeed.storage.build.row_jobs import Filter, Map, Row, rows_of
 from textfeed.storage.format.manifest import by_feature
 from textfeed.storage.options import Build
-from textfeed.storage.rows import Rows
+from textfeed.storage.rows import Rows, RowsChunk
 from textfeed.storage.store import Store
 
 _DEFAULT_BUILD = Build()
 _ROWS_AT_A_TIME = 1024
+_FIRST_ROWS = 32
 _TF_DATA_METHODS = {
     "apply", "as_numpy_iterator", "batch", "cache", "cardinality", "concatenate", "padded_batch", "prefetch",
     "repeat", "shuffle", "skip", "take", "to_tf_dataset", "unbatch",
@@ -144,7 +145,7 @@ class Dataset:
         return len(self.rows)
 
     def __iter__(self) -> Iterator[Row]:
-        for chunk in self.current_source().chunks(CHUNK_BYTES):
+        for chunk in _chunks_to_iterate(self.current_source()):
             table = chunk.load()
             if not table.num_columns:  # Arrow's `slice` gives such a table the wrong length.
                 yield from ({} for _ in range(len(table)))
@@ -412,6 +413,17 @@ def _checked(build: object) -> Build:
     return build
 
 
+def _chunks_to_iterate(source: Source) -> Iterator[Chunk]:
+    """Reordered rows begin with a small chunk, so that the first row does not wait for a large gather."""
+    if not isinstance(source, Rows) or isinstance(source.selection, range) or len(source) <= _FIRST_ROWS:
+        yield from source.chunks(CHUNK_BYTES)
+        return
+    yield RowsChunk(source, 0, _FIRST_ROWS)
+    for chunk in source.chunks(CHUNK_BYTES):
+        if chunk.stop > _FIRST_ROWS:
+            yield RowsChunk(source, max(chunk.start, _FIRST_ROWS), chunk.stop)
+
+
 def _encode_arguments(
     arguments: tuple[Any, ...], keywords: dict[str, Feature]
 ) -> tuple[Build, dict[str, Feature]]:
@@ -532,7 +544,8 @@ def read(
         raise UsageError(f"{unused[0]}= does not apply to a generator function")
     from textfeed.storage.build.generating import store_generated
 
-    rows, report = store_generated(UserCode(data, version, depends_on), _checked(build or Build()))
+    build = _DEFAULT_BUILD if build is None else _checked(build)
+    rows, report = store_generated(UserCode(data, version, depends_on), build)
     return Dataset(rows, report=report)
 
 
