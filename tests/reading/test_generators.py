@@ -269,3 +269,11 @@ def test_data_frames_are_rows_too(library):
     frame = pytest.importorskip(library).DataFrame
     frames = [frame({"text": ["a", "b"]}), frame({"text": ["c"]})]
     assert textfeed.read(lambda: frames, build=Build(cache=False))["text"] == list("abc")
+
+
+def test_a_decorator_may_supply_the_arguments():
+    @functools.wraps(Lines.rows)
+    def rows():
+        return numbered(3)
+
+    assert len(textfeed.read(rows)) == 3

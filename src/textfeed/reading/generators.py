@@ -130,7 +130,7 @@ class GeneratorSource:
 
 def _check_takes_no_arguments(code: UserCode) -> None:
     try:
-        inspect.signature(code.function).bind()
+        inspect.signature(code.function, follow_wrapped=False).bind()  # A decorator may supply them.
     except TypeError as error:
         raise UsageError(
             f"read calls {code.name} without arguments, but it is {error}; use functools.partial to pass them"

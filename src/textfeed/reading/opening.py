@@ -42,10 +42,7 @@ def open_source(
     skip_bad_rows: bool | None = None,
     storage_options: StorageOptions = None,
 ) -> Source:
-    """Rows from a path, pattern or URL, a list of them, a dict of parallel files, or a table in memory.
-
-    docs/reading.md describes the formats and their options.
-    """
+    """The source for anything but a generator function. `textfeed.read` explains the arguments."""
     given = dict(locals())
     del given["data"], given["format"], given["storage_options"]
     source = _open(data, format, given, storage_options)

@@ -1,5 +1,6 @@
 """A new format takes one module and one line in the registry."""
 
+import inspect
 import os
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import textfeed
-from textfeed.reading import FORMATS, check_options
+from textfeed.reading import FORMATS, check_options, open_source
 from textfeed.reading.formats.reader import Reader
 from textfeed.reading.formats.registry import reader_for
 
@@ -67,3 +68,9 @@ def test_a_format_is_one_file_and_one_line(tmp_path, write):
 def test_each_format_has_a_reader_and_is_documented(name):
     assert isinstance(reader_for(check_options(name, {})), Reader)
     assert f'`"{name}"`' in textfeed.read.__doc__
+
+
+def test_read_passes_on_every_option():
+    of_read, of_source = (inspect.signature(each).parameters for each in (textfeed.read, open_source))
+    assert of_read.keys() - of_source.keys() == {"version", "depends_on", "build"}
+    assert all(of_read[name].default == each.default for name, each in of_source.items())

@@ -39,7 +39,7 @@ class PlainText(TextReader):
 
     def parse(self, block: Block, context: FileLabel | None) -> Parsed:
         starts, ends = self.find_records(block, context)
-        columns = {"text": strings_at(block, starts, ends, b"" if self._unit == "line" else b"\r\n")}
+        columns = {"text": strings_at(block, starts, ends, crlf_to_lf=self._unit != "line")}
         if context is not None:
             columns["label"] = pa.repeat(column_from_values([context], "label")[0], len(starts))
         return Parsed(select_columns(table_of(columns, len(starts)), self.options.columns), starts)

@@ -58,7 +58,7 @@ def parse_json(text: Any, start: int) -> Any:
         raise Fault(start, "this JSON is nested too deeply to be read") from None
     except orjson.JSONDecodeError as error:
         if not error.doc:
-            raise Fault(start, "this is not valid JSON: a value is missing, or a comma is left over") from None
+            raise Fault(start, "this is not valid JSON: a value is missing, or a comma is extra") from None
         if error.doc.startswith(tuple(_PYTHON_CONSTANTS), error.pos):
             with contextlib.suppress(ValueError, RecursionError):
                 return json.loads(error.doc, parse_constant=_PYTHON_CONSTANTS.get)

@@ -24,6 +24,7 @@ from textfeed.reading.tables.buffers import Flags, string_array
 PADDING = 128
 _COMPARED_BYTES = 256 << 10
 _TAB, _LF, _CR, _SPACE = b"\t\n\r "
+_CRLF = _CR | _LF << 8
 
 
 class Block(NamedTuple):
@@ -91,22 +92,16 @@ def find_paragraphs(block: Block) -> tuple[I32, I32]:
     return starts[first], ends[after - 1]
 
 
-def copy_spans(
-    block: Block, starts: I32, ends: I32, pair: bytes = b"", has_pairs: Flags | None = None
-) -> tuple[I32, U8]:
-    """Offsets and bytes of the spans, end to end. In spans that have pairs, `pair` loses its first byte."""
+def copy_spans(block: Block, starts: I32, ends: I32, *, crlf_to_lf: bool = False) -> tuple[I32, U8]:
+    """The spans' bytes end to end, and their offsets there."""
     count = len(starts)
-    flags = np.full(count, bool(pair)) if has_pairs is None else has_pairs
     offsets, copied = scratch(count + 1, np.int32), scratch(int((ends - starts).sum()), np.uint8)
-    code = int.from_bytes(pair, "little")
-    size = _copy_spans(block.data, starts, ends, count, code, flags.view(np.uint8), offsets, copied)
+    size = _copy_spans(block.data, starts, ends, count, crlf_to_lf, offsets, copied)
     return offsets, copied[:size]
 
 
-def strings_at(
-    block: Block, starts: I32, ends: I32, pair: bytes = b"", has_pairs: Flags | None = None
-) -> pa.Array:
-    return string_array(*copy_spans(block, starts, ends, pair, has_pairs))
+def strings_at(block: Block, starts: I32, ends: I32, *, crlf_to_lf: bool = False) -> pa.Array:
+    return string_array(*copy_spans(block, starts, ends, crlf_to_lf=crlf_to_lf))
 
 
 def runs_of(flags: Flags) -> tuple[I32, I32]:
@@ -141,9 +136,7 @@ def _find_lines(data: U8, size: int, starts: I32, ends: I32, blank: U8) -> int:
 
 
 @kernel
-def _copy_spans(
-    data: U8, starts: I32, ends: I32, count: int, pair: int, has_pairs: U8, offsets: I32, out: U8
-) -> int:
+def _copy_spans(data: U8, starts: I32, ends: I32, count: int, crlf_to_lf: int, offsets: I32, out: U8) -> int:
     base = address_of(data)
     size = index = 0
     offsets[0] = 0
@@ -151,10 +144,10 @@ def _copy_spans(
         at, end = base + starts[index], base + ends[index]
         while at < end:
             stop = end
-            if has_pairs[index]:
-                if load_u16(at) == pair and at + 1 < end:
+            if crlf_to_lf:
+                if load_u16(at) == _CRLF and at + 1 < end:
                     at += 1
-                stop = min(end, at + 1 + trailing_zeros(bytes_equal(at + 1, pair & 0xFF)))
+                stop = min(end, at + 1 + trailing_zeros(bytes_equal(at + 1, _CR)))
             copy_bytes(address_of(out) + size, at, stop - at)
             size += stop - at
             at = stop

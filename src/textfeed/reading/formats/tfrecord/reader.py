@@ -1,7 +1,7 @@
 """TFRecord files of `tf.Example` messages."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,6 @@ from textfeed.reading.formats.tfrecord.examples import (
     Examples,
 )
 from textfeed.reading.formats.tfrecord.frames import Frames, read_frames
-from textfeed.reading.options import Options
 from textfeed.reading.source import Chunk
 from textfeed.reading.tables.buffers import list_array, table_of
 from textfeed.reading.tables.joining import needed_columns, select_columns
@@ -102,6 +101,8 @@ class RecordReader(TableReader):
 class ExampleReader(RecordReader):
     """A column for each key. The files declare no types, so a first pass over all records infers them."""
 
+    _types: dict[str, ColumnType] | None = None
+
     def chunks(self, files: Files, chunk_bytes: int) -> Iterator[Chunk]:
         self._types = files.memoized(lambda: self._infer_types(files, chunk_bytes))
         return super().chunks(files, chunk_bytes)
@@ -127,8 +128,3 @@ class ExampleReader(RecordReader):
         names = needed_columns(sorted(types), selection)  # A record's keys come in any order.
         columns = {name: types[name].array(name, batch.column(name)) for name in names}
         return select_columns(table_of(columns, len(batch)), selection)
-
-
-def each_batch(file: Input, work: Callable[[Examples], pa.Table]) -> Iterator[tuple[pa.Table, int, int]]:
-    for table, number, fraction in RecordReader(Options("tfrecord")).convert_batches(file, 0, work):
-        yield table, number, int(fraction * file.stored_bytes)
