@@ -15,8 +15,7 @@ from textfeed.cli.failures import refuse
 from textfeed.cli.options import converted, given, names
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError
-from textfeed.reading import Source, open_source
-from textfeed.reading.options import FORMATS
+from textfeed.reading import FORMATS, Source, open_source
 from textfeed.reading.skipping import first_rows
 from textfeed.storage.cache.entries import Cache, Entry
 from textfeed.storage.cache.pruning import Prunable
@@ -47,7 +46,7 @@ def _sides(values: Sequence[str]) -> dict[str, list[str]]:
 
 
 READER_OPTIONS = [
-    Option(["--format"], type=Choice(FORMATS), help="Read this format, whatever the suffix."),
+    Option(["--format"], type=Choice(list(FORMATS)), help="Read this format, whatever the suffix."),
     Option(
         ["--columns"],
         metavar="A,NEW=OLD",

@@ -99,11 +99,3 @@ def _selection(columns: Any) -> Selection:
         names_from(list(columns), "columns")
         return {name: names_from([asked], "columns")[0] for name, asked in columns.items()}
     return {name: name for name in names_from(columns, "columns")}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("FORMATS", "check_options"):
-        raise AttributeError(name)
-    import importlib
-
-    return getattr(importlib.import_module("textfeed.reading.formats.registry"), name)

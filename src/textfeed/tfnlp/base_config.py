@@ -1,6 +1,6 @@
 """Nested settings that take overrides, as TF-NLP's do. Unlike TF-NLP's, their types are checked.
 
-pydantic checks each field on its own. The classes are not pydantic's own, because users extend them with plain
+pydantic checks one field at a time. The classes are not pydantic models, because users extend them with plain
 dataclasses, and a field may hold a subclass of its declared config.
 """
 

@@ -14,7 +14,7 @@ from textfeed.cli.inputs import SHORT_KEY_LENGTH, find_by_key, find_entry
 from textfeed.cli.options import converted, quantity
 from textfeed.cli.terminal import SIZE_UNITS, say, say_table, size_in_words
 from textfeed.errors import TextfeedError, UsageError, count_of
-from textfeed.storage.cache.downloads import Kept
+from textfeed.storage.cache.downloads import Download
 from textfeed.storage.cache.entries import Cache, Entry
 from textfeed.storage.cache.pruning import DAY, Prunable, prune_entries, tidy_notes
 from textfeed.storage.store import Store
@@ -42,7 +42,7 @@ def list_entries() -> None:
 
 
 def _everything() -> list[Prunable]:
-    return [*Cache(home()).entries(), *Kept.all_in(home())]
+    return [*Cache(home()).entries(), *Download.all_in(home())]
 
 
 def _listing(entry: Prunable) -> tuple[str, ...]:

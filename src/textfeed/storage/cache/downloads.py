@@ -84,6 +84,3 @@ class Download:
             return False
         shutil.rmtree(doomed, ignore_errors=True)
         return True
-
-
-Kept = Download  # Until the command line uses the new name.
