@@ -13,7 +13,7 @@ import numpy as np
 
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import ranges
-from textfeed.planning.layout import Pieces
+from textfeed.planning.layout import Cuts
 from textfeed.planning.padded import MIN_WINDOW_BATCHES, Padded
 from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Examples, Stream
@@ -77,18 +77,18 @@ class Joined(Padded):
     def keeps_rows_whole(self) -> bool:
         return self._cutter.rows_per_sequence is None
 
-    def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Pieces, Cursor | None]:
-        def cut(examples: Examples) -> Pieces:
+    def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts, Cursor | None]:
+        def cut(examples: Examples) -> Cuts:
             owners, notes = self._cutter.cut(examples, self._keys(epoch, cursor, examples))
             counts = np.bincount(owners)
             lengths = notes[:, LENGTH] + notes[:, SEGMENT_NOTES + LENGTH] + self._cutter.template_length
-            return Pieces(owners, ranges(0, counts), lengths, notes)
+            return Cuts(owners, ranges(0, counts), lengths, notes)
 
         rows = self.batching.rows or 1
-        spans, pieces, following = self._read_pieces(epoch, cursor, self.window_rows, rows, cut)
+        spans, cuts, following = self._read_cuts(epoch, cursor, self.window_rows, rows, cut)
         if self.batching.shuffle and not self.keeps_rows_whole:
-            spans, pieces = self._mixed(epoch, cursor, spans, pieces)
-        return spans, pieces, following
+            spans, cuts = self._mixed(epoch, cursor, spans, cuts)
+        return spans, cuts, following
 
     def _keys(self, epoch: int, cursor: Cursor, examples: Examples) -> I64:
         """An RNG key for each row. It differs each time that a mix repeats the row within an epoch."""

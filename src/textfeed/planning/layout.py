@@ -30,8 +30,8 @@ class RowFault(UsageError):
 
 
 @dataclass(frozen=True)
-class Pieces:
-    """Piece `i` comes from example `owners[i]`. The `starts` of one example's pieces rise."""
+class Cuts:
+    """Spans that are not yet in a batch. Number `i` is cut from example `owners[i]`, at rising `starts`."""
 
     owners: I64
     starts: I64
@@ -41,9 +41,9 @@ class Pieces:
     def __len__(self) -> int:
         return len(self.owners)
 
-    def take(self, chosen: I64 | slice) -> Pieces:
+    def take(self, chosen: I64 | slice) -> Cuts:
         notes = None if self.notes is None else self.notes[chosen]
-        return Pieces(self.owners[chosen], self.starts[chosen], self.lengths[chosen], notes)
+        return Cuts(self.owners[chosen], self.starts[chosen], self.lengths[chosen], notes)
 
 
 class Layout(ABC):
@@ -102,29 +102,29 @@ class Layout(ABC):
         examples = self.stream.read(epoch, cursor, count)
         return examples, self.stream.after(cursor, examples)
 
-    def _read_pieces(
-        self, epoch: int, cursor: Cursor, count: int, rows: int, cut: Callable[[Examples], Pieces]
-    ) -> tuple[Examples, Pieces, Cursor | None]:
-        """Like `_read`, but cuts each example into pieces, and returns whole batches of those."""
+    def _read_cuts(
+        self, epoch: int, cursor: Cursor, count: int, rows: int, cut: Callable[[Examples], Cuts]
+    ) -> tuple[Examples, Cuts, Cursor | None]:
+        """Like `_read`, but cuts each example into spans, and returns whole batches of those."""
         while True:
             examples, following = self._read(epoch, cursor, count)
-            pieces = cut(examples)
-            first = int(np.count_nonzero((pieces.owners == 0) & (pieces.starts < cursor.offset)))
-            stop = len(pieces) - (0 if following is None else (len(pieces) - first) % rows)
+            cuts = cut(examples)
+            first = int(np.count_nonzero((cuts.owners == 0) & (cuts.starts < cursor.offset)))
+            stop = len(cuts) - (0 if following is None else (len(cuts) - first) % rows)
             if stop > first or following is None:
                 break
             count *= 2
-        if stop < len(pieces):
-            used = examples.take(slice(pieces.owners[stop]))
-            following = self.stream.after(cursor, used, int(pieces.starts[stop]))
-        pieces = pieces.take(slice(first, stop))
-        owners = examples.take(pieces.owners)
-        return Examples(owners.sources, owners.rows, pieces.lengths[None]), pieces, following
+        if stop < len(cuts):
+            used = examples.take(slice(cuts.owners[stop]))
+            following = self.stream.after(cursor, used, int(cuts.starts[stop]))
+        cuts = cuts.take(slice(first, stop))
+        owners = examples.take(cuts.owners)
+        return Examples(owners.sources, owners.rows, cuts.lengths[None]), cuts, following
 
-    def _mixed(self, epoch: int, cursor: Cursor, spans: Examples, pieces: Pieces) -> tuple[Examples, Pieces]:
-        """Shuffles the pieces. Otherwise one long row would fill several batches in a row."""
+    def _mixed(self, epoch: int, cursor: Cursor, spans: Examples, cuts: Cuts) -> tuple[Examples, Cuts]:
+        """Shuffles the spans. Otherwise one long row would fill several batches in a row."""
         order = permutation(len(spans), key_for(self._key(epoch, cursor), "sequences"))
-        return spans.take(order), pieces.take(order)
+        return spans.take(order), cuts.take(order)
 
     def _borders(self, sequences: int, rows: int, *, is_last: bool = True) -> I64:
         """Where batches of `rows` sequences begin and end."""
@@ -138,8 +138,8 @@ def refuse_longer(examples: Examples, lengths: I64, limit: int, advice: str) -> 
         raise RowFault.at(examples, first, f"it takes {lengths[first]:,} tokens, but {advice}")
 
 
-def split_long(examples: Examples, *, width: int, may_split: bool) -> Pieces:
-    """Pieces of at most `width` tokens. An empty row has none."""
+def split_long(examples: Examples, *, width: int, may_split: bool) -> Cuts:
+    """Spans of at most `width` tokens. An empty row has none."""
     lengths = examples.lengths[0]
     if not may_split:
         advice = f'seq_length is {width:,}. Raise that, or choose overflow="truncate" or overflow="split"'
@@ -148,12 +148,12 @@ def split_long(examples: Examples, *, width: int, may_split: bool) -> Pieces:
     owners = np.repeat(np.arange(len(lengths)), counts)
     starts = ranges(0, counts) * width
     sizes = np.minimum(lengths[owners] - starts, width)
-    # A last piece of one token would have no label, so it takes a token from the piece before.
+    # A last span of one token would have no label, so it takes a token from the span before.
     alone = np.flatnonzero((sizes == 1) & (starts > 0) & (width > 2))
     starts[alone] -= 1
     sizes[alone] += 1
     sizes[alone - 1] -= 1
-    return Pieces(owners, starts, sizes)
+    return Cuts(owners, starts, sizes)
 
 
 def longest_first(lengths: I64) -> I64:

@@ -130,8 +130,8 @@ class BestFit(Packed):
 
     def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
         cut = partial(split_long, width=self._width, may_split=self._may_split)
-        spans, pieces, following = self._read_pieces(epoch, cursor, self._window_rows(rows), rows, cut)
-        lengths, width = pieces.lengths, self._width
+        spans, cuts, following = self._read_cuts(epoch, cursor, self._window_rows(rows), rows, cut)
+        lengths, width = cuts.lengths, self._width
         order = longest_first(lengths)
         bins, links = np.empty((2, len(order)), np.int64)
         has_room, with_room = np.zeros(width // 64 + 1, np.int64), np.full(width + 1, -1)
@@ -147,11 +147,11 @@ class BestFit(Packed):
         sequences = offsets_from(np.bincount(bins, minlength=count))
         begins = offsets_from(lengths[order])
         places = begins[:-1] - begins[sequences[bins[order]]]
-        return self._window(spans.take(order), pieces.starts[order], places, sequences, rows, following)
+        return self._window(spans.take(order), cuts.starts[order], places, sequences, rows, following)
 
 
 def _spread(bins: I64, count: int, extra: int) -> int:
-    """Give `extra` pieces a bin of their own, so that a batch in mid-epoch is not short."""
+    """Give `extra` spans a bin of their own, so that a batch in mid-epoch is not short."""
     is_first = np.zeros(len(bins), bool)
     is_first[np.unique(bins, return_index=True)[1]] = True
     moved = np.flatnonzero(~is_first)[:extra]

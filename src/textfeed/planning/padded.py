@@ -10,7 +10,7 @@ import numpy as np
 from textfeed._base.kernels import I64, kernel
 from textfeed._base.ragged import offsets_from, ranges
 from textfeed.errors import UsageError
-from textfeed.planning.layout import Layout, Pieces, longest_first, refuse_longer, split_long
+from textfeed.planning.layout import Cuts, Layout, longest_first, refuse_longer, split_long
 from textfeed.planning.permutation import permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window
@@ -55,22 +55,22 @@ class Padded(Layout):
         full, rest = divmod(self.stream.remaining(epoch, self.stream.start), self.batching.rows)
         return full + bool(rest and not self.batching.drop_last)
 
-    def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Pieces, Cursor | None]:
+    def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts, Cursor | None]:
         rows = self.batching.rows
         count = max(WINDOW_ROWS // rows, MIN_WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
         if self._split_at:
             cut = partial(split_long, width=self._split_at, may_split=self._may_split)
-            spans, pieces, following = self._read_pieces(epoch, cursor, count, rows or 1, cut)
-            if self.batching.shuffle and self.batching.version > 1 and pieces.starts.any():
-                spans, pieces = self._mixed(epoch, cursor, spans, pieces)
-            return spans, pieces, following
+            spans, cuts, following = self._read_cuts(epoch, cursor, count, rows or 1, cut)
+            if self.batching.shuffle and self.batching.version > 1 and cuts.starts.any():
+                spans, cuts = self._mixed(epoch, cursor, spans, cuts)
+            return spans, cuts, following
         spans, following = self._read(epoch, cursor, count)
         zeros = np.zeros(len(spans), np.int64)
-        return spans, Pieces(zeros, zeros, zeros), following
+        return spans, Cuts(zeros, zeros, zeros), following
 
     def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
         rows = self.batching.rows
-        spans, pieces, following = self._sequences(epoch, cursor)
+        spans, cuts, following = self._sequences(epoch, cursor)
         widths, key = self._padded_lengths(spans), self._key(epoch, cursor)
         if self._split_at:  # The model may have no more positions.
             widths = np.minimum(widths, self._split_at)
@@ -87,7 +87,7 @@ class Padded(Layout):
             else widths[:, :0]
         )
         sequences = np.arange(len(order) + 1)
-        starts, notes = pieces.starts[order], None if pieces.notes is None else pieces.notes[order]
+        starts, notes = cuts.starts[order], None if cuts.notes is None else cuts.notes[order]
         places = np.zeros_like(order)
         return Window(spans.take(order), starts, places, sequences, batches, longest, following, notes)
 
