@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from textfeed.errors import UsageError, check_count, show
+from textfeed.torchtext.classic import Vocab as ClassicVocab
 from textfeed.torchtext.counts import Counts
 
 
@@ -116,7 +117,13 @@ def _listed(specials: Iterable[str] | None) -> list[str]:
     return list(specials or ())
 
 
-def build_vocab_from_iterator(iterator: Iterable[Iterable[str]], *args: Any, **kwargs: Any) -> Any:
+def build_vocab_from_iterator(
+    iterator: Iterable[Iterable[str]],
+    min_freq: Any = ...,
+    specials: Any = ...,
+    special_first: Any = ...,
+    max_tokens: Any = ...,
+) -> Any:
     """Count lists of tokens. The options are `min_freq`, `specials`, `special_first` and `max_tokens`.
 
     With any of them, this is the function of torchtext 0.12 and later. Without, see `UndecidedVocab`.
@@ -124,7 +131,14 @@ def build_vocab_from_iterator(iterator: Iterable[Iterable[str]], *args: Any, **k
     counts: Counter[str] = Counter()
     for tokens in iterator:
         counts.update(tokens)
-    return _ranked(counts, *args, **kwargs) if args or kwargs else UndecidedVocab(counts)
+    options = {
+        "min_freq": min_freq,
+        "specials": specials,
+        "special_first": special_first,
+        "max_tokens": max_tokens,
+    }
+    given = {name: value for name, value in options.items() if value is not ...}
+    return _ranked(counts, **given) if given else UndecidedVocab(counts)
 
 
 def _ranked(
@@ -157,9 +171,7 @@ class UndecidedVocab:
         if name.startswith("_"):
             raise AttributeError(name)
         if self._chosen is None and name != "lookup_indices":  # 0.8 has that one too.
-            from textfeed.torchtext.vocab import Vocab as LegacyVocab
-
-            candidate = _ranked(self._counts) if hasattr(Vocab, name) else LegacyVocab(self._counts)
+            candidate = _ranked(self._counts) if hasattr(Vocab, name) else ClassicVocab(self._counts)
             getattr(candidate, name)  # A name that neither has settles nothing.
             self._chosen = candidate
         return getattr(self._settled(), name)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from textfeed import vectors as core
 from textfeed._base.extras import require
 from textfeed._base.files import home
+from textfeed._base.identity.digests import FilePath
 from textfeed._base.kernels import I64
 from textfeed.errors import MissingFileError, UsageError, show, show_all
 from textfeed.vectors import aliases
@@ -22,7 +23,6 @@ from textfeed.vectors import aliases
 if TYPE_CHECKING:
     import torch
 
-FilePath = str | os.PathLike[str]
 UnkInit = Callable[["torch.Tensor"], "torch.Tensor"]
 _DEFAULT_FOLDER = ".vector_cache"
 
@@ -130,25 +130,44 @@ class Vectors:
             listed = [
                 token if at >= 0 else token.lower() for token, at in zip(listed, positions, strict=True)
             ]
-        found = _look_up(listed, [self]) if _is_plain(self) else _torch().stack([self[one] for one in listed])
+        found = (
+            _look_up(listed, [self])
+            if _has_stock_lookup(self)
+            else _torch().stack([self[one] for one in listed])
+        )
         return found[0] if isinstance(tokens, str) else found
 
 
 class GloVe(Vectors):
     url = aliases.GLOVE_URLS
 
-    def __init__(self, name: str = "840B", dim: int | str = 300, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        name: str = "840B",
+        dim: int | str = 300,
+        *,
+        cache: FilePath | None = None,
+        unk_init: UnkInit | None = None,
+        max_vectors: int | None = None,
+    ) -> None:
         if name not in self.url:
             raise UsageError(f"GloVe has no set {show(name)}; the sets are {show_all(self.url)}")
-        super().__init__(f"glove.{name}.{dim}d.txt", url=self.url[name], **kwargs)
+        super().__init__(f"glove.{name}.{dim}d.txt", cache, self.url[name], unk_init, max_vectors)
 
 
 class FastText(Vectors):
     url_base = aliases.FASTTEXT_URL
 
-    def __init__(self, language: str = "en", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        language: str = "en",
+        *,
+        cache: FilePath | None = None,
+        unk_init: UnkInit | None = None,
+        max_vectors: int | None = None,
+    ) -> None:
         url = self.url_base.format(language)
-        super().__init__(url.rpartition("/")[2], url=url, **kwargs)
+        super().__init__(url.rpartition("/")[2], cache, url, unk_init, max_vectors)
 
 
 class CharNGram(Vectors):
@@ -156,8 +175,14 @@ class CharNGram(Vectors):
 
     name, url = aliases.ALIASES["charngram.100d"]
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(self.name, url=self.url, **kwargs)
+    def __init__(
+        self,
+        *,
+        cache: FilePath | None = None,
+        unk_init: UnkInit | None = None,
+        max_vectors: int | None = None,
+    ) -> None:
+        super().__init__(self.name, cache, self.url, unk_init, max_vectors)
 
     def __getitem__(self, token: str) -> torch.Tensor:
         characters = ["#BEGIN#", *token, "#END#"]
@@ -192,11 +217,11 @@ def vectors_for(
     vectors: str | Vectors | Sequence[str | Vectors],
     unk_init: UnkInit | None = None,
     cache: FilePath | None = None,
-    **options: Any,
+    max_vectors: int | None = None,
 ) -> torch.Tensor:
     """A row for each token, stripped, with the vectors side by side. The other arguments go to aliases."""
-    given = {"unk_init": unk_init, "cache": cache}
-    options |= {name: value for name, value in given.items() if value is not None}
+    given = {"unk_init": unk_init, "cache": cache, "max_vectors": max_vectors}
+    options = {name: value for name, value in given.items() if value is not None}
     sources = [_opened(one, options) for one in (vectors if isinstance(vectors, list | tuple) else [vectors])]
     return _look_up([token.strip() for token in tokens], sources)
 
@@ -213,22 +238,22 @@ def _opened(vectors: object, options: dict[str, Any]) -> Vectors:
     return pretrained_aliases[vectors](**options)
 
 
-def _is_plain(source: Vectors) -> bool:
+def _has_stock_lookup(source: Vectors) -> bool:
     return type(source).__getitem__ is Vectors.__getitem__
 
 
 def _look_up(tokens: list[str], sources: list[Vectors]) -> torch.Tensor:
     torch = _torch()
-    is_open, parts = np.ones((len(tokens), len(sources)), bool), []
+    needs_call, parts = np.ones((len(tokens), len(sources)), bool), []
     for column, source in enumerate(sources):
-        if _is_plain(source):
+        if _has_stock_lookup(source):
             positions = source._find(tokens)
             parts.append(source._take(positions).to(torch.get_default_device(), torch.get_default_dtype()))
-            is_open[:, column] = (positions < 0) & (source.unk_init is not torch.Tensor.zero_)
+            needs_call[:, column] = (positions < 0) & (source.unk_init is not torch.Tensor.zero_)
         else:
             parts.append(torch.zeros(len(tokens), source.dim))
     # Token by token, as torchtext goes, so that a seeded `unk_init` gives the same numbers.
-    for row, column in np.argwhere(is_open).tolist():
+    for row, column in np.argwhere(needs_call).tolist():
         source = sources[column]
-        parts[column][row] = source._unknown() if _is_plain(source) else source[tokens[row]]
+        parts[column][row] = source._unknown() if _has_stock_lookup(source) else source[tokens[row]]
     return parts[0] if len(parts) == 1 else torch.cat([torch.zeros(len(tokens), 0), *parts], dim=1)

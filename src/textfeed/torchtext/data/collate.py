@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from textfeed._base.extras import require
 from textfeed._base.kernels import I64
+from textfeed.torchtext.classic import NO_ID, UnknownTokenError, ids_of
 from textfeed.torchtext.columns import Column, Words
 from textfeed.torchtext.data.field import Field
-from textfeed.torchtext.vocab import REFUSED, UnknownTokenError, ids_of
 
 # By the field's identity and the words: a premise and a hypothesis mostly have both in common.
 SharedIds = dict[tuple[int, Words], NDArray[Any]]
@@ -27,7 +27,7 @@ class Collator:
         self._pads = (
             isinstance(field, Field) and field.keeps("process", "pad") and column.is_list == field.sequential
         )
-        self._looks_up = (
+        self._numericalizes = (
             self._pads
             and field.keeps("numericalize")
             and field.use_vocab
@@ -45,21 +45,23 @@ class Collator:
             return self.numericalize(column.rows.values[rows], lambda flat: _cut(flat, borders))
         padded = field.pad_column(column, rows, borders)
         lengths = _cut(padded.lengths, borders) if field.include_lengths else None
-        return self.numericalize(padded.ids, padded.matrices, lengths)
+        return self.numericalize(padded.gather(len(column.words)), padded.matrices, lengths)
 
     def numericalize(self, numbers: NDArray[Any], cut: Any, lengths: list[I64] | None = None) -> Any:
         """`cut` parts what stands for the column's `numbers` into batches, each with its rows first."""
         field, device = self._field, self._device
-        if not self._looks_up:
+        if not self._numericalizes:
             batches: Any = (each.tolist() for each in cut(self._words[numbers]))
             if lengths is not None:
                 batches = zip(batches, (each.tolist() for each in lengths), strict=True)
             return (field.numericalize(each, device=device) for each in batches)
         ids = self._ids.take(numbers)
-        if ids.min(initial=0) == REFUSED:
+        if ids.min(initial=0) == NO_ID:
             raise UnknownTokenError(self._words[numbers[ids.argmin()]])
-        is_turned = field.sequential and not field.batch_first
-        tensors = self._tensors([(each.T if is_turned else each).copy() for each in cut(ids)], field.dtype)
+        is_transposed = field.sequential and not field.batch_first
+        tensors = self._tensors(
+            [(each.T if is_transposed else each).copy() for each in cut(ids)], field.dtype
+        )
         return tensors if lengths is None else zip(tensors, self._tensors(lengths), strict=True)
 
     def _tensors(self, arrays: list[I64], dtype: Any = None) -> Any:

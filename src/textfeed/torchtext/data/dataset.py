@@ -18,7 +18,9 @@ from textfeed.torchtext.data.keys import results_of
 from textfeed.torchtext.data.sheet import Attribute, Examples, Sheet, selection_of
 from textfeed.torchtext.data.tables import read_table
 from textfeed.torchtext.data.utils import generator_for
-from textfeed.torchtext.fetching import fetch_urls
+from textfeed.torchtext.downloads import fetch_urls
+
+FilterPred = Callable[[Any], Any] | None
 
 
 class Dataset:
@@ -28,9 +30,7 @@ class Dataset:
     name: ClassVar[str]
     dirname: ClassVar[str]
 
-    def __init__(
-        self, examples: Iterable[Any], fields: Any, filter_pred: Callable[[Any], Any] | None = None
-    ) -> None:
+    def __init__(self, examples: Iterable[Any], fields: Any, filter_pred: FilterPred = None) -> None:
         if filter_pred is not None:
             sheet, rows = selection_of(examples)
             sheet.notice_edits()
@@ -154,9 +154,10 @@ class TabularDataset(Dataset):
         fields: Any,
         skip_header: bool = False,
         csv_reader_params: Mapping[str, Any] | None = None,
-        **kwargs: Any,
+        *,
+        filter_pred: FilterPred = None,
     ) -> None:
         fields = fields if isinstance(fields, Mapping) else list(fields)
         examples = read_table(expanded(path), format, fields, skip_header, csv_reader_params or {})
         entries = fields.values() if isinstance(fields, Mapping) else fields
-        super().__init__(examples, [pair for entry in entries for pair in targets_of(entry)], **kwargs)
+        super().__init__(examples, [pair for entry in entries for pair in targets_of(entry)], filter_pred)

@@ -10,15 +10,15 @@ import numpy as np
 from textfeed._base.extras import require
 from textfeed._base.identity.user_code import Dependencies
 from textfeed._base.kernels import I64
-from textfeed.batching.in_memory import Padded, pad_rows
+from textfeed.batching.padding import PaddedRows
 from textfeed.encoding.features.text import Template
 from textfeed.errors import UsageError
+from textfeed.torchtext.classic import Vocab
 from textfeed.torchtext.columns import Column
 from textfeed.torchtext.counts import Counts
 from textfeed.torchtext.data.devices import device_of
 from textfeed.torchtext.data.sheet import Attribute
 from textfeed.torchtext.data.utils import get_tokenizer
-from textfeed.torchtext.vocab import Vocab
 
 Hook = Callable[..., Any] | None
 
@@ -152,7 +152,7 @@ class Field(RawField):
         if not len(column := Column.of(map(list, minibatch))):
             return ([], []) if self.include_lengths else []
         padded = self.pad_column(column, np.arange(len(column)), np.array([0, len(column)]))
-        tokens = self.padding_words(column)[padded.ids]
+        tokens = self.padding_words(column)[padded.gather(len(column.words))]
         rows = padded.matrices(tokens)[0].tolist()
         return (rows, padded.lengths.tolist()) if self.include_lengths else rows
 
@@ -164,14 +164,21 @@ class Field(RawField):
     def added_tokens(self) -> list[Any]:
         return [self.pad_token, self.init_token, self.eos_token]
 
-    def pad_column(self, column: Column, rows: I64, borders: I64) -> Padded:
+    def pad_column(self, column: Column, rows: I64, borders: I64) -> PaddedRows:
         """Several batches of the column's own numbers. Those of `added_tokens` come after its words'."""
         pad = len(column.words)
         template = Template(
             (pad + 1,) * (self.init_token is not None), (pad + 2,) * (self.eos_token is not None)
         )
-        shape = {"width": self.fix_length, "keeps_end": self.truncate_first, "pad_left": self.pad_first}
-        return pad_rows(column.rows.take(rows), borders, template, pad, **shape)  # type: ignore[arg-type]
+        return PaddedRows(
+            column.rows.take(rows),
+            borders,
+            template,
+            max_length=self.fix_length,
+            width=self.fix_length,
+            keeps_end=self.truncate_first,
+            pad_left=self.pad_first,
+        )
 
     def numericalize(self, arr: Any, device: Any = None) -> Any:
         torch, device = require("torch", "a Field's tensors"), device_of(device)

@@ -22,6 +22,7 @@ from textfeed.reading import Changed, Source, concat_tables
 from textfeed.reading.skipping import first_rows
 from textfeed.reading.tables.buffers import table_of
 from textfeed.torchtext.columns import Column, Words
+from textfeed.torchtext.data.example import targets_of
 from textfeed.torchtext.data.field import Field
 from textfeed.torchtext.data.sheet import Examples, Sheet
 from textfeed.torchtext.data.utils import BuiltInTokenizer, SpacyPipeline
@@ -29,7 +30,7 @@ from textfeed.torchtext.stored import rows_in
 
 Tidy = Callable[[pa.Table], pa.Table] | None
 
-_GLANCE_BYTES = 64 << 10
+_SAMPLE_BYTES = 64 << 10
 
 
 class Binding(NamedTuple):
@@ -42,9 +43,15 @@ class Binding(NamedTuple):
     drops_line_ends: bool = False
 
 
-def glance(source: Source) -> pa.Table:
-    """The first rows."""
-    return first_rows(source, _GLANCE_BYTES)
+def bindings_of(entry: Any, column: str, *, drops_line_ends: bool = False) -> list[Binding]:
+    """For one entry of a dataset's `fields`, which may feed a column to several attributes or to none."""
+    targets = targets_of(entry)
+    return [Binding(name, field, column, drops_line_ends) for name, field in targets if field is not None]
+
+
+def sample_of(source: Source) -> pa.Table:
+    """The first rows, which show the columns and their types."""
+    return first_rows(source, _SAMPLE_BYTES)
 
 
 def ingest(
@@ -57,7 +64,7 @@ def ingest(
     bindings = list({each.name: each for each in bindings}.values())
     tokenized = [each for each in bindings if _can_tokenize(each.field)]
     if tokenized and not all_text:
-        first = glance(source)
+        first = sample_of(source)
         tokenized = [each for each in tokenized if _is_text(first[each.column].type)]
     try:
         return _ingest(source, bindings, tokenized, tidy)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from textfeed._base.extras import require
+from textfeed._base.identity.user_code import Dependencies
 from textfeed.errors import UsageError
 from textfeed.torchtext.columns import Column
 from textfeed.torchtext.counts import Counts
@@ -40,7 +41,12 @@ class NestedField(Field):
         pad_token: Any = "<pad>",
         pad_first: bool = False,
         truncate_first: bool = False,
-        **options: Any,
+        *,
+        stop_words: Iterable[str] | None = None,
+        is_target: bool = False,
+        tensor_type: Any = None,
+        version: str | int | None = None,
+        depends_on: Dependencies = (),
     ) -> None:
         if isinstance(nesting_field, NestedField) or nesting_field.include_lengths:
             raise UsageError("the inner field can be neither a NestedField nor one with include_lengths=True")
@@ -49,7 +55,7 @@ class NestedField(Field):
             True, use_vocab, init_token, eos_token, fix_length, dtype, preprocessing, postprocessing,
             inner.lower, tokenize, tokenizer_language, include_lengths, True,
             inner.pad_token if inner.sequential else pad_token, inner.unk_token, pad_first, truncate_first,
-            **options,
+            stop_words, is_target, tensor_type=tensor_type, version=version, depends_on=depends_on,
         )  # fmt: skip
 
     def refine(self, x: Any) -> Any:

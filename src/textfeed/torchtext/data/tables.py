@@ -11,8 +11,7 @@ import pyarrow as pa
 from textfeed._base.ragged import Ragged, one_array
 from textfeed.errors import DataError, UsageError, check_choice
 from textfeed.reading import open_source
-from textfeed.torchtext.data.example import targets_of
-from textfeed.torchtext.data.ingest import Binding, ingest
+from textfeed.torchtext.data.ingest import bindings_of, ingest
 from textfeed.torchtext.data.sheet import Examples
 
 _USUAL_DIALECT = {
@@ -38,10 +37,9 @@ def read_table(path: Any, format: str, fields: Any, skip_header: bool, params: M
     if not is_json:  # pandas leaves its index without a name.
         entries = {"column_1" if column == "" else column: entry for column, entry in entries.items()}
     bindings = [
-        Binding(name, field, column, drops_line_ends=not is_keyed)
+        each
         for column, entry in entries.items()
-        for name, field in targets_of(entry)
-        if field is not None
+        for each in bindings_of(entry, column, drops_line_ends=not is_keyed)
     ]
     if not (columns := list(dict.fromkeys(each.column for each in bindings))):
         raise UsageError("fields names no Field")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from textfeed._base.files import expanded
 from textfeed.torchtext.data import BucketIterator, Dataset, Field
-from textfeed.torchtext.fetching import located
+from textfeed.torchtext.downloads import located
 
 if TYPE_CHECKING:
     from textfeed.catalog import Entry

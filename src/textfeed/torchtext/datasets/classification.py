@@ -10,7 +10,7 @@ from textfeed.reading import Source, open_source
 from textfeed.torchtext.data import Field
 from textfeed.torchtext.data.ingest import Binding, ingest
 from textfeed.torchtext.datasets.built_in import BuiltIn, classifier_iters
-from textfeed.torchtext.fetching import stored_rows
+from textfeed.torchtext.downloads import stored_rows
 
 Rows = Callable[[str], Iterator[dict[str, Any]]]
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from textfeed.reading import open_source
 from textfeed.torchtext.data import BPTTIterator, Dataset, Field
+from textfeed.torchtext.data.dataset import FilterPred
 from textfeed.torchtext.data.ingest import Binding, ingest
 from textfeed.torchtext.data.sheet import Examples, Sheet, selection_of
 from textfeed.torchtext.datasets.built_in import BuiltIn
@@ -13,12 +14,18 @@ from textfeed.torchtext.datasets.built_in import BuiltIn
 
 class LanguageModelingDataset(Dataset):
     def __init__(
-        self, path: Any, text_field: Any, newline_eos: bool = True, encoding: str = "utf-8", **kwargs: Any
+        self,
+        path: Any,
+        text_field: Any,
+        newline_eos: bool = True,
+        encoding: str = "utf-8",
+        *,
+        filter_pred: FilterPred = None,
     ) -> None:
         source = open_source(path, format="text", encoding=encoding)
         lines, _ = selection_of(ingest(source, [Binding("text", text_field, "text")], all_text=True))
         text = lines.column("text").joined("<eos>" if newline_eos else None)
-        super().__init__(Examples.of(Sheet(1, {"text": text})), [("text", text_field)], **kwargs)
+        super().__init__(Examples.of(Sheet(1, {"text": text})), [("text", text_field)], filter_pred)
 
 
 class _Corpus(BuiltIn, LanguageModelingDataset):

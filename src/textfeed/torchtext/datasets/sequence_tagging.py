@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from textfeed.errors import DataError
 from textfeed.reading import open_source
 from textfeed.torchtext.data import Dataset
-from textfeed.torchtext.data.example import targets_of
-from textfeed.torchtext.data.ingest import Binding, glance, ingest
+from textfeed.torchtext.data.dataset import FilterPred
+from textfeed.torchtext.data.ingest import bindings_of, ingest, sample_of
 from textfeed.torchtext.datasets.built_in import BuiltIn
 
 if TYPE_CHECKING:
@@ -17,17 +17,21 @@ if TYPE_CHECKING:
 
 class SequenceTaggingDataset(Dataset):
     def __init__(
-        self, path: Any, fields: Any, encoding: str = "utf-8", separator: str = "\t", **kwargs: Any
+        self,
+        path: Any,
+        fields: Any,
+        encoding: str = "utf-8",
+        separator: str = "\t",
+        *,
+        filter_pred: FilterPred = None,
     ) -> None:
         fields = list(fields)
         source = open_source(path, format="conll", encoding=encoding, delimiter=separator)
-        columns, bindings = glance(source).column_names, []
-        for place, entry in enumerate(fields):
-            used = [(name, field) for name, field in targets_of(entry) if field is not None]
-            if used and place >= len(columns):
-                raise DataError(f"{path} has {len(columns)} columns, and so none for {used[0][0]!r}")
-            bindings += [Binding(name, field, columns[place]) for name, field in used]
-        super().__init__(ingest(source, bindings, all_text=True), fields, **kwargs)
+        columns = sample_of(source).column_names
+        if surplus := [each.name for entry in fields[len(columns) :] for each in bindings_of(entry, "")]:
+            raise DataError(f"{path} has {len(columns)} columns, and so none for {surplus[0]!r}")
+        bindings = [each for pair in zip(fields, columns, strict=False) for each in bindings_of(*pair)]
+        super().__init__(ingest(source, bindings, all_text=True), fields, filter_pred)
 
     @staticmethod
     def sort_key(example: Any) -> int:

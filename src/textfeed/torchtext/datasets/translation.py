@@ -12,9 +12,9 @@ from textfeed._base.files import expanded
 from textfeed.errors import MissingFileError
 from textfeed.reading import Source, open_source
 from textfeed.torchtext.data import Dataset, interleave_keys
-from textfeed.torchtext.data.example import targets_of
-from textfeed.torchtext.data.ingest import Binding, ingest
-from textfeed.torchtext.fetching import located, stored_rows
+from textfeed.torchtext.data.dataset import FilterPred
+from textfeed.torchtext.data.ingest import bindings_of, ingest
+from textfeed.torchtext.downloads import located, stored_rows
 
 _WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
@@ -35,21 +35,17 @@ def _without_blank_pairs(table: pa.Table) -> pa.Table:
 
 
 class TranslationDataset(Dataset):
-    def __init__(self, path: Any, exts: Sequence[str], fields: Sequence[Any], **kwargs: Any) -> None:
+    def __init__(
+        self, path: Any, exts: Sequence[str], fields: Sequence[Any], *, filter_pred: FilterPred = None
+    ) -> None:
         if not isinstance(fields[0], tuple | list):
             fields = [("src", fields[0]), ("trg", fields[1])]
         if not isinstance(path, _Pairs):
             files = {"source": f"{path}{exts[0]}", "target": f"{path}{exts[1]}"}
             path = _Pairs(open_source(files, format="text"), list(files))
-        bindings = [
-            Binding(name, field, column)
-            for entry, column in zip(fields, path.columns, strict=True)
-            for name, field in targets_of(entry)
-            if field is not None
-        ]
-        super().__init__(
-            ingest(path.source, bindings, all_text=True, tidy=_without_blank_pairs), fields, **kwargs
-        )
+        bindings = [each for pair in zip(fields, path.columns, strict=True) for each in bindings_of(*pair)]
+        examples = ingest(path.source, bindings, all_text=True, tidy=_without_blank_pairs)
+        super().__init__(examples, fields, filter_pred)
 
     @staticmethod
     def sort_key(ex: Any) -> int:
