@@ -144,7 +144,7 @@ def test_no_token_is_a_language_models_target_twice(count, torch):
     assert len(windows) == len(iterator) and all(each.target.equal(each.text + 1) for each in windows)
     targets = torch.cat([each.target for each in windows]).flatten().tolist()
     assert len(set(targets)) == len(targets) == count // 8 * 8 - 8
-    with pytest.raises(UsageError, match="two tokens a lane"):
+    with pytest.raises(UsageError, match="two tokens a stream"):
         list(data.BPTTIterator(text, count // 2 + 1, 2))
 
 

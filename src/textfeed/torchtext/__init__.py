@@ -1,5 +1,9 @@
 """torchtext's classic interface on textfeed's core. docs/torchtext.md lists the differences.
 
+Users import `data`, `datasets`, `vocab` and `legacy`. Examples are held as `columns` of word indices, which
+`counts` and `ranking` turn into vocabularies. Users' pickles name these modules, their classes and their
+attributes, so renaming one breaks saved files; tests/torchtext/test_pickles.py guards that.
+
 May import `vectors`, `catalog` and the core below them.
 """
 
@@ -15,7 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = ["data", "datasets", "legacy", "vocab"]
 
-# Users keep pickles of fields and datasets, and the oldest of those have this name for the module.
+# Older pickles use this name for the module. They all name a class of this package first, which imports it.
 sys.modules["textfeed.ragged"] = ragged
 
 

@@ -40,7 +40,33 @@ class _Stoi(defaultdict[Any, int]):
 
 
 class Vocab:
-    """`itos`, `stoi` and `freqs` are made when first used. From then on they count, with any edits."""
+    """The tokens of a field and their ids, as in torchtext 0.6.
+
+    `itos`, `stoi` and `freqs` are built on first use. Edits to them take effect from the next epoch.
+
+    Args:
+        counter: How often each token occurs.
+        max_size: The most tokens to keep, not counting the specials.
+        min_freq: Tokens with a lower count are left out.
+        specials: Tokens that are always included.
+        vectors: Word vectors to load, as for `load_vectors`.
+        unk_init: As for `load_vectors`.
+        vectors_cache: The `cache` of `load_vectors`.
+        specials_first: Whether the specials get the first ids, or the last.
+
+    Attributes:
+        itos: The tokens in id order.
+        stoi: The id of each token. An unknown token gets that of `<unk>`.
+        freqs: The counts, also of the tokens that were left out.
+
+    Example:
+        ```python
+        from textfeed.torchtext.vocab import Vocab
+
+        words = Vocab({"good": 3, "dull": 1}, min_freq=2)
+        assert words.itos == ["<unk>", "<pad>", "good"]
+        ```
+    """
 
     __module__ = _PUBLIC_MODULE
     UNK = "<unk>"
@@ -73,6 +99,7 @@ class Vocab:
             self.load_vectors(vectors, unk_init=unk_init, cache=vectors_cache)
 
     def use_as_unknown(self, special: Any) -> None:
+        """Give unknown tokens the id of `special`, if it is one of the specials."""
         self.unk_index = self._special_ids.get(special, self.unk_index)
         if "stoi" in vars(self) and self.unk_index is not None:
             self.stoi.default_factory = partial(int, self.unk_index)
@@ -115,6 +142,12 @@ class Vocab:
         return [self[token] for token in tokens]
 
     def extend(self, v: Any, sort: bool = False) -> None:
+        """Append the tokens of another vocabulary that this one lacks.
+
+        Args:
+            v: The other vocabulary.
+            sort: Whether to append them in sorted order instead of `v`'s.
+        """
         for token in sorted(v.itos) if sort else v.itos:
             if token not in self.stoi:
                 self.stoi[token] = len(self.itos)
@@ -127,11 +160,27 @@ class Vocab:
         cache: Any = None,
         max_vectors: int | None = None,
     ) -> None:
+        """Set `vectors` to a tensor with one row for each token.
+
+        Args:
+            vectors: A `Vectors`, an alias such as `"glove.6B.100d"`, or a list of them to concatenate.
+            unk_init: For an alias, fills the tensor of a token that has no vector. The default is zeros.
+            cache: For an alias, the folder that holds or receives its file.
+            max_vectors: For an alias, read only this many vectors.
+        """
         self.vectors = vectors_for(self.itos, vectors, unk_init, cache, max_vectors)
 
     def set_vectors(
         self, stoi: Mapping[Any, int], vectors: Any, dim: int, unk_init: Callable[[Any], Any] | None = None
     ) -> None:
+        """Set `vectors` from vectors that are already in memory.
+
+        Args:
+            stoi: For each token, its index in `vectors`.
+            vectors: Anything that gives a vector for such an index.
+            dim: The length of a vector.
+            unk_init: Fills the tensor of a token that `stoi` lacks. The default is zeros.
+        """
         torch = require("torch", "Vocab.set_vectors")
         self.vectors = torch.zeros(len(self), dim)
         for place, token in enumerate(self.itos):
@@ -142,7 +191,7 @@ class Vocab:
 
 
 def ids_of(words: Words, vocabulary: Any, dtype: DTypeLike) -> NDArray[Any]:
-    """What `vocabulary.stoi` gives for each word, or `NO_ID`. Programs also put -100 and 0.9 there."""
+    """What `vocabulary.stoi` gives for each word, or `NO_ID`. An edited `stoi` may hold -100 or a float."""
     if words.strings is not None and (tokens := _unedited_tokens(vocabulary, len(words))) is not None:
         ids = tokens.find(words.strings).astype(dtype)
         ids[ids < 0] = _unknown_id(vocabulary)
@@ -156,7 +205,10 @@ def ids_of(words: Words, vocabulary: Any, dtype: DTypeLike) -> NDArray[Any]:
 
 
 def _unedited_tokens(vocabulary: Any, words: int) -> encoding.Vocab | None:
-    """The core's vocabulary, unless `stoi` may differ. Comparing that costs a tenth of a look-up a token."""
+    """The core's vocabulary for a bulk lookup, or None if `stoi` may have been edited.
+
+    Checking `stoi` costs about a tenth of a lookup for each token, so it is not worth it for a few `words`.
+    """
     if type(vocabulary) is not Vocab or not isinstance(tokens := vocabulary._tokens, encoding.Vocab):
         return None
     if "stoi" not in vars(vocabulary):

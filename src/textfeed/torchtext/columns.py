@@ -1,4 +1,4 @@
-"""One attribute of all examples, as numbers into the values that occur in it."""
+"""One attribute of all examples, dictionary-encoded: rows of indices into a list of words."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from textfeed._base.ragged import Ragged, offsets_from
 from textfeed.encoding import Vocab
 from textfeed.encoding.strings.hash_table import StringTable
 
-# A block this small is freed before its lists can set off the garbage collector.
+# So few lists are freed again before they trigger a garbage collection.
 _ROWS_AT_A_TIME = 256
 
 
 class Words:
-    """Python values, or distinct strings in one buffer. Each form is made when it is first needed."""
+    """A column's dictionary: distinct strings in one buffer, or any Python values. Decoded on first use."""
 
     def __init__(self, given: Ragged | list[Any]) -> None:
         self._given = given
@@ -31,13 +31,13 @@ class Words:
 
     @classmethod
     def of_learned(cls, ranking: Vocab, counted: list[Ragged]) -> Words:
-        """The strings of a vocabulary that the core has learned from the numbers in `counted`."""
+        """The strings of a vocabulary that the core learned from the rows in `counted`."""
         words = cls(ranking.strings)
         words._learned = ranking, counted
         return words
 
     def ranking_for(self, numbers: list[Ragged]) -> Vocab | None:
-        """The core's vocabulary, if these are the very rows that it was learned from."""
+        """That vocabulary, if `numbers` are the same row objects, so that they need no second count."""
         if self._learned is None or sorted(map(id, numbers)) != sorted(map(id, self._learned[1])):
             return None
         return self._learned[0]
@@ -69,16 +69,16 @@ class Words:
         return Words(self.objects[numbers].tolist() if strings is None else strings.take(numbers))
 
     def values(self, numbers: NDArray[Any]) -> list[Any]:
-        """A look at a few examples does not decode all the words."""
+        """The words at these indices. All words are decoded only once that is cheaper than one by one."""
         self._decoded += len(numbers)
-        is_glance = self._decoded < len(self) and "objects" not in vars(self)
-        values: list[Any] = (self.take(numbers).objects if is_glance else self.objects[numbers]).tolist()
+        is_few = self._decoded < len(self) and "objects" not in vars(self)
+        values: list[Any] = (self.take(numbers).objects if is_few else self.objects[numbers]).tolist()
         return values
 
 
 @dataclass(frozen=True)
 class Column:
-    """A value is a list of words if `is_list`. Otherwise its row has one number, of the value itself."""
+    """Each row has indices into `words`. With `is_list` it stands for a list, else for its one word."""
 
     rows: Ragged
     words: Words
@@ -88,8 +88,8 @@ class Column:
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> Column:
-        """Equal strings, or equal integers, share a number."""
-        values, places = iter(values), defaultdict[Any, int](itertools.count().__next__)
+        """Encode Python values. Strings or integers are deduplicated; other values each get an index."""
+        values, indices = iter(values), defaultdict[Any, int](itertools.count().__next__)
         lengths, numbers = [np.empty(0, np.int64)], [np.empty(0, np.int32)]
         kinds, is_list = set[type](), None
         while block := list(itertools.islice(values, _ROWS_AT_A_TIME)):
@@ -99,9 +99,9 @@ class Column:
                 break
             is_list = has_lists
             lengths.append(counts)
-            numbers.append(np.fromiter(map(places.__getitem__, items), np.int32, len(items)))
+            numbers.append(np.fromiter(map(indices.__getitem__, items), np.int32, len(items)))
         rows = Ragged(offsets_from(np.concatenate(lengths)), np.concatenate(numbers))
-        column = cls(rows, Words.of_distinct(list(places)), bool(is_list))
+        column = cls(rows, Words.of_distinct(list(indices)), bool(is_list))
         if not block:
             return column
         is_list, items, counts = _flattened([*column, *block, *values])
@@ -118,7 +118,7 @@ class Column:
         return self.rows.offsets[rows + 1] - self.rows.offsets[rows]
 
     def values(self, rows: I64 | None = None) -> list[Any]:
-        """Each list is a new one."""
+        """The Python values of `rows`, or of all rows. Each list is a new object."""
         chosen = self.rows if rows is None else self.rows.take(rows)
         items = self.words.values(chosen.values)
         if not self.is_list:
@@ -126,12 +126,12 @@ class Column:
         return [items[start:stop] for start, stop in itertools.pairwise(chosen.offsets.tolist())]
 
     def take(self, rows: NDArray[Any]) -> Column:
-        """Rows that are out of order come from a random split."""
+        """Rows out of order come from a random split, which the next run is unlikely to repeat."""
         recurs = self.recurs and bool((rows[1:] > rows[:-1]).all())
         return Column(self.rows.take(rows), self.words, self.is_list, recurs)
 
     def mapped(self, function: Callable[[Any], Any]) -> Column:
-        """For a column of single values. The function sees each word once."""
+        """Apply `function` to a column of single values, calling it once for each word."""
         results = Column.of(map(function, self.words.objects))
         if results.is_list:
             return results.take(self.rows.values)
@@ -143,7 +143,7 @@ class Column:
         return Column(rows, self.words, self.is_list, self.recurs)
 
     def joined(self, after_each: str | None) -> Column:
-        """All rows as one."""
+        """All rows as one, with the token `after_each` at the end of each."""
         numbers, words = self.rows.values, self.words
         if after_each is not None:
             if words.strings is None:
@@ -156,7 +156,7 @@ class Column:
         return Column(Ragged(np.array([0, len(numbers)]), numbers), words, True, self.recurs)
 
     def compacted(self) -> Column:
-        """Without the words that only other rows had."""
+        """The same rows, without the words that none of them uses."""
         is_used = np.zeros(len(self.words), bool)
         is_used[self.rows.values] = True
         numbers = (np.cumsum(is_used, dtype=np.int32) - 1)[self.rows.values]
@@ -165,7 +165,7 @@ class Column:
 
 
 def _flattened(values: list[Any]) -> tuple[bool, list[Any], I64]:
-    """Whether all are lists; their items, or else themselves; and how many of those each has."""
+    """Whether all values are lists, their items (else the values themselves), and each one's length."""
     if set(map(type, values)) != {list}:
         return False, values, np.ones(len(values), np.int64)
     return True, list(itertools.chain.from_iterable(values)), np.fromiter(map(len, values), np.int64)

@@ -1,4 +1,4 @@
-"""How often tokens occur, and from that their order in a vocabulary."""
+"""Token counts, and the order of a vocabulary that follows from them."""
 
 from __future__ import annotations
 
@@ -49,10 +49,11 @@ class Counts:
         return counter
 
     def ranked(self, specials: Sequence[Any], min_freq: int, max_size: int | None) -> Vocab | list[Any]:
-        """The specials, and then the other tokens in the core's order."""
+        """The specials, then the other tokens from the most frequent down, with ties in sorted order."""
         if not self._others and all(type(token) is str for token in specials):
             return _Head(self._ranking, specials, min_freq, max_size)
-        # The core ranks stand-ins: strings that sort as the tokens do, with counts that compare as theirs do.
+        # The core ranks only strings with integer counts. So each token is replaced by its zero-padded
+        # position in sorted order, and each count by its rank.
         counter = self.counter()
         tokens = sorted(
             each for each in counter if counter[each] >= max(min_freq, 1) and each not in specials
@@ -64,7 +65,10 @@ class Counts:
 
 
 class _Head(Vocab):
-    """The specials and the head of a ranking. It needs no index to give ids to that ranking's own strings."""
+    """The specials, then the tokens of a ranking that pass `min_freq` and `max_size`.
+
+    The ids of the ranking's own strings follow from their positions, so finding them needs no hash table.
+    """
 
     def __init__(self, ranking: Any, specials: Sequence[str], min_freq: int, max_size: int | None) -> None:
         self._ranked, self._specials = ranking.strings, Vocab(specials, pad=None, unk=None)
@@ -92,5 +96,5 @@ class _Head(Vocab):
 
 
 def _restored(strings: Ragged, occurrences: I64, others: Mapping[Any, float]) -> Counts:
-    """For `counter` alone, so the strings may be in any order."""
+    """Unpickles `Counts`. Only `counter` is called after that, so the order of the strings is free."""
     return Counts(others, Vocab.of_strings(strings, occurrences, None, None))

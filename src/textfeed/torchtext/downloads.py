@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 def located(entry: Entry, folder: Path, member: str) -> str:
-    """A path for `textfeed.read`. `member` begins with a download's name; `folder` may hold that download."""
+    """A path for `textfeed.read` to `member`, which is a download's name and perhaps a path inside it.
+
+    A copy of that download in `folder` is preferred to the catalog's.
+    """
     from textfeed.catalog.locating import Downloads, data_folder
 
     if (folder / member.partition("/")[0]).is_file():
@@ -30,7 +33,7 @@ def located(entry: Entry, folder: Path, member: str) -> str:
 
 
 def stored_rows(rows: Callable[..., Any], paths: Sequence[Any]) -> Source:
-    """What one of the catalog's row functions makes of files that lie side by side. It is cached."""
+    """The rows that one of the catalog's row functions makes of files in one folder, cached."""
     from textfeed import catalog
 
     whole = [expanded(path).absolute() for path in paths]

@@ -105,7 +105,14 @@ def vocab(
     specials: Iterable[str] | None = None,
     special_first: bool = True,
 ) -> Vocab:
-    """The tokens with a count of at least `min_freq`, in the mapping's own order."""
+    """A vocabulary in the style of torchtext 0.12 and later, with the tokens in the mapping's order.
+
+    Args:
+        ordered_dict: How often each token occurs.
+        min_freq: Tokens with a lower count are left out.
+        specials: Tokens that are always included.
+        special_first: Whether the specials get the first ids, or the last.
+    """
     specials = _listed(specials)
     tokens = [token for token, count in ordered_dict.items() if count >= min_freq and token not in specials]
     return Vocab(specials + tokens if special_first else tokens + specials)
@@ -124,9 +131,26 @@ def build_vocab_from_iterator(
     special_first: Any = ...,
     max_tokens: Any = ...,
 ) -> Any:
-    """Count lists of tokens. The options are `min_freq`, `specials`, `special_first` and `max_tokens`.
+    """Count lists of tokens, and build a vocabulary from the most frequent down.
 
-    With any of them, this is the function of torchtext 0.12 and later. Without, see `UndecidedVocab`.
+    With any option this is the function of torchtext 0.12 and later. Without one the call is ambiguous,
+    since 0.6 adds `<unk>` and `<pad>`. The result then becomes the kind whose attribute is used first.
+
+    Args:
+        iterator: Gives a list of tokens for each text.
+        min_freq: Tokens with a lower count are left out. The default is 1.
+        specials: Tokens that are always included. By default there are none.
+        special_first: Whether the specials get the first ids, as by default, or the last.
+        max_tokens: The largest size, counting the specials. By default there is no limit.
+
+    Example:
+        ```python
+        from textfeed.torchtext.vocab import build_vocab_from_iterator
+
+        words = build_vocab_from_iterator([["a", "good", "film"], ["a", "bore"]], specials=["<unk>"])
+        words.set_default_index(words["<unk>"])
+        assert words(["a", "masterpiece"]) == [1, 0]
+        ```
     """
     counts: Counter[str] = Counter()
     for tokens in iterator:
@@ -160,7 +184,7 @@ class UndecidedVocab:
     """What `build_vocab_from_iterator(iterator)` returns, since torchtext gave that call two meanings.
 
     In 0.6 the ids begin with `<unk>` and `<pad>`, and from 0.12 on they do not. The first attribute that
-    only one kind of vocabulary has settles which is meant. Until then, what both kinds have is an error.
+    only one kind of vocabulary has decides the kind. Until then, using what both have is an error.
     """
 
     def __init__(self, counts: Counter[str]) -> None:
@@ -172,7 +196,7 @@ class UndecidedVocab:
             raise AttributeError(name)
         if self._chosen is None and name != "lookup_indices":  # 0.8 has that one too.
             candidate = _ranked(self._counts) if hasattr(Vocab, name) else ClassicVocab(self._counts)
-            getattr(candidate, name)  # A name that neither has settles nothing.
+            getattr(candidate, name)  # A name that neither has raises here, and decides nothing.
             self._chosen = candidate
         return getattr(self._settled(), name)
 
@@ -180,7 +204,7 @@ class UndecidedVocab:
         if name.startswith("_"):
             super().__setattr__(name, value)
         else:
-            hasattr(self, name)
+            hasattr(self, name)  # Decides the kind, if `name` can.
             setattr(self._settled(), name, value)
 
     def _settled(self) -> Any:

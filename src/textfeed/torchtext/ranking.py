@@ -1,4 +1,4 @@
-"""The strings of some columns from the most frequent down: out of the cache if it has them, else counted."""
+"""Ranks the strings of some columns by frequency, and caches the result."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from textfeed.torchtext.columns import Column, Words
 
 
 def ranking_of(columns: Sequence[Column]) -> Vocab:
-    """All strings that occur, with their counts. Each column's words are strings."""
+    """All strings that occur, with their counts. The columns must hold only strings."""
     parts: dict[Words, list[Ragged]] = {}
     for column in columns:
         parts.setdefault(column.words, []).append(column.rows)
@@ -28,14 +28,14 @@ def ranking_of(columns: Sequence[Column]) -> Vocab:
         return learned
     source = _Counting({words: [rows.values for rows in counted] for words, counted in parts.items()})
     if columns and all(column.recurs for column in columns):
-        with contextlib.suppress(OSError):  # A read-only cache still serves the tokens.
+        with contextlib.suppress(OSError):  # If the cache is read-only, count without it.
             return Vocab.from_table(Dataset(source).rows.store.shard(0, ["token", "count"]), None, None)
     return source.count()
 
 
 @dataclass(frozen=True)
 class _Counting:
-    """A source that is its own one chunk. The cache knows it by the very words and numbers that it counts."""
+    """The count as a source of one chunk, so that it is cached like a dataset, keyed by what it counts."""
 
     parts: Mapping[Words, list[I32]]
     name = "counts of tokens"

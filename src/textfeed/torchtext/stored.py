@@ -1,4 +1,4 @@
-"""A column's numbers, left in the shards until rows are asked for."""
+"""A column's token ids, left in the cache's shards until rows are asked for."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from textfeed._base.kernels import I32, I64
 from textfeed._base.ragged import Ragged
 from textfeed.storage.store import Store
 
-# A store keeps a file open, and a program may make thousands of small datasets.
+# Smaller columns are copied into memory: a store keeps a file open, and there may be thousands of datasets.
 MOST_COPIED_VALUES = 1 << 20
 
 

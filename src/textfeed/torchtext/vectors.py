@@ -47,7 +47,18 @@ def _locate(name: str, folder: Path, url: str | None) -> str | Path:
 
 
 class Vectors:
-    """`itos`, `stoi` and `vectors` are made when first asked for. From then on, edits of them take effect."""
+    """Word vectors from a file. `vectors["word"]` is a tensor.
+
+    `itos`, `stoi` and `vectors` are built on first use. From then on, edits to them take effect.
+
+    Args:
+        name: The file's path, or its name in `cache`.
+        url: Where to download the file if it is not found.
+        cache: A folder to look for the file in, and to download it to. By default `.vector_cache` is
+            searched, and downloads go to textfeed's cache.
+        unk_init: Fills the tensor of a token that has no vector. The default is zeros.
+        max_vectors: Read only the first so many vectors.
+    """
 
     def __init__(
         self,
@@ -101,7 +112,7 @@ class Vectors:
         return self.unk_init(_torch().zeros(self.dim))
 
     def __getitem__(self, token: str) -> torch.Tensor:
-        # Who looks tokens up one by one is best served by a dict.
+        # For single lookups, building the dict pays off.
         if (position := self.stoi.get(token)) is None:
             return self._unknown()
         return self.vectors[position] if "vectors" in vars(self) else self._take([position])[0]
@@ -124,6 +135,12 @@ class Vectors:
     def get_vecs_by_tokens(
         self, tokens: str | Sequence[str], lower_case_backup: bool = False
     ) -> torch.Tensor:
+        """The vector of one token, or a matrix with a row for each of several.
+
+        Args:
+            tokens: A token or a list of tokens.
+            lower_case_backup: Whether to try a token in lower case if it has no vector.
+        """
         listed = [tokens] if isinstance(tokens, str) else list(tokens)
         if lower_case_backup:
             positions = self._find(listed)
@@ -139,6 +156,17 @@ class Vectors:
 
 
 class GloVe(Vectors):
+    """Stanford's GloVe vectors, downloaded on first use.
+
+    Args:
+        name: `"6B"`, `"42B"`, `"840B"` or `"twitter.27B"`.
+        dim: The length of a vector, among those published for `name`.
+        cache: A folder to look for the file in, and to download it to. By default `.vector_cache` is
+            searched, and downloads go to textfeed's cache.
+        unk_init: Fills the tensor of a token that has no vector. The default is zeros.
+        max_vectors: Read only the first so many vectors.
+    """
+
     url = aliases.GLOVE_URLS
 
     def __init__(
@@ -156,6 +184,16 @@ class GloVe(Vectors):
 
 
 class FastText(Vectors):
+    """fastText's Wikipedia vectors, downloaded on first use.
+
+    Args:
+        language: A Wikipedia language code.
+        cache: A folder to look for the file in, and to download it to. By default `.vector_cache` is
+            searched, and downloads go to textfeed's cache.
+        unk_init: Fills the tensor of a token that has no vector. The default is zeros.
+        max_vectors: Read only the first so many vectors.
+    """
+
     url_base = aliases.FASTTEXT_URL
 
     def __init__(
@@ -171,7 +209,16 @@ class FastText(Vectors):
 
 
 class CharNGram(Vectors):
-    """A token's vector is the mean of those of its 2-, 3- and 4-grams, with the shape `[1, dim]`."""
+    """Character n-gram vectors, downloaded on first use.
+
+    A token's vector is the mean of those of its 2-, 3- and 4-grams, and has the shape `[1, dim]`.
+
+    Args:
+        cache: A folder to look for the file in, and to download it to. By default `.vector_cache` is
+            searched, and downloads go to textfeed's cache.
+        unk_init: Fills the tensor of a token that has no vector. The default is zeros.
+        max_vectors: Read only the first so many vectors.
+    """
 
     name, url = aliases.ALIASES["charngram.100d"]
 
@@ -219,7 +266,7 @@ def vectors_for(
     cache: FilePath | None = None,
     max_vectors: int | None = None,
 ) -> torch.Tensor:
-    """A row for each token, stripped, with the vectors side by side. The other arguments go to aliases."""
+    """The matrix of `Vocab.load_vectors`. Tokens are stripped of white space first, as in torchtext."""
     given = {"unk_init": unk_init, "cache": cache, "max_vectors": max_vectors}
     options = {name: value for name, value in given.items() if value is not None}
     sources = [_opened(one, options) for one in (vectors if isinstance(vectors, list | tuple) else [vectors])]
@@ -252,7 +299,7 @@ def _look_up(tokens: list[str], sources: list[Vectors]) -> torch.Tensor:
             needs_call[:, column] = (positions < 0) & (source.unk_init is not torch.Tensor.zero_)
         else:
             parts.append(torch.zeros(len(tokens), source.dim))
-    # Token by token, as torchtext goes, so that a seeded `unk_init` gives the same numbers.
+    # In torchtext's order, so that a seeded `unk_init` gives the same numbers.
     for row, column in np.argwhere(needs_call).tolist():
         source = sources[column]
         parts[column][row] = source._unknown() if _has_stock_lookup(source) else source[tokens[row]]

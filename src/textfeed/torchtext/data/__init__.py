@@ -1,4 +1,7 @@
-"""Fields, datasets and iterators.
+"""Fields, datasets and iterators: torchtext's `data` module.
+
+`ingest` reads and tokenizes a source into a `sheet`, which holds the examples as columns. An `iterator`
+orders the rows by their `keys`, and `collate` pads them.
 
 May import the modules of `torchtext` except `datasets`, and what those may import.
 """

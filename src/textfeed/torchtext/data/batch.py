@@ -7,7 +7,18 @@ from typing import Any, Self
 
 
 class Batch:
-    # From an iterator: the place of each line's example in the dataset.
+    """Some examples as tensors, with an attribute for each field.
+
+    Args:
+        data: A list of examples.
+        dataset: The dataset whose fields process them.
+        device: Where the tensors go.
+
+    Attributes:
+        batch_size: The number of examples.
+        rows: In a batch from an iterator, each example's index in the dataset.
+    """
+
     rows: Any = None
 
     def __init__(self, data: Sequence[Any] | None = None, dataset: Any = None, device: Any = None) -> None:
@@ -46,7 +57,7 @@ class Batch:
 
 
 def header_of(dataset: Any) -> dict[str, Any]:
-    """What all batches of a dataset have in common."""
+    """The attributes that all batches of a dataset share."""
     used = {name: field for name, field in dataset.fields.items() if field is not None}
     return {
         "dataset": dataset,

@@ -16,9 +16,17 @@ _TOKENS_AT_A_TIME = 1 << 18
 
 
 class BPTTIterator(Iterator):
-    """The first example's `text` in `batch_size` contiguous lanes. `target` is one token further on.
+    """Consecutive windows over one long text, for language models.
 
-    The last tokens, too few to give each lane one, are left out: any filling would count in a loss.
+    The first example's `text` is cut into `batch_size` streams of equal length. A batch has the next window
+    of each stream as `text`, and the same window one token later as `target`. The few tokens left over are
+    dropped, since padding would count in the loss.
+
+    Args:
+        dataset: Usually a `LanguageModelingDataset`.
+        batch_size: The number of streams.
+        bptt_len: The number of tokens in a window. The attribute may be changed between batches.
+        **kwargs: Passed to `Iterator`. Its options for sorting and shuffling have no effect.
     """
 
     def __init__(self, dataset: Any, batch_size: int, bptt_len: int, **kwargs: Any) -> None:
@@ -27,8 +35,8 @@ class BPTTIterator(Iterator):
 
     def __len__(self) -> int:
         sheet, rows = self._current_rows()
-        lane = int(sheet.column("text").lengths(rows[:1]).sum()) // self.batch_size
-        return math.ceil(max(lane - 1, 0) / self.bptt_len)
+        length = int(sheet.column("text").lengths(rows[:1]).sum()) // self.batch_size
+        return math.ceil(max(length - 1, 0) / self.bptt_len)
 
     def create_batches(self) -> None:
         """The windows need no plan."""
@@ -39,21 +47,21 @@ class BPTTIterator(Iterator):
         if field.include_lengths:
             raise UsageError("BPTTIterator's windows have no lengths, so its Field cannot include_lengths")
         text = column.rows.slice(rows[0], rows[0] + 1).values
-        if (lane := len(text) // self.batch_size) < 2:
+        if (length := len(text) // self.batch_size) < 2:
             raise UsageError(
-                f"batch_size={self.batch_size} needs two tokens a lane; the text has {len(text)}"
+                f"batch_size={self.batch_size} needs two tokens a stream; the text has {len(text)}"
             )
-        lanes = text[: lane * self.batch_size].reshape(self.batch_size, lane)
+        streams = text[: length * self.batch_size].reshape(self.batch_size, length)
         collator, axis = Collator(field, column, self.device, {}), int(bool(field.batch_first))
-        shown = SimpleNamespace(fields={"text": field, "target": field})
+        dataset = SimpleNamespace(fields={"text": field, "target": field})
         start = done * self.bptt_len
-        while start < lanes.shape[1] - 1:
-            # Programs draw a new `bptt_len` between batches.
-            stretch = lanes[:, start : start + max(_TOKENS_AT_A_TIME // self.batch_size, self.bptt_len) + 1]
-            (ids,) = collator.numericalize(stretch.ravel(), lambda flat: [flat.reshape(self.batch_size, -1)])
-            left, is_last = stretch.shape[1] - 1, start + stretch.shape[1] == lanes.shape[1]
+        while start < streams.shape[1] - 1:
+            # A program may set a new `bptt_len` between batches.
+            span = streams[:, start : start + max(_TOKENS_AT_A_TIME // self.batch_size, self.bptt_len) + 1]
+            (ids,) = collator.numericalize(span.ravel(), lambda flat: [flat.reshape(self.batch_size, -1)])
+            left, is_last = span.shape[1] - 1, start + span.shape[1] == streams.shape[1]
             while left >= self.bptt_len or (is_last and left):
-                size, first = min(self.bptt_len, left), stretch.shape[1] - 1 - left
+                size, first = min(self.bptt_len, left), span.shape[1] - 1 - left
                 text, target = (ids.narrow(axis, first + step, size).contiguous().clone() for step in (0, 1))
                 start, left = start + size, left - size
-                yield Batch.fromvars(shown, self.batch_size, text=text, target=target)
+                yield Batch.fromvars(dataset, self.batch_size, text=text, target=target)

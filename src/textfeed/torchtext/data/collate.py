@@ -1,4 +1,4 @@
-"""Makes one field's part of many batches at once, and calls whichever of its steps the user has replaced."""
+"""Pads and numericalizes one field for many batches at once. Overridden methods are still called."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from textfeed.torchtext.classic import NO_ID, UnknownTokenError, ids_of
 from textfeed.torchtext.columns import Column, Words
 from textfeed.torchtext.data.field import Field
 
-# By the field's identity and the words: a premise and a hypothesis mostly have both in common.
+# Vocabulary ids by `id(field)` and words. Columns such as premise and hypothesis share one lookup.
 SharedIds = dict[tuple[int, Words], NDArray[Any]]
 
 
 class Collator:
-    """Serves for one epoch, during which the field's vocabulary is taken to stay as it is."""
+    """Lives for one epoch, and assumes that the field's vocabulary does not change meanwhile."""
 
     def __init__(self, field: Any, column: Column, device: Any, shared: SharedIds) -> None:
         self._field, self._column, self._device, self._shared = field, column, device, shared
@@ -36,7 +36,7 @@ class Collator:
         )
 
     def __call__(self, rows: I64, borders: I64) -> Any:
-        """A value for each batch. A user's hook runs only when its batch is asked for."""
+        """The field's value for each batch. Users' hooks run lazily, when their batch is asked for."""
         field, column, device = self._field, self._column, self._device
         if not self._pads:
             values = _cut(column.values(rows), borders)
@@ -48,7 +48,7 @@ class Collator:
         return self.numericalize(padded.gather(len(column.words)), padded.matrices, lengths)
 
     def numericalize(self, numbers: NDArray[Any], cut: Any, lengths: list[I64] | None = None) -> Any:
-        """`cut` parts what stands for the column's `numbers` into batches, each with its rows first."""
+        """`numbers` are word indices. `cut` splits an array of their length into batch-first matrices."""
         field, device = self._field, self._device
         if not self._numericalizes:
             batches: Any = (each.tolist() for each in cut(self._words[numbers]))
@@ -83,7 +83,8 @@ class Collator:
         return self._shared[key]
 
     def _look_up_words(self) -> NDArray[Any]:
-        # An absent token needs a place here, though no batch holds it. Without a pad token, None pads.
+        # The added tokens follow the words. One that is None keeps its slot but is not looked up, except
+        # the pad token: torchtext then pads with None.
         tokens, vocab = self._field.added_tokens, self._field.built_vocab
         dtype = np.float64 if self._field.dtype.is_floating_point else np.int64
         is_used = np.array([token is not None for token in tokens])

@@ -24,6 +24,14 @@ FilterPred = Callable[[Any], Any] | None
 
 
 class Dataset:
+    """A list of examples, with the fields that describe them. `dataset.text` iterates over one attribute.
+
+    Args:
+        examples: The `Example`s.
+        fields: A `Field` for each attribute, as a dict or as a list of `(name, field)`.
+        filter_pred: A function of an example. Only those for which it is true are kept.
+    """
+
     sort_key: Any = None
     # For `download`: the files go to `root/name`, and the data is in `root/name/dirname`.
     urls: ClassVar[Sequence[Any]]
@@ -61,7 +69,7 @@ class Dataset:
         return {name: value for name, value in vars(self).items() if name != "_sheet"}
 
     def current_rows(self) -> tuple[Sheet, I64]:
-        """The examples as columns, with all that has been done to them so far."""
+        """The sheet that holds the examples, with any edits so far, and their rows in it."""
         if isinstance(self.examples, Examples) and self.examples.selection is not None:
             sheet, rows = self.examples.selection
         else:
@@ -81,6 +89,16 @@ class Dataset:
         test: Any = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """One dataset of this class for each file that is named, in the order train, validation, test.
+
+        Args:
+            path: The folder of the files. Without it, the class's `urls` are downloaded.
+            root: Where that download goes.
+            train: The training file's name.
+            validation: The validation file's name.
+            test: The test file's name.
+            **kwargs: Passed to the class's constructor.
+        """
         folder = cls.download(root) if path is None else path
         names = [name for name in (train, validation, test) if name is not None]
         return tuple(cls(os.path.join(folder, name), **kwargs) for name in names)  # noqa: PTH118 - subclasses add suffixes
@@ -101,7 +119,14 @@ class Dataset:
         strata_field: str = "label",
         random_state: Any = None,
     ) -> tuple[Dataset, ...]:
-        """Weights are given as [train, test, validation], and parts returned as (train, validation, test)."""
+        """Split at random into (train, test) or (train, validation, test). Empty parts are left out.
+
+        Args:
+            split_ratio: The share for training, or weights in the order [train, test, validation].
+            stratified: Whether to split each class separately.
+            strata_field: The field that holds the class.
+            random_state: A seed, or the result of `random.getstate()`. By default `random` is used.
+        """
         train_share, test_share, has_validation = _shares(split_ratio)
         sheet, rows = self.current_rows()
         strata = [rows]
@@ -114,7 +139,7 @@ class Dataset:
             strata = list(map(np.array, members.values())) or strata
         generator, pieces = generator_for(random_state), []
         for stratum in strata:
-            # torchtext's own draw: a seeded program gets the rows that its saved models were trained on.
+            # The same RNG calls as in torchtext, so that a seeded program keeps its split.
             count = len(stratum)
             drawn = stratum[generator.sample(range(count), count)]
             train_end = round(train_share * count)
@@ -145,7 +170,26 @@ def _shares(ratio: Any) -> tuple[float, float, bool]:
 
 
 class TabularDataset(Dataset):
-    """The rows of a CSV, TSV or JSON Lines file."""
+    """The rows of a CSV, TSV or JSON Lines file. Their tokens are cached.
+
+    Args:
+        path: The file.
+        format: `"csv"`, `"tsv"` or `"json"`.
+        fields: A list with `(name, field)` for each column in order, or a dict from a column's name or a
+            JSON key to `(name, field)`. A field of None skips its column.
+        skip_header: Whether to skip the first row, where `fields` is a list.
+        csv_reader_params: `delimiter` and `quoting`, as for `csv.reader`.
+        filter_pred: A function of an example. Only those for which it is true are kept.
+
+    Example:
+        ```python
+        from textfeed.torchtext import data
+
+        fields = {"text": ("text", data.Field(lower=True)), "label": ("label", data.LabelField())}
+        train = data.TabularDataset("examples/data/train.jsonl", "json", fields)
+        print(train[0].text, train[0].label)
+        ```
+    """
 
     def __init__(
         self,

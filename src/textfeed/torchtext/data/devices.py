@@ -1,4 +1,4 @@
-"""The forms that `device=` has had."""
+"""Reads `device=`, including the integers of early torchtext."""
 
 import warnings
 from typing import Any

@@ -1,4 +1,4 @@
-"""Fields: how a column is tokenized, numbered and padded."""
+"""Fields: how a column is tokenized, padded and turned into tensors."""
 
 from __future__ import annotations
 
@@ -24,7 +24,13 @@ Hook = Callable[..., Any] | None
 
 
 class RawField:
-    """Values of any kind. A batch has them as a list."""
+    """Values of any kind, which a batch holds as a list.
+
+    Args:
+        preprocessing: Applied to each value when its example is made.
+        postprocessing: Applied to each batch's list.
+        is_target: Whether a batch counts this field among its targets when it is unpacked.
+    """
 
     def __init__(
         self, preprocessing: Hook = None, postprocessing: Hook = None, is_target: bool = False
@@ -37,7 +43,7 @@ class RawField:
         return self.refine(x)
 
     def refine(self, x: Any) -> Any:
-        """The last step of `preprocess`, which the cache does not hold."""
+        """The last step of `preprocess`. Its result is never cached."""
         return x if self.preprocessing is None else self.preprocessing(x)
 
     def process(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
@@ -45,7 +51,42 @@ class RawField:
 
 
 class Field(RawField):
-    """`version` and `depends_on` tell the cache about a `tokenize` function, as they do for `Text`."""
+    """How a column becomes tensors: tokenizing, a vocabulary, and padding.
+
+    Args:
+        sequential: Whether a value is a sequence of tokens. If not, it is neither tokenized nor padded.
+        use_vocab: Whether values are looked up in a vocabulary. If not, they must be numbers.
+        init_token: A token to put before each sequence.
+        eos_token: A token to put after each sequence.
+        fix_length: Pad or cut every sequence to this length, instead of padding to a batch's longest.
+        dtype: The tensors' type. The default is `torch.int64`.
+        preprocessing: Applied to each example's tokens, before the vocabulary is built.
+        postprocessing: Called with each batch's lists of ids and the vocabulary, before the tensor is made.
+        lower: Whether to lower-case the tokens.
+        tokenize: A function or a name, as for `get_tokenizer`. The default splits at white space.
+        tokenizer_language: The `language` of `get_tokenizer`.
+        include_lengths: Whether a batch holds the pair (ids, lengths).
+        batch_first: Whether the shape is (batch, length) instead of (length, batch).
+        pad_token: The token that pads.
+        unk_token: The token that stands for unknown ones. With None they are an error.
+        pad_first: Whether to pad at the start.
+        truncate_first: Whether `fix_length` cuts from the start.
+        stop_words: Tokens to drop.
+        is_target: As for `RawField`.
+        tensor_type: The name of `dtype` in torchtext 0.2.
+        version: Lets a `tokenize` function with state be cached, as for `textfeed.Text`.
+        depends_on: Files that such a function reads outside Python, as for `textfeed.Text`.
+
+    Example:
+        ```python
+        from textfeed.torchtext import data
+
+        field = data.Field(lower=True, batch_first=True)
+        rows = [field.preprocess("A good film"), field.preprocess("A bore")]
+        field.build_vocab(rows)
+        assert field.process(rows).shape == (2, 3)
+        ```
+    """
 
     vocab_cls: Any = Vocab
     vocab: Any
@@ -101,7 +142,7 @@ class Field(RawField):
     tensor_type = dtype
 
     def keeps(self, *methods: str) -> bool:
-        """Whether these methods are still Field's own, so that whole columns may go past them."""
+        """Whether none of these methods is overridden, so that the bulk code may stand in for them."""
         return all(
             name not in vars(self) and getattr(type(self), name) is getattr(Field, name) for name in methods
         )
@@ -111,6 +152,11 @@ class Field(RawField):
         return self.stop_words if self.sequential and self.use_vocab else None
 
     def preprocess(self, x: Any) -> Any:
+        """Tokenize one value, lower-case it, drop stop words and apply `preprocessing`.
+
+        Args:
+            x: A text, or a list of tokens.
+        """
         if self.sequential and isinstance(x, str):
             x = self.tokenize(x.rstrip("\n"))
         if self.lower:
@@ -120,6 +166,13 @@ class Field(RawField):
         return self.refine(x)
 
     def build_vocab(self, *args: Any, **kwargs: Any) -> None:
+        """Count tokens and set `vocab`.
+
+        Args:
+            *args: Datasets, of which every column with this field is counted, or iterables of values.
+            **kwargs: Passed to `vocab_cls`, which is `Vocab`: `min_freq`, `max_size`, `vectors` and so on.
+                `specials` are added to the field's own.
+        """
         self.vocab = self._new_vocab(Counts.of(map(self._countable, self._columns(args))), **kwargs)
 
     def _columns(self, sources: Iterable[Any]) -> Iterable[Column]:
@@ -144,9 +197,20 @@ class Field(RawField):
         return vocab
 
     def process(self, batch: Any, device: Any = None) -> Any:
+        """`pad`, then `numericalize`.
+
+        Args:
+            batch: Preprocessed values.
+            device: Where the tensors go.
+        """
         return self.numericalize(self.pad(batch), device=device)
 
     def pad(self, minibatch: Iterable[Any]) -> Any:
+        """Lists of tokens of equal length, with `init_token` and `eos_token`. With `include_lengths`, a pair.
+
+        Args:
+            minibatch: Preprocessed values.
+        """
         if not self.sequential:
             return list(minibatch)
         if not len(column := Column.of(map(list, minibatch))):
@@ -157,7 +221,7 @@ class Field(RawField):
         return (rows, padded.lengths.tolist()) if self.include_lengths else rows
 
     def padding_words(self, column: Column) -> Any:
-        """What the numbers from `pad_column` stand for."""
+        """The token for each index that `pad_column` can give."""
         return np.concatenate([column.words.objects, np.fromiter(self.added_tokens, object, 3)])
 
     @property
@@ -165,7 +229,7 @@ class Field(RawField):
         return [self.pad_token, self.init_token, self.eos_token]
 
     def pad_column(self, column: Column, rows: I64, borders: I64) -> PaddedRows:
-        """Several batches of the column's own numbers. Those of `added_tokens` come after its words'."""
+        """Lay out several batches of word indices. The `added_tokens` take the indices after the words."""
         pad = len(column.words)
         template = Template(
             (pad + 1,) * (self.init_token is not None), (pad + 2,) * (self.eos_token is not None)
@@ -181,6 +245,12 @@ class Field(RawField):
         )
 
     def numericalize(self, arr: Any, device: Any = None) -> Any:
+        """Look tokens up, apply `postprocessing`, and make a tensor. With `include_lengths`, a pair.
+
+        Args:
+            arr: What `pad` returned.
+            device: Where the tensors go.
+        """
         torch, device = require("torch", "a Field's tensors"), device_of(device)
         if self.include_lengths and not isinstance(arr, tuple):
             raise UsageError(
@@ -212,7 +282,11 @@ class Field(RawField):
 
 
 class LabelField(Field):
-    """A single token with no unknown class, which a batch counts among its targets."""
+    """A `Field` for class labels: one token, no unknown class, and a target of its batch.
+
+    Args:
+        **kwargs: Passed to `Field`, except that `sequential`, `unk_token` and `is_target` are fixed.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         kwargs.update(sequential=False, unk_token=None, is_target=True)

@@ -1,4 +1,8 @@
-"""From one of the core's sources to examples. Tokens come from the cache, as ids into a vocabulary of all."""
+"""Turns one of the core's sources into examples.
+
+Texts are encoded with a vocabulary of all their tokens, and cached. A field's own vocabulary comes later,
+so that changing `min_freq` or `max_size` needs no second tokenizing.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +43,7 @@ class Binding(NamedTuple):
     name: str
     field: Any
     column: str
-    # torchtext's tokenizers never see the line ends that a text ends with, nor do a CSV file's other fields.
+    # torchtext strips trailing line feeds before tokenizing, and from every cell if `fields` is a list.
     drops_line_ends: bool = False
 
 
@@ -57,9 +61,9 @@ def sample_of(source: Source) -> pa.Table:
 def ingest(
     source: Source, bindings: Sequence[Binding], *, all_text: bool = False, tidy: Tidy = None
 ) -> Examples:
-    """`all_text` promises strings or lists of strings in every column, which spares a glance.
+    """`all_text` promises that every column has strings or lists of strings, which saves reading a sample.
 
-    `tidy` changes each chunk first. The cache knows it by its name.
+    `tidy` is applied to each chunk first. Only its name goes into the cache key.
     """
     bindings = list({each.name: each for each in bindings}.values())
     tokenized = [each for each in bindings if _can_tokenize(each.field)]
@@ -90,7 +94,7 @@ def _ingest(
     texts = {key: _text_for(field) for key, field in fields.items()}
     features = {each.name: texts[id(each.field)] for each in tokenized}
     described = {"torchtext": {"feeds": feeds, "tidy": tidy and tidy.__name__}}
-    dataset = Dataset(Changed(source, partial(_fed, feeds, tidy), described))
+    dataset = Dataset(Changed(source, partial(_by_attribute, feeds, tidy), described))
     dataset = dataset.encode(features) if features else dataset
     store = dataset.rows.store
     stored = concat_tables(store.shards([each.name for each in bindings if each.name not in features]))
@@ -111,7 +115,7 @@ def _ingest(
 
 @dataclass(frozen=True)
 class _Tagged:
-    """A tokenizer that may give ids, as those of pretrained models do, made to give strings."""
+    """Wraps a tokenizer that may give integer ids. They are stored as strings with the prefix `_ID`."""
 
     tokenize: Any
 
@@ -139,8 +143,8 @@ def _text_for(field: Field) -> Text:
         tokenizer = "split"
     elif _gives_ids(field):
         tokenizer = _Tagged(tokenizer)
-    known_by = {"version": field.version, "depends_on": field.depends_on}
-    return Text(tokenizer, lower=bool(field.lower) or None, pad=None, unk=None, lists=False, **known_by)  # type: ignore[arg-type]
+    identity = {"version": field.version, "depends_on": field.depends_on}
+    return Text(tokenizer, lower=bool(field.lower) or None, pad=None, unk=None, lists=False, **identity)  # type: ignore[arg-type]
 
 
 def _words_of(text: Text, field: Field, counted: list[Ragged]) -> Words:
@@ -174,8 +178,8 @@ def _preprocessed(stored: pa.ChunkedArray, binding: Binding, place: str) -> Colu
     return Column.of(map(field.preprocess, python_values(stored)))
 
 
-def _fed(feeds: list[list[Any]], tidy: Tidy, table: pa.Table) -> pa.Table:
-    """One column for each attribute."""
+def _by_attribute(feeds: list[list[Any]], tidy: Tidy, table: pa.Table) -> pa.Table:
+    """A table with one column for each attribute."""
     table, columns = tidy(table) if tidy else table, {}
     for attribute, name, drops_line_ends in feeds:
         cells = one_array(table[name])

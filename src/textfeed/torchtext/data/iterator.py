@@ -1,4 +1,4 @@
-"""Iterators: the order of the examples, their batches, and the place within an epoch."""
+"""Iterators: the order of the examples, their batches, and the position within an epoch."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _ROWS_AT_A_TIME = 4096
 def batch(
     data: abc.Iterable[Any], batch_size: int, batch_size_fn: SizeFunction = None
 ) -> abc.Iterator[list[Any]]:
-    """Lists of examples. `batch_size_fn(newest, count, size before)` gives the size of one."""
+    """Group examples into lists. `batch_size_fn(newest, count, size before)` gives a list's size."""
     measure = batch_size_fn or (lambda newest, count, size: count)
     members: list[Any] = []
     size = 0
@@ -70,7 +70,11 @@ def pool(
 
 @dataclass(frozen=True)
 class Plan:
-    """An epoch's batches. Iterating over it makes their examples, which an iterator has no need of."""
+    """An epoch's batches: batch `i` is `rows[borders[i]:borders[i + 1]]` of the sheet.
+
+    Iterating gives lists of examples, for users' code that reads `iterator.batches`. The iterator itself
+    works on the rows, and makes no examples.
+    """
 
     sheet: Sheet
     rows: I64
@@ -101,7 +105,7 @@ class Plan:
 
 
 def _whole(size: float, rows: int) -> int:
-    """Programs also give sizes such as `64 / 2` and infinity."""
+    """`size` as an integer. Programs also give sizes such as `64 / 2` and infinity."""
     return int(min(size, rows + 1))
 
 
@@ -125,6 +129,23 @@ def _bucketed(pools: Plan, ranks: Ranks | None, size: int, measure: SizeFunction
 
 
 class Iterator:
+    """Gives the batches of a dataset.
+
+    Args:
+        dataset: The dataset.
+        batch_size: The number of examples in a batch, or the limit for `batch_size_fn`.
+        sort_key: A function of an example. The default is the dataset's, or else the texts' lengths.
+        device: Where the tensors go.
+        batch_size_fn: Gives a batch's size from its newest example, its number of examples and its size
+            before. Use it for batches of a fixed number of tokens.
+        train: Sets the defaults: shuffling for training, and otherwise sorting.
+        repeat: Whether to go on from epoch to epoch without end.
+        shuffle: Whether each epoch has a new random order.
+        sort: Whether to sort the whole dataset by `sort_key`.
+        sort_within_batch: Whether each batch is in descending order of `sort_key`, as packed sequences
+            need. The default is `sort`.
+    """
+
     def __init__(
         self,
         dataset: Any,
@@ -159,11 +180,17 @@ class Iterator:
     def splits(
         cls, datasets: abc.Sequence[Any], batch_sizes: abc.Sequence[int] | None = None, **kwargs: Any
     ) -> tuple[Any, ...]:
-        """Only the first dataset is for training."""
+        """An iterator for each dataset. Only the first has `train=True`.
+
+        Args:
+            datasets: The datasets, with the one for training first.
+            batch_sizes: A size for each. Without it, pass `batch_size`.
+            **kwargs: Passed to the class's constructor.
+        """
         sizes = [kwargs.pop("batch_size")] * len(datasets) if batch_sizes is None else batch_sizes
         return tuple(
-            cls(dataset, batch_size=sizes[place], train=place == 0, **kwargs)
-            for place, dataset in enumerate(datasets)
+            cls(dataset, batch_size=sizes[index], train=index == 0, **kwargs)
+            for index, dataset in enumerate(datasets)
         )
 
     def __len__(self) -> int:
@@ -177,7 +204,7 @@ class Iterator:
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self) | {"_ranked": None, "_latest": None, "batches": ()}
-        if getattr(self.sort_key, "__module__", None) == __name__:  # A lambda of ours, which is made again.
+        if getattr(self.sort_key, "__module__", None) == __name__:  # The default key, which is rebuilt.
             state.pop("sort_key", None)
         return state
 
@@ -190,13 +217,13 @@ class Iterator:
     def _current_rows(self) -> tuple[Sheet, I64]:
         dataset = self.dataset
         if not isinstance(dataset, Dataset) or type(dataset).__getitem__ is not Dataset.__getitem__:
-            self._latest = selection_of(dataset[place] for place in range(len(dataset)))
+            self._latest = selection_of(dataset[index] for index in range(len(dataset)))
         else:
             self._latest = dataset.current_rows()
         return self._latest
 
     def _ranks(self, sheet: Sheet, rows: I64) -> Ranks:
-        """The key sees each example once in an epoch."""
+        """The rows' ranks by `sort_key`, which is called at most once an epoch for each example."""
         own_sheet, own_rows = self._latest or (None, rows)
         if sheet is not own_sheet:
             return ranks_of(self.sort_key, sheet, rows)
@@ -261,18 +288,18 @@ class Iterator:
         return Batch(examples, self.dataset, self.device)
 
     def _collated(self, plan: Plan, done: int) -> abc.Iterator[Batch]:
-        sheet, borders, falling = plan.sheet, plan.borders, None
+        sheet, borders, descending = plan.sheet, plan.borders, None
         if self.sort_within_batch:
             ranks = np.arange(len(plan.rows)) if self.sort else self._ranks(sheet, plan.rows)
-            falling = ranks.max(initial=0) - ranks
-        places, place_of_row = np.empty_like(plan.rows), sheet.all_rows
+            descending = ranks.max(initial=0) - ranks
+        indices, index_of_row = np.empty_like(plan.rows), sheet.all_rows
         if self._latest is not None and self._latest[0] is sheet:
             if self._latest[1] is not sheet.all_rows:
-                place_of_row = np.empty(sheet.count, np.int64)
-                place_of_row[self._latest[1]] = np.arange(len(self._latest[1]))
-            skipped = plan.sorted_rows(falling, 0, min(done, len(plan)))
-            places[: len(skipped)] = place_of_row[skipped]
-            self._served = [places]
+                index_of_row = np.empty(sheet.count, np.int64)
+                index_of_row[self._latest[1]] = np.arange(len(self._latest[1]))
+            skipped = plan.sorted_rows(descending, 0, min(done, len(plan)))
+            indices[: len(skipped)] = index_of_row[skipped]
+            self._served = [indices]
         header = header_of(self.dataset)
         fields = {name: field for name, field in self.dataset.fields.items() if field is not None}
         shared: SharedIds = {}
@@ -281,29 +308,34 @@ class Iterator:
         ]
         while done < len(plan):
             stop = min(int(np.searchsorted(borders, borders[done] + _ROWS_AT_A_TIME)), len(plan))
-            group, rows = borders[done : stop + 1], plan.sorted_rows(falling, done, stop)
-            places[group[0] : group[-1]] = place_of_row[rows]
+            group, rows = borders[done : stop + 1], plan.sorted_rows(descending, done, stop)
+            indices[group[0] : group[-1]] = index_of_row[rows]
             parts = [collate(rows, group - group[0]) for collate in collators]
             for (first, last), *values in zip(itertools.pairwise(group.tolist()), *parts, strict=True):
                 made = Batch.__new__(Batch)
                 made.__dict__ = {
                     **header,
                     "batch_size": last - first,
-                    "rows": places[first:last] if self._served else None,
+                    "rows": indices[first:last] if self._served else None,
                 }
                 made.__dict__.update(zip(fields, values, strict=True))
                 yield made
             done = stop
 
     def restore_order(self, outputs: abc.Iterable[Any]) -> list[Any]:
-        """From one output for each line of the latest epoch, the outputs in the dataset's order."""
+        """Put the outputs of the latest epoch back in the dataset's order.
+
+        Args:
+            outputs: One for each example, in the order in which the batches had them.
+        """
         if not self._served:
             raise UsageError("restore_order follows an epoch whose batches this iterator chose")
         if len(outputs := list(outputs)) != len(self._served[0]):
             raise UsageError(f"the epoch had {len(self._served[0]):,} examples, not {len(outputs):,}")
-        return [outputs[place] for place in np.argsort(self._served[0]).tolist()]
+        return [outputs[index] for index in np.argsort(self._served[0]).tolist()]
 
     def state_dict(self) -> dict[str, Any]:
+        """The position in the current epoch, and the RNG state that gives its order."""
         return {
             "iterations": self.iterations,
             "iterations_this_epoch": self._iterations_this_epoch,
@@ -311,6 +343,11 @@ class Iterator:
         }
 
     def load_state_dict(self, state_dict: abc.Mapping[str, Any]) -> None:
+        """Make the next iteration continue from a saved position.
+
+        Args:
+            state_dict: What `state_dict` returned.
+        """
         if len(state_dict["random_state_this_epoch"]) != 2:
             raise UsageError("torchtext saved this state, and its shuffled order cannot be continued")
         self.iterations = state_dict["iterations"]
@@ -320,7 +357,7 @@ class Iterator:
 
 
 class _NoLength(NotImplementedError, TypeError):
-    """torchtext raises the first. The second is what `list` and progress bars expect."""
+    """torchtext raises NotImplementedError, while `list` and progress bars expect a TypeError."""
 
 
 def _by_lengths(dataset: Any) -> Key:
@@ -329,7 +366,11 @@ def _by_lengths(dataset: Any) -> Key:
 
 
 class BucketIterator(Iterator):
-    """Batches examples with similar keys, unless it is told neither to shuffle nor to sort."""
+    """An `Iterator`, with the same arguments, that batches examples of similar length to save padding.
+
+    It sorts pools of 100 batches by `sort_key`, cuts them into batches and shuffles those. If it is told
+    neither to shuffle nor to sort, the examples keep their order.
+    """
 
     def create_batches(self) -> None:
         if self.sort:
@@ -346,6 +387,6 @@ class BucketIterator(Iterator):
         except Exception as error:
             if self.sort_within_batch or isinstance(error, TextfeedError):
                 raise
-            # torchtext never calls this key, so programs that work have wrong ones.
+            # torchtext would not call the key here, so a working program may have a broken one.
             warnings.warn(f"sort_key raised {error!r}; bucketing by the texts' lengths", stacklevel=2)
             return ranks_of(_by_lengths(self.dataset), pools.sheet, pools.rows)

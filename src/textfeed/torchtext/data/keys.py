@@ -1,7 +1,7 @@
-"""Calls a `sort_key` or a `filter_pred` for all examples, mostly without making any.
+"""Evaluates a `sort_key` or a `filter_pred` for all examples, usually without making any.
 
-Nearly all of them look only at lengths and labels. Such a function is called once for each combination,
-on a stand-in that refuses to show anything else. If it asks for more, it gets the real examples.
+Nearly all such functions look only at lengths and labels. So a pure function is called once for each distinct
+combination of those, on a proxy that exposes nothing else. If it asks for more, it gets the real examples.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _DEEPEST_CALL = 4
 
 
 class _NeedsMore(BaseException):
-    """Not an Exception, which the user's function might catch."""
+    """The proxy was asked for more than it has. Not an Exception, which a user's function might catch."""
 
 
 def _refuse(*_: Any) -> NoReturn:
@@ -57,15 +57,15 @@ def _is_pure(value: Any, depth: int = 0) -> bool:
 
 
 def results_of(function: Key, sheet: Sheet, rows: I64) -> tuple[list[Any], I64]:
-    """Some results, and for each row the place of its own among them."""
+    """A list of results, and for each row the index of its result in that list."""
     if len(rows) and sheet.is_plain and type(function) is types.FunctionType and _is_pure(function):
-        with contextlib.suppress(_NeedsMore, Exception):  # A real fault shows again below.
-            return _by_kind(function, sheet, rows)
+        with contextlib.suppress(_NeedsMore, Exception):  # A real error is raised again below.
+            return _by_group(function, sheet, rows)
     return list(map(function, Examples.of(sheet, rows))), np.arange(len(rows))
 
 
 class _Probe:
-    """Shows a function one row's lengths and single values, and notes which of them it has asked for."""
+    """A proxy for one row's lengths and single values. `asked` records the attributes that were read."""
 
     def __init__(self, sheet: Sheet, rows: I64) -> None:
         self._sheet, self._rows = sheet, rows
@@ -79,7 +79,7 @@ class _Probe:
             __iter__=lambda _: iter(names) if all_have_them else _refuse(),
         )
         attributes = {name: property(partial(self._value, name)) for name in names}
-        self.stand_in = _sealed(**attributes, __dict__=property(lambda _: as_dict))
+        self.proxy = _sealed(**attributes, __dict__=property(lambda _: as_dict))
 
     def _number(self, name: str) -> int:
         if name not in self.asked:
@@ -91,43 +91,46 @@ class _Probe:
     def _length(self, name: str) -> int:
         return self._number(name) if self._sheet.column(name).is_list else _refuse()
 
-    def _value(self, name: str, stand_in: object) -> Any:
+    def _value(self, name: str, proxy: object) -> Any:
         column = self._sheet.column(name) if self._sheet.is_stored(name) else _refuse()
         return self._lists[name] if column.is_list else column.words.objects[self._number(name)]
 
 
 def _sealed(**members: Any) -> Any:
-    return type("StandIn", (_Sealed,), members)()
+    return type("Proxy", (_Sealed,), members)()
 
 
-def _by_kind(function: Key, sheet: Sheet, rows: I64) -> tuple[list[Any], I64]:
-    """Rows are of one kind if they agree in all that the function has asked for."""
+def _by_group(function: Key, sheet: Sheet, rows: I64) -> tuple[list[Any], I64]:
+    """Call `function` once for each group of rows that agree in every attribute that it reads.
+
+    All rows start in one group. Whenever a call reads a new attribute, the groups are split by it.
+    """
     probe, known = _Probe(sheet, rows), set[str]()
-    firsts, kinds = np.zeros(1, np.int64), np.zeros(len(rows), np.int64)
+    firsts, groups = np.zeros(1, np.int64), np.zeros(len(rows), np.int64)
     while True:
         results = []
         for probe.row in firsts.tolist():
-            results.append(function(probe.stand_in))
+            results.append(function(probe.proxy))
         if probe.asked.keys() == known:
-            return (results, kinds) if all(map(_is_plain, results)) else _refuse()
+            return (results, groups) if all(map(_is_plain, results)) else _refuse()
         for name in probe.asked.keys() - known:
             known.add(name)
-            kinds *= int(probe.asked[name].max()) + 1
-            kinds += probe.asked[name]
-            firsts, kinds = _distinct(kinds)
+            groups *= int(probe.asked[name].max()) + 1
+            groups += probe.asked[name]
+            firsts, groups = _distinct(groups)
 
 
 def _distinct(numbers: I64) -> tuple[I64, I64]:
-    """A place of each distinct number, and for each place which of them it holds."""
+    """An index at which each distinct number occurs, and for each element which of those it equals."""
     if (span := int(numbers.max()) + 1) > len(numbers):
         return np.unique(numbers, return_index=True, return_inverse=True)[1:]
-    places = np.full(span, -1)
-    places[numbers] = np.arange(len(numbers))
-    return places[places >= 0], (np.cumsum(places >= 0) - 1).take(numbers)
+    indices = np.full(span, -1)
+    indices[numbers] = np.arange(len(numbers))
+    return indices[indices >= 0], (np.cumsum(indices >= 0) - 1).take(numbers)
 
 
 def _narrowed(numbers: Ranks) -> Ranks:
-    """NumPy sorts 16 bits by radix."""
+    """In the smallest integer type, since NumPy uses a radix sort for up to 16 bits."""
     return numbers.astype(np.min_scalar_type(numbers.max(initial=0)), copy=False)
 
 
@@ -136,15 +139,15 @@ def _is_plain(result: Any) -> bool:
 
 
 def ranks_of(key: Key, sheet: Sheet, rows: I64) -> Ranks:
-    """Small numbers that compare as the rows' keys do."""
-    results, kinds = results_of(key, sheet, rows)
+    """Small integers that compare as the rows' keys do."""
+    results, groups = results_of(key, sheet, rows)
     order = sorted(range(len(results)), key=results.__getitem__)
     rises = [bool(results[low] < results[high]) for low, high in itertools.pairwise(order)]
     ranks = np.zeros(len(results), np.int64)
     ranks[order[1:]] = np.cumsum(rises)
-    return _narrowed(ranks).take(kinds)
+    return _narrowed(ranks).take(groups)
 
 
 def stable_order(*ranks: Ranks) -> I64:
-    """By the first ranks, then by the next."""
+    """A stable argsort by the first array, with ties broken by the next."""
     return np.lexsort([_narrowed(each) for each in reversed(ranks)])

@@ -23,7 +23,16 @@ def _like(field: Field, **changes: Any) -> Field:
 
 
 class NestedField(Field):
-    """Batches have the shape (rows, words, characters). Both fields share one vocabulary."""
+    """A field whose tokens are split again, as words are into characters.
+
+    A batch has the shape (examples, words, characters). Both fields share one vocabulary. The other arguments
+    are those of `Field`, and apply to the sequence of words.
+
+    Args:
+        nesting_field: The `Field` that splits and pads each word. Its `lower` and `unk_token` apply, and
+            its `pad_token` if it is sequential.
+        include_lengths: Whether a batch holds the triple (ids, words per example, characters per word).
+    """
 
     def __init__(
         self,

@@ -9,6 +9,14 @@ from textfeed.errors import UsageError
 
 
 class Pipeline:
+    """Applies a function to each token of a list, or to a single value.
+
+    `add_before` and `add_after` chain further functions.
+
+    Args:
+        convert_token: The function. By default tokens stay as they are.
+    """
+
     def __init__(self, convert_token: Callable[..., Any] | None = None) -> None:
         if convert_token is not None and not callable(convert_token):
             raise UsageError(f"a Pipeline takes a function, not {convert_token!r}")

@@ -1,4 +1,4 @@
-"""Examples as columns. An `Example` is made only when asked for, and edits to it flow back."""
+"""Examples stored as columns. An `Example` is made only on request, and edits to it update the columns."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ _MADE_AT_A_TIME = 1024
 
 
 class Sheet:
-    """The rows of a dataset and of its splits. Where an example has been made, it has the last word."""
+    """The columns behind a dataset and its splits. An `Example` that has been made overrides its row."""
 
     def __init__(self, count: int, columns: dict[str, Column], made: dict[int, Any] | None = None) -> None:
         self.count = count
         self._columns = columns
         self._made = made or {}
-        # The attributes of the made examples, when they were last looked at.
+        # A snapshot of the made examples' attributes, for detecting edits.
         self._seen = [_copied(_attributes(example)) for example in self._made.values()]
         self._stale = set(columns) if made else set()
 
@@ -46,12 +46,12 @@ class Sheet:
         return list(dict.fromkeys(itertools.chain(*self._seen, self._columns)))
 
     def is_stored(self, name: str) -> bool:
-        """If not, the examples compute it, perhaps anew each time."""
+        """False for an attribute that examples compute, such as a property, which may change on each read."""
         return name in self._columns or all(name in seen for seen in self._seen)
 
     @property
     def is_plain(self) -> bool:
-        """Whether the attributes that are watched for edits are all that the examples have."""
+        """Whether no example is of a user's class, whose state could hide from `notice_edits`."""
         return set(map(type, self._made.values())) <= {Example}
 
     def examples(self, rows: I64) -> list[Any]:
@@ -66,6 +66,7 @@ class Sheet:
         return [self._made[row] for row in wanted]
 
     def notice_edits(self) -> None:
+        """Mark as stale the columns whose values in the made examples have changed."""
         now = list(map(_attributes, self._made.values()))
         if _is_same(now, self._seen) and _is_same(_values(now), _values(self._seen)):
             return
@@ -90,7 +91,7 @@ class Sheet:
         return column
 
     def part(self, rows: I64) -> tuple[int, dict[str, Column], dict[int, Any]]:
-        """The arguments for a sheet of these rows, which holds nothing of the others."""
+        """The arguments for a sheet of only these rows, for pickling."""
         made = {place: self._made[row] for place, row in enumerate(rows.tolist()) if row in self._made}
         stored = self._columns if len(made) < len(rows) else {}
         return len(rows), {name: column.take(rows).compacted() for name, column in stored.items()}, made
@@ -111,12 +112,12 @@ def _values(attributes: list[dict[str, Any]]) -> list[Any]:
 def _is_same(now: list[Any], before: list[Any]) -> bool:
     try:
         return now == before and list(map(type, now)) == list(map(type, before))  # 1 equals 1.0 and True.
-    except (ValueError, RuntimeError):  # Two different arrays or tensors.
+    except (ValueError, RuntimeError):  # Comparing arrays or tensors gives no single truth value.
         return False
 
 
 class Examples(UserList[Any]):
-    """A list of examples. It stays a selection of a sheet's rows until something needs the real list."""
+    """A list of examples that stays a lazy selection of a sheet's rows until the real list is needed."""
 
     def __init__(self, initlist: Iterable[Any] | None = None) -> None:
         self.data = list(initlist or ())
@@ -199,7 +200,7 @@ class Attribute:
         return next(self._values)
 
     def column(self) -> Column:
-        """The values that are left."""
+        """The values that iteration has not consumed yet."""
         if self._values is not None:
             return Column.of(self._values)
         sheet, rows = self._dataset.current_rows()

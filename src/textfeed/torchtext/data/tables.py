@@ -1,4 +1,4 @@
-"""`TabularDataset`'s arguments, as those of `textfeed.read`."""
+"""Translates `TabularDataset`'s arguments into those of `textfeed.read`."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def read_table(path: Any, format: str, fields: Any, skip_header: bool, params: M
     names = None if is_keyed else list(entries)[: list(entries).index(columns[-1]) + 1]
     options = _dialect(format, params)
     options.update(names=names, skip_lines=int(skip_header), skip_surplus=True)
-    if is_keyed:  # The keys show which row is the header, and what parts its cells.
+    if is_keyed:  # The reader detects the header row and the delimiter from the column names.
         options.update(skip_lines=None, delimiter=params.get("delimiter"))
     try:
         source = open_source(path, format=format, columns=columns, **options)

@@ -14,7 +14,7 @@ from textfeed.planning.permutation import key_for, permutation
 
 
 class BuiltInTokenizer:
-    """One of the core's tokenizers as a function. A whole file goes to the core under its name."""
+    """One of the core's tokenizers as a function. For whole files, the core is given its `name` instead."""
 
     def __init__(self, tokenizer: WordTokenizer) -> None:
         self._tokenizer = tokenizer
@@ -35,6 +35,13 @@ class SpacyPipeline:
 
 
 def get_tokenizer(tokenizer: Any, language: str = "en") -> Any:
+    """A function from a text to a list of tokens.
+
+    Args:
+        tokenizer: `"basic_english"`, `"spacy"`, `"moses"`, `"toktok"`, None to split at white space, or a
+            function, which is returned as it is.
+        language: For `"spacy"`, a language code, which needs no model, or the name of an installed pipeline.
+    """
     if callable(tokenizer):
         return tokenizer
     name = check_choice("tokenize", tokenizer, (None, "basic_english", "spacy", "moses", "toktok"))
@@ -51,7 +58,7 @@ def get_tokenizer(tokenizer: Any, language: str = "en") -> Any:
 
 
 def interleave_keys(a: int, b: int) -> int:
-    """A key under which pairs are near if both their numbers are: the bits of `a` and `b` in turn."""
+    """A sort key for pairs of lengths that keeps similar pairs close, by interleaving their bits."""
     return int(f"{a:b}", 4) << 1 | int(f"{b:b}", 4)
 
 
@@ -62,7 +69,7 @@ def ngrams_iterator(token_list: Sequence[str], ngrams: int) -> Iterator[str]:
 
 
 def generator_for(random_state: Any) -> Any:
-    """From a seed or from `random.getstate()`. Without either, the global generator itself."""
+    """An RNG from a seed or from `random.getstate()`. For None, the global one."""
     if random_state is None:
         return random
     if not isinstance(random_state, tuple):
@@ -73,7 +80,7 @@ def generator_for(random_state: Any) -> Any:
 
 
 class RandomShuffler:
-    """Gives another order each time. Its seed comes from Python's generator, so `random.seed` fixes it."""
+    """Gives a new order on each call. It is seeded from `random`, so `random.seed` fixes the orders."""
 
     def __init__(self, random_state: Any = None) -> None:
         self.random_state: Sequence[int] = (generator_for(random_state).getrandbits(63), 0)

@@ -26,7 +26,7 @@ class BuiltIn(Dataset):
 
     @classmethod
     def member(cls, file: str) -> str:
-        """The file's place in the downloads."""
+        """The file's path in the catalog's download."""
         return f"{cls.entry().downloads[0].name}/{cls.dirname}/{file}" if cls.dirname else file
 
     @classmethod

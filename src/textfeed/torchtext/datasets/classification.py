@@ -97,7 +97,7 @@ class SST(_Labelled):
 def _graded(path: str, trees: Rows, fine_grained: bool) -> Iterator[dict[str, str]]:
     for row in trees(path):
         grade = _GRADES[row["label"]]
-        # A few leaves hold a no-break space, at which torchtext parts them.
+        # A few leaves hold a no-break space, at which torchtext splits them.
         yield {"text": " ".join(row["text"].split()), "label": grade if fine_grained else grade.split()[-1]}
 
 

@@ -13,6 +13,16 @@ from textfeed.torchtext.datasets.built_in import BuiltIn
 
 
 class LanguageModelingDataset(Dataset):
+    """A file as one example, whose `text` holds all its tokens. Iterate over it with `BPTTIterator`.
+
+    Args:
+        path: The file.
+        text_field: The `Field` that tokenizes each line.
+        newline_eos: Whether `<eos>` follows each line.
+        encoding: The file's encoding.
+        filter_pred: A function of an example. Only those for which it is true are kept.
+    """
+
     def __init__(
         self,
         path: Any,

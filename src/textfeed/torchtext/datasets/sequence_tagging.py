@@ -16,6 +16,16 @@ if TYPE_CHECKING:
 
 
 class SequenceTaggingDataset(Dataset):
+    """A file with a token and its tags on each line, and a blank line after each sentence.
+
+    Args:
+        path: The file.
+        fields: `(name, field)` for each column in order. A field of None skips its column.
+        encoding: The file's encoding.
+        separator: The character between the columns.
+        filter_pred: A function of an example. Only those for which it is true are kept.
+    """
+
     def __init__(
         self,
         path: Any,
@@ -35,7 +45,7 @@ class SequenceTaggingDataset(Dataset):
 
     @staticmethod
     def sort_key(example: Any) -> int:
-        """All attributes are equally long."""
+        """The length of any one attribute, since all are equally long."""
         return len(vars(example)[min(vars(example))])
 
 

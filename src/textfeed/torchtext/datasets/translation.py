@@ -35,6 +35,15 @@ def _without_blank_pairs(table: pa.Table) -> pa.Table:
 
 
 class TranslationDataset(Dataset):
+    """Two files whose lines are translations of each other. Pairs with a blank side are dropped.
+
+    Args:
+        path: What the two files' paths begin with.
+        exts: What each ends with, such as `(".de", ".en")`.
+        fields: Two `Field`s, for the attributes `src` and `trg`, or two `(name, field)`.
+        filter_pred: A function of an example. Only those for which it is true are kept.
+    """
+
     def __init__(
         self, path: Any, exts: Sequence[str], fields: Sequence[Any], *, filter_pred: FilterPred = None
     ) -> None:
@@ -63,6 +72,18 @@ class TranslationDataset(Dataset):
         test: Any = "test",
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """One dataset for each pair of files, in the order train, validation, test.
+
+        Args:
+            exts: As for the class.
+            fields: As for the class.
+            path: The folder of the files. Without it, the class's `urls` are downloaded.
+            root: Where that download goes.
+            train: The training files' name without the extension, or None.
+            validation: Likewise for validation.
+            test: Likewise for testing.
+            **kwargs: Passed to the class's constructor.
+        """
         return super().splits(path, root, train, validation, test, exts=exts, fields=fields, **kwargs)
 
 
@@ -120,7 +141,7 @@ class IWSLT(_Corpus):
 
     @classmethod
     def from_catalog(cls, stem: str, languages: list[str], folder: Path) -> Any:
-        """The talks as they are published, with their tags."""
+        """Reads the talks in their published form, which has XML tags."""
         from textfeed.catalog.builtin.translation import iwslt
 
         entry, pair, is_training = iwslt(2016, *languages), "-".join(languages), "/train." in stem
