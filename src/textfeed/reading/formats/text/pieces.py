@@ -165,9 +165,20 @@ class Cursor:
         self._unread = self._buffer[:kept]
         return self._buffer[kept : kept + count]
 
+    def peek_ahead(self, offset: int, count: int) -> bytes:
+        """Bytes further on, without reading those before them. Empty unless pieces are ranges of the file."""
+        if self._path is None:
+            return b""
+        self._stored.seek(self.position + offset)
+        data = self._stored.read(count)
+        self._stored.seek(self.position + len(self._unread))
+        return data
+
     def skip(self, count: int) -> None:
         if self._path is None:
             self._line += count_lines(self._unread[:count])
+        elif count > len(self._unread):
+            self._stored.seek(self.position + count)
         self._unread = self._unread[count:]
         self.position += count
 
