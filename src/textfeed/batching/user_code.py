@@ -34,7 +34,7 @@ from textfeed.planning.stream import Stream
 from textfeed.planning.window import LONGEST_LINE, Batching
 from textfeed.storage.rows import Rows
 
-Transform = Callable[[Batch, np.random.Generator], Mapping[str, Any]]
+Transform = Callable[[Batch, "np.random.Generator"], Mapping[str, Any]]  # Quoted, or it would be imported.
 # The key under which a step's `Samples` wait for `collate`. No column can have it.
 _SAMPLES: Any = object()
 # The lengths of so many rows go into a loader's state, which then notices a changed `row_lengths`.
