@@ -8,6 +8,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from textfeed.errors import DataError
+from textfeed.reading import open_source
 
 CLEAN = {"text": ["a b", "c"], "label": ["1", "0"]}
 cell = st.text(st.sampled_from('a é,;\t"\n\r\\'), max_size=6) | st.sampled_from(["x" * 63, 'y"' * 40])
@@ -52,7 +53,8 @@ def test_what_is_accepted_agrees_with_python(read, write, body):
     assert as_rows(columns) == expected
 
 
-TRICKY_CELLS = ["", "a", 'a"', 'a""b"', '""', '""""', '"a,b"', '"a\r\n""b"', '"a"b', '"a" ', '"a']
+VALID_CELLS = ["", "a", 'a"', 'a""b"', '""', '""""', '"a,b"', '"a,"', '"a\n"', '"a\r\n""b"', '"a""\nb"']
+TRICKY_CELLS = [*VALID_CELLS, '"a"b', '"a" ', '"a']
 
 
 @settings(max_examples=300)
@@ -79,6 +81,24 @@ def test_quotes_near_a_64_byte_border_read_as_in_python(read, refusal, write, ro
             return
     named = int(re.match(r"a.csv, line (\d+)", refusal(path, sizes=[7, 999], delimiter=","))[1])
     assert line <= named <= reader.line_num
+
+
+@given(st.lists(st.tuples(*[st.sampled_from(VALID_CELLS)] * 2), min_size=10), st.integers(8, 80))
+def test_a_plain_file_is_cut_where_a_full_scan_cuts_it(write, rows, size):
+    """Only the bytes near each cut of a plain file are scanned. `skip_bad_rows` scans all."""
+    path = write("a.csv", "a,b,c\n" + "".join(f"{one},x,{two}\n" for one, two in rows))
+    seeking, scanning = (
+        [len(chunk.load()) for chunk in open_source(path, skip_bad_rows=skips).chunks(size)]
+        for skips in (None, True)
+    )
+    assert seeking == scanning
+    assert sum(seeking) == len(rows)
+
+
+def test_the_first_of_several_misplaced_quotes_is_reported(refusal, write):
+    rows = '"a b",1\n' * 30
+    path = write("a.csv", f'x,y\n{rows}"a" b,1\n{rows}"open,1\n')
+    assert "line 32: the cell that starts here" in refusal(path, sizes=range(20, 600, 29))
 
 
 @pytest.mark.parametrize(

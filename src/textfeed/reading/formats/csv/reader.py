@@ -1,22 +1,27 @@
 """The reader of CSV and TSV files. Every cell is read as text."""
 
 import functools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from textfeed._base.kernels import I32, U8
 from textfeed.errors import DataError, UsageError, show_all
+from textfeed.reading.faults import Fault
 from textfeed.reading.files.inputs import Files
 from textfeed.reading.formats.csv.cells import cut_cells, cut_window, scan_window
 from textfeed.reading.formats.csv.header import Heads, Shape
 from textfeed.reading.formats.csv.quoting import uses_quoting
-from textfeed.reading.formats.text.blocks import Block
-from textfeed.reading.formats.text.parsing import Parsed, TextReader
+from textfeed.reading.formats.csv.scanning import QUOTE, TEXT_AFTER_QUOTE, Dialect, scan
+from textfeed.reading.formats.text.blocks import Block, block_of
+from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_pieces
 from textfeed.reading.formats.text.pieces import Cursor, Piece
 from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.columns import Selection, match_columns
 from textfeed.reading.titles import Title
+
+_TAIL_BYTES = 64 << 10
 
 
 class CsvColumns(NamedTuple):
@@ -42,11 +47,28 @@ class Delimited(TextReader):
                 if title:
                     files.titles.add(Title.of(file.name, title))
                 cursor.skip(header_length)
-                border = functools.partial(_after_row, shape, options)
-                while True:
-                    yield cursor.take(cursor.scan(border, chunk_bytes), context)
-                    if not cursor.peek(1):
-                        break
+                yield from self._cut_rows(cursor, file.stored_bytes, chunk_bytes, context)
+
+    def _cut_rows(
+        self, cursor: Cursor, file_bytes: int, chunk_bytes: int, context: CsvColumns
+    ) -> Iterator[Piece]:
+        border = functools.partial(_after_row, context.shape, self.options)
+        unchecked = []
+        while True:
+            is_far_from_end = file_bytes - cursor.position > chunk_bytes
+            if is_far_from_end and (size := _after_row_by_tail(cursor, chunk_bytes, context.shape.dialect)):
+                unchecked.append(piece := cursor.take(size, context))
+            else:
+                try:
+                    piece = cursor.take(cursor.scan(border, chunk_bytes), context)
+                except Fault:
+                    # Report the file's first fault, which may have caused this one.
+                    for earlier in unchecked:
+                        parse_pieces(self, [earlier], self.parse)
+                    raise
+            yield piece
+            if not cursor.peek(1):
+                return
 
     def _find_columns(self, selection: Selection, shape: Shape, cursor: Cursor) -> dict[str, int]:
         names = shape.names
@@ -76,8 +98,30 @@ class Delimited(TextReader):
         return Parsed(table_of(columns, len(first_cells)), cells.row_starts[:-1][records])
 
 
+def _after_row_by_tail(cursor: Cursor, chunk_bytes: int, dialect: Dialect) -> int:
+    """Where the last row in the next `chunk_bytes` ends, if their last few bytes show that. Otherwise 0.
+
+    An undoubled quote after ordinary text either closes a cell or is bare. Either way the next byte is
+    outside quotes, so a scan can start there. `parse` finds any misplaced quote in the bytes before it.
+    """
+    size = min(chunk_bytes // 2, _TAIL_BYTES)
+    tail, start = cursor.peek_ahead(chunk_bytes - size, size), 0
+    if not tail:
+        return 0
+    if dialect.quoting:
+        if not (quote := re.search(rf'"(?<=[^"\n {re.escape(dialect.delimiter)}]")(?!")'.encode(), tail)):
+            return 0
+        start = quote.end()
+    found = scan(block_of(tail).data[start : len(tail)], dialect)
+    if not found.size or found.seen & TEXT_AFTER_QUOTE:
+        return 0
+    return chunk_bytes - size + start + found.size
+
+
 def _after_row(shape: Shape, options: Options, window: U8, is_last: bool) -> int:
     """Where the last whole row ends. A misplaced quote is refused here: it hides where later rows start."""
+    if is_last and not (shape.dialect.quoting and (window == QUOTE).any()):  # Saves time on many small files.
+        return len(window)
     _, found = scan_window(window, is_last, shape.dialect)
     if found.misplaced_quote and (cells := cut_window(window, is_last, shape.dialect)).fault:
         if not options.skip_bad_rows:
