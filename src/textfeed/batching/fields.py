@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -81,8 +81,7 @@ class Field:
         return template | {"max_length": self.limit, "truncate_side": side}
 
 
-@dataclass(frozen=True)
-class Schema:
+class Schema(NamedTuple):
     """What a loader's datasets have in common."""
 
     columns: Sequence[str]

@@ -6,9 +6,8 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,8 +38,7 @@ _MAX_GROUP_STEPS = 1024
 _THREADS = 2
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     """Some steps of the window that begins at `start`, which has `size` steps."""
 
     batches: Iterable[Batch]
@@ -76,7 +74,7 @@ class Feed:
         self.is_custom = transform is not None or isinstance(task, UserTask)
         self._is_checked = False
         self.data, self.batching, self._pad_left = data, batching, pad_left
-        self.schema = dataclasses.replace(data.schema(), version=batching.version)
+        self.schema = data.schema()._replace(version=batching.version)
         self._sources = [dataset.rows for dataset in data.datasets]
         self.task = task = task.bound_to(self.schema, self._sources)
         self.fields = task.fields(self.schema)

@@ -224,7 +224,7 @@ class Loader:
         """
         epoch, place = check_count("epoch", epoch, least=0), self._passes.next
         if place.is_restored and epoch == place.position.epoch:
-            self._passes.set_next(dataclasses.replace(place, is_asked_for=True))
+            self._passes.set_next(place._replace(is_asked_for=True))
         else:
             self._passes.move_to(NextPass(self._beginning(epoch), is_asked_for=True))
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from textfeed._base.identity.differences import differences
 from textfeed.errors import TextfeedError, UsageError, check_count
@@ -129,8 +129,7 @@ class Position:
         )
 
 
-@dataclass(frozen=True)
-class NextPass:
+class NextPass(NamedTuple):
     position: Position
     is_restored: bool = False
     # A finished epoch is normally skipped. If `set_epoch` asked for it, the next loop is empty instead.

@@ -10,8 +10,7 @@ import contextlib
 import sys
 import traceback
 import weakref
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from textfeed.errors import UsageError
 
@@ -21,8 +20,7 @@ _SETUP, _EPOCH_START = ("_FitLoop.setup_data", "_TrainingEpochLoop.on_run_start"
 _loaded: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(NamedTuple):
     trainer: Any
     caller: str
 
