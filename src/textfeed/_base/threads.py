@@ -7,7 +7,7 @@ import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
@@ -92,6 +92,16 @@ class Threads:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def side_by_side(
+    function: Callable[[_Item], _Result], items: Sequence[_Item], at_once: int = 32
+) -> list[_Result]:
+    """`map` on threads, for work that waits on the network or otherwise releases the GIL."""
+    if min(len(items), at_once) < 2:
+        return list(map(function, items))
+    with Threads(at_once) as threads:
+        return [each.result() for each in [threads.submit(function, item) for item in items]]
 
 
 def _finish_all() -> None:

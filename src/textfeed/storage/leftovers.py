@@ -4,7 +4,8 @@ import contextlib
 import shutil
 
 from textfeed._base.files import Place
-from textfeed._base.remote import Remote, side_by_side
+from textfeed._base.remote import Remote
+from textfeed._base.threads import side_by_side
 from textfeed.errors import TransferError
 from textfeed.storage.format.manifest import FILE_NAME, RECEIPT, Manifest
 

@@ -20,7 +20,7 @@ from textfeed._base.files import Place
 from textfeed._base.kernels import I64, U8, helper, kernel, lend
 from textfeed._base.kernels.primitives import address_of, copy_bytes, load_i64, prefetch
 from textfeed._base.ragged import Ragged, offsets_from, row_holding
-from textfeed._base.remote import side_by_side
+from textfeed._base.threads import side_by_side
 from textfeed.storage.format.checksums import BLOCK_BITS, CheckedFile, FileRecord
 from textfeed.storage.format.manifest import Manifest
 from textfeed.storage.options import Build

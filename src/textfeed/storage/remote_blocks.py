@@ -21,6 +21,7 @@ import pyarrow as pa
 from textfeed._base.files import MACHINE, home, locked, write_whole
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.remote import Remote
+from textfeed._base.threads import side_by_side
 from textfeed.errors import MissingFileError, UsageError
 from textfeed.storage.cache.downloads import NAME_FILE, REMOTE, bytes_on_disk
 from textfeed.storage.format.checksums import BLOCK_BYTES, CheckedFile, FileRecord
@@ -159,10 +160,11 @@ class _Fetched(CheckedFile):
         raise self._mismatch(blocks[0])
 
     def _request(self, blocks: list[int]) -> Iterator[tuple[int, memoryview]]:
-        runs, size = list(_runs(blocks)), self._record.size
+        file, size = self._fetcher.folder / self._record.name, self._record.size
+        runs = _runs(blocks)
         ranges = [(run.start * BLOCK_BYTES, min(run.stop * BLOCK_BYTES, size)) for run in runs]
         try:
-            answers = (self._fetcher.folder / self._record.name).read_ranges(ranges)
+            answers = side_by_side(lambda each: file.read_range(*each), ranges)
         except MissingFileError:
             raise self.damaged("it is missing") from None
         for run, answer in zip(runs, answers, strict=True):
@@ -171,16 +173,15 @@ class _Fetched(CheckedFile):
                 yield block, memoryview(answer)[(block - first) * BLOCK_BYTES :][:BLOCK_BYTES]
 
 
-def _runs(blocks: Iterable[int]) -> Iterator[range]:
-    """Neighbours among ascending blocks share a request."""
-    run = range(0)
+def _runs(blocks: Iterable[int]) -> list[range]:
+    """Group ascending blocks into runs of neighbours, each of which takes one request."""
+    runs: list[range] = []
     for block in blocks:
-        if run and (block != run.stop or len(run) == _REQUEST_BLOCKS):
-            yield run
-            run = range(0)
-        run = range(run.start if run else block, block + 1)
-    if run:
-        yield run
+        if runs and block == runs[-1].stop and len(runs[-1]) < _REQUEST_BLOCKS:
+            runs[-1] = range(runs[-1].start, block + 1)
+        else:
+            runs.append(range(block, block + 1))
+    return runs
 
 
 class _Copied(_Fetched):

@@ -80,6 +80,18 @@ def test_a_hit_does_not_read_the_input(path, monkeypatch):
     assert textfeed.read(path).encode(text=Text()).report.hit
 
 
+def test_a_large_input_is_hashed_after_the_main_thread_has_returned(path):
+    path.write_text("cat dog\n" * 1_100_000)
+    program = """
+        import threading
+        def prepare():
+            threading.main_thread().join()
+            print(len(textfeed.read("train.txt").encode(text=textfeed.Text())))
+        threading.Thread(target=prepare).start()
+    """
+    assert run(path.parent, program) == "1100000"
+
+
 def test_case_19_another_hash_seed_and_a_moved_input_hit(path):
     program = """
         STOP = {{"two", "a", "the", "of"}}

@@ -8,5 +8,5 @@ A function's identity is everything in memory that can affect its results.
 - `user_code` holds a function with its `version=` and `depends_on=`. `packing` pickles it for a worker.
 - `idioms` recognises well-known small functions. `differences` says how two recipes differ.
 
-May import `files` and `remote`.
+May import `files`, `remote` and `threads`.
 """

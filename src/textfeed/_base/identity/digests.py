@@ -5,7 +5,6 @@ import json
 import os
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 import xxhash
 
 from textfeed._base.files import home, write_whole
+from textfeed._base.threads import side_by_side
 
 FilePath = str | os.PathLike[str]
 Stamp = tuple[int, int, int, int, int]
@@ -64,10 +64,10 @@ def _read_digest(path: FilePath, size: int) -> str:
 def _of_segments(digest_from: Callable[[int], str], size: int, thread_count: int) -> str:
     if size <= _SEGMENT_BYTES:
         return digest_from(0)
+    starts = range(0, size, _SEGMENT_BYTES)
     if hasher := segment_hasher.get(None):
-        return digest_json(hasher(digest_from, range(0, size, _SEGMENT_BYTES)))
-    with ThreadPoolExecutor(thread_count) as threads:
-        return digest_json(list(threads.map(digest_from, range(0, size, _SEGMENT_BYTES))))
+        return digest_json(hasher(digest_from, starts))
+    return digest_json(side_by_side(digest_from, starts, thread_count))
 
 
 def _segment_digest(path: FilePath, start: int) -> str:

@@ -6,10 +6,11 @@ append a child's name to the query, and fail after a fork.
 May import `threads` and `errors`.
 """
 
-from textfeed._base.remote.attempts import patiently, side_by_side
+from textfeed._base.remote.attempts import patiently
 from textfeed._base.remote.path import Remote, details_of
 from textfeed._base.remote.patterns import files_matching
 from textfeed._base.remote.urls import is_url, split_query, without_secrets
+from textfeed._base.threads import side_by_side
 
 __all__ = [
     "Remote",

@@ -1,15 +1,13 @@
-"""Network calls: retries, errors that show no credentials, and running many calls at once."""
+"""Network calls: retries, and errors that show no credentials."""
 
 import logging
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
-from textfeed._base.threads import Threads
 from textfeed.errors import MissingExtraError, MissingFileError, TextfeedError, TransferError
 
-_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 # Seconds before each retry, unless the server says how long to wait.
 PAUSES = (0.0, 0.1, 0.5, 2.0, 5.0)
@@ -144,13 +142,3 @@ def status_of(error: BaseException) -> int:
             getattr(response, "status_code", 0) or getattr(cause, "status", 0) or getattr(cause, "code", 0)
         )
     return status if isinstance(status, int) and status >= 400 else 0
-
-
-def side_by_side(
-    function: Callable[[_Item], _Result], items: Sequence[_Item], at_once: int = 32
-) -> list[_Result]:
-    """`map` on threads, for work that waits on the network or otherwise releases the GIL."""
-    if min(len(items), at_once) < 2:
-        return list(map(function, items))
-    with Threads(at_once) as threads:
-        return [each.result() for each in [threads.submit(function, item) for item in items]]

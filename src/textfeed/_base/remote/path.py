@@ -14,10 +14,11 @@ from typing import IO, Any, TypeVar, cast
 from urllib.parse import unquote
 
 from textfeed._base.remote import listing
-from textfeed._base.remote.attempts import attempt, side_by_side, status_of
+from textfeed._base.remote.attempts import attempt, status_of
 from textfeed._base.remote.connection import Connection
 from textfeed._base.remote.uploads import Upload, uploading
 from textfeed._base.remote.urls import split_query, without_secrets
+from textfeed._base.threads import side_by_side
 from textfeed.errors import MissingExtraError, MissingFileError, UsageError
 
 _Result = TypeVar("_Result")
@@ -174,9 +175,6 @@ class Remote:
                 return b""
 
         return self._do("fetched", read)
-
-    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
-        return side_by_side(lambda each: self.read_range(*each), ranges)
 
     def has_ranges(self, size: int) -> bool:
         """Asks for one byte, and hangs up if the answer is the whole file."""

@@ -3,8 +3,8 @@
 import fnmatch
 from collections.abc import Sequence
 
-from textfeed._base.remote.attempts import side_by_side
 from textfeed._base.remote.path import Remote
+from textfeed._base.threads import side_by_side
 
 Names = tuple[str, ...]
 

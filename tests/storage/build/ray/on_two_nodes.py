@@ -265,7 +265,7 @@ def test_nodes_hash_a_large_input(private, s3, s3_server, tmp_path, monkeypatch)
         return int(Path("/proc/self/io").read_text().split()[1])
 
     monkeypatch.setattr(hashing, "WORTH_SPREADING_BYTES", 1)
-    monkeypatch.setattr(digests, "ThreadPoolExecutor", None)  # What would hash it here.
+    monkeypatch.setattr(digests, "side_by_side", None)  # What would hash it here.
     for location in (tmp_path / "large.txt", f"{s3}/large.txt", private / "large.txt"):
         source, before = open_source(location), bytes_read()
         hash_ahead(source, on_ray())

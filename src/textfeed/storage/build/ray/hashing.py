@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 
 from textfeed._base.identity.digests import digest_files, segment_hasher
-from textfeed._base.remote import side_by_side
+from textfeed._base.threads import side_by_side
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.entries import Location
 from textfeed.storage.build.ray.checks import Stamps, input_mismatch, stamp_of
