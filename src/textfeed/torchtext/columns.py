@@ -17,7 +17,7 @@ from textfeed._base.ragged import Ragged, offsets_from
 from textfeed.encoding import Vocab
 from textfeed.encoding.strings.hash_table import StringTable
 
-# So few lists are freed again before they trigger a garbage collection.
+# Small enough that the lists of a block are freed before they trigger a garbage collection.
 _ROWS_AT_A_TIME = 256
 
 

@@ -49,7 +49,7 @@ class Scan(NamedTuple):
 
 
 def scan(text: U8, dialect: Dialect) -> Scan:
-    """`text` starts with a row, and is a view of an array that goes on for at least 64 bytes."""
+    """`text` starts outside quotes, and is a view of an array that goes on for at least 64 bytes."""
     cell_ends, row_ends = scratch(2 * (len(text) // 64 + 1), np.int64).reshape(2, -1)
     seen, settings = np.zeros(1, np.int64), (ord(dialect.delimiter), dialect.quoting, dialect.is_spaced)
     count = _scan(text, len(text), *settings, cell_ends, row_ends, seen)
