@@ -1,10 +1,10 @@
 """Files of one format as a source."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from textfeed._base.overwriting import Listing, note_inputs
-from textfeed.reading.files.entries import Location
+from textfeed.reading.files.entries import Entry
 from textfeed.reading.files.inputs import Files
 from textfeed.reading.formats.reader import Reader
 from textfeed.reading.formats.registry import reader_for
@@ -13,41 +13,29 @@ from textfeed.reading.options import Options
 from textfeed.reading.source import Chunk
 
 
-class FileSource:
+class FileSource(Files):
     """A `reader` replaces the format's own. `settings` then stands for it in the cache key."""
 
     def __init__(
         self,
-        files: Files,
+        entries: Sequence[Entry] | Files,
         options: Options,
         reader: Reader | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        self._files, self._options = files, options
+        super().__init__(entries._entries if isinstance(entries, Files) else entries, options)
         self._reader, self._settings = reader, dict(settings or {})
-        self.titles = files.titles
+        self._files = self
         note_inputs(*self.input_files)
 
     @property
-    def name(self) -> str:
-        return self._files.name
-
-    @property
-    def size(self) -> int:
-        return self._files.size
-
-    @property
-    def locations(self) -> list[Location]:
-        return self._files.locations
-
-    @property
     def input_files(self) -> list[Listing]:
-        return [self._files.paths]
+        return [self.paths]
 
     def recipe(self) -> dict[str, Any]:
-        return self._options.recipe(self._files.digest()) | self._settings
+        return self._options.recipe(self.digest()) | self._settings
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         self.titles.found = []
         reader = self._reader or reader_for(self._options)
-        return reader.chunks(self._files, min(chunk_bytes, LARGEST_CHUNK_BYTES))
+        return reader.chunks(self, min(chunk_bytes, LARGEST_CHUNK_BYTES))

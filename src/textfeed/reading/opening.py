@@ -2,18 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from textfeed._base.files import StorageOptions
 from textfeed._base.remote import is_url
 from textfeed.errors import UsageError, show, show_all
 from textfeed.reading.file_source import FileSource
-from textfeed.reading.files.entries import (
-    Entry,
-    find_class_entries,
-    find_entries,
-    subfolders_of,
-)
+from textfeed.reading.files.entries import Entry, find_class_entries, find_entries, subfolders_of
 from textfeed.reading.files.inputs import Files, with_members_named
 from textfeed.reading.formats.registry import FORMATS, check_options, format_of
 from textfeed.reading.options import FileLabel, Options, names_from, parse_options
@@ -22,31 +17,11 @@ from textfeed.reading.source import Source
 
 
 def open_source(
-    data: Any,
-    *,
-    format: str | None = None,
-    columns: str | Sequence[str] | Mapping[str, str] | None = None,
-    names: Sequence[str] | None = None,
-    encoding: str = "utf-8",
-    newline: Literal["\n", "\r"] | None = None,
-    delimiter: str | None = None,
-    quoting: bool | None = None,
-    skip_lines: int | None = None,
-    skip_surplus: bool | None = None,
-    field: str | None = None,
-    unit: Literal["line", "paragraph", "file"] | None = None,
-    skip_blank: bool | None = None,
-    label: FileLabel | Sequence[FileLabel] | None = None,
-    classes: Sequence[str] | None = None,
-    max_expansion: float | None = None,
-    skip_bad_rows: bool | None = None,
-    storage_options: StorageOptions = None,
+    data: Any, *, format: str | None = None, storage_options: StorageOptions = None, **given: Any
 ) -> Source:
-    """The source for anything but a generator function. `textfeed.read` explains the arguments."""
-    given = dict(locals())
-    del given["data"], given["format"], given["storage_options"]
+    """The source for anything but a generator function. It takes the arguments of `textfeed.read`."""
     source = _open(data, format, given, storage_options)
-    return Skipping(source) if skip_bad_rows else source
+    return Skipping(source) if given.get("skip_bad_rows") else source
 
 
 def _open(data: Any, format: str | None, given: Mapping[str, Any], storage_options: StorageOptions) -> Source:
@@ -70,12 +45,13 @@ def _open(data: Any, format: str | None, given: Mapping[str, Any], storage_optio
         )
     entries = [
         entry if its_label is None else entry._replace(label=its_label)
-        for location, its_label in zip(locations, _labels(given["label"], len(locations)), strict=True)
+        for location, its_label in zip(locations, _labels(given.get("label"), len(locations)), strict=True)
         for entry in find_entries(location, storage_options)
     ]
-    entries = with_members_named(entries, parse_options("", {"max_expansion": given["max_expansion"]}))
+    # The format, and so the other options, may depend on the name of an archive's only member.
+    entries = with_members_named(entries, parse_options("", {"max_expansion": given.get("max_expansion")}))
     options = check_options(format or _common_format(entries), given)
-    return FileSource(Files(entries, options), options)
+    return FileSource(entries, options)
 
 
 def _is_in_memory(data: Any) -> bool:
@@ -139,7 +115,7 @@ def _open_folders(
             f"a folder of folders is read as a text file a row and a folder a class, but {table.name} is "
             f"{_format_of(table)}; name the files with a pattern, or pass format='folders'"
         )
-    return FileSource(Files(entries, options), options)
+    return FileSource(entries, options)
 
 
 def _open_parallel(

@@ -27,7 +27,7 @@ def open_vectors(path: str, max_vectors: int | None, encoding: str) -> tuple[Fil
         raise UsageError(f"{path} names several files; vectors come from one, such as {entry.name}")
     [entry] = with_members_named([entry], options)
     reader = _VectorReader(options, f"{entry.name}/{entry.members}", max_vectors)
-    source = FileSource(Files([entry], options), options, reader, {"max_vectors": max_vectors})
+    source = FileSource([entry], options, reader, {"max_vectors": max_vectors})
     return source, _StoreVectors(reader)
 
 
