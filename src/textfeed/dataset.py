@@ -17,13 +17,11 @@ from textfeed._base.identity.user_code import Dependencies, UserCode
 from textfeed._base.json_values import is_json
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import to_numpy
-from textfeed._base.remote import Remote
 from textfeed.encoding import Feature
 from textfeed.encoding.companion import Companion
 from textfeed.errors import UsageError, check_count, show
-from textfeed.planning.splitting import shares_of, split_rows
 from textfeed.reading import CHUNK_BYTES, Chunk, Source, concat_tables, match_column, open_source
-from textfeed.reading.skipping import Skipping, SkippingChunk
+from textfeed.reading.skipping import Skipping
 from textfeed.reading.value_errors import locating_value_errors
 from textfeed.storage.build import prepare
 from textfeed.storage.build.executors import hash_ahead
@@ -33,6 +31,9 @@ from textfeed.storage.format.manifest import by_feature
 from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows, RowsChunk
 from textfeed.storage.store import Store
+
+if TYPE_CHECKING:
+    from textfeed._base.remote import Remote
 
 _DEFAULT_BUILD = Build()
 _ROWS_AT_A_TIME = 1024
@@ -353,6 +354,8 @@ class Dataset:
             print(len(train), len(dev))
             ```
         """
+        from textfeed.planning.splitting import shares_of, split_rows
+
         shares = shares_of(list(ratios.values()) if isinstance(ratios, Mapping) else ratios)
         strata = None if stratify is None else self._strata(match_column(stratify, self.columns))
         chosen = split_rows(len(self), shares, check_count("seed", seed, least=0), strata)
@@ -392,19 +395,6 @@ class Dataset:
         """
         place = place_of(path, storage_options)
         prepare.save(self._origin(), Job(self._features), place, build, overwrite)
-
-
-def head_rows(source: Source, count: int, chunk_bytes: int) -> list[Row]:
-    """The first rows. Small chunks leave the rest unparsed, so an error further down does not hide them."""
-    rows: list[Row] = []
-    for chunk in source.chunks(chunk_bytes):
-        parts = chunk.sift().parts if isinstance(chunk, SkippingChunk) else [(chunk, chunk.load())]
-        for part, table in parts:
-            with locating_value_errors(part, shown := table.slice(0, count - len(rows))):
-                rows += rows_of(shown, {})
-        if len(rows) == count:
-            break
-    return rows
 
 
 def _checked(build: object) -> Build:

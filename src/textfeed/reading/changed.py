@@ -1,40 +1,36 @@
 """A source whose tables pass through a function."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from textfeed._base.overwriting import InputFiles, inputs_of
 from textfeed.errors import DataError, RowError
 from textfeed.reading.source import Chunk, Source
-from textfeed.reading.titles import Titles, titles_of
+from textfeed.reading.titles import titles_of
+
+Change = Callable[[pa.Table], pa.Table]
 
 
-@dataclass(frozen=True)
+def unchanged(table: pa.Table) -> pa.Table:
+    return table
+
+
 class Changed:
     """`change` must not add, drop or reorder rows. `described` identifies it in the cache key."""
 
-    source: Source
-    change: Callable[[pa.Table], pa.Table]
-    described: Mapping[str, Any]
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    @property
-    def size(self) -> int:
-        return self.source.size
+    def __init__(self, source: Source, change: Change = unchanged, described: Mapping[str, Any] = {}) -> None:
+        self.source, self.change, self.described = source, change, described
+        self.name, self.titles = source.name, titles_of(source)
 
     @property
     def input_files(self) -> InputFiles:
         return inputs_of(self.source)
 
     @property
-    def titles(self) -> Titles:
-        return titles_of(self.source)
+    def size(self) -> int:
+        return self.source.size
 
     def recipe(self) -> dict[str, Any]:
         return self.source.recipe() | dict(self.described)
@@ -43,10 +39,9 @@ class Changed:
         return (_ChangedChunk(chunk, self.change) for chunk in self.source.chunks(chunk_bytes))
 
 
-@dataclass(frozen=True)
-class _ChangedChunk:
+class _ChangedChunk(NamedTuple):
     chunk: Chunk
-    change: Callable[[pa.Table], pa.Table]
+    change: Change
 
     @property
     def size(self) -> int:

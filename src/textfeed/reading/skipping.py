@@ -6,14 +6,13 @@ of records, until each bad one is isolated. This is called sifting here.
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import pyarrow as pa
 
 from textfeed.errors import AmbiguityError, DataError, RowError
-from textfeed.reading.changed import Changed
+from textfeed.reading.changed import Change, Changed, unchanged
 from textfeed.reading.faults import PlacedFault
 from textfeed.reading.source import Chunk, Source
 from textfeed.reading.tables.joining import concat_tables
@@ -21,7 +20,6 @@ from textfeed.reading.tables.joining import concat_tables
 if TYPE_CHECKING:
     from textfeed.reading.formats.text.parsing import TextChunk
 
-_Step = Callable[[pa.Table], pa.Table]
 _GAPS_AT_A_TIME = 6  # An attempt covers this many times the mean distance between failures so far.
 
 
@@ -39,16 +37,8 @@ class Records(Protocol):
         """The record's file and line, and its text, for the list of skipped rows."""
 
 
-def _unchanged(table: pa.Table) -> pa.Table:
-    return table
-
-
-@dataclass(frozen=True)
 class Skipping(Changed):
     """A source whose chunks leave out bad rows. The option is in the recipe already."""
-
-    change: _Step = _unchanged
-    described: Mapping[str, Any] = field(default_factory=dict)
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         return (SkippingChunk(chunk, self.change) for chunk in self.source.chunks(chunk_bytes))
@@ -83,7 +73,7 @@ class Sifted(NamedTuple):
 
 class SkippingChunk(NamedTuple):
     chunk: Chunk
-    change: _Step
+    change: Change
 
     @property
     def size(self) -> int:
@@ -95,7 +85,7 @@ class SkippingChunk(NamedTuple):
     def locate(self, row: int) -> str:
         return self.sift().locate(row)
 
-    def sift(self, step: _Step = _unchanged) -> Sifted:
+    def sift(self, step: Change = unchanged) -> Sifted:
         """The rows that can be parsed, and that `step` accepts."""
         try:
             step(table := self.change(self.chunk.load()))
@@ -142,7 +132,9 @@ def _without_other_types(table: pa.Table, name: str, kind: pa.DataType) -> pa.Ta
     return table.set_column(table.column_names.index(name), name, pa.nulls(len(table)))
 
 
-def _sift(records: Records, change: _Step, step: _Step, kept: list[tuple[Chunk, pa.Table]]) -> Iterator[str]:
+def _sift(
+    records: Records, change: Change, step: Change, kept: list[tuple[Chunk, pa.Table]]
+) -> Iterator[str]:
     """Appends the good parts to `kept`, and yields a line of JSON for each bad record.
 
     After a failure, the records before the suspect are tried, then the suspect alone, then the rest.

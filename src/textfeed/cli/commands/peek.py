@@ -16,10 +16,13 @@ from textfeed.cli.inputs import HEAD_BYTES, INPUT_PARAMETERS, find_input
 from textfeed.cli.options import given
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say, say_table
-from textfeed.dataset import Dataset, head_rows
+from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Ids, Label, Text
 from textfeed.loading import Loader
-from textfeed.storage.build.row_jobs import Row
+from textfeed.reading import Source
+from textfeed.reading.skipping import SkippingChunk
+from textfeed.reading.value_errors import locating_value_errors
+from textfeed.storage.build.row_jobs import Row, rows_of
 
 _ROWS = 5
 _SHOWN_CHARACTERS = 200
@@ -51,7 +54,7 @@ def peek(count: int | None, full: bool, **values: Any) -> None:
     found = find_input(values)
     if not isinstance(found, Dataset):
         refuse(batching, "needs token ids: run `textfeed prepare`, then peek at its key or its --output")
-        _show("row", (_row_lines(row, {}) for row in head_rows(found, count or _ROWS, HEAD_BYTES)), full)
+        _show("row", (_row_lines(row, {}) for row in _first_rows(found, count or _ROWS)), full)
         return
     features = {name: each for name, each in found.features.items() if not isinstance(each, Ids)}
     loader = Loader(found, **batching) if batching else None
@@ -62,6 +65,19 @@ def peek(count: int | None, full: bool, **values: Any) -> None:
     else:
         batches = itertools.islice(loader, count or 1)
         _show("batch", (_batch_lines(batch, features) for batch in batches), full)
+
+
+def _first_rows(source: Source, count: int) -> list[Row]:
+    """Small chunks leave the rest unparsed, so an error further down does not hide these rows."""
+    rows: list[Row] = []
+    for chunk in source.chunks(HEAD_BYTES):
+        parts = chunk.sift().parts if isinstance(chunk, SkippingChunk) else [(chunk, chunk.load())]
+        for part, table in parts:
+            with locating_value_errors(part, shown := table.slice(0, count - len(rows))):
+                rows += rows_of(shown, {})
+        if len(rows) == count:
+            break
+    return rows
 
 
 def _show(noun: str, items: Iterable[_Lines], full: bool) -> None:

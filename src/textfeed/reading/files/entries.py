@@ -7,16 +7,18 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple, Union
 
 from textfeed._base.files import StorageOptions
 from textfeed._base.remote import is_url, split_query, without_secrets
 from textfeed.errors import MissingFileError, UsageError, show_all
 from textfeed.reading.files.hidden import is_hidden
-from textfeed.reading.files.urls import RemoteInput, find_remote_classes, find_remote_inputs
 from textfeed.reading.options import FileLabel
 
-Location = str | RemoteInput
+if TYPE_CHECKING:
+    from textfeed.reading.files.urls import RemoteInput
+
+Location = Union[str, "RemoteInput"]  # A local path, or a file behind a URL.
 
 COMPRESSIONS = {".gz": "gzip", ".tgz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd"}
 
@@ -56,6 +58,8 @@ def compression_of(name: str) -> str | None:
 def find_entries(given: str, storage_options: StorageOptions = None) -> list[Entry]:
     """What one path, pattern or URL names, sorted. A folder stands for the files directly in it."""
     if is_url(given):
+        from textfeed.reading.files.urls import find_remote_inputs
+
         url, members = _split_url_at_archive(given)
         files = find_remote_inputs(url, storage_options)
         return [_entry(file, file.name, members) for file in files]
@@ -134,6 +138,8 @@ def find_class_entries(
     """The files below each subfolder, labelled with its name."""
     folder = os.path.expanduser(given)
     if is_url(given) and _split_url_at_archive(given)[1] is None:
+        from textfeed.reading.files.urls import find_remote_classes
+
         files = find_remote_classes(given, storage_options)
         check_classes(without_secrets(given), sorted({label for label, _ in files}), classes)
         return [

@@ -11,7 +11,6 @@ from textfeed._base.identity.digests import digest_files, digest_json
 from textfeed.errors import MissingFileError
 from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
 from textfeed.reading.files.entries import CLASS_FILES, Entry, Location, check_classes, compression_of
-from textfeed.reading.files.urls import RemoteInput, digests_of, refresh
 from textfeed.reading.options import FileLabel, Options
 from textfeed.reading.titles import Titles
 
@@ -45,9 +44,8 @@ def _still_there() -> Iterator[None]:
 
 
 def _size_of(entry: Entry) -> int:
-    if isinstance(entry.location, RemoteInput):
-        return entry.location.size
-    return os.stat(entry.location).st_size  # noqa: PTH116 - a Path per file is slow
+    file = entry.location
+    return os.stat(file).st_size if isinstance(file, str) else file.size  # noqa: PTH116 - a Path is slow
 
 
 def _allowance_of(entry: Entry, options: Options) -> Allowance:
@@ -71,6 +69,8 @@ class Files:
 
     def __init__(self, entries: Sequence[Entry], options: Options) -> None:
         self._entries, self._options = entries, options
+        self.locations = [entry.location for entry in entries]
+        self._remote_files = [each for each in self.locations if not isinstance(each, str)]
         self.titles = Titles()
         self._is_digested = False
         self._memo: tuple[str | None, Any] = (None, None)  # A digest, and what was computed under it.
@@ -84,13 +84,9 @@ class Files:
 
     @property
     def size(self) -> int:
-        refresh(self._remote_files, only_unknown=True)
+        self._refresh(only_unknown=True)
         with _still_there():
             return sum(map(_size_of, self._entries))
-
-    @property
-    def locations(self) -> list[Location]:
-        return [entry.location for entry in self._entries]
 
     def paths(self) -> Iterator[str]:
         return (each if isinstance(each, str) else each.name for each in self.locations)
@@ -114,19 +110,23 @@ class Files:
 
     def _content_digest(self) -> str:
         """Equal for equal bytes, whether they are local or remote."""
-        locations: list[Any] = [entry.location for entry in self._entries]
-        if not (remote := self._remote_files):
+        locations: list[Any] = self.locations
+        if not self._remote_files:
             return digest_files(locations)
-        of_remote = iter(digests_of(remote))
+        from textfeed.reading.files.urls import digests_of
+
+        of_remote = iter(digests_of(self._remote_files))
         digests = [digest_files([each]) if isinstance(each, str) else next(of_remote) for each in locations]
         return digests[0] if len(digests) == 1 else digest_json(digests)
 
-    @property
-    def _remote_files(self) -> list[RemoteInput]:
-        return [entry.location for entry in self._entries if isinstance(entry.location, RemoteInput)]
+    def _refresh(self, *, only_unknown: bool) -> None:
+        if self._remote_files:
+            from textfeed.reading.files.urls import refresh
+
+            refresh(self._remote_files, only_unknown=only_unknown)
 
     def __iter__(self) -> Iterator[Input]:
-        refresh(self._remote_files)
+        self._refresh(only_unknown=False)
         with _still_there():
             for entry in self._entries:
                 if entry.members is None:
