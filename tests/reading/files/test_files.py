@@ -227,6 +227,7 @@ def test_plain_files_import_nothing_heavy(read, write):
             source = open_source(path)
             source.recipe(), [chunk.load() for chunk in source.chunks(99)]
         heavy = {"fsspec", "numba", "pandas", "pyarrow.compute", "pyarrow.csv", "pyarrow.parquet"}
+        heavy |= {"textfeed.reading.files.archives", "textfeed.reading.files.urls"}
         sys.exit(" ".join(heavy & set(sys.modules)) or None)
     """
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 import textfeed
-from textfeed.reading import FORMATS, check_options, open_source
+from textfeed.reading import FORMATS, check_options
 from textfeed.reading.formats.reader import Reader
 from textfeed.reading.formats.registry import reader_for
+from textfeed.reading.options import Options
 
 LINE = '    Format("toml", ".toml", _FILE, "toml:Toml"),\n'
 MODULE = """
@@ -70,7 +71,6 @@ def test_each_format_has_a_reader_and_is_documented(name):
     assert f'`"{name}"`' in textfeed.read.__doc__
 
 
-def test_read_passes_on_every_option():
-    of_read, of_source = (inspect.signature(each).parameters for each in (textfeed.read, open_source))
-    assert of_read.keys() - of_source.keys() == {"version", "depends_on", "build"}
-    assert all(of_read[name].default == each.default for name, each in of_source.items())
+def test_read_has_an_argument_for_each_option():
+    others = {"data", "label", "storage_options", "version", "depends_on", "build"}
+    assert inspect.signature(textfeed.read).parameters.keys() - others == set(Options._fields)
