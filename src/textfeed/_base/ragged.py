@@ -93,7 +93,7 @@ def row_holding(offsets: I64, position: int) -> int:
     return int(np.searchsorted(offsets, position, "right")) - 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ragged:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`. Strings are rows of UTF-8 bytes."""
 

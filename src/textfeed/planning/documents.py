@@ -32,7 +32,7 @@ _CERTAIN = 1 << 30
 _SCANNED_ROWS = 1 << 18
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Documents:
     """With `of_sentences`, a row is a sentence and an empty one ends a document; else a row is a document.
 

@@ -7,7 +7,7 @@ that describes its segments. The constants below index that matrix's columns.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,7 @@ WINDOW_SEQUENCES = 1 << 14
 _MAX_WINDOW_ROWS = 1 << 20
 
 
-@dataclass(frozen=True)
-class Cutter:
+class Cutter(NamedTuple):
     """How a task cuts rows into sequences.
 
     `cut` takes examples and their RNG keys. It returns each sequence's example, ascending, and its notes.

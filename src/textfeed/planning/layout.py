@@ -29,7 +29,7 @@ class RowFault(UsageError):
         return cls(int(examples.sources[place]), int(examples.rows[place]), cause)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Cuts:
     """Spans that are not yet in a batch. Number `i` is cut from example `owners[i]`, at rising `starts`."""
 

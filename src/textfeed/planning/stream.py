@@ -37,8 +37,10 @@ class Cursor:
     offset: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Examples:
+    """Rows of the sources, with their lengths."""
+
     sources: I64
     rows: I64
     lengths: I64  # (columns, examples)

@@ -24,7 +24,7 @@ def check_length(option: str, value: object) -> int:
     return length
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Window:
     """Span `i` is `spans.lengths[:, i]` tokens of a row, from `starts[i]` on, put at `places[i]`.
 
@@ -50,7 +50,7 @@ class Window:
         return len(self.batches) - 1
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Batching:
     """The loader's settings that shape a plan. Either `rows` or `tokens` sizes a global batch."""
 

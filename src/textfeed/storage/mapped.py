@@ -37,7 +37,7 @@ _BLOCKS_WORTH_THREADS = 512
 _POLL_SHARE, _POLL_SECONDS = 0.01, 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Located:
     """Where rows' values lie. The addresses are valid for as long as this object lives."""
 

@@ -18,8 +18,10 @@ from textfeed.storage.mapped import Located
 from textfeed.storage.store import Store
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Rows:
+    """The rows of `store` whose numbers are in `selection`. `name` stands for them in messages."""
+
     store: Store
     name: str
     selection: range | I64
@@ -88,8 +90,10 @@ class Rows:
         return (RowsChunk(self, start, stop) for start, stop in itertools.pairwise(borders))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RowsChunk:
+    """The rows from `start` to `stop` of a selection, as a `reading.Chunk`."""
+
     rows: Rows
     start: int
     stop: int

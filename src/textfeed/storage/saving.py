@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -136,6 +135,6 @@ def _tagged(manifest: Manifest, tag: str) -> Manifest:
         | {"files": {role: file | {"name": tag + file["name"]} for role, file in feature["files"].items()}}
         for feature in manifest.features
     ]
-    shards = [dataclasses.replace(shard, name=tag + shard.name) for shard in manifest.shards]
-    skipped = manifest.skipped and dataclasses.replace(manifest.skipped, name=tag + manifest.skipped.name)
-    return dataclasses.replace(manifest, shards=shards, features=features, skipped=skipped)
+    shards = [shard._replace(name=tag + shard.name) for shard in manifest.shards]
+    skipped = manifest.skipped and manifest.skipped._replace(name=tag + manifest.skipped.name)
+    return manifest._replace(shards=shards, features=features, skipped=skipped)

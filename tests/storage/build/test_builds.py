@@ -15,7 +15,6 @@ from textfeed import Build, DamagedError, Label, Loader, Text
 from textfeed.storage import store
 from textfeed.storage.build import jobs
 from textfeed.storage.format import checksums
-from textfeed.storage.format.manifest import Manifest
 
 
 @pytest.fixture
@@ -146,7 +145,7 @@ def test_offsets_out_of_bounds_never_reach_a_kernel(tmp_path):
     offsets, values = pa.py_buffer(np.array([0, 2**40, 4, 6])), pa.array([2] * 6, pa.uint16())
     column = pa.Array.from_buffers(pa.large_list(pa.uint16()), 3, [None, offsets], children=[values])
     record = checksums.PendingFile.write(folder / "shard-00000.arrow", pa.table({"text": column})).publish()
-    Manifest(**vars(manifest) | {"shards": [record]}).write(folder)
+    manifest._replace(shards=[record]).write(folder)
     for read in (lambda dataset: list(Loader(dataset, 2)), lambda dataset: dataset[0]):
         with pytest.raises(DamagedError, match="shard-00000"):
             read(textfeed.open(folder))
@@ -155,8 +154,8 @@ def test_offsets_out_of_bounds_never_reach_a_kernel(tmp_path):
 def test_a_manifest_cannot_name_files_outside_its_folder(tmp_path):
     textfeed.read([{"text": "a"}]).save(folder := tmp_path / "saved")
     manifest = textfeed.open(folder).rows.store.manifest
-    outside = checksums.FileRecord(**vars(manifest.shards[0]) | {"name": "../saved/shard-00000.arrow"})
-    Manifest(**vars(manifest) | {"shards": [outside]}).write(folder)
+    outside = manifest.shards[0]._replace(name="../saved/shard-00000.arrow")
+    manifest._replace(shards=[outside]).write(folder)
     with pytest.raises(DamagedError, match="list of files"):
         textfeed.open(folder)
 

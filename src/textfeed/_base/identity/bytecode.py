@@ -16,7 +16,7 @@ _CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Uses:
     """What a function names, in its own body and in the code nested there."""
 

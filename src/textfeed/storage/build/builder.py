@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 import shutil
@@ -73,7 +72,7 @@ class Builder:
                 job.tally(outcome.counts)
                 if job.watch:
                     job.watch.add(outcome.notes.evidence)
-                outcomes.append(dataclasses.replace(outcome, counts=None))
+                outcomes.append(outcome._replace(counts=None))
                 progress.advance(outcome.input_size)
             skipped = [each.notes.skipped for each in outcomes if each.notes.skipped]
             self._skipped += join_skipped(source.name, skipped)
@@ -171,6 +170,4 @@ def _with_errors_in_order(run: _Run, tasks: Iterator[ChunkTask]) -> Iterator[Out
 
 def _joined(parts: list[tuple[NumberColumn, int]]) -> NumberColumn:
     whole = join_fingerprints((column.fingerprint, rows) for column, rows in parts)
-    return dataclasses.replace(
-        parts[0][0], values=sum(column.values for column, _ in parts), fingerprint=whole
-    )
+    return parts[0][0]._replace(values=sum(column.values for column, _ in parts), fingerprint=whole)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -45,8 +43,7 @@ class ChunkTask(NamedTuple):
     has_receipt: bool
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """One chunk's result. `pending` is its temporary file, until `commit` renames it and writes a receipt."""
 
     record: FileRecord
@@ -59,8 +56,7 @@ class Outcome:
     counts: Any = None
 
 
-@dataclass(frozen=True)
-class ChunkWork:
+class ChunkWork(NamedTuple):
     """`run` computes a chunk's file, or reuses an interrupted build's. `commit` makes the file permanent."""
 
     job: Job
@@ -72,18 +68,18 @@ class ChunkWork:
         if isinstance(chunk, FileRecord):
             return self._produce(task, lambda: (self._from_draft(chunk), Notes(None, {})))[0]
         outcome, table = self._produce(task, lambda: self._watching(step, chunk, task.is_first))
-        return dataclasses.replace(outcome, input_size=chunk.size, counts=self.job.count(table))
+        return outcome._replace(input_size=chunk.size, counts=self.job.count(table))
 
     def commit(self, outcome: Outcome) -> Outcome:
         if outcome.pending is None:
             return outcome
         record = outcome.pending.publish(durable=not _is_draft(outcome.record.name))
         # A receipt needs no sync. It has a checksum, and a lost or damaged one only means redoing the chunk.
-        fields = {"chunk_bytes": self.chunk_bytes, "record": dataclasses.asdict(record)}
+        fields = {"chunk_bytes": self.chunk_bytes, "record": record._asdict()}
         content = json.dumps(fields | outcome.notes._asdict()).encode()
         with naming(receipt := self._receipt(record.name)):
             receipt.write_bytes(digest_bytes(content).encode() + b" " + content)
-        return dataclasses.replace(outcome, pending=None)
+        return outcome._replace(pending=None)
 
     def _watching(self, step: Step, chunk: Chunk, is_first: bool) -> _Computed:
         table, notes = self._skipping(step, chunk, is_first)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from textfeed._base.files import temporary_name
 from textfeed._base.identity.differences import DIGEST
@@ -21,8 +21,7 @@ def bytes_on_disk(status: os.stat_result) -> int:
     return min(status.st_size, 512 * getattr(status, "st_blocks", status.st_size))
 
 
-@dataclass(frozen=True)
-class Download:
+class Download(NamedTuple):
     """A folder that can be fetched or unpacked again. It is listed and pruned as an `Entry` is."""
 
     folder: Path

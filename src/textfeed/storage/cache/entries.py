@@ -14,9 +14,8 @@ from __future__ import annotations
 import contextlib
 import json
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from textfeed._base.files import Place, write_whole
 from textfeed._base.identity.differences import DIGEST, differences
@@ -32,8 +31,7 @@ def entry_folder(root: Place, recipe: dict[str, Any]) -> Place:
     return root / DATASETS / digest_json(recipe)
 
 
-@dataclass(frozen=True)
-class Cache:
+class Cache(NamedTuple):
     root: Path
 
     def entry(self, recipe: dict[str, Any]) -> Entry:
@@ -49,8 +47,7 @@ class Cache:
         return sorted(found, key=lambda entry: entry.last_used, reverse=True)
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     root: Path
     key: str
 

@@ -6,9 +6,8 @@ import contextlib
 import operator
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,8 +27,7 @@ _MAGIC_BYTES = 8  # An Arrow file has these, then a stream, then a footer that w
 _change_stamp = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 
 
-@dataclass(frozen=True)
-class FileRecord:
+class FileRecord(NamedTuple):
     """A file's entry in a manifest or a receipt. `checksums` has 16 hex digits for each block."""
 
     name: str
@@ -45,8 +43,7 @@ class FileRecord:
         return xxhash.xxh3_64_hexdigest(data) == self.checksums[block * _DIGITS : (block + 1) * _DIGITS]
 
 
-@dataclass(frozen=True)
-class PendingFile:
+class PendingFile(NamedTuple):
     """A file written under a temporary name. `publish` syncs and renames it, on any thread that can wait.
 
     A remote upload is atomic, so it is written under its final name at once.

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,8 +32,7 @@ _NUMBER_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 _BEGINNING = re.compile(rb'\{"checksum": "([0-9a-f]{32})",')
 
 
-@dataclass(frozen=True)
-class NumberColumn:
+class NumberColumn(NamedTuple):
     """A column that batches are gathered from: a number in each row, or a list of them."""
 
     dtype: str
@@ -44,8 +41,7 @@ class NumberColumn:
     fingerprint: int
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(NamedTuple):
     columns: list[str]
     numbers: dict[str, NumberColumn]
     shards: list[FileRecord]
@@ -55,10 +51,10 @@ class Manifest:
     # What the last step did. The cache key is its digest.
     recipe: dict[str, Any]
     # The list of the input's rows that `skip_bad_rows` left out, if any.
-    skipped: FileRecord | None = None
-    edges: Edges = dataclasses.field(default_factory=dict)
+    skipped: FileRecord | None
+    edges: Edges
     # What the reader skipped above the headers of the files that the last step read.
-    titles: tuple[Title, ...] = ()
+    titles: tuple[Title, ...]
 
     @property
     def files(self) -> list[FileRecord]:
@@ -67,7 +63,10 @@ class Manifest:
         return self.shards + [FileRecord(**record) for record in attached] + skipped
 
     def write(self, folder: Place) -> None:
-        content = {"format": FORMAT, "version": FORMAT_VERSION} | dataclasses.asdict(self)
+        content: dict[str, Any] = {"format": FORMAT, "version": FORMAT_VERSION} | self._asdict()
+        content["numbers"] = {name: column._asdict() for name, column in self.numbers.items()}
+        content["shards"] = [shard._asdict() for shard in self.shards]
+        content["skipped"] = self.skipped and self.skipped._asdict()
         for optional in ("skipped", "titles"):
             if not content[optional]:
                 del content[optional]
@@ -148,7 +147,7 @@ def write_features(features: Mapping[str, Feature], folder: Place) -> list[dict[
         files = {}
         for role, content in attachments.items():
             path = folder / f"{role}-{number}.{'ipc' if isinstance(content, pa.Table) else 'bin'}"
-            files[role] = dataclasses.asdict(PendingFile.write(path, content).publish())
+            files[role] = PendingFile.write(path, content).publish()._asdict()
         kind = stored_kind(feature)
         described.append({"kind": kind, "columns": columns, "settings": settings, "files": files})
     return described
@@ -157,8 +156,7 @@ def write_features(features: Mapping[str, Feature], folder: Place) -> list[dict[
 def write_skipped(lines: bytes, folder: Place) -> FileRecord | None:
     if not lines:
         return None
-    record = PendingFile.write(folder / SKIPPED_NAME, lines).publish()
-    return dataclasses.replace(record, rows=lines.count(b"\n"))
+    return PendingFile.write(folder / SKIPPED_NAME, lines).publish()._replace(rows=lines.count(b"\n"))
 
 
 def _check_settings(settings: dict[str, Any]) -> None:
