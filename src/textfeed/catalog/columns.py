@@ -78,7 +78,7 @@ class Tensor(Column):
 
     def __repr__(self) -> str:
         name = "string" if self.dtype is np.str_ else np.dtype(self.dtype).name
-        title = self._title or "Tensor" * bool(self.shape)
+        title = self._title or ("Tensor" if self.shape else "")
         return f"{title}(shape={self.shape}, dtype={name})" if title else name
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import re
 import shutil
@@ -171,7 +172,7 @@ def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None, a
         # pooch logs its URL, so it is given the one without secrets.
         fetcher = pooch.Pooch(partial, "", {path.name: None}, {path.name: shown}, retry_if_failed=RETRIES)
         try:
-            fetcher.fetch(path.name, downloader=_Transfer(download, url, progress))
+            fetcher.fetch(path.name, downloader=functools.partial(_transfer, download, url, progress))
             sync(partial / path.name)
             (partial / path.name).replace(path)
         except requests.RequestException as error:
@@ -191,59 +192,49 @@ def _fetch_from_mirrors(download: Download, path: Path, progress: bool | None, a
     raise DownloadError(f"{download.name} could not be downloaded ({reasons}). {advice}")
 
 
-@dataclass(frozen=True)
-class _Transfer:
-    """A downloader for pooch. It raises `ValueError` for a wrong checksum, which makes pooch retry."""
-
-    download: Download
-    url: str
-    progress: bool | None
-
-    def __call__(self, shown_url: str, target: str, fetcher: object) -> None:
-        try:
-            response = request(self.url, self._headers())
-        except TransferError as error:
-            raise _Refused(str(error).removeprefix(f"{shown_url} is ")) from None
-        with response, Path(target).open("w+b") as file:
-            if response.status_code != 200:
-                is_gated = self.download.on_hub and response.status_code in (401, 403)
-                raise _Refused(f"HTTP status {response.status_code}" + f"; {GATED_ADVICE}" * is_gated)
-            self._copy(response, file)
-            size = file.tell()
-            file.seek(0)
-            self._check(file.read(1024), size)
-        if self.download.checksum and not self.download.is_verified_by(Path(target)):
-            raise ValueError(self.download.checksum)
-
-    def _headers(self) -> dict[str, str]:
-        if not self.download.on_hub:
-            return {}
-        from huggingface_hub import constants, get_token
-
-        if constants.HF_HUB_OFFLINE:
-            raise _Refused("HF_HUB_OFFLINE is set")
-        return {"Authorization": f"Bearer {token}"} if (token := get_token()) else {}
-
-    def _copy(self, response: Any, file: IO[bytes]) -> None:
-        expected, announced = self.download.size, response.headers.get("Content-Length", "")
-        total = expected or (int(announced) if announced.isdecimal() else 0)
-        with Progress(self.download.name, total, self.progress) as bar:
+def _transfer(download: Download, url: str, progress: bool | None, shown: str, target: str, _: Any) -> None:
+    """A downloader for pooch, which passes the last three arguments. A `ValueError` makes it retry."""
+    try:
+        response = request(url, _hub_headers() if download.on_hub else {})
+    except TransferError as error:
+        raise _Refused(str(error).removeprefix(f"{shown} is ")) from None
+    with response, Path(target).open("w+b") as file:
+        if response.status_code != 200:
+            is_gated = download.on_hub and response.status_code in (401, 403)
+            raise _Refused(f"HTTP status {response.status_code}" + f"; {GATED_ADVICE}" * is_gated)
+        announced = response.headers.get("Content-Length", "")
+        total = download.size or (int(announced) if announced.isdecimal() else 0)
+        with Progress(download.name, total, progress) as bar:
             for block in response.iter_content(_BLOCK_BYTES):
                 file.write(block)
                 bar.advance(len(block))
-                if expected is not None and file.tell() > expected:
+                if download.size is not None and file.tell() > download.size:
                     break
+        _check_answer(download, file)
+    if download.checksum and not download.is_verified_by(Path(target)):
+        raise ValueError(download.checksum)
 
-    def _check(self, head: bytes, size: int) -> None:
-        download = self.download
-        has_wrong_size = download.size not in (None, size)
-        if has_wrong_size or download.checksum is None:
-            if not size:
-                raise _Refused("the answer is empty")
-            if _WEB_PAGE.match(head) and not download.name.endswith((".html", ".htm")):
-                raise _Refused("the answer is a web page")
-        if has_wrong_size:
-            raise _Refused(f"the answer does not have the {download.size:,} bytes of the file")
+
+def _hub_headers() -> dict[str, str]:
+    from huggingface_hub import constants, get_token
+
+    if constants.HF_HUB_OFFLINE:
+        raise _Refused("HF_HUB_OFFLINE is set")
+    return {"Authorization": f"Bearer {token}"} if (token := get_token()) else {}
+
+
+def _check_answer(download: Download, file: IO[bytes]) -> None:
+    """Refuses what has just been written to `file`, if it is plainly not the download."""
+    size = file.tell()
+    has_wrong_size = download.size not in (None, size)
+    if has_wrong_size or download.checksum is None:
+        if not size:
+            raise _Refused("the answer is empty")
+        file.seek(0)
+        if _WEB_PAGE.match(file.read(1024)) and not download.name.endswith((".html", ".htm")):
+            raise _Refused("the answer is a web page")
+    if has_wrong_size:
+        raise _Refused(f"the answer does not have the {download.size:,} bytes of the file")
 
 
 def request(url: str, headers: dict[str, str] | None = None) -> Any:

@@ -46,7 +46,10 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
                 with path.open("rb") as file:
                     stream: Any = Unpacked(file, entries.compression_of(path.name), path.name, allowance)
                     _write(stream, temporary / path.stem)
-            _publish(temporary, target)
+            temporary.rename(target)
+        except OSError:
+            if not target.is_dir():  # If it is, another process has unpacked the file meanwhile.
+                raise
         finally:
             shutil.rmtree(temporary, ignore_errors=True)
     return target if is_archive else target / path.stem
@@ -72,11 +75,3 @@ def _write(stream: IO[bytes], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         shutil.copyfileobj(stream, file)
-
-
-def _publish(temporary: Path, target: Path) -> None:
-    try:
-        temporary.rename(target)
-    except OSError:
-        if not target.is_dir():  # If it is, another process has unpacked the file meanwhile.
-            raise

@@ -5,9 +5,9 @@ from __future__ import annotations
 import glob
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 from textfeed._base.files import expanded
 from textfeed._base.identity.digests import FilePath, digest_files
@@ -50,17 +50,14 @@ def manual_folder(manual_dir: FilePath) -> Path:
     return folder
 
 
-class Input(Protocol):
-    """One of a split's `files`."""
+class Input(NamedTuple):
+    """One of a split's `files`. The members are functions, because a call may download or hash the file."""
 
-    def identity(self) -> Any:
-        """JSON that changes with the content. A download with a known checksum is not fetched for this."""
-
-    def location(self) -> Location:
-        """The local path. This downloads the file if necessary."""
-
-    def is_official(self) -> bool:
-        """Whether the file has the checksum that the entry declares."""
+    # JSON that changes with the content. A download with a known checksum is not fetched for this.
+    identity: Callable[[], Any]
+    location: Callable[[], Location]
+    # Whether the file has the checksum that the entry declares.
+    is_official: Callable[[], bool]
 
 
 class Downloads:
@@ -79,9 +76,16 @@ class Downloads:
                 f"{self._entry.label} cannot download {_names(spec)[0].partition('/')[0]}; "
                 f"pass the folder that holds it as manual_dir=.{advice}"
             )
-        return _DownloadedInput(self, download, members)
 
-    def path(self, download: Download) -> Path:
+        def identity() -> Any:
+            content = download.checksum or digest_files([self._fetched(download)])
+            return ["download", content, download.name, members]
+
+        return Input(
+            identity, lambda: _within(self._fetched(download), members), lambda: download.checksum is not None
+        )
+
+    def _fetched(self, download: Download) -> Path:
         if download.name not in self._paths:
             self._paths[download.name] = fetch(
                 download, self._folder, allowed=self._allowed, force=self._force, progress=self._progress
@@ -92,23 +96,6 @@ class Downloads:
     def size(self) -> int:
         paths = [(each.size, each.path_in(self._folder)) for each in self._entry.downloads]
         return sum(size or (path.stat().st_size if path.exists() else 0) for size, path in paths)
-
-
-@dataclass(frozen=True)
-class _DownloadedInput:
-    downloads: Downloads
-    download: Download
-    members: str
-
-    def identity(self) -> Any:
-        content = self.download.checksum or digest_files([self.downloads.path(self.download)])
-        return ["download", content, self.download.name, self.members]
-
-    def location(self) -> Location:
-        return "/".join(filter(None, [str(self.downloads.path(self.download)), self.members]))
-
-    def is_official(self) -> bool:
-        return self.download.checksum is not None
 
 
 class ManualFolder:
@@ -129,42 +116,32 @@ class ManualFolder:
             if matches:
                 original = download if members == official_members else None
                 is_list = not members and glob.has_magic(pattern)
-                return _ManualInput(
-                    self._folder, sorted(matches, key=_archive_order), members, is_list, original
-                )
+                return self._input(sorted(matches, key=_archive_order), members, is_list, original)
         raise MissingFileError(
             f"{self._entry.label} needs one of these in {self._folder}: "
             + ", ".join(dict.fromkeys(pattern for pattern, _ in candidates))
         )
 
+    def _input(self, names: list[str], members: str, is_list: bool, original: Download | None) -> Input:
+        """`original` is the download that the files in `names` may be a copy of."""
+        folder = self._folder
+        paths = [f"{folder}/{name}" for name in names]
 
-@dataclass(frozen=True)
-class _ManualInput:
-    folder: Path
-    names: list[str]
-    members: str
-    is_list: bool
-    original: Download | None  # The download that this may be a copy of.
+        def identity() -> Any:
+            # Names are included, because they can decide a file's format, and a row's key and label.
+            files = [each for name in names for each in _files_at(folder, name)]
+            content = digest_files([f"{folder}/{name}" for name in files])
+            return ["manual", content, files, members, original and original.checksum]
 
-    @property
-    def _paths(self) -> list[str]:
-        return [f"{self.folder}/{name}" for name in self.names]
+        def is_official() -> bool:
+            path = Path(paths[0])
+            return original is not None and not is_list and path.is_file() and original.is_verified_by(path)
 
-    def identity(self) -> Any:
-        # Names are included, because they can decide a file's format, and a row's key and label.
-        checksum = self.original and self.original.checksum
-        names = [each for name in self.names for each in _files_at(self.folder, name)]
-        content = digest_files([f"{self.folder}/{name}" for name in names])
-        return ["manual", content, names, self.members, checksum]
+        return Input(identity, lambda: paths if is_list else _within(paths[0], members), is_official)
 
-    def location(self) -> Location:
-        return self._paths if self.is_list else "/".join(filter(None, [self._paths[0], self.members]))
 
-    def is_official(self) -> bool:
-        path = Path(self._paths[0])
-        return bool(
-            self.original and not self.is_list and path.is_file() and self.original.is_verified_by(path)
-        )
+def _within(path: FilePath, members: str) -> str:
+    return f"{path}/{members}" if members else str(path)
 
 
 def _files_at(folder: Path, name: str) -> list[str]:

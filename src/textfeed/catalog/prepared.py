@@ -84,6 +84,7 @@ def prepare(
     return prepared
 
 
+@dataclass(eq=False)
 class Prepared:
     """The stored splits of an entry, as `prepare` returns them.
 
@@ -92,19 +93,15 @@ class Prepared:
         folder: The folder that holds the rows and the downloads.
     """
 
-    def __init__(
-        self,
-        entry: Entry,
-        folder: Path,
-        files: Downloads | ManualFolder,
-        build: Build,
-        limit: int | None,
-        num_shards: int | None,
-        force: bool,
-    ) -> None:
-        self.entry, self.folder = entry, folder
-        self._files, self._build = files, build
-        self._limit, self._num_shards, self._force = limit, num_shards, force
+    entry: Entry
+    folder: Path
+    _files: Downloads | ManualFolder
+    _build: Build
+    _limit: int | None
+    _num_shards: int | None
+    _force: bool
+
+    def __post_init__(self) -> None:
         self._stored: dict[str, StoredSplit] = {}
         self._missing: dict[str, MissingFileError] = {}
 
@@ -180,20 +177,19 @@ class Prepared:
             raise next(iter(self._missing.values()))
         return {name: self._stored[name] for name in self.entry.splits if name in self._stored}
 
-    def _lengths_of_shards(self, name: str) -> list[int]:
-        store = self._stored_split(name).store
-        most = max(1, min(store.size // _SHARD_BYTES, len(store), _MOST_SHARDS))
-        count = self._num_shards or 1 << most.bit_length() - 1
-        boundaries = [round(len(store) * index / count) for index in range(count + 1)]
-        return [stop - start for start, stop in itertools.pairwise(boundaries)]
-
 
 @dataclass(frozen=True, eq=False)
 class _ShardLengths(Mapping[str, Sequence[int]]):
+    """A lazy mapping, so that a split string prepares only the splits that it names."""
+
     prepared: Prepared
 
     def __getitem__(self, name: str) -> list[int]:
-        return self.prepared._lengths_of_shards(name)
+        store = self.prepared._stored_split(name).store
+        most = max(1, min(store.size // _SHARD_BYTES, len(store), _MOST_SHARDS))
+        count = self.prepared._num_shards or 1 << most.bit_length() - 1
+        boundaries = [round(len(store) * index / count) for index in range(count + 1)]
+        return [stop - start for start, stop in itertools.pairwise(boundaries)]
 
     def __contains__(self, name: object) -> bool:
         return name in self.prepared.entry.splits

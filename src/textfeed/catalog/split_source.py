@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.identity.user_code import UserCode
+from textfeed._base.trees import WITH_LISTS, leaves
 from textfeed.catalog.columns import fingerprint
 from textfeed.catalog.conforming import conform, table_of_examples
 from textfeed.catalog.entry import Entry
@@ -36,7 +37,8 @@ class SplitSource:
         self, entry: Entry, split: str, inputs: list[Input], limit: int | None, build: Build
     ) -> None:
         self.name = f"{entry.label} {split}"
-        self._entry, self._split, self._inputs = entry, split, inputs
+        self.split = entry.splits[split]
+        self._entry, self._split_name, self._inputs = entry, split, inputs
         self._limit, self._build = limit, build
         self._keeps_others = entry.keeps_other_columns or not entry.features
         self.keys = None if entry.order == "file" else KeyOrder(split, is_hashed=entry.order == "hashed")
@@ -45,10 +47,6 @@ class SplitSource:
         self._attempt = os.urandom(8).hex()
         self.job = Job({})  # For a user's generator it gets a watch, which tells whether to cache the rows.
         self._code = self._identify_code()
-
-    @property
-    def declared_size(self) -> int | None:
-        return self._entry.splits[self._split].size
 
     def is_official(self) -> bool:
         return bool(self._inputs) and self._limit is None and all(each.is_official() for each in self._inputs)
@@ -60,9 +58,8 @@ class SplitSource:
 
     @functools.cached_property
     def _rows(self) -> Any:
-        split = self._entry.splits[self._split]
-        keywords = {"build": self._build} if split.takes_build else {}
-        rows = split.rows(*self.locations, **keywords)
+        keywords = {"build": self._build} if self.split.takes_build else {}
+        rows = self.split.rows(*self.locations, **keywords)
         if isinstance(rows, str | dict) or not hasattr(rows, "__iter__"):
             raise UsageError(
                 f"{self.name}: a split's function returns a Dataset or examples, not {show(rows)}"
@@ -71,7 +68,7 @@ class SplitSource:
 
     def _identify_code(self) -> dict[str, Any]:
         """The function's part of the cache key. For a user's generator, this also starts the watch."""
-        split = self._entry.splits[self._split]
+        split = self.split
         function = getattr(split.rows, "func", split.rows)
         if (getattr(function, "__module__", None) or "").startswith(f"{__package__}."):
             bound = [getattr(split.rows, "args", ()), getattr(split.rows, "keywords", {})]
@@ -85,9 +82,8 @@ class SplitSource:
             if self._rows.features:
                 raise UsageError(f"{self.name}: a split's Dataset must not be encoded; encode what is loaded")
             return {"dataset": self._rows.current_source().recipe(), "version": split.version}
-        paths = (path for each in self.locations for path in ([each] if isinstance(each, str) else each))
         self.job.watch = items.watch
-        items.watch.ignore([*paths, *map(str, code.dependencies)])
+        items.watch.ignore([*leaves(self.locations, WITH_LISTS), *map(str, code.dependencies)])
         take = functools.partial(items.take, 1 if self._limit else _EXAMPLES_AT_A_TIME)
         self._rows = itertools.chain.from_iterable(iter(take, []))
         return items.watch.recipe
@@ -102,7 +98,7 @@ class SplitSource:
         shape = [fingerprint(entry.features), self._keeps_others, entry.order, self._limit]
         given = self._code.get("dataset", {}).get("content") or self._code.get("rows", {}).get("results")
         inputs = [each.identity() for each in self._inputs]
-        return digest_json([entry.full_name, self._split, shape, given, inputs])
+        return digest_json([entry.full_name, self._split_name, shape, given, inputs])
 
     def recipe(self) -> dict[str, Any]:
         return {"content": self.content(), "inputs": self._data_digest(), "attempt": self._attempt}

@@ -94,7 +94,7 @@ def _built(source: SplitSource, build: Build) -> StoredSplit:
         rows = open_source(pa.table({_ORDER_COLUMN: to_arrow(source.keys.rows(source.name))}))
         order_build = dataclasses.replace(build, cache=False) if source.job.obstacle else build
         order = prepare.prepare(rows, Job({}), order_build)[0]
-    if (is_official := source.is_official()) and (size := source.declared_size) not in (None, len(store)):
+    if (is_official := source.is_official()) and (size := source.split.size) not in (None, len(store)):
         warnings.warn(f"{source.name} has {len(store):,} rows, but {size:,} are declared", stacklevel=2)
     return StoredSplit(source.name, store, order, is_official)
 

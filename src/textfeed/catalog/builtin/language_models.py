@@ -23,8 +23,7 @@ def _splits(pattern: str, *sizes: int) -> dict[str, Split]:
 
 def _wikitext(corpus: str, train_lines: int) -> Entry:
     is_raw = corpus.endswith("-raw")
-    words = "with all words kept" if is_raw else "with <unk> for rare words"
-    archive = f"{corpus}-v1.zip"
+    words, suffix = ("with all words kept", "raw") if is_raw else ("with <unk> for rare words", "tokens")
     return Entry(
         name="wikitext",
         config=f"{corpus}-v1",
@@ -35,9 +34,7 @@ def _wikitext(corpus: str, train_lines: int) -> Entry:
         features={"text": String()},
         order="file",
         downloads=official_files(f"wikitext/{corpus}-v1"),
-        splits=_splits(
-            f"{archive}/{corpus}/wiki.{{}}.{'raw' if is_raw else 'tokens'}", train_lines, 3760, 4358
-        ),
+        splits=_splits(f"{corpus}-v1.zip/{corpus}/wiki.{{}}.{suffix}", train_lines, 3760, 4358),
     )
 
 

@@ -45,14 +45,14 @@ def _spans(answers: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: [answer[name] for answer in answers] for name in ("text", "answer_start")}
 
 
-def _squad(config: str, description: str, *sizes: int) -> Entry:
+def _squad(config: str, answers: str, *sizes: int) -> Entry:
     has_impossible, downloads = config == "v2.0", official_files(f"squad/{config}")
     more: dict[str, Column] = {"is_impossible": Scalar("bool"), "plausible_answers": _ANSWERS}
     return Entry(
         name="squad",
         config=config,
         version="3.0.0",
-        description=description,
+        description=f"Questions on paragraphs of Wikipedia, {answers}.",
         homepage="https://rajpurkar.github.io/SQuAD-explorer/",
         licence="CC BY-SA 4.0",
         citation="Rajpurkar, Zhang, Lopyrev and Liang. SQuAD: 100,000+ Questions for Machine Comprehension "
@@ -67,16 +67,6 @@ def _squad(config: str, description: str, *sizes: int) -> Entry:
 
 
 ENTRIES = [
-    _squad(
-        "v1.1",
-        "Questions on paragraphs of Wikipedia, each answered by a span of its paragraph.",
-        87599,
-        10570,
-    ),
-    _squad(
-        "v2.0",
-        "Questions on paragraphs of Wikipedia, some of which the paragraph does not answer.",
-        130319,
-        11873,
-    ),
+    _squad("v1.1", "each answered by a span of its paragraph", 87599, 10570),
+    _squad("v2.0", "some of which the paragraph does not answer", 130319, 11873),
 ]

@@ -7,9 +7,11 @@ import os
 import re
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from textfeed._base.remote import without_secrets
+from textfeed._base.trees import WITH_LISTS, leaves
 from textfeed.catalog.columns import String
 from textfeed.catalog.downloads import Download, DownloadError, reason_for, request
 from textfeed.catalog.entry import Entry, Split, UnknownDatasetError
@@ -58,7 +60,7 @@ def _wiki(language: str) -> str:
 
 
 def _articles(*locations: Location, build: Build) -> Iterator[Any]:
-    paths = [path for each in locations for path in ([each] if isinstance(each, str) else each)]
+    paths = list(leaves(locations, WITH_LISTS))
     if paths[0].endswith(".parquet"):
         return read_parts(paths, columns=["title", "text"])
     from textfeed.catalog.builtin.wiki_dumps import articles
@@ -67,7 +69,7 @@ def _articles(*locations: Location, build: Build) -> Iterator[Any]:
 
 
 def _by_numbers(path: str) -> list[int]:
-    return list(map(int, re.findall("[0-9]+", path.replace(os.sep, "/").rpartition("/")[2])))
+    return list(map(int, re.findall("[0-9]+", Path(path).name)))
 
 
 def _look_up(date: str, language: str, download: bool, refresh: bool) -> Entry:

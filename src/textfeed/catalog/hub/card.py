@@ -87,9 +87,7 @@ def reading_of(format: str, config: dict[str, Any], features: dict[str, dict[str
     # In CSV, `datasets` takes a number for a class's id, unless the config itself lists the classes.
     kind = CLASS_NAME if config.get("features") else CLASS_ID
     types |= {name: kind for name, each in class_labels(features).items() if isinstance(each, ClassLabel)}
-    options: dict[str, Any] = (
-        {} if format in ("parquet", "arrow") else {"encoding": left.pop("encoding", "utf-8")}
-    )
+    options = {} if format in ("parquet", "arrow") else {"encoding": left.pop("encoding", "utf-8")}
     columns = list(features) if config.get("features") else None
     filters, has_nulls = None, True
     if format in ("csv", "tsv"):

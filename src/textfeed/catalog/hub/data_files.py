@@ -90,9 +90,8 @@ def converted_files(paths: list[str]) -> dict[str, DataFiles]:
     """
     by_config: dict[str, DataFiles] = {}
     for found in sorted(filter(None, map(_CONVERTED.fullmatch, paths)), key=lambda found: int(found[3] or 0)):
-        by_config.setdefault(found[1], DataFiles("parquet", {})).splits.setdefault(found[2], []).append(
-            found[0]
-        )
+        files = by_config.setdefault(found[1], DataFiles("parquet", {}))
+        files.splits.setdefault(found[2], []).append(found[0])
     return by_config
 
 

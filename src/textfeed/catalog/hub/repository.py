@@ -200,11 +200,8 @@ def download_of(repository: str, listed: dict[str, Any], path: str) -> Download:
     size, checksum = listed["files"][path]
     is_blob = checksum is not None and len(checksum) == 40  # Git's SHA-1; large files have a SHA-256.
     # The local name is a digest and a sanitised ending, so a repository cannot choose the path.
-    ending = (
-        ".parquet"
-        if path.endswith(".parquet")
-        else "-" + re.sub(r"[^\w.+-]", "_", path, flags=re.ASCII)[-100:]
-    )
+    plain = re.sub(r"[^\w.+-]", "_", path, flags=re.ASCII)[-100:]
+    ending = ".parquet" if path.endswith(".parquet") else f"-{plain}"
     return Download(
         url,
         size,
@@ -232,13 +229,10 @@ def listing(repository: str, revision: str | None, download: bool, refresh: bool
 def _ask(repository: str, revision: str | None) -> dict[str, Any]:
     from huggingface_hub import HfApi, errors
 
-    ask = functools.partial(
-        HfApi(_endpoint()).dataset_info,
-        repository,
-        revision=revision,
-        files_metadata=True,
-        timeout=TIMEOUT_SECONDS,
-    )
+    def ask() -> Any:
+        hub = HfApi(_endpoint())
+        return hub.dataset_info(repository, revision=revision, files_metadata=True, timeout=TIMEOUT_SECONDS)
+
     try:
         answer = patiently(f"The listing of {repository}", ask)
     except errors.RevisionNotFoundError:
