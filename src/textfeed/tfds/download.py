@@ -68,13 +68,12 @@ class DownloadConfig:
     verify_ssl: bool = True
 
     def check(self) -> None:
-        refusals = {
-            "extract_dir= is not supported: files are unpacked below data_dir": self.extract_dir is not None,
-            "register_checksums=True is not supported: write checksums.tsv yourself": self.register_checksums,
-            "verify_ssl=False is not supported: fetch the file and pass manual_dir=": not self.verify_ssl,
-        }
-        for refusal in filter(refusals.get, refusals):
-            raise UsageError(refusal)
+        if self.extract_dir is not None:
+            raise UsageError("extract_dir= is not supported: files are unpacked below data_dir")
+        if self.register_checksums:
+            raise UsageError("register_checksums=True is not supported: write checksums.tsv yourself")
+        if not self.verify_ssl:
+            raise UsageError("verify_ssl=False is not supported: fetch the file and pass manual_dir=")
 
     @property
     def force(self) -> Any:

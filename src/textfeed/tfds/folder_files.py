@@ -57,11 +57,12 @@ def checked_count(written: Any) -> int:
     return count
 
 
-def supervised_keys(node: Any) -> Any:
+def read_keys(node: Any) -> Any:
+    """The supervised keys, which may be nested in tuples and dicts."""
     if "tuple" in node:
-        keys: Any = tuple(map(supervised_keys, node["tuple"]["items"]))
+        keys: Any = tuple(map(read_keys, node["tuple"]["items"]))
     elif "dict" in node:
-        keys = {key: supervised_keys(each) for key, each in node["dict"]["dict"].items()}
+        keys = {key: read_keys(each) for key, each in node["dict"]["dict"].items()}
     elif "featureKey" in node:
         keys = checked_text(node["featureKey"])
     else:

@@ -17,18 +17,13 @@ from textfeed.dataset import Dataset
 from textfeed.errors import DataError, MissingFileError, UsageError, show
 from textfeed.tfds.builders import DatasetBuilder
 from textfeed.tfds.download import DownloadConfig
-from textfeed.tfds.folder_files import (
-    checked_count,
-    checked_text,
-    parsing_json,
-    read_feature,
-    supervised_keys,
-)
+from textfeed.tfds.folder_files import checked_count, checked_text, parsing_json, read_feature, read_keys
 from textfeed.tfds.info import BuilderConfig, DatasetInfo, Splits
 
 _INFO = "dataset_info.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-_MOST_FIELDS = 20  # Substituted in a shard name template, which bounds the name's length.
+_FIELD = re.compile(r"\{(\w+)\}")
+_MOST_FIELDS = 20  # Only this many fields of a template are filled in, so that a name cannot grow huge.
 _PLAIN_NAME = re.compile(r"\w[\w+.-]*")
 
 
@@ -55,16 +50,14 @@ class FolderBuilder(DatasetBuilder):
             )
         self.name, self.version = checked_text(written["name"]), Version(written["version"])
         if config := written.get("configName"):
-            self.builder_config = BuilderConfig(
-                config, description=checked_text(written.get("configDescription") or "")
-            )
+            description = checked_text(written.get("configDescription") or "")
+            self.builder_config = BuilderConfig(config, description=description)
         splits = {checked_text(split["name"]): split for split in written.get("splits", ())}
-        self.shard_lengths = {
-            name: [*map(checked_count, each.get("shardLengths", ()))] for name, each in splits.items()
-        }
-        self._templates = {
-            name: checked_text(each.get("filepathTemplate", _TEMPLATE)) for name, each in splits.items()
-        }
+        self.shard_lengths: dict[str, list[int]] = {}
+        self._templates: dict[str, str] = {}
+        for name, split in splits.items():
+            self.shard_lengths[name] = list(map(checked_count, split.get("shardLengths", ())))
+            self._templates[name] = checked_text(split.get("filepathTemplate", _TEMPLATE))
         self.sizes = {name: sum(lengths) for name, lengths in self.shard_lengths.items()}
         self.download_size = checked_count(written.get("downloadSize", 0))
         self.dataset_size = sum(checked_count(each.get("numBytes", 0)) for each in splits.values())
@@ -76,7 +69,7 @@ class FolderBuilder(DatasetBuilder):
             builder=self,
             description=checked_text(written.get("description") or ""),
             features=features,
-            supervised_keys=supervised_keys(keys) if (keys := written.get("supervisedKeys")) else None,
+            supervised_keys=read_keys(keys) if (keys := written.get("supervisedKeys")) else None,
             disable_shuffling=written.get("disableShuffling", False),
             homepage=next(iter(written.get("location", {}).get("urls", ())), None),
             citation=checked_text(written.get("citation") or ""),
@@ -112,10 +105,7 @@ class FolderBuilder(DatasetBuilder):
     def _shard(self, split: str, index: int, count: int) -> Path:
         values = {"DATASET": self.name, "SPLIT": split, "FILEFORMAT": "tfrecord", "NUM_SHARDS": f"{count:05}"}
         values |= {"SHARD_INDEX": f"{index:05}", "SHARD_X_OF_Y": f"{index:05}-of-{count:05}"}
-        template = self._templates[split]
-        name = re.sub(
-            r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), template, count=_MOST_FIELDS
-        )
+        name = _FIELD.sub(lambda found: values.get(found[1], found[0]), self._templates[split], _MOST_FIELDS)
         if not all(map(_PLAIN_NAME.fullmatch, name.split("/"))):
             raise DataError(f"{self._folder / _INFO} names {show(name)}, which is no file within the folder")
         if not os.path.isfile(path := self._folder / name):  # noqa: PTH113 - Path raises for a long name

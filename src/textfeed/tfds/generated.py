@@ -115,18 +115,20 @@ class GeneratorBasedBuilder(DatasetBuilder):
                 NotCachedWarning,
                 stacklevel=2,
             )
-        keys_and_files = [
-            self._key_and_files(each or [], manager.used_paths, folder) for each in arguments.values()
-        ]
+        keys, files = [], set(manager.used_paths)
+        for each in arguments.values():
+            key, named = self._key_and_paths(each or [], folder)
+            keys.append(key)
+            files.update(named)
         # A generator may use state that an earlier one left in the builder, so all splits share one version.
-        version = digest_json([str(self.version), [recipe for recipe, _ in keys_and_files]])
-        files = sorted({file for _, its_files in keys_and_files for file in its_files})
+        version = digest_json([str(self.version), keys])
+        depends_on = sorted({each for path in files for each in _without_cache(folder, path.absolute())})
         entry = catalog.Entry(
             name=self.name,
             config=self.info.config_name or None,
             version=str(self.version),
             splits={
-                str(name): catalog.Split(partial(_given, each), version=version, depends_on=files)
+                str(name): catalog.Split(partial(_given, each), version=version, depends_on=depends_on)
                 for name, each in generators.items()
             },
             features=self.info.features,
@@ -145,24 +147,17 @@ class GeneratorBasedBuilder(DatasetBuilder):
         others = (value for value in leaves(arguments, WITH_LISTS) if id(value) not in known)
         return None if any(isinstance(value, Iterator) for value in others) else arguments
 
-    def _key_and_files(self, arguments: list[Any], used: list[Path], folder: Path) -> tuple[Any, set[Path]]:
-        """A generator's cache key, made from its class and arguments, and the files that it depends on."""
+    def _key_and_paths(self, arguments: list[Any], folder: Path) -> tuple[Any, list[Path]]:
+        """A generator's cache key, made from its class and arguments, and the paths that those name."""
         state = {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
         maker = partial(type(self), *arguments, **state)
+        values = [*arguments, *state.values(), getattr(self.builder_config, "__dict__", None)]
+        paths = [path for value in leaves(values, WITH_LISTS) for path in _paths_named_by(value)]
         # Paths inside the cache are skipped, because their names already contain a digest of the content.
-        values = leaves(
-            [*arguments, *state.values(), getattr(self.builder_config, "__dict__", None)], WITH_LISTS
-        )
-        named = [
-            path
-            for value in values
-            for path in _paths_named_by(value)
-            if folder not in path.absolute().parents
-        ]
-        files = {each for path in {*used, *named} for each in _without_cache(folder, path.absolute())}
+        named = [path for path in paths if folder not in path.absolute().parents]
         # If the class cannot be identified, only its version tracks changes to the code, as in TFDS.
         # File names are part of the key too, because they can decide a row's key and label.
-        return [identity_of(maker), sorted(map(str, named))], files
+        return [identity_of(maker), sorted(map(str, named))], named
 
 
 def _given(examples: Any) -> Any:
@@ -178,10 +173,10 @@ def _without_cache(cache: Path, path: Path) -> list[Path]:
 
 def _paths_named_by(value: Any) -> list[Path]:
     """The files or folders that a path or a pattern names. Text such as "/" or "*" names none."""
-    if isinstance(value, str) and not re.search(r"\w", value):
+    if not isinstance(value, os.PathLike) and not (isinstance(value, str) and re.search(r"\w", value)):
         return []
-    if isinstance(value, os.PathLike | str) and os.path.exists(value):  # noqa: PTH110 - it never raises
+    if os.path.exists(value):  # noqa: PTH110 - it never raises
         return [Path(value)]
-    if isinstance(value, os.PathLike | str) and _FILE_PATTERN.fullmatch(pattern := os.fspath(value)):
+    if _FILE_PATTERN.fullmatch(pattern := os.fspath(value)):
         return list(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
     return []

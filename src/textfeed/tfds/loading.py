@@ -77,17 +77,21 @@ def _builder(
     if options or not isinstance(config, str | None):
         raise UsageError(f"{name} takes data_dir=, version= and a config's name, not {options or config!r}")
     full_name = parts["name"] if parts else name
-    if config or version:
-        full_name += f"/{config}" * bool(config) + f":{version}" * bool(version)
+    if config:
+        full_name += f"/{config}"
+    if version:
+        full_name += f":{version}"
     if parts and may_use_folder:
         entry = None
         with contextlib.suppress(catalog.UnknownDatasetError):
             entry = catalog.resolve(full_name) if base in catalog.names() else None
         wanted = (config, version) if entry is None else (entry.config, version or entry.version)
         if folder := find_folder(data_dir, base, *wanted):
-            # If the folder's format is unreadable, use the catalog's dataset where there is one.
-            with contextlib.suppress(*([] if entry is None else [OtherFormatError])):
+            try:
                 return FolderBuilder(folder)
+            except OtherFormatError:
+                if entry is None:  # Otherwise the catalog's dataset takes the folder's place.
+                    raise
     return CatalogBuilder(catalog.resolve(full_name, download=may_download), data_dir)
 
 
@@ -105,11 +109,6 @@ def _joined(one: Mapping[str, Any], other: Mapping[str, Any] | None) -> dict[str
     if twice := sorted(one.keys() & (other or {}).keys()):
         raise UsageError(f"{twice[0]}= is given twice")
     return {**one, **(other or {})}
-
-
-def _changes_preparation(preparing: Mapping[str, Any]) -> bool:
-    """Whether an option is set that a folder which TFDS has already prepared could not honour."""
-    return any(value not in (None, DownloadConfig()) for value in preparing.values())
 
 
 def _keywords_of(method: Callable[..., Any], given: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -178,9 +177,9 @@ def load(
     if manual_dir is not None:
         preparing["download_config"] = with_manual_dir(preparing.get("download_config"), manual_dir)
     building = _joined({} if data_dir is None else {"data_dir": data_dir}, builder_kwargs)
-    found = _builder(
-        name, building, may_download=download, may_use_folder=not _changes_preparation(preparing)
-    )
+    # A folder that TFDS has already prepared could not honour options for preparing.
+    has_defaults = all(value in (None, DownloadConfig()) for value in preparing.values())
+    found = _builder(name, building, may_download=download, may_use_folder=has_defaults)
     found._open(download, **preparing)
     reading = {"split": split, "batch_size": batch_size, "decoders": decoders, "read_config": read_config}
     reading |= {"shuffle_files": shuffle_files, "as_supervised": as_supervised}

@@ -141,11 +141,9 @@ class TokenTextEncoder:
             each if indices[each] == at else unused(f"<{each} {at}>") for at, each in enumerate(self._tokens)
         ]
         buckets = [unused(f"<unk{number or ''}>") for number in range(self._oov_buckets)]
-        splitter: Any
         if is_own:
-            splitter = Alphanumeric(
-                not self.tokenizer.alphanum_only, self.tokenizer._core.reserved, self.lowercase
-            )
+            core = self.tokenizer._core
+            splitter: Any = Alphanumeric(core.keeps_signs, core.reserved, self.lowercase)
             splitter = Bucketed(splitter, indices, buckets) if len(buckets) > 1 else splitter
         else:
             splitter = _Lowering(self.tokenizer, self.lowercase)

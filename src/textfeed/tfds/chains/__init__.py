@@ -7,7 +7,5 @@ May import `dataset`, `batching`, the packages below them, and the `tf.data` ada
 """
 
 from textfeed.tfds.chains.chain import AUTOTUNE, INFINITE, UNKNOWN, Chain
-from textfeed.tfds.chains.steps import Stored
-from textfeed.tfds.chains.view import View
 
-__all__ = ["AUTOTUNE", "INFINITE", "UNKNOWN", "Chain", "Stored", "View"]
+__all__ = ["AUTOTUNE", "INFINITE", "UNKNOWN", "Chain"]

@@ -21,6 +21,7 @@ from textfeed.tfds.chains import steps
 from textfeed.tfds.chains.functions import ElementFunction
 from textfeed.tfds.chains.stacking import Padding
 from textfeed.tfds.chains.steps import Pass, Step
+from textfeed.tfds.chains.storing import dataset_of
 from textfeed.tfds.chains.view import View
 
 # As in `tf.data`.
@@ -82,10 +83,10 @@ class Chain(Dataset):
         return Chain(step, self._passes)
 
     def __repr__(self) -> str:
-        names = [type(step).__name__.lower() for step in self._step.lineage()[1:]]
-        view = self._step.lineage()[0].view
-        assert view is not None
-        return f"Chain({view.parts[0]!r}{''.join(f', {name}' for name in names)})"
+        source, *later = self._step.lineage()
+        assert source.view is not None
+        names = [type(step).__name__.lower() for step in later]
+        return f"Chain({', '.join([repr(source.view.parts[0]), *names])})"
 
     def _repr_html_(self) -> str | None:
         """A whole dataset shows its table. Otherwise None asks for the plain repr, so that no step runs."""
@@ -390,7 +391,8 @@ class Chain(Dataset):
             )
         blocks = steps.regrouped(step.blocks(Pass()), itertools.repeat(_ELEMENTS_AT_A_TIME))
         before = next(each.view for each in reversed(step.lineage()) if each.view is not None)
-        return View.of_elements(blocks, before)
+        dataset, structure = dataset_of(blocks, before.features, before.table(np.empty(0, np.int64)).schema)
+        return View((dataset,), structure)
 
     @cached_property
     def _dataset(self) -> Dataset:
@@ -448,13 +450,8 @@ def _count_or_all(option: str, count: int) -> float:
 
 
 def _refuse_caching_options(build: object, version: object, depends_on: object) -> None:
-    given = {
-        show(build): build is not _DEFAULT_BUILD,
-        "version": version is not None,
-        "depends_on": depends_on,
-    }
-    for option, is_given in given.items():
-        if is_given:
-            raise UsageError(
-                f"{option} does not apply here: the function runs in each pass, and nothing is cached"
-            )
+    if build is not _DEFAULT_BUILD or version is not None or depends_on:
+        given = "version" if version is not None else "depends_on" if depends_on else show(build)
+        raise UsageError(
+            f"{given} does not apply here: the function runs in each pass, and nothing is cached"
+        )

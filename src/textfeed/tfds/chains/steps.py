@@ -103,9 +103,9 @@ def regrouped(blocks: Iterable[Block], sizes: Iterator[int]) -> Iterator[Block]:
 
 
 def _joined(blocks: list[Block]) -> Block:
-    return (
-        list(itertools.chain.from_iterable(blocks)) if isinstance(blocks[0], list) else np.concatenate(blocks)
-    )
+    if isinstance(blocks[0], list):
+        return list(itertools.chain.from_iterable(blocks))
+    return np.concatenate(blocks)
 
 
 class Stored(Step):
@@ -157,17 +157,13 @@ class Cut(Step):
 class Repeat(Step):
     def __init__(self, parent: Step, times: float) -> None:
         super().__init__(parent)
-        self._times = times
+        self._times, self.is_endless = times, times == math.inf
 
     @property
     def count(self) -> Count:
         if (count := self.parent.count) == 0 or not self._times:
             return 0
         return None if count is None else count * self._times
-
-    @property
-    def is_endless(self) -> bool:
-        return self._times == math.inf
 
     def blocks(self, now: Pass) -> Iterator[Block]:
         for number in itertools.takewhile(lambda number: number < self._times, itertools.count()):
@@ -236,9 +232,8 @@ class Concatenate(Step):
     def blocks(self, now: Pass) -> Iterator[Block]:
         if self.view is None or (first := self.parent.view) is None:
             return itertools.chain(self.parent.lists(now), self.other.lists(now))
-        return itertools.chain(
-            self.parent.blocks(now), (len(first) + each for each in self.other.blocks(now))
-        )
+        shifted = (len(first) + positions for positions in self.other.blocks(now))
+        return itertools.chain(self.parent.blocks(now), shifted)
 
 
 class Filter(Step):
@@ -285,15 +280,13 @@ class Batch(Step):
         return count // self._size if self._drops_remainder else -(-count // self._size)
 
     def blocks(self, now: Pass) -> Iterator[Block]:
-        view, size = self.parent.view, self._size
+        view, size, padding = self.parent.view, self._size, self._padding
         sizes = itertools.repeat(size) if view is None else _block_sizes(view.rows_at_a_time, size)
         for block in regrouped(self.parent.blocks(now), sizes):
-            if len(block := block[: len(block) // size * size] if self._drops_remainder else block):
-                yield (
-                    [stack(block, self._padding)]
-                    if view is None
-                    else view.batches(block, size, self._padding)
-                )
+            if self._drops_remainder:
+                block = block[: len(block) // size * size]
+            if len(block):
+                yield [stack(block, padding)] if view is None else view.batches(block, size, padding)
 
 
 class Unbatch(Step):

@@ -47,7 +47,7 @@ def dataset_of(
     first: list[Any] = []
     structure = None
     for block in blocks:
-        first = first or block[:1]
+        first = first or block[:1]  # It goes before each block, so that all are checked against its form.
         if isinstance(first[0], dict):
             names, values = list(map(str, first[0])), unzipped(first + block)
         else:

@@ -36,21 +36,18 @@ def flat_array(column: pa.Array) -> NDArray[Any]:
 
 def values_of(column: pa.Array) -> list[Any]:
     """Each row's value. A list of numbers becomes an array. Other lists stay lists, so `+` joins them."""
-    values: list[Any]
     if column.null_count and (column.type.num_fields or _holds_numbers(column.slice(0, 0))):
         present = iter(values_of(column.drop_null()))
         return [next(present) if is_valid else None for is_valid in column.is_valid().to_pylist()]
     if _holds_numbers(column):
-        values = list(flat_array(column))
-    elif is_list(column.type):
+        return list(flat_array(column))
+    if is_list(column.type):
         offsets, items = split_lists(column)
         flat = flat_array(items) if _holds_numbers(items) else values_of(items)
-        values = [flat[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
-    elif pa.types.is_struct(column.type) and column.type.num_fields:
-        values = zipped(dict.fromkeys(column.type.names), list(map(values_of, column.flatten())))
-    else:
-        values = python_values(column)
-    return values
+        return [flat[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
+    if pa.types.is_struct(column.type) and column.type.num_fields:
+        return zipped(dict.fromkeys(column.type.names), list(map(values_of, column.flatten())))
+    return python_values(column)
 
 
 def column_of(values: Sequence[Any], name: str) -> pa.Array:
@@ -60,7 +57,7 @@ def column_of(values: Sequence[Any], name: str) -> pa.Array:
         return Ragged.of_bytes(values).as_strings().view(pa.large_binary()).cast(pa.binary())
     if len(kinds) == 1 and isinstance(values[0], np.integer | np.floating):
         return to_arrow(np.array(values))
-    if kinds == {np.ndarray} and {(each.dtype, each.ndim) for each in values} == {(values[0].dtype, 1)}:  # noqa: SIM102
-        if values[0].dtype.kind in "iuf":
-            return Ragged(offsets_from(np.array(list(map(len, values)))), np.concatenate(values)).as_lists()
+    is_vector = kinds == {np.ndarray} and values[0].ndim == 1 and values[0].dtype.kind in "iuf"
+    if is_vector and len({(each.dtype, each.ndim) for each in values}) == 1:
+        return Ragged(offsets_from(np.array(list(map(len, values)))), np.concatenate(values)).as_lists()
     return column_from_values(values, name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -21,7 +20,7 @@ from textfeed.encoding.companion import Companion
 from textfeed.errors import UsageError
 from textfeed.reading import CHUNK_BYTES, concat_tables
 from textfeed.tfds.chains.stacking import Padding, column_batches
-from textfeed.tfds.chains.storing import Tables, dataset_of
+from textfeed.tfds.chains.storing import Tables
 from textfeed.tfds.chains.values import values_of
 
 _MAX_ROWS = 8192
@@ -154,27 +153,14 @@ class View:
             rows = self.parts[0] if self.chosen is None else self.parts[0][self.chosen]
             is_whole = self.structure is None or set(self.columns) == set(self.first_rows().column_names)
             return rows if is_whole else rows.select(self.columns)
-        starts = range(0, max(len(self), 1), self.rows_at_a_time)
-        loaders = [
-            partial(self._table_between, start, min(start + self.rows_at_a_time, len(self)))
-            for start in starts
-        ]
+        loaders = [partial(self._table_from, row) for row in range(0, max(len(self), 1), self.rows_at_a_time)]
         chosen = None if self.chosen is None else digest_bytes(np.ascontiguousarray(self.chosen))
-        content = digest_json(
-            [[part.rows.recipe() for part in self.parts], chosen, self.columns, list(self.features)]
-        )
+        recipes = [part.rows.recipe() for part in self.parts]
+        content = digest_json([recipes, chosen, self.columns, list(self.features)])
         return Dataset(Tables(content, loaders, sum(part.rows.size for part in self.parts)), self.features)
 
-    def _table_between(self, start: int, stop: int) -> pa.Table:
-        return self.table(np.arange(start, stop))
-
-    @classmethod
-    def of_elements(cls, blocks: Iterable[list[Any]], before: View | None) -> View:
-        """Store elements that were computed from those of `before`. A dict's columns keep their features."""
-        features = before.features if before else {}
-        types = before.table(np.empty(0, np.int64)).schema if before else None
-        dataset, structure = dataset_of(blocks, features, types)
-        return cls((dataset,), structure)
+    def _table_from(self, row: int) -> pa.Table:
+        return self.table(np.arange(row, min(row + self.rows_at_a_time, len(self))))
 
 
 def _give_same_ids(one: Any, other: Any) -> bool:
