@@ -23,7 +23,7 @@ class Batches:
         self, loader: Loader, params: DataConfig, replicas: int, arrange: Callable[[Any], Any], to: str
     ) -> None:
         self._loader, self._params, self._replicas, self._arrange = loader, params, replicas, arrange
-        self._to = to
+        self._to = "numpy" if to == "tensorflow" else to  # `tf.data` makes the tensors itself.
         self._is_within_step = False
 
     def __iter__(self) -> Iterator[Any]:

@@ -132,9 +132,7 @@ class BuiltInLoader(DataLoader, Generic[_Config]):
         )  # fmt: skip
         if (first := next(iter(loader.at_epoch(0)), None)) is None:
             raise too_few(params)
-        batches = Batches(
-            loader, params, context.own_replicas, self._arrange, "numpy" if to == "tensorflow" else to
-        )
+        batches = Batches(loader, params, context.own_replicas, self._arrange, to)
         if to != "tensorflow":
             return batches
         signature = _signature(first, rows if params.drop_remainder else None, recipe.varying)

@@ -51,9 +51,7 @@ def open_files(dataset_fn: Any, serialised: bool, paths: Paths) -> Chain:
 def _file_type_of(dataset_fn: Any) -> str | None:
     if isinstance(dataset_fn, FileType):
         return dataset_fn.name
-    function, options = (
-        (dataset_fn.func, dataset_fn.keywords) if isinstance(dataset_fn, partial) else (dataset_fn, {})
-    )
-    if not getattr(function, "__module__", "").startswith("tensorflow."):
+    bound = dataset_fn if isinstance(dataset_fn, partial) else partial(dataset_fn)
+    if not getattr(bound.func, "__module__", "").startswith("tensorflow."):
         return None
-    return _TF_READERS.get((function.__name__.rstrip("V12"), options.get("compression_type") or ""))
+    return _TF_READERS.get((bound.func.__name__.rstrip("V12"), bound.keywords.get("compression_type") or ""))

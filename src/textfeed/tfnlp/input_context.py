@@ -34,9 +34,8 @@ class InputContext:
 
     def __post_init__(self) -> None:
         checked_ranks(self.input_pipeline_id, self.num_input_pipelines)
-        object.__setattr__(
-            self, "num_replicas_in_sync", self.num_replicas_in_sync or self.num_input_pipelines
-        )
+        if not self.num_replicas_in_sync:
+            object.__setattr__(self, "num_replicas_in_sync", self.num_input_pipelines)
 
     @classmethod
     def of(cls, given: Any) -> InputContext:
@@ -44,13 +43,11 @@ class InputContext:
         if given is None:
             rank, ranks = group_ranks() or launcher_ranks()
             return cls(ranks, rank)
-        pipelines = given.num_input_pipelines
-        context = cls(pipelines, given.input_pipeline_id, given.num_replicas_in_sync)
+        pipelines, replicas = given.num_input_pipelines, given.num_replicas_in_sync
+        context = cls(pipelines, given.input_pipeline_id, replicas)
         # Fewer replicas than pipelines are allowed, because TensorFlow's default is always one.
-        if context.num_replicas_in_sync > pipelines and context.num_replicas_in_sync % pipelines:
-            raise UsageError(
-                f"{context.num_replicas_in_sync} replicas do not divide among {pipelines} pipelines"
-            )
+        if replicas > pipelines and replicas % pipelines:
+            raise UsageError(f"{replicas} replicas do not divide among {pipelines} pipelines")
         return context
 
     @property
@@ -64,12 +61,7 @@ class InputContext:
         Args:
             global_batch_size: The size over all replicas. It must divide evenly among them.
         """
-        size, rest = divmod(
-            check_count("global_batch_size", global_batch_size, least=1), self.num_replicas_in_sync
-        )
-        if rest:
-            raise UsageError(
-                f"global_batch_size={global_batch_size} does not divide among "
-                f"{self.num_replicas_in_sync} replicas"
-            )
-        return size
+        size = check_count("global_batch_size", global_batch_size, least=1)
+        if size % (replicas := self.num_replicas_in_sync):
+            raise UsageError(f"global_batch_size={size} does not divide among {replicas} replicas")
+        return size // replicas

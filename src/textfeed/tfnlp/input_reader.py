@@ -126,22 +126,19 @@ class InputReader:
         return _planned(params, chains, context)
 
     def _shuffled(self, dataset: Any) -> Any:
-        params = self._params
         if isinstance(dataset, Dataset) and not isinstance(dataset, Chain):
             dataset = Chain.of(dataset)
-        return (
-            dataset.shuffle(params.shuffle_buffer_size, seed=params.seed) if params.is_training else dataset
-        )
+        if not self._params.is_training:
+            return dataset
+        return dataset.shuffle(self._params.shuffle_buffer_size, seed=self._params.seed)
 
     def _decoded(self, to: str, data: Any) -> Any:
         if to == "tensorflow" and isinstance(data, Chain):
             # Each element costs a call from TensorFlow into Python, so strings are passed in batches.
-            are_strings = isinstance(next(iter(data._step.elements(Pass())), None), str | bytes)
-            data = (
-                data.batch(_RECORDS_AT_A_TIME).to_tf_dataset().unbatch()
-                if are_strings
-                else data.to_tf_dataset()
-            )
+            if isinstance(next(data._step.elements(Pass()), None), str | bytes):
+                data = data.batch(_RECORDS_AT_A_TIME).to_tf_dataset().unbatch()
+            else:
+                data = data.to_tf_dataset()
         elif to != "tensorflow" and not isinstance(data, Chain):
             raise UsageError(f"with to={to!r}, dataset= takes a textfeed Dataset")
         return data.map(self._decoder_fn, num_parallel_calls=AUTOTUNE) if self._decoder_fn else data

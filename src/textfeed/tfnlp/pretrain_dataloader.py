@@ -55,6 +55,5 @@ def pretraining_features(
 class BertPretrainDataLoader(BuiltInLoader[BertPretrainDataConfig]):
     def _recipe(self) -> Recipe:
         params = self._params
-        return records.recipe_for(
-            pretraining_features(params, params.seq_length, params.max_predictions_per_seq)
-        )
+        features = pretraining_features(params, params.seq_length, params.max_predictions_per_seq)
+        return records.recipe_for(features)

@@ -66,7 +66,7 @@ class BertPretrainTextDataLoader(BuiltInLoader[BertPretrainTextDataConfig]):
     def _recipe(self) -> Recipe:
         params = self._params
         columns, pairs = list(params.text_field_names), params.use_next_sentence_label
-        if not 1 <= len(columns) <= 2 - pairs:
+        if not 1 <= len(columns) <= (1 if pairs else 2):
             raise UsageError(
                 f"text_field_names takes one field, or two without use_next_sentence_label, not {columns}"
             )
@@ -79,9 +79,8 @@ class BertPretrainTextDataLoader(BuiltInLoader[BertPretrainTextDataConfig]):
         def prepare(dataset: Dataset) -> Dataset:
             splits = pairs and not has_lines
             change = partial(_as_lines if splits else _only, columns)
-            source = Changed(
-                dataset.current_source(), change, {"tfnlp": {"columns": columns, "lines": splits}}
-            )
+            described = {"tfnlp": {"columns": columns, "lines": splits}}
+            source = Changed(dataset.current_source(), change, described)
             return Dataset(source).encode(dict.fromkeys(columns, text))
 
         task = _TextPretraining(
@@ -128,9 +127,8 @@ class _TextPretraining(Pretraining):
 
     def _cut(self, examples: Examples, keys: I64) -> tuple[I64, I64]:
         owners, first = np.arange(len(examples)), np.minimum(examples.lengths[0], self._room)
-        notes = notes_for(
-            examples, owners, (0, first), (0, np.minimum(examples.lengths[-1], self._room - first))
-        )
+        second = np.minimum(examples.lengths[-1], self._room - first)
+        notes = notes_for(examples, owners, (0, first), (0, second))
         notes[:, KEY] = keys
         return owners, notes
 

@@ -48,7 +48,8 @@ class QuestionAnsweringDataLoader(BuiltInLoader[QADataConfig]):
     def _recipe(self) -> Recipe:
         params = self._params
         features = records.inputs(params.seq_length)
-        scalars = list(_TARGETS[: 2 + params.xlnet_format]) if params.is_training else ["unique_ids"]
+        targets = _TARGETS if params.xlnet_format else _TARGETS[:2]
+        scalars = list(targets) if params.is_training else ["unique_ids"]
         if params.xlnet_format:
             features["paragraph_mask"] = records.by_token("paragraph_mask", params.seq_length, "int8")
             scalars.append("class_index")

@@ -111,19 +111,15 @@ class SentencePredictionTextDataLoader(BuiltInLoader[SentencePredictionTextDataC
 
         def prepare(dataset: Dataset) -> Dataset:
             features: dict[str, Feature] = {name: Number(dtype) for name, dtype in params.scalars().items()}
-            if (
-                params.tfds_name
-            ):  # A named dataset's numeric features all go into the batch, with their types.
+            # A named dataset's numeric features all go into the batch, with their own types.
+            if params.tfds_name:
                 dataset = Dataset(dataset.rows)
                 schema = dataset[:1].to_arrow().schema
                 for name in features:
-                    match_column(name, schema.names)
-                numbers = (
-                    each
-                    for each in schema
-                    if pa.types.is_integer(each.type) or pa.types.is_floating(each.type)
-                )
-                features |= {each.name: Number(dtype_of(each.type)) for each in numbers}
+                    match_column(name, schema.names)  # Raises if it is missing.
+                for column in schema:
+                    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+                        features[column.name] = Number(dtype_of(column.type))
             return dataset.encode(features | dict.fromkeys(columns, text))
 
         task = _TextPrediction(*columns, label=None, seq_length=params.seq_length)

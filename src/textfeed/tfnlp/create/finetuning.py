@@ -83,14 +83,13 @@ def write_finetuning_data(
                 f"{processor.name} has no {split} set, so --{split}_data_output_path does not apply"
             )
         if isinstance(records, Mapping):
-            files += [
-                (split, name, processor.path(given, split, name), each) for name, each in records.items()
-            ]
+            for key, each in records.items():
+                files.append((split, key, processor.path(given, split, key), each))
         else:
             files.append((split, None, given, records))
     *places, meta_place = output_places([*(path for _, _, path, _ in files), meta_path])
     sizes: dict[str, Any] = {}
-    written = dict.fromkeys(map(str, places), 0)
+    written: dict[str, int] = {}
     with contextlib.ExitStack() as stack:
         for place, (split, name, _, make) in zip(places, files, strict=True):
             file, count = stack.enter_context(record_file(place)), 0
@@ -103,11 +102,8 @@ def write_finetuning_data(
             written[str(place)] = count
         # Only now are all the inputs known. The outputs still have temporary names, so nothing is lost.
         refuse_inputs([*places, meta_place])
-    meta = {
-        **processor.meta,
-        "max_seq_length": options.seq_length,
-        **processor.size_meta(sizes, options.seq_length),
-    }
+    length = options.seq_length
+    meta = {**processor.meta, "max_seq_length": length, **processor.size_meta(sizes, length)}
     write_whole(meta_place, json.dumps(meta, indent=4).encode() + b"\n")
     return written
 

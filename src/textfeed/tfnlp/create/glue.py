@@ -14,6 +14,7 @@ from textfeed.tfnlp.create.finetuning import SPLITS, Processor, in_folder
 from textfeed.tfnlp.create.sentences import Classification, Labelled, Labels
 
 _USUAL_SPLITS = dict(zip(SPLITS, ("train", "validation", "test"), strict=True))
+_PLAIN_GLUE = ("COLA", "MRPC", "QNLI", "QQP", "RTE", "SST-2", "STS-B", "WNLI")
 _SUPER_GLUE_FILES = {"train": "train.jsonl", "eval": "val.jsonl", "test": "test.jsonl"}
 _PREMISES = ("premise", "hypothesis")
 _ENTAILMENT = Labels.named(["entailment", "not_entailment"])
@@ -96,9 +97,7 @@ def imdb(input_data_dir: str) -> Processor:
 
 TASKS: dict[str, Callable[..., Processor]] = {
     "MNLI": mnli,
-    **{
-        name: partial(glue, name) for name in ("COLA", "MRPC", "QNLI", "QQP", "RTE", "SST-2", "STS-B", "WNLI")
-    },
+    **{name: partial(glue, name) for name in _PLAIN_GLUE},
     "AX": ax,
     "IMDB": imdb,
     "AX-g": ax_g,

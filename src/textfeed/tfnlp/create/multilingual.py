@@ -45,10 +45,9 @@ def xnli(input_data_dir: str, xnli_language: str) -> Processor:
     languages = _chosen("xnli_language", xnli_language, _XNLI_LANGUAGES)
     pairs = partial(_pairs, _XNLI, input_data_dir, header=True)
     train = pairs([f"multinli/multinli.train.{each}.tsv" for each in languages], 0, 1, 2)
+    dev = pairs(["xnli.dev.tsv"], 6, 7, 1)
     test = {each: Labelled(partial(test_rows, each), _COLUMNS[:2], _XNLI) for each in _XNLI_LANGUAGES}
-    return Classification.of(
-        "XNLI", _XNLI, {"train": train, "eval": pairs(["xnli.dev.tsv"], 6, 7, 1), "test": test}
-    )
+    return Classification.of("XNLI", _XNLI, {"train": train, "eval": dev, "test": test})
 
 
 def paws_x(input_data_dir: str, pawsx_language: str) -> Processor:
@@ -56,7 +55,7 @@ def paws_x(input_data_dir: str, pawsx_language: str) -> Processor:
         return _pairs(_PAWSX, input_data_dir, names, 1, 2, 3, header=True)
 
     languages = _chosen("pawsx_language", pawsx_language, _PAWSX_LANGUAGES)
-    train = pairs([f"{each}/{'translated_' * (each != 'en')}train.tsv" for each in languages])
+    train = pairs(["en/train.tsv" if each == "en" else f"{each}/translated_train.tsv" for each in languages])
     dev = pairs([f"{each}/dev_2k.tsv" for each in _PAWSX_LANGUAGES])
     test = {each: pairs([f"{each}/test_2k.tsv"]) for each in _PAWSX_LANGUAGES}
     return Classification.of("XTREME-PAWS-X", _PAWSX, {"train": train, "eval": dev, "test": test})

@@ -7,6 +7,7 @@ output file joins the partitions that belong to it.
 
 import contextlib
 import functools
+import itertools
 import os
 import pickle
 from collections.abc import Sequence
@@ -80,9 +81,7 @@ class _Node:
         made = self._maker(part)
         offsets = offsets_from(np.array([sum(map(len, partition)) for partition in made.partitions]))
         header = (offsets + len(offsets) * _OFFSET.itemsize).astype(_OFFSET).tobytes()
-        write_whole(
-            place, b"".join([header, *(chunk for partition in made.partitions for chunk in partition)])
-        )
+        write_whole(place, b"".join([header, *itertools.chain.from_iterable(made.partitions)]))
         return made._replace(partitions=[])
 
     def join(self, starts: list[int], output: tuple[int, Place]) -> None:
@@ -93,9 +92,8 @@ class _Node:
         ]
         with writing(target) as file:
             for first in range(0, len(partitions), _PARTITIONS_AT_ONCE):
-                file.writelines(
-                    side_by_side(lambda at: _partition(*at), partitions[first : first + _PARTITIONS_AT_ONCE])
-                )
+                some = partitions[first : first + _PARTITIONS_AT_ONCE]
+                file.writelines(side_by_side(lambda at: _partition(*at), some))
 
 
 def _partition(part: Place, number: int) -> bytes:

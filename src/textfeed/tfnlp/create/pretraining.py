@@ -25,7 +25,7 @@ from textfeed.tfnlp.create.outputs import framed, group_size
 from textfeed.tfnlp.inputs import V1_NAMES
 from textfeed.tfnlp.pretraining_task import Pretraining
 
-# Bounds a window's memory: its most tokens, padding included, even if every sentence becomes a record.
+# The most tokens in a window, padding included, if every sentence becomes a record. This bounds memory.
 _WINDOW_TOKENS = 1 << 25
 _GZIP_LEVEL = 4
 
@@ -61,9 +61,8 @@ class RecordMaker:
         self._feed = Feed(Mix(("text",), (sentences,), Proportions()), task, batching, True, seed, False)
         layout = self._feed.layout
         assert isinstance(layout, Joined)
-        self._window_rows = layout.window_rows = min(
-            layout.window_rows, _WINDOW_TOKENS // task.seq_length + 1
-        )
+        layout.window_rows = min(layout.window_rows, _WINDOW_TOKENS // task.seq_length + 1)
+        self._window_rows = layout.window_rows
         self.windows = max(len(sentences) // self._window_rows, 1)  # The last takes the remainder.
         self.window_bytes = sentences.rows.size // self.windows
 
@@ -73,15 +72,11 @@ class RecordMaker:
             turns = np.arange(count, count + len(records)) % self._files
             sizes = np.bincount(turns, minlength=self._files)
             made = records.take(np.argsort(turns, kind="stable"), offsets_from(sizes))
-            for partition, (start, stop) in zip(
-                partitions, itertools.pairwise(made.offsets.tolist()), strict=True
-            ):
-                partition.append(made.values[start:stop].tobytes())
+            for partition, content in zip(partitions, np.split(made.values, made.offsets[1:-1]), strict=True):
+                partition.append(content.tobytes())
             count += len(records)
         if self._compress:  # Concatenated gzip members are a valid gzip file.
-            partitions = [
-                [gzip.compress(b"".join(partition), _GZIP_LEVEL, mtime=0)] for partition in partitions
-            ]
+            partitions = [[gzip.compress(b"".join(chunks), _GZIP_LEVEL, mtime=0)] for chunks in partitions]
         return Partitioned(count, partitions)
 
     def _groups(self, part: Part) -> Iterator[Ragged]:

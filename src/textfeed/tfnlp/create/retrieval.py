@@ -9,7 +9,7 @@ import numpy as np
 
 from textfeed.dataset import read
 from textfeed.errors import DataError
-from textfeed.tfnlp.create.finetuning import Processor, RecordOptions, in_folder
+from textfeed.tfnlp.create.finetuning import Processor, RecordOptions, Records, in_folder
 from textfeed.tfnlp.create.outputs import Features
 from textfeed.tfnlp.create.sentences import sentence_records
 
@@ -48,15 +48,14 @@ class _Retrieval(Processor):
 
 def retrieval(retrieval_task_name: str, input_data_dir: str) -> Processor:
     sides = [(f"{each}-en", side) for each in LANGUAGES[retrieval_task_name].split() for side in (each, "en")]
-    is_bucc = retrieval_task_name == "bucc"
-    records, parts = (_bucc, _PARTS) if is_bucc else (_tatoeba, {"test": ""})
-    splits = {
-        split: {
-            f"{pair}.{side}": partial(
-                records, in_folder(input_data_dir, ".".join(filter(None, (pair, part, side))))
-            )
-            for pair, side in sides
-        }
-        for split, part in parts.items()
-    }
+    if retrieval_task_name == "bucc":
+        records, infixes = _bucc, {"eval": ".dev", "test": ".test"}
+    else:
+        records, infixes = _tatoeba, {"test": ""}
+
+    def files(infix: str) -> dict[str, Records]:
+        paths = {f"{pair}.{side}": in_folder(input_data_dir, f"{pair}{infix}.{side}") for pair, side in sides}
+        return {name: partial(records, path) for name, path in paths.items()}
+
+    splits = {split: files(infix) for split, infix in infixes.items()}
     return _Retrieval(retrieval_task_name, splits, {"processor_type": retrieval_task_name.upper()})

@@ -130,10 +130,8 @@ def squad(
             starts, is_paragraph = batch["start_positions"], (batch.origins >= 0).astype(np.int64)
             is_paragraph[:, 0] = 1
             features |= {key: batch[key] for key in QA.targets} | {"paragraph_mask": is_paragraph}
-            features |= {
-                "unique_ids": first_id + np.arange(len(starts)),
-                "class_index": np.zeros_like(starts),
-            }
+            features["unique_ids"] = first_id + np.arange(len(starts))
+            features["class_index"] = np.zeros_like(starts)
             features["is_impossible"] = (starts == 0).astype(np.int64)
             yield _paragraph_first(features) if xlnet_format else features
             first_id += len(starts)

@@ -16,20 +16,13 @@ _SPLIT_KEYS = {"train": "train_split", "eval": "dev_split", "test": "test_split"
 _DEFAULTS = {"train_split": "train", "dev_split": "validation", "test_split": "test"}
 _DEFAULTS |= {"text_key": "text", "label_key": "label"}
 _COLUMN_KEYS = ("text_key", "text_b_key", "test_text_key", "test_text_b_key", "label_key", "weight_key")
-_OTHER_KEYS = (
-    "dataset",
-    "data_dir",
-    "module_import",
-    "test_label",
-    "label_type",
-    "is_regression",
-    "skip_label",
-)
+_SOURCE_KEYS = ("dataset", "data_dir", "module_import")
+_LABEL_KEYS = ("test_label", "label_type", "is_regression", "skip_label")
 
 
 def _parsed(text: str) -> dict[str, str]:
     """Parse `key=value,...` over the defaults. An empty value removes its key."""
-    params, known = dict(_DEFAULTS), [*_OTHER_KEYS, *_SPLIT_KEYS.values(), *_COLUMN_KEYS]
+    params, known = dict(_DEFAULTS), [*_SOURCE_KEYS, *_LABEL_KEYS, *_SPLIT_KEYS.values(), *_COLUMN_KEYS]
     for pair in filter(str.strip, text.split(",")):
         key, has_value, value = map(str.strip, pair.partition("="))
         if not has_value or key not in known:
@@ -61,9 +54,8 @@ def _labels(params: dict[str, str], info: tfds.core.DatasetInfo, task_type: str)
             f"{column!r} has no classes; for regression, add is_regression=true to --tfds_params"
         )
     is_float = is_regression and np.issubdtype(info.features[column].dtype, np.floating)
-    kind = check_choice(
-        "label_type", params.get("label_type", "float" if is_float else "int"), ("int", "float")
-    )
+    kind = params.get("label_type", "float" if is_float else "int")
+    check_choice("label_type", kind, ("int", "float"))
     classes = None if is_regression else Labels.named(info.labels[column].names).classes
     return Labels(classes, float if kind == "float" else int)
 
@@ -88,7 +80,8 @@ def from_tfds(tfds_params: str, fine_tuning_task_type: str) -> Processor:
 
     def records(split: str) -> Labelled:
         is_test = split == "test"
-        texts = [params.get("test_" * is_test + key, params.get(key)) for key in ("text_key", "text_b_key")]
+        prefix = "test_" if is_test else ""
+        texts = [params.get(prefix + key, params.get(key)) for key in ("text_key", "text_b_key")]
         label = test_label if is_test and test_label is not None else column
         weight = params.get("weight_key")
         return Labelled(partial(rows, split), list(filter(None, texts)), labels, label, weight, is_test)
