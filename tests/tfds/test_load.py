@@ -239,3 +239,11 @@ def test_the_iliad_example(shared_data):
     assert lines[0].startswith("30,014 lines")
     assert lines[1].strip("'\" ").startswith("Of Peleus") and lines[3].startswith("Of Peleus son")
     assert lines[4].startswith("test: 79 batches") and lines[5].endswith("labels [0, 1]")
+
+
+def test_a_translation_keeps_its_languages_once_loaded(tmp_path):
+    for language in ("de", "en"):
+        (tmp_path / f"train.{language}").write_text("one line\n")
+    _, info = tfds.load("multi30k", split="train", manual_dir=tmp_path, with_info=True)
+    assert info.features.languages == ["de", "en"]
+    assert repr(info.features) == repr(tfds.builder("multi30k").info.features)

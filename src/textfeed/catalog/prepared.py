@@ -133,9 +133,9 @@ class Prepared:
         return _ShardLengths(self)
 
     @property
-    def features(self) -> dict[str, Column]:
+    def features(self) -> Mapping[str, Column]:
         """The entry's features, and a description of the other columns that were kept."""
-        declared = dict(self.entry.features)
+        declared = self.entry.features
         if declared and not self.entry.keeps_other_columns:
             return declared
         store = next(iter((self._stored or self._stored_splits()).values())).store
