@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import json
 import pickle
@@ -162,6 +163,7 @@ def test_an_error_comes_at_its_step_and_the_state_is_the_one_before(make, step):
         ({"transform": lambda batch, _, n=itertools.count(): batch | {"x": [next(n)]}}, "keep no state"),  # noqa: B008
         ({"transform": lambda batch, _: None}, "transform= must return the batch"),
         ({"transform": lambda batch: batch}, r"function of \(batch, rng\)"),
+        ({"transform": lambda batch, _: {"query": batch}}, "a flat dict of NumPy arrays"),
         ({"transform": "lower"}, r"function of \(batch, rng\)"),
         ({"task": Shuffled}, "an instance"),
         ({"task": task_of(lambda samples: {"label": samples["y"]})}, "none of the task's targets"),
@@ -235,6 +237,56 @@ def test_tasks_take_a_column_of_ids_that_was_not_encoded():
     assert packed["labels"].tolist() == [[-100, 6, 7, -100, 70_000]]
     for task in Classify("ids", label="y"), Seq2Seq("ids", "ids"):
         assert next(iter(Loader(data, 2, task=task)))["input_ids"].tolist() == [[5, 6, 7], [8, 70_000, 0]]
-    padded = textfeed.read([{"ids": [5, 0], "attention_mask": [1, 0]}])
-    with pytest.raises(UsageError, match="row 0: its attention_mask shows"):
-        Loader(padded, 1, task=CausalLM("ids", 2))
+
+
+@pytest.mark.parametrize("features", [{}, {"ids": textfeed.Ids(eos=1)}])
+@pytest.mark.parametrize(
+    ("name", "harmless", "telling"),
+    [("attention_mask", [1, 1], [1, 0]), ("labels", [5, 6], [-100, 6]), ("token_type_ids", [0, 0], [0, 1])],
+)
+def test_a_column_that_qualifies_the_ids_is_never_ignored(features, name, harmless, telling):
+    data = textfeed.read([{"ids": [5, 6], name: harmless}, {"ids": [5, 6], name: telling}])
+    data = data.encode(features) if features else data
+    assert len(Loader(data[:1], 1, task=CausalLM("ids", 4))) == 1
+    with pytest.raises(UsageError, match=f"row 1: its {name}"):
+        Loader(data, 1, task=CausalLM("ids", 4))
+
+
+def test_a_state_records_slots_and_numpy_numbers_and_needs_neither(make):
+    @dataclasses.dataclass(slots=True)
+    class Slotted(Task):
+        rate: float
+        collate = None
+
+    data, bare = make([1, 2]), task_of(None)
+    Loader(data, 1, task=bare).load_state_dict(Loader(data, 1, task=bare).state_dict())
+    state = json.loads(json.dumps(Loader(data, 1, task=Slotted(np.float32(0.5))).state_dict()))
+    Loader(data, 1, task=Slotted(0.5)).load_state_dict(state)
+    with pytest.raises(UsageError, match="rate"):
+        Loader(data, 1, task=Slotted(0.25)).load_state_dict(state)
+
+
+def test_a_stop_iteration_in_a_transform_drops_no_batch(make):
+    loader = Loader(make([1] * 8), 1, transform=lambda batch, _: next(iter([batch] * (batch["id"] != [3]))))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(loader)
+
+
+def test_a_transform_that_moves_filler_loses_no_label(make):
+    def reverse(batch, rng):
+        return {key: value[::-1] for key, value in batch.items()}
+
+    (batch,) = Loader(make([1] * 3), 2, rank=1, world_size=2, task=Classify(label="y"), transform=reverse)
+    assert batch["labels"].tolist() == [-100, 2] and batch.loss_tokens == 3
+
+
+def test_pad_keeps_its_value(make):
+    def collate(samples):
+        assert "text" in samples and "txet" not in samples
+        return {
+            "half": samples.pad(samples["text"], 0.5),
+            "labels": samples.pad([[True], [True, False]], -100),
+        }
+
+    (batch,) = plain(Loader(make([1, 2]), 2, task=task_of(collate)))
+    assert batch == {"half": [[10, 0.5], [11, 12]], "labels": [[1, -100], [1, 0]]}

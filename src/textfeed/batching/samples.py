@@ -42,7 +42,8 @@ class Samples:
     - For a `Label` or a `Number`, it is an array.
     - For a column that is not encoded, it is a list of Python values.
 
-    The values are copies, so the task may change them. The loader makes this object.
+    The loader makes this object. Changing its arrays does not harm the dataset. But as with a dict, each read
+    of a column gives the same arrays, so copy those that serve as both inputs and labels.
 
     Example:
         ```python
@@ -84,7 +85,8 @@ class Samples:
         arrays = _checked(sequences)
         mask, filled = self._mask(arrays), [array for array in arrays if len(array)]
         values = np.concatenate(filled) if filled else np.empty(0, np.int64)
-        padded = np.full(mask.shape, value, np.int64 if values.dtype.kind in "iu" else values.dtype)
+        values = values.astype(np.int64) if values.dtype.kind in "iu" else values
+        padded = np.full(mask.shape, value, np.result_type(values, value))
         padded[mask] = values
         return padded
 
@@ -116,6 +118,9 @@ class Samples:
         }
         if not self._has_padded and (given := [name for name, is_given in options.items() if is_given]):
             raise UsageError(f"{given[0]} applies only if the task's collate pads with samples.pad")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns.schema.columns
 
     def __iter__(self) -> Any:
         raise UsageError(

@@ -51,9 +51,7 @@ class UserTask(VectorizedTask):
         self.task, self.targets = task, task.targets
         if not isinstance(task.targets, list | tuple):
             raise UsageError(f'{self.name}.targets is a tuple such as ("labels",), not {show(task.targets)}')
-        attributes = getattr(task, "__dict__", {})
-        self._options = {key: each for key, each in attributes.items() if key[0] != "_" and _is_plain(each)}
-        self._options = copy.deepcopy(self._options)
+        self._attributes = _plain_attributes(task)
 
     @property
     def name(self) -> str:
@@ -66,7 +64,7 @@ class UserTask(VectorizedTask):
         return bound
 
     def settings(self) -> dict[str, Any]:
-        return {"name": self.name, "attributes": self._options, "row lengths": self._digest}
+        return self._attributes | {"class name": self.name, "row lengths": self._digest}
 
     def fields(self, schema: Schema) -> list[Field]:
         return [schema.field(name) for name, each in schema.features.items() if isinstance(each, Text)]
@@ -174,31 +172,32 @@ class UserSteps:
         """Takes filler out of the labels, with the values that the task had for it if they still fit."""
         for key in self._filler_keys(batch, step):
             labels = batch[key] = batch[key].copy()  # It may also be an input.
-            if key in before and (before[key].shape, before[key].dtype) == (labels.shape, labels.dtype):
-                labels[-1] = before[key][-1]
-            else:
+            if key not in before or (before[key].shape, before[key].dtype) != (labels.shape, labels.dtype):
                 labels[-1] = IGNORE if labels.dtype.kind == "i" else 0
+            elif labels.dtype.kind != "i" or not any(
+                np.array_equal(line, before[key][-1]) for line in labels
+            ):
+                labels[-1] = before[key][-1]  # If a line still has that value, the transform only moved it.
         return batch
 
     def loss_terms(self, batch: Mapping[str, Any], step: int) -> int | None:
         """This rank's labels that count, or None if the task's own count holds."""
         for key in (*self._task.targets, "labels"):
             if _is_numeric(labels := batch.get(key)) and labels.dtype.kind == "i":
-                real = labels[:-1] if key in self._filler_keys(batch, step) else labels
-                return int(np.count_nonzero(real != IGNORE))
+                count = int(np.count_nonzero(labels != IGNORE))
+                # QA marks filler with a position past the end, so the lines bound the count.
+                is_per_line = labels.shape == (self._share.heights[step],)
+                return min(count, int(self._share.real_lines[step])) if is_per_line else count
         return None
 
-    def batch(self, step: int, to: str, of_rank: Callable[[int, int], UserSteps], *, checks: bool) -> Batch:
-        """`of_rank(step, rank)` gathers one step anew. With `checks`, the step is made twice and compared."""
-        arrays, share = self.arrays(step), self._share
-        if checks:
-            _refuse_differences(arrays, of_rank(step, share.rank).arrays(0))
+    def batch(self, step: int, arrays: dict[str, Any], to: str, terms_of: Callable[[int], int]) -> Batch:
+        """`terms_of(rank)` counts another rank's labels at this step."""
+        share = self._share
         own_terms = self.loss_terms(arrays, step)
 
         @cache
         def all_terms() -> int:
-            others = (of_rank(step, rank) for rank in range(share.ranks) if rank != share.rank)
-            return (own_terms or 0) + sum(each.loss_terms(each.arrays(0), 0) or 0 for each in others)
+            return (own_terms or 0) + sum(terms_of(rank) for rank in range(share.ranks) if rank != share.rank)
 
         def describe(step: int) -> Details:
             details = self._describer(step)
@@ -239,16 +238,32 @@ def _is_numeric(value: object) -> TypeGuard[NDArray[Any]]:
     return isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
 
 
-def _is_plain(value: object) -> bool:
-    """Whether it is small, and survives JSON."""
-    if isinstance(value, list | tuple):
-        return len(value) <= 100 and all(map(_is_plain, value))
-    return isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value))
+def _plain_attributes(task: Task) -> dict[str, Any]:
+    """Copies of the public attributes that are small and survive JSON. Properties are not run."""
+
+    def is_plain(value: object) -> bool:
+        if isinstance(value, list | tuple):
+            return len(value) <= 100 and all(map(is_plain, value))
+        return isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value))
+
+    found = {}
+    for name, value in inspect.getmembers_static(task):
+        value = getattr(task, name, None) if inspect.ismemberdescriptor(value) else value  # A slot.
+        value = value.item() if isinstance(value, np.generic) else value
+        if not name.startswith("_") and is_plain(value):
+            found[name] = copy.deepcopy(value)
+    return found
 
 
 def _checked_batch(given: object, author: str) -> dict[str, Any]:
     if not isinstance(given, Mapping) or not given or not all(isinstance(key, str) for key in given):
         raise UsageError(f"{author} must return the batch, a dict with strings as keys, not {show(given)}")
+    for key, value in given.items():
+        if isinstance(value, Mapping) or (hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)):
+            raise UsageError(
+                f"{author} returned {key!r} as a {type(value).__name__}. Return a flat dict of NumPy arrays; "
+                "the loader's to= converts them"
+            )
     return {key: _convertible(each) if isinstance(each, np.ndarray) else each for key, each in given.items()}
 
 
@@ -257,7 +272,7 @@ def _convertible(array: NDArray[Any]) -> Any:
     return np.require(array, requirements=["C", "W"]) if array.dtype.kind in "biuf" else array.tolist()
 
 
-def _refuse_differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> None:
+def refuse_differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> None:
     def comparable(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return list(map(comparable, value))

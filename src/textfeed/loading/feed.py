@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from textfeed.batching.fields import mean_length
 from textfeed.batching.frameworks import converted
 from textfeed.batching.share import Share
 from textfeed.batching.task import VectorizedTask
-from textfeed.batching.user_code import Transform, UserSteps, UserTask, with_kept
+from textfeed.batching.user_code import Transform, UserSteps, UserTask, refuse_differences, with_kept
 from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
@@ -224,21 +224,30 @@ class Feed:
     def _custom_batches(self, start: Position, share: Share, to: str) -> Iterator[Batch]:
         """Gathers the share now. The user's code runs when a batch is taken."""
 
-        def gathered(share: Share) -> UserSteps:
-            seeds = [(self._seed, start.epoch, start.step + step) for step in share.steps.tolist()]
+        def gathered(rank: int, first: int, count: int) -> UserSteps:
+            part = self.share(share.window, share.steps[first : first + count], rank, share.ranks)
+            seeds = [(self._seed, start.epoch, start.step + step) for step in part.steps.tolist()]
             return UserSteps(
-                self.task, self.transform, share, self._values(share), self._describer(share), seeds
+                self.task, self.transform, part, self._values(part), self._describer(part), seeds
             )
 
-        def of_rank(step: int, rank: int) -> UserSteps:
-            return gathered(self.share(share.window, share.steps[step : step + 1], rank, share.ranks))
+        # The other ranks are gathered a few steps at a time, so that together they take one group's memory.
+        own, block = gathered(share.rank, 0, len(share.steps)), len(share.steps) // share.ranks + 1
+        of_others = lru_cache(share.ranks)(gathered)
 
-        def batch(steps: UserSteps, step: int) -> Batch:
-            made = steps.batch(step, to, of_rank, checks=not self._is_checked)
-            self._is_checked = True
-            return made
+        def terms_of(step: int, rank: int) -> int:
+            steps = of_others(rank, step - step % block, block)
+            return steps.loss_terms(steps.arrays(step % block), step % block) or 0
 
-        return map(partial(batch, gathered(share)), range(len(share.steps)))
+        def batch(step: int) -> Batch:
+            arrays = own.arrays(step)
+            if not self._is_checked:
+                refuse_differences(arrays, gathered(share.rank, step, 1).arrays(0))
+                self._is_checked = True
+            return own.batch(step, arrays, to, partial(terms_of, step))
+
+        # Not `map`, which would take a StopIteration in the user's code for the end of the group.
+        return (batch(step) for step in range(len(share.steps)))
 
     @property
     def _is_remote(self) -> bool:

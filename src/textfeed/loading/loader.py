@@ -118,7 +118,7 @@ class Loader:
         self._data = data if isinstance(data, Mix) else Mix(("data",), (data,), Proportions())
         self.task = Columns() if task is None else task
         self._task = self.task if isinstance(self.task, VectorizedTask) else UserTask(self.task)
-        self._data = with_ready_ids(self._data, self._task.text_columns)
+        self._data = with_ready_ids(self._data, self._task.text_columns, self.keep)
         self._transform = transform
         (self._size,) = given
         self._shuffle = check_choice("shuffle", shuffle, (False, True, "full"))

@@ -29,15 +29,16 @@ def install_torch_hooks(loader_class: type, on_pass: Callable[[Any, DataLoaderPa
         for method in ("__init__", "_reset"):  # Persistent workers begin their later passes in `_reset`.
             _call_before(data.dataloader._BaseDataLoaderIter, method, begin_pass)
 
-    def refuse_dividing(_: object, dataset: Any, *__: object, **___: object) -> None:
-        if isinstance(getattr(dataset, "dataset", dataset), loader_class):  # It may be wrapped in a shard.
-            raise UsageError(
-                "a Loader is already batched and divided among the ranks; Accelerate would divide it again. "
-                "Iterate over the Loader itself, without a DataLoader; in place of transformers.Trainer, "
-                "use textfeed.interop.transformers.Trainer"
-            )
-
     def hook_accelerate(module: Any) -> None:
+        def refuse_dividing(_: object, dataset: Any, *__: object, **___: object) -> None:
+            given = dataset.dataset if isinstance(dataset, module.IterableDatasetShard) else dataset
+            if isinstance(given, loader_class):
+                raise UsageError(
+                    "a Loader is already batched and divided among the ranks; Accelerate would divide it "
+                    "again. Iterate over the Loader itself, without a DataLoader; in place of "
+                    "transformers.Trainer, use textfeed.interop.transformers.Trainer"
+                )
+
         for prepared in (module.DataLoaderShard, module.DataLoaderDispatcher):
             _call_before(prepared, "__init__", refuse_dividing)
 
