@@ -272,3 +272,11 @@ def test_what_is_not_rows_says_so(rows):
 def test_a_chain_can_be_pickled():
     chain = numbers().map(lambda n: 2 * n).repeat()
     assert list(itertools.islice(pickle.loads(pickle.dumps(chain)), 3)) == [0, 2, 4]
+
+
+def test_mapped_rows_are_not_joined_with_rows_of_another_vocabulary(rows):
+    encoded = rows.encode(text=textfeed.Text())
+    mapped = encoded.map(lambda row: row)
+    assert mapped.concatenate(encoded.take(1)).features == encoded.features
+    with pytest.raises(textfeed.UsageError, match="encode 'text' differently"):
+        textfeed.Loader(mapped.concatenate(rows.take(1).encode(text=textfeed.Text())), 2)

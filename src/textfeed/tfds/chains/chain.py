@@ -392,6 +392,10 @@ class Chain(Dataset):
         blocks = steps.regrouped(step.blocks(Pass()), itertools.repeat(_ELEMENTS_AT_A_TIME))
         before = next(each.view for each in reversed(step.lineage()) if each.view is not None)
         dataset, structure = dataset_of(blocks, before.features, before.table(np.empty(0, np.int64)).schema)
+        kept = dataset.stored_features
+        # The features come from one view, but after `concatenate` some elements come from others.
+        for view in (each.view for each in step.lineage() if isinstance(each, steps.Stored)):
+            view.check_same_ids({name: each for name, each in kept.items() if name in view.features})
         return View((dataset,), structure)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -78,14 +79,19 @@ class View:
         """The two views concatenated, or None if their elements differ in structure or in column names."""
         if self.tree != other.tree:
             return None
-        for name in self.columns:
-            if not _give_same_ids(self.features.get(name), other.features.get(name)):
-                raise UsageError(f"the datasets encode {name!r} differently; use encode(**first.features)")
+        other.check_same_ids({name: self.features.get(name) for name in self.columns})
         chosen = None
         if self.chosen is not None or other.chosen is not None:
             mine, theirs = (view._in_parts(np.arange(len(view))) for view in (self, other))
             chosen = np.concatenate([mine, theirs + self._offsets[-1]])
         return View(self.parts + other.parts, self.tree, chosen)
+
+    def check_same_ids(self, features: Mapping[str, Any]) -> None:
+        """Refuse features that differ from those of this view. None stands for a column without one."""
+        for name, theirs in features.items():
+            ours = self.features.get(name)
+            if theirs is not ours and not (type(theirs) is type(ours) and theirs.gives_same_ids(ours)):
+                raise UsageError(f"the datasets encode {name!r} differently; use encode(**first.features)")
 
     def table(self, positions: I64) -> pa.Table:
         rows = self._in_parts(positions)
@@ -161,7 +167,3 @@ class View:
 
     def _table_from(self, row: int) -> pa.Table:
         return self.table(np.arange(row, min(row + self.rows_at_a_time, len(self))))
-
-
-def _give_same_ids(one: Any, other: Any) -> bool:
-    return one is other or (type(one) is type(other) and one.gives_same_ids(other))
