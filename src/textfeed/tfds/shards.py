@@ -11,7 +11,7 @@ from textfeed._base.ragged import to_numpy
 from textfeed.errors import DataError, RowError
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.entries import Entry
-from textfeed.reading.files.inputs import Files, Input
+from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.tfrecord.examples import BYTES, FLOATS, INTEGERS, Examples
 from textfeed.reading.formats.tfrecord.reader import ColumnType, RecordReader
 from textfeed.reading.options import Options
@@ -24,8 +24,8 @@ class Shards(FileSource):
         self, paths: Sequence[Path], lengths: Sequence[int], described: features.FeatureConnector
     ) -> None:
         reader = _ShardReader(dict(zip(map(str, paths), lengths, strict=True)), described)
-        files = Files([Entry(str(path), str(path)) for path in paths], reader.options)
-        super().__init__(files, reader.options, reader, {"features": repr(described), "lengths": [*lengths]})
+        settings = {"features": repr(described), "lengths": list(lengths)}
+        super().__init__([Entry(str(path), str(path)) for path in paths], reader.options, reader, settings)
 
 
 class _ShardReader(RecordReader):
@@ -71,10 +71,9 @@ def _column(examples: Examples, feature: Any, key: str, depth: int) -> pa.Array:
         lengths = examples.column(name)
         sizes = to_numpy(ColumnType(INTEGERS, is_single=False).array(name, lengths).values)
         ends, own = np.concatenate([[0], sizes.cumsum()]), to_numpy(values.offsets)
-        if ((sizes < 0) | (sizes > own[-1])).any() or (ends[lengths.offsets] != own).any():
-            raise RowError(
-                int((ends[lengths.offsets] != own)[1:].argmax()), f"{name!r} does not fit its values"
-            )
+        is_wrong = ends[lengths.offsets] != own
+        if is_wrong.any() or ((sizes < 0) | (sizes > own[-1])).any():
+            raise RowError(int(is_wrong[1:].argmax()), f"{name!r} does not fit its values")
         values = list_array(lengths.offsets, list_array(ends.astype(np.int32), values.values))
     return values
 
@@ -95,8 +94,6 @@ def _reshaped(values: pa.Array, offsets: Any, shape: tuple[int | None, ...], key
             raise DataError(f"{key!r} has the shape {shape}, which its flat values do not tell")
         if len(wrong := np.flatnonzero(offsets % size)):
             raise RowError(int(wrong[0]) - 1, f"{key!r} does not have the shape {shape}")
-        values, offsets = (
-            list_array(np.arange(0, len(values) + 1, size).astype(np.int32), values),
-            offsets // size,
-        )
+        values = list_array(np.arange(0, len(values) + 1, size).astype(np.int32), values)
+        offsets = offsets // size
     return list_array(offsets, values)

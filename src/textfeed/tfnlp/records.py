@@ -66,11 +66,8 @@ def recipe_for(features: Mapping[str, Stored], buckets: Sequence[int] = ()) -> R
 
     def prepare(dataset: Dataset) -> Dataset:
         described = {key: repr(dataclasses.astuple(each)) for key, each in features.items()}
-        source = Changed(
-            dataset.current_source(),
-            partial(_checked, features, longest),
-            {"tfnlp": described | {"longest": longest}},
-        )
+        check = partial(_checked, features, longest)
+        source = Changed(dataset.current_source(), check, {"tfnlp": described | {"longest": longest}})
         return Dataset(source, {key: Number(each.dtype) for key, each in features.items()})
 
     varying = [key for key, each in features.items() if each.length is None]
@@ -89,10 +86,8 @@ def _checked(features: Mapping[str, Stored], longest: int | None, table: pa.Tabl
             raise RowError(error.row, f"{name}: {error.cause}") from None
         lists = _unpadded(lists) if feature.by_token else lists
         if key == IDS and longest and len(too_long := np.flatnonzero(lists.lengths > longest)):
-            cause = (
-                f"it has {lists.lengths[too_long[0]]:,} tokens, but seq_bucket_lengths ends at {longest:,}"
-            )
-            raise RowError(int(too_long[0]), cause)
+            row, length = int(too_long[0]), lists.lengths[too_long[0]]
+            raise RowError(row, f"it has {length:,} tokens, but seq_bucket_lengths ends at {longest:,}")
         columns[key] = lists.as_lists()
     return table_of(columns, len(table))
 
@@ -109,6 +104,7 @@ def _numbers(feature: Stored, column: pa.Array) -> Ragged:
 
 
 def _unpadded(lists: Ragged) -> Ragged:
+    """Each row without its trailing zeros."""
     starts = lists.offsets[:-1]
     ends = np.append(0, np.flatnonzero(lists.values) + 1)
     lengths = np.maximum(ends[np.searchsorted(ends, lists.offsets[1:], "right") - 1] - starts, 0)
@@ -135,10 +131,8 @@ class Records(VectorizedTask):
             if feature.length is not None:
                 widths = np.full(len(share.steps), feature.length)
             elif feature.by_token:
-                widths, lengths = (
-                    share.window.widths[0, share.steps],
-                    np.minimum(lengths, share.spans.lengths[0]),
-                )
+                widths = share.window.widths[0, share.steps]
+                lengths = np.minimum(lengths, share.spans.lengths[0])
             else:  # The longest row of the global batch, so that all ranks have the same width.
                 widths = np.maximum.reduceat(share.whole.locate(key).lengths, share.whole.first_spans[:-1])
             grid = Grid(share, lengths, widths)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed import tfds
 from textfeed._base.ragged import Ragged
 from textfeed.batching.task import Task
 from textfeed.dataset import Dataset, read
@@ -16,12 +17,10 @@ from textfeed.errors import DataError, MissingFileError, UsageError, check_choic
 from textfeed.loading import Loader, mix
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.entries import Entry, compression_of, find_entries
-from textfeed.reading.files.inputs import Files
 from textfeed.reading.formats.registry import FORMATS, check_options
 from textfeed.reading.formats.tfrecord.examples import Examples
 from textfeed.reading.formats.tfrecord.frames import HEAD, TAIL
 from textfeed.reading.formats.tfrecord.reader import RecordReader
-from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import table_of
 from textfeed.tfds.chains import Chain
 from textfeed.tfnlp.config_definitions import DataConfig, Paths
@@ -56,30 +55,28 @@ def matching_patterns(input_path: Paths) -> list[str]:
     return _listed(input_path)
 
 
-def record_files(
-    input_path: Paths, file_type: str, columns: Sequence[str] | None = None
-) -> tuple[Files, Options]:
+def _record_entries(input_path: Paths, file_type: str) -> list[Entry]:
     entries = _entries(input_path)
-    if file_type == "tfrecord_compressed":
-        # The reader detects compression by the suffix, which TF-NLP's compressed files may lack.
-        entries = [
-            each if compression_of(each.name) else each._replace(name=f"{each.name}, read as .gz")
-            for each in entries
-        ]
-    options = check_options("tfrecord", {"columns": columns})
-    return Files(entries, options), options
+    if file_type != "tfrecord_compressed":
+        return entries
+    # The reader detects compression by the suffix, which TF-NLP's compressed files may lack.
+    return [
+        each if compression_of(each.name) else each._replace(name=f"{each.name}, read as .gz")
+        for each in entries
+    ]
 
 
 def read_files(input_path: Paths, file_type: str, columns: Sequence[str] | None = None) -> Dataset:
     if check_choice("file_type", file_type, _FILE_TYPES) in RECORD_TYPES:
-        return Dataset(FileSource(*record_files(input_path, file_type, columns)))
+        options = check_options("tfrecord", {"columns": columns})
+        return Dataset(FileSource(_record_entries(input_path, file_type), options))
     return read(matching_patterns(input_path), format=file_type, columns=columns)
 
 
 def read_serialised(input_path: Paths, file_type: str) -> Dataset:
     """Each record's bytes, unparsed, in the column `record`."""
-    files, options = record_files(input_path, file_type)
-    return Dataset(FileSource(files, options, _SerialisedReader(options), {"serialised": True}))
+    entries, options = _record_entries(input_path, file_type), check_options("tfrecord", {})
+    return Dataset(FileSource(entries, options, _SerialisedReader(options), {"serialised": True}))
 
 
 class _SerialisedReader(RecordReader):
@@ -103,8 +100,6 @@ def open_sources(params: DataConfig, of_files: Callable[[Paths], Dataset]) -> di
 
 
 def _named_dataset(name: str, params: DataConfig) -> Chain:
-    from textfeed import tfds
-
     skipped = _listed(params.tfds_skip_decoding_feature)
     chain: Chain = tfds.load(
         name,
@@ -134,6 +129,7 @@ def open_loader(
             raise DataError(f"{which} has no examples: {dataset.rows.name}")
     rank, ranks, seed = context.input_pipeline_id, context.num_input_pipelines, params.seed or 0
     if not (params.sharding or params.enable_tf_data_service):
+        # Each pipeline reads all the data, in an order of its own unless a seed is set.
         rank, ranks, seed = 0, 1, rank if params.seed is None else seed
     weights = params.mix_weights
     if not params.is_training:

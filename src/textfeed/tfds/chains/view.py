@@ -89,7 +89,7 @@ class View:
     def check_same_ids(self, features: Mapping[str, Any]) -> None:
         """Refuse features that differ from those of this view. None stands for a column without one."""
         for name, theirs in features.items():
-            ours = self.features.get(name)
+            ours: Any = self.features.get(name)
             if theirs is not ours and not (type(theirs) is type(ours) and theirs.gives_same_ids(ours)):
                 raise UsageError(f"the datasets encode {name!r} differently; use encode(**first.features)")
 

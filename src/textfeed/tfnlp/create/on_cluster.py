@@ -17,7 +17,7 @@ import numpy as np
 
 from textfeed._base.files import Place, write_whole, writing
 from textfeed._base.ragged import offsets_from
-from textfeed._base.remote import side_by_side
+from textfeed._base.threads import side_by_side
 from textfeed.errors import DamagedError
 from textfeed.storage.build.executors import executor_for
 from textfeed.storage.build.ray.checks import NodeCheck, reopened
