@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -21,10 +21,6 @@ class Companion(Feature):
     def check_change(self, column: str, before: pa.Table, after: pa.Table) -> None:
         """Raise for a row in which `map` has left this companion, `column`, at odds with its text."""
 
-    @property
-    def pad_value(self) -> int:
-        return 0
-
     def recipe(self) -> dict[str, Any]:
         return {}
 
@@ -33,10 +29,6 @@ class Companion(Feature):
 
     def export(self) -> tuple[dict[str, Any], Attachments]:
         return {}, {}
-
-    @classmethod
-    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
-        return cls()
 
 
 def per_token_columns(column: str, feature: Feature) -> list[str]:

@@ -42,12 +42,7 @@ class Feature(ABC):
     learned: tuple[str, Any] | None = None
     lists: Lists = None
 
-    # What every feature defines
-
-    @property
-    @abstractmethod
-    def pad_value(self) -> int:
-        """What fills the rest of a row in a batch."""
+    # Encoding and storing
 
     @abstractmethod
     def recipe(self) -> dict[str, Any]:
@@ -62,10 +57,16 @@ class Feature(ABC):
         """What `restore` needs: JSON for the manifest, and files for whatever is too large for it."""
 
     @classmethod
-    @abstractmethod
-    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self: ...
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
+        """The reverse of `export`. By default the settings are the constructor's arguments."""
+        return cls(**settings)
 
     # Describing the result
+
+    @property
+    def pad_value(self) -> int:
+        """What fills the rest of a row in a batch."""
+        return 0
 
     @property
     def kind(self) -> str:

@@ -14,12 +14,12 @@ from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.identity.origins import version_of
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.chat.mask import AssistantMask, mask_column
-from textfeed.encoding.chat.messages import messages_of, tools_of
+from textfeed.encoding.chat.messages import TOOLS_COLUMN, messages_of, tools_of
+from textfeed.encoding.codecs.codec import Codec
 from textfeed.encoding.codecs.pretrained import PretrainedCodec
 from textfeed.encoding.feature import Attachments, Drafter, Feature
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
-from textfeed.encoding.tokenizers.locate import chat_settings
-from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.encoding.tokenizers.locate import chat_settings, restore_pretrained
 from textfeed.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,8 +33,11 @@ class ChatCodec(PretrainedCodec):
     # The arguments of a `ChatTemplate`. "today" is empty unless the template shows the date.
     chat: dict[str, Any] = field(kw_only=True)
 
+    holds_conversations = True
+    other_columns = (TOOLS_COLUMN,)
+
     @classmethod
-    def of(cls, codec: PretrainedCodec) -> Self:
+    def of(cls, codec: Codec) -> Self:
         tokenizer = codec.tokenizer
         if not isinstance(tokenizer, HuggingFace):
             raise UsageError(f"conversations need a chat model's tokenizer.json, which {codec.name} is not")
@@ -64,7 +67,7 @@ class ChatCodec(PretrainedCodec):
         return str(self.chat["today"])
 
     def on_date(self, date: str) -> Self:
-        return replace(self, chat=self.chat | {"today": self.date and date})
+        return replace(self, chat=self.chat | {"today": date})
 
     def _compiled(self) -> ChatTemplate:
         require("jinja2", "A chat template")
@@ -72,10 +75,10 @@ class ChatCodec(PretrainedCodec):
 
         return ChatTemplate(**self.chat)
 
-    def encode(self, text: str | list[Any], tools: list[Any] | None = None) -> list[int]:
+    def rendered(self, text: str | list[Any], tools: list[Any] | None) -> str:
         if isinstance(text, str) and tools is None:
-            return super().encode(text)
-        return super().encode(self._compiled().with_tools(tools_of(tools)).render(messages_of(text)))
+            return text
+        return self._compiled().with_tools(tools_of(tools)).render(messages_of(text))
 
     def companions(self, column: str) -> dict[str, Feature | None]:
         return {mask_column(column): AssistantMask()}
@@ -87,7 +90,7 @@ class ChatCodec(PretrainedCodec):
         return {"tokenizer": self.tokenizer.recipe(), "chat": chat}
 
     @contextlib.contextmanager
-    def drafting(self, workers: int, watched: SpreadFunction | None) -> Iterator[Drafter]:
+    def drafting(self, workers: int, watched: SpreadFunction | None = None) -> Iterator[Drafter]:
         template = self._compiled()
         from textfeed.encoding.chat.pipeline import ChatPipeline
         from textfeed.encoding.chat.turns import Turns
@@ -101,6 +104,7 @@ class ChatCodec(PretrainedCodec):
         return settings | {"chat": self.chat}, attachments
 
     @classmethod
-    def restore(cls, tokenizer: Pretrained, settings: dict[str, Any]) -> Self:
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
+        tokenizer = restore_pretrained(settings["tokenizer"], attachments["tokenizer"])
         chat = {key: settings["chat"][key] for key in ("source", "origin", "tokens", "today")}
         return cls(settings["tokens"], tokenizer, chat=chat)

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textfeed._base.identity.user_code import UserCode
-from textfeed._base.workers import SpreadFunction
-from textfeed.encoding.feature import Attachments, Drafter, Feature
-from textfeed.encoding.strings.bulk import Tally
+from textfeed.encoding.alignment.columns import Align
+from textfeed.encoding.feature import Feature
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.vocab import Vocab
 from textfeed.errors import UsageError
@@ -25,19 +21,28 @@ ROLES = ("pad", "unk", "start", "end")
 Tokens = Mapping[str, str | None]
 
 
-@dataclass(eq=False, repr=False)
-class Codec(ABC):
-    """Turns text into ids and back. Copies of a `Text` share it, so change it only with `replace`.
+class Codec(Feature):
+    """The feature that a `Text` delegates to. Copies of a `Text` share it, so it is never changed in place.
 
-    Members without a docstring do what those of the same name do in `Text` and `Feature`.
+    Members without a docstring do what those of the same name do in `Text`.
     """
 
+    tokenizer: Any
     tokens: Tokens
+    align: Align | None = None
+    chat_template: str | None = None
+
+    splits_words = False
+    holds_conversations = False
 
     @property
-    @abstractmethod
     def name(self) -> str:
         """The tokenizer's name, for messages."""
+        return str(self.tokenizer.name)
+
+    def for_texts(self) -> Codec:
+        """The codec for a column that holds no conversations."""
+        return self
 
     # Text and ids
 
@@ -48,6 +53,12 @@ class Codec(ABC):
     @property
     def vocab_size(self) -> int:
         return len(self.vocab)
+
+    def rendered(self, text: str | list[Any], tools: list[Any] | None) -> str | list[Any]:
+        """What `encode` takes: a conversation as its chat template shows it, and anything else as it is."""
+        if tools is not None:
+            raise UsageError("tools= is for the feature of a column of conversations")
+        return text
 
     @abstractmethod
     def encode(self, text: str | list[Any]) -> list[int]: ...
@@ -95,33 +106,8 @@ class Codec(ABC):
 
     # Building and storing
 
-    @property
-    def learns(self) -> bool:
-        return False
-
-    @property
-    def user_code(self) -> UserCode | None:
-        return None
-
-    def companions(self, column: str) -> dict[str, Feature | None]:
-        return {}
-
-    @abstractmethod
-    def recipe(self) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def drafting(
-        self, workers: int, watched: SpreadFunction | None
-    ) -> contextlib.AbstractContextManager[Drafter]: ...
-
-    def learn(self, tally: Tally) -> Self:
-        return self
-
     def finish(self, draft: pa.Array) -> pa.Array:
         return draft
-
-    @abstractmethod
-    def export(self) -> tuple[dict[str, Any], Attachments]: ...
 
     def gives_same_ids(self, other: Codec) -> bool:
         return self.vocab.digest == other.vocab.digest

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from textfeed._base.ragged import Ragged
 from textfeed._base.workers import SpreadFunction
-from textfeed.encoding.alignment.columns import Align, aligned_columns, aligning
-from textfeed.encoding.codecs.codec import Codec
+from textfeed.encoding.alignment.columns import Align, aligned_columns
+from textfeed.encoding.codecs.codec import Codec, Tokens
 from textfeed.encoding.feature import Attachments, Drafter, Feature
+from textfeed.encoding.tokenizers.locate import restore_pretrained
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.vocab import Vocab, checked_ids
@@ -25,13 +26,12 @@ from textfeed.encoding.word_cache.pipelines import IdPipeline
 class PretrainedCodec(Codec):
     """The fields are `Text`'s arguments. `chat_template` waits for a column of conversations."""
 
+    tokens: Tokens
     tokenizer: Pretrained
     align: Align | None = None
     chat_template: str | None = None
 
-    @property
-    def name(self) -> str:
-        return self.tokenizer.name
+    splits_words = True
 
     @property
     def vocab(self) -> Vocab:
@@ -71,9 +71,11 @@ class PretrainedCodec(Codec):
 
     @property
     def takes_token_types(self) -> bool:
+        if isinstance(inputs := self.tokenizer.config.get("model_input_names"), list):
+            return "token_type_ids" in inputs
         # `tokenizers` gives types to any pair, but GPT-2 would add them to its input as if they were tokens.
-        declared, template = self.tokenizer.takes_token_types, self.pair_template
-        return bool(template.start and template.middle and template.end) if declared is None else declared
+        template = self.pair_template
+        return bool(template.start and template.middle and template.end)
 
     def word_starts(self) -> NDArray[np.bool_]:
         return self.tokenizer.word_starts
@@ -88,15 +90,23 @@ class PretrainedCodec(Codec):
         return recipe if self.chat_template is None else recipe | {"has chat_template": True}
 
     def drafting(
-        self, workers: int, watched: SpreadFunction | None
+        self, workers: int, watched: SpreadFunction | None = None
     ) -> contextlib.AbstractContextManager[Drafter]:
-        drafter = aligning(self.tokenizer, self.align) if self.align else IdPipeline(self.tokenizer)
-        return contextlib.nullcontext(drafter)
+        if not self.align:
+            return contextlib.nullcontext(IdPipeline(self.tokenizer))
+        from textfeed.encoding.alignment.pipeline import aligning
+
+        return contextlib.nullcontext(aligning(self.tokenizer, self.align))
 
     def export(self) -> tuple[dict[str, Any], Attachments]:
         tokenizer, definition = self.tokenizer.export()
         settings = {"tokenizer": tokenizer, "lower": False, "tokens": dict(self.tokens)}
         return settings | ({"align": self.align} if self.align else {}), {"tokenizer": definition}
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
+        tokenizer = restore_pretrained(settings["tokenizer"], attachments["tokenizer"])
+        return cls(settings["tokens"], tokenizer, settings.get("align"))
 
     def gives_same_ids(self, other: Codec) -> bool:
         if isinstance(other, PretrainedCodec) and self.tokenizer.definition == other.tokenizer.definition:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
@@ -58,16 +57,13 @@ def _narrowed(vocab_size: int, cells: pa.Array) -> pa.Array:
     return to_arrow(ids.astype(id_type(vocab_size), copy=False))
 
 
-@dataclass(eq=False, repr=False)
 class IdCodec(Codec):
     """For `Ids`, which has no tokenizer and knows its special tokens only by their ids."""
 
-    roles: dict[str, int | None]
-    size: int | None
+    name = "Ids"
 
-    @property
-    def name(self) -> str:
-        return "Ids"
+    def __init__(self, roles: dict[str, int | None], size: int | None) -> None:
+        self.roles, self.size = roles, size
 
     def _refuse(self) -> NoReturn:
         raise UsageError(
@@ -79,17 +75,17 @@ class IdCodec(Codec):
     def vocab(self) -> Vocab:
         self._refuse()
 
-    @property
-    def vocab_size(self) -> int:
-        if self.size is None:
-            raise UsageError("the size of the vocabulary is unknown; give it with Ids(vocab_size=)")
-        return self.size
-
     def encode(self, text: str | list[Any]) -> list[int]:
         self._refuse()
 
     def decode(self, ids: Iterable[int]) -> str:
         self._refuse()
+
+    @property
+    def vocab_size(self) -> int:
+        if self.size is None:
+            raise UsageError("the size of the vocabulary is unknown; give it with Ids(vocab_size=)")
+        return self.size
 
     def ids_of(self, role: str) -> tuple[int, ...]:
         found = self.roles.get(role)
@@ -107,7 +103,7 @@ class IdCodec(Codec):
         return {"vocab_size": self.size}
 
     def drafting(
-        self, workers: int, watched: SpreadFunction | None
+        self, workers: int, watched: SpreadFunction | None = None
     ) -> contextlib.AbstractContextManager[Drafter]:
         return contextlib.nullcontext(partial(stored_ids, self.size or MAX_VOCAB_SIZE))
 

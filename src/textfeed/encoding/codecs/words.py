@@ -12,10 +12,11 @@ import pyarrow as pa
 from textfeed._base.identity.user_code import UserCode
 from textfeed._base.ragged import Ragged, to_arrow, to_numpy
 from textfeed._base.workers import SpreadFunction
-from textfeed.encoding.codecs.codec import ROLES, Codec
+from textfeed.encoding.codecs.codec import ROLES, Codec, Tokens
 from textfeed.encoding.feature import Attachments, Drafter, each_cell, refuse_entries
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.strings.indices import looked_up
+from textfeed.encoding.tokenizers import restore_words
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.vocab import PAD, UNK, Vocab
 from textfeed.encoding.word_cache.pipelines import WordPipeline, id_type, words_of
@@ -26,6 +27,7 @@ from textfeed.errors import UsageError, show
 class WordCodec(Codec):
     """`known_vocab` is None until the vocabulary is learned. The other fields are `Text`'s arguments."""
 
+    tokens: Tokens
     tokenizer: WordTokenizer
     lower: bool
     known_vocab: Vocab | None
@@ -41,10 +43,6 @@ class WordCodec(Codec):
         if self._token("unk") is None and (self.min_freq != 1 or self.max_size is not None):
             raise UsageError("min_freq= and max_size= leave words out, so they need an unk= token")
         return self
-
-    @property
-    def name(self) -> str:
-        return self.tokenizer.name
 
     @property
     def vocab(self) -> Vocab:
@@ -101,7 +99,7 @@ class WordCodec(Codec):
         return recipe | learning | {"specials": self._leading_tokens()}
 
     @contextlib.contextmanager
-    def drafting(self, workers: int, watched: SpreadFunction | None) -> Iterator[Drafter]:
+    def drafting(self, workers: int, watched: SpreadFunction | None = None) -> Iterator[Drafter]:
         if watched:
             yield WordPipeline(self.tokenizer, watched, self.lower)
             return
@@ -127,17 +125,15 @@ class WordCodec(Codec):
         return to_arrow(looked_up(ids, to_numpy(words.indices), id_type(len(self.vocab))))
 
     def export(self) -> tuple[dict[str, Any], Attachments]:
-        tokenizer, definition = self.tokenizer.export()
-        settings = {"tokenizer": tokenizer, "lower": self.lower, "tokens": dict(self.tokens)}
+        settings = {"tokenizer": self.tokenizer.export(), "lower": self.lower, "tokens": dict(self.tokens)}
         settings |= {"specials": self.specials} if self.specials else {}
-        if self.learns:
-            return settings, {"tokenizer": definition}
         settings["vocab"] = {"pad": self.vocab.pad, "unk": self.vocab.unk}
         return settings, {"vocab": self.vocab.to_table()}
 
     @classmethod
-    def restore(cls, tokenizer: WordTokenizer, settings: dict[str, Any], attachments: Attachments) -> Self:
-        vocab = Vocab.from_table(attachments["vocab"], **settings["vocab"]) if "vocab" in settings else None
+    def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
+        tokenizer = restore_words(settings["tokenizer"])
+        vocab = Vocab.from_table(attachments["vocab"], **settings["vocab"])
         return cls(settings["tokens"], tokenizer, settings["lower"], vocab, settings.get("specials", []))
 
     def adopt(self, stored: WordCodec) -> Self:

@@ -62,7 +62,7 @@ class Ids(Text):
         roles: dict[str, int | None] = {"pad": self._checked("pad", pad)}
         for role, option, given in ("start", "bos", bos), ("end", "eos", eos), ("mask", "mask", mask):
             roles[role] = None if given is None else self._checked(option, given)
-        self._set_up(IdCodec({}, roles, size), max_length, truncate_side, lists)
+        self._set_up(IdCodec(roles, size), max_length, truncate_side, lists)
 
     def _checked(self, option: str, given: int) -> int:
         if (number := check_count(option, given, least=0)) >= self._limit:

@@ -57,10 +57,6 @@ class Number(Feature):
     def __repr__(self) -> str:
         return f"Number({self.dtype.name!r})"
 
-    @property
-    def pad_value(self) -> int:
-        return 0
-
     def recipe(self) -> dict[str, Any]:
         return self.export()[0]
 

@@ -1,4 +1,7 @@
-"""The feature for text. What depends on the kind of tokenizer is left to a codec (see `encoding.codecs`)."""
+"""The feature for text. What depends on the kind of tokenizer is left to a codec (see `encoding.codecs`).
+
+The pretrained and chat codecs are imported on use, since a short job with a word tokenizer would feel them.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import enum
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -25,17 +28,14 @@ from textfeed._base.ragged import is_list
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding import tokenizers
 from textfeed.encoding.alignment.columns import Align
-from textfeed.encoding.chat.codec import ChatCodec
-from textfeed.encoding.chat.messages import TOOLS_COLUMN
 from textfeed.encoding.codecs.codec import ROLES, Codec
-from textfeed.encoding.codecs.pretrained import PretrainedCodec
 from textfeed.encoding.codecs.ready_ids import holds_ids, stored_ids
 from textfeed.encoding.codecs.words import WordCodec
 from textfeed.encoding.feature import Attachments, Drafter, Feature
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.strings.list_cells import Lists, check_lists
 from textfeed.encoding.tokenizers.pairs import PairTemplate
-from textfeed.encoding.tokenizers.pretrained import Pretrained
+from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.vocab import Vocab
 from textfeed.errors import RowError, UsageError, check_choice, check_count, show
 
@@ -152,18 +152,21 @@ class Text(Feature):
         check_choice("align", align, ("words", "characters", None))
 
         learning = {"min_freq": min_freq != 1, "max_size": max_size is not None, "specials": bool(specials)}
-        if isinstance(found, Pretrained):
-            _refuse_for_fixed_vocab(learning | {"vocab": given is not None, "unk": "unk" in tokens})
-            codec: Codec = PretrainedCodec(tokens, found, align, chat_template)
-            codec.check_tokens()
-            truncate_side = truncate_side or found.config.get("truncation_side")
-        else:
+        codec: Codec
+        if isinstance(found, WordTokenizer):
             if chat_template is not None:
                 raise UsageError("chat_template= needs a pretrained tokenizer")
             if align:
                 raise UsageError("align= needs a pretrained tokenizer; with another, each word is one token")
             _refuse_for_fixed_vocab({} if given is None else learning)
             codec = WordCodec(tokens, found, bool(lower), given, specials, min_freq, max_size).checked()
+        else:
+            from textfeed.encoding.codecs.pretrained import PretrainedCodec
+
+            _refuse_for_fixed_vocab(learning | {"vocab": given is not None, "unk": "unk" in tokens})
+            codec = PretrainedCodec(tokens, found, align, chat_template)
+            codec.check_tokens()
+            truncate_side = truncate_side or found.config.get("truncation_side")
         self._set_up(codec, max_length, truncate_side, lists)
 
     def _set_up(self, codec: Codec, max_length: int | None, truncate_side: str | None, lists: Lists) -> None:
@@ -183,8 +186,7 @@ class Text(Feature):
         return self.learned[1].codec if self.learned else self._codec
 
     def __repr__(self) -> str:
-        is_known = isinstance(self._codec, WordCodec) and not self.learns
-        size = f", {self.vocab_size:,} tokens" if is_known else ""
+        size = "" if self.splits_words or self.learns else f", {self.vocab_size:,} tokens"
         return f"Text({self._codec.name!r}{size})" + (" of conversations" if self.holds_conversations else "")
 
     # For users
@@ -223,11 +225,7 @@ class Text(Feature):
             assert text.encode("black tea") == [1, 3]
             ```
         """
-        if isinstance(self._codec, ChatCodec):
-            return self._codec.encode(text, tools)
-        if tools is not None:
-            raise UsageError("tools= is for the feature of a column of conversations")
-        return self.codec.encode(text)
+        return self.codec.encode(self.codec.rendered(text, tools))
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of `ids`, special tokens included.
@@ -253,11 +251,11 @@ class Text(Feature):
     @property
     def splits_words(self) -> bool:
         """Whether the tokenizer is pretrained, so that a word may become several tokens."""
-        return isinstance(self._codec, PretrainedCodec)
+        return self._codec.splits_words
 
     @property
     def holds_conversations(self) -> bool:
-        return isinstance(self._codec, ChatCodec)
+        return self._codec.holds_conversations
 
     @property
     def needs_end_token(self) -> bool:
@@ -266,13 +264,14 @@ class Text(Feature):
 
     @property
     def align(self) -> Align | None:
-        return self._codec.align if isinstance(self._codec, PretrainedCodec) else None
+        return self._codec.align
 
     @align.setter
     def align(self, align: Align | None) -> None:
-        if not isinstance(self._codec, PretrainedCodec):
+        if not self.splits_words:
             raise UsageError("align= needs a pretrained tokenizer")
-        self._codec = replace(self._codec, align=align)
+        self._codec = copy.copy(self._codec)
+        self._codec.align = align
 
     @property
     def valid_ids(self) -> range:
@@ -343,8 +342,7 @@ class Text(Feature):
     def suited_to(self, columns: Mapping[str, pa.Array]) -> dict[str, Feature]:
         super().suited_to(columns)
         contents = {name: self._content_of(column) for name, column in columns.items()}
-        has_template = isinstance(self._codec, PretrainedCodec) and self._codec.chat_template is not None
-        if has_template and "conversations" not in contents.values():
+        if self._codec.chat_template is not None and "conversations" not in contents.values():
             raise UsageError(
                 f"chat_template= is for lists of messages, which the column {min(columns)!r} does not hold"
             )
@@ -370,10 +368,10 @@ class Text(Feature):
             return self
         if content == "ids" and self.align:
             raise UsageError("align= is for texts and lists of words, not for ids")
-        codec = self._codec
-        if isinstance(codec, ChatCodec):
-            codec = codec.for_texts()
-        elif isinstance(codec, PretrainedCodec) and content == "conversations":
+        codec = self._codec.for_texts()
+        if content == "conversations":
+            from textfeed.encoding.chat.codec import ChatCodec
+
             codec = ChatCodec.of(codec)
         text = self._with(codec)
         text._takes_ids = content == "ids"
@@ -385,17 +383,17 @@ class Text(Feature):
 
     @property
     def other_columns(self) -> tuple[str, ...]:
-        return (TOOLS_COLUMN,) if self.holds_conversations else ()
+        return self._codec.other_columns
 
     def companions(self, column: str) -> dict[str, Feature | None]:
         return self._codec.companions(column)
 
     @property
     def date(self) -> str:
-        return self._codec.date if isinstance(self._codec, ChatCodec) else ""
+        return self._codec.date
 
     def on_date(self, date: str) -> Self:
-        return self._with(self._codec.on_date(date)) if isinstance(self._codec, ChatCodec) else self
+        return self._with(self._codec.on_date(date)) if self.date else self
 
     @property
     def learns(self) -> bool:
@@ -428,13 +426,7 @@ class Text(Feature):
 
     @classmethod
     def restore(cls, settings: dict[str, Any], attachments: Attachments) -> Self:
-        tokenizer = tokenizers.restore(settings["tokenizer"], attachments.get("tokenizer", b""))
-        if not isinstance(tokenizer, Pretrained):
-            codec: Codec = WordCodec.restore(tokenizer, settings, attachments)
-        elif "chat" in settings:
-            codec = ChatCodec.restore(tokenizer, settings)
-        else:
-            codec = PretrainedCodec(settings["tokens"], tokenizer, settings.get("align"))
+        codec = _codec_class(settings).restore(settings, attachments)
         text = cls()
         text._set_up(codec, settings["max_length"], settings["truncate_side"], settings.get("lists"))
         return text
@@ -445,6 +437,18 @@ class Text(Feature):
     def adopt(self, stored: Self) -> Self:
         codec = self._codec.adopt(stored._codec)
         return self._with(codec) if self.learns else self
+
+
+def _codec_class(settings: Mapping[str, Any]) -> type[Codec]:
+    if "vocab" in settings:
+        return WordCodec
+    if "chat" in settings:
+        from textfeed.encoding.chat.codec import ChatCodec
+
+        return ChatCodec
+    from textfeed.encoding.codecs.pretrained import PretrainedCodec
+
+    return PretrainedCodec
 
 
 def _refuse_for_fixed_vocab(is_given: Mapping[str, bool]) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import string
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -102,7 +102,7 @@ class CutRule:
     def cut(self, texts: Ragged) -> Pieces:
         if _seems_repeated(texts):
             distinct = cut(texts, None)
-            return replace(self._cut_all(distinct.table.strings), rows=distinct.numbers)
+            return self._cut_all(distinct.table.strings)._replace(rows=distinct.numbers)
         return self._cut_all(texts)
 
     def _cut_all(self, texts: Ragged) -> Pieces:
@@ -135,8 +135,7 @@ def _seems_repeated(texts: Ragged) -> bool:
     return bool(4 * lengths[1:][lengths[1:] == lengths[:-1]].sum() > len(texts.values))
 
 
-@dataclass(frozen=True)
-class Pieces:
+class Pieces(NamedTuple):
     """Text `i` consists of the strings of `table` numbered `numbers[offsets[i]:offsets[i + 1]]`."""
 
     offsets: I64

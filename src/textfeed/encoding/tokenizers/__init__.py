@@ -3,44 +3,20 @@
 May import `encoding.vocab`, `encoding.feature`, `encoding.strings` and `_base`.
 """
 
+from __future__ import annotations
+
 import os
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textfeed._base.files import expanded
 from textfeed._base.identity.user_code import Dependencies
-from textfeed.encoding.tokenizers import locate, words
-from textfeed.encoding.tokenizers.huggingface import HuggingFace
-from textfeed.encoding.tokenizers.pretrained import Pretrained
-from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
+from textfeed.encoding.tokenizers import words
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.errors import UsageError, show
 
-Tokenizer = WordTokenizer | Pretrained
-
-
-def resolve(given: Any, lower: bool | None, version: str | int | None, depends_on: Dependencies) -> Tokenizer:
-    found: Tokenizer | None
-    if isinstance(given, str | os.PathLike):
-        found = _named(given, lower)
-    elif isinstance(given, Tokenizer):
-        found = given
-    elif isinstance(given, re.Pattern):
-        found = words.Regex(given)
-    else:
-        found = locate.from_object(given)
-    if found is None:
-        function = given if callable(given) else getattr(given, "tokenize", None)
-        if not callable(function):
-            raise UsageError(f"{show(given)} is no tokenizer. {_CHOICES}")
-        return words.UserFunction(function, version, depends_on)
-    if version is not None or depends_on:
-        raise UsageError(f"version= and depends_on= are for a function of yours; {found.name} needs neither")
-    is_fixed = isinstance(found, Pretrained | words.BasicEnglish) and lower is not None
-    if is_fixed and lower != (found.lowers if isinstance(found, Pretrained) else True):
-        raise UsageError(f"lower={lower} contradicts {found.name}, whose own definition decides that")
-    return found
-
+if TYPE_CHECKING:
+    from textfeed.encoding.tokenizers.pretrained import Pretrained
 
 _CHOICES = (
     'Choose "split", "basic_english", "chars", "regex", "regex:PATTERN", "spacy", "spacy:LANGUAGE" or '
@@ -49,9 +25,35 @@ _CHOICES = (
 )
 
 
-def _named(given: str | os.PathLike[str], lower: bool | None) -> Tokenizer:
-    if isinstance(given, str) and (built_in := words.built_in(given)):
-        return built_in
+def resolve(
+    given: Any, lower: bool | None, version: str | int | None, depends_on: Dependencies
+) -> WordTokenizer | Pretrained:
+    found = _word_tokenizer(given) or _pretrained(given, lower)
+    if found is None:
+        function = given if callable(given) else getattr(given, "tokenize", None)
+        if not callable(function):
+            raise UsageError(f"{show(given)} is no tokenizer. {_CHOICES}")
+        return words.UserFunction(function, version, depends_on)
+    if version is not None or depends_on:
+        raise UsageError(f"version= and depends_on= are for a function of yours; {found.name} needs neither")
+    if lower is not None and found.fixed_lower not in (None, lower):
+        raise UsageError(f"lower={lower} contradicts {found.name}, whose own definition decides that")
+    return found
+
+
+def _word_tokenizer(given: Any) -> WordTokenizer | None:
+    if isinstance(given, str):
+        return words.built_in(given)
+    if isinstance(given, re.Pattern):
+        return words.Regex(given)
+    return given if isinstance(given, WordTokenizer) else None
+
+
+def _pretrained(given: Any, lower: bool | None) -> Pretrained | None:
+    from textfeed.encoding.tokenizers import locate
+
+    if not isinstance(given, str | os.PathLike):
+        return locate.from_object(given)
     if (path := expanded(given)).exists():
         return locate.from_path(path, lower)
     if isinstance(given, str) and locate.is_hub_id(given):
@@ -59,17 +61,13 @@ def _named(given: str | os.PathLike[str], lower: bool | None) -> Tokenizer:
     raise UsageError(f"{os.fspath(given)!r} is no built-in tokenizer, existing path or Hub id. {_CHOICES}")
 
 
-def restore(settings: dict[str, Any], definition: bytes) -> Tokenizer:
-    """The reverse of a tokenizer's `export`."""
-    if settings["kind"] in words.KINDS:
-        return words.restore(settings)
-    # Few jobs need these, and a short one would feel their import.
-    from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric
-    from textfeed.encoding.tokenizers.original_bert import OriginalSentencePiece, OriginalWordPiece
+def restore_words(settings: dict[str, Any]) -> WordTokenizer:
+    """The reverse of a word tokenizer's `export`."""
+    if settings["kind"] == "regex":
+        return words.Regex(re.compile(settings["pattern"], settings["flags"]))
+    if settings["kind"] == "alphanumeric":
+        from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric
 
-    for kind in (HuggingFace, SentencePiece, OriginalWordPiece, OriginalSentencePiece):
-        if settings["kind"] == kind.kind:
-            return kind.restore(settings, definition)
-    if settings["kind"] == Alphanumeric.name:
-        return Alphanumeric.restore(settings)
-    return words.restore(settings)
+        return Alphanumeric(settings["keeps_signs"], settings["reserved"], settings["lowers"])
+    built_in = words.built_in(settings["name"]) if settings["kind"] == "built-in" else None
+    return built_in or words.UnsavedFunction(settings["name"])

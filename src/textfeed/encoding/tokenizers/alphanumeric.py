@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from textfeed._base.identity.digests import digest_json
 from textfeed.encoding.strings.cutting import DIGITS, LETTERS, CutRule
@@ -53,12 +53,8 @@ class Alphanumeric(WordTokenizer):
     def recipe(self) -> dict[str, Any]:
         return super().recipe() | self._settings() | {"reserved": digest_json(self.reserved)}
 
-    def export(self) -> tuple[dict[str, Any], bytes]:
-        return {"kind": self.name} | self._settings(), b""
-
-    @classmethod
-    def restore(cls, settings: dict[str, Any]) -> Self:
-        return cls(settings["keeps_signs"], settings["reserved"], settings["lowers"])
+    def export(self) -> dict[str, Any]:
+        return {"kind": self.name} | self._settings()
 
 
 def bucketed(
@@ -77,6 +73,8 @@ def bucketed(
 class Bucketed(WordTokenizer):
     """A built-in tokenizer whose words are `bucketed`."""
 
+    kind = "function"
+
     def __init__(self, inner: WordTokenizer, known: Iterable[str], buckets: Sequence[str]) -> None:
         self._inner, self._known, self._buckets = inner, frozenset(known), list(buckets)
         self.name = inner.name
@@ -89,6 +87,3 @@ class Bucketed(WordTokenizer):
 
     def recipe(self) -> dict[str, Any]:
         return self._inner.recipe() | {"known": digest_json(sorted(self._known)), "buckets": self._buckets}
-
-    def export(self) -> tuple[dict[str, Any], bytes]:
-        return {"kind": "function", "name": self.name}, b""

@@ -86,11 +86,6 @@ class HuggingFace(Pretrained):
         return PairTemplate(ids[:first], ids[first + 1 : second], ids[second + 1 :], types)
 
     @property
-    def takes_token_types(self) -> bool | None:
-        names = self.config.get("model_input_names")
-        return "token_type_ids" in names if isinstance(names, list) else None
-
-    @property
     def marking(self) -> tuple[str, bool]:
         return self._parsed.model.get("continuing_subword_prefix") or "", self._parsed.keeps_spaces
 

@@ -26,6 +26,14 @@ _CHAT_TEMPLATE, _TOKEN_MAP = "chat_template.jinja", "special_tokens_map.json"
 Finder = Callable[[str], Path | None]
 
 
+def restore_pretrained(settings: dict[str, Any], definition: bytes) -> Pretrained:
+    """The reverse of a pretrained tokenizer's `export`."""
+    from textfeed.encoding.tokenizers.original_bert import OriginalSentencePiece, OriginalWordPiece
+
+    classes = (HuggingFace, SentencePiece, OriginalWordPiece, OriginalSentencePiece)
+    return {each.kind: each for each in classes}[settings["kind"]].restore(settings, definition)
+
+
 def is_hub_id(name: str) -> bool:
     looks_like_file = name.endswith((".json", ".txt", ".model"))
     return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", name)) and not looks_like_file
@@ -140,6 +148,8 @@ def _content(token: Any) -> Any:
 
 def from_object(given: Any) -> Pretrained | None:
     """A snapshot of a tokenizer of transformers, tokenizers or sentencepiece; None for anything else."""
+    if isinstance(given, Pretrained):
+        return given
     libraries = {kind.__module__.partition(".")[0] for kind in type(given).__mro__}
     name = getattr(given, "name_or_path", "") or type(given).__name__
     if "transformers" in libraries:

@@ -70,11 +70,6 @@ class Pretrained(ABC):
         return None
 
     @property
-    def takes_token_types(self) -> bool | None:
-        """Whether its model reads `token_type_ids`, or None if its configuration does not say."""
-        return None
-
-    @property
     def marking(self) -> tuple[str, bool]:
         """The prefix of a piece that continues a word, if there is one, and whether tokens are bytes."""
         return "", False
@@ -94,7 +89,8 @@ class Pretrained(ABC):
         return tokens
 
     @property
-    def lowers(self) -> bool:
+    def fixed_lower(self) -> bool:
+        """Whether it puts texts in lower case."""
         upper, lower = (self.encode(Ragged.of_strings([word])).values.tolist() for word in ("The", "the"))
         return bool(upper == lower)
 

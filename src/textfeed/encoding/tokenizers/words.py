@@ -14,10 +14,8 @@ from textfeed._base.extras import installed_version, require
 from textfeed._base.identity.origins import requirements_of
 from textfeed._base.identity.user_code import Dependencies, UserCode
 from textfeed.encoding.strings.cutting import ANY, CONTINUATION, GRAPHIC, LETTER_LEADS, CutRule
-from textfeed.encoding.tokenizers.patterns import stays_within_words
 from textfeed.errors import UsageError
 
-KINDS = ("built-in", "regex", "function")
 _ASCII = bytes(range(128))
 _MAX_SPACY_STRINGS = 50_000
 _WHITESPACE = bytes(byte for byte in _ASCII if chr(byte).isspace())
@@ -25,7 +23,10 @@ _WHITESPACE = bytes(byte for byte in _ASCII if chr(byte).isspace())
 
 class WordTokenizer(ABC):
     name: str
+    kind = "built-in"  # Its name in manifests. A "function" is not saved.
     joiner = " "
+    # The value of `lower=` that the tokenizer itself implies, or None if the user may choose.
+    fixed_lower: bool | None = None
     # A piece made only of these bytes is known to be one word, so `split` is not called for it.
     plain = b""
 
@@ -52,8 +53,8 @@ class WordTokenizer(ABC):
         """`split`, pickled for worker processes, or None if it must run in this one."""
         return pickle.dumps(_Loaded(self))
 
-    def export(self) -> tuple[dict[str, Any], bytes]:
-        return {"kind": "built-in", "name": self.name}, b""
+    def export(self) -> dict[str, Any]:
+        return {"kind": self.kind, "name": self.name}
 
 
 class _Loaded:
@@ -88,6 +89,7 @@ class BasicEnglish(WordTokenizer):
     """torchtext's: lower case, no double quotes, no `<br />`, `;` or `:`, and `'.,()!?` as words."""
 
     name = "basic_english"
+    fixed_lower = True
     _SIGNS = "'.,()!?"
     _WORD = re.compile(rf"[{_SIGNS}]|[^\s;:{_SIGNS}]+")
     plain = GRAPHIC.translate(None, _SIGNS.encode() + b'";:')
@@ -130,13 +132,15 @@ class Regex(WordTokenizer):
         return list(filter(None, matches))
 
     def rule(self, lower: bool) -> CutRule | None:
+        from textfeed.encoding.tokenizers.patterns import stays_within_words
+
         return CutRule().separators(b" ") if stays_within_words(self._pattern) else None
 
     def recipe(self) -> dict[str, Any]:
         return super().recipe() | {"flags": self._pattern.flags}
 
-    def export(self) -> tuple[dict[str, Any], bytes]:
-        return {"kind": "regex", "pattern": self._pattern.pattern, "flags": self._pattern.flags}, b""
+    def export(self) -> dict[str, Any]:
+        return {"kind": "regex", "pattern": self._pattern.pattern, "flags": self._pattern.flags}
 
 
 class Nltk(WordTokenizer):
@@ -235,6 +239,8 @@ def _spacy_within(function: Any) -> Any:
 
 
 class UserFunction(WordTokenizer):
+    kind = "function"
+
     def __init__(
         self, function: Callable[[str], Any], version: str | int | None, depends_on: Dependencies
     ) -> None:
@@ -283,9 +289,6 @@ class UserFunction(WordTokenizer):
     def pack(self) -> None:
         """None, because the build's `Watch` decides whether a user's function may run in other processes."""
 
-    def export(self) -> tuple[dict[str, Any], bytes]:
-        return {"kind": "function", "name": self.name}, b""
-
 
 def _unpickled_function(state: bytes) -> UserFunction:
     tokenizer = UserFunction.__new__(UserFunction)
@@ -296,6 +299,8 @@ def _unpickled_function(state: bytes) -> UserFunction:
 class UnsavedFunction(WordTokenizer):
     """Stands for a user's function in a dataset that was opened from disk, where no code is kept."""
 
+    kind = "function"
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -305,11 +310,8 @@ class UnsavedFunction(WordTokenizer):
             f"To encode more text, use Text({self.name}, vocab=dataset.features[column].vocab)"
         )
 
-    def export(self) -> tuple[dict[str, Any], bytes]:
-        return {"kind": "function", "name": self.name}, b""
-
     def recipe(self) -> dict[str, Any]:
-        return {"words": self.split("")}
+        return {"words": self.split("")}  # Raises, so that no build begins.
 
 
 def built_in(name: str) -> WordTokenizer | None:
@@ -322,11 +324,3 @@ def built_in(name: str) -> WordTokenizer | None:
         except re.error as error:
             raise UsageError(f"{argument!r} is not a regular expression: {error}") from None
     return next((each() for each in (Split, BasicEnglish, Chars, Nltk) if each.name == name), None)
-
-
-def restore(settings: dict[str, Any]) -> WordTokenizer:
-    if settings["kind"] == "regex":
-        return Regex(re.compile(settings["pattern"], settings["flags"]))
-    return (settings["kind"] == "built-in" and built_in(settings["name"])) or UnsavedFunction(
-        settings["name"]
-    )

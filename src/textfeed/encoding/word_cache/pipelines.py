@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,13 @@ from textfeed.encoding.feature import dictionary_of
 from textfeed.encoding.strings.bulk import joined, made_of
 from textfeed.encoding.strings.cutting import cut
 from textfeed.encoding.strings.hash_table import StringTable
-from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.word_cache.columns import number_column
 from textfeed.encoding.word_cache.piece_cache import PieceCache
 from textfeed.errors import UsageError, show
+
+if TYPE_CHECKING:
+    from textfeed.encoding.tokenizers.pretrained import Pretrained
 
 _END_OF_WORD = b"\xff"  # No UTF-8 holds this byte.
 _PART_BYTES = 32 << 10
