@@ -89,11 +89,9 @@ class Vocab:
         return vocab
 
     def with_roles(self, pad: str | None, unk: str | None) -> Vocab:
-        return (
-            self
-            if (pad, unk) == (self.pad, self.unk)
-            else Vocab.of_strings(self._strings, self.counts, pad, unk)
-        )
+        if (pad, unk) == (self.pad, self.unk):
+            return self
+        return Vocab.of_strings(self._strings, self.counts, pad, unk)
 
     @cached_property
     def _index(self) -> tuple[StringTable | Tally, I32]:

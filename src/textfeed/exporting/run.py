@@ -93,10 +93,10 @@ def export(
     """
     if not isinstance(dataset, Dataset):
         raise UsageError(f"export takes a Dataset, from textfeed.read or textfeed.open, not {show(dataset)}")
-    target = Target.at(place_of(path, storage_options), format, overwrite, inputs_of(dataset._origin()))
+    origin = dataset._origin()  # This also drops the dataset's cached copy if its files have changed since.
+    target = Target.at(place_of(path, storage_options), format, overwrite, inputs_of(origin))
     if special_tokens and not target.holds_only_ids:
         raise UsageError(f"special_tokens= is for megatron and bin; {target.format} holds the ids as stored")
-    dataset.current_source()  # Drops the dataset's cached copy if its raw files have changed since.
     names = _chosen(dataset, select)
     rows = dataset.rows
     exported = Exported(target.format, tuple(map(str, target.files)), len(rows))
@@ -107,9 +107,8 @@ def export(
             _write_rows(dataset, names, parts, target)
             return exported
         column, text = _text_column(dataset, names, target.format, is_chosen=select is not None)
-        template = (
-            tokens.template_of(column, text) if special_tokens or special_tokens is None else Template()
-        )
+        is_bare = special_tokens is not None and not special_tokens
+        template = Template() if is_bare else tokens.template_of(column, text)
         count, dtype = _write_ids(rows, column, template, parts, target)
     return dataclasses.replace(
         exported, tokens=count, dtype=dtype, start_ids=template.start, end_ids=template.end
@@ -161,9 +160,8 @@ def _write_ids(
     ids_path, index_path = target.files
     # The old index is removed first and the new one named last, so that no index is beside the wrong ids.
     with target.spool() as spool, writing(index_path) as index_file, writing(ids_path) as ids_file:
-        index = tokens.MegatronIndex(spool, np.dtype(dtype))
-        count = tokens.write_ids(map(index.note, documents), ids_file)
-        index.write(index_file)
+        indexed = tokens.with_megatron_index(documents, len(rows), dtype, index_file, spool)
+        count = tokens.write_ids(indexed, ids_file)
         index_file.flush()
         ids_file.flush()
         index_path.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from textfeed._base.identity.digests import FilePath
 from textfeed._base.overwriting import inputs_of, refuse_inputs
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, show
+from textfeed.exporting.tf_examples import write_tables
 from textfeed.reading import CHUNK_BYTES
 
 
@@ -33,8 +34,6 @@ def write_tfrecord(data: Any, path: FilePath, *, storage_options: StorageOptions
         assert len(textfeed.read("train.tfrecord")) == count
         ```
     """
-    from textfeed.exporting.tf_examples import write_tables
-
     place = place_of(path, storage_options)
     if isinstance(data, Dataset):
         refuse_inputs([place], inputs_of(data._origin()))

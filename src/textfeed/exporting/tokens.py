@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import shutil
 import struct
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from textfeed._base.ragged import Ragged, offsets_from
+from textfeed._base.ragged import Ragged
 from textfeed.encoding import Text
 from textfeed.encoding.features.text import Template
 from textfeed.errors import DataError, UsageError
@@ -49,41 +50,26 @@ def write_ids(parts: Iterable[Ragged], file: IO[bytes]) -> int:
     return count
 
 
-class MegatronIndex:
-    """The `.idx` file: each sequence's length and byte offset in the `.bin`, and each document's first one.
+def with_megatron_index(
+    parts: Iterable[Ragged], rows: int, dtype: str, index: IO[bytes], spool: IO[bytes]
+) -> Iterator[Ragged]:
+    """Pass `parts` on, and write their `.idx` file, in which every document is one sequence.
 
-    Here every document is one sequence. The lengths are buffered in the file `spool`, not in memory.
+    That file has three arrays: the sequences' lengths, their byte offsets in the `.bin`, and each document's
+    first sequence. The offsets wait in the file `spool`, not in memory, until the lengths are written.
     """
-
-    def __init__(self, spool: IO[bytes], dtype: np.dtype[Any]) -> None:
-        self._spool = spool
-        self._dtype = dtype
-        self._count = 0
-
-    def note(self, part: Ragged) -> Ragged:
+    index.write(_MAGIC + struct.pack("<QBQQ", _VERSION, _DTYPE_CODES[dtype], rows, rows + 1))
+    row = size = 0
+    for part in parts:
         lengths = part.lengths
         if lengths.max(initial=0) > np.iinfo(_LENGTH).max:
-            row = self._count + int(lengths.argmax())
+            row += int(lengths.argmax())
             raise DataError(f"row {row} has {lengths.max():,} tokens, too many for a sequence of Megatron's")
-        self._spool.write(lengths.astype(_LENGTH).tobytes())
-        self._count += len(part)
-        return part
-
-    def write(self, file: IO[bytes]) -> None:
-        borders = self._count + 1
-        file.write(
-            _MAGIC + struct.pack("<QBQQ", _VERSION, _DTYPE_CODES[self._dtype.name], self._count, borders)
-        )
-        for block in self._spooled():
-            file.write(block)
-        tokens = 0
-        for block in self._spooled():
-            starts = tokens + offsets_from(np.frombuffer(block, _LENGTH))
-            file.write((starts[:-1] * self._dtype.itemsize).astype("<i8").tobytes())
-            tokens = int(starts[-1])
-        for first in range(0, borders, _ENTRIES_AT_A_TIME):
-            file.write(np.arange(first, min(first + _ENTRIES_AT_A_TIME, borders), dtype="<i8").tobytes())
-
-    def _spooled(self) -> Iterator[bytes]:
-        self._spool.seek(0)
-        return iter(lambda: self._spool.read(_ENTRIES_AT_A_TIME * _LENGTH.itemsize), b"")
+        index.write(lengths.astype(_LENGTH).tobytes())
+        spool.write((size + part.offsets[:-1] * part.values.itemsize).astype("<i8").tobytes())
+        row, size = row + len(part), size + part.values.nbytes
+        yield part
+    spool.seek(0)
+    shutil.copyfileobj(spool, index)
+    for first in range(0, rows + 1, _ENTRIES_AT_A_TIME):
+        index.write(np.arange(first, min(first + _ENTRIES_AT_A_TIME, rows + 1), dtype="<i8").tobytes())

@@ -55,9 +55,8 @@ class ChatCodec(PretrainedCodec):
             name: each for name, each in settings["tokens"].items() if name in source or name == "eos_token"
         }
         today = datetime.date.today().isoformat() if "strftime_now" in source else ""
-        return cls(
-            codec.tokens, tokenizer, chat={"source": source, "origin": origin, "tokens": used, "today": today}
-        )
+        chat = {"source": source, "origin": origin, "tokens": used, "today": today}
+        return cls(codec.tokens, tokenizer, chat=chat)
 
     def for_texts(self) -> PretrainedCodec:
         return PretrainedCodec(self.tokens, self.tokenizer)

@@ -43,7 +43,7 @@ class ChatPipeline:
 
     def __init__(self, tokenizer: Pretrained, turns: SpreadFunction) -> None:
         self._tokenizer = tokenizer
-        self._pipeline = IdPipeline(tokenizer)
+        self._ids = IdPipeline(tokenizer).ids
         self._turns = turns
 
     def __call__(self, column: pa.Array) -> pa.Array:
@@ -66,9 +66,6 @@ class ChatPipeline:
             )
         mask = Ragged(ids.offsets, np.repeat(is_assistant.astype(np.uint8), lengths))
         return pa.StructArray.from_arrays([ids.as_lists(), mask.as_lists()], ["ids", "mask"])
-
-    def _ids(self, texts: Ragged) -> Ragged:
-        return Ragged.of_lists(self._pipeline(texts.as_strings()))
 
     def _token_counts(self, spans: Ragged, firsts: I64, ids: Ragged) -> I64:
         """How many of its conversation's `ids` each span has. Not every tokenizer reports offsets."""

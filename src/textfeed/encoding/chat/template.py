@@ -103,14 +103,7 @@ class ChatTemplate:
         given = {name: token for name, token in tokens.items() if token is not None}
         functions = {"raise_exception": _raise_exception, "namespace": _Namespace, "dict": _dict}
         clock = {"strftime_now": lambda form: datetime.datetime.fromisoformat(today).strftime(form)}
-        self._variables = {
-            **environment.globals,
-            **given,
-            **functions,
-            **clock,
-            "tools": None,
-            "documents": None,
-        }
+        self._variables = environment.globals | given | functions | clock | {"tools": None, "documents": None}
         self._template.globals = {}  # Else Jinja merges them anew for each rendering.
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -97,12 +97,9 @@ class Label(Feature):
             raise UsageError(f"names= is a list of the classes in id order, not {show(names)}")
         self._case = check_choice("case", case, ("merge", "keep", None))
         self.lists = check_lists(lists)
-        marks = (
-            [unlabelled]
-            if isinstance(unlabelled, str) or not isinstance(unlabelled, Iterable)
-            else unlabelled
-        )
-        self._unlabelled = sorted({self._plain("" if mark is None else str(mark)) for mark in marks})
+        if isinstance(unlabelled, str) or not isinstance(unlabelled, Iterable):
+            unlabelled = [unlabelled]
+        self._unlabelled = sorted({self._plain("" if mark is None else str(mark)) for mark in unlabelled})
         self._names: Sequence[str] | None = None if names is None else [str(name) for name in names]
         if self._names and len(set(map(self._plain, self._names))) < len(self._names):
             raise UsageError(f"names= has a class twice: {show(self._names)}")
@@ -292,10 +289,11 @@ class Label(Feature):
     def _number(self, cells: pa.Array) -> pa.Array:
         labels = cells.dictionary.to_pylist()
         ids = np.array([self._id_of(self._plain(label)) for label in labels], np.int32)
+        numbers = ids[to_numpy(cells.indices)]
         if (ids == _UNKNOWN).any():
-            row = int(np.argmax(ids[to_numpy(cells.indices)] == _UNKNOWN))
+            row = int(np.argmax(numbers == _UNKNOWN))
             raise self._unknown(row, cells[row].as_py())
-        return to_arrow(ids[to_numpy(cells.indices)])
+        return to_arrow(numbers)
 
     def _unknown(self, row: int, label: str) -> RowError:
         for parts in (re.split(r"""[][,;|'"]""", label), label.split()) if self.lists is None else ():

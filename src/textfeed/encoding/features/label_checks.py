@@ -45,13 +45,13 @@ def minus_one_doubt(others: Collection[str], count: int, total: int) -> str | No
 
 
 def shares_doubt(labels: Collection[str]) -> str | None:
-    if not all(NUMBER.fullmatch(label) and 0 <= float(label) <= 1 for label in labels):
+    are_shares = all(NUMBER.fullmatch(label) and 0 <= float(label) <= 1 for label in labels)
+    if not are_shares or not (fractions := [label for label in labels if float(label) % 1]):
         return None
-    return next((
-        f"labels such as {label} look like probabilities. To keep their values, use Number(); "
+    return (
+        f"labels such as {min(fractions)} look like probabilities. To keep their values, use Number(); "
         "to make a class of each, Label(names=[...])"
-        for label in sorted(labels) if float(label) % 1
-    ), None)  # fmt: skip
+    )
 
 
 def lists_doubt(labels: Collection[str]) -> str | None:

@@ -66,7 +66,7 @@ class Tally:
     """
 
     def __init__(self, remembers: int = 0) -> None:
-        self._table = StringTable()
+        self.table = StringTable()
         self._counts = np.zeros(0, np.int64)
         self._lock = threading.Lock()
         self._remembered: dict[str, I32] = {}
@@ -80,9 +80,9 @@ class Tally:
 
     def add_counts(self, strings: Ragged, counts: I64) -> None:
         with self._lock:
-            numbers = self._table.add(strings)
-            if len(self._table) > len(self._counts):
-                self._counts = np.concatenate([self._counts, np.zeros(len(self._table), np.int64)])
+            numbers = self.table.add(strings)
+            if len(self.table) > len(self._counts):
+                self._counts = np.concatenate([self._counts, np.zeros(len(self.table), np.int64)])
             np.add.at(self._counts, numbers.astype(np.intp), counts)
             if 0 < len(numbers) <= self._room:
                 self._remembered[digest_of(strings)] = numbers
@@ -90,16 +90,12 @@ class Tally:
 
     def find(self, strings: Ragged) -> I32:
         numbers = self._remembered.pop(digest_of(strings), None) if self._remembered else None
-        return self._table.find(strings) if numbers is None else numbers
-
-    @property
-    def table(self) -> StringTable:
-        return self._table
+        return self.table.find(strings) if numbers is None else numbers
 
     @property
     def counts(self) -> I64:
         """For each string of the table. Some are zero."""
-        return self._counts[: len(self._table)]
+        return self._counts[: len(self.table)]
 
 
 @helper

@@ -63,9 +63,8 @@ def bucketed(
     """The words of `text`, where an unknown one becomes one of `buckets`, chosen by its MD5."""
 
     def bucket(word: str) -> str:
-        return buckets[
-            int.from_bytes(hashlib.md5(word.encode(), usedforsecurity=False).digest()) % len(buckets)
-        ]
+        digest = hashlib.md5(word.encode(), usedforsecurity=False).digest()
+        return buckets[int.from_bytes(digest) % len(buckets)]
 
     return [word if word in known else bucket(word) for word in split(text)]
 

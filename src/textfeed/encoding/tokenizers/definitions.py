@@ -93,9 +93,8 @@ class Definition:
 
     @property
     def _splits_like_bert(self) -> bool:
-        return _kinds(self._splitters) == ["BertPreTokenizer"] and _kinds(self._normalizers) == [
-            "BertNormalizer"
-        ]
+        kinds = _kinds(self._normalizers), _kinds(self._splitters)
+        return kinds == (["BertNormalizer"], ["BertPreTokenizer"])
 
     @property
     def is_plain_bert(self) -> bool:
@@ -163,9 +162,8 @@ class Definition:
         rule.between(LETTERS + DIGITS, PUNCTUATION + _WHITESPACE)
         if pattern == _GPT2:
             rule.between(GRAPHIC, _WHITESPACE).between(b"\n", GRAPHIC, if_solid=True)
-            rule.between(DIGITS + PUNCTUATION.replace(b"'", b""), LETTERS).between(
-                LETTERS + PUNCTUATION, DIGITS
-            )
+            rule.between(DIGITS + PUNCTUATION.replace(b"'", b""), LETTERS)
+            rule.between(LETTERS + PUNCTUATION, DIGITS)
         return rule
 
     def _word_rule(self) -> CutRule | None:

@@ -56,14 +56,17 @@ class HuggingFace(Pretrained):
         return Engine(self.name, self.definition, split_specials=self._splits_specials, added=_SEPARATOR)
 
     @cached_property
+    def _separator_id(self) -> int:
+        return int(self._joining.tokenizer.token_to_id(_SEPARATOR))
+
+    @cached_property
     def _plain(self) -> Engine:
         return Engine(self.name, self.definition, split_specials=self._splits_specials)
 
     @cached_property
     def _naming(self) -> Any:
         """For decoding and look-ups: the tokenizer already loaded, unless its separator shadows an id."""
-        tokenizer = self._joining.tokenizer
-        return tokenizer if tokenizer.token_to_id(_SEPARATOR) >= self.facts.size else self._plain.tokenizer
+        return (self._joining if self._separator_id >= self.facts.size else self._plain).tokenizer
 
     @cached_property
     def _shortcut(self) -> Shortcut | None:
@@ -81,8 +84,7 @@ class HuggingFace(Pretrained):
     @cached_property
     def pair_template(self) -> PairTemplate:
         ids, types = self._joining.pair(_SEPARATOR, _SEPARATOR)
-        separator_id = self._joining.tokenizer.token_to_id(_SEPARATOR)
-        first, second = (place for place, each in enumerate(ids) if each == separator_id)
+        first, second = (place for place, each in enumerate(ids) if each == self._separator_id)
         return PairTemplate(ids[:first], ids[first + 1 : second], ids[second + 1 :], types)
 
     @property
@@ -112,10 +114,7 @@ class HuggingFace(Pretrained):
 
     def _encode_part(self, texts: Ragged) -> Ragged:
         if not self._parsed.marks_first_word:
-            engine = self._joining
-            rows = split_after(
-                engine.ids(joined(texts, _SEPARATOR)), engine.tokenizer.token_to_id(_SEPARATOR)
-            )
+            rows = split_after(self._joining.ids(joined(texts, _SEPARATOR)), self._separator_id)
             if len(rows) == len(texts):  # Else a text had the separator in it.
                 return rows
         return Ragged.of_ids([self._plain.ids(text).tolist() for text in texts.decode()])
@@ -144,11 +143,11 @@ class HuggingFace(Pretrained):
             start, end = [], []
         return {"target start": start, "target end": end}
 
-    def _find_facts(self) -> Facts:
+    @cached_property
+    def facts(self) -> Facts:
         engine, parsed = self._joining, self._parsed
         around = engine.ids(_SEPARATOR, template=True).tolist()
-        separator_id = engine.tokenizer.token_to_id(_SEPARATOR)
-        middle = around.index(separator_id)
+        middle = around.index(self._separator_id)
         roles = {"start": around[:middle], "end": around[middle + 1 :]}
         for role, usual in _USUAL_TOKENS.items():
             roles[role] = self._first_of(self.config.get(f"{role}_token"), parsed.named_token(role), *usual)
@@ -157,7 +156,7 @@ class HuggingFace(Pretrained):
             self.config.get("eos_token"), self.config.get("ending"), *_USUAL_ENDINGS
         )
         roles |= self._target_roles(roles["start"], roles["end"])
-        added = engine.added_ids - {separator_id}
+        added = engine.added_ids - {self._separator_id}
         return Facts(max(parsed.largest_id, *added, *around[:middle], *roles["end"], 0) + 1, roles)
 
     def _options(self) -> dict[str, Any]:

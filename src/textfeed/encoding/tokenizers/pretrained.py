@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
+import re
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,15 @@ from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.ragged import Ragged
 from textfeed.encoding.strings.cutting import CutRule
 from textfeed.encoding.tokenizers.pairs import PairTemplate
-from textfeed.encoding.tokenizers.word_starts import word_starts
 from textfeed.encoding.vocab import Vocab
 
+# Where only a space marks a word, punctuation and ideographs count as words of their own, as for BERT.
+_AFTER_SPACE_MARK = r"▁|[^\w\u0300-\u036f\u0900-\u0eff]|[\u3400-\u9fff]"
+# Byte-level vocabularies write white space from U+0100 on, and an ideograph's first byte as ä to é.
+_BYTE_LEVEL = r"[\u0100-\u0120!-/:-@\[-`{-~ä-é]"
 
-@dataclasses.dataclass(frozen=True)
-class Facts:
+
+class Facts(NamedTuple):
     """What a loader needs to know. It is stored with the ids, so that a cache hit loads no tokenizer."""
 
     size: int
@@ -54,8 +57,9 @@ class Pretrained(ABC):
     @abstractmethod
     def _tokens(self) -> list[str]: ...
 
+    @cached_property
     @abstractmethod
-    def _find_facts(self) -> Facts: ...
+    def facts(self) -> Facts: ...
 
     @abstractmethod
     def _options(self) -> dict[str, Any]:
@@ -76,7 +80,13 @@ class Pretrained(ABC):
 
     @cached_property
     def word_starts(self) -> NDArray[np.bool_]:
-        starts = word_starts(self.vocab.tokens, *self.marking)
+        """For each id, whether it begins a word, judged by how the vocabulary marks its pieces."""
+        prefix, is_byte_level = self.marking
+        if prefix:
+            starts = np.array([not token.startswith(prefix) for token in self.vocab], bool)
+        else:
+            begins = re.compile(_BYTE_LEVEL if is_byte_level else _AFTER_SPACE_MARK).match
+            starts = np.array([bool(begins(token)) for token in self.vocab], bool)
         starts[list(self.special_ids)] = True
         return starts
 
@@ -95,10 +105,6 @@ class Pretrained(ABC):
         return bool(upper == lower)
 
     @cached_property
-    def facts(self) -> Facts:
-        return self._find_facts()
-
-    @cached_property
     def vocab(self) -> Vocab:
         tokens, roles = self._tokens(), self.facts.roles
         pad, unk = (tokens[roles[role][0]] if roles[role] else None for role in ("pad", "unk"))
@@ -109,7 +115,7 @@ class Pretrained(ABC):
 
     def export(self) -> tuple[dict[str, Any], bytes]:
         settings = {"kind": self.kind, "name": self.name, "config": self.config}
-        return settings | {"facts": dataclasses.asdict(self.facts)}, self.definition
+        return settings | {"facts": self.facts._asdict()}, self.definition
 
     @classmethod
     def restore(cls, settings: dict[str, Any], definition: bytes) -> Self:

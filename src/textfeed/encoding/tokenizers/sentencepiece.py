@@ -43,7 +43,8 @@ class SentencePiece(Pretrained):
     def _tokens(self) -> list[str]:
         return list(self._model.id_to_piece(list(range(len(self._model)))))
 
-    def _find_facts(self) -> Facts:
+    @cached_property
+    def facts(self) -> Facts:
         model = self._model
         ids = {"pad": model.pad_id(), "unk": model.unk_id(), "eos": model.eos_id()}
         ids["ending"] = ids["eos"]

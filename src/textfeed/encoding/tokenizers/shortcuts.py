@@ -66,15 +66,11 @@ class _BareWordPiece(Shortcut):
 
 def _unchanged_letters(parsed: Definition) -> str:
     """Only letters of Unicode 3.2, on which the tables of Python and of every library agree."""
-    letters = [
+    return "".join(
         each
         for each in map(chr, _ALPHABETS)
         if unicodedata.ucd_3_2_0.category(each) in ("Lu", "Ll", "Lo", "Lm")
-    ]
-    return "".join(
-        each
-        for each in letters
-        if not (parsed.lowers and each.lower() != each)
+        and not (parsed.lowers and each.lower() != each)
         and not (parsed.strips_accents and unicodedata.normalize("NFD", each) != each)
     )
 

@@ -44,10 +44,9 @@ def _number_mixed(column: pa.Array, of_texts: Numbering, of_tokens: Numbering) -
     parts, rows_of_parts = [], []
     for index, code in enumerate(column.type.type_codes):
         rows = np.flatnonzero(kinds == code)
+        cells = column.field(index).take(column.offsets.take(rows))
         try:
-            parts.append(
-                number_column(column.field(index).take(column.offsets.take(rows)), of_texts, of_tokens)
-            )
+            parts.append(number_column(cells, of_texts, of_tokens))
         except RowError as error:
             raise RowError(int(rows[error.row]), error.cause) from None
         rows_of_parts.append(rows)
