@@ -69,3 +69,9 @@ def test_nothing_of_tfds_is_imported(tmp_path):
         "assert 'textfeed.tfds' not in sys.modules"
     )
     assert subprocess.call([sys.executable, "-c", code, tmp_path]) == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"split": "train"}])
+def test_a_config_as_the_second_argument_is_pointed_to_the_name(options):
+    with pytest.raises(textfeed.UsageError, match="as in 'glue/mrpc'"):
+        textfeed.load("glue", "mrpc", download=False, **options)

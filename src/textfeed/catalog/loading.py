@@ -11,9 +11,9 @@ from textfeed._base.trees import WITH_LISTS, map_leaves
 from textfeed.catalog.downloads import NotDownloadedError
 from textfeed.catalog.entry import UnknownDatasetError
 from textfeed.catalog.prepared import DEFAULT_BUILD, prepare
-from textfeed.catalog.registry import resolve
+from textfeed.catalog.registry import entries, resolve
 from textfeed.catalog.split_grammar import SplitSpec
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, show
 from textfeed.storage.options import Build
 
 _Arguments = ParamSpec("_Arguments")
@@ -35,11 +35,18 @@ _TFDS_ARGUMENTS = {
 }
 
 
-def _pointing_to_tfds(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Sends calls that were meant for `tfds.load` there, without adding its arguments to the signature."""
+def _config_as_split(name: Any, config: Any) -> UsageError:
+    joined = show(f"{name}/{config}")
+    return UsageError(f"the second argument of load is the split; a config goes in the name, as in {joined}")
+
+
+def _explaining_other_habits(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Explains calls in the style of TFDS or `datasets`, without adding their arguments to the signature."""
 
     @functools.wraps(function)
     def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        if len(arguments) == 2 and "split" in keywords:
+            raise _config_as_split(*arguments)
         for name in keywords:
             if advice := _TFDS_ARGUMENTS.get(name):
                 raise UsageError(
@@ -54,7 +61,7 @@ def _pointing_to_tfds(function: Callable[_Arguments, _Result]) -> Callable[_Argu
     return checked
 
 
-@_pointing_to_tfds
+@_explaining_other_habits
 def load(
     name: str,
     split: SplitSpec | Sequence[Any] | Mapping[Any, Any] | None = None,
@@ -76,7 +83,8 @@ def load(
         name: `name[/config][:version]` for a dataset of the catalog or one that you have registered, such
             as `"glue/cola"`, or `owner/name[/config][@revision]` for a repository on the Hub.
         split: A split string such as `"train"` or `"train[:10%]+test"`, a part from `catalog.even_splits`,
-            or a list or dict of these. By default, every split.
+            or a list or dict of these. By default, every split, except any whose files are missing from
+            `manual_dir`.
         data_dir: The folder below which downloads and rows are kept. By default `TFDS_DATA_DIR` if that is
             set, else textfeed's cache.
         manual_dir: A folder with your own copy of the downloads, packed or unpacked. Nothing is then
@@ -105,8 +113,11 @@ def load(
         train = train.encode(sentence=textfeed.Text("basic_english"), label=textfeed.Label())
         ```
     """
+    entry = resolve(name, download=download)
+    if any(split == each.config for each in entries(entry.name) if each.config) and split not in entry.splits:
+        raise _config_as_split(entry.name, split)
     prepared = prepare(
-        resolve(name, download=download),
+        entry,
         data_dir=data_dir,
         manual_dir=manual_dir,
         download=download,
