@@ -150,13 +150,20 @@ def writing(path: Place, *, durable: bool = True) -> Iterator[IO[bytes]]:
         temporary.unlink(missing_ok=True)
 
 
-def write_whole(path: Place, content: Any, *, durable: bool = True) -> None:
+def write_whole(path: Place, content: Any) -> None:
     """Write bytes so that a reader sees the old file or the new one, never a part."""
     if isinstance(path, Remote):
         path.write_bytes(content)
         return
     try:
-        with writing(path, durable=durable) as file:
+        with writing(path) as file:
             file.write(content)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def write_note(path: Path, content: bytes) -> None:
+    """Atomically write a small file that can be made again, so it is not synced. Makes its folders."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path, durable=False) as file:
+        file.write(content)

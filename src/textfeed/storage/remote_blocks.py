@@ -18,7 +18,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from textfeed._base.files import MACHINE, home, locked, write_whole
+from textfeed._base.files import MACHINE, home, locked, write_note
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.remote import Remote
 from textfeed._base.threads import side_by_side
@@ -71,10 +71,7 @@ class _CachingFetcher(Fetcher):
     def open(self, record: FileRecord) -> CheckedFile:
         with _using_cache():
             if not (self._copies / NAME_FILE).exists():
-                self._copies.mkdir(parents=True, exist_ok=True)
-                write_whole(
-                    self._copies / NAME_FILE, str(self.folder).encode(errors="replace"), durable=False
-                )
+                write_note(self._copies / NAME_FILE, str(self.folder).encode(errors="replace"))
             name = f"{MACHINE}-{digest_json([record.size, record.checksums])}"
             file = _Copied(self, record, self._copies / name)
         self._opened.append(weakref.ref(file))

@@ -7,12 +7,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from textfeed._base.files import home, write_whole
+from textfeed._base.files import home, write_note
 from textfeed._base.threads import side_by_side
 
 FilePath = str | os.PathLike[str]
@@ -100,7 +99,8 @@ def remembered(key: Any, compute: Callable[[], str], is_lasting: Callable[[], bo
             return known
     digest = compute()
     if is_lasting():
-        _note_down(note, digest)
+        with contextlib.suppress(OSError):  # A read-only cache still serves hits.
+            write_note(note, digest.encode())
     return digest
 
 
@@ -108,9 +108,3 @@ def _is_settled(ctime_ns: int) -> bool:
     """Whether the file system's clock has moved on, so that a further write would change the stamp."""
     counts_whole_seconds = ctime_ns % 10**9 == 0
     return time.time_ns() - ctime_ns > (2_000_000_000 if counts_whole_seconds else 50_000_000)
-
-
-def _note_down(note: Path, digest: str) -> None:
-    with contextlib.suppress(OSError):  # A read-only cache still serves hits.
-        note.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(note, digest.encode(), durable=False)

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed._base.extras import require_tested
-from textfeed._base.files import user_cache, write_whole
+from textfeed._base.files import user_cache, write_note
 from textfeed._base.identity.bytecode import definition, with_nested
 from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.identity.origins import version_of
@@ -170,10 +170,7 @@ def _read_cached(symbol: str) -> bytes | None:
 def _write_cached(symbol: str, object_code: bytes) -> None:
     for folder in _folders():
         with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            write_whole(
-                folder / f"{symbol}.o", digest_bytes(object_code).encode() + object_code, durable=False
-            )
+            write_note(folder / f"{symbol}.o", digest_bytes(object_code).encode() + object_code)
             return
 
 

@@ -17,7 +17,7 @@ import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from textfeed._base.files import Place, write_whole
+from textfeed._base.files import Place, write_note
 from textfeed._base.identity.differences import DIGEST, differences
 from textfeed._base.identity.digests import digest_json
 from textfeed.errors import TextfeedError
@@ -39,11 +39,8 @@ class Cache(NamedTuple):
 
     def entries(self) -> list[Entry]:
         """The most recently used first."""
-        found = [
-            Entry(self.root, path.name)
-            for path in self.root.glob(f"{DATASETS}/*")
-            if DIGEST.fullmatch(path.name)
-        ]
+        keys = (path.name for path in self.root.glob(f"{DATASETS}/*"))
+        found = [Entry(self.root, key) for key in keys if DIGEST.fullmatch(key)]
         return sorted(found, key=lambda entry: entry.last_used, reverse=True)
 
 
@@ -112,11 +109,9 @@ class Entry(NamedTuple):
             with contextlib.suppress(OSError, TextfeedError), self.lock(wait=False):
                 path = self.folder / FILE_NAME
                 tidy(self.folder, Manifest.parse(path.read_bytes(), path))
-        notes = {self._name_file: name, self._latest_file(name, recipe): json.dumps(recipe)}
         with contextlib.suppress(OSError):  # A read-only cache still serves hits.
-            for path, note in notes.items():
-                path.parent.mkdir(exist_ok=True)
-                write_whole(path, note.encode(errors="replace"), durable=False)
+            write_note(self._name_file, name.encode(errors="replace"))
+            write_note(self._latest_file(name, recipe), json.dumps(recipe).encode())
 
     def explain_miss(self, name: str, recipe: dict[str, Any]) -> list[str]:
         if self.folder.exists():
