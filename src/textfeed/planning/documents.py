@@ -186,10 +186,8 @@ def _walk(
             end = _gathered(borders, in_sentences, unit, stop, target)
             can_part = end - unit > 1
             border = unit + 1 + random_below(key, _BORDER, end - unit - 1) if kind != _SINGLE else end
-            first, first_end = (
-                _token_at(borders, in_sentences, unit),
-                _token_at(borders, in_sentences, border),
-            )
+            first = _token_at(borders, in_sentences, unit)
+            first_end = _token_at(borders, in_sentences, border)
             second, second_end = first_end, _token_at(borders, in_sentences, end)
             label, begin, unit = 0 if kind == _SINGLE else random_below(key, _COIN, 2), unit, end
             if kind == _NEXT_SENTENCE and (label or not can_part):
@@ -198,14 +196,13 @@ def _walk(
                 start, other_stop = first_units[other], first_units[other + 1]
                 start += random_below(key, _OTHER_START, other_stop - start)
                 # The other document may be this one again, or its continuation past the row limit.
+                # Then draw from this document's text before `begin` or from `later` on.
                 own, apart = first_units[document], addresses[other] - addresses[document]
                 is_next = in_sentences and apart + start - first_units[other] == border - own
                 if version > 1 and (apart == 0 or is_next):
                     later = min(border + 1, stop) if in_sentences else end
-                    start, other_stop = (
-                        own + random_below(key, _OTHER_START, begin - own + stop - later),
-                        begin,
-                    )
+                    start = own + random_below(key, _OTHER_START, begin - own + stop - later)
+                    other_stop = begin
                     if start >= begin:
                         start, other_stop = start - begin + later, stop
                     if start == stop:  # No other text exists, so the two halves are swapped.
@@ -213,10 +210,8 @@ def _walk(
                         if can_part:
                             first, first_end = second, second_end
                 end = _gathered(borders, in_sentences, start, other_stop, target - (first_end - first))
-                second, second_end = (
-                    _token_at(borders, in_sentences, start),
-                    _token_at(borders, in_sentences, end),
-                )
+                second = _token_at(borders, in_sentences, start)
+                second_end = _token_at(borders, in_sentences, end)
             elif kind == _SENTENCE_ORDER:
                 if second_end - first < 2:
                     continue
@@ -226,11 +221,8 @@ def _walk(
                     first, first_end, second, second_end = second, second_end, first, first_end
             if made < capacity:
                 at = made * _FIELDS
-                out[at + _DOCUMENT], out[at + _LABEL], out[at + _KEY] = (
-                    document,
-                    label,
-                    random_bits(key, _MASKS),
-                )
+                out[at + _DOCUMENT], out[at + _LABEL] = document, label
+                out[at + _KEY] = random_bits(key, _MASKS)
                 out[at + _FIRST], out[at + _FIRST_END] = first, first_end
                 out[at + _SECOND], out[at + _SECOND_END] = second, second_end
             made += 1

@@ -48,12 +48,11 @@ class Order:
         while start < stop:
             lap, first = divmod(start, self.size)
             count = min(len(taken) - lap * self.size, self.size)
-            positions = self._shuffled(
-                count, key_for(self._key, epoch, lap), first, min(first + stop - start, count)
-            )
-            parts.append(
-                positions if count == self.size else self._in_cycle((taken.start + positions) % self.size)
-            )
+            key = key_for(self._key, epoch, lap)
+            positions = self._shuffled(count, key, first, min(first + stop - start, count))
+            if count < self.size:  # A whole lap has every row, so its place in the cycle does not matter.
+                positions = self._in_cycle((taken.start + positions) % self.size)
+            parts.append(positions)
             start += len(positions)
         return np.concatenate(parts)
 

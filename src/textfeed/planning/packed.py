@@ -93,9 +93,8 @@ class Packed(Layout):
         begins = np.maximum(borders[chosen], firsts)
         lengths = np.minimum(borders[chosen + 1], stops) - begins
         spans = Examples(examples.sources[chosen], examples.rows[chosen], lengths[None])
-        return self._window(
-            spans, begins - borders[chosen], begins - firsts, offsets_from(counts), rows, following
-        )
+        starts, places = begins - borders[chosen], begins - firsts
+        return self._window(spans, starts, places, offsets_from(counts), rows, following)
 
 
 class Concatenated(Packed):
@@ -170,13 +169,13 @@ class Lanes(Packed):
     _known_index: tuple[int, TokenIndex] | None = None
 
     def _index(self, epoch: int) -> TokenIndex:
-        known, stream = self._known_index, self.stream
+        def lengths_between(start: int, stop: int) -> I64:
+            return self.stream.read_source(epoch, 0, range(start, stop)).lengths
+
+        known = self._known_index
         if known is None or known[0] != epoch:
-            size = stream.remaining(epoch, stream.start)
-            index = TokenIndex(
-                size, lambda start, stop: stream.read_source(epoch, 0, range(start, stop)).lengths
-            )
-            known = self._known_index = epoch, index
+            size = self.stream.remaining(epoch, self.stream.start)
+            known = self._known_index = epoch, TokenIndex(size, lengths_between)
         return known[1]
 
     def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:

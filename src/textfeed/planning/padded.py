@@ -58,15 +58,15 @@ class Padded(Layout):
     def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts, Cursor | None]:
         rows = self.batching.rows
         count = max(WINDOW_ROWS // rows, MIN_WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
-        if self._split_at:
-            cut = partial(split_long, width=self._split_at, may_split=self._may_split)
-            spans, cuts, following = self._read_cuts(epoch, cursor, count, rows or 1, cut)
-            if self.batching.shuffle and self.batching.version > 1 and cuts.starts.any():
-                spans, cuts = self._mixed(epoch, cursor, spans, cuts)
-            return spans, cuts, following
-        spans, following = self._read(epoch, cursor, count)
-        zeros = np.zeros(len(spans), np.int64)
-        return spans, Cuts(zeros, zeros, zeros), following
+        if not self._split_at:
+            spans, following = self._read(epoch, cursor, count)
+            zeros = np.zeros(len(spans), np.int64)
+            return spans, Cuts(zeros, zeros, zeros), following
+        cut = partial(split_long, width=self._split_at, may_split=self._may_split)
+        spans, cuts, following = self._read_cuts(epoch, cursor, count, rows or 1, cut)
+        if self.batching.shuffle and self.batching.version > 1 and cuts.starts.any():
+            spans, cuts = self._mixed(epoch, cursor, spans, cuts)
+        return spans, cuts, following
 
     def window(self, epoch: int, cursor: Cursor, division: Division) -> Window:
         rows = self.batching.rows
@@ -81,11 +81,8 @@ class Padded(Layout):
             for ranks, used in (*division.earlier, (division.ranks, 0)):
                 order, batches = self._by_tokens(spans, widths, np.sort(order), ranks, key)
                 order = order[batches[used] :]
-        longest = (
-            np.maximum.reduceat(widths.take(order, axis=1), batches[:-1], axis=1)
-            if len(order)
-            else widths[:, :0]
-        )
+        ordered = widths.take(order, axis=1)
+        longest = np.maximum.reduceat(ordered, batches[:-1], axis=1) if len(order) else ordered
         sequences = np.arange(len(order) + 1)
         starts, notes = cuts.starts[order], None if cuts.notes is None else cuts.notes[order]
         places = np.zeros_like(order)
@@ -94,12 +91,8 @@ class Padded(Layout):
     def _padded_lengths(self, spans: Examples) -> I64:
         lengths = np.maximum(spans.lengths, 1)
         if allowed := self.batching.bucket_lengths:
-            refuse_longer(
-                spans,
-                lengths.max(axis=0),
-                allowed[-1],
-                f"the longest bucket is {allowed[-1]:,}. {self._advice}",
-            )
+            advice = f"the longest bucket is {allowed[-1]:,}. {self._advice}"
+            refuse_longer(spans, lengths.max(axis=0), allowed[-1], advice)
         return self.batching.padded(lengths)
 
     def _by_rows(self, widths: I64, rows: int, key: int) -> tuple[I64, I64]:
@@ -123,12 +116,11 @@ class Padded(Layout):
             order = order[_by_length(widths[:, order], ranks * int(budget // costs.mean()))]
         batches, longest = np.empty(len(order) + 1, np.int64), np.empty(len(widths), np.int64)
         ordered = np.ascontiguousarray(widths[:, order].T)
-        batches = batches[
-            : _fill_budget(ordered, len(order), len(widths), budget, ranks, longest, batches) + 1
-        ]
+        count = _fill_budget(ordered, len(order), len(widths), budget, ranks, longest, batches)
+        batches = batches[: count + 1]
         if not (self.batching.bucket and self.batching.shuffle):
             return order, batches
-        shuffled = permutation(len(batches) - 1, key)
+        shuffled = permutation(count, key)
         sizes = np.diff(batches)[shuffled]
         return order[ranges(batches[shuffled], sizes)], offsets_from(sizes)
 

@@ -54,9 +54,8 @@ class Examples:
 
     @classmethod
     def concat(cls, parts: Sequence[Examples]) -> Examples:
-        sources, rows = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("sources", "rows")
-        )
+        sources = np.concatenate([part.sources for part in parts])
+        rows = np.concatenate([part.rows for part in parts])
         return cls(sources, rows, np.concatenate([part.lengths for part in parts], axis=1))
 
 
@@ -79,12 +78,9 @@ class Stream:
 
     @property
     def mean_length(self) -> float:
-        rows = [share / (order.mean_length + 1 if self._by_tokens else 1) for order, share in self._sources]
+        sources = zip(self.orders, self._shares, strict=True)
+        rows = [share / (order.mean_length + 1 if self._by_tokens else 1) for order, share in sources]
         return float(np.average([order.mean_length for order in self.orders], weights=np.array(rows, float)))
-
-    @property
-    def _sources(self) -> list[tuple[Order, Fraction]]:
-        return list(zip(self.orders, self._shares, strict=True))
 
     @cached_property
     def _sizes(self) -> list[int]:
@@ -110,40 +106,39 @@ class Stream:
             taken[min(range(len(due)), key=lambda source: (step * due[source], step * source))] += step
         return taken
 
+    def _rows_before(self, epoch: int) -> list[int]:
+        taken = zip(self.orders, self._taken_before(epoch), strict=True)
+        return [order.cycle_tokens.position_at(units) if self._by_tokens else units for order, units in taken]
+
     def _epoch_ranges(self, epoch: int) -> list[range]:
         """The range of each source's cyclic order that an epoch takes."""
         known = self._known_ranges
         if known is None or known[0] != epoch:
-            ranges = []
-            for order, *ends in zip(
-                self.orders, self._taken_before(epoch), self._taken_before(epoch + 1), strict=True
-            ):
-                ranges.append(
-                    range(*(map(order.cycle_tokens.position_at, ends) if self._by_tokens else ends))
-                )
+            ranges = list(map(range, self._rows_before(epoch), self._rows_before(epoch + 1)))
             known = self._known_ranges = epoch, ranges
         return known[1]
 
-    def remaining(self, epoch: int, cursor: Cursor) -> int:
-        left = [
-            len(whole) - taken for whole, taken in zip(self._epoch_ranges(epoch), cursor.rows, strict=True)
-        ]
-        if min(left) < 0:
+    def _left(self, epoch: int, cursor: Cursor) -> list[range]:
+        """For each source, the positions in the epoch that the cursor has not passed."""
+        ranges = self._epoch_ranges(epoch)
+        left = [range(taken, len(whole)) for taken, whole in zip(cursor.rows, ranges, strict=True)]
+        if any(positions.start > positions.stop for positions in left):
             raise UsageError("the state is damaged: it lies beyond its epoch")
-        return sum(left)
+        return left
+
+    def remaining(self, epoch: int, cursor: Cursor) -> int:
+        return sum(map(len, self._left(epoch, cursor)))
 
     def read(self, epoch: int, cursor: Cursor, count: int) -> Examples:
         """The next `count` examples, which must remain."""
-        left = [
-            range(taken, len(whole))
-            for whole, taken in zip(self._epoch_ranges(epoch), cursor.rows, strict=True)
-        ]
+        left = self._left(epoch, cursor)
         if len(left) == 1:
             return self.read_source(epoch, 0, left[0][:count])
+        # Read each source's expected share and an eighth more. If one runs short, read twice as much of it.
         wanted = [len(positions) * count * 9 // (8 * max(sum(map(len, left)), 1)) + 8 for positions in left]
         while True:
             parts = [
-                self.read_source(epoch, source, left[source][: wanted[source]]) for source in range(len(left))
+                self.read_source(epoch, source, rest[: wanted[source]]) for source, rest in enumerate(left)
             ]
             due = [self._due(source, part, cursor) for source, part in enumerate(parts)]
             # The merge is final only up to the last row that was read from an unfinished source.
@@ -156,10 +151,9 @@ class Stream:
             wanted[int(np.argmin(ends))] *= 2
 
     def read_source(self, epoch: int, source: int, positions: range) -> Examples:
-        rows = self.orders[source].rows(
-            epoch, self._epoch_ranges(epoch)[source], positions.start, positions.stop
-        )
-        return Examples(np.full(len(rows), source), rows, self.orders[source].measure(rows))
+        order, taken = self.orders[source], self._epoch_ranges(epoch)[source]
+        rows = order.rows(epoch, taken, positions.start, positions.stop)
+        return Examples(np.full(len(rows), source), rows, order.measure(rows))
 
     def _units(self, examples: Examples) -> I64:
         return examples.lengths.sum(axis=0) if self._by_tokens else np.ones(len(examples), np.int64)

@@ -73,9 +73,8 @@ class Batching:
         if lengths and multiple != 1:
             raise UsageError("a list in bucket= already fixes the padded lengths, so pad_to_multiple= cannot")
         multiple = check_length("pad_to_multiple", multiple)
-        return cls(
-            shuffle, bucket is True or bool(lengths), tuple(sorted(lengths)), multiple, bool(drop_last)
-        )
+        is_bucketed = bucket is True or bool(lengths)
+        return cls(shuffle, is_bucketed, tuple(sorted(lengths)), multiple, bool(drop_last))
 
     def sized(self, in_tokens: bool, size: int, ranks: int) -> Batching:
         rows, tokens = (None, size) if in_tokens else (size, None)
