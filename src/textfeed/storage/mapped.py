@@ -77,9 +77,7 @@ class Mapped:
     """Shards are opened, and their blocks verified, when first needed. Threads may race to do either."""
 
     def __init__(self, folder: Place, manifest: Manifest, fetcher: Fetcher | None = None) -> None:
-        self._open: Callable[[FileRecord], CheckedFile] = (
-            fetcher.open if fetcher else partial(CheckedFile, folder)
-        )
+        self._open = fetcher.open if fetcher else partial(CheckedFile, folder)
         self._fetcher = fetcher
         self._manifest = manifest
         self.files: dict[int, CheckedFile] = {}
@@ -151,21 +149,17 @@ class Mapped:
         """The addresses of a column's offsets and values, and the number of values. All are checked."""
         file, column = self.file(shard), self._manifest.numbers[name]
         batch, kind = file.unverified_batch, pa.from_numpy_dtype(np.dtype(column.dtype))
-        if name not in batch.schema.names or batch[name].type != (
-            pa.large_list(kind) if column.is_list else kind
-        ):
+        expected = pa.large_list(kind) if column.is_list else kind
+        if name not in batch.schema.names or batch[name].type != expected:
             raise file.damaged(f"it has no column {name!r} of {column.dtype}")
         values = batch[name].values if column.is_list else batch[name]
         parts = batch[name].buffers()[1], values.buffers()[1]
-        addresses, sizes = zip(
-            *((part.address, part.size) if part else (0, 0) for part in parts), strict=True
-        )
+        addresses = [part.address if part else 0 for part in parts]
+        sizes = [part.size if part else 0 for part in parts]
         is_short = column.is_list and len(batch) and sizes[0] < 8 * (len(batch) + 1)
         if is_short or len(batch[name]) != len(batch) or not 0 <= len(values) * kind.byte_width <= sizes[1]:
             raise file.damaged(f"the column {name!r} is shorter than it says")
-        if any(
-            address and not 0 <= address - file.buffer.address < file.buffer.size for address in addresses
-        ):
+        if any(part and not 0 <= part.address - file.buffer.address < file.buffer.size for part in parts):
             raise file.damaged("it is compressed")
         return addresses[0] if column.is_list else 0, addresses[1], len(values)
 
@@ -173,9 +167,8 @@ class Mapped:
 @kernel
 def _copy_out(addresses: I64, offsets: I64, count: int, width: int, out: U8) -> int:
     for row in range(count):
-        copy_bytes(
-            address_of(out) + width * offsets[row], addresses[row], width * (offsets[row + 1] - offsets[row])
-        )
+        size = width * (offsets[row + 1] - offsets[row])
+        copy_bytes(address_of(out) + width * offsets[row], addresses[row], size)
     return 0
 
 

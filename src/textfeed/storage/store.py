@@ -34,9 +34,8 @@ _Result = TypeVar("_Result")
 MAX_MAPPED_SHARDS = 4096
 # Arrow's `take` imports pyarrow.compute, which costs more than slicing this many rows one by one.
 _SLICED_ROWS = 2048
-_file_identity = operator.attrgetter(
-    "st_dev", "st_ino", "st_mtime_ns"
-)  # A new file may get an old one's inode.
+# With the time, since a new file may get an old one's inode.
+_file_identity = operator.attrgetter("st_dev", "st_ino", "st_mtime_ns")
 
 
 class Store:
@@ -135,11 +134,8 @@ class Store:
     def _map_anew(self, *, in_memory: bool = False) -> Mapped:
         if not isinstance(folder := self.folder, Remote):
             return Mapped(folder, self.manifest)
-        return Mapped(
-            folder,
-            self.manifest,
-            Fetcher(folder) if in_memory else fetcher_for(folder, self._manifest_digest),
-        )
+        fetcher = Fetcher(folder) if in_memory else fetcher_for(folder, self._manifest_digest)
+        return Mapped(folder, self.manifest, fetcher)
 
     def _read(self, action: Callable[[Mapped], _Result]) -> _Result:
         """Results keep their own memory maps alive, so the store may drop its maps and start afresh."""
@@ -173,27 +169,20 @@ class Store:
             return table
         # No row of this part of a JSON file had the key.
         nulls = pa.nulls(self.manifest.shards[shard].rows)
-        return pa.Table.from_arrays(
-            [table[name] if name in table.column_names else nulls for name in columns], columns
-        )
-
-    def runs(self, rows: I64) -> Iterator[tuple[int, int, int]]:
-        """Split ascending rows by shard. Yields (shard, start, stop), where `rows[start:stop]` lie in it."""
-        borders = np.searchsorted(rows, self.first_rows)
-        for shard in np.flatnonzero(np.diff(borders)).tolist():
-            yield shard, int(borders[shard]), int(borders[shard + 1])
+        arrays = [table[name] if name in table.column_names else nulls for name in columns]
+        return pa.Table.from_arrays(arrays, columns)
 
     def take(self, rows: I64, columns: list[str]) -> pa.Table:
         is_ascending = bool((rows[1:] >= rows[:-1]).all())
         ascending = rows if is_ascending else np.sort(rows)
+        borders = np.searchsorted(ascending, self.first_rows)
 
-        def part(run: tuple[int, int, int]) -> pa.Table:
-            shard, start, stop = run
-            within, table = ascending[start:stop] - self.first_rows[shard], self.shard(shard, columns)
-            is_slice = bool((np.diff(within) == 1).all())
+        def part(shard: int) -> pa.Table:
+            within = ascending[borders[shard] : borders[shard + 1]] - self.first_rows[shard]
+            table, is_slice = self.shard(shard, columns), (np.diff(within) == 1).all()
             return table.slice(int(within[0]), len(within)) if is_slice else self._pick(table, within)
 
-        parts = self._mapped.each(part, list(self.runs(ascending)))
+        parts = self._mapped.each(part, np.flatnonzero(np.diff(borders)).tolist())
         table = concat_tables(parts or [self.shard(0, columns).slice(0, 0)])
         return table if is_ascending else self._pick(table, np.searchsorted(ascending, rows))
 

@@ -1,18 +1,10 @@
 """Says in words how two recipes, or two loaders' settings, differ."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 DIGEST = re.compile(r"[0-9a-f]{32,}")
-
-
-def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(value, Mapping):
-        for key, inner in value.items():
-            yield from leaves(inner, (*path, key))
-    else:
-        yield path, value
 
 
 def differences(before: Any, now: Any, path: tuple[str, ...] = ()) -> list[str]:

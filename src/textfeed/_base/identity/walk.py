@@ -120,20 +120,18 @@ class Walk(Digester):
 
     @property
     def reads_clock(self) -> bool:
+        if "time" in self.standard and self._attributes & _CLOCKS:
+            return True
         has_dates = "datetime" in self.standard or self.libraries
-        return bool(
-            ("time" in self.standard and self._attributes & _CLOCKS)
-            or (has_dates and self._attributes & _PRESENT)
-        )
+        return bool(has_dates and self._attributes & _PRESENT)
 
     def _digest_new(self, value: Any) -> str:
         kind, outer = type(value), self._is_in_library
         if kind is np.ndarray and value.dtype.kind not in "OVT":  # A shortcut: there may be one per word.
             self._record_module("numpy")
             return f"{value.dtype.str} {value.shape} {digest_bytes(value.ravel().view(np.uint8))}"
-        self._is_in_library = outer or (
-            kind.__module__ != "builtins" and version_of(kind.__module__) not in (None, PYTHON)
-        )
+        if not outer and kind.__module__ != "builtins":
+            self._is_in_library = version_of(kind.__module__) not in (None, PYTHON)
         try:
             return super()._digest_new(value)
         finally:
@@ -335,9 +333,8 @@ class Walk(Digester):
         if function is hash:
             self.parts["hash seed"] = digest_json(hash("text"))
         self.portable &= function is not hash and function not in _LOCAL_BUILTINS
-        if (
-            module == "time" and function.__name__ != "sleep"
-        ):  # `from time import ...` would bypass the hooks.
+        # `from time import ...` would bypass the hooks.
+        if module == "time" and function.__name__ != "sleep":
             self._attributes.add("time")
         if module is None and issubclass(type(owner), types.ModuleType):
             module = owner.__name__

@@ -104,6 +104,5 @@ def guard_in_worker(functions: Sequence[Any], warm_up: Callable[[], object] | No
     warm_up()  # What the functions load on first use must not count as a change.
     digested: Digested = {}
     walks = [Walk(each, digested) for each in functions]
-    return Guard(
-        Snapshot(functions, walks, digested, [memo for walk in walks for memo in walk.memos]), IOMonitor()
-    )
+    memos = [memo for walk in walks for memo in walk.memos]
+    return Guard(Snapshot(functions, walks, digested, memos), IOMonitor())

@@ -89,21 +89,20 @@ class IOMonitor:
 
     def add(self, reads: Reads) -> None:
         """Merge another process's reads. Conflicting digests become "", which always counts as changed."""
-        self.reads |= {
-            name: each if self.reads.get(name, each) == each else "" for name, each in reads.items()
-        }
+        for name, digest in reads.items():
+            self.reads[name] = digest if self.reads.get(name, digest) == digest else ""
 
     def record_read(self, kind: str, subject: str) -> None:
         if (name := f"{kind} {subject}") in self.reads or self._is_ignored(name) or _is_incidental():
             return
         _thread.monitor = None  # Computing the digest reads the file, which must not be recorded.
         try:
-            is_unrepeatable = kind == "file" and is_stream(subject)
-            self.reads.update({} if is_unrepeatable else {name: digest_of(name)})
+            if not (kind == "file" and is_stream(subject)):
+                self.reads[name] = digest_of(name)
+                return
         finally:
             _thread.monitor = self
-        if is_unrepeatable:
-            self.record_effect(f"reads {subject}")
+        self.record_effect(f"reads {subject}")
 
     def record_effect(self, effect: str) -> None:
         if (self.effect is None or self.blocks_effects) and not _is_incidental():
@@ -139,9 +138,8 @@ def _audit(event: str, details: tuple[Any, ...]) -> None:
             # unless the caller is the standard library (`glob`, `os.walk`), which uses only the names.
             caller = package_of(sys._getframe(1).f_globals.get("__name__"))
             is_detailed = event == "os.scandir" and caller not in sys.stdlib_module_names
-            monitor.record_read(
-                "file" if event == "open" else "entries" if is_detailed else "folder", str(path)
-            )
+            kind = "file" if event == "open" else "entries" if is_detailed else "folder"
+            monitor.record_read(kind, str(path))
     elif effect := _effect_of(event):
         monitor.record_effect(effect)
 

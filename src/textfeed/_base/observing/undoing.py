@@ -26,9 +26,8 @@ _SHORT = 32
 def global_rngs() -> dict[str, tuple[bytes, Undo]]:
     """The state of each global RNG, and a call that restores it."""
     numpys = np.random.get_state(legacy=False)
-    rngs: dict[str, tuple[bytes, Undo]] = {
-        "NumPy": (pickle.dumps(numpys), partial(np.random.set_state, numpys))
-    }
+    rngs: dict[str, tuple[bytes, Undo]] = {}
+    rngs["NumPy"] = pickle.dumps(numpys), partial(np.random.set_state, numpys)
     # Once TensorFlow has a seed, it draws each operation's seed from a `random.Random`.
     eager = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
     pythons: dict[str, Any] = {"random": random, "TensorFlow": getattr(eager, "_rng", None)}
@@ -46,9 +45,8 @@ def undos_for(walks: Sequence[Walk]) -> list[Undo]:
     """Calls that restore the present values. They miss compiled classes' inner state, so check afterwards."""
     reached = [value for walk in walks for value in walk.reached]
     undos = [undo for value in _with_parts(reached) for undo in _undos(value)]
-    return undos + [
-        partial(_reset_globals, names, _picked(names, used)) for names, used in _globals_of(reached)
-    ]
+    undos += [partial(_reset_globals, names, _picked(names, used)) for names, used in _globals_of(reached)]
+    return undos
 
 
 def quick_check(walks: Sequence[Walk]) -> Callable[[], bool] | None:
@@ -100,11 +98,8 @@ def _slots_of(value: Any) -> dict[str, Any]:
     if not hasattr(kind := type(value), "__slots__") or not is_users(kind.__module__):
         return {}
     members = (item for base in kind.__mro__ for item in vars(base).items())
-    return {
-        name: getattr(value, name, ABSENT)
-        for name, each in members
-        if type(each) is types.MemberDescriptorType
-    }
+    slots = [name for name, member in members if type(member) is types.MemberDescriptorType]
+    return {name: getattr(value, name, ABSENT) for name in slots}
 
 
 def _undos(value: Any) -> Iterator[Undo]:

@@ -70,9 +70,8 @@ class Watch:
         """Why the result cannot be cached, or None if no reason is known yet."""
         self.in_order = next((doubts[code] for code in doubts if code in self._watched), None)
         """Why the functions must be called on each row in turn, on the calling thread; or None."""
-        self._impurity = (
-            first_calls.effect
-        )  # The first effect or change of state, as a phrase that follows "it".
+        self._impurity = first_calls.effect
+        """The first effect or change of state, as a phrase that follows "it"; or None."""
         self._advice = _ADVICE
         self._is_ready = self._assumes_stateless = self._has_called = False
         self._undos: list[Undo] = []
@@ -120,9 +119,8 @@ class Watch:
         functions = [code.function for code in known]
         self._snapshot = Snapshot(functions, walks, self._first.digested, self._first.pure_memos)
         for walk in walks:
-            self._monitor.add(
-                named_files([*walk.reached, *walk.texts]) if walk.libraries - {"textfeed"} else {}
-            )
+            if walk.libraries - {"textfeed"}:
+                self._monitor.add(named_files([*walk.reached, *walk.texts]))
         if assume_stateless:
             self.in_order, self.guard = None, Guard(None, self._monitor)
             return
@@ -195,9 +193,8 @@ class Watch:
             return SpreadFunction(code.function, pack, processes)
         first = [argument for each, argument in itertools.islice(self._calls(), KEY_CALLS) if each is code]
         function = self.guard.for_distinct(code.function) if is_distinct else code.function
-        return SpreadFunction(
-            function, pack, processes, self.guard, partial(_guarded, self._apply, first, is_distinct)
-        )
+        make_worker_guard = partial(_guarded, self._apply, first, is_distinct)
+        return SpreadFunction(function, pack, processes, self.guard, make_worker_guard)
 
     def fall_back(self, reason: str, *, is_at_start: bool) -> None:
         """Switch to calls in order, and undo what those out of order have changed. No call may be running."""
@@ -247,11 +244,8 @@ class Watch:
 
     def accepts(self, evidence: Reads | None) -> bool:
         """Whether an earlier build's chunk, whose receipt has `evidence`, may replace the next calls."""
-        if (
-            evidence is None
-            or (self.in_order and (self._has_called or self._impurity))
-            or changed_in(evidence)
-        ):
+        cannot_skip = self.in_order and (self._has_called or self._impurity)
+        if evidence is None or cannot_skip or changed_in(evidence):
             return False
         if self.in_order:
             self._pending.clear()
@@ -286,9 +280,8 @@ class Watch:
 
 def _has_other_threads() -> bool:
     others = (each for each in threading.enumerate() if each is not threading.current_thread())
-    return any(
-        not each.daemon and not each.name.startswith(("textfeed", "ExecutorManager")) for each in others
-    )
+    ours = "textfeed", "ExecutorManager"  # The second is loky's.
+    return any(not each.daemon and not each.name.startswith(ours) for each in others)
 
 
 def _users_level() -> int:

@@ -45,28 +45,26 @@ def patiently(
     """Call `action`, and retry if the server asks for a wait or `is_transient` accepts the error."""
     import tenacity
 
+    def is_worth_retrying(error: BaseException) -> bool:
+        return is_transient(error) or _asked_wait(error) is not None
+
     def pause(state: Any) -> float:
         asked = _asked_wait(state.outcome.exception())
         return PAUSES[min(state.attempt_number, len(PAUSES)) - 1] if asked is None else asked
 
     def log_wait(state: Any) -> None:
         if (seconds := _asked_wait(error := state.outcome.exception())) is not None:
-            _log.warning(
-                "%s: waiting %.0f s, as the server asks (HTTP status %d)", shown, seconds, status_of(error)
-            )
+            message = "%s: waiting %.0f s, as the server asks (HTTP status %d)"
+            _log.warning(message, shown, seconds, status_of(error))
 
     def give_up(state: Any) -> NoReturn:
         if (seconds := _asked_wait(error := state.outcome.exception())) is None:
             raise error
-        status = status_of(error)
-        raise TransferError(
-            f"{shown} is refused for now (HTTP status {status}); try again in {seconds:,.0f} s"
-        )
+        refusal = f"{shown} is refused for now (HTTP status {status_of(error)})"
+        raise TransferError(f"{refusal}; try again in {seconds:,.0f} s")
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: is_transient(error) or _asked_wait(error) is not None
-        ),
+        retry=tenacity.retry_if_exception(is_worth_retrying),
         wait=pause,
         stop=lambda state: state.attempt_number > len(PAUSES) or state.upcoming_sleep > _LONGEST_WAIT,
         before_sleep=log_wait,

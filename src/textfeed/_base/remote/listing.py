@@ -33,10 +33,8 @@ def links(filesystem: Any, url: str) -> dict[str, bool]:
     page = f"{folder}/{mark}{query}"
     found = filesystem.ls(page, detail=False)
     within = (link.removeprefix(f"{page.rstrip('/')}/").removeprefix("./") for link in found)
-    names = filter(
-        None, (re.fullmatch(r"(?!\.\.?/?$|mailto:|javascript:)([^/?#]+)(/?)", link) for link in within)
-    )
-    return {name[1]: bool(name[2]) for name in names}
+    names = (re.fullmatch(r"(?!\.\.?/?$|mailto:|javascript:)([^/?#]+)(/?)", link) for link in within)
+    return {name[1]: bool(name[2]) for name in names if name}
 
 
 def whole_tree(filesystem: Any, root: str, depth: int | None) -> dict[str, dict[str, bool]] | None:

@@ -219,7 +219,7 @@ class Remote:
             attempt(self._shown, "written", stack.close, retry=False)
 
     def check_writable(self) -> None:
-        if self._connection.is_http:
+        if self.is_http:
             raise UsageError(f"{self} cannot be written: HTTP is for reading")
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -64,11 +63,19 @@ class ChunkWork(NamedTuple):
     chunk_bytes: int
 
     def run(self, step: Step, task: ChunkTask) -> Outcome:
-        chunk = task.input
-        if isinstance(chunk, FileRecord):
-            return self._produce(task, lambda: (self._from_draft(chunk), Notes(None, {})))[0]
-        outcome, table = self._produce(task, lambda: self._watching(step, chunk, task.is_first))
-        return outcome._replace(input_size=chunk.size, counts=self.job.count(table))
+        pending = None
+        if earlier := self._from_receipt(task):
+            record, table, notes = earlier
+        else:
+            table, notes = self._compute(step, task)
+            pending = PendingFile.write(self.folder / task.name, table)
+            record = pending.record
+        encoded = () if _is_draft(task.name) else self.job.features
+        numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
+        outcome = Outcome(record, pending, table.column_names, numbers, edges_of(table, numbers), notes)
+        if isinstance(task.input, FileRecord):
+            return outcome
+        return outcome._replace(input_size=task.input.size, counts=self.job.count(table))
 
     def commit(self, outcome: Outcome) -> Outcome:
         if outcome.pending is None:
@@ -81,8 +88,10 @@ class ChunkWork(NamedTuple):
             receipt.write_bytes(digest_bytes(content).encode() + b" " + content)
         return outcome._replace(pending=None)
 
-    def _watching(self, step: Step, chunk: Chunk, is_first: bool) -> _Computed:
-        table, notes = self._skipping(step, chunk, is_first)
+    def _compute(self, step: Step, task: ChunkTask) -> _Computed:
+        if isinstance(task.input, FileRecord):
+            return self._from_draft(task.input), Notes(None, {})
+        table, notes = self._skipping(step, task.input, task.is_first)
         if self.job.codes and self.job.watch:
             self.job.end_chunk()
             notes = notes._replace(evidence=self.job.watch.evidence())
@@ -115,18 +124,6 @@ class ChunkWork(NamedTuple):
         file = CheckedFile(self.folder, draft)
         file.verify()  # This build wrote it or has validated it, so the checksums are enough.
         return self.job.finish(pa.Table.from_batches([file.unverified_batch]))
-
-    def _produce(self, task: ChunkTask, compute: Callable[[], _Computed]) -> tuple[Outcome, pa.Table]:
-        pending = None
-        if earlier := self._from_receipt(task):
-            record, table, notes = earlier
-        else:
-            table, notes = compute()
-            pending = PendingFile.write(self.folder / task.name, table)
-            record = pending.record
-        encoded = () if _is_draft(task.name) else self.job.features
-        numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
-        return Outcome(record, pending, table.column_names, numbers, edges_of(table, numbers), notes), table
 
     def _from_receipt(self, task: ChunkTask) -> tuple[FileRecord, pa.Table, Notes] | None:
         if task.has_receipt:

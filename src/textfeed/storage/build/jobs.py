@@ -15,11 +15,11 @@ from textfeed.encoding import Feature
 from textfeed.encoding.feature import Drafter, Namings, tally_draft
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.word_cache.pipelines import marked_words
-from textfeed.errors import DataError, RowError, UsageError
+from textfeed.errors import DataError, UsageError
 from textfeed.reading import Source, match_column
 from textfeed.reading.skipping import first_rows
 from textfeed.reading.tables.class_names import namings_of
-from textfeed.storage.build.tokenizing import RowByRow, calls_in
+from textfeed.storage.build.tokenizing import RowByRow, calls_in, naming_column
 from textfeed.storage.format.manifest import by_feature
 
 if TYPE_CHECKING:
@@ -207,7 +207,7 @@ class Encode(Job):
         found = {}
         for name, code in self._user_code.items():
             if not code.is_known_pure:
-                with _naming_column(name):
+                with naming_column(name):
                     found[name] = code, self._new[name].cells_of(*_given(table, name))
         return found
 
@@ -247,7 +247,7 @@ class Encode(Job):
         for (feature, columns), draft in zip(self._groups, drafters, strict=True):
             for name in columns:
                 place = _column(table, name)[0]
-                with _naming_column(name):
+                with naming_column(name):
                     column = words[name] if name in words else feature.cells_of(*_given(table, name))
                     if beside := [_column(given, other)[1] for other in feature.other_columns]:
                         column = pa.StructArray.from_arrays([column, *beside], [name, *feature.other_columns])
@@ -260,11 +260,10 @@ class Encode(Job):
                                 f"the column {companion!r} would be hidden by one that goes with {name!r}"
                             )
                         table = table.append_column(companion, values)
-                table = (
-                    table.append_column(name, encoded)
-                    if place is None
-                    else table.set_column(place, name, encoded)
-                )
+                if place is None:
+                    table = table.append_column(name, encoded)
+                else:
+                    table = table.set_column(place, name, encoded)
         return table
 
     def clues(self, table: pa.Table) -> Clues:
@@ -275,7 +274,7 @@ class Encode(Job):
         self._all_clues.append(clues)
         for name in filter(clues.get, self.features):
             known = self._clues[name] = clues[name] | self._clues.get(name, {})
-            with _naming_column(name):
+            with naming_column(name):
                 self.features[name].check_clues(known, lambda: _column(load(), name)[1])  # noqa: B023
 
     def count(self, draft: pa.Table) -> list[_Counts]:
@@ -293,15 +292,14 @@ class Encode(Job):
     def learn(self) -> None:
         tallies = iter(self._tallies)
         for feature, columns in self._groups:
+            clues = [some[name] for some in self._all_clues for name in columns if name in some]
             try:
-                fitted = feature.concluded(
-                    [some[name] for some in self._all_clues for name in columns if name in some]
-                )
-                self.features |= dict.fromkeys(
-                    columns, fitted.learn(next(tallies)) if feature.learns else fitted
-                )
+                fitted = feature.concluded(clues)
+                if feature.learns:
+                    fitted = fitted.learn(next(tallies))
             except DataError as error:
                 raise DataError(f"column {columns[0]!r}: {error}") from None
+            self.features |= dict.fromkeys(columns, fitted)
 
     def finish(self, draft: pa.Table) -> pa.Table:
         for _, columns in self._learning:
@@ -325,14 +323,6 @@ def _on_date(features: Mapping[str, Feature], date: str) -> dict[str, Feature]:
     return {name: dated[id(feature)] for name, feature in features.items()}
 
 
-@contextlib.contextmanager
-def _naming_column(name: str) -> Iterator[None]:
-    try:
-        yield
-    except RowError as error:
-        raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
-
-
 def _given(table: pa.Table, name: str) -> tuple[pa.Array, Namings]:
     place, column = _column(table, name)
     return column, (None,) if place is None else namings_of(table.field(place))
@@ -344,5 +334,4 @@ def _column(table: pa.Table, name: str) -> tuple[int | None, pa.Array]:
         place = table.column_names.index(match_column(name, table.column_names))
     except UsageError:
         return None, pa.nulls(len(table))
-    column = table.column(place)
-    return place, one_array(column)
+    return place, one_array(table.column(place))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -21,6 +22,14 @@ if TYPE_CHECKING:
     from textfeed._base.observing.watch import Watch
 
 _Column = tuple[UserCode, pa.Array]
+
+
+@contextlib.contextmanager
+def naming_column(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RowError as error:
+        raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
 
 
 def calls_in(columns: Iterable[_Column]) -> list[Call]:
@@ -52,10 +61,8 @@ class RowByRow:
     def words(self, columns: Mapping[str, _Column]) -> dict[str, pa.Array]:
         """Each column as lists of tokens. Bad cells are refused first, before any function is called."""
         for name, (_, cells) in columns.items():
-            try:
+            with naming_column(name):
                 number_column(cells, _nothing_for, _nothing_for)
-            except RowError as error:
-                raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
         result = self._replaying(*self._first) if self._first else self._watch.result
         rows = self._watch.run(
             lambda: [

@@ -124,12 +124,10 @@ class CheckedFile:
 
     def has_changed(self) -> bool:
         """Whether the file was modified in place. Removing or replacing it leaves the mapping intact."""
-        if self._status and isinstance(self.path, Path):
+        if (then := self._status) and isinstance(self.path, Path):
             with contextlib.suppress(OSError):
                 now = self.path.stat()
-                return os.path.samestat(now, self._status) and _change_stamp(now) != _change_stamp(
-                    self._status
-                )
+                return os.path.samestat(now, then) and _change_stamp(now) != _change_stamp(then)
         return False
 
     def damaged(self, cause: str) -> DamagedError:
@@ -148,8 +146,9 @@ class CheckedFile:
             self._check(wanted)
             self._unverified.difference_update(wanted)
 
-    def verify(self, start: int = 0, stop: int | None = None) -> None:
-        self.verify_blocks(self._blocks(start, self._record.size if stop is None else stop))
+    def verify(self, stop: int | None = None) -> None:
+        """Verify the first `stop` bytes, or all."""
+        self.verify_blocks(self._blocks(0, self._record.size if stop is None else stop))
 
     def _blocks(self, start: int, stop: int) -> range:
         return range(start >> BLOCK_BITS, min(-(-stop // BLOCK_BYTES), self._record.blocks))
@@ -186,11 +185,11 @@ class CheckedFile:
         """Verify all that precedes the batch's buffers: the schema, any dictionaries, and its header."""
         start = _MAGIC_BYTES
         while True:
-            self.verify(0, start + 8)
+            self.verify(start + 8)
             length = int.from_bytes(self.buffer[start + 4 : start + 8], "little")
             if not length:
                 raise self.damaged("it has no record batch")
-            self.verify(0, body := start + 8 + length)
+            self.verify(body := start + 8 + length)
             message = pa.ipc.read_message(self.buffer[start:])
             if message.type == "record batch":
                 return
@@ -205,14 +204,11 @@ class CheckedFile:
             batch = batch.select([name for name in columns if name in batch.schema.names])
         names = set(batch.schema.names) - self._valid_columns
         if names and self._unverified:
-            parts = (part for name in names for part in batch[name].buffers() if part)
-            places = ((part.address - self.buffer.address, part.size) for part in parts)
-            self.verify_blocks(
-                block
-                for start, size in places
-                if 0 <= start < self.buffer.size
-                for block in self._blocks(start, start + size)
-            )
+            blocks = set[int]()
+            for part in (part for name in names for part in batch[name].buffers() if part):
+                if 0 <= (start := part.address - self.buffer.address) < self.buffer.size:
+                    blocks.update(self._blocks(start, start + part.size))
+            self.verify_blocks(blocks)
         for name in names:
             with self._parsing():
                 batch[name].validate(full=True)

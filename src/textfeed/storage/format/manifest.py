@@ -83,6 +83,7 @@ class Manifest(NamedTuple):
             content = json.loads(data)
             if content["version"] > FORMAT_VERSION:
                 raise DataError(f"{path} has format {content['version']}, of a later textfeed; upgrade it")
+            titles = content.get("titles", ())
             manifest = cls(
                 list(content["columns"]),
                 {name: NumberColumn(**column) for name, column in content["numbers"].items()},
@@ -92,9 +93,7 @@ class Manifest(NamedTuple):
                 content["recipe"],
                 FileRecord(**content["skipped"]) if "skipped" in content else None,
                 {name: list(map(operator.index, ids)) for name, ids in content.get("edges", {}).items()},
-                tuple(
-                    Title(str(file), int(lines), str(text)) for file, lines, text in content.get("titles", ())
-                ),
+                tuple(Title(str(file), int(lines), str(text)) for file, lines, text in titles),
             )
             if not manifest.shards or not all(map(is_sound, manifest.files)):
                 raise ValueError("its list of files is wrong")
@@ -165,11 +164,8 @@ def _check_settings(settings: dict[str, Any]) -> None:
     "".join([*settings.get("names", ()), *(each for each in tokens if each is not None)]).encode()
     if "facts" in (tokenizer := settings.get("tokenizer", {})):
         size, roles = tokenizer["facts"]["size"], tokenizer["facts"]["roles"]
-        ids = [
-            size - 1,
-            *(each for role in {"start", "end", "pad", "unk", "eos", *roles} for each in roles[role]),
-        ]
-        if not all(type(each) is int and 0 <= each < size <= 2**32 for each in ids):
+        special = [each for role in {"start", "end", "pad", "unk", "eos", *roles} for each in roles[role]]
+        if not all(type(each) is int and 0 <= each < size <= 2**32 for each in [size - 1, *special]):
             raise ValueError("its tokenizer's ids are wrong")
 
 

@@ -36,16 +36,10 @@ def hash_on_nodes(source: FileSource, options: Build) -> None:
 
 def _spread(options: Build, location: Location, digest_from: _Hash, starts: range) -> list[str]:
     stamps = {location: stamp_of(location)} if isinstance(location, str) else {}
-    tasks = [
-        starts[first : first + _SEGMENTS_PER_TASK] for first in range(0, len(starts), _SEGMENTS_PER_TASK)
-    ]
+    tasks = [starts[at : at + _SEGMENTS_PER_TASK] for at in range(0, len(starts), _SEGMENTS_PER_TASK)]
     with RayExecutor(options) as executor:
-        results = executor.map(functools.partial(_hash, stamps, digest_from), tasks)
-        return [
-            digest
-            for task, digests in zip(tasks, results, strict=True)
-            for digest in digests or map(digest_from, task)
-        ]
+        results = zip(tasks, executor.map(functools.partial(_hash, stamps, digest_from), tasks), strict=True)
+        return [digest for task, digests in results for digest in digests or map(digest_from, task)]
 
 
 def _hash(stamps: Stamps, digest_from: _Hash, starts: range) -> list[str] | None:

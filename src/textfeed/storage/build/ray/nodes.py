@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from textfeed._base.identity.differences import leaves
 from textfeed.errors import ClusterError
 from textfeed.reading import Source
 from textfeed.reading.formats.text.pieces import Piece
@@ -49,6 +48,14 @@ def _pickled(task: ChunkTask) -> tuple[bytes, Stamps]:
     return output.getvalue(), pickler.stamps
 
 
+def _libraries_in(recipe: dict[str, Any]) -> Iterator[str]:
+    for key, value in recipe.items():
+        if isinstance(value, dict):
+            yield from _libraries_in(value)
+        elif key.startswith("library "):
+            yield key.removeprefix("library ")
+
+
 class _Worker:
     """Made on the driver. Each Ray worker keeps its copy, and so its word cache, from chunk to chunk."""
 
@@ -56,8 +63,7 @@ class _Worker:
         self._pickled_work = ship(work)
         self._pickled_rows = pickle.dumps(source) if isinstance(source, Rows) else b""
         self._source_name = source.name
-        named = (key[-1].removeprefix("library ") for key, _ in leaves(recipe) if key[-1][:8] == "library ")
-        self._check = NodeCheck([work.folder], named)
+        self._check = NodeCheck([work.folder], _libraries_in(recipe))
 
     def __call__(self, item: tuple[bytes, Stamps]) -> Outcome:
         pickled, stamps = item
