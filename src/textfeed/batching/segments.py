@@ -20,7 +20,10 @@ _AHEAD = 2
 
 
 class Segments:
-    """Arrays are flat, as `grid` lays them out. `fields` has the column of each segment."""
+    """The one or two texts of each line in a share, for an encoder's task. `fields` has their columns.
+
+    The arrays that it returns are flat, as `grid` lays them out.
+    """
 
     def __init__(self, share: Share, fields: Sequence[Field], template: PairTemplate) -> None:
         self.share, self.grid, self._fields, self._template = share, share.grid(0), fields, template

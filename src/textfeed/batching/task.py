@@ -103,6 +103,7 @@ class VectorizedTask(Task):
 
     @final
     def collate(self, samples: Samples, rng: np.random.Generator) -> Mapping[str, Any]:
+        """A built-in task does not use this method. Change its batches with `Loader(transform=)`."""
         raise UsageError(f"{self.name} makes batches only in a Loader; Loader(transform=) can change them")
 
     @property
@@ -139,7 +140,8 @@ class VectorizedTask(Task):
         return True
 
     @abstractmethod
-    def values(self, share: Share, fields: list[Field], schema: Schema) -> Values: ...
+    def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
+        """For each key of the batch, its value at each of the share's steps. See `Share.grid`."""
 
     @abstractmethod
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:

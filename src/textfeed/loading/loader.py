@@ -339,7 +339,7 @@ class Loader:
 
     def _follow_lightning(self) -> None:
         if loop := self._lightning_loop():
-            (epoch, step), place = loop.place, self._passes.next
+            (epoch, step), place = loop.progress, self._passes.next
             # Keep a restored state: after a change of ranks under a token budget, the step is not enough.
             if not (place.is_restored and (place.position.epoch, place.position.step) == (epoch, step)):
                 start = self._beginning(epoch)
@@ -366,7 +366,7 @@ class Loader:
         if first is None:
             raise UsageError("the loader has no batch to take a signature from")
         return tf_dataset(
-            self._feed, partial(self._iterate, "numpy"), self._passes.go_on_later, first=first,
+            self._feed, partial(self._iterate, "numpy"), self._passes.stop_pass_here, first=first,
             steps=len(self), inputs=inputs, targets=targets, weights=weights, pad_left=self._pad_left,
         )  # fmt: skip
 

@@ -74,7 +74,7 @@ class Passes:
         self._watched.clear()
         self.link.tell(place)
 
-    def go_on_later(self) -> None:
+    def stop_pass_here(self) -> None:
         """Make the next pass begin after the batch that was just given, even if that was this one's first."""
         self._use_up(self._latest)
         position = self._latest.position

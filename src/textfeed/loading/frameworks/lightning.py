@@ -34,7 +34,7 @@ class Loop(NamedTuple):
         return self.trainer.current_epoch if self.is_training else 0
 
     @property
-    def place(self) -> tuple[int, int | None]:
+    def progress(self) -> tuple[int, int | None]:
         """The epoch and the step of the next batch. None is the epoch's end."""
         fit = self.trainer.fit_loop
         epochs, batches = fit.epoch_progress.current, fit.epoch_loop.batch_progress
@@ -63,7 +63,7 @@ class Loop(NamedTuple):
                 _loaded[loader] = states
                 with contextlib.suppress(UsageError):
                     loader.load_state_dict(state)
-            elif getattr(each, "dataset", None) is loader and self.place[1] == 0:
+            elif getattr(each, "dataset", None) is loader and self.progress[1] == 0:
                 # A StatefulDataLoader would give the old epoch's empty rest as the new one.
                 states[number] = {}
 

@@ -107,7 +107,7 @@ def _spec(feed: Feed, array: NDArray[Any]) -> Spec:
 def tf_dataset(
     feed: Feed,
     epoch: Callable[[], Iterator[Batch]],
-    go_on_later: Callable[[], None],
+    stop_pass_here: Callable[[], None],
     *,
     first: Batch,
     steps: int,
@@ -118,7 +118,7 @@ def tf_dataset(
 ) -> Any:
     """Implements `Loader.to_tf_dataset`. The signature comes from `first`, and a pass has `steps` batches.
 
-    `epoch` starts the loader's next pass. `go_on_later` makes the pass after it continue where it stops.
+    `epoch` starts the loader's next pass. After `stop_pass_here`, the next one continues from there.
     """
     tf = require("tensorflow", "to_tf_dataset")
     if targets is None:
@@ -135,7 +135,7 @@ def tf_dataset(
         batches = itertools.chain.from_iterable(epoch() for _ in range(steps + 1))
         for step, batch in enumerate(itertools.islice(batches, steps), 1):
             if step == steps:
-                go_on_later()
+                stop_pass_here()
             yield elements(batch)
 
     options = tf.data.Options()

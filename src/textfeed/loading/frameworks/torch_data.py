@@ -68,7 +68,7 @@ class DataLoaderPass:
             self._iterator, self._attributes = lambda: None, dict(self._attributes)
 
 
-class Report(NamedTuple):
+class WorkerReport(NamedTuple):
     """The epoch that workers have begun, as the position at its end."""
 
     position: Position
@@ -140,12 +140,14 @@ class WorkerLink:
         if self._text is not None and self._is_home:
             self._text.raw = pickle.dumps((self._number, self._message))
 
-    def report(self) -> Report | None:
+    def report(self) -> WorkerReport | None:
         """What workers have done since the latest message."""
         marks = self._marks
         if not self._is_home or marks[_NUMBER] != self._number:
             return None
-        return Report(self._reported_position(marks[_EPOCH]), bool(marks[_RESTORED]), bool(marks[_FINISHED]))
+        return WorkerReport(
+            self._reported_position(marks[_EPOCH]), bool(marks[_RESTORED]), bool(marks[_FINISHED])
+        )
 
     # In a worker
 

@@ -31,12 +31,23 @@ class _Labelled(BuiltIn):
     def iters(
         cls, batch_size: int = 32, device: Any = 0, root: Any = ".data", vectors: Any = None, **kwargs: Any
     ) -> tuple[Any, ...]:
+        """An iterator for each split, with default fields and a vocabulary of the training split.
+
+        Args:
+            batch_size: The number of examples in a batch.
+            device: The device of the tensors.
+            root: The folder in which the files are looked for, before they are downloaded.
+            vectors: Word vectors for the text's vocabulary.
+            **kwargs: Passed to `splits`.
+        """
         text, label = Field(), Field(sequential=False)
         splits = cls.splits(text, label, root=root, **kwargs)  # type: ignore[misc]
         return classifier_iters(splits, text, label, vectors, batch_size=batch_size, device=device)
 
 
 class IMDB(_Labelled):
+    """Film reviews, labelled "pos" or "neg"."""
+
     name, dirname, catalog_name = "imdb", "aclImdb", "imdb_reviews"
 
     def __init__(self, path: Any, text_field: Any, label_field: Any, **kwargs: Any) -> None:
@@ -54,12 +65,24 @@ class IMDB(_Labelled):
         test: Any = "test",
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """One dataset for each split, in the order train, validation, test.
+
+        Args:
+            text_field: The `Field` of the text.
+            label_field: The `Field` of the label.
+            root: The folder in which the files are looked for, before they are downloaded.
+            train: The training file's name, or None to leave it out.
+            test: Likewise for testing.
+            **kwargs: `filter_pred` or `path`, or a subclass's own arguments.
+        """
         return cls.read_splits(
             root, train, None, test, text_field=text_field, label_field=label_field, **kwargs
         )
 
 
 class SST(_Labelled):
+    """The Stanford Sentiment Treebank, with three classes, or five if `fine_grained`."""
+
     name, dirname, catalog_name = "sst", "trees", "sst"
 
     def __init__(
@@ -89,6 +112,18 @@ class SST(_Labelled):
         train_subtrees: bool = False,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """One dataset for each split, in the order train, validation, test.
+
+        Args:
+            text_field: The `Field` of the text.
+            label_field: The `Field` of the label.
+            root: The folder in which the files are looked for, before they are downloaded.
+            train: The training file's name, or None to leave it out.
+            validation: Likewise for validation.
+            test: Likewise for testing.
+            train_subtrees: Whether every phrase of a training sentence is an example too.
+            **kwargs: `fine_grained`, `filter_pred` or `path`, or a subclass's own arguments.
+        """
         kwargs |= {"text_field": text_field, "label_field": label_field}
         training = cls.read_splits(root, train, None, None, subtrees=train_subtrees, **kwargs)
         return training + cls.read_splits(root, None, validation, test, **kwargs)
@@ -102,6 +137,8 @@ def _graded(path: str, trees: Rows, fine_grained: bool) -> Iterator[dict[str, st
 
 
 class TREC(_Labelled):
+    """Questions, with six classes, or fifty if `fine_grained`."""
+
     name, dirname, catalog_name = "trec", "", "trec"
 
     def __init__(
@@ -120,6 +157,16 @@ class TREC(_Labelled):
         test: Any = "TREC_10.label",
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """One dataset for each split, in the order train, validation, test.
+
+        Args:
+            text_field: The `Field` of the text.
+            label_field: The `Field` of the label.
+            root: The folder in which the files are looked for, before they are downloaded.
+            train: The training file's name, or None to leave it out.
+            test: Likewise for testing.
+            **kwargs: `fine_grained`, `filter_pred` or `path`, or a subclass's own arguments.
+        """
         return cls.read_splits(
             root, train, None, test, text_field=text_field, label_field=label_field, **kwargs
         )

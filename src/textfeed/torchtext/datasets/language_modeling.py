@@ -51,6 +51,16 @@ class _Corpus(BuiltIn, LanguageModelingDataset):
         test: Any = ...,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """One dataset for each split, in the order train, validation, test.
+
+        Args:
+            text_field: The `Field` of the text.
+            root: The folder in which the files are looked for, before they are downloaded.
+            train: The training file's name, or None to leave it out.
+            validation: Likewise for validation.
+            test: Likewise for testing.
+            **kwargs: Passed to the class's constructor, such as `filter_pred`.
+        """
         given = {"train": train, "valid": validation, "test": test}
         files = [cls.files.format(stem) if file is ... else file for stem, file in given.items()]
         return cls.read_splits(root, *files, text_field=text_field, **kwargs)
@@ -65,6 +75,16 @@ class _Corpus(BuiltIn, LanguageModelingDataset):
         vectors: Any = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """An iterator for each split, with default fields and a vocabulary of the training split.
+
+        Args:
+            batch_size: The number of examples in a batch.
+            bptt_len: The number of tokens in each sequence.
+            device: The device of the tensors.
+            root: The folder in which the files are looked for, before they are downloaded.
+            vectors: Word vectors for the text's vocabulary.
+            **kwargs: Passed to `splits`.
+        """
         text = Field()
         splits = cls.splits(text, root=root, **kwargs)
         text.build_vocab(splits[0], vectors=vectors)

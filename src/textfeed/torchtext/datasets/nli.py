@@ -64,6 +64,16 @@ class NLIDataset(BuiltIn, TabularDataset):
         trees: bool = False,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """An iterator for each split, with default fields and a vocabulary of the training split.
+
+        Args:
+            batch_size: The number of examples in a batch.
+            device: The device of the tensors.
+            root: The folder in which the files are looked for, before they are downloaded.
+            vectors: Word vectors for the text's vocabulary.
+            trees: Whether to read the binary parses too.
+            **kwargs: Passed to `splits`.
+        """
         text, steps = (ParsedTextField(), ShiftReduceField()) if trees else (Field(tokenize="spacy"), None)
         label = Field(sequential=False)
         splits = cls.splits(text, label, steps, root=root, **kwargs)  # type: ignore[misc]
@@ -84,6 +94,17 @@ class SNLI(NLIDataset):
         validation: Any = "snli_1.0_dev.jsonl",
         test: Any = "snli_1.0_test.jsonl",
     ) -> tuple[Any, ...]:
+        """One dataset for each split, in the order train, validation, test.
+
+        Args:
+            text_field: The `Field` of the text.
+            label_field: The `Field` of the label.
+            parse_field: A `ShiftReduceField`, to read the sentences' binary parses.
+            root: The folder in which the files are looked for, before they are downloaded.
+            train: The training file's name, or None to leave it out.
+            validation: Likewise for validation.
+            test: Likewise for testing.
+        """
         return cls.pair_splits(text_field, label_field, parse_field, None, root, train, validation, test)
 
 
@@ -102,6 +123,18 @@ class MultiNLI(NLIDataset):
         validation: Any = "multinli_1.0_dev_matched.jsonl",
         test: Any = "multinli_1.0_dev_mismatched.jsonl",
     ) -> tuple[Any, ...]:
+        """One dataset for each split, in the order train, validation, test.
+
+        Args:
+            text_field: The `Field` of the text.
+            label_field: The `Field` of the label.
+            parse_field: A `ShiftReduceField`, to read the sentences' binary parses.
+            genre_field: The `Field` of the genre.
+            root: The folder in which the files are looked for, before they are downloaded.
+            train: The training file's name, or None to leave it out.
+            validation: Likewise for validation.
+            test: Likewise for testing.
+        """
         return cls.pair_splits(
             text_field, label_field, parse_field, genre_field, root, train, validation, test
         )

@@ -73,4 +73,14 @@ class UDPOS(BuiltIn, SequenceTaggingDataset):
         test: Any = "en-ud-tag.v2.test.txt",
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """One dataset for each split, in the order train, validation, test.
+
+        Args:
+            fields: `(name, field)` for the words and for each column of tags.
+            root: The folder in which the files are looked for, before they are downloaded.
+            train: The training file's name, or None to leave it out.
+            validation: Likewise for validation.
+            test: Likewise for testing.
+            **kwargs: `filter_pred` or `path`, or a subclass's own arguments.
+        """
         return cls.read_splits(root, train, validation, test, fields=fields, **kwargs)

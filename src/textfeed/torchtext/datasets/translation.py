@@ -102,6 +102,18 @@ class _Corpus(TranslationDataset):
         path: Any = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
+        """One dataset for each split, in the order train, validation, test.
+
+        Args:
+            exts: The two languages, such as `(".de", ".en")`.
+            fields: The two `Field`s, for `src` and `trg`.
+            root: The folder in which the files are looked for, before they are downloaded.
+            train: The training files' name without the extension, or None to leave them out.
+            validation: Likewise for validation.
+            test: Likewise for testing.
+            path: The folder of the files, in place of the one under `root`.
+            **kwargs: Passed to the class's constructor, such as `filter_pred`.
+        """
         given = zip((train, validation, test), cls.stems, strict=True)
         stems = [usual if stem is ... else stem for stem, usual in given if stem is not None]
         folder = expanded(root) / cls.name if path is None else Path(path)
