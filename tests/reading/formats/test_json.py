@@ -207,3 +207,11 @@ def test_rows_are_located_by_physical_line(places, write):
         "a.json, line 2",
         "a.json, line 5",
     ]
+
+
+@pytest.mark.parametrize("last", ["-0", "null", str(10**18 - 1), str(-(2**63)), "1e2", "1.5", "[]"])
+def test_integers_agree_with_python(lists, last):
+    lines = ['{"n": -12, "ids": [0, null, -7 , 50256]}', "{}", '{"n": null, "ids": []}', f'{{"m": {last}}}']
+    expected = table_from_rows([json.loads(line) for line in lines])
+    found = read_with_kernels(*spans("\n".join(lines)), None)
+    assert (found.schema, lists(found)) == (expected.schema, lists(expected))

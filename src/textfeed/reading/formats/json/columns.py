@@ -10,7 +10,13 @@ from textfeed._base.kernels import I32
 from textfeed.errors import RowError
 from textfeed.reading import limits
 from textfeed.reading.formats.json.integers import with_exact_integers
-from textfeed.reading.formats.json.kernels import Values, index_items, index_objects, unescape_strings
+from textfeed.reading.formats.json.kernels import (
+    Values,
+    index_items,
+    index_objects,
+    parse_integers,
+    unescape_strings,
+)
 from textfeed.reading.formats.text.blocks import Block, copy_spans
 from textfeed.reading.tables.buffers import json_array, list_array, string_array, table_of
 from textfeed.reading.tables.columns import Selection, fold
@@ -85,6 +91,8 @@ def _array(block: Block, values: Values, depth: int) -> pa.Array:
         return list_array(offsets, _array(block, items, depth + 1), valid)
     if (kinds == _OPEN_OBJECT).all():
         return json_array(string_array(*copy_spans(block, *values), valid))
+    if (integers := parse_integers(block, values, valid)) is not None:
+        return integers
     if np.isin(kinds, [_QUOTE, _OPEN_LIST, _OPEN_OBJECT]).any():
         raise _Unsure
     try:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from textfeed._base.kernels import I32, U8, helper, kernel, scratch
+from textfeed._base.kernels import I32, I64, U8, helper, kernel, scratch
 from textfeed._base.kernels.primitives import (
     address_of,
     bytes_below,
@@ -25,7 +25,7 @@ from textfeed._base.kernels.primitives import (
     trailing_zeros,
 )
 from textfeed.reading.formats.text.blocks import PADDING, Block
-from textfeed.reading.tables.buffers import Flags, string_array
+from textfeed.reading.tables.buffers import Flags, number_array, string_array
 
 _QUOTE, _BACKSLASH, _SLASH, _COLON, _COMMA, _MINUS, _PLUS, _POINT, _ZERO = b'"\\/:,-+.0'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_LIST, _CLOSE_LIST = b"{}[]"
@@ -40,6 +40,7 @@ _LOWER_CASE = 0x20
 _A_VALUE, _A_KEY, _A_COLON, _A_COMMA, _A_CLOSE = 1, 2, 4, 8, 16
 _DEEPEST = 60  # The open brackets are bits of one integer.
 _LONGEST_NUMBER = 100  # With a two-digit exponent, such a number is still a finite float.
+_LONGEST_INTEGER = 18  # So many digits always fit in 64 bits.
 _UNSURE, _MORE_KEYS = -1, -2
 
 
@@ -79,6 +80,13 @@ def unescape_strings(block: Block, values: Values, valid: Flags | None) -> pa.Ar
     text = scratch(int((values.ends - values.starts).sum()) + PADDING, np.uint8)
     size = _unescape_strings(block.data, values.starts, rows, offsets, text)
     return string_array(offsets, text[:size], valid)
+
+
+def parse_integers(block: Block, values: Values, valid: Flags | None) -> pa.Array | None:
+    """Values that `index_objects` has checked. None unless each is null or an integer of up to 18 digits."""
+    numbers = scratch(len(values.starts), np.int64)
+    count = _parse_integers(block.data, values.starts, values.ends, len(numbers), numbers)
+    return None if count == _UNSURE else number_array(numbers, valid)
 
 
 @helper
@@ -275,6 +283,23 @@ def _index_items(data: U8, lists: I32, rows: int, offsets: I32, starts: I32, end
         row += 1
         offsets[row] = count
     return count
+
+
+@kernel
+def _parse_integers(data: U8, starts: I32, ends: I32, rows: int, numbers: I64) -> int:
+    for row in range(rows):
+        at, end = address_of(data) + starts[row], address_of(data) + ends[row]
+        is_negative, number = load_u8(at) == _MINUS, 0
+        at = end if load_u8(at) == _N else at + is_negative
+        if end - at > _LONGEST_INTEGER:
+            return _UNSURE
+        while at < end:
+            digit = load_u8(at) - _ZERO
+            if not 0 <= digit <= 9:
+                return _UNSURE
+            number, at = 10 * number + digit, at + 1
+        numbers[row] = -number if is_negative else number
+    return rows
 
 
 @helper
