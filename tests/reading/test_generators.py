@@ -277,3 +277,14 @@ def test_a_decorator_may_supply_the_arguments():
         return numbered(3)
 
     assert len(textfeed.read(rows)) == 3
+
+
+@pytest.mark.parametrize("wrap", [lambda number: number, lambda number: [0, number]])
+@pytest.mark.parametrize(("large", "fraction"), [(3, 2000), (2000, 3)])
+def test_a_large_integer_beside_fractions_is_named(wrap, large, fraction):
+    def rows():
+        for row in range(3000):
+            yield {"n": wrap({large: -(2**53) - 1, fraction: 0.5}.get(row, row))}
+
+    with pytest.raises(DataError, match=rf"rows\(\), row {large}: in the column 'n', -9007199254740993 is"):
+        textfeed.read(rows)

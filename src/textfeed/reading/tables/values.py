@@ -24,7 +24,8 @@ from textfeed.reading.tables.columns import follow_path
 TOKENS = pa.list_(pa.string())
 MIXED = pa.dense_union([pa.field("text", pa.string()), pa.field("tokens", TOKENS)])
 
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
+INEXACT = "is too large to be kept exactly beside fractions"
 _TOO_DEEP = f"lists are nested deeper than the limit of {limits.NESTING} levels"
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _SCALARS = (str, int, float, type(None))
@@ -200,8 +201,8 @@ def _numbers(numbers: Sequence[Any], types: set[type], valid: Flags | None) -> p
             row = _first(numbers, lambda number: not -(2**63) <= int(number) < 2**63)
             raise RowError(row, f"{show(numbers[row])} does not fit in 64 bits") from None
     for row, number in enumerate(numbers if integer_types else ()):
-        if isinstance(number, integer_types) and abs(numbers[row]) > _EXACT_IN_FLOAT:
-            raise RowError(row, f"{show(number)} is too large to be kept exactly beside fractions")
+        if isinstance(number, integer_types) and abs(numbers[row]) > EXACT_IN_FLOAT:
+            raise RowError(row, f"{show(number)} {INEXACT}")
     return number_array(np.array(numbers, np.float64), valid)
 
 
