@@ -22,9 +22,8 @@ _SAMPLE_CELLS = 1 << 22
 
 def plan_batches(data: Dataset, task: Task | None, batch_size: int, longest: int) -> Batches:
     seq_length = getattr(task, "seq_length", None) if isinstance(task, VectorizedTask) else None
-    name = (
-        None if task is None else type(task).__name__ + (f"(seq_length={seq_length})" if seq_length else "")
-    )
+    arguments = f"(seq_length={seq_length})" if seq_length else ""
+    name = None if task is None else type(task).__name__ + arguments
     if not len(data):
         return Batches(name, batch_size, 0, [], None)
 

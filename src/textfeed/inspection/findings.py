@@ -10,6 +10,7 @@ from textfeed.encoding.features.label_checks import folded, lists_doubt
 from textfeed.errors import count_of, show
 from textfeed.inspection.figures import Balance, Figures, Finding, LabelColumn, Level
 from textfeed.inspection.inputs import Head
+from textfeed.inspection.tables import named
 from textfeed.inspection.wording import listed, percent
 from textfeed.reading.titles import Title
 
@@ -80,9 +81,8 @@ def _empty(report: Figures) -> _Findings:
                 )
                 yield Finding("problem", "empty", message, advice)
             else:
-                yield Finding(
-                    "warning", "empty", message, "Unless they separate documents, drop them with `filter`."
-                )
+                advice = "Unless they separate documents, drop them with `filter`."
+                yield Finding("warning", "empty", message, advice)
 
 
 def _unknown(report: Figures) -> _Findings:
@@ -98,9 +98,7 @@ def _unknown(report: Figures) -> _Findings:
             level: Level = "problem" if max(rates.values()) >= 0.2 else "warning"
             yield Finding(level, "unknown", f"{parts} are unknown.", advice)
         if (size := vocabulary.splits[report.first].mean_bytes) > 24:
-            message = (
-                f"The average token of {listed(list(map(show, vocabulary.columns)))} has {size:.0f} bytes."
-            )
+            message = f"The average token of {named(vocabulary.columns)} has {size:.0f} bytes."
             advice = "Words may not be separated by spaces here. Try chars or a subword tokenizer."
             yield Finding("warning", "long tokens", message, advice)
 
@@ -113,9 +111,8 @@ def _lengths(report: Figures) -> _Findings:
         if max(medians.values(), default=0) >= 2 * max(min(medians.values(), default=0), 2):
             parts = listed([f"{median:,} in {name}" for name, median in medians.items()])
             message = f"The median length of {show(text.column)} is {parts}."
-            yield Finding(
-                "warning", "length shift", message, "The splits may not hold the same kind of text."
-            )
+            advice = "The splits may not hold the same kind of text."
+            yield Finding("warning", "length shift", message, advice)
         outliers = [
             f"row {each.longest_row:,} of {name} has {each.longest:,} tokens, "
             f"where 99% have at most {each.p99:,}"
@@ -156,15 +153,13 @@ def _label_names(report: Figures, labels: LabelColumn, first: Balance) -> _Findi
         yield Finding("problem", "label case", message, 'Label(case="merge") makes each one class.')
     if not labels.has_lists and (doubt := lists_doubt(first.counts)):
         message, _, advice = doubt.rpartition(". For lists")
-        yield Finding(
-            "warning", "label lists", f"In {show(labels.column)}, {message}.", f"For lists{advice}."
-        )
+        where = show(labels.column)
+        yield Finding("warning", "label lists", f"In {where}, {message}.", f"For lists{advice}.")
     unseen = [names[0] for names in spellings.values() if names[0] not in first.counts]
     if unseen:
-        message = f"Other splits have labels that {report.first} lacks: {listed(list(map(show, unseen)))}."
-        yield Finding(
-            "problem", "unseen label", message, "A model cannot learn them, and `encode` may refuse them."
-        )
+        message = f"Other splits have labels that {report.first} lacks: {named(unseen)}."
+        advice = "A model cannot learn them, and `encode` may refuse them."
+        yield Finding("problem", "unseen label", message, advice)
     elif labels.unused:
         message = f"{report.first} has no row for {labels.unused:,} of the classes of {show(labels.column)}."
         yield Finding("note", "unused class", message, "Integer labels keep their value, and count from 0.")
@@ -179,9 +174,8 @@ def _balance(report: Figures, labels: LabelColumn, first: Balance) -> _Findings:
     elif counts[commonest] >= 10 * counts[rarest]:
         shares = (f"{show(name)} has {percent(counts[name], total)}" for name in (commonest, rarest))
         message = f"The classes of {report.first} are uneven: {' and '.join(shares)} of the rows."
-        yield Finding(
-            "warning", "imbalance", message, "Look at the scores of each class, not only at accuracy."
-        )
+        advice = "Look at the scores of each class, not only at accuracy."
+        yield Finding("warning", "imbalance", message, advice)
     for name, other in labels.splits.items():
         size = sum(other.counts.values())
         gaps = {key: other.counts.get(key, 0) / max(size, 1) - count / total for key, count in counts.items()}
@@ -192,9 +186,8 @@ def _balance(report: Figures, labels: LabelColumn, first: Balance) -> _Findings:
             yield Finding("warning", "label shift", message, "If you made the splits, use split(stratify=).")
     if first.is_sorted and total >= 10 * len(counts):
         message = f"The rows of {report.first} are grouped by label."
-        yield Finding(
-            "note", "sorted", message, "Shuffle before you train, and before you slice off a split."
-        )
+        advice = "Shuffle before you train, and before you slice off a split."
+        yield Finding("note", "sorted", message, advice)
 
 
 def _duplicates(report: Figures) -> _Findings:
@@ -213,9 +206,8 @@ def _duplicates(report: Figures) -> _Findings:
 def _batches(report: Figures) -> _Findings:
     batches = report.batches
     if batches.refusal:
-        yield Finding(
-            "problem", "refused", f"{batches.task or 'The loader'} stops at a row.", batches.refusal
-        )
+        message = f"{batches.task or 'The loader'} stops at a row."
+        yield Finding("problem", "refused", message, batches.refusal)
     tokens = sum(text.splits[report.first].tokens for text in report.texts)
     if batches.truncated and 100 * batches.truncated >= tokens:
         message = f"Batches lose {percent(batches.truncated, tokens)} of the tokens of {report.first}."

@@ -22,6 +22,7 @@ _LABEL_NAMES = [
 ]
 _ID_NAME = re.compile(r"(^|[\W_])(id|idx|index|split)$")
 _METADATA_NAME = re.compile(r"title|url|date|year|author|source|file_?name|is_impossible")
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\W\d][^\s\u0e00-\u0eff\u3040-\u9fff]*")
 _MOST_TEXTS = 2
 _MOST_UNNAMED_CLASSES = 20
 _LARGEST_CLASS = 9999
@@ -88,10 +89,7 @@ def _words_in(value: Any) -> int:
     """Estimate the number of words. In scripts without spaces, two characters count as one word."""
     if isinstance(value, list):
         return len(value)
-    start = value[:200]
-    return len(
-        re.findall(r"[\u0e00-\u0eff\u3040-\u9fff]{1,2}|[^\W\d][^\s\u0e00-\u0eff\u3040-\u9fff]*", start)
-    )
+    return len(_WORD.findall(value[:200]))
 
 
 def _flat(values: list[Any]) -> list[Any]:

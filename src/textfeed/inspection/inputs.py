@@ -100,10 +100,7 @@ def open_inputs(
 
 def _train_first(splits: dict[str, Dataset]) -> dict[str, Dataset]:
     """Move the training split to the front: a shell expands `*.tsv` with `dev` and `test` before it."""
-    return {
-        name: splits[name]
-        for name in sorted(splits, key=lambda name: not re.search("(?<![a-z])train", name.lower()))
-    }
+    return dict(sorted(splits.items(), key=lambda item: not re.search("(?<![a-z])train", item[0].lower())))
 
 
 def _split_names(sources: list[str]) -> list[str]:

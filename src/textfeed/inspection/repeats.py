@@ -30,7 +30,7 @@ def measure_repeats(splits: Mapping[str, Dataset], columns: list[str], label: st
     groups = group_equal_rows(splits, compared, ids=columns)
 
     def examples(name: str, sizes: I32, least: int) -> list[Example]:
-        """A split's first row of each of the largest groups, if they have at `least` so many rows."""
+        """A split's first row of each of the largest groups, among those with `least` rows or more."""
         own = groups.of_rows[name]
         copies = sizes[own]
         found: list[Example] = []

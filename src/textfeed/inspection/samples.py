@@ -97,21 +97,15 @@ def _loss(task: Task, batch: Batch, key: str, text: Text, features: Any) -> tupl
     """Which positions of `batch[key]` are in the loss, and what is predicted at each."""
     ids, labels = batch[key], batch.get("labels")
     if isinstance(task, QA) and task.answers is not None:
-        ends = {"start": batch["start_positions"], "end": batch["end_positions"]}
-        in_loss = np.any(
-            [np.arange(ids.shape[1]) == positions[:, None] for positions in ends.values()], axis=0
-        )
-        return (
-            in_loss,
-            lambda line, at: (
-                " and ".join(name for name in ends if ends[name][line] == at) if at else "no answer here"
-            ),
-        )
-    if (
-        labels is None
-        or isinstance(task, Columns | Classify)
-        or (isinstance(task, Seq2Seq) and key != "labels")
-    ):
+        starts, ends, positions = batch["start_positions"], batch["end_positions"], np.arange(ids.shape[1])
+
+        def edge(line: int, at: int) -> str:
+            edges = [name for name, each in (("start", starts), ("end", ends)) if each[line] == at]
+            return " and ".join(edges) if at else "no answer here"
+
+        return (positions == starts[:, None]) | (positions == ends[:, None]), edge
+    is_encoder_input = isinstance(task, Seq2Seq) and key != "labels"
+    if labels is None or is_encoder_input or isinstance(task, Columns | Classify):
         return np.zeros(ids.shape, bool), lambda line, at: None
     if isinstance(task, Tag):
         names = features[task.tags].names
@@ -165,7 +159,6 @@ def _pieces(
         for at in itertools.chain(range(start, gap.start), range(gap.stop, start + count)):
             if gap and at == gap.stop:
                 yield Piece(role, None, len(gap))
-            yield Piece(
-                role, token_text(text, int(ids[line, at])), 1, target(line, at) if role == "loss" else None
-            )
+            predicted = target(line, at) if role == "loss" else None
+            yield Piece(role, token_text(text, int(ids[line, at])), target=predicted)
         start, room = start + count, room - (count - len(gap))

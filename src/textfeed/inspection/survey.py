@@ -83,17 +83,14 @@ def inspect(
 
     first = next(iter(splits.values()))
     order = [column for column in {**inputs.first.features, **chosen} if column in first.features]
-    texts, labels = (
-        [key for key in order if isinstance(first.features[key], kind)] for kind in (Text, Label)
-    )
+    texts = [column for column in order if isinstance(first.features[column], Text)]
+    labels = [column for column in order if isinstance(first.features[column], Label)]
     others = [column for column in inputs.head if fold(column) not in map(fold, first.stored_features)]
     others = [column for column in others if column not in needed]
     guessed = [] if isinstance(features, Mapping) else list(chosen)
     lengths = [measure_lengths(splits, column) for column in texts]
     longest = max(next(iter(each.splits.values())).longest for each in lengths)
-    by_vocabulary = (
-        columns for _, columns in by_feature({column: first.features[column] for column in texts})
-    )
+    sharing = by_feature({column: first.features[column] for column in texts})
     report = Report(
         title=inputs.title if title is None else title,
         rows={name: len(split) for name, split in splits.items()},
@@ -101,9 +98,7 @@ def inspect(
         columns=Columns(texts, labels, others, guessed),
         findings=[],
         texts=lengths,
-        vocabularies=[
-            measure_vocabulary(splits, sorted(columns, key=texts.index)) for columns in by_vocabulary
-        ],
+        vocabularies=[measure_vocabulary(splits, sorted(columns, key=texts.index)) for _, columns in sharing],
         labels=[measure_labels(splits, column) for column in labels],
         repeats=measure_repeats(splits, texts, next(iter(labels), None)),
         batches=plan_batches(first, task, batch_size, longest),

@@ -71,16 +71,8 @@ def splits(report: Figures) -> Table:
 
 def lengths(report: Figures, text: TextColumn) -> Table:
     rows: list[list[Cell]] = [
-        [
-            name,
-            each.shortest,
-            each.median,
-            each.p95,
-            each.p99,
-            each.longest,
-            Share(each.empty, report.rows[name]),
-        ]
-        for name, each in text.splits.items()
+        [name, one.shortest, one.median, one.p95, one.p99, one.longest, Share(one.empty, report.rows[name])]
+        for name, one in text.splits.items()
     ]
     return Table(["split", "min", "median", "95%", "99%", "max", "empty"], rows)
 
@@ -150,10 +142,8 @@ def repeats(report: Figures) -> Iterator[tuple[str, list[Example]]]:
         if duplicates.rows:
             yield f"{count_of(duplicates.rows, 'repeated row')} in {name}", duplicates.examples
         if duplicates.conflicts:
-            yield (
-                f"{count_of(duplicates.conflicts, 'text')} with several labels in {name}",
-                duplicates.conflicting,
-            )
+            texts = count_of(duplicates.conflicts, "text")
+            yield f"{texts} with several labels in {name}", duplicates.conflicting
 
 
 def gap(piece: Piece) -> str:

@@ -43,10 +43,8 @@ class Learner:
         accelerate.utils.set_seed(key_for(self._seed, *stage) % (1 << 32))
 
     def _tensors(self, inputs: Arrays) -> dict[str, Any]:
-        return {
-            key: moved(torch.from_numpy(value), self.accelerator.device, True)
-            for key, value in inputs.items()
-        }
+        device = self.accelerator.device
+        return {key: moved(torch.from_numpy(value), device, True) for key, value in inputs.items()}
 
     def _all_reduced(self, measures: Measures) -> Any:
         """The sums and counts over all ranks."""
@@ -180,12 +178,10 @@ def _optimizer(config: Any, objective: Any, device: Any) -> Any:
     if isinstance(config, AdamWeightDecayConfig):
         decayed = weights.keys() - _matching(config.exclude_from_weight_decay, weights)
         decayed |= _matching(config.include_in_weight_decay, weights)
+    rate = config.get("weight_decay_rate", 0.0)
     groups = [
-        {
-            "params": [weight for name, weight in weights.items() if (name in decayed) == decays],
-            "weight_decay": rate,
-        }
-        for decays, rate in ((True, config.get("weight_decay_rate", 0.0)), (False, 0.0))
+        {"params": [weight for name, weight in weights.items() if name in decayed], "weight_decay": rate},
+        {"params": [weight for name, weight in weights.items() if name not in decayed], "weight_decay": 0.0},
     ]
     return torch.optim.AdamW(
         groups,

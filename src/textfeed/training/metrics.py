@@ -38,9 +38,8 @@ def average_precision(outputs: Array, labels: Array) -> float:
     """The area under the curve of precision and recall."""
     negated_scores = outputs[:, 0] - outputs[:, 1]
     positives = np.sort(negated_scores[labels == 1])
-    found, taken = (
-        np.searchsorted(each, positives, "right") for each in (positives, np.sort(negated_scores))
-    )
+    found = np.searchsorted(positives, positives, "right")
+    taken = np.searchsorted(np.sort(negated_scores), positives, "right")
     return float((found / taken).sum() / max(len(positives), 1))
 
 

@@ -120,9 +120,8 @@ class MaskedLM(Objective):
     ) -> tuple[Measures, Any]:
         encoded, measures = self.model.bert(**inputs), {}
         # The head is as wide as the vocabulary, so it sees only the masked positions.
-        logits = self.model.cls.predictions(
-            encoded.last_hidden_state.flatten(0, 1).index_select(0, positions)
-        )
+        masked = encoded.last_hidden_state.flatten(0, 1).index_select(0, positions)
+        logits = self.model.cls.predictions(masked)
         measures["lm_example_loss"], measures["masked_lm_accuracy"] = _loss_and_accuracy(logits, ids, weights)
         if labels is not None:
             logits = self.model.cls.seq_relationship(self._dropout(encoded.pooler_output))
@@ -156,17 +155,15 @@ class SentencePrediction(Objective):
             if batch[field].dtype.kind == "f":
                 raise UsageError(f"{field} holds floats, so task.model.num_classes must be 1")
             _check_range(batch, field, "task.model.num_classes", self._classes)
-        return super().inputs(batch) | {
-            "labels": batch[field].astype(np.float32 if self._classes == 1 else np.int32)
-        }
+        labels = batch[field].astype(np.float32 if self._classes == 1 else np.int32)
+        return super().inputs(batch) | {"labels": labels}
 
     def forward(self, labels: Any, **inputs: Any) -> tuple[Measures, Any]:
         logits, ones = self.model(**inputs).logits.float(), torch.ones_like(labels)
         if self._classes == 1:
             return {"mean_squared_error": ((logits[:, 0] - labels).square().sum(), ones.sum())}, logits
-        return dict(
-            zip(("cls_loss", "cls_accuracy"), _loss_and_accuracy(logits, labels, ones), strict=True)
-        ), logits
+        loss, accuracy = _loss_and_accuracy(logits, labels, ones)
+        return {"cls_loss": loss, "cls_accuracy": accuracy}, logits
 
     def scores(self, outputs: NDArray[Any], labels: NDArray[Any]) -> dict[str, float]:
         return {name: score(outputs, labels) for name, score in self._scorers.items()}
