@@ -1,5 +1,6 @@
 """`textfeed cache`."""
 
+import contextlib
 import math
 import time
 from pathlib import Path
@@ -55,12 +56,10 @@ def _contents(entry: Entry) -> tuple[str, str]:
     try:
         store = Store(entry.folder)
     except (TextfeedError, OSError):
-        rows, encoded = "unreadable" if entry.is_finished else "unfinished", ""
-    else:
-        rows = f"{len(store):,}"
-        encoded = ", ".join(name for name in store.manifest.columns if name in store.manifest.numbers)
-        store.close()
-    return rows, encoded
+        return "unreadable" if entry.is_finished else "unfinished", ""
+    with contextlib.closing(store):
+        encoded = (name for name in store.manifest.columns if name in store.manifest.numbers)
+        return f"{len(store):,}", ", ".join(encoded)
 
 
 @cache.command(cls=Command)

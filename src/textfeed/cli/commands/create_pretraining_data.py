@@ -6,12 +6,11 @@ import click
 
 from textfeed.cli.absl_flags import AbslCommand, flag
 from textfeed.cli.bert_flags import COUNT, SHARED_FLAGS, tokenizer_options
-from textfeed.cli.inputs import INPUT_PARAMETERS
+from textfeed.cli.inputs import READER_OPTIONS
 from textfeed.cli.options import CACHE_IN, EXECUTOR_OPTIONS, converted, given
 from textfeed.cli.terminal import say
-from textfeed.dataset import Dataset
+from textfeed.dataset import read
 from textfeed.errors import DataError, count_of
-from textfeed.reading import open_source
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create.outputs import output_places
 from textfeed.tfnlp.create.pretraining import RecordMaker, write_pretraining_data
@@ -26,7 +25,7 @@ def _paths(value: str) -> list[str]:
 
 
 _PATHS: dict[str, Any] = {"required": True, "metavar": "A,B", "callback": converted(_paths)}
-_READING = [each for each in INPUT_PARAMETERS if each.name in ("encoding", "newline")]
+_READING = [each for each in READER_OPTIONS if each.name in ("encoding", "newline")]
 _BUILDING = [*EXECUTOR_OPTIONS, CACHE_IN]
 _FLAGS = [
     flag("input_file", None, "Read the text from these paths, patterns or URLs.", **_PATHS),
@@ -78,14 +77,12 @@ def create_pretraining_data(input_file: list[str], output_file: list[str], **fla
     text, build = bert_text(**tokenizer_options(flags)), Build(**given(_BUILDING, flags))
     if text.vocab.id_of("[MASK]") is None:
         raise DataError("the vocabulary has no [MASK]")
-    source = open_source(
-        input_file, format="text", encoding=flags["encoding"] or "utf-8", newline=flags["newline"]
-    )
+    data = read(input_file, format="text", **given(_READING, flags))
     outputs = output_places(output_file)
     if not flags["gzip_compress"] and any(place.suffix.lower() == ".gz" for place in outputs):
         raise click.UsageError("an output whose name ends in .gz needs --gzip_compress")
     maker = RecordMaker(
-        Dataset(source).encode(build, text=text),
+        data.encode(build, text=text),
         task,
         flags["random_seed"],
         files=len(outputs),

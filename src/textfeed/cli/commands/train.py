@@ -1,5 +1,7 @@
 """`textfeed train`."""
 
+from typing import Any
+
 import click
 
 from textfeed._base.extras import require
@@ -32,30 +34,21 @@ _FLAGS = [
 
 
 @click.command(cls=AbslCommand, params=_FLAGS)
-def train(
-    experiment: str,
-    mode: str,
-    model_dir: str,
-    config_file: tuple[str, ...],
-    params_override: tuple[str, ...],
-    tpu: str | None,
-    tf_data_service: str | None,
-    gin_file: tuple[str, ...],
-    gin_params: tuple[str, ...],
-) -> None:
+def train(experiment: str, mode: str, model_dir: str, **flags: Any) -> None:
     """Train or evaluate BERT from TF-NLP's configuration files."""
     from textfeed.training.overrides import parse_configuration  # Not for `textfeed --help`.
 
-    if any(gin_file + gin_params):
+    if any(flags["gin_file"] + flags["gin_params"]):
         raise UsageError("--gin_file and --gin_params bind TensorFlow's functions, which do not run here")
     if not model_dir:
         raise UsageError("--model_dir is empty")
-    service = {"tf_data_service_address": tf_data_service} if tf_data_service else {}
+    service = {"tf_data_service_address": address} if (address := flags["tf_data_service"]) else {}
     of_flags = {
-        "runtime": {"tpu": tpu} if tpu else {},
+        "runtime": {"tpu": flags["tpu"]} if flags["tpu"] else {},
         "task": {"train_data": service, "validation_data": service},
     }
-    config = parse_configuration(experiment, list(filter(None, config_file)), [of_flags, *params_override])
+    files = [path for path in flags["config_file"] if path]
+    config = parse_configuration(experiment, files, [of_flags, *flags["params_override"]])
     for library in ("torch", "transformers", "accelerate"):
         require(library, "textfeed train")
     import accelerate
