@@ -69,7 +69,7 @@ def titles_of(source: object) -> Titles:
 
 
 def tell_stored(source: Source, stored: Sequence[Title]) -> tuple[Title, ...]:
-    """Warns of the titles that a cached build skipped. That may have read the files under other names."""
+    """Warns of the titles that a cached build skipped, under the files' present names."""
     if not stored or (titles := titles_of(source)).found == list(stored):
         return tuple(stored)
     names = {PurePath(str(path)).name for listing in inputs_of(source) for path in listing()}

@@ -47,7 +47,7 @@ ALIASES = {
 CHECKSUMS = {GLOVE_URLS[name]: checksum for name, (_, checksum, _) in _GLOVE.items()} | {
     FASTTEXT_URL.format("en"): "ba5420ac217fb34f15f58ded0d911a4370dfb1f3341fa7511a49ae74c87de282"
 }
-# Tried before the URL that they stand for.
+# For a URL, the mirrors to try first.
 MIRRORS = {
     GLOVE_URLS[name]: [f"https://huggingface.co/stanfordnlp/glove/resolve/main/{archive}"]
     for name, (archive, _, _) in _GLOVE.items()

@@ -71,7 +71,7 @@ def parse(block: Block, dim: int) -> Parsed:
     def line(row: int) -> bytes:
         return block.data[starts[row] : ends[row]].tobytes()
 
-    # Lines too short for a row go first, so that a wrong width cannot ask for more memory than the text has.
+    # Stop at the first line too short for a row, or a wrong `dim` could allocate far more than the text.
     for row in np.flatnonzero((ends - starts < 2 * dim) & ~is_left_out).tolist():
         if not _is_no_row(line(row), dim):
             starts, ends, is_left_out = starts[: row + 1], ends[: row + 1], is_left_out[: row + 1]
@@ -103,7 +103,7 @@ def _read_odd_line(line: bytes, dim: int, offset: int) -> tuple[int, int, list[f
     words, numbers = fields[:-dim], fields[-dim:]
     if words and (wrong := next(itertools.filterfalse(_NUMBER.fullmatch, numbers), None)):
         raise Fault(offset, f"{_shown(wrong)} is not a number")
-    # More numbers than a row has would else pass as part of a token with spaces.
+    # A token may hold spaces, so a line with too many numbers would otherwise pass as having a long token.
     surplus = [word for word in words[1:] if _NUMBER.fullmatch(word)]
     is_too_wide = bool(surplus) and (len(surplus) >= dim or words[-1] == surplus[-1])
     indent = len(line) - len(line.lstrip())

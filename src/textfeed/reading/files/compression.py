@@ -19,16 +19,16 @@ _BLOCK_BYTES = 1 << 20
 _WINDOW_BYTES = 16 << 20  # Far more than a decompressor reads ahead.
 
 
-def count_lines(data: bytes | U8) -> int:
+def count_byte(data: bytes | U8, byte: int) -> int:
     """`bytes.count` takes several times as long."""
     text = np.frombuffer(data, np.uint8)
     starts = range(0, len(text), _BLOCK_BYTES // 4)
-    return sum(int(np.count_nonzero(text[start : start + starts.step] == ord("\n"))) for start in starts)
+    return sum(int(np.count_nonzero(text[start : start + starts.step] == byte)) for start in starts)
 
 
 def _cost(data: bytes) -> int:
     """What the bytes count against an `Allowance`."""
-    return len(data) + limits.LINE_BYTES * count_lines(data)
+    return len(data) + limits.LINE_BYTES * count_byte(data, ord("\n"))
 
 
 def undecodable(bad: bytes, encoding: str) -> str:

@@ -14,15 +14,9 @@ from typing import IO, Any, cast
 
 from textfeed._base.files import StorageOptions
 from textfeed._base.identity.digests import digest_files, digest_ranges, remembered
-from textfeed._base.remote import (
-    Remote,
-    details_of,
-    files_matching,
-    side_by_side,
-    split_query,
-    without_secrets,
-)
+from textfeed._base.remote import Remote, details_of, files_matching, split_query, without_secrets
 from textfeed._base.temporary import temporary_folder
+from textfeed._base.threads import side_by_side
 from textfeed.errors import MissingFileError, TransferError
 from textfeed.reading.files.hidden import is_hidden
 
@@ -166,7 +160,7 @@ def _has_validator(details: dict[str, Any]) -> bool:
 
 
 def _is_settled(details: dict[str, Any]) -> bool:
-    """Whether another write would change a validator. Servers count whole seconds, also in their ETags."""
+    """Whether another write would change a validator. Within a second of the last, it may not."""
     import email.utils
 
     changed = details.get("mtime")
@@ -222,7 +216,7 @@ def find_remote_inputs(url: str, options: StorageOptions) -> list[RemoteInput]:
     if not any("*" in part for part in parts):
         if remote.is_listed_on_hub():
             return [RemoteInput(remote, None)]
-        with contextlib.suppress(*[MissingFileError] * bool(parts)):
+        with contextlib.suppress(MissingFileError) if parts else contextlib.nullcontext():
             details = remote.details()
     if details and details["type"] != "directory":
         return [RemoteInput(remote, details)]

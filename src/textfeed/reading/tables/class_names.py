@@ -29,8 +29,7 @@ def _parsed(written: bytes) -> Namings:
 
 
 def _names(value: Any) -> tuple[str, ...] | None:
-    is_sound = isinstance(value, list) and all(isinstance(name, str | int) for name in value)
-    if not is_sound or not value:
+    if not (isinstance(value, list) and value and all(isinstance(name, str | int) for name in value)):
         return None
     "".join(names := tuple(map(str, value))).encode()  # Refuses a lone surrogate, which JSON can hold.
     return names

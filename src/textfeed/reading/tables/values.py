@@ -76,7 +76,7 @@ def mixed_array(is_tokens: Flags, texts: pa.Array, tokens: pa.Array) -> pa.Array
     return pa.Array.from_buffers(MIXED, len(is_tokens), buffers, children=[texts, tokens])
 
 
-def _first(values: Sequence[Any], test: Callable[[Any], bool]) -> int:
+def _first(values: Sequence[Any], test: Callable[[Any], bool] = lambda value: value is not None) -> int:
     return next(row for row, value in enumerate(values) if test(value))
 
 
@@ -100,8 +100,7 @@ def _array(values: Sequence[Any], depth: int) -> pa.Array:
     if not kinds:
         return pa.nulls(len(values))
     if depth > limits.NESTING:
-        row = _first(values, lambda value: value is not None)
-        raise RowError(row, _TOO_DEEP)
+        raise RowError(_first(values), _TOO_DEEP)
     if kinds == {"text", "a list"} and depth == 0:
         return _mixed(values)
     if len(kinds) > 1:
@@ -124,14 +123,12 @@ def _array(values: Sequence[Any], depth: int) -> pa.Array:
     try:
         return pa.array(values)  # Bytes, dates and the like.
     except (pa.ArrowException, OverflowError):
-        row = _first(values, lambda value: value is not None)
-        raise RowError(
-            row, f"{show(values[row])} is {_kind_of(type(values[row]))}, which cannot be stored"
-        ) from None
+        value = values[row := _first(values)]
+        raise RowError(row, f"{show(value)} is {_kind_of(type(value))}, which cannot be stored") from None
 
 
 def _clash(values: Sequence[Any]) -> RowError:
-    earlier = values[_first(values, lambda value: value is not None)]
+    earlier = values[_first(values)]
     kind = _kind_of(type(earlier))
     row = _first(values, lambda value: value is not None and _kind_of(type(value)) != kind)
     other = _kind_of(type(values[row]))
@@ -186,9 +183,8 @@ def _strings(texts: Sequence[str], valid: Flags | None) -> pa.Array:
     try:
         encoded = list(map(str.encode, texts))
     except UnicodeEncodeError as error:
-        raise RowError(
-            texts.index(error.object), f"{show(error.object)} holds half a surrogate pair"
-        ) from None
+        text = error.object
+        raise RowError(texts.index(text), f"{show(text)} holds half a surrogate pair") from None
     return string_array(offsets_from(map(len, encoded)), b"".join(encoded), valid)
 
 

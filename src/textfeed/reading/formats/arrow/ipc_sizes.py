@@ -45,11 +45,11 @@ class _Table(NamedTuple):
 
 
 def unpacked_sizes(file: IO[bytes], *, has_footer: bool) -> Iterator[int]:
-    """A compressed buffer begins with its size, and Arrow allocates that. Nulls and runs need no buffer."""
+    """Each batch's size: what its compressed buffers declare, and at least `VALUE_BYTES` for each value."""
     size = file.seek(0, 2)
 
     def read(start: int, count: int) -> bytes:
-        if not 0 <= start <= start + count <= size:  # Arrow would allocate first, and find that out then.
+        if not 0 <= start <= start + count <= size:  # Arrow would notice only after allocating.
             raise ValueError("a part of it lies beyond its end")
         file.seek(start)
         return file.read(count)

@@ -89,6 +89,7 @@ def _declared_bytes(part: Any, width: int) -> int:
 
 
 def _repeats_text(part: Any) -> bool:
+    """Whether a column chunk is dictionary-encoded text whose indices take few bytes for each value."""
     if part.physical_type != "BYTE_ARRAY" or not part.has_dictionary_page:
         return False
     indices = part.total_compressed_size - (part.data_page_offset - part.dictionary_page_offset)

@@ -12,6 +12,7 @@ from textfeed._base.kernels import I32, U8, kernel, scratch
 from textfeed._base.kernels.primitives import address_of, bytes_equal, load_u8, trailing_zeros
 from textfeed.errors import show, show_all
 from textfeed.reading.faults import Fault
+from textfeed.reading.files.compression import count_byte
 from textfeed.reading.formats.json.rows import parse_json
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8
 from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece
@@ -24,7 +25,7 @@ _ENDS_EARLY = "the JSON that starts here is never closed; is the file cut short?
 
 def find_items(block: Block, *, stop_at_close: bool = False) -> tuple[I32, I32]:
     """Where each item starts, and the comma or closing bracket after it. The items are not checked."""
-    most = 1 + (block.occurrences(_COMMA) if stop_at_close else block.size)
+    most = 1 + (count_byte(block.data, _COMMA) if stop_at_close else block.size)
     starts, ends = scratch(most, np.int32), scratch(most, np.int32)
     count = _find_items(block.data, block.size, stop_at_close, starts, ends)
     return starts[:count], ends[:count]

@@ -26,7 +26,7 @@ _QUOTE, _OPEN_LIST, _OPEN_OBJECT, _NULL = b'"[{n'
 
 
 class _Unsure(Exception):
-    pass
+    """The kernels cannot handle this input, so it goes through Python values."""
 
 
 def read_with_kernels(block: Block, starts: I32, ends: I32, selection: Selection | None) -> pa.Table | None:
@@ -75,7 +75,7 @@ def _column(block: Block, values: Values, name: str) -> pa.Array:
 
 
 def _array(block: Block, values: Values, depth: int) -> pa.Array:
-    """Values of one kind, or null."""
+    """The column for values that are all strings, all lists, all objects or all scalars. Any may be null."""
     first_bytes = block.data[values.starts]
     is_valid = (values.starts != 0) & (first_bytes != _NULL)
     valid = None if is_valid.all() else is_valid

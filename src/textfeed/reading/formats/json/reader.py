@@ -71,7 +71,7 @@ class Json(TextReader):
         skips = self.options.skip_bad_rows
 
         def look(block: Block, context: RowStyle) -> None:
-            for row in (_sound_objects if skips else parse_objects)(block, *_find_rows(block, context)):
+            for row in (_valid_objects if skips else parse_objects)(block, *_find_rows(block, context)):
                 unseen[:] = [path for path in unseen if not has_path(row, path)]
                 if not unseen:
                     return
@@ -86,7 +86,7 @@ class Json(TextReader):
             raise no_such_column(unseen[0], keys)
 
 
-def _sound_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, Any]]:
+def _valid_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, Any]]:
     for row in range(len(starts)):
         with contextlib.suppress(Fault):
             yield from parse_objects(block, starts[row : row + 1], ends[row : row + 1])

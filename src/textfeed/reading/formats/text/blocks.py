@@ -18,11 +18,10 @@ from textfeed._base.kernels.primitives import (
     trailing_zeros,
 )
 from textfeed.reading.faults import Fault
-from textfeed.reading.files.compression import undecodable
+from textfeed.reading.files.compression import count_byte, undecodable
 from textfeed.reading.tables.buffers import Flags, string_array
 
 PADDING = 128
-_COMPARED_BYTES = 256 << 10
 _TAB, _LF, _CR, _SPACE = b"\t\n\r "
 _CRLF = _CR | _LF << 8
 
@@ -36,13 +35,6 @@ class Block(NamedTuple):
 
     def text(self, start: int, end: int) -> str:
         return self.data[start:end].tobytes().decode(errors="replace")
-
-    def occurrences(self, byte: int) -> int:
-        """Counts a byte, to size a kernel's arrays. With huge pages, even unwritten space takes memory."""
-        starts = range(0, len(self.data), _COMPARED_BYTES)
-        return sum(
-            int(np.count_nonzero(self.data[start : start + _COMPARED_BYTES] == byte)) for start in starts
-        )
 
     def part_spans(self) -> tuple[I32, I32]:
         starts, ends = np.array(self.parts, np.int32).T.copy()
@@ -80,7 +72,7 @@ def check_utf8(block: Block, encoding: str | None = None) -> None:
 
 
 def find_lines(block: Block) -> Lines:
-    most = block.occurrences(_LF)
+    most = count_byte(block.data, _LF)  # Exact, because with huge pages even unwritten space takes memory.
     starts, ends, blank = scratch(most, np.int32), scratch(most, np.int32), scratch(most, np.uint8)
     count = _find_lines(block.data, block.size, starts, ends, blank)
     return Lines(starts[:count], ends[:count], blank[:count].view(bool))

@@ -3,7 +3,6 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from types import TracebackType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from textfeed._base.kernels import U8, scratch
 from textfeed.errors import DataError
 from textfeed.reading import limits
 from textfeed.reading.faults import Fault
-from textfeed.reading.files.compression import Recoded, count_lines
+from textfeed.reading.files.compression import Recoded, count_byte
 from textfeed.reading.files.entries import Location, open_location
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.text.blocks import PADDING
@@ -104,7 +103,7 @@ class Cursor:
         self._buffer = self._unread = np.empty(0, np.uint8)
         self._ended = False
         self._line = 1
-        self._shared = 0
+        self._shared = 0  # How much of the file's progress share has been given to pieces.
         self.position = 0
 
     def __enter__(self) -> Self:
@@ -129,7 +128,7 @@ class Cursor:
             raise
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._stored.close()
         if isinstance(error, Fault):
             raise DataError(f"{self.place(error.offset)}: {error.cause}") from None
@@ -176,14 +175,14 @@ class Cursor:
 
     def skip(self, count: int) -> None:
         if self._path is None:
-            self._line += count_lines(self._unread[:count])
+            self._line += count_byte(self._unread[:count], ord("\n"))
         elif count > len(self._unread):
             self._stored.seek(self.position + count)
         self._unread = self._unread[count:]
         self.position += count
 
     def find(self, border: Border, look: int) -> int:
-        """Look further and further ahead until `border` finds the end of a record, or the file ends."""
+        """The offset at which `border` finds a record's end. The window grows from `look` bytes."""
         return self.scan(lambda window, is_last: border(window.tobytes(), is_last), look)
 
     def scan(self, border: Callable[[U8, bool], int], look: int) -> int:

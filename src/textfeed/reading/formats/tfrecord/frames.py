@@ -105,7 +105,7 @@ def _checksum(address: int, size: int, tables: U32) -> int:
 
 @kernel
 def _find(data: U8, size: int, most: int, longest: int, tables: U32, borders: I64, fault: I64) -> int:
-    """The number of whole, sound records at the start of `data`."""
+    """The number of complete records with valid checksums at the start of `data`."""
     count = position = borders[0] = 0
     while count < most and position + HEAD <= size:
         head = address_of(data) + position
