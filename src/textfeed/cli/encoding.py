@@ -7,10 +7,9 @@ from click import Option
 
 from textfeed.cli.failures import refuse
 from textfeed.cli.features import choose_features
-from textfeed.cli.inputs import as_dataset, columns_of
+from textfeed.cli.inputs import columns_of
 from textfeed.cli.options import CACHE_IN, EXECUTOR_OPTIONS, given
 from textfeed.dataset import Dataset
-from textfeed.reading import Source
 from textfeed.storage.options import Build
 
 BUILD_OPTIONS = [
@@ -28,5 +27,5 @@ def choose_build(values: Mapping[str, Any]) -> Build:
     return Build(**{"cache": caching} | options)
 
 
-def encode_input(found: Dataset | Source, values: Mapping[str, Any], build: Build) -> Dataset:
-    return as_dataset(found).encode(choose_features(values, lambda: columns_of(found)), build)
+def encode_input(data: Dataset, values: Mapping[str, Any], build: Build) -> Dataset:
+    return data.encode(choose_features(values, lambda: columns_of(data)), build)

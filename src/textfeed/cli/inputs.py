@@ -15,11 +15,12 @@ from textfeed.cli.failures import refuse
 from textfeed.cli.options import converted, given, names
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError
-from textfeed.reading import FORMATS, Source, open_source
+from textfeed.reading import FORMATS
 from textfeed.reading.skipping import first_rows
 from textfeed.storage.cache.entries import Cache, Entry
 from textfeed.storage.cache.pruning import Prunable
 from textfeed.storage.format.finding import find_saved
+from textfeed.storage.rows import Rows
 
 _Item = TypeVar("_Item", bound=Prunable)
 SHORT_KEY_LENGTH = 12
@@ -99,8 +100,8 @@ INPUT_PARAMETERS = [
 ]
 
 
-def find_input(values: Mapping[str, Any]) -> Dataset | Source:
-    """A prepared dataset, or else files to read."""
+def find_input(values: Mapping[str, Any]) -> Dataset:
+    """A prepared dataset, or else one that streams files."""
     files, parallel = values["files"], values["parallel"]
     if bool(files) == bool(parallel):
         raise click.UsageError("name the input with either FILES or --parallel")
@@ -108,7 +109,7 @@ def find_input(values: Mapping[str, Any]) -> Dataset | Source:
     if len(files) == 1 and "format" not in options and (folder := find_prepared(files[0])):
         refuse(options, "does not apply to a prepared dataset")
         return open_prepared(folder)
-    return open_source(parallel or list(files), **options)
+    return dataset.read(parallel or list(files), **options)
 
 
 def open_prepared(folder: Place) -> Dataset:
@@ -116,10 +117,6 @@ def open_prepared(folder: Place) -> Dataset:
     data = dataset.open(folder)
     note_inputs(*inputs_of(data.rows))
     return data
-
-
-def as_dataset(found: Dataset | Source) -> Dataset:
-    return found if isinstance(found, Dataset) else Dataset(found)
 
 
 def find_prepared(name: str) -> Place | None:
@@ -142,9 +139,9 @@ def find_by_key(key: str, items: Sequence[_Item]) -> _Item | None:
     return next(iter(found), None)
 
 
-def columns_of(found: Dataset | Source) -> list[str]:
+def columns_of(data: Dataset) -> list[str]:
     """The column names. For files they come from the first rows, so nothing is built."""
-    if isinstance(found, Dataset):
-        return found.columns
-    table = first_rows(found, HEAD_BYTES)
+    if isinstance(source := data._origin(), Rows):
+        return data.columns
+    table = first_rows(source, HEAD_BYTES)
     return list(table.column_names) if len(table) else []

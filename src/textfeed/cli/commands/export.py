@@ -18,7 +18,6 @@ from textfeed.cli.summary import skipped_in
 from textfeed.cli.terminal import say_table
 from textfeed.dataset import Dataset
 from textfeed.exporting.target import FORMATS, Target, format_named_by
-from textfeed.reading import Source
 
 _EXPORT_OPTIONS = [
     Option(["--select"], metavar="A,B", callback=converted(names), help="Write only these columns."),
@@ -70,8 +69,8 @@ def export(output: str, to: str | None, **values: Any) -> None:
     say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])
 
 
-def _encoded(found: Dataset | Source, values: Mapping[str, Any]) -> Dataset:
-    if isinstance(found, Dataset) and found.features and not given(FEATURE_OPTIONS, values):
+def _encoded(found: Dataset, values: Mapping[str, Any]) -> Dataset:
+    if found.features and not given(FEATURE_OPTIONS, values):
         refuse({str(each.name) for each in BUILD_OPTIONS} - {"progress"}, "is for tokenizing")
         return found
     return encode_input(found, values, choose_build(values))

@@ -12,7 +12,7 @@ from textfeed._base.files import expanded
 from textfeed._base.overwriting import refuse_inputs
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS, choose_features
-from textfeed.cli.inputs import INPUT_PARAMETERS, READER_OPTIONS, as_dataset, find_input
+from textfeed.cli.inputs import INPUT_PARAMETERS, READER_OPTIONS, find_input
 from textfeed.cli.options import given
 from textfeed.cli.terminal import say_on_stderr
 from textfeed.dataset import Dataset
@@ -95,7 +95,7 @@ def _check_page(path: Path) -> None:
 
 def _open(values: dict[str, Any]) -> Inputs:
     def opener(files: str | tuple[str, ...]) -> Dataset:
-        return as_dataset(find_input(values | {"files": (files,) if isinstance(files, str) else files}))
+        return find_input(values | {"files": (files,) if isinstance(files, str) else files})
 
     files = values["files"]
     is_one = values["join"] or not files or isinstance(values["label"], tuple)

@@ -16,13 +16,13 @@ from textfeed.cli.inputs import HEAD_BYTES, INPUT_PARAMETERS, find_input
 from textfeed.cli.options import given
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say, say_table
-from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Ids, Label, Text
 from textfeed.loading import Loader
 from textfeed.reading import Source
 from textfeed.reading.skipping import SkippingChunk
 from textfeed.reading.value_errors import locating_value_errors
 from textfeed.storage.build.row_jobs import Row, rows_of
+from textfeed.storage.rows import Rows
 
 _ROWS = 5
 _SHOWN_CHARACTERS = 200
@@ -52,9 +52,9 @@ def peek(count: int | None, full: bool, **values: Any) -> None:
     if "shuffle" not in batching:
         refuse(["seed"], "needs --shuffle")
     found = find_input(values)
-    if not isinstance(found, Dataset):
+    if not isinstance(source := found._origin(), Rows):
         refuse(batching, "needs token ids: run `textfeed prepare`, then peek at its key or its --output")
-        _show("row", (_row_lines(row, {}) for row in _first_rows(found, count or _ROWS)), full)
+        _show("row", (_row_lines(row, {}) for row in _first_rows(source, count or _ROWS)), full)
         return
     features = {name: each for name, each in found.features.items() if not isinstance(each, Ids)}
     loader = Loader(found, **batching) if batching else None
