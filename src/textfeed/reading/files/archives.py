@@ -3,7 +3,6 @@
 import contextlib
 import fnmatch
 import functools
-import io
 import shutil
 import tarfile
 import tempfile
@@ -16,6 +15,7 @@ from textfeed.errors import MissingFileError, UsageError, show, show_all
 from textfeed.reading.files.compression import Allowance, Unpacked, costs_of, unpacking
 from textfeed.reading.files.entries import Entry, compression_of
 from textfeed.reading.files.hidden import is_hidden
+from textfeed.reading.files.ranges import RangeFile
 
 _NAMES_SHOWN = 21
 
@@ -115,37 +115,14 @@ def _spend_on(member: Member, allowance: Allowance) -> None:
 
 
 def _spooled(member: Member, spool: IO[bytes]) -> Member:
-    start = spool.tell()
+    offset = spool.tell()
     shutil.copyfileobj(member.open(), spool)
-    return member._replace(open=lambda: cast(IO[bytes], _FileRange(spool, start, member.size)))
 
+    def read_range(start: int, stop: int) -> bytes:
+        spool.seek(offset + start)
+        return spool.read(stop - start)
 
-class _FileRange(io.RawIOBase):
-    """A byte range of a file, as a file object."""
-
-    def __init__(self, file: IO[bytes], start: int, size: int) -> None:
-        self._file, self._start, self._size = file, start, size
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def tell(self) -> int:
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        left = self._size - self._position
-        self._file.seek(self._start + self._position)
-        data = self._file.read(left if size < 0 else min(size, left))
-        self._position += len(data)
-        return data
+    return member._replace(open=lambda: cast(IO[bytes], RangeFile(read_range, member.size)))
 
 
 def _matches(name: str, pattern: str) -> bool:

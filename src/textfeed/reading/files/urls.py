@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import shutil
 import threading
 import time
@@ -19,12 +18,13 @@ from textfeed._base.temporary import temporary_folder
 from textfeed._base.threads import side_by_side
 from textfeed.errors import MissingFileError, TransferError
 from textfeed.reading.files.hidden import is_hidden
+from textfeed.reading.files.ranges import RangeFile
 
 # Validators, as HTTP calls them: the stores' names for an object's version, checksum or modification time.
 _VALIDATORS = (
     "ETag", "etag", "VersionId", "generation", "blob_id", "Last-Modified", "LastModified", "mtime", "created",
 )  # fmt: skip
-_FIRST_READ_BYTES, _LARGEST_READ_BYTES = 1 << 14, 1 << 23
+_READ_AHEAD_BYTES = 1 << 23
 _FILES_HASHED_AT_ONCE = 4  # Each takes up to 64 MB.
 _BYTES_HASHED_BEFORE_SAVING = 1 << 32
 
@@ -74,7 +74,7 @@ class RemoteInput:
 
     def open(self) -> IO[bytes]:
         if self.has_ranges:
-            return cast(IO[bytes], _Ranges(self, self.size))
+            return cast(IO[bytes], RangeFile(self.read_range, self.size, _READ_AHEAD_BYTES))
         return Path(self._copied()).open("rb")
 
     def read_range(self, start: int, stop: int) -> bytes:
@@ -168,43 +168,6 @@ def _is_settled(details: dict[str, Any]) -> bool:
         changed = email.utils.parsedate_to_datetime(details["Last-Modified"]).timestamp()
     is_recent = isinstance(changed, int | float) and time.time() - changed < 2
     return _has_validator(details) and not is_recent
-
-
-class _Ranges(io.BufferedIOBase):
-    """A remote file as a file object. The read-ahead grows for as long as reading is sequential."""
-
-    def __init__(self, file: RemoteInput, size: int) -> None:
-        self._file, self._size = file, size
-        self._position = self._start = self._streak = 0
-        self._held = b""
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self._size)[whence]) < 0:
-            raise OSError("the file is too short")
-        self._position = position
-        return position
-
-    def read(self, size: int | None = -1) -> bytes:
-        start = self._position
-        stop = self._size if size is None or size < 0 else min(start + size, self._size)
-        if stop <= start:
-            return b""
-        end = self._start + len(self._held)
-        if not self._start <= start <= end:
-            self._start, self._held, self._streak, end = start, b"", 0, start
-        if stop > end:
-            ahead = min(max(self._streak, _FIRST_READ_BYTES), _LARGEST_READ_BYTES)
-            fetched = self._file.read_range(end, min(max(stop, end + ahead), self._size))
-            self._start, self._held = start, self._held[start - self._start :] + fetched
-            self._streak += len(fetched)
-        self._position = stop
-        return self._held[start - self._start : stop - self._start]
 
 
 def find_remote_inputs(url: str, options: StorageOptions) -> list[RemoteInput]:
