@@ -141,3 +141,15 @@ def test_filler_is_cut_only_where_lines_are_rows(torch, make, data):
         transform=lambda batch, rng: {key: batch[key] for key in ("input_ids", "id")},
     )
     assert len(cut["input_ids"]) == 1 and cut["id"] == batch["id"][:2] == ["row 0"] * 2
+
+
+@pytest.mark.parametrize("change", [lambda lines: np.concatenate([lines, lines]), lambda lines: lines[:1]])
+def test_predictions_need_one_entry_for_each_line(transformers, make, data, change):
+    def transform(batch, rng):
+        return {key: change(lines) for key, lines in batch.items()}
+
+    model = transformers.BertForSequenceClassification(transformers.BertConfig(**SMALL))
+    trainer = make(model, Loader(data, 3, task=tasks.Classify("text"), transform=transform, to="torch"))
+    assert trainer.evaluate()["eval_loss"] > 0
+    with pytest.raises(textfeed.UsageError, match="entries for a batch of 3 lines"):
+        trainer.predict(trainer.eval_dataset)

@@ -219,6 +219,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
         def refilled(lines: Any) -> Any:
             """Pad back to the full batch size, because gathering needs the same shape on every rank."""
+            if lines.ndim and len(lines) not in (len(real), max(int(inputs.real.sum()), 1)):
+                raise UsageError(
+                    f"an output has {len(lines):,} entries for a batch of {len(real):,} lines, so it cannot "
+                    "be put in the dataset's order. Evaluate with a transform and task that keep one entry "
+                    "for each line, or leave the output out with ignore_keys="
+                )
             missing = len(real) - len(lines) if lines.ndim else 0
             return torch.cat([lines, lines.new_zeros(missing, *lines.shape[1:])]) if missing > 0 else lines
 
