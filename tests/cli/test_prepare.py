@@ -7,7 +7,6 @@ import pytest
 
 import textfeed
 from textfeed.cli.inputs import READER_OPTIONS
-from textfeed.reading import open_source
 
 
 def decoded(folder, column="text"):
@@ -99,7 +98,8 @@ def test_reader_options(run, name, content, flags, texts):
 
 def test_every_option_of_read_has_a_flag():
     without_flag = {"data", "storage_options"}  # Credentials stay out of command lines.
-    keywords = set(inspect.signature(open_source).parameters) - without_flag
+    without_flag |= {"version", "depends_on", "build"}  # These are for generator functions.
+    keywords = set(inspect.signature(textfeed.read).parameters) - without_flag
     assert {option.name for option in READER_OPTIONS} == keywords
 
 

@@ -49,9 +49,9 @@ def _head(source: Source) -> pa.Table | None:
     """The first rows of a streamed source, or None if reading them may be slow."""
     if isinstance(source, MemorySource):
         return source._table.slice(0, _ROWS)
-    if not isinstance(source, FileSource) or len(entries := source._files._entries) > _MOST_FILES:
+    if not isinstance(source, FileSource) or len(source.locations) > _MOST_FILES:
         return None
-    if not all(isinstance(entry.location, str) for entry in entries) or source.size > _MOST_BYTES:
+    if not all(isinstance(each, str) for each in source.locations) or source.size > _MOST_BYTES:
         return None
     return first_rows(source, _HEAD_BYTES).slice(0, _ROWS)
 

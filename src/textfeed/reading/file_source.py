@@ -18,14 +18,13 @@ class FileSource(Files):
 
     def __init__(
         self,
-        entries: Sequence[Entry] | Files,
+        entries: Sequence[Entry],
         options: Options,
         reader: Reader | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(entries._entries if isinstance(entries, Files) else entries, options)
+        super().__init__(entries, options)
         self._reader, self._settings = reader, dict(settings or {})
-        self._files = self
         note_inputs(*self.input_files)
 
     @property
