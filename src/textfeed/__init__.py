@@ -4,8 +4,10 @@ from textfeed._base import startup  # noqa: F401 - before the imports that take 
 
 # isort: split
 import pkgutil
+import sys
 from typing import TYPE_CHECKING, Any
 
+from textfeed._base import ragged as _ragged
 from textfeed._base.identity.user_code import NotCachedWarning
 from textfeed.dataset import Dataset, open, read
 from textfeed.encoding import Ids, Label, Number, Text, Vocab
@@ -52,6 +54,9 @@ __all__ = [
     "tasks",
     "write_tfrecord",
 ]
+
+# Old pickles of a Vocab and of torchtext objects name this module.
+sys.modules["textfeed.ragged"] = _ragged
 
 # Imported on first use, to keep `import textfeed` fast. A name that ends in a colon is a module.
 _LAZY = {
