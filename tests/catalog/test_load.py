@@ -75,3 +75,10 @@ def test_nothing_of_tfds_is_imported(tmp_path):
 def test_a_config_as_the_second_argument_is_pointed_to_the_name(options):
     with pytest.raises(textfeed.UsageError, match="as in 'glue/mrpc'"):
         textfeed.load("glue", "mrpc", download=False, **options)
+
+
+@pytest.mark.parametrize("name", ["glue/colaa", "snli"])
+def test_tfds_is_not_suggested_where_it_would_not_help(name, tmp_path):
+    with pytest.raises(textfeed.TextfeedError) as raised:
+        textfeed.load(name, data_dir=tmp_path, download=False)
+    assert "tfds" not in str(raised.value).replace(str(tmp_path), "")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -10,8 +12,9 @@ from textfeed._base.identity.digests import FilePath
 from textfeed._base.trees import WITH_LISTS, map_leaves
 from textfeed.catalog.downloads import NotDownloadedError
 from textfeed.catalog.entry import UnknownDatasetError
+from textfeed.catalog.locating import tfds_folder
 from textfeed.catalog.prepared import DEFAULT_BUILD, prepare
-from textfeed.catalog.registry import entries, resolve
+from textfeed.catalog.registry import canonical_name, entries, resolve
 from textfeed.catalog.split_grammar import SplitSpec
 from textfeed.errors import UsageError, show
 from textfeed.storage.options import Build
@@ -40,6 +43,14 @@ def _config_as_split(name: Any, config: Any) -> UsageError:
     return UsageError(f"the second argument of load is the split; a config goes in the name, as in {joined}")
 
 
+def _may_mean_tfds(error: Exception, name: Any, keywords: Mapping[str, Any]) -> bool:
+    """Whether TFDS has a folder of this name, or the name is not the catalog's and so may be a builder's."""
+    first = re.split("[/:]", name)[0]
+    if os.path.isdir(tfds_folder(keywords.get("data_dir")) / first):  # noqa: PTH112 - it never raises
+        return True
+    return isinstance(error, UnknownDatasetError) and not canonical_name(first)
+
+
 def _explaining_other_habits(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Explains calls in the style of TFDS or `datasets`, without adding their arguments to the signature."""
 
@@ -55,6 +66,8 @@ def _explaining_other_habits(function: Callable[_Arguments, _Result]) -> Callabl
         try:
             return function(*arguments, **keywords)
         except (UnknownDatasetError, NotDownloadedError) as error:
+            if not _may_mean_tfds(error, arguments[0] if arguments else keywords["name"], keywords):
+                raise
             hint = "For a TFDS builder class or a folder that TFDS prepared, use textfeed.tfds.load."
             raise type(error)(f"{error}\n{hint}") from None
 

@@ -44,6 +44,11 @@ def data_folder(data_dir: FilePath | None = None, build: Build = Build()) -> Pat
     return expanded(chosen).absolute() / _FOLDER_IN_DATA_DIR if chosen else build.cache_folder
 
 
+def tfds_folder(data_dir: FilePath | None) -> Path:
+    """Where TFDS keeps the datasets that it has prepared."""
+    return expanded(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+
+
 def manual_folder(manual_dir: FilePath) -> Path:
     if not (folder := expanded(manual_dir).absolute()).is_dir():
         raise MissingFileError(f"manual_dir= names {folder}, which is not a folder")

@@ -110,12 +110,12 @@ def resolve(name: str, *, download: bool = True) -> Entry:
         rest = name[prefix.end() :]
         return _on_hub(re.sub("^([^/]+?)__", r"\1/", rest), download)  # TFDS writes `owner__name`.
     found = _NAME.fullmatch(name)
-    if found and (known := _canonical_name(found["name"])):
+    if found and (known := canonical_name(found["name"])):
         base, _, config = known.partition("/")
         if config and found["config"]:
             raise UnknownDatasetError(f"{found['name']} stands for {known}, and takes no config")
         return _choose(base, config or found["config"], found["version"])
-    if _canonical_name(re.split("[/:]", name)[0]):
+    if canonical_name(re.split("[/:]", name)[0]):
         raise UnknownDatasetError(f"{show(name)} is not of the form name[/config][:1.2.3]")
     if "/" in name and not _similar_names(name, _TYPO_SIMILARITY):
         return _on_hub(name, download)
@@ -136,7 +136,7 @@ def _normalized(name: str) -> str:
     return re.sub("[_-]", "", name).lower()
 
 
-def _canonical_name(name: str) -> str | None:
+def canonical_name(name: str) -> str | None:
     if name in _registered:
         return name
     meanings = _ALIASES | {each: each for each in names()}

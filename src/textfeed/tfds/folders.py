@@ -11,6 +11,7 @@ from typing import Any
 from textfeed import catalog
 from textfeed._base.files import expanded
 from textfeed._base.identity.digests import FilePath
+from textfeed.catalog.locating import tfds_folder
 from textfeed.catalog.selecting import selected
 from textfeed.catalog.version import VERSION, Version
 from textfeed.dataset import Dataset
@@ -115,7 +116,7 @@ class FolderBuilder(DatasetBuilder):
 
 def find_folder(data_dir: FilePath | None, name: str, config: str | None, version: str | None) -> Path | None:
     """The folder of the highest matching version that TFDS has prepared, if there is one."""
-    root = expanded(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets") / name
+    root = tfds_folder(data_dir) / name
     if config is None and (metadata := root / ".config" / "metadata.json").is_file():
         with parsing_json(metadata) as written:
             config = written.get("default_config_name")
