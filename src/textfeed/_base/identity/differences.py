@@ -10,7 +10,8 @@ DIGEST = re.compile(r"[0-9a-f]{32,}")
 def differences(before: Any, now: Any, path: tuple[str, ...] = ()) -> list[str]:
     if not (isinstance(before, Mapping) and isinstance(now, Mapping)):
         return [] if before == now else [_describe(path, before, now)]
-    if path and not before.keys() & now.keys():  # A thing of another kind: its details would only be noise.
+    # With no key in common it is a thing of another kind, whose details would only be noise.
+    if path and before != now and not before.keys() & now.keys():
         return [f"{' '.join(path)} changed"]
     keys = dict.fromkeys([*now, *before])
     return [change for key in keys for change in differences(before.get(key), now.get(key), (*path, key))]
