@@ -2,10 +2,14 @@
 
 Python's audit events report files, connections and subprocesses. There are none for environment variables,
 `stat`, entropy, dates and printing, so `io_hooks` wraps those functions while a build runs.
+
+Compiled libraries open files with no event either. So a path also counts as read if it matches a `glob`, or
+is passed to `os.path.expanduser`, as Arrow, Polars and pandas do with every path that they are given.
 """
 
 import contextlib
 import functools
+import glob
 import os
 import random
 import sys
@@ -24,6 +28,12 @@ _Result = TypeVar("_Result")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _LISTINGS = ("os.listdir", "os.scandir")
 _HARMLESS = ("os.walk", "os.fwalk", "os.getxattr", "os.listxattr", "socket.__new__", "socket.gethostname")
+# From the arguments of each event that lists files, to the pattern that they match.
+_GLOBS: dict[str, Callable[..., str]] = {
+    "glob.glob/2": lambda pattern, _, root, __: _below(root or "", pattern),
+    "pathlib.Path.glob": lambda folder, pattern: _below(folder, pattern),
+    "pathlib.Path.rglob": lambda folder, pattern: _below(folder, f"**/{pattern}"),
+}
 # From prefixes of audit events' names to the words for the user.
 _EFFECTS = {
     ("socket.", "http."): "uses the network",
@@ -140,6 +150,8 @@ def _audit(event: str, details: tuple[Any, ...]) -> None:
             is_detailed = event == "os.scandir" and caller not in sys.stdlib_module_names
             kind = "file" if event == "open" else "entries" if is_detailed else "folder"
             monitor.record_read(kind, str(path))
+    elif event in _GLOBS:
+        monitor.record_read("files", _GLOBS[event](*details))
     elif effect := _effect_of(event):
         monitor.record_effect(effect)
 
@@ -147,6 +159,27 @@ def _audit(event: str, details: tuple[Any, ...]) -> None:
 def _path_of(given: Any) -> str | None:
     """None for a file descriptor, whose file was recorded when it was opened."""
     return os.fsdecode(given) if isinstance(given, str | bytes | os.PathLike) else None
+
+
+def _below(folder: Any, pattern: Any) -> str:
+    return os.path.join(glob.escape(os.fsdecode(folder)), os.fsdecode(pattern))  # noqa: PTH118
+
+
+def _saw_path(monitor: IOMonitor, path: Any) -> None:
+    """A library is about to open this file, the files in this folder, or those that match this pattern."""
+    caller = package_of(sys._getframe(2).f_globals.get("__name__"))
+    if caller == "textfeed" or not (given := _path_of(path)):
+        return
+    _thread.monitor = None  # These look-ups are not the function's.
+    try:
+        name = os.path.expanduser(given)  # noqa: PTH111
+        is_file, is_folder = os.path.isfile(name), os.path.isdir(name)  # noqa: PTH112, PTH113
+    finally:
+        _thread.monitor = monitor
+    if not is_folder:
+        monitor.record_read("files" if glob.has_magic(name) and not is_file else "file", name)
+    elif given.rstrip("/") != "~" and not given.startswith("~/."):  # There, libraries look for settings.
+        monitor.record_read("files", _below(name, "**"))
 
 
 def _saw_stat(monitor: IOMonitor, path: Any = None, *_: Any, **__: Any) -> None:
@@ -181,6 +214,7 @@ _HOOKS: list[tuple[Any, str, Callable[..., None]]] = [
     (os, "lstat", _saw_stat),
     (os, "readlink", _saw_stat),
     (os, "stat", _saw_stat),
+    (os.path, "expanduser", _saw_path),
     *((time, name, partial(_saw_time, 0)) for name in ("asctime", "ctime", "gmtime", "localtime")),
     (time, "strftime", partial(_saw_time, 1)),
     (os, "urandom", _saw_entropy),

@@ -1,6 +1,7 @@
 """Digests of the files, folders and environment variables that a function has read, to detect changes."""
 
 import contextlib
+import glob
 import itertools
 import os
 import stat
@@ -8,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from textfeed._base.identity.digests import digest_files, digest_json
+from textfeed._base.identity.digests import digest_files, digest_json, stamp
 
 # A digest for each name, such as "file stop.txt" or "variable LANG". A path stays as the function wrote it.
 Reads = dict[str, str]
@@ -30,8 +31,15 @@ def _path(name: str) -> object:
     return target, path.exists(), status and (status.st_size, status.st_mtime_ns)
 
 
+def _matches(pattern: str) -> object:
+    """The names, sizes and times of the files that a pattern matches. They may be too large to hash."""
+    paths = filter(os.path.isfile, glob.glob(pattern, recursive=True))  # noqa: PTH207
+    return {path: stamp(path)[:3] for path in paths}
+
+
 _KINDS: dict[str, Any] = {
     "file": _file,
+    "files": _matches,
     "path": _path,
     "folder": lambda path: sorted(os.listdir(path)),  # noqa: PTH208
     "entries": lambda path: {name: _path(f"{path}/{name}") for name in os.listdir(path)},  # noqa: PTH208
