@@ -19,9 +19,6 @@ if TYPE_CHECKING:
 
 __all__ = ["data", "datasets", "legacy", "vocab"]
 
-# Older pickles use this name for the module. They all name a class of this package first, which imports it.
-sys.modules["textfeed.ragged"] = ragged
-
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
