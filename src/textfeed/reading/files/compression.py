@@ -42,8 +42,10 @@ def unpacking(name: str) -> Iterator[None]:
         yield
     except (TextfeedError, MemoryError, FileNotFoundError, PermissionError):
         raise
+    except (AttributeError, NameError, ImportError):
+        raise  # A bug in the reader or a missing library, and no fault of the file.
     except Exception as error:
-        raise DataError(f"{name} is damaged, or not what its name says: {str(error)[:200]!r}") from None
+        raise DataError(f"{name} is damaged, or not what its name says: {str(error)[:200]!r}") from error
 
 
 class Allowance:
