@@ -31,7 +31,7 @@ _LARGEST_CLASS = 9999
 def guess_columns(inputs: Inputs, taken: Sequence[str] = ()) -> tuple[list[str], list[str]]:
     """Return the text columns and at most one label column. Columns in `taken` are not considered."""
     if not inputs.head and not inputs.first.features:
-        source = inputs.first.current_source()  # If every row is bad, this says why.
+        source = inputs.first.current_source()  # Raises a better error if every row was skipped as bad.
         raise DataError(f"{source.name} is empty: no row has a column")
     head = {name: values for name, values in inputs.head.items() if fold(name) not in map(fold, taken)}
     texts = _texts(head)

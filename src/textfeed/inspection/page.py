@@ -30,7 +30,7 @@ def as_page(report: Figures) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "shortened": shortened, "commas": "{:,}".format}
-    environment.tests["share"] = lambda value: isinstance(value, tables.Share)
+    environment.tests["ratio"] = lambda value: isinstance(value, tables.Ratio)
     names = {"report": report, "tables": tables, "charts": charts, "role_paths": _role_paths}
     return str(environment.get_template("page.html").render(names))
 

@@ -14,7 +14,7 @@ _SHOWN_SIZES = 5
 
 
 @dataclass(frozen=True)
-class Share:
+class Ratio:
     part: int
     whole: int
 
@@ -30,12 +30,12 @@ class Share:
         return f"{self.part:,} ({self.percent})" if self.part else "0"
 
 
-Cell = str | int | Share
+Cell = str | int | Ratio
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first column names the rows. With `has_bars`, the page draws each `Share` as a bar."""
+    """The first column names the rows. With `has_bars`, the page draws each `Ratio` as a bar."""
 
     header: list[str]
     rows: list[list[Cell]]
@@ -60,10 +60,10 @@ def splits(report: Figures) -> Table:
     for name, count in report.rows.items():
         usages = [vocabulary.splits[name] for vocabulary in report.vocabularies]
         tokens = sum(usage.tokens for usage in usages)
-        unknown = Share(sum(usage.unknown for usage in usages), tokens)
-        repeated = Share(report.repeats.duplicates[name].rows, count)
+        unknown = Ratio(sum(usage.unknown for usage in usages), tokens)
+        repeated = Ratio(report.repeats.duplicates[name].rows, count)
         rows.append(
-            [name, count, tokens, unknown, repeated, Share(shared[name], count) if name in shared else ""]
+            [name, count, tokens, unknown, repeated, Ratio(shared[name], count) if name in shared else ""]
         )
     width = len(header) - (not shared)
     return Table(header[:width], [row[:width] for row in rows])
@@ -71,7 +71,7 @@ def splits(report: Figures) -> Table:
 
 def lengths(report: Figures, text: TextColumn) -> Table:
     rows: list[list[Cell]] = [
-        [name, one.shortest, one.median, one.p95, one.p99, one.longest, Share(one.empty, report.rows[name])]
+        [name, one.shortest, one.median, one.p95, one.p99, one.longest, Ratio(one.empty, report.rows[name])]
         for name, one in text.splits.items()
     ]
     return Table(["split", "min", "median", "95%", "99%", "max", "empty"], rows)
@@ -80,7 +80,7 @@ def lengths(report: Figures, text: TextColumn) -> Table:
 def cuts(report: Figures, text: TextColumn) -> Table:
     own, count = text.splits[report.first], report.rows[report.first]
     rows: list[list[Cell]] = [
-        [f"{cut.max_length:,}", Share(cut.rows, count), Share(cut.tokens, own.tokens)] for cut in own.cuts
+        [f"{cut.max_length:,}", Ratio(cut.rows, count), Ratio(cut.tokens, own.tokens)] for cut in own.cuts
     ]
     return Table(["max length", f"rows of {report.first} cut", "tokens lost"], rows, has_bars=True)
 
@@ -115,13 +115,13 @@ def balance(labels: LabelColumn) -> Table:
     if any(unlabelled := [each.unlabelled for each in balances]):
         counts.append(("(unlabelled)", unlabelled))
     totals = [sum(each.counts.values()) + each.unlabelled for each in balances]
-    rows: list[list[Cell]] = [[title, *map(Share, found, totals)] for title, found in counts]
+    rows: list[list[Cell]] = [[title, *map(Ratio, found, totals)] for title, found in counts]
     return Table(["class", *labels.splits], rows, has_bars=True)
 
 
 def padding(report: Figures) -> Table:
     rows: list[list[Cell]] = [
-        [plan.name, plan.batches, plan.cells, Share(plan.cells - plan.tokens, plan.cells)]
+        [plan.name, plan.batches, plan.cells, Ratio(plan.cells - plan.tokens, plan.cells)]
         for plan in report.batches.plans
     ]
     return Table(["order", "batches", "positions", "padding"], rows)

@@ -12,12 +12,12 @@ class Fault(DataError):
         self.cause = cause
 
 
-class PlacedFault(DataError):
+class LocatedFault(DataError):
     """A `Fault` with its file and line. It concerns one record, so `skip_bad_rows` can leave that out."""
 
-    def __init__(self, place: str, offset: int, cause: str) -> None:
-        super().__init__(place, offset, cause)
-        self.place, self.offset, self.cause = place, offset, cause
+    def __init__(self, location: str, offset: int, cause: str) -> None:
+        super().__init__(location, offset, cause)
+        self.location, self.offset, self.cause = location, offset, cause
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.cause}"
+        return f"{self.location}: {self.cause}"

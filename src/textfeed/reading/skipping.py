@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from textfeed.errors import AmbiguityError, DataError, RowError
 from textfeed.reading.changed import Change, Changed, unchanged
-from textfeed.reading.faults import PlacedFault
+from textfeed.reading.faults import LocatedFault
 from textfeed.reading.source import Chunk, Source
 from textfeed.reading.tables.joining import concat_tables
 
@@ -30,7 +30,7 @@ class Records(Protocol):
 
     def part(self, start: int, stop: int) -> Chunk: ...
 
-    def suspect(self, start: int, fault: PlacedFault | RowError) -> int:
+    def suspect(self, start: int, fault: LocatedFault | RowError) -> int:
         """The record that probably caused `fault` in the part that begins at `start`."""
 
     def describe(self, record: int) -> tuple[dict[str, Any], str]:
@@ -90,7 +90,7 @@ class SkippingChunk(NamedTuple):
         try:
             step(table := self.change(self.chunk.load()))
             return Sifted([(self.chunk, table)], "", self.size)
-        except (PlacedFault, RowError):
+        except (LocatedFault, RowError):
             pass
         parts: list[tuple[Chunk, pa.Table]] = []
         groups = cast("TextChunk", self.chunk).records()  # Or a `SliceChunk`.
@@ -148,7 +148,7 @@ def _sift(
         try:
             step(table := change(part.load()))
             kept.append((part, table))
-        except (PlacedFault, RowError) as fault:
+        except (LocatedFault, RowError) as fault:
             failures += 1
             if stop - start > 1:
                 suspect = min(records.suspect(start, fault), stop - 1)

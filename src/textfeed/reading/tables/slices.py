@@ -11,7 +11,7 @@ from textfeed._base.json_values import is_json, python_values
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import offsets_from, split_lists
 from textfeed.errors import RowError
-from textfeed.reading.faults import PlacedFault
+from textfeed.reading.faults import LocatedFault
 from textfeed.reading.tables.grouping import group
 from textfeed.reading.tables.joining import concat_tables
 
@@ -50,7 +50,7 @@ class SliceChunk(NamedTuple):
     def load(self) -> pa.Table:
         for part in self.slices:
             for row, cause in part.faults.items():
-                raise PlacedFault(f"{part.place} {part.numbers[row]}", row, cause)
+                raise LocatedFault(f"{part.place} {part.numbers[row]}", row, cause)
         return concat_tables(part.table for part in self.slices)
 
     def locate(self, row: int) -> str:
@@ -79,7 +79,7 @@ class SliceRecords:
         rows = whole.table.slice(start, stop - start)
         return SliceChunk([Slice(rows, whole.place, whole.numbers[start:stop], 0, 0, faults)], 0)
 
-    def suspect(self, start: int, fault: PlacedFault | RowError) -> int:
+    def suspect(self, start: int, fault: LocatedFault | RowError) -> int:
         return start + (fault.row if isinstance(fault, RowError) else fault.offset)
 
     def describe(self, record: int) -> tuple[dict[str, Any], str]:

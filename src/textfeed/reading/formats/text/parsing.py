@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from textfeed._base.kernels import I32, scratch
 from textfeed.errors import MissingFileError, RowError
-from textfeed.reading.faults import Fault, PlacedFault
+from textfeed.reading.faults import Fault, LocatedFault
 from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.reader import Reader
 from textfeed.reading.formats.text.blocks import PADDING, Block, check_utf8, find_lines
@@ -56,7 +56,10 @@ class TextReader(Reader):
         """The rows in `block`, with `columns=` applied. Raises a `Fault` at the offset of bad input."""
 
     def find_records(self, block: Block, context: Any) -> tuple[I32, I32]:
-        """Where each record starts and ends, valid or not, for `skip_bad_rows`. A `Fault` if unclear."""
+        """Where each record starts and ends, valid or not, for `skip_bad_rows`.
+
+        Raises a `Fault` if bad input hides where a record ends, as an unclosed quote does.
+        """
         return find_lines(block).without_blank()
 
 
@@ -87,7 +90,7 @@ class TextChunk(NamedTuple):
 
 
 class TextRecords:
-    """The `skipping.Records` of a piece that holds its bytes."""
+    """The `skipping.Records` of one piece. With `skip_bad_rows`, a piece's bytes are always in `data`."""
 
     def __init__(self, reader: TextReader, piece: Piece) -> None:
         self._reader, self._piece = reader, piece
@@ -104,7 +107,7 @@ class TextRecords:
         piece = self._piece._replace(data=data, length=len(data), first_line=int(self._lines[start]))
         return TextChunk(self._reader, [piece], 0)
 
-    def suspect(self, start: int, fault: PlacedFault | RowError) -> int:
+    def suspect(self, start: int, fault: LocatedFault | RowError) -> int:
         if isinstance(fault, RowError):
             return start + fault.row
         return int(np.searchsorted(self._borders, self._borders[start] + fault.offset, "right")) - 1
@@ -131,7 +134,7 @@ def parse_pieces(
             check_utf8(block, reader.options.encoding)
         return parse(block, run[0].context)
     except Fault as fault:
-        raise PlacedFault(_place(run, block, fault.offset), fault.offset, fault.cause) from None
+        raise LocatedFault(_place(run, block, fault.offset), fault.offset, fault.cause) from None
 
 
 def _read(reader: TextReader, run: list[Piece]) -> Block:
