@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 
 import pyarrow.compute as pc
 import pytest
@@ -42,3 +44,15 @@ def test_a_chunk_without_columns_keeps_its_rows_or_is_refused(tmp_path):
     assert textfeed.open(tmp_path / "saved")["a"] == [1] + [None] * 200
     with pytest.raises(DataError, match="no columns"):
         textfeed.read(path).map(lambda row: {"b": 1}, Build(chunk_bytes=100))
+
+
+def test_a_word_tokenizer_imports_nothing_for_pretrained_ones():
+    program = (
+        "import sys, textfeed\n"
+        "data = textfeed.read([{'text': 'a b'}]).encode(text=textfeed.Text())\n"
+        "next(iter(textfeed.Loader(data, 1)))\n"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "textfeed.encoding.codecs.words" in loaded
+    assert "textfeed.encoding.tokenizers.pretrained" not in loaded

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from textfeed.encoding.alignment.columns import Align
 from textfeed.encoding.feature import Feature
-from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.vocab import Vocab
 from textfeed.errors import UsageError
+
+if TYPE_CHECKING:
+    from textfeed.encoding.tokenizers.pairs import PairTemplate
 
 ROLES = ("pad", "unk", "start", "end")
 # The special tokens that the user named, by role. None means no token; a missing role has its default.
@@ -95,6 +97,8 @@ class Codec(Feature):
 
     @property
     def pair_template(self) -> PairTemplate:
+        from textfeed.encoding.tokenizers.pairs import PairTemplate
+
         return PairTemplate.like_bert(self.ids_of("start"), self.ids_of("end"))
 
     @property

@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -34,10 +34,12 @@ from textfeed.encoding.codecs.words import WordCodec
 from textfeed.encoding.feature import Attachments, Drafter, Feature
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.strings.list_cells import Lists, check_lists
-from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.vocab import Vocab
 from textfeed.errors import RowError, UsageError, check_choice, check_count, show
+
+if TYPE_CHECKING:
+    from textfeed.encoding.tokenizers.pairs import PairTemplate
 
 
 class _Default(enum.Enum):
