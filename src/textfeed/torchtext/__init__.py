@@ -8,10 +8,8 @@ May import `vectors`, `catalog` and the core below them.
 """
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
 
-from textfeed._base import ragged
 from textfeed.torchtext import data, vocab
 
 if TYPE_CHECKING:
