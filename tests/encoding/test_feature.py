@@ -56,3 +56,14 @@ def test_a_word_tokenizer_imports_nothing_for_pretrained_ones():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "textfeed.encoding.codecs.words" in loaded
     assert "textfeed.encoding.tokenizers.pretrained" not in loaded
+
+
+def test_a_feature_without_a_kind_is_refused(monkeypatch):
+    monkeypatch.delitem(KINDS, "Number")
+    with pytest.raises(textfeed.UsageError, match="Number cannot be stored"):
+        textfeed.read([{"pay": 1.5}]).encode(pay=Number())
+
+
+def test_a_label_with_many_classes_shows_whole_names():
+    shown = repr(textfeed.Label([f"a long class name {number}" for number in range(99)]))
+    assert shown.startswith("Label(['a long class name 0', ") and shown.endswith("', ...])")

@@ -136,10 +136,11 @@ class Feature(ABC):
         """The first step, with caches and processes that last for one build. `watched` calls `user_code`."""
         return contextlib.nullcontext(lambda column: column)
 
-    # Learning from the whole column
+    # Learning from the whole column. "Clues" are facts about one chunk, such as its decimal mark. The build
+    # collects each chunk's `clues`, tests them with `check_clues`, and passes all of them to `concluded`.
 
     def clues(self, column: pa.Array, namings: Namings) -> dict[str, str]:
-        """Facts about one chunk that bear on how the others must be read, such as its decimal mark."""
+        """What this chunk shows about how the others must be read."""
         return {}
 
     def check_clues(self, clues: Mapping[str, str], latest: Callable[[], pa.Array]) -> None:  # noqa: B027
@@ -159,7 +160,7 @@ class Feature(ABC):
         return self
 
     def adopt(self, stored: Self) -> Self:
-        """On a cache hit: this feature, with what `stored` learned when the entry was built."""
+        """Replaces `learn` on a cache hit: this feature, with what `stored` learned in the cached build."""
         return stored
 
 

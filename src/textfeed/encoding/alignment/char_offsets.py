@@ -107,8 +107,9 @@ def _spelled(spellings: Spellings, ids: NDArray[Any]) -> tuple[I32, I64, I64]:
 
 
 def _may_compose(character: str) -> bool:
+    """Whether it can combine with the character before it: a mark, or a Hangul vowel or final consonant."""
     first = unicodedata.normalize("NFKD", character)[0]
-    return unicodedata.category(first)[0] == "M" or "\u1160" <= first <= "\u11ff"  # Hangul's later letters.
+    return unicodedata.category(first)[0] == "M" or "\u1160" <= first <= "\u11ff"
 
 
 @functools.lru_cache(1 << 16)
@@ -141,7 +142,10 @@ def _unknown_runs(spellings: Spellings, text: str, characters: list[str], number
 
 @helper
 def _agree(text: I32, position: int, end: int, spelled: I32, unit: int, last: int) -> bool:
-    """Whether text and tokens match for the next few units, up to an unknown token, or to both their ends."""
+    """Whether the next few units of the text and of the tokens are equal.
+
+    Fewer are enough if an unknown token comes next, or if the text and the tokens both end there.
+    """
     for step in range(_UNITS_TO_CONFIRM):
         if unit + step >= last or position + step >= end:
             return unit + step == last and position + step == end
@@ -154,7 +158,7 @@ def _agree(text: I32, position: int, end: int, spelled: I32, unit: int, last: in
 def _next_agreement(
     text: I32, position: int, end: int, spelled: I32, unit: int, last: int
 ) -> tuple[int, int]:
-    """The fewest units to skip in the text and in the tokens so that they agree again, or -1 twice."""
+    """The fewest units to skip in the text and in the tokens so that they agree. (-1, -1) if none do."""
     for both in range(1, end - position + _MOST_UNMATCHED_UNITS + 1):
         for skipped in range(min(both, _MOST_UNMATCHED_UNITS) + 1):
             if _agree(text, position + both - skipped, end, spelled, unit + skipped, last):

@@ -7,6 +7,7 @@ from textfeed.encoding.features.ids import Ids
 from textfeed.encoding.features.label import Label
 from textfeed.encoding.features.number import Number
 from textfeed.encoding.features.text import Text
+from textfeed.errors import UsageError
 
 # Manifests hold these names, so they never change. Each class's `restore` reads its kind.
 KINDS: dict[str, type[Feature]] = {
@@ -23,4 +24,7 @@ KINDS: dict[str, type[Feature]] = {
 def stored_kind(feature: Feature) -> str:
     """The feature's name in a manifest. A user's subclass is stored as its nearest base class."""
     names = [feature.kind, *(each.__name__ for each in type(feature).__mro__)]
-    return next(name for name in names if isinstance(feature, KINDS.get(name, ())))
+    for name in names:
+        if isinstance(feature, KINDS.get(name, ())):
+            return name
+    raise UsageError(f"{feature.kind} cannot be stored: it needs a line in KINDS, in {__name__}")

@@ -41,7 +41,16 @@ from textfeed.encoding.features.stored_names import by_number, common_names, ren
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.encoding.strings.list_cells import Lists, check_lists
-from textfeed.errors import AmbiguityError, DataError, RowError, UsageError, check_choice, check_count, show
+from textfeed.errors import (
+    AmbiguityError,
+    DataError,
+    RowError,
+    UsageError,
+    check_choice,
+    check_count,
+    show,
+    show_all,
+)
 
 UNLABELLED = -1
 MAX_INTEGER = 10_000_000
@@ -107,7 +116,9 @@ class Label(Feature):
         self._takes_ids = bool(self._names) and not any(map(_INTEGER.fullmatch, self._names or ()))
 
     def __repr__(self) -> str:
-        return "Label()" if self._names is None else f"Label({show(self._names)})"
+        if isinstance(self._names, list) and self._names:
+            return f"Label([{show_all(self._names)}])"
+        return "Label()" if self._names is None else f"Label({self._names!r})"
 
     @property
     def names(self) -> Sequence[str]:

@@ -74,7 +74,8 @@ class Text(Feature):
     are. One `Text` on several columns gives them one vocabulary.
 
     `start`, `end`, `max_length` and `truncate_side` apply when batches are made, so changing them does not
-    tokenize anything again.
+    tokenize anything again. The exception is a learned vocabulary, which holds its `start` and `end` tokens:
+    changing those encodes the data again, and can change the id of every word.
 
     Args:
         tokenizer: A word tokenizer: `"split"`, `"basic_english"`, `"chars"`, `"regex"`, `"regex:PATTERN"`,
