@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pyarrow as pa
 
-from textfeed._base.identity.user_code import Apply, Call, UserCode
+from textfeed._base.identity.user_code import Call, UserCode
 from textfeed._base.json_values import python_values
 from textfeed._base.ragged import is_list, split_lists, to_arrow, to_numpy
 from textfeed.encoding import Feature
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _PART_ROWS = 1000
-# `each(job, parts)` runs `job(call, part)` for each part, where `call(row)` calls the user's function.
-_Each = Callable[[Callable[[Any, "_Part"], Any], list["_Part"]], list[Any]]
 
 
 def rows_of(table: pa.Table, encoded: Mapping[str, object]) -> list[Row]:
@@ -46,7 +44,22 @@ def rows_of(table: pa.Table, encoded: Mapping[str, object]) -> list[Row]:
     return list(map(dict, map(zip, itertools.repeat(table.column_names), zip(*columns, strict=True))))
 
 
+class _Part:
+    """Some rows of a chunk, to be worked on here or in another process."""
+
+    def __init__(self, table: pa.Table, first_row: int, encoded: Mapping[str, object]) -> None:
+        self.table = table
+        self.first_row = first_row
+        self.encoded = encoded
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Copy the rows, since pickling a slice would send the whole chunk's buffers.
+        return _Part, (self.table.take(to_arrow(np.arange(len(self.table)))), self.first_row, self.encoded)
+
+
 class _RowJob(Job, ABC):
+    """Splits a chunk into parts, runs `work` on each, and joins the results."""
+
     option: str
 
     def __init__(self, features: Mapping[str, Feature], code: UserCode) -> None:
@@ -69,47 +82,32 @@ class _RowJob(Job, ABC):
     def running(self, processes: int) -> Iterator[Step]:
         watch = cast("Watch", self.watch)
         if watch.in_order:
-            call = partial(watch.result, self._code)
-            yield partial(
-                self._step, lambda job, parts: watch.run(lambda: [job(call, each) for each in parts])
-            )
+            work = partial(self.work, partial(watch.result, self._code))
+            yield partial(self._step, lambda parts: watch.run(lambda: [work(part) for part in parts]))
             return
         with watch.spread(self._code, processes) as function:
-            yield partial(self._step, lambda job, parts: function.map(partial(_with, job, self.apply), parts))
+            yield partial(self._step, partial(function.map, self._work_with))
 
-    def _step(self, each: _Each, table: pa.Table) -> pa.Table:
-        if len(table) and not table.num_columns:  # Arrow miscounts the rows in a slice of such a table.
+    @classmethod
+    def _work_with(cls, function: Callable[[Row], Any], part: _Part) -> Any:
+        return cls.work(partial(cls.apply, function), part)
+
+    def _step(self, work_on: Callable[[list[_Part]], list[Any]], table: pa.Table) -> pa.Table:
+        if not len(table):
+            return table
+        if not table.num_columns:  # Arrow miscounts the rows in a slice of such a table.
             raise DataError(f"{self.option} met a whole chunk of rows that have no columns, such as `{{}}`")
-        return self._apply(table, each) if len(table) else table
+        starts = range(0, len(table), _PART_ROWS)
+        parts = [_Part(table.slice(start, _PART_ROWS), start, self._encoded) for start in starts]
+        return self._join(table, work_on(parts))
+
+    @staticmethod
+    def work(call: Callable[[Row], Any], part: _Part) -> Any:
+        """One part's result, where `call(row)` calls the user's function. It may run in another process."""
+        return [call(row) for row in rows_of(part.table, part.encoded)]
 
     @abstractmethod
-    def _apply(self, table: pa.Table, each: _Each) -> pa.Table: ...
-
-    def _parts(self, table: pa.Table) -> list[_Part]:
-        return [
-            _Part(table.slice(start, _PART_ROWS), start, self._encoded)
-            for start in range(0, len(table) or 1, _PART_ROWS)
-        ]
-
-
-class _Part:
-    """Some rows of a chunk, to be worked on here or in another process."""
-
-    def __init__(self, table: pa.Table, first_row: int, encoded: Mapping[str, object]) -> None:
-        self.table = table
-        self.first_row = first_row
-        self.encoded = encoded
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Copy the rows, since pickling a slice would send the whole chunk's buffers.
-        return _Part, (self.table.take(to_arrow(np.arange(len(self.table)))), self.first_row, self.encoded)
-
-    def results(self, call: Callable[[Row], Any]) -> list[Any]:
-        return [call(row) for row in rows_of(self.table, self.encoded)]
-
-
-def _with(job: Callable[[Any, _Part], Any], apply: Apply, function: Any, part: _Part) -> Any:
-    return job(partial(apply, function), part)
+    def _join(self, table: pa.Table, results: list[Any]) -> pa.Table: ...
 
 
 def _name_row(error: Exception, row: Row) -> None:
@@ -127,13 +125,9 @@ class Filter(_RowJob):
             _name_row(error, row)
             raise
 
-    def _apply(self, table: pa.Table, each: _Each) -> pa.Table:
-        kept = itertools.chain.from_iterable(each(_filter_part, self._parts(table)))
+    def _join(self, table: pa.Table, results: list[list[bool]]) -> pa.Table:
+        kept = itertools.chain.from_iterable(results)
         return table.take(to_arrow(np.flatnonzero(np.fromiter(kept, bool))))
-
-
-def _filter_part(call: Callable[[Row], bool], part: _Part) -> list[bool]:
-    return part.results(call)
 
 
 class Map(_RowJob):
@@ -155,17 +149,22 @@ class Map(_RowJob):
             raise UsageError(f"map's function returns a dict of new or changed columns, not {show(result)}")
         return dict(result)  # A copy, since the function may reuse its dict.
 
-    def _apply(self, table: pa.Table, each: _Each) -> pa.Table:
-        changed = concat_tables(each(_map_part, self._parts(table)))
+    @staticmethod
+    def work(call: Callable[[Row], Row], part: _Part) -> pa.Table:
+        return _changed(part, _RowJob.work(call, part))
+
+    def _join(self, table: pa.Table, results: list[pa.Table]) -> pa.Table:
+        changed = concat_tables(results)
         for name, valid in self._valid_ids.items():
-            _check_ids(name, changed[name], valid)
+            if valid is not None:
+                _check_ids(name, changed[name], valid)
         for name, companion in self._companions.items():
             companion.check_change(name, table, changed)
         return changed
 
 
-def _map_part(call: Callable[[Row], Row], part: _Part) -> pa.Table:
-    results = part.results(call)
+def _changed(part: _Part, results: list[Row]) -> pa.Table:
+    """The part's table with the columns that the function returned."""
     table = part.table
     # Where only some results have a column, the other rows keep their value.
     for name in set(table.column_names) & set().union(*results):
@@ -197,10 +196,10 @@ def _still_encoded(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.
     )
 
 
-def _check_ids(name: str, column: pa.ChunkedArray, valid: range | None) -> None:
-    for chunk in column.chunks if valid is not None else ():
+def _check_ids(name: str, column: pa.ChunkedArray, valid: range) -> None:
+    for chunk in column.chunks:
         ids = to_numpy(split_lists(chunk)[1] if is_list(chunk.type) else chunk)
         ids = ids[ids != IGNORE]
         for extreme in (int(ids.min()), int(ids.max())) if len(ids) else ():
-            if extreme not in (valid or ()):
+            if extreme not in valid:
                 raise UsageError(f"map put {extreme} in the column {name!r}, which has no such id")
