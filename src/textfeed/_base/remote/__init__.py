@@ -10,15 +10,5 @@ from textfeed._base.remote.attempts import patiently
 from textfeed._base.remote.path import Remote, details_of
 from textfeed._base.remote.patterns import files_matching
 from textfeed._base.remote.urls import is_url, split_query, without_secrets
-from textfeed._base.threads import side_by_side
 
-__all__ = [
-    "Remote",
-    "details_of",
-    "files_matching",
-    "is_url",
-    "patiently",
-    "side_by_side",
-    "split_query",
-    "without_secrets",
-]
+__all__ = ["Remote", "details_of", "files_matching", "is_url", "patiently", "split_query", "without_secrets"]
