@@ -256,7 +256,7 @@ def test_pretraining_records_agree_within_sampling_error(work, name):
         key: (each.dtype, each.shape[1]) for key, each in theirs.items()
     }
     text = bert_text(sp_model_file=work / "sp.model") if name == "pieces" else bert_text(work / "vocab.txt")
-    facts = text.vocab["[MASK]"], ~text.word_starts()
+    facts = text.vocab["[MASK]"], ~text.codec.word_starts()
     count = len(ours["input_ids"])
     samples = [statistics(ours, rows, *facts) for rows in np.array_split(np.arange(count), PASSES)]
     assert len(theirs["input_ids"]) == pytest.approx(count / PASSES, rel=0.08)

@@ -77,7 +77,7 @@ def _custom_sample(batch: Batch, text: Text) -> list[Matrix]:
 
 def _token_roles(ids: I64, types: I64 | None, text: Text) -> I64:
     roles = np.where(np.zeros_like(ids) if types is None else types, _PAIR, _TEXT)
-    roles[np.isin(ids, list(text.special_ids))] = _SPECIAL
+    roles[np.isin(ids, list(text.codec.special_ids))] = _SPECIAL
     roles[ids == unknown_id(text)] = _UNKNOWN
     return roles
 

@@ -32,14 +32,14 @@ def document_field(schema: Schema, column: str) -> Field:
     text = schema.text(column)
     template = text.document_template
     if schema.version == 1 and template != text.template:  # Fewer end-of-text tokens were known then.
-        template = Template(template.start, text.own_ids("eos", "end") or ())
+        template = Template(template.start, text.codec.own_ids("eos", "end") or ())
     return schema.field(column, template)
 
 
 def refuse_endless(schema: Schema, field: Field) -> None:
     """Called at the first batch, and no earlier: a state of version 1, which needs no end, may be loaded."""
     text = schema.text(field.column)
-    is_missing = not field.template.end and text.own_ids("ending", "end") == ()
+    is_missing = not field.template.end and text.codec.own_ids("ending", "end") == ()
     if is_missing and schema.version > 1 and text.needs_end_token:
         raise UsageError(
             f"the tokenizer of {field.column!r} does not say which token ends a text, so a model would not "

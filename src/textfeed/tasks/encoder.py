@@ -54,7 +54,9 @@ class EncoderTask(VectorizedTask):
         if not all(other is first or first.gives_same_ids(other) for other in others):
             raise UsageError(f"{columns[0]!r} and {columns[1]!r} share a line, so encode them with one Text")
         own = first.template
-        task._template = first.pair_template if others else PairTemplate.for_one_text(own.start, own.end)
+        task._template = (
+            first.codec.pair_template if others else PairTemplate.for_one_text(own.start, own.end)
+        )
         task._room = self.seq_length - len(task._template)
         if task._room < 2:
             raise UsageError(
@@ -63,7 +65,7 @@ class EncoderTask(VectorizedTask):
             )
         task._sources = sources
         task._fields = {name: _without_template(schema.field(name)) for name in columns}
-        task._has_types = any(task._template.types) and (first.takes_token_types or schema.version == 1)
+        task._has_types = any(task._template.types) and (first.codec.takes_token_types or schema.version == 1)
         task._prepare(schema)
         return task
 

@@ -104,7 +104,7 @@ class MaskedLM(EncoderTask):
         ordinary = np.setdiff1d(text.ordinary_ids(), [mask_id], assume_unique=True)
         if not len(ordinary):
             raise UsageError(f"the vocabulary of {self.column!r} has only special tokens")
-        word_starts = text.word_starts().view(np.uint8) if self.whole_words else np.empty(0, np.uint8)
+        word_starts = text.codec.word_starts().view(np.uint8) if self.whole_words else np.empty(0, np.uint8)
         self._masker = Masker(np.append(ordinary, mask_id), word_starts, self.max_ngram)
 
     def _cutter(self, stream: Stream) -> Cutter:

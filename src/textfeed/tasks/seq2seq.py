@@ -67,4 +67,4 @@ class Seq2Seq(VectorizedTask):
 
 
 def _lacks_language(text: Text) -> bool:
-    return text.own_ids("target start", "start") == text.own_ids("target end", "end") == ()
+    return text.codec.own_ids("target start", "start") == text.codec.own_ids("target end", "end") == ()

@@ -223,7 +223,7 @@ def test_places_rise_within_any_text(odd, encode_texts, model):
 def test_word_starts(model):
     feature = textfeed.Text(model)
     ids = feature.encode("a unaffable, snowboarders")[1:]
-    parts = np.split(ids, np.flatnonzero(feature.word_starts()[ids]))
+    parts = np.split(ids, np.flatnonzero(feature.codec.word_starts()[ids]))
     assert [feature.decode(part).strip() for part in parts if len(part)][-3:] == [
         "unaffable",
         ",",

@@ -85,6 +85,7 @@ class Codec(Feature):
                 raise UsageError(f"{option}={token!r} is not in the vocabulary")
 
     def own_ids(self, role: str, option: str) -> tuple[int, ...] | None:
+        """A pretrained tokenizer's ids for a role in `Facts`. None if it lacks it or `option` was given."""
         return None
 
     @property
@@ -93,19 +94,23 @@ class Codec(Feature):
 
     @property
     def special_ids(self) -> set[int]:
+        """The ids that stand for no text."""
         return set().union(*map(self.ids_of, ROLES))
 
     @property
     def pair_template(self) -> PairTemplate:
+        """The ids that a batch puts around two texts."""
         from textfeed.encoding.tokenizers.pairs import PairTemplate
 
         return PairTemplate.like_bert(self.ids_of("start"), self.ids_of("end"))
 
     @property
     def takes_token_types(self) -> bool:
+        """Whether the model reads `token_type_ids`."""
         return True
 
     def word_starts(self) -> NDArray[np.bool_]:
+        """For each id, whether it begins a word."""
         return np.ones(len(self.vocab), bool)
 
     # Building and storing

@@ -13,11 +13,10 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from textfeed._base.identity.digests import FilePath
 from textfeed._base.identity.user_code import Dependencies, UserCode
@@ -37,9 +36,6 @@ from textfeed.encoding.strings.list_cells import Lists, check_lists
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.vocab import Vocab
 from textfeed.errors import RowError, UsageError, check_choice, check_count, show
-
-if TYPE_CHECKING:
-    from textfeed.encoding.tokenizers.pairs import PairTemplate
 
 
 class _Default(enum.Enum):
@@ -244,7 +240,7 @@ class Text(Feature):
         """
         return self.codec.decode(ids)
 
-    # For tasks
+    # For tasks, which also use `codec`
 
     @property
     def has_tokenizer(self) -> bool:
@@ -280,10 +276,6 @@ class Text(Feature):
     def valid_ids(self) -> range:
         return range(self.vocab_size)
 
-    def own_ids(self, role: str, option: str) -> tuple[int, ...] | None:
-        """A pretrained tokenizer's ids for a role in `Facts`. None if it lacks it or `option` was given."""
-        return self._codec.own_ids(role, option)
-
     @property
     def template(self) -> Template:
         if self.holds_conversations:
@@ -295,34 +287,20 @@ class Text(Feature):
         """For language models, which must learn where a text ends: GPT-2's own template has no end."""
         if self.holds_conversations:
             return Template()
-        ending = self.own_ids("ending", "end") or self.own_ids("eos", "end") or ()
+        ending = self.codec.own_ids("ending", "end") or self.codec.own_ids("eos", "end") or ()
         return Template(self.template.start, self.template.end or ending)
 
     @property
     def target_template(self) -> Template:
         """For a translation's target, which models such as NLLB mark with its language."""
-        start, end = self.own_ids("target start", "start"), self.own_ids("target end", "end")
+        start, end = self.codec.own_ids("target start", "start"), self.codec.own_ids("target end", "end")
         usual = self.document_template
         return Template(usual.start if start is None else start, end or usual.end)
-
-    @property
-    def pair_template(self) -> PairTemplate:
-        return self.codec.pair_template
-
-    @property
-    def takes_token_types(self) -> bool:
-        """Whether the model reads `token_type_ids`."""
-        return self.codec.takes_token_types
-
-    @property
-    def special_ids(self) -> set[int]:
-        """The ids that stand for no text."""
-        return self.codec.special_ids
 
     def ordinary_ids(self) -> I64:
         """The ids that stand for text: neither special nor a gap in the vocabulary."""
         is_ordinary = self.vocab.strings.lengths > 0 if self.has_tokenizer else np.ones(self.vocab_size, bool)
-        is_ordinary[list(self.special_ids)] = False
+        is_ordinary[list(self.codec.special_ids)] = False
         return np.flatnonzero(is_ordinary)
 
     def mask_id(self, token: str | None = None) -> int:
@@ -335,10 +313,6 @@ class Text(Feature):
             f"the vocabulary has no {' or '.join(map(repr, tokens))}. Name its token with "
             'mask_token=, or give a word vocabulary one with Text(specials=["<mask>"])'
         )
-
-    def word_starts(self) -> NDArray[np.bool_]:
-        """For each id, whether it begins a word."""
-        return self.codec.word_starts()
 
     # For the build, as `Feature` describes
 
