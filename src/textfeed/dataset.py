@@ -70,7 +70,7 @@ class Dataset:
         self,
         source: Source,
         features: Mapping[str, Feature] | None = None,
-        report: prepare.Report | None = None,
+        report: prepare.BuildReport | None = None,
     ) -> None:
         self._source = source
         self._features = dict(features or {})

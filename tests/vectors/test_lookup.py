@@ -101,7 +101,7 @@ def test_an_interrupted_build_goes_on(tmp_path, monkeypatch):
     load, starts = TextChunk.load, []
 
     def interrupted_once(chunk):
-        starts.append(chunk.pieces[0].start)
+        starts.append(chunk.extents[0].start)
         if len(starts) == 10:
             raise KeyboardInterrupt
         return load(chunk)

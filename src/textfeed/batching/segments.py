@@ -31,8 +31,8 @@ class Segments:
         self.lengths = np.ascontiguousarray(self.notes[:, [LENGTH, SEGMENT_NOTES + LENGTH]])
         # Where the segments begin, by line and side.
         before = np.array([len(template.start), len(template.start + template.middle)])
-        self.places: I64 = self.grid.targets[:, None] + before
-        self.places[:, 1] += self.lengths[:, 0]
+        self.offsets: I64 = self.grid.targets[:, None] + before
+        self.offsets[:, 1] += self.lengths[:, 0]
 
     def ids(self) -> I64:
         template, fields = self._template, self._fields
@@ -47,7 +47,7 @@ class Segments:
             located = locate(self.share.sources, field, *segment_rows(self.notes, side))
             _copy_segments(
                 field.first_kept(located), field.kept(located.lengths), located.dtype.itemsize,
-                offsets_from(notes[ROWS]), notes[SKIP], notes[LENGTH], self.places[:, side].copy(),
+                offsets_from(notes[ROWS]), notes[SKIP], notes[LENGTH], self.offsets[:, side].copy(),
                 len(self.lengths), out,
             )  # fmt: skip
         return out
@@ -73,7 +73,7 @@ class Segments:
         """For each token of this side's segments, its number in its row; -1 elsewhere."""
         numbers, lengths = np.full(self.grid.size, -1), self.lengths[:, side]
         skips = self.notes[:, side * SEGMENT_NOTES + SKIP]
-        numbers[ranges(self.places[:, side], lengths)] = ranges(skips, lengths)
+        numbers[ranges(self.offsets[:, side], lengths)] = ranges(skips, lengths)
         return numbers
 
 
@@ -104,7 +104,7 @@ def _frame(
 
 @kernel
 def _copy_segments(
-    addresses: I64, sizes: I64, width: int, first_rows: I64, skips: I64, lengths: I64, places: I64,
+    addresses: I64, sizes: I64, width: int, first_rows: I64, skips: I64, lengths: I64, offsets: I64,
     count: int, out: I64,
 ) -> int:  # fmt: skip
     for line in range(count):
@@ -113,7 +113,7 @@ def _copy_segments(
             source = addresses[first_rows[coming]] + width * skips[coming]
             for address in range(source, source + width * lengths[coming], 64):
                 prefetch(address)
-        to, stop, skip = places[line], places[line] + lengths[line], skips[line]
+        to, stop, skip = offsets[line], offsets[line] + lengths[line], skips[line]
         for row in range(first_rows[line], first_rows[line + 1]):
             source, taken = addresses[row] + width * skip, max(min(sizes[row] - skip, stop - to), 0)
             if width == 2:

@@ -57,10 +57,10 @@ class Share:
         span_counts = window.sequences[firsts + self.real_lines] - window.sequences[firsts]
         self.first_spans = offsets_from(span_counts)
         chosen = ranges(window.sequences[firsts], span_counts)
-        self.spans, self.starts, self.places = (
+        self.spans, self.starts, self.offsets = (
             window.spans.take(chosen),
             window.starts[chosen],
-            window.places[chosen],
+            window.offsets[chosen],
         )
         self.notes = np.empty((len(chosen), 0), np.int64) if window.notes is None else window.notes[chosen]
         # For each span: its step among these, and its line in that step.
@@ -88,7 +88,7 @@ class Share:
         other.real_lines = np.diff(self.first_spans)
         other.heights = other.real_lines + self.heights - self.real_lines
         other.first_lines, other.line_of = offsets_from(other.heights), ranges(0, other.real_lines)
-        other.starts = other.places = np.zeros_like(self.starts)
+        other.starts = other.offsets = np.zeros_like(self.starts)
         return other
 
     @cached_property
@@ -105,8 +105,8 @@ class Share:
     def distinct_rows(self) -> tuple[I64, I64]:
         """One span of each distinct row, and each span's index among those. A long row has many spans."""
         keys = self.spans.rows * len(self.sources) + self.spans.sources
-        _, spans, places = np.unique(keys, return_index=True, return_inverse=True)
-        return spans, places
+        _, spans, indices = np.unique(keys, return_index=True, return_inverse=True)
+        return spans, indices
 
     def lists(self, column: str, spans: I64 | slice = slice(None)) -> Ragged:
         """For each of these spans, a copy of all the numbers of its row."""
@@ -157,8 +157,8 @@ class Grid:
         self.firsts = offsets_from(share.heights * widths)
         self.size = int(self.firsts[-1])
         of_spans = widths[share.step_of]
-        places = of_spans - lengths if share.pad_left else share.places
-        self.targets = self.firsts[share.step_of] + share.line_of * of_spans + places
+        offsets = of_spans - lengths if share.pad_left else share.offsets
+        self.targets = self.firsts[share.step_of] + share.line_of * of_spans + offsets
 
     def gather(self, field: Field, pad: int | None = None) -> NDArray[Any]:
         share = self._share
@@ -194,8 +194,8 @@ class Grid:
         """The offset of each span and of each run of padding, and the total size."""
         line_starts = offsets_from(np.repeat(self.widths, self._share.heights))
         runs = [line_starts, self.targets, self.targets + self.lengths]
-        places = np.sort(np.concatenate(runs), kind="stable")  # This kind merges runs that are in order.
-        return places[np.diff(places, prepend=-1) > 0]
+        offsets = np.sort(np.concatenate(runs), kind="stable")  # This kind merges runs that are in order.
+        return offsets[np.diff(offsets, prepend=-1) > 0]
 
     def positions(self) -> I64:
         positions = scratch(self.size, np.int64)

@@ -7,7 +7,7 @@ from typing import IO, Any
 from textfeed._base.files import expanded, temporary_name
 from textfeed._base.identity.digests import FilePath, digest_files, digest_json
 from textfeed.errors import DataError, show
-from textfeed.reading.files import entries
+from textfeed.reading.files import paths
 from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
 
 # Counted against the size limit for each member, since even an empty file takes up disk space.
@@ -30,9 +30,9 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
     path = expanded(path).absolute()
     if path.is_dir():
         return path
-    [entry] = entries.find_entries(str(path))
+    [entry] = paths.find_files(str(path))
     is_archive = entry.members is not None
-    if not is_archive and not entries.compression_of(path.name):
+    if not is_archive and not paths.compression_of(path.name):
         return path
     target = Path(folder) / "extracted" / digest_json([digest_files([path]), path.name])
     if not target.exists():
@@ -44,7 +44,7 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
                 _write_members(entry, allowance, temporary)
             else:
                 with path.open("rb") as file:
-                    stream: Any = Unpacked(file, entries.compression_of(path.name), path.name, allowance)
+                    stream: Any = Unpacked(file, paths.compression_of(path.name), path.name, allowance)
                     _write(stream, temporary / path.stem)
             temporary.rename(target)
         except OSError:
@@ -55,12 +55,12 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
     return target if is_archive else target / path.stem
 
 
-def _write_members(entry: entries.Entry, allowance: Allowance, folder: Path) -> None:
+def _write_members(entry: paths.FoundFile, allowance: Allowance, folder: Path) -> None:
     from textfeed.reading.files.archives import all_members
 
     # A tar archive's bytes are counted as they are decompressed. A zip member is counted by its stated size,
     # which reading never exceeds.
-    is_zip = entries.suffix_of(entry.name) == ".zip"
+    is_zip = paths.suffix_of(entry.name) == ".zip"
     with all_members(entry, allowance) as members:
         for member in members:
             target = (folder / member.name).resolve()

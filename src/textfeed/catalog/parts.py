@@ -16,8 +16,8 @@ from textfeed._base.ragged import one_array, to_arrow
 from textfeed.errors import DataError
 from textfeed.reading import CHUNK_BYTES, Source, check_options, open_source
 from textfeed.reading.files.compression import Unpacked
-from textfeed.reading.files.entries import find_entries
 from textfeed.reading.files.inputs import Files
+from textfeed.reading.files.paths import find_files
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.values import column_from_values
 
@@ -88,7 +88,7 @@ def texts(location: Any, **options: Any) -> Iterator[tuple[str, Callable[[], str
 def raw_files(location: str | list[str]) -> Iterator[tuple[str, Unpacked]]:
     """The name and the unpacked bytes of each file or archive member."""
     paths = [location] if isinstance(location, str) else location
-    for file in Files([entry for path in paths for entry in find_entries(path)], check_options("text", {})):
+    for file in Files([entry for path in paths for entry in find_files(path)], check_options("text", {})):
         with file.open() as stream:
             yield file.name, file.unpacked(stream)
 

@@ -74,11 +74,11 @@ class Packed(Layout):
         return int(max(wanted, MIN_WINDOW_BATCHES * examples_in_batch))
 
     def _window(
-        self, spans: Examples, starts: I64, places: I64, sequences: I64, rows: int, following: Cursor | None
+        self, spans: Examples, starts: I64, offsets: I64, sequences: I64, rows: int, following: Cursor | None
     ) -> Window:
         batches = self._borders(len(sequences) - 1, rows)
         widths = np.full((1, len(batches) - 1), self._width)
-        return Window(spans, starts, places, sequences, batches, widths, following)
+        return Window(spans, starts, offsets, sequences, batches, widths, following)
 
     def _cut(
         self, examples: Examples, firsts: I64, stops: I64, rows: int, following: Cursor | None
@@ -93,8 +93,8 @@ class Packed(Layout):
         begins = np.maximum(borders[chosen], firsts)
         lengths = np.minimum(borders[chosen + 1], stops) - begins
         spans = Examples(examples.sources[chosen], examples.rows[chosen], lengths[None])
-        starts, places = begins - borders[chosen], begins - firsts
-        return self._window(spans, starts, places, offsets_from(counts), rows, following)
+        starts, offsets = begins - borders[chosen], begins - firsts
+        return self._window(spans, starts, offsets, offsets_from(counts), rows, following)
 
 
 class Concatenated(Packed):
@@ -145,8 +145,8 @@ class BestFit(Packed):
         order = longest_first(-bins)
         sequences = offsets_from(np.bincount(bins, minlength=count))
         begins = offsets_from(lengths[order])
-        places = begins[:-1] - begins[sequences[bins[order]]]
-        return self._window(spans.take(order), cuts.starts[order], places, sequences, rows, following)
+        offsets = begins[:-1] - begins[sequences[bins[order]]]
+        return self._window(spans.take(order), cuts.starts[order], offsets, sequences, rows, following)
 
 
 def _spread(bins: I64, count: int, extra: int) -> int:
@@ -191,8 +191,8 @@ class Lanes(Packed):
         for number in range(rows):
             begin, end = number * lane + cursor.offset, min(number * lane + stop, inputs) + 1
             if begin + 1 < end:
-                places, first_token = index.around(begin, end)
-                parts.append(self.stream.read_source(epoch, 0, places))
+                positions, first_token = index.around(begin, end)
+                parts.append(self.stream.read_source(epoch, 0, positions))
                 firsts[:, number] = joined - first_token + number * lane + offsets
                 stops[:, number] = np.minimum(firsts[:, number] + stride + 1, joined - first_token + end)
                 joined += int(parts[-1].lengths.sum())

@@ -85,8 +85,8 @@ class Padded(Layout):
         longest = np.maximum.reduceat(ordered, batches[:-1], axis=1) if len(order) else ordered
         sequences = np.arange(len(order) + 1)
         starts, notes = cuts.starts[order], None if cuts.notes is None else cuts.notes[order]
-        places = np.zeros_like(order)
-        return Window(spans.take(order), starts, places, sequences, batches, longest, following, notes)
+        offsets = np.zeros_like(order)
+        return Window(spans.take(order), starts, offsets, sequences, batches, longest, following, notes)
 
     def _padded_lengths(self, spans: Examples) -> I64:
         lengths = np.maximum(spans.lengths, 1)

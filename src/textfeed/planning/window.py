@@ -26,7 +26,7 @@ def check_length(option: str, value: object) -> int:
 
 @dataclass(eq=False, repr=False)
 class Window:
-    """Span `i` is `spans.lengths[:, i]` tokens of a row, from `starts[i]` on, put at `places[i]`.
+    """Span `i` is `spans.lengths[:, i]` tokens of a row, from `starts[i]` on, put at `offsets[i]`.
 
     A row's tokens are counted with its start and end tokens. For example, packing rows 0 and 1, of 3 and 4
     tokens, into one batch of sequences of 5:
@@ -34,12 +34,12 @@ class Window:
         rows     0  1  1      sequences  0 2 3   (spans 0 and 1, then span 2)
         starts   0  0  2      batches    0 2     (sequences 0 and 1)
         lengths  3  2  2      widths     5
-        places   0  3  0
+        offsets  0  3  0
     """
 
     spans: Examples
     starts: I64
-    places: I64
+    offsets: I64
     sequences: I64
     batches: I64
     widths: I64  # (columns, batches)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from textfeed._base.overwriting import Listing, note_inputs
-from textfeed.reading.files.entries import Entry
 from textfeed.reading.files.inputs import Files
+from textfeed.reading.files.paths import FoundFile
 from textfeed.reading.formats.reader import Reader
 from textfeed.reading.formats.registry import reader_for
 from textfeed.reading.limits import LARGEST_CHUNK_BYTES
@@ -18,7 +18,7 @@ class FileSource(Files):
 
     def __init__(
         self,
-        entries: Sequence[Entry],
+        entries: Sequence[FoundFile],
         options: Options,
         reader: Reader | None = None,
         settings: Mapping[str, Any] | None = None,

@@ -8,8 +8,8 @@ from textfeed._base.files import StorageOptions
 from textfeed._base.remote import is_url
 from textfeed.errors import UsageError, show, show_all
 from textfeed.reading.file_source import FileSource
-from textfeed.reading.files.entries import Entry, find_class_entries, find_entries, subfolders_of
 from textfeed.reading.files.inputs import Files, with_members_named
+from textfeed.reading.files.paths import FoundFile, find_class_files, find_files, subfolders_of
 from textfeed.reading.formats.registry import FORMATS, check_options, format_of
 from textfeed.reading.options import FileLabel, Options, names_from, parse_options
 from textfeed.reading.skipping import Skipping
@@ -46,7 +46,7 @@ def _open(data: Any, format: str | None, given: Mapping[str, Any], storage_optio
     entries = [
         entry if its_label is None else entry._replace(label=its_label)
         for location, its_label in zip(locations, _labels(given.get("label"), len(locations)), strict=True)
-        for entry in find_entries(location, storage_options)
+        for entry in find_files(location, storage_options)
     ]
     # The format, and so the other options, may depend on the name of an archive's only member.
     entries = with_members_named(entries, parse_options("", {"max_expansion": given.get("max_expansion")}))
@@ -90,11 +90,11 @@ def _labels(label: Any, count: int) -> Sequence[FileLabel | None]:
     return labels
 
 
-def _format_of(entry: Entry) -> str:
+def _format_of(entry: FoundFile) -> str:
     return format_of(entry.members or entry.name)
 
 
-def _common_format(entries: list[Entry]) -> str:
+def _common_format(entries: list[FoundFile]) -> str:
     examples = {_format_of(entry): entry.name for entry in entries}
     if len(examples) > 1:
         found = ", ".join(f"{name} is {format}" for format, name in examples.items())
@@ -108,7 +108,7 @@ def _open_folders(
     entries = [
         entry
         for location in locations
-        for entry in find_class_entries(location, options.classes, storage_options)
+        for entry in find_class_files(location, options.classes, storage_options)
     ]
     if not was_asked_for and (table := next((one for one in entries if _format_of(one) != "text"), None)):
         raise UsageError(
@@ -129,7 +129,7 @@ def _open_parallel(
     sides = {}
     for name in names_from(list(data), "data"):
         entries = [
-            entry for location in _locations(data[name]) for entry in find_entries(location, storage_options)
+            entry for location in _locations(data[name]) for entry in find_files(location, storage_options)
         ]
         entries = with_members_named(entries, options)
         if format is None and (found := _common_format(entries)) != "text":

@@ -13,7 +13,7 @@ from textfeed.errors import DataError, count_of
 from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.plain_text import PlainText
 from textfeed.reading.formats.text.blocks import Block, find_lines, strings_at
-from textfeed.reading.formats.text.parsing import parse_pieces
+from textfeed.reading.formats.text.parsing import parse_extents
 from textfeed.reading.limits import LARGEST_CHUNK_BYTES
 from textfeed.reading.options import Options
 from textfeed.reading.source import Chunk
@@ -84,19 +84,19 @@ class ParallelSource:
 class _Side:
     """The lines of one file that have been read and not yet paired."""
 
-    def __init__(self, file: Input, options: Options, piece_bytes: int) -> None:
+    def __init__(self, file: Input, options: Options, extent_bytes: int) -> None:
         self.name = file.name
         self._reader = PlainText(options)
-        self._pieces = self._reader.cut_file(file, piece_bytes)
+        self._extents = self._reader.cut_file(file, extent_bytes)
         self._texts, self._blank = pa.nulls(0, pa.string()), np.zeros(0, bool)
         self._share = 0
 
     def ready(self) -> int:
         """How many lines can be taken, reading more if none can. 0 at the end of the file."""
-        while not len(self._texts) and (piece := next(self._pieces, None)):
+        while not len(self._texts) and (extent := next(self._extents, None)):
             checks = not self._reader.options.skip_bad_rows
-            self._texts, self._blank = parse_pieces(self._reader, [piece], _lines_of, checks_text=checks)
-            self._share += piece.share
+            self._texts, self._blank = parse_extents(self._reader, [extent], _lines_of, checks_text=checks)
+            self._share += extent.share
         return len(self._texts)
 
     def take(self, count: int) -> tuple[pa.Array, Flags]:

@@ -66,4 +66,4 @@ class BPTT(VectorizedTask):
         }
 
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
-        return share.sum_by_step(share.spans.lengths[0] - (share.places == 0))
+        return share.sum_by_step(share.spans.lengths[0] - (share.offsets == 0))

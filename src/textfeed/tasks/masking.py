@@ -36,7 +36,7 @@ class Masker:
         sizes = min(self.max_ngram, max(longest, 1))
         labels, counts = scratch(len(ids), np.int64), np.empty(len(budgets), np.int64)
         _hide(
-            segments.places, segments.lengths, segments.notes[:, KEY].copy(), budgets, len(budgets), limit,
+            segments.offsets, segments.lengths, segments.notes[:, KEY].copy(), budgets, len(budgets), limit,
             self.word_starts, len(self.word_starts), sizes, self.replacements,
             len(self.replacements) - 1, np.empty(longest + 3, np.int64), np.empty(sizes * longest, np.int64),
             longest, np.empty(sizes, np.int64), ids, labels, len(ids), counts,
@@ -110,14 +110,14 @@ def _hide_tokens(
 
 @kernel
 def _hide(
-    places: I64, lengths: I64, keys: I64, budgets: I64, count: int, limit: int, word_starts: U8, known: int,
+    offsets: I64, lengths: I64, keys: I64, budgets: I64, count: int, limit: int, word_starts: U8, known: int,
     sizes: int, others: I64, choices: int, borders: I64, spans: I64, longest: int, left: I64,
     ids: I64, labels: I64, size_of_all: int, counts: I64,
 ) -> int:  # fmt: skip
     """For each span size, `spans` lists the candidates that are untried, and `left` counts them."""
     filled = 0
     for line in range(count):
-        first, second = places[2 * line], places[2 * line + 1]
+        first, second = offsets[2 * line], offsets[2 * line + 1]
         line_end = second + lengths[2 * line + 1]
         # Prefetch the next line, since its ids will be read in random order.
         for place in range(line_end, 2 * line_end - first, 8):

@@ -135,7 +135,7 @@ class QA(EncoderTask):
         is_inside = (skips <= first) & (first <= last) & (last < skips + segments.lengths[:, 1])
         for key, tokens in zip(self.targets, (first, last), strict=True):
             positions = np.repeat(grid.widths, share.heights)  # transformers ignores those past the end.
-            positions[share.lines] = is_inside * (tokens - skips + segments.places[:, 1] - grid.targets)
+            positions[share.lines] = is_inside * (tokens - skips + segments.offsets[:, 1] - grid.targets)
             values[key] = share.split_lines(positions)
 
     def origins(self, share: Share) -> list[I64]:

@@ -114,7 +114,7 @@ class Tag(EncoderTask):
         has_piece = words.values[chosen] > 0
         chosen, lines = chosen[has_piece], lines[has_piece]
         within = borders[chosen] - borders[row_firsts[lines]] - segments.notes[lines, SKIP]
-        return lines, chosen - row_firsts[lines], segments.places[lines, 0] + within
+        return lines, chosen - row_firsts[lines], segments.offsets[lines, 0] + within
 
     def _labels(self, segments: Segments, column: str) -> I64:
         lines, numbers, places = self._first_pieces(segments)

@@ -11,7 +11,7 @@ from typing import Any
 from textfeed.catalog import even_splits
 from textfeed.dataset import read
 from textfeed.errors import UsageError
-from textfeed.reading.files.entries import compression_of
+from textfeed.reading.files.paths import compression_of
 from textfeed.tfds import core, decode, deprecated, download, features
 from textfeed.tfds.chains import AUTOTUNE, Chain
 from textfeed.tfds.download import GenerateMode, disable_progress_bar, enable_progress_bar

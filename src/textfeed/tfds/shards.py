@@ -10,8 +10,8 @@ import pyarrow as pa
 from textfeed._base.ragged import to_numpy
 from textfeed.errors import DataError, RowError
 from textfeed.reading.file_source import FileSource
-from textfeed.reading.files.entries import Entry
 from textfeed.reading.files.inputs import Input
+from textfeed.reading.files.paths import FoundFile
 from textfeed.reading.formats.tfrecord.examples import BYTES, FLOATS, INTEGERS, Examples
 from textfeed.reading.formats.tfrecord.reader import ColumnType, RecordReader
 from textfeed.reading.options import Options
@@ -25,7 +25,9 @@ class Shards(FileSource):
     ) -> None:
         reader = _ShardReader(dict(zip(map(str, paths), lengths, strict=True)), described)
         settings = {"features": repr(described), "lengths": list(lengths)}
-        super().__init__([Entry(str(path), str(path)) for path in paths], reader.options, reader, settings)
+        super().__init__(
+            [FoundFile(str(path), str(path)) for path in paths], reader.options, reader, settings
+        )
 
 
 class _ShardReader(RecordReader):

@@ -16,7 +16,7 @@ from textfeed.dataset import Dataset, read
 from textfeed.errors import DataError, MissingFileError, UsageError, check_choice
 from textfeed.loading import Loader, mix
 from textfeed.reading.file_source import FileSource
-from textfeed.reading.files.entries import Entry, compression_of, find_entries
+from textfeed.reading.files.paths import FoundFile, compression_of, find_files
 from textfeed.reading.formats.registry import FORMATS, check_options
 from textfeed.reading.formats.tfrecord.examples import Examples
 from textfeed.reading.formats.tfrecord.frames import HEAD, TAIL
@@ -36,11 +36,11 @@ def _listed(given: Paths) -> list[str]:
     return [each.strip() for part in parts for each in os.fspath(part).split(",") if each.strip()]
 
 
-def _entries(input_path: Paths) -> list[Entry]:
+def _entries(input_path: Paths) -> list[FoundFile]:
     if not (patterns := _listed(input_path)):
         raise UsageError(f"input_path: {input_path!r} names no file")
     try:
-        return [entry for pattern in patterns for entry in find_entries(pattern)]
+        return [entry for pattern in patterns for entry in find_files(pattern)]
     except MissingFileError as error:
         raise UsageError(f"input_path: {error}") from None
 
@@ -55,7 +55,7 @@ def matching_patterns(input_path: Paths) -> list[str]:
     return _listed(input_path)
 
 
-def _record_entries(input_path: Paths, file_type: str) -> list[Entry]:
+def _record_entries(input_path: Paths, file_type: str) -> list[FoundFile]:
     entries = _entries(input_path)
     if file_type != "tfrecord_compressed":
         return entries

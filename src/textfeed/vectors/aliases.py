@@ -6,7 +6,7 @@ from pathlib import Path
 
 from textfeed._base.remote import without_secrets
 from textfeed.errors import MissingFileError, show, show_all
-from textfeed.reading.files.entries import find_entries
+from textfeed.reading.files.paths import find_files
 from textfeed.storage.options import Build
 
 # For each set: its archive, that file's SHA-256, and the dimensions in it.
@@ -84,5 +84,5 @@ def kept_in(folder: Path, name: str, url: str) -> str | None:
 
 
 def within(path: Path, name: str) -> str:
-    is_archive = find_entries(str(path))[0].members is not None
+    is_archive = find_files(str(path))[0].members is not None
     return f"{path}/**/{glob.escape(name)}" if is_archive and name != path.name else str(path)

@@ -8,8 +8,8 @@ import numpy as np
 from textfeed._base.ragged import Ragged
 from textfeed.errors import DataError, count_of, show
 from textfeed.reading.formats.text.blocks import Block
+from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, ExtentReader
 from textfeed.reading.formats.text.parsing import Parsed
-from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece
 from textfeed.vectors.header import HEADER, Header, is_utf8, table_from
 from textfeed.vectors.text import numbers_at_end
 
@@ -48,7 +48,7 @@ def _row_pattern(dim: int) -> re.Pattern[bytes]:
     return re.compile(rb"\n*+([^ ]*+) (.{%d})" % (4 * dim), re.DOTALL)
 
 
-def cut_rows(cursor: Cursor, header: Header, limit: int | None, chunk_bytes: int) -> Iterator[Piece]:
+def cut_rows(cursor: ExtentReader, header: Header, limit: int | None, chunk_bytes: int) -> Iterator[Extent]:
     """Only the header's count shows that the rows were cut at the right places, so it must be exact."""
     name, pattern = header.file, _row_pattern(header.dim)
     rows = kept = 0

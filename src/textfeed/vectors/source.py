@@ -9,11 +9,11 @@ from textfeed.encoding import Number
 from textfeed.errors import DataError, UsageError, count_of
 from textfeed.reading import check_options
 from textfeed.reading.file_source import FileSource
-from textfeed.reading.files.entries import find_entries
 from textfeed.reading.files.inputs import Files, Input, with_members_named
+from textfeed.reading.files.paths import find_files
 from textfeed.reading.formats.text.blocks import Block
+from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, ExtentReader, after_line, cut_anywhere
 from textfeed.reading.formats.text.parsing import Parsed, TextReader
-from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_anywhere
 from textfeed.reading.options import Options
 from textfeed.storage.build.jobs import Job, Step
 from textfeed.vectors import binary, text
@@ -22,7 +22,7 @@ from textfeed.vectors.header import VECTOR, Header
 
 def open_vectors(path: str, max_vectors: int | None, encoding: str) -> tuple[FileSource, Job]:
     options = check_options("text", {"encoding": encoding, "newline": "\n"})
-    entry, *others = find_entries(path)
+    entry, *others = find_files(path)
     if others:
         raise UsageError(f"{path} names several files; vectors come from one, such as {entry.name}")
     [entry] = with_members_named([entry], options)
@@ -32,40 +32,42 @@ def open_vectors(path: str, max_vectors: int | None, encoding: str) -> tuple[Fil
 
 
 class _VectorReader(TextReader):
-    """A piece's context is its file's `Header`."""
+    """An extent's context is its file's `Header`."""
 
     checks_utf8 = False  # Tokens stay bytes.
 
     def __init__(self, options: Options, pattern: str, limit: int | None) -> None:
         super().__init__(options)
         self._pattern, self._limit = pattern, limit
-        self._last_piece: Piece | None = None  # Of a text file, once it has been cut to its end.
+        self._last_extent: Extent | None = None  # Of a text file, once it has been cut to its end.
 
-    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
+    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
         for number, file in enumerate(files):
             if number:  # Members of an archive are found only now.
                 raise UsageError(f"{self._pattern} names several files; vectors come from one")
             yield from self.cut_file(file, chunk_bytes)
 
-    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Piece]:
+    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Extent]:
         options = self.options
         with file.open() as stored:
             is_binary = binary.is_binary(file.unpacked(stored).read(HEAD_BYTES), file.name)
-        with Cursor(file, options._replace(encoding=None) if is_binary else options) as cursor:
+        with ExtentReader(file, options._replace(encoding=None) if is_binary else options) as cursor:
             header = Header(file.name, is_binary, *text.read_header(cursor))
             if is_binary:
                 yield from binary.cut_rows(cursor, header, self._limit, chunk_bytes)
                 return
             if self._limit is not None:
-                pieces = text.first_rows(cursor, header, self._limit, chunk_bytes)
+                extents = text.first_rows(cursor, header, self._limit, chunk_bytes)
             elif file.plain_path and not options.encoding:
-                pieces = _after(cursor.position, cut_anywhere(file, options, after_line, chunk_bytes, header))
+                extents = _after(
+                    cursor.position, cut_anywhere(file, options, after_line, chunk_bytes, header)
+                )
             else:
-                pieces = cursor.pieces(after_line, chunk_bytes, header)
-            for piece in pieces:
-                yield piece
+                extents = cursor.extents(after_line, chunk_bytes, header)
+            for extent in extents:
+                yield extent
             if self._limit is None or not cursor.peek(1):
-                self._last_piece = piece
+                self._last_extent = extent
 
     def parse(self, block: Block, context: Header) -> Parsed:
         if context.is_binary:
@@ -74,23 +76,23 @@ class _VectorReader(TextReader):
 
     def check_header(self, rows: int) -> None:
         """People cut files with `head` and append to them, so a text file's header may be out of date."""
-        piece = self._last_piece
-        if piece is None or (declared := piece.context.declared_rows) in (None, rows):
+        extent = self._last_extent
+        if extent is None or (declared := extent.context.declared_rows) in (None, rows):
             return
         mismatch = f"the header gives {count_of(declared, 'vector')}, but the file holds {rows:,}"
         if rows < declared:
-            size = piece.read_into(data := memoryview(bytearray(piece.length)))
+            size = extent.read_into(data := memoryview(bytearray(extent.length)))
             if not bytes(data[size - 1 : size]).isspace():
-                raise DataError(f"{piece.place(size)}: this line seems to be cut off: {mismatch}")
+                raise DataError(f"{extent.place(size)}: this line seems to be cut off: {mismatch}")
         if rows != self._limit:
-            warnings.warn(f"{piece.name}: {mismatch}", stacklevel=2)
+            warnings.warn(f"{extent.name}: {mismatch}", stacklevel=2)
 
 
-def _after(position: int, pieces: Iterator[Piece]) -> Iterator[Piece]:
-    for piece in pieces:
-        start = max(piece.start, position)
-        if (length := piece.start + piece.length - start) > 0:
-            yield piece._replace(start=start, length=length)
+def _after(position: int, extents: Iterator[Extent]) -> Iterator[Extent]:
+    for extent in extents:
+        start = max(extent.start, position)
+        if (length := extent.start + extent.length - start) > 0:
+            yield extent._replace(start=start, length=length)
 
 
 class _StoreVectors(Job):

@@ -11,8 +11,8 @@ from textfeed._base.ragged import Ragged
 from textfeed.errors import count_of, show
 from textfeed.reading.faults import Fault
 from textfeed.reading.formats.text.blocks import Block, copy_spans, find_lines
+from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, ExtentReader, after_line
 from textfeed.reading.formats.text.parsing import Parsed
-from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line
 from textfeed.vectors.decimals import read_ordinary_lines
 from textfeed.vectors.header import HEADER, Header, is_utf8, table_from
 
@@ -25,7 +25,7 @@ def numbers_at_end(line: bytes) -> int:
     return sum(1 for _ in itertools.takewhile(_NUMBER.fullmatch, reversed(fields)))
 
 
-def read_header(cursor: Cursor) -> tuple[int, int | None]:
+def read_header(cursor: ExtentReader) -> tuple[int, int | None]:
     """The dimension, and the number of rows if a header line gives it. Leaves the cursor at the first row."""
     line = _next_line(cursor)
     if b"\r" in line.strip():
@@ -40,7 +40,7 @@ def read_header(cursor: Cursor) -> tuple[int, int | None]:
     return dim, None
 
 
-def _next_line(cursor: Cursor) -> bytes:
+def _next_line(cursor: ExtentReader) -> bytes:
     """The next line that is not blank."""
     while (line := cursor.peek(cursor.find(_after_first_line, HEAD_BYTES))).isspace():
         cursor.skip(len(line))
@@ -53,8 +53,8 @@ def _after_first_line(window: bytes, is_last: bool) -> int:
     return window.find(b"\n") + 1 or (len(window) if is_last else 0)
 
 
-def first_rows(cursor: Cursor, header: Header, count: int, chunk_bytes: int) -> Iterator[Piece]:
-    """The pieces that hold the next `count` vectors, not counting lines that will be left out."""
+def first_rows(cursor: ExtentReader, header: Header, count: int, chunk_bytes: int) -> Iterator[Extent]:
+    """The extents that hold the next `count` vectors, not counting lines that will be left out."""
     while count and (window := cursor.peek(cursor.find(after_line, chunk_bytes))):
         end = 0
         for line in io.BytesIO(window):

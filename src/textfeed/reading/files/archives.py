@@ -13,8 +13,8 @@ from typing import IO, Any, NamedTuple, cast
 
 from textfeed.errors import MissingFileError, UsageError, show, show_all
 from textfeed.reading.files.compression import Allowance, Unpacked, costs_of, unpacking
-from textfeed.reading.files.entries import Entry, compression_of
 from textfeed.reading.files.hidden import is_hidden
+from textfeed.reading.files.paths import FoundFile, compression_of
 from textfeed.reading.files.ranges import RangeFile
 
 _NAMES_SHOWN = 21
@@ -27,7 +27,7 @@ class Member(NamedTuple):
     packed_size: int = 0  # In a zip archive.
 
 
-def only_member(entry: Entry, allowance: Allowance) -> str:
+def only_member(entry: FoundFile, allowance: Allowance) -> str:
     """The name of the one file in an archive that was named as a whole."""
     with all_members(entry, allowance) as members:
         names = list(islice((one.name for one in members if _matches(one.name, "**")), _NAMES_SHOWN))
@@ -42,7 +42,7 @@ def only_member(entry: Entry, allowance: Allowance) -> str:
 
 
 @contextlib.contextmanager
-def matching_members(entry: Entry, allowance: Allowance) -> Iterator[list[Member]]:
+def matching_members(entry: FoundFile, allowance: Allowance) -> Iterator[list[Member]]:
     """The members that an entry names, in the order that the unpacked files would have."""
     pattern = entry.members or "**"
     matching: list[Member] = []
@@ -70,7 +70,7 @@ def matching_members(entry: Entry, allowance: Allowance) -> Iterator[list[Member
 
 
 @contextlib.contextmanager
-def all_members(entry: Entry, allowance: Allowance) -> Iterator[Iterator[Member]]:
+def all_members(entry: FoundFile, allowance: Allowance) -> Iterator[Iterator[Member]]:
     """The files as the archive lists them. Open each before taking the next."""
     with entry.open() as file:
         members = _zip_members(file) if entry.is_zip else _tar_members(file, entry.name, allowance)

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple, TypeVar, cast
 from textfeed._base.identity.digests import digest_files, digest_json
 from textfeed.errors import MissingFileError
 from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
-from textfeed.reading.files.entries import CLASS_FILES, Entry, Location, check_classes, compression_of
+from textfeed.reading.files.paths import CLASS_FILES, FoundFile, Location, check_classes, compression_of
 from textfeed.reading.options import FileLabel, Options
 from textfeed.reading.titles import Titles
 
@@ -43,16 +43,16 @@ def _still_there() -> Iterator[None]:
         raise MissingFileError(f"{error.filename} no longer exists") from None
 
 
-def _size_of(entry: Entry) -> int:
+def _size_of(entry: FoundFile) -> int:
     file = entry.location
     return os.stat(file).st_size if isinstance(file, str) else file.size  # noqa: PTH116 - a Path is slow
 
 
-def _allowance_of(entry: Entry, options: Options) -> Allowance:
+def _allowance_of(entry: FoundFile, options: Options) -> Allowance:
     return Allowance(entry.name, _size_of(entry), options.max_expansion)
 
 
-def with_members_named(entries: list[Entry], options: Options) -> list[Entry]:
+def with_members_named(entries: list[FoundFile], options: Options) -> list[FoundFile]:
     """An archive that is named as a whole stands for its one file."""
     if all(entry.members != "" for entry in entries):
         return entries
@@ -67,7 +67,7 @@ def with_members_named(entries: list[Entry], options: Options) -> list[Entry]:
 class Files:
     """The files of a source, in order. Iterating opens archives; an input is valid until the next one."""
 
-    def __init__(self, entries: Sequence[Entry], options: Options) -> None:
+    def __init__(self, entries: Sequence[FoundFile], options: Options) -> None:
         self._entries, self._options = entries, options
         self.locations = [entry.location for entry in entries]
         self._remote_files = [each for each in self.locations if not isinstance(each, str)]
@@ -134,13 +134,13 @@ class Files:
                 else:
                     yield from self._members(entry)
 
-    def _whole_file(self, entry: Entry) -> Input:
+    def _whole_file(self, entry: FoundFile) -> Input:
         path, size = entry.location, _size_of(entry)
         is_plain = not compression_of(entry.name) and (isinstance(path, str) or path.has_ranges)
         allowance = functools.partial(Allowance, entry.name, size, self._options.max_expansion)
         return Input(entry.name, entry.label, entry.open, size, size, allowance, path if is_plain else None)
 
-    def _members(self, entry: Entry) -> Iterator[Input]:
+    def _members(self, entry: FoundFile) -> Iterator[Input]:
         from textfeed.reading.files.archives import matching_members
 
         allowance = _allowance_of(entry, self._options)
@@ -154,7 +154,7 @@ class Files:
                 share = int(member.size * packed_share)
                 yield Input(name, labels[member.name], opener, member.size, share, lambda: allowance, None)
 
-    def _labels(self, entry: Entry, names: list[str]) -> dict[str, FileLabel | None]:
+    def _labels(self, entry: FoundFile, names: list[str]) -> dict[str, FileLabel | None]:
         """The label of each member that is to be read."""
         if self._options.format != "folders":
             return dict.fromkeys(names, entry.label)

@@ -12,8 +12,14 @@ from textfeed.reading.faults import Fault
 from textfeed.reading.files.inputs import Files
 from textfeed.reading.formats.csv.cells import Cells, Dialect, cut_cells
 from textfeed.reading.formats.text.blocks import Block, find_paragraphs, runs_of
+from textfeed.reading.formats.text.extents import (
+    HEAD_BYTES,
+    Extent,
+    ExtentReader,
+    after_blank_line,
+    after_line,
+)
 from textfeed.reading.formats.text.parsing import Parsed, TextReader
-from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_blank_line, after_line
 from textfeed.reading.tables.buffers import Flags, list_array, table_of
 from textfeed.reading.tables.columns import match_column
 
@@ -31,10 +37,10 @@ class ConllColumns(NamedTuple):
 class Conll(TextReader):
     gap = b"\n"
 
-    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
+    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
         names = self.options.names or (_CONLLU_NAMES if self.options.format == "conllu" else None)
         for file in files:
-            with Cursor(file, self.options) as cursor:
+            with ExtentReader(file, self.options) as cursor:
                 line = _first_token_line(cursor)
                 has_tabs = self.options.format == "conllu" or "\t" in line.strip()
                 delimiter = self.options.delimiter or ("\t" if has_tabs else " ")
@@ -42,7 +48,7 @@ class Conll(TextReader):
                     cells = line.strip(" \t\r").split(delimiter)
                     names = _default_names(len(cells) - (cells.count("") if delimiter == " " else 0))
                 context = ConllColumns(delimiter, names or _default_names(2))
-                yield from cursor.pieces(after_blank_line, chunk_bytes, context)
+                yield from cursor.extents(after_blank_line, chunk_bytes, context)
 
     def find_records(self, block: Block, context: ConllColumns) -> tuple[I32, I32]:
         return find_paragraphs(block)
@@ -100,7 +106,7 @@ def _drop_trailing_spaces(cells: Cells) -> None:
         cells.ends[cell] = start + len(cells.block.data[start : cells.ends[cell]].tobytes().rstrip(b" "))
 
 
-def _first_token_line(cursor: Cursor) -> str:
+def _first_token_line(cursor: ExtentReader) -> str:
     def after_token_line(window: bytes, is_last: bool) -> int:
         found = _FIRST_TOKEN_LINE.search(window, 0, after_line(window, is_last))
         return found.end() if found else 0

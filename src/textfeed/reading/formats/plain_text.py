@@ -7,8 +7,14 @@ import pyarrow as pa
 from textfeed._base.kernels import I32
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.text.blocks import Block, find_lines, find_paragraphs, strings_at
+from textfeed.reading.formats.text.extents import (
+    Extent,
+    after_blank_line,
+    after_file,
+    after_line,
+    cut_anywhere,
+)
 from textfeed.reading.formats.text.parsing import Parsed, TextReader
-from textfeed.reading.formats.text.pieces import Piece, after_blank_line, after_file, after_line, cut_anywhere
 from textfeed.reading.options import FileLabel, Options
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.joining import select_columns
@@ -18,7 +24,7 @@ _BORDERS = {"line": after_line, "paragraph": after_blank_line, "file": after_fil
 
 
 class PlainText(TextReader):
-    """A piece's context is its file's label."""
+    """An extent's context is its file's label."""
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -26,7 +32,7 @@ class PlainText(TextReader):
         # The gap also gives an empty file an offset of its own, so that errors can name it.
         self.gap = b"" if self._unit == "line" else b"\n"
 
-    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Piece]:
+    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Extent]:
         return cut_anywhere(file, self.options, _BORDERS[self._unit], chunk_bytes, file.label)
 
     def find_records(self, block: Block, context: FileLabel | None) -> tuple[I32, I32]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 from textfeed.errors import UsageError, show_all
-from textfeed.reading.files.entries import compression_of, suffix_of
+from textfeed.reading.files.paths import compression_of, suffix_of
 from textfeed.reading.formats.reader import Reader
 from textfeed.reading.options import Options, codec_name, parse_options
 

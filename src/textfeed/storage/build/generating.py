@@ -9,13 +9,13 @@ from textfeed.errors import UsageError
 from textfeed.reading import Source
 from textfeed.reading.generators import GeneratorSource
 from textfeed.storage.build.jobs import Job
-from textfeed.storage.build.prepare import Report, prepare
+from textfeed.storage.build.prepare import BuildReport, prepare
 from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows
 from textfeed.storage.store import Store
 
 
-def store_generated(code: UserCode, build: Build) -> tuple[Rows, Report]:
+def store_generated(code: UserCode, build: Build) -> tuple[Rows, BuildReport]:
     """The rows of `read(function)`: from the cache if they are there, else from running the function."""
     if build.executor == "ray":
         raise UsageError("a generator runs in this process, so executor='ray' does not apply to it")
@@ -27,7 +27,7 @@ def store_generated(code: UserCode, build: Build) -> tuple[Rows, Report]:
     return Rows.all_of(store, source.name), report
 
 
-def prepare_watched(source: Source, watch: Watch, build: Build) -> tuple[Store, Report]:
+def prepare_watched(source: Source, watch: Watch, build: Build) -> tuple[Store, BuildReport]:
     """Copies a source that runs a user's generator. The copy is cached only if `watch` finds that safe."""
     job = Job({})
     job.watch = watch

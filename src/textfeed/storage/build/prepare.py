@@ -44,7 +44,7 @@ lineage: weakref.WeakKeyDictionary[Store, tuple[Source, Job, Build]] = weakref.W
 
 
 @dataclass(frozen=True)
-class Report:
+class BuildReport:
     """How a dataset was prepared. It is in `Dataset.report`.
 
     Attributes:
@@ -66,7 +66,7 @@ class Report:
     titles: tuple[Title, ...] = ()
 
 
-def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
+def prepare(source: Source, job: Job, options: Build) -> tuple[Store, BuildReport]:
     began = time.perf_counter()
     inputs = inputs_of(source, *job.features.values())
     hash_ahead(source, options)
@@ -82,7 +82,7 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, Report]:
         lineage[store] = source, job, options
     seconds, skipped = time.perf_counter() - began, store.manifest.skipped
     skipping = skipped.rows if skipped else 0, store.skipped_file
-    return store, Report(not changes, tuple(changes), seconds, store.folder, *skipping, titles)
+    return store, BuildReport(not changes, tuple(changes), seconds, store.folder, *skipping, titles)
 
 
 def _found_or_built(

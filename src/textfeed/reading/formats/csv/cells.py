@@ -83,7 +83,7 @@ def cut_cells(block: Block, dialect: Dialect) -> Cells:
 
 
 def cut_window(window: U8, is_last: bool, dialect: Dialect) -> Cells:
-    """The whole rows in a `Cursor.view`."""
+    """The whole rows in a `ExtentReader.view`."""
     return _cells_of(*scan_window(window, is_last, dialect), dialect)
 
 

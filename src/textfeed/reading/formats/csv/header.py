@@ -12,7 +12,7 @@ from textfeed.reading.formats.csv.cells import Cells, cut_window
 from textfeed.reading.formats.csv.scanning import Dialect
 from textfeed.reading.formats.csv.titles import Row, check_single_column_header, title_length
 from textfeed.reading.formats.text.blocks import block_of, check_utf8
-from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor
+from textfeed.reading.formats.text.extents import HEAD_BYTES, ExtentReader
 from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import Flags
 from textfeed.reading.tables.columns import fold
@@ -88,7 +88,7 @@ class Heads:
         self._options = options
         self._known: dict[bool, _KnownHeader] = {}  # By `quoting`.
 
-    def read(self, cursor: Cursor, quoting: bool) -> Head:
+    def read(self, cursor: ExtentReader, quoting: bool) -> Head:
         """Move the cursor to the start of the header, or of the first row if there is no header."""
         head, start = cursor.peek(HEAD_BYTES), cursor.position
         known = self._known.get(quoting)
@@ -113,7 +113,7 @@ def _whole_row(shape: Shape) -> re.Pattern[bytes]:
     return re.compile(rf'(?![{delimiter}" \t\r]*+\n){row}'.encode())
 
 
-def _read_head(cursor: Cursor, options: Options, quoting: bool) -> Head:
+def _read_head(cursor: ExtentReader, options: Options, quoting: bool) -> Head:
     delimiters = options.delimiter or _DELIMITERS[options.format]
     if options.skip_lines:
         _skip_lines(cursor, options.skip_lines, Dialect(delimiters[0], quoting and options.names is not None))
@@ -150,7 +150,7 @@ def _read_head(cursor: Cursor, options: Options, quoting: bool) -> Head:
     return Head(shape, 0)
 
 
-def _skip_lines(cursor: Cursor, count: int, dialect: Dialect) -> None:
+def _skip_lines(cursor: ExtentReader, count: int, dialect: Dialect) -> None:
     """Skip `count` lines, and go on to the end of the row if they stop inside a quoted cell."""
     head, start = cursor.peek(HEAD_BYTES), cursor.position
     for _ in range(count):
@@ -167,7 +167,7 @@ def _after_first_line(window: bytes, is_last: bool) -> int:
     return window.find(b"\n") + 1 or (len(window) if is_last else 0)
 
 
-def _choose_candidate(cursor: Cursor, options: Options, delimiters: str, quoting: bool) -> _Candidate:
+def _choose_candidate(cursor: ExtentReader, options: Options, delimiters: str, quoting: bool) -> _Candidate:
     usual = _try_dialect(cursor, options, Dialect(delimiters[0], quoting))
     # Decimal commas can make a file with semicolons look like a table of commas too.
     rivals = delimiters[1:] if not usual.fits else ";" if delimiters[:2] == ",;" else ""
@@ -186,7 +186,7 @@ def _choose_candidate(cursor: Cursor, options: Options, delimiters: str, quoting
     return max((usual, *others), key=lambda each: len(each.shape.names))
 
 
-def _try_dialect(cursor: Cursor, options: Options, dialect: Dialect) -> _Candidate:
+def _try_dialect(cursor: ExtentReader, options: Options, dialect: Dialect) -> _Candidate:
     rows, fault = _sample(cursor, dialect)
     title = title_length(rows, options) if options.names is None and options.skip_lines is None else 0
     rows = rows[title:]
@@ -214,7 +214,7 @@ def _is_spaced(rows: list[Row]) -> bool:
     return all(cell.startswith(" ") for cell in cells)
 
 
-def _sample(cursor: Cursor, dialect: Dialect) -> tuple[list[Row], Fault | None]:
+def _sample(cursor: ExtentReader, dialect: Dialect) -> tuple[list[Row], Fault | None]:
     """The first records, and the misplaced quote that ended the sample early, if any."""
     found: list[Cells] = []
 

@@ -22,7 +22,7 @@ from textfeed.reading.formats.csv.scanning import (
     QUOTED_COMMA,
     QUOTED_SEPARATOR,
 )
-from textfeed.reading.formats.text.pieces import Cursor
+from textfeed.reading.formats.text.extents import ExtentReader
 from textfeed.reading.options import Options
 
 _WINDOW_BYTES = 1 << 20
@@ -43,7 +43,7 @@ class _Survey:
     def is_valid(self) -> bool:
         return self.fails_at == math.inf and not self.skipped
 
-    def add(self, cells: Cells, cursor: Cursor) -> None:
+    def add(self, cells: Cells, cursor: ExtentReader) -> None:
         self.rows += int(np.count_nonzero(cells.is_record))
         self.seen |= cells.seen
         if cells.is_quoted.any():
@@ -88,7 +88,7 @@ def uses_quoting(file: Input, options: Options, heads: Heads) -> bool:
 
 
 def _has_quote(file: Input, options: Options) -> bool:
-    with Cursor(file, options) as cursor:
+    with ExtentReader(file, options) as cursor:
         while window := cursor.peek(_WINDOW_BYTES):
             if b'"' in window:
                 return True
@@ -98,7 +98,7 @@ def _has_quote(file: Input, options: Options) -> bool:
 
 def _survey(file: Input, options: Options, heads: Heads, *, quoting: bool) -> _Survey:
     survey = _Survey()
-    with Cursor(file, options) as cursor:
+    with ExtentReader(file, options) as cursor:
         try:
             shape = heads.read(cursor, quoting).shape
 

@@ -14,8 +14,8 @@ from textfeed.reading.formats.csv.header import Heads, Shape
 from textfeed.reading.formats.csv.quoting import uses_quoting
 from textfeed.reading.formats.csv.scanning import QUOTE, TEXT_AFTER_QUOTE, Dialect, scan
 from textfeed.reading.formats.text.blocks import Block, block_of
-from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_pieces
-from textfeed.reading.formats.text.pieces import Cursor, Piece
+from textfeed.reading.formats.text.extents import Extent, ExtentReader
+from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_extents
 from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.columns import Selection, match_columns
@@ -30,14 +30,14 @@ class CsvColumns(NamedTuple):
 
 
 class Delimited(TextReader):
-    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
+    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
         options, selection = self.options, self.options.columns
         heads = Heads(options)
         for file in files:
             quoting = options.quoting
             if quoting is None:
                 quoting = options.format == "csv" or uses_quoting(file, options, heads)
-            with Cursor(file, options) as cursor:
+            with ExtentReader(file, options) as cursor:
                 shape, header_length, title = heads.read(cursor, quoting)
                 if not shape.names:
                     raise DataError(f"{file.name} is empty: it has not even a header")
@@ -50,27 +50,27 @@ class Delimited(TextReader):
                 yield from self._cut_rows(cursor, file.stored_bytes, chunk_bytes, context)
 
     def _cut_rows(
-        self, cursor: Cursor, file_bytes: int, chunk_bytes: int, context: CsvColumns
-    ) -> Iterator[Piece]:
+        self, cursor: ExtentReader, file_bytes: int, chunk_bytes: int, context: CsvColumns
+    ) -> Iterator[Extent]:
         border = functools.partial(_after_row, context.shape, self.options)
         unchecked = []
         while True:
             is_far_from_end = file_bytes - cursor.position > chunk_bytes
             if is_far_from_end and (size := _after_row_by_tail(cursor, chunk_bytes, context.shape.dialect)):
-                unchecked.append(piece := cursor.take(size, context))
+                unchecked.append(extent := cursor.take(size, context))
             else:
                 try:
-                    piece = cursor.take(cursor.scan(border, chunk_bytes), context)
+                    extent = cursor.take(cursor.scan(border, chunk_bytes), context)
                 except Fault:
                     # Report the file's first fault, which may have caused this one.
                     for earlier in unchecked:
-                        parse_pieces(self, [earlier], self.parse)
+                        parse_extents(self, [earlier], self.parse)
                     raise
-            yield piece
+            yield extent
             if not cursor.peek(1):
                 return
 
-    def _find_columns(self, selection: Selection, shape: Shape, cursor: Cursor) -> dict[str, int]:
+    def _find_columns(self, selection: Selection, shape: Shape, cursor: ExtentReader) -> dict[str, int]:
         names = shape.names
         try:
             positions = dict(zip(selection, match_columns(selection.values(), names), strict=True))
@@ -98,7 +98,7 @@ class Delimited(TextReader):
         return Parsed(table_of(columns, len(first_cells)), cells.row_starts[:-1][records])
 
 
-def _after_row_by_tail(cursor: Cursor, chunk_bytes: int, dialect: Dialect) -> int:
+def _after_row_by_tail(cursor: ExtentReader, chunk_bytes: int, dialect: Dialect) -> int:
     """Where the last row in the next `chunk_bytes` ends, if their last few bytes show that. Otherwise 0.
 
     An undoubled quote after ordinary text either closes a cell or is bare. Either way the next byte is

@@ -15,7 +15,7 @@ from textfeed.reading.faults import Fault
 from textfeed.reading.files.compression import count_byte
 from textfeed.reading.formats.json.rows import parse_json
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8
-from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece
+from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, ExtentReader
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_OBJECT, _CLOSE_OBJECT, _SPACE = b'"\\,{} '
 _AS_BRACE = 0x20  # This bit turns a square bracket into a curly one.
@@ -31,7 +31,7 @@ def find_items(block: Block, *, stop_at_close: bool = False) -> tuple[I32, I32]:
     return starts[:count], ends[:count]
 
 
-def next_byte(cursor: Cursor) -> bytes:
+def next_byte(cursor: ExtentReader) -> bytes:
     """Skip white space, and look at what follows."""
     while (window := cursor.peek(HEAD_BYTES))[:1].isspace():
         cursor.skip(len(window) - len(window.lstrip()))
@@ -45,7 +45,7 @@ def _after_items(window: bytes, is_last: bool, *, which: int = -1) -> int:
     return int(ends[which]) + 1 if len(ends) else 0
 
 
-def length_of_object(cursor: Cursor) -> int:
+def length_of_object(cursor: ExtentReader) -> int:
     def after_object(window: bytes, is_last: bool) -> int:
         end = _after_items(window[1:], is_last)
         if end and window[end] != _COMMA:
@@ -57,8 +57,8 @@ def length_of_object(cursor: Cursor) -> int:
     return cursor.find(after_object, HEAD_BYTES)
 
 
-def cut_array(cursor: Cursor, field: str | None, chunk_bytes: int, context: Any) -> Iterator[Piece]:
-    """Pieces of the array that the document is, or that it holds at a dotted path."""
+def cut_array(cursor: ExtentReader, field: str | None, chunk_bytes: int, context: Any) -> Iterator[Extent]:
+    """Extents of the array that the document is, or that it holds at a dotted path."""
     path = field.split(".") if field else []
     for key in path:
         _enter(cursor, key)
@@ -82,7 +82,7 @@ def cut_array(cursor: Cursor, field: str | None, chunk_bytes: int, context: Any)
         raise Fault(0, "more follows the end of the JSON document; for a value a line, pass format='jsonl'")
 
 
-def _enter(cursor: Cursor, wanted: str) -> None:
+def _enter(cursor: ExtentReader, wanted: str) -> None:
     """Go to the value of a key of the object that starts here."""
     if next_byte(cursor) != b"{":
         raise Fault(0, f"field= looks for the key {show(wanted)} in an object, and this is none")
@@ -97,7 +97,7 @@ def _enter(cursor: Cursor, wanted: str) -> None:
     raise Fault(0, f"there is no key {show(wanted)}, as field= asks; the keys are {show_all(keys)}")
 
 
-def _leave(cursor: Cursor) -> None:
+def _leave(cursor: ExtentReader) -> None:
     """Go past the rest of the object that was entered."""
     following = next_byte(cursor)
     if following not in (b",", b"}"):
@@ -109,7 +109,7 @@ def _leave(cursor: Cursor) -> None:
         more = _skip_value(cursor)
 
 
-def _take_key(cursor: Cursor) -> Any:
+def _take_key(cursor: ExtentReader) -> Any:
     next_byte(cursor)
     if not (found := _KEY.match(cursor.peek(HEAD_BYTES))):
         raise Fault(0, "this is not valid JSON: expected a key and a colon")
@@ -118,7 +118,7 @@ def _take_key(cursor: Cursor) -> Any:
     return key
 
 
-def _skip_value(cursor: Cursor) -> bool:
+def _skip_value(cursor: ExtentReader) -> bool:
     """Go past a value that is not read, and tell whether another key follows."""
     end = cursor.find(lambda window, is_last: _after_items(window, is_last, which=0), HEAD_BYTES)
     value = cursor.peek(end)

@@ -11,8 +11,8 @@ from textfeed.reading.files.inputs import Files
 from textfeed.reading.formats.json.arrays import cut_array, find_items, length_of_object, next_byte
 from textfeed.reading.formats.json.rows import parse_json, parse_objects, read_objects
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8, find_lines
-from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_pieces
-from textfeed.reading.formats.text.pieces import HEAD_BYTES, Cursor, Piece, after_line, cut_anywhere
+from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, ExtentReader, after_line, cut_anywhere
+from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_extents
 from textfeed.reading.tables.columns import has_path, no_such_column
 
 RowStyle = Literal["lines", "items", "whole"]
@@ -22,7 +22,7 @@ _KEYS_REMEMBERED = 100
 
 
 class Json(TextReader):
-    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
+    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
         if self.options.columns is not None:
             self._check_that_columns_exist(files, list(self.options.columns.values()))
         return self._cut(files, chunk_bytes)
@@ -39,15 +39,15 @@ class Json(TextReader):
         starts, ends = _find_rows(block, context)
         return Parsed(read_objects(block, starts, ends, self.options.columns), starts)
 
-    def _cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
+    def _cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
         for file in files:
             if self.options.format == "jsonl":
                 yield from cut_anywhere(file, self.options, after_line, chunk_bytes, "lines")
             else:
-                with Cursor(file, self.options) as cursor:
+                with ExtentReader(file, self.options) as cursor:
                     yield from self._cut_document(cursor, chunk_bytes)
 
-    def _cut_document(self, cursor: Cursor, chunk_bytes: int) -> Iterator[Piece]:
+    def _cut_document(self, cursor: ExtentReader, chunk_bytes: int) -> Iterator[Extent]:
         field = self.options.field
         if field or next_byte(cursor) not in (b"{", b""):
             yield from cut_array(cursor, field, chunk_bytes, "items")
@@ -58,7 +58,7 @@ class Json(TextReader):
             if b"\n" in cursor.peek(length):
                 parse_json(cursor.peek(length), 0)
                 raise Fault(length, "more follows this object; put the rows in an array, or each on one line")
-            yield from cursor.pieces(after_line, chunk_bytes, "lines")
+            yield from cursor.extents(after_line, chunk_bytes, "lines")
             return
         if field is None and self.options.columns is None:
             check_utf8(block_of(cursor.peek(length)))
@@ -78,8 +78,8 @@ class Json(TextReader):
                 if len(keys) < _KEYS_REMEMBERED:
                     keys.update(dict.fromkeys(_paths_in(row)))
 
-        for piece in self._cut(files, _PROBE_BYTES):
-            parse_pieces(self, [piece], look, checks_text=not skips)
+        for extent in self._cut(files, _PROBE_BYTES):
+            parse_extents(self, [extent], look, checks_text=not skips)
             if not unseen:
                 return
         if keys:

@@ -31,7 +31,7 @@ class Block(NamedTuple):
 
     data: U8
     size: int
-    parts: Sequence[tuple[int, int]] = ()  # Where the bytes of each piece start and end.
+    parts: Sequence[tuple[int, int]] = ()  # Where the bytes of each extent start and end.
 
     def text(self, start: int, end: int) -> str:
         return self.data[start:end].tobytes().decode(errors="replace")

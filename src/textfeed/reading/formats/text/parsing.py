@@ -1,4 +1,4 @@
-"""The base class of text readers. Pieces are grouped into chunks, read into one buffer and parsed."""
+"""The base class of text readers. Extents are grouped into chunks, read into one buffer and parsed."""
 
 from abc import abstractmethod
 from bisect import bisect_right
@@ -15,7 +15,7 @@ from textfeed.reading.faults import Fault, LocatedFault
 from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.reader import Reader
 from textfeed.reading.formats.text.blocks import PADDING, Block, check_utf8, find_lines
-from textfeed.reading.formats.text.pieces import HEAD_BYTES, Piece, after_line, cut_anywhere
+from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, after_line, cut_anywhere
 from textfeed.reading.formats.text.sniffing import check_head
 from textfeed.reading.source import Chunk
 from textfeed.reading.tables.grouping import group
@@ -30,25 +30,25 @@ class Parsed(NamedTuple):
 
 
 class TextReader(Reader):
-    """A text format, read in two stages. `cut` finds pieces of whole records on the calling thread, and
-    should read as little as it can. `parse` then turns the pieces into rows on any thread or cluster node.
+    """A text format, read in two stages. `cut` finds extents of whole records on the calling thread, and
+    should read as little as it can. `parse` then turns the extents into rows on any thread or cluster node.
 
     The defaults suit a format with one record on each line.
     """
 
-    gap = b""  # Put between pieces, so that the last record of one file cannot run into the next file.
+    gap = b""  # Put between extents, so that the last record of one file cannot run into the next file.
     checks_utf8 = True  # Only a reader that gives no strings may turn this off.
 
     def chunks(self, files: Files, chunk_bytes: int) -> Iterator[Chunk]:
         groups = group(self.cut(files, chunk_bytes), chunk_bytes, files.size)
-        return (TextChunk(self, pieces, size) for pieces, size in groups)
+        return (TextChunk(self, extents, size) for extents, size in groups)
 
-    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Piece]:
-        """At least one piece. Override this to carry state from file to file, such as a header."""
+    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
+        """At least one extent. Override this to carry state from file to file, such as a header."""
         for file in files:
             yield from self.cut_file(file, chunk_bytes)
 
-    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Piece]:
+    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Extent]:
         return cut_anywhere(file, self.options, after_line, chunk_bytes, None)
 
     @abstractmethod
@@ -65,7 +65,7 @@ class TextReader(Reader):
 
 class TextChunk(NamedTuple):
     reader: TextReader
-    pieces: list[Piece]
+    extents: list[Extent]
     size: int
 
     def load(self) -> pa.Table:
@@ -77,35 +77,35 @@ class TextChunk(NamedTuple):
             if row < len(starts):
                 return _place(run, _read(self.reader, run), int(starts[row]))
             row -= len(starts)
-        return self.pieces[-1].name
+        return self.extents[-1].name
 
     def records(self) -> Iterator["TextRecords"]:
-        return (TextRecords(self.reader, piece) for piece in self.pieces)
+        return (TextRecords(self.reader, extent) for extent in self.extents)
 
-    def _runs(self) -> Iterator[list[Piece]]:
-        return (list(run) for _, run in groupby(self.pieces, lambda piece: piece.context))
+    def _runs(self) -> Iterator[list[Extent]]:
+        return (list(run) for _, run in groupby(self.extents, lambda extent: extent.context))
 
-    def _parse(self, run: list[Piece]) -> Parsed:
-        return parse_pieces(self.reader, run, self.reader.parse)
+    def _parse(self, run: list[Extent]) -> Parsed:
+        return parse_extents(self.reader, run, self.reader.parse)
 
 
 class TextRecords:
-    """The `skipping.Records` of one piece. With `skip_bad_rows`, a piece's bytes are always in `data`."""
+    """The `skipping.Records` of one extent. With `skip_bad_rows`, an extent's bytes are always in `data`."""
 
-    def __init__(self, reader: TextReader, piece: Piece) -> None:
-        self._reader, self._piece = reader, piece
-        starts, self._ends = parse_pieces(reader, [piece], reader.find_records, checks_text=False)
-        self._borders = np.append(starts, piece.length)
-        line_feeds = np.flatnonzero(np.frombuffer(piece.data, np.uint8) == ord("\n"))
-        self._lines = piece.first_line + np.searchsorted(line_feeds, starts)
+    def __init__(self, reader: TextReader, extent: Extent) -> None:
+        self._reader, self._extent = reader, extent
+        starts, self._ends = parse_extents(reader, [extent], reader.find_records, checks_text=False)
+        self._borders = np.append(starts, extent.length)
+        line_feeds = np.flatnonzero(np.frombuffer(extent.data, np.uint8) == ord("\n"))
+        self._lines = extent.first_line + np.searchsorted(line_feeds, starts)
 
     def __len__(self) -> int:
         return len(self._ends)
 
     def part(self, start: int, stop: int) -> TextChunk:
-        data = self._piece.data[self._borders[start] : self._borders[stop]]
-        piece = self._piece._replace(data=data, length=len(data), first_line=int(self._lines[start]))
-        return TextChunk(self._reader, [piece], 0)
+        data = self._extent.data[self._borders[start] : self._borders[stop]]
+        extent = self._extent._replace(data=data, length=len(data), first_line=int(self._lines[start]))
+        return TextChunk(self._reader, [extent], 0)
 
     def suspect(self, start: int, fault: LocatedFault | RowError) -> int:
         if isinstance(fault, RowError):
@@ -113,19 +113,19 @@ class TextRecords:
         return int(np.searchsorted(self._borders, self._borders[start] + fault.offset, "right")) - 1
 
     def describe(self, record: int) -> tuple[dict[str, Any], str]:
-        text = self._piece.data[self._borders[record] : self._ends[record]].rstrip(b"\r\n")
-        place = {"file": self._piece.name, "line": int(self._lines[record])}
+        text = self._extent.data[self._borders[record] : self._ends[record]].rstrip(b"\r\n")
+        place = {"file": self._extent.name, "line": int(self._lines[record])}
         return place, text.decode(errors="backslashreplace")
 
 
-def parse_pieces(
-    reader: TextReader, run: list[Piece], parse: Callable[[Block, Any], _Result], *, checks_text: bool = True
+def parse_extents(
+    reader: TextReader, run: list[Extent], parse: Callable[[Block, Any], _Result], *, checks_text: bool = True
 ) -> _Result:
-    """Read pieces of one context and parse them, with a file and a line in any error."""
+    """Read extents of one context and parse them, with a file and a line in any error."""
     block = _read(reader, run)
     try:
-        for piece, (start, end) in zip(run, block.parts, strict=True):
-            if piece.path and piece.start == 0:
+        for extent, (start, end) in zip(run, block.parts, strict=True):
+            if extent.path and extent.start == 0:
                 try:
                     check_head(block.data[start : min(end, start + HEAD_BYTES)].tobytes(), reader.options)
                 except Fault as fault:
@@ -137,14 +137,14 @@ def parse_pieces(
         raise LocatedFault(_place(run, block, fault.offset), fault.offset, fault.cause) from None
 
 
-def _read(reader: TextReader, run: list[Piece]) -> Block:
-    data = scratch(sum(piece.length + 1 + len(reader.gap) for piece in run) + PADDING, np.uint8)
+def _read(reader: TextReader, run: list[Extent]) -> Block:
+    data = scratch(sum(extent.length + 1 + len(reader.gap) for extent in run) + PADDING, np.uint8)
     view, size, parts = data.data, 0, []
-    for piece in run:
+    for extent in run:
         try:
-            end = size + piece.read_into(view[size:])
+            end = size + extent.read_into(view[size:])
         except FileNotFoundError:
-            raise MissingFileError(f"{piece.name} no longer exists") from None
+            raise MissingFileError(f"{extent.name} no longer exists") from None
         parts.append((size, end))
         ending = (b"\n" if end > size and view[end - 1] != ord("\n") else b"") + reader.gap
         size = end + len(ending)
@@ -153,7 +153,7 @@ def _read(reader: TextReader, run: list[Piece]) -> Block:
     return Block(data, size, parts)
 
 
-def _place(run: list[Piece], block: Block, offset: int) -> str:
+def _place(run: list[Extent], block: Block, offset: int) -> str:
     index = bisect_right([start for start, _ in block.parts], offset) - 1
     start, end = block.parts[index]
     return run[index].place(min(offset, end) - start)

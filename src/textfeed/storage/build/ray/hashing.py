@@ -7,7 +7,7 @@ from collections.abc import Callable
 from textfeed._base.identity.digests import digest_files, segment_hasher
 from textfeed._base.threads import side_by_side
 from textfeed.reading.file_source import FileSource
-from textfeed.reading.files.entries import Location
+from textfeed.reading.files.paths import Location
 from textfeed.storage.build.ray.checks import Stamps, input_mismatch, stamp_of
 from textfeed.storage.build.ray.executor import RayExecutor
 from textfeed.storage.options import Build

@@ -10,7 +10,7 @@ from typing import Any
 
 from textfeed.errors import ClusterError
 from textfeed.reading import Source
-from textfeed.reading.formats.text.pieces import Piece
+from textfeed.reading.formats.text.extents import Extent
 from textfeed.storage.build.chunk_work import ChunkTask, ChunkWork, Outcome
 from textfeed.storage.build.jobs import Step
 from textfeed.storage.build.ray.checks import NodeCheck, Stamps, input_mismatch, reopened, stamp_of
@@ -33,7 +33,7 @@ class _StampingPickler(pickle.Pickler):
         self.stamps: Stamps = {}
 
     def reducer_override(self, part: Any) -> Any:
-        if isinstance(part, Piece) and isinstance(part.path, str):
+        if isinstance(part, Extent) and isinstance(part.path, str):
             self.stamps[part.path] = stamp_of(part.path)
         return NotImplemented
 

@@ -1,4 +1,4 @@
-"""Cutting a text file into pieces that hold whole records."""
+"""Cutting a text file into extents that hold whole records."""
 
 import re
 from codecs import BOM_UTF8
@@ -12,8 +12,8 @@ from textfeed.errors import DataError
 from textfeed.reading import limits
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.compression import Recoded, count_byte
-from textfeed.reading.files.entries import Location, open_location
 from textfeed.reading.files.inputs import Input
+from textfeed.reading.files.paths import Location, open_location
 from textfeed.reading.formats.text.blocks import PADDING
 from textfeed.reading.formats.text.sniffing import check_head, has_cr_lines, is_delimited
 from textfeed.reading.options import Options
@@ -40,7 +40,7 @@ def after_file(window: bytes, is_last: bool) -> int:
     return len(window) if is_last else 0
 
 
-class Piece(NamedTuple):
+class Extent(NamedTuple):
     """Whole records of one file: a range of a plain file, or else the bytes themselves."""
 
     name: str
@@ -93,7 +93,7 @@ def _direct_path(file: Input, options: Options) -> Location | None:
     return file.plain_path if is_direct else None
 
 
-class Cursor:
+class ExtentReader:
     """Reads a file in order, as UTF-8. A `Fault` in its `with` block is relative to `position`."""
 
     def __init__(self, file: Input, options: Options) -> None:
@@ -103,7 +103,7 @@ class Cursor:
         self._buffer = self._unread = np.empty(0, np.uint8)
         self._ended = False
         self._line = 1
-        self._shared = 0  # How much of the file's progress share has been given to pieces.
+        self._shared = 0  # How much of the file's progress share has been given to extents.
         self.position = 0
 
     def __enter__(self) -> Self:
@@ -134,7 +134,7 @@ class Cursor:
             raise DataError(f"{self.place(error.offset)}: {error.cause}") from None
 
     def place(self, offset: int) -> str:
-        return self._piece(offset, None, 0).place(offset)
+        return self._extent(offset, None, 0).place(offset)
 
     def peek(self, count: int) -> bytes:
         """The next bytes: fewer than `count` only at the end of the file."""
@@ -165,7 +165,7 @@ class Cursor:
         return self._buffer[kept : kept + count]
 
     def peek_ahead(self, offset: int, count: int) -> bytes:
-        """Bytes further on, without reading those before them. Empty unless pieces are ranges of the file."""
+        """Bytes further on, without reading those before them. Empty unless the file can seek."""
         if self._path is None:
             return b""
         self._stored.seek(self.position + offset)
@@ -196,44 +196,44 @@ class Cursor:
                 raise Fault(0, _too_long())
             look = _further(look)
 
-    def take(self, count: int, context: Any) -> Piece:
+    def take(self, count: int, context: Any) -> Extent:
         file = self._file
         done = self.position + count if self._path else self._stored.tell()
         shared = min(file.share, file.share * done // max(1, file.stored_bytes))
-        piece = self._piece(count, context, shared - self._shared)
+        extent = self._extent(count, context, shared - self._shared)
         self._shared = shared
         self.skip(count)
-        return piece
+        return extent
 
-    def pieces(self, border: Border, chunk_bytes: int, context: Any) -> Iterator[Piece]:
-        """The rest of the file, as at least one piece."""
+    def extents(self, border: Border, chunk_bytes: int, context: Any) -> Iterator[Extent]:
+        """The rest of the file, as at least one extent."""
         while True:
             yield self.take(self.find(border, chunk_bytes), context)
             if not self.peek(1):
                 return
 
-    def _piece(self, count: int, context: Any, share: int) -> Piece:
+    def _extent(self, count: int, context: Any, share: int) -> Extent:
         if self._path:
-            return Piece(self._file.name, context, share, count, self._path, self.position)
+            return Extent(self._file.name, context, share, count, self._path, self.position)
         data = self._unread[:count].tobytes()
-        return Piece(self._file.name, context, share, count, data=data, first_line=self._line)
+        return Extent(self._file.name, context, share, count, data=data, first_line=self._line)
 
 
 def cut_anywhere(
     file: Input, options: Options, border: Border, chunk_bytes: int, context: Any
-) -> Iterator[Piece]:
+) -> Iterator[Extent]:
     """Cuts a file in which a record's end can be recognised from any offset, as a line's can.
 
     In an uncompressed file, this seeks to each cut and reads only the bytes around it.
     """
     path = _direct_path(file, options)
     if path is None:
-        with Cursor(file, options) as cursor:
-            yield from cursor.pieces(border, chunk_bytes, context)
+        with ExtentReader(file, options) as cursor:
+            yield from cursor.extents(border, chunk_bytes, context)
         return
     start, size = 0, file.stored_bytes
     if size > chunk_bytes:
-        with Cursor(file, options), file.open() as stored:  # The cursor checks how the file begins.
+        with ExtentReader(file, options), file.open() as stored:  # The cursor checks how the file begins.
             while size - start > chunk_bytes:
                 step = min(chunk_bytes, HEAD_BYTES)
                 near = start + chunk_bytes - step
@@ -247,9 +247,9 @@ def cut_anywhere(
                         raise Fault(start + border(stored.read(chunk_bytes), False), _too_long())
                     step = _further(step)
                 length = near + end - start
-                yield Piece(file.name, context, length, length, path, start)
+                yield Extent(file.name, context, length, length, path, start)
                 start += length
                 if not end:
                     return  # The file has shrunk.
     if start < size or size == 0:
-        yield Piece(file.name, context, size - start, size - start, path, start)
+        yield Extent(file.name, context, size - start, size - start, path, start)

@@ -27,7 +27,7 @@ _ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz|zstd?))?)(?=$|[/\\])", re.IG
 CLASS_FILES = "*/**"
 
 
-class Entry(NamedTuple):
+class FoundFile(NamedTuple):
     """A file, or some members of an archive. Members are looked for only when they are read."""
 
     location: Location
@@ -55,7 +55,7 @@ def compression_of(name: str) -> str | None:
     return COMPRESSIONS.get(suffix_of(name))
 
 
-def find_entries(given: str, storage_options: StorageOptions = None) -> list[Entry]:
+def find_files(given: str, storage_options: StorageOptions = None) -> list[FoundFile]:
     """What one path, pattern or URL names, sorted. A folder stands for the files directly in it."""
     if is_url(given):
         from textfeed.reading.files.urls import find_remote_inputs
@@ -68,10 +68,10 @@ def find_entries(given: str, storage_options: StorageOptions = None) -> list[Ent
     return [_entry(os.path.join(here, path), path, members) for path in _find_files(outer)]
 
 
-def _entry(location: Location, name: str, members: str | None) -> Entry:
+def _entry(location: Location, name: str, members: str | None) -> FoundFile:
     if members is None and _ARCHIVE.search(name[-len(".tar.zstd") :]):
         members = ""
-    return Entry(location, name, members)
+    return FoundFile(location, name, members)
 
 
 def _split_url_at_archive(url: str) -> tuple[str, str | None]:
@@ -132,9 +132,9 @@ def check_classes(name: str, found: Sequence[str], classes: Sequence[str] | None
         raise MissingFileError(f"{name} has no folder {show_all(absent)}; its folders are {show_all(found)}")
 
 
-def find_class_entries(
+def find_class_files(
     given: str, classes: Sequence[str] | None, storage_options: StorageOptions = None
-) -> list[Entry]:
+) -> list[FoundFile]:
     """The files below each subfolder, labelled with its name."""
     folder = os.path.expanduser(given)
     if is_url(given) and _split_url_at_archive(given)[1] is None:
@@ -143,12 +143,12 @@ def find_class_entries(
         files = find_remote_classes(given, storage_options)
         check_classes(without_secrets(given), sorted({label for label, _ in files}), classes)
         return [
-            Entry(file, file.name, label=label)
+            FoundFile(file, file.name, label=label)
             for label, file in files
             if classes is None or label in classes
         ]
     if not os.path.isdir(folder):
-        archives = find_entries(given, storage_options)
+        archives = find_files(given, storage_options)
         if any(entry.members is None for entry in archives):
             raise UsageError(f"{archives[0].name} is not a folder or an archive, as format='folders' needs")
         return [entry._replace(members=f"{entry.members}/{CLASS_FILES}".lstrip("/")) for entry in archives]
@@ -156,7 +156,7 @@ def find_class_entries(
     check_classes(folder, found, classes)
     here = os.getcwd()
     entries = [
-        Entry(os.path.join(here, path), path, label=label)
+        FoundFile(os.path.join(here, path), path, label=label)
         for label in found
         if classes is None or label in classes
         for path in _glob(os.path.join(glob.escape(os.path.join(folder, label)), "**"))
