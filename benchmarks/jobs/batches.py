@@ -14,6 +14,7 @@ from benchmarks.jobs.nli import BATCH_SIZE, TEXTS
 from benchmarks.results import Rows, digest
 
 AS_TENSORS, IN_DATALOADER = 'textfeed, to="torch"', "textfeed, in a DataLoader"
+TRANSFORMED, OWN_TASK = "textfeed, with a transform", "textfeed, with a Task of one's own"
 FLAT_IDS, DENSE_IDS = "NumPy by hand", "NumPy by hand, all rows padded beforehand"
 
 
@@ -22,6 +23,8 @@ def job(corpus: Corpus) -> Job:
         Side(OURS, ours, setups=[save]),
         Side(AS_TENSORS, ours, {"to": "torch"}, needs=["torch"], setups=[save]),
         Side(IN_DATALOADER, ours, {"to": "torch", "wrap": True}, needs=["torch"], setups=[save]),
+        Side(TRANSFORMED, extended, {"has_task": False}, setups=[save]),
+        Side(OWN_TASK, extended, {"has_task": True}, setups=[save]),
         Side(FLAT_IDS, numpy_side, {"padded": False}, peer="numpy", setups=[save]),
         Side(DENSE_IDS, numpy_side, {"padded": True}, peer="numpy", setups=[save]),
         Side("torchtext", torchtext_side, peer="torchtext", needs=["torch"], setups=[save]),
@@ -34,6 +37,8 @@ def job(corpus: Corpus) -> Job:
         Ratio("datasets"),
         Ratio("torchtext", ours=AS_TENSORS),
         Ratio("torchtext", ours=IN_DATALOADER),
+        Ratio("datasets", ours=TRANSFORMED),
+        Ratio("datasets", ours=OWN_TASK),
         Limit(OURS, "padding %", 2),
     ]
     title = f"one shuffled, bucketed, padded epoch in batches of {BATCH_SIZE}"
@@ -92,6 +97,29 @@ def ours(run: Run, to: str = "numpy", wrap: bool = False) -> dict[str, Any]:
         return DataLoader(nli.loader(dataset, to), batch_size=None)
 
     list(batches(textfeed.open(run.kept / "textfeed")[:2000]))  # Loads the kernels.
+    dataset = textfeed.open(run.kept / "textfeed")
+    return _timed(run, lambda: batches(dataset))
+
+
+def extended(run: Run, has_task: bool) -> dict[str, Any]:
+    """The same batches through a user's code: a transform that changes nothing, or a task that pads."""
+    import textfeed
+
+    class Pairs(textfeed.tasks.Task):
+        targets = ("label",)
+
+        def collate(self, samples: Any, rng: Any) -> dict[str, Any]:
+            batch = {"label": samples["label"]}
+            for name in TEXTS:
+                batch[name] = samples.pad(samples[name])
+                batch[f"{name}_lengths"] = np.array([len(ids) for ids in samples[name]])
+            return batch
+
+    def batches(dataset: Any) -> Any:
+        options = {"task": Pairs()} if has_task else {"transform": lambda batch, rng: batch}
+        return textfeed.Loader(dataset, BATCH_SIZE, shuffle=True, bucket=True, **options)
+
+    list(batches(textfeed.open(run.kept / "textfeed")[:2000]))
     dataset = textfeed.open(run.kept / "textfeed")
     return _timed(run, lambda: batches(dataset))
 

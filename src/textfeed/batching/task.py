@@ -75,16 +75,16 @@ class Task(ABC):
     def row_lengths(self, lengths: Mapping[str, NDArray[np.int64]]) -> ArrayLike:
         """Says how long each row will be in a batch. `bucket=` and `max_tokens=` go by this.
 
-        By default it is the sum over all text columns. Override it if the task cuts rows, or uses only
-        some columns. It may be called on another thread.
+        By default, each text column is taken to be padded on its own. Override this if the task joins
+        columns, cuts rows or uses only some columns. It may be called on another thread.
 
         Args:
             lengths: For each text column, the numbers of tokens in some of the rows.
 
         Returns:
-            An integer for each of those rows.
+            An integer for each of those rows, or one such array for each matrix that the task pads.
         """
-        return sum(lengths.values())
+        return list(lengths.values())
 
 
 class VectorizedTask(Task):

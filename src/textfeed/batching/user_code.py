@@ -10,7 +10,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -74,14 +74,14 @@ class UserTask(VectorizedTask):
         if not fields:
             return stored
         given = self.task.row_lengths(dict(zip((field.column for field in fields), stored, strict=True)))
-        lengths = np.asarray(given)
-        is_shaped = lengths.shape == positions.shape and lengths.dtype.kind in "iu"
+        lengths = np.atleast_2d(given)
+        is_shaped = lengths.shape[1:] == positions.shape and len(lengths) and lengths.dtype.kind in "iu"
         if not is_shaped or lengths.min(initial=0) < 0 or lengths.max(initial=0) > LONGEST_LINE:
             raise UsageError(
                 f"{self.name}.row_lengths must return an integer from 0 to {LONGEST_LINE:,} for each of the "
                 f"{len(positions):,} rows that it is given, not {show(given)}"
             )
-        return lengths.astype(np.int64)[None]
+        return lengths.astype(np.int64)
 
     def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
         self._batching = batching
@@ -153,7 +153,7 @@ class UserSteps:
     def _rng(self, purpose: str, step: int) -> np.random.Generator:
         return np.random.Generator(np.random.PCG64(key_for(purpose, *self._seeds[step], self._share.rank)))
 
-    @property
+    @cached_property
     def _label_keys(self) -> list[str]:
         return list({*self._task.label_keys(), "labels"})
 
@@ -195,20 +195,21 @@ class UserSteps:
         share = self._share
         own_terms = self.loss_terms(arrays, step)
 
-        @cache
         def all_terms() -> int:
             return (own_terms or 0) + sum(terms_of(rank) for rank in range(share.ranks) if rank != share.rank)
+
+        count = own_terms if share.ranks == 1 else cache(all_terms)
 
         def describe(step: int) -> Details:
             details = self._describer(step)
             if isinstance(self._task, UserTask):
                 details = details._replace(boundaries=None)
             if own_terms is not None:
-                details = details._replace(loss_tokens=own_terms if share.ranks == 1 else all_terms)
+                details = details._replace(loss_tokens=count)
             return details
 
         values = converted({key: [value] for key, value in arrays.items()}, to)
-        batch = Batch((key, value) for key, (value,) in values.items())
+        batch = Batch({key: value for key, (value,) in values.items()})
         batch.describe, batch.step = describe, step
         guarded = self._label_keys if own_terms == 0 else self._filler_keys(arrays, step)
         batch.guard_labels(guarded, int(share.real_lines[step]))
@@ -258,18 +259,21 @@ def _plain_attributes(task: Task) -> dict[str, Any]:
 def _checked_batch(given: object, author: str) -> dict[str, Any]:
     if not isinstance(given, Mapping) or not given or not all(isinstance(key, str) for key in given):
         raise UsageError(f"{author} must return the batch, a dict with strings as keys, not {show(given)}")
-    for key, value in given.items():
-        if isinstance(value, Mapping) or (hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)):
-            raise UsageError(
-                f"{author} returned {key!r} as a {type(value).__name__}. Return a flat dict of NumPy arrays; "
-                "the loader's to= converts them"
-            )
-    return {key: _convertible(each) if isinstance(each, np.ndarray) else each for key, each in given.items()}
+    return {key: _convertible(value, key, author) for key, value in given.items()}
 
 
-def _convertible(array: NDArray[Any]) -> Any:
+def _convertible(value: Any, key: str, author: str) -> Any:
     """Frameworks take neither arrays of strings nor reversed or read-only views."""
-    return np.require(array, requirements=["C", "W"]) if array.dtype.kind in "biuf" else array.tolist()
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind not in "biuf":
+            return value.tolist()
+        return value if value.flags.carray and min(value.strides, default=0) >= 0 else value.copy()
+    if isinstance(value, Mapping) or hasattr(value, "__dlpack__"):
+        raise UsageError(
+            f"{author} returned {key!r} as a {type(value).__name__}. Return a flat dict of NumPy arrays; "
+            "the loader's to= converts them"
+        )
+    return value
 
 
 def refuse_differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> None:
