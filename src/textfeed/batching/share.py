@@ -19,6 +19,7 @@ from textfeed.batching.fields import Field
 from textfeed.batching.gather import count_up, fill_narrow_runs, fill_runs
 from textfeed.batching.padding import gather_spans
 from textfeed.errors import UsageError
+from textfeed.planning.stream import by_source
 from textfeed.planning.window import Window
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
@@ -27,13 +28,12 @@ from textfeed.storage.rows import Rows
 def locate(sources: Sequence[Rows], column: str | Field, numbers: I64, rows: I64) -> Located:
     """Row `rows[i]` of source `numbers[i]`: as it is stored, or as a field has it."""
     field = Field(column) if isinstance(column, str) else column
-    if len(sources) == 1:
+    if len(sources) == 1 or not len(rows):
         return field.locate(sources[0], rows)
     addresses, lengths = np.empty((2, len(rows)), np.int64)
     owners = []
-    for number, source in enumerate(sources):
-        chosen = np.flatnonzero(numbers == number)
-        owners.append(field.locate(source, rows[chosen]))
+    for number, chosen in by_source(numbers):
+        owners.append(field.locate(sources[number], rows[chosen]))
         addresses[chosen], lengths[chosen] = owners[-1].addresses, owners[-1].lengths
     return Located(addresses, lengths, owners[0].dtype, owners)
 
@@ -116,9 +116,8 @@ class Share:
         """For each of these spans, its row's value in a column that is not encoded."""
         numbers, positions = self.spans.sources[spans], self.spans.rows[spans]
         cells = np.full(len(positions), None, object)
-        for number, rows in enumerate(self.sources):
-            if column in rows.store.manifest.columns:
-                chosen = np.flatnonzero(numbers == number)
+        for number, chosen in by_source(numbers):
+            if column in (rows := self.sources[number]).store.manifest.columns:
                 found = python_values(rows.take(positions[chosen], [column]).column(0))
                 cells[chosen] = np.fromiter(found, object, len(found))
         return cells

@@ -69,8 +69,8 @@ def _batch_alike(column: str, one: Dataset, other: Dataset) -> bool:
         and first.target_template != second.target_template
     ):
         return False
-    return Field.of(column, first) == Field.of(column, second) and (
-        first is second or first.gives_same_ids(second)
+    return first is second or (
+        Field.of(column, first) == Field.of(column, second) and first.gives_same_ids(second)
     )
 
 

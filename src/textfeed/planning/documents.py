@@ -16,7 +16,7 @@ from textfeed._base.ragged import offsets_from, ranges
 from textfeed.errors import UsageError
 from textfeed.planning import joined
 from textfeed.planning.order import Order
-from textfeed.planning.stream import Examples
+from textfeed.planning.stream import Examples, by_source
 
 Pairs = Literal["next_sentence", "sentence_order"] | None
 
@@ -101,16 +101,16 @@ class Documents:
         if not self.of_sentences:
             return owners, np.ones_like(owners), examples.lengths[0, owners]
         sizes = np.zeros(len(examples), np.int64)
-        for source, order in enumerate(self.orders):
-            chosen = owners[examples.sources[owners] == source]
+        for source, indices in by_source(examples.sources[owners]):
+            order, chosen = self.orders[source], owners[indices]
             chosen = chosen[_begins_document(order, examples.rows[chosen])]
             sizes[chosen] = _rows_in_documents(order, examples.rows[chosen])
         owners = np.flatnonzero(sizes)
         sizes = sizes[owners]
         rows, sources = ranges(examples.rows[owners], sizes), np.repeat(examples.sources[owners], sizes)
         lengths = np.empty(len(rows), np.int64)
-        for source, order in enumerate(self.orders):
-            lengths[sources == source] = order.measure(rows[sources == source])[0]
+        for source, chosen in by_source(sources):
+            lengths[chosen] = self.orders[source].measure(rows[chosen])[0]
         return owners, sizes, lengths
 
     def _walk(self, borders: I64, first_rows: I64, addresses: I64, keys: I64) -> I64:

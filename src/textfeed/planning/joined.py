@@ -16,7 +16,7 @@ from textfeed._base.ragged import ranges
 from textfeed.planning.layout import Cuts
 from textfeed.planning.padded import MIN_WINDOW_BATCHES, Padded
 from textfeed.planning.permutation import key_for
-from textfeed.planning.stream import Cursor, Examples, Stream
+from textfeed.planning.stream import Cursor, Examples, Stream, by_source
 from textfeed.planning.window import Batching
 
 # A segment joins ROWS rows of a SOURCE, starting at ROW. It skips SKIP tokens and takes LENGTH.
@@ -92,9 +92,8 @@ class Joined(Padded):
     def _keys(self, epoch: int, cursor: Cursor, examples: Examples) -> I64:
         """An RNG key for each row. It differs each time that a mix repeats the row within an epoch."""
         keys = np.empty(len(examples), np.int64)
-        for source, order in enumerate(self.stream.orders):
-            if len(chosen := np.flatnonzero(examples.sources == source)):
-                laps = (cursor.rows[source] + np.arange(len(chosen))) // order.size
-                salts = [key_for(self._seed, epoch, source, lap) for lap in range(laps[0], laps[-1] + 1)]
-                keys[chosen] = np.array(salts)[laps - laps[0]] ^ examples.rows[chosen]
+        for source, chosen in by_source(examples.sources):
+            laps = (cursor.rows[source] + np.arange(len(chosen))) // self.stream.orders[source].size
+            salts = [key_for(self._seed, epoch, source, lap) for lap in range(laps[0], laps[-1] + 1)]
+            keys[chosen] = np.array(salts)[laps - laps[0]] ^ examples.rows[chosen]
         return keys

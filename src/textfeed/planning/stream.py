@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed._base.kernels import I64
+from textfeed._base.ragged import offsets_from
 from textfeed.errors import UsageError
 from textfeed.planning.order import Order
 
@@ -59,6 +61,15 @@ class Examples:
         return cls(sources, rows, np.concatenate([part.lengths for part in parts], axis=1))
 
 
+def by_source(sources: I64) -> list[tuple[int, I64]]:
+    """Each number that occurs in `sources`, with its indices there in rising order."""
+    # NumPy sorts keys of 8 and 16 bits by radix.
+    order = np.argsort(sources.astype(np.min_scalar_type(sources.max(initial=0))), kind="stable")
+    counts = np.bincount(sources)
+    borders = offsets_from(counts).tolist()
+    return [(each, order[borders[each] : borders[each + 1]]) for each in np.flatnonzero(counts).tolist()]
+
+
 class Stream:
     """Interleaves the sources by weighted round robin, without random numbers.
 
@@ -71,12 +82,12 @@ class Stream:
         self.orders = orders
         self._proportions = proportions
         self._by_tokens = proportions.unit == "tokens"
-        weights = [Fraction(weight) for weight in proportions.weights]
-        self._shares = [weight / sum(weights) for weight in weights]
+        total = sum(map(Fraction, proportions.weights))
+        self._shares = [Fraction(weight) / total for weight in proportions.weights]
         self._known_ranges: tuple[int, list[range]] | None = None
         self.start = Cursor((0,) * len(orders), (0,) * len(orders))
 
-    @property
+    @cached_property
     def mean_length(self) -> float:
         sources = zip(self.orders, self._shares, strict=True)
         rows = [share / (order.mean_length + 1 if self._by_tokens else 1) for order, share in sources]
@@ -100,10 +111,16 @@ class Stream:
         total = epoch * (self._proportions.length or sum(sizes))
         taken = [int(total * share + _HALF) for share in self._shares]
         # Where rounding misses the total, add the units that are due next, or take back the latest.
-        while missing := total - sum(taken):
-            step = 1 if missing > 0 else -1
-            due = [(count + step * _HALF) / share for count, share in zip(taken, self._shares, strict=True)]
-            taken[min(range(len(due)), key=lambda source: (step * due[source], step * source))] += step
+        missing = total - sum(taken)
+        step = 1 if missing > 0 else -1
+
+        def turn(source: int) -> tuple[Fraction, int]:
+            return (step * taken[source] + _HALF) / self._shares[source], step * source
+
+        heapq.heapify(turns := [turn(source) for source in range(len(taken)) if missing])
+        for _ in range(abs(missing)):
+            taken[source := abs(turns[0][1])] += step
+            heapq.heapreplace(turns, turn(source))
         return taken
 
     def _rows_before(self, epoch: int) -> list[int]:
@@ -132,23 +149,28 @@ class Stream:
     def read(self, epoch: int, cursor: Cursor, count: int) -> Examples:
         """The next `count` examples, which must remain."""
         left = self._left(epoch, cursor)
-        if len(left) == 1:
+        if len(left) == 1 or not count:
             return self.read_source(epoch, 0, left[0][:count])
-        # Read each source's expected share and an eighth more. If one runs short, read twice as much of it.
-        wanted = [len(positions) * count * 9 // (8 * max(sum(map(len, left)), 1)) + 8 for positions in left]
-        while True:
-            parts = [
-                self.read_source(epoch, source, rest[: wanted[source]]) for source, rest in enumerate(left)
-            ]
-            due = [self._due(source, part, cursor) for source, part in enumerate(parts)]
+        # Read each source's expected share and an eighth more. Of those that run short, read twice as much.
+        total = sum(map(len, left))
+        wanted = {
+            source: len(rest) * count * 9 // (8 * total) + 8 for source, rest in enumerate(left) if rest
+        }
+        parts, due = {}, {}
+        while wanted:
+            for source, rows in wanted.items():
+                parts[source] = self.read_source(epoch, source, left[source][:rows])
+                due[source] = self._due(source, parts[source], cursor)
+            times = np.concatenate(list(due.values()))
+            chosen = np.argsort(times, kind="stable")[:count]
             # The merge is final only up to the last row that was read from an unfinished source.
-            ends = [
-                times[-1] if len(times) < len(rest) else np.inf for times, rest in zip(due, left, strict=True)
-            ]
-            times = np.concatenate(due)
-            if np.count_nonzero(times < min(ends)) >= count:
-                return Examples.concat(parts).take(np.argsort(times, kind="stable")[:count])
-            wanted[int(np.argmin(ends))] *= 2
+            last = times[chosen[-1]]
+            wanted = {
+                source: 2 * len(read)
+                for source, read in due.items()
+                if read[-1] <= last and len(read) < len(left[source])
+            }
+        return Examples.concat(list(parts.values())).take(chosen)
 
     def read_source(self, epoch: int, source: int, positions: range) -> Examples:
         order, taken = self.orders[source], self._epoch_ranges(epoch)[source]
