@@ -1,4 +1,5 @@
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 import textfeed
 from textfeed import Label, Text, UsageError, Vocab
 from textfeed._base.ragged import Ragged
-from textfeed.encoding.strings.bulk import most_frequent_first
+from textfeed.encoding.strings import bulk
 from textfeed.encoding.strings.hash_table import StringTable
 
 
@@ -109,7 +110,7 @@ def test_the_table_numbers_strings_like_a_dict(added, sought):
     assert table.strings.decode() == list(numbers)
 
 
-def test_strings_sort_by_count_and_code_point():
+def test_strings_sort_by_count_and_code_point(monkeypatch):
     rng = np.random.default_rng(0)
     stems = ["", "abcde", "x" * 12, "y" * 400]
     strings = sorted(
@@ -125,6 +126,21 @@ def test_strings_sort_by_count_and_code_point():
         rng.integers(3, size=len(strings)) * 2**40,
         np.flatnonzero(rng.random(len(strings)) < 0.9),
     )
-    assert most_frequent_first(Ragged.of_strings(strings), counts, chosen).tolist() == sorted(
-        chosen.tolist(), key=lambda index: (-counts[index], strings[index])
+    expected = sorted(chosen.tolist(), key=lambda index: (-counts[index], strings[index]))
+    monkeypatch.setattr(bulk, "_RANKED_AT_ONCE", 300)
+    for limit in (None, 0, 1, 64, 65, 10**30, *rng.integers(len(chosen), size=20).tolist()):
+        assert (
+            bulk.most_frequent_first(Ragged.of_strings(strings), counts, chosen, limit).tolist()
+            == expected[:limit]
+        )
+
+
+def test_a_small_vocabulary_lets_go_of_the_counts(monkeypatch):
+    tallies, learn = [], Vocab.learn
+    monkeypatch.setattr(
+        Vocab, "learn", lambda tally, *rest: tallies.append(weakref.ref(tally)) or learn(tally, *rest)
     )
+    monkeypatch.setattr("textfeed.encoding.vocab._MOST_UNUSED_WORDS", 1)
+    data = rows("b a c c", "b d e").encode(text=Text(max_size=2))
+    assert [ids.tolist() for ids in data["text"]] == [[2, 1, 3, 3], [2, 1, 1]]
+    assert [tally() for tally in tallies] == [None]

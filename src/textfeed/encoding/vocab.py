@@ -23,6 +23,8 @@ from textfeed.errors import DataError, MissingFileError, UsageError
 FORMAT = "textfeed vocabulary"
 FORMAT_VERSION = 1
 PAD, UNK = "<pad>", "<unk>"
+# A learned vocabulary keeps the table of counts as its index, unless that has more other words than this.
+_MOST_UNUSED_WORDS = 1 << 20
 
 
 class Vocab:
@@ -80,12 +82,13 @@ class Vocab:
         first = table.find(leading)
         wanted = counts >= min_freq
         wanted[first] = False
-        ranked = most_frequent_first(table.strings, counts, np.flatnonzero(wanted))[:max_size]
+        ranked = most_frequent_first(table.strings, counts, np.flatnonzero(wanted), max_size)
         numbers = np.concatenate([first, ranked])
         vocab = cls.of_strings(table.strings.take(numbers), counts[numbers], pad, unk)
-        ids = np.full(len(table) + 1, -1, np.int32)
-        ids[numbers] = np.arange(len(numbers))
-        vocab._index = tally, ids
+        if len(table) - len(numbers) <= _MOST_UNUSED_WORDS:
+            ids = np.full(len(table) + 1, -1, np.int32)
+            ids[numbers] = np.arange(len(numbers))
+            vocab._index = tally, ids
         return vocab
 
     def with_roles(self, pad: str | None, unk: str | None) -> Vocab:

@@ -16,6 +16,7 @@ from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.encoding.strings.indices import add_occurrences
 
 _AHEAD = 16
+_RANKED_AT_ONCE = 1 << 20
 
 
 def made_of(strings: Ragged, allowed: bytes) -> NDArray[np.bool_]:
@@ -38,16 +39,31 @@ def digest_of(strings: Ragged) -> str:
     return digest_bytes(strings.offsets) + digest_bytes(strings.values)
 
 
-def most_frequent_first(strings: Ragged, counts: I64, chosen: I64) -> I64:
-    """Sort the indices `chosen` by falling count, and ties by code point. The strings are distinct."""
-    order, places, depth = chosen.copy(), np.arange(len(chosen)), 0
-    groups = counts.max(initial=0) - counts[chosen]
+def most_frequent_first(strings: Ragged, counts: I64, chosen: I64, limit: int | None = None) -> I64:
+    """The first `limit` of the indices `chosen`, by falling count and then by code point.
+
+    The strings are distinct. They join the best so far block by block, so memory follows `limit`.
+    """
+    limit = len(chosen) if limit is None else limit
+    best, step = chosen[:0], max(4 * limit, _RANKED_AT_ONCE)
+    for start in range(0, len(chosen) if limit else 0, step):
+        best = _ranked(strings, counts, np.concatenate([best, chosen[start : start + step]]), limit)
+    return best
+
+
+def _ranked(strings: Ragged, counts: I64, order: I64, limit: int) -> I64:
+    """Sorts `order` in place, as far as its first `limit` entries need."""
+    places, depth, groups = np.arange(len(order)), 0, counts[order]
+    groups = groups.max() - groups
     # A radix sort: each round orders the strings that are still tied, by a 64-bit key made of their group and
     # their next few bytes.
     while len(places) > 64 and depth < 256:
         width = (60 - int(groups.max()).bit_length()) // 8
         keys, members, text = scratch(len(places), np.int64), order[places], strings.values
         _sort_keys(strings.offsets, text, len(text), members, groups, len(members), depth, width, keys)
+        if (needed := max(int(np.searchsorted(places, limit)), 1)) < len(places):
+            kept = np.flatnonzero(keys <= np.partition(keys, needed - 1)[needed - 1])
+            keys, members, places = keys[kept], members[kept], places[: len(kept)]
         sorting = np.argsort(keys)
         order[places], keys = members.take(sorting), keys.take(sorting)
         as_before = np.concatenate([[False], keys[1:] == keys[:-1], [False]])
@@ -56,7 +72,7 @@ def most_frequent_first(strings: Ragged, counts: I64, chosen: I64) -> I64:
     members = order[places]
     last_ties = zip(groups.tolist(), strings.take(members).decode(), members.tolist(), strict=True)
     order[places] = [member for *_, member in sorted(last_ties)]
-    return order
+    return order[:limit]
 
 
 class Tally:

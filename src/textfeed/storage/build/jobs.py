@@ -290,7 +290,8 @@ class Encode(Job):
                 tally.add_counts(*part)
 
     def learn(self) -> None:
-        tallies = iter(self._tallies)
+        # The job outlives its build, and must not keep the counts of every word.
+        tallies, self._tallies = iter(self._tallies), [Tally(_REMEMBERED_WORDS) for _ in self._learning]
         for feature, columns in self._groups:
             clues = [some[name] for some in self._all_clues for name in columns if name in some]
             try:
