@@ -28,12 +28,17 @@ from textfeed.storage.format.checksums import CheckedFile
 from textfeed.storage.format.manifest import FILE_NAME, Manifest, read_features
 from textfeed.storage.mapped import Located, Mapped
 from textfeed.storage.remote_blocks import CopyLost, Fetcher, fetcher_for
+from textfeed.storage.scattered import ShardTables, Unsupported
 
 _Result = TypeVar("_Result")
 # Systems limit how many files a process may map; Linux to about 65,000.
 MAX_MAPPED_SHARDS = 4096
 # Arrow's `take` imports pyarrow.compute, which costs more than slicing this many rows one by one.
 _SLICED_ROWS = 2048
+# Up to this many shards, one call to Arrow for each costs less than copying rows by their addresses.
+_FEW_SHARDS = 8
+# Copying by address needs a kernel, and loading that costs about as much as this many calls to Arrow.
+_PICKED_SHARDS = 1024
 # With the time, since a new file may get an old one's inode.
 _file_identity = operator.attrgetter("st_dev", "st_ino", "st_mtime_ns")
 
@@ -44,7 +49,8 @@ class Store:
     def __init__(self, folder: Place, *, in_cache: bool = False) -> None:
         self.folder = folder if isinstance(folder, Remote) else folder.absolute()
         self._in_cache = in_cache
-        self._picked = 0
+        self._picked = self._picked_shards = 0
+        self._tables = weakref.WeakKeyDictionary[Mapped, dict[tuple[str, ...], ShardTables]]()
         self.made_from = InputFiles()
         self.close: Callable[[], object] = lambda: None
         finish_replacing(self.folder)
@@ -176,15 +182,36 @@ class Store:
         is_ascending = bool((rows[1:] >= rows[:-1]).all())
         ascending = rows if is_ascending else np.sort(rows)
         borders = np.searchsorted(ascending, self.first_rows)
+        shards = np.flatnonzero(np.diff(borders))
+        is_scattered = not is_ascending and _FEW_SHARDS < len(shards) < len(borders) <= MAX_MAPPED_SHARDS + 1
+        self._picked_shards += is_scattered * len(shards)
+        if columns and is_scattered and self._picked_shards > _PICKED_SHARDS:
+            with contextlib.suppress(Unsupported):
+                return self._read(lambda mapped: self._scattered(mapped, rows, shards, columns))
 
         def part(shard: int) -> pa.Table:
             within = ascending[borders[shard] : borders[shard + 1]] - self.first_rows[shard]
             table, is_slice = self.shard(shard, columns), (np.diff(within) == 1).all()
             return table.slice(int(within[0]), len(within)) if is_slice else self._pick(table, within)
 
-        parts = self._mapped.each(part, np.flatnonzero(np.diff(borders)).tolist())
+        parts = self._mapped.each(part, shards.tolist())
         table = concat_tables(parts or [self.shard(0, columns).slice(0, 0)])
         return table if is_ascending else self._pick(table, np.searchsorted(ascending, rows))
+
+    def _scattered(self, mapped: Mapped, rows: I64, shards: I64, columns: list[str]) -> pa.Table:
+        by_columns = self._tables.setdefault(mapped, {})
+        tables = by_columns.setdefault(tuple(columns), ShardTables(len(self.manifest.shards)))
+        new = shards[tables.models[shards] < 0].tolist()
+        mapped.each(lambda shard: tables.add(shard, self._table(mapped, shard, columns)), new)
+        # The rows are copied in the order of the files, with one table for each schema, and then reordered.
+        ascending = rows[order := np.argsort(rows)]
+        owners = np.searchsorted(self.first_rows, ascending, "right") - 1
+        within, models = ascending - self.first_rows[owners], tables.models[owners]
+        groups = [np.flatnonzero(models == each) for each in dict.fromkeys(tables.models[shards].tolist())]
+        table = concat_tables(tables.take(owners[group], within[group]) for group in groups)
+        positions = np.empty_like(order)
+        positions[order[np.concatenate(groups)]] = np.arange(len(rows))
+        return self._pick(table, positions)
 
     def _pick(self, table: pa.Table, rows: I64) -> pa.Table:
         self._picked += len(rows)
