@@ -10,6 +10,7 @@ import textfeed
 from textfeed import Build, Label, Number, Text
 from textfeed.cli import main
 from textfeed.errors import DataError, UsageError
+from textfeed.reading.formats.text.parsing import TextChunk
 from textfeed.storage.build.builder import Builder
 from textfeed.storage.build.chunk_work import ChunkWork
 
@@ -249,6 +250,41 @@ def test_the_work_grows_with_the_rows_not_with_their_square(write, fault_in, las
 def test_a_bad_row_costs_three_tries(write):
     tried, good_rows = tries(write, (["good"] * 99 + ["bad"]) * 100, first_bad)
     assert good_rows == 9900 and len(tried) < 320 and sum(tried) < 60_000
+
+
+@pytest.mark.parametrize(
+    ("name", "bad"),
+    [
+        ("csv", [b"short", b"a,,1", b"a,maybe,1", b"a,no,n/a"]),
+        (
+            "jsonl",
+            [b'{"cut', b"[1]", b'{"text": "a", "n": 1}', b'{"text": 5, "y": "no", "n": "n/a"}'],
+        ),
+    ],
+)
+@pytest.mark.parametrize("files", [1, 20])
+def test_many_bad_rows_cost_no_more_parses_than_few(write, monkeypatch, name, bad, files):
+    header, good = (b"text,y,n\n", b"a,no,1") if name == "csv" else (b"", b'{"text": "a", "y": "no", "n": 1}')
+    load, loads = TextChunk.load, []
+    monkeypatch.setattr(TextChunk, "load", lambda chunk: loads.append(1) or load(chunk))
+
+    def causes(repeats, build):
+        loads.clear()
+        for file in range(files):
+            write(f"{file}.{name}", header + b"\n".join([good] * 30 + [*bad, good] * repeats))
+        data = textfeed.read(f"*.{name}", skip_bad_rows=True).encode(features(), build)
+        assert len(data) == files * (30 + repeats)
+        return [row["cause"] for row in listed(data)]
+
+    alone = causes(1, Build(chunk_bytes=1, cache=False) if files == 1 else Build(cache=False))
+    assert causes(200, Build(cache=False)) == alone * 200
+    assert len(loads) < 60
+
+
+def test_a_row_with_another_spelling_of_the_key_is_not_skipped_with_those_that_lack_it(write):
+    lines = ['{"text": "a", "y": "no"}', '{"text": "b"}', '{"text": "c", "Y": "no"}']
+    with pytest.raises(DataError, match="line 3"):
+        textfeed.read(write("a.jsonl", "\n".join(lines)), skip_bad_rows=True).encode(y=Label())
 
 
 def test_the_command_counts_them(write, capsys):

@@ -1,37 +1,51 @@
 """`skip_bad_rows`. A row is bad if it fails on its own, so the result does not depend on chunk boundaries.
 
 Parsers and features stop at their first error. A chunk that fails is therefore retried in smaller ranges
-of records, until each bad one is isolated. This is called sifting here.
+of records, until each bad one is isolated. This is called sifting here. A retry costs as much as hundreds
+of rows, so two kinds of bad record get none: those that the reader lists as malformed, and those with the
+same cell as one that a feature has refused.
 """
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
+import numpy as np
 import pyarrow as pa
 
+from textfeed._base.kernels import I64
 from textfeed.errors import AmbiguityError, DataError, RowError
 from textfeed.reading.changed import Change, Changed, unchanged
 from textfeed.reading.faults import LocatedFault
 from textfeed.reading.source import Chunk, Source
+from textfeed.reading.tables.columns import fold
 from textfeed.reading.tables.joining import concat_tables
 
 if TYPE_CHECKING:
     from textfeed.reading.formats.text.parsing import TextChunk
 
 _GAPS_AT_A_TIME = 6  # An attempt covers this many times the mean distance between failures so far.
+_ATTEMPT_ROWS = 500  # An attempt's fixed cost is about that of this many rows.
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Records(Protocol):
-    """Consecutive records of one file, any range of which can be loaded on its own."""
+    """Consecutive records, any of which can be loaded without the others."""
+
+    @property
+    def faults(self) -> Mapping[int, str]:
+        """Records that are known to be bad, with the cause that each gives when it is loaded alone."""
+
+    def odd_groups(self) -> list[I64]:
+        """Records whose values have other types than most, grouped so that each group may load as a whole."""
 
     def __len__(self) -> int: ...
 
-    def part(self, start: int, stop: int) -> Chunk: ...
+    def part(self, chosen: I64) -> Chunk: ...
 
-    def suspect(self, start: int, fault: LocatedFault | RowError) -> int:
-        """The record that probably caused `fault` in the part that begins at `start`."""
+    def suspect(self, chosen: I64, fault: LocatedFault) -> int:
+        """The index in `chosen` of the record that probably caused `fault` in that part."""
 
     def describe(self, record: int) -> tuple[dict[str, Any], str]:
         """The record's file and line, and its text, for the list of skipped rows."""
@@ -85,17 +99,32 @@ class SkippingChunk(NamedTuple):
     def locate(self, row: int) -> str:
         return self.sift().locate(row)
 
-    def sift(self, step: Change = unchanged) -> Sifted:
-        """The rows that can be parsed, and that `step` accepts."""
+    def sift(self, step: Change = unchanged, columns: Collection[str] = ()) -> Sifted:
+        """The rows that can be parsed, and that `step` accepts.
+
+        `columns` allows shortcuts. `step` must then judge each of them by its own cells alone, name it as
+        `naming_column` does, and take rows in any order. If `step` is left out but `columns` is not, a
+        clash of types is raised, since only a step can settle it.
+        """
         try:
             step(table := self.change(self.chunk.load()))
             return Sifted([(self.chunk, table)], "", self.size)
-        except (LocatedFault, RowError):
-            pass
+        except (LocatedFault, RowError) as error:
+            fault = error
         parts: list[tuple[Chunk, pa.Table]] = []
-        groups = cast("TextChunk", self.chunk).records()  # Or a `SliceChunk`.
-        lines = "".join(line for records in groups for line in _sift(records, self.change, step, parts))
-        return Sifted(parts, lines, self.size)
+        lines = []
+        for records in cast("TextChunk", self.chunk).records():  # Or a `SliceChunk`.
+            causes = dict(records.faults)
+            for group in records.odd_groups() if columns else ():
+                if step is unchanged:
+                    raise fault
+                causes |= _sift(records, group, self.change, step, columns, [])
+            left = np.delete(np.arange(len(records)), list(causes))
+            causes |= _sift(records, left, self.change, step, columns, parts)
+            for record in sorted(causes):
+                place, text = records.describe(record)
+                lines.append(_line_of(place | {"cause": causes[record], "text": text}))
+        return Sifted(parts, "".join(lines), self.size)
 
 
 def glance(chunk: Chunk) -> pa.Table:
@@ -133,38 +162,69 @@ def _without_other_types(table: pa.Table, name: str, kind: pa.DataType) -> pa.Ta
 
 
 def _sift(
-    records: Records, change: Change, step: Change, kept: list[tuple[Chunk, pa.Table]]
-) -> Iterator[str]:
-    """Appends the good parts to `kept`, and yields a line of JSON for each bad record.
+    records: Records,
+    given: I64,
+    change: Change,
+    step: Change,
+    columns: Collection[str],
+    kept: list[tuple[Chunk, pa.Table]],
+) -> dict[int, str]:
+    """Appends the good parts to `kept`, and returns the cause for each of the `given` records that is bad.
 
     After a failure, the records before the suspect are tried, then the suspect alone, then the rest.
     """
-    start, stops, failures = 0, [len(records)], 0
-    while start < len(records):
+    causes: dict[int, str] = {}
+    is_left = np.ones(len(given), bool)
+    alike: dict[tuple[int, str], I64] = {}  # Those that are bad too if this suspect alone gives this cause.
+    start, stops, failures, saved = 0, [len(given)], 0, 0
+    while start < len(given):
         # Attempts are kept short, or each bad row would cost a pass over the rest of the chunk.
-        reach = 1 + _GAPS_AT_A_TIME * start // failures if failures else len(records)
+        reach = 1 + _GAPS_AT_A_TIME * (start + saved) // failures if failures else len(given)
         stop = min(stops[-1], start + reach)
-        part = records.part(start, stop)
+        chosen, table = start + is_left[start:stop].nonzero()[0], None
         try:
-            step(table := change(part.load()))
-            kept.append((part, table))
+            if len(chosen):
+                step(table := change((part := records.part(given[chosen])).load()))
+                kept.append((part, table))
         except (LocatedFault, RowError) as fault:
             failures += 1
-            if stop - start > 1:
-                suspect = min(records.suspect(start, fault), stop - 1)
+            if len(chosen) > 1:
+                row = fault.row if isinstance(fault, RowError) else records.suspect(given[chosen], fault)
+                suspect = int(chosen[row := min(row, len(chosen) - 1)])
+                if table is not None and len(table) == len(chosen) and (suspect, fault.cause) not in alike:
+                    alike[suspect, fault.cause] = chosen[row:][_same_cells(table[row:], columns, fault.cause)]
                 stops += [border for border in (suspect + 1, suspect) if start < border < stops[-1]]
                 continue
             if isinstance(fault, AmbiguityError):  # Other rows may resolve it; if not, the build stops.
                 kept.append((part, table))
             else:
-                place, text = records.describe(start)
-                yield _line_of(place | {"cause": fault.cause, "text": text})
+                bad = alike.pop((int(chosen[0]), fault.cause), chosen)
+                causes |= dict.fromkeys(given[bad].tolist(), fault.cause)
+                is_left[bad] = False
+                saved += _ATTEMPT_ROWS * (len(bad) - 1)
         if (start := stop) == stops[-1]:
             stops.pop()
+    return causes
+
+
+def _same_cells(table: pa.Table, columns: Collection[str], cause: str) -> list[int]:
+    """The first row, and those that surely have the same cell in the column that `cause` blames."""
+    import pyarrow.compute as pc
+
+    blamed = [fold(name) for name in columns if cause.startswith(f"column {name!r}: ")]
+    found = [place for place, name in enumerate(table.column_names) if fold(name) in blamed]
+    if not blamed or len(found) > 1:  # Alone, a row of JSON may match another spelling of the key.
+        return [0]
+    cells = table.column(found[0]) if found else pa.nulls(len(table))
+    if cells[:1].null_count:
+        return cast(list[int], pc.indices_nonzero(cells.is_null()).to_pylist())
+    if cells.type == pa.string() or pa.types.is_integer(cells.type):  # Alone, 1 and 1.0 would differ.
+        return cast(list[int], pc.indices_nonzero(pc.equal(cells, cells[0])).to_pylist())
+    return [0]
 
 
 def _line_of(entry: dict[str, Any]) -> str:
-    line = json.dumps(entry, ensure_ascii=False)
+    line = _to_json(entry)
     return (line if line.isprintable() else json.dumps(entry)) + "\n"
 
 

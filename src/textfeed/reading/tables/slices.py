@@ -10,7 +10,6 @@ import pyarrow as pa
 from textfeed._base.json_values import is_json, python_values
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import offsets_from, split_lists
-from textfeed.errors import RowError
 from textfeed.reading.faults import LocatedFault
 from textfeed.reading.tables.grouping import group
 from textfeed.reading.tables.joining import concat_tables
@@ -68,19 +67,22 @@ class SliceRecords:
     """The `skipping.Records` of a slice."""
 
     def __init__(self, whole: Slice) -> None:
-        self._whole = whole
+        self._whole, self.faults = whole, whole.faults
+
+    def odd_groups(self) -> list[I64]:
+        return []
 
     def __len__(self) -> int:
         return len(self._whole.table)
 
-    def part(self, start: int, stop: int) -> SliceChunk:
-        whole = self._whole
-        faults = {row - start: whole.faults[row] for row in range(start, stop) if row in whole.faults}
-        rows = whole.table.slice(start, stop - start)
-        return SliceChunk([Slice(rows, whole.place, whole.numbers[start:stop], 0, 0, faults)], 0)
+    def part(self, chosen: I64) -> SliceChunk:
+        table, place, numbers, *_ = self._whole
+        runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
+        spans = (slice(run[0], run[-1] + 1) for run in runs)
+        return SliceChunk([Slice(table[rows], place, numbers[rows], 0, 0) for rows in spans], 0)
 
-    def suspect(self, start: int, fault: LocatedFault | RowError) -> int:
-        return start + (fault.row if isinstance(fault, RowError) else fault.offset)
+    def suspect(self, chosen: I64, fault: LocatedFault) -> int:
+        return fault.offset
 
     def describe(self, record: int) -> tuple[dict[str, Any], str]:
         file, _, unit = self._whole.place.rpartition(", ")

@@ -100,13 +100,19 @@ class ChunkWork(NamedTuple):
     def _skipping(self, step: Step, chunk: Chunk, is_first: bool) -> _Computed:
         if not isinstance(chunk, SkippingChunk):
             return self._from_chunk(step, chunk, is_first)
-        sifted = chunk.sift()
+        job, columns = self.job, []
+        if isinstance(job, Encode) and not (job.watch and job.watch.in_order):
+            features = job.features.items()  # A node of a cluster gets None for some.
+            columns = [
+                name for name, feature in features if feature is not None and not feature.other_columns
+            ]
         try:
+            sifted = chunk.sift(columns=columns)
             return self._from_chunk(step, sifted, is_first, sifted.skipped)
         except DataError:
-            if not isinstance(self.job, Encode):  # A bad result of a user's function is no bad input row.
+            if not isinstance(job, Encode):  # A bad result of a user's function is no bad input row.
                 raise
-        sifted = chunk.sift(step)
+        sifted = chunk.sift(step, columns)
         return self._from_chunk(step, sifted, is_first, sifted.skipped)
 
     def _from_chunk(

@@ -1,6 +1,7 @@
 """Detects the delimiter, the header and the number of columns from a CSV or TSV file's first rows."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,20 +40,24 @@ class Shape(NamedTuple):
         wrong: Flags = cells.is_record & ((counts < width) | too_long)
         return wrong
 
-    def check(self, cells: Cells) -> None:
-        """Raise the first fault: a row of the wrong width, or else a misplaced quote."""
-        if (wrong := self.misfits(cells)).any():
-            width, counts = len(self.names), cells.counts
-            row = wrong.argmax()
-            start, end = cells.row_starts[row : row + 2]
+    def faults(self, cells: Cells) -> Iterator[Fault]:
+        """One for each row of the wrong width."""
+        if not (wrong := self.misfits(cells)).any():
+            return
+        width, counts = len(self.names), cells.counts
+        expected = f"the header {show(list(self.names))} has" if self.has_header else "names= has"
+        for row in wrong.nonzero()[0].tolist():
+            start, end = cells.row_starts[row : row + 2].tolist()
             line = cells.block.text(start, min(end, start + 200)).rstrip("\r\n")
-            expected = f"the header {show(list(self.names))} has" if self.has_header else "names= has"
             cause = f"the row {show(line)} has {count_of(int(counts[row]), 'cell')}, but {expected} {width}"
             if self.has_header and width < 3 and counts[row] > width:
                 cause += "; if the header is further down, pass skip_lines="
-            raise Fault(start, cause)
-        if cells.fault:
-            raise cells.fault
+            yield Fault(start, cause)
+
+    def check(self, cells: Cells) -> None:
+        """Raise the first fault: a row of the wrong width, or else a misplaced quote."""
+        if fault := next(self.faults(cells), cells.fault):
+            raise fault
 
 
 class _Candidate(NamedTuple):

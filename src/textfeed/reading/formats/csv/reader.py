@@ -88,6 +88,9 @@ class Delimited(TextReader):
         cells = cut_cells(block, context.shape.dialect)  # `cut` has refused any misplaced quote.
         return cells.row_starts[:-1][cells.is_record], cells.row_starts[1:][cells.is_record]
 
+    def find_faults(self, block: Block, context: CsvColumns) -> Iterator[Fault]:
+        return context.shape.faults(cut_cells(block, context.shape.dialect))
+
     def parse(self, block: Block, context: CsvColumns) -> Parsed:
         cells = cut_cells(block, context.shape.dialect)
         context.shape.check(cells)

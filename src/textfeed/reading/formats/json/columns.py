@@ -1,12 +1,13 @@
 """JSON objects become Arrow columns level by level, with no Python object for a string, list or object."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
 
-from textfeed._base.kernels import I32
+from textfeed._base.kernels import I32, I64
 from textfeed.errors import RowError
 from textfeed.reading import limits
 from textfeed.reading.formats.json.integers import with_exact_integers
@@ -23,6 +24,9 @@ from textfeed.reading.tables.columns import Selection, fold
 from textfeed.reading.tables.values import column_at_path, column_from_values
 
 _QUOTE, _OPEN_LIST, _OPEN_OBJECT, _NULL = b'"[{n'
+_TYPES = bytes.maketrans(
+    b'n"[{tf-0123456789', bytes([0, 1, 2, 3, 4, 4, *[5] * 11])
+)  # By a value's first byte.
 
 
 class _Unsure(Exception):
@@ -42,6 +46,18 @@ def read_with_kernels(block: Block, starts: I32, ends: I32, selection: Selection
     except _Unsure:
         return None
     return table_of(columns, len(starts))
+
+
+def odd_types(block: Block, starts: I32, ends: I32, selection: Selection | None) -> I64:
+    """0 for each object whose values are null or of their key's commonest type, else a hash of its types."""
+    hashes, asked = np.zeros(len(starts), np.int64), set(map(fold, (selection or {}).values()))
+    with contextlib.suppress(_Unsure):
+        for key, values in _values_by_key(block, starts, ends).items():
+            if selection is None or fold(key) in asked:
+                types = np.frombuffer(_TYPES, np.uint8)[block.data[values.starts]] * (values.starts != 0)
+                usual = np.bincount(types[types != 0], minlength=1).argmax()
+                hashes = 7 * hashes + types * (types != usual)
+    return hashes
 
 
 def _values_by_key(block: Block, starts: I32, ends: I32) -> dict[str, Values]:

@@ -1,15 +1,16 @@
 """JSON Lines and JSON documents."""
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from textfeed._base.kernels import I32
+from textfeed._base.kernels import I32, I64
 from textfeed.errors import show
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.inputs import Files
 from textfeed.reading.formats.json.arrays import cut_array, find_items, length_of_object, next_byte
-from textfeed.reading.formats.json.rows import parse_json, parse_objects, read_objects
+from textfeed.reading.formats.json.columns import odd_types
+from textfeed.reading.formats.json.kernels import index_objects
+from textfeed.reading.formats.json.rows import objects_or_faults, parse_json, parse_objects, read_objects
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8, find_lines
 from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, ExtentReader, after_line, cut_anywhere
 from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_extents
@@ -34,6 +35,13 @@ class Json(TextReader):
             for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
                 parse_json(block.data.data[start:end], start)
         return starts, ends
+
+    def find_faults(self, block: Block, context: RowStyle) -> Iterator[Fault]:
+        if index_objects(block, *(rows := _find_rows(block, context))) is None:
+            yield from (each for each in objects_or_faults(block, *rows) if isinstance(each, Fault))
+
+    def find_types(self, block: Block, starts: I32, ends: I32) -> I64:
+        return odd_types(block, starts, ends, self.options.columns)
 
     def parse(self, block: Block, context: RowStyle) -> Parsed:
         starts, ends = _find_rows(block, context)
@@ -87,9 +95,7 @@ class Json(TextReader):
 
 
 def _valid_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, Any]]:
-    for row in range(len(starts)):
-        with contextlib.suppress(Fault):
-            yield from parse_objects(block, starts[row : row + 1], ends[row : row + 1])
+    return (each for each in objects_or_faults(block, starts, ends) if isinstance(each, dict))
 
 
 def _find_rows(block: Block, context: RowStyle) -> tuple[I32, I32]:

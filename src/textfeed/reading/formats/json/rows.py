@@ -38,16 +38,25 @@ def read_row_by_row(block: Block, starts: I32, ends: I32, selection: Selection |
 
 
 def parse_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, Any]]:
-    view = block.data.data
+    return (_parse_object(block, *span) for span in zip(starts.tolist(), ends.tolist(), strict=True))
+
+
+def objects_or_faults(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, Any] | Fault]:
     for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
-        if view[start] == ord("["):
-            raise Fault(
-                start, "a row must be a JSON object; for a file that is one array, pass format='json'"
-            )
-        row = parse_json(view[start:end], start)
-        if not isinstance(row, dict):
-            raise Fault(start, f"a row must be a JSON object, not {show(row)}")
-        yield row
+        try:
+            yield _parse_object(block, start, end)
+        except Fault as fault:
+            yield Fault(start, fault.cause)  # Without the traceback, which would keep much memory.
+
+
+def _parse_object(block: Block, start: int, end: int) -> dict[str, Any]:
+    view = block.data.data
+    if view[start] == ord("["):
+        raise Fault(start, "a row must be a JSON object; for a file that is one array, pass format='json'")
+    row = parse_json(view[start:end], start)
+    if not isinstance(row, dict):
+        raise Fault(start, f"a row must be a JSON object, not {show(row)}")
+    return row
 
 
 def parse_json(text: Any, start: int) -> Any:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from textfeed._base.kernels import I32, scratch
-from textfeed.errors import MissingFileError, RowError
+from textfeed._base.kernels import I32, I64, scratch
+from textfeed.errors import MissingFileError
 from textfeed.reading.faults import Fault, LocatedFault
 from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.reader import Reader
-from textfeed.reading.formats.text.blocks import PADDING, Block, check_utf8, find_lines
+from textfeed.reading.formats.text.blocks import PADDING, Block, block_of, check_utf8, find_lines
 from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, after_line, cut_anywhere
 from textfeed.reading.formats.text.sniffing import check_head
 from textfeed.reading.source import Chunk
@@ -62,6 +62,14 @@ class TextReader(Reader):
         """
         return find_lines(block).without_blank()
 
+    def find_faults(self, block: Block, context: Any) -> Iterator[Fault]:
+        """Faults that `parse` would raise for single records. Each saves `skip_bad_rows` some retries."""
+        return iter(())
+
+    def find_types(self, block: Block, starts: I32, ends: I32) -> I64:
+        """For `skip_bad_rows`: 0 for each record with the usual types of values, else a hash of its types."""
+        return np.zeros(len(starts), np.int64)
+
 
 class TextChunk(NamedTuple):
     reader: TextReader
@@ -80,7 +88,7 @@ class TextChunk(NamedTuple):
         return self.extents[-1].name
 
     def records(self) -> Iterator["TextRecords"]:
-        return (TextRecords(self.reader, extent) for extent in self.extents)
+        return (TextRecords(self.reader, run) for run in self._runs())
 
     def _runs(self) -> Iterator[list[Extent]]:
         return (list(run) for _, run in groupby(self.extents, lambda extent: extent.context))
@@ -90,32 +98,76 @@ class TextChunk(NamedTuple):
 
 
 class TextRecords:
-    """The `skipping.Records` of one extent. With `skip_bad_rows`, an extent's bytes are always in `data`."""
+    """The `skipping.Records` of extents with one context. Offsets count from the start of their block."""
 
-    def __init__(self, reader: TextReader, extent: Extent) -> None:
-        self._reader, self._extent = reader, extent
-        starts, self._ends = parse_extents(reader, [extent], reader.find_records, checks_text=False)
-        self._borders = np.append(starts, extent.length)
-        line_feeds = np.flatnonzero(np.frombuffer(extent.data, np.uint8) == ord("\n"))
-        self._lines = extent.first_line + np.searchsorted(line_feeds, starts)
+    def __init__(self, reader: TextReader, run: list[Extent]) -> None:
+        self._reader, self._run = reader, run
+        block, (starts, self._ends) = parse_extents(
+            reader,
+            run,
+            lambda block, context: (block, reader.find_records(block, context)),
+            checks_text=False,
+        )
+        firsts, lasts = block.part_spans()
+        self._block, self._data, self._starts = block, block.data.tobytes(), starts
+        self._extents = np.searchsorted(firsts, starts, "right") - 1
+        self._stops = np.minimum(np.append(starts[1:], block.size), lasts[self._extents])
+        line_feeds = np.flatnonzero(block.data == ord("\n"))
+        first_lines = np.array([extent.first_line for extent in run]) - np.searchsorted(line_feeds, firsts)
+        self._lines = first_lines[self._extents] + np.searchsorted(line_feeds, starts)
+        # These differ by 1 only for neighbours in one extent.
+        self._ranks = np.arange(len(starts)) + self._extents
+        faults = [*reader.find_faults(block, run[0].context), *self._undecodable()]  # The later one counts.
+        records = np.searchsorted(starts, [fault.offset for fault in faults], "right") - 1
+        self.faults = {record: fault.cause for record, fault in zip(records.tolist(), faults, strict=True)}
+
+    def _undecodable(self) -> Iterator[Fault]:
+        if self._reader.checks_utf8 and not _is_utf8(self._data):
+            for start, stop in zip(self._starts.tolist(), self._stops.tolist(), strict=True):
+                if not _is_utf8(text := self._data[start:stop]):
+                    try:
+                        check_utf8(block_of(text), self._reader.options.encoding)
+                    except Fault as fault:
+                        yield Fault(start, fault.cause)
+
+    def odd_groups(self) -> list[I64]:
+        sound = np.delete(np.arange(len(self)), list(self.faults))
+        types = self._reader.find_types(self._block, self._starts[sound], self._ends[sound])
+        return [sound[types == each] for each in set(types[types != 0].tolist())]
 
     def __len__(self) -> int:
         return len(self._ends)
 
-    def part(self, start: int, stop: int) -> TextChunk:
-        data = self._extent.data[self._borders[start] : self._borders[stop]]
-        extent = self._extent._replace(data=data, length=len(data), first_line=int(self._lines[start]))
-        return TextChunk(self._reader, [extent], 0)
+    def part(self, chosen: I64) -> TextChunk:
+        extents = []
+        for first, last in self._spans(chosen):
+            whole, data = self._run[self._extents[first]], self._data[self._starts[first] : self._stops[last]]
+            line = int(self._lines[first])
+            extents.append(Extent(whole.name, whole.context, 0, len(data), data=data, first_line=line))
+        return TextChunk(self._reader, extents, 0)
 
-    def suspect(self, start: int, fault: LocatedFault | RowError) -> int:
-        if isinstance(fault, RowError):
-            return start + fault.row
-        return int(np.searchsorted(self._borders, self._borders[start] + fault.offset, "right")) - 1
+    def _spans(self, chosen: I64) -> Iterator[tuple[int, int]]:
+        """The first and last record of each run of neighbours in one extent."""
+        ranks = self._ranks[chosen]
+        lasts = (ranks[1:] - ranks[:-1] > 1).nonzero()[0]
+        return zip(
+            [chosen[0], *chosen[lasts + 1].tolist()], [*chosen[lasts].tolist(), chosen[-1]], strict=True
+        )
+
+    def suspect(self, chosen: I64, fault: LocatedFault) -> int:
+        firsts = [start for start, _ in _read(self._reader, self.part(chosen).extents).parts]
+        index = bisect_right(firsts, fault.offset) - 1
+        offset = self._starts[list(self._spans(chosen))[index][0]] + fault.offset - firsts[index]
+        return int(self._starts[chosen].searchsorted(offset, "right")) - 1
 
     def describe(self, record: int) -> tuple[dict[str, Any], str]:
-        text = self._extent.data[self._borders[record] : self._ends[record]].rstrip(b"\r\n")
-        place = {"file": self._extent.name, "line": int(self._lines[record])}
+        text = self._data[self._starts[record] : self._ends[record]].rstrip(b"\r\n")
+        place = {"file": self._run[self._extents[record]].name, "line": int(self._lines[record])}
         return place, text.decode(errors="backslashreplace")
+
+
+def _is_utf8(text: bytes) -> bool:
+    return text.isascii() or text.decode(errors="ignore").encode() == text
 
 
 def parse_extents(
