@@ -150,7 +150,7 @@ class Mapped:
         file, column = self.file(shard), self._manifest.numbers[name]
         batch, kind = file.unverified_batch, pa.from_numpy_dtype(np.dtype(column.dtype))
         expected = pa.large_list(kind) if column.is_list else kind
-        if name not in batch.schema.names or batch[name].type != expected:
+        if batch.schema.get_field_index(name) < 0 or batch[name].type != expected:
             raise file.damaged(f"it has no column {name!r} of {column.dtype}")
         values = batch[name].values if column.is_list else batch[name]
         parts = batch[name].buffers()[1], values.buffers()[1]

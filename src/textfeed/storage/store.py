@@ -174,8 +174,8 @@ class Store:
         if table.column_names == columns:
             return table
         # No row of this part of a JSON file had the key.
-        nulls = pa.nulls(self.manifest.shards[shard].rows)
-        arrays = [table[name] if name in table.column_names else nulls for name in columns]
+        nulls, present = pa.nulls(self.manifest.shards[shard].rows), set(table.column_names)
+        arrays = [table[name] if name in present else nulls for name in columns]
         return pa.Table.from_arrays(arrays, columns)
 
     def take(self, rows: I64, columns: list[str]) -> pa.Table:

@@ -201,7 +201,8 @@ class CheckedFile:
         if columns is None:
             self.verify()
         else:
-            batch = batch.select([name for name in columns if name in batch.schema.names])
+            present = set(batch.schema.names)
+            batch = batch.select([name for name in columns if name in present])
         names = set(batch.schema.names) - self._valid_columns
         if names and self._unverified:
             blocks = set[int]()
