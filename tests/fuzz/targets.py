@@ -33,7 +33,7 @@ from textfeed.reading.formats.text.blocks import PADDING, Block, find_lines
 from textfeed.reading.formats.tfrecord.examples import Examples
 from textfeed.reading.formats.tfrecord.frames import HEAD, TAIL, Frames, seal
 from textfeed.storage.build.builder import Builder
-from textfeed.vectors.source import VectorFile
+from textfeed.vectors.source import open_vectors
 
 ROWS = [
     {"text": 'a "b" é\n😀', "ids": [1, -2, 300], "score": 0.5, "meta": {"a": [None, True]}},
@@ -218,7 +218,7 @@ def vocabularies():
 
 def _vectors(*samples):
     def check(case):
-        load_all(VectorFile(write("a.vec", case[0]), case[1], "utf-8"))
+        load_all(open_vectors(write("a.vec", case[0]), case[1], "utf-8")[0])
 
     return st.tuples(spoiled_bytes(*samples), st.sampled_from([None, 2])), check
 
