@@ -267,6 +267,7 @@ def test_many_bad_rows_cost_no_more_parses_than_few(write, monkeypatch, name, ba
     header, good = (b"text,y,n\n", b"a,no,1") if name == "csv" else (b"", b'{"text": "a", "y": "no", "n": 1}')
     load, loads = TextChunk.load, []
     monkeypatch.setattr(TextChunk, "load", lambda chunk: loads.append(1) or load(chunk))
+    monkeypatch.setattr("textfeed.storage.build.jobs._GLANCE_BYTES", 1)  # Count only the build itself.
 
     def causes(repeats, build):
         loads.clear()
