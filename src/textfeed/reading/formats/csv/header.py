@@ -85,18 +85,20 @@ class _KnownHeader(NamedTuple):
 class Heads:
     """Finds the header of each file of a source.
 
-    Detection takes longer than parsing a small file. So a file reuses the last result if it starts with the
-    same header, followed by a row of the same width.
+    Detection takes longer than parsing a small file. So a file reuses an earlier result if it starts with
+    the same header, followed by a row of the same width.
     """
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._known: dict[bool, _KnownHeader] = {}  # By `quoting`.
+        self._known: dict[tuple[bool, bytes], _KnownHeader] = {}  # By `quoting` and the first line.
 
     def read(self, cursor: ExtentReader, quoting: bool) -> Head:
         """Move the cursor to the start of the header, or of the first row if there is no header."""
         head, start = cursor.peek(HEAD_BYTES), cursor.position
-        known = self._known.get(quoting)
+        if len(head) < HEAD_BYTES:
+            head += b"\n"  # The file's last row may lack one.
+        known = self._known.get(key := (quoting, head[: head.find(b"\n")]))
         if known and head.startswith(known.header) and known.whole_row.match(head, len(known.header)):
             return Head(known.shape, len(known.header))
         shape, length, _ = found = _read_head(cursor, self._options, quoting)
@@ -104,7 +106,7 @@ class Heads:
         # With a title, blank extra columns or spaces after delimiters, the result depends on the rows too.
         is_plain = cursor.position == start and 1 < len(shape.names) == shape.widest
         if is_plain and header.endswith(b"\n") and f"{delimiter} ".encode() not in header:
-            self._known[quoting] = _KnownHeader(header, _whole_row(shape), shape)
+            self._known[key] = _KnownHeader(header, _whole_row(shape), shape)
         return found
 
 
