@@ -6,6 +6,7 @@ of rows, so two kinds of bad record get none: those that the reader lists as mal
 same cell as one that a feature has refused.
 """
 
+import contextlib
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -135,6 +136,8 @@ def glance(chunk: Chunk) -> pa.Table:
     if not isinstance(chunk, SkippingChunk):
         return chunk.load()
     tables = [table for _, table in chunk.sift().parts]
+    with contextlib.suppress(DataError):
+        return concat_tables(tables)
     for name in dict.fromkeys(name for table in tables for name in table.column_names):
         columns = [table.select([name]) for table in tables if name in table.column_names]
         try:

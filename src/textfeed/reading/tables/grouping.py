@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Protocol, TypeVar
 
+from textfeed.reading.limits import LARGEST_CHUNK_BYTES
+
 
 class Part(Protocol):
     @property
@@ -15,6 +17,11 @@ class Part(Protocol):
 
 
 _Part = TypeVar("_Part", bound=Part)
+
+
+def least_chunk_bytes(columns: int) -> int:
+    """A chunk has a fixed cost for each column, so a table of over 256 columns gets larger chunks."""
+    return min(1024 * (columns - 256), LARGEST_CHUNK_BYTES)
 
 
 def group(parts: Iterable[_Part], chunk_bytes: int, source_size: int) -> Iterator[tuple[list[_Part], int]]:

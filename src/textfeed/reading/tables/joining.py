@@ -1,5 +1,6 @@
 """Joining, narrowing and normalising Arrow tables."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -32,15 +33,16 @@ def concat_tables(tables: Iterable[pa.Table]) -> pa.Table:
         return table_of({}, sum(map(len, every)))
     if all(table.schema.equals(every[0].schema, check_metadata=True) for table in every):
         return pa.concat_tables(every)
-    columns = [_concat_column(name, every) for name in names]
+    by_name = [(dict(zip(table.schema.names, table.columns, strict=True)), len(table)) for table in every]
+    columns = [_concat_column(name, by_name) for name in names]
     return named_like(pa.Table.from_arrays(columns, names=list(names)), every)
 
 
-def _concat_column(name: str, tables: list[pa.Table]) -> pa.ChunkedArray:
+def _concat_column(name: str, tables: list[tuple[dict[str, pa.ChunkedArray], int]]) -> pa.ChunkedArray:
     arrays = [
         array
-        for table in tables
-        for array in (table[name].chunks if name in table.schema.names else [pa.nulls(len(table))])
+        for columns, length in tables
+        for array in (columns[name].chunks if name in columns else [pa.nulls(length)])
     ]
     if any(_holds_json(array.type) for array in arrays):  # A `map` may have changed some rows' structs.
         arrays = [_without_structs(array, name) for array in arrays]
@@ -87,11 +89,16 @@ def select_columns(table: pa.Table, selection: Selection | None) -> pa.Table:
     if selection is None:
         return table
     columns = []
-    for asked in selection.values():
-        name, rest = _find_path(asked, table.schema.names)
+    for name, rest in _find_paths(selection, table.schema.names):
         column = table[name]
         columns.append(_follow_path(column.combine_chunks(), rest) if rest else column)
     return pa.Table.from_arrays(columns, names=list(selection))
+
+
+def _find_paths(selection: Selection, names: list[str]) -> list[tuple[str, str]]:
+    """`_find_path` for each column, without a search through a wide table for a name that is exact."""
+    counts = Counter(names)
+    return [(asked, "") if counts[asked] == 1 else _find_path(asked, names) for asked in selection.values()]
 
 
 def _find_path(asked: str, names: list[str]) -> tuple[str, str]:
@@ -119,7 +126,7 @@ def needed_columns(names: list[str], selection: Selection | None) -> list[str]:
     """The columns that a selection reaches into."""
     if selection is None:
         return [names[place] for place in match_columns(names, names)]
-    return list(dict.fromkeys(_find_path(asked, names)[0] for asked in selection.values()))
+    return list(dict.fromkeys(name for name, _ in _find_paths(selection, names)))
 
 
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:

@@ -11,7 +11,7 @@ from textfeed._base.json_values import is_json, python_values
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import offsets_from, split_lists
 from textfeed.reading.faults import LocatedFault
-from textfeed.reading.tables.grouping import group
+from textfeed.reading.tables.grouping import group, least_chunk_bytes
 from textfeed.reading.tables.joining import concat_tables
 
 # Few enough that their text fits 32-bit offsets, unless documents average 256 KiB.
@@ -101,7 +101,7 @@ def cut_table(
 ) -> Iterator[Slice]:
     """At least one slice. They divide `share` between them; if it is None, a slice's share is its length."""
     before = bytes_before_rows(table)
-    start = 0
+    start, chunk_bytes = 0, max(chunk_bytes, least_chunk_bytes(table.num_columns))
     while True:
         fitting = int(np.searchsorted(before, before[start] + chunk_bytes, "right")) - 1
         end = min(len(table), max(start + 1, fitting))

@@ -21,6 +21,9 @@ from textfeed.storage.format.edges import Edges, edges_of
 from textfeed.storage.format.fingerprints import fingerprint
 from textfeed.storage.format.manifest import RECEIPT, NumberColumn, is_sound
 
+# Raise this when a reader ends its chunks elsewhere, or a resumed build would lose or repeat rows.
+_BORDERS_VERSION = 1
+
 
 class Notes(NamedTuple):
     """What was learned from a chunk and is not in its shard. The receipt stores it for a resumed build."""
@@ -82,7 +85,7 @@ class ChunkWork(NamedTuple):
             return outcome
         record = outcome.pending.publish(durable=not _is_draft(outcome.record.name))
         # A receipt needs no sync. It has a checksum, and a lost or damaged one only means redoing the chunk.
-        fields = {"chunk_bytes": self.chunk_bytes, "record": record._asdict()}
+        fields = {"chunk_bytes": self.chunk_bytes, "borders": _BORDERS_VERSION, "record": record._asdict()}
         content = json.dumps(fields | outcome.notes._asdict()).encode()
         with naming(receipt := self._receipt(record.name)):
             receipt.write_bytes(digest_bytes(content).encode() + b" " + content)
@@ -153,7 +156,9 @@ def _parse_receipt(receipt: bytes, chunk_bytes: int) -> tuple[FileRecord, Notes]
             fields = json.loads(content)
             record, skipped = FileRecord(**fields["record"]), fields["skipped"]
             clues = {name: dict(each) for name, each in fields["clues"].items()}
-            if fields["chunk_bytes"] == chunk_bytes and is_sound(record):
+            if (fields["chunk_bytes"], fields["borders"]) == (chunk_bytes, _BORDERS_VERSION) and is_sound(
+                record
+            ):
                 skipped = Skipped(str(skipped[0]), int(skipped[1])) if skipped else None
                 evidence = None if fields["evidence"] is None else dict(fields["evidence"])
                 return record, Notes(skipped, clues, evidence)

@@ -16,7 +16,8 @@ from textfeed.reading.files.compression import Allowance, Growth
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.arrow.ipc_sizes import unpacked_sizes
 from textfeed.reading.formats.table_reader import TableReader
-from textfeed.reading.tables.columns import Selection
+from textfeed.reading.tables.columns import Selection, match_columns
+from textfeed.reading.tables.grouping import least_chunk_bytes
 from textfeed.reading.tables.joining import empty_batch, needed_columns
 from textfeed.reading.tables.slices import BATCH_ROWS
 from textfeed.reading.tables.value_sizes import VALUE_BYTES, shares_values, value_sizes
@@ -96,6 +97,10 @@ def _repeats_text(part: Any) -> bool:
     return bool(indices < VALUE_BYTES * part.num_values)
 
 
+def _prefixes(path: str) -> set[str]:
+    return set(itertools.accumulate(path.split("."), "{}.{}".format))
+
+
 def _parquet_batches(
     stored: IO[bytes], selection: Selection | None, chunk_bytes: int, allowance: Allowance
 ) -> _Batches:
@@ -104,9 +109,9 @@ def _parquet_batches(
     parquet = pq.ParquetFile(stored)
     metadata = parquet.metadata
     columns = needed_columns(parquet.schema_arrow.names, selection)
-    prefixes = tuple(f"{name}." for name in columns) if selection else ""
-    leaves = enumerate(map(metadata.schema.column, range(metadata.num_columns)))
-    widths = {index: leaf.length for index, leaf in leaves if f"{leaf.path}.".startswith(prefixes)}
+    leaves, wanted = enumerate(map(metadata.schema.column, range(metadata.num_columns))), set(columns)
+    widths = {index: leaf.length for index, leaf in leaves if not selection or wanted & _prefixes(leaf.path)}
+    chunk_bytes = max(chunk_bytes, 4 * least_chunk_bytes(len(widths)))
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
     parts = [[rows.column(index) for index in widths] for rows in groups]
     sizes = [sum(map(_declared_bytes, its_parts, widths.values())) for its_parts in parts]
@@ -138,7 +143,7 @@ def _ipc_batches(
     opener = pa.ipc.open_file if is_file else pa.ipc.open_stream
     stored.seek(0)
     names = opener(stored).schema.names
-    needed = sorted(map(names.index, needed_columns(names, selection)))
+    needed = sorted(match_columns(needed_columns(names, selection), names))
     stored.seek(0)
     reader = opener(stored, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=needed))
     batches = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader

@@ -19,6 +19,7 @@ from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_exte
 from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.columns import Selection, match_columns
+from textfeed.reading.tables.grouping import least_chunk_bytes
 from textfeed.reading.titles import Title
 
 _TAIL_BYTES = 64 << 10
@@ -32,7 +33,7 @@ class CsvColumns(NamedTuple):
 class Delimited(TextReader):
     def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
         options, selection = self.options, self.options.columns
-        heads = Heads(options)
+        heads, context = Heads(options), None
         for file in files:
             quoting = options.quoting
             if quoting is None:
@@ -43,7 +44,8 @@ class Delimited(TextReader):
                     raise DataError(f"{file.name} is empty: it has not even a header")
                 # Later files may order and spell the first file's columns in their own way.
                 selection = selection or {name: name for name in shape.names}
-                context = CsvColumns(shape, self._find_columns(selection, shape, cursor))
+                if context is None or context.shape != shape:
+                    context = CsvColumns(shape, self._find_columns(selection, shape, cursor))
                 if title:
                     files.titles.add(Title.of(file.name, title))
                 cursor.skip(header_length)
@@ -53,7 +55,7 @@ class Delimited(TextReader):
         self, cursor: ExtentReader, file_bytes: int, chunk_bytes: int, context: CsvColumns
     ) -> Iterator[Extent]:
         border = functools.partial(_after_row, context.shape, self.options)
-        unchecked = []
+        unchecked, chunk_bytes = [], max(chunk_bytes, least_chunk_bytes(len(context.positions)))
         while True:
             is_far_from_end = file_bytes - cursor.position > chunk_bytes
             if is_far_from_end and (size := _after_row_by_tail(cursor, chunk_bytes, context.shape.dialect)):
