@@ -20,6 +20,7 @@ from textfeed.planning.order import Order
 Unit = Literal["examples", "tokens"]
 Exhausted = Literal["repeat", "stop", "continue"]
 _HALF = Fraction(1, 2)
+_LEAST_READ = 256
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Stream:
         total = sum(map(Fraction, proportions.weights))
         self._shares = [Fraction(weight) / total for weight in proportions.weights]
         self._known_ranges: tuple[int, list[range]] | None = None
+        self._ahead: dict[int, tuple[int, range, Examples]] = {}  # Each source's last read, with its epoch.
         self.start = Cursor((0,) * len(orders), (0,) * len(orders))
 
     @cached_property
@@ -159,7 +161,7 @@ class Stream:
         parts, due = {}, {}
         while wanted:
             for source, rows in wanted.items():
-                parts[source] = self.read_source(epoch, source, left[source][:rows])
+                parts[source] = self._read_ahead(epoch, source, left[source], rows)
                 due[source] = self._due(source, parts[source], cursor)
             times = np.concatenate(list(due.values()))
             chosen = np.argsort(times, kind="stable")[:count]
@@ -171,6 +173,14 @@ class Stream:
                 if read[-1] <= last and len(read) < len(left[source])
             }
         return Examples.concat(list(parts.values())).take(chosen)
+
+    def _read_ahead(self, epoch: int, source: int, left: range, count: int) -> Examples:
+        """The first `count` of `left`. Where a window takes few rows of a source, one read serves several."""
+        wanted, ahead = left[:count], self._ahead.get(source)
+        if ahead is None or ahead[0] != epoch or wanted[0] not in ahead[1] or wanted[-1] not in ahead[1]:
+            positions = left[: max(count, _LEAST_READ)]
+            ahead = self._ahead[source] = epoch, positions, self.read_source(epoch, source, positions)
+        return ahead[2].take(slice(wanted.start - ahead[1].start, wanted.stop - ahead[1].start))
 
     def read_source(self, epoch: int, source: int, positions: range) -> Examples:
         order, taken = self.orders[source], self._epoch_ranges(epoch)[source]
