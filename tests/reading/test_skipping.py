@@ -317,3 +317,10 @@ def test_export_counts_them(write, capsys):
         output = capsys.readouterr().out
         assert "2 bad rows, listed" in output and where in output
     assert pq.read_table("a.parquet").num_rows == 1
+
+
+@pytest.mark.parametrize("chunk_bytes", [1, 1 << 20])
+def test_an_ambiguous_number_in_a_row_that_is_bad_anyway_stops_nothing(write, chunk_bytes):
+    raw = textfeed.read(write("a.csv", 'n,y\n"2,5",no\n"2,5",\n"1,500",\n"2,5",no\n'), skip_bad_rows=True)
+    data = raw.encode(Build(chunk_bytes=chunk_bytes, cache=False), n=Number(), y=Label(["no"]))
+    assert data["n"] == [2.5, 2.5] and data.report.skipped == 2

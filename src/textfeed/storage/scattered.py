@@ -17,7 +17,7 @@ from textfeed.storage.mapped import Located
 
 
 class Unsupported(Exception):
-    """The rows are left to Arrow, for their type or because they overflow its offsets."""
+    """The rows are left to Arrow, for their type, their many schemas, or an overflow of offsets."""
 
 
 class ShardTables:

@@ -203,11 +203,14 @@ class Store:
         tables = by_columns.setdefault(tuple(columns), ShardTables(len(self.manifest.shards)))
         new = shards[tables.models[shards] < 0].tolist()
         mapped.each(lambda shard: tables.add(shard, self._table(mapped, shard, columns)), new)
+        used = dict.fromkeys(tables.models[shards].tolist())
+        if len(used) * _FEW_SHARDS > len(shards):  # Each schema costs as much as several shards.
+            raise Unsupported
         # The rows are copied in the order of the files, with one table for each schema, and then reordered.
         ascending = rows[order := np.argsort(rows)]
         owners = np.searchsorted(self.first_rows, ascending, "right") - 1
         within, models = ascending - self.first_rows[owners], tables.models[owners]
-        groups = [np.flatnonzero(models == each) for each in dict.fromkeys(tables.models[shards].tolist())]
+        groups = [np.flatnonzero(models == each) for each in used]
         table = concat_tables(tables.take(owners[group], within[group]) for group in groups)
         positions = np.empty_like(order)
         positions[order[np.concatenate(groups)]] = np.arange(len(rows))

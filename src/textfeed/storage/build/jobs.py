@@ -15,7 +15,7 @@ from textfeed.encoding import Feature
 from textfeed.encoding.feature import Drafter, Namings, tally_draft
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.word_cache.pipelines import marked_words
-from textfeed.errors import DataError, UsageError
+from textfeed.errors import AmbiguityError, DataError, UsageError
 from textfeed.reading import Source, match_column
 from textfeed.reading.skipping import first_rows
 from textfeed.reading.tables.class_names import namings_of
@@ -242,16 +242,21 @@ class Encode(Job):
             yield lambda table: self._draft(table, drafters)
 
     def _draft(self, table: pa.Table, drafters: list[Drafter]) -> pa.Table:
-        given = table
+        given, doubts = table, []
         words = self._row_by_row.words(self._watched_cells(table)) if self._row_by_row else {}
         for (feature, columns), draft in zip(self._groups, drafters, strict=True):
             for name in columns:
                 place = _column(table, name)[0]
-                with naming_column(name):
-                    column = words[name] if name in words else feature.cells_of(*_given(table, name))
-                    if beside := [_column(given, other)[1] for other in feature.other_columns]:
-                        column = pa.StructArray.from_arrays([column, *beside], [name, *feature.other_columns])
-                    encoded = draft(column) if feature.learns else feature.finish(draft(column))
+                try:
+                    with naming_column(name):
+                        column = words[name] if name in words else feature.cells_of(*_given(table, name))
+                        if also_read := feature.other_columns:
+                            beside = [_column(given, other)[1] for other in also_read]
+                            column = pa.StructArray.from_arrays([column, *beside], [name, *also_read])
+                        encoded = draft(column) if feature.learns else feature.finish(draft(column))
+                except AmbiguityError as doubt:  # A later column may show that the row is bad anyway.
+                    doubts.append(doubt)
+                    continue
                 if companions := feature.companions(name):
                     encoded, *others = encoded.flatten()
                     for companion, values in zip(companions, others, strict=True):
@@ -264,6 +269,8 @@ class Encode(Job):
                     table = table.append_column(name, encoded)
                 else:
                     table = table.set_column(place, name, encoded)
+        if doubts:
+            raise doubts[0]
         return table
 
     def clues(self, table: pa.Table) -> Clues:
