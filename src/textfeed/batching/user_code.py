@@ -264,10 +264,10 @@ def _checked_batch(given: object, author: str) -> dict[str, Any]:
 
 def _convertible(value: Any, key: str, author: str) -> Any:
     """Frameworks take neither arrays of strings nor reversed or read-only views."""
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind not in "biuf":
-            return value.tolist()
+    if _is_numeric(value):
         return value if value.flags.carray and min(value.strides, default=0) >= 0 else value.copy()
+    if isinstance(value, np.ndarray):
+        return value.tolist()
     if isinstance(value, Mapping) or hasattr(value, "__dlpack__"):
         raise UsageError(
             f"{author} returned {key!r} as a {type(value).__name__}. Return a flat dict of NumPy arrays; "

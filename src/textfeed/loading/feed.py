@@ -224,16 +224,18 @@ class Feed:
     def _custom_batches(self, start: Position, share: Share, to: str) -> Iterator[Batch]:
         """Gathers the share now. The user's code runs when a batch is taken."""
 
-        def gathered(rank: int, first: int, count: int) -> UserSteps:
-            part = self.share(share.window, share.steps[first : first + count], rank, share.ranks)
+        def gathered(part: Share) -> UserSteps:
             seeds = [(self._seed, start.epoch, start.step + step) for step in part.steps.tolist()]
             return UserSteps(
                 self.task, self.transform, part, self._values(part), self._describer(part), seeds
             )
 
+        def gathered_anew(rank: int, first: int, count: int) -> UserSteps:
+            return gathered(self.share(share.window, share.steps[first : first + count], rank, share.ranks))
+
+        own = gathered(share)
         # The other ranks are gathered a few steps at a time, so that together they take one group's memory.
-        own, block = gathered(share.rank, 0, len(share.steps)), len(share.steps) // share.ranks + 1
-        of_others = lru_cache(share.ranks)(gathered)
+        block, of_others = len(share.steps) // share.ranks + 1, lru_cache(share.ranks)(gathered_anew)
 
         def terms_of(step: int, rank: int) -> int:
             steps = of_others(rank, step - step % block, block)
@@ -242,7 +244,7 @@ class Feed:
         def batch(step: int) -> Batch:
             arrays = own.arrays(step)
             if not self._is_checked:
-                refuse_differences(arrays, gathered(share.rank, step, 1).arrays(0))
+                refuse_differences(arrays, gathered_anew(share.rank, step, 1).arrays(0))
                 self._is_checked = True
             return own.batch(step, arrays, to, partial(terms_of, step))
 

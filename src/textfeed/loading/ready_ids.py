@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from textfeed._base.ragged import is_list
 from textfeed.dataset import Dataset
+from textfeed.encoding import Ids
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
@@ -35,8 +36,8 @@ def with_ready_ids(data: Mix, columns: Sequence[str], keep: Sequence[str]) -> Mi
     return dataclasses.replace(data, datasets=datasets)
 
 
-def _sample(dataset: Dataset, columns: list[str]) -> pa.Table:
-    return dataset.rows.take(np.arange(min(len(dataset), _SAMPLED_ROWS)), columns)
+def _sample(dataset: Dataset, column: str) -> pa.ChunkedArray:
+    return dataset.rows.take(np.arange(min(len(dataset), _SAMPLED_ROWS)), [column])[0]
 
 
 def _is_integer_lists(column: pa.ChunkedArray) -> bool:
@@ -45,16 +46,14 @@ def _is_integer_lists(column: pa.ChunkedArray) -> bool:
 
 def _encoded(dataset: Dataset, columns: Sequence[str]) -> Dataset:
     raw = [name for name in dataset.columns if name in columns and name not in dataset.features]
-    if not (ready := [name for name in raw if _is_integer_lists(_sample(dataset, [name])[0])]):
+    if not (ready := [name for name in raw if _is_integer_lists(_sample(dataset, name))]):
         return dataset
-    from textfeed.encoding.features.ids import Ids
-
     return dataset.encode(dict.fromkeys(ready, Ids()))
 
 
 def _refuse_ignored(dataset: Dataset, ids: str, name: str) -> None:
     """A task makes its own masks and labels, so it would train on padding or on a prompt in silence."""
-    if ids not in dataset.features or not _is_integer_lists(given := _sample(dataset, [name])[0]):
+    if ids not in dataset.features or not _is_integer_lists(given := _sample(dataset, name)):
         return
     sign, meaning = _SIGNS[name]
     lengths = dataset.rows.locate(ids, np.arange(len(given)), values=False).lengths
