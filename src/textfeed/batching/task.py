@@ -14,6 +14,7 @@ from textfeed._base.kernels import I64
 from textfeed.batching.columns import Values, padded_lists, single_values
 from textfeed.batching.fields import Field, Schema, measure
 from textfeed.batching.samples import Samples
+from textfeed.batching.screening import Rule
 from textfeed.batching.share import Share
 from textfeed.encoding import Label, Number
 from textfeed.encoding.companion import per_token_columns
@@ -131,6 +132,10 @@ class VectorizedTask(Task):
     def measure(self, rows: Rows, fields: Sequence[Field], positions: I64) -> I64:
         """The lengths that the plan is made from, with a line for each array that is padded on its own."""
         return measure(rows, fields, positions)
+
+    def rules(self, fields: list[Field]) -> list[Rule]:
+        """What every row must satisfy. If there are any, all rows are checked before the first step."""
+        return []
 
     def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
         return Padded(stream, batching, seed)

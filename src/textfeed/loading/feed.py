@@ -17,6 +17,7 @@ from textfeed.batching.batch import Batch, Describer, batches_of
 from textfeed.batching.columns import Values, kept_columns
 from textfeed.batching.fields import mean_length
 from textfeed.batching.frameworks import converted
+from textfeed.batching.screening import dropped_rows, enforce, scan
 from textfeed.batching.share import Share
 from textfeed.batching.task import VectorizedTask
 from textfeed.batching.user_code import Transform, UserSteps, UserTask, refuse_differences, with_kept
@@ -28,7 +29,7 @@ from textfeed.planning.layout import RowFault
 from textfeed.planning.order import Order, Shuffle
 from textfeed.planning.padded import Padded
 from textfeed.planning.permutation import key_for
-from textfeed.planning.stream import Cursor, Stream
+from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window
 
 # Batches are gathered in groups of about this many tokens: enough to amortize the Python code that runs
@@ -84,6 +85,9 @@ class Feed:
             raise UsageError("bucketing, padding and counting tokens need a column that is encoded with Text")
         if pad_left and not task.can_pad_left:
             raise UsageError(f'this {task.name} cannot be padded with pad_side="left"')
+        self._unchecked = rules = task.rules(self.fields)
+        dropped = [dropped_rows(rows, rules) for rows in self._sources]
+        self.num_dropped = sum(map(len, dropped))
         orders = [
             Order(
                 len(rows),
@@ -91,10 +95,25 @@ class Feed:
                 partial(task.measure, rows, self.fields),
                 shuffle,
                 key_for(seed, "source", number),
+                dropped[number],
             )
             for number, rows in enumerate(self._sources)
         ]
-        self.layout = task.layout(Stream(orders, data.proportions), batching, seed)
+        proportions = data.proportions
+        if proportions.weights == tuple(map(len, self._sources)) and proportions.unit == "examples":
+            # The default weights are there to give each row once.
+            proportions = dataclasses.replace(proportions, weights=tuple(order.size for order in orders))
+        self.layout = task.layout(Stream(orders, proportions), batching, seed)
+
+    def _check_rows(self) -> None:
+        """Once, before the first plan."""
+        if rules := self._unchecked:
+            orders = self.layout.stream.orders
+            for rule, (rows, order) in itertools.product(rules, zip(self._sources, orders, strict=True)):
+                if not rule.drops:
+                    enforce(rule, rows, map(order.kept, scan(order.size)))
+            self.layout.refuse_unfit(_all_examples(orders))
+            self._unchecked = []
 
     def start_of(self, epoch: int, ranks: int) -> Position:
         return Position(
@@ -164,6 +183,7 @@ class Feed:
         """Each window from `start` on, with the position at its beginning and its first step to be done."""
         position, first = dataclasses.replace(start, step=start.step - start.within, within=0), start.within
         try:
+            self._check_rows()
             for cursor, window in self.layout.windows(start.epoch, start.cursor, start.division):
                 position = dataclasses.replace(position, cursor=cursor)
                 if (last := max((first, *(position.swap or ())))) and last >= len(window):
@@ -281,7 +301,7 @@ class Feed:
             steps = zip(*(share.by_line(share.spans.rows, filler=-1) for share in shares), strict=True)
             lines.extend(itertools.chain.from_iterable(steps))
         rows = np.concatenate(lines)
-        if not self.batching.drop_last and np.count_nonzero(rows >= 0) != len(self._sources[0]):
+        if not self.batching.drop_last and np.count_nonzero(rows >= 0) != self.layout.stream.orders[0].size:
             raise UsageError("some rows have no line, such as empty ones; `batch.rows` tells which have")
         return rows
 
@@ -291,6 +311,12 @@ class Feed:
         described = {f"column {field.column!r}": field.settings() for field in self.fields}
         described |= {"task": self.task.settings()}
         return self.data.settings() | described | {"pad left": self._pad_left} | self.layout.settings()
+
+
+def _all_examples(orders: Iterable[Order]) -> Iterator[Examples]:
+    for source, order in enumerate(orders):
+        for rows in map(order.kept, scan(order.size)):
+            yield Examples(np.full(len(rows), source), rows, order.measure(rows))
 
 
 def _swapped(steps: I64, swap: tuple[int, int] | None) -> I64:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -138,11 +139,19 @@ class Loader:
         self._after_look = run, run
         self._passes = Passes(NextPass(run), WorkerLink(len(self._data.datasets)))
         self._passes.move_to(NextPass(run.at(0, self._feed.layout.stream.start)))
+        if self.num_dropped:
+            counts = f"{self.num_dropped:,} of {self.num_rows + self.num_dropped:,} rows"
+            warnings.warn(f"{counts} do not fit the task's seq_length, and are left out", stacklevel=2)
 
     @property
     def num_rows(self) -> int:
-        """The rows of all its datasets."""
-        return sum(map(len, self._data.datasets))
+        """The rows of all its datasets, without the dropped ones."""
+        return sum(map(len, self._data.datasets)) - self.num_dropped
+
+    @property
+    def num_dropped(self) -> int:
+        """The rows that no batch has because they are too long, as with a task's `overflow="drop"`."""
+        return self._feed.num_dropped
 
     # Ranks
 
@@ -302,7 +311,7 @@ class Loader:
                 after another, and within a step the ranks do.
 
         Returns:
-            The same kind of sequence, with one entry for each row of the dataset.
+            The same kind of sequence, with one entry for each row of the dataset that was not dropped.
         """
         ranks, latest = self.world_size, self._passes.last_begun
         start = latest if latest.cursor and not latest.step else self._beginning(latest.epoch, latest)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,6 +69,10 @@ class Layout(ABC):
     def known_steps(self, epoch: int) -> int | None:
         """The number of batches, if it is known without planning them."""
         return None
+
+    def refuse_unfit(self, examples: Iterable[Examples]) -> None:
+        """Raises now what planning these examples would raise later. It reads them only if it has to."""
+        return
 
     @property
     def depends_on_ranks(self) -> bool:
@@ -138,12 +142,9 @@ def refuse_longer(examples: Examples, lengths: I64, limit: int, advice: str) -> 
         raise RowFault.at(examples, first, f"it takes {lengths[first]:,} tokens, but {advice}")
 
 
-def split_long(examples: Examples, *, width: int, may_split: bool) -> Cuts:
+def split_long(examples: Examples, *, width: int) -> Cuts:
     """Spans of at most `width` tokens. An empty row has none."""
     lengths = examples.lengths[0]
-    if not may_split:
-        advice = f'seq_length is {width:,}. Raise that, or choose overflow="truncate" or overflow="split"'
-        refuse_longer(examples, lengths, width, advice)
     counts = -(-lengths // width)
     owners = np.repeat(np.arange(len(lengths)), counts)
     starts = ranges(0, counts) * width

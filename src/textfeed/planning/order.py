@@ -21,6 +21,7 @@ Measure = Callable[[I64], I64]
 BLOCK_TOKENS = 1 << 16
 REGION_BLOCKS = 1024
 ROWS_BETWEEN_MARKS = 1024
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class Order:
@@ -28,11 +29,21 @@ class Order:
 
     The rows have one fixed cyclic order. Each epoch takes the next range of that cycle, and shuffles it. In
     a mix, that range may be shorter or longer than the dataset. So a row repeats within an epoch only after
-    all rows have come, and over many epochs every row comes equally often.
+    all rows have come, and over many epochs every row comes equally often. The `dropped` rows, in ascending
+    order, never come and do not count in `size`.
     """
 
-    def __init__(self, size: int, mean_length: float, measure: Measure, shuffle: Shuffle, key: int) -> None:
-        self.size = size
+    def __init__(
+        self,
+        size: int,
+        mean_length: float,
+        measure: Measure,
+        shuffle: Shuffle,
+        key: int,
+        dropped: I64 = _NO_ROWS,
+    ) -> None:
+        self.size = size = size - len(dropped)
+        self._kept_before = dropped - np.arange(len(dropped))
         self.mean_length = mean_length
         self.measure = measure
         self._shuffle = shuffle
@@ -40,10 +51,16 @@ class Order:
         bits = max(int(BLOCK_TOKENS / (mean_length + 4)).bit_length() - 1, 0)
         self._block_bits = bits if shuffle != "full" and size >> bits > REGION_BLOCKS else None
 
+    def kept(self, numbers: I64) -> I64:
+        """The rows that have these numbers among those that are not dropped."""
+        if not len(self._kept_before):
+            return numbers
+        return numbers + np.searchsorted(self._kept_before, numbers, "right")
+
     def rows(self, epoch: int, taken: range, start: int, stop: int) -> I64:
         """Entries `start` to `stop` of the epoch that takes the range `taken` of the cycle."""
         if not self._shuffle:
-            return np.arange(taken.start + start, taken.start + stop) % max(self.size, 1)
+            return self.kept(np.arange(taken.start + start, taken.start + stop) % max(self.size, 1))
         parts = [np.empty(0, np.int64)]
         while start < stop:
             lap, first = divmod(start, self.size)
@@ -54,7 +71,7 @@ class Order:
                 positions = self._in_cycle((taken.start + positions) % self.size)
             parts.append(positions)
             start += len(positions)
-        return np.concatenate(parts)
+        return self.kept(np.concatenate(parts))
 
     def _in_cycle(self, positions: I64) -> I64:
         if not self._shuffle:
@@ -84,7 +101,10 @@ class Order:
 
     @cached_property
     def cycle_tokens(self) -> TokenIndex:
-        return TokenIndex(self.size, lambda start, stop: self.measure(self._in_cycle(np.arange(start, stop))))
+        def lengths_between(start: int, stop: int) -> I64:
+            return self.measure(self.kept(self._in_cycle(np.arange(start, stop))))
+
+        return TokenIndex(self.size, lengths_between)
 
 
 class TokenIndex:

@@ -26,16 +26,13 @@ MIN_WINDOW_BATCHES = 16
 
 
 class Packed(Layout):
-    def __init__(
-        self, stream: Stream, batching: Batching, seed: int, width: int, *, may_split: bool = True
-    ) -> None:
+    def __init__(self, stream: Stream, batching: Batching, seed: int, width: int) -> None:
         super().__init__(stream, batching, seed)
         if batching.bucket or batching.pad_to_multiple > 1:
             raise UsageError(
                 "packed sequences all have seq_length tokens, so bucket= and pad_to_multiple= do not apply"
             )
         self._width = width
-        self._may_split = may_split
         self._own_rows = batching.sequences_of(width, batching.ranks)
 
     @property
@@ -128,7 +125,7 @@ class BestFit(Packed):
     """Best-fit decreasing bin packing: documents stay whole, and each goes into the fullest bin it fits."""
 
     def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
-        cut = partial(split_long, width=self._width, may_split=self._may_split)
+        cut = partial(split_long, width=self._width)
         spans, cuts, following = self._read_cuts(epoch, cursor, self._window_rows(rows), rows, cut)
         lengths, width = cuts.lengths, self._width
         order = longest_first(lengths)

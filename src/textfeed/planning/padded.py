@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -22,18 +23,9 @@ MIN_WINDOW_BATCHES = 64
 class Padded(Layout):
     """With `split_at`, a longer row becomes several sequences."""
 
-    def __init__(
-        self,
-        stream: Stream,
-        batching: Batching,
-        seed: int,
-        split_at: int | None = None,
-        *,
-        may_split: bool = True,
-    ) -> None:
+    def __init__(self, stream: Stream, batching: Batching, seed: int, split_at: int | None = None) -> None:
         super().__init__(stream, batching, seed)
         self._split_at = split_at
-        self._may_split = may_split
         if batching.tokens and batching.drop_last:
             raise UsageError(
                 "with max_tokens=, batches differ in size, so drop_last= has no short one to drop"
@@ -62,7 +54,7 @@ class Padded(Layout):
             spans, following = self._read(epoch, cursor, count)
             zeros = np.zeros(len(spans), np.int64)
             return spans, Cuts(zeros, zeros, zeros), following
-        cut = partial(split_long, width=self._split_at, may_split=self._may_split)
+        cut = partial(split_long, width=self._split_at)
         spans, cuts, following = self._read_cuts(epoch, cursor, count, rows or 1, cut)
         if self.batching.shuffle and self.batching.version > 1 and cuts.starts.any():
             spans, cuts = self._mixed(epoch, cursor, spans, cuts)
@@ -72,8 +64,6 @@ class Padded(Layout):
         rows = self.batching.rows
         spans, cuts, following = self._sequences(epoch, cursor)
         widths, key = self._padded_lengths(spans), self._key(epoch, cursor)
-        if self._split_at:  # The model may have no more positions.
-            widths = np.minimum(widths, self._split_at)
         order = np.arange(len(spans))
         if rows:
             order, batches = self._by_rows(widths, rows, key)
@@ -93,7 +83,20 @@ class Padded(Layout):
         if allowed := self.batching.bucket_lengths:
             advice = f"the longest bucket is {allowed[-1]:,}. {self._advice}"
             refuse_longer(spans, lengths.max(axis=0), allowed[-1], advice)
-        return self.batching.padded(lengths)
+        widths = self.batching.padded(lengths)
+        # The model may have no more positions.
+        return np.minimum(widths, self._split_at) if self._split_at else widths
+
+    def _budget(self, spans: Examples, costs: I64, ranks: int) -> int:
+        budget = min((self.batching.tokens or 0) // ranks, np.iinfo(np.int64).max)
+        refuse_longer(spans, costs, budget, f"max_tokens is {budget:,}. {self._advice}")
+        return budget
+
+    def refuse_unfit(self, examples: Iterable[Examples]) -> None:
+        for spans in examples if self.batching.bucket_lengths or self.batching.tokens else ():
+            costs = self._padded_lengths(spans).sum(axis=0)
+            if self.batching.tokens:
+                self._budget(spans, costs, self.batching.ranks)
 
     def _by_rows(self, widths: I64, rows: int, key: int) -> tuple[I64, I64]:
         count = widths.shape[1]
@@ -109,9 +112,8 @@ class Padded(Layout):
         return order, batches
 
     def _by_tokens(self, spans: Examples, widths: I64, order: I64, ranks: int, key: int) -> tuple[I64, I64]:
-        budget = min((self.batching.tokens or 0) // ranks, np.iinfo(np.int64).max)
         costs = widths.sum(axis=0)
-        refuse_longer(spans, costs, budget, f"max_tokens is {budget:,}. {self._advice}")
+        budget = self._budget(spans, costs, ranks)
         if self.batching.bucket and len(order):
             order = order[_by_length(widths[:, order], ranks * int(budget // costs.mean()))]
         batches, longest = np.empty(len(order) + 1, np.int64), np.empty(len(widths), np.int64)

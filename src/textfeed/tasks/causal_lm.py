@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import offsets_from, ranges
 from textfeed.batching.fields import Field, Schema
+from textfeed.batching.screening import Rule, length_rule
 from textfeed.batching.share import Grid, Share
 from textfeed.batching.task import Values, VectorizedTask
 from textfeed.encoding.feature import IGNORE
@@ -24,7 +25,7 @@ from textfeed.planning.stream import Stream
 from textfeed.planning.window import Batching
 
 Packing = Literal["concatenate", "best_fit"] | None
-Overflow = Literal["split", "truncate", "error"]
+Overflow = Literal["split", "truncate", "drop", "error"]
 
 
 def document_field(schema: Schema, column: str) -> Field:
@@ -58,7 +59,8 @@ class CausalLM(VectorizedTask):
         seq_length: The number of tokens in a packed sequence, and the most in a padded one.
         packing: `"concatenate"` joins the documents and cuts wherever a sequence is full. `"best_fit"` keeps
             documents whole. None puts one document on each line, with padding.
-        overflow: What happens to a document longer than `seq_length`: `"split"`, `"truncate"` or `"error"`.
+        overflow: What happens to a document longer than `seq_length`: `"split"`, `"truncate"`, `"drop"` or
+            `"error"`. The loader counts dropped rows in `num_dropped`, and raises the error before the first step.
         ids_only: Whether a batch has only `input_ids`, for a model or a transform that makes the labels.
         borders: Whether a packed batch has `seq_idx`, `cu_seq_lens_q` and the related keys. Turn it off for
             a model that takes no such arguments.
@@ -84,7 +86,7 @@ class CausalLM(VectorizedTask):
         self.column = column
         self.seq_length = check_count("seq_length", seq_length, least=2)
         self.packing = check_choice("packing", packing, ("concatenate", "best_fit", None))
-        self.overflow = check_choice("overflow", overflow, ("split", "truncate", "error"))
+        self.overflow = check_choice("overflow", overflow, ("split", "truncate", "drop", "error"))
         self.ids_only = bool(ids_only)
         self._borders = bool(borders)  # A saved state need not agree on it.
         if packing == "concatenate" and overflow != "split":
@@ -111,12 +113,21 @@ class CausalLM(VectorizedTask):
     def can_pad_left(self) -> bool:
         return self.packing is None
 
+    def rules(self, fields: list[Field]) -> list[Rule]:
+        if self.overflow not in ("drop", "error"):
+            return []
+        choices = 'overflow="drop", overflow="truncate" or overflow="split"'
+        return [
+            length_rule(
+                lambda rows, at: self.measure(rows, fields, at), self.seq_length, self.overflow, choices
+            )
+        ]
+
     def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
-        may_split = self.overflow == "split"
         if self.packing is None:
-            return Padded(stream, batching, seed, self.seq_length, may_split=may_split)
+            return Padded(stream, batching, seed, self.seq_length)
         layout = Concatenated if self.packing == "concatenate" else BestFit
-        return layout(stream, batching, seed, self.seq_length, may_split=may_split)
+        return layout(stream, batching, seed, self.seq_length)
 
     def _labels(self, share: Share, grid: Grid, field: Field) -> I64:
         labels = grid.gather(field, pad=IGNORE)
