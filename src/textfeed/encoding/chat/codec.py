@@ -15,6 +15,7 @@ from textfeed._base.identity.origins import version_of
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.chat.mask import AssistantMask, mask_column
 from textfeed.encoding.chat.messages import TOOLS_COLUMN, messages_of, tools_of
+from textfeed.encoding.chat.options import ChatOptions
 from textfeed.encoding.codecs.codec import Codec
 from textfeed.encoding.codecs.pretrained import PretrainedCodec
 from textfeed.encoding.feature import Attachments, Drafter, Feature
@@ -37,7 +38,7 @@ class ChatCodec(PretrainedCodec):
     other_columns = (TOOLS_COLUMN,)
 
     @classmethod
-    def of(cls, codec: Codec) -> Self:
+    def of(cls, codec: Codec, options: ChatOptions | None = None) -> Self:
         tokenizer = codec.tokenizer
         if not isinstance(tokenizer, HuggingFace):
             raise UsageError(f"conversations need a chat model's tokenizer.json, which {codec.name} is not")
@@ -49,6 +50,8 @@ class ChatCodec(PretrainedCodec):
         source, origin = settings["template"], f"{settings['file']} of {tokenizer.name}"
         if codec.chat_template is not None:
             source, origin = codec.chat_template, "chat_template="
+        if options and options.template:
+            source, origin = options.template, options.origin
         if source is None:
             raise UsageError(f"{tokenizer.name} has no chat template; give one with Text(chat_template=)")
         used = {

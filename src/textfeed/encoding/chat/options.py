@@ -1,0 +1,71 @@
+"""The arguments of `Text` that concern conversations."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+from textfeed._base.identity.digests import FilePath
+from textfeed.encoding.vocab import read_text
+from textfeed.errors import UsageError, check_choice, show
+
+LossOn = Literal["answers", "last_answer"]
+
+
+class ChatOptions(NamedTuple):
+    """`template` is a template's text, None for the tokenizer's own, or False for none at all."""
+
+    template: str | Literal[False] | None = None
+    variables: Mapping[str, Any] = {}
+    loss_on: LossOn = "answers"
+    is_prompt: bool = False
+    origin: str = "chat_template="
+
+    @classmethod
+    def checked(
+        cls,
+        chat_template: FilePath | Literal[False] | None,
+        chat_template_kwargs: Mapping[str, Any] | None,
+        loss_on: LossOn,
+        add_generation_prompt: bool,
+    ) -> Self:
+        loss_on = check_choice("loss_on", loss_on, ("answers", "last_answer"))
+        is_prompt = check_choice("add_generation_prompt", add_generation_prompt, (False, True))
+        if is_prompt and loss_on != "answers":
+            raise UsageError("add_generation_prompt=True makes prompts, which have no loss for loss_on=")
+        options = cls(None, _variables(chat_template_kwargs), loss_on, is_prompt)
+        if chat_template is None or chat_template is False or _is_jinja(chat_template):
+            return options._replace(template=chat_template)  # type: ignore[arg-type]
+        if isinstance(chat_template, str | os.PathLike) and os.path.isfile(os.path.expanduser(chat_template)):
+            path = Path(chat_template).expanduser()
+            return options._replace(template=read_text(path), origin=str(chat_template))
+        raise UsageError(
+            f"chat_template= is a Jinja template's text or the path of its file, not {show(chat_template)}"
+        )
+
+    @property
+    def given(self) -> str:
+        """The first option that differs from its default, as in `"loss_on="`, or "" if none does."""
+        differs = {
+            "chat_template=": self.template is not None,
+            "chat_template_kwargs=": self.variables,
+            "loss_on=": self.loss_on != "answers",
+            "add_generation_prompt=": self.is_prompt,
+        }
+        return next(filter(differs.get, differs), "")
+
+
+def _is_jinja(given: object) -> bool:
+    return isinstance(given, str) and ("{{" in given or "{%" in given)
+
+
+def _variables(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A copy, as it will come back from a saved dataset."""
+    try:
+        variables: dict[str, Any] = json.loads(json.dumps({} if given is None else {**given}))
+    except (TypeError, ValueError):
+        raise UsageError(f"chat_template_kwargs= is a dict of JSON values, not {show(given)}") from None
+    return variables
