@@ -310,6 +310,60 @@ class Dataset:
         """
         return self._prepared(Map(self._features, UserCode(change, version, depends_on)), build)
 
+    def as_chat(
+        self,
+        *,
+        messages: str | Literal[False] | None = None,
+        prompt: str | Literal[False] | None = None,
+        input: str | Literal[False] | None = None,
+        completion: str | Literal[False] | None = None,
+        system: str | Literal[False] | None = None,
+        history: str | Literal[False] | None = None,
+        chosen: str | Literal[False] | None = None,
+        rejected: str | Literal[False] | None = None,
+        label: str | Literal[False] | None = None,
+        tools: str | Literal[False] | None = None,
+        text: str | Literal[False] | None = None,
+        roles: Mapping[str, str] | None = None,
+    ) -> Dataset:
+        """Turn Alpaca, ShareGPT, OpenAI, prompt and completion, or preference rows into conversations.
+
+        Columns with the usual names are found. Name any other with an argument, or pass False to do without
+        one. The rows are converted as they are read, so an error names its file and line, and
+        `skip_bad_rows` applies.
+
+        Args:
+            messages: The column of conversations.
+            prompt: The column of prompts, which are strings or lists of messages.
+            input: A column of text to put on a new line after the prompt, as Alpaca has.
+            completion: The column of answers, which are strings or messages.
+            system: The column of system prompts.
+            history: The column of earlier exchanges, each a pair of a question and an answer.
+            chosen: The column of preferred answers, or of whole conversations that end with them.
+            rejected: The same for the answers that were not preferred.
+            label: The column that says whether an unpaired answer is good, as KTO needs.
+            tools: The column of the tools' JSON schemas.
+            text: The column of plain documents, which are learned whole and without the chat template.
+            roles: The role of each speaker with an unusual name, such as `{"customer": "user"}`.
+
+        Returns:
+            A dataset with the column `messages`, or with whole conversations in `chosen` and `rejected`.
+                Columns that played no part are kept.
+
+        Raises:
+            UsageError: The first rows have no known form, or could be read in two ways.
+
+        Example:
+            ```python
+            rows = textfeed.read([{"instruction": "Add these.", "input": "1 2", "output": "3"}])
+            assert rows.as_chat()[0]["messages"][1] == {"role": "assistant", "content": "3"}
+            ```
+        """
+        columns = {part: name for part, name in locals().items() if part not in ("self", "roles")}
+        from textfeed.forms.converting import as_chat
+
+        return Dataset(as_chat(self._origin(), self._features, columns, roles), self._features)
+
     def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
         """Keep only some columns.
 
