@@ -17,6 +17,7 @@ nav:
       - Named datasets: datasets.md
       - Working with rows: rows.md
       - Encoding: encoding.md
+      - Training a tokenizer: new-tokenizers.md
       - Inspecting data: inspect.md
       - Batches and resuming: loader.md
       - Frameworks: frameworks.md

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from textfeed.exporting.tfrecord import write_tfrecord
     from textfeed.inspection import inspect
     from textfeed.loading import Loader, mix
+    from textfeed.tokenizer_training import train_tokenizer
     from textfeed.vectors import Vectors
 
 __version__ = "0.1.0"
@@ -52,6 +53,7 @@ __all__ = [
     "open",
     "read",
     "tasks",
+    "train_tokenizer",
     "write_tfrecord",
 ]
 
@@ -70,6 +72,7 @@ _LAZY = {
     "mix": "loading:mix",
     "tasks": "tasks:",
     "tfds": "tfds:",
+    "train_tokenizer": "tokenizer_training:train_tokenizer",
     "write_tfrecord": "exporting.tfrecord:write_tfrecord",
 }
 

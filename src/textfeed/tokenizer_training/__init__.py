@@ -1,0 +1,11 @@
+"""`train_tokenizer`: textfeed counts the words, and sentencepiece learns a vocabulary from the counts.
+
+`train` is the entry point. `counting` is the pass over the corpus, and `trainer` the call to sentencepiece.
+`bpe`, `wordpiece` and `unigram` are the three `Kind`s of tokenizer, which `kind` defines.
+
+May import `dataset` and everything below it.
+"""
+
+from textfeed.tokenizer_training.train import train_tokenizer
+
+__all__ = ["train_tokenizer"]

@@ -1,0 +1,114 @@
+"""Counts a corpus's words. A build counts each chunk's pieces, and only distinct ones are split further."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed._base.json_values import first_value, holds_objects, python_values
+from textfeed._base.ragged import Ragged, is_list, is_string, one_array, split_lists, to_arrow, to_numpy
+from textfeed.encoding.feature import refuse_nulls, rows_of
+from textfeed.encoding.strings.bulk import Tally, most_frequent_first
+from textfeed.encoding.strings.cutting import cut
+from textfeed.errors import RowError, UsageError, show
+from textfeed.reading import match_column
+from textfeed.storage.build.jobs import Job, Step
+from textfeed.storage.build.tokenizing import naming_column
+from textfeed.storage.rows import Rows
+from textfeed.tokenizer_training.kind import Counts, Kind
+
+_PART_BYTES = 1 << 20
+_MISSING = "the text is missing. Drop such rows with `filter`"
+
+
+class CountPieces(Job):
+    """Turns a chunk into a table of its distinct pieces and their counts, in the order they first occur."""
+
+    def __init__(self, columns: list[str], kind: Kind) -> None:
+        super().__init__({})
+        self._columns, self._kind = columns, kind
+
+    def recipe(self) -> dict[str, Any]:
+        kind = self._kind
+        return {
+            "count pieces": {"columns": self._columns, "for": type(kind).__name__, "specials": kind.specials}
+        }
+
+    def check_first(self, table: pa.Table) -> None:
+        for name in self._columns if len(table) else ():
+            match_column(name, table.column_names)
+
+    @contextlib.contextmanager
+    def running(self, processes: int) -> Iterator[Step]:
+        rule = self._kind.rule().guard(self._kind.specials)
+
+        def count(table: pa.Table) -> pa.Table:
+            tally = Tally()
+            for name in self._columns if len(table) else ():
+                with naming_column(name):
+                    pieces = cut(_texts(_cells(table, name)), rule)
+                numbers = Ragged(pieces.offsets, pieces.numbers)
+                tally.add(
+                    pieces.table.strings,
+                    (numbers if pieces.rows is None else numbers.take(pieces.rows)).values,
+                )
+            return pa.Table.from_arrays(
+                [tally.table.strings.as_strings(), to_arrow(tally.counts)], ["piece", "count"]
+            )
+
+        yield count
+
+
+def _cells(table: pa.Table, name: str) -> pa.Array:
+    try:
+        return one_array(table[match_column(name, table.column_names)])
+    except UsageError:  # No row of this chunk of JSON has the key.
+        raise RowError(0, _MISSING) from None
+
+
+def _texts(cells: pa.Array) -> Ragged:
+    """The strings in texts, lists of texts or conversations."""
+    refuse_nulls(cells, _MISSING)
+    if not len(cells):
+        return Ragged.of_strings([])
+    if is_string(cells.type):
+        return Ragged.of_strings(cells)
+    if is_list(cells.type):
+        offsets, items = split_lists(cells)
+        with rows_of(offsets):
+            return _texts(items)
+    if holds_objects(cells.type):
+        return Ragged.of_strings(each.get("content") or "" for each in python_values(cells))
+    raise RowError(
+        0, f"a tokenizer learns from texts, lists of them or messages, not {show(first_value(cells))}"
+    )
+
+
+def count_words(counted: Rows, kind: Kind, min_freq: int) -> Counts:
+    """From the result of `CountPieces`. The words are in an order that no chunk border bears on."""
+    pieces = Tally()
+    for chunk in counted.chunks(4 * _PART_BYTES):
+        table = chunk.load()
+        pieces.add_counts(Ragged.of_strings(one_array(table["piece"])), to_numpy(one_array(table["count"])))
+    specials = re.compile("|".join(map(re.escape, sorted(kind.specials, key=len, reverse=True))))
+    words, first = Tally(), 0
+    for part in pieces.table.strings.parts(_PART_BYTES):
+        whole = str(part.values.data, "utf-8")
+        split = kind.splitter(set(whole))
+        if specials.search(whole):  # A special token is a token already, and no word reaches across it.
+            found = [
+                [word for text in specials.split(each) for word in split(text)] for each in part.decode()
+            ]
+        else:
+            found = list(map(split, part.decode()))
+        counts = np.repeat(pieces.counts[first : first + len(part)], list(map(len, found)))
+        words.add_counts(Ragged.of_strings(itertools.chain.from_iterable(found)), counts)
+        first += len(part)
+    kept = most_frequent_first(words.table.strings, words.counts, np.flatnonzero(words.counts >= min_freq))
+    return Counts(words.table.strings.take(kept), words.counts[kept])
