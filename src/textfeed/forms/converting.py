@@ -27,6 +27,7 @@ from textfeed.reading import Source, concat_tables, match_column
 from textfeed.reading.changed import Change, Changed
 from textfeed.reading.skipping import Skipping, first_rows
 from textfeed.reading.tables.buffers import number_array, table_of
+from textfeed.reading.tables.columns import fold
 from textfeed.reading.tables.values import column_from_values
 
 PLAIN_COLUMN = "is_plain_text"
@@ -124,7 +125,7 @@ class _Converter:
             try:
                 form = self._form(filled)
                 cells = {part: _taken(one_array(table[name]), rows) for part, name in form.items()}
-                pieces.append((rows, table_of(self._converted(cells, len(rows)), len(rows))))
+                pieces.append((rows, table_of(self._converted(form, cells, len(rows)), len(rows))))
             except RowError as fault:
                 faults.append(RowError(int(rows[fault.row]), fault.cause))
         if faults:
@@ -156,13 +157,15 @@ class _Converter:
             raise RowError(0, f"the {missing[0]} is missing")
         return form
 
-    def _converted(self, cells: _Columns, count: int) -> _Columns:
+    def _converted(self, form: Form, cells: _Columns, count: int) -> _Columns:
         said = {part: column for part, column in cells.items() if part not in ("label", "tools")}
         are_strings = all(column.type == pa.string() for column in said.values())
         if are_strings and said.keys() & {"prompt", "text"} and "history" not in said:
             answers = {side: side for side in _SIDES} if self.is_pair else {"messages": "completion"}
             made = {name: bulk.from_strings(said, part) for name, part in answers.items()}
-            if said.keys() <= {"prompt", "input", "completion", *_SIDES}:
+            # A completion goes on where its prompt ends. An answer to an instruction needs a template.
+            is_prompt = "prompt" in self.names.given or fold(form.get("prompt", "")) == "prompt"
+            if is_prompt and said.keys() <= {"prompt", "input", "completion", *_SIDES}:
                 made[PLAIN_COLUMN] = number_array(np.ones(count, bool))
         elif cells.keys() - {"tools"} == {"messages"} and not self.roles:
             made = self._conversations(cells["messages"])
@@ -192,9 +195,8 @@ class _Converter:
         if not self.is_pair:
             made = {"messages": _each(partial(conversation_of, roles=self.roles), rows)}
         else:
-            made = dict(
-                zip(_SIDES, zip(*_each(partial(pair_of, roles=self.roles), rows), strict=True), strict=True)
-            )
+            pairs = _each(partial(pair_of, roles=self.roles), rows)
+            made = {side: [pair[number] for pair in pairs] for number, side in enumerate(_SIDES)}
         return {name: column_from_values(column, name) for name, column in made.items()}
 
 

@@ -77,7 +77,7 @@ def standard_tools(given: Any) -> list[dict[str, Any]]:
 
 
 def _functions(given: Any) -> list[dict[str, Any]] | None:
-    """Tools or calls, one or a list, perhaps as JSON text, each as `{"type": "function", "function": ...}`."""
+    """One or more tools or calls, perhaps as JSON text, each as `{"type": "function", "function": ...}`."""
     found = _parsed(given)
     items = list(map(_parsed, found)) if isinstance(found, list) else [found]
     if not all(isinstance(item, dict) and item.keys() & {"name", "function", "type"} for item in items):
