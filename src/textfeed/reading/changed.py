@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from textfeed._base.overwriting import InputFiles, inputs_of
 from textfeed.errors import DataError, RowError
+from textfeed.reading.parts import parts_of
 from textfeed.reading.source import Chunk, Source
 from textfeed.reading.titles import titles_of
 
@@ -37,6 +38,9 @@ class Changed:
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         return (_ChangedChunk(chunk, self.change) for chunk in self.source.chunks(chunk_bytes))
+
+    def parts(self) -> Iterator[Source]:
+        return (type(self)(part, self.change, self.described) for part in parts_of(self.source))
 
 
 class _ChangedChunk(NamedTuple):

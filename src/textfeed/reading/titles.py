@@ -43,15 +43,17 @@ class Title(NamedTuple):
 
 
 class Titles:
-    """The titles `found` in the latest pass over a source. Each gives one warning."""
+    """The titles `found` in the latest pass over a source. Each gives one warning, if it `warns`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, warns: bool = True) -> None:
+        self._warns = warns
         self.found: list[Title] = []
         self._warned: set[Title] = set()
 
     def add(self, title: Title) -> None:
         self.found.append(title)
-        self.warn([title])
+        if self._warns:
+            self.warn([title])
 
     def warn(self, titles: Iterable[Title]) -> None:
         for title in titles:

@@ -39,16 +39,37 @@ def stamp(path: FilePath) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_dev
 
 
-def digest_files(paths: Sequence[FilePath]) -> str:
-    """One digest for the contents of local files, in order. Their names play no part."""
+def digest_files(paths: Sequence[FilePath], of_each: list[str] | None = None) -> str:
+    """One digest for the contents of local files, in order. Their names play no part.
+
+    If that takes the digest of each file, those are put in `of_each`.
+    """
     stamps = [stamp(path) for path in paths]
 
-    def of_one(path: FilePath, its_stamp: Stamp) -> str:
-        return _remembered([its_stamp], lambda: _read_digest(path, its_stamp[0]))
+    def joined() -> str:
+        digests = _file_digests(paths, stamps)
+        if of_each is not None:
+            of_each[:] = digests
+        return digests[0] if len(paths) == 1 else digest_json(digests)
 
-    if len(paths) == 1:
-        return of_one(paths[0], stamps[0])
-    return _remembered(stamps, lambda: digest_json(list(map(of_one, paths, stamps))))
+    return joined() if len(paths) == 1 else _remembered(stamps, joined)
+
+
+def file_digests(paths: Sequence[FilePath]) -> list[str]:
+    return _file_digests(paths, [stamp(path) for path in paths])
+
+
+def _file_digests(paths: Sequence[FilePath], stamps: list[Stamp]) -> list[str]:
+    def of_large(at: int) -> str:
+        return _remembered([stamps[at]], lambda: _read_digest(paths[at], stamps[at][0]))
+
+    # Files of one segment share the threads, as the segments of a larger file do.
+    medium = [at for at, each in enumerate(stamps) if _WORTH_REMEMBERING_BYTES <= each[0] <= _SEGMENT_BYTES]
+    known = dict(zip(medium, side_by_side(of_large, medium, _LOCAL_THREADS), strict=True)) if medium else {}
+    return [
+        _segment_digest(path, 0) if size < _WORTH_REMEMBERING_BYTES else known.get(at) or of_large(at)
+        for at, (path, (size, *_)) in enumerate(zip(paths, stamps, strict=True))
+    ]
 
 
 def digest_ranges(read: Callable[[int, int], bytes], size: int) -> str:
@@ -72,7 +93,8 @@ def _of_segments(digest_from: Callable[[int], str], size: int, thread_count: int
 def _segment_digest(path: FilePath, start: int) -> str:
     hasher, left = xxhash.xxh3_128(), _SEGMENT_BYTES
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        file.seek(start)
+        if start:
+            file.seek(start)
         while block := file.read(min(_READ_BYTES, left)):
             hasher.update(block)
             left -= len(block)

@@ -56,6 +56,14 @@ class Allowance:
         self.expansion = expansion or limits.EXPANSION
         self._left = max(limits.FREE_EXPANSION_BYTES, packed_bytes * self.expansion)
 
+    def share(self, fraction: float) -> "Allowance":
+        """For a section of the file that is read apart from the others."""
+        if fraction == 1:
+            return self  # The members of an archive spend from one allowance.
+        section = copy.copy(self)
+        section._left *= fraction
+        return section
+
     def spend(self, count: int) -> None:
         self._left -= count
         if self._left < 0:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import IO, Any, NamedTuple, TypeVar, cast
 
-from textfeed._base.identity.digests import digest_files, digest_json
+from textfeed._base.identity.digests import digest_files, digest_json, file_digests
+from textfeed._base.threads import side_by_side
 from textfeed.errors import MissingFileError
 from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
 from textfeed.reading.files.paths import CLASS_FILES, FoundFile, Location, check_classes, compression_of
@@ -15,6 +16,7 @@ from textfeed.reading.options import FileLabel, Options
 from textfeed.reading.titles import Titles
 
 _Result = TypeVar("_Result")
+MapFiles = Callable[[Callable[["Files"], Any], Sequence["Files"]], list[Any]]
 
 
 class Input(NamedTuple):
@@ -65,28 +67,37 @@ def with_members_named(entries: list[FoundFile], options: Options) -> list[Found
 
 
 class Files:
-    """The files of a source, in order. Iterating opens archives; an input is valid until the next one."""
+    """The files of a source, in order. Iterating opens archives; an input is valid until the next one.
 
-    def __init__(self, entries: Sequence[FoundFile], options: Options) -> None:
-        self._entries, self._options = entries, options
+    A part of a source asks no server for news of its files, since the whole source has just done so.
+    """
+
+    def __init__(self, entries: Sequence[FoundFile], options: Options, *, is_part: bool = False) -> None:
+        self.entries, self._options, self._is_part = entries, options, is_part
         self.locations = [entry.location for entry in entries]
         self._remote_files = [each for each in self.locations if not isinstance(each, str)]
         self.titles = Titles()
+        # How a reader's first pass is spread over the files. A build puts its own workers here.
+        self.map: MapFiles = functools.partial(side_by_side, at_once=2)
         self._is_digested = False
+        self._digests: tuple[str | None, list[str]] = (None, [])  # Of all files, and of each if known.
         self._memo: tuple[str | None, Any] = (None, None)  # A digest, and what was computed under it.
 
     @property
     def name(self) -> str:
-        first = self._entries[0]
+        first = self.entries[0]
         path = f"{first.name}/{first.members}" if first.members else first.name
         short = path.replace(os.sep, "/").removesuffix(f"/{CLASS_FILES}").rpartition("/")[2]
-        return short if len(self._entries) == 1 else f"{short} and {len(self._entries) - 1:,} more"
+        return short if len(self.entries) == 1 else f"{short} and {len(self.entries) - 1:,} more"
 
     @property
     def size(self) -> int:
+        return sum(self.sizes())
+
+    def sizes(self) -> list[int]:
         self._refresh(only_unknown=True)
         with _still_there():
-            return sum(map(_size_of, self._entries))
+            return list(map(_size_of, self.entries))
 
     def paths(self) -> Iterator[str]:
         return (each if isinstance(each, str) else each.name for each in self.locations)
@@ -101,23 +112,40 @@ class Files:
     def digest(self) -> str:
         """Covers the bytes, and all that depends on names: compression, archive members and labels."""
         self._is_digested = True
+        with _still_there():
+            return self._with_traits(self._content_digest())
+
+    def _with_traits(self, content: str) -> str:
         traits = (
-            (compression_of(entry.name), entry.members, entry.label, entry.is_zip) for entry in self._entries
+            (compression_of(entry.name), entry.members, entry.label, entry.is_zip) for entry in self.entries
         )
         runs: list[Any] = [[trait, len(list(run))] for trait, run in groupby(traits)]
-        with _still_there():
-            return digest_json([self._content_digest(), runs])
+        return digest_json([content, runs])
 
     def _content_digest(self) -> str:
         """Equal for equal bytes, whether they are local or remote."""
         locations: list[Any] = self.locations
-        if not self._remote_files:
-            return digest_files(locations)
-        from textfeed.reading.files.urls import digests_of
+        of_each: list[str] = []
+        if self._remote_files:
+            from textfeed.reading.files.urls import digests_of
 
-        of_remote = iter(digests_of(self._remote_files))
-        digests = [digest_files([each]) if isinstance(each, str) else next(of_remote) for each in locations]
-        return digests[0] if len(digests) == 1 else digest_json(digests)
+            remote = iter(digests_of(self._remote_files))
+            of_each = [digest_files([each]) if isinstance(each, str) else next(remote) for each in locations]
+            digest = of_each[0] if len(of_each) == 1 else digest_json(of_each)
+        else:
+            digest = digest_files(locations, of_each)
+        if of_each or digest != self._digests[0]:
+            self._digests = digest, of_each
+        return digest
+
+    def file_digests(self) -> list[str]:
+        """One for each file. Those that the latest `digest` worked out are not worked out again."""
+        with _still_there():
+            if self._digests[0] is None:
+                self._content_digest()
+            if not self._digests[1]:
+                self._digests[1].extend(file_digests(cast(list[str], self.locations)))
+        return self._digests[1]
 
     def _refresh(self, *, only_unknown: bool) -> None:
         if self._remote_files:
@@ -126,19 +154,18 @@ class Files:
             refresh(self._remote_files, only_unknown=only_unknown)
 
     def __iter__(self) -> Iterator[Input]:
-        self._refresh(only_unknown=False)
+        self._refresh(only_unknown=self._is_part)
         with _still_there():
-            for entry in self._entries:
+            for entry in self.entries:
                 if entry.members is None:
                     yield self._whole_file(entry)
                 else:
                     yield from self._members(entry)
 
     def _whole_file(self, entry: FoundFile) -> Input:
-        path, size = entry.location, _size_of(entry)
-        is_plain = not compression_of(entry.name) and (isinstance(path, str) or path.has_ranges)
+        size = _size_of(entry)
         allowance = functools.partial(Allowance, entry.name, size, self._options.max_expansion)
-        return Input(entry.name, entry.label, entry.open, size, size, allowance, path if is_plain else None)
+        return Input(entry.name, entry.label, entry.open, size, size, allowance, entry.plain_path)
 
     def _members(self, entry: FoundFile) -> Iterator[Input]:
         from textfeed.reading.files.archives import matching_members

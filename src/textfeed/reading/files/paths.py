@@ -39,6 +39,13 @@ class FoundFile(NamedTuple):
     def is_zip(self) -> bool:
         return suffix_of(self.name) == ".zip"
 
+    @property
+    def plain_path(self) -> Location | None:
+        """The location, if any process can read byte ranges of the content directly."""
+        path = self.location
+        is_packed = self.members is not None or compression_of(self.name)
+        return path if not is_packed and (isinstance(path, str) or path.has_ranges) else None
+
     def open(self) -> IO[bytes]:
         return open_location(self.location)
 

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from textfeed._base.kernels import I32
 from textfeed.errors import count_of, show
 from textfeed.reading.faults import Fault
-from textfeed.reading.files.inputs import Files
+from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.csv.cells import Cells, Dialect, cut_cells
 from textfeed.reading.formats.text.blocks import Block, find_paragraphs, runs_of
 from textfeed.reading.formats.text.extents import (
@@ -36,19 +36,31 @@ class ConllColumns(NamedTuple):
 
 class Conll(TextReader):
     gap = b"\n"
+    _names: tuple[str, ...] | None = None
 
-    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
-        names = self.options.names or (_CONLLU_NAMES if self.options.format == "conllu" else None)
-        for file in files:
+    def survey(self, files: Files) -> None:
+        """Without names, the first token of all says how many columns there are."""
+        self._names = self.options.names or (_CONLLU_NAMES if self.options.format == "conllu" else None)
+        for file in () if self._names else files:
             with ExtentReader(file, self.options) as cursor:
                 line = _first_token_line(cursor)
-                has_tabs = self.options.format == "conllu" or "\t" in line.strip()
-                delimiter = self.options.delimiter or ("\t" if has_tabs else " ")
-                if line and names is None:
-                    cells = line.strip(" \t\r").split(delimiter)
-                    names = _default_names(len(cells) - (cells.count("") if delimiter == " " else 0))
-                context = ConllColumns(delimiter, names or _default_names(2))
-                yield from cursor.extents(after_blank_line, chunk_bytes, context)
+            if line:
+                cells = line.strip(" \t\r").split(delimiter := self._delimiter_in(line))
+                self._names = _default_names(len(cells) - (cells.count("") if delimiter == " " else 0))
+                return
+
+    def recipe(self) -> dict[str, Any]:
+        return {"names": list(self._names or ())}
+
+    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Extent]:
+        with ExtentReader(file, self.options) as cursor:
+            delimiter = self._delimiter_in(_first_token_line(cursor))
+            context = ConllColumns(delimiter, self._names or _default_names(2))
+            yield from cursor.extents(after_blank_line, chunk_bytes, context)
+
+    def _delimiter_in(self, line: str) -> str:
+        has_tabs = self.options.format == "conllu" or "\t" in line.strip()
+        return self.options.delimiter or ("\t" if has_tabs else " ")
 
     def find_records(self, block: Block, context: ConllColumns) -> tuple[I32, I32]:
         return find_paragraphs(block)

@@ -21,6 +21,7 @@ class TableReader(Reader):
     errors, and groups them into chunks."""
 
     unit = "row"  # What errors call a row.
+    first_number = 1  # Of the first row that `batches` gives. It is higher for a later section of a file.
 
     @abstractmethod
     def batches(self, file: Input, chunk_bytes: int) -> Iterator[tuple[Any, float]]:
@@ -39,7 +40,7 @@ class TableReader(Reader):
     def _slices(self, files: Files, chunk_bytes: int) -> Iterator[Slice]:
         for file in files:
             for table, number, fraction in self.convert_batches(file, chunk_bytes, self.to_table):
-                if number == 1:
+                if number == self.first_number:
                     _check_nesting(table.schema, file.name)
                 place, share = f"{file.name}, {self.unit}", int(file.share * fraction)
                 yield from cut_table(table, place, number, share, chunk_bytes)
@@ -48,7 +49,7 @@ class TableReader(Reader):
         self, file: Input, chunk_bytes: int, convert: Callable[[Any], Any]
     ) -> Iterator[tuple[Any, int, float]]:
         """Each converted batch, the number of its first row, and its fraction. Errors get their place."""
-        number = 1
+        number = self.first_number
         try:
             with unpacking(file.name):
                 for batch, fraction in self.batches(file, chunk_bytes):

@@ -14,8 +14,11 @@ import pyarrow as pa
 
 from textfeed.reading.files.compression import Allowance, Growth
 from textfeed.reading.files.inputs import Input
+from textfeed.reading.files.paths import FoundFile
 from textfeed.reading.formats.arrow.ipc_sizes import unpacked_sizes
+from textfeed.reading.formats.reader import Reader
 from textfeed.reading.formats.table_reader import TableReader
+from textfeed.reading.options import Options
 from textfeed.reading.tables.columns import Selection, match_columns
 from textfeed.reading.tables.grouping import least_chunk_bytes
 from textfeed.reading.tables.joining import empty_batch, needed_columns
@@ -28,14 +31,57 @@ _Batches = Iterator[tuple[pa.RecordBatch, float]]
 _IPC_FILE_MAGIC = b"ARROW1"
 _EXPANDED_BYTES = 16 << 20  # At a time.
 _FEWEST_ROWS = 64
+SECTION_BYTES = 32 << 20  # Unpacked. Each section's reader parses the file's footer again.
 
 
 class Columnar(TableReader):
+    """For a section of a Parquet file, `row_groups` holds `fraction` of the file's unpacked bytes."""
+
+    def __init__(
+        self, options: Options, row_groups: range | None = None, first_number: int = 1, fraction: float = 1
+    ) -> None:
+        super().__init__(options)
+        self._row_groups, self.first_number, self._fraction = row_groups, first_number, fraction
+
+    def recipe(self) -> dict[str, Any]:
+        return {"row groups": repr(self._row_groups)} if self._row_groups else {}
+
+    def sections(self, entry: FoundFile, size: int) -> list[tuple[Reader, int]]:
+        if self.options.format != "parquet" or not entry.plain_path:
+            return []
+        groups = _row_group_sizes(entry)
+        rows, unpacked = ([0, *itertools.accumulate(each[at] for each in groups)] for at in (0, 1))
+        borders = [0]
+        for stop, before in enumerate(unpacked):
+            if min(before - unpacked[borders[-1]], 2 * (unpacked[-1] - before)) >= SECTION_BYTES:
+                borders.append(stop)
+        if len(borders) == 1 or not rows[-1]:
+            return []
+        sections: list[tuple[Reader, int]] = []
+        for start, stop in itertools.pairwise([*borders, len(groups)]):
+            fraction = (unpacked[stop] - unpacked[start]) / unpacked[-1]
+            reader = Columnar(self.options, range(start, stop), rows[start] + 1, fraction)
+            sections.append((reader, size * rows[stop] // rows[-1] - size * rows[start] // rows[-1]))
+        return sections
+
     def batches(self, file: Input, chunk_bytes: int) -> _Batches:
-        read = _parquet_batches if self.options.format == "parquet" else _ipc_batches
+        is_parquet = self.options.format == "parquet"
+        read = functools.partial(_parquet_batches, self._row_groups) if is_parquet else _ipc_batches
         with _seekable(file) as stored:
             batches = functools.partial(read, stored, self.options.columns, chunk_bytes)
-            yield from _measured(stored, batches, file.allowance())
+            yield from _measured(stored, batches, file.allowance().share(self._fraction))
+
+
+def _row_group_sizes(entry: FoundFile) -> list[tuple[int, int]]:
+    """The rows and the unpacked bytes of each. Nothing for a damaged file, whose error comes at its turn."""
+    import pyarrow.parquet as pq
+
+    with contextlib.suppress(pa.ArrowException, OSError, ValueError), entry.open() as stored:
+        metadata = pq.read_metadata(stored)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        sizes = [(group.num_rows, group.total_byte_size) for group in groups]
+        return sizes if all(min(each) >= 0 for each in sizes) else []
+    return []
 
 
 @contextlib.contextmanager
@@ -102,7 +148,11 @@ def _prefixes(path: str) -> set[str]:
 
 
 def _parquet_batches(
-    stored: IO[bytes], selection: Selection | None, chunk_bytes: int, allowance: Allowance
+    numbers: range | None,
+    stored: IO[bytes],
+    selection: Selection | None,
+    chunk_bytes: int,
+    allowance: Allowance,
 ) -> _Batches:
     import pyarrow.parquet as pq
 
@@ -112,7 +162,8 @@ def _parquet_batches(
     leaves, wanted = enumerate(map(metadata.schema.column, range(metadata.num_columns))), set(columns)
     widths = {index: leaf.length for index, leaf in leaves if not selection or wanted & _prefixes(leaf.path)}
     chunk_bytes = max(chunk_bytes, 4 * least_chunk_bytes(len(widths)))
-    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    numbers = numbers or range(metadata.num_row_groups)
+    groups = [metadata.row_group(number) for number in numbers]
     parts = [[rows.column(index) for index in widths] for rows in groups]
     sizes = [sum(map(_declared_bytes, its_parts, widths.values())) for its_parts in parts]
     allowance.spend(sum(sizes))
@@ -120,15 +171,15 @@ def _parquet_batches(
     repeating = {part.path_in_schema for its_parts in parts for part in its_parts if _repeats_text(part)}
     options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
     parquet = pq.ParquetFile(stored, metadata=metadata, read_dictionary=list(repeating), **options)
-    if not metadata.num_rows:
+    if not any(rows.num_rows for rows in groups):
         yield empty_batch(parquet.schema_arrow), 1
-    for number, rows in enumerate(groups):
-        fitting = chunk_bytes * rows.num_rows // max(1, rows.total_byte_size, sizes[number])
+    for number, rows, its_parts, size in zip(numbers, groups, parts, sizes, strict=True):
+        fitting = chunk_bytes * rows.num_rows // max(1, rows.total_byte_size, size)
         # A quarter of a chunk, so that grouping fills chunks well.
         batch_rows = min(max(fitting // 4, 1), BATCH_ROWS)
-        if any("DELTA_BYTE_ARRAY" in part.encodings for part in parts[number]):
+        if any("DELTA_BYTE_ARRAY" in part.encodings for part in its_parts):
             # Each value may repeat the one before it, and be nearly as long as the whole column.
-            batch_rows = min(batch_rows, max(_EXPANDED_BYTES // max(1, sizes[number]), _FEWEST_ROWS))
+            batch_rows = min(batch_rows, max(_EXPANDED_BYTES // max(1, size), _FEWEST_ROWS))
         for batch in parquet.iter_batches(batch_rows, [number], columns, use_threads=False):
             yield batch, len(batch) / metadata.num_rows
 

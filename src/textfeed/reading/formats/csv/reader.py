@@ -1,14 +1,16 @@
 """The reader of CSV and TSV files. Every cell is read as text."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from textfeed._base.identity.digests import digest_json
 from textfeed._base.kernels import I32, U8
 from textfeed.errors import DataError, UsageError, show_all
 from textfeed.reading.faults import Fault
-from textfeed.reading.files.inputs import Files
+from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.csv.cells import cut_cells, cut_window, scan_window
 from textfeed.reading.formats.csv.header import Heads, Shape
 from textfeed.reading.formats.csv.quoting import uses_quoting
@@ -31,25 +33,42 @@ class CsvColumns(NamedTuple):
 
 
 class Delimited(TextReader):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._selection = options.columns
+        self._heads = Heads(options)
+        self._quoting_of: dict[str, bool] = {}  # Of the first file, by its name.
+
+    def survey(self, files: Files) -> None:
+        """Later files may order and spell the first file's columns in their own way."""
+        for file in itertools.islice(files, self.options.columns is None):
+            self._quoting_of = {file.name: (quoting := self._uses_quoting(file))}
+            with ExtentReader(file, self.options) as cursor:
+                self._selection = {name: name for name in self._heads.read(cursor, quoting).shape.names}
+
+    def recipe(self) -> dict[str, Any]:
+        return {"header": digest_json(list(self._selection or ()))}
+
     def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
-        options, selection = self.options, self.options.columns
-        heads, context = Heads(options), None
+        context = None
         for file in files:
-            quoting = options.quoting
-            if quoting is None:
-                quoting = options.format == "csv" or uses_quoting(file, options, heads)
-            with ExtentReader(file, options) as cursor:
-                shape, header_length, title = heads.read(cursor, quoting)
+            quoting = self._uses_quoting(file)
+            with ExtentReader(file, self.options) as cursor:
+                shape, header_length, title = self._heads.read(cursor, quoting)
                 if not shape.names:
                     raise DataError(f"{file.name} is empty: it has not even a header")
-                # Later files may order and spell the first file's columns in their own way.
-                selection = selection or {name: name for name in shape.names}
                 if context is None or context.shape != shape:
-                    context = CsvColumns(shape, self._find_columns(selection, shape, cursor))
+                    context = CsvColumns(shape, self._find_columns(self._selection or {}, shape, cursor))
                 if title:
                     files.titles.add(Title.of(file.name, title))
                 cursor.skip(header_length)
                 yield from self._cut_rows(cursor, file.stored_bytes, chunk_bytes, context)
+
+    def _uses_quoting(self, file: Input) -> bool:
+        options = self.options
+        if (quoting := self._quoting_of.get(file.name, options.quoting)) is not None:
+            return quoting
+        return options.format == "csv" or uses_quoting(file, options, self._heads)
 
     def _cut_rows(
         self, cursor: ExtentReader, file_bytes: int, chunk_bytes: int, context: CsvColumns

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from textfeed._base.kernels import I32, I64
 from textfeed.errors import show
 from textfeed.reading.faults import Fault
-from textfeed.reading.files.inputs import Files
+from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.json.arrays import cut_array, find_items, length_of_object, next_byte
 from textfeed.reading.formats.json.columns import odd_types
 from textfeed.reading.formats.json.kernels import index_objects
@@ -23,10 +23,9 @@ _KEYS_REMEMBERED = 100
 
 
 class Json(TextReader):
-    def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
+    def survey(self, files: Files) -> None:
         if self.options.columns is not None:
             self._check_that_columns_exist(files, list(self.options.columns.values()))
-        return self._cut(files, chunk_bytes)
 
     def find_records(self, block: Block, context: RowStyle) -> tuple[I32, I32]:
         starts, ends = _find_rows(block, context)
@@ -47,13 +46,12 @@ class Json(TextReader):
         starts, ends = _find_rows(block, context)
         return Parsed(read_objects(block, starts, ends, self.options.columns), starts)
 
-    def _cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
-        for file in files:
-            if self.options.format == "jsonl":
-                yield from cut_anywhere(file, self.options, after_line, chunk_bytes, "lines")
-            else:
-                with ExtentReader(file, self.options) as cursor:
-                    yield from self._cut_document(cursor, chunk_bytes)
+    def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Extent]:
+        if self.options.format == "jsonl":
+            yield from cut_anywhere(file, self.options, after_line, chunk_bytes, "lines")
+        else:
+            with ExtentReader(file, self.options) as cursor:
+                yield from self._cut_document(cursor, chunk_bytes)
 
     def _cut_document(self, cursor: ExtentReader, chunk_bytes: int) -> Iterator[Extent]:
         field = self.options.field
@@ -86,7 +84,7 @@ class Json(TextReader):
                 if len(keys) < _KEYS_REMEMBERED:
                     keys.update(dict.fromkeys(_paths_in(row)))
 
-        for extent in self._cut(files, _PROBE_BYTES):
+        for extent in self.cut(files, _PROBE_BYTES):
             parse_extents(self, [extent], look, checks_text=not skips)
             if not unseen:
                 return

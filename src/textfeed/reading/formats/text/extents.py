@@ -13,7 +13,7 @@ from textfeed.reading import limits
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.compression import Recoded, count_byte
 from textfeed.reading.files.inputs import Input
-from textfeed.reading.files.paths import Location, open_location
+from textfeed.reading.files.paths import FoundFile, Location, open_location
 from textfeed.reading.formats.text.blocks import PADDING
 from textfeed.reading.formats.text.sniffing import check_head, has_cr_lines, is_delimited
 from textfeed.reading.options import Options
@@ -87,7 +87,8 @@ def _too_long() -> str:
     return f"the record that starts here is longer than the limit of {limits.RECORD_BYTES >> 20} MiB"
 
 
-def _direct_path(file: Input, options: Options) -> Location | None:
+def direct_path(file: Input | FoundFile, options: Options) -> Location | None:
+    """The file's location, if its extents are byte ranges of it."""
     # Finding the line number of a byte range means reading all before it: too slow for each bad row.
     is_direct = options.encoding is None and options.newline != "\r" and not options.skip_bad_rows
     return file.plain_path if is_direct else None
@@ -98,7 +99,7 @@ class ExtentReader:
 
     def __init__(self, file: Input, options: Options) -> None:
         self._file, self._options = file, options
-        self._path = _direct_path(file, options)
+        self._path = direct_path(file, options)
         # One buffer is reused, since fresh memory for each window costs more than reading into it.
         self._buffer = self._unread = np.empty(0, np.uint8)
         self._ended = False
@@ -226,7 +227,7 @@ def cut_anywhere(
 
     In an uncompressed file, this seeks to each cut and reads only the bytes around it.
     """
-    path = _direct_path(file, options)
+    path = direct_path(file, options)
     if path is None:
         with ExtentReader(file, options) as cursor:
             yield from cursor.extents(border, chunk_bytes, context)

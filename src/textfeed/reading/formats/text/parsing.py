@@ -13,9 +13,10 @@ from textfeed._base.kernels import I32, I64, scratch
 from textfeed.errors import MissingFileError
 from textfeed.reading.faults import Fault, LocatedFault
 from textfeed.reading.files.inputs import Files, Input
+from textfeed.reading.files.paths import FoundFile
 from textfeed.reading.formats.reader import Reader
 from textfeed.reading.formats.text.blocks import PADDING, Block, block_of, check_utf8, find_lines
-from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, after_line, cut_anywhere
+from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, after_line, cut_anywhere, direct_path
 from textfeed.reading.formats.text.sniffing import check_head
 from textfeed.reading.source import Chunk
 from textfeed.reading.tables.grouping import group
@@ -30,7 +31,7 @@ class Parsed(NamedTuple):
 
 
 class TextReader(Reader):
-    """A text format, read in two stages. `cut` finds extents of whole records on the calling thread, and
+    """A text format, read in two stages. `cut` finds extents of whole records, one after another, and
     should read as little as it can. `parse` then turns the extents into rows on any thread or cluster node.
 
     The defaults suit a format with one record on each line.
@@ -43,8 +44,11 @@ class TextReader(Reader):
         groups = group(self.cut(files, chunk_bytes), chunk_bytes, files.size)
         return (TextChunk(self, extents, size) for extents, size in groups)
 
+    def cuts_into_ranges(self, entry: FoundFile) -> bool:
+        return direct_path(entry, self.options) is not None
+
     def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
-        """At least one extent. Override this to carry state from file to file, such as a header."""
+        """At least one extent."""
         for file in files:
             yield from self.cut_file(file, chunk_bytes)
 

@@ -1,14 +1,16 @@
 """TFRecord files of `tf.Example` messages."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from textfeed._base.ragged import to_arrow
-from textfeed.errors import RowError, show
+from textfeed.errors import DataError, RowError, show
 from textfeed.reading import limits
 from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.table_reader import TableReader
@@ -22,11 +24,12 @@ from textfeed.reading.formats.tfrecord.examples import (
     Examples,
 )
 from textfeed.reading.formats.tfrecord.frames import Frames, read_frames
-from textfeed.reading.source import Chunk
+from textfeed.reading.source import CHUNK_BYTES
 from textfeed.reading.tables.buffers import list_array, table_of
 from textfeed.reading.tables.joining import needed_columns, select_columns
 from textfeed.reading.tables.slices import BATCH_ROWS
 
+_MOST_TASKS = 4096
 _TYPES = {NO_KIND: pa.null(), BYTES: pa.binary(), FLOATS: pa.float32(), INTEGERS: pa.int64()}
 
 
@@ -70,6 +73,27 @@ class ColumnType:
         return pa.concat_arrays([values, pa.nulls(1, values.type)]).take(to_arrow(places))
 
 
+_Types = dict[str, ColumnType]
+
+
+def _merged(of_runs: list[_Types]) -> _Types:
+    merged: _Types = {}
+    for types in of_runs:
+        for name, new in types.items():
+            old = merged.get(name, new)
+            if old.kind and new.kind not in (NO_KIND, old.kind):
+                raise DataError(f"the key {show(name)} holds values of two kinds")
+            is_single, is_text = old.is_single and new.is_single, old.is_text and new.is_text
+            merged[name] = ColumnType(old.kind or new.kind, is_single, is_text)
+    _check_keys(merged)
+    return merged
+
+
+def _check_keys(types: _Types) -> None:
+    if len(types) > limits.KEYS:
+        raise RowError(0, f"the records have more than {limits.KEYS:,} different keys")
+
+
 def _is_text(values: pa.Array) -> bool:
     try:
         values.view(pa.string()).validate(full=True)
@@ -101,24 +125,38 @@ class RecordReader(TableReader):
 class ExampleReader(RecordReader):
     """A column for each key. The files declare no types, so a first pass over all records infers them."""
 
-    _types: dict[str, ColumnType] | None = None
+    _types: _Types | None = None
 
-    def chunks(self, files: Files, chunk_bytes: int) -> Iterator[Chunk]:
-        self._types = files.memoized(lambda: self._infer_types(files, chunk_bytes))
-        return super().chunks(files, chunk_bytes)
+    def survey(self, files: Files) -> None:
+        self._types = files.memoized(lambda: self._infer_side_by_side(files))
 
-    def _infer_types(self, files: Files, chunk_bytes: int) -> dict[str, ColumnType] | None:
+    def recipe(self) -> dict[str, Any]:
+        types = self._types
+        return {"types": types and {name: list(astuple(types[name])) for name in sorted(types)}}
+
+    def _infer_side_by_side(self, files: Files) -> _Types | None:
+        entries, step = files.entries, 1 + len(files.entries) // _MOST_TASKS
+        runs = [
+            Files(entries[at : at + step], self.options, is_part=True) for at in range(0, len(entries), step)
+        ]
+        if len(runs) > 1:
+            # The pass in order below finds the first fault, and the record in which types first clash.
+            with contextlib.suppress(DataError):
+                found = [types for types in files.map(self._infer_types, runs) if types is not None]
+                return _merged(found) if found else None
+        return self._infer_types(files)
+
+    def _infer_types(self, files: Files) -> _Types | None:
         """None if the files hold no record."""
-        types: dict[str, ColumnType] = {}
+        types: _Types = {}
 
         def widen(examples: Examples) -> int:
             for name in examples:
                 types.setdefault(name, ColumnType()).widen(name, examples.column(name))
-            if len(types) > limits.KEYS:
-                raise RowError(0, f"the records have more than {limits.KEYS:,} different keys")
+            _check_keys(types)
             return len(examples)
 
-        counts = (count for file in files for count, _, _ in self.convert_batches(file, chunk_bytes, widen))
+        counts = (count for file in files for count, _, _ in self.convert_batches(file, CHUNK_BYTES, widen))
         return types if sum(counts) else None
 
     def to_table(self, batch: Examples) -> pa.Table:

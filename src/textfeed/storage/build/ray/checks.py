@@ -61,6 +61,11 @@ def input_mismatch(on_driver: Stamps) -> str | None:
     return None
 
 
+def check_inputs(on_driver: Stamps) -> None:
+    if mismatch := input_mismatch(on_driver):
+        raise ClusterError(f"{mismatch}. Put the input on a disk that all nodes share, or behind a URL")
+
+
 def reopened(pickled: bytes, name: str) -> Any:
     """Unpickle an object that opens the stored dataset `name`, which this node may not be able to see."""
     try:

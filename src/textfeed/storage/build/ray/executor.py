@@ -70,6 +70,11 @@ class RayExecutor:
 
         yield from map(self._result, read_ahead(submitted(), lambda: limit - 1))
 
+    def tasks_at_once(self) -> int:
+        """How many tasks can run side by side on the cluster as it is now."""
+        cores = max(int(connect(self._address, self._workers).cluster_resources().get("CPU", 0)), 1)
+        return min(cores, self._workers or cores)
+
     def _task_limit(self) -> int:
         cores = int(self._ray.cluster_resources().get("CPU", 0))
         if self._workers and not 0 < cores <= self._workers:
@@ -85,7 +90,7 @@ class RayExecutor:
             raise ClusterError(f"Ray gave up on a task: {failure}") from None
         self._running.remove(task)
         if error is not None:
-            raise error
+            raise pickle.loads(error)
         return result
 
 
@@ -102,15 +107,20 @@ def _run(name: str, packed: U8, item: bytes) -> bytes:
             _functions[name] = pickle.loads(packed.data)
         return pickle.dumps((_functions[name](pickle.loads(item)), None))
     except Exception as error:
-        if not isinstance(error, TextfeedError):
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            error.add_note(f"Raised on {this_node()}:\n{frames.rstrip()}")
-        returned: bytes = cloudpickle.dumps((None, error))
-        try:
-            pickle.loads(returned)
-        except Exception:  # It cannot be unpickled. Ray at least shows its text.
-            raise error from None
-        return returned
+        return pickle.dumps((None, pickled_error(error)))
+
+
+def pickled_error(error: Exception) -> bytes:
+    """On a node, for the driver to raise."""
+    if not isinstance(error, TextfeedError):
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        error.add_note(f"Raised on {this_node()}:\n{frames.rstrip()}")
+    pickled: bytes = cloudpickle.dumps(error)
+    try:
+        pickle.loads(pickled)
+    except Exception:  # It cannot be unpickled. Ray at least shows its text.
+        raise error from None
+    return pickled
 
 
 def this_node() -> str:

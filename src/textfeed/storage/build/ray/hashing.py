@@ -1,14 +1,16 @@
-"""Hashes a large input on the nodes, so that the driver need not read all of it for the cache key."""
+"""Hashes and surveys a large input on the nodes, so that the driver need not read all of it."""
 
 import contextvars
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from textfeed._base.identity.digests import digest_files, segment_hasher
 from textfeed._base.threads import side_by_side
 from textfeed.reading.file_source import FileSource
+from textfeed.reading.files.inputs import Files
 from textfeed.reading.files.paths import Location
-from textfeed.storage.build.ray.checks import Stamps, input_mismatch, stamp_of
+from textfeed.storage.build.ray.checks import Stamps, check_inputs, input_mismatch, stamp_of
 from textfeed.storage.build.ray.executor import RayExecutor
 from textfeed.storage.options import Build
 
@@ -30,8 +32,20 @@ def hash_on_nodes(source: FileSource, options: Build) -> None:
             location.digest()
 
     if source.size >= WORTH_SPREADING_BYTES:
+        source.map = functools.partial(_survey_on_nodes, options)
         at_once = 1 if options.workers else 32  # Each file has its own limit of `workers` tasks.
         side_by_side(lambda each: contextvars.Context().run(digest, each), source.locations, at_once)
+
+
+def _survey_on_nodes(options: Build, survey: Callable[[Files], Any], runs: Sequence[Files]) -> list[Any]:
+    items = [(run, {each: stamp_of(each) for each in run.locations if isinstance(each, str)}) for run in runs]
+    with RayExecutor(options) as executor:
+        return list(executor.map(functools.partial(_survey, survey), items))
+
+
+def _survey(survey: Callable[[Files], Any], item: tuple[Files, Stamps]) -> Any:
+    check_inputs(item[1])
+    return survey(item[0])
 
 
 def _spread(options: Build, location: Location, digest_from: _Hash, starts: range) -> list[str]:

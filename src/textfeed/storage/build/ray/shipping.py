@@ -17,20 +17,21 @@ from textfeed.encoding.tokenizers.words import UserFunction
 from textfeed.errors import ClusterError
 
 
-def ship(value: object) -> bytes:
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, part: Any) -> Any:
-            if isinstance(part, UserCode):
-                return _code, (_packed(part), part.is_known_pure)
-            if isinstance(part, UserFunction):  # Its own pickle would import the user's modules.
-                return copyreg.__newobj__, (UserFunction,), vars(part)  # type: ignore[attr-defined]
-            if isinstance(part, Pretrained):
-                settings, definition = part.export()
-                return _tokenizer, (type(part), json.dumps(settings), definition)
-            return super().reducer_override(part)
+class Shipper(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, part: Any) -> Any:
+        if isinstance(part, UserCode):
+            return _code, (_packed(part), part.is_known_pure)
+        if isinstance(part, UserFunction):  # Its own pickle would import the user's modules.
+            return copyreg.__newobj__, (UserFunction,), vars(part)  # type: ignore[attr-defined]
+        if isinstance(part, Pretrained):
+            settings, definition = part.export()
+            return _tokenizer, (type(part), json.dumps(settings), definition)
+        return super().reducer_override(part)
 
+
+def ship(value: object) -> bytes:
     shipped = io.BytesIO()
-    Pickler(shipped).dump(value)
+    Shipper(shipped).dump(value)
     return shipped.getvalue()
 
 
