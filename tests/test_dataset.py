@@ -219,7 +219,7 @@ def test_a_folder_that_was_replaced_is_not_called_damaged(dataset, tmp_path):
 def test_equal_ids_under_another_vocabulary_are_another_entry():
     raw = textfeed.read([{"text": "A B"}])
     for lower, words in ((False, "A B"), (True, "a b")):
-        stored = textfeed.open(raw.encode(text=Text(lower=lower)).filter(bool).report.folder)
+        stored = textfeed.open(raw.encode(text=Text(lower=lower)).map(dict).report.folder)
         assert stored.features["text"].decode(stored[0]["text"]) == words
 
 

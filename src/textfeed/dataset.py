@@ -24,8 +24,9 @@ from textfeed.reading import CHUNK_BYTES, Chunk, Source, concat_tables, match_co
 from textfeed.reading.skipping import Skipping
 from textfeed.reading.value_errors import locating_value_errors
 from textfeed.storage.build import prepare
+from textfeed.storage.build.choosing import Select
 from textfeed.storage.build.executors import hash_ahead
-from textfeed.storage.build.jobs import Encode, Job, Select
+from textfeed.storage.build.jobs import Encode, Job
 from textfeed.storage.build.row_jobs import Filter, Map, Row, rows_of
 from textfeed.storage.format.manifest import by_feature
 from textfeed.storage.options import Build
@@ -260,7 +261,7 @@ class Dataset:
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> Dataset:
-        """Keep the rows for which a function returns true. The result is cached as that of `map` is.
+        """Keep the rows for which a function returns true. Their numbers are cached as `map`'s results are.
 
         Args:
             keep: A function that takes a row, as a dict, and returns whether to keep it.
@@ -365,7 +366,7 @@ class Dataset:
         return Dataset(as_chat(self._origin(), self._features, columns, roles), self._features)
 
     def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
-        """Keep only some columns.
+        """Keep only some columns, without copying them.
 
         Args:
             columns: A column's name, or several names in the order that the result should have.
@@ -379,7 +380,7 @@ class Dataset:
         asked = [columns] if isinstance(columns, str) else columns
         if not (names := list(dict.fromkeys(match_column(name, self.columns) for name in asked))):
             raise UsageError("select needs at least one column")
-        return Dataset(self.rows, self._features)._prepared(Select(self._features, names), build)
+        return self._prepared(Select(self._features, names), build)
 
     @overload
     def split(
@@ -621,4 +622,6 @@ def open(path: FilePath | Remote, *, storage_options: StorageOptions = None) -> 
         ```
     """
     store = Store(place_of(path, storage_options))
+    if store.manifest.chosen:
+        raise UsageError(f"{path} holds only the numbers of another dataset's rows; `save` writes the rows")
     return Dataset(Rows.all_of(store, store.folder.name), store.features())

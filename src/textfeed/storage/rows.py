@@ -13,7 +13,7 @@ import pyarrow as pa
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.kernels import I64
 from textfeed._base.overwriting import Listing
-from textfeed._base.ragged import offsets_from, row_holding
+from textfeed._base.ragged import offsets_from
 from textfeed.storage.mapped import Located
 from textfeed.storage.store import Store
 
@@ -33,6 +33,24 @@ class Rows:
     def __len__(self) -> int:
         return len(self.selection)
 
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.selection, range) and self.selection == range(len(self.store))
+
+    def numbers_at(self, positions: range | I64) -> range | I64:
+        """The numbers in the store of the rows at these positions."""
+        if not isinstance(positions, range):
+            return self._in_store(positions)
+        if not positions:
+            return range(0)
+        return self.selection[
+            positions.start : None if positions.stop < 0 else positions.stop : positions.step
+        ]
+
+    def in_base(self) -> Rows:
+        """The same rows, numbered as in the shards that hold them."""
+        return Rows(self.store.in_base_order, self.name, self.store.in_base(self.selection))
+
     def select(self, positions: slice | I64) -> Rows:
         chosen = self.selection[positions] if isinstance(positions, slice) else self._in_store(positions)
         return Rows(self.store, self.name, chosen)
@@ -51,11 +69,9 @@ class Rows:
         names = self.store.manifest.columns if columns is None else columns
         return self.store.take(self._in_store(positions), names)
 
-    def row(self, position: int) -> pa.Table:
-        row = int(self.selection[position])
-        shard = row_holding(self.store.first_rows, row)
-        table = self.store.shard(shard, self.store.manifest.columns)
-        return table.slice(row - int(self.store.first_rows[shard]), 1)
+    def row(self, position: int, columns: list[str] | None = None) -> pa.Table:
+        names = self.store.manifest.columns if columns is None else columns
+        return self.store.row(int(self.selection[position]), names)
 
     # As a `reading.Source`
 
@@ -77,17 +93,18 @@ class Rows:
 
     def chunks(self, chunk_bytes: int) -> Iterator[RowsChunk]:
         # A row is taken to be as large as the mean of its shard.
-        sizes = offsets_from(np.array([shard.size for shard in self.store.manifest.shards]))
-        first_rows, chosen = self.store.first_rows, self.selection
+        base, flat = self.store.base, self.in_base()
+        sizes = offsets_from(np.array([shard.size for shard in base.manifest.shards]))
+        first_rows, chosen = base.first_rows, flat.selection
         if isinstance(chosen, range) and chosen.step == 1:
             first, last = np.interp([chosen.start, chosen.stop], first_rows, sizes)
             inner = np.interp(np.arange(first, last, chunk_bytes), sizes, first_rows) - chosen.start
         else:
-            rows = self._in_store(np.arange(len(self)))
+            rows = flat._in_store(np.arange(len(self)))
             ends = np.cumsum(np.interp(rows + 1, first_rows, sizes) - np.interp(rows, first_rows, sizes))
             inner = np.flatnonzero(np.diff(ends // chunk_bytes)) + 1
         borders = [0, *sorted(set(inner[(inner >= 1) & (inner < len(self))].astype(int).tolist())), len(self)]
-        return (RowsChunk(self, start, stop) for start, stop in itertools.pairwise(borders))
+        return (RowsChunk(flat, start, stop) for start, stop in itertools.pairwise(borders))
 
 
 @dataclass(eq=False, repr=False)

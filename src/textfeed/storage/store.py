@@ -18,7 +18,7 @@ from textfeed._base.files import Place, finish_replacing
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.kernels import I64
 from textfeed._base.overwriting import InputFiles, Listing
-from textfeed._base.ragged import to_arrow
+from textfeed._base.ragged import row_holding, to_arrow
 from textfeed._base.remote import Remote
 from textfeed.encoding import Feature
 from textfeed.errors import DamagedError, MissingFileError, TransferError
@@ -104,11 +104,30 @@ class Store:
 
     @property
     def skipped_file(self) -> Place | None:
-        return self.folder / self.manifest.skipped.name if self.manifest.skipped else None
+        return self.base.folder / self.manifest.skipped.name if self.manifest.skipped else None
 
     def skipped_lines(self) -> bytes:
-        with self._reading():
-            return CheckedFile(self.folder, record).read_bytes() if (record := self.manifest.skipped) else b""
+        base, record = self.base, self.manifest.skipped
+        with base._reading():
+            return CheckedFile(base.folder, record).read_bytes() if record else b""
+
+    # A `View` has no shards of its own. These members lead to the store that has them.
+
+    @property
+    def base(self) -> Store:
+        return self
+
+    @property
+    def names_in_base(self) -> dict[str, str]:
+        return {name: name for name in self.manifest.columns}
+
+    def in_base(self, rows: range | I64) -> range | I64:
+        return rows
+
+    @property
+    def in_base_order(self) -> Store:
+        """This store's columns, with the rows of `base`."""
+        return self
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -164,6 +183,10 @@ class Store:
 
     def shard(self, index: int, columns: list[str]) -> pa.Table:
         return self._read(lambda mapped: self._table(mapped, index, columns))
+
+    def row(self, number: int, columns: list[str]) -> pa.Table:
+        shard = row_holding(self.first_rows, number)
+        return self.shard(shard, columns).slice(number - int(self.first_rows[shard]), 1)
 
     def shards(self, columns: list[str]) -> list[pa.Table]:
         every = range(len(self.manifest.shards))

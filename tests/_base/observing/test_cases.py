@@ -160,7 +160,7 @@ def test_one_warning_names_the_cause_and_version(late, cause, home):
     with pytest.warns(NotCachedWarning, match=f"of keep are not cached: it.* {cause}.*version=") as caught:
         read().filter(keep)
     assert [each.filename for each in caught] == [__file__]
-    assert Cache(home).entries() == []
+    assert [entry.folder for entry in Cache(home).entries()] == [read().rows.store.folder]
     with warnings.catch_warnings(action="error"):
         assert [read().filter(keep, version=1).report.hit for _ in range(2)] == [False, True]
 
@@ -225,10 +225,12 @@ def test_a_result_that_turns_out_to_have_state_leaves_a_remote_cache():
 
     def program():
         late = []
-        kept = read().filter(lambda row: row["text"] != "w900" or late.append(1), Build(cache="memory://c"))
+        kept = read().map(
+            lambda row: {"n": row["text"] == "w900" and bool(late.append(1))}, Build(cache="memory://c")
+        )
         return len(kept), late, fsspec.filesystem("memory").find("/c")
 
-    assert program() == program() == (1000, [1], [])
+    assert program() == program() == (1001, [1], [])
 
 
 @pytest.mark.parametrize("holder", ["variable", "dict", "attribute"])

@@ -8,7 +8,7 @@ import itertools
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -26,7 +26,6 @@ from textfeed.storage.build.jobs import Clues, Job
 from textfeed.storage.build.watching import refusal
 from textfeed.storage.format.checksums import FileRecord
 from textfeed.storage.format.edges import join_edges
-from textfeed.storage.format.fingerprints import join_fingerprints
 from textfeed.storage.format.manifest import RECEIPT, Manifest, NumberColumn, write_features, write_skipped
 from textfeed.storage.leftovers import discard, tidy
 from textfeed.storage.options import Build
@@ -44,7 +43,8 @@ class Builder:
         self._folder = folder
         self._options = options
         self._work = ChunkWork(job, folder, options.chunk_bytes_for(source.size))
-        self._skipped = source.store.skipped_lines() if isinstance(source, Rows) else b""
+        is_copy = isinstance(source, Rows) and not job.needs_stored_rows
+        self._skipped = cast(Rows, source).store.skipped_lines() if is_copy else b""
         self._existing_files = {path.name for path in folder.iterdir()}
         self._outcomes: list[Outcome] = []
         self._features: list[dict[str, Any]] = []
@@ -112,15 +112,20 @@ class Builder:
         outcomes = [outcome for outcome in self._outcomes if outcome.record.rows] or self._outcomes[:1]
         columns = list(dict.fromkeys(name for outcome in outcomes for name in outcome.columns))
         numbers = {
-            name: _joined([(outcome.numbers[name], outcome.record.rows) for outcome in outcomes])
+            name: NumberColumn.joined(
+                [each.numbers[name] for each in outcomes], [each.record.rows for each in outcomes]
+            )
             for name in outcomes[0].numbers
         }
-        features = self._features or write_features(self._job.features, self._folder)
+        features = self._features or write_features(self._job.stored_features, self._folder)
         inputs = recipe["source"].get("inputs", recipe["source"]["content"])
         shards, skipped = [outcome.record for outcome in outcomes], write_skipped(self._skipped, self._folder)
         edges = join_edges([outcome.edges for outcome in outcomes])
         titles = tuple(titles_of(self._source).found)
-        manifest = Manifest(columns, numbers, shards, features, inputs, recipe, skipped, edges, titles)
+        chosen = self._job.describe_choice([each.summary for each in self._outcomes])
+        manifest = Manifest(
+            columns, numbers, shards, features, inputs, recipe, skipped, edges, titles, chosen
+        )
         manifest.write(self._folder)
         tidy(self._folder, manifest)
         if len(self._outcomes) > 1:  # Arrow would keep the workers' memory, which NumPy cannot use.
@@ -166,8 +171,3 @@ def _with_errors_in_order(run: _Run, tasks: Iterator[ChunkTask]) -> Iterator[Out
     yield from run(until_error())
     if faults:
         raise faults[0]
-
-
-def _joined(parts: list[tuple[NumberColumn, int]]) -> NumberColumn:
-    whole = join_fingerprints((column.fingerprint, rows) for column, rows in parts)
-    return parts[0][0]._replace(values=sum(column.values for column, _ in parts), fingerprint=whole)

@@ -11,14 +11,12 @@ import pyarrow as pa
 from textfeed._base.files import Place, naming
 from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.observing.reads import Reads
-from textfeed._base.ragged import dtype_of, is_list, one_array, split_lists
 from textfeed.errors import DamagedError, DataError, RowError
 from textfeed.reading import Chunk
 from textfeed.reading.skipping import Skipped, SkippingChunk
 from textfeed.storage.build.jobs import Clues, Encode, Job, Step
 from textfeed.storage.format.checksums import CheckedFile, FileRecord, PendingFile
 from textfeed.storage.format.edges import Edges, edges_of
-from textfeed.storage.format.fingerprints import fingerprint
 from textfeed.storage.format.manifest import RECEIPT, NumberColumn, is_sound
 
 # Raise this when a reader ends its chunks elsewhere, or a resumed build would lose or repeat rows.
@@ -54,6 +52,7 @@ class Outcome(NamedTuple):
     numbers: dict[str, NumberColumn]
     edges: Edges
     notes: Notes
+    summary: Any
     input_size: int = 0
     counts: Any = None
 
@@ -73,9 +72,17 @@ class ChunkWork(NamedTuple):
             table, notes = self._compute(step, task)
             pending = PendingFile.write(self.folder / task.name, table)
             record = pending.record
-        encoded = () if _is_draft(task.name) else self.job.features
-        numbers = {name: _describe(table[name]) for name in table.column_names if name in encoded}
-        outcome = Outcome(record, pending, table.column_names, numbers, edges_of(table, numbers), notes)
+        encoded = () if _is_draft(task.name) else self.job.stored_features
+        numbers = {name: NumberColumn.of(table[name]) for name in table.column_names if name in encoded}
+        outcome = Outcome(
+            record,
+            pending,
+            table.column_names,
+            numbers,
+            edges_of(table, numbers),
+            notes,
+            self.job.summary(table),
+        )
         if isinstance(task.input, FileRecord):
             return outcome
         return outcome._replace(input_size=task.input.size, counts=self.job.count(table))
@@ -171,9 +178,3 @@ def file_name(index: int, *, is_draft: bool) -> str:
 
 def _is_draft(name: str) -> bool:
     return name.startswith("draft")
-
-
-def _describe(column: pa.ChunkedArray) -> NumberColumn:
-    rows = one_array(column)
-    values = split_lists(rows)[1] if is_list(rows.type) else rows
-    return NumberColumn(dtype_of(values.type).name, is_list(rows.type), len(values), fingerprint(rows))

@@ -20,10 +20,11 @@ from textfeed.reading import Source, match_column
 from textfeed.reading.skipping import first_rows
 from textfeed.reading.tables.class_names import namings_of
 from textfeed.storage.build.tokenizing import RowByRow, calls_in, naming_column
-from textfeed.storage.format.manifest import by_feature
+from textfeed.storage.format.manifest import Chosen, by_feature
 
 if TYPE_CHECKING:
     from textfeed._base.observing.watch import Watch
+    from textfeed.storage.store import Store
 
 Step = Callable[[pa.Table], pa.Table]
 Clues = dict[str, dict[str, str]]  # By column.
@@ -40,6 +41,7 @@ class Job:
     """
 
     learns = False
+    needs_stored_rows = False  # Its source must be `Rows`, which its result goes on reading.
     watch: Watch | None = None  # Observes the functions in `codes`, or those that make the source's rows.
     apply: Apply
 
@@ -108,29 +110,41 @@ class Job:
     def adopt(self, stored: Mapping[str, Feature]) -> None:
         """On a cache hit, take over what the stored features have learned."""
 
+    # For the jobs in `choosing`, whose result is a view of their source.
+
+    @property
+    def source_features(self) -> dict[str, Feature]:
+        """The encoded columns of the source, which is stored first if it is streamed."""
+        return self.features
+
+    def without_build(self, source: Source) -> Store | None:
+        """The result, if nothing has to be stored for it."""
+        return None
+
+    def input(self, source: Source) -> Source:
+        """The source whose chunks the step gets."""
+        return source
+
+    @property
+    def stored_features(self) -> dict[str, Feature]:
+        """The encoded columns of the shards that the build writes."""
+        return self.features
+
+    def summary(self, shard: pa.Table) -> Any:
+        """JSON for `describe_choice`."""
+
+    def describe_choice(self, summaries: list[Any]) -> Chosen | None:
+        return None
+
+    def result(self, source: Source, store: Store) -> Store:
+        """The result, given what the build has stored."""
+        return store
+
     def on_date(self, date: str) -> Job:
         """The same job, with its features as they would have been on another day."""
         job = object.__new__(type(self))  # `copy` would go through `__getstate__`, which drops the features.
         vars(job).update(vars(self), features=_on_date(self.features, date))
         return job
-
-
-class Select(Job):
-    def __init__(self, features: Mapping[str, Feature], columns: list[str]) -> None:
-        for name, feature in features.items():
-            companions = feature.companions(name)
-            if name in columns:
-                columns = list(dict.fromkeys([*columns, *companions]))
-            elif stray := [each for each in companions if companions[each] and each in columns]:
-                raise UsageError(f"{stray[0]!r} belongs to {name!r}, and is selected with it")
-        super().__init__({name: feature for name, feature in features.items() if name in columns})
-        self._columns = columns
-
-    def recipe(self) -> dict[str, Any]:
-        return {"select": self._columns}
-
-    def running(self, processes: int) -> contextlib.AbstractContextManager[Step]:
-        return contextlib.nullcontext(lambda table: table.select(self._columns))
 
 
 class _Counts(Tally):

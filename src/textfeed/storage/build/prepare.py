@@ -10,7 +10,7 @@ import shutil
 import time
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from textfeed.storage.build.watching import get_ready, watching
 from textfeed.storage.cache.entries import Cache, Entry, entry_folder
 from textfeed.storage.format.manifest import FILE_NAME, FORMAT_VERSION
 from textfeed.storage.options import Build
+from textfeed.storage.rows import Rows
 from textfeed.storage.saving import check_free, dropped_if_hopeless, publish
 from textfeed.storage.store import Store
 
@@ -67,22 +68,39 @@ class BuildReport:
 
 
 def prepare(source: Source, job: Job, options: Build) -> tuple[Store, BuildReport]:
+    if job.needs_stored_rows and not isinstance(source, Rows):
+        return _on_stored_copy(source, job, options)
     began = time.perf_counter()
     inputs = inputs_of(source, *job.features.values())
-    hash_ahead(source, options)
-    recipe = _recipe(source, job)  # This comes first, because it reports a missing input.
-    with watching(source, job, options) as of_functions:
-        root, recipe = _cache_root(options), recipe | of_functions
-        if not (entry_folder(root, recipe) / FILE_NAME).exists() and job.adapt(source):
-            recipe = _recipe(source, job) | of_functions
-        store, changes = _found_or_built(source, job, recipe, root, options)
-        has_state = bool(job.watch and job.watch.has_state)
+    changes: list[str] = []
+    has_state = False
+    if (store := job.without_build(source)) is None:
+        built, changes, has_state = _stored(job.input(source), job, options)
+        store = job.result(source, built)
     store.made_from, titles = inputs, tell_stored(source, store.manifest.titles)
     if not has_state and any(each.date for each in job.features.values()):
         lineage[store] = source, job, options
     seconds, skipped = time.perf_counter() - began, store.manifest.skipped
     skipping = skipped.rows if skipped else 0, store.skipped_file
     return store, BuildReport(not changes, tuple(changes), seconds, store.folder, *skipping, titles)
+
+
+def _on_stored_copy(source: Source, job: Job, options: Build) -> tuple[Store, BuildReport]:
+    copy, first = prepare(source, Job(job.source_features), options)
+    store, second = prepare(Rows.all_of(copy, source.name), job, options)
+    changes, seconds = first.changes or second.changes, first.seconds + second.seconds
+    return store, replace(second, hit=not changes, changes=changes, seconds=seconds, titles=first.titles)
+
+
+def _stored(source: Source, job: Job, options: Build) -> tuple[Store, list[str], bool]:
+    """What `_found_or_built` gives, and whether a user's function has shown state."""
+    hash_ahead(source, options)
+    recipe = _recipe(source, job)  # This comes first, because it reports a missing input.
+    with watching(source, job, options) as of_functions:
+        root, recipe = _cache_root(options), recipe | of_functions
+        if not (entry_folder(root, recipe) / FILE_NAME).exists() and job.adapt(source):
+            recipe = _recipe(source, job) | of_functions
+        return *_found_or_built(source, job, recipe, root, options), bool(job.watch and job.watch.has_state)
 
 
 def _found_or_built(

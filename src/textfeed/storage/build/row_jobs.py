@@ -21,6 +21,7 @@ from textfeed.encoding.feature import IGNORE
 from textfeed.errors import DataError, RowError, UsageError, show
 from textfeed.reading import concat_tables, table_from_rows
 from textfeed.reading.tables.class_names import field_after_change
+from textfeed.storage.build.choosing import Choosing
 from textfeed.storage.build.jobs import Job, Step
 
 if TYPE_CHECKING:
@@ -93,13 +94,11 @@ class _RowJob(Job, ABC):
         return cls.work(partial(cls.apply, function), part)
 
     def _step(self, work_on: Callable[[list[_Part]], list[Any]], table: pa.Table) -> pa.Table:
-        if not len(table):
-            return table
-        if not table.num_columns:  # Arrow miscounts the rows in a slice of such a table.
+        if len(table) and not table.num_columns:  # Arrow miscounts the rows in a slice of such a table.
             raise DataError(f"{self.option} met a whole chunk of rows that have no columns, such as `{{}}`")
         starts = range(0, len(table), _PART_ROWS)
         parts = [_Part(table.slice(start, _PART_ROWS), start, self._encoded) for start in starts]
-        return self._join(table, work_on(parts))
+        return self._join(table, work_on(parts) if parts else [])
 
     @staticmethod
     def work(call: Callable[[Row], Any], part: _Part) -> Any:
@@ -114,7 +113,7 @@ def _name_row(error: Exception, row: Row) -> None:
     error.add_note(f"The function was given {show(row)}.")
 
 
-class Filter(_RowJob):
+class Filter(_RowJob, Choosing):
     option = "filter"
 
     @staticmethod
@@ -127,7 +126,7 @@ class Filter(_RowJob):
 
     def _join(self, table: pa.Table, results: list[list[bool]]) -> pa.Table:
         kept = itertools.chain.from_iterable(results)
-        return table.take(to_arrow(np.flatnonzero(np.fromiter(kept, bool))))
+        return self.chosen(table, np.flatnonzero(np.fromiter(kept, bool)))
 
 
 class Map(_RowJob):
@@ -154,7 +153,7 @@ class Map(_RowJob):
         return _changed(part, _RowJob.work(call, part))
 
     def _join(self, table: pa.Table, results: list[pa.Table]) -> pa.Table:
-        changed = concat_tables(results)
+        changed = concat_tables(results or [table])
         for name, valid in self._valid_ids.items():
             if valid is not None:
                 _check_ids(name, changed[name], valid)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from textfeed._base.files import Place, sync, write_whole
 from textfeed._base.identity.digests import digest_bytes
+from textfeed._base.ragged import dtype_of, is_list, one_array, split_lists
 from textfeed._base.remote import Remote
 from textfeed.encoding import Feature
 from textfeed.encoding.features.kinds import KINDS, stored_kind
@@ -20,10 +21,12 @@ from textfeed.errors import DamagedError, DataError
 from textfeed.reading.titles import Title
 from textfeed.storage.format.checksums import CheckedFile, FileRecord, PendingFile
 from textfeed.storage.format.edges import Edges
+from textfeed.storage.format.fingerprints import fingerprint, join_fingerprints
 
 FILE_NAME = "manifest.json"
 SKIPPED_NAME = "skipped.jsonl"
 RECEIPT = ".receipt"
+ROW = "row"  # The one column of a cache entry that only chooses rows.
 FORMAT = "textfeed dataset"
 FORMAT_VERSION = 1
 
@@ -40,6 +43,25 @@ class NumberColumn(NamedTuple):
     values: int
     fingerprint: int
 
+    @classmethod
+    def of(cls, column: pa.ChunkedArray) -> NumberColumn:
+        rows = one_array(column)
+        values = split_lists(rows)[1] if is_list(rows.type) else rows
+        return cls(dtype_of(values.type).name, is_list(rows.type), len(values), fingerprint(rows))
+
+    @staticmethod
+    def joined(parts: Sequence[NumberColumn], rows: Sequence[int]) -> NumberColumn:
+        """The description of a whole column, from those of its parts and their numbers of rows."""
+        whole = join_fingerprints(zip((part.fingerprint for part in parts), rows, strict=True))
+        return parts[0]._replace(values=sum(part.values for part in parts), fingerprint=whole)
+
+
+class Chosen(NamedTuple):
+    """Describes the rows of another dataset whose numbers an entry holds."""
+
+    starts: list[int]  # For each shard, the row from which its numbers count.
+    numbers: dict[str, NumberColumn]
+
 
 class Manifest(NamedTuple):
     columns: list[str]
@@ -55,6 +77,7 @@ class Manifest(NamedTuple):
     edges: Edges
     # What the reader skipped above the headers of the files that the last step read.
     titles: tuple[Title, ...]
+    chosen: Chosen | None = None
 
     @property
     def files(self) -> list[FileRecord]:
@@ -67,7 +90,7 @@ class Manifest(NamedTuple):
         content["numbers"] = {name: column._asdict() for name, column in self.numbers.items()}
         content["shards"] = [shard._asdict() for shard in self.shards]
         content["skipped"] = self.skipped and self.skipped._asdict()
-        for optional in ("skipped", "titles"):
+        for optional in ("skipped", "titles", "chosen"):
             if not content[optional]:
                 del content[optional]
         rest = json.dumps(content, indent=1).encode()[1:]
@@ -83,7 +106,7 @@ class Manifest(NamedTuple):
             content = json.loads(data)
             if content["version"] > FORMAT_VERSION:
                 raise DataError(f"{path} has format {content['version']}, of a later textfeed; upgrade it")
-            titles = content.get("titles", ())
+            titles, chosen = content.get("titles", ()), content.get("chosen")
             manifest = cls(
                 list(content["columns"]),
                 {name: NumberColumn(**column) for name, column in content["numbers"].items()},
@@ -94,6 +117,7 @@ class Manifest(NamedTuple):
                 FileRecord(**content["skipped"]) if "skipped" in content else None,
                 {name: list(map(operator.index, ids)) for name, ids in content.get("edges", {}).items()},
                 tuple(Title(str(file), int(lines), str(text)) for file, lines, text in titles),
+                chosen and Chosen(chosen[0], {name: NumberColumn(*each) for name, each in chosen[1].items()}),
             )
             if not manifest.shards or not all(map(is_sound, manifest.files)):
                 raise ValueError("its list of files is wrong")

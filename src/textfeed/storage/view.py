@@ -1,0 +1,144 @@
+"""Some rows or columns of a stored dataset, which look like a copy of them but read its shards."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from textfeed._base.identity.digests import digest_json
+from textfeed._base.kernels import I64
+from textfeed._base.overwriting import InputFiles, Listing
+from textfeed.encoding import Feature
+from textfeed.errors import DamagedError
+from textfeed.storage.format.manifest import ROW, Manifest
+from textfeed.storage.mapped import Located
+from textfeed.storage.rows import Rows
+from textfeed.storage.store import Store
+
+
+class View(Store):
+    """The rows of `parent` whose numbers the store `choice` holds, or else all of them.
+
+    `names` has the parent's name for each column. The manifest describes the columns as that of a copy
+    would, so that loaders and their states cannot tell the two apart. It lists no shards.
+    """
+
+    def __init__(self, parent: Rows, names: Mapping[str, str], choice: Store | None = None) -> None:
+        self._parent, self._names, self._choice = parent, dict(names), choice
+        self.folder, self.made_from = (parent.store if choice is None else choice).folder, InputFiles()
+        self.close = lambda: None
+        self.manifest = _renamed(parent.store.manifest, self._names)
+        if choice is not None and (chosen := choice.manifest.chosen):
+            self.manifest = self.manifest._replace(numbers=chosen.numbers, recipe=choice.manifest.recipe)
+            self._starts = np.array(chosen.starts, np.int64)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return View, (self._parent, self._names, self._choice)
+
+    def __len__(self) -> int:
+        return len(self._parent if self._choice is None else self._choice)
+
+    @property
+    def _stores(self) -> list[Store]:
+        return [self._parent.store] + ([] if self._choice is None else [self._choice])
+
+    @property
+    def input_files(self) -> list[Listing]:
+        return [*(files for store in self._stores for files in store.input_files), *self.made_from]
+
+    @property
+    def is_remote(self) -> bool:
+        return any(store.is_remote for store in self._stores)
+
+    @cached_property
+    def digest(self) -> str:
+        choice = None if self._choice is None else [self._choice.digest, self._starts.tolist()]
+        return digest_json([self._parent.recipe(), list(self._names.items()), choice])
+
+    @cached_property
+    def size(self) -> int:
+        return self._parent.size * len(self) // max(len(self._parent), 1)
+
+    @property
+    def base(self) -> Store:
+        return self._parent.store.base
+
+    @property
+    def names_in_base(self) -> dict[str, str]:
+        older = self._parent.store.names_in_base
+        return {name: older[old] for name, old in self._names.items()}
+
+    def in_base(self, rows: range | I64) -> range | I64:
+        if self._choice is not None:
+            rows = self.in_parent(
+                np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+            )
+        return self._parent.store.in_base(self._parent.numbers_at(rows))
+
+    @property
+    def in_base_order(self) -> Store:
+        if self._choice is None and self._parent.is_whole and self._parent.store is self.base:
+            return self
+        return View(Rows.all_of(self.base, self._parent.name), self.names_in_base)
+
+    def in_parent(self, rows: I64) -> I64:
+        """The positions of these rows in the dataset that they were chosen from."""
+        if (choice := self._choice) is None:
+            return rows
+        found = choice.locate(ROW, rows).lists().values.astype(np.int64)
+        if self._starts[-1]:
+            found += self._starts[np.searchsorted(choice.first_rows, rows, "right") - 1]
+        if len(found) and not 0 <= found.min() <= found.max() < len(self._parent):
+            raise DamagedError(f"{choice.folder} is damaged: it names rows that {self._parent.name} lacks")
+        return found
+
+    def features(self) -> dict[str, Feature]:
+        older = self._parent.store.features()
+        return {name: older[old] for name, old in self._names.items() if old in older}
+
+    def locate(self, column: str, rows: I64, *, values: bool = True) -> Located:
+        return self._parent.locate(self._names[column], self.in_parent(rows), values=values)
+
+    def take(self, rows: I64, columns: list[str]) -> pa.Table:
+        table = self._parent.take(self.in_parent(rows), [self._names[name] for name in columns])
+        return self._named(table, columns)
+
+    def row(self, number: int, columns: list[str]) -> pa.Table:
+        position = int(self.in_parent(np.array([number]))[0])
+        return self._named(self._parent.row(position, [self._names[name] for name in columns]), columns)
+
+    @staticmethod
+    def _named(table: pa.Table, columns: list[str]) -> pa.Table:
+        return table if table.column_names == columns else table.rename_columns(columns)
+
+    def shard(self, index: int, columns: list[str]) -> pa.Table:
+        """A view counts as one shard."""
+        return self.take(np.arange(len(self)), columns)
+
+    def shards(self, columns: list[str]) -> list[pa.Table]:
+        return [self.shard(0, columns)]
+
+    def verify(self) -> None:
+        for store in self._stores:
+            store.verify()
+
+
+def _renamed(manifest: Manifest, names: dict[str, str]) -> Manifest:
+    new_names = {old: name for name, old in names.items()}
+    features = [
+        each | {"columns": columns}
+        for each in manifest.features
+        if (columns := sorted(new_names[old] for old in each["columns"] if old in new_names))
+    ]
+    return manifest._replace(
+        columns=list(names),
+        numbers={name: manifest.numbers[old] for name, old in names.items() if old in manifest.numbers},
+        edges={name: manifest.edges[old] for name, old in names.items() if old in manifest.edges},
+        features=features,
+        shards=[],
+        titles=(),
+    )
