@@ -33,6 +33,12 @@ _TEXT_OPTIONS = [
         help="Tokenize with split (the default), basic_english, chars, regex[:PATTERN], spacy[:LANGUAGE], "
         "nltk, or the tokenizer of this Hub id or file.",
     ),
+    Option(
+        ["--pattern"],
+        metavar="PATTERN",
+        help="Split texts for a tiktoken file by this regular expression, or as cl100k_base, o200k_base, "
+        "llama3, llama4 or qwen does.",
+    ),
     Option(["--lower/--no-lower"], default=None, help="Lower-case the tokens."),
     Option(["--min-freq"], type=int, metavar="N", help="Leave out words that occur fewer than N times."),
     Option(["--max-size"], type=int, metavar="N", help="Keep the N most frequent words."),

@@ -76,13 +76,16 @@ class Text(Feature):
     Args:
         tokenizer: A word tokenizer: `"split"`, `"basic_english"`, `"chars"`, `"regex"`, `"regex:PATTERN"`,
             `"spacy"`, `"spacy:LANGUAGE"`, `"nltk"`, a compiled pattern, or a function from a string to a list
-            of strings. Or a pretrained one: a Hub id, the path of a tokenizer's file or folder, or a
-            tokenizer object.
+            of strings. Or a pretrained one: a Hub id, the path of a tokenizer's file or folder, the name
+            of one of tiktoken's encodings, or a tokenizer object.
+        pattern: How a tiktoken file splits texts: a regular expression, or a name such as `"cl100k_base"`,
+            `"o200k_base"`, `"llama3"`, `"llama4"` or `"qwen"`. Those files are recognized without it.
         lower: Whether to put words in lower case. A pretrained tokenizer decides this itself; only a bare
             `vocab.txt` may need to be told.
         min_freq: Words that occur less often are left out of a learned vocabulary.
         max_size: The most words in a learned vocabulary, not counting special tokens.
-        specials: More tokens to put at the front of a learned vocabulary, such as `"<mask>"`.
+        specials: More tokens to put at the front of a learned vocabulary, such as `"<mask>"`. For a tiktoken
+            file, its special tokens: a mapping to their ids, or a list that is numbered after the last rank.
         vocab: A vocabulary to use instead of learning one: a `Vocab`, a list of tokens in id order, a mapping
             from token to id, or the path of a file that `Vocab.load` reads. For word tokenizers only.
         pad: The token that pads a batch's rows. By default `"<pad>"`, or the tokenizer's or `vocab`'s own.
@@ -118,10 +121,11 @@ class Text(Feature):
         self,
         tokenizer: Any = "split",
         *,
+        pattern: str | None = None,
         lower: bool | None = None,
         min_freq: int = 1,
         max_size: int | None = None,
-        specials: Iterable[str] = (),
+        specials: Iterable[str] | Mapping[str, int] = (),
         vocab: Vocab | Iterable[str] | Mapping[str, int] | FilePath | None = None,
         pad: _Token = _OWN,
         unk: _Token = _OWN,
@@ -135,12 +139,12 @@ class Text(Feature):
         version: str | int | None = None,
         depends_on: Dependencies = (),
     ) -> None:
-        with collecting_inputs() as self.input_files:  # So that no export is written over them.
-            found = tokenizers.resolve(tokenizer, lower, version, depends_on)
-            given = None if vocab is None else _as_vocab(vocab)
         min_freq = check_count("min_freq", min_freq, least=1)
         max_size = None if max_size is None else check_count("max_size", max_size, least=0)
-        specials = [specials] if isinstance(specials, str) else list(specials)
+        if not isinstance(specials, Mapping):
+            specials = [specials] if isinstance(specials, str) else list(specials)
+        if not isinstance(pattern, str | None):
+            raise UsageError(f"pattern= takes a string, not {show(pattern)}")
         named = zip(ROLES, (pad, unk, start, end), strict=True)
         tokens = {role: token for role, token in named if token is not _OWN}
         for option, token in [*tokens.items(), *(("specials", each) for each in specials)]:
@@ -149,15 +153,20 @@ class Text(Feature):
         if chat_template is not None and (not isinstance(chat_template, str) or "{" not in chat_template):
             raise UsageError(f"chat_template= is a Jinja template's text, not {show(chat_template)}")
         check_choice("align", align, ("words", "characters", None))
+        with collecting_inputs() as self.input_files:  # So that no export is written over them.
+            found = tokenizers.resolve(tokenizer, lower, version, depends_on, pattern, specials)
+            given = None if vocab is None else _as_vocab(vocab)
 
-        learning = {"min_freq": min_freq != 1, "max_size": max_size is not None, "specials": bool(specials)}
+        learning = {"min_freq": min_freq != 1, "max_size": max_size is not None}
         codec: Codec
         if isinstance(found, WordTokenizer):
             if chat_template is not None:
                 raise UsageError("chat_template= needs a pretrained tokenizer")
             if align:
                 raise UsageError("align= needs a pretrained tokenizer; with another, each word is one token")
-            _refuse_for_fixed_vocab({} if given is None else learning)
+            if isinstance(specials, Mapping):
+                raise UsageError("a learned vocabulary numbers its specials= itself; give them as a list")
+            _refuse_for_fixed_vocab({} if given is None else learning | {"specials": bool(specials)})
             codec = WordCodec(tokens, found, bool(lower), given, specials, min_freq, max_size).checked()
         else:
             from textfeed.encoding.codecs.pretrained import PretrainedCodec

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from textfeed._base.files import expanded
@@ -21,14 +22,23 @@ if TYPE_CHECKING:
 _CHOICES = (
     'Choose "split", "basic_english", "chars", "regex", "regex:PATTERN", "spacy", "spacy:LANGUAGE" or '
     '"nltk"; a Hub id with its owner, such as "google-bert/bert-base-uncased"; the path of a '
-    "tokenizer.json, vocab.txt or SentencePiece model; a tokenizer object; or a function"
+    "tokenizer.json, vocab.txt, SentencePiece model, tiktoken file or tekken.json; an encoding of tiktoken, "
+    'such as "cl100k_base"; a tokenizer object; or a function'
 )
 
 
 def resolve(
-    given: Any, lower: bool | None, version: str | int | None, depends_on: Dependencies
+    given: Any,
+    lower: bool | None,
+    version: str | int | None,
+    depends_on: Dependencies,
+    pattern: str | None = None,
+    specials: Mapping[str, int] | Iterable[str] = (),
 ) -> WordTokenizer | Pretrained:
-    found = _word_tokenizer(given) or _pretrained(given, lower)
+    """`pattern` and `specials` complete a tiktoken file. Any other pretrained tokenizer refuses them."""
+    found = _word_tokenizer(given) or _pretrained(given, lower, pattern, specials)
+    if pattern is not None and (found is None or isinstance(found, WordTokenizer)):
+        raise UsageError('pattern= is for a tiktoken file. To split words by a pattern, use "regex:PATTERN"')
     if found is None:
         function = given if callable(given) else getattr(given, "tokenize", None)
         if not callable(function):
@@ -49,16 +59,25 @@ def _word_tokenizer(given: Any) -> WordTokenizer | None:
     return given if isinstance(given, WordTokenizer) else None
 
 
-def _pretrained(given: Any, lower: bool | None) -> Pretrained | None:
+def _pretrained(
+    given: Any, lower: bool | None, pattern: str | None, specials: Mapping[str, int] | Iterable[str]
+) -> Pretrained | None:
     from textfeed.encoding.tokenizers import locate
 
+    hints = locate.Hints(lower, pattern, specials)
     if not isinstance(given, str | os.PathLike):
-        return locate.from_object(given)
-    if (path := expanded(given)).exists():
-        return locate.from_path(path, lower)
-    if isinstance(given, str) and locate.is_hub_id(given):
-        return locate.from_hub(given, lower)
-    raise UsageError(f"{os.fspath(given)!r} is no built-in tokenizer, existing path or Hub id. {_CHOICES}")
+        found = locate.from_object(given)
+    elif (path := expanded(given)).exists():
+        return locate.from_path(path, hints)
+    elif isinstance(given, str) and locate.is_hub_id(given):
+        return locate.from_hub(given, hints)
+    elif (found := locate.from_encoding_name(given)) is None:
+        raise UsageError(
+            f"{os.fspath(given)!r} is no built-in tokenizer, existing path or Hub id. {_CHOICES}"
+        )
+    if found is not None:
+        locate.refuse_tiktoken_hints(found.name, hints)
+    return found
 
 
 def restore_words(settings: dict[str, Any]) -> WordTokenizer:

@@ -2,20 +2,25 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from textfeed._base.extras import require
 from textfeed._base.overwriting import read_input
-from textfeed._base.remote.attempts import GATED_ADVICE
 from textfeed.encoding.tokenizers import bert_files
+from textfeed.encoding.tokenizers.hub import Repository, only_match
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.vocab import read_text
 from textfeed.errors import DataError, MissingFileError, UsageError
 
-_FILE_NAMES = ("tokenizer.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_FILE_NAMES = (
+    "tokenizer.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model",
+    "tekken.json", "tiktoken.model", "original/tokenizer.model", "*.tiktoken",
+)  # fmt: skip
 _CONFIG = "tokenizer_config.json"
 _CONFIG_KEYS = (
     "pad_token", "unk_token", "eos_token", "bos_token", "split_special_tokens", "truncation_side",
@@ -23,7 +28,19 @@ _CONFIG_KEYS = (
 )  # fmt: skip
 _CHAT_TEMPLATE, _TOKEN_MAP = "chat_template.jinja", "special_tokens_map.json"
 
+# How a tiktoken file begins, and what a tekken.json has near its beginning.
+_RANK_LINE = re.compile(rb"(?:[A-Za-z0-9+/=]{4})+ \d+\r?\n")
+_TEKKEN_ENTRY = re.compile(rb'"token_bytes"\s*:\s*"')
+
 Finder = Callable[[str], Path | None]
+
+
+class Hints(NamedTuple):
+    """The arguments of `Text` that say what some files leave unsaid."""
+
+    lower: bool | None = None
+    pattern: str | None = None
+    specials: Mapping[str, int] | Iterable[str] = ()
 
 
 def restore_pretrained(settings: dict[str, Any], definition: bytes) -> Pretrained:
@@ -35,50 +52,23 @@ def restore_pretrained(settings: dict[str, Any], definition: bytes) -> Pretraine
 
 
 def is_hub_id(name: str) -> bool:
-    looks_like_file = name.endswith((".json", ".txt", ".model"))
+    looks_like_file = name.endswith((".json", ".txt", ".model", ".tiktoken"))
     return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", name)) and not looks_like_file
 
 
-def from_path(path: Path, lower: bool | None) -> Pretrained:
+def from_path(path: Path, hints: Hints) -> Pretrained:
     folder = path if path.is_dir() else path.parent
-
-    def find(name: str) -> Path | None:
-        return folder / name if (folder / name).is_file() else None
-
-    tokenizer = _from_files(path.name, None if path.is_dir() else path, find, lower)
+    find = partial(only_match, folder)
+    tokenizer = _from_files(path.name, None if path.is_dir() else path, find, hints)
     if isinstance(tokenizer, HuggingFace):
-        tokenizer.config["chat"] = _read_chat_settings(find)
+        tokenizer.config["chat"] = _read_chat_settings(find, tokenizer)
     return tokenizer
 
 
-class _Repository:
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self.repository, _, self.revision = name.partition("@")
-        self.problems: list[Exception] = []
-
-    def find(self, file_name: str) -> Path | None:
-        from huggingface_hub import errors, hf_hub_download
-
-        try:
-            path = Path(hf_hub_download(self.repository, file_name, revision=self.revision or None))
-        except errors.EntryNotFoundError as error:
-            self.problems.append(error)
-            return None
-        except errors.GatedRepoError:
-            raise MissingFileError(f"{self._name} is gated on the Hub; {GATED_ADVICE}") from None
-        except (errors.HfHubHTTPError, errors.HFValidationError) as error:
-            raise MissingFileError(
-                f"{self._name} is no existing path, and the Hub refused it: {error}"
-            ) from None
-        self.revision = path.parent.name  # Pin the commit, so that all files match and load from the cache.
-        return path
-
-
-def from_hub(name: str, lower: bool | None) -> Pretrained:
-    hub = _Repository(name)
+def from_hub(name: str, hints: Hints) -> Pretrained:
+    hub = Repository(name)
     try:
-        tokenizer = _from_files(name, None, hub.find, lower)
+        tokenizer = _from_files(name, None, hub.find, hints)
     except MissingFileError as error:
         raise MissingFileError(
             f"{error}. The Hub's client says: {hub.problems[0]}" if hub.problems else str(error)
@@ -90,12 +80,12 @@ def from_hub(name: str, lower: bool | None) -> Pretrained:
 def chat_settings(tokenizer: Pretrained) -> dict[str, Any]:
     """The chat `template`, its `file`, and the special `tokens`. A Hub tokenizer fetches them on demand."""
     if "hub" in tokenizer.config:
-        return _read_chat_settings(_Repository(tokenizer.config["hub"]).find)
-    return tokenizer.config.get("chat") or _chat_settings(None, "", {})
+        return _read_chat_settings(Repository(tokenizer.config["hub"]).find, tokenizer)
+    return tokenizer.config.get("chat") or _chat_settings(None, "", tokenizer.config.get("own tokens", {}))
 
 
-def _read_chat_settings(find: Finder) -> dict[str, Any]:
-    config = _read_object(find(_CONFIG))
+def _read_chat_settings(find: Finder, tokenizer: Pretrained) -> dict[str, Any]:
+    config = tokenizer.config.get("own tokens", {}) | _read_object(find(_CONFIG))
     if "added_tokens_decoder" not in config:  # The older layout, in which transformers prefers this file.
         config |= _read_object(find(_TOKEN_MAP))
     if path := find(_CHAT_TEMPLATE):
@@ -113,22 +103,65 @@ def _chat_settings(template: Any, file: str, config: dict[str, Any]) -> dict[str
     return {"template": template if isinstance(template, str) else None, "file": file, "tokens": tokens}
 
 
-def _from_files(name: str, path: Path | None, find: Finder, lower: bool | None) -> Pretrained:
+def _from_files(name: str, path: Path | None, find: Finder, hints: Hints) -> Pretrained:
     path = path or next(filter(None, map(find, _FILE_NAMES)), None)
     if path is None:
         raise MissingFileError(f"found none of {', '.join(_FILE_NAMES)} in {name}")
+    content = read_input(path)
+    if path.suffix == ".tiktoken" or (_RANK_LINE.match(content) and b"== " in content):
+        from textfeed.encoding.tokenizers.ranks import tiktoken_files
+
+        settings = _read_object(find(_CONFIG))
+        return _of_ranks(
+            name, *tiktoken_files.from_file(path, content, hints.pattern, hints.specials, settings), settings
+        )
+    refuse_tiktoken_hints(path.name, hints)
     if path.suffix not in (".json", ".txt"):
-        return SentencePiece(name, read_input(path), {})
+        return SentencePiece(name, content, {})
     settings = _read_object(find(_CONFIG))
+    if path.suffix == ".json" and _TEKKEN_ENTRY.search(content, 0, 1 << 20):
+        from textfeed.encoding.tokenizers.ranks import tekken
+
+        return _of_ranks(
+            name, tekken.from_file(str(path), content), tekken.TOKENS, settings | tekken.SETTINGS
+        )
     if path.suffix == ".json":
-        definition = bert_files.with_settings(read_input(path), settings)
+        definition = bert_files.with_settings(content, settings)
     else:
-        settings |= {} if lower is None else {"do_lower_case": lower}
+        settings |= {} if hints.lower is None else {"do_lower_case": hints.lower}
         definition = bert_files.from_vocab(path, settings, _read_object(find("added_tokens.json")))
     config = _config_of(settings.get)
     if path.suffix == ".json" and not config["eos_token"]:  # The older layout names it in another file.
         config["ending"] = _content(_read_object(find(_TOKEN_MAP)).get("eos_token"))
     return HuggingFace(name, definition, config)
+
+
+def _of_ranks(name: str, definition: bytes, tokens: dict[str, Any], settings: dict[str, Any]) -> Pretrained:
+    """`tokens` are the `bos_token` and its kin that the file implies, where `settings` name no others."""
+    config = _config_of(lambda key: settings.get(key) or tokens.get(key))
+    return HuggingFace(name, definition, config | {"own tokens": tokens})
+
+
+def refuse_tiktoken_hints(name: str, hints: Hints) -> None:
+    if hints.pattern is not None:
+        raise UsageError(f"pattern= is for a tiktoken file, which {name} is not")
+    if hints.specials:
+        raise UsageError("specials= cannot change a vocabulary that is given or pretrained")
+
+
+def from_encoding_name(name: Any) -> Pretrained | None:
+    """One of OpenAI's encodings, which tiktoken downloads and caches."""
+    from textfeed.encoding.tokenizers.ranks.encodings import OPENAI
+
+    if name not in OPENAI:
+        return None
+    tiktoken = require("tiktoken", f"The encoding {name}")
+    try:
+        return from_object(tiktoken.get_encoding(name))
+    except OSError as error:
+        raise MissingFileError(
+            f"tiktoken could not download {name}; give its file instead. {error}"
+        ) from None
 
 
 def _read_object(path: Path | None) -> dict[str, Any]:
@@ -147,7 +180,7 @@ def _content(token: Any) -> Any:
 
 
 def from_object(given: Any) -> Pretrained | None:
-    """A snapshot of a tokenizer of transformers, tokenizers or sentencepiece; None for anything else."""
+    """A snapshot of a tokenizer of transformers, tokenizers, sentencepiece or tiktoken; else None."""
     if isinstance(given, Pretrained):
         return given
     libraries = {kind.__module__.partition(".")[0] for kind in type(given).__mro__}
@@ -171,6 +204,10 @@ def from_object(given: Any) -> Pretrained | None:
             raise UsageError("a SentencePiece processor that samples or reverses cannot be used")
         config = {option: getattr(given, f"_{option}", False) for option in ("add_bos", "add_eos")}
         return SentencePiece(name, given.serialized_model_proto(), config)
+    if "tiktoken" in libraries:
+        from textfeed.encoding.tokenizers.ranks import tiktoken_files
+
+        return _of_ranks(given.name, *tiktoken_files.from_encoding(given), {})
     return None
 
 
