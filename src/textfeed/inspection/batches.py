@@ -44,7 +44,8 @@ def plan_batches(data: Dataset, task: Task | None, batch_size: int, longest: int
 
     try:
         plans = [plan("packed")] if isinstance(feed.layout, Packed) else [plan("shuffled"), plan("bucketed")]
-        return Batches(name, batch_size, _truncated(feed) if seq_length or any(limits) else 0, plans, None)
+        truncated = _truncated(feed) if seq_length or any(limits) else 0
+        return Batches(name, batch_size, truncated, plans, None, feed.num_dropped)
     except (UsageError, DataError) as error:  # A row does not suit the task. The other figures still hold.
         return Batches(name, batch_size, 0, [], str(error))
 

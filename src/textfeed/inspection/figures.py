@@ -188,6 +188,34 @@ class Batches:
     truncated: int
     plans: list[Plan]
     refusal: str | None  # The loader's error, if a row does not suit the task.
+    dropped: int = 0
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    is_learned: bool
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What `seq_length` costs. `overflow="drop"` loses the rows that are `too_long`."""
+
+    seq_length: int
+    too_long: int
+    unanswered: int  # The rows in which truncation would leave nothing to learn.
+    learned_tokens: int  # The learned tokens that truncation would cut off.
+
+
+@dataclass(frozen=True)
+class Conversations:
+    """The first split's conversations. `sample` has the first row's, by column."""
+
+    rows: int
+    tokens: int
+    learned: int
+    losses: list[Loss]
+    sample: dict[str, list[Span]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -204,6 +232,7 @@ class Figures:
     labels: list[LabelColumn]
     repeats: Repeats
     batches: Batches
+    conversations: Conversations | None = None
 
     @property
     def first(self) -> str:

@@ -43,8 +43,10 @@ def guess_columns(inputs: Inputs, taken: Sequence[str] = ()) -> tuple[list[str],
 
 
 def _texts(head: Head) -> list[str]:
-    """The columns with a usual name, else the two longest that look like prose, else the most varied one."""
+    """Conversations, else columns with a usual name, else the two longest of prose, else the most varied."""
     textual = {name: values for name, values in head.items() if all(map(_is_text, values))}
+    if chats := [name for name in textual if any(map(is_conversation, textual[name]))]:
+        return [name for name in chats if fold(name) in ("chosen", "rejected")] or chats
     if named := [name for name in textual if _TEXT_NAME.fullmatch(fold(name))]:
         return named
     words = {name: sum(map(_words_in, values)) / max(len(values), 1) for name, values in textual.items()}

@@ -71,12 +71,12 @@ def measure_lengths(splits: Mapping[str, Dataset], column: str) -> TextColumn:
     top = min(longest, 3 * max(each.percentile(99) for each in counts.values()) // 2 + 1)
     bins = list(range(0, top + 1, top // _BINS + 1))
     median = next(iter(counts.values())).percentile(50)
-    candidates = sorted({*_powers_of_two(median + template, longest + template), text.max_length} - {None})
+    candidates = sorted({*powers_of_two(median + template, longest + template), text.max_length} - {None})
     summaries = {name: each.summary(bins, candidates, template) for name, each in counts.items()}
     return TextColumn(column, template, bins, summaries)
 
 
-def _powers_of_two(median: int, longest: int) -> list[int]:
+def powers_of_two(median: int, longest: int) -> list[int]:
     """Candidate maximum lengths, from just below the median to the first that cuts no row."""
     powers = [max(1 << max(median.bit_length() - 1, 0), _LEAST_CANDIDATE)]
     while powers[-1] < longest:

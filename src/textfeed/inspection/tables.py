@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from textfeed.errors import count_of, show
-from textfeed.inspection.figures import Example, Figures, LabelColumn, Piece, TextColumn, Vocabulary
+from textfeed.inspection.figures import (
+    Conversations,
+    Example,
+    Figures,
+    LabelColumn,
+    Piece,
+    TextColumn,
+    Vocabulary,
+)
 from textfeed.inspection.wording import listed, percent, shortened
 
 _SHOWN_CLASSES = 17
@@ -85,6 +93,25 @@ def cuts(report: Figures, text: TextColumn) -> Table:
     return Table(["max length", f"rows of {report.first} cut", "tokens lost"], rows, has_bars=True)
 
 
+def learned(chats: Conversations) -> str:
+    return f"{chats.learned:,} of {count_of(chats.tokens, 'token')} are learned ({percent(chats.learned, chats.tokens)})."
+
+
+def losses(chats: Conversations) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            f"{loss.seq_length:,}",
+            Ratio(loss.too_long, chats.rows),
+            Ratio(loss.unanswered, chats.rows),
+            Ratio(loss.learned_tokens, chats.learned),
+        ]
+        for loss in chats.losses
+    ]
+    too_long = "pairs too long" if len(chats.sample) > 1 else "rows too long"
+    header = ["seq_length", too_long, "no answer if truncated", "learned tokens truncated"]
+    return Table(header, rows, has_bars=True)
+
+
 def coverage(vocabulary: Vocabulary) -> Table:
     rows: list[list[Cell]] = [
         [f"{size:,}", *(percent(usage.covered[index], usage.tokens) for usage in vocabulary.splits.values())]
@@ -131,6 +158,7 @@ def batching(report: Figures) -> str:
     batches = report.batches
     task = f", for {batches.task}" if batches.task else ""
     lost = f" It loses {count_of(batches.truncated, 'token')}." if batches.truncated else ""
+    lost += f" It drops {count_of(batches.dropped, 'long row')}." if batches.dropped else ""
     return f"One epoch of {report.first} in batches of {batches.batch_size:,}{task}.{lost}"
 
 

@@ -11,7 +11,7 @@ import click
 from textfeed._base.terminal_tables import table_lines
 from textfeed.errors import printable
 from textfeed.inspection import tables
-from textfeed.inspection.figures import Counts, Figures, Line, Piece
+from textfeed.inspection.figures import Conversations, Counts, Figures, Line, Piece, Span
 from textfeed.inspection.tables import Table
 from textfeed.inspection.wording import shortened, sparkline
 
@@ -60,6 +60,11 @@ def _lines(report: Figures) -> Iterator[str]:
         ]
         lengths, cuts = _table(tables.lengths(report, text)), _table(tables.cuts(report, text))
         yield from _section(f"Tokens in a row of {tables.named([text.column])}", shapes, lengths, cuts)
+    if chats := report.conversations:
+        for column, spans in chats.sample.items():
+            title = f"The first row of {tables.named([column])}, with «the learned text» marked"
+            yield from _section(title, marked_lines(spans))
+        yield from _section("What each length would lose", loss_lines(chats))
     for vocabulary in report.vocabularies:
         words = [printable(tables.usage(report, vocabulary))]
         for name, usage in vocabulary.splits.items():
@@ -84,6 +89,21 @@ def _lines(report: Figures) -> Iterator[str]:
             shape = "{:,} × {:,}".format(*matrix.shape)
             title = f"A {plans[0].name} batch: {tables.named([matrix.key])}, {shape}"
             yield from _section(title + ", with «the loss» marked" * has_loss, lines)
+
+
+def marked_lines(spans: list[Span]) -> list[str]:
+    """Learned text is in «» on each of its lines, so that it stands out without colour too."""
+    lines = [""]
+    for span in spans:
+        *ended, last = span.text.split("\n")
+        for piece in [*(f"{line}\n" for line in ended), last]:
+            lines[-1] += _styled(f"«{piece}»", "loss") if piece and span.is_learned else _styled(piece)
+            lines += [""] * piece.endswith("\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def loss_lines(chats: Conversations) -> list[str]:
+    return [tables.learned(chats), *_table(tables.losses(chats))]
 
 
 def _findings(report: Figures) -> Iterator[str]:
