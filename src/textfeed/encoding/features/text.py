@@ -23,10 +23,11 @@ from textfeed._base.identity.user_code import Dependencies, UserCode
 from textfeed._base.json_values import holds_objects
 from textfeed._base.kernels import I64
 from textfeed._base.overwriting import collecting_inputs
-from textfeed._base.ragged import is_list
+from textfeed._base.ragged import is_list, is_string
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding import tokenizers
 from textfeed.encoding.alignment.columns import Align
+from textfeed.encoding.chat.options import ChatOptions, LossOn
 from textfeed.encoding.codecs.codec import ROLES, Codec
 from textfeed.encoding.codecs.ready_ids import holds_ids, stored_ids
 from textfeed.encoding.codecs.words import WordCodec
@@ -96,7 +97,12 @@ class Text(Feature):
         end: The same, for the token after each text.
         max_length: The most tokens of a text in a batch, counting `start` and `end`.
         truncate_side: Which side of a longer text is cut off. By default the tokenizer's own, or `"right"`.
-        chat_template: The text of a Jinja template that renders conversations instead of the tokenizer's own.
+        chat_template: A Jinja template that renders conversations instead of the tokenizer's own: its text,
+            or the path of its file. False joins the messages as plain text, for a base model.
+        chat_template_kwargs: Variables for the chat template, such as `{"enable_thinking": False}`.
+        loss_on: Which of a conversation's answers are learned: `"answers"` (all) or `"last_answer"`.
+        add_generation_prompt: Encode conversations as prompts, which end where the next answer would begin.
+            A string then counts as one message from the user.
         align: Also store where each token of a pretrained tokenizer came from: `"words"` for the task `Tag`,
             `"characters"` for `QA`.
         lists: Read lists of words or messages that are written as text, as in a CSV file. Give their
@@ -116,6 +122,8 @@ class Text(Feature):
 
     # True on the copy that `suited_to` makes for a column of ids.
     _takes_ids = False
+    # They wait for a column of conversations, whose codec then keeps them.
+    _chat = ChatOptions()
 
     def __init__(
         self,
@@ -133,7 +141,10 @@ class Text(Feature):
         end: _Token = _OWN,
         max_length: int | None = None,
         truncate_side: Literal["left", "right"] | None = None,
-        chat_template: str | None = None,
+        chat_template: FilePath | Literal[False] | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        loss_on: LossOn = "answers",
+        add_generation_prompt: bool = False,
         align: Align | None = None,
         lists: Lists = None,
         version: str | int | None = None,
@@ -150,18 +161,19 @@ class Text(Feature):
         for option, token in [*tokens.items(), *(("specials", each) for each in specials)]:
             if not isinstance(token, str | None) or re.search("[\ud800-\udfff]", str(token)):
                 raise UsageError(f"{option}= takes a token as a string, not {token!r}")
-        if chat_template is not None and (not isinstance(chat_template, str) or "{" not in chat_template):
-            raise UsageError(f"chat_template= is a Jinja template's text, not {show(chat_template)}")
         check_choice("align", align, ("words", "characters", None))
         with collecting_inputs() as self.input_files:  # So that no export is written over them.
             found = tokenizers.resolve(tokenizer, lower, version, depends_on, pattern, specials)
             given = None if vocab is None else _as_vocab(vocab)
+            self._chat = ChatOptions.checked(
+                chat_template, chat_template_kwargs, loss_on, add_generation_prompt
+            )
 
         learning = {"min_freq": min_freq != 1, "max_size": max_size is not None}
         codec: Codec
         if isinstance(found, WordTokenizer):
-            if chat_template is not None:
-                raise UsageError("chat_template= needs a pretrained tokenizer")
+            if self._chat.given:
+                raise UsageError(f"{self._chat.given} needs a pretrained tokenizer")
             if align:
                 raise UsageError("align= needs a pretrained tokenizer; with another, each word is one token")
             if isinstance(specials, Mapping):
@@ -172,7 +184,7 @@ class Text(Feature):
             from textfeed.encoding.codecs.pretrained import PretrainedCodec
 
             _refuse_for_fixed_vocab(learning | {"vocab": given is not None, "unk": "unk" in tokens})
-            codec = PretrainedCodec(tokens, found, align, chat_template)
+            codec = PretrainedCodec(tokens, found, align)
             codec.check_tokens()
             truncate_side = truncate_side or found.config.get("truncation_side")
         self._set_up(codec, max_length, truncate_side, lists)
@@ -266,6 +278,11 @@ class Text(Feature):
         return self._codec.holds_conversations
 
     @property
+    def holds_prompts(self) -> bool:
+        """Whether its conversations end in the generation prompt. They then have no mask."""
+        return self.holds_conversations and not self.companions("")
+
+    @property
     def needs_end_token(self) -> bool:
         """Whether documents run together without one. A chat template has ended each conversation."""
         return not self.holds_conversations
@@ -328,9 +345,9 @@ class Text(Feature):
     def suited_to(self, columns: Mapping[str, pa.Array]) -> dict[str, Feature]:
         super().suited_to(columns)
         contents = {name: self._content_of(column) for name, column in columns.items()}
-        if self._codec.chat_template is not None and "conversations" not in contents.values():
+        if self._chat.given and not self.holds_conversations and "conversations" not in contents.values():
             raise UsageError(
-                f"chat_template= is for lists of messages, which the column {min(columns)!r} does not hold"
+                f"{self._chat.given} is for lists of messages, which the column {min(columns)!r} does not hold"
             )
         forms = {content: self._form_for(content) for content in dict.fromkeys(contents.values())}
         return {name: forms[content] for name, content in contents.items()}
@@ -343,6 +360,8 @@ class Text(Feature):
         kind = column.type
         with contextlib.suppress(RowError):  # The build raises it again, with its line.
             kind = self.cells_of(column).type
+        if (self._chat.is_prompt or self.holds_prompts) and is_string(kind):
+            return "conversations"
         if pa.types.is_null(kind.value_type if is_list(kind) else kind):
             return self._content
         if holds_ids(kind) and not self.learns:
@@ -358,7 +377,7 @@ class Text(Feature):
         if content == "conversations":
             from textfeed.encoding.chat.codec import ChatCodec
 
-            codec = ChatCodec.of(codec)
+            codec = ChatCodec.of(codec, self._chat)
         text = self._with(codec)
         text._takes_ids = content == "ids"
         return text
@@ -390,7 +409,9 @@ class Text(Feature):
         return None if self._takes_ids else self._codec.user_code
 
     def recipe(self) -> dict[str, Any]:
-        return self._codec.recipe() | ({"ready ids": True} if self._takes_ids else {})
+        recipe = self._codec.recipe() | ({"ready ids": True} if self._takes_ids else {})
+        # Without this, a cache hit would skip the error for options that have no conversations to apply to.
+        return recipe | ({"has chat options": True} if self._chat.given and self._content == "text" else {})
 
     def drafting(
         self, workers: int, watched: SpreadFunction | None = None

@@ -84,6 +84,15 @@ def chat_settings(tokenizer: Pretrained) -> dict[str, Any]:
     return tokenizer.config.get("chat") or _chat_settings(None, "", tokenizer.config.get("own tokens", {}))
 
 
+def for_conversations(tokenizer: HuggingFace) -> HuggingFace:
+    """Tekken takes a special token in a text for plain characters, but a chat template means the token."""
+    if "own tokens" not in tokenizer.config or not tokenizer.config["split_special_tokens"]:
+        return tokenizer
+    return HuggingFace(
+        tokenizer.name, tokenizer.definition, tokenizer.config | {"split_special_tokens": False}
+    )
+
+
 def _read_chat_settings(find: Finder, tokenizer: Pretrained) -> dict[str, Any]:
     config = tokenizer.config.get("own tokens", {}) | _read_object(find(_CONFIG))
     if "added_tokens_decoder" not in config:  # The older layout, in which transformers prefers this file.
