@@ -23,6 +23,7 @@ TESTED = {
     "numba": Tested((0, 62), (0, 68), "its code generator, and the LLVM IR that it emits"),
     "ray": Tested((2, 61), (2, 61), "the internals that keep a local cluster off the network"),
     "transformers": Tested((5, 27), (5, 27), "private methods of its Trainer"),
+    "trl": Tested((1, 21), (1, 21), "the private method in which its DPOTrainer tokenizes"),
 }
 
 

@@ -1,10 +1,11 @@
-"""The build flags of `prepare` and `export`, and the encoding step that both run."""
+"""The build flags of `prepare` and `export`, and the encoding step that they and `peek` run."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from click import Option
 
+from textfeed.cli.chat import as_chat_if_asked
 from textfeed.cli.failures import refuse
 from textfeed.cli.features import choose_features
 from textfeed.cli.inputs import columns_of
@@ -28,4 +29,5 @@ def choose_build(values: Mapping[str, Any]) -> Build:
 
 
 def encode_input(data: Dataset, values: Mapping[str, Any], build: Build) -> Dataset:
+    data = as_chat_if_asked(data, values)
     return data.encode(choose_features(values, lambda: columns_of(data)), build)

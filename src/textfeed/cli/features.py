@@ -6,6 +6,7 @@ from typing import Any
 import click
 from click import Choice, Option
 
+from textfeed.cli.chat import CHAT_OPTIONS, TEMPLATE_OPTIONS, chat_columns
 from textfeed.cli.failures import refuse
 from textfeed.cli.inputs import find_prepared, open_prepared
 from textfeed.cli.options import converted, given, names
@@ -55,6 +56,7 @@ _TEXT_OPTIONS = [
     Option(["--max-length"], type=int, metavar="N", help="Cut texts to N tokens in batches."),
     Option(["--align"], type=Choice(["words", "characters"]), help="Also store where tokens came from."),
     _lists_option("--lists", "tokens"),
+    *TEMPLATE_OPTIONS,
 ]
 _LABEL_OPTIONS = [
     Option(["--label-names"], metavar="A,B", callback=converted(names), help="Use these classes, in order."),
@@ -92,6 +94,7 @@ FEATURE_OPTIONS = [
     _column_option(Text, "Tokenize this column. Repeat it for columns that share one vocabulary."),
     _column_option(Label, "Encode this column as classes or tags. Repeat it for more columns."),
     _column_option(Number, "Encode this column as numbers. Repeat it for more columns."),
+    *CHAT_OPTIONS,
     Option(["--like"], metavar="DATASET", help="Use the vocabulary and classes of a prepared dataset."),
     *_TEXT_OPTIONS,
     *_LABEL_OPTIONS,
@@ -105,6 +108,8 @@ def choose_features(values: Mapping[str, Any], find_columns: Callable[[], list[s
         for options in _OPTIONS_OF.values():
             refuse(given(options, values), "cannot change what --like gives")
         return _features_like(values["like"], kinds)
+    if values["chat"] and not values["tokenizer"]:
+        raise click.UsageError("--chat needs the model's --tokenizer")
     if not values["text_columns"]:
         kinds = _default_columns(values, kinds, find_columns) | kinds
     for kind, options in _OPTIONS_OF.items():
@@ -132,14 +137,16 @@ def _named_columns(values: Mapping[str, Any]) -> _Kinds:
 def _default_columns(
     values: Mapping[str, Any], named: _Kinds, find_columns: Callable[[], list[str]]
 ) -> _Kinds:
-    """The default without --text: each side of a parallel text, or else `text` and any `label`."""
+    """Without --text: the conversations, each side of a parallel text, or else `text` and any `label`."""
     columns = find_columns()
+    if values["chat"]:
+        return dict.fromkeys(chat_columns(columns), Text)
     if values["parallel"]:
         return dict.fromkeys(columns, Text)
     try:
         match_column("text", columns or ["text"])
     except UsageError as error:
-        raise click.UsageError(f"{error}. Name the one to tokenize with --text") from None
+        raise click.UsageError(f"{error}. Name the one to tokenize with --text, or pass --chat") from None
     return {"text": Text, "label": Label} if "label" in columns and not named else {"text": Text}
 
 

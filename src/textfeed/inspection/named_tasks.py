@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -24,7 +25,11 @@ TASKS: dict[str, tuple[Callable[..., Task], int, int]] = {
 
 
 def named_task(
-    name: str, features: Mapping[str, Feature], columns: list[str], seq_length: int | None
+    name: str,
+    features: Mapping[str, Feature],
+    columns: list[str],
+    seq_length: int | None,
+    overflow: str | None = None,
 ) -> Task:
     make, fewest, most = TASKS[check_choice("task", name, tuple(TASKS))]
     texts = [column for column, each in features.items() if isinstance(each, Text)]
@@ -33,6 +38,10 @@ def named_task(
         wanted = {(1, 1): "one text column", (1, 2): "one text column or two", (2, 2): "two text columns"}
         raise UsageError(f"the task {name} takes {wanted[fewest, most]}, not {texts}")
     options: dict[str, Any] = {} if seq_length is None else {"seq_length": seq_length}
+    if overflow is not None:
+        if "overflow" not in inspect.signature(make).parameters:
+            raise UsageError(f"the task {name} has no overflow=")
+        options["overflow"] = overflow
     if name == "qa":
         texts.sort(key=lambda column: "question" not in fold(column))
         options["answers"] = "answers" if "answers" in columns else None

@@ -94,7 +94,8 @@ def cuts(report: Figures, text: TextColumn) -> Table:
 
 
 def learned(chats: Conversations) -> str:
-    return f"{chats.learned:,} of {count_of(chats.tokens, 'token')} are learned ({percent(chats.learned, chats.tokens)})."
+    share = percent(chats.learned, chats.tokens)
+    return f"{chats.learned:,} of {count_of(chats.tokens, 'token')} are learned ({share})."
 
 
 def losses(chats: Conversations) -> Table:

@@ -10,6 +10,7 @@ from click import Choice, IntRange, Option
 
 from textfeed._base.files import expanded
 from textfeed._base.overwriting import refuse_inputs
+from textfeed.cli.chat import as_chat_if_asked
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS, choose_features
 from textfeed.cli.inputs import INPUT_PARAMETERS, READER_OPTIONS, find_input
@@ -20,7 +21,7 @@ from textfeed.encoding import Feature
 from textfeed.inspection import page, survey
 from textfeed.inspection.guessing import guess_columns
 from textfeed.inspection.inputs import Inputs, open_inputs
-from textfeed.inspection.named_tasks import TASKS
+from textfeed.inspection.named_tasks import TASKS, named_task
 from textfeed.inspection.terminal import as_text
 from textfeed.storage.options import Build
 
@@ -34,6 +35,11 @@ _REPORT_OPTIONS = [
     Option(["--seq-length"], type=int, metavar="N", help="Set the seq_length of --task."),
     Option(["--batch-size"], type=IntRange(1), metavar="N", help="Plan batches of N rows, by default 32."),
 ]
+_OVERFLOW = Option(
+    ["--overflow"],
+    type=Choice(["error", "drop", "truncate", "split"]),
+    help="Say what --task does with a row that is longer than its seq_length.",
+)
 _SPLIT_OPTIONS = [
     Option(["--join"], is_flag=True, help="Read all FILES as one split."),
     Option(
@@ -52,6 +58,7 @@ _BUILD_OPTIONS = [Option(["--cache/--no-cache"], default=True, help="Use the cac
     params=[
         *_OUTPUT_OPTIONS,
         *_REPORT_OPTIONS,
+        _OVERFLOW,
         *FEATURE_OPTIONS,
         *_SPLIT_OPTIONS,
         *INPUT_PARAMETERS,
@@ -69,14 +76,18 @@ def inspect(html: str | None, as_json: bool, cache: bool, **values: Any) -> None
       textfeed inspect glue/sst2 --tokenizer google-bert/bert-base-uncased --task classify
     """
     if values["task"] is None:
-        refuse(["seq_length"], "needs --task")
+        refuse(["seq_length", "overflow"], "needs --task")
     if html is not None:
         _check_page(expanded(html))
     inputs = _open(values)
     features, guessed = _features(inputs, values)
     if html is not None:
         refuse_inputs([expanded(html)])
-    report = survey.inspect(inputs, features, build=Build(cache=cache), **given(_REPORT_OPTIONS, values))
+    options = given(_REPORT_OPTIONS, values)
+    if overflow := values["overflow"]:
+        known, seq_length = inputs.first.features | features, options.pop("seq_length", None)
+        options["task"] = named_task(values["task"], known, list(inputs.head), seq_length, overflow)
+    report = survey.inspect(inputs, features, build=Build(cache=cache), **options)
     report = dataclasses.replace(report, columns=dataclasses.replace(report.columns, guessed=guessed))
     if html is not None:
         report.save_html(html)
@@ -104,7 +115,8 @@ def _open(values: dict[str, Any]) -> Inputs:
     )
     if inputs.is_named:
         refuse(given(READER_OPTIONS, values), "does not apply to a named dataset")
-    return inputs
+    splits = {name: as_chat_if_asked(data, values) for name, data in inputs.splits.items()}
+    return dataclasses.replace(inputs, splits=splits)
 
 
 def _features(inputs: Inputs, values: dict[str, Any]) -> tuple[dict[str, Feature], list[str]]:
@@ -113,7 +125,7 @@ def _features(inputs: Inputs, values: dict[str, Any]) -> tuple[dict[str, Feature
         refuse(given(FEATURE_OPTIONS, values), "does not apply to a prepared dataset")
         return {}, []
     guessed = []
-    if not (values["text_columns"] or values["like"] or values["parallel"]):
+    if not (values["text_columns"] or values["like"] or values["parallel"] or values["chat"]):
         texts, labels = guess_columns(inputs, [*values["label_columns"], *values["number_columns"]])
         values = values | {"text_columns": texts, "label_columns": [*values["label_columns"], *labels]}
         guessed = texts + labels

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -11,17 +12,23 @@ import numpy as np
 from click import IntRange, Option
 
 from textfeed.batching.batch import Batch
+from textfeed.cli.chat import CHAT_OPTIONS, as_chat_if_asked
+from textfeed.cli.encoding import encode_input
 from textfeed.cli.failures import Command, refuse
+from textfeed.cli.features import FEATURE_OPTIONS
 from textfeed.cli.inputs import HEAD_BYTES, INPUT_PARAMETERS, find_input
 from textfeed.cli.options import given
 from textfeed.cli.summary import summary_of
 from textfeed.cli.terminal import say, say_table
+from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Ids, Label, Text
+from textfeed.encoding.chat.mask import mask_column
 from textfeed.loading import Loader
 from textfeed.reading import Source
 from textfeed.reading.skipping import SkippingChunk
 from textfeed.reading.value_errors import locating_value_errors
 from textfeed.storage.build.row_jobs import Row, rows_of
+from textfeed.storage.options import Build
 from textfeed.storage.rows import Rows
 
 _ROWS = 5
@@ -40,11 +47,15 @@ _SHOWING_OPTIONS = [
 ]
 
 
-@click.command(cls=Command, params=[*_SHOWING_OPTIONS, *_LOADER_OPTIONS, *INPUT_PARAMETERS])
+@click.command(cls=Command, params=[*_SHOWING_OPTIONS, *_LOADER_OPTIONS, *FEATURE_OPTIONS, *INPUT_PARAMETERS])
 def peek(count: int | None, full: bool, **values: Any) -> None:
     """Show the first 5 rows, or the first batch.
 
     FILES are files to read, a saved dataset (both may be URLs), or a key from `textfeed cache list`.
+    With the options of `prepare`, files are tokenized first. In a conversation, «the learned text» is marked.
+
+    \b
+      textfeed peek alpaca.json --chat --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct
     """
     batching = given(_LOADER_OPTIONS, values)
     if "batch_size" not in batching:
@@ -52,6 +63,10 @@ def peek(count: int | None, full: bool, **values: Any) -> None:
     if "shuffle" not in batching:
         refuse(["seed"], "needs --shuffle")
     found = find_input(values)
+    if given(FEATURE_OPTIONS, values).keys() - given(CHAT_OPTIONS, values).keys():
+        found = encode_input(found, values, Build())
+    else:
+        found = as_chat_if_asked(found, values)
     if not isinstance(source := found._origin(), Rows):
         refuse(batching, "needs token ids: run `textfeed prepare`, then peek at its key or its --output")
         _show("row", (_row_lines(row, {}) for row in _first_rows(source, count or _ROWS)), full)
@@ -60,7 +75,9 @@ def peek(count: int | None, full: bool, **values: Any) -> None:
     loader = Loader(found, **batching) if batching else None
     say_table(summary_of(found))
     say()
-    if loader is None:
+    if loader is None and (chats := [name for name in features if mask_column(name) in found.columns]):
+        _show_conversations(found, chats, features, count or _ROWS, full)
+    elif loader is None:
         _show("row", (_row_lines(row, features) for row in found[: count or _ROWS]), full)
     else:
         batches = itertools.islice(loader, count or 1)
@@ -84,9 +101,37 @@ def _show(noun: str, items: Iterable[_Lines], full: bool) -> None:
     number = None
     for number, lines in enumerate(items):
         say(f"{noun} {number}")
-        say_table(((name, value if full else _shortened(value)) for name, value in lines), indent="  ")
+        _say_lines(lines, full)
     if number is None:
         say("There are no rows.")
+
+
+def _show_conversations(
+    data: Dataset, columns: list[str], features: Mapping[str, Feature], count: int, full: bool
+) -> None:
+    from textfeed.inspection.conversations import measure_conversations, spans_of
+    from textfeed.inspection.terminal import loss_lines, marked_lines
+
+    def echo(
+        lines: list[str], indent: str
+    ) -> None:  # They are escaped already, and `say` would escape colours.
+        for line in lines:
+            click.echo(indent + line, color=False if os.environ.get("NO_COLOR") else None)
+
+    shown = {*columns, *map(mask_column, columns)}
+    for number, row in enumerate(data[:count]):
+        say(f"row {number}")
+        for column in columns:
+            mask = row[mask_column(column)]
+            say(f"  {column}: {len(mask):,} tokens, «{mask.sum():,} learned»")
+            echo(marked_lines(spans_of(row, column, data.features[column], whole=full)), "    ")
+        _say_lines(_row_lines({name: row[name] for name in row if name not in shown}, features), full)
+    if figures := measure_conversations(data, columns):
+        echo(["", *loss_lines(figures)], "")
+
+
+def _say_lines(lines: _Lines, full: bool) -> None:
+    say_table(((name, value if full else _shortened(value)) for name, value in lines), indent="  ")
 
 
 def _shortened(value: str) -> str:
