@@ -1,5 +1,6 @@
 """`python -m benchmarks CORPUS [JOB...]`."""
 
+import fnmatch
 import json
 import sys
 import tempfile
@@ -17,8 +18,14 @@ COUNT = click.IntRange(min=1)
 HELP = f"""Run each JOB beside its peers, and print medians, ratios and which targets are met.
 
 CORPUS is a folder with {", ".join(NAMES)}, or one file for the jobs that are named.
-By default all jobs run: {", ".join(JOBS)}.
+A JOB may have a *, as in 'ids-*-english'. By default all jobs run: {", ".join(JOBS)}.
 """
+
+
+def _jobs(_context: Any, _argument: Any, patterns: tuple[str, ...]) -> tuple[str, ...]:
+    if unknown := [pattern for pattern in patterns if not fnmatch.filter(JOBS, pattern)]:
+        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(JOBS)}")
+    return tuple(dict.fromkeys(name for pattern in patterns for name in fnmatch.filter(JOBS, pattern)))
 
 
 def _peers(_context: Any, _option: Any, text: str | None) -> list[str] | None:
@@ -32,7 +39,7 @@ def _peers(_context: Any, _option: Any, text: str | None) -> list[str] | None:
 
 @click.command(help=HELP)
 @click.argument("path", metavar="CORPUS", type=click.Path(exists=True, path_type=Path))
-@click.argument("names", metavar="[JOB]...", nargs=-1, type=click.Choice(list(JOBS)))
+@click.argument("names", metavar="[JOB]...", nargs=-1, callback=_jobs)
 @click.option("--runs", type=COUNT, default=3, show_default=True, help="Timed runs of each side.")
 @click.option("--peers", callback=_peers, help=f"Only these, with commas, or none: {', '.join(PEERS)}.")
 @click.option("--rows", type=COUNT, help="Use the first lines of each file.")

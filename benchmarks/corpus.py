@@ -5,7 +5,17 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-NAMES = ("en.txt", "multi.txt", "nli.jsonl", "lm.jsonl", "docs.txt", "zh.txt")
+NAMES = (
+    "en.txt",
+    "multi.txt",
+    "nli.jsonl",
+    "lm.jsonl",
+    "docs.txt",
+    "zh.txt",
+    "english.jsonl",
+    "code.jsonl",
+    "chinese.jsonl",
+)
 
 
 class MissingInputError(Exception):

@@ -79,6 +79,8 @@ class Job:
     options: Mapping[str, Any] = field(default_factory=dict)
     # A job that times nothing runs once.
     is_timed: bool = True
+    # False where each side warms itself up before it starts its clock, so that no extra run is needed.
+    warms_up: bool = True
 
 
 PREPARING_MEMORY = Limit(OURS, "memory MB", 600)

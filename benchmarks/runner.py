@@ -109,6 +109,8 @@ class _Launcher:
             if (setup, side.file) not in self._set_up:
                 self._call(side, setup, {})
                 self._set_up.add((setup, side.file))
+        if not self._job.warms_up:
+            return
         if side.peer:
             self._call(side, import_libraries, {"names": side.libraries})
         elif self._job.is_timed:

@@ -64,10 +64,10 @@ def unigram_job(corpus: Corpus) -> Job:
     return _job(corpus, "en.txt", "google-t5/t5-small", [], [Ratio("tokenizers", 1.5, 5)])
 
 
-def nonsense() -> list[str]:
+def nonsense(count: int = 25_000) -> list[str]:
     """Lines of words that no corpus has. There are enough for a tokenizer to load all its lazy parts."""
     words = ("zq" + "".join(letters) for letters in itertools.product("bcfgjkpvwx", repeat=5))
-    return [" ".join(itertools.islice(words, 100)) + ' "ǅé龘",\tzq.' for _ in range(250)]
+    return [" ".join(itertools.islice(words, 100)) + ' "ǅé龘",\tzq.' for _ in range(count // 100)]
 
 
 def timed(

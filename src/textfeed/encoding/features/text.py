@@ -347,7 +347,8 @@ class Text(Feature):
         contents = {name: self._content_of(column) for name, column in columns.items()}
         if self._chat.given and not self.holds_conversations and "conversations" not in contents.values():
             raise UsageError(
-                f"{self._chat.given} is for lists of messages, which the column {min(columns)!r} does not hold"
+                f"{self._chat.given} is for lists of messages, "
+                f"which the column {min(columns)!r} does not hold"
             )
         forms = {content: self._form_for(content) for content in dict.fromkeys(contents.values())}
         return {name: forms[content] for name, content in contents.items()}
