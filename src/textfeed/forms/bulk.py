@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from textfeed._base.json_values import is_json
 from textfeed._base.ragged import Ragged, is_list, split_lists, to_arrow, to_numpy
 from textfeed.encoding.chat.dialects import SPEAKERS
-from textfeed.forms.rows import DOCUMENT_ROLE, INPUT_SEPARATOR
-from textfeed.reading.tables.buffers import Flags, json_array, list_array, struct_array
+from textfeed.forms.rows import DOCUMENT_ROLE, INPUT_SEPARATOR, Conversation
+from textfeed.reading.tables.buffers import Flags, json_array, list_array, offsets_from, struct_array
+from textfeed.reading.tables.values import column_from_values
 
+_ONLY_JSON = orjson.OPT_PASSTHROUGH_DATETIME
+_NULL = r"[:,\[]null[,}\]]"
 _STRING = r'"(?:[^"\\]|\\.)*"'
 
 
@@ -54,6 +59,16 @@ def from_strings(cells: Mapping[str, pa.Array], answer: str) -> pa.Array:
         "content": pa.concat_arrays(list(contents.values())).take(to_arrow(turn * count + row)),
     }
     return list_array(np.arange(count + 1, dtype=np.int32) * width, struct_array(fields, count * width))
+
+
+def from_lists(conversations: list[Conversation], name: str) -> pa.Array:
+    """`column_from_values`, several times as fast for messages that orjson writes faithfully."""
+    with contextlib.suppress(TypeError):  # A number beyond 64 bits, or a value that is not JSON's.
+        texts = [orjson.dumps(message, option=_ONLY_JSON) for each in conversations for message in each]
+        messages = Ragged.of_bytes(texts).as_strings().cast(pa.string())
+        if not flags_of(pc.match_substring_regex(messages, _NULL)).any():  # NaN is written as null.
+            return list_array(offsets_from(map(len, conversations)), json_array(messages))
+    return column_from_values(conversations, name)
 
 
 def respelled(conversations: pa.Array) -> tuple[Flags, pa.Array]:

@@ -49,16 +49,18 @@ def as_chat(source: Source, encoded: Collection[str], given: Mapping[str, Any], 
         raise UsageError(f'roles= is a dict such as {{"customer": "user"}}, not {show(roles)}')
     names = Names({part: name for part, name in given.items() if name is not None})
     convert = _converter_for(first_rows(source, _HEAD_BYTES), encoded, names, dict(roles))
-    steps = source.described.get("as_chat", []) if isinstance(source, Changed) else []
-    described = {"as_chat": [*steps, {"version": _VERSION} | dataclasses.asdict(convert)]}
-    return changed_further(source, convert, described)
+    return changed_further(source, convert, {"as_chat": {"version": _VERSION} | dataclasses.asdict(convert)})
 
 
 def changed_further(source: Source, change: Change, described: Mapping[str, Any]) -> Changed:
-    """A source that skips bad rows also skips those that `change` refuses."""
-    if not isinstance(source, Skipping):
+    """A source that skips bad rows also skips those that `change` refuses.
+
+    The cache key has the changes in their order, however many there are.
+    """
+    if not isinstance(source, Changed):
         return Changed(source, change, described)
-    return Skipping(source.source, partial(_both, source.change, change), {**source.described, **described})
+    both = partial(_both, source.change, change)
+    return type(source)(source.source, both, {**described, "after": dict(source.described)})
 
 
 def _both(first: Change, second: Change, table: pa.Table) -> pa.Table:
@@ -197,7 +199,7 @@ class _Converter:
         else:
             pairs = _each(partial(pair_of, roles=self.roles), rows)
             made = {side: [pair[number] for pair in pairs] for number, side in enumerate(_SIDES)}
-        return {name: column_from_values(column, name) for name, column in made.items()}
+        return {name: bulk.from_lists(column, name) for name, column in made.items()}
 
 
 def _taken(column: pa.Array, rows: I64) -> pa.Array:

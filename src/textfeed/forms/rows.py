@@ -43,7 +43,7 @@ def pair_of(cells: Cells, roles: Mapping[str, str]) -> list[Conversation]:
             raise DataError("a system prompt needs a prompt; name its column with prompt=")
         return _transcripts(given)
     sides = [_turns(each, "assistant", roles) for each in given]
-    if all(_holds_prompt(side, prompt) for side in sides):
+    if _hold_prompt(sides, prompt):
         if not (shared := min(_shared_length(*sides), *(len(side) - 1 for side in sides))):
             raise DataError(
                 "chosen and rejected begin with different messages; if the prompt has a column of its own, "
@@ -122,7 +122,7 @@ def _unlearned(turns: Conversation) -> Conversation:
 
 
 def _continued(prompt: Conversation, completion: Conversation) -> Conversation:
-    if not any(message["role"] == "assistant" for message in completion):
+    if not any(message["role"] in ("assistant", DOCUMENT_ROLE) for message in completion):
         raise DataError(f"the completion has no message of the assistant's: {show(completion)}")
     if not prompt:
         raise DataError("the answer has no prompt")
@@ -139,10 +139,12 @@ def _continued(prompt: Conversation, completion: Conversation) -> Conversation:
     return _unlearned(prompt) + completion
 
 
-def _holds_prompt(side: Conversation, prompt: Conversation) -> bool:
+def _hold_prompt(sides: list[Conversation], prompt: Conversation) -> bool:
     """Some datasets have whole conversations, and repeat their beginning in a column of prompts."""
-    said = [message.get("content") for message in side[:-1]]
-    return side[0]["role"] != "assistant" and all(message.get("content") in said for message in prompt)
+    if any(side[0]["role"] == "assistant" for side in sides):
+        return False
+    said = [message.get("content") for side in sides for message in side]
+    return all(message.get("content") in said for message in prompt)
 
 
 def _shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
