@@ -22,17 +22,21 @@ def standard_message(given: Any) -> dict[str, Any]:
     """The message with a `role`, and with its text, reasoning and tool calls under their usual keys."""
     if not isinstance(given, dict):
         raise DataError(f"a message is a dict with a role and content, not {show(given)}")
+    if len(given) == 2:  # Nearly every message.
+        speaker, said = given.get("role") or given.get("from"), given.get("content", given.get("value"))
+        if type(speaker) is type(said) is str and speaker in SPEAKERS:
+            return {"role": SPEAKERS[speaker], "content": said}
     # As in transformers, a message loses its own nulls and keeps those further down.
     message = {key: value for key, value in given.items() if value is not None}
     if "role" not in message and isinstance(speaker := message.pop("from", None), str):
-        said = {"content": message.pop("value")} if "value" in message else {}
-        message = {"role": _role_of(speaker), **said, **message}
+        content = {"content": message.pop("value")} if "value" in message else {}
+        message = {"role": _role_of(speaker), **content, **message}
     if not isinstance(role := message.get("role"), str):
         raise DataError(f"a message needs a role, unlike {show(given)}")
     if role in _CALLERS and "content" in message:
         message |= {"role": "assistant", "content": "", "tool_calls": _calls(message["content"])}
-    elif role == "function" or role in SPEAKERS:
-        message["role"] = _role_of(role)
+    else:
+        message["role"] = "tool" if role == "function" else SPEAKERS.get(role, role)
     if "function_call" in message:  # OpenAI's older form.
         message["tool_calls"] = [*message.get("tool_calls", ()), *_calls(message.pop("function_call"))]
     if isinstance(parts := message.get("content"), list) and parts and all(map(_is_valued_part, parts)):
@@ -56,12 +60,14 @@ def _is_valued_part(part: Any) -> bool:
 
 
 def _from_valued_parts(parts: list[dict[str, Any]]) -> dict[str, Any]:
-    def values(kind: str) -> list[str]:
-        return [part["value"] for part in parts if part["type"] == kind]
-
-    calls = [call for value in values("tool_call") for call in _calls(value)]
-    others = {"reasoning_content": "".join(values("reasoning")), "tool_calls": calls}
-    return {"content": "".join(values("text"))} | {key: value for key, value in others.items() if value}
+    message: dict[str, Any] = {"content": ""}
+    for part in parts:
+        if part["type"] == "tool_call":
+            message.setdefault("tool_calls", []).extend(_calls(part["value"]))
+        else:
+            key = "content" if part["type"] == "text" else "reasoning_content"
+            message[key] = message.get(key, "") + part["value"]
+    return message
 
 
 def _calls(given: Any) -> list[dict[str, Any]]:
