@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,17 +25,20 @@ from textfeed.reading import CHUNK_BYTES, Chunk, Source, concat_tables, match_co
 from textfeed.reading.skipping import Skipping
 from textfeed.reading.value_errors import locating_value_errors
 from textfeed.storage.build import prepare
-from textfeed.storage.build.choosing import Select
+from textfeed.storage.build.choosing import Choose, Choosing, Select
 from textfeed.storage.build.executors import hash_ahead
 from textfeed.storage.build.jobs import Encode, Job
 from textfeed.storage.build.row_jobs import Filter, Map, Row, rows_of
 from textfeed.storage.format.manifest import by_feature
 from textfeed.storage.options import Build
+from textfeed.storage.removals import removed_by_filter
 from textfeed.storage.rows import Rows, RowsChunk
 from textfeed.storage.store import Store
+from textfeed.storage.view import View
 
 if TYPE_CHECKING:
     from textfeed._base.remote import Remote
+    from textfeed.cleaning.steps import Cleaned
 
 _DEFAULT_BUILD = Build()
 _ROWS_AT_A_TIME = 1024
@@ -58,7 +62,8 @@ class Dataset:
 
     Attributes:
         report: How the dataset was built: whether it was a cache `hit`, the `changes` that caused a miss,
-            and how many bad rows were `skipped`. None if no build made this dataset.
+            how many bad rows were `skipped`, and which rows each step `removed`. None if no build made this
+            dataset.
 
     Example:
         ```python
@@ -122,7 +127,22 @@ class Dataset:
     def _prepared(self, job: Job, build: Build) -> Dataset:
         store, report = prepare.prepare(self._origin(), job, _checked(build))
         features = {name: job.features[name] for name in store.manifest.columns if name in job.features}
+        removed = self.report.removed if self.report else ()
+        if isinstance(job, Choosing) and not isinstance(job, Choose) and isinstance(store, View):
+            removed += (removed_by_filter(store),)
+        report = dataclasses.replace(report, removed=removed)
         return Dataset(Rows.all_of(store, self._source.name), features, report)
+
+    def _stored(self, build: Build) -> Dataset:
+        """The same rows on disk. Unlike `rows`, this stores a streamed source with the given options."""
+        return self if isinstance(self._source, Rows) else self._prepared(Job(self._features), build)
+
+    def _cleaned(self, step: Callable[[Dataset], Cleaned], build: Build) -> Dataset:
+        cleaned = step(data := self._stored(_checked(build)))
+        result = data._prepared(Choose(data._features, cleaned.recipe(), lambda _: cleaned.kept()), build)
+        assert result.report
+        result.report = cleaned.report(None if data is self else data.report, result.report, len(result))
+        return result
 
     def __repr__(self) -> str:
         if not isinstance(self._source, Rows):
@@ -365,6 +385,80 @@ class Dataset:
 
         return Dataset(as_chat(self._origin(), self._features, columns, roles), self._features)
 
+    def dedup(
+        self,
+        columns: str | Sequence[str] | None = None,
+        build: Build = _DEFAULT_BUILD,
+        *,
+        near: bool = False,
+        similarity: float | None = None,
+        against: Dataset | Sequence[Dataset] | Mapping[str, Dataset] | None = None,
+    ) -> Dataset:
+        """Remove the rows that repeat an earlier row. The first copy stays, and so does the order.
+
+        `report.removed` lists each removed row with the row that it matched. The result is cached, and
+        copies no rows.
+
+        Args:
+            columns: The column to compare, or several. By default all, or with `near` all that hold text.
+            build: Options for the build, such as the number of workers.
+            near: Also remove rows with nearly the same words, ignoring case, spacing and punctuation. This
+                uses MinHash on runs of five words, in 14 bands of 8 hashes.
+            similarity: With `near`: the Jaccard similarity, from 0.1 to 1, at which three in four pairs are
+                found. The default is 0.75. More similar pairs are found almost always.
+            against: A dataset, or a list or dict of them, whose rows count as earlier ones, such as a test
+                split. They need the same columns.
+
+        Raises:
+            UsageError: A column is missing, or `near` is asked of one that is encoded or holds no text.
+
+        Example:
+            ```python
+            dev = textfeed.read("dev.jsonl")
+            train = textfeed.read("train.jsonl").dedup("text", near=True, against=dev)
+            print(len(train), train.report.removed)
+            ```
+        """
+        from textfeed.cleaning import steps
+
+        bands, others = steps.bands_for(near, similarity), steps.by_name(against, _storing(build))
+        return self._cleaned(lambda data: steps.dedup(data, columns, bands, others, build), build)
+
+    def decontaminate(
+        self,
+        columns: str | Sequence[str] | None = None,
+        build: Build = _DEFAULT_BUILD,
+        *,
+        against: Dataset | Sequence[Dataset] | Mapping[str, Dataset],
+        n: int = 13,
+    ) -> Dataset:
+        """Remove the rows that share a run of `n` words with a benchmark.
+
+        Case, spacing and punctuation are ignored. `report.removed` lists each removed row with the item that
+        it matched. The result is cached, and copies no rows.
+
+        Args:
+            columns: The column to search, or several. They hold text or conversations. By default, all the
+                text is searched.
+            build: Options for the build, such as the number of workers.
+            against: The benchmarks: a dataset, or a list or dict of them. The text of all their columns
+                counts. An item that is shorter than `n` words matches the rows that hold all of it.
+            n: The number of words in a run. Each Chinese or Japanese character counts as a word.
+
+        Raises:
+            UsageError: A column is missing, is encoded or holds no text, or a benchmark has no text.
+
+        Example:
+            ```python
+            train = textfeed.read("train.jsonl").decontaminate("text", against=textfeed.read("dev.jsonl"))
+            print(len(train), train.report.removed)
+            ```
+        """
+        from textfeed.cleaning import steps
+
+        n, others = steps.check_run(n), steps.by_name(against, _storing(build))
+        return self._cleaned(lambda data: steps.decontaminate(data, columns, others, n, build), build)
+
     def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
         """Keep only some columns, without copying them.
 
@@ -456,6 +550,15 @@ def _checked(build: object) -> Build:
     if not isinstance(build, Build):
         raise UsageError(f"build options go in a textfeed.Build(...), not in {show(build)}")
     return build
+
+
+def _storing(build: Build) -> Callable[[object], Dataset]:
+    def stored(data: object) -> Dataset:
+        if not isinstance(data, Dataset):
+            raise UsageError(f"against= takes datasets, such as textfeed.read(...), not {show(data)}")
+        return data._stored(build)
+
+    return stored
 
 
 def _chunks_to_iterate(source: Source) -> Iterator[Chunk]:

@@ -18,7 +18,7 @@ SMALL_CHUNKS = Build(chunk_bytes=8000)
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr("textfeed.cleaning.scanning.CHUNK_BYTES", 20_000)
-    monkeypatch.setattr("textfeed.cleaning.duplicates._ROWS_PER_TABLE", 100)
+    monkeypatch.setattr("textfeed.cleaning.clusters._KEYS_IN_MEMORY", 100)
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_duplicates_and_overlap(splits, paths, columns, is_prepared):
         keys = {name: [tuple(tuple(row[key]) for key in columns) for row in data[name]] for name in data}
         found = inspect(data).repeats
     else:
-        keys = {name: [tuple(row[key] or "" for key in columns) for row in splits[name]] for name in splits}
+        keys = {name: [tuple(row[key] for key in columns) for row in splits[name]] for name in splits}
         found = inspect(paths, features, build=SMALL_CHUNKS).repeats
     assert found.compared == ("ids" if is_prepared else "text")
     copies = {name: Counter(filter(any, own)) for name, own in keys.items()}

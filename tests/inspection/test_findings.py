@@ -21,10 +21,10 @@ CASES = {
     "no spaces": (
         [row | {"text": row["text"].replace(" ", "語語語")} for row in TRAIN],
         None,
-        ["long tokens"],
+        ["long tokens", "near duplicates"],
     ),
     "swallowed": ([*TRAIN, {"text": "0 " * 300, "label": "a"}], DEV, ["long row"]),
-    "longer": (TRAIN, rows(200, 300, words=8), ["length shift"]),
+    "longer": (TRAIN, rows(200, 300, words=8), ["length shift", "near duplicates"]),
     "case": ([*TRAIN, *rows(300, 330, lambda n: "A")], None, ["label case"]),
     "width": ([*TRAIN, *rows(300, 330, lambda n: "ａ")], None, ["label case"]),
     "width in dev": (TRAIN, [*DEV, *rows(300, 301, lambda n: "ａ")], ["label case"]),
@@ -38,7 +38,7 @@ CASES = {
     "sorted": (rows(0, 200, lambda n: "ab"[n < 100]), DEV, ["sorted"]),
     "copy": (TRAIN + TRAIN[:1], DEV, ["duplicates"]),
     "conflict": ([*TRAIN, TRAIN[0] | {"label": "b"}], DEV, ["conflicts", "duplicates"]),
-    "ragged": ([{"text": "0 " * n} for n in range(1, 400)], None, ["padding"]),
+    "ragged": ([{"text": "0 " * n} for n in range(1, 400)], None, ["near duplicates", "padding"]),
 }
 
 
@@ -47,6 +47,27 @@ def test_findings(case):
     train, dev, kinds = CASES[case]
     report = inspect({"train": train} | ({"dev": dev} if dev else {}))
     assert [finding.kind for finding in report.findings] == kinds
+
+
+def test_findings_on_copies_name_the_calls_that_mend_them():
+    def text(start, stop):
+        return " ".join(f"w{number}" for number in range(start, stop))
+
+    train = [text(n, n + 40) for n in range(0, 400, 40)]
+    dev = [train[0], train[1].upper(), f"{text(80, 93)} {text(500, 540)}", text(600, 640)]
+    splits = {"train": [*train, train[5], train[6] + " w0"], "dev": dev}
+    splits = {name: textfeed.read([{"text": each} for each in texts]) for name, texts in splits.items()}
+    report = inspect(splits)
+    (overlap,) = report.repeats.overlaps
+    found = overlap, overlap.near, overlap.runs, report.repeats.duplicates["train"].near
+    assert [(each.rows, each.examples[0].row) for each in found] == [(1, 0), (1, 1), (1, 2), (1, 6)]
+    calls = {each.kind: each.advice.partition(" with ")[2].rstrip(".") for each in report.findings}
+    kinds = ["overlap", "near overlap", "shared runs", "duplicates", "near duplicates"]
+    for kind in kinds:
+        assert calls[kind].removeprefix("train.").startswith(("dedup('text'", "decontaminate('text'"))
+        splits["train"] = eval("train." + calls[kind].removeprefix("train."), dict(splits))
+        assert kind not in [each.kind for each in inspect(splits).findings]
+    assert splits["train"]["text"] == train[3:]
 
 
 def test_the_gravest_finding_comes_first():

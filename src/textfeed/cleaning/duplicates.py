@@ -1,58 +1,88 @@
-"""Exact duplicates, within a dataset and between datasets."""
+"""Exact and near duplicates: one build gives every row its keys, and a second clusters the rows by them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from textfeed._base.kernels import I32
-from textfeed._base.ragged import Ragged
-from textfeed.cleaning.row_digests import DIGEST_BYTES, row_digests
-from textfeed.cleaning.scanning import scan
-from textfeed.dataset import Dataset
-from textfeed.encoding.strings.hash_table import StringTable
+from textfeed._base.identity.digests import digest_json
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import to_arrow, to_numpy
+from textfeed.cleaning.clusters import Clusters
+from textfeed.cleaning.folding import FOLDING
+from textfeed.cleaning.matches import ColumnsJob, Matches, stored_matches
+from textfeed.cleaning.minhash import Bands, band_keys
+from textfeed.cleaning.row_digests import row_digests
+from textfeed.cleaning.texts import texts_in
+from textfeed.storage.build.prepare import prepare
+from textfeed.storage.options import Build
+from textfeed.storage.removals import Compared
+from textfeed.storage.store import Store
 
-# Digests are partitioned among several hash tables, because a small table stays in the CPU's cache.
-_ROWS_PER_TABLE, _MAX_TABLES = 1 << 17, 64
-
-
-@dataclass(frozen=True)
-class Groups:
-    """Equal rows form a group, whichever datasets they are in. Groups are numbered from 0 to `count - 1`."""
-
-    of_rows: dict[str, I32]  # For each dataset, the group of each row; -1 for an empty row.
-    count: int
-
-    def sizes(self, name: str) -> I32:
-        """How many rows each group has in one dataset. A final 0 lets an empty row's -1 index the result."""
-        sizes = np.zeros(self.count + 1, np.int32)
-        np.add.at(sizes, self.of_rows[name], np.int32(1))
-        sizes[-1] = 0
-        return sizes
+_VERSION = 1  # Raise it if rows get other keys.
 
 
-def group_equal_rows(datasets: Mapping[str, Dataset], compared: Sequence[str], ids: Sequence[str]) -> Groups:
-    """Group the rows that are equal in all `compared` columns.
+def find_duplicates(datasets: Sequence[Compared], bands: Bands | None, build: Build) -> Matches:
+    """Match each row of the datasets, taken as one, with the first row of its cluster.
 
-    A row is empty, and joins no group, if it has no token in any of the `ids` columns.
+    Without `bands`, a cluster is all equal rows.
     """
-    total = sum(map(len, datasets.values()))
-    tables = min(total // _ROWS_PER_TABLE + 1, _MAX_TABLES)
-    digests, table_of = np.empty((total, 2), np.int64), np.empty(total, np.int8)
-    groups, of_rows, start = np.full(total, -1, np.int32), {}, 0
-    for name, data in datasets.items():
-        for first, part in scan(data, list(dict.fromkeys([*ids, *compared]))):
-            rows = slice(start + first, start + first + len(part))
-            digests[rows] = row_digests(part.select(compared))
-            tokens = sum(Ragged.of_lists(part[column]).lengths for column in ids)
-            table_of[rows] = np.where(tokens, digests[rows, 0] % tables, -1)
-        of_rows[name], start = groups[start : start + len(data)], start + len(data)  # A view, filled below.
-    count = 0
-    for number in range(tables):
-        chosen = np.flatnonzero(table_of == number)
-        table, keys = StringTable(len(chosen)), digests.take(chosen, axis=0).reshape(-1).view(np.uint8)
-        groups[chosen] = count + table.add(Ragged(np.arange(len(chosen) + 1) * DIGEST_BYTES, keys))
-        count += len(table)
-    return Groups(of_rows, count)
+    jobs = [(rows, _Keys(columns, bands)) for rows, columns in datasets]
+
+    def clustered() -> Iterator[I64]:
+        stores = [prepare(rows, job, build)[0] for rows, job in jobs]
+        names = stores[0].manifest.columns
+        with Clusters(sum(map(len, stores))) as clusters:
+            for columns in [[name] for name in names] if bands else [names]:
+                clusters.join(_blocks_of(stores, columns, clusters.block_rows))
+            yield from clusters.firsts()
+
+    recipe = {"content": digest_json([rows.recipe() for rows, _ in jobs])}
+    settings = {f"dataset {number}": job.recipe() for number, (_, job) in enumerate(jobs)}
+    name = f"{'near ' if bands else ''}duplicates in {datasets[-1].rows.name}"
+    return stored_matches(name, recipe | settings, clustered, build)
+
+
+class _Keys(ColumnsJob):
+    """Gives a column for each band, or two columns for the halves of the digest."""
+
+    def __init__(self, columns: Sequence[str], bands: Bands | None) -> None:
+        super().__init__(columns)
+        self._bands = bands
+
+    def recipe(self) -> dict[str, Any]:
+        near = {"bands": list(self._bands), "folding": FOLDING} if self._bands else {}
+        return {"dedup keys": {"columns": self.columns, "version": _VERSION} | near}
+
+    def compute(self, cells: list[pa.Array]) -> pa.Table:
+        keys = self._band_keys(cells, self._bands) if self._bands else row_digests(cells).T
+        return pa.table(list(map(to_arrow, keys)), list(map(str, range(len(keys)))))
+
+    def _band_keys(self, cells: list[pa.Array], bands: Bands) -> I64:
+        of_rows = (
+            words._replace(offsets=words.offsets[texts]) for words, texts in texts_in(cells).in_parts()
+        )
+        parts = [(band_keys(words, bands), np.diff(words.offsets)) for words in of_rows]
+        keys, lengths = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+        if len(wordless := np.flatnonzero(lengths == 0)):  # Folding leaves nothing to tell these apart by.
+            keys[:, wordless] = row_digests(cells)[wordless, 0]
+        return keys
+
+
+def _blocks_of(stores: list[Store], columns: list[str], block_rows: int) -> Iterator[I64]:
+    """The stores' rows one after the other, in arrays of the shape (rows, columns)."""
+    left = sum(map(len, stores))
+    block, filled = np.empty((min(left, block_rows), len(columns)), np.int64), 0
+    for store in stores:
+        for shard in range(len(store.manifest.shards)):
+            waiting = [to_numpy(each.chunk(0)) for each in store.shard(shard, columns).columns]
+            while count := min(len(waiting[0]), len(block) - filled):
+                for index, numbers in enumerate(waiting):
+                    block[filled : filled + count, index] = numbers[:count]
+                waiting, filled, left = [each[count:] for each in waiting], filled + count, left - count
+                if filled == len(block):
+                    yield block
+                    block, filled = block[:left], 0

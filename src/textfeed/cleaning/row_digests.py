@@ -1,26 +1,40 @@
-"""A 126-bit digest of each row, so that rows can be compared without keeping their text in memory."""
+"""A 126-bit digest of each row, so that rows can be compared without keeping their text in memory.
+
+A digest follows from the values, whatever their Arrow types: those differ between chunks and formats.
+"""
 
 from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from textfeed._base.json_values import holds_objects, python_values
 from textfeed._base.kernels import I64, U8, kernel
 from textfeed._base.kernels.primitives import address_of, load_i64, random_bits
 from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_numpy
+from textfeed.cleaning.texts import is_valid
 
-DIGEST_BYTES = 16
+_DIGEST_BYTES = 16
+# Values of different kinds differ even if their bytes are equal.
+_TEXT, _LIST, _OTHER, _MISSING, _WHOLE, _FRACTION = range(6)
+_ENCODER = json.JSONEncoder(sort_keys=True, check_circular=False, default=str)
 
 
-def row_digests(rows: pa.RecordBatch) -> I64:
+def row_digests(columns: Sequence[pa.Array]) -> I64:
     """Return an array of shape (rows, 2). Rows that are equal in every column have equal digests."""
-    of_cells = np.hstack([_cell_digests(column) for column in rows.columns])
-    return _digest_slices(np.arange(len(rows) + 1) * rows.num_columns, of_cells, DIGEST_BYTES)
+    of_cells = [_cell_digests(column) for column in columns]
+    if len(of_cells) == 1:
+        return of_cells[0]
+    offsets = np.arange(len(of_cells[0]) + 1) * len(of_cells)
+    return _digest_slices(_LIST, offsets, np.hstack(of_cells), _DIGEST_BYTES)
 
 
 def _cell_digests(cells: pa.Array) -> I64:
-    """The digest of each string, list of strings, or list of ids."""
     if pa.types.is_union(cells.type):
         cells = pa.concat_arrays([cells])  # `type_codes` ignores the offset of a slice.
         digests = np.empty((len(cells), 2), np.int64)
@@ -28,27 +42,52 @@ def _cell_digests(cells: pa.Array) -> I64:
             rows = to_numpy(cells.type_codes) == code
             digests[rows] = _cell_digests(cells.field(index))[to_numpy(cells.offsets)[rows]]
         return digests
-    if not is_list(cells.type):
-        strings = Ragged.of_strings(cells if is_string(cells.type) else cells.cast(pa.string()))
-        return _digest_slices(strings.offsets, strings.values, 1)
-    offsets, items = split_lists(cells)
-    if pa.types.is_integer(items.type):
-        return _digest_slices(offsets, to_numpy(items), items.type.byte_width)
-    return _digest_slices(offsets, _cell_digests(items), DIGEST_BYTES)
+    digests = _value_digests(cells)
+    if cells.null_count:
+        digests[~is_valid(cells)] = _digest_slices(_MISSING, np.zeros(2, np.int64), np.empty(0, np.uint8), 1)
+    return digests
 
 
-def _digest_slices(offsets: I64, values: NDArray[np.generic], item_bytes: int) -> I64:
+def _value_digests(cells: pa.Array) -> I64:
+    kind = cells.type
+    if is_string(kind):
+        strings = Ragged.of_strings(cells)
+        return _digest_slices(_TEXT, strings.offsets, strings.values, 1)
+    if is_list(kind):
+        offsets, items = split_lists(cells)
+        return _digest_slices(_LIST, offsets, _cell_digests(items), _DIGEST_BYTES)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return _number_digests(to_numpy(cells))
+    values = python_values(cells, struct_nulls=False)
+    encode = _ENCODER.encode if holds_objects(kind) else repr
+    strings = Ragged.of_strings(map(encode, values))
+    return _digest_slices(_OTHER, strings.offsets, strings.values, 1)
+
+
+def _number_digests(numbers: NDArray[Any]) -> I64:
+    """1.0 equals 1, since a column of JSON has floats in just those chunks that hold a fraction."""
+    offsets = np.arange(len(numbers) + 1)
+    with np.errstate(invalid="ignore"):
+        whole = numbers.astype(np.int64)
+    digests = _digest_slices(_WHOLE, offsets, whole, 8)
+    if numbers.dtype.kind == "f" and (others := whole != numbers).any():
+        fractions = np.where(np.isnan(numbers), np.nan, numbers)[others].astype(np.float64)
+        digests[others] = _digest_slices(_FRACTION, offsets[: len(fractions) + 1], fractions, 8)
+    return digests
+
+
+def _digest_slices(kind: int, offsets: I64, values: NDArray[np.generic], item_bytes: int) -> I64:
     digests = np.empty((len(offsets) - 1, 2), np.int64)
-    _digest_bytes(offsets * item_bytes, values.reshape(-1).view(np.uint8), len(digests), digests)
+    _digest_bytes(kind, offsets, item_bytes, values.reshape(-1).view(np.uint8), len(digests), digests)
     return digests
 
 
 @kernel
-def _digest_bytes(offsets: I64, content: U8, count: int, digests: I64) -> int:
+def _digest_bytes(kind: int, offsets: I64, item_bytes: int, content: U8, count: int, digests: I64) -> int:
     """Hash each slice twice with SplitMix64, from two seeds: first its length, then 8 bytes at a time."""
     for row in range(count):
-        position, end = offsets[row], offsets[row + 1]
-        one, other = random_bits(1, end - position), random_bits(2, end - position)
+        position, end = offsets[row] * item_bytes, offsets[row + 1] * item_bytes
+        one, other = random_bits(2 * kind, end - position), random_bits(2 * kind + 1, end - position)
         while position + 8 <= end:
             word = load_i64(address_of(content) + position)
             one, other = random_bits(one, word), random_bits(other, word)

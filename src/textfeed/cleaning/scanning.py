@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from textfeed.dataset import Dataset
 from textfeed.reading import CHUNK_BYTES
+from textfeed.storage.rows import Rows
 
 
-def scan(data: Dataset, columns: Sequence[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
+class HasRows(Protocol):
+    @property
+    def rows(self) -> Rows: ...
+
+
+def scan(data: HasRows, columns: Sequence[str]) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Yield the columns a few megabytes at a time, each part with the number of its first row."""
     for chunk in data.rows.chunks(CHUNK_BYTES):
         first = chunk.start

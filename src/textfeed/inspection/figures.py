@@ -116,11 +116,20 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Similar:
+    """Rows that resemble others, besides those that a closer kind of match has counted."""
+
+    rows: int
+    examples: list[Example]
+
+
+@dataclass(frozen=True)
 class Duplicates:
     rows: int  # How many rows repeat an earlier row.
     examples: list[Example]
     conflicts: int  # Distinct texts that have more than one label.
     conflicting: list[Example]
+    near: Similar  # The rows that nearly repeat an earlier row.
 
 
 @dataclass(frozen=True)
@@ -131,6 +140,8 @@ class Overlap:
     other: str
     rows: int
     examples: list[Example]
+    near: Similar  # The rows of `split` that have a near copy in `other`.
+    runs: Similar  # If `other` is the first split: its rows that share a long run of words with `split`.
 
 
 @dataclass(frozen=True)

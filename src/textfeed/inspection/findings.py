@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
+from textfeed.cleaning.contamination import DEFAULT_RUN
 from textfeed.encoding.features.label_checks import folded, lists_doubt
 from textfeed.errors import count_of, show
 from textfeed.inspection.figures import Balance, Figures, Finding, LabelColumn, Level
@@ -60,13 +61,40 @@ def _skipped(report: Figures) -> _Findings:
             yield Finding("warning", "skipped", message, f"The first is at {bad.first}")
 
 
+def _call(report: Figures, method: str, *options: str) -> str:
+    """How a cleaning method is called on the report's text columns."""
+    texts = report.columns.text
+    return f"{method}({', '.join([repr(texts[0] if len(texts) == 1 else texts), *options])})"
+
+
+def _against(names: Iterable[str]) -> str:
+    listing = list(names)
+    return f"against={listing[0]}" if len(listing) == 1 else f"against=[{', '.join(listing)}]"
+
+
 def _overlap(report: Figures) -> _Findings:
     for other in report.rows:
-        if counts := {o.split: o.rows for o in report.repeats.overlaps if o.other == other and o.rows}:
+        overlaps = [each for each in report.repeats.overlaps if each.other == other]
+        if counts := {each.split: each.rows for each in overlaps if each.rows}:
             is_large = other == report.first and any(100 * n >= report.rows[key] for key, n in counts.items())
             message = f"{_rows_of(report, counts)} {_verb(counts, 'is', 'are')} also in {other}."
-            advice = "Scores on such rows flatter a model. Remove them from one side."
+            call = _call(report, f"{other}.dedup", _against(counts))
+            advice = f"Scores on such rows flatter a model. Remove them with {call}."
             yield Finding("problem" if is_large else "warning", "overlap", message, advice)
+        if counts := {each.split: each.near.rows for each in overlaps if each.near.rows}:
+            message = f"{_rows_of(report, counts)} {_verb(counts, 'has', 'have')} a near copy in {other}."
+            call = _call(report, f"{other}.dedup", "near=True", _against(counts))
+            yield Finding("warning", "near overlap", message, f"Remove the copies with {call}.")
+        if counts := {each.split: each.runs.rows for each in overlaps if each.runs.rows}:
+            parts = listed([f"with {name} in {count_of(count, 'row')}" for name, count in counts.items()])
+            message = f"Apart from copies, {other} shares a run of {DEFAULT_RUN} words {parts}."
+            call = _call(report, f"{other}.decontaminate", _against(counts))
+            level: Level = (
+                "warning" if any(100 * n >= report.rows[key] for key, n in counts.items()) else "note"
+            )
+            yield Finding(
+                level, "shared runs", message, f"Unless that is boilerplate, remove them with {call}."
+            )
 
 
 def _empty(report: Figures) -> _Findings:
@@ -192,11 +220,20 @@ def _balance(report: Figures, labels: LabelColumn, first: Balance) -> _Findings:
 
 def _duplicates(report: Figures) -> _Findings:
     duplicates = report.repeats.duplicates
-    if counts := {name: each.rows for name, each in duplicates.items() if each.rows}:
-        is_large = any(100 * count >= report.rows[name] for name, count in counts.items())
-        message = f"{_rows_of(report, counts)} {_verb(counts, 'repeats', 'repeat')} an earlier row."
-        advice = "Copies weigh more in training, and a random split would put them on both sides."
-        yield Finding("warning" if is_large else "note", "duplicates", message, advice)
+    exact = {name: each.rows for name, each in duplicates.items() if each.rows}
+    near = {name: each.near.rows for name, each in duplicates.items() if each.near.rows}
+    for counts, kind, how, options in (
+        (exact, "duplicates", "", []),
+        (near, "near duplicates", "nearly ", ["near=True"]),
+    ):
+        if counts:
+            is_large = any(100 * count >= report.rows[name] for name, count in counts.items())
+            message = f"{_rows_of(report, counts)} {how}{_verb(counts, 'repeats', 'repeat')} an earlier row."
+            advice = (
+                "Copies weigh more in training, and a random split would put them on both sides. "
+                f"Remove them with {_call(report, 'dedup', *options)}."
+            )
+            yield Finding("warning" if is_large else "note", kind, message, advice)
     if counts := {name: each.conflicts for name, each in duplicates.items() if each.conflicts}:
         texts = listed([f"{count_of(count, 'text')} of {name}" for name, count in counts.items()])
         message = f"{texts} {_verb(counts, 'comes', 'come')} with more than one label."

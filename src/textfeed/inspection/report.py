@@ -31,8 +31,10 @@ class Report(Figures):
         texts: For each text column, the distribution of its lengths and what a maximum length would cut.
         vocabularies: For each vocabulary, its most frequent tokens, its coverage and the unknown words.
         labels: For each label column, how often each class occurs.
-        repeats: The duplicate rows within each split, and the rows that two splits share.
+        repeats: The exact and near duplicates within each split, and what two splits share.
         batches: The padding and truncation in one epoch of the first split, with a sample batch.
+        conversations: For chat data, the first row with its learned text marked, and what each length
+            would lose.
         input_files: The files that were inspected, which `save_html` refuses to overwrite.
 
     Example:

@@ -9,9 +9,9 @@ from typing import Any
 from textfeed._base.overwriting import inputs_of
 from textfeed.batching.task import Task, VectorizedTask
 from textfeed.encoding import Feature, Ids, Label, Text
-from textfeed.encoding.chat.messages import TOOLS_COLUMN
 from textfeed.errors import UsageError, check_count, show
 from textfeed.inspection.batches import plan_batches
+from textfeed.inspection.conversations import measure_conversations
 from textfeed.inspection.encoded import bad_rows, encode_splits, unlearned_copies
 from textfeed.inspection.figures import Columns
 from textfeed.inspection.findings import findings_of
@@ -54,7 +54,7 @@ def inspect(
             hold text. By default the columns are guessed and split at whitespace. The features that you pass
             are copied, so they learn nothing from the data.
         task: Show this task's batches and where its loss is. It is any `Task` but `BPTT`, or one of the names
-            `"causal-lm"`, `"chat"`, `"masked-lm"`, `"classify"`, `"tag"` and `"qa"`.
+            `"causal-lm"`, `"chat"`, `"preference"`, `"masked-lm"`, `"classify"`, `"tag"` and `"qa"`.
         seq_length: The `seq_length` of a task that is given by name.
         batch_size: The batch size for which padding is counted.
         title: The report's heading. By default it is the names of the inputs.
@@ -77,9 +77,7 @@ def inspect(
     if isinstance(task, str):
         task = named_task(task, inputs.first.features | chosen, list(inputs.head), seq_length)
     needed = _columns_for(task, inputs)
-    splits = encode_splits(
-        inputs, unlearned_copies(chosen, alignment_for(task)), [TOOLS_COLUMN, *needed], build
-    )
+    splits = encode_splits(inputs, unlearned_copies(chosen, alignment_for(task)), needed, build)
 
     first = next(iter(splits.values()))
     order = [column for column in {**inputs.first.features, **chosen} if column in first.features]
@@ -100,8 +98,9 @@ def inspect(
         texts=lengths,
         vocabularies=[measure_vocabulary(splits, sorted(columns, key=texts.index)) for _, columns in sharing],
         labels=[measure_labels(splits, column) for column in labels],
-        repeats=measure_repeats(splits, texts, next(iter(labels), None)),
+        repeats=measure_repeats(splits, texts, next(iter(labels), None), build),
         batches=plan_batches(first, task, batch_size, longest),
+        conversations=measure_conversations(first, texts),
         input_files=inputs_of(*(split.rows for split in splits.values()), *chosen.values()),
     )
     titles = [title for split in splits.values() if split.report for title in split.report.titles]

@@ -167,9 +167,20 @@ def repeats(report: Figures) -> Iterator[tuple[str, list[Example]]]:
     for each in report.repeats.overlaps:
         if each.rows:
             yield f"{count_of(each.rows, 'row')} of {each.split} also in {each.other}", each.examples
+        if each.near.rows:
+            rows = count_of(each.near.rows, "row")
+            yield f"{rows} of {each.split} with a near copy in {each.other}", each.near.examples
+        if each.runs.rows:
+            rows = count_of(each.runs.rows, "row")
+            yield f"{rows} of {each.other} with a run of words from {each.split}", each.runs.examples
     for name, duplicates in report.repeats.duplicates.items():
         if duplicates.rows:
             yield f"{count_of(duplicates.rows, 'repeated row')} in {name}", duplicates.examples
+        if duplicates.near.rows:
+            yield (
+                f"{count_of(duplicates.near.rows, 'nearly repeated row')} in {name}",
+                duplicates.near.examples,
+            )
         if duplicates.conflicts:
             texts = count_of(duplicates.conflicts, "text")
             yield f"{texts} with several labels in {name}", duplicates.conflicting

@@ -30,6 +30,7 @@ from textfeed.storage.build.watching import get_ready, watching
 from textfeed.storage.cache.entries import Cache, Entry, entry_folder
 from textfeed.storage.format.manifest import FILE_NAME, FORMAT_VERSION
 from textfeed.storage.options import Build
+from textfeed.storage.removals import Removal
 from textfeed.storage.rows import Rows
 from textfeed.storage.saving import check_free, dropped_if_hopeless, publish
 from textfeed.storage.store import Store
@@ -56,6 +57,7 @@ class BuildReport:
         skipped: The number of input rows that `skip_bad_rows` left out.
         skipped_file: The JSON Lines file that lists those rows, if there are any.
         titles: The lines that were skipped above the header, for each file that had a title.
+        removed: A `Removal` for each `filter`, `dedup` and `decontaminate` that led here, in order.
     """
 
     hit: bool
@@ -65,6 +67,7 @@ class BuildReport:
     skipped: int = 0
     skipped_file: Place | None = None
     titles: tuple[Title, ...] = ()
+    removed: tuple[Removal, ...] = ()
 
 
 def prepare(source: Source, job: Job, options: Build) -> tuple[Store, BuildReport]:
