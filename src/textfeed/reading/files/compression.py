@@ -26,7 +26,7 @@ def count_byte(data: bytes | U8, byte: int) -> int:
     return sum(int(np.count_nonzero(text[start : start + starts.step] == byte)) for start in starts)
 
 
-def _cost(data: bytes) -> int:
+def _cost(data: bytes | U8) -> int:
     """What the bytes count against an `Allowance`."""
     return len(data) + limits.LINE_BYTES * count_byte(data, ord("\n"))
 
@@ -113,9 +113,19 @@ class Unpacked:
     def read(self, count: int = _BLOCK_BYTES) -> bytes:
         with unpacking(self._name):
             data: bytes = self._stream.read(count)
-            if self._growth and data:
-                self._growth.add(_cost(data), self._file.tell())
+            self._charge(data)
         return data
+
+    def read_into(self, room: U8) -> int:
+        """`read` without a copy."""
+        with unpacking(self._name):
+            size: int = self._stream.readinto(room.data)
+            self._charge(room[:size])
+        return size
+
+    def _charge(self, data: bytes | U8) -> None:
+        if self._growth and len(data):
+            self._growth.add(_cost(data), self._file.tell())
 
 
 def _costs_anew(file: IO[bytes], compression: str | None) -> Iterator[int]:
@@ -125,7 +135,7 @@ def _costs_anew(file: IO[bytes], compression: str | None) -> Iterator[int]:
     file.seek(position)
 
 
-class _Unclosable(io.RawIOBase):
+class _Unclosable(io.BufferedIOBase):
     """Keeps Arrow from closing a file that is still needed."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -134,11 +144,15 @@ class _Unclosable(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def read(self, size: int = -1) -> bytes:
-        return self._file.read(size)
+    def read(self, size: int | None = -1) -> bytes:
+        return self._file.read(-1 if size is None else size)
 
 
 def _decompress(file: IO[bytes], compression: str | None) -> Any:
+    if compression == "gzip":
+        from isal import igzip  # Over twice as fast as zlib. For zstd, no library beats Arrow's.
+
+        return igzip.open(file)  # type: ignore[no-untyped-call]
     if compression == "xz":
         import lzma
 

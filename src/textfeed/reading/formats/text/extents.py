@@ -11,7 +11,7 @@ from textfeed._base.kernels import U8, scratch
 from textfeed.errors import DataError
 from textfeed.reading import limits
 from textfeed.reading.faults import Fault
-from textfeed.reading.files.compression import Recoded, count_byte
+from textfeed.reading.files.compression import Recoded, Unpacked, count_byte
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.files.paths import FoundFile, Location, open_location
 from textfeed.reading.formats.text.blocks import PADDING
@@ -22,6 +22,7 @@ from textfeed.reading.options import Options
 Border = Callable[[bytes, bool], int]
 
 HEAD_BYTES = 1 << 14
+_FIRST_READ_BYTES = 64 << 20  # Of a file of unknown length, however large a chunk is asked for.
 _THROUGH_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
 
 
@@ -57,7 +58,8 @@ class Extent(NamedTuple):
             buffer[: self.length] = self.data
             return self.length
         with open_location(self.path) as file:
-            file.seek(self.start)
+            if self.start:
+                file.seek(self.start)
             size: int = file.readinto(buffer[: self.length])  # type: ignore[attr-defined]
         if self.start == 0 and bytes(buffer[: min(size, 3)]) == BOM_UTF8:
             size -= 3
@@ -149,6 +151,8 @@ class ExtentReader:
             if self._path:
                 room = self._make_room(min(wanted, self._file.stored_bytes + HEAD_BYTES))
                 size = self._stored.readinto(room.data)  # type: ignore[attr-defined]
+            elif isinstance(self._stream, Unpacked) and self._options.newline != "\r":
+                size = self._stream.read_into(self._make_room(min(wanted, max(kept, _FIRST_READ_BYTES))))
             else:
                 data = self._stream.read(wanted)
                 data = data.replace(b"\r", b"\n") if self._options.newline == "\r" else data
@@ -207,9 +211,15 @@ class ExtentReader:
         return extent
 
     def extents(self, border: Border, chunk_bytes: int, context: Any) -> Iterator[Extent]:
-        """The rest of the file, as at least one extent."""
+        """The rest of the file, as at least one extent. `border` is one that `cut_anywhere` could take."""
+
+        def from_the_end(window: U8, is_last: bool) -> int:  # Most windows then need no copy.
+            start = max(len(window) - HEAD_BYTES, 0)
+            end = border(window[start:].tobytes(), is_last)
+            return start + end if end else border(window.tobytes(), is_last)
+
         while True:
-            yield self.take(self.find(border, chunk_bytes), context)
+            yield self.take(self.scan(from_the_end, chunk_bytes), context)
             if not self.peek(1):
                 return
 
@@ -218,6 +228,17 @@ class ExtentReader:
             return Extent(self._file.name, context, share, count, self._path, self.position)
         data = self._unread[:count].tobytes()
         return Extent(self._file.name, context, share, count, data=data, first_line=self._line)
+
+
+def small_content(file: Input, options: Options) -> bytes | None:
+    """A small local file's text without its byte order mark, if it needs no decoding.
+
+    For such a file, setting up an `ExtentReader` takes far longer than reading it.
+    """
+    if file.stored_bytes >= HEAD_BYTES or not isinstance(path := direct_path(file, options), str):
+        return None
+    with open(path, "rb", buffering=0) as stored:  # noqa: PTH123 - a Path per file is slow
+        return stored.read().removeprefix(BOM_UTF8)
 
 
 def cut_anywhere(
