@@ -4,7 +4,7 @@ The command line prints these errors without a traceback.
 """
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import SupportsIndex, TypeVar, cast
 
@@ -49,12 +49,25 @@ class ClusterError(TextfeedError):
 
 
 class RowError(DataError):
-    """A fault in one row of a chunk. The caller that has the chunk turns `row` into a file and a line."""
+    """A fault in one row of a chunk. The caller that has the chunk turns `row` into a file and a line.
 
-    def __init__(self, row: int, cause: str) -> None:
+    `others` lists rows that fail the same check, in order, each with the cause that it would give alone. It
+    may leave out any. `skip_bad_rows` calls it, and is then spared a search for each of them.
+    """
+
+    def __init__(self, row: int, cause: str, others: Callable[[], Iterable[tuple[int, str]]] = tuple) -> None:
         super().__init__(row, cause)
         self.row = row
         self.cause = cause
+        self.others = others
+
+    def restated(self, row_of: Callable[[int], int] = int, prefix: str = "") -> "RowError":
+        """The same faults, in the rows that `row_of` gives for these, and with `prefix` before each cause."""
+        return type(self)(
+            row_of(self.row),
+            prefix + self.cause,
+            lambda: ((row_of(row), prefix + cause) for row, cause in self.others()),
+        )
 
     def __str__(self) -> str:
         return self.cause

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -184,7 +184,7 @@ def rows_of(offsets: I64) -> Iterator[None]:
     try:
         yield
     except RowError as error:
-        raise type(error)(row_holding(offsets, error.row), error.cause) from None
+        raise error.restated(lambda element: row_holding(offsets, element)) from None
 
 
 def each_cell(column: pa.Array, convert: Drafter) -> pa.Array:
@@ -200,4 +200,9 @@ def each_cell(column: pa.Array, convert: Drafter) -> pa.Array:
 def refuse_entries(cells: pa.Array, is_bad: Any, cause: Callable[[str], str]) -> None:
     """Raise for the first of the dictionary-encoded `cells` whose entry in the dictionary is bad."""
     if is_bad.any() and len(rows := np.flatnonzero(is_bad[to_numpy(cells.indices)])):
-        raise RowError(int(rows[0]), cause(cells[int(rows[0])].as_py()))
+        refuse_rows(rows, lambda row: cause(cells[row].as_py()))
+
+
+def refuse_rows(rows: NDArray[Any], cause: Callable[[int], str]) -> NoReturn:
+    """Raise for the first of `rows`, which all fail one check."""
+    raise RowError(int(rows[0]), cause(int(rows[0])), lambda: ((row, cause(row)) for row in rows.tolist()))

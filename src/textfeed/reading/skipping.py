@@ -2,8 +2,8 @@
 
 Parsers and features stop at their first error. A chunk that fails is therefore retried in smaller ranges
 of records, until each bad one is isolated. This is called sifting here. A retry costs as much as hundreds
-of rows, so two kinds of bad record get none: those that the reader lists as malformed, and those with the
-same cell as one that a feature has refused.
+of rows, so two kinds of bad record get none: those that the reader lists as malformed, and those that a
+feature refuses together with another, or that have the same cell as that one.
 """
 
 import contextlib
@@ -178,7 +178,8 @@ def _sift(
     """
     causes: dict[int, str] = {}
     is_left = np.ones(len(given), bool)
-    alike: dict[tuple[int, str], I64] = {}  # Those that are bad too if this suspect alone gives this cause.
+    # The records that are bad too, with their causes, if this suspect alone gives this cause.
+    alike: dict[tuple[int, str], dict[int, str]] = {}
     start, stops, failures, saved = 0, [len(given)], 0, 0
     while start < len(given):
         # Attempts are kept short, or each bad row would cost a pass over the rest of the chunk.
@@ -195,35 +196,52 @@ def _sift(
                 row = fault.row if isinstance(fault, RowError) else records.suspect(given[chosen], fault)
                 suspect = int(chosen[row := min(row, len(chosen) - 1)])
                 if table is not None and len(table) == len(chosen) and (suspect, fault.cause) not in alike:
-                    alike[suspect, fault.cause] = chosen[row:][_same_cells(table[row:], columns, fault.cause)]
+                    found = _bad_alike(table, row, columns, fault)
+                    alike[suspect, fault.cause] = dict(
+                        zip(chosen[list(found)].tolist(), found.values(), strict=True)
+                    )
                 stops += [border for border in (suspect + 1, suspect) if start < border < stops[-1]]
                 continue
             if isinstance(fault, AmbiguityError):  # Other rows may resolve it; if not, the build stops.
                 kept.append((part, table))
             else:
-                bad = alike.pop((int(chosen[0]), fault.cause), chosen)
-                causes |= dict.fromkeys(given[bad].tolist(), fault.cause)
-                is_left[bad] = False
+                bad = alike.pop((int(chosen[0]), fault.cause), {int(chosen[0]): fault.cause})
+                causes |= zip(given[list(bad)].tolist(), bad.values(), strict=True)
+                is_left[list(bad)] = False
                 saved += _ATTEMPT_ROWS * (len(bad) - 1)
         if (start := stop) == stops[-1]:
             stops.pop()
     return causes
 
 
-def _same_cells(table: pa.Table, columns: Collection[str], cause: str) -> list[int]:
-    """The first row, and those that surely have the same cell in the column that `cause` blames."""
+def _bad_alike(
+    table: pa.Table, row: int, columns: Collection[str], fault: LocatedFault | RowError
+) -> dict[int, str]:
+    """`row`, and the later rows that surely fail in the column that `fault` blames, each with its cause."""
     import pyarrow.compute as pc
 
-    blamed = [fold(name) for name in columns if cause.startswith(f"column {name!r}: ")]
+    blamed = [fold(name) for name in columns if fault.cause.startswith(f"column {name!r}: ")]
     found = [place for place, name in enumerate(table.column_names) if fold(name) in blamed]
+    causes = {row: fault.cause}
     if not blamed or len(found) > 1:  # Alone, a row of JSON may match another spelling of the key.
-        return [0]
-    cells = table.column(found[0]) if found else pa.nulls(len(table))
+        return causes
+    cells = (table.column(found[0]) if found else pa.nulls(len(table)))[row:]
     if cells[:1].null_count:
-        return cast(list[int], pc.indices_nonzero(cells.is_null()).to_pylist())
-    if cells.type == pa.string() or pa.types.is_integer(cells.type):  # Alone, 1 and 1.0 would differ.
-        return cast(list[int], pc.indices_nonzero(pc.equal(cells, cells[0])).to_pylist())
-    return [0]
+        same = cells.is_null()
+    elif _is_exact(cells.type):
+        same = pc.equal(cells, cells[0])
+    else:
+        same = pa.nulls(0, pa.bool_())
+    causes |= {row + each: fault.cause for each in pc.indices_nonzero(same).to_pylist()}
+    if isinstance(fault, RowError) and _is_exact(getattr(cells.type, "value_type", cells.type)):
+        for other, cause in fault.others():
+            causes.setdefault(max(other, row), cause)
+    return causes
+
+
+def _is_exact(kind: pa.DataType) -> bool:
+    """Whether a value of this type is the same in a row alone. Beside 1.5, JSON's 1 becomes 1.0."""
+    return bool(kind == pa.string() or pa.types.is_integer(kind))
 
 
 def _line_of(entry: dict[str, Any]) -> str:

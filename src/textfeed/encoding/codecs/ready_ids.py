@@ -14,7 +14,7 @@ from textfeed._base.json_values import first_value
 from textfeed._base.ragged import is_list, to_arrow, to_numpy
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.codecs.codec import Codec
-from textfeed.encoding.feature import Attachments, Drafter, each_cell, refuse_nulls
+from textfeed.encoding.feature import Attachments, Drafter, each_cell, refuse_nulls, refuse_rows
 from textfeed.encoding.vocab import Vocab
 from textfeed.encoding.word_cache.pipelines import id_type
 from textfeed.errors import RowError, UsageError, show
@@ -50,10 +50,10 @@ def _narrowed(vocab_size: int, cells: pa.Array) -> pa.Array:
         raise RowError(0, f"an id is an integer, not {show(first_value(cells))}")
     ids = to_numpy(cells)
     if ids.dtype.kind == "f" and (is_fraction := ids != np.floor(ids)).any():
-        raise RowError(first := int(is_fraction.argmax()), f"an id is an integer, not {ids[first]}")
+        refuse_rows(np.flatnonzero(is_fraction), lambda at: f"an id is an integer, not {ids[at]}")
     if ids.min() < 0 or ids.max() >= vocab_size:
-        first = int(((ids < 0) | (ids >= vocab_size)).argmax())
-        raise RowError(first, f"the id {ids[first]} is outside the vocabulary, 0 to {vocab_size - 1:,}")
+        outside, last = np.flatnonzero((ids < 0) | (ids >= vocab_size)), vocab_size - 1
+        refuse_rows(outside, lambda at: f"the id {ids[at]} is outside the vocabulary, 0 to {last:,}")
     return to_arrow(ids.astype(id_type(vocab_size), copy=False))
 
 

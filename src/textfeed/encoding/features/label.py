@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -302,8 +302,12 @@ class Label(Feature):
         ids = np.array([self._id_of(self._plain(label)) for label in labels], np.int32)
         numbers = ids[to_numpy(cells.indices)]
         if (ids == _UNKNOWN).any():
-            row = int(np.argmax(numbers == _UNKNOWN))
-            raise self._unknown(row, cells[row].as_py())
+            rows, entries = np.flatnonzero(numbers == _UNKNOWN).tolist(), to_numpy(cells.indices)
+            error_of = cache(lambda entry: self._unknown(rows[0], labels[entry]))
+            errors = ((row, error_of(entries[row])) for row in rows)
+            error = error_of(entries[rows[0]])
+            error.others = lambda: ((row, each.cause) for row, each in errors if type(each) is RowError)
+            raise error
         return to_arrow(numbers)
 
     def _unknown(self, row: int, label: str) -> RowError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -18,6 +18,7 @@ from textfeed.encoding.strings.list_cells import Lists, check_lists
 from textfeed.errors import DataError, RowError, UsageError, check_choice, show
 
 _FLAGS = re.compile(r"[01](,[01])?")
+_MAY_BE_GROUPED = re.compile(r"\d[.,]\d{3}(?!\d)")  # The other cells decide what such a cell means.
 _LISTED = re.compile(r"\[.*\]|[-+\d.eE]++([,;|\s])\s*+[-+\d.].*", re.DOTALL)
 _FIRST_ROWS = 1000
 
@@ -99,14 +100,41 @@ class Number(Feature):
             cells = plain_numerals(cells, self.decimal)
         if (numbers := self._try(cells)) is not None:
             return numbers
-        good, bad = 0, len(cells)  # Bisect, since Arrow does not say which cell it refused.
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            good, bad = (good, middle) if self._try(cells[good:middle]) is None else (middle, bad)
-        cause = f"{show(cell := first_value(given[good:]))} is not a finite number that {self.dtype} holds"
+
+        def others() -> Iterator[tuple[int, str]]:
+            for row in self._all_refused(cells):
+                if not _MAY_BE_GROUPED.search(str(cell := first_value(given[row:]))):
+                    yield row, self._cause(cell)
+
+        first = next(self._refused(cells))
+        raise RowError(first, self._cause(first_value(given[first:])), others)
+
+    def _all_refused(self, cells: pa.Array) -> list[int]:
+        """Text with a letter that no numeral has needs no search."""
+        import pyarrow.compute as pc
+
+        is_word = pc.match_substring_regex(cells.cast(pa.string()), "[g-wyzG-WYZ/]")
+        is_word = is_word.to_numpy(zero_copy_only=False)
+        rest, rows = cells.filter(~is_word), np.flatnonzero(~is_word)
+        refused = rows[list(self._refused(rest))].tolist() if self._try(rest) is None else []
+        return sorted([*np.flatnonzero(is_word).tolist(), *refused])
+
+    def _refused(self, cells: pa.Array, start: int = 0) -> Iterator[int]:
+        """The cells that fail, given that some do. It bisects, since Arrow does not say which it refused."""
+        if len(cells) == 1:
+            yield start
+            return
+        half = len(cells) // 2
+        if is_in_first := self._try(cells[:half]) is None:
+            yield from self._refused(cells[:half], start)
+        if not is_in_first or self._try(cells[half:]) is None:
+            yield from self._refused(cells[half:], start + half)
+
+    def _cause(self, cell: object) -> str:
+        cause = f"{show(cell)} is not a finite number that {self.dtype} holds"
         if not self.lists and isinstance(cell, str) and (listed := _LISTED.fullmatch(cell.strip())):
             cause += f". For a list, use Number(lists={listed[1] or True!r})"
-        raise RowError(good, cause)
+        return cause
 
     def _try(self, cells: pa.Array) -> pa.Array | None:
         import pyarrow.compute as pc
