@@ -57,7 +57,8 @@ class FileSource(Files):
         for run in runs_of(digests, sizes):
             for its_reader, size in sections.get(run.start) or [(reader, sum(sizes[run]))]:
                 its_settings = settings if its_reader is reader else settings | its_reader.recipe()
-                yield FilePart(self.entries[run], digest_json(digests[run]), its_reader, its_settings, size)
+                files = self.entries[run], sizes[run], digests[run]
+                yield FilePart(*files, its_reader, its_settings, size)
 
     def _ready_reader(self) -> Reader:
         reader = self._reader or reader_for(self._options)
@@ -69,10 +70,17 @@ class FilePart(Files):
     """Some of a `FileSource`. It runs no user's code, so any thread or node may read it."""
 
     def __init__(
-        self, entries: Sequence[FoundFile], content: str, reader: Reader, settings: dict[str, Any], size: int
+        self,
+        entries: Sequence[FoundFile],
+        sizes: list[int],
+        digests: list[str],
+        reader: Reader,
+        settings: dict[str, Any],
+        size: int,
     ) -> None:
         super().__init__(entries, reader.options, is_part=True)
-        self._content, self._reader, self._settings, self._size = content, reader, settings, size
+        self._sizes, self._content = sizes, digest_json(digests)
+        self._reader, self._settings, self._size = reader, settings, size
         self.titles = Titles(warns=False)  # The whole source warns, in the files' order.
 
     @property
@@ -89,7 +97,7 @@ class FilePart(Files):
         return len(self.entries) == 1 and self._reader.cuts_into_ranges(self.entries[0])
 
     def recipe(self) -> dict[str, Any]:
-        return self._options.recipe(self._with_traits(self._content)) | self._settings
+        return self._options.recipe(digest_json([self._content, self._traits])) | self._settings
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
         self.titles.found = []

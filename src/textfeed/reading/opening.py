@@ -95,7 +95,11 @@ def _format_of(entry: FoundFile) -> str:
 
 
 def _common_format(entries: list[FoundFile]) -> str:
-    examples = {_format_of(entry): entry.name for entry in entries}
+    # Thousands of files have few different endings.
+    by_ending = {
+        (entry.members or entry.name).rpartition(os.sep)[2].partition(".")[2]: entry for entry in entries
+    }
+    examples = {_format_of(entry): entry.name for entry in by_ending.values()}
     if len(examples) > 1:
         found = ", ".join(f"{name} is {format}" for format, name in examples.items())
         raise UsageError(f"the files differ in format ({found}); narrow the pattern, or pass format=")

@@ -16,6 +16,7 @@ from textfeed.reading.options import FileLabel, Options
 from textfeed.reading.titles import Titles
 
 _Result = TypeVar("_Result")
+_MANY_FILES = 1000
 MapFiles = Callable[[Callable[["Files"], Any], Sequence["Files"]], list[Any]]
 
 
@@ -80,6 +81,7 @@ class Files:
         # How a reader's first pass is spread over the files. A build puts its own workers here.
         self.map: MapFiles = functools.partial(side_by_side, at_once=2)
         self._is_digested = False
+        self._sizes: list[int] = []
         self._digests: tuple[str | None, list[str]] = (None, [])  # Of all files, and of each if known.
         self._memo: tuple[str | None, Any] = (None, None)  # A digest, and what was computed under it.
 
@@ -95,9 +97,12 @@ class Files:
         return sum(self.sizes())
 
     def sizes(self) -> list[int]:
+        """Those of many files are looked up again only once `digest` has found a change."""
         self._refresh(only_unknown=True)
-        with _still_there():
-            return list(map(_size_of, self.entries))
+        if len(self._sizes) < _MANY_FILES:
+            with _still_there():
+                self._sizes = list(map(_size_of, self.entries))
+        return self._sizes
 
     def paths(self) -> Iterator[str]:
         return (each if isinstance(each, str) else each.name for each in self.locations)
@@ -113,14 +118,14 @@ class Files:
         """Covers the bytes, and all that depends on names: compression, archive members and labels."""
         self._is_digested = True
         with _still_there():
-            return self._with_traits(self._content_digest())
+            return digest_json([self._content_digest(), self._traits])
 
-    def _with_traits(self, content: str) -> str:
+    @functools.cached_property
+    def _traits(self) -> list[Any]:
         traits = (
             (compression_of(entry.name), entry.members, entry.label, entry.is_zip) for entry in self.entries
         )
-        runs: list[Any] = [[trait, len(list(run))] for trait, run in groupby(traits)]
-        return digest_json([content, runs])
+        return [[trait, len(list(run))] for trait, run in groupby(traits)]
 
     def _content_digest(self) -> str:
         """Equal for equal bytes, whether they are local or remote."""
@@ -134,6 +139,8 @@ class Files:
             digest = of_each[0] if len(of_each) == 1 else digest_json(of_each)
         else:
             digest = digest_files(locations, of_each)
+        if digest != self._digests[0]:
+            self._sizes = []
         if of_each or digest != self._digests[0]:
             self._digests = digest, of_each
         return digest
@@ -156,14 +163,14 @@ class Files:
     def __iter__(self) -> Iterator[Input]:
         self._refresh(only_unknown=self._is_part)
         with _still_there():
-            for entry in self.entries:
+            sizes = self._sizes if self._is_part and self._sizes else map(_size_of, self.entries)
+            for entry, size in zip(self.entries, sizes, strict=True):
                 if entry.members is None:
-                    yield self._whole_file(entry)
+                    yield self._whole_file(entry, size)
                 else:
                     yield from self._members(entry)
 
-    def _whole_file(self, entry: FoundFile) -> Input:
-        size = _size_of(entry)
+    def _whole_file(self, entry: FoundFile, size: int) -> Input:
         allowance = functools.partial(Allowance, entry.name, size, self._options.max_expansion)
         return Input(entry.name, entry.label, entry.open, size, size, allowance, entry.plain_path)
 

@@ -112,11 +112,9 @@ def _find_files(pattern: str) -> list[str]:
 
 
 def _glob(pattern: str) -> list[str]:
-    paths = {
-        path
-        for path in glob.iglob(pattern, recursive=True)
-        if os.path.isfile(path) and (pattern.rpartition(os.sep)[2][:1] == "." or not _has_hidden_name(path))
-    }
+    wants_hidden = pattern.rpartition(os.sep)[2][:1] == "."
+    found = glob.iglob(pattern, recursive=True)
+    paths = {path for path in found if os.path.isfile(path) and (wants_hidden or not _has_hidden_name(path))}
     return sorted(paths, key=lambda path: path.split(os.sep))
 
 

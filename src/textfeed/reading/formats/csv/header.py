@@ -79,6 +79,7 @@ class Head(NamedTuple):
 class _KnownHeader(NamedTuple):
     header: bytes
     whole_row: re.Pattern[bytes]
+    sound_rows: re.Pattern[bytes]
     shape: Shape
 
 
@@ -93,6 +94,30 @@ class Heads:
         self._options = options
         self._known: dict[tuple[bool, bytes], _KnownHeader] = {}  # By `quoting` and the first line.
 
+    def copy(self) -> "Heads":
+        """What one run of files finds must not depend on what another thread has found by then."""
+        heads = Heads(self._options)
+        heads._known = dict(self._known)
+        return heads
+
+    def of_small_file(self, text: bytes, quoting: bool | None) -> Head | None:
+        """`read` for a whole file, if its header is known and it has no misplaced quote.
+
+        If `quoting` is None, the file must have no quoted cell.
+        """
+        known = self._known.get((bool(quoting), text[: text.find(b"\n")]))
+        if not known or not text.startswith(known.header):
+            return None
+        start, text = len(known.header), text if text.endswith(b"\n") else text + b"\n"
+        if not known.whole_row.match(text, start):
+            return None
+        if quoting is None:
+            opening = b'\n"', f'{known.shape.dialect.delimiter}"'.encode()
+            is_sound = b'"' not in known.header and opening[0] not in text and opening[1] not in text
+        else:
+            is_sound = not quoting or b'"' not in text or bool(known.sound_rows.fullmatch(text, start))
+        return Head(known.shape, start) if is_sound else None
+
     def read(self, cursor: ExtentReader, quoting: bool) -> Head:
         """Move the cursor to the start of the header, or of the first row if there is no header."""
         head, start = cursor.peek(HEAD_BYTES), cursor.position
@@ -106,18 +131,26 @@ class Heads:
         # With a title, blank extra columns or spaces after delimiters, the result depends on the rows too.
         is_plain = cursor.position == start and 1 < len(shape.names) == shape.widest
         if is_plain and header.endswith(b"\n") and f"{delimiter} ".encode() not in header:
-            self._known[key] = _KnownHeader(header, _whole_row(shape), shape)
+            self._known[key] = _KnownHeader(header, _whole_row(shape), _sound_rows(shape.dialect), shape)
         return found
 
 
 def _whole_row(shape: Shape) -> re.Pattern[bytes]:
     """Matches a row that is not empty, and has as many cells as the header."""
     delimiter = re.escape(shape.dialect.delimiter)
-    cell = rf"[^{delimiter}\n]*+"
-    if shape.dialect.quoting:
-        cell = rf'(?:(?:"[^"]*+")++\r*|(?!"){cell})'
+    cell = _cell(shape.dialect)
     row = rf"(?:{cell}{delimiter}){{{shape.widest - 1}}}{cell}\n"
     return re.compile(rf'(?![{delimiter}" \t\r]*+\n){row}'.encode())
+
+
+def _sound_rows(dialect: Dialect) -> re.Pattern[bytes]:
+    """Matches rows of any width that have no misplaced quote."""
+    return re.compile(rf"(?:{_cell(dialect)}(?:(?<!\r){re.escape(dialect.delimiter)}|\n))*+".encode())
+
+
+def _cell(dialect: Dialect) -> str:
+    plain = rf"[^{re.escape(dialect.delimiter)}\n]*+"
+    return rf'(?:(?:"[^"]*+")++\r*|(?!"){plain})' if dialect.quoting else plain
 
 
 def _read_head(cursor: ExtentReader, options: Options, quoting: bool) -> Head:

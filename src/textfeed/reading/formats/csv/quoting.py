@@ -1,7 +1,8 @@
 """Detects whether a TSV file quotes its cells. Spreadsheets and pandas do; in most corpora quotes are text.
 
-The whole file is read with quoting and, if that settles nothing, without. A sample would be faster, but a
-late row could contradict it.
+The first megabyte decides if one reading fails there, or if it is quoted as only a CSV writer would quote it.
+A later row that contradicts this is then an error. Otherwise the whole file is read with quoting and, if that
+settles nothing, without.
 """
 
 import math
@@ -21,8 +22,9 @@ from textfeed.reading.formats.csv.scanning import (
     QUOTED_CELL,
     QUOTED_COMMA,
     QUOTED_SEPARATOR,
+    may_open_quote,
 )
-from textfeed.reading.formats.text.extents import ExtentReader
+from textfeed.reading.formats.text.extents import HEAD_BYTES, ExtentReader
 from textfeed.reading.options import Options
 
 _WINDOW_BYTES = 1 << 20
@@ -30,9 +32,10 @@ _WINDOW_BYTES = 1 << 20
 
 @dataclass
 class _Survey:
-    """The outcome of reading a whole file with quoting, or without."""
+    """The outcome of reading a file with quoting, or without."""
 
     fails_at: float = math.inf  # The offset of the first fault.
+    checked: int = 0  # The offset up to which there is no fault.
     rows: int = 0
     skipped: int = 0  # With `skip_bad_rows`, rows of the wrong width do not end the survey.
     seen: int = 0  # As in `Scan`, for the whole file.
@@ -53,8 +56,10 @@ class _Survey:
 
 
 def uses_quoting(file: Input, options: Options, heads: Heads) -> bool:
-    if not _has_quote(file, options):
+    if not _may_have_quoted_cells(file, options, heads):
         return False
+    if file.stored_bytes > _WINDOW_BYTES and (verdict := _by_the_start(file, options, heads)) is not None:
+        return verdict
     quoted = _survey(file, options, heads, quoting=True)
     if quoted.fails_at == math.inf and not quoted.seen & QUOTED_CELL:
         return False
@@ -87,16 +92,42 @@ def uses_quoting(file: Input, options: Options, heads: Heads) -> bool:
     )
 
 
-def _has_quote(file: Input, options: Options) -> bool:
+def _by_the_start(file: Input, options: Options, heads: Heads) -> bool | None:
+    quoted, plain = (_survey(file, options, heads, quoting=each, windows=1) for each in (True, False))
+    if options.skip_bad_rows and not (quoted.is_valid and plain.is_valid):
+        return None
+    if quoted.fails_at != plain.fails_at:
+        # The reading that has not failed has looked only so far.
+        first, other = sorted((quoted, plain), key=lambda each: each.fails_at)
+        return other is quoted if first.fails_at < min(other.fails_at, other.checked) else None
+    is_written = quoted.seen & DOUBLED_QUOTE or quoted.rows_with_quotes == quoted.rows
+    is_clear = quoted.is_valid and quoted.rows == plain.rows and not quoted.seen & BARE_QUOTE
+    return True if is_written and is_clear else None
+
+
+def _may_have_quoted_cells(file: Input, options: Options, heads: Heads) -> bool:
     with ExtentReader(file, options) as cursor:
-        while window := cursor.peek(_WINDOW_BYTES):
-            if b'"' in window:
-                return True
-            cursor.skip(len(window))
-    return False
+        if b'"' in (head := cursor.peek(HEAD_BYTES)).partition(b"\n")[0]:
+            return True
+        if len(head) < HEAD_BYTES and b'"' not in head:
+            return False
+        try:
+            delimiter = heads.read(cursor, True).shape.dialect.delimiter
+        except Fault:
+            return True
+        # A quote above the header may decide where that is.
+        if cursor.position > len(head) or b'"' in head[: cursor.position] + cursor.peek(1):
+            return True
+        while not may_open_quote(window := cursor.view(_WINDOW_BYTES), delimiter):
+            if len(window) < _WINDOW_BYTES:
+                return False
+            cursor.skip(len(window) - 2)  # A quote's delimiter and space may be in this window.
+    return True
 
 
-def _survey(file: Input, options: Options, heads: Heads, *, quoting: bool) -> _Survey:
+def _survey(
+    file: Input, options: Options, heads: Heads, *, quoting: bool, windows: float = math.inf
+) -> _Survey:
     survey = _Survey()
     with ExtentReader(file, options) as cursor:
         try:
@@ -111,8 +142,9 @@ def _survey(file: Input, options: Options, heads: Heads, *, quoting: bool) -> _S
                 survey.add(cells, cursor)
                 return min(len(window), int(cells.row_starts[-1]))
 
-            while cursor.peek(1):
+            while windows and cursor.peek(1):
                 cursor.skip(cursor.scan(add_rows, _WINDOW_BYTES))
+                survey.checked, windows = cursor.position, windows - 1
         except Fault as fault:
             survey.fails_at = cursor.position + fault.offset
     return survey

@@ -16,7 +16,7 @@ from textfeed.reading.formats.csv.header import Heads, Shape
 from textfeed.reading.formats.csv.quoting import uses_quoting
 from textfeed.reading.formats.csv.scanning import QUOTE, TEXT_AFTER_QUOTE, Dialect, scan
 from textfeed.reading.formats.text.blocks import Block, block_of
-from textfeed.reading.formats.text.extents import Extent, ExtentReader
+from textfeed.reading.formats.text.extents import Extent, ExtentReader, small_content
 from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_extents
 from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import table_of
@@ -37,12 +37,15 @@ class Delimited(TextReader):
         super().__init__(options)
         self._selection = options.columns
         self._heads = Heads(options)
-        self._quoting_of: dict[str, bool] = {}  # Of the first file, by its name.
+        self._quoting = True if options.quoting is None and options.format == "csv" else options.quoting
+        self._quoting_of: dict[tuple[str, int], bool] = {}  # What `survey` has detected, by name and size.
 
     def survey(self, files: Files) -> None:
         """Later files may order and spell the first file's columns in their own way."""
         for file in itertools.islice(files, self.options.columns is None):
-            self._quoting_of = {file.name: (quoting := self._uses_quoting(file))}
+            self._quoting_of = {
+                (file.name, file.stored_bytes): (quoting := self._uses_quoting(file, self._heads))
+            }
             with ExtentReader(file, self.options) as cursor:
                 self._selection = {name: name for name in self._heads.read(cursor, quoting).shape.names}
 
@@ -50,11 +53,22 @@ class Delimited(TextReader):
         return {"header": digest_json(list(self._selection or ()))}
 
     def cut(self, files: Files, chunk_bytes: int) -> Iterator[Extent]:
-        context = None
+        options, heads = self.options, self._heads.copy()
+        context: CsvColumns | None = None
         for file in files:
-            quoting = self._uses_quoting(file)
-            with ExtentReader(file, self.options) as cursor:
-                shape, header_length, title = self._heads.read(cursor, quoting)
+            text = small_content(file, options) if context else None
+            if (
+                text
+                and context
+                and (head := heads.of_small_file(text, self._quoting))
+                and head.shape == context.shape
+            ):
+                rows, line = text[head.header_bytes :], 1 + text.count(b"\n", 0, head.header_bytes)
+                yield Extent(file.name, context, file.share, len(rows), data=rows, first_line=line)
+                continue
+            quoting = self._uses_quoting(file, heads)
+            with ExtentReader(file, options) as cursor:
+                shape, header_length, title = heads.read(cursor, quoting)
                 if not shape.names:
                     raise DataError(f"{file.name} is empty: it has not even a header")
                 if context is None or context.shape != shape:
@@ -64,11 +78,9 @@ class Delimited(TextReader):
                 cursor.skip(header_length)
                 yield from self._cut_rows(cursor, file.stored_bytes, chunk_bytes, context)
 
-    def _uses_quoting(self, file: Input) -> bool:
-        options = self.options
-        if (quoting := self._quoting_of.get(file.name, options.quoting)) is not None:
-            return quoting
-        return options.format == "csv" or uses_quoting(file, options, self._heads)
+    def _uses_quoting(self, file: Input, heads: Heads) -> bool:
+        quoting = self._quoting_of.get((file.name, file.stored_bytes), self._quoting)
+        return uses_quoting(file, self.options, heads) if quoting is None else quoting
 
     def _cut_rows(
         self, cursor: ExtentReader, file_bytes: int, chunk_bytes: int, context: CsvColumns

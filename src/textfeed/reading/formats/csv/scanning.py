@@ -56,6 +56,30 @@ def scan(text: U8, dialect: Dialect) -> Scan:
     return Scan(cell_ends[:count], row_ends[:count], int(seen[0]))
 
 
+def may_open_quote(text: U8, delimiter: str) -> bool:
+    """Whether a quote stands after a line feed, a delimiter, or a delimiter and a space.
+
+    `text` is as for `scan`. Only such a quote, or one at its very start, can open a cell.
+    """
+    return bool(_may_open_quote(text, len(text), ord(delimiter)))
+
+
+@kernel
+def _may_open_quote(text: U8, size: int, delimiter: int) -> int:
+    start = 0
+    while start < size:
+        quotes = bytes_equal(address_of(text) + start, QUOTE) & shift_right(-1, max(64 - size + start, 0))
+        while quotes:
+            at = start + trailing_zeros(quotes) - 1
+            quotes &= quotes - 1
+            if at >= 0 and (text[at] == LF or text[at] == delimiter):
+                return 1
+            if at > 0 and text[at] == SPACE and text[at - 1] == delimiter:
+                return 1
+        start += 64
+    return 0
+
+
 @helper
 def _running_xor(mask: int) -> int:
     """Bit i of the result is the parity of the bits 0 to i."""
