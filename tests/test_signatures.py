@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SOURCE = griffe.load("textfeed", search_paths=[ROOT / "src"], docstring_parser="google").modules_collection
 DIRECTIVE = re.compile(r"^::: (\S+)\n((?: {4}.*\n)*)", re.M)
 EXAMPLE = re.compile(r"^( *)```python\n(.*?)^\1```", re.M | re.S)
-NEEDS_A_FRAMEWORK = re.compile("torch|tensorflow|to_tf_dataset|jax|transformers")
+NEEDS_A_FRAMEWORK = re.compile("to_pandas|torch|tensorflow|to_tf_dataset|jax|transformers")
 
 # The only callables that may take `**keywords`, each with the reason.
 KEYWORDS_ALLOWED = {

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from textfeed._base import ragged as _ragged
 from textfeed._base.identity.user_code import NotCachedWarning
-from textfeed.dataset import Dataset, open, read
+from textfeed.dataset import Dataset, concat, open, read
 from textfeed.encoding import Ids, Label, Number, Text, Vocab
 from textfeed.errors import ClusterError, DamagedError, DataError, TextfeedError, TransferError, UsageError
+from textfeed.operations import habits as _habits
 from textfeed.reading.titles import TitleWarning
 from textfeed.storage.options import Build
 
@@ -46,6 +47,7 @@ __all__ = [
     "UsageError",
     "Vectors",
     "Vocab",
+    "concat",
     "export",
     "inspect",
     "load",
@@ -79,7 +81,7 @@ _LAZY = {
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
-        raise AttributeError(f"module 'textfeed' has no attribute {name!r}")
+        raise _habits.missing_function(name)
     return pkgutil.resolve_name(f"textfeed.{_LAZY[name]}")
 
 

@@ -1,11 +1,11 @@
-"""`Dataset`, and the two ways to get one: `read` and `open`."""
+"""`Dataset`, and the ways to get one: `read`, `open` and `concat`."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
 import numpy as np
@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from textfeed._base.files import StorageOptions, place_of
 from textfeed._base.identity.digests import FilePath, digest_json
 from textfeed._base.identity.user_code import Dependencies, UserCode
-from textfeed._base.json_values import is_json
 from textfeed._base.kernels import I64
-from textfeed._base.ragged import to_numpy
 from textfeed.encoding import Feature
 from textfeed.encoding.companion import Companion
 from textfeed.errors import UsageError, check_count, show
+from textfeed.operations.columns import names_in, renamed, without
+from textfeed.operations.habits import knowing_habits, refuse_attribute
 from textfeed.reading import CHUNK_BYTES, Chunk, Source, concat_tables, match_column, open_source
 from textfeed.reading.skipping import Skipping
 from textfeed.reading.value_errors import locating_value_errors
@@ -37,16 +37,14 @@ from textfeed.storage.store import Store
 from textfeed.storage.view import View
 
 if TYPE_CHECKING:
+    from pyarrow.compute import Expression
+
     from textfeed._base.remote import Remote
     from textfeed.cleaning.steps import Cleaned
 
 _DEFAULT_BUILD = Build()
 _ROWS_AT_A_TIME = 1024
 _FIRST_ROWS = 32
-_TF_DATA_METHODS = {
-    "apply", "as_numpy_iterator", "batch", "cache", "cardinality", "concatenate", "padded_batch", "prefetch",
-    "repeat", "shuffle", "skip", "take", "to_tf_dataset", "unbatch",
-}  # fmt: skip
 _GENERATOR_OPTIONS = ("version", "depends_on", "build")
 
 
@@ -156,11 +154,7 @@ class Dataset:
     if not TYPE_CHECKING:  # So that a mistyped name stays a type error.
 
         def __getattr__(self, name):
-            if name in _TF_DATA_METHODS:
-                raise AttributeError(
-                    f"a Dataset has no {name!r}. Slice it, or shuffle and batch it with textfeed.Loader; "
-                    "for the methods of tf.data, load it with textfeed.tfds.load"
-                )
+            refuse_attribute(name)
             return object.__getattribute__(self, name)  # Raises the usual error.
 
     def __len__(self) -> int:
@@ -229,6 +223,25 @@ class Dataset:
             return self._source.take(np.arange(len(self)))
         return concat_tables([chunk.load() for chunk in self.current_source().chunks(CHUNK_BYTES)])
 
+    def to_pandas(self) -> Any:
+        """All rows as a pandas `DataFrame`, in which encoded columns hold ids.
+
+        Example:
+            ```python
+            print(textfeed.read("train.jsonl").to_pandas()["label"].value_counts())
+            ```
+        """
+        from textfeed.operations.handover import data_frame
+
+        return data_frame(self.to_arrow())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Arrow's stream interface, by which Polars, DuckDB and pyarrow take a dataset a chunk at a time."""
+        from textfeed.operations.handover import arrow_stream
+
+        self._origin()  # Drops the cached copy if the files have changed.
+        return arrow_stream(self.rows).__arrow_c_stream__(requested_schema)
+
     def encode(self, /, *arguments: Mapping[str, Feature] | Build, **features: Feature) -> Dataset:
         """Turn columns into ids or numbers, or find the result in the cache. Other columns are kept.
 
@@ -273,9 +286,10 @@ class Dataset:
             feature.learned = digest, fitted
         return encoded
 
+    @knowing_habits
     def filter(
         self,
-        keep: Callable[[Row], object],
+        keep: Callable[[Row], object] | Expression,
         build: Build = _DEFAULT_BUILD,
         *,
         version: str | int | None = None,
@@ -284,7 +298,8 @@ class Dataset:
         """Keep the rows for which a function returns true. Their numbers are cached as `map`'s results are.
 
         Args:
-            keep: A function that takes a row, as a dict, and returns whether to keep it.
+            keep: A function that takes a row, as a dict, and returns whether to keep it. Or an Arrow
+                expression, such as `pyarrow.compute.field("score") > 3`, which is many times faster.
             build: Options for the build, such as the number of workers.
             version: Cache the result although the function keeps state or has effects, such as printing.
                 By passing it you promise that those cannot change the result. Pass a new version to build
@@ -298,8 +313,15 @@ class Dataset:
             print(len(short))
             ```
         """
+        if not callable(keep):
+            from textfeed.operations.expressions import FilterByExpression
+
+            if version is not None or depends_on:
+                raise UsageError("version= and depends_on= apply only to a function")
+            return self._prepared(FilterByExpression(self._features, keep), build)
         return self._prepared(Filter(self._features, UserCode(keep, version, depends_on)), build)
 
+    @knowing_habits
     def map(
         self,
         change: Callable[[Row], Mapping[str, Any]],
@@ -330,6 +352,43 @@ class Dataset:
             ```
         """
         return self._prepared(Map(self._features, UserCode(change, version, depends_on)), build)
+
+    @knowing_habits
+    def map_batches(
+        self,
+        change: Callable[[pa.Table], Any],
+        build: Build = _DEFAULT_BUILD,
+        *,
+        batch_size: int = 1000,
+        version: str | int | None = None,
+        depends_on: Dependencies = (),
+    ) -> Dataset:
+        """Replace each batch of rows with what a function makes of it. This is cached as `map` is.
+
+        Args:
+            change: A function that takes an Arrow table. It returns all columns of any number of new
+                rows: as a table of Arrow, pandas or Polars, or as a dict of lists or arrays.
+            build: Options for the build, such as the number of workers.
+            batch_size: The number of rows in each batch but the last.
+            version: As for `map`: cache the result although the function keeps state or has effects.
+            depends_on: As for `map`: files or folders that the function reads without Python's `open`.
+
+        Example:
+            ```python
+            def sentences(batch):
+                return {"text": [part for text in batch["text"].to_pylist() for part in text.split(". ")]}
+
+
+            print(len(textfeed.read("train.jsonl").map_batches(sentences)))
+            ```
+        """
+        from textfeed.operations.batches import MapBatches
+
+        code, batch_size = (
+            UserCode(change, version, depends_on),
+            check_count("batch_size", batch_size, least=1),
+        )
+        return self._prepared(MapBatches(self._features, code, batch_size), build)
 
     def as_chat(
         self,
@@ -459,11 +518,12 @@ class Dataset:
         n, others = steps.check_run(n), steps.by_name(against, _storing(build))
         return self._cleaned(lambda data: steps.decontaminate(data, columns, others, n, build), build)
 
-    def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
+    def select(self, columns: str | Sequence[str] | Sequence[int], build: Build = _DEFAULT_BUILD) -> Dataset:
         """Keep only some columns, without copying them.
 
         Args:
-            columns: A column's name, or several names in the order that the result should have.
+            columns: A column's name, or several names in the order that the result should have. Row numbers,
+                such as `range(10)`, select rows instead, as `dataset[numbers]` does.
             build: Options for the build, such as the number of workers.
 
         Example:
@@ -471,20 +531,102 @@ class Dataset:
             print(textfeed.read("train.jsonl").select("text").columns)
             ```
         """
-        asked = [columns] if isinstance(columns, str) else columns
-        if not (names := list(dict.fromkeys(match_column(name, self.columns) for name in asked))):
-            raise UsageError("select needs at least one column")
-        return self._prepared(Select(self._features, names), build)
+        asked: Any = list(columns) if isinstance(columns, Iterator) else columns
+        if isinstance(asked, range) or (np.ndim(asked) == 1 and np.asarray(asked).dtype.kind in "iu"):
+            return self[np.asarray(asked)]
+        return self._prepared(Select(self._features, names_in(asked, self.columns, "select")), build)
+
+    def drop(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
+        """Leave out some columns, without copying the others.
+
+        Args:
+            columns: A column's name, or several names.
+            build: Options for the build, such as the number of workers.
+
+        Example:
+            ```python
+            assert textfeed.read("train.jsonl").drop("label").columns == ["text"]
+            ```
+        """
+        return self._prepared(Select(self._features, without(self.columns, self._features, columns)), build)
+
+    def rename(self, names: Mapping[str, str], build: Build = _DEFAULT_BUILD) -> Dataset:
+        """Give columns new names, without copying them. An encoded column keeps its feature.
+
+        Args:
+            names: The new name for each old one.
+            build: Options for the build, such as the number of workers.
+
+        Example:
+            ```python
+            assert textfeed.read("train.jsonl").rename({"text": "review"}).columns == ["review", "label"]
+            ```
+        """
+        return self._prepared(Select(self._features, renamed(self.columns, self._features, names)), build)
+
+    def shuffle(self, seed: int = 0) -> Dataset:
+        """Put the rows in a random order, without copying them. To train, use `Loader(shuffle=True)` instead.
+
+        Args:
+            seed: Chooses the order. The same seed gives the same order.
+
+        Example:
+            ```python
+            sample = textfeed.read("train.jsonl").shuffle(seed=1)[:10]
+            ```
+        """
+        from textfeed.planning.permutation import key_for, permutation
+
+        order = permutation(len(self), key_for(check_count("seed", seed, least=0), "shuffle"))
+        return Dataset(self.rows.select(order), self._features)
+
+    def sort(
+        self,
+        columns: str | Sequence[str],
+        build: Build = _DEFAULT_BUILD,
+        *,
+        reverse: bool | Sequence[bool] = False,
+    ) -> Dataset:
+        """Order the rows by columns, without copying them. Ties keep their order, and None comes last.
+
+        Args:
+            columns: A column's name, or several names, of which the later ones break ties.
+            build: Options for the build, such as the number of workers.
+            reverse: Whether the largest values come first; or a list that says so for each column.
+
+        Example:
+            ```python
+            print(textfeed.read("train.jsonl").sort(["label", "text"], reverse=True)[0])
+            ```
+        """
+        from textfeed.operations.sorting import sorting
+
+        return self._prepared(
+            sorting(self._features, names_in(columns, self.columns, "sort"), reverse), build
+        )
 
     @overload
     def split(
-        self, ratios: Mapping[str, float], *, stratify: str | None = ..., seed: int = ...
+        self,
+        ratios: Mapping[str, float],
+        *,
+        stratify: str | None = ...,
+        group: str | None = ...,
+        seed: int = ...,
     ) -> dict[str, Dataset]: ...
     @overload
     def split(
-        self, ratios: float | Sequence[float], *, stratify: str | None = ..., seed: int = ...
+        self,
+        ratios: float | Sequence[float],
+        *,
+        stratify: str | None = ...,
+        group: str | None = ...,
+        seed: int = ...,
     ) -> tuple[Dataset, ...]: ...
-    def split(self, ratios: Any, *, stratify: str | None = None, seed: int = 0) -> Any:
+    @knowing_habits
+    def split(
+        self, ratios: Any, *, stratify: str | None = None, group: str | None = None, seed: int = 0
+    ) -> Any:
         """Divide the rows at random. Within each part they keep the dataset's order.
 
         Args:
@@ -492,6 +634,8 @@ class Dataset:
                 sizes, such as `{"train": 9, "dev": 1}`.
             stratify: A column of which each part gets its share of every value. The first part has every
                 value, if it has room for them.
+            group: A column, such as an author, whose equal values all go to the same part. The parts then
+                have their sizes, and their shares of `stratify`, only as nearly as the groups allow.
             seed: Chooses the rows. The same seed gives the same parts.
 
         Returns:
@@ -503,20 +647,14 @@ class Dataset:
             print(len(train), len(dev))
             ```
         """
-        from textfeed.planning.splitting import shares_of, split_rows
+        from textfeed.operations.splitting import split
+        from textfeed.planning.splitting import shares_of
 
         shares = shares_of(list(ratios.values()) if isinstance(ratios, Mapping) else ratios)
-        strata = None if stratify is None else self._strata(match_column(stratify, self.columns))
-        chosen = split_rows(len(self), shares, check_count("seed", seed, least=0), strata)
+        names = (None if each is None else match_column(each, self.columns) for each in (stratify, group))
+        chosen = split(self.rows, shares, check_count("seed", seed, least=0), *names)
         parts = tuple(Dataset(self.rows.select(positions), self._features) for positions in chosen)
         return dict(zip(ratios, parts, strict=True)) if isinstance(ratios, Mapping) else parts
-
-    def _strata(self, name: str) -> I64:
-        column = self.rows.take(np.arange(len(self)), [name])[name]
-        if pa.types.is_nested(column.type) or is_json(column.type):
-            raise UsageError(f"stratify= needs one value in each row, and {name!r} holds {column.type}")
-        numbered = column.dictionary_encode(null_encoding="encode").combine_chunks()
-        return to_numpy(numbered.indices).astype(np.int64)
 
     def save(
         self,
@@ -728,3 +866,32 @@ def open(path: FilePath | Remote, *, storage_options: StorageOptions = None) -> 
     if store.manifest.chosen:
         raise UsageError(f"{path} holds only the numbers of another dataset's rows; `save` writes the rows")
     return Dataset(Rows.all_of(store, store.folder.name), store.features())
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """Join datasets, one after the other. They may come from files of different formats.
+
+    Nothing is read until the result is used. A column that a dataset lacks is None in its rows.
+
+    Args:
+        datasets: The datasets. If one has encoded columns, all must have those, with the same features.
+
+    Raises:
+        UsageError: The datasets are not encoded alike.
+
+    Example:
+        ```python
+        both = textfeed.concat([textfeed.read("train.jsonl"), textfeed.read("dev.jsonl")])
+        print(len(both))
+        ```
+    """
+    from textfeed.operations.concatenating import Concatenated, common_features, skipping_as_one
+
+    parts = list(datasets) if isinstance(datasets, Iterable) and not isinstance(datasets, Dataset) else []
+    if not parts or not all(isinstance(each, Dataset) for each in parts):
+        raise UsageError(f"concat takes a list of one or more datasets, not {show(datasets)}")
+    features = common_features(
+        [each._features for each in parts], [each.rows for each in parts if each._features]
+    )
+    source = skipping_as_one([each._origin() for each in parts])
+    return Dataset(source or Concatenated([each.current_source() for each in parts]), features)

@@ -18,7 +18,7 @@ from textfeed.reading.tables.slices import BATCH_ROWS, bytes_before_rows, chunks
 from textfeed.reading.tables.values import table_from_rows
 
 _PLACE = "the data in memory, row"
-_UNNAMED_INDEX = "__index_level_0__"  # What pandas adds once its rows were shuffled or filtered.
+UNNAMED_INDEX = "__index_level_0__"  # What pandas adds once its rows were shuffled or filtered.
 
 
 class MemorySource:
@@ -58,8 +58,8 @@ def compact_copy(table: pa.Table) -> pa.Table:
 def table_from_arrow(data: Any, selection: Selection | None) -> pa.Table:
     try:
         reader = pa.RecordBatchReader.from_stream(data)
-        if _UNNAMED_INDEX in reader.schema.names:
-            reader = reader.read_all().drop_columns(_UNNAMED_INDEX).to_reader()
+        if UNNAMED_INDEX in reader.schema.names:
+            reader = reader.read_all().drop_columns(UNNAMED_INDEX).to_reader()
         batches = [
             batch.slice(start, BATCH_ROWS) for batch in reader for start in range(0, len(batch), BATCH_ROWS)
         ]

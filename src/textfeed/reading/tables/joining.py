@@ -138,17 +138,17 @@ def normalise(batch: pa.RecordBatch, selection: Selection | None) -> pa.Table:
     columns = {name: batch.column(name) for name in needed_columns(batch.schema.names, selection)}
     for column in columns.values():
         column.validate(full=True)
-    table = table_of({name: _plain(column) for name, column in columns.items()}, len(batch))
+    table = table_of({name: plain_array(column) for name, column in columns.items()}, len(batch))
     paths = selection or {name: name for name in columns}
     return with_namings(select_columns(table, selection), stored_namings(batch.schema, paths))
 
 
-def _plain(array: pa.Array) -> pa.Array:
+def plain_array(array: pa.Array) -> pa.Array:
     kind = _plain_type(array.type)
     if array.type == kind:
         return array
     if pa.types.is_dictionary(array.type):
-        return _plain(array.dictionary).take(array.indices)
+        return plain_array(array.dictionary).take(array.indices)
     if array.offset:
         array = pa.concat_arrays([array])  # A slice's offsets may not fit in 32 bits.
     return array.cast(kind)

@@ -1,0 +1,87 @@
+"""`concat`: a source that reads other sources in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from textfeed._base.identity.digests import digest_json
+from textfeed._base.overwriting import InputFiles, inputs_of
+from textfeed.encoding import Feature
+from textfeed.errors import UsageError
+from textfeed.reading import Chunk, Source
+from textfeed.reading.changed import unchanged
+from textfeed.reading.parts import parts_of
+from textfeed.reading.skipping import Skipping
+from textfeed.storage.rows import Rows
+
+_NAMED = 3
+
+
+class Concatenated:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources: list[Source] = [
+            each
+            for source in sources
+            for each in (source._sources if isinstance(source, Concatenated) else [source])
+        ]
+        names = [source.name for source in self._sources]
+        self.name = " + ".join(names[:_NAMED]) + (
+            f" + {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
+        )
+
+    @property
+    def input_files(self) -> InputFiles:
+        return inputs_of(*self._sources)
+
+    @property
+    def size(self) -> int:
+        return sum(source.size for source in self._sources)
+
+    def recipe(self) -> dict[str, Any]:
+        return {"content": digest_json(["concat", [source.recipe() for source in self._sources]])}
+
+    def parts(self) -> Iterator[Source]:
+        return (part for source in self._sources for part in parts_of(source))
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        return (chunk for source in self._sources for chunk in source.chunks(chunk_bytes))
+
+
+def skipping_as_one(sources: Sequence[Source]) -> Source | None:
+    """If all were read with `skip_bad_rows`, their join, which also skips the rows that cannot be encoded."""
+    inner = [each.source for each in sources if isinstance(each, Skipping) and each.change is unchanged]
+    return Skipping(Concatenated(inner)) if len(inner) == len(sources) else None
+
+
+def common_features(features: Sequence[Mapping[str, Feature]], rows: Sequence[Rows]) -> dict[str, Feature]:
+    """The features of the datasets, which must agree. `rows` has those of each that is encoded."""
+    first = features[0]
+    for number, others in enumerate(features):
+        for name in sorted(first.keys() ^ others.keys()):
+            has, lacks = (0, number) if name in first else (number, 0)
+            raise UsageError(
+                f"dataset {has} has the encoded column {name!r}, and dataset {lacks} does not. "
+                "Encode after concat, or encode each with the same features"
+            )
+    for name, feature in first.items():
+        for number, (others, stored) in enumerate(zip(features, rows, strict=True)):
+            shapes = {
+                each.store.manifest.numbers[name][:2] for each in (rows[0], stored)
+            }  # The type, and is_list.
+            if len(shapes) > 1 or not _are_alike(feature, others[name]):
+                raise UsageError(
+                    f"datasets 0 and {number} encode {name!r} differently. "
+                    "Encode after concat, or with the same features, as in encode(**first.features)"
+                )
+    return dict(first)
+
+
+def _are_alike(one: Feature, other: Feature) -> bool:
+    """In their ids, and in what a batch makes of those."""
+    in_batches = ("template", "document_template", "max_length", "truncate_side")
+    return one is other or (
+        type(one) is type(other)
+        and one.gives_same_ids(other)
+        and all(getattr(one, each, None) == getattr(other, each, None) for each in in_batches)
+    )
