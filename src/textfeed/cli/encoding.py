@@ -6,6 +6,7 @@ from typing import Any
 from click import Option
 
 from textfeed.cli.chat import as_chat_if_asked
+from textfeed.cli.cleaning import cleaned
 from textfeed.cli.failures import refuse
 from textfeed.cli.features import choose_features
 from textfeed.cli.inputs import columns_of
@@ -29,5 +30,7 @@ def choose_build(values: Mapping[str, Any]) -> Build:
 
 
 def encode_input(data: Dataset, values: Mapping[str, Any], build: Build) -> Dataset:
+    """Also cleans the rows, for a command that has those flags."""
     data = as_chat_if_asked(data, values)
-    return data.encode(choose_features(values, lambda: columns_of(data)), build)
+    features = choose_features(values, lambda: columns_of(data))
+    return (cleaned(data, features, values, build) if "dedup" in values else data).encode(features, build)

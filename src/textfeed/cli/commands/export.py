@@ -9,6 +9,7 @@ from click import Choice, Option
 
 from textfeed import exporting
 from textfeed._base.files import place_of
+from textfeed.cli.cleaning import CLEANING_OPTIONS, cleaned, removed_from
 from textfeed.cli.encoding import BUILD_OPTIONS, choose_build, encode_input
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS
@@ -37,7 +38,10 @@ _OUTPUT_OPTIONS = [
 ]
 
 
-@click.command(cls=Command, params=[*_OUTPUT_OPTIONS, *FEATURE_OPTIONS, *INPUT_PARAMETERS, *BUILD_OPTIONS])
+@click.command(
+    cls=Command,
+    params=[*_OUTPUT_OPTIONS, *FEATURE_OPTIONS, *INPUT_PARAMETERS, *CLEANING_OPTIONS, *BUILD_OPTIONS],
+)
 def export(output: str, to: str | None, **values: Any) -> None:
     """Write token ids in another trainer's format.
 
@@ -63,14 +67,17 @@ def export(output: str, to: str | None, **values: Any) -> None:
     data = _encoded(found, values)
     options = given(_EXPORT_OPTIONS, values)
     lines = list(_summary(exporting.export(data, output, to, progress=values["progress"], **options)))
+    lines += removed_from(data, values)
     lines += skipped_in(data, None if values["caching"] else "the cache")
-    if values["caching"] and values["cache"] is None and data.report:
+    if values["caching"] and values["cache"] is None and data.report and data.rows.store.manifest.shards:
         lines.append(("key", data.report.folder.name[:SHORT_KEY_LENGTH]))
     say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])
 
 
 def _encoded(found: Dataset, values: Mapping[str, Any]) -> Dataset:
     if found.features and not given(FEATURE_OPTIONS, values):
+        if given(CLEANING_OPTIONS, values):
+            return cleaned(found, found.features, values, choose_build(values))
         refuse({str(each.name) for each in BUILD_OPTIONS} - {"progress"}, "is for tokenizing")
         return found
     return encode_input(found, values, choose_build(values))

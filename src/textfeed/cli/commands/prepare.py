@@ -10,6 +10,7 @@ from textfeed import dataset
 from textfeed._base.files import place_of
 from textfeed._base.remote import is_url, without_secrets
 from textfeed.cli.chat import without_long_rows
+from textfeed.cli.cleaning import CLEANING_OPTIONS, removed_from
 from textfeed.cli.encoding import BUILD_OPTIONS, choose_build, encode_input
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS
@@ -30,7 +31,10 @@ _OUTPUT_OPTIONS = [
 ]
 
 
-@click.command(cls=Command, params=[*FEATURE_OPTIONS, *INPUT_PARAMETERS, *_OUTPUT_OPTIONS, *BUILD_OPTIONS])
+@click.command(
+    cls=Command,
+    params=[*FEATURE_OPTIONS, *INPUT_PARAMETERS, *CLEANING_OPTIONS, *_OUTPUT_OPTIONS, *BUILD_OPTIONS],
+)
 def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
     """Tokenize files into the cache.
 
@@ -40,6 +44,7 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
       textfeed prepare 'wiki/*.txt' --tokenizer openai-community/gpt2
       textfeed prepare train.tsv --text sentence --label label -o train
       textfeed prepare dev.tsv --like train -o dev
+      textfeed prepare web.jsonl --dedup --near --decontaminate gsm8k.jsonl
       textfeed prepare alpaca.json --chat --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct
     """
     began = time.perf_counter()
@@ -52,7 +57,7 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
     if output is not None:
         check_free(place_of(output), overwrite)  # Fail early, before tokenizing.
     data = encode_input(found, values, build)
-    lines = []
+    lines = list(removed_from(data, values))
     if build.cache and (report := data.report):
         lines.append(("cache", "hit" if report.hit else f"miss: {report.changes[0]}"))
         lines += [("", f"      {change}") for change in report.changes[1:]]
