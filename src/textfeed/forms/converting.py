@@ -24,8 +24,8 @@ from textfeed.forms import bulk
 from textfeed.forms.columns import Form, Names, unknown_form
 from textfeed.forms.rows import conversation_of, pair_of
 from textfeed.reading import Source, concat_tables, match_column
-from textfeed.reading.changed import Change, Changed
-from textfeed.reading.skipping import Skipping, first_rows
+from textfeed.reading.chaining import changed_further
+from textfeed.reading.skipping import first_rows
 from textfeed.reading.tables.buffers import number_array, table_of
 from textfeed.reading.tables.columns import fold
 from textfeed.reading.tables.values import column_from_values
@@ -50,21 +50,6 @@ def as_chat(source: Source, encoded: Collection[str], given: Mapping[str, Any], 
     names = Names({part: name for part, name in given.items() if name is not None})
     convert = _converter_for(first_rows(source, _HEAD_BYTES), encoded, names, dict(roles))
     return changed_further(source, convert, {"as_chat": {"version": _VERSION} | dataclasses.asdict(convert)})
-
-
-def changed_further(source: Source, change: Change, described: Mapping[str, Any]) -> Changed:
-    """A source that skips bad rows also skips those that `change` refuses.
-
-    The cache key has the changes in their order, however many there are.
-    """
-    if not isinstance(source, Changed):
-        return Changed(source, change, described)
-    both = partial(_both, source.change, change)
-    return type(source)(source.source, both, {**described, "after": dict(source.described)})
-
-
-def _both(first: Change, second: Change, table: pa.Table) -> pa.Table:
-    return second(first(table))
 
 
 def _converter_for(

@@ -13,13 +13,16 @@ from textfeed._base.ragged import is_list, is_string
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Label, Text
 from textfeed.encoding.alignment.columns import Align
+from textfeed.encoding.chat.codec import ChatCodec
 from textfeed.encoding.codecs.ready_ids import holds_ids
 from textfeed.encoding.features.label import UNLABELLED
 from textfeed.errors import UsageError
 from textfeed.inspection.figures import BadRows
+from textfeed.inspection.guessing import is_conversation
 from textfeed.inspection.inputs import Inputs
-from textfeed.reading import Changed, match_column
-from textfeed.reading.skipping import Skipping, first_skipped
+from textfeed.reading import match_column
+from textfeed.reading.chaining import changed_further
+from textfeed.reading.skipping import first_skipped
 from textfeed.reading.tables.class_names import namings_of, with_namings
 from textfeed.reading.tables.columns import fold
 from textfeed.storage.options import Build
@@ -86,13 +89,11 @@ def _encode(
         raise UsageError(f"{name}: {error}. For a file without a header, pass names=") from None
     texts = [column for column, each in features.items() if isinstance(each, Text)]
     passed = [column for column in [*earlier, *head] if column in earlier or column in kept]
-    names = list(dict.fromkeys([*features, *passed]))
+    # A template reads these, even if only a later row has them.
+    is_chat = any(is_conversation(value) for column in texts for value in head.get(column, ()))
+    names = list(dict.fromkeys([*features, *passed, *(ChatCodec.other_columns if is_chat else ())]))
     described = {"inspected": {"columns": names, "texts": texts}}
-    source, tidy = data._origin(), partial(_select_and_fill, names, texts)
-    if isinstance(source, Skipping):
-        tidied: Changed = Skipping(source.source, tidy, described)
-    else:
-        tidied = Changed(source, tidy, described)
+    tidied = changed_further(data._origin(), partial(_select_and_fill, names, texts), described)
     return Dataset(tidied, earlier).encode({key: _lenient(each) for key, each in features.items()}, build)
 
 
