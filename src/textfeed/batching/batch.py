@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ class Details(NamedTuple):
     loss_tokens: int | Callable[[], int] | None
     truncated: int
     origins: I64 | None
+    answers: Any = None
 
 
 class Describer:
@@ -47,10 +48,14 @@ class Describer:
         return self._task.origins(self._share)
 
     @cached_property
+    def _answers(self) -> Sequence[Any] | None:
+        return self._task.reference_answers(self._share)
+
+    @cached_property
     def _borders(self) -> tuple[I64, I64]:
         if not self._fields:
             return np.arange(self._share.first_lines[-1] + 1), self._share.first_lines
-        grid = self._share.grid(0)
+        grid = self._task.grid(self._share, self._fields)
         return grid.borders, grid.firsts
 
     def mark_filler(self, batches: list[Batch]) -> None:
@@ -71,9 +76,8 @@ class Describer:
         first, last = np.searchsorted(borders, firsts[step : step + 2])
         boundaries = (borders[first : last + 1] - firsts[step]).astype(np.int32)
         counts = int(self._loss_tokens[step]), int(self._truncated[step])
-        return Details(
-            real, rows, sources, boundaries, *counts, self._origins[step] if self._origins else None
-        )
+        origins, answers = (each[step] if each else None for each in (self._origins, self._answers))
+        return Details(real, rows, sources, boundaries, *counts, origins, answers)
 
 
 class Batch(dict[str, Any]):
@@ -101,7 +105,7 @@ class Batch(dict[str, Any]):
 
     @property
     def real(self) -> NDArray[np.bool_]:
-        """For each line, False if it is filler, which only keeps the ranks' batches the same size."""
+        """For each line or pair, False if it is filler, which only keeps the ranks' batches the same size."""
         return self._details.real
 
     @property
@@ -142,6 +146,13 @@ class Batch(dict[str, Any]):
         if (origins := self._details.origins) is None:
             raise AttributeError("only the batches of Tag and QA have origins")
         return origins
+
+    @property
+    def answers(self) -> Any:
+        """With `Prompts(answer=)`, each line's reference answer: a list, or an array if they are encoded."""
+        if (answers := self._details.answers) is None:
+            raise AttributeError("only the batches of Prompts(answer=) have answers")
+        return answers
 
     def guard_labels(self, keys: Iterable[str], real_lines: int) -> None:
         """Makes torch's losses leave out the filler in these labels, and give 0 if nothing else is there."""

@@ -53,6 +53,10 @@ class Field:
             return cls(column, feature.pad_value, feature.template, feature.max_length, keeps_end=keeps_end)
         return cls(column, feature.pad_value, holds_ids=not isinstance(feature, Number))
 
+    def within(self, limit: int) -> Field:
+        """The same field, truncated at `limit` unless its own limit is lower."""
+        return replace(self, limit=min(limit, self.limit or limit))
+
     def locate(self, rows: Rows, positions: I64, *, values: bool = True) -> Located:
         """The rows at `positions`, stripped. Without `values`, only their lengths may be used."""
         start, ids = self.stripped.start, self.stripped.start + self.stripped.end
@@ -119,6 +123,12 @@ class Schema(NamedTuple):
 
     def text(self, column: str) -> Text:
         return self.feature(column, (Text,))
+
+    def require_same_ids(self, columns: Sequence[str], reason: str) -> None:
+        first, *others = map(self.text, columns)
+        for name, other in zip(columns[1:], others, strict=True):
+            if other is not first and not first.gives_same_ids(other):
+                raise UsageError(f"{columns[0]!r} and {name!r} {reason}, so encode them with one Text")
 
     def field(self, column: str, template: Template | None = None) -> Field:
         """An encoded column, in its feature's template or in this one."""

@@ -25,17 +25,6 @@ class Rule(NamedTuple):
     drops: bool = False
 
 
-def length_rule(lengths: Callable[[Rows, I64], I64], seq_length: int, overflow: str, choices: str) -> Rule:
-    """For `overflow="error"` and `"drop"`. `lengths` has a line for each sequence of a row."""
-
-    def cause(rows: Rows, row: int) -> str:
-        taken = lengths(rows, np.array([row])).max()
-        others = "" if overflow == "drop" else f", or choose {choices}"
-        return f"it takes {taken:,} tokens, but seq_length is {seq_length:,}. Raise that{others}"
-
-    return Rule(lambda rows, at: lengths(rows, at).max(axis=0) > seq_length, cause, overflow == "drop")
-
-
 def scan(count: int) -> Iterator[I64]:
     """The positions below `count`, few enough at a time for memory to stay flat."""
     return (np.arange(start, min(start + SCANNED_ROWS, count)) for start in range(0, count, SCANNED_ROWS))

@@ -15,7 +15,7 @@ from textfeed.batching.columns import Values, padded_lists, single_values
 from textfeed.batching.fields import Field, Schema, measure
 from textfeed.batching.samples import Samples
 from textfeed.batching.screening import Rule
-from textfeed.batching.share import Share
+from textfeed.batching.share import Grid, Share
 from textfeed.encoding import Label, Number
 from textfeed.encoding.companion import per_token_columns
 from textfeed.errors import UsageError
@@ -137,12 +137,34 @@ class VectorizedTask(Task):
         """What every row must satisfy. If there are any, all rows are checked before the first step."""
         return []
 
+    def _length_rule(self, fields: list[Field], seq_length: int, overflow: str) -> Rule:
+        """That no planned length exceeds `seq_length`. With `overflow="drop"`, longer rows are left out."""
+
+        def longest(rows: Rows, positions: I64) -> I64:
+            lengths: I64 = self.measure(rows, fields, positions).max(axis=0)
+            return lengths
+
+        def cause(rows: Rows, row: int) -> str:
+            others = "" if overflow == "drop" else ', or choose overflow="drop" or overflow="truncate"'
+            taken = longest(rows, np.array([row]))[0]
+            return f"it takes {taken:,} tokens, but seq_length is {seq_length:,}. Raise that{others}"
+
+        return Rule(lambda rows, positions: longest(rows, positions) > seq_length, cause, overflow == "drop")
+
     def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
         return Padded(stream, batching, seed)
 
     @property
     def can_pad_left(self) -> bool:
         return True
+
+    @property
+    def must_pad_left(self) -> bool:
+        return False
+
+    def grid(self, share: Share, fields: list[Field]) -> Grid:
+        """The layout of the batch's first matrix, which `Batch.boundaries` describes."""
+        return share.grid(0)
 
     @abstractmethod
     def values(self, share: Share, fields: list[Field], schema: Schema) -> Values:
@@ -170,6 +192,10 @@ class VectorizedTask(Task):
 
     def origins(self, share: Share) -> list[I64] | None:
         """Each step's `Batch.origins`, if the task has them."""
+        return None
+
+    def reference_answers(self, share: Share) -> Sequence[Any] | None:
+        """Each step's `Batch.answers`, if the task has them."""
         return None
 
     def settings(self) -> dict[str, Any]:

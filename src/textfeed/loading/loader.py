@@ -55,7 +55,8 @@ class Loader:
         bucket: `True` batches rows of similar length, to save padding. A list such as `[128, 256, 512]`
             also pads each batch to one of these lengths.
         pad_to_multiple: Rounds each batch's length up to a multiple of this.
-        pad_side: The side on which rows are padded, `"right"` or `"left"`.
+        pad_side: The side on which rows are padded, `"right"` or `"left"`. By default that is the right,
+            except with the task `Prompts`.
         drop_last: Whether to leave out an epoch's last batch if it is short.
         rank: This process's number, from 0. By default, that in the running process group.
         world_size: The number of processes that share each step. It goes together with `rank`.
@@ -89,7 +90,7 @@ class Loader:
         seed: int = 0,
         bucket: bool | Sequence[int] = False,
         pad_to_multiple: int = 1,
-        pad_side: Literal["left", "right"] = "right",
+        pad_side: Literal["left", "right"] | None = None,
         drop_last: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
@@ -124,7 +125,11 @@ class Loader:
         (self._size,) = given
         self._shuffle = check_choice("shuffle", shuffle, (False, True, "full"))
         self._seed = check_count("seed", seed, least=0)
-        self._pad_left = check_choice("pad_side", pad_side, ("left", "right")) == "left"
+        self._pad_left = check_choice("pad_side", pad_side, ("left", "right", None)) == "left"
+        if self._task.must_pad_left:
+            if pad_side == "right":
+                raise UsageError(f'{self._task.name} cannot be padded with pad_side="right"')
+            self._pad_left = True
         self._shape = Batching.checked(bool(shuffle), bucket, pad_to_multiple, drop_last)
         self._given_ranks = checked_ranks(rank, world_size)
         self._last_ranks = (0, 1)

@@ -66,7 +66,7 @@ class Padded(Layout):
         widths, key = self._padded_lengths(spans), self._key(epoch, cursor)
         order = np.arange(len(spans))
         if rows:
-            order, batches = self._by_rows(widths, rows, key)
+            order, batches = self._by_rows(spans, widths, rows, key)
         else:
             for ranks, used in (*division.earlier, (division.ranks, 0)):
                 order, batches = self._by_tokens(spans, widths, np.sort(order), ranks, key)
@@ -98,14 +98,14 @@ class Padded(Layout):
             if self.batching.tokens:
                 self._budget(spans, costs, self.batching.ranks)
 
-    def _by_rows(self, widths: I64, rows: int, key: int) -> tuple[I64, I64]:
-        count = widths.shape[1]
+    def _by_rows(self, spans: Examples, widths: I64, rows: int, key: int) -> tuple[I64, I64]:
+        count = len(spans)
         batches = self._borders(count, rows)
         order = np.arange(batches[-1])
         if self.batching.bucket:
             # The short batch is set aside first: it should not always be the longest or the shortest rows.
             sorted_count = count - count % rows if self.batching.shuffle or self.batching.drop_last else count
-            order[:sorted_count] = _by_length(widths[:, :sorted_count], rows)
+            order[:sorted_count] = by_length(widths[:, :sorted_count], rows)
             if self.batching.shuffle:
                 full = order[:sorted_count].reshape(-1, rows)
                 full[:] = full[permutation(len(full), key)]
@@ -115,7 +115,7 @@ class Padded(Layout):
         costs = widths.sum(axis=0)
         budget = self._budget(spans, costs, ranks)
         if self.batching.bucket and len(order):
-            order = order[_by_length(widths[:, order], ranks * int(budget // costs.mean()))]
+            order = order[by_length(widths[:, order], ranks * int(budget // costs.mean()))]
         batches, longest = np.empty(len(order) + 1, np.int64), np.empty(len(widths), np.int64)
         ordered = np.ascontiguousarray(widths[:, order].T)
         count = _fill_budget(ordered, len(order), len(widths), budget, ranks, longest, batches)
@@ -127,7 +127,19 @@ class Padded(Layout):
         return order[ranges(batches[shuffled], sizes)], offsets_from(sizes)
 
 
-def _by_length(widths: I64, rows: int) -> I64:
+class OneWidth(Padded):
+    """The columns share a matrix, so all are padded to the longest, and to no more than `limit`."""
+
+    def __init__(self, stream: Stream, batching: Batching, seed: int, limit: int) -> None:
+        super().__init__(stream, batching, seed)
+        self._limit = limit
+
+    def _padded_lengths(self, spans: Examples) -> I64:
+        widths = np.minimum(super()._padded_lengths(spans).max(axis=0), self._limit)
+        return np.tile(widths, (len(spans.lengths), 1))
+
+
+def by_length(widths: I64, rows: int) -> I64:
     """Sorts rows by length: by the first column, and within strips of that order by the other columns."""
     order = longest_first(widths[0])
     if len(widths) == 1:

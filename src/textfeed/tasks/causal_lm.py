@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import offsets_from, ranges
 from textfeed.batching.fields import Field, Schema
-from textfeed.batching.screening import Rule, length_rule
+from textfeed.batching.screening import Rule
 from textfeed.batching.share import Grid, Share
 from textfeed.batching.task import Values, VectorizedTask
 from textfeed.encoding.feature import IGNORE
@@ -60,7 +60,7 @@ class CausalLM(VectorizedTask):
         packing: `"concatenate"` joins the documents and cuts wherever a sequence is full. `"best_fit"` keeps
             documents whole. None puts one document on each line, with padding.
         overflow: What happens to a document longer than `seq_length`: `"split"`, `"truncate"`, `"drop"` or
-            `"error"`. The loader counts dropped rows in `num_dropped`, and raises the error before the first step.
+            `"error"`. The error comes before the first step, and `loader.num_dropped` counts dropped rows.
         ids_only: Whether a batch has only `input_ids`, for a model or a transform that makes the labels.
         borders: Whether a packed batch has `seq_idx`, `cu_seq_lens_q` and the related keys. Turn it off for
             a model that takes no such arguments.
@@ -105,7 +105,7 @@ class CausalLM(VectorizedTask):
     def fields(self, schema: Schema) -> list[Field]:
         field = document_field(schema, self.column)
         if self.overflow == "truncate":
-            field = dataclasses.replace(field, limit=min(self.seq_length, field.limit or self.seq_length))
+            field = field.within(self.seq_length)
         # A line with nothing but an end token has no loss, and a bucket of them would give NaN.
         return [dataclasses.replace(field, skips_empty=self.packing is None)]
 
@@ -116,12 +116,7 @@ class CausalLM(VectorizedTask):
     def rules(self, fields: list[Field]) -> list[Rule]:
         if self.overflow not in ("drop", "error"):
             return []
-        choices = 'overflow="drop", overflow="truncate" or overflow="split"'
-        return [
-            length_rule(
-                lambda rows, at: self.measure(rows, fields, at), self.seq_length, self.overflow, choices
-            )
-        ]
+        return [self._length_rule(fields, self.seq_length, self.overflow)]
 
     def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
         if self.packing is None:
@@ -148,7 +143,7 @@ class CausalLM(VectorizedTask):
         if self.packing:
             # transformers keeps packed documents apart only without a cache, and without an attention mask.
             values["use_cache"] = [False] * len(share.steps)
-            values |= _document_borders(grid) if self._borders and schema.version > 1 else {}
+            values |= document_borders(grid) if self._borders and schema.version > 1 else {}
         return values
 
     def steps_with_filler(self, share: Share, fields: list[Field]) -> NDArray[np.bool_]:
@@ -159,7 +154,7 @@ class CausalLM(VectorizedTask):
         return share.sum_by_step(np.maximum(share.spans.lengths[0] - 1, 0))
 
 
-def _document_borders(grid: Grid) -> Values:
+def document_borders(grid: Grid) -> Values:
     """For flash attention and the layers of hybrid models, which do not look at positions."""
     borders, lengths = grid.borders, np.diff(grid.borders)
     firsts = np.searchsorted(borders, grid.firsts)

@@ -51,8 +51,7 @@ class EncoderTask(VectorizedTask):
     def bound_to(self, schema: Schema, sources: Sequence[Rows]) -> Self:
         task, columns = copy.copy(self), self.segment_columns
         first, *others = map(schema.text, columns)
-        if not all(other is first or first.gives_same_ids(other) for other in others):
-            raise UsageError(f"{columns[0]!r} and {columns[1]!r} share a line, so encode them with one Text")
+        schema.require_same_ids(columns, "share a line")
         own = first.template
         task._template = (
             first.codec.pair_template if others else PairTemplate.for_one_text(own.start, own.end)

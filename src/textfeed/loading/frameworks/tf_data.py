@@ -97,9 +97,10 @@ class _KerasElements:
 
 def _spec(feed: Feed, array: NDArray[Any]) -> Spec:
     """Only a built-in task's plan can promise a size. A user's code and kept columns may have any shape."""
-    if feed.is_custom or feed.keep:
+    is_packed = isinstance(feed.layout, BestFit | Concatenated)  # Then the number of rows varies.
+    if feed.is_custom or feed.keep or (is_packed and array.ndim == 1):
         return Spec.of(array)
-    has_one_width = isinstance(feed.layout, BestFit | Concatenated) or len(feed.batching.bucket_lengths) == 1
+    has_one_width = is_packed or len(feed.batching.bucket_lengths) == 1
     axes = zip(array.shape, (feed.batching.drop_last, has_one_width), strict=False)
     return Spec.of(array, [size if is_fixed else None for size, is_fixed in axes])
 
