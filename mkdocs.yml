@@ -22,6 +22,7 @@ nav:
       - Batches and resuming: loader.md
       - Frameworks: frameworks.md
       - Chat: chat.md
+      - Preferences, prompts and pairs: post-training.md
       - Encoder models: encoders.md
       - Your own batches: extending.md
       - Word vectors: vectors.md
