@@ -108,15 +108,21 @@ class _Converter:
     def __call__(self, table: pa.Table) -> pa.Table:
         pieces: list[tuple[I64, pa.Table]] = []
         faults = []
+        formless: dict[int, str] = {}
         for filled, rows in _groups(table, self.names):
             try:
                 form = self._form(filled)
+            except (DataError, UsageError) as error:
+                formless |= dict.fromkeys(rows.tolist(), str(error))
+                faults.append((int(rows[0]), str(error)))
+                continue
+            try:
                 cells = {part: _taken(one_array(table[name]), rows) for part, name in form.items()}
                 pieces.append((rows, table_of(self._converted(form, cells, len(rows)), len(rows))))
             except RowError as fault:
-                faults.append(RowError(int(rows[fault.row]), fault.cause))
+                faults.append((int(rows[fault.row]), fault.cause))
         if faults:
-            raise min(faults, key=lambda fault: fault.row)
+            raise RowError(*min(faults), others=lambda: sorted(formless.items()))
         outputs = _SIDES if self.is_pair else ("messages",)
         made = _in_order(pieces) if pieces else table_of(dict.fromkeys(outputs, pa.nulls(0)), 0)
         dropped = set(self.names.candidates(table.column_names)).difference(self.kept)
@@ -127,21 +133,18 @@ class _Converter:
         return made
 
     def _form(self, filled: list[str]) -> Form:
-        try:
-            form = self.names.form(filled)
-        except UsageError as error:
-            raise RowError(0, str(error)) from None
+        form = self.names.form(filled)
         if self.is_pair:
             missing = [f"{side} answer" for side in _SIDES if side not in form]
         elif not form.keys().isdisjoint(_SIDES):
-            raise RowError(0, "this row has a chosen or rejected answer, unlike the first rows")
+            raise DataError("this row has a chosen or rejected answer, unlike the first rows")
         elif not form:
             missing = ["prompt" if self.has_completions else "conversation"]
         else:
             is_cut_short = self.has_completions and "prompt" in form and "completion" not in form
             missing = ["completion"] if is_cut_short else []
         if missing:
-            raise RowError(0, f"the {missing[0]} is missing")
+            raise DataError(f"the {missing[0]} is missing")
         return form
 
     def _converted(self, form: Form, cells: _Columns, count: int) -> _Columns:
