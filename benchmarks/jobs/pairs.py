@@ -19,7 +19,7 @@ def _job(corpus: Corpus, title: str, unit: str, more: list[Side], limits: list[L
     with corpus.file("nli.jsonl").open("rb") as lines:
         file.write_bytes(b"".join(itertools.islice(lines, ROWS)))
     sides = [Side(OURS, ours, setups=[save])] + [
-        Side(name, sampler, {"hashed": name == HASHED}, "sentence-transformers", ["datasets"], [save_texts])
+        Side(name, sampler, {"hashed": name == HASHED}, "sentence_transformers", ["datasets"], [save_texts])
         for name in (PEER, HASHED)
     ]
     targets = [Ratio(PEER, 20, 100), Ratio(HASHED, 20, 100), *limits]
