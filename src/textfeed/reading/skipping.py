@@ -185,17 +185,17 @@ def _sift(
         # Attempts are kept short, or each bad row would cost a pass over the rest of the chunk.
         reach = 1 + _GAPS_AT_A_TIME * (start + saved) // failures if failures else len(given)
         stop = min(stops[-1], start + reach)
-        chosen, table = start + is_left[start:stop].nonzero()[0], None
+        chosen, loaded, table = start + is_left[start:stop].nonzero()[0], None, None
         try:
             if len(chosen):
-                step(table := change((part := records.part(given[chosen])).load()))
+                step(table := change(loaded := (part := records.part(given[chosen])).load()))
                 kept.append((part, table))
         except (LocatedFault, RowError) as fault:
             failures += 1
             if len(chosen) > 1:
                 row = fault.row if isinstance(fault, RowError) else records.suspect(given[chosen], fault)
                 suspect = int(chosen[row := min(row, len(chosen) - 1)])
-                if table is not None and len(table) == len(chosen) and (suspect, fault.cause) not in alike:
+                if loaded is not None and len(loaded) == len(chosen) and (suspect, fault.cause) not in alike:
                     found = _bad_alike(table, row, columns, fault)
                     alike[suspect, fault.cause] = dict(
                         zip(chosen[list(found)].tolist(), found.values(), strict=True)
@@ -215,14 +215,19 @@ def _sift(
 
 
 def _bad_alike(
-    table: pa.Table, row: int, columns: Collection[str], fault: LocatedFault | RowError
+    table: pa.Table | None, row: int, columns: Collection[str], fault: LocatedFault | RowError
 ) -> dict[int, str]:
-    """`row`, and the later rows that surely fail in the column that `fault` blames, each with its cause."""
+    """`row`, and the later rows that surely fail in the column that `fault` blames, each with its cause.
+
+    There is no `table` if the source's own change has refused the row.
+    """
     import pyarrow.compute as pc
 
+    causes, others = {row: fault.cause}, fault.others if isinstance(fault, RowError) else tuple
+    if table is None:
+        return dict(others()) | causes
     blamed = [fold(name) for name in columns if fault.cause.startswith(f"column {name!r}: ")]
     found = [place for place, name in enumerate(table.column_names) if fold(name) in blamed]
-    causes = {row: fault.cause}
     if not blamed or len(found) > 1:  # Alone, a row of JSON may match another spelling of the key.
         return causes
     cells = (table.column(found[0]) if found else pa.nulls(len(table)))[row:]
@@ -233,8 +238,8 @@ def _bad_alike(
     else:
         same = pa.nulls(0, pa.bool_())
     causes |= {row + each: fault.cause for each in pc.indices_nonzero(same).to_pylist()}
-    if isinstance(fault, RowError) and _is_exact(getattr(cells.type, "value_type", cells.type)):
-        for other, cause in fault.others():
+    if _is_exact(getattr(cells.type, "value_type", cells.type)):
+        for other, cause in others():
             causes.setdefault(max(other, row), cause)
     return causes
 
