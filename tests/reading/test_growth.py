@@ -1,14 +1,19 @@
 """Wide tables and many files. The tests count work, which must not grow faster than the input."""
 
+import math
+from unittest.mock import patch
+
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import textfeed
 from textfeed.reading import open_source
-from textfeed.reading.formats.csv import header
+from textfeed.reading.formats.csv import header, quoting
 from textfeed.storage.build import chunk_work
 from textfeed.storage.build.builder import Builder
 
@@ -48,3 +53,56 @@ def test_a_build_does_not_resume_from_chunks_with_other_borders(write, monkeypat
         patch.setattr(Builder, "write_manifest", None)
         len(textfeed.read("a.txt"))
     assert textfeed.read("a.txt")["text"] == ["a", "b"]
+
+
+@given(st.text('a,"\n\r \t', max_size=12), st.sampled_from(["csv", "tsv"]))
+def test_a_small_file_with_a_known_header_is_read_as_any_other(tmp_path_factory, rest, suffix):
+    folder, start = tmp_path_factory.mktemp("small"), "a,b\n1,2\n"
+    for name, text in enumerate([start, start + rest, start + '"3",4']):
+        (folder / f"{name}.{suffix}").write_bytes(
+            text.replace(",", "\t" if suffix == "tsv" else ",").encode()
+        )
+
+    def outcome():
+        try:
+            [chunk] = open_source(folder).chunks(10_000)
+            return [(row, chunk.locate(number)) for number, row in enumerate(chunk.load().to_pylist())]
+        except textfeed.DataError as error:
+            return str(error)
+
+    quick = outcome()
+    with patch.object(header.Heads, "of_small_file", return_value=None):
+        assert outcome() == quick
+
+
+@pytest.mark.parametrize(
+    ("row", "late", "expected", "surveys"),
+    [
+        ('"a ""b"""', '"c"', "c", [1, 1]),
+        ('"a\tb"', '"c"', "c", [1, 1]),
+        ('"a" b', '"c"', '"c"', [1, 1]),
+        ('a "b"', 'c "d"', 'c "d"', []),
+        ("a", '"c ""d"""', 'c "d"', [1, 1, math.inf]),
+        (
+            '"a ""b"""',
+            '"c" d',
+            "line 3002: the cell that starts here goes on after its closing quote",
+            [1, 1],
+        ),
+    ],
+)
+def test_a_tsv_file_is_surveyed_only_as_far_as_needed(
+    write, table, monkeypatch, row, late, expected, surveys
+):
+    survey, made = quoting._survey, []
+    monkeypatch.setattr(quoting, "_WINDOW_BYTES", 1000)
+    monkeypatch.setattr(
+        quoting, "_survey", lambda *of, **how: made.append(how.get("windows", math.inf)) or survey(*of, **how)
+    )
+    write("a.tsv", "n\ttext\n" + f"1\t{row}\n" * 3000 + f"2\t{late}\n")
+    if expected.startswith("line"):
+        with pytest.raises(textfeed.DataError, match=expected):
+            table("a.tsv")
+    else:
+        assert table("a.tsv")["text"][-1].as_py() == expected
+    assert made == surveys
