@@ -3,30 +3,50 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
-from textfeed._base.ragged import Ragged, offsets_from
-from textfeed.cleaning.scanning import scan
+from textfeed._base.kernels import I64, U8
+from textfeed._base.ragged import Ragged, offsets_from, one_array, ranges
+from textfeed.batching.completions import completion_starts
+from textfeed.batching.fields import Field
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.encoding.chat.mask import mask_column
 from textfeed.inspection.figures import Conversations, Loss, Span
 from textfeed.inspection.lengths import powers_of_two
+from textfeed.reading import CHUNK_BYTES
 
 _POWERS = 1 << np.arange(3, 32)
 _SPAN_START, _SPAN_END = 240, 120
 
 
-def conversation_columns(data: Dataset, among: Iterable[str]) -> list[str]:
-    return [name for name in among if mask_column(name) in data.stored_features]
+def _learned(data: Dataset, columns: list[str], first: int, count: int) -> list[Ragged]:
+    """The masks of some rows. Two columns are a preference pair, whose shared answers are not learned."""
+    rows = np.arange(first, first + count)
+    table = data.rows.take(rows, [mask_column(name) for name in columns])
+    masks = [Ragged.of_lists(one_array(column)) for column in table.columns]
+    if len(columns) != 2:
+        return masks
+    fields = list(map(Field, columns))
+    starts = completion_starts(lambda field: field.locate(data.rows, rows), fields, has_masks=True)
+    return [
+        Ragged(mask.offsets, mask.values * (ranges(-start, mask.lengths) >= 0))
+        for mask, start in zip(masks, starts, strict=True)
+    ]
 
 
-def spans_of(row: Mapping[str, Any], column: str, text: Text, *, whole: bool = False) -> list[Span]:
-    """The row's text, cut where learning begins or ends. Unless `whole`, a long span loses its middle."""
-    ids, mask = row[column], row[mask_column(column)]
+def sample_row(data: Dataset, columns: list[str], row: int, *, whole: bool = False) -> dict[str, list[Span]]:
+    """Each column's text, cut where learning begins or ends. Unless `whole`, a long span loses its middle."""
+    masks = _learned(data, columns, row, 1)
+    return {
+        name: _spans(data[row][name], mask.values, data.features[name], whole)
+        for name, mask in zip(columns, masks, strict=True)
+    }
+
+
+def _spans(ids: I64, mask: U8, text: Text, whole: bool) -> list[Span]:
     borders = [0, *(np.flatnonzero(np.diff(mask)) + 1).tolist(), len(ids)]
     spans = []
     for start, stop in itertools.pairwise(borders):
@@ -42,13 +62,14 @@ def spans_of(row: Mapping[str, Any], column: str, text: Text, *, whole: bool = F
 
 
 def measure_conversations(data: Dataset, texts: Iterable[str]) -> Conversations | None:
-    """Several columns are a preference pair, which is too long if either of its conversations is."""
-    if not (columns := conversation_columns(data, texts)) or not len(data):
+    """A row with several conversations is too long if any of them is."""
+    columns = [name for name in texts if mask_column(name) in data.stored_features]
+    if not columns or not len(data):
         return None
     too_long, unanswered, lost = np.zeros((3, len(_POWERS)), np.int64)
     tokens = learned = longest = 0
-    for _, part in scan(data, [mask_column(name) for name in columns]):
-        masks = [Ragged.of_lists(column) for column in part.columns]
+    for chunk in data.rows.chunks(CHUNK_BYTES):
+        masks = _learned(data, columns, chunk.start, chunk.stop - chunk.start)
         lengths, has_no_answer = np.max([mask.lengths for mask in masks], axis=0), np.False_
         for mask in masks:
             before, starts, ends = offsets_from(mask.values), mask.offsets[:-1], mask.offsets[1:]
@@ -62,8 +83,5 @@ def measure_conversations(data: Dataset, texts: Iterable[str]) -> Conversations 
     losses = list(map(Loss, *(each.tolist() for each in (_POWERS, too_long, unanswered, lost))))
     median = next(loss.seq_length for loss in losses if 2 * loss.too_long <= len(data))
     shown = powers_of_two(median - 1, longest)
-    first = data[0]
-    sample = {name: spans_of(first, name, data.features[name]) for name in columns}
-    return Conversations(
-        len(data), tokens, learned, [each for each in losses if each.seq_length in shown], sample
-    )
+    losses = [each for each in losses if each.seq_length in shown]
+    return Conversations(len(data), tokens, learned, losses, sample_row(data, columns, 0))

@@ -17,6 +17,7 @@ from textfeed.reading.tables.columns import fold
 TASKS: dict[str, tuple[Callable[..., Task], int, int]] = {
     "causal-lm": (tasks.CausalLM, 1, 1),
     "chat": (tasks.Chat, 1, 1),
+    "preference": (tasks.Preference, 1, 2),
     "masked-lm": (tasks.MaskedLM, 1, 1),
     "classify": (tasks.Classify, 1, 2),
     "tag": (tasks.Tag, 1, 1),
@@ -46,6 +47,10 @@ def named_task(
         texts.sort(key=lambda column: "question" not in fold(column))
         options["answers"] = "answers" if "answers" in columns else None
         options |= {"max_question": min(64, seq_length // 2 or 1)} if seq_length else {}
+    elif name == "preference" and len(texts) == 1:
+        options["label"] = target or "label"
+    elif name == "preference":
+        texts.sort(key=lambda column: "rejected" in fold(column))
     elif name == "classify":
         options["label"] = target
     elif name == "tag":

@@ -21,7 +21,7 @@ from textfeed.inspection.wording import shortened
 from textfeed.loading import Loader
 from textfeed.loading.feed import Feed
 from textfeed.planning.window import Window
-from textfeed.tasks import QA, Classify, MaskedLM, Seq2Seq, Tag
+from textfeed.tasks import QA, Classify, MaskedLM, Pairs, Seq2Seq, Tag
 
 _ROLES: tuple[Role, ...] = get_args(Role)
 _TEXT, _PAIR, _SPECIAL, _UNKNOWN, _LOSS, _PADDING = range(len(_ROLES))
@@ -47,11 +47,12 @@ def sample_of(loader: Loader) -> list[Matrix]:
     columns = [field.column for field in feed.fields]
     of_task = ["input_ids", "labels"] if isinstance(task, Seq2Seq) else ["input_ids"]
     keys = columns if isinstance(task, Columns) else of_task
+    keys = [f"{column}_input_ids" for column in columns] if isinstance(task, Pairs) else keys
     matrices = []
     for index, (key, column) in enumerate(zip(keys, columns, strict=False)):
         if not isinstance(text := features[column], Text):
             continue
-        ids, grid = batch[key], share.grid(index)
+        ids, grid = batch[key], share.grid(index) if index else task.grid(share, feed.fields)
         in_loss, target = _loss(task, batch, key, text, features)
         roles = _token_roles(ids, batch.get("token_type_ids"), text)
         roles[in_loss] = _LOSS
@@ -104,6 +105,8 @@ def _loss(task: Task, batch: Batch, key: str, text: Text, features: Any) -> tupl
             return " and ".join(edges) if at else "no answer here"
 
         return (positions == starts[:, None]) | (positions == ends[:, None]), edge
+    if "completion_mask" in batch and not isinstance(task, Columns):
+        return batch["completion_mask"] == 1, lambda line, at: None
     is_encoder_input = isinstance(task, Seq2Seq) and key != "labels"
     if labels is None or is_encoder_input or isinstance(task, Columns | Classify):
         return np.zeros(ids.shape, bool), lambda line, at: None

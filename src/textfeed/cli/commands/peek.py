@@ -109,7 +109,7 @@ def _show(noun: str, items: Iterable[_Lines], full: bool) -> None:
 def _show_conversations(
     data: Dataset, columns: list[str], features: Mapping[str, Feature], count: int, full: bool
 ) -> None:
-    from textfeed.inspection.conversations import measure_conversations, spans_of
+    from textfeed.inspection.conversations import measure_conversations, sample_row
     from textfeed.inspection.terminal import loss_lines, marked_lines
 
     def echo(
@@ -121,10 +121,9 @@ def _show_conversations(
     shown = {*columns, *map(mask_column, columns)}
     for number, row in enumerate(data[:count]):
         say(f"row {number}")
-        for column in columns:
-            mask = row[mask_column(column)]
-            say(f"  {column}: {len(mask):,} tokens, «{mask.sum():,} learned»")
-            echo(marked_lines(spans_of(row, column, data.features[column], whole=full)), "    ")
+        for column, spans in sample_row(data, columns, number, whole=full).items():
+            say(f"  {column}, {len(row[column]):,} tokens, with «the learned text» marked")
+            echo(marked_lines(spans), "    ")
         _say_lines(_row_lines({name: row[name] for name in row if name not in shown}, features), full)
     if figures := measure_conversations(data, columns):
         echo(["", *loss_lines(figures)], "")
