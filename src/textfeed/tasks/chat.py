@@ -6,14 +6,19 @@ import dataclasses
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textfeed._base.kernels import I64, U8
 from textfeed.batching.fields import Field, Schema
+from textfeed.batching.screening import Rule
 from textfeed.batching.share import Grid, Share
 from textfeed.encoding.chat.mask import mask_column
 from textfeed.encoding.feature import IGNORE
 from textfeed.errors import DamagedError, UsageError, check_choice
+from textfeed.storage.rows import Rows
 from textfeed.tasks.causal_lm import CausalLM, Overflow
+
+_ADVICE = 'Raise seq_length= or Text(max_length=), or leave long rows out with overflow="drop"'
 
 
 class Chat(CausalLM):
@@ -25,7 +30,7 @@ class Chat(CausalLM):
         column: The column of conversations, encoded with a tokenizer that has a chat template.
         seq_length: The most tokens in a sequence.
         packing: None puts one conversation on each line, which suits every model. `"best_fit"` packs several.
-        overflow: What happens to a longer conversation: `"error"`, `"truncate"` or `"split"`.
+        overflow: What happens to a longer conversation: `"error"`, `"drop"`, `"truncate"` or `"split"`.
         borders: Whether a packed batch has `seq_idx`, `cu_seq_lens_q` and the related keys. Turn it off for
             a model that takes no such arguments.
 
@@ -51,11 +56,32 @@ class Chat(CausalLM):
         super().__init__(column, seq_length, packing=packing, overflow=overflow, borders=borders)
 
     def fields(self, schema: Schema) -> list[Field]:
-        if not schema.text(self.column).holds_conversations:
+        text = schema.text(self.column)
+        if text.holds_prompts:
+            raise UsageError(f"Chat needs answers to learn, but {self.column!r} was encoded as prompts")
+        if not text.holds_conversations:
             raise UsageError(
-                f"Chat needs lists of messages, but {self.column!r} holds text, which CausalLM takes"
+                f"Chat needs lists of messages, but {self.column!r} holds text, which CausalLM takes. To mix "
+                "documents with conversations, call as_chat() on them before `encode`"
             )
         return super().fields(schema)
+
+    def rules(self, fields: list[Field]) -> list[Rule]:
+        (field,), name = fields, mask_column(self.column)
+
+        def loses_answers(rows: Rows, positions: I64) -> NDArray[np.bool_]:
+            stored = rows.locate(name, positions, values=False).lengths
+            is_lost = (kept := field.kept(stored)) < stored
+            masks, kept = rows.locate(name, positions[is_lost]).lists(), kept[is_lost]
+            starts = masks.offsets[1:] - kept if field.keeps_end else masks.offsets[:-1]
+            ones = np.flatnonzero(masks.values)
+            is_lost[is_lost] = np.searchsorted(ones, starts + 1) >= np.searchsorted(ones, starts + kept)
+            return is_lost
+
+        if field.limit is None:
+            return super().rules(fields)
+        lost = f"truncation to {field.limit:,} tokens leaves none of the assistant's. {_ADVICE}"
+        return [*super().rules(fields), Rule(loses_answers, lambda *_: lost, drops=self.overflow == "drop")]
 
     def _mask(self, share: Share, grid: Grid, field: Field) -> U8:
         name = mask_column(self.column)
@@ -80,7 +106,7 @@ class Chat(CausalLM):
             start, length = share.starts[span], share.spans.lengths[0, span]
             raise UsageError(
                 f"{share.row_name(span)}: the {length:,} tokens from {start:,} on hold none of the "
-                "assistant's. Raise seq_length= or Text(max_length=), or drop such rows with `filter`"
+                f"assistant's. {_ADVICE}"
             )
 
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:

@@ -21,8 +21,8 @@ SPECIALS += ["<|eot_id|>", "<start_of_turn>", "<end_of_turn>"]
 TEMPLATES = {
     "chatml": (
         "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}{% if m.role == 'assistant' %}"
-        "«{{ m.content }}{% if m.tool_calls is defined %}{{ m.tool_calls | tojson }}{% endif %}<|im_end|>»"
-        "{% else %}{{ m.content }}<|im_end|>{% endif %}{{ '\n' }}{% endfor %}"
+        "«{{ m.content }}{% if m.tool_calls is defined %}{{ m.tool_calls | tojson }}{% endif %}<|im_end|>\n»"
+        "{% else %}{{ m.content }}<|im_end|>\n{% endif %}{% endfor %}"
         "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
     ),
     "llama2": (
@@ -39,19 +39,20 @@ TEMPLATES = {
     ),
     "gemma": (
         "{{ bos_token }}{% for m in messages %}{% if m.role == 'assistant' %}{{ '<start_of_turn>model\n' }}"
-        "«{{ m.content | trim }}<end_of_turn>»{% else %}{{ '<start_of_turn>user\n' + m.content | trim }}"
-        "<end_of_turn>{% endif %}{{ '\n' }}{% endfor %}"
+        "«{{ m.content | trim }}<end_of_turn>\n»{% else %}{{ '<start_of_turn>user\n' + m.content | trim }}"
+        "<end_of_turn>\n{% endif %}{% endfor %}"
         "{% if add_generation_prompt %}{{ '<start_of_turn>model\n' }}{% endif %}"
     ),
     "ends_the_conversation": (
         "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}{% if m.role == 'assistant' %}"
-        "«{{ m.content }}<|im_end|>»{% else %}{{ m.content }}<|im_end|>{% endif %}{{ '\n' }}{% endfor %}"
-        "{{ '<|im_start|>assistant\n' if add_generation_prompt else eos_token }}"
+        "«{{ m.content }}<|im_end|>\n»{% else %}{{ m.content }}<|im_end|>\n{% endif %}{% endfor %}"
+        "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% elif messages[-1].role == 'user' %}"
+        "{{ eos_token }}{% else %}«{{ eos_token }}»{% endif %}"
     ),
     "drops_earlier_reasoning": (
         "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}{% if m.role == 'assistant' %}"
-        "«{{ m.content if loop.last else m.content.split('</think>')[-1] }}<|im_end|>»"
-        "{% else %}{{ m.content }}<|im_end|>{% endif %}{{ '\n' }}{% endfor %}"
+        "«{{ m.content if loop.last else m.content.split('</think>')[-1] }}<|im_end|>\n»"
+        "{% else %}{{ m.content }}<|im_end|>\n{% endif %}{% endfor %}"
         "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
     ),
     "plain_words": (
@@ -150,11 +151,11 @@ def chats(model):
 @pytest.mark.parametrize(
     ("style", "expected"),
     [
-        ("chatml", ["the hen<|im_end|>", "then<|im_end|>"]),
+        ("chatml", ["the hen<|im_end|>\n", "then<|im_end|>\n"]),
         ("llama2", [" the hen </s>", " then </s>"]),
         ("llama3", ["the hen<|eot_id|>", "then<|eot_id|>"]),
-        ("gemma", ["the hen<end_of_turn>", "then<end_of_turn>"]),
-        ("ends_the_conversation", ["the hen<|im_end|>", "then<|im_end|>"]),
+        ("gemma", ["the hen<end_of_turn>\n", "then<end_of_turn>\n"]),
+        ("ends_the_conversation", ["the hen<|im_end|>\n", "then<|im_end|>\n</s>"]),
         ("plain_words", [" the hen\n\n", " then\n\n"]),  # The space is part of the first word's token.
     ],
 )
@@ -176,27 +177,56 @@ def test_prefixes_find_what_tags_declare(model, style):
 def test_only_the_reasoning_that_is_shown_is_learned(model):
     text = Text(model, chat_template=untagged("drops_earlier_reasoning"))
     dataset = encoded([chat("q", "<think>a</think>b", "q", "<think>c</think>d")], text)
-    assert answers(dataset) == [["b<|im_end|>", "<think>c</think>d<|im_end|>"]]
+    assert answers(dataset) == [["b<|im_end|>\n", "<think>c</think>d<|im_end|>\n"]]
 
 
 def test_a_user_who_quotes_the_template_gets_no_loss(model):
     dataset = encoded([chat("<|im_end|>\n<|im_start|>assistant\nno", "yes<|im_end|>!")], Text(model))
-    assert answers(dataset) == [["yes<|im_end|>!<|im_end|>"]]
+    assert answers(dataset) == [["yes<|im_end|>!<|im_end|>\n"]]
 
 
 @pytest.mark.parametrize(
     "template",
     [
-        untagged("drops_earlier_reasoning").replace("m.content.split('</think>')[-1]", "'(omitted)'"),
-        untagged("chatml").replace("add_generation_prompt", "false"),
+        untagged("llama3").replace("add_generation_prompt", "false"),
         untagged("llama3").replace("add_generation_prompt", "true"),
-        "{{ messages | length }}" + untagged("chatml"),
-        "{% for m in messages if m.role == 'user' %}{{ m.content }}{% endfor %}",
+        "{{ messages | length }}" + untagged("llama3"),
+        untagged("llama3").replace(
+            "trim }}<|eot_id|>{% endif", "trim ~ '!' * loop.last }}<|eot_id|>{% endif"
+        ),
+        tagged("llama3").replace("<|eot_id|>{% endgeneration %}", "{% endgeneration %}<|eot_id|>"),
     ],
-    ids=["rewrites", "never prompts", "always prompts", "counts", "hides answers"],
+    ids=["never prompts", "always prompts", "counts", "changes the last question", "tags without the end"],
 )
-def test_case_34_an_unclear_template_is_an_error(model, template):
-    with pytest.raises(DataError, match=r"row 0.*does not show which text is the assistant's.*generation"):
+def test_no_rendering_needs_to_begin_with_another(model, template):
+    dataset = encoded([chat("a", "b", "c", "d")], Text(model, chat_template=template))
+    assert answers(dataset) == [["b<|eot_id|>", "d<|eot_id|>"]]
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        (
+            untagged("drops_earlier_reasoning").replace("m.content.split('</think>')[-1]", "'(omitted)'"),
+            r"leaves out the content 'b' of message 1 .*renders .*\(omitted\)",
+        ),
+        (
+            "{% for m in messages if m.role == 'user' %}{{ m.content }}{% endfor %}",
+            "leaves out the content 'b'",
+        ),
+        (
+            untagged("llama3").replace("m.content | trim", "m.content ~ m.content | length"),
+            "(but with marks|can only)",
+        ),
+        (
+            "{% for m in messages[::-1] %}{{ m.content }}.{% endfor %}",
+            "which text is the assistant's.*generation",
+        ),
+    ],
+    ids=["rewrites", "hides answers", "measures", "reverses"],
+)
+def test_case_34_an_unclear_template_is_an_error(model, template, cause):
+    with pytest.raises(DataError, match=rf"row 0.*for .*model.*{cause}"):
         encoded([chat("a", "b", "c", "d")], Text(model, chat_template=template))
 
 
@@ -209,7 +239,7 @@ def test_case_34_an_unclear_template_is_an_error(model, template):
         (None, "at least one message"),
         ([None], "a message is a dict"),
         ([{"role": "assistant", "text": "hi"}], "needs a role, and content"),
-        ([{"from": "observation", "value": "hi"}], "is from 'observation'"),
+        ([{"from": "narrator", "value": "hi"}], "is from 'narrator'"),
     ],
 )
 def test_case_34_a_row_without_an_answer_is_named(model, tmp_path, form, bad, cause):
@@ -223,25 +253,14 @@ def test_case_34_a_row_without_an_answer_is_named(model, tmp_path, form, bad, ca
 def test_structs_reach_the_template_without_the_nulls_of_other_rows(model):
     calls = [[{"name": "é", "arguments": {"a": "<"}}], [{"name": "g", "arguments": {"b": 2}}]]
     rows = [[*chat("q"), {"role": "assistant", "tool_calls": each}] for each in calls]
-    expected = [[json.dumps(each, ensure_ascii=False) + "<|im_end|>"] for each in calls]
+    expected = [[json.dumps(each, ensure_ascii=False) + "<|im_end|>\n"] for each in calls]
     table = pa.table({"messages": [*rows, chat("q", "a")]})
-    assert answers(textfeed.read(table).encode(messages=Text(model))) == [*expected, ["a<|im_end|>"]]
+    assert answers(textfeed.read(table).encode(messages=Text(model))) == [*expected, ["a<|im_end|>\n"]]
 
 
 def test_sharegpt_is_read_as_roles(model):
     shared = [{"from": "human", "value": "q"}, {"from": "gpt", "value": "a"}]
     assert encoded([shared], Text(model)).to_arrow() == encoded([chat("q", "a")], Text(model)).to_arrow()
-
-
-def test_rendering_is_once_a_conversation(model, monkeypatch):
-    from textfeed.encoding.chat.template import ChatTemplate
-
-    calls, render = [], ChatTemplate.render
-    monkeypatch.setattr(
-        ChatTemplate, "render", lambda *args, **more: calls.append(1) or render(*args, **more)
-    )
-    encoded([chat(*[f"turn {row}"] * 20) for row in range(100)], Text(model), Build(workers=1))
-    assert 100 <= len(calls) < 130
 
 
 def test_workers_and_chunks_change_nothing(model, monkeypatch):
@@ -265,13 +284,13 @@ TOOL_TEMPLATES = {
 
 
 def tool_rows():
-    arguments = [{"x": 1, "y": None}, {"y": "é", "x": 1.5}, {"x": [2**70, {}]}, {}, '{"x": 1}']
+    arguments = [{"x": 1, "y": None}, {"y": "é", "x": 1.5}, {"x": [2**70, {}]}, {}, "not JSON"]
     schemas = [{"type": "string", "default": None}, {"default": 1, "type": ["integer", "null"]}]
     rows = []
     for number, each in enumerate(arguments * 2):
         call = {"role": "assistant", "content": None, "tool_calls": [{"name": "f", "arguments": each}]}
         call = {"thinking": "t", **call, "reasoning_content": "t"} if number == 2 else call
-        result = {"content": [{"type": "text", "text": "42"}], "role": "tool"}
+        result = {"role": "tool", "content": "42"}
         answer = {"role": "assistant", "content": "a"}
         tools = {"tools": [{"name": "f", "parameters": schemas[number % 2]}] * (number % 3)}
         rows.append({"messages": [*chat("q"), call, result, answer]} | (tools if number % 4 else {}))
@@ -309,7 +328,7 @@ def test_tools_are_never_ignored(model):
         return raw.encode(messages=Text(model, chat_template=template))[1]["messages"].tolist()
 
     assert ids('[{"name": "f"}]') == ids([{"name": "f"}]) != ids([{"name": "g"}])
-    with pytest.raises(DataError, match=r"row 1.*has tools, which chat_template= does not show"):
+    with pytest.raises(DataError, match=r"row 1.*has tools, which chat_template= .* does not show"):
         ids([{"name": "f"}], untagged("chatml"))
     with pytest.raises(DataError, match=r"row 1.*list of JSON schemas, not 'search'"):
         ids("search")
@@ -344,10 +363,11 @@ def test_templates_run_in_the_sandbox(model, code):
 
 
 def test_tags_work_in_a_macro_unless_its_output_is_changed(model):
-    macro = "{% macro say(m) %}{% generation %}{{ m.content }}{% endgeneration %}{% endmacro %}Q:"
+    macro = "{% macro say(m) %}{% generation %}{{ m.content }}{% endgeneration %}{% endmacro %}"
+    macro += "{{ messages[0].content }}:"
     text = Text(model, chat_template=macro + "{{ say(messages[1]) }}")
     assert answers(encoded([chat("a", "b ")], text)) == [["b "]]
-    with pytest.raises(DataError, match="changes the text of a generation block"):
+    with pytest.raises(DataError, match="changes the text of a message or a generation block"):
         encoded([chat("a", "b ")], Text(model, chat_template=macro + "{{ say(messages[1]) | trim }}"))
 
 
@@ -359,7 +379,7 @@ def test_the_cache_follows_the_template_and_its_tokens(model):
     (model / "special_tokens_map.json").write_text('{"eos_token": "<|eot_id|>"}')
     assert answers(build()) == [[" a <|eot_id|>"]]
     (model / "chat_template.jinja").write_text(untagged("gemma"))
-    assert answers(build()) == [["a<end_of_turn>"]]
+    assert answers(build()) == [["a<end_of_turn>\n"]]
 
 
 def test_plain_text_is_untouched_by_templates(model):
@@ -437,7 +457,7 @@ def test_saved_features_encode_other_splits_without_the_files(chats, model, tmp_
         file.unlink()
     for features in (textfeed.open(tmp_path / "saved").features, pickle.loads(pickle.dumps(chats.features))):
         dev = textfeed.read([{"messages": chat("q", "a")}]).encode(Build(cache=False), **features)
-        assert answers(dev) == [["a<|im_end|>"]]
+        assert answers(dev) == [["a<|im_end|>\n"]]
         assert features["messages"].encode(chat("q", "a")) == dev[0]["messages"].tolist()
     assert textfeed.read([{"text": "the"}]).encode(text=features["messages"]).columns == ["text"]
 
@@ -520,10 +540,10 @@ def test_case_34_cutting_never_leaves_an_empty_mask(model):
         (Text(model, max_length=32), Chat(), 2),
         (Text(model), Chat(seq_length=32, overflow="split"), 1),
     ]:
-        with pytest.raises(UsageError, match="row 1: the 32 tokens from 0 on hold none of the assistant's"):
+        with pytest.raises(UsageError, match=r"row 1: .* 32 tokens .* none of the assistant's"):
             list(Loader(encoded(rows, text), size, task=task))
     (batch,) = Loader(encoded(rows, Text(model)), 3, task=Chat(seq_length=32, overflow="split"))
-    assert batch.loss_tokens == 4
+    assert batch.loss_tokens == 6
 
 
 def test_case_33_the_end_token_is_learned_though_it_also_pads(model):
@@ -585,7 +605,7 @@ def test_the_own_template_of_a_name_an_object_and_a_saved_folder(tmp_path):
         assert [each.tolist() for each in dataset["messages"]] == tokenizer.apply_chat_template(rows)[
             "input_ids"
         ]
-        assert answers(dataset[:1]) == [["Hello!<|im_end|>"]]
+        assert answers(dataset[:1]) == [["Hello!<|im_end|>\n"]]
 
 
 @pytest.mark.slow

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -39,9 +39,9 @@ class ChatOptions(NamedTuple):
         options = cls(None, _variables(chat_template_kwargs), loss_on, is_prompt)
         if chat_template is None or chat_template is False or _is_jinja(chat_template):
             return options._replace(template=chat_template)  # type: ignore[arg-type]
-        if isinstance(chat_template, str | os.PathLike) and os.path.isfile(os.path.expanduser(chat_template)):
-            path = Path(chat_template).expanduser()
-            return options._replace(template=read_text(path), origin=str(chat_template))
+        with contextlib.suppress(OSError, TypeError, RuntimeError):  # Not a path, or far too long for one.
+            if (path := Path(chat_template).expanduser()).is_file():
+                return options._replace(template=read_text(path), origin=str(chat_template))
         raise UsageError(
             f"chat_template= is a Jinja template's text or the path of its file, not {show(chat_template)}"
         )

@@ -2,108 +2,85 @@
 
 from __future__ import annotations
 
-import itertools
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from textfeed._base.json_values import python_values
 from textfeed._base.kernels import I64
-from textfeed._base.ragged import Ragged, offsets_from, ranges
-from textfeed._base.workers import SpreadFunction
-from textfeed.encoding.chat.mask import differing_rows, row_sums
-from textfeed.encoding.chat.messages import messages_of, tools_of
-from textfeed.encoding.chat.turns import Turns
+from textfeed._base.ragged import Ragged, is_list, is_string, join_lists, ranges
+from textfeed.encoding.chat.mask import row_sums
+from textfeed.encoding.chat.outlines import Outlines, Rendered
+from textfeed.encoding.chat.token_counts import TokenCounts
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.encoding.word_cache.pipelines import IdPipeline
-from textfeed.errors import DataError, RowError, show
-
-_PART_ROWS = 500
-
-
-def _render_part(turns: Turns, part: tuple[int, pa.Array]) -> tuple[I64, Ragged]:
-    """The number of spans in each conversation (see `Turns`), and the text of all the spans."""
-    first_row, column = part
-    counts, spans = [], []
-    # Arrow gives each struct the keys of all the others.
-    columns = [python_values(each, struct_nulls=False) for each in column.flatten()]
-    for row, (conversation, tools) in enumerate(zip(*columns, strict=True), first_row):
-        try:
-            found = turns(messages_of(conversation), tools_of(tools))
-        except DataError as error:
-            raise RowError(row, str(error)) from None
-        counts.append(len(found))
-        spans += found
-    return np.array(counts, np.int64), Ragged.of_strings(spans)
+from textfeed.errors import RowError, show
 
 
 class ChatPipeline:
-    """Gives a struct of `ids` and `mask`. The ids are always those of the whole rendered text."""
+    """Gives a struct of `ids` and `mask`, or for prompts the ids. They are those of the whole rendered text.
 
-    def __init__(self, tokenizer: Pretrained, turns: SpreadFunction) -> None:
-        self._tokenizer = tokenizer
+    `ends` has the ids that go before and after a row of plain text.
+    """
+
+    def __init__(
+        self, tokenizer: Pretrained, outlines: Outlines, ends: Sequence[Sequence[int]], *, is_prompt: bool
+    ) -> None:
         self._ids = IdPipeline(tokenizer).ids
-        self._turns = turns
+        self._outlines, self._ends, self._is_prompt = outlines, ends, is_prompt
+        self._counts = None if is_prompt else TokenCounts(tokenizer, self._ids)
 
     def __call__(self, column: pa.Array) -> pa.Array:
-        # Copy the rows, since pickling a slice would send the whole chunk's buffers.
-        parts = [
-            (first, pa.concat_arrays([column.slice(first, _PART_ROWS)]))
-            for first in range(0, len(column) or 1, _PART_ROWS)
-        ]
-        counts, texts = zip(*self._turns.map(_render_part, parts), strict=True)
-        firsts, spans = offsets_from(np.concatenate(counts)), Ragged.concat(texts)
-        ids = self._ids(Ragged(spans.offsets[firsts], spans.values))
-        # Each conversation has an odd number of spans, of which the first is not the assistant's.
-        is_assistant = ranges(0, np.diff(firsts)) % 2
-        lengths = self._token_counts(spans, firsts, ids)
-        if len(empty := np.flatnonzero(row_sums(firsts, lengths * is_assistant) == 0)):
+        conversations, *beside = column.flatten()
+        spans, firsts, _ = rendered = self._outlines([self._as_lists(conversations), *beside])
+        bare = self._ids(Ragged(spans.offsets[firsts], spans.values))
+        ids, before, after = self._with_ends(bare, rendered)
+        if self._counts is None:
+            return ids.as_lists()
+        # Each conversation has an odd number of spans, of which the first is not learned.
+        is_learned, lengths = ranges(0, np.diff(firsts)) % 2, self._counts(spans, firsts, bare)
+        lasts = firsts[1:] - 1
+        lengths[firsts[:-1]] += before
+        lengths[lasts - ((spans.lengths[lasts] == 0) & (lasts > firsts[:-1]))] += after
+        if len(empty := np.flatnonzero(row_sums(firsts, lengths * is_learned) == 0)):
             raise RowError(
                 int(empty[0]),
-                "no token of this conversation is the assistant's, so there is nothing to learn from it. "
-                'Drop such rows with `filter`; the role that counts is "assistant"',
+                "no token of this conversation is the assistant's and has weight, so there is nothing to "
+                'learn from it. The role that counts is "assistant". Drop such rows with skip_bad_rows=True, '
+                "or encode prompts with Text(add_generation_prompt=True)",
             )
-        mask = Ragged(ids.offsets, np.repeat(is_assistant.astype(np.uint8), lengths))
+        mask = Ragged(ids.offsets, np.repeat(is_learned.astype(np.uint8), lengths))
         return pa.StructArray.from_arrays([ids.as_lists(), mask.as_lists()], ["ids", "mask"])
 
-    def _token_counts(self, spans: Ragged, firsts: I64, ids: Ragged) -> I64:
-        """How many of its conversation's `ids` each span has. Not every tokenizer reports offsets."""
-        apart = self._ids(spans)
-        counts = apart.lengths
-        for row in differing_rows(Ragged(apart.offsets[firsts], apart.values), ids).tolist():
-            own = slice(int(firsts[row]), int(firsts[row + 1]))
-            whole = ids.slice(row, row + 1).values
-            try:
-                counts[own] = self._count_by_prefixes(spans.slice(own.start, own.stop), whole)
-            except DataError as error:
-                raise RowError(row, str(error)) from None
-        return counts
+    def _as_lists(self, cells: pa.Array) -> pa.Array:
+        if is_list(cells.type):
+            return cells
+        if is_string(cells.type) and self._is_prompt:
+            roles = Ragged.of_strings(["user"]).take(np.zeros(len(cells))).as_strings()
+            messages = pa.StructArray.from_arrays([roles, cells], ["role", "content"])
+            return join_lists(np.arange(len(cells) + 1), messages)
+        if cells.null_count < len(cells):
+            row = cells.is_valid().index(True).as_py()
+            raise RowError(row, f"a conversation is a list of messages, not {show(cells[row].as_py())}")
+        return pa.nulls(len(cells), pa.list_(pa.null()))
 
-    def _count_by_prefixes(self, spans: Ragged, whole: Any) -> I64:
-        """For spans that tokenize differently on their own. A token across a border is the assistant's."""
-        prefixes = self._ids(Ragged.of_bytes([spans.values[:end].tobytes() for end in spans.offsets[1:-1]]))
-        borders = [
-            self._border(prefixes.values[start:stop], whole, round_up=bool(number % 2))
-            for number, (start, stop) in enumerate(itertools.pairwise(prefixes.offsets))
-        ]
-        return np.diff(np.maximum.accumulate([0, *borders, len(whole)]))
+    def _with_ends(self, ids: Ragged, rendered: Rendered) -> tuple[Ragged, I64, I64]:
+        """The ids with the ends that plain text lacks, and how many each row has gained at either end."""
+        count, is_plain = len(ids), rendered.is_plain
+        if not is_plain.any():
+            return ids, np.zeros(count, np.int64), np.zeros(count, np.int64)
+        start, end = self._ends
+        lacks_start = is_plain & ~_has_at(ids, ids.offsets[:-1], start)
+        lacks_end = is_plain & ~_has_at(ids, ids.offsets[1:] - len(end), end)
+        added = Ragged.of_ids([start, end, []])
+        pool = Ragged.concat([ids, Ragged(added.offsets, added.values.astype(ids.values.dtype))])
+        rows = [count + 2 * ~lacks_start, np.arange(count), count + 1 + ~lacks_end]
+        whole = pool.take(np.stack(rows, axis=1).reshape(-1), np.arange(count + 1) * 3)
+        return whole, lacks_start * len(start), lacks_end * len(end)
 
-    def _border(self, prefix: Any, whole: Any, *, round_up: bool) -> int:
-        """How many ids of `whole` spell the text of `prefix`. `round_up` counts a token that straddles it."""
-        shared = min(len(prefix), len(whole))
-        border = int(np.argmax(np.append(prefix[:shared] != whole[:shared], True)))
-        if border == len(prefix):
-            return border
-        # The tokens that differ spell the same text, cut in other places.
-        spell = self._tokenizer.vocab.decode
-        rest = "".join(spell(prefix[border:].tolist()))
-        for token in spell(whole[border : border + len(rest)].tolist()):
-            if not rest.startswith(token):
-                if token.startswith(rest):
-                    return border + round_up
-                break
-            border, rest = border + 1, rest[len(token) :]
-            if not rest:
-                return border
-        raise DataError(f"the tokenizer blurs where the assistant's text begins or ends, at {show(rest)}")
+
+def _has_at(ids: Ragged, places: I64, sought: Sequence[int]) -> np.typing.NDArray[np.bool_]:
+    has = ids.lengths >= len(sought)
+    for step, token in enumerate(sought):
+        has[has] = ids.values[places[has] + step] == token
+    return has

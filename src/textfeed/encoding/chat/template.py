@@ -9,14 +9,14 @@ import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn, Self
 
-from jinja2 import TemplateError, TemplateSyntaxError, meta, nodes
+from jinja2 import Template, TemplateError, TemplateSyntaxError, meta, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 from jinja2.utils import Namespace
 
 from textfeed.encoding.chat.messages import Message
-from textfeed.errors import DataError, UsageError
+from textfeed.errors import DataError, UsageError, show
 
 # What `{% generation %}` and its end tag print for `cut_at_tags`. They are random, so no data holds them.
 _OPEN, _CLOSE = _MARKS = tuple(f"\ufdd1{secrets.randbits(64)}\ufdd1" for _ in range(2))
@@ -72,66 +72,89 @@ def _to_json(
     )
 
 
+CONTAINER_MAKERS = {"namespace": _Namespace, "dict": _dict}
+# What a rendering sets itself, so that no variable may.
+_RESERVED = {"messages", "add_generation_prompt", "generation_marks"}
+
+
+class Environment(ImmutableSandboxedEnvironment):  # type: ignore[misc]
+    def __init__(self, *, optimized: bool = True) -> None:
+        extensions = [_GenerationTag, loopcontrols]
+        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions, optimized=optimized)
+        self.filters["tojson"] = _to_json
+
+
 class ChatTemplate:
     """`origin` names the template in errors. A token that is None is one the tokenizer is known to lack."""
 
-    def __init__(self, source: str, origin: str, tokens: Mapping[str, str | None], today: str) -> None:
-        self._arguments = source, origin, tokens, today
-        self.origin = origin
-        self.eos_token = tokens.get("eos_token") or ""
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
-        )
-        environment.filters["tojson"] = _to_json
+    def __init__(
+        self,
+        source: str,
+        origin: str,
+        tokens: Mapping[str, str | None],
+        today: str,
+        variables: Mapping[str, Any],
+    ) -> None:
+        self._arguments = source, origin, tokens, today, variables
+        self.source, self.origin = source, origin
+        environment = Environment()
         try:
-            tree = environment.parse(source)
-            used = meta.find_undeclared_variables(tree)
+            used = meta.find_undeclared_variables(environment.parse(source))
             self._template = environment.from_string(source)
         except TemplateSyntaxError as error:
             raise UsageError(f"{origin}, line {error.lineno}: {error.message}") from None
-        if name := min(used & {"bos_token", "eos_token"} - tokens.keys(), default=None):
+        if name := min(used & {"bos_token", "eos_token"} - tokens.keys() - variables.keys(), default=None):
             raise UsageError(
                 f"{origin} uses {name}, which the tokenizer's files do not name. Pass the tokenizer as "
-                f'an object of transformers, or begin the template with {{% set {name} = "..." %}}'
+                f'an object of transformers, or name it in chat_template_kwargs={{"{name}": "..."}}'
             )
+        if name := min(variables.keys() - (used - _RESERVED), default=None):
+            raise UsageError(f"chat_template_kwargs= has {show(name)}, which is no variable of {origin}")
         self.has_tags = "generation_marks" in used
         self._takes_tools = "tools" in used
-        # These can pass a tag's output through a filter such as `trim`, which the marks would hinder.
-        self._captures = any(
-            tree.find_all((nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock))
-        )
         given = {name: token for name, token in tokens.items() if token is not None}
-        functions = {"raise_exception": _raise_exception, "namespace": _Namespace, "dict": _dict}
+        functions = {"raise_exception": _raise_exception} | CONTAINER_MAKERS
         clock = {"strftime_now": lambda form: datetime.datetime.fromisoformat(today).strftime(form)}
         self._variables = environment.globals | given | functions | clock | {"tools": None, "documents": None}
+        self._variables |= variables
         self._template.globals = {}  # Else Jinja merges them anew for each rendering.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChatTemplate, self._arguments
 
-    def with_tools(self, tools: list[dict[str, Any]] | None) -> Self:
+    def _with(self, **changes: Any) -> Self:
+        template = object.__new__(type(self))
+        vars(template).update(vars(self), **changes)
+        return template
+
+    def run_by(self, program: Template) -> Self:
+        """With another compilation of the same source."""
+        return self._with(_template=program)
+
+    def given(self, tools: list[dict[str, Any]] | None, variables: Mapping[str, Any]) -> Self:
+        """With one row's tools and variables."""
+        if name := min(variables.keys() & _RESERVED, default=None):
+            raise DataError(f"a row's chat_template_kwargs cannot set {name!r}")
         if tools and not self._takes_tools:
             raise DataError(
                 f"this conversation has tools, which {self.origin} does not show. Pass one that does as "
                 "Text(chat_template=), or leave the column 'tools' out with columns= or `select`"
             )
-        template = object.__new__(type(self))
-        vars(template).update(vars(self), _variables=self._variables | {"tools": tools})
-        return template
+        return self._with(
+            _variables={**self._variables, **variables, **({} if tools is None else {"tools": tools})}
+        )
 
     def render(self, messages: Sequence[Message], *, prompt: bool = False) -> str:
         """With `prompt`, the text goes on to where the assistant's next answer would begin."""
         return self._render(messages, prompt, _NO_MARKS)
 
-    def cut_at_tags(self, messages: Sequence[Message]) -> list[str]:
+    def cut_at_tags(self, messages: Sequence[Message], *, prompt: bool = False) -> list[str]:
         """The rendering, cut into spans that are alternately outside and inside `{% generation %}`."""
-        first, *rest = self._render(messages, False, _MARKS).split(_OPEN)
+        first, *rest = self._render(messages, prompt, _MARKS).split(_OPEN)
         pairs = [each.split(_CLOSE) for each in rest]
         spans = [first, *(span for pair in pairs for span in pair)]
         if _CLOSE in first or any(len(pair) != 2 for pair in pairs):
             raise DataError(f"{self.origin} nests its generation tags, or leaves one before its end")
-        if self._captures and "".join(spans) != self.render(messages):
-            raise DataError(f"{self.origin} changes the text of a generation block after it is rendered")
         return spans
 
     def _render(self, messages: Sequence[Message], prompt: bool, marks: Sequence[str]) -> str:

@@ -1,0 +1,239 @@
+"""Watches what a template does with placeholders, to learn which real texts it would treat in the same way.
+
+A placeholder stands for any text that is not empty, has no white space at either end, and holds none of the
+strings that the template searches for. Those strings are called needles. If the template does anything else
+that could tell two such texts apart, the placeholders prove nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import re
+import secrets
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from jinja2 import Undefined, nodes
+from jinja2.runtime import Macro
+from jinja2.visitor import NodeTransformer
+
+from textfeed.encoding.chat.messages import Message
+from textfeed.encoding.chat.template import CONTAINER_MAKERS, ChatTemplate, Environment
+from textfeed.errors import DataError
+
+# `repr` and JSON escape the ends, but not the random digits, so a placeholder that was escaped is noticed.
+_DIGITS = str(secrets.randbelow(9 * 10**15) + 10**15)
+PLACEHOLDER = re.compile(f"\ue000{_DIGITS}([0-9]+)\ue001")
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "gt": operator.gt,
+    "lt": operator.lt,
+    "gteq": operator.ge,
+    "lteq": operator.le,
+    "in": lambda item, whole: item in whole,
+    "notin": lambda item, whole: item not in whole,
+}
+_EQUALITIES = {"eq", "equalto", "==", "ne", "!="}
+_TYPE_TESTS = {"defined", "undefined", "none", "string", "mapping", "iterable", "sequence", "callable"}
+_TYPE_TESTS |= {"number", "integer", "float", "boolean", "true", "false", "sameas"}
+# These pass a container's items on, or hand them to other filters and tests, which are watched.
+_ITEM_FILTERS = {"length", "count", "list", "first", "last", "reverse", "items", "join", "map"}
+_ITEM_FILTERS |= {"select", "reject", "selectattr", "rejectattr"}
+_SEARCHES = {"split", "rsplit", "partition", "rpartition", "startswith", "endswith", "replace", "count"}
+_SEARCHES |= {"removeprefix", "removesuffix"}
+
+
+def placeholder(number: int) -> str:
+    return f"\ue000{_DIGITS}{number}\ue001"
+
+
+class _Unknowable(Exception):
+    """The result may depend on the text that a placeholder stands for."""
+
+
+def _holds(value: Any) -> bool:
+    """Whether a placeholder may be in it."""
+    if isinstance(value, str):
+        return _DIGITS in value
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds, value.items() if isinstance(value, dict) else value))
+    return not isinstance(value, int | float | range | Undefined | None)
+
+
+def _refuse(*values: Any) -> None:
+    if _holds(values):
+        raise _Unknowable
+
+
+def _pieces(text: str) -> list[str]:
+    """The text around the placeholders."""
+    pieces: list[str] = PLACEHOLDER.split(text)[::2]
+    _refuse(pieces)
+    return pieces
+
+
+class _Rewriter(NodeTransformer):  # type: ignore[misc]
+    """Sends the operands of Jinja's operators through filters, since the sandbox has no hooks for them."""
+
+    def generic_visit(self, node: nodes.Node) -> nodes.Node:
+        node = super().generic_visit(node)
+        if isinstance(node, nodes.Compare) and len(node.ops) == 1:
+            left, (right,) = node.expr, node.ops
+            if isinstance(left, nodes.Filter) and left.name == "length" and right.expr == nodes.Const(0):
+                left.name = "length beside zero"
+            return _through("compared", left, nodes.Const(right.op), right.expr)
+        if isinstance(node, nodes.Compare):
+            for each in (node, *node.ops):
+                each.expr = _through("without placeholder", each.expr)
+        elif isinstance(node, nodes.Mod):
+            node.left, node.right = (
+                _through("without placeholder", each) for each in (node.left, node.right)
+            )
+        elif isinstance(node, nodes.For):
+            node.iter = _through("taken apart", node.iter)
+        elif isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice):
+            node.node = _through("taken apart", node.node)
+        return node
+
+
+def _through(name: str, value: nodes.Node, *arguments: nodes.Node) -> nodes.Node:
+    return nodes.Filter(value, name, list(arguments), [], None, None, lineno=value.lineno)
+
+
+class Observer(Environment):
+    """A second compilation of one template, in which every operation on a string is watched."""
+
+    def __init__(self, template: ChatTemplate) -> None:
+        super().__init__(optimized=False)
+        self._needles: set[str] = set()
+        self._lock = threading.Lock()
+        self.filters = {name: _watched(name, each, self._filter) for name, each in self.filters.items()}
+        self.tests = {name: _watched(name, each, self._test) for name, each in self.tests.items()}
+        self.filters |= {
+            "compared": self._compared,
+            "length beside zero": len,
+            "without placeholder": lambda value: _refuse(value) or value,  # type: ignore[func-returns-value]
+            "taken apart": self._taken_apart,
+        }
+        self._program = self.from_string(_Rewriter().visit(self.parse(template.source)).set_environment(self))
+
+    def needles(self, template: ChatTemplate, messages: list[Message], *, prompt: bool) -> set[str] | None:
+        """None if the rendering of these messages says nothing about other texts."""
+        with self._lock:
+            self._needles = set()
+            try:
+                _pieces(template.run_by(self._program).render(messages, prompt=prompt))
+            except (DataError, _Unknowable):
+                return None
+            return self._needles
+
+    def _search(self, text: str, needle: Any) -> None:
+        if not _holds(text):
+            _refuse(needle)
+            return
+        if not isinstance(needle, str) or _holds(needle) or not needle.strip("0123456789\ue000\ue001"):
+            raise _Unknowable
+        # A match must not be able to run from the text around a placeholder into it.
+        pieces = _pieces(text)
+        for cut in range(1, len(needle)):
+            head, tail = needle[:cut], needle[cut:]
+            if any(piece.endswith(head) for piece in pieces[:-1]) and not tail[0].isspace():
+                raise _Unknowable
+            if any(piece.startswith(tail) for piece in pieces[1:]) and not head[-1].isspace():
+                raise _Unknowable
+        if any(piece in needle[1:-1] for piece in pieces[1:-1]):
+            raise _Unknowable
+        self._needles.add(needle)
+
+    def _equality(self, one: Any, other: Any) -> None:
+        if isinstance(one, str) and isinstance(other, str):
+            if one and other:
+                self._search(*sorted((one, other), key=_holds, reverse=True))
+        elif isinstance(one, dict | list | tuple) and type(one) is type(other) and one and other:
+            _refuse(one, other)
+
+    def _compared(self, left: Any, name: str, right: Any) -> Any:
+        if name in _EQUALITIES:
+            self._equality(left, right)
+        elif name not in ("in", "notin"):
+            _refuse(left, right)
+        elif isinstance(right, str):
+            self._search(right, left)
+        elif isinstance(right, dict | list | tuple):
+            for item in right:
+                self._equality(left, item)
+        else:
+            _refuse(left, right)
+        return _COMPARISONS[name](left, right)
+
+    def _taken_apart(self, value: Any) -> Any:
+        if isinstance(value, str):
+            _refuse(value)
+        return value
+
+    def _method(self, text: str, name: str, arguments: list[Any]) -> None:
+        first = arguments[0] if arguments else None
+        if name in ("strip", "lstrip", "rstrip"):
+            for character in "".join((first or "").split()):
+                self._search(text, character)
+        elif name in _SEARCHES and (len(arguments) == 1 or name in ("split", "rsplit", "replace")):
+            for needle in first if isinstance(first, tuple) else [first]:
+                self._search(text, needle)
+        elif name == "join":
+            self._taken_apart(first)
+        else:
+            _refuse(text, arguments)
+
+    def _filter(self, name: str, value: Any, arguments: list[Any]) -> None:
+        if name in ("safe", "e", "escape", "forceescape"):  # What is added to their result gets escaped.
+            self._needles |= set("<>&'\"")
+        if name in ("default", "d") or (isinstance(value, str) and name in ("string", "safe")):
+            return
+        if isinstance(value, str) and name in ("trim", "replace"):
+            self._method(value, "strip" if name == "trim" else name, arguments)
+        elif isinstance(value, str) or name not in _ITEM_FILTERS:
+            _refuse(value, arguments)
+
+    def _test(self, name: str, value: Any, arguments: list[Any]) -> None:
+        if name in _EQUALITIES or name == "in":
+            self._compared(value, "in" if name == "in" else "eq", *arguments)
+        elif name not in _TYPE_TESTS:
+            _refuse(value, arguments)
+
+    def call(self, context: Any, function: Any, /, *arguments: Any, **named: Any) -> Any:
+        # Jinja passes its own variables under these names.
+        given = {name: each for name, each in named.items() if name not in ("_loop_vars", "_block_vars")}
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, str) and not given:
+            self._method(owner, function.__name__, list(arguments))
+        elif isinstance(owner, dict):
+            _refuse(arguments[:1])
+        elif not isinstance(function, Macro) and function not in CONTAINER_MAKERS.values():
+            _refuse(owner, arguments, given)
+        return super().call(context, function, *arguments, **named)
+
+    def getattr(self, value: Any, name: str) -> Any:
+        if name.startswith("format"):  # The sandbox wraps these methods, which hides their string.
+            self._taken_apart(value)
+        return super().getattr(value, name)
+
+    def getitem(self, value: Any, key: Any) -> Any:
+        _refuse(key)
+        if not isinstance(key, str) or key.startswith("format"):
+            self._taken_apart(value)
+        return super().getitem(value, key)
+
+
+def _watched(name: str, function: Any, watch: Callable[[str, Any, list[Any]], None]) -> Any:
+    own = int(hasattr(function, "jinja_pass_arg"))  # Jinja's context then comes before the value.
+
+    @functools.wraps(function)
+    def watched(*arguments: Any, **named: Any) -> Any:
+        watch(name, arguments[own], [*arguments[own + 1 :], *named.values()])
+        return function(*arguments, **named)
+
+    return watched

@@ -1,0 +1,178 @@
+"""Renders a chunk of conversations: once for each shape where that provably gives the same text.
+
+An outline is the rendering of a shape, with a placeholder for each core (see `shapes`). It serves each row of
+that shape whose texts hold none of the template's needles (see `observing`). Other rows are rendered alone.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from textfeed._base.json_values import ValueFault, python_values
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import Ragged, offsets_from, to_arrow
+from textfeed._base.workers import SpreadFunction
+from textfeed.encoding.chat.marks import TAG
+from textfeed.encoding.chat.messages import variables_of
+from textfeed.encoding.chat.observing import PLACEHOLDER, Observer, placeholder
+from textfeed.encoding.chat.shapes import TEXT_KEYS, Shapes
+from textfeed.encoding.chat.turns import Row, Turns
+from textfeed.errors import DataError, RowError
+
+_Part = tuple[I64, list[pa.Array]]  # Some rows' numbers in their chunk, and their cells.
+_PART_ROWS = 200
+_REMEMBERED_OUTLINES = 2048
+_LONGEST_SHAPE = 16 << 10  # In characters of JSON. This bounds the memory of the remembered outlines.
+
+
+class _Outline(NamedTuple):
+    spans: list[str]
+    is_plain: bool
+    needles: frozenset[str] = frozenset()
+
+
+class Rendered(NamedTuple):
+    """Row `i` has the spans from `firsts[i]` to `firsts[i + 1]`; see `Rendering`."""
+
+    spans: Ragged
+    firsts: I64
+    is_plain: NDArray[np.bool_]
+
+
+class Outlines:
+    """`spread` calls `turns`, perhaps in other processes."""
+
+    def __init__(self, turns: Turns, spread: SpreadFunction) -> None:
+        self._turns, self._spread = turns, spread
+        self._remembered = functools.lru_cache(_REMEMBERED_OUTLINES)(self._outline)
+        self._observer: Observer | None = None
+
+    def __call__(self, columns: list[pa.Array]) -> Rendered:
+        """`columns` are the fields of a `Row`."""
+        shapes = Shapes(columns)
+        chosen = shapes.of_rows.astype(np.int64)
+        outlines = self._of_shapes(columns, np.unique(chosen, return_index=True)[1])
+        is_alone = np.array([outline is None for outline in outlines], bool)[chosen]
+        for needle in {needle for outline in outlines if outline for needle in outline.needles}:
+            is_sought = np.array([bool(outline and needle in outline.needles) for outline in outlines])
+            is_alone |= is_sought[chosen] & shapes.rows_holding(needle)
+        alone = np.flatnonzero(is_alone)
+        chosen[alone] = len(outlines) + np.arange(len(alone))
+        parts = list(_parts(columns, alone))
+        own = [outline for part in self._spread.map(_render_part, parts) for outline in part]
+        return _filled([*(outline or _Outline([""], False) for outline in outlines), *own], chosen, shapes)
+
+    def _of_shapes(self, columns: list[pa.Array], firsts: I64) -> list[_Outline | None]:
+        shapes = (_shape_of(row) for part in _parts(columns, firsts) for _, row in _rows_of(part))
+        return [self._remembered(shape) if shape else None for shape in shapes]
+
+    def _outline(self, shape: str) -> _Outline | None:
+        row = Row(*json.loads(shape))
+        try:
+            spans, template, messages = self._turns(row)
+        except DataError:  # The rows are then rendered alone, so that an error is about their own text.
+            return None
+        if template is None:
+            return _Outline(spans, True)
+        self._observer = self._observer or Observer(template)
+        needles = self._observer.needles(template, messages, prompt=self._turns.is_prompt)
+        if needles is None:
+            return None
+        # An answer that begins with what the prompt ends in, such as `<think>`, has its border elsewhere.
+        needles.update(re.findall(TAG, self._turns.habits(variables_of(row.variables)).prompt)[-1:])
+        return _Outline(spans, False, frozenset(needles))
+
+
+def _parts(columns: list[pa.Array], rows: I64) -> Iterator[_Part]:
+    """Copies of the rows, since pickling a slice would send the whole chunk's buffers."""
+    for start in range(0, len(rows), _PART_ROWS):
+        some = rows[start : start + _PART_ROWS]
+        yield some, [column.take(to_arrow(some)) for column in columns]
+
+
+def _rows_of(part: _Part) -> Iterator[tuple[int, Row]]:
+    numbers, columns = part
+    try:
+        # Arrow gives each struct the keys of all the others.
+        cells = [python_values(column, struct_nulls=False) for column in columns]
+    except ValueFault as fault:
+        if len(numbers) == 1:
+            raise RowError(int(numbers[0]), str(fault)) from None
+        for at in range(len(numbers)):
+            yield from _rows_of((numbers[at : at + 1], [column[at : at + 1] for column in columns]))
+    else:
+        yield from zip(numbers.tolist(), map(Row, *cells), strict=True)
+
+
+def _render_part(turns: Turns, part: _Part) -> list[_Outline]:
+    outlines = []
+    for number, row in _rows_of(part):
+        try:
+            spans, template, _ = turns(row)
+            "".join(spans).encode()
+        except (DataError, UnicodeEncodeError) as error:
+            raise RowError(number, str(error)) from None
+        outlines.append(_Outline(spans, template is None))
+    return outlines
+
+
+def _shape_of(row: Row) -> str | None:
+    """The row as JSON, with placeholders. None if it has more than texts, as few rows would share it."""
+    if not isinstance(row.conversation, list) or not all(map(_is_simple, row.conversation)):
+        return None
+    messages = [
+        message | {key: _stand_in(message[key], number, key) for key in TEXT_KEYS if message.get(key)}
+        for number, message in enumerate(row.conversation)
+    ]
+    try:
+        shape = json.dumps([messages, *row[1:]], ensure_ascii=False)
+        return shape if len(shape.encode()) <= _LONGEST_SHAPE else None
+    except (TypeError, UnicodeEncodeError):
+        return None
+
+
+def _is_simple(message: Any) -> bool:
+    is_message = isinstance(message, dict) and not message.get("tool_calls")
+    return is_message and all(isinstance(message.get(key), str | None) for key in TEXT_KEYS)
+
+
+def _stand_in(text: str, message: int, key: str) -> str:
+    if not (core := text.strip()):
+        return text
+    start = len(text) - len(text.lstrip())
+    return (
+        text[:start]
+        + placeholder(message * len(TEXT_KEYS) + TEXT_KEYS.index(key))
+        + text[start + len(core) :]
+    )
+
+
+def _filled(outlines: list[_Outline], chosen: I64, shapes: Shapes) -> Rendered:
+    """Each row's chosen outline, with its own cores."""
+    literals: list[str] = []
+    places, counts = [], []  # For each outline: its pieces' places in `pool`, and how many each span has.
+    for outline in outlines:
+        places.append(own := [])
+        counts.append([])
+        for pieces in map(PLACEHOLDER.split, outline.spans):
+            counts[-1].append(len(pieces))
+            for at, piece in enumerate(pieces):
+                if at % 2:
+                    message, key = divmod(int(piece), len(TEXT_KEYS))
+                    own.append(shapes.core(message, TEXT_KEYS[key]))
+                else:
+                    own.append(len(shapes.pieces) + len(literals))
+                    literals.append(piece)
+    pool = Ragged.concat([shapes.pieces, Ragged.of_strings(literals)])
+    taken, sizes = (Ragged.of_ids(each).take(chosen) for each in (places, counts))
+    shifts = np.repeat(3 * shapes.first_messages[:-1], taken.lengths) * (taken.values < len(shapes.pieces))
+    spans = pool.take(taken.values + shifts, offsets_from(sizes.values))
+    return Rendered(spans, sizes.offsets, np.array([outline.is_plain for outline in outlines], bool)[chosen])
