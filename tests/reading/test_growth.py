@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import textfeed
 from textfeed.reading import open_source
 from textfeed.reading.formats.csv import header, quoting
-from textfeed.storage.build import chunk_work
+from textfeed.storage.build import chunk_work, streams
 from textfeed.storage.build.builder import Builder
 
 WRITERS = {"csv": pyarrow.csv.write_csv, "parquet": pq.write_table, "arrow": pyarrow.feather.write_feather}
@@ -44,7 +44,7 @@ def test_each_different_header_is_detected_once(write, monkeypatch, ending):
 def test_a_build_does_not_resume_from_chunks_with_other_borders(write, monkeypatch):
     write("a.txt", "a\nb\n")
     with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr(chunk_work, "_BORDERS_VERSION", 0)
+        patch.setattr(streams, "BORDERS_VERSION", 0)
         patch.setattr(
             chunk_work.ChunkWork,
             "_compute",

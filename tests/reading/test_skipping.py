@@ -10,6 +10,7 @@ import textfeed
 from textfeed import Build, Label, Number, Text
 from textfeed.cli import main
 from textfeed.errors import DataError, UsageError
+from textfeed.reading import parts_of
 from textfeed.reading.formats.text.parsing import TextChunk
 from textfeed.storage.build.builder import Builder
 from textfeed.storage.build.chunk_work import ChunkWork
@@ -279,7 +280,7 @@ def test_many_bad_rows_cost_no_more_parses_than_few(write, monkeypatch, name, ba
 
     alone = causes(1, Build(chunk_bytes=1, cache=False) if files == 1 else Build(cache=False))
     assert causes(200, Build(cache=False)) == alone * 200
-    assert len(loads) < 60
+    assert len(loads) < 60 * len(list(parts_of(textfeed.read(f"*.{name}")._origin())))
 
 
 def test_a_row_with_another_spelling_of_the_key_is_not_skipped_with_those_that_lack_it(write):

@@ -53,17 +53,30 @@ def inputs_of(*things: object) -> InputFiles:
     return InputFiles(listing for thing in things for listing in getattr(thing, "input_files", ()))
 
 
-def find_inputs(outputs: Iterable[Place], inputs: Iterable[Listing] = ()) -> Iterator[Place]:
-    """Those of `outputs` that are inputs, under whatever name."""
+def find_inputs(
+    outputs: Iterable[Place], inputs: Iterable[Listing] = (), *, spares_links: bool = False
+) -> Iterator[Place]:
+    """Those of `outputs` that are inputs, under whatever name.
+
+    With `spares_links`, an output is only to be removed, which leaves its hard links in other folders whole.
+    """
     existing = {identity_of(place): place for place in outputs if place.exists()}
     listings = [*inputs, *(listing for collection in _collections.get() for listing in collection)]
-    for listing in listings if existing else ():
-        yield from (existing[each] for each in map(identity_of, listing()) if each in existing)
+    for name in (name for listing in listings if existing for name in listing()):
+        place = existing.get(identity_of(name))
+        if place and not (spares_links and isinstance(place, Path) and _folder_of(name) != _folder_of(place)):
+            yield place
 
 
-def refuse_inputs(outputs: Iterable[Place], inputs: Iterable[Listing] = ()) -> None:
-    for place in find_inputs(outputs, inputs):
+def refuse_inputs(
+    outputs: Iterable[Place], inputs: Iterable[Listing] = (), *, spares_links: bool = False
+) -> None:
+    for place in find_inputs(outputs, inputs, spares_links=spares_links):
         raise UsageError(f"{place} is an input, and would be overwritten; choose another output")
+
+
+def _folder_of(file: str | Place) -> Hashable:
+    return identity_of(Path(str(file).removeprefix("file://")).resolve().parent)
 
 
 def identity_of(place: str | Place) -> Hashable:

@@ -19,7 +19,7 @@ import pyarrow as pa
 from textfeed._base.files import write_whole
 from textfeed._base.identity.differences import DIGEST
 from textfeed._base.identity.digests import digest_json
-from textfeed._base.observing.reads import changed_in
+from textfeed._base.observing.reads import READS, changed_in
 from textfeed._base.ragged import one_array, to_arrow, to_numpy
 from textfeed.catalog.split_source import SplitSource
 from textfeed.errors import DamagedError
@@ -79,7 +79,7 @@ def _opened(index: Path, name: str, folder: Path) -> StoredSplit | None:
         written = json.loads(index.read_bytes())
         entries = [CacheEntry(folder, key) for key in written["keys"] if DIGEST.fullmatch(key)]
         rows, *order = stores = [Store(entry.folder, in_cache=True) for entry in entries]
-        if changed_in(rows.manifest.recipe.get(prepare.READS, {})):
+        if changed_in(rows.manifest.recipe.get(READS, {})):
             return None
         for entry, store in zip(entries, stores, strict=True):
             entry.note_use(name, store.manifest.recipe)

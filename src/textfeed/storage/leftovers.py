@@ -31,7 +31,7 @@ def tidy(folder: Place, manifest: Manifest) -> None:
 
 
 def file_names(manifest: Manifest) -> set[str]:
-    return {FILE_NAME, *(record.name for record in manifest.files)}
+    return {FILE_NAME, *manifest.kept, *(record.name for record in manifest.files)}
 
 
 def remove_files(files: list[Place]) -> None:

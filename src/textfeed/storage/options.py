@@ -81,6 +81,15 @@ class Build:
             size *= 2
         return self.chunk_bytes or size
 
+    def chunk_bytes_for_part(self, part_bytes: int, input_bytes: int) -> int:
+        """For one of several parts. Only a huge total matters, so that one more file changes no chunk."""
+        size = CHUNK_BYTES * (2 if part_bytes > 4 * CHUNK_BYTES else 1)
+        return (
+            self.chunk_bytes_for(input_bytes)
+            if input_bytes > _FEW_SHARDS * size
+            else self.chunk_bytes or size
+        )
+
     @property
     def threads(self) -> int:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator
+import pickle
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.files import Place
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.kernels import I64
 from textfeed._base.overwriting import Listing
-from textfeed._base.ragged import offsets_from
+from textfeed._base.ragged import offsets_from, row_holding
+from textfeed.reading import Source
+from textfeed.storage.format.checksums import FileRecord
 from textfeed.storage.mapped import Located
 from textfeed.storage.store import Store
 
@@ -25,6 +30,7 @@ class Rows:
     store: Store
     name: str
     selection: range | I64
+    first: int = 0  # For a part of other rows: its position among them.
 
     @classmethod
     def all_of(cls, store: Store, name: str) -> Rows:
@@ -36,6 +42,17 @@ class Rows:
     @property
     def is_whole(self) -> bool:
         return isinstance(self.selection, range) and self.selection == range(len(self.store))
+
+    @property
+    def is_ascending(self) -> bool:
+        """Whether the rows are in the order of the shards that hold them."""
+        chosen = self.selection
+        is_sorted = chosen.step > 0 if isinstance(chosen, range) else (chosen[1:] > chosen[:-1]).all()
+        return bool(is_sorted) and self.store.is_ascending
+
+    @property
+    def is_consecutive(self) -> bool:
+        return isinstance(self.selection, range) and self.selection.step == 1 and self.store.is_consecutive
 
     def numbers_at(self, positions: range | I64) -> range | I64:
         """The numbers in the store of the rows at these positions."""
@@ -49,7 +66,7 @@ class Rows:
 
     def in_base(self) -> Rows:
         """The same rows, numbered as in the shards that hold them."""
-        return Rows(self.store.in_base_order, self.name, self.store.in_base(self.selection))
+        return Rows(self.store.in_base_order, self.name, self.store.in_base(self.selection), self.first)
 
     def select(self, positions: slice | I64) -> Rows:
         chosen = self.selection[positions] if isinstance(positions, slice) else self._in_store(positions)
@@ -91,6 +108,11 @@ class Rows:
         recipe = {"content": self.store.digest, "rows": rows, "features": features, "inputs": manifest.inputs}
         return recipe | ({"skipped": manifest.skipped.checksums} if manifest.skipped else {})
 
+    def parts(self) -> Iterable[Source]:
+        from textfeed.storage.row_parts import parts_along_shards
+
+        return parts_along_shards(self) if len(self) and self.is_ascending else [self]
+
     def chunks(self, chunk_bytes: int) -> Iterator[RowsChunk]:
         # A row is taken to be as large as the mean of its shard.
         base, flat = self.store.base, self.in_base()
@@ -123,4 +145,28 @@ class RowsChunk:
         return self.rows.take(np.arange(self.start, self.stop))
 
     def locate(self, row: int) -> str:
-        return f"{self.rows.name}, row {self.start + row}"
+        return f"{self.rows.name}, row {self.rows.first + self.start + row}"
+
+    def whole_shard(self) -> tuple[Place, FileRecord] | None:
+        """The local file that holds these rows and columns and nothing else, if there is one."""
+        rows = self.rows.select(slice(self.start, self.stop))
+        base, names = rows.store.base, rows.store.names_in_base
+        if not (len(rows) and rows.is_consecutive and list(names) == list(names.values())):
+            return None
+        index = row_holding(base.first_rows, first := rows.in_base().selection[0])
+        record = base.manifest.shards[index]
+        is_whole = (first, len(rows)) == (base.first_rows[index], record.rows)
+        return (file.path, record) if is_whole and (file := base.whole_shard(index, list(names))) else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's node gets only this chunk's row numbers, and opens the store once for many chunks."""
+        rows = self.rows
+        numbers = rows.selection[self.start : self.stop]
+        return _chunk_on_node, (pickle.dumps(rows.store), rows.name, numbers, rows.first + self.start)
+
+
+_store_on_node = functools.lru_cache(1)(pickle.loads)
+
+
+def _chunk_on_node(store: bytes, name: str, numbers: range | I64, first: int) -> RowsChunk:
+    return RowsChunk(Rows(_store_on_node(store), name, numbers, first), 0, len(numbers))

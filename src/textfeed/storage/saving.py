@@ -20,7 +20,8 @@ from textfeed.storage.store import Store
 Writer = Callable[[Place], None]
 # Behind a URL, the files of one save begin with a tag of their own; see `_publish_remote`.
 _TAG = re.compile(
-    r"[0-9a-f]{12}-((shard|draft)-\d+\.arrow|manifest\.json|skipped\.jsonl|\w+\.mark|[\w-]+-\d+\.(ipc|bin))"
+    r"[0-9a-f]{12}-((shard|draft|words)-\d+(_\d+)?\.arrow|(manifest|parts)\.json|skipped\.jsonl|head\.ipc"
+    r"|\w+\.mark|[\w-]+-\d+\.(ipc|bin))"
 )
 
 
@@ -38,7 +39,8 @@ def check_free(path: Place, overwrite: bool, inputs: Iterable[Listing] = ()) -> 
     if not names:
         return
     # This comes first, since the advice to pass overwrite=True would not help here.
-    refuse_inputs([path] if isinstance(path, Path) and path.is_file() else path.iterdir(), inputs)
+    replaced = [path] if isinstance(path, Path) and path.is_file() else path.iterdir()
+    refuse_inputs(replaced, inputs, spares_links=True)
     if not overwrite:
         raise UsageError(f"{path} exists; to replace a saved dataset, pass overwrite=True")
     if foreign := sorted(names - file_names(Store(path).manifest)):
@@ -115,7 +117,7 @@ def _publish_remote(folder: Remote, key: str, write: Writer) -> None:
     if not (staging / FILE_NAME).exists():
         write(staging)
     manifest = _tagged(Manifest.parse((staging / FILE_NAME).read_bytes(), staging / FILE_NAME), tag)
-    kept = {record.name for record in manifest.files}
+    kept = file_names(manifest) - {FILE_NAME}
     found = {each.name for each in folder.iterdir()}
     if not kept <= found:
         (staging / FILE_NAME).unlink(missing_ok=True)
@@ -137,4 +139,5 @@ def _tagged(manifest: Manifest, tag: str) -> Manifest:
     ]
     shards = [shard._replace(name=tag + shard.name) for shard in manifest.shards]
     skipped = manifest.skipped and manifest.skipped._replace(name=tag + manifest.skipped.name)
-    return manifest._replace(shards=shards, features=features, skipped=skipped)
+    kept = tuple(tag + name for name in manifest.kept)
+    return manifest._replace(shards=shards, features=features, skipped=skipped, kept=kept)

@@ -113,6 +113,8 @@ class Store:
 
     # A `View` has no shards of its own. These members lead to the store that has them.
 
+    is_ascending = is_consecutive = True  # How its rows lie in `base`.
+
     @property
     def base(self) -> Store:
         return self
@@ -183,6 +185,15 @@ class Store:
 
     def shard(self, index: int, columns: list[str]) -> pa.Table:
         return self._read(lambda mapped: self._table(mapped, index, columns))
+
+    def whole_shard(self, index: int, columns: list[str]) -> CheckedFile | None:
+        """The shard's file, verified, if it is local and has just these columns."""
+        if self.is_remote:
+            return None
+        file = self._read(lambda mapped: mapped.file(index))
+        with self._reading():
+            file.verify()
+            return file if file.unverified_batch.schema.names == columns and file.is_at_its_path() else None
 
     def row(self, number: int, columns: list[str]) -> pa.Table:
         shard = row_holding(self.first_rows, number)

@@ -32,9 +32,12 @@ class View(Store):
         self.folder, self.made_from = (parent.store if choice is None else choice).folder, InputFiles()
         self.close = lambda: None
         self.manifest = _renamed(parent.store.manifest, self._names)
+        self.is_ascending = parent.is_ascending
+        self.is_consecutive = parent.is_consecutive and choice is None
         if choice is not None and (chosen := choice.manifest.chosen):
             self.manifest = self.manifest._replace(numbers=chosen.numbers, recipe=choice.manifest.recipe)
             self._starts = np.array(chosen.starts, np.int64)
+            self.is_ascending &= chosen.is_ascending
 
     def __reduce__(self) -> tuple[Any, ...]:
         return View, (self._parent, self._names, self._choice)
@@ -141,4 +144,5 @@ def _renamed(manifest: Manifest, names: dict[str, str]) -> Manifest:
         features=features,
         shards=[],
         titles=(),
+        kept=(),
     )

@@ -63,7 +63,8 @@ def test_an_interrupted_build_goes_on_from_its_receipts(path, tmp_path, monkeypa
     before = len(calls)
     resumed = encode(path)
     assert contents(resumed.report.folder) == clean
-    assert len(calls) - before == sum(name.startswith("shard") for name in clean) - 10
+    left = sum(name.startswith("shard") for name in clean) - 10
+    assert left - 1 <= len(calls) - before <= left  # The chunk after the failed one may have been under way.
 
 
 BUILD = """

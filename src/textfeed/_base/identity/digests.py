@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -21,6 +21,8 @@ _LOCAL_THREADS = min(os.cpu_count() or 1, 8)
 _READ_BYTES = 1 << 18
 _SEGMENT_BYTES = 1 << 23  # Segments are hashed side by side. Saved loader states rely on this size.
 _WORTH_REMEMBERING_BYTES = 1 << 20
+_RUN_BYTES, _RUN_FILES = 8 << 20, 512  # About as many small files share a note.
+_DIGITS = 32
 # If set, this hashes a file's segments in place of local threads. Ray builds set it.
 segment_hasher = ContextVar[Callable[[Callable[[int], str], range], list[str]]]("segment_hasher")
 
@@ -63,13 +65,29 @@ def _file_digests(paths: Sequence[FilePath], stamps: list[Stamp]) -> list[str]:
     def of_large(at: int) -> str:
         return _remembered([stamps[at]], lambda: _read_digest(paths[at], stamps[at][0]))
 
+    def of_small(run: list[int]) -> str:
+        return "".join(_segment_digest(paths[at], 0) for at in run)
+
     # Files of one segment share the threads, as the segments of a larger file do.
     medium = [at for at, each in enumerate(stamps) if _WORTH_REMEMBERING_BYTES <= each[0] <= _SEGMENT_BYTES]
     known = dict(zip(medium, side_by_side(of_large, medium, _LOCAL_THREADS), strict=True)) if medium else {}
-    return [
-        _segment_digest(path, 0) if size < _WORTH_REMEMBERING_BYTES else known.get(at) or of_large(at)
-        for at, (path, (size, *_)) in enumerate(zip(paths, stamps, strict=True))
-    ]
+    for run in _runs_of_small(stamps):
+        joined = _remembered([stamps[at] for at in run], partial(of_small, run), len(run))
+        known |= {at: joined[_DIGITS * place : _DIGITS * (place + 1)] for place, at in enumerate(run)}
+    return [known.get(at) or of_large(at) for at in range(len(paths))]
+
+
+def _runs_of_small(stamps: list[Stamp]) -> Iterator[list[int]]:
+    """Small files are remembered together. Their inodes decide where a run ends, so an edit changes one."""
+    run = []
+    for at, (size, _, _, inode, _) in enumerate(stamps):
+        if size < _WORTH_REMEMBERING_BYTES:
+            run.append(at)
+            if (inode * 0x9E3779B97F4A7C15 >> 40) % _RUN_BYTES < max(size, _RUN_BYTES // _RUN_FILES):
+                yield run
+                run = []
+    if run:
+        yield run
 
 
 def digest_ranges(read: Callable[[int, int], bytes], size: int) -> str:
@@ -101,23 +119,24 @@ def _segment_digest(path: FilePath, start: int) -> str:
     return hasher.hexdigest()
 
 
-def _remembered(stamps: list[Stamp], compute: Callable[[], str]) -> str:
+def _remembered(stamps: list[Stamp], compute: Callable[[], str], count: int = 1) -> str:
     cheap = len(stamps) < 64 and sum(size for size, *_ in stamps) < _WORTH_REMEMBERING_BYTES
     # On Windows ctime is the time of creation, so a stamp there can miss a change.
     if cheap or os.name == "nt":
         return compute()
     settled = all(_is_settled(ctime) for _, _, ctime, *_ in stamps)
-    return remembered(stamps, compute, lambda: settled)
+    return remembered(stamps if count == 1 else ["each", stamps], compute, lambda: settled, count)
 
 
-def remembered(key: Any, compute: Callable[[], str], is_lasting: Callable[[], bool]) -> str:
+def remembered(key: Any, compute: Callable[[], str], is_lasting: Callable[[], bool], count: int = 1) -> str:
     """`compute()`, cached on disk under the JSON value `key`, such as a file's metadata.
 
     It is stored only if `is_lasting` confirms that any later change to the content would change the key.
+    The result is `count` digests in a row.
     """
     note = home() / "digests" / digest_json(key)
     with contextlib.suppress(OSError):
-        if len(known := note.read_text("latin-1")) == 32:
+        if len(known := note.read_text("latin-1")) == _DIGITS * count:
             return known
     digest = compute()
     if is_lasting():

@@ -27,6 +27,10 @@ KEY_CALLS = 8
 _states_before: dict[str, dict[str, str]] = {}
 
 
+def digest_values(values: list[Any]) -> str:
+    return digest_bytes(ascii(values).encode())
+
+
 class FirstCalls:
     """Makes the first `KEY_CALLS` calls, and computes `recipe`.
 
@@ -73,7 +77,8 @@ class FirstCalls:
         """Those of `pure_memos` whose entries no caller has modified. They stay out of the key."""
         record_history(self.pure_memos, self.monitor.reads)
 
-        results = {"results": digest_bytes(ascii([result for _, result in self.results]).encode())}
+        self.key_results = digest_values([result for _, result in self.results])
+        results = {"results": self.key_results}
         self.recipe = {
             label: code.declared() | self._identity(code, before.get(code), is_whole) | results
             for label, code in codes.items()

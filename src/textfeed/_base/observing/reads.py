@@ -13,6 +13,7 @@ from textfeed._base.identity.digests import digest_files, digest_json, stamp
 
 # A digest for each name, such as "file stop.txt" or "variable LANG". A path stays as the function wrote it.
 Reads = dict[str, str]
+READS = "reads"  # Their key in a manifest's recipe.
 
 _MOST_NAMED = 2000
 _MOST_FOLDERS = 16

@@ -18,8 +18,9 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from textfeed._base.identity.user_code import Apply, Call, NotCachedWarning, UserCode
-from textfeed._base.observing.first_calls import KEY_CALLS, FirstCalls
+from textfeed._base.observing.first_calls import KEY_CALLS, FirstCalls, digest_values
 from textfeed._base.observing.guard import Guard, guard_in_worker
+from textfeed._base.observing.io_monitor import BlockedEffect
 from textfeed._base.observing.reads import Reads, changed_in, named_files
 from textfeed._base.observing.snapshot import DRAWS, Snapshot
 from textfeed._base.observing.undoing import Undo
@@ -73,7 +74,7 @@ class Watch:
         self._impurity = first_calls.effect
         """The first effect or change of state, as a phrase that follows "it"; or None."""
         self._advice = _ADVICE
-        self._is_ready = self._assumes_stateless = self._has_called = False
+        self._is_ready = self._assumes_stateless = self._has_called = self._is_checked = False
         self._undos: list[Undo] = []
 
     def ignore(self, paths: Iterable[str]) -> None:
@@ -163,7 +164,7 @@ class Watch:
     def _check(self) -> None:
         if not self._assumes_stateless:
             self._impurity = self._impurity or self._monitor.effect or self._snapshot.change()
-        self._checked_at = time.perf_counter()
+        self._checked_at, self._is_checked = time.perf_counter(), True
         if self._impurity:
             self.in_order = self.in_order or f"it {self._impurity}"
             if not self._all_have_versions or self._impurity.startswith(DRAWS):
@@ -211,12 +212,12 @@ class Watch:
                     'order. If that cannot change its results, pass version="1"; else call it in map or '
                     "filter, with Build(workers=1)"
                 )
-        self._undos, self._has_called = [], True
+        self._undos, self._has_called, self._is_checked = [], True, False
 
     # In order
 
     def run(self, work: Callable[[], _Result]) -> _Result:
-        self._has_called = True
+        self._has_called, self._is_checked = True, False
         return self._monitor.run(work)
 
     def result(self, code: UserCode, argument: Any) -> Any:
@@ -234,7 +235,7 @@ class Watch:
         """The reads so far, for a finished chunk's receipt. None if no later build may reuse the chunk."""
         if not self.in_order:
             return self.guard.reads
-        if self._impurity or self._first.doubts:
+        if self._impurity or self._first.doubts or self._pending:  # Calls made ahead hide the state here.
             return None
         share = _CHECKING_SHARE * (time.perf_counter() - self._checked_at)
         if self._snapshot.seconds > max(_CHECKING_SECONDS, share):
@@ -254,6 +255,53 @@ class Watch:
     def add(self, evidence: Reads | None) -> None:
         """Count a chunk's reads as this run's. They may come from another node or an earlier build."""
         self._monitor.add(evidence or {})
+
+    # Sharing results with builds over other rows. That is safe for a run of rows whose calls begin and end
+    # in the state of the key, which is called being at rest here.
+
+    @property
+    def began_at_rest(self) -> bool:
+        return self._first.has_settled or not self.in_order
+
+    @property
+    def first_results(self) -> str:
+        return self._first.key_results
+
+    def may_skip(self) -> bool:
+        """In order: whether another build's results may replace the next calls."""
+        if self._first.doubts or (self._pending and (self._has_called or not self._first.has_settled)):
+            return False
+        if not self._is_checked:
+            self._check()
+        if not self._impurity:
+            self._pending.clear()
+        return not self._impurity
+
+    def is_repeatable(self) -> bool:
+        """After the last call: whether the functions show no sign of a state that cannot be seen."""
+        return not self.has_state and (not self.in_order or self.repeats(self._calls(), self.first_results))
+
+    def repeats(self, calls: Iterable[Call], results: str) -> bool:
+        """Whether these calls give the `first_results` of a run that began with them. They leave no trace."""
+        if not self._is_checked:
+            self._check()
+        if self._impurity or self._first.doubts:
+            return False
+        monitor, undos = self._monitor, self._undos or self._snapshot.undos(self._first.memos)
+        blocked, monitor.blocks_effects = monitor.blocks_effects, True
+        try:
+            again = digest_values(
+                monitor.run(partial(_results, self._apply, itertools.islice(calls, KEY_CALLS)))
+            )
+        except (Exception, BlockedEffect):
+            again = None
+        had_effect, monitor.effect, monitor.blocks_effects = monitor.effect, None, blocked
+        if not self._assumes_stateless and self._snapshot.change():
+            for undo in undos:
+                undo()
+            self._is_checked = False
+            return False
+        return again == results and not had_effect
 
     # After the last call
 

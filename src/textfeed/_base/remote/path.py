@@ -189,6 +189,17 @@ class Remote:
     def download(self, target: str) -> None:
         self._do("fetched", lambda filesystem, path: filesystem.get_file(path, target))
 
+    def copy_to(self, target: Remote) -> bool:
+        """Have the server copy the file. False if the target was not opened from the same URL."""
+        if self._connection is not target._connection:
+            return False
+
+        def copy(filesystem: Any, path: str) -> None:
+            filesystem.cp_file(path, target._path + target._query)
+
+        self._do("copied", copy)
+        return True
+
     def mkdir(self, *, parents: bool = True, exist_ok: bool = True) -> None:
         """Nothing to do: writing a file makes its folders."""
 

@@ -17,7 +17,7 @@ from textfeed.cli.terminal import SIZE_UNITS, say, say_table, size_in_words
 from textfeed.errors import TextfeedError, UsageError, count_of
 from textfeed.storage.cache.downloads import Download
 from textfeed.storage.cache.entries import Cache, Entry
-from textfeed.storage.cache.pruning import DAY, Prunable, prune_entries, tidy_notes
+from textfeed.storage.cache.pruning import DAY, Prunable, Usage, prune_entries, tidy_notes
 from textfeed.storage.store import Store
 
 _TIME_UNITS = {"h": 3600, "d": DAY, "w": 7 * DAY}
@@ -36,20 +36,33 @@ def list_entries() -> None:
     """List the entries, the most recently used first.
 
     An entry is a prepared dataset, the fetched part of a remote dataset, a download or an extracted archive.
+    "shared" is the part of its size that other entries have too. The total counts such files once.
     """
-    if entries := sorted(_everything(), key=lambda entry: entry.last_used, reverse=True):
-        say_table([("key", "rows", "size", "last used", "source", "encoded"), *map(_listing, entries)])
-    say(f"{_amount([entry.size for entry in entries])}, in {home()}")
+    entries = sorted(_everything(), key=lambda entry: entry.last_used, reverse=True)
+    usage = Usage(entries)
+    if entries:
+        header = ("key", "rows", "size", "shared", "last used", "source", "encoded")
+        say_table([header, *(_listing(entry, usage) for entry in entries)])
+    say(f"{_amount(len(entries), usage.total)}, in {home()}")
 
 
 def _everything() -> list[Prunable]:
     return [*Cache(home()).entries(), *Download.all_in(home())]
 
 
-def _listing(entry: Prunable) -> tuple[str, ...]:
+def _listing(entry: Prunable, usage: Usage) -> tuple[str, ...]:
     rows, encoded = _contents(entry) if isinstance(entry, Entry) else (entry.kind, "")
     used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used))
-    return entry.key[:SHORT_KEY_LENGTH], rows, size_in_words(entry.size), used, entry.name, encoded
+    size, shared = size_in_words(usage.size_of(entry)), usage.shared_by(entry)
+    return (
+        entry.key[:SHORT_KEY_LENGTH],
+        rows,
+        size,
+        size_in_words(shared) if shared else "",
+        used,
+        entry.name,
+        encoded,
+    )
 
 
 def _contents(entry: Entry) -> tuple[str, str]:
@@ -120,27 +133,30 @@ def prune(keys: tuple[str, ...], everything: bool, dry_run: bool, **limits: floa
     if keys or everything:
         refuse(limits, "cannot be combined with --all")
         limits = {"older_than": -math.inf}
-    entries = list(dict.fromkeys(map(_entry, keys))) or _everything()
-    verb, freed = "would remove" if dry_run else "removed", []
+    every = _everything()
+    entries, usage = list(dict.fromkeys(_entry(key, every) for key in keys)) or every, Usage(every)
+    verb, removed, before = "would remove" if dry_run else "removed", [], usage.total
 
     def remove(entry: Prunable) -> bool:
-        title, size = _title(entry), entry.size
+        title = _title(entry)
         if not (dry_run or entry.remove()):
             say(f"kept {title}: it is in use, or not yours to remove")
             return False
         say(f"{verb} {title}")
-        freed.append(size)
+        removed.append(entry)
         return True
 
-    prune_entries(entries, remove, **{name: limit for name, limit in limits.items() if limit is not None})
+    prune_entries(
+        entries, remove, usage, **{name: limit for name, limit in limits.items() if limit is not None}
+    )
     if not dry_run:
         tidy_notes(Cache(home()), everything=everything)
         remove_abandoned()
-    say(f"{verb.capitalize()} {_amount(freed)}")
+    say(f"{verb.capitalize()} {_amount(len(removed), before - usage.total)}")
 
 
-def _entry(key: str) -> Prunable:
-    if (entry := find_by_key(key, _everything())) is None:
+def _entry(key: str, entries: list[Prunable]) -> Prunable:
+    if (entry := find_by_key(key, entries)) is None:
         raise UsageError(f"the cache has no entry {key}; `textfeed cache list` shows the keys")
     return entry
 
@@ -149,5 +165,5 @@ def _title(entry: Prunable) -> str:
     return f"{entry.key[:SHORT_KEY_LENGTH]} {entry.name}".rstrip()
 
 
-def _amount(sizes: list[int]) -> str:
-    return f"{len(sizes):,} {'entry' if len(sizes) == 1 else 'entries'} of {size_in_words(sum(sizes))}"
+def _amount(count: int, size: int) -> str:
+    return f"{count:,} {'entry' if count == 1 else 'entries'} of {size_in_words(size)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -36,7 +37,7 @@ class Choosing(Job):
         return {ROW: Number(self._dtype)}
 
     def recipe(self) -> dict[str, Any]:
-        return {"stores": "row numbers"}
+        return {"stores": "chosen rows"}
 
     def chosen(self, table: pa.Table, rows: I64) -> pa.Table:
         """What to store for a chunk of which these rows are kept."""
@@ -46,21 +47,28 @@ class Choosing(Job):
     def _shard(self, rows: I64, encoded: pa.Table, passed: int) -> pa.Table:
         """`encoded` has the ids of `rows`. The numbers of the next chunk count from `passed` rows later."""
         numbers = {name: NumberColumn.of(encoded[name]) for name in self.features}
+        ends = rows[[0, -1]].tolist() if len(rows) and (rows[1:] > rows[:-1]).all() else None
         column = to_arrow(rows.astype(self._dtype))
-        field = pa.field(ROW, column.type, metadata={_SUMMARY: json.dumps([passed, len(rows), numbers])})
+        field = pa.field(
+            ROW, column.type, metadata={_SUMMARY: json.dumps([passed, len(rows), numbers, ends])}
+        )
         return pa.Table.from_arrays([column], schema=pa.schema([field]))
 
     def summary(self, shard: pa.Table) -> Any:
         return json.loads(shard.field(ROW).metadata[_SUMMARY])
 
     def describe_choice(self, summaries: list[Any]) -> Chosen:
-        passed, kept, numbers = zip(*summaries, strict=True)
+        passed, kept, numbers, ends = zip(*summaries, strict=True)
         starts = offsets_from(np.array(passed))[:-1][np.array(kept) > 0].tolist() or [0]
+        ends = tuple(itertools.compress(ends, kept))
+        is_ascending = all(ends) and all(
+            starts[at] + ends[at][1] < starts[at + 1] + ends[at + 1][0] for at in range(len(ends) - 1)
+        )
         joined = {
             name: NumberColumn.joined([NumberColumn(*each[name]) for each in numbers], kept)
             for name in self.features
         }
-        return Chosen(starts, joined)
+        return Chosen(starts, joined, is_ascending)
 
     def result(self, source: Source, store: Store) -> Store:
         rows = cast(Rows, source)

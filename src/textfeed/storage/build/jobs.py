@@ -43,6 +43,7 @@ class Job:
     learns = False
     needs_stored_rows = False  # Its source must be `Rows`, which its result goes on reading.
     watch: Watch | None = None  # Observes the functions in `codes`, or those that make the source's rows.
+    head: pa.Table | None = None  # The rows that the first calls of `codes` were made on.
     apply: Apply
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
@@ -50,7 +51,7 @@ class Job:
 
     def __getstate__(self) -> dict[str, Any]:
         """A node needs only the names of encoded columns, and might fail to unpickle their features."""
-        return vars(self) | {"features": dict.fromkeys(self.features)}
+        return vars(self) | {"features": dict.fromkeys(self.features), "head": None}
 
     def recipe(self) -> dict[str, Any]:
         """The job's part of the cache key. The `watch` adds that of the user's functions."""
@@ -94,6 +95,16 @@ class Job:
 
     def check_clues(self, clues: Clues, load: Callable[[], pa.Table]) -> None:
         """Called for each chunk in order, also for those done by a node or before an interruption."""
+
+    @property
+    def learned_columns(self) -> list[str]:
+        """The columns of a draft that `finish` changes, and the only ones that `count` looks at."""
+        return []
+
+    @property
+    def tallies(self) -> bool:
+        """Whether `tally` needs the counts of chunks that an earlier build has done."""
+        return type(self).tally is not Job.tally
 
     def count(self, draft: pa.Table) -> Any:
         return len(draft)
@@ -298,6 +309,14 @@ class Encode(Job):
             with naming_column(name):
                 self.features[name].check_clues(known, lambda: _column(load(), name)[1])  # noqa: B023
 
+    @property
+    def learned_columns(self) -> list[str]:
+        return [name for _, columns in self._learning for name in columns]
+
+    @property
+    def tallies(self) -> bool:
+        return self.learns
+
     def count(self, draft: pa.Table) -> list[_Counts]:
         counts = [_Counts() for _ in self._learning]
         for (_, columns), its_counts in zip(self._learning, counts, strict=True):
@@ -305,8 +324,8 @@ class Encode(Job):
                 tally_draft(draft[name].chunk(0), its_counts)
         return counts
 
-    def tally(self, counts: list[_Counts]) -> None:
-        for tally, its_counts in zip(self._tallies, counts, strict=True):
+    def tally(self, counts: list[_Counts] | None) -> None:
+        for tally, its_counts in zip(self._tallies, counts or (), strict=True):
             for part in its_counts.parts:
                 tally.add_counts(*part)
 
@@ -324,10 +343,9 @@ class Encode(Job):
             self.features |= dict.fromkeys(columns, fitted)
 
     def finish(self, draft: pa.Table) -> pa.Table:
-        for _, columns in self._learning:
-            for name in columns:
-                encoded = self.features[name].finish(draft[name].chunk(0))
-                draft = draft.set_column(draft.schema.get_field_index(name), name, encoded)
+        for name in self.learned_columns:
+            encoded = self.features[name].finish(draft[name].chunk(0))
+            draft = draft.set_column(draft.schema.get_field_index(name), name, encoded)
         return draft
 
     def adopt(self, stored: Mapping[str, Feature]) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 
 from textfeed._base.files import Place, place_of
 from textfeed._base.identity.digests import digest_json
-from textfeed._base.observing.reads import changed_in
+from textfeed._base.observing.reads import READS, changed_in
 from textfeed._base.overwriting import inputs_of
 from textfeed._base.remote import is_url
 from textfeed._base.temporary import temporary_folder
@@ -38,7 +38,6 @@ from textfeed.storage.store import Store
 # Part of every cache key. Raise it whenever a change to a reader, a feature or a named dataset makes the same
 # recipe give other values or chunks, so that no earlier result is served.
 ENCODING_VERSION = 2
-READS = "reads"  # In a manifest's recipe: the files and variables that the user's functions read.
 
 _log = logging.getLogger("textfeed")
 # How each store whose values depend on the date was built, so that a loader can rebuild it for another day.
@@ -128,7 +127,7 @@ def _found_or_built(
                 entry.explain_miss(source.name, recipe) if entry else [f"it is not in {root}"]
             )
             _log.info("Building %s: %s", source.name, "; ".join(changes))
-            store = _built_in_cache(source, job, recipe, folder, entry, options)
+            store = _built_in_cache(source, job, recipe, root, entry, options)
         return store, [job.obstacle] if job.obstacle else changes
     get_ready(job, options)
     store = _temporary_store(lambda folder: _build(source, job, recipe, folder, options))
@@ -158,10 +157,17 @@ def _cache_root(options: Build) -> Place:
     return options.cache_folder
 
 
+class _Undivided(Rows):
+    def parts(self) -> list[Source]:
+        return [self]
+
+
 def save(source: Source, job: Job, path: Place, options: Build, overwrite: bool) -> None:
     check_free(path, overwrite, inputs_of(source))
     hash_ahead(source, options)
     recipe = _recipe(source, job)
+    if options.chunk_bytes and isinstance(source, Rows):  # The shards are to be cut anew, and not linked.
+        source = _Undivided(source.store, source.name, source.selection)
     key = _publishing_key(source, recipe, options)
     publish(path, key, lambda folder: _build(source, job, recipe, folder, options))
 
@@ -191,12 +197,17 @@ class _NotReusable(Exception):
 
 
 def _build(
-    source: Source, job: Job, recipe: dict[str, Any], folder: Place, options: Build, *, in_cache: bool = False
+    source: Source,
+    job: Job,
+    recipe: dict[str, Any],
+    folder: Place,
+    options: Build,
+    cache: Place | None = None,
 ) -> None:
     from textfeed.storage.build.builder import Builder  # Imported here, so that a cache hit is spared it.
 
     folder.mkdir(parents=True, exist_ok=True)
-    builder = Builder(source, job, folder, options)
+    builder = Builder(source, job, folder, options, cache)
     with dropped_if_hopeless(folder):
         try:
             builder.write_shards(recipe)
@@ -207,20 +218,22 @@ def _build(
                 )
     if job.watch and (reads := job.watch.end()):
         recipe = recipe | {READS: reads}
-    if in_cache and job.obstacle:
+    if cache and job.obstacle:
 
         def finish(elsewhere: Path) -> None:
             builder.move_to(elsewhere)
             builder.write_manifest(recipe)
 
         raise _NotReusable(finish)
+    builder.offer_parts()
     builder.write_manifest(recipe)
 
 
 def _built_in_cache(
-    source: Source, job: Job, recipe: dict[str, Any], folder: Place, entry: Entry | None, options: Build
+    source: Source, job: Job, recipe: dict[str, Any], root: Place, entry: Entry | None, options: Build
 ) -> Store:
-    build = functools.partial(_build, source, job, recipe, options=options, in_cache=True)
+    folder = entry_folder(root, recipe)
+    build = functools.partial(_build, source, job, recipe, options=options, cache=root)
     try:
         if entry:
             entry.note_use(source.name, recipe)

@@ -26,11 +26,13 @@ def watching(source: Source, job: Job, options: Build) -> Iterator[dict[str, Any
     if not job.codes:
         yield {}
         return
+    from textfeed._base.observing.first_calls import KEY_CALLS
     from textfeed._base.observing.io_monitor import io_hooks
     from textfeed._base.observing.watch import FIRST_CALLS, Watch
+    from textfeed.storage.build.streams import parts_for
 
     # The build's own chunks, so that these calls get the very rows that it would give them.
-    chunks = source.chunks(options.chunk_bytes_for(source.size))
+    chunks = (chunk for part in parts_for(source, options) for chunk in part.chunks())
     heads: list[pa.Table] = []
 
     def calls() -> Iterator[Call]:
@@ -46,12 +48,20 @@ def watching(source: Source, job: Job, options: Build) -> Iterator[dict[str, Any
 
     with io_hooks():
         job.watch = watch = Watch(job.codes, job.apply, calls)
+        job.head = _joined(heads, KEY_CALLS)
         try:
             yield watch.recipe
         finally:
-            job.watch = None
+            job.watch = job.head = None
     if options.cache is not False:
         watch.warn()
+
+
+def _joined(heads: list[pa.Table], rows: int) -> pa.Table | None:
+    """None if joining them would change a row."""
+    some = [head for head in heads if len(head)]
+    is_alike = some and all(head.schema.equals(some[0].schema) for head in some)
+    return pa.concat_tables(some).slice(0, rows) if is_alike else None
 
 
 def get_ready(job: Job, options: Build) -> None:

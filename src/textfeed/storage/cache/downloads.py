@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,6 +59,10 @@ class Download(NamedTuple):
     @property
     def size(self) -> int:
         return sum(map(bytes_on_disk, self._statuses()))
+
+    @property
+    def files(self) -> dict[Hashable, int]:
+        return {self.folder: self.size}
 
     def _contents(self) -> list[Path]:
         return list(self.folder.glob("[!.]*"))

@@ -5,6 +5,7 @@ datasets/KEY/   the dataset; KEY is the digest of its recipe
 locks/KEY       locked while the entry is built or removed
 locks/open      see `read_locks`
 names/KEY       the source's name, for listings; the file's time is the entry's last use
+parts/          see `part_notes`
 latest/         the last recipe used with each source name, to explain a cache miss
 ```
 """
@@ -14,6 +15,7 @@ from __future__ import annotations
 import contextlib
 import json
 import shutil
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +29,7 @@ from textfeed.storage.leftovers import tidy
 
 
 def entry_folder(root: Place, recipe: dict[str, Any]) -> Place:
-    """A cache behind a URL has only these folders, and no locks, names or latest recipes."""
+    """A cache behind a URL has these folders and `parts/`, but no locks, names or latest recipes."""
     return root / DATASETS / digest_json(recipe)
 
 
@@ -71,8 +73,18 @@ class Entry(NamedTuple):
         return max(_stat(self._name_file, "st_mtime"), _stat(self.folder, "st_mtime"))
 
     @property
+    def files(self) -> dict[Hashable, int]:
+        """The size of each file, under a key that its hard links in other entries share."""
+        found: dict[Hashable, int] = {}
+        for path in self.folder.glob("*"):
+            with contextlib.suppress(OSError):
+                status = path.stat()
+                found[(status.st_dev, status.st_ino) if status.st_ino else path] = status.st_size
+        return found
+
+    @property
     def size(self) -> int:
-        return int(sum(_stat(path, "st_size") for path in self.folder.glob("*")))
+        return sum(self.files.values())
 
     def lock(self, *, wait: bool = True) -> contextlib.AbstractContextManager[object]:
         """Held while the entry is built or removed. The system releases it if its holder dies."""

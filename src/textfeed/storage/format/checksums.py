@@ -7,7 +7,7 @@ import operator
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -51,6 +51,7 @@ class PendingFile(NamedTuple):
 
     temporary: Path | None
     record: FileRecord
+    is_link: bool = False
 
     @classmethod
     def write(cls, path: Place, content: bytes | pa.Table) -> PendingFile:
@@ -72,11 +73,25 @@ class PendingFile(NamedTuple):
             raise
         return cls(temporary, record)
 
+    @classmethod
+    def link(cls, file: Place, record: FileRecord, path: Place) -> PendingFile | None:
+        """Give `file` another name, or have its server copy it. None where that cannot be done."""
+        record = record._replace(name=path.name)
+        if isinstance(file, Remote) and isinstance(path, Remote):
+            return cls(None, record) if file.copy_to(path) else None
+        if isinstance(file, Path) and isinstance(path, Path):
+            with contextlib.suppress(OSError):
+                os.link(file, temporary := temporary_name(path))
+                return cls(temporary, record, True)
+        return None
+
     def publish(self, *, durable: bool = True) -> FileRecord:
         if self.temporary:
-            if durable:
+            if durable and not self.is_link:
                 sync(self.temporary)
             self.temporary.replace(self.temporary.with_name(self.record.name))
+            if self.is_link:  # Renaming does nothing if both names are already one file's.
+                self.temporary.unlink(missing_ok=True)
         return self.record
 
 
@@ -128,6 +143,12 @@ class CheckedFile:
             with contextlib.suppress(OSError):
                 now = self.path.stat()
                 return os.path.samestat(now, then) and _change_stamp(now) != _change_stamp(then)
+        return False
+
+    def is_at_its_path(self) -> bool:
+        """False once the mapped file was removed or replaced."""
+        with contextlib.suppress(OSError):
+            return isinstance(self.path, Path) and os.path.samestat(self.path.stat(), cast(Any, self._status))
         return False
 
     def damaged(self, cause: str) -> DamagedError:

@@ -61,6 +61,11 @@ class Chosen(NamedTuple):
 
     starts: list[int]  # For each shard, the row from which its numbers count.
     numbers: dict[str, NumberColumn]
+    is_ascending: bool
+
+    @classmethod
+    def parse(cls, starts: list[int], numbers: dict[str, Any], is_ascending: bool) -> Chosen:
+        return cls(starts, {name: NumberColumn(*each) for name, each in numbers.items()}, is_ascending)
 
 
 class Manifest(NamedTuple):
@@ -78,6 +83,8 @@ class Manifest(NamedTuple):
     # What the reader skipped above the headers of the files that the last step read.
     titles: tuple[Title, ...]
     chosen: Chosen | None = None
+    # Files of a cache entry that are only there for later builds. The first lists the parts.
+    kept: tuple[str, ...] = ()
 
     @property
     def files(self) -> list[FileRecord]:
@@ -90,7 +97,7 @@ class Manifest(NamedTuple):
         content["numbers"] = {name: column._asdict() for name, column in self.numbers.items()}
         content["shards"] = [shard._asdict() for shard in self.shards]
         content["skipped"] = self.skipped and self.skipped._asdict()
-        for optional in ("skipped", "titles", "chosen"):
+        for optional in ("skipped", "titles", "chosen", "kept"):
             if not content[optional]:
                 del content[optional]
         rest = json.dumps(content, indent=1).encode()[1:]
@@ -117,7 +124,8 @@ class Manifest(NamedTuple):
                 FileRecord(**content["skipped"]) if "skipped" in content else None,
                 {name: list(map(operator.index, ids)) for name, ids in content.get("edges", {}).items()},
                 tuple(Title(str(file), int(lines), str(text)) for file, lines, text in titles),
-                chosen and Chosen(chosen[0], {name: NumberColumn(*each) for name, each in chosen[1].items()}),
+                chosen and Chosen.parse(*chosen),
+                tuple(map(str, content.get("kept", ()))),
             )
             if not manifest.shards or not all(map(is_sound, manifest.files)):
                 raise ValueError("its list of files is wrong")

@@ -11,7 +11,7 @@ import io
 import itertools
 import pickle
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -47,13 +47,6 @@ class _Done(NamedTuple):
     error: bytes | None
     step: int
     titles: list[Title]
-
-
-def on_nodes(
-    executor: RayExecutor, work: ChunkWork, source: Source, recipe: dict[str, Any], tasks: Iterable[ChunkTask]
-) -> Iterator[Outcome]:
-    results = executor.map(_Worker(work, source, recipe), map(_pickled, tasks))
-    return (outcome for done in results for outcome in _interleaved([done]))
 
 
 def run_on_nodes(
