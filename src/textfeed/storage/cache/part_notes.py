@@ -11,6 +11,7 @@ from pathlib import Path
 from textfeed._base.files import Place, write_note
 from textfeed._base.identity.differences import DIGEST
 from textfeed._base.threads import side_by_side
+from textfeed.errors import TransferError
 
 PARTS = "parts"
 _SAMPLE = 8
@@ -18,7 +19,7 @@ _ENTRIES_IN_NOTE = 4
 
 
 def entries_in(note: Place) -> list[str]:
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, TransferError):
         return list(filter(DIGEST.fullmatch, note.read_bytes().decode("latin-1").split()))
     return []
 
@@ -40,7 +41,9 @@ class PartNotes:
         def write(at: int) -> None:
             note, listed = self._notes[at], list(dict.fromkeys([entry, *self._listed[at]]))
             content = "\n".join(listed[:_ENTRIES_IN_NOTE]).encode()
-            with contextlib.suppress(OSError):  # Without a note, a later build only takes longer.
+            with contextlib.suppress(
+                OSError, TransferError
+            ):  # Without a note, a later build only takes longer.
                 write_note(note, content) if isinstance(note, Path) else note.write_bytes(content)
 
         side_by_side(write, range(len(self._notes)), self._at_once)
