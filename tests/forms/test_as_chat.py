@@ -73,6 +73,18 @@ FORMS = {
         {"messages": EXCHANGE, "prompt": "q"},
     ),
     "a conversation as text": ({"messages": json.dumps(EXCHANGE)}, {"messages": EXCHANGE}),
+    "lists as pandas writes them": (
+        {"prompt": str(EARLIER), "chosen": str([answer("a")]), "rejected": json.dumps(answer("b"))},
+        PAIR,
+    ),
+    "a history as text": (
+        {"query": "q", "response": "a", "history": '[["p", "o"]]'},
+        {"messages": [*EARLIER, answer("a")]},
+    ),
+    "an answer that is a conversation": (
+        {"instruction": "q", "output": json.dumps(EXCHANGE)},
+        {"messages": [user("q"), answer(json.dumps(EXCHANGE))]},
+    ),
     "a document": ({"text": "d"}, {"messages": [{"role": "text", "content": "d"}]}),
     "sharegpt": (
         {
@@ -240,6 +252,8 @@ def test_it_is_cached_until_the_file_or_an_argument_changes(tmp_path):
         ({"prompt": "q", "chosen": "a", "worse": "b"}, {}, "'worse' with rejected="),
         ({"prompt": "q"}, {"completion": "reply"}, "completion=: there is no column 'reply'"),
         ({**SHORT_PAIR, "good": True}, {"label": "good"}, "label= does not go with"),
+        ({"text": "q", "summary": "a"}, {}, "no form with the columns 'text', 'summary'"),
+        ({"prompt": "q", "reply": "a"}, {}, "Name one of 'reply' with completion="),
         ({"prompt": "q"}, {"prompt": True}, "prompt= is a column's name"),
         ({"prompt": "q"}, {"roles": ["user"]}, "roles= is a dict"),
     ],

@@ -13,12 +13,14 @@ import pyarrow.compute as pc
 from textfeed._base.json_values import is_json
 from textfeed._base.ragged import Ragged, is_list, split_lists, to_arrow, to_numpy
 from textfeed.encoding.chat.dialects import SPEAKERS
+from textfeed.encoding.strings.list_cells import as_lists
 from textfeed.forms.rows import DOCUMENT_ROLE, INPUT_SEPARATOR, Conversation
 from textfeed.reading.tables.buffers import Flags, json_array, list_array, offsets_from, struct_array
 from textfeed.reading.tables.values import column_from_values
 
 _ONLY_JSON = orjson.OPT_PASSTHROUGH_DATETIME
 _NULL = r"[:,\[]null[,}\]]"
+_WRITTEN = rf"""(?s)^\[?\s*\{{.*["'](role|from)["']: ?["']({"|".join(SPEAKERS)})["'].*\}}\s*\]?$"""
 _STRING = r'"(?:[^"\\]|\\.)*"'
 
 
@@ -35,6 +37,17 @@ def is_filled(column: pa.Array, may_be_empty: bool) -> Flags:
         return flags_of(pc.list_value_length(column))
     counts_empty = may_be_empty or column.type != pa.string()
     return flags_of(pc.is_valid(column) if counts_empty else pc.binary_length(column))
+
+
+def is_written(column: pa.Array) -> Flags:
+    """Which cells are a message or a list of them, written as text."""
+    if column.type != pa.string():
+        return np.zeros(len(column), bool)
+    return flags_of(pc.match_substring_regex(column, _WRITTEN))
+
+
+def parsed(written: pa.Array) -> pa.Array:
+    return as_lists(pc.replace_substring_regex(written, r"(?s)^(\{.*)", r"[\1]"), True)
 
 
 def holds_one_object(kind: pa.DataType) -> bool:

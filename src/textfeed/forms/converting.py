@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed._base.json_values import python_values
+from textfeed._base.json_values import holds_objects, python_values
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import one_array, to_arrow
 from textfeed.encoding.chat.dialects import standard_tools
@@ -36,6 +36,7 @@ TOOLS_COLUMN = "tools"
 _VERSION = 1
 _HEAD_BYTES = 256 << 10
 _SIDES = ("chosen", "rejected")
+_LIST_PARTS = ("messages", "prompt", "completion", *_SIDES)
 _Columns = dict[str, pa.Array]
 
 
@@ -68,6 +69,7 @@ def _converter_for(
     unused = {name for filled in patterns for name in filled} - used
     if len(head) and not used:
         raise unknown_form(head.column_names)
+    _refuse_unused_text(head, names, parts, used)
     if again := sorted(used.intersection(encoded)):
         raise UsageError(f"the column {again[0]!r} is already encoded; call as_chat before encode")
     if len(lacking := set(_SIDES) - parts) == 1:
@@ -80,8 +82,22 @@ def _converter_for(
     return _Converter(names, roles, not lacking, "completion" in parts, sorted(kept))
 
 
+def _refuse_unused_text(head: pa.Table, names: Names, parts: set[str], used: set[str]) -> None:
+    """Documents or prompts without answers, beside other columns, may be rows of a form with unusual names."""
+    others = [name for name in head.column_names if name not in used]
+    if parts == {"text"} and others and "text" not in names.given:
+        raise unknown_form(head.column_names)
+    others = [name for name in others if head[name].type == pa.string() or holds_objects(head[name].type)]
+    is_settled = names.given.keys() & {"prompt", "completion"} or names.of("completion", others)
+    if "prompt" in parts and parts.isdisjoint({"completion", *_SIDES}) and others and not is_settled:
+        raise UsageError(
+            f"as_chat found prompts but no answers. Name one of {show_all(others)} with completion=, or pass "
+            "completion=False for prompts alone"
+        )
+
+
 def _groups(table: pa.Table, names: Names) -> Iterator[tuple[list[str], I64]]:
-    """The rows, grouped by which of the columns that may play a part they fill."""
+    """The rows, grouped by which of the columns that may play a part they fill, and have as written lists."""
     columns = names.candidates(table.column_names)
     if "label" not in names.given:  # Any other label is a class or a score.
         labels = names.of("label", columns)
@@ -89,9 +105,10 @@ def _groups(table: pa.Table, names: Names) -> Iterator[tuple[list[str], I64]]:
     may_be_empty = [name for part in ("completion", *_SIDES, "text") for name in names.of(part, columns)]
     patterns = np.zeros(len(table), np.int64)
     for bit, name in enumerate(columns):
-        patterns |= bulk.is_filled(one_array(table[name]), name in may_be_empty).astype(np.int64) << bit
+        column = one_array(table[name])
+        patterns |= (bulk.is_filled(column, name in may_be_empty) + 2 * bulk.is_written(column)) << 2 * bit
     for pattern in np.unique(patterns).tolist():
-        filled = [name for bit, name in enumerate(columns) if pattern >> bit & 1]
+        filled = [name for bit, name in enumerate(columns) if pattern >> 2 * bit & 1]
         yield filled, np.flatnonzero(patterns == pattern)
 
 
@@ -118,7 +135,9 @@ class _Converter:
                 continue
             try:
                 cells = {part: _taken(one_array(table[name]), rows) for part, name in form.items()}
-                pieces.append((rows, table_of(self._converted(form, cells, len(rows)), len(rows))))
+                pieces.append(
+                    (rows, table_of(self._converted(form, _unwritten(cells), len(rows)), len(rows)))
+                )
             except RowError as fault:
                 faults.append((int(rows[fault.row]), fault.cause))
         if faults:
@@ -188,6 +207,14 @@ class _Converter:
             pairs = _each(partial(pair_of, roles=self.roles), rows)
             made = {side: [pair[number] for pair in pairs] for number, side in enumerate(_SIDES)}
         return {name: bulk.from_lists(column, name) for name, column in made.items()}
+
+
+def _unwritten(cells: _Columns) -> _Columns:
+    """A CSV file has lists as text. But an answer to a plain prompt may well be such text itself."""
+    written = {part for part in _LIST_PARTS if part in cells and bulk.is_written(cells[part][:1])[0]}
+    if "prompt" in cells and cells["prompt"].type == pa.string() and "prompt" not in written:
+        written.discard("completion")
+    return cells | {part: bulk.parsed(cells[part]) for part in written}
 
 
 def _taken(column: pa.Array, rows: I64) -> pa.Array:

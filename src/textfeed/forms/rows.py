@@ -22,7 +22,7 @@ _UP_TO_LAST_SPACE = re.compile(r".*\S(?=\s)", re.DOTALL)
 def conversation_of(cells: Cells, roles: Mapping[str, str]) -> Conversation:
     if "text" in cells:
         return [_said(DOCUMENT_ROLE, cells["text"])]
-    history, prompt = _history(cells), _prompt(cells, roles)
+    history, prompt = _history(cells, roles), _prompt(cells, roles)
     if "completion" in cells:
         # Alpaca's history is learned too, unless a label judges the completion alone.
         history = _unlearned(history) if "label" in cells else history
@@ -37,7 +37,7 @@ def conversation_of(cells: Cells, roles: Mapping[str, str]) -> Conversation:
 def pair_of(cells: Cells, roles: Mapping[str, str]) -> list[Conversation]:
     """The chosen and the rejected conversation, whole, in which only the completions are learned."""
     given = [cells["chosen"], cells["rejected"]]
-    prompt = _history(cells) + _prompt(cells, roles)
+    prompt = _history(cells, roles) + _prompt(cells, roles)
     if not prompt and all(isinstance(each, str) for each in given):
         if "system" in cells:
             raise DataError("a system prompt needs a prompt; name its column with prompt=")
@@ -63,8 +63,10 @@ def _turns(value: Any, role: str, roles: Mapping[str, str]) -> Conversation:
     """A list of messages, one message, or what `role` says."""
     if isinstance(value, dict):
         value = value.get("messages", [value])  # OpenAI's preference files have their prompt in there.
-    if isinstance(value, str) or type(value) is int:
-        return [_said(role, str(value))]
+    if type(value) in (int, float):  # Beside 1.5, a file's 2 has become 2.0.
+        value = str(value).removesuffix(".0")
+    if isinstance(value, str):
+        return [_said(role, value)]
     if not isinstance(value, list) or not value:
         raise DataError(f"expected text or a list of at least one message, not {show(value)}")
     return [standard_message(_renamed(message, roles) if roles else message) for message in value]
@@ -83,21 +85,22 @@ def _renamed(message: Any, roles: Mapping[str, str]) -> Any:
 
 def _prompt(cells: Cells, roles: Mapping[str, str]) -> Conversation:
     if "messages" in cells:
-        given = cells["messages"]
-        if isinstance(given, str):  # A CSV file has the list as JSON text.
-            with contextlib.suppress(ValueError, RecursionError):
-                given = json.loads(given)
-        if not isinstance(given, list | dict):
-            raise DataError(f"a conversation is a list of messages, not {show(given)}")
-        return _turns(given, "user", roles)
+        if not isinstance(cells["messages"], list | dict):
+            raise DataError(f"a conversation is a list of messages, not {show(cells['messages'])}")
+        return _turns(cells["messages"], "user", roles)
     if "input" in cells:
         texts = [_said("user", cells[part])["content"] for part in ("prompt", "input")]
         return [_said("user", INPUT_SEPARATOR.join(texts))]
     return _turns(cells["prompt"], "user", roles) if "prompt" in cells else []
 
 
-def _history(cells: Cells) -> Conversation:
+def _history(cells: Cells, roles: Mapping[str, str]) -> Conversation:
     pairs = cells.get("history", [])
+    if isinstance(pairs, str):  # A CSV file has the list as text.
+        with contextlib.suppress(ValueError, RecursionError):
+            pairs = json.loads(pairs)
+    if pairs and isinstance(pairs, list) and isinstance(pairs[0], dict):
+        return _turns(pairs, "user", roles)
     if not isinstance(pairs, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
         raise DataError(f"a history is a list of [question, answer] pairs, not {show(pairs)}")
     return [message for pair in pairs for message in map(_said, ("user", "assistant"), pair)]
