@@ -17,7 +17,8 @@ import yaml
 from benchmarks.range_server import RangeServer
 
 _ADDRESS = re.compile(
-    r"/(?P<api>api/)?datasets/(?P<name>[^/]+/[^/]+)(/(?P<call>[\w-]+)/(?P<revision>[^/]+)/?(?P<path>.*))?"
+    r"/(?P<api>api/)?(datasets/|models/)?(?P<name>[^/]+/[^/]+)"
+    r"(/(?P<call>[\w-]+)/(?P<revision>[^/]+)/?(?P<path>.*))?"
 )
 
 

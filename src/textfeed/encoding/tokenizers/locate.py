@@ -29,7 +29,7 @@ _CONFIG_KEYS = (
 _CHAT_TEMPLATE, _TOKEN_MAP = "chat_template.jinja", "special_tokens_map.json"
 
 # How a tiktoken file begins, and what a tekken.json has near its beginning.
-_RANK_LINE = re.compile(rb"(?:[A-Za-z0-9+/=]{4})+ \d+\r?\n")
+_RANK_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:[A-Za-z0-9+/=]{4})+[ \t]+\d+\s")
 _TEKKEN_ENTRY = re.compile(rb'"token_bytes"\s*:\s*"')
 
 Finder = Callable[[str], Path | None]
@@ -117,7 +117,7 @@ def _from_files(name: str, path: Path | None, find: Finder, hints: Hints) -> Pre
     if path is None:
         raise MissingFileError(f"found none of {', '.join(_FILE_NAMES)} in {name}")
     content = read_input(path)
-    if path.suffix == ".tiktoken" or (_RANK_LINE.match(content) and b"== " in content):
+    if path.suffix == ".tiktoken" or (_RANK_LINE.match(content) and b"==" in content):
         from textfeed.encoding.tokenizers.ranks import tiktoken_files
 
         settings = _read_object(find(_CONFIG))

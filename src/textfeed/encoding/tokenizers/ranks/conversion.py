@@ -8,7 +8,7 @@ from textfeed._base.files import home, write_note
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed.errors import DataError
 
-_VERSION = 1  # Raise it when the same file gives another definition.
+_VERSION = 2  # Raise it when the same file gives another definition.
 # A vocabulary is held as a list, so a stray large id would take all memory.
 ID_LIMIT = 1 << 24
 # A byte-level vocabulary writes each byte as a visible character. Those that have none get U+0100 onward.
@@ -54,7 +54,9 @@ def definition_of(name: str, ids: Mapping[bytes, int], layout: Layout) -> bytes:
         if token in vocab or number in taken:
             raise DataError(f"the special token {token!r} with id {number} clashes with a token of {name}")
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
-    specials = sorted(layout.specials.items(), key=lambda item: item[1])
+    # o200k_harmony has two names for one id. The library keeps one, and its versions differ on which.
+    first_names = {number: token for token, number in reversed(list(layout.specials.items()))}
+    specials = [(first_names[number], number) for number in sorted(first_names)]
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
     split = {
         "type": "Split",

@@ -7,6 +7,7 @@ or is refused.
 
 import re
 
+from textfeed.encoding.tokenizers.engine import library
 from textfeed.errors import UsageError
 
 _PART = re.compile(
@@ -45,7 +46,17 @@ def translated(pattern: str) -> str:
         elif opened and part == ("]" if in_class else ")"):
             latest = opened.pop()
         parts.append(rewritten)
-    return "".join(parts)
+    return _checked("".join(parts), pattern)
+
+
+def _checked(result: str, pattern: str) -> str:
+    """Otherwise the error would come later, and blame the tokenizer's file."""
+    tokenizers = library()
+    try:
+        tokenizers.pre_tokenizers.Split(tokenizers.Regex(result), "isolated")
+    except Exception as error:  # Version 0 raises nothing narrower.
+        raise UsageError(f"the pattern {pattern!r} is not a valid regular expression: {error}") from None
+    return result
 
 
 def _rewritten(part: str, in_class: bool, is_first: bool) -> str | None:

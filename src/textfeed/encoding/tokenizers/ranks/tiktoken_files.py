@@ -1,6 +1,7 @@
 """Reads a tiktoken file, whose lines each have a token in base64 and its rank, or a `tiktoken.Encoding`."""
 
 import binascii
+import codecs
 import hashlib
 import numbers
 import re
@@ -45,9 +46,11 @@ def from_file(
         )
     split = known if named or pattern is None else None
     # Another vocabulary may borrow a pattern, but the special tokens' ids would mean nothing to it.
-    own = known if known and known.size == content.count(b" ") else None
+    own = known if known and known.size == _count_ranks(content) else None
     specials = specials or _configured_specials(name, settings) or (own.specials if own else {})
-    start, pad = (token if token in specials else None for token in (own and own.start, own and own.pad))
+    start, pad = (
+        token if token and token in specials else None for token in (own and own.start, own and own.pad)
+    )
     layout = layout_for(split.pattern if split else str(pattern), {}, start)
     layout = layout._replace(composes=bool(split and split.composes))
     return _converted(name, content, layout, specials), _named_tokens(specials, start, pad)
@@ -72,6 +75,10 @@ def layout_for(pattern: str, specials: Mapping[str, int], start: str | None) -> 
     if usual := USUAL_SPELLINGS.get(pattern):
         return Layout(usual, specials, start, matches_everything=True)
     return Layout(translated(pattern), specials, start)
+
+
+def _count_ranks(content: bytes) -> int:
+    return content.strip().count(b"\n") + 1
 
 
 def _published(content: bytes) -> Encoding | None:
@@ -114,7 +121,7 @@ def _converted(name: str, content: bytes, layout: Layout, specials: Specials) ->
 def _read_ranks(name: str, content: bytes) -> dict[bytes, int]:
     ranks: dict[bytes, int] = {}
     taken: set[int] = set()
-    for number, line in enumerate(content.splitlines(), 1):
+    for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
         if not line.strip():
             continue
         try:
