@@ -86,7 +86,7 @@ class Text(Feature):
         min_freq: Words that occur less often are left out of a learned vocabulary.
         max_size: The most words in a learned vocabulary, not counting special tokens.
         specials: More tokens to put at the front of a learned vocabulary, such as `"<mask>"`. For a tiktoken
-            file, its special tokens: a mapping to their ids, or a list that is numbered after the last rank.
+            file, more special tokens: a mapping to their ids, or a list that is numbered after all others.
         vocab: A vocabulary to use instead of learning one: a `Vocab`, a list of tokens in id order, a mapping
             from token to id, or the path of a file that `Vocab.load` reads. For word tokenizers only.
         pad: The token that pads a batch's rows. By default `"<pad>"`, or the tokenizer's or `vocab`'s own.

@@ -6,6 +6,7 @@ import json
 import pytest
 import tiktoken
 
+import textfeed
 from textfeed import DataError, Text
 
 PATTERN = r" ?\p{L}+|\p{N}|\s+|."
@@ -39,6 +40,20 @@ def test_ranks_follow_the_special_tokens(write, toy_ranks, odd, assert_ids):
     template = feature.document_template
     assert (feature.vocab_size, feature.pad_value, template.start, template.end) == (1000, 11, (1,), (2,))
     assert feature.decode([1, 3, 29, 30 + ord("a")]) == "<s>[INST]<SPECIAL_29>a"
+
+
+def test_a_chat_template_gets_the_listed_special_tokens(write):
+    listed = [
+        {"rank": rank, "token_str": token} for rank, token in enumerate(["<unk>", "<s>", "</s>", "[ASK]"])
+    ]
+    template = (
+        "{{ bos_token }}{% for m in messages %}"
+        "{{ '[ASK]' + m.content if m.role == 'user' else m.content + eos_token }}{% endfor %}"
+    )
+    messages = [{"role": "user", "content": "1"}, {"role": "assistant", "content": "2"}]
+    feature = Text(write(listed, version="v13"), chat_template=template)
+    ids = textfeed.read([{"messages": messages}]).encode(messages=feature)[0]["messages"]
+    assert ids.tolist() == [1, 3, 30 + ord("1"), 30 + ord("2"), 2]
 
 
 @pytest.mark.parametrize(

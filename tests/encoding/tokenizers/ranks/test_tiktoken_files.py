@@ -95,6 +95,13 @@ def test_the_spelling_and_order_of_lines_do_not_matter(toy_file, toy_ranks, odd,
     assert_ids(feature, odd.many(500), oracle(toy_ranks, WORDS, {"<s>": 7001, "<|endoftext|>": 7002}))
 
 
+def test_specials_add_to_those_that_the_file_has(toy_file):
+    configured = {"9000": {"content": "<a>"}, "9001": {"content": "<b>"}}
+    toy_file.with_name("tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": configured}))
+    assert Text(toy_file, pattern=WORDS, specials=["<c>", "<a>"]).encode("<a><b><c>") == [9000, 9001, 9002]
+    assert Text(toy_file, pattern=WORDS, specials={"<c>": 9001}).decode([9000, 9001]) == "<a><c>"
+
+
 def test_a_token_that_looks_like_a_comment(tmp_path, dumped):
     tokens = [*(bytes([byte]) for byte in range(256)), *(b"#versions"[:end] for end in range(2, 10))]
     (path := tmp_path / "a.tiktoken").write_bytes(dumped({token: rank for rank, token in enumerate(tokens)}))
@@ -131,6 +138,7 @@ def test_a_broken_file(toy_file, line, message):
         ({"pattern": "llama-3"}, "or one of r50k_base"),
         ({"pattern": 3}, "takes a string"),
         ({"pattern": WORDS, "specials": {"<s>": -1}}, "with an id below"),
+        ({"pattern": WORDS, "specials": {"<s>": "9000"}}, "is an integer"),
         ({"pattern": WORDS, "specials": {"<s>": 5}}, "clashes"),
         ({"pattern": WORDS, "specials": ["123"]}, "clashes"),
     ],

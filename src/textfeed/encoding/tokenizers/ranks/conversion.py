@@ -13,16 +13,14 @@ _VERSION = 2  # Raise it when the same file gives another definition.
 ID_LIMIT = 1 << 24
 # A byte-level vocabulary writes each byte as a visible character. Those that have none get U+0100 onward.
 _INVISIBLE_BYTES = [*range(33), *range(127, 161), 173]
-_SPELLING = list(range(256))
-for _number, _byte in enumerate(_INVISIBLE_BYTES):
-    _SPELLING[_byte] = 256 + _number
+_SPELLING = [256 + _INVISIBLE_BYTES.index(byte) if byte in _INVISIBLE_BYTES else byte for byte in range(256)]
 
 
 class Layout(NamedTuple):
     """What a file of ranks leaves unsaid."""
 
     pattern: str  # In the syntax of `tokenizers`.
-    specials: Mapping[str, int]
+    specials: Mapping[str, int] = {}
     start: str | None = None
     composes: bool = False  # Whether texts are put in Unicode's form NFC.
     # tiktoken drops what its pattern does not match. Where nothing is left, the usual kind of split will do.

@@ -27,11 +27,13 @@ def from_file(name: str, content: bytes) -> bytes:
             tekken = orjson.loads(content.decode("utf-8-sig"))
             specials = _specials(tekken)
             ids = _ordinary_ids(tekken, first=len(specials))
-            layout = layout_for(tekken["config"]["pattern"], specials, "<s>" if "<s>" in specials else None)
+            layout = layout_for(tekken["config"]["pattern"])
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise DataError(f"{name} is not a tekken.json: {cause}") from None
-        return definition_of(name, ids, layout)
+        return definition_of(
+            name, ids, layout._replace(specials=specials, start="<s>" if "<s>" in specials else None)
+        )
 
     return remembered_definition(content, "tekken", convert)
 

@@ -3,6 +3,7 @@
 import binascii
 import codecs
 import hashlib
+import itertools
 import numbers
 import re
 from collections.abc import Iterable, Mapping
@@ -24,8 +25,9 @@ from textfeed.encoding.tokenizers.ranks.encodings import (
 from textfeed.encoding.tokenizers.ranks.syntax import translated
 from textfeed.errors import DataError, UsageError, show
 
-# Tokens with their ids, or tokens to be numbered after the last rank.
+# Tokens with their ids, or tokens to be numbered after all others.
 Specials = Mapping[str, int] | Iterable[str]
+_Tokens = dict[str, int | None]  # None for one that has no id yet.
 
 _NAMES = ", ".join(ENCODINGS)
 
@@ -37,23 +39,25 @@ def from_file(
     name = str(path)
     if pattern is not None and pattern not in ENCODINGS and re.fullmatch(r"[\w -]*", pattern):
         raise UsageError(f"pattern= is a regular expression or one of {_NAMES}, not {pattern!r}")
-    named = ENCODINGS.get(pattern or "")
-    known = named or _published(content) or ENCODINGS.get(path.stem)
-    if pattern is None and known is None:
+    hinted = ENCODINGS.get(pattern or ""), _published(content), ENCODINGS.get(path.stem)
+    known = [each for each in hinted if each]
+    if pattern in ENCODINGS or (pattern is None and known):
+        layout = layout_for(known[0].pattern)._replace(composes=known[0].composes)
+    elif pattern is None:
         raise UsageError(
             f"{name} is a tiktoken file, which does not say how texts are split. Give its regular expression "
             f"with pattern= (--pattern), or the name of one: {_NAMES}"
         )
-    split = known if named or pattern is None else None
+    else:
+        layout = layout_for(pattern)
     # Another vocabulary may borrow a pattern, but the special tokens' ids would mean nothing to it.
-    own = known if known and known.size == _count_ranks(content) else None
-    specials = specials or _configured_specials(name, settings) or (own.specials if own else {})
+    size = content.strip().count(b"\n") + 1
+    own = next((each for each in known if each.size == size), None)
+    tokens = _joined(_configured_specials(name, settings) or (own.specials if own else {}), specials)
     start, pad = (
-        token if token and token in specials else None for token in (own and own.start, own and own.pad)
+        token if token in tokens else None for token in ((own.start, own.pad) if own else (None, None))
     )
-    layout = layout_for(split.pattern if split else str(pattern), {}, start)
-    layout = layout._replace(composes=bool(split and split.composes))
-    return _converted(name, content, layout, specials), _named_tokens(specials, start, pad)
+    return _converted(name, content, layout._replace(start=start), tokens), _named_tokens(tokens, start, pad)
 
 
 def from_encoding(encoding: Any) -> tuple[bytes, dict[str, Any]]:
@@ -62,23 +66,19 @@ def from_encoding(encoding: Any) -> tuple[bytes, dict[str, Any]]:
     content = b"".join(
         b"%s %d\n" % (binascii.b2a_base64(token, newline=False), rank) for token, rank in ranks
     )
-    layout, specials = layout_for(encoding._pat_str, {}, None), encoding._special_tokens
+    layout, specials = layout_for(encoding._pat_str), _joined({}, encoding._special_tokens)
     return _converted(encoding.name, content, layout, specials), _named_tokens(specials, None, None)
 
 
-def _named_tokens(specials: Specials, start: str | None, pad: str | None) -> dict[str, Any]:
+def _named_tokens(specials: _Tokens, start: str | None, pad: str | None) -> dict[str, Any]:
     ending = next((token for token in ("<|endoftext|>", "<|end_of_text|>") if token in specials), None)
     return {"bos_token": start, "eos_token": ending, "pad_token": pad}
 
 
-def layout_for(pattern: str, specials: Mapping[str, int], start: str | None) -> Layout:
+def layout_for(pattern: str) -> Layout:
     if usual := USUAL_SPELLINGS.get(pattern):
-        return Layout(usual, specials, start, matches_everything=True)
-    return Layout(translated(pattern), specials, start)
-
-
-def _count_ranks(content: bytes) -> int:
-    return content.strip().count(b"\n") + 1
+        return Layout(usual, matches_everything=True)
+    return Layout(translated(pattern))
 
 
 def _published(content: bytes) -> Encoding | None:
@@ -97,25 +97,35 @@ def _configured_specials(name: str, settings: Mapping[str, Any]) -> dict[str, in
         ) from None
 
 
-def _converted(name: str, content: bytes, layout: Layout, specials: Specials) -> bytes:
-    given = list(specials.items() if isinstance(specials, Mapping) else dict.fromkeys(specials, None).items())
-    for token, number in given:
-        is_id = isinstance(number, numbers.Integral) and 0 <= int(number) < ID_LIMIT
-        if not token or not isinstance(token, str) or (isinstance(specials, Mapping) and not is_id):
+def _joined(known: Mapping[str, int], given: Specials) -> _Tokens:
+    """A given token with an id replaces a known one of that name or id."""
+    tokens: _Tokens
+    if isinstance(given, Mapping):
+        if wrong := [each for each in given.values() if not isinstance(each, numbers.Integral)]:
+            raise UsageError(f"the id of a special token is an integer, not {show(wrong[0])}")
+        taken = set(given.values())
+        tokens = {token: number for token, number in known.items() if number not in taken}
+        tokens |= {token: int(number) for token, number in given.items()}
+    else:
+        tokens = {**known, **{token: None for token in given if token not in known}}
+    for token, number in tokens.items():
+        if not token or not isinstance(token, str) or not 0 <= (number or 0) < ID_LIMIT:
             raise UsageError(
-                f"a special token is a string with an id below {ID_LIMIT:,}, not {token!r}: {number!r}"
+                f"a special token is a string with an id below {ID_LIMIT:,}, not {token!r}: {number}"
             )
-    given = [(token, None if number is None else int(number)) for token, number in given]
+    return tokens
 
+
+def _converted(name: str, content: bytes, layout: Layout, specials: _Tokens) -> bytes:
     def convert() -> bytes:
         ranks = _read_ranks(name, content)
-        after = enumerate(given, max(ranks.values(), default=0) + 1)
-        ids = {token: following if number is None else number for following, (token, number) in after}
+        unused = itertools.count(max([0, *ranks.values(), *filter(None, specials.values())]) + 1)
+        ids = {token: next(unused) if number is None else number for token, number in specials.items()}
         ranks.pop(b"", None)  # Whisper's file has one, which no text can give.
         pattern = simplest_pattern(layout.pattern, _published(content))
         return definition_of(name, ranks, layout._replace(pattern=pattern, specials=ids))
 
-    return remembered_definition(content, [layout, given], convert)
+    return remembered_definition(content, [layout, list(specials.items())], convert)
 
 
 def _read_ranks(name: str, content: bytes) -> dict[bytes, int]:
