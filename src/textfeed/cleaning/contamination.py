@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_json
-from textfeed._base.kernels import I64, U8, kernel
+from textfeed._base.kernels import I64, helper, kernel
 from textfeed._base.kernels.primitives import shift_right
 from textfeed._base.ragged import offsets_from
 from textfeed.cleaning.folding import FOLDING
@@ -28,7 +28,7 @@ DEFAULT_RUN = 13  # As for GPT-3.
 # An item's label, id or one-word answer would match much of any corpus. So of its texts that are shorter than
 # a run, only the longest counts, and those with this many words.
 _FEWEST_WORDS = 5
-_FILTER_BITS_PER_RUN = 32
+_FILTER_BITS_PER_RUN = 16
 _INDEXED_BYTES = 40 << 20
 _VERSION = 1  # Raise it if rows get other matches.
 
@@ -83,8 +83,7 @@ class _Index(NamedTuple):
     lengths: I64  # The numbers of words that runs have.
     hashes: I64
     items: I64
-    # A bit for each value of a hash's highest bits, set if some run has it. This spares most searches.
-    filter: U8
+    filter: I64  # A Bloom filter of the hashes, which spares nearly all searches.
 
     @classmethod
     def of(cls, benchmarks: Sequence[Compared], n: int, short_items: bool) -> _Index:
@@ -95,7 +94,7 @@ class _Index(NamedTuple):
         hashes = hashes[order]
         items = items[order]
         del order
-        bits = np.zeros(1 << (len(hashes) * _FILTER_BITS_PER_RUN // 8).bit_length(), np.uint8)
+        bits = np.zeros(1 << (len(hashes) * _FILTER_BITS_PER_RUN // 64 | 1).bit_length(), np.int64)
         count = _compact(hashes, items, len(hashes), bits, _filter_shift(bits))
         return cls(np.array(sorted(set(lengths.tolist())), np.int64), hashes[:count], items[:count], bits)
 
@@ -109,8 +108,8 @@ class _Index(NamedTuple):
         return matches
 
 
-def _filter_shift(bits: U8) -> int:
-    return 65 - (8 * len(bits)).bit_length()
+def _filter_shift(bits: I64) -> int:
+    return 65 - len(bits).bit_length()
 
 
 def _runs_in(benchmarks: Sequence[Compared], n: int, short_items: bool) -> Iterator[tuple[I64, I64, I64]]:
@@ -168,6 +167,12 @@ class _Search(ColumnsJob):
         return table_of_matches(np.concatenate([self._indexed().search(*part) for part in parts]))
 
 
+@helper
+def _bits_of(run: int) -> int:
+    """A hash's bits in the filter. They are all in one number, which its highest bits choose."""
+    return 1 << (run & 63) | 1 << (run >> 6 & 63) | 1 << (run >> 12 & 63)
+
+
 @kernel
 def _hash_runs(offsets: I64, prefixes: I64, lengths: I64, run_offsets: I64, count: int, hashes: I64) -> int:
     for text in range(count):
@@ -178,16 +183,15 @@ def _hash_runs(offsets: I64, prefixes: I64, lengths: I64, run_offsets: I64, coun
 
 
 @kernel
-def _compact(hashes: I64, items: I64, count: int, bits: U8, shift: int) -> int:
-    """Keep each sorted hash once, with its first item, and set its bit. Returns how many are left."""
+def _compact(hashes: I64, items: I64, count: int, bits: I64, shift: int) -> int:
+    """Keep each sorted hash once, with its first item, and set its bits. Returns how many are left."""
     kept = 0
     for index in range(count):
         if kept and hashes[kept - 1] == hashes[index]:
             items[kept - 1] = min(items[kept - 1], items[index])
             continue
         hashes[kept], items[kept] = hashes[index], items[index]
-        bit = shift_right(hashes[kept], shift)
-        bits[bit >> 3] |= 1 << (bit & 7)
+        bits[shift_right(hashes[kept], shift)] |= _bits_of(hashes[kept])
         kept += 1
     return kept
 
@@ -195,7 +199,7 @@ def _compact(hashes: I64, items: I64, count: int, bits: U8, shift: int) -> int:
 @kernel
 def _search(
     offsets: I64, prefixes: I64, texts: I64, count: int, length: int,
-    hashes: I64, items: I64, size: int, bits: U8, shift: int, matches: I64,
+    hashes: I64, items: I64, size: int, bits: I64, shift: int, matches: I64,
 ) -> int:  # fmt: skip
     """Match each row with the first item that has one of its runs of `length` words."""
     power = power_for(length)
@@ -203,8 +207,7 @@ def _search(
         for text in range(texts[row], texts[row + 1]):
             for first in range(offsets[text], offsets[text + 1] - length + 1):
                 run = shingle(prefixes, first, length, power)
-                bit = shift_right(run, shift)
-                if bits[bit >> 3] >> (bit & 7) & 1:
+                if _bits_of(run) & ~bits[shift_right(run, shift)] == 0:
                     low, left = 0, size
                     while left > 1:
                         half = left >> 1

@@ -88,9 +88,13 @@ class ColumnsJob(Job):
         self.columns = list(columns)
 
     def running(self, processes: int) -> contextlib.AbstractContextManager[Step]:
-        return contextlib.nullcontext(
-            lambda table: self.compute([one_array(table[each]) for each in self.columns])
-        )
+        return contextlib.nullcontext(self._step)
+
+    def _step(self, table: pa.Table) -> pa.Table:
+        """A chunk may span two shards, whose text need not be copied into one array."""
+        table = table.select(self.columns)
+        parts = [batch.columns for batch in table.to_batches()] or [list(map(one_array, table.columns))]
+        return pa.concat_tables(map(self.compute, parts))
 
     def compute(self, cells: list[pa.Array]) -> pa.Table:
         raise NotImplementedError

@@ -10,7 +10,7 @@ import numpy as np
 
 from textfeed._base.kernels import I64, U32, helper, kernel
 from textfeed._base.kernels.primitives import random_bits
-from textfeed.cleaning.shingles import Words, power_for, shingle
+from textfeed.cleaning.shingles import BASE, Words, power_for, shingle
 from textfeed.errors import UsageError, show
 
 SHINGLE_WORDS = 5
@@ -49,9 +49,12 @@ def band_keys(words: Words, bands: Bands) -> I64:
 
 
 @helper
-def _permuted(factor: int, value: int) -> np.uint32:
-    """One hash function of the family. It has 32 bits, for SIMD's sake, but depends on all of `value`."""
-    return np.uint32(factor * (value | 1) + (value >> 31))
+def _permuted(factor: np.uint32, value: int) -> np.uint32:
+    """One hash function of the family. It has 32 bits, for SIMD's sake, but depends on all of `value`.
+
+    Numba's operators would widen to 64 bits.
+    """
+    return np.add(np.multiply(factor, np.uint32(value | 1)), np.uint32(value >> 31))  # type: ignore[no-any-return]
 
 
 @kernel
@@ -76,6 +79,6 @@ def _sign(offsets: I64, prefixes: I64, count: int, bands: int, hashes: int, work
         for band in range(bands):
             key = 0
             for index in range(band * hashes, (band + 1) * hashes):
-                key = random_bits(key, work[index])
-            keys[band * count + row] = key
+                key = key * BASE + work[index]
+            keys[band * count + row] = random_bits(0, key)
     return 0

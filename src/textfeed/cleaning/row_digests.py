@@ -14,14 +14,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed._base.json_values import holds_objects, python_values
-from textfeed._base.kernels import I64, U8, kernel
-from textfeed._base.kernels.primitives import address_of, load_i64, random_bits
+from textfeed._base.kernels import I64, U8, helper, kernel
+from textfeed._base.kernels.primitives import address_of, load_i64, random_bits, shift_right
 from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_numpy
 from textfeed.cleaning.texts import is_valid
 
 _DIGEST_BYTES = 16
 # Values of different kinds differ even if their bytes are equal.
 _TEXT, _LIST, _OTHER, _MISSING, _WHOLE, _FRACTION = range(6)
+_FIRST, _SECOND = 0x87C37B91114253D5 - (1 << 64), 0x4CF5AD432745937F
 _ENCODER = json.JSONEncoder(sort_keys=True, check_circular=False, default=str)
 
 
@@ -82,18 +83,32 @@ def _digest_slices(kind: int, offsets: I64, values: NDArray[np.generic], item_by
     return digests
 
 
+@helper
+def _rotated(value: int, bits: int) -> int:
+    return value << bits | shift_right(value, 64 - bits)
+
+
+@helper
+def _absorbed(one: int, other: int, low: int, high: int) -> tuple[int, int]:
+    """A round of MurmurHash3, which takes 16 bytes into a state of 128 bits."""
+    one = (_rotated(one ^ _rotated(low * _FIRST, 31) * _SECOND, 27) + other) * 5 + 0x52DCE729
+    return one, (_rotated(other ^ _rotated(high * _SECOND, 33) * _FIRST, 31) + one) * 5 + 0x38495AB5
+
+
 @kernel
 def _digest_bytes(kind: int, offsets: I64, item_bytes: int, content: U8, count: int, digests: I64) -> int:
-    """Hash each slice twice with SplitMix64, from two seeds: first its length, then 8 bytes at a time."""
     for row in range(count):
-        position, end = offsets[row] * item_bytes, offsets[row + 1] * item_bytes
-        one, other = random_bits(2 * kind, end - position), random_bits(2 * kind + 1, end - position)
-        while position + 8 <= end:
-            word = load_i64(address_of(content) + position)
-            one, other = random_bits(one, word), random_bits(other, word)
-            position += 8
-        rest = 0
-        for index in range(position, end):
-            rest = rest << 8 | (content[index] + 0)
-        digests[2 * row], digests[2 * row + 1] = random_bits(one, rest), random_bits(other, rest)
+        start, end = offsets[row] * item_bytes, offsets[row + 1] * item_bytes
+        address, size = address_of(content) + start, end - start
+        one, other = random_bits(2 * kind, size), random_bits(2 * kind + 1, size)
+        for at in range(address, address + size - 16, 16):
+            one, other = _absorbed(one, other, load_i64(at), load_i64(at + 8))
+        low = high = 0
+        if size >= 8:  # The last bytes may overlap earlier ones, since the size is part of the digest.
+            low, high = load_i64(address + max(size - 16, 0)), load_i64(address + size - 8)
+        else:
+            for index in range(start, end):
+                low = low << 8 | (content[index] + 0)
+        one, other = _absorbed(one, other, low, high)
+        digests[2 * row], digests[2 * row + 1] = random_bits(one, other), random_bits(other, one)
     return 0

@@ -18,7 +18,7 @@ from textfeed._base.kernels.primitives import (
 from textfeed._base.ragged import Ragged
 from textfeed.cleaning.folding import ONES, SPACE, fold
 
-_BASE = 0x2545F4914F6CDD1D
+BASE = 0x2545F4914F6CDD1D
 
 
 class Words(NamedTuple):
@@ -42,7 +42,7 @@ def words_of(texts: Ragged) -> Words:
 def power_for(length: int) -> int:
     power = 1
     for _ in range(length):
-        power *= _BASE
+        power *= BASE
     return power
 
 
@@ -75,7 +75,7 @@ def _hash_words(offsets: I64, folded: U8, count: int, word_offsets: I64, prefixe
             starts = letters & ~(letters << 1 | carry) & shift_right(-1, max(block + 64 - end, 0))
             carry = shift_right(letters, 63)
             while starts:
-                prefix = prefix * _BASE + _word_hash(address_of(folded) + block + trailing_zeros(starts))
+                prefix = prefix * BASE + _word_hash(address_of(folded) + block + trailing_zeros(starts))
                 total += 1
                 prefixes[total] = prefix
                 starts &= starts - 1

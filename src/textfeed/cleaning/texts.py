@@ -16,7 +16,7 @@ from textfeed.cleaning.shingles import Words, words_of
 
 # In a message, these say who speaks and what kind of part follows. Formats name them differently.
 _NOT_SAID = {"role", "from", "type"}
-_PART_BYTES = 1 << 18  # The words of so much text stay in the CPU's cache.
+_PART_BYTES = 1 << 20  # The words of so much text stay in the CPU's cache.
 
 
 class Texts(NamedTuple):
