@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-
-import numpy as np
-import pyarrow as pa
+from typing import TYPE_CHECKING
 
 from textfeed._base.files import StorageOptions, naming, place_of, writing
 from textfeed._base.identity.digests import FilePath
-from textfeed._base.kernels import I64
 from textfeed._base.overwriting import inputs_of
 from textfeed._base.progress import Progress
-from textfeed.batching.fields import Field
+from textfeed.batching.fields import Field, Schema
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.encoding.features.text import Template
 from textfeed.errors import UsageError, show
 from textfeed.exporting import tables, tokens
+from textfeed.exporting.rows import Part, Written, of_dataset, of_mix, present
 from textfeed.exporting.target import Target
 from textfeed.exporting.tf_examples import write_tables
-from textfeed.reading import CHUNK_BYTES, concat_tables, match_column
-from textfeed.storage.rows import Rows
+from textfeed.operations.columns import names_in
+from textfeed.operations.handover import blank_table
+from textfeed.reading import CHUNK_BYTES, concat_tables
+
+if TYPE_CHECKING:
+    from textfeed.loading.mix import Mix
 
 _ROW_GROUP_BYTES = 16 << 20
 
@@ -53,7 +54,7 @@ class Exported:
 
 
 def export(
-    dataset: Dataset,
+    dataset: Dataset | Mix,
     path: FilePath,
     format: str | None = None,
     *,
@@ -68,7 +69,7 @@ def export(
     The files appear whole or not at all, and never replace one that the dataset was made from.
 
     Args:
-        dataset: The rows to write, in their order.
+        dataset: The rows to write, in their order. Of a `mix`, one epoch is written, without shuffling.
         path: A path or URL. Missing folders are made. For `"megatron"`, the common prefix of its two files,
             or either of them.
         format: `"megatron"` or `"bin"`, which hold the ids of one text column; or `"tfrecord"`, `"parquet"`
@@ -91,41 +92,61 @@ def export(
         print(done.tokens, done.dtype)
         ```
     """
-    if not isinstance(dataset, Dataset):
-        raise UsageError(f"export takes a Dataset, from textfeed.read or textfeed.open, not {show(dataset)}")
-    origin = dataset._origin()  # This also drops the dataset's cached copy if its files have changed since.
-    target = Target.at(place_of(path, storage_options), format, overwrite, inputs_of(origin))
+    datasets = [dataset] if isinstance(dataset, Dataset) else _checked_mix(dataset).datasets
+    origins = [each._origin() for each in datasets]  # This drops a cached copy whose files have changed.
+    target = Target.at(place_of(path, storage_options), format, overwrite, inputs_of(*origins))
     if special_tokens and not target.holds_only_ids:
         raise UsageError(f"special_tokens= is for megatron and bin; {target.format} holds the ids as stored")
-    names = _chosen(dataset, select)
-    rows = dataset.rows
-    exported = Exported(target.format, tuple(map(str, target.files)), len(rows))
-    target.files[0].parent.mkdir(parents=True, exist_ok=True)
-    with Progress(target.files[0].name, rows.size, progress) as bar, naming(target.files[0]):
-        parts = _parts(rows, target, bar)
-        if not target.holds_only_ids:
-            _write_rows(dataset, names, parts, target)
-            return exported
-        column, text = _text_column(dataset, names, target.format, is_chosen=select is not None)
+    schema = _schema_of(dataset) if isinstance(dataset, Dataset) else dataset.schema()
+    names = _chosen(schema, select, target)
+    if target.holds_only_ids:
+        column, text = _text_column(schema, names, target.format, is_chosen=select is not None)
         is_bare = special_tokens is not None and not special_tokens
-        template = Template() if is_bare else tokens.template_of(column, text)
-        count, dtype = _write_ids(rows, column, template, parts, target)
+        fields = [Field(column, stripped=Template() if is_bare else tokens.template_of(column, text))]
+    else:
+        fields = [Field(name) for name in names if isinstance(schema.features.get(name), Text)]
+    written = of_dataset(dataset.rows) if isinstance(dataset, Dataset) else of_mix(dataset, fields)
+    exported = Exported(target.format, tuple(map(str, target.files)), written.rows)
+    target.files[0].parent.mkdir(parents=True, exist_ok=True)
+    with Progress(target.files[0].name, written.size, progress) as bar, naming(target.files[0]):
+        parts = _parts(written, target, bar)
+        if not target.holds_only_ids:
+            _write_rows(datasets, names, parts, target)
+            return exported
+        count, dtype = _write_ids(fields[0], schema.numbers[column].dtype, written.rows, parts, target)
+    template = fields[0].stripped
     return dataclasses.replace(
         exported, tokens=count, dtype=dtype, start_ids=template.start, end_ids=template.end
     )
 
 
-def _chosen(dataset: Dataset, columns: str | Sequence[str] | None) -> list[str]:
-    if columns is None:
-        return dataset.columns
-    if not (asked := [columns] if isinstance(columns, str) else list(columns)):
-        raise UsageError("select= needs at least one column")
-    return list(dict.fromkeys(match_column(name, dataset.columns) for name in asked))
+def _checked_mix(given: object) -> Mix:
+    from textfeed.loading.mix import Mix  # It brings in the loader, which other exports can do without.
+
+    if not isinstance(given, Mix):
+        raise UsageError(f"export takes a Dataset, such as textfeed.read gives, or a mix, not {show(given)}")
+    return given
 
 
-def _text_column(dataset: Dataset, names: list[str], format: str, *, is_chosen: bool) -> tuple[str, Text]:
-    texts = {name: each for name, each in dataset.features.items() if isinstance(each, Text)}
-    if not texts:
+def _schema_of(dataset: Dataset) -> Schema:
+    return Schema(dataset.columns, dataset.features, dataset.rows.store.manifest.numbers, {})
+
+
+def _chosen(schema: Schema, columns: str | Sequence[str] | None, target: Target) -> list[str]:
+    names = list(schema.columns) if columns is None else names_in(columns, schema.columns, "select=")
+    if columns is None and target.holds_only_ids and _texts_in(schema):
+        return names  # Only that text is written, so the sources of a mix need not agree on the rest.
+    for name in names:
+        schema.refuse_disagreement(name)
+    return names
+
+
+def _texts_in(schema: Schema) -> dict[str, Text]:
+    return {name: each for name, each in schema.features.items() if isinstance(each, Text)}
+
+
+def _text_column(schema: Schema, names: list[str], format: str, *, is_chosen: bool) -> tuple[str, Text]:
+    if not (texts := _texts_in(schema)):
         raise UsageError(
             f"{format} holds token ids, and no column is encoded as Text or Ids; call encode first"
         )
@@ -135,24 +156,16 @@ def _text_column(dataset: Dataset, names: list[str], format: str, *, is_chosen: 
     return candidates[0], texts[candidates[0]]
 
 
-def _positions(rows: Rows, chunk_bytes: int) -> Iterator[tuple[I64, int]]:
-    return ((np.arange(chunk.start, chunk.stop), chunk.size) for chunk in rows.chunks(chunk_bytes))
-
-
-def _parts(rows: Rows, target: Target, bar: Progress) -> Iterator[I64]:
-    for positions, size in _positions(rows, _ROW_GROUP_BYTES if target.format == "parquet" else CHUNK_BYTES):
-        yield positions
-        bar.advance(size)
+def _parts(written: Written, target: Target, bar: Progress) -> Iterator[Part]:
+    for part in written.parts(_ROW_GROUP_BYTES if target.format == "parquet" else CHUNK_BYTES):
+        yield part
+        bar.advance(part.size)
     if target.is_local:  # Some remote file systems show our own file while it is being written.
         target.check_free()  # Another program may have taken the name meanwhile.
 
 
-def _write_ids(
-    rows: Rows, column: str, template: Template, parts: Iterable[I64], target: Target
-) -> tuple[int, str]:
-    field = Field(column, stripped=template)
-    documents = (tokens.surrounded(field.locate(rows, each).lists(), template) for each in parts)
-    dtype = rows.store.manifest.numbers[column].dtype
+def _write_ids(field: Field, dtype: str, rows: int, parts: Iterable[Part], target: Target) -> tuple[int, str]:
+    documents = (tokens.surrounded(part.ids(field), field.stripped) for part in parts)
     if target.format == "bin":
         with writing(target.files[0]) as file:
             return tokens.write_ids(documents, file), dtype
@@ -160,7 +173,7 @@ def _write_ids(
     ids_path, index_path = target.files
     # The old index is removed first and the new one named last, so that no index is beside the wrong ids.
     with target.spool() as spool, writing(index_path) as index_file, writing(ids_path) as ids_file:
-        indexed = tokens.with_megatron_index(documents, len(rows), dtype, index_file, spool)
+        indexed = tokens.with_megatron_index(documents, rows, dtype, index_file, spool)
         count = tokens.write_ids(indexed, ids_file)
         index_file.flush()
         ids_file.flush()
@@ -168,26 +181,15 @@ def _write_ids(
     return count, dtype
 
 
-def _write_rows(dataset: Dataset, names: list[str], parts: Iterable[I64], target: Target) -> None:
-    rows, encoded, (path,) = dataset.rows, dataset.stored_features, target.files
-    stored = (rows.take(each, names) for each in parts)
+def _write_rows(datasets: Sequence[Dataset], names: list[str], parts: Iterable[Part], target: Target) -> None:
+    stored, (path,) = (part.table(names) for part in parts), target.files
+    if target.format != "jsonl" or datasets[1:]:  # JSON needs no common types, but every row's keys.
+        blank = blank_table((each.rows, present(each.rows, names)) for each in datasets).select(names)
+        stored = (concat_tables([blank, table]) for table in stored)
     if target.format == "jsonl":
-        tables.write_json_lines(stored, encoded, path)
-        return
-    blank = _blank(dataset, names)
-    alike = (concat_tables([blank, table]) for table in stored)
-    if target.format == "tfrecord":
-        write_tables(alike, path)
+        tables.write_json_lines(stored, datasets[0].stored_features, path)
+    elif target.format == "tfrecord":
+        write_tables(stored, path)
     else:
         with writing(path) as file:
-            tables.write_parquet(alike, blank.schema, file)
-
-
-def _blank(dataset: Dataset, names: list[str]) -> pa.Table:
-    """An empty table whose types fit every row. From JSON, a column's type may differ between shards."""
-    rows, is_fixed = dataset.rows, set(names) <= dataset.stored_features.keys()
-    parts = itertools.islice(_positions(rows, CHUNK_BYTES), 1 if is_fixed else None)
-    schemas = dict.fromkeys(rows.take(positions, names).schema for positions, _ in parts)
-    return concat_tables(
-        pa.table([pa.nulls(0, kind) for kind in each.types], schema=each) for each in schemas
-    )
+            tables.write_parquet(stored, blank.schema, file)
