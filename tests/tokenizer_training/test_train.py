@@ -1,4 +1,5 @@
 import collections
+import random
 import subprocess
 import sys
 
@@ -14,14 +15,17 @@ from textfeed.cli import main
 from textfeed.tokenizer_training.counting import CountPieces, count_words
 from textfeed.tokenizer_training.train import KINDS
 
-PROSE = ROOT / "docs" / "architecture.md"
 ODD = "Café  naïve\tΟΔΟΣ 日本語、です。<0x41> it's x²\xa0 y 🙂\r\n\n  end "
 each_kind = pytest.mark.parametrize("kind", list(KINDS))
 
 
 @pytest.fixture
-def prose():
-    return textfeed.read(PROSE, format="text")
+def prose(tmp_path):
+    rng, syllables = random.Random(0), [first + last for first in "bdfgklmnprstvz" for last in "aeiou"]
+    words = ["".join(rng.choices(syllables, k=rng.randrange(1, 4))) for _ in range(1000)]
+    lines = (f"the chunk {' '.join(rng.choices(words, k=10))}, the End.\n" for _ in range(300))
+    (tmp_path / "prose.txt").write_text("".join(lines))
+    return textfeed.read(tmp_path / "prose.txt")
 
 
 @each_kind
@@ -42,10 +46,10 @@ def test_it_is_the_same_whatever_the_chunks_workers_and_process(prose, kind, tmp
     train_tokenizer(
         prose, kind=kind, vocab_size=600, path=tmp_path / "a", build=Build(workers=3, chunk_bytes=4000)
     )
-    command = (
-        f"train-tokenizer --format text --kind {kind} --vocab-size 600 --workers 1 --no-cache -o".split()
+    command = f"train-tokenizer --kind {kind} --vocab-size 600 --workers 1 --no-cache -o".split()
+    subprocess.run(
+        [sys.executable, "-m", "textfeed", *command, tmp_path / "b", tmp_path / "prose.txt"], check=True
     )
-    subprocess.run([sys.executable, "-m", "textfeed", *command, tmp_path / "b", PROSE], check=True)
     assert (tmp_path / "a/tokenizer.json").read_bytes() == (tmp_path / "b/tokenizer.json").read_bytes()
 
 
@@ -73,7 +77,7 @@ def test_another_tokenizer_is_not_replaced_unasked(prose, tmp_path):
 
 def test_it_learns_from_columns_lists_and_conversations_but_not_from_special_tokens():
     chat = [{"role": "user", "content": "gamma<|endoftext|>delta"}, {"role": "assistant", "content": None}]
-    data = textfeed.read([{"a": "alpha", "b": ["beta"], "c": chat}])
+    data = textfeed.read([{"a": "alpha", "b": ["beta"], "c": chat}, {"a": None}])
     tokens = set(train_tokenizer(data, ["a", "b", "c"], vocab_size=1000).vocab.tokens)
     assert tokens >= {"alpha", "beta", "gamma", "delta"} and not tokens & {"user", "endoftext"}
 
@@ -94,7 +98,6 @@ def test_rare_characters_do_not_fill_the_vocabulary(kind):
         ([{"text": "a"}], {"specials": ["x"]}, UsageError, "two or more"),
         ([{"text": "a"}], {"overwrite": True}, UsageError, "apply to path="),
         ([{"body": "a"}], {}, UsageError, "body"),
-        ([{"text": "a"}, {"text": None}], {}, DataError, "row 1.*missing"),
         ([{"text": 1}], {}, DataError, "learns from texts"),
         ([{"text": ""}], {}, DataError, "no word"),
         ([{"text": "a"}], {"min_freq": 2}, DataError, "no word that occurs 2 times"),
@@ -180,4 +183,4 @@ def test_it_is_as_good_as_the_librarys_and_loads_in_transformers(shared_data, ki
     known = [line for line in held_out[:1000] if seen.issuperset(line)]
     their_count = sum(len(each.ids) for each in theirs.encode_batch(known, add_special_tokens=False))
     # Only the library's Unigram joins punctuation to words.
-    assert sum(len(text.encode(each)) for each in known) < (1.06 if kind == "unigram" else 1.01) * their_count
+    assert sum(len(text.encode(each)) for each in known) < (1.05 if kind == "unigram" else 1.01) * their_count

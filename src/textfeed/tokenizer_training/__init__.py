@@ -3,7 +3,7 @@
 `train` is the entry point. `counting` is the pass over the corpus, and `trainer` the call to sentencepiece.
 `bpe`, `wordpiece` and `unigram` are the three `Kind`s of tokenizer, which `kind` defines.
 
-May import `dataset` and everything below it.
+May import `cleaning`, `dataset` and everything below it.
 """
 
 from textfeed.tokenizer_training.train import train_tokenizer

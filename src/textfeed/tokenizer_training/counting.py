@@ -11,24 +11,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed._base.json_values import first_value, holds_objects, python_values
-from textfeed._base.ragged import Ragged, is_list, is_string, one_array, split_lists, to_arrow, to_numpy
-from textfeed.encoding.feature import refuse_nulls, rows_of
+from textfeed._base.ragged import Ragged, one_array, to_arrow, to_numpy
+from textfeed.cleaning.texts import can_hold_text, texts_in
 from textfeed.encoding.strings.bulk import Tally, most_frequent_first
 from textfeed.encoding.strings.cutting import cut
-from textfeed.errors import RowError, UsageError, show
+from textfeed.errors import RowError, UsageError
 from textfeed.reading import match_column
 from textfeed.storage.build.jobs import Job, Step
-from textfeed.storage.build.tokenizing import naming_column
 from textfeed.storage.rows import Rows
 from textfeed.tokenizer_training.kind import Counts, Kind
 
 _PART_BYTES = 1 << 20
-_MISSING = "the text is missing. Drop such rows with `filter`"
 
 
 class CountPieces(Job):
-    """Turns a chunk into a table of its distinct pieces and their counts, in the order they first occur."""
+    """Turns a chunk into a table of its distinct pieces and their counts."""
 
     def __init__(self, columns: list[str], kind: Kind) -> None:
         super().__init__({})
@@ -49,15 +46,11 @@ class CountPieces(Job):
         rule = self._kind.rule().guard(self._kind.specials)
 
         def count(table: pa.Table) -> pa.Table:
-            tally = Tally()
-            for name in self._columns if len(table) else ():
-                with naming_column(name):
-                    pieces = cut(_texts(_cells(table, name)), rule)
-                numbers = Ragged(pieces.offsets, pieces.numbers)
-                tally.add(
-                    pieces.table.strings,
-                    (numbers if pieces.rows is None else numbers.take(pieces.rows)).values,
-                )
+            pieces, tally = cut(_texts(table, self._columns), rule), Tally()
+            numbers = Ragged(pieces.offsets, pieces.numbers)
+            tally.add(
+                pieces.table.strings, (numbers if pieces.rows is None else numbers.take(pieces.rows)).values
+            )
             return pa.Table.from_arrays(
                 [tally.table.strings.as_strings(), to_arrow(tally.counts)], ["piece", "count"]
             )
@@ -65,29 +58,15 @@ class CountPieces(Job):
         yield count
 
 
-def _cells(table: pa.Table, name: str) -> pa.Array:
-    try:
-        return one_array(table[match_column(name, table.column_names)])
-    except UsageError:  # No row of this chunk of JSON has the key.
-        raise RowError(0, _MISSING) from None
-
-
-def _texts(cells: pa.Array) -> Ragged:
-    """The strings in texts, lists of texts or conversations."""
-    refuse_nulls(cells, _MISSING)
-    if not len(cells):
-        return Ragged.of_strings([])
-    if is_string(cells.type):
-        return Ragged.of_strings(cells)
-    if is_list(cells.type):
-        offsets, items = split_lists(cells)
-        with rows_of(offsets):
-            return _texts(items)
-    if holds_objects(cells.type):
-        return Ragged.of_strings(each.get("content") or "" for each in python_values(cells))
-    raise RowError(
-        0, f"a tokenizer learns from texts, lists of them or messages, not {show(first_value(cells))}"
-    )
+def _texts(table: pa.Table, names: list[str]) -> Ragged:
+    """Those in the columns, as strings, lists or conversations. A missing text teaches nothing."""
+    columns = [pa.nulls(len(table))]
+    for name in names:
+        with contextlib.suppress(UsageError):  # No row of this chunk of JSON has the key.
+            columns.append(cells := one_array(table[match_column(name, table.column_names)]))
+            if len(cells) and not can_hold_text(cells.type):
+                raise RowError(0, f"column {name!r}: a tokenizer learns from texts, not from {cells.type}")
+    return texts_in(columns[1:] or columns).strings
 
 
 def count_words(counted: Rows, kind: Kind, min_freq: int) -> Counts:

@@ -18,6 +18,8 @@ from textfeed.tokenizer_training.kind import LONGEST_WORD, Counts
 PURPOSE = "train_tokenizer"
 # Unigram adds up floats for each thread, so a number that followed the machine would change the result.
 _THREADS = {"bpe": 1, "unigram": 16}
+_SEEDS_PER_PIECE = 3
+_KEPT_IN_A_ROUND = 0.6
 # The share of the text that the alphabet covers at least, which is sentencepiece's default.
 _COVERAGE = 0.9995
 
@@ -29,22 +31,43 @@ def train_pieces(
 
     No word holds a space, a tab or a line end, and no piece is longer than `longest` characters.
     """
-    library, written = require("sentencepiece", PURPOSE), io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
-        with (path := Path(folder, "counts.tsv")).open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(map("{}\t{}\n".format, words, counts.tolist()))
-        try:
-            library.SentencePieceTrainer.train(
-                input=[str(path)], input_format="tsv", model_writer=written, model_type=model,
-                vocab_size=size + 1, hard_vocab_limit=False, character_coverage=1.0,
-                bos_id=-1, eos_id=-1, unk_piece="<no word has a space>",
-                normalization_rule_name="identity", add_dummy_prefix=False, remove_extra_whitespaces=False,
-                split_by_unicode_script=model == "unigram", split_by_number=model == "unigram",
-                split_by_whitespace=False, max_sentencepiece_length=longest,
-                max_sentence_length=16 * LONGEST_WORD, num_threads=_THREADS[model], minloglevel=2,
-            )  # fmt: skip
-        except (RuntimeError, ValueError) as error:
-            raise DataError(f"sentencepiece could not train on these words: {error}") from None
+        options: dict[str, Any] = {
+            "input": [_write_counts(Path(folder, "words.tsv"), words, counts.tolist())],
+            "max_sentencepiece_length": longest,
+            # Words for Unigram end only at spaces, so this keeps punctuation and digits out of their pieces.
+            "split_by_unicode_script": model == "unigram",
+            "split_by_number": model == "unigram",
+        }
+        if model == "unigram":
+            # Unigram prunes a larger vocabulary. The library's own lacks any word, however common, that
+            # begins no other, so BPE makes one. EM soon corrects its counts, which are guessed by Zipf's law.
+            seeds = [piece for piece, _ in _trained("bpe", _SEEDS_PER_PIECE * size, options) if piece[1:]]
+            guesses = (1 + counts.sum() // (10 * np.arange(1, len(seeds) + 1))).tolist()
+            options["shrinking_factor"] = _KEPT_IN_A_ROUND
+            options["seed_sentencepieces_file"] = _write_counts(Path(folder, "seeds.tsv"), seeds, guesses)
+        return _trained(model, size, options)
+
+
+def _write_counts(path: Path, strings: list[str], counts: list[int]) -> str:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(map("{}\t{}\n".format, strings, counts))
+    return str(path)
+
+
+def _trained(model: str, size: int, options: dict[str, Any]) -> list[tuple[str, float]]:
+    library, written = require("sentencepiece", PURPOSE), io.BytesIO()
+    try:
+        library.SentencePieceTrainer.train(
+            **options, input_format="tsv", model_writer=written, model_type=model,
+            vocab_size=size + 1, hard_vocab_limit=False, character_coverage=1.0,
+            bos_id=-1, eos_id=-1, unk_piece="<no word has a space>",
+            normalization_rule_name="identity", add_dummy_prefix=False, remove_extra_whitespaces=False,
+            split_by_whitespace=False, max_sentence_length=16 * LONGEST_WORD,
+            num_threads=_THREADS[model], minloglevel=2,
+        )  # fmt: skip
+    except (RuntimeError, ValueError) as error:
+        raise DataError(f"sentencepiece could not train on these words: {error}") from None
     trained = library.SentencePieceProcessor(model_proto=written.getvalue())
     ids = list(range(1, len(trained)))
     return list(zip(trained.id_to_piece(ids), trained.get_score(ids), strict=True))
