@@ -1,3 +1,5 @@
+import gzip
+import json
 import re
 import subprocess
 import sys
@@ -33,3 +35,32 @@ def test_the_sst2_classifier_learns_and_its_second_run_tokenizes_nothing(shared_
     second = run("sst2_classifier.py", shared_data / "glue" / "SST-2")
     assert second.count("from the cache") == 2
     assert stored(home) == before != {}
+
+
+@pytest.mark.slow
+def test_a_raw_corpus_becomes_a_model_and_a_second_run_builds_nothing(
+    shared_data, home, tmp_path, monkeypatch
+):
+    import pyarrow as pa
+    import pyarrow.csv
+
+    pytest.importorskip("transformers")
+    monkeypatch.chdir(tmp_path)
+    words = (shared_data / "iliad" / "butler.txt").read_text("utf-8").split()
+    texts = [" ".join(words[start : start + 100]) for start in range(0, 24_000, 100)]
+    web = [*texts[:180], "Too short.", texts[0], texts[1].upper() + " again"]
+    with gzip.open("web.jsonl.gz", "wt") as file:
+        file.writelines(json.dumps({"text": each, "url": "a"}) + "\n" for each in web)
+    with pa.CompressedOutputStream("books.csv.zst", "zstd") as file:
+        pyarrow.csv.write_csv(pa.table({"text": texts[180:]}), file)
+    Path("benchmark.jsonl").write_text(json.dumps({"question": texts[200][50:250]}))
+
+    def output():
+        return run("corpus_to_model.py", "web.jsonl.gz", "books.csv.zst", "benchmark.jsonl")
+
+    first, before = output(), stored(home)
+    assert "web: kept 180 of 183 rows" in first and "books: kept 59 of 60 rows" in first
+    losses = list(map(float, re.findall(r"loss (\S+)", first)))
+    assert losses[-1] < losses[0] - 1
+    assert output() == first and stored(home) == before != {}
+    assert len((EXAMPLES / "corpus_to_model.py").read_text().splitlines()) < 40
