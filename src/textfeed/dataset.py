@@ -531,10 +531,11 @@ class Dataset:
             print(textfeed.read("train.jsonl").select("text").columns)
             ```
         """
+        data = self._stored(build)
         asked: Any = list(columns) if isinstance(columns, Iterator) else columns
         if isinstance(asked, range) or (np.ndim(asked) == 1 and np.asarray(asked).dtype.kind in "iu"):
-            return self[np.asarray(asked)]
-        return self._prepared(Select(self._features, names_in(asked, self.columns, "select")), build)
+            return data[np.asarray(asked)]
+        return data._prepared(Select(data._features, names_in(asked, data.columns, "select")), build)
 
     def drop(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Dataset:
         """Leave out some columns, without copying the others.
@@ -548,7 +549,8 @@ class Dataset:
             assert textfeed.read("train.jsonl").drop("label").columns == ["text"]
             ```
         """
-        return self._prepared(Select(self._features, without(self.columns, self._features, columns)), build)
+        data = self._stored(build)
+        return data._prepared(Select(data._features, without(data.columns, data._features, columns)), build)
 
     def rename(self, names: Mapping[str, str], build: Build = _DEFAULT_BUILD) -> Dataset:
         """Give columns new names, without copying them. An encoded column keeps its feature.
@@ -562,7 +564,8 @@ class Dataset:
             assert textfeed.read("train.jsonl").rename({"text": "review"}).columns == ["review", "label"]
             ```
         """
-        return self._prepared(Select(self._features, renamed(self.columns, self._features, names)), build)
+        data = self._stored(build)
+        return data._prepared(Select(data._features, renamed(data.columns, data._features, names)), build)
 
     def shuffle(self, seed: int = 0) -> Dataset:
         """Put the rows in a random order, without copying them. To train, use `Loader(shuffle=True)` instead.
@@ -578,7 +581,7 @@ class Dataset:
         from textfeed.planning.permutation import key_for, permutation
 
         order = permutation(len(self), key_for(check_count("seed", seed, least=0), "shuffle"))
-        return Dataset(self.rows.select(order), self._features)
+        return Dataset(self.rows.select(order), self._features, self.report)
 
     def sort(
         self,
@@ -601,9 +604,9 @@ class Dataset:
         """
         from textfeed.operations.sorting import sorting
 
-        return self._prepared(
-            sorting(self._features, names_in(columns, self.columns, "sort"), reverse), build
-        )
+        data = self._stored(build)
+        names = names_in(columns, data.columns, "sort")
+        return data._prepared(sorting(data._features, names, reverse), build)
 
     @overload
     def split(

@@ -11,7 +11,6 @@ from textfeed.errors import UsageError
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-_LOADER = "textfeed.Loader(dataset, 32), whose framework= chooses the type of its arrays"
 # Our way, and the names that it stands for.
 _ATTRIBUTES = {
     "dataset.columns": "column_names",
@@ -36,7 +35,7 @@ _ATTRIBUTES = {
     "polars.DataFrame(dataset)": "to_polars",
     "the dataset as it is, since it streams": "to_iterable_dataset flatten_indices",
     "textfeed.Loader(dataset, 32, transform=...)": "set_transform with_transform",
-    _LOADER: "set_format with_format iter",
+    'textfeed.Loader(dataset, 32, to="torch")': "set_format with_format iter",
 }
 _FUNCTIONS = {
     "textfeed.load(name), or textfeed.read(files)": "load_dataset",
