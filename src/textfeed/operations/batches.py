@@ -27,7 +27,7 @@ from textfeed.reading.tables.class_names import stored_namings, with_namings
 from textfeed.reading.tables.joining import plain_array
 from textfeed.reading.tables.slices import serialise
 from textfeed.reading.tables.values import column_from_values
-from textfeed.storage.build.row_jobs import _check_ids, _Part, _RowJob, _still_encoded
+from textfeed.storage.build.row_jobs import RowBatch, RowJob, check_ids, still_encoded
 from textfeed.storage.rows import Rows, RowsChunk
 
 _FIRST_ROW, _BATCH = "first row", "batch"
@@ -93,7 +93,7 @@ class _Result:
         return digest_bytes(serialise(compact_copy(self.table)))
 
 
-class MapBatches(_RowJob):
+class MapBatches(RowJob):
     option = "map_batches"
     needs_stored_rows = True
 
@@ -125,7 +125,7 @@ class MapBatches(_RowJob):
             raise
 
     @staticmethod
-    def work(call: Callable[[Any], _Result], part: _Part) -> list[pa.Table]:
+    def work(call: Callable[[Any], _Result], part: RowBatch) -> list[pa.Table]:
         return [call(batch).table for batch in _batches_in(part.table)]
 
     def _join(self, table: pa.Table, results: list[list[pa.Table]]) -> pa.Table:
@@ -136,7 +136,7 @@ class MapBatches(_RowJob):
         joined = concat_tables(tables)
         for name in self._valid_ids.keys() & joined.column_names:
             if (valid := self._valid_ids[name]) is not None:
-                _check_ids(name, joined[name], valid)
+                check_ids(name, joined[name], valid)
             if name in self._companions:
                 try:
                     self._companions[name].check_change(name, joined, joined)
@@ -153,7 +153,7 @@ class MapBatches(_RowJob):
                 )
         for name in self._encoded.keys() & names:
             table = table.set_column(
-                names.index(name), name, _still_encoded(name, table[name], given[name].type)
+                names.index(name), name, still_encoded(name, table[name], given[name].type)
             )
         return table
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,10 @@ from textfeed._base.ragged import offsets_from, row_holding
 from textfeed.reading import Source
 from textfeed.storage.format.checksums import FileRecord
 from textfeed.storage.mapped import Located
+from textfeed.storage.shard_runs import runs_along_shards
 from textfeed.storage.store import Store
+
+_LARGEST_IN_CHUNKS = 3  # A shard is somewhat larger than the chunk that it was made of, and stays one chunk.
 
 
 @dataclass(eq=False, repr=False)
@@ -108,10 +111,17 @@ class Rows:
         recipe = {"content": self.store.digest, "rows": rows, "features": features, "inputs": manifest.inputs}
         return recipe | ({"skipped": manifest.skipped.checksums} if manifest.skipped else {})
 
-    def parts(self) -> Iterable[Source]:
-        from textfeed.storage.row_parts import parts_along_shards
-
-        return parts_along_shards(self) if len(self) and self.is_ascending else [self]
+    def parts(self) -> Iterator[Source]:
+        if not (len(self) and self.is_ascending):
+            yield self
+            return
+        store, first = self.store.in_base_order, 0
+        columns = digest_json([list(store.names_in_base.items()), store.manifest.features])
+        for numbers, digest, size in runs_along_shards(self.store, self.selection):
+            yield RowsPart(
+                Rows(store, self.name, numbers, first), size, {"content": digest, "columns": columns}
+            )
+            first += len(numbers)
 
     def chunks(self, chunk_bytes: int) -> Iterator[RowsChunk]:
         # A row is taken to be as large as the mean of its shard.
@@ -127,6 +137,28 @@ class Rows:
             inner = np.flatnonzero(np.diff(ends // chunk_bytes)) + 1
         borders = [0, *sorted(set(inner[(inner >= 1) & (inner < len(self))].astype(int).tolist())), len(self)]
         return (RowsChunk(flat, start, stop) for start, stop in itertools.pairwise(borders))
+
+
+@dataclass(eq=False, repr=False)
+class RowsPart:
+    """A source of the chosen rows of one shard, or of a few."""
+
+    rows: Rows
+    size: int
+    described: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.rows.name
+
+    def recipe(self) -> dict[str, Any]:
+        return self.described
+
+    def chunks(self, chunk_bytes: int) -> Iterator[RowsChunk]:
+        rows = len(self.rows)
+        count = min(rows, self.size // chunk_bytes) if self.size >= _LARGEST_IN_CHUNKS * chunk_bytes else 1
+        for index in range(count):
+            yield RowsChunk(self.rows, rows * index // count, rows * (index + 1) // count)
 
 
 @dataclass(eq=False, repr=False)

@@ -17,6 +17,7 @@ from textfeed.errors import DamagedError
 from textfeed.storage.format.manifest import ROW, Manifest
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
+from textfeed.storage.shard_runs import as_array
 from textfeed.storage.store import Store
 
 
@@ -77,9 +78,7 @@ class View(Store):
 
     def in_base(self, rows: range | I64) -> range | I64:
         if self._choice is not None:
-            rows = self.in_parent(
-                np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
-            )
+            rows = self.in_parent(as_array(rows))
         return self._parent.store.in_base(self._parent.numbers_at(rows))
 
     @property

@@ -57,17 +57,16 @@ class Builder:
         self._reusable: dict[int, Reused] = {}
         self._part = 0  # The parts before this one are done.
         self._kept: list[str] = []
-        self.reused_parts = 0
 
     def write_shards(self, recipe: dict[str, Any]) -> None:
         job, watch = self._job, self._job.watch
         receipts = {
             path.name.removesuffix(RECEIPT) for path in self._folder.iterdir() if path.suffix == RECEIPT
         }
-        self.parts = keyed_parts(self._source, self._options, receipts, learns=job.learns)
-        self._outcomes: list[list[Outcome]] = [[] for _ in self.parts]
-        if self._cache and len(self.parts) > 1 and (job.codes or not watch):
-            self._reuse = Reuse(self._cache, recipe, job, self.parts, self._options)
+        self._parts = keyed_parts(self._source, self._options, receipts, learns=job.learns)
+        self._outcomes: list[list[Outcome]] = [[] for _ in self._parts]
+        if self._cache and len(self._parts) > 1 and (job.codes or not watch):
+            self._reuse = Reuse(self._cache, recipe, job, self._parts, self._options)
             self._reusable = self._reuse.take(self._folder)
         with Progress(self._source.name, self._source.size, self._options.progress) as progress:
             try:
@@ -114,7 +113,7 @@ class Builder:
             return ((parts[at].number, outcome) for at, outcome in run(parts))
 
         watch, reusable = self._job.watch, self._reusable
-        left = [part._replace(done=len(self._outcomes[part.number])) for part in self.parts[self._part :]]
+        left = [part._replace(done=len(self._outcomes[part.number])) for part in self._parts[self._part :]]
         left = [part for part in left if not (part.done and part.number in reusable)]
         if watch and watch.in_order:  # A new part may change the function's state, and so all later results.
             for part in left:
@@ -133,7 +132,6 @@ class Builder:
                 counts = job.count(CheckedFile(self._folder, outcome.words or outcome.record).read_table())
             yield part.number, outcome._replace(counts=counts, input_size=0 if index else part.source.size)
         titles_of(part.source).found = titles
-        self.reused_parts += 1
         if job.watch:
             job.watch.add(reads)
 
@@ -144,16 +142,16 @@ class Builder:
             has_receipt = name in part.receipts and not self._job.watch
             return ChunkTask(name, Draft(outcome, self._reuse is not None), part.key, False, has_receipt)
 
-        pairs = zip(self.parts, self._outcomes, strict=True)
+        pairs = zip(self._parts, self._outcomes, strict=True)
         streams = [Tasks([task(part, *each) for each in enumerate(outcomes)]) for part, outcomes in pairs]
-        self._outcomes = [[] for _ in self.parts]
+        self._outcomes = [[] for _ in self._parts]
         for number, outcome in run(streams):
             self._outcomes[number].append(outcome)
 
     def _gather_titles(self) -> None:
         titles, found = (
             titles_of(self._source),
-            [each for part in self.parts for each in titles_of(part.source).found],
+            [each for part in self._parts for each in titles_of(part.source).found],
         )
         titles.found = found
         titles.warn(found)
@@ -176,7 +174,7 @@ class Builder:
     def _check_clues(self, clues: Clues, number: int) -> None:
         @functools.cache
         def chunk() -> Chunk:  # Loaded again only to report an error.
-            return next(itertools.islice(self.parts[number].chunks(), len(self._outcomes[number]), None))
+            return next(itertools.islice(self._parts[number].chunks(), len(self._outcomes[number]), None))
 
         try:
             self._job.check_clues(clues, lambda: chunk().load())

@@ -115,8 +115,11 @@ class ChunkWork(NamedTuple):
 
     def _linked(self, task: ChunkTask) -> PendingFile | None:
         """The copy of a whole shard is that shard under another name, where the file system allows it."""
-        is_copy = type(self.job) is Job and isinstance(task.input, RowsChunk)
-        if is_copy and (shard := task.input.whole_shard()):  # type: ignore[union-attr]
+        if (
+            type(self.job) is Job
+            and isinstance(task.input, RowsChunk)
+            and (shard := task.input.whole_shard())
+        ):
             return PendingFile.link(*shard, self.folder / task.name)
         return None
 

@@ -9,7 +9,7 @@ import os
 import shutil
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -158,8 +158,8 @@ def _cache_root(options: Build) -> Place:
 
 
 class _Undivided(Rows):
-    def parts(self) -> list[Source]:
-        return [self]
+    def parts(self) -> Iterator[Source]:
+        yield self
 
 
 def save(source: Source, job: Job, path: Place, options: Build, overwrite: bool) -> None:

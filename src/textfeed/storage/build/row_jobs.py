@@ -45,7 +45,7 @@ def rows_of(table: pa.Table, encoded: Mapping[str, object]) -> list[Row]:
     return list(map(dict, map(zip, itertools.repeat(table.column_names), zip(*columns, strict=True))))
 
 
-class _Part:
+class RowBatch:
     """Some rows of a chunk, to be worked on here or in another process."""
 
     def __init__(self, table: pa.Table, first_row: int, encoded: Mapping[str, object]) -> None:
@@ -55,10 +55,10 @@ class _Part:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Copy the rows, since pickling a slice would send the whole chunk's buffers.
-        return _Part, (self.table.take(to_arrow(np.arange(len(self.table)))), self.first_row, self.encoded)
+        return RowBatch, (self.table.take(to_arrow(np.arange(len(self.table)))), self.first_row, self.encoded)
 
 
-class _RowJob(Job, ABC):
+class RowJob(Job, ABC):
     """Splits a chunk into parts, runs `work` on each, and joins the results."""
 
     option: str
@@ -90,18 +90,18 @@ class _RowJob(Job, ABC):
             yield partial(self._step, partial(function.map, self._work_with))
 
     @classmethod
-    def _work_with(cls, function: Callable[[Row], Any], part: _Part) -> Any:
+    def _work_with(cls, function: Callable[[Row], Any], part: RowBatch) -> Any:
         return cls.work(partial(cls.apply, function), part)
 
-    def _step(self, work_on: Callable[[list[_Part]], list[Any]], table: pa.Table) -> pa.Table:
+    def _step(self, work_on: Callable[[list[RowBatch]], list[Any]], table: pa.Table) -> pa.Table:
         if len(table) and not table.num_columns:  # Arrow miscounts the rows in a slice of such a table.
             raise DataError(f"{self.option} met a whole chunk of rows that have no columns, such as `{{}}`")
         starts = range(0, len(table), _PART_ROWS)
-        parts = [_Part(table.slice(start, _PART_ROWS), start, self._encoded) for start in starts]
+        parts = [RowBatch(table.slice(start, _PART_ROWS), start, self._encoded) for start in starts]
         return self._join(table, work_on(parts) if parts else [])
 
     @staticmethod
-    def work(call: Callable[[Row], Any], part: _Part) -> Any:
+    def work(call: Callable[[Row], Any], part: RowBatch) -> Any:
         """One part's result, where `call(row)` calls the user's function. It may run in another process."""
         return [call(row) for row in rows_of(part.table, part.encoded)]
 
@@ -113,7 +113,7 @@ def _name_row(error: Exception, row: Row) -> None:
     error.add_note(f"The function was given {show(row)}.")
 
 
-class Filter(_RowJob, Choosing):
+class Filter(RowJob, Choosing):
     option = "filter"
 
     @staticmethod
@@ -129,7 +129,7 @@ class Filter(_RowJob, Choosing):
         return self.chosen(table, np.flatnonzero(np.fromiter(kept, bool)))
 
 
-class Map(_RowJob):
+class Map(RowJob):
     option = "map"
 
     def __init__(self, features: Mapping[str, Feature], code: UserCode) -> None:
@@ -149,20 +149,20 @@ class Map(_RowJob):
         return dict(result)  # A copy, since the function may reuse its dict.
 
     @staticmethod
-    def work(call: Callable[[Row], Row], part: _Part) -> pa.Table:
-        return _changed(part, _RowJob.work(call, part))
+    def work(call: Callable[[Row], Row], part: RowBatch) -> pa.Table:
+        return _changed(part, RowJob.work(call, part))
 
     def _join(self, table: pa.Table, results: list[pa.Table]) -> pa.Table:
         changed = concat_tables(results or [table])
         for name, valid in self._valid_ids.items():
             if valid is not None:
-                _check_ids(name, changed[name], valid)
+                check_ids(name, changed[name], valid)
         for name, companion in self._companions.items():
             companion.check_change(name, table, changed)
         return changed
 
 
-def _changed(part: _Part, results: list[Row]) -> pa.Table:
+def _changed(part: RowBatch, results: list[Row]) -> pa.Table:
     """The part's table with the columns that the function returned."""
     table = part.table
     # Where only some results have a column, the other rows keep their value.
@@ -176,7 +176,7 @@ def _changed(part: _Part, results: list[Row]) -> pa.Table:
         raise RowError(part.first_row + error.row, f"map's result: {error.cause}") from None
     for name, column in zip(changes.column_names, changes.columns, strict=True):
         if name in part.encoded:
-            column = _still_encoded(name, column, table[name].type)
+            column = still_encoded(name, column, table[name].type)
         place = table.schema.get_field_index(name)
         if place < 0:
             table = table.append_column(name, column)
@@ -185,7 +185,7 @@ def _changed(part: _Part, results: list[Row]) -> pa.Table:
     return table
 
 
-def _still_encoded(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
+def still_encoded(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
     with contextlib.suppress(pa.ArrowException):
         converted = column.combine_chunks().cast(kind)
         if not converted.null_count and not (is_list(kind) and converted.values.null_count):
@@ -195,7 +195,7 @@ def _still_encoded(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> pa.
     )
 
 
-def _check_ids(name: str, column: pa.ChunkedArray, valid: range) -> None:
+def check_ids(name: str, column: pa.ChunkedArray, valid: range) -> None:
     for chunk in column.chunks:
         ids = to_numpy(split_lists(chunk)[1] if is_list(chunk.type) else chunk)
         ids = ids[ids != IGNORE]

@@ -29,7 +29,7 @@ def naming_column(name: str) -> Iterator[None]:
     try:
         yield
     except RowError as error:
-        raise type(error)(error.row, f"column {name!r}: {error.cause}") from None
+        raise error.restated(prefix=f"column {name!r}: ") from None
 
 
 def calls_in(columns: Iterable[_Column]) -> list[Call]:

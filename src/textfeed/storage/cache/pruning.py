@@ -15,7 +15,7 @@ Prunable = Entry | Download
 DAY = 86_400
 # A lock or name without an entry is kept this long, since a build takes its lock before it has a folder.
 _ORPHAN_SECONDS = DAY
-# File digests and latest recipes only save time or explain a miss, so they may always go.
+# Digests, latest recipes and converted tokenizers only save time or explain a miss, so they may always go.
 _NOTE_SECONDS = 30 * DAY
 
 
@@ -61,7 +61,9 @@ def prune_entries(
 
 
 def tidy_notes(cache: Cache, *, everything: bool = False) -> None:
-    for note in _older(cache, ("digests", "latest"), -math.inf if everything else _NOTE_SECONDS):
+    for note in _older(
+        cache, ("digests", "latest", "tokenizers"), -math.inf if everything else _NOTE_SECONDS
+    ):
         with contextlib.suppress(OSError):
             note.unlink()
     for note in _older(cache, (PARTS,), -math.inf):
