@@ -217,9 +217,8 @@ def test_whole_columns_give_what_single_rows_do(rows):
 
 
 def test_rows_do_not_depend_on_the_chunks_or_on_the_first_rows(tmp_path):
-    singles = [row for row, expected in FORMS.values() if "chosen" not in expected and "label" not in row]
-    singles = [row for row in singles if isinstance(row.get("prompt", []), list) and "answer" not in row]
-    singles = [row for row in singles if not isinstance(row.get("messages"), str)]
+    names = ["alpaca with everything", "dolly", "messages", "a document", "sharegpt", "openai's functions"]
+    singles = [FORMS[name][0] for name in names]
     rows = [{"instruction": "q" * 300_000, "output": "a"}, *singles * 3]
     chats = textfeed.read(written(tmp_path / "rows.jsonl", rows)).as_chat()
     chats.save(tmp_path / "small", Build(chunk_bytes=300))

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from textfeed._base.json_values import is_json
 from textfeed._base.ragged import Ragged, is_list, split_lists, to_arrow, to_numpy
 from textfeed.encoding.chat.dialects import SPEAKERS
+from textfeed.encoding.chat.messages import DOCUMENT_ROLE
 from textfeed.encoding.strings.list_cells import as_lists
-from textfeed.forms.rows import DOCUMENT_ROLE, INPUT_SEPARATOR, Conversation
+from textfeed.forms.rows import INPUT_SEPARATOR, Conversation
 from textfeed.reading.tables.buffers import Flags, json_array, list_array, offsets_from, struct_array
 from textfeed.reading.tables.values import column_from_values
 

@@ -19,6 +19,7 @@ from textfeed._base.json_values import holds_objects, python_values
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import one_array, to_arrow
 from textfeed.encoding.chat.dialects import standard_tools
+from textfeed.encoding.chat.messages import PLAIN_COLUMN, TOOLS_COLUMN
 from textfeed.errors import DataError, RowError, UsageError, show, show_all
 from textfeed.forms import bulk
 from textfeed.forms.columns import Form, Names, unknown_form
@@ -30,8 +31,6 @@ from textfeed.reading.tables.buffers import number_array, table_of
 from textfeed.reading.tables.columns import fold
 from textfeed.reading.tables.values import column_from_values
 
-PLAIN_COLUMN = "is_plain_text"
-TOOLS_COLUMN = "tools"
 # Part of the cache key. Raise it when the same rows and arguments give other conversations.
 _VERSION = 1
 _HEAD_BYTES = 256 << 10
@@ -83,7 +82,7 @@ def _converter_for(
 
 
 def _refuse_unused_text(head: pa.Table, names: Names, parts: set[str], used: set[str]) -> None:
-    """Documents or prompts without answers, beside other columns, may be rows of a form with unusual names."""
+    """Beside other columns, documents or prompts without answers may be a form with unusual names."""
     others = [name for name in head.column_names if name not in used]
     if parts == {"text"} and others and "text" not in names.given:
         raise unknown_form(head.column_names)

@@ -9,12 +9,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from textfeed.encoding.chat.dialects import standard_message
+from textfeed.encoding.chat.messages import DOCUMENT_ROLE, Message
 from textfeed.errors import DataError, show
 
-Message = dict[str, Any]
 Conversation = list[Message]
 Cells = Mapping[str, Any]
-DOCUMENT_ROLE = "text"
 INPUT_SEPARATOR = "\n"
 _UP_TO_LAST_SPACE = re.compile(r".*\S(?=\s)", re.DOTALL)
 
