@@ -22,6 +22,7 @@ nav:
       - Batches and resuming: loader.md
       - Frameworks: frameworks.md
       - Chat: chat.md
+      - Post-training data and trainers: post-training-data.md
       - Preferences, prompts and pairs: post-training.md
       - Encoder models: encoders.md
       - Your own batches: extending.md
@@ -43,6 +44,7 @@ nav:
       - reference-errors.md
       - reference-catalog.md
       - reference-transformers.md
+      - reference-trl.md
       - reference-torchtext.md
       - reference-tfds.md
       - reference-tfnlp.md
