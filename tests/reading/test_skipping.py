@@ -325,3 +325,22 @@ def test_an_ambiguous_number_in_a_row_that_is_bad_anyway_stops_nothing(write, ch
     raw = textfeed.read(write("a.csv", 'n,y\n"2,5",no\n"2,5",\n"1,500",\n"2,5",no\n'), skip_bad_rows=True)
     data = raw.encode(Build(chunk_bytes=chunk_bytes, cache=False), n=Number(), y=Label(["no"]))
     assert data["n"] == [2.5, 2.5] and data.report.skipped == 2
+
+
+@pytest.mark.parametrize(
+    ("feature", "good", "bad"),
+    [
+        (Label(["no"]), "no", "x{}"),
+        (Label(["no"], lists=" "), "no no", "no x{0} y{0}"),
+        (textfeed.Number("int8"), "1", "n/a {}"),
+        (textfeed.Number("int8"), "1", "9{}99"),
+    ],
+)
+def test_different_bad_values_are_found_together(write, monkeypatch, feature, good, bad):
+    load, loads = TextChunk.load, []
+    monkeypatch.setattr(TextChunk, "load", lambda chunk: loads.append(1) or load(chunk))
+    write("a.csv", "n,y\n" + "".join(f"1,{good}\n2,{bad.format(number)}\n" for number in range(20)))
+    raw = textfeed.read("a.csv", skip_bad_rows=True)
+    together = listed(raw.encode(Build(cache=False), y=feature))
+    assert len(together) == 20 and len(loads) < 20
+    assert together == listed(raw.encode(Build(chunk_bytes=1, cache=False), y=feature))

@@ -13,6 +13,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 import tokenizers
 
@@ -23,9 +25,11 @@ from textfeed import Build, DataError, Label, Text
 from textfeed._base.identity import digests
 from textfeed.cli import main
 from textfeed.errors import ClusterError
-from textfeed.reading import open_source
+from textfeed.reading import open_source, parts
 from textfeed.storage.build.executors import executor_for, hash_ahead
 from textfeed.storage.build.ray import hashing
+from textfeed.storage.build.ray import nodes as ray_nodes
+from textfeed.storage.build.ray.executor import RayExecutor
 from textfeed.tfnlp.create import pretraining
 
 ROWS = 3000
@@ -65,14 +69,14 @@ def on_ray(**options):
     return Build(executor="ray", chunk_bytes=30_000, **options)
 
 
-def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
+def contents(folder, but_for=None):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name != but_for}
 
 
-def assert_same(built, expected):
+def assert_same(built, expected, but_for=None):
     assert not built.report.hit
     assert built.report.folder.name == expected.report.folder.name
-    assert contents(built.report.folder) == contents(expected.report.folder)
+    assert contents(built.report.folder, but_for) == contents(expected.report.folder, but_for)
 
 
 def words(source, build):
@@ -88,6 +92,63 @@ def test_inputs_that_have_no_ranges(path, local):
     (packed := path.with_suffix(".jsonl.gz")).write_bytes(gzip.compress(path.read_bytes()))
     for source in (packed, textfeed.read(path).to_arrow()):
         assert_same(words(source, on_ray()), words(source, local))
+
+
+def packed_copies(path, count):
+    lines = path.read_bytes().splitlines(keepends=True)
+    (folder := path.parent / "packed").mkdir(exist_ok=True)
+    for number in range(count):
+        (folder / f"{number}.jsonl.zst").write_bytes(pa.compress(b"".join(lines[number::count]), "zstd"))
+    return folder
+
+
+@pytest.mark.parametrize("cores", [2, 9])
+def test_nodes_open_packed_files(path, local, monkeypatch, cores):
+    """With more cores than files, several tasks share each file."""
+    monkeypatch.setattr(parts, "_usual_run_bytes", lambda sizes: 1)
+    monkeypatch.setattr(ray_nodes, "_LEAST_STRIPE_BYTES", 1)
+    monkeypatch.setattr(RayExecutor, "tasks_at_once", lambda _: cores)
+    sent, pickled = [], ray_nodes._pickled
+    monkeypatch.setattr(ray_nodes, "_pickled", lambda item: sent.append(item) or pickled(item))
+    folder = packed_copies(path, 3)
+    assert_same(words(folder, on_ray()), words(folder, local))
+    stripes = [item for item in sent if isinstance(item, ray_nodes._Stripe)]
+    assert len(stripes) == max(cores, 3) and stripes == sent[: len(stripes)]
+
+    lines = path.read_text().splitlines()
+    lines[3 * 500 + 1] = lines[3 * 900 + 1] = '{"text": '
+    path.write_text("\n".join([*lines[:2], "[]", *lines[3:]]) + "\n")
+    with pytest.raises(DataError, match=r"1\.jsonl\.zst, line 501"):
+        words(packed_copies(path, 3), on_ray())
+
+
+def test_nodes_survey_tfrecords_and_report_titles(path, local, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "_usual_run_bytes", lambda sizes: 1)
+    monkeypatch.setattr(hashing, "WORTH_SPREADING_BYTES", 1)
+    for number in range(2):
+        textfeed.write_tfrecord(textfeed.read(path)[number::2], tmp_path / f"{number}.tfrecord")
+        (tmp_path / f"{number}.csv").write_text(f"Survey {number}\n\ntext,y\nw,a\nw,b\n")
+    assert_same(words(tmp_path / "*.tfrecord", on_ray()), words(tmp_path / "*.tfrecord", local))
+    with pytest.warns(textfeed.TitleWarning):
+        titles = textfeed.read(tmp_path / "*.csv").encode(on_ray(), text=Text()).report.titles
+    assert [title.text for title in titles] == ["Survey 0", "Survey 1"]
+
+
+def test_a_published_corpus_to_megatron_files(path, tmp_path, monkeypatch):
+    if not (tokenizer := os.environ.get("SMOLLM3_TOKENIZER")):
+        pytest.skip("SmolLM3's tokenizer could not be fetched")
+    monkeypatch.setattr(parts, "_usual_run_bytes", lambda sizes: 1)
+    command = ["export", str(packed_copies(path, 4)), "--text", "text", "--tokenizer", tokenizer]
+    for name, flags in [("here", []), ("there", ["--executor", "ray"])]:
+        output, cache = str(tmp_path / name / "corpus.idx"), str(tmp_path / f"{name}-cache")
+        assert main([*command, "-o", output, "--cache-in", cache, *flags]) == 0
+    assert contents(tmp_path / "here") == contents(tmp_path / "there")
+
+    reference = tokenizers.Tokenizer.from_file(tokenizer)
+    texts = [row["text"] for number in range(4) for row in textfeed.read(path)[number::4]]
+    end = [reference.token_to_id("<|im_end|>")]
+    expected = [id_ for text in texts for id_ in reference.encode(text).ids + end]
+    assert np.fromfile(tmp_path / "there/corpus.bin", np.int32).tolist() == expected
 
 
 def test_decimal_marks_that_clash_across_the_nodes(tmp_path):
@@ -231,7 +292,8 @@ def test_after_a_full_disk_no_finished_chunk_is_redone(path, local, tmp_path, ho
     Path(full).unlink()
     finished = {file: file.stat().st_ino for file in home.glob("datasets/*/shard-*.arrow")}
     resumed = textfeed.read(path).filter(keep, on_ray(assume_stateless=True))
-    assert_same(resumed, textfeed.read(path).filter(keep, local))
+    # The keys of reusable parts include `assume_stateless`.
+    assert_same(resumed, textfeed.read(path).filter(keep, local), but_for="parts.json")
     assert len(finished) > 8 and finished == {file: file.stat().st_ino for file in finished}
 
 

@@ -1,5 +1,6 @@
 """Ray only ever runs with loopback alone here, among processes that end together."""
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -10,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 from tests.paths import ROOT
 
@@ -40,7 +42,10 @@ def run_apart(tmp_path):
     return run
 
 
-def test_on_two_nodes(run_apart, tmp_path):
+def test_on_two_nodes(run_apart, tmp_path, monkeypatch):
+    with contextlib.suppress(OSError):  # The cluster has no network, so this is fetched beforehand.
+        hf_hub_download("HuggingFaceTB/SmolLM3-3B", "tokenizer_config.json")
+        monkeypatch.setenv("SMOLLM3_TOKENIZER", hf_hub_download("HuggingFaceTB/SmolLM3-3B", "tokenizer.json"))
     tests = Path(__file__).with_name("on_two_nodes.py")
     report = run_apart(sys.executable, "-m", "pytest", "-q", "-rs", f"--basetemp={tmp_path / 'tmp'}", tests)
     if skipped := re.findall("SKIPPED.*", report):
