@@ -77,7 +77,7 @@ def kill(node: subprocess.Popen[bytes]) -> None:
     node.wait()
 
 
-def _pinned(nodes: int) -> list[list[str]]:
+def pinned(nodes: int) -> list[list[str]]:
     """A core for each node. The driver and the head live on the first, so no side has a core to spare."""
     cores = sorted(os.sched_getaffinity(0))[:nodes]
     os.sched_setaffinity(0, cores[:1])
@@ -108,7 +108,7 @@ def ours(run: Run, nodes: int) -> dict[str, Any]:
         return textfeed.read(file).encode(build, text=text)
 
     run.start()
-    with cluster(_pinned(nodes)):
+    with cluster(pinned(nodes)):
         dataset, figures = _timed(run, encode)
     return figures | {"digest": _in_any_order(Rows.of_arrow(dataset.to_arrow()["text"]))}
 
@@ -141,7 +141,7 @@ def ray_data_side(run: Run) -> dict[str, Any]:
         return output
 
     run.start()
-    with cluster(_pinned(2)):
+    with cluster(pinned(2)):
         output, figures = _timed(run, encode)
     return figures | {"digest": _in_any_order(Rows.of_arrow(pq.read_table(output)["ids"]))}
 
