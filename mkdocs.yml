@@ -16,6 +16,7 @@ nav:
       - Reading files: reading.md
       - Named datasets: datasets.md
       - Working with rows: rows.md
+      - Cleaning a corpus: cleaning.md
       - Encoding: encoding.md
       - Training a tokenizer: new-tokenizers.md
       - Inspecting data: inspect.md

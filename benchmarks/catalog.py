@@ -16,5 +16,5 @@ JOBS: dict[str, Callable[[Corpus], Job]] = {
 PEERS = (
     "polars", "datasets", "torchtext", "dill", "tokenizers", "nanotoken", "gigatoken", "datatrove", "numpy",
     "litdata", "transformers", "tensorflow", "tensorflow_datasets", "keras", "tf-models-official", "ray",
-    "tensorflow_text", "megatron-core", "pyarrow", "sentence_transformers",
+    "tensorflow_text", "megatron-core", "pyarrow", "rensa", "sentence_transformers",
 )  # fmt: skip
