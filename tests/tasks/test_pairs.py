@@ -61,6 +61,12 @@ def test_batches_stay_full_where_each_anchor_has_a_few_rows(options):
     assert list(map(len, epoch(encoded(rows), rows, batch_size=32, **options))) == [32] * 31 + [8]
 
 
+def test_batches_stay_full_where_all_positives_are_common():
+    """As when the names of classes are the positives."""
+    rows = [(100 + row, row % 20) for row in range(960)]
+    assert list(map(len, epoch(encoded(rows), rows, batch_size=16, shuffle=True))) == [16] * 60
+
+
 @pytest.mark.parametrize("size", [{"batch_size": 32}, {"max_tokens": 256}])
 def test_a_very_common_text_makes_all_batches_smaller_alike(size):
     rows = [(row + 1, 0 if row >= 800 else 2000 + row) for row in range(1000)]

@@ -1,7 +1,8 @@
 """Padded batches in which no two rows share a text, as in-batch negatives need.
 
-Each row of a window goes into the first batch that has room and none of its texts. A text that is in very
-many rows needs as many batches, so then all the window's batches are made smaller alike.
+The rows of common texts are spread evenly over a window's batches. Each other row goes into the first batch
+that has room and none of its texts, or else takes the place of a row that fits elsewhere. A text that is in
+very many rows needs as many batches, so then all the window's batches are made smaller alike.
 """
 
 from __future__ import annotations
@@ -40,33 +41,33 @@ class Distinct(Padded):
     def known_steps(self, epoch: int) -> int | None:
         return None
 
+    @property
+    def _usual_rows(self) -> int:
+        # Shuffled rows are a fair sample, so unless they are to be sorted, a window may fit the CPU's cache.
+        return super()._usual_rows // (4 if self.batching.shuffle and not self.batching.bucket else 1)
+
     def _by_rows(self, spans: Examples, widths: I64, rows: int, key: int) -> tuple[I64, I64]:
-        count, order = len(spans), np.arange(len(spans))
-        if self.batching.bucket:  # As in `Padded`, the short batch is set aside first.
-            in_full = count - count % rows if self.batching.shuffle or self.batching.drop_last else count
-            order[:in_full] = by_length(widths[:, :in_full], rows)
-        texts, repeats = _number_texts(self._hashes(spans))
-        capacities = np.diff(self._borders(count, rows))
-        if (needed := int(repeats.max(initial=0))) > len(capacities) and not self.batching.drop_last:
-            capacities = (count + np.arange(needed)[::-1]) // needed
-        order = _common_first(order, repeats, len(capacities))
-        order, sizes = _assign(order, texts, widths, capacities, rows)
+        count, texts = len(spans), _Texts(self._hashes(spans))
+        order, capacities = self._in_order(widths, rows), np.diff(self._borders(count, rows))
+        if texts.most_repeats > len(capacities) and not self.batching.drop_last:
+            capacities = (count + np.arange(texts.most_repeats)[::-1]) // texts.most_repeats
+        order, sizes = texts.assign(order, len(capacities), widths, capacities, rows)
         chosen = self._shuffled(np.flatnonzero(sizes >= (rows if self.batching.drop_last else 1)), key)
         return _batches(order, sizes, chosen[longest_first(sizes[chosen])])  # Short batches come last.
 
     def _by_tokens(self, spans: Examples, widths: I64, order: I64, ranks: int, key: int) -> tuple[I64, I64]:
-        costs = widths.sum(axis=0)
+        costs, count = widths.sum(axis=0), len(order)
         budget = self._budget(spans, costs, ranks)
-        if not len(order):
+        if not count:
             return order, np.zeros(1, np.int64)
-        usual = min(ranks * int(budget // costs.mean()), len(order))
-        texts, repeats = _number_texts(self._hashes(spans.take(order)))
-        widths, own = widths[:, order], np.arange(len(order))
-        own = _common_first(
-            by_length(widths, usual) if self.batching.bucket else own, repeats, len(own) // usual
+        texts, widths = _Texts(self._hashes(spans.take(order))), widths[:, order]
+        usual_rows, most_rows = (
+            min(ranks * int(budget // costs.mean()), count),
+            -(-count // texts.most_repeats),
         )
-        most = -(-len(own) // int(repeats.max()))
-        own, sizes = _assign(own, texts, widths, np.empty(0, np.int64), most, budget, ranks)
+        own = by_length(widths, usual_rows) if self.batching.bucket else np.arange(count)
+        expected = max(count // usual_rows, texts.most_repeats)
+        own, sizes = texts.assign(own, expected, widths, np.empty(0, np.int64), most_rows, budget, ranks)
         return _batches(order[own], sizes, self._shuffled(np.flatnonzero(sizes), key))
 
     def _shuffled(self, batches: I64, key: int) -> I64:
@@ -83,51 +84,69 @@ def _table_for(entries: int) -> I64:
     return np.zeros(1 << (2 * entries + 1).bit_length(), np.int64)
 
 
-def _number_texts(hashes: I64) -> tuple[I64, I64]:
-    """Numbers the texts that are in several rows, with -1 for others. Also counts each row's commonest."""
-    hashes, table = np.ascontiguousarray(hashes), _table_for(hashes.size)
-    texts, counts, repeats = (
-        np.empty_like(hashes),
-        np.zeros(hashes.size, np.int64),
-        np.ones(len(hashes), np.int64),
-    )
-    _number(hashes, len(hashes), hashes.shape[1], table, len(table) - 1, counts, texts, repeats)
-    return texts, repeats
+class _Texts:
+    """The texts of some rows. Those that are in several rows have a number, and the others have -1."""
 
+    def __init__(self, hashes: I64) -> None:
+        hashes, table = np.ascontiguousarray(hashes), _table_for(hashes.size)
+        self._numbers, self._repeats = np.empty_like(hashes), np.zeros(hashes.size + 1, np.int64)
+        _number(hashes, len(hashes), hashes.shape[1], table, len(table) - 1, self._repeats, self._numbers)
+        self.most_repeats = max(int(self._repeats.max()), min(len(hashes), 1))
 
-def _common_first(order: I64, repeats: I64, batches: int) -> I64:
-    is_common = repeats > max(_COMMON * batches, 1)
-    return order[longest_first((repeats * is_common)[order])] if is_common.any() else order
+    def _common_first(self, order: I64, batches: int) -> tuple[I64, I64]:
+        """Puts the rows of common texts first, and gives these homes that are evenly spaced over the batches.
 
+        A text's rows keep their order among themselves, so that bucketing still works.
+        """
+        homes, few = np.full(len(order), -1), max(_COMMON * batches, 1)
+        if self.most_repeats <= few:
+            return order, homes
+        numbers = self._numbers[order]
+        commonest = numbers[np.arange(len(order)), self._repeats[numbers].argmax(axis=1)]
+        is_common = self._repeats[commonest] > few
+        commonest = commonest[is_common]
+        grouped = np.lexsort((commonest, -self._repeats[commonest]))
+        common = order[is_common][grouped]
+        sizes = np.diff(np.flatnonzero(np.diff(commonest[grouped], prepend=-1, append=-1)))
+        # Each text is shifted by another part of its spacing, so that all do not choose the same batches.
+        shifts = np.repeat(np.arange(len(sizes)) * batches // len(sizes), sizes)
+        homes[common] = (ranges(0, sizes) * batches + shifts) // np.repeat(sizes, sizes)
+        return np.concatenate([common, order[~is_common]]), homes
 
-def _assign(
-    order: I64, texts: I64, widths: I64, capacities: I64, most: int, budget: int = 0, ranks: int = 1
-) -> tuple[I64, I64]:
-    """The rows, batch after batch, and the batches' sizes, some of which may be 0.
+    def assign(
+        self,
+        order: I64,
+        expected: int,
+        widths: I64,
+        capacities: I64,
+        most: int,
+        budget: int = 0,
+        ranks: int = 1,
+    ) -> tuple[I64, I64]:
+        """The rows, batch after batch, and the batches' sizes, some of which may be 0.
 
-    The first batches have these `capacities`, and further ones hold up to `most` rows.
-    """
-    count, planned = len(order), len(capacities)
-    slots = count + planned + 1
-    room, open_from = np.full(slots, min(most, count)), np.arange(slots)
-    room[:planned] = capacities
-    # An exchange enters the texts of two rows.
-    entered = _table_for(2 * int(np.count_nonzero(texts >= 0)))
-    first_free, beyond = np.zeros((2, texts.max(initial=0) + 1), np.int64)
-    sizes, longest = np.zeros(slots, np.int64), np.zeros(slots * len(widths) if budget else 1, np.int64)
-    members, batch_of = np.empty((2, count), np.int64)
-    _first_fit(
-        order, count, texts, texts.shape[1], entered, len(entered) - 1, first_free, beyond, open_from, room,
-        sizes, planned, offsets_from(capacities), members, np.ascontiguousarray(widths), len(widths), budget,
-        ranks, longest, batch_of,
-    )  # fmt: skip
-    return order[longest_first(-batch_of[order])], sizes[: batch_of.max(initial=-1) + 1]
+        About `expected` batches are needed. The first have these `capacities`, and others up to `most` rows.
+        """
+        count, planned, texts = len(order), len(capacities), self._numbers
+        in_turn, homes = self._common_first(order, expected)
+        slots = count + max(planned, expected) + 1
+        room, open_from = np.full(slots, min(most, count)), np.arange(slots)
+        room[:planned] = capacities
+        # An exchange enters the texts of two rows.
+        entered = _table_for(2 * int(np.count_nonzero(texts >= 0)))
+        first_free, beyond = np.zeros((2, texts.size), np.int64)
+        sizes, longest = np.zeros(slots, np.int64), np.zeros(slots * len(widths) if budget else 1, np.int64)
+        members, batch_of = np.empty((2, count), np.int64)
+        _first_fit(
+            in_turn, homes, expected, count, texts, texts.shape[1], entered, len(entered) - 1, first_free,
+            beyond, open_from, room, sizes, planned, offsets_from(capacities), members,
+            np.ascontiguousarray(widths), len(widths), budget, ranks, longest, batch_of,
+        )  # fmt: skip
+        return order[longest_first(-batch_of[order])], sizes[: batch_of.max(initial=-1) + 1]
 
 
 @kernel
-def _number(
-    hashes: I64, rows: int, cells: int, table: I64, mask: int, counts: I64, texts: I64, repeats: I64
-) -> int:
+def _number(hashes: I64, rows: int, cells: int, table: I64, mask: int, counts: I64, texts: I64) -> int:
     """A text's number is the index of its first cell. Within a row, it counts once."""
     for row in range(rows):
         for cell in range(row * cells, (row + 1) * cells):
@@ -144,12 +163,9 @@ def _number(
                     table[slot] = cell + 1
                 texts[cell] = table[slot] - 1
                 counts[texts[cell]] += 1
-    for row in range(rows):
-        for cell in range(row * cells, (row + 1) * cells):
-            if texts[cell] >= 0:
-                repeats[row] = max(repeats[row], counts[texts[cell]])
-                if counts[texts[cell]] == 1:
-                    texts[cell] = -1
+    for cell in range(rows * cells):
+        if texts[cell] >= 0 and counts[texts[cell]] == 1:
+            texts[cell] = -1
     return 0
 
 
@@ -191,6 +207,28 @@ def _next_open(open_from: I64, batch: int) -> int:
 
 
 @helper
+def _near_home(
+    texts: I64,
+    cells: int,
+    entered: I64,
+    mask: int,
+    beyond: I64,
+    open_from: I64,
+    row: int,
+    home: int,
+    limit: int,
+) -> int:
+    """An open batch below `limit` without the row's texts, from `home` on and around; or else -1."""
+    batch = home
+    for _ in range(_TRIES if home >= 0 else 0):
+        batch = _next_open(open_from, batch)
+        if batch < limit and not _clashes(texts, cells, entered, mask, beyond, row, batch):
+            return batch
+        batch = batch + 1 if batch < limit else 0
+    return -1
+
+
+@helper
 def _free_batch(
     texts: I64, cells: int, entered: I64, mask: int, first_free: I64, beyond: I64, open_from: I64, row: int
 ) -> int:
@@ -213,12 +251,14 @@ def _free_batch(
 @helper
 def _exchange(
     texts: I64, cells: int, entered: I64, mask: int, beyond: I64, sizes: I64, planned: int, firsts: I64,
-    members: I64, batch_of: I64, row: int, target: int,
+    members: I64, batch_of: I64, row: int, target: int, near: int,
 ) -> int:  # fmt: skip
     """Puts `row` in the place of one that can go to the batch `target`, and returns that; or else -1."""
-    tries, batch = 0, planned - 1
-    while batch >= 0 and tries < _EXCHANGE_TRIES:
-        tries += 1
+    tries = 0
+    for distance in range(planned):
+        if tries >= _EXCHANGE_TRIES:
+            break
+        batch, tries = (near + planned - distance) % planned, tries + 1
         if not _clashes(texts, cells, entered, mask, beyond, row, batch):
             for place in range(firsts[batch], firsts[batch] + min(sizes[batch], _EXCHANGE_TRIES)):
                 other, tries = members[place], tries + 1
@@ -226,25 +266,27 @@ def _exchange(
                     members[place], batch_of[row] = row, batch
                     _enter(texts, cells, entered, mask, beyond, row, batch)
                     return int(other)
-        batch -= 1
     return -1
 
 
 @kernel
 def _first_fit(
-    order: I64, count: int, texts: I64, cells: int, entered: I64, mask: int, first_free: I64, beyond: I64,
-    open_from: I64, room: I64, sizes: I64, planned: int, firsts: I64, members: I64, widths: I64, columns: int,
-    budget: int, ranks: int, longest: I64, batch_of: I64,
+    order: I64, homes: I64, expected: int, count: int, texts: I64, cells: int, entered: I64, mask: int,
+    first_free: I64, beyond: I64, open_from: I64, room: I64, sizes: I64, planned: int, firsts: I64,
+    members: I64, widths: I64, columns: int, budget: int, ranks: int, longest: I64, batch_of: I64,
 ) -> int:  # fmt: skip
-    """Gives each row a batch. One that is full, or that a row would put over the budget, is closed.
+    """Gives each row its home, if it has one that it fits, or else the first batch that it fits.
 
+    A batch is closed once it is full, or once a row would have put it over the budget.
     For each text, all open batches before `first_free` have it, and none from `beyond` on does. `members`
     has the rows of the `planned` batches, each from its entry in `firsts` on.
     """
     for index in range(count):
         row = order[index]
         while True:
-            batch = _free_batch(texts, cells, entered, mask, first_free, beyond, open_from, row)
+            batch = _near_home(texts, cells, entered, mask, beyond, open_from, row, homes[row], expected)
+            if batch < 0:
+                batch = _free_batch(texts, cells, entered, mask, first_free, beyond, open_from, row)
             width = 0
             for column in range(columns if budget else 0):
                 width += max(longest[batch * columns + column], widths[column * count + row])
@@ -253,8 +295,21 @@ def _first_fit(
             open_from[batch] = batch + 1
         target = _next_open(open_from, 0)
         if target < planned <= batch:
+            near = homes[row] if homes[row] >= 0 else planned - 1
             other = _exchange(
-                texts, cells, entered, mask, beyond, sizes, planned, firsts, members, batch_of, row, target
+                texts,
+                cells,
+                entered,
+                mask,
+                beyond,
+                sizes,
+                planned,
+                firsts,
+                members,
+                batch_of,
+                row,
+                target,
+                near,
             )
             if other >= 0:
                 row, batch = other, target

@@ -47,9 +47,14 @@ class Padded(Layout):
         full, rest = divmod(self.stream.remaining(epoch, self.stream.start), self.batching.rows)
         return full + bool(rest and not self.batching.drop_last)
 
+    @property
+    def _usual_rows(self) -> int:
+        """The rows of a window, where batches have a fixed number of them."""
+        return WINDOW_ROWS
+
     def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts, Cursor | None]:
         rows = self.batching.rows
-        count = max(WINDOW_ROWS // rows, MIN_WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
+        count = max(self._usual_rows // rows, MIN_WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
         if not self._split_at:
             spans, following = self._read(epoch, cursor, count)
             zeros = np.zeros(len(spans), np.int64)
@@ -99,17 +104,20 @@ class Padded(Layout):
                 self._budget(spans, costs, self.batching.ranks)
 
     def _by_rows(self, spans: Examples, widths: I64, rows: int, key: int) -> tuple[I64, I64]:
-        count = len(spans)
-        batches = self._borders(count, rows)
-        order = np.arange(batches[-1])
+        order, batches = self._in_order(widths, rows), self._borders(len(spans), rows)
+        if self.batching.bucket and self.batching.shuffle:
+            full = order[: len(order) - len(order) % rows].reshape(-1, rows)
+            full[:] = full[permutation(len(full), key)]
+        return order[: batches[-1]], batches
+
+    def _in_order(self, widths: I64, rows: int) -> I64:
+        """The sequences as they come, or with bucketing by their length."""
+        order = np.arange(count := widths.shape[1])
         if self.batching.bucket:
             # The short batch is set aside first: it should not always be the longest or the shortest rows.
             sorted_count = count - count % rows if self.batching.shuffle or self.batching.drop_last else count
             order[:sorted_count] = by_length(widths[:, :sorted_count], rows)
-            if self.batching.shuffle:
-                full = order[:sorted_count].reshape(-1, rows)
-                full[:] = full[permutation(len(full), key)]
-        return order, batches
+        return order
 
     def _by_tokens(self, spans: Examples, widths: I64, order: I64, ranks: int, key: int) -> tuple[I64, I64]:
         costs = widths.sum(axis=0)
