@@ -22,7 +22,7 @@ def _job(corpus: Corpus, title: str, unit: str, more: list[Side], limits: list[L
         Side(name, sampler, {"hashed": name == HASHED}, "sentence_transformers", ["datasets"], [save_texts])
         for name in (PEER, HASHED)
     ]
-    targets = [Ratio(PEER, 20, 100), Ratio(HASHED, 20, 100), *limits]
+    targets = [Ratio(PEER, 20, 100), Ratio(HASHED), *limits]
     title = f"{title} of {BATCH_SIZE} shuffled pairs without a text twice, from at most {ROWS:,} rows"
     return Job(title, file, unit, sides + more, targets, {"is_rate": unit != "s"})
 

@@ -145,7 +145,8 @@ def test_rows_that_would_train_wrongly_are_refused():
     whole = data.select(["chosen", "rejected", "good"])
     short = textfeed.Text(end="</s>", max_length=3)
     for dataset, task, message in [
-        (data, Preference(), "has a column 'prompt'"),
+        (data, Preference(), "its prompts in 'prompt'"),
+        (data.rename({"prompt": "question"}), Preference(), "its prompts in 'question'"),
         (whole, Preference("chosen", label="good"), "where the prompt of 'chosen' ends"),
         (whole, Preference(seq_length=7, packing="best_fit"), "it takes 8 tokens, but seq_length is 7"),
         (

@@ -59,8 +59,8 @@ class Pairs(VectorizedTask):
     ) -> None:
         self.columns = [anchor, positive, *negatives]
         self.seq_length = check_length("seq_length", seq_length)
-        if any(self.columns.count(name) > 1 for name in self.columns):
-            raise UsageError(f"Pairs takes each column once, not {show_all(self.columns)}")
+        if any(not isinstance(name, str) or self.columns.count(name) > 1 for name in self.columns):
+            raise UsageError(f"Pairs takes the name of each column once, not {show_all(self.columns)}")
 
     @property
     def text_columns(self) -> list[str]:

@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from textfeed._base.json_values import holds_objects
 from textfeed._base.kernels import I64
-from textfeed._base.ragged import is_list
+from textfeed._base.ragged import is_list, is_string
 from textfeed.batching.completions import completion_starts
 from textfeed.batching.fields import Field, Schema, measure
 from textfeed.batching.screening import Rule
@@ -32,6 +33,8 @@ from textfeed.storage.rows import Rows
 from textfeed.tasks.causal_lm import document_borders, document_field, refuse_endless
 
 _Locate = Callable[[Field], Located]
+# If the sides of most of the first rows begin with fewer tokens alike, they are answers without a prompt.
+_SAMPLED_ROWS, _LEAST_PROMPT = 1000, 3
 
 
 class Preference(VectorizedTask):
@@ -114,20 +117,29 @@ class Preference(VectorizedTask):
                 raise UsageError(
                     f"nothing shows where the prompt of {self.columns[0]!r} ends; call as_chat() first"
                 )
-        if "prompt" in set(schema.columns) - set(self.columns):
-            for rows in sources:
-                task._refuse_separate_prompt(rows)
+        for rows in sources if self.label is None else ():
+            if prompt := task._separate_prompt(rows):
+                raise UsageError(
+                    f"{rows.name} seems to have its prompts in {prompt!r}, which Preference does not read. "
+                    "Call as_chat() first, to put them before the answers, or else drop that column"
+                )
         return task
 
-    def _refuse_separate_prompt(self, rows: Rows) -> None:
-        """Answers without their prompt would train in silence. Whole conversations may repeat it as text."""
-        if len(rows) and "prompt" in rows.store.manifest.columns:
-            kind = rows.take(np.arange(1), ["prompt"])[0].type
-            if not self._has_masks or (is_list(kind) and "prompt" not in self._schema.features):
-                raise UsageError(
-                    f"{rows.name} has a column 'prompt', which Preference does not read. Call as_chat() "
-                    "first, to put it before the answers; if they have it already, drop that column"
-                )
+    def _separate_prompt(self, rows: Rows) -> str | None:
+        """A column without which the answers would train in silence. Whole rows often repeat it as text."""
+        positions = np.arange(min(len(rows), _SAMPLED_ROWS))
+        others = [name for name in rows.store.manifest.columns if name not in self.columns]
+        if not len(rows) or not others:
+            return None
+        types = {field.name: field.type for field in rows.take(positions[:1], others).schema}
+        if self._has_masks:
+            return "prompt" if "prompt" in types and holds_objects(types["prompt"]) else None
+        fields = self.fields(self._schema)
+        shared = completion_starts(lambda field: field.locate(rows, positions), fields, has_masks=False)
+        texts = [name for name, kind in types.items() if is_string(kind) or is_list(kind)]
+        if "prompt" in texts:
+            return "prompt"
+        return texts[0] if texts and np.median(shared) < _LEAST_PROMPT else None
 
     def fields(self, schema: Schema) -> list[Field]:
         fields = [document_field(schema, name) for name in self.columns]
