@@ -24,7 +24,7 @@ from textfeed.errors import DataError, RowError, UsageError, show, show_all
 from textfeed.reading import Source, concat_tables
 from textfeed.reading.memory import UNNAMED_INDEX, compact_copy
 from textfeed.reading.tables.class_names import stored_namings, with_namings
-from textfeed.reading.tables.joining import plain_array
+from textfeed.reading.tables.joining import plain_array, plain_type
 from textfeed.reading.tables.slices import serialise
 from textfeed.reading.tables.values import column_from_values
 from textfeed.storage.build.row_jobs import RowBatch, RowJob, check_ids, still_encoded
@@ -117,7 +117,9 @@ class MapBatches(RowJob):
     @staticmethod
     def apply(function: Callable[[pa.Table], Any], batch: _Batch) -> _Result:
         try:
-            return _Result(_table_from(function(batch.table)))
+            table = _table_from(function(batch.table))
+            table.validate(full=True)  # Kernels will trust its offsets.
+            return _Result(table)
         except Exception as error:
             error.add_note(
                 f"The function was given the {len(batch.table):,} rows from row {batch.first_row} on."
@@ -185,6 +187,8 @@ def _table_from(result: Any) -> pa.Table:
         names = [name for name in table.column_names if name != UNNAMED_INDEX]
         if len(set(names)) < len(names):
             raise UsageError(f"map_batches' function gave two columns one name: {show_all(names)}")
+        if not table.schema.metadata and all(plain_type(kind) == kind for kind in table.schema.types):
+            return table.select(names)
         namings = stored_namings(table.schema, {name: name for name in names})
         result = {name: table[name] for name in names}
     if not isinstance(result, Mapping) or not all(isinstance(name, str) for name in result):

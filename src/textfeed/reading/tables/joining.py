@@ -144,7 +144,7 @@ def normalise(batch: pa.RecordBatch, selection: Selection | None) -> pa.Table:
 
 
 def plain_array(array: pa.Array) -> pa.Array:
-    kind = _plain_type(array.type)
+    kind = plain_type(array.type)
     if array.type == kind:
         return array
     if pa.types.is_dictionary(array.type):
@@ -154,18 +154,18 @@ def plain_array(array: pa.Array) -> pa.Array:
     return array.cast(kind)
 
 
-def _plain_type(kind: pa.DataType) -> pa.DataType:
+def plain_type(kind: pa.DataType) -> pa.DataType:
     is_a = pa.types
     if is_a.is_large_string(kind) or is_a.is_string_view(kind):
         return pa.string()
     if is_a.is_large_binary(kind) or is_a.is_binary_view(kind):
         return pa.binary()
     if is_a.is_dictionary(kind):
-        return _plain_type(kind.value_type)
+        return plain_type(kind.value_type)
     if is_a.is_list(kind) or is_a.is_large_list(kind) or is_a.is_fixed_size_list(kind):
-        return pa.list_(_plain_type(kind.value_type))
+        return pa.list_(plain_type(kind.value_type))
     if is_a.is_map(kind) and any(map(shares_values, (kind.key_type, kind.item_type))):
-        return pa.map_(_plain_type(kind.key_type), _plain_type(kind.item_type))
+        return pa.map_(plain_type(kind.key_type), plain_type(kind.item_type))
     if is_a.is_struct(kind):
-        return pa.struct([(field.name, _plain_type(field.type)) for field in kind])
+        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
     return kind
