@@ -593,7 +593,8 @@ class Dataset:
         """Order the rows by columns, without copying them. Ties keep their order, and None comes last.
 
         Args:
-            columns: A column's name, or several names, of which the later ones break ties.
+            columns: A column's name, or several names, of which the later ones break ties. A column of
+                numbers that are written as text, as in CSV, is sorted by their values.
             build: Options for the build, such as the number of workers.
             reverse: Whether the largest values come first; or a list that says so for each column.
 
@@ -874,7 +875,8 @@ def open(path: FilePath | Remote, *, storage_options: StorageOptions = None) -> 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
     """Join datasets, one after the other. They may come from files of different formats.
 
-    Nothing is read until the result is used. A column that a dataset lacks is None in its rows.
+    A column that a dataset lacks is None in its rows. One that holds text in some datasets, as all columns of
+    CSV do, and numbers in others becomes text.
 
     Args:
         datasets: The datasets. If one has encoded columns, all must have those, with the same features.
@@ -888,7 +890,7 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
         print(len(both))
         ```
     """
-    from textfeed.operations.concatenating import Concatenated, common_features, skipping_as_one
+    from textfeed.operations.concatenating import can_skip_as_one, common_features, joined
 
     parts = list(datasets) if isinstance(datasets, Iterable) and not isinstance(datasets, Dataset) else []
     if not parts or not all(isinstance(each, Dataset) for each in parts):
@@ -896,5 +898,6 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     features = common_features(
         [each._features for each in parts], [each.rows for each in parts if each._features]
     )
-    source = skipping_as_one([each._origin() for each in parts])
-    return Dataset(source or Concatenated([each.current_source() for each in parts]), features)
+    if not can_skip_as_one(sources := [each._origin() for each in parts]):
+        sources = [each.current_source() for each in parts]
+    return Dataset(joined(sources), features)

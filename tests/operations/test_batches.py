@@ -92,3 +92,11 @@ def test_it_takes_frames_and_series_of_pandas_and_polars(raw):
     assert list(raw.map_batches(lambda batch: pl.DataFrame(batch).filter(pl.col("score") > 5))) == list(high)
     series = raw.map_batches(lambda batch: {"a": batch.to_pandas()["text"], "b": pl.DataFrame(batch)["text"]})
     assert series["a"] == series["b"] == raw["text"]
+
+
+def test_objects_stay_objects_on_their_way_through_a_dict():
+    rows = [{"meta": {"a": at}, "turns": [{"b": at}, {"c": None}]} for at in range(3)] + [
+        {"meta": None, "turns": []}
+    ]
+    assert list(textfeed.read(rows).map_batches(lambda batch: batch.to_pydict(), batch_size=2)) == rows
+    assert textfeed.read(rows).map_batches(lambda batch: {"meta": ["new"]})["meta"] == ["new"]

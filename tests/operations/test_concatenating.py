@@ -53,3 +53,12 @@ def test_it_refuses_ids_that_mean_different_things(raw):
     for wrong in ([], raw, ["rows.jsonl"]):
         with pytest.raises(UsageError, match="list of one or more datasets"):
             concat(wrong)
+
+
+@pytest.mark.parametrize("skip", [None, True])
+def test_numbers_join_the_text_of_a_csv_file(tmp_path, skip):
+    (tmp_path / "a.csv").write_text("label,score\n1,10\n0,\n")
+    (tmp_path / "b.jsonl").write_text('{"label": 1, "score": 9.5}\n')
+    joined = concat([read(tmp_path / name, skip_bad_rows=skip) for name in ("a.csv", "b.jsonl")])
+    assert joined.sort("score")["score"] == ["9.5", "10", ""]
+    assert sorted(joined.shuffle().encode(label=Label())["label"]) == [0, 1, 1]

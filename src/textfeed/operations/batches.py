@@ -17,14 +17,15 @@ import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.identity.user_code import Call, UserCode
-from textfeed._base.ragged import join_lists, one_array, split_lists, to_arrow
+from textfeed._base.json_values import is_json
+from textfeed._base.ragged import is_list, is_string, join_lists, one_array, split_lists, to_arrow
 from textfeed.encoding import Feature
 from textfeed.encoding.companion import Companion
 from textfeed.errors import DataError, RowError, UsageError, show, show_all
 from textfeed.reading import Source, concat_tables
 from textfeed.reading.memory import UNNAMED_INDEX, compact_copy
 from textfeed.reading.tables.class_names import stored_namings, with_namings
-from textfeed.reading.tables.joining import plain_array, plain_type
+from textfeed.reading.tables.joining import holds_json, plain_array, plain_type
 from textfeed.reading.tables.slices import serialise
 from textfeed.reading.tables.values import column_from_values
 from textfeed.storage.build.row_jobs import RowBatch, RowJob, check_ids, still_encoded
@@ -132,7 +133,7 @@ class MapBatches(RowJob):
 
     def _join(self, table: pa.Table, results: list[list[pa.Table]]) -> pa.Table:
         given = pa.Table.from_struct_array(split_lists(one_array(table[_BATCH]))[1])
-        tables = [self._encoded_like(given, each) for each in itertools.chain(*results)] or [given]
+        tables = [self._typed_like(given, each) for each in itertools.chain(*results)] or [given]
         tables = list(filter(len, tables)) or tables[:1]
         self._kept_in(each.column_names for each in tables)
         joined = concat_tables(tables)
@@ -146,13 +147,15 @@ class MapBatches(RowJob):
                     raise DataError(error.cause) from None
         return joined
 
-    def _encoded_like(self, given: pa.Table, table: pa.Table) -> pa.Table:
+    def _typed_like(self, given: pa.Table, table: pa.Table) -> pa.Table:
         names = table.column_names
         for together in self._together:
             if (present := together.intersection(names)) and present != together:
                 raise UsageError(
                     f"map_batches must keep all of {show_all(sorted(together))}, or none of them"
                 )
+        for name in (each.name for each in given.schema if holds_json(each.type) and each.name in names):
+            table = table.set_column(names.index(name), name, _objects_again(table[name], given[name]))
         for name in self._encoded.keys() & names:
             table = table.set_column(
                 names.index(name), name, still_encoded(name, table[name], given[name].type)
@@ -176,6 +179,19 @@ class MapBatches(RowJob):
         """Only now is it known which encoded columns the function keeps."""
         kept = self._kept_in([names for rows, names in self._shards if rows] or [self._shards[0][1]])
         self.features = {name: feature for name, feature in self.features.items() if name in kept}
+
+
+def _objects_again(column: pa.ChunkedArray, given: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`to_pydict` and `to_pandas` give objects as JSON text. Returned unchanged, they stay objects."""
+    import pyarrow.compute as pc
+
+    texts, objects = one_array(column), one_array(given)
+    while is_list(texts.type) and is_list(objects.type):
+        texts, objects = texts.flatten(), objects.flatten()
+    is_text_of_objects = is_string(texts.type) and is_json(objects.type)
+    if is_text_of_objects and pc.all(pc.is_in(texts.drop_null(), objects.storage)).as_py():
+        return column.cast(given.type)
+    return column
 
 
 def _table_from(result: Any) -> pa.Table:

@@ -15,7 +15,7 @@ def names_in(asked: str | Sequence[str], columns: Sequence[str], method: str) ->
     listed = [asked] if isinstance(asked, str) or not isinstance(asked, Iterable) else list(asked)
     if not listed or not all(isinstance(name, str) for name in listed):
         raise UsageError(f"{method} needs at least one column, by its name, not {show(asked)}")
-    return list(dict.fromkeys(match_column(name, columns) for name in listed))
+    return list(dict.fromkeys(match_column(str(name), columns) for name in listed))
 
 
 def renamed(

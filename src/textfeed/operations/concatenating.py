@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
+
+import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.overwriting import InputFiles, inputs_of
+from textfeed._base.ragged import is_string
 from textfeed.encoding import Feature
 from textfeed.errors import UsageError
 from textfeed.reading import Chunk, Source
-from textfeed.reading.changed import unchanged
+from textfeed.reading.changed import Changed, unchanged
 from textfeed.reading.parts import parts_of
-from textfeed.reading.skipping import Skipping
+from textfeed.reading.skipping import Skipping, first_rows
+from textfeed.reading.tables.class_names import namings_of
 from textfeed.storage.rows import Rows
 
 _NAMED = 3
+_GLANCE_BYTES = 16 << 10
 
 
 class Concatenated:
@@ -48,10 +54,36 @@ class Concatenated:
         return (chunk for source in self._sources for chunk in source.chunks(chunk_bytes))
 
 
-def skipping_as_one(sources: Sequence[Source]) -> Source | None:
-    """If all were read with `skip_bad_rows`, their join, which also skips the rows that cannot be encoded."""
-    inner = [each.source for each in sources if isinstance(each, Skipping) and each.change is unchanged]
-    return Skipping(Concatenated(inner)) if len(inner) == len(sources) else None
+def can_skip_as_one(sources: Sequence[Source]) -> bool:
+    """If all were read with `skip_bad_rows`, their join can also skip the rows that cannot be encoded."""
+    return all(isinstance(each, Skipping) and each.change is unchanged for each in sources)
+
+
+def joined(sources: Sequence[Source]) -> Source:
+    """Either all sources skip bad rows, or none does."""
+    inner = [each.source if isinstance(each, Skipping) else each for each in sources]
+    fields = [field for each in sources for field in first_rows(each, _GLANCE_BYTES).schema]
+    texts = {field.name for field in fields if is_string(field.type)}
+    names = sorted(texts.intersection(field.name for field in fields if _is_plain_number(field)))
+    change = partial(_as_text, names) if names else unchanged
+    described = {f"column {name!r} as text": True for name in names}
+    if isinstance(sources[0], Skipping):
+        return Skipping(Concatenated(inner), change, described)
+    return Changed(Concatenated(inner), change, described) if names else Concatenated(inner)
+
+
+def _is_plain_number(field: pa.Field) -> bool:
+    """Class numbers that have names would lose them as text."""
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
+    return any(is_kind(field.type) for is_kind in kinds) and not any(namings_of(field))
+
+
+def _as_text(names: list[str], table: pa.Table) -> pa.Table:
+    """CSV has only text, so a column that is numbers in another format must become text to join it."""
+    for place, field in enumerate(table.schema):
+        if field.name in names and _is_plain_number(field):
+            table = table.set_column(place, field.name, table.column(place).cast(pa.string()))
+    return table
 
 
 def common_features(features: Sequence[Mapping[str, Feature]], rows: Sequence[Rows]) -> dict[str, Feature]:

@@ -80,7 +80,9 @@ class FilterByExpression(Choosing):
             except pa.ArrowException as error:
                 errors.append(str(error).splitlines()[0])
         if not errors[0].startswith("No match for FieldRef"):
-            raise DataError(f"filter cannot compute {self._expression}: {errors[0]}")
+            advice = '. Cells of CSV are text; for numbers, write field("n").cast("float64")'
+            advice = advice if "input types (string" in errors[0] else ""
+            raise DataError(f"filter cannot compute {self._expression}: {errors[0]}{advice}")
         advice = '. To reach into objects, read them as columns: read(..., columns={"b": "a.b"})'
         raise UsageError(
             f"{self._expression} names a column that is not among {show_all(table.column_names)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -10,11 +11,13 @@ import pyarrow as pa
 
 from textfeed._base.json_values import is_json
 from textfeed._base.kernels import I64
-from textfeed._base.ragged import to_numpy
+from textfeed._base.ragged import is_string, to_numpy
 from textfeed.encoding import Feature
 from textfeed.errors import UsageError, show
 from textfeed.storage.build.choosing import Choose
 from textfeed.storage.rows import Rows
+
+_FIRST_CELLS = 100  # Most text shows in these that it is no numbers.
 
 
 def key_columns(rows: Rows, names: list[str], purpose: str) -> pa.Table:
@@ -40,4 +43,23 @@ def _sorted_rows(names: list[str], orders: list[str], rows: Rows) -> I64:
 
     # By their positions, since Arrow would take a name that begins with a dot for a path.
     keys = [(pc.field(at), order) for at, order in enumerate(orders)]
-    return to_numpy(pc.sort_indices(key_columns(rows, names, "sort"), keys)).astype(np.int64)
+    table = pa.table(list(map(_as_numbers, key_columns(rows, names, "sort").columns)), names)
+    return to_numpy(pc.sort_indices(table, keys)).astype(np.int64)
+
+
+def _as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """If it is text that has only numbers and empty cells. As text, 10 would come before 9."""
+    import pyarrow.compute as pc
+
+    for kind in (pa.int64(), pa.float64()) if is_string(column.type) else ():
+        with contextlib.suppress(pa.ArrowInvalid):
+            for some in (column[:_FIRST_CELLS], column):
+                cells = pc.utf8_trim_whitespace(some)
+                numbers = pc.if_else(pc.equal(cells, ""), None, cells).cast(kind)
+            # Long ids of digits would lose their last ones as floats.
+            if (
+                kind == pa.int64()
+                or not pc.all(pc.or_(pc.ascii_is_decimal(cells), pc.equal(cells, ""))).as_py()
+            ):
+                return numbers
+    return column

@@ -44,7 +44,7 @@ def _concat_column(name: str, tables: list[tuple[dict[str, pa.ChunkedArray], int
         for columns, length in tables
         for array in (columns[name].chunks if name in columns else [pa.nulls(length)])
     ]
-    if any(_holds_json(array.type) for array in arrays):  # A `map` may have changed some rows' structs.
+    if any(holds_json(array.type) for array in arrays):  # A `map` may have changed some rows' structs.
         arrays = [_without_structs(array, name) for array in arrays]
     types = list(dict.fromkeys(array.type for array in arrays)) or [pa.null()]
     is_mixed = MIXED in types or (pa.string() in types and not _TOKEN_TYPES.isdisjoint(types))
@@ -62,12 +62,12 @@ def _concat_column(name: str, tables: list[tuple[dict[str, pa.ChunkedArray], int
         ) from None
 
 
-def _holds_json(kind: pa.DataType) -> bool:
-    return _holds_json(kind.value_type) if pa.types.is_list(kind) else is_json(kind)
+def holds_json(kind: pa.DataType) -> bool:
+    return holds_json(kind.value_type) if pa.types.is_list(kind) else is_json(kind)
 
 
 def _without_structs(array: pa.Array, name: str) -> pa.Array:
-    has_structs = holds_objects(array.type) and not _holds_json(array.type)
+    has_structs = holds_objects(array.type) and not holds_json(array.type)
     return column_from_values(python_values(array), name) if has_structs else array
 
 
@@ -108,7 +108,7 @@ def _find_path(asked: str, names: list[str]) -> tuple[str, str]:
 
 
 def _follow_path(array: pa.Array, path: str) -> pa.Array:
-    if _holds_json(array.type):
+    if holds_json(array.type):
         values = python_values(array)
         if values and not any(has_path(value, path) for value in values):
             raise UsageError(f"no object has the key {show(path)} that columns= asks for")
