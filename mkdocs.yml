@@ -31,6 +31,7 @@ nav:
       - Remote data: remote.md
       - Clusters: cluster.md
       - Export: export.md
+      - From Hugging Face datasets: from-datasets.md
       - From torchtext: torchtext.md
       - From TFDS: tfds.md
       - From TF-NLP: tfnlp.md
