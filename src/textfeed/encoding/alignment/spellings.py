@@ -8,7 +8,9 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from textfeed._base.ragged import Ragged
+import numpy as np
+
+from textfeed._base.ragged import Ragged, offsets_from
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 
 UNKNOWN = b"\xff"  # Spells the unknown token. No UTF-8 holds this byte.
@@ -37,6 +39,27 @@ def _remembered(
     if new := [key for key in dict.fromkeys(keys) if key not in known]:
         known.update(zip(new, find(new), strict=True))
     return [known[key] for key in keys]
+
+
+def usual_spellings(tokenizer: Pretrained) -> Ragged:
+    """The text of every token as UTF-8. This is quick and tries nothing, so the caller checks the result."""
+    tokens = tokenizer.vocab.strings
+    if not tokenizer.marking[1]:
+        return Ragged.of_bytes([_bytes_of(token.replace("▁", " ")) for token in tokens.decode()])
+    bytes_by_code = np.zeros(512, np.uint8)
+    bytes_by_code[list(map(ord, _BYTE_OF))] = list(_BYTE_OF.values())
+    codes = np.frombuffer(str(tokens.values.data, "utf-8").encode("utf-32-le"), np.int32)
+    offsets = offsets_from(tokens.values >> 6 != 2)[tokens.offsets]  # In characters.
+    # An added token stands for itself, and not for bytes.
+    others = np.flatnonzero(~np.isin(codes, list(map(ord, _BYTE_OF))))
+    is_added = np.zeros(len(tokens), bool)
+    is_added[np.searchsorted(offsets, others, "right") - 1] = True
+    both = Ragged.concat([Ragged(offsets, bytes_by_code.take(codes, mode="clip")), tokens])
+    return both.take(np.arange(len(tokens)) + len(tokens) * is_added)
+
+
+def _bytes_of(token: str) -> bytes:
+    return bytes.fromhex(found[1]) if (found := _BYTE_TOKEN.fullmatch(token)) else token.encode()
 
 
 class Spellings:
@@ -71,9 +94,7 @@ class Spellings:
         texts = [self._tokens[each].removeprefix(self._prefix).removesuffix(self._suffix) for each in tokens]
         if not self._is_byte_level:
             texts = texts if self._prefix else [text.replace("▁", " ") for text in texts]
-            return [
-                bytes.fromhex(m[1]) if (m := _BYTE_TOKEN.fullmatch(text)) else text.encode() for text in texts
-            ]
+            return list(map(_bytes_of, texts))
         # An added token stands for itself, and not for bytes.
         return [
             text.encode()

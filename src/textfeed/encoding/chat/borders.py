@@ -11,13 +11,12 @@ import bisect
 import re
 from typing import NamedTuple, Self
 
-from textfeed.encoding.chat.marks import TAG, Marked, mark_text, places_in, unmarked
+from textfeed.encoding.chat.marks import ATOM, TAG, Marked, mark_text, places_in, unmarked
 from textfeed.encoding.chat.messages import Message
 from textfeed.encoding.chat.template import ChatTemplate
 from textfeed.encoding.chat.variants import plain_content, with_parts
 from textfeed.errors import DataError, show
 
-_ATOM = re.compile(rf"{TAG}|\w+|.", re.DOTALL)
 _NEXT_TAG = re.compile(rf"\s*(?:{TAG})|\s*")
 _FIRST_TAG = re.compile(rf"\s*(?:{TAG})?\s*")
 _LAST_TAG = re.compile(r"<\W?(\w+)\W?>([\w\s]*)$")
@@ -33,7 +32,7 @@ def _shared(one: str, other: str, start: int = 0) -> int:
     """How much of `one` stands in `other` at `start`, in whole words and tags."""
     if other.startswith(one, start):
         return len(one)
-    atoms = _ATOM.finditer(one)
+    atoms = ATOM.finditer(one)
     return next(atom.start() for atom in atoms if not other.startswith(atom[0], start + atom.start()))
 
 
@@ -74,14 +73,15 @@ class Habits(NamedTuple):
         )
         continued = [*answered, self.message("user", _NEXT)]
         last, earlier = (template.render(each).split(_ANSWER)[1] for each in (answered, continued))
-        heading, trailer = prompt[_shared(prompt, unprompted) :], last[len(_matched(_FIRST_TAG, last)) :]
+        closing = _matched(_FIRST_TAG, prompt)
+        trailer = last.partition(closing)[2] if closing else ""
         return self._replace(
             prompt=prompt,
-            heading=heading,
+            heading=prompt[_shared(prompt, unprompted) :],
             ends_last=bool(last.strip()),
             ends_alike=bool(last[: _shared(last, earlier)].strip()),
             ends_in_eos=_ANSWER + _END in template.given(None, {"eos_token": _END}).render(continued),
-            trailer=trailer if not heading and prompt.endswith(trailer) else "",
+            trailer=trailer if prompt.startswith(closing + trailer) else "",
         )
 
 
@@ -123,12 +123,15 @@ class Borders:
 
     def ranges(self) -> list[Range]:
         """Where the answers stand in the text, in its order."""
-        ranges, end = [], 0
+        ranges, end, places = [], 0, self._places
+        turns = zip(self._roles, self._shown, strict=True)
+        others = sorted(places[mark] for role, marks in turns if role != "assistant" for mark in marks)
         for answer in (number for number, role in enumerate(self._roles) if role == "assistant"):
             context = self._context(answer)
             start = max(self._start(answer, context, end), end)
-            end = self._end(answer, context, self._text, self._places)[1]
-            if start >= end or not all(start < self._places[mark] <= end for mark in self._shown[answer]):
+            end = self._end(answer, context, self._text, places)[1]
+            has_own = start < end and all(start < places[mark] <= end for mark in self._shown[answer])
+            if not has_own or bisect.bisect_right(others, start) != bisect.bisect_right(others, end):
                 raise self._unclear(answer, self._text[start : start + 200], self._messages[answer])
             ranges.append((self._numbers[answer], start, end))
         return ranges
@@ -183,7 +186,7 @@ class Borders:
         unprompted = self._template.render(self._window(context)) if context else ""
         closing = _shared(prompt, unprompted, self._anchor(context, unprompted, self._places)[0])
         if shared <= closing:  # The turn before ends in another way now, so search for the heading.
-            first = _matched(_ATOM, heading := prompt[closing:].lstrip())
+            first = _matched(ATOM, heading := prompt[closing:].lstrip())
             if first and (found := text.find(first, start + shared, limit)) >= 0:
                 prompt, start, shared = heading, found, _shared(heading, text, found)
             elif self._roles[answer - 1] == "assistant":  # The two share a turn.

@@ -15,7 +15,9 @@ from textfeed.encoding.chat.messages import REASONING_KEYS, Message
 from textfeed.encoding.chat.variants import function_of, text_of, with_function
 
 # Control tokens such as <|im_end|>, </think> and [/INST].
-TAG = r"<[^<>\s]{1,64}>|\[/?[A-Z_]{2,32}\]"
+TAG = r"<[^<>\s]{1,64}>|\[/?[A-Z_]{2,32}\]|\[\|\w{1,32}\|\]"
+# Renderings are compared in these units, so that no border falls inside a tag or a word.
+ATOM = re.compile(rf"{TAG}|\w+|.", re.DOTALL)
 
 _PREFIX = str(secrets.randbelow(9 * 10**15) + 10**15)  # It is random, so no data holds it.
 _MARK = re.compile(_PREFIX + "([0-9]{7})")

@@ -104,10 +104,13 @@ def _through(name: str, value: nodes.Node, *arguments: nodes.Node) -> nodes.Node
     return nodes.Filter(value, name, list(arguments), [], None, None, lineno=value.lineno)
 
 
-class Observer(Environment):
+class _Observer(Environment):
     """A second compilation of one template, in which every operation on a string is watched."""
 
-    def __init__(self, template: ChatTemplate) -> None:
+    filters: dict[str, Any]
+    tests: dict[str, Any]
+
+    def __init__(self, source: str) -> None:
         super().__init__(optimized=False)
         self._needles: set[str] = set()
         self._lock = threading.Lock()
@@ -119,10 +122,9 @@ class Observer(Environment):
             "without placeholder": lambda value: _refuse(value) or value,  # type: ignore[func-returns-value]
             "taken apart": self._taken_apart,
         }
-        self._program = self.from_string(_Rewriter().visit(self.parse(template.source)).set_environment(self))
+        self._program = self.from_string(_Rewriter().visit(self.parse(source)).set_environment(self))
 
     def needles(self, template: ChatTemplate, messages: list[Message], *, prompt: bool) -> set[str] | None:
-        """None if the rendering of these messages says nothing about other texts."""
         with self._lock:
             self._needles = set()
             try:
@@ -226,6 +228,14 @@ class Observer(Environment):
         if not isinstance(key, str) or key.startswith("format"):
             self._taken_apart(value)
         return super().getitem(value, key)
+
+
+_observer_of = functools.lru_cache(4)(_Observer)
+
+
+def needles_of(template: ChatTemplate, messages: list[Message], *, prompt: bool) -> set[str] | None:
+    """None if the rendering of these messages says nothing about other texts."""
+    return _observer_of(template.source).needles(template, messages, prompt=prompt)
 
 
 def _watched(name: str, function: Any, watch: Callable[[str, Any, list[Any]], None]) -> Any:

@@ -7,6 +7,7 @@ that shape whose texts hold none of the template's needles (see `observing`). Ot
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -22,12 +23,13 @@ from textfeed._base.ragged import Ragged, offsets_from, to_arrow
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.chat.marks import TAG
 from textfeed.encoding.chat.messages import variables_of
-from textfeed.encoding.chat.observing import PLACEHOLDER, Observer, placeholder
+from textfeed.encoding.chat.observing import PLACEHOLDER, needles_of, placeholder
 from textfeed.encoding.chat.shapes import TEXT_KEYS, Shapes
 from textfeed.encoding.chat.turns import Row, Turns
 from textfeed.errors import DataError, RowError
 
 _Part = tuple[I64, list[pa.Array]]  # Some rows' numbers in their chunk, and their cells.
+_TAGS = re.compile(f"({TAG})")
 _PART_ROWS = 200
 _REMEMBERED_OUTLINES = 2048
 _LONGEST_SHAPE = 16 << 10  # In characters of JSON. This bounds the memory of the remembered outlines.
@@ -45,15 +47,17 @@ class Rendered(NamedTuple):
     spans: Ragged
     firsts: I64
     is_plain: NDArray[np.bool_]
+    # The same text cut around control tokens instead, and where each row begins among those parts.
+    parts: Ragged
+    first_parts: I64
 
 
 class Outlines:
     """`spread` calls `turns`, perhaps in other processes."""
 
-    def __init__(self, turns: Turns, spread: SpreadFunction) -> None:
-        self._turns, self._spread = turns, spread
+    def __init__(self, turns: Turns, spread: SpreadFunction, control_tokens: frozenset[str]) -> None:
+        self._turns, self._spread, self._control_tokens = turns, spread, control_tokens
         self._remembered = functools.lru_cache(_REMEMBERED_OUTLINES)(self._outline)
-        self._observer: Observer | None = None
 
     def __call__(self, columns: list[pa.Array]) -> Rendered:
         """`columns` are the fields of a `Row`."""
@@ -68,7 +72,8 @@ class Outlines:
         chosen[alone] = len(outlines) + np.arange(len(alone))
         parts = list(_parts(columns, alone))
         own = [outline for part in self._spread.map(_render_part, parts) for outline in part]
-        return _filled([*(outline or _Outline([""], False) for outline in outlines), *own], chosen, shapes)
+        usable = [*(outline or _Outline([""], False) for outline in outlines), *own]
+        return _filled(usable, chosen, shapes, self._control_tokens)
 
     def _of_shapes(self, columns: list[pa.Array], firsts: I64) -> list[_Outline | None]:
         shapes = (_shape_of(row) for part in _parts(columns, firsts) for _, row in _rows_of(part))
@@ -82,8 +87,7 @@ class Outlines:
             return None
         if template is None:
             return _Outline(spans, True)
-        self._observer = self._observer or Observer(template)
-        needles = self._observer.needles(template, messages, prompt=self._turns.is_prompt)
+        needles = needles_of(template, messages, prompt=self._turns.is_prompt)
         if needles is None:
             return None
         # An answer that begins with what the prompt ends in, such as `<think>`, has its border elsewhere.
@@ -155,24 +159,38 @@ def _stand_in(text: str, message: int, key: str) -> str:
     )
 
 
-def _filled(outlines: list[_Outline], chosen: I64, shapes: Shapes) -> Rendered:
+def _filled(
+    outlines: list[_Outline], chosen: I64, shapes: Shapes, control_tokens: frozenset[str]
+) -> Rendered:
     """Each row's chosen outline, with its own cores."""
-    literals: list[str] = []
-    places, counts = [], []  # For each outline: its pieces' places in `pool`, and how many each span has.
-    for outline in outlines:
-        places.append(own := [])
-        counts.append([])
-        for pieces in map(PLACEHOLDER.split, outline.spans):
-            counts[-1].append(len(pieces))
-            for at, piece in enumerate(pieces):
-                if at % 2:
-                    message, key = divmod(int(piece), len(TEXT_KEYS))
-                    own.append(shapes.core(message, TEXT_KEYS[key]))
-                else:
-                    own.append(len(shapes.pieces) + len(literals))
-                    literals.append(piece)
+    first_literal, literals = len(shapes.pieces), dict[str, int]()
+
+    def places_of(span: str) -> Iterator[int]:
+        """Those of its pieces in `pool`."""
+        for at, piece in enumerate(PLACEHOLDER.split(span)):
+            if at % 2:
+                message, key = divmod(int(piece), len(TEXT_KEYS))
+                yield shapes.core(message, TEXT_KEYS[key])
+            else:
+                for literal in filter(None, _TAGS.split(piece)):
+                    yield literals.setdefault(literal, first_literal + len(literals))
+
+    places = [[list(places_of(span)) for span in outline.spans] for outline in outlines]
+    taken = Ragged.of_ids([[*itertools.chain(*spans)] for spans in places]).take(chosen)
+    sizes = Ragged.of_ids([[*map(len, spans)] for spans in places]).take(chosen)
+    shifts = np.repeat(3 * shapes.first_messages[:-1], taken.lengths) * (taken.values < first_literal)
     pool = Ragged.concat([shapes.pieces, Ragged.of_strings(literals)])
-    taken, sizes = (Ragged.of_ids(each).take(chosen) for each in (places, counts))
-    shifts = np.repeat(3 * shapes.first_messages[:-1], taken.lengths) * (taken.values < len(shapes.pieces))
-    spans = pool.take(taken.values + shifts, offsets_from(sizes.values))
-    return Rendered(spans, sizes.offsets, np.array([outline.is_plain for outline in outlines], bool)[chosen])
+    pieces = pool.take(taken.values + shifts)
+
+    is_control = np.zeros(len(pool), bool)
+    is_control[[literals[token] for token in control_tokens.intersection(literals)]] = True
+    is_cut = np.append(is_control[taken.values], True)
+    is_cut[1:] |= is_cut[:-1]
+    is_cut[taken.offsets] = True
+    return Rendered(
+        spans=Ragged(pieces.offsets[offsets_from(sizes.values)], pieces.values),
+        firsts=sizes.offsets,
+        is_plain=np.array([outline.is_plain for outline in outlines], bool)[chosen],
+        parts=Ragged(pieces.offsets[is_cut], pieces.values),
+        first_parts=offsets_from(is_cut)[taken.offsets],
+    )

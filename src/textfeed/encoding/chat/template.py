@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import json
 import secrets
 import traceback
@@ -84,6 +85,16 @@ class Environment(ImmutableSandboxedEnvironment):  # type: ignore[misc]
         self.filters["tojson"] = _to_json
 
 
+@functools.lru_cache(4)  # A long template takes as long to compile as a small split does to encode.
+def _compiled(source: str) -> tuple[Template, set[str]]:
+    """With the names of the variables that it uses."""
+    environment = Environment()
+    used = meta.find_undeclared_variables(environment.parse(source))
+    program = environment.from_string(source)
+    program.globals = {}  # Else Jinja merges them anew for each rendering.
+    return program, used
+
+
 class ChatTemplate:
     """`origin` names the template in errors. A token that is None is one the tokenizer is known to lack."""
 
@@ -97,10 +108,8 @@ class ChatTemplate:
     ) -> None:
         self._arguments = source, origin, tokens, today, variables
         self.source, self.origin = source, origin
-        environment = Environment()
         try:
-            used = meta.find_undeclared_variables(environment.parse(source))
-            self._template = environment.from_string(source)
+            self._template, used = _compiled(source)
         except TemplateSyntaxError as error:
             raise UsageError(f"{origin}, line {error.lineno}: {error.message}") from None
         if name := min(used & {"bos_token", "eos_token"} - tokens.keys() - variables.keys(), default=None):
@@ -115,9 +124,14 @@ class ChatTemplate:
         given = {name: token for name, token in tokens.items() if token is not None}
         functions = {"raise_exception": _raise_exception} | CONTAINER_MAKERS
         clock = {"strftime_now": lambda form: datetime.datetime.fromisoformat(today).strftime(form)}
-        self._variables = environment.globals | given | functions | clock | {"tools": None, "documents": None}
+        self._variables = (
+            self._template.environment.globals
+            | given
+            | functions
+            | clock
+            | {"tools": None, "documents": None}
+        )
         self._variables |= variables
-        self._template.globals = {}  # Else Jinja merges them anew for each rendering.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChatTemplate, self._arguments

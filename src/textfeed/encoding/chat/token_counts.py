@@ -13,7 +13,7 @@ import numpy as np
 
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import Ragged, offsets_from, ranges
-from textfeed.encoding.alignment.spellings import Spellings
+from textfeed.encoding.alignment.spellings import usual_spellings
 from textfeed.encoding.chat.mask import differing_rows
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 from textfeed.errors import DataError, RowError, show
@@ -22,13 +22,13 @@ from textfeed.errors import DataError, RowError, show
 class TokenCounts:
     def __init__(self, tokenizer: Pretrained, ids: Callable[[Ragged], Ragged]) -> None:
         self._tokenizer, self._ids = tokenizer, ids
-        self._spellings = Spellings(tokenizer)
+        self._spellings = usual_spellings(tokenizer)
 
     def __call__(self, spans: Ragged, firsts: I64, ids: Ragged) -> I64:
         """Row `i` of `ids` is that of the spans from `firsts[i]` to `firsts[i + 1]`."""
         texts, tokens, sizes = (
             Ragged(spans.offsets[firsts], spans.values),
-            self._spelled(ids),
+            self._spellings.take(ids.values),
             np.diff(firsts),
         )
         spelled = Ragged(tokens.offsets[ids.offsets], tokens.values)
@@ -46,15 +46,6 @@ class TokenCounts:
             except RowError as error:
                 raise RowError(int(changed[error.row]), error.cause) from None
         return counts
-
-    def _spelled(self, ids: Ragged) -> Ragged:
-        """The text of each token."""
-        lengths = np.zeros(self._tokenizer.facts.size, np.int64)
-        lengths[ids.values] = 1
-        distinct = np.flatnonzero(lengths)
-        known = Ragged.of_bytes(self._spellings.of_tokens(distinct.tolist()))
-        lengths[distinct] = known.lengths
-        return Ragged(offsets_from(lengths), known.values).take(ids.values)
 
     def _count_apart(self, spans: Ragged, firsts: I64, ids: Ragged) -> I64:
         """By tokenizing each span alone."""

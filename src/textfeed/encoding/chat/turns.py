@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import difflib
 import functools
 import itertools
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from textfeed.encoding.chat.borders import Borders, Habits, Range
-from textfeed.encoding.chat.marks import PLACINGS, TAG, Marked, places_in, unmarked
+from textfeed.encoding.chat.checks import LeftOut, refuse_hidden_parts, refuse_left_out, refuse_reprs
+from textfeed.encoding.chat.marks import ATOM, PLACINGS, TAG, Marked, places_in, unmarked
 from textfeed.encoding.chat.messages import (
     DOCUMENT_ROLE,
-    REASONING_KEYS,
     Message,
     has_weight,
     is_answer,
@@ -25,7 +27,7 @@ from textfeed.encoding.chat.messages import (
 )
 from textfeed.encoding.chat.options import LossOn
 from textfeed.encoding.chat.template import ChatTemplate
-from textfeed.encoding.chat.variants import function_of, plain_content, text_of, variants_of
+from textfeed.encoding.chat.variants import plain_content, variants_of
 from textfeed.errors import DataError, UsageError, show
 
 
@@ -45,14 +47,6 @@ class Rendering(NamedTuple):
     # What rendered it. Plain text has no template, and still needs the tokenizer's start and end tokens.
     template: ChatTemplate | None
     messages: list[Message]
-
-
-class _LeftOut(DataError):
-    """The template works, but does not show everything."""
-
-    def __init__(self, cause: str, count: int = 1) -> None:
-        super().__init__(cause)
-        self.count = count
 
 
 class Turns:
@@ -77,17 +71,27 @@ class Turns:
             if self._refusal and not is_document and row.is_plain is not True:
                 raise UsageError(self._refusal)
             return Rendering(_cut(*_joined(messages, tools), learned), None, messages)
-        template, faults = self._template.given(tools, variables), []
+        template = self._template.given(tools, variables)
+        variant, text, marked, spans = self._understood(template, messages)
+        marked_text, ranges, stop = self._ranges(template, self.habits(variables), marked, spans)
+        spans = list(map(unmarked, _cut(marked_text, ranges, learned)))
+        return Rendering(_moved(spans, text + stop), template, variant)
+
+    def _understood(
+        self, template: ChatTemplate, messages: list[Message]
+    ) -> tuple[list[Message], str, Marked, list[str]]:
+        """The first variant that the template shows in full, its text, and both again with marks."""
+        faults = []
         for variant in variants_of(messages):
             try:
-                _refuse_reprs(messages, text := template.render(variant, prompt=self.is_prompt))
+                refuse_reprs(messages, text := template.render(variant, prompt=self.is_prompt))
                 marked, spans = self._marked(template, variant, text)
+                refuse_left_out(template, marked, "".join(spans))
+                refuse_hidden_parts(template, variant, text, prompt=self.is_prompt)
+                return variant, text, marked, spans
             except DataError as fault:
                 faults.append(fault)
-                continue
-            ranges = self._ranges(template, self.habits(variables), marked, spans)
-            return Rendering(list(map(unmarked, _cut(*ranges, learned))), template, variant)
-        left_out = [fault for fault in faults if isinstance(fault, _LeftOut)]
+        left_out = [fault for fault in faults if isinstance(fault, LeftOut)]
         raise DataError(str(min(left_out, key=lambda fault: fault.count, default=faults[0])))
 
     def habits(self, variables: dict[str, Any]) -> Habits:
@@ -102,54 +106,49 @@ class Turns:
         return {number for number in chosen if has_weight(messages[number])}
 
     def _marked(self, template: ChatTemplate, messages: list[Message], text: str) -> tuple[Marked, list[str]]:
-        """The messages with marks that leave `text` as it is, and their rendering, cut at generation tags."""
-        faults = []
+        """The messages with marks that leave `text` as it is, and their rendering, cut at tags."""
+        tried, faults = [], []
         for placing in PLACINGS:
             marked = Marked(messages, placing)
             try:
                 spans = template.cut_at_tags(marked.messages, prompt=self.is_prompt)
-                _refuse_difference(template, text, unmarked("".join(spans)))
             except DataError as fault:
                 faults.append(fault)
                 continue
-            _refuse_left_out(template, marked, "".join(spans))
-            self._refuse_hidden_parts(template, messages, text)
-            return marked, spans
-        raise faults[0]
-
-    def _refuse_hidden_parts(self, template: ChatTemplate, messages: list[Message], text: str) -> None:
-        """A part such as an image cannot be marked. It is shown if the text changes without it."""
-        for number, message in enumerate(messages):
-            parts = message["content"] if isinstance(message.get("content"), list) else []
-            for place, part in enumerate(parts):
-                if text_of(part) is None and not (
-                    isinstance(part, dict) and part.get("type") in REASONING_KEYS
-                ):
-                    fewer = list(messages)
-                    fewer[number] = message | {"content": parts[:place] + parts[place + 1 :]}
-                    is_hidden = False
-                    with contextlib.suppress(DataError):
-                        is_hidden = template.render(fewer, prompt=self.is_prompt) == text
-                    if is_hidden:
-                        raise _LeftOut(_left_out(template, "a part", part, number, message, text[-70:]))
+            if (bare := unmarked("".join(spans))) == text:
+                return marked, spans
+            tried.append((marked, spans, bare))
+        if not tried:
+            raise faults[0]
+        # The template tests a text in a way that every mark upsets. That may do, if it then only adds less.
+        marked, spans, bare = tried[0]
+        for kind, start, end, place, _ in _differences(bare, text):
+            if kind != "equal" and bare[start:end].strip():
+                raise DataError(
+                    f"{template.origin} changes the text of a message in a way that cannot be followed: it "
+                    f"renders {show(text[max(place - 20, 0) : place + 50])}, but with marks in the messages "
+                    f"{show(bare[max(start - 20, 0) : start + 50])}"
+                )
+        return marked, spans
 
     def _ranges(
         self, template: ChatTemplate, habits: Habits, marked: Marked, spans: list[str]
-    ) -> tuple[str, list[Range]]:
+    ) -> tuple[str, list[Range], str]:
+        """The marked text, its answers, and the token that was added to end the last one, if any."""
         text, messages = "".join(spans), marked.messages
         answers = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
         if self.is_prompt or not answers:
-            return text, []
+            return text, [], ""
         borders = Borders(template, habits, marked, text)
         if template.has_tags:
             tagged = _tagged_ranges(marked, spans, answers)
             with contextlib.suppress(DataError):  # The tags are the remedy for a template that is unclear.
                 tagged = _corrected(tagged, borders.ranges(), text, habits)
-            return text, tagged
+            return text, tagged, ""
         ranges = borders.ranges()
         if stop := borders.missing_stop():
             ranges[-1] = (*ranges[-1][:2], len(text + stop))
-        return text + stop, ranges
+        return text + stop, ranges, stop
 
 
 def _corrected(tagged: list[Range], found: list[Range], text: str, habits: Habits) -> list[Range]:
@@ -193,57 +192,21 @@ def _cut(text: str, ranges: list[Range], learned: set[int]) -> list[str]:
     return [text[start:end] for start, end in itertools.pairwise([0, *borders, len(text)])]
 
 
-def _refuse_difference(template: ChatTemplate, text: str, other: str) -> None:
-    if text != other:
-        differences = (at for at, (one, two) in enumerate(zip(text, other, strict=False)) if one != two)
-        start = max(next(differences, min(len(text), len(other))) - 20, 0)
-        raise DataError(
-            f"{template.origin} changes the text of a message or a generation block in a way that cannot be "
-            f"followed: it renders {show(text[start : start + 70])}, but with marks in the messages "
-            f"{show(other[start : start + 70])}"
-        )
+def _differences(one: str, other: str) -> Iterator[tuple[str, int, int, int, int]]:
+    """As `difflib` gives them, but found among words and tags."""
+    atoms = [ATOM.findall(text) for text in (one, other)]
+    ones, others = ([*itertools.accumulate(map(len, each), initial=0)] for each in atoms)
+    for kind, start, end, place, stop in difflib.SequenceMatcher(None, atoms[0], atoms[1]).get_opcodes():
+        yield kind, ones[start], ones[end], others[place], others[stop]
 
 
-def _refuse_reprs(messages: list[Message], text: str) -> None:
-    """A template that is made for arguments as JSON text prints an object in Python's syntax."""
-    for call in (call for message in messages for call in message.get("tool_calls", ())):
-        with contextlib.suppress(ValueError, RecursionError):
-            if isinstance(arguments := function_of(call).get("arguments"), str):
-                shown = str(json.loads(arguments))
-                if shown.startswith("{'") and shown in text and arguments not in text:
-                    raise DataError(f"the arguments {show(arguments)} are rendered as {show(shown)}")
-
-
-def _refuse_left_out(template: ChatTemplate, marked: Marked, text: str) -> None:
-    marks, places = marked.marks, places_in(text)
-    missing = [
-        number
-        for number, mark in enumerate(marks)
-        if number not in places and mark.text.strip() and not _is_old_reasoning(template, marked, number)
-    ]
-    if missing:
-        number, what, value, _ = marks[missing[0]]
-        start = max((place for mark, place in places.items() if mark < missing[0]), default=0)
-        there = unmarked(text[:start])[-10:] + unmarked(text[start:])[:60]
-        raise _LeftOut(_left_out(template, what, value, number, marked.messages[number], there), len(missing))
-
-
-def _is_old_reasoning(template: ChatTemplate, marked: Marked, number: int) -> bool:
-    mark, messages = marked.marks[number], marked.messages
-    answer = messages[mark.message]
-    if not is_answer(answer) or mark.message == len(messages) - 1:
-        return False
-    if mark.may_be_reasoning or "tool_calls" not in answer:
-        return mark.may_be_reasoning
-    # Some templates take the text beside a tool call for reasoning: they show it only until the task is done.
-    question = next((each for each in messages if each["role"] == "user"), answer)
-    return mark.what in ("the content", "a part") and number in places_in(template.render([question, answer]))
-
-
-def _left_out(
-    template: ChatTemplate, what: str, value: Any, number: int, message: Message, there: str
-) -> str:
-    return (
-        f"{template.origin} leaves out {what} {show(value)} of message {number} ({show(message['role'])}): "
-        f"it renders {show(there)}. Remove it with `map`, or pass Text(chat_template=) one that shows it"
-    )
+def _moved(spans: list[str], text: str) -> list[str]:
+    """`text`, cut where the spans of a similar text meet."""
+    if (similar := "".join(spans)) == text:
+        return spans
+    differences = list(_differences(similar, text))
+    starts, borders = [each[1] for each in differences], [0]
+    for border in itertools.accumulate(map(len, spans[:-1])):
+        _, start, _, place, stop = differences[bisect.bisect_right(starts, border) - 1]
+        borders.append(min(place + border - start, stop))
+    return [text[start:end] for start, end in itertools.pairwise([*borders, len(text)])]

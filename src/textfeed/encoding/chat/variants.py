@@ -43,7 +43,8 @@ def plain_content(message: Message) -> str | None:
 
 
 def function_of(call: dict[str, Any]) -> dict[str, Any]:
-    return function if isinstance(function := call.get("function"), dict) else call
+    nested = call.get("function")
+    return nested if isinstance(nested, dict) else call
 
 
 def with_function(call: dict[str, Any], function: dict[str, Any]) -> dict[str, Any]:

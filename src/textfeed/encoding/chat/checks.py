@@ -1,0 +1,79 @@
+"""Checks that a rendering shows everything that a conversation holds."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from textfeed.encoding.chat.marks import Marked, places_in, unmarked
+from textfeed.encoding.chat.messages import REASONING_KEYS, Message, is_answer, parsed
+from textfeed.encoding.chat.template import ChatTemplate
+from textfeed.encoding.chat.variants import function_of, text_of
+from textfeed.errors import DataError, show
+
+
+class LeftOut(DataError):
+    """The template works, but does not show `count` things."""
+
+    def __init__(self, cause: str, count: int = 1) -> None:
+        super().__init__(cause)
+        self.count = count
+
+
+def refuse_reprs(messages: list[Message], text: str) -> None:
+    """A template that is made for arguments as JSON text prints an object in Python's syntax."""
+    for call in (call for message in messages for call in message.get("tool_calls", ())):
+        if isinstance(arguments := function_of(call).get("arguments"), str) and arguments not in text:
+            shown = str(parsed(arguments))
+            if shown.startswith("{'") and shown in text:
+                raise DataError(f"the arguments {show(arguments)} are rendered as {show(shown)}")
+
+
+def refuse_hidden_parts(template: ChatTemplate, messages: list[Message], text: str, *, prompt: bool) -> None:
+    """A part such as an image cannot be marked. It is shown if the text changes without it."""
+    for number, message in enumerate(messages):
+        parts = message["content"] if isinstance(message.get("content"), list) else []
+        for place, part in enumerate(parts):
+            if text_of(part) is None and not (isinstance(part, dict) and part.get("type") in REASONING_KEYS):
+                fewer, is_hidden = list(messages), False
+                fewer[number] = message | {"content": parts[:place] + parts[place + 1 :]}
+                with contextlib.suppress(DataError):
+                    is_hidden = template.render(fewer, prompt=prompt) == text
+                if is_hidden:
+                    raise LeftOut(_left_out(template, "a part", part, number, message, text[-70:]))
+
+
+def refuse_left_out(template: ChatTemplate, marked: Marked, text: str) -> None:
+    """`text` is the rendering of `marked`."""
+    marks, places = marked.marks, places_in(text)
+    missing = [
+        number
+        for number, mark in enumerate(marks)
+        if number not in places and mark.text.strip() and not _is_old_reasoning(template, marked, number)
+    ]
+    if missing:
+        number, what, value, _ = marks[missing[0]]
+        start = max((place for mark, place in places.items() if mark < missing[0]), default=0)
+        there = unmarked(text[:start])[-10:] + unmarked(text[start:])[:60]
+        raise LeftOut(_left_out(template, what, value, number, marked.messages[number], there), len(missing))
+
+
+def _is_old_reasoning(template: ChatTemplate, marked: Marked, number: int) -> bool:
+    mark, messages = marked.marks[number], marked.messages
+    answer = messages[mark.message]
+    if not is_answer(answer) or mark.message == len(messages) - 1:
+        return False
+    if mark.may_be_reasoning or "tool_calls" not in answer:
+        return mark.may_be_reasoning
+    # Some templates take the text beside a tool call for reasoning: they show it only until the task is done.
+    question = next((each for each in messages if each["role"] == "user"), answer)
+    return mark.what in ("the content", "a part") and number in places_in(template.render([question, answer]))
+
+
+def _left_out(
+    template: ChatTemplate, what: str, value: Any, number: int, message: Message, there: str
+) -> str:
+    return (
+        f"{template.origin} leaves out {what} {show(value)} of message {number} ({show(message['role'])}): "
+        f"it renders {show(there)}. Remove it with `map`, or pass Text(chat_template=) one that shows it"
+    )

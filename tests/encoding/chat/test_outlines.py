@@ -1,0 +1,89 @@
+"""Filling in an outline must give what rendering each row alone does."""
+
+import json
+import random
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import textfeed
+from tests.chat_fixtures import answers, chat, encoded, untagged
+from textfeed import Build, Text
+from textfeed._base.ragged import Ragged
+from textfeed.encoding.chat.json_strings import take_strings
+from textfeed.encoding.chat.template import ChatTemplate
+
+# What a template may do with a content `c`. Only the first group can be filled in.
+FILLED = [
+    "c | trim",
+    "c.strip('#\\n') ~ '.'",
+    "c.split('##')[0] ~ '.' if 0 else c.replace('he', 'she')",
+    "('!' if c.startswith(('#', 'x')) else '') ~ c.lstrip() ~ ('?' if c.endswith('n') else '')",
+    "c ~ ('!' if 'hen' in c or c == 'x' or c in ['é'] else '')",
+    "c if c | length > 0 else '-'",
+    "('<' | safe) + c",
+    "[c] | select('ne', '#') | map('trim') | join",
+]
+RENDERED = [
+    "c | upper",
+    "c | tojson",
+    "[c]",
+    "c ~ ('!' if c[0] == 't' else '')",
+    "c ~ ('!' if c[-2:] == 'en' else '')",
+    "c ~ ('!' if c.isascii() else '')",
+    "c ~ ('!' if c > 'm' else '')",
+    "c ~ ('!' if c in 'the hen' else '')",
+    "c ~ ('!' if c == messages[0].content else '')",
+    "c ~ ('!' if '#t' in '#' ~ c else '')",
+    "c ~ {'x': '!'}.get(c, '')",
+]
+
+
+def random_rows(count):
+    rng, words = random.Random(0), ["the", "hen", "x", "#", "é", '"', "&", " ", "\n", "\u3000", "\x85", "\\"]
+    text = lambda: "".join(rng.choices(words, k=rng.randint(0, 3)))  # noqa: E731
+    return [chat(text(), text()) for _ in range(count)]
+
+
+@pytest.mark.parametrize("expression", FILLED + RENDERED)
+def test_rows_get_the_text_that_jinja_gives(model, expression):
+    source = untagged("llama3").replace("m.content | trim", expression)
+    source = source.replace("{% for m in messages %}", "{% for m in messages %}{% set c = m.content %}")
+    template, rows = ChatTemplate(source, "", {"bos_token": "<s>"}, "", {}), random_rows(60)
+    text = Text(model, chat_template=source)
+    assert list(map(text.decode, encoded(rows, text)["messages"])) == list(map(template.render, rows))
+
+
+@pytest.mark.parametrize("read", [list, lambda rows: pa.Table.from_pylist(rows)], ids=["json", "structs"])
+def test_a_shape_is_rendered_once(model, monkeypatch, read):
+    calls, render = [], ChatTemplate._render
+    monkeypatch.setattr(ChatTemplate, "_render", lambda *args: calls.append(1) or render(*args))
+    rows = [{"messages": chat("q", f"a {row}\n", "q", "b")} for row in range(300)]
+    rows[7]["messages"][1]["content"] = "<think>old</think>a 7\n"
+    text = Text(model, chat_template=untagged("drops_earlier_reasoning"))
+    dataset = textfeed.read(read(rows)).encode(Build(workers=1), messages=text)
+    assert answers(dataset) == [[f"a {row}\n<|im_end|>\n", "b<|im_end|>\n"] for row in range(300)]
+    assert len(calls) < 30
+
+
+VALUES = st.recursive(
+    st.none() | st.integers() | st.text() | st.sampled_from(["content", '"content":', "a" * 70 + "\n"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["content", "a"]), inner),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(st.dictionaries(st.sampled_from(["content", "role", ":"]), VALUES), max_size=4), st.booleans()
+)
+def test_strings_are_taken_out_as_python_reads_them(objects, is_ascii):
+    broken = ['{"content": "a\\', '{"content": "\\ud800"}', '{"content": "\\u12"}', '"', ""]
+    texts = [json.dumps(each, ensure_ascii=is_ascii, indent=1 if is_ascii else None) for each in objects]
+    rest, strings = (each.decode() for each in take_strings(Ragged.of_strings(texts + broken), "content"))
+    taken = [{"content": ""} if isinstance(each.get("content"), str) else {} for each in objects]
+    assert list(map(json.loads, rest[: len(texts)])) == [a | b for a, b in zip(objects, taken, strict=True)]
+    assert strings[: len(texts)] == [a["content"] if b else "" for a, b in zip(objects, taken, strict=True)]
+    assert (rest[len(texts) :], set(strings[len(texts) :])) == (broken, {""})
