@@ -55,17 +55,17 @@ def test_a_build_does_not_resume_from_chunks_with_other_borders(write, monkeypat
     assert textfeed.read("a.txt")["text"] == ["a", "b"]
 
 
-@given(st.text('a,"\n\r \t', max_size=12), st.sampled_from(["csv", "tsv"]))
-def test_a_small_file_with_a_known_header_is_read_as_any_other(tmp_path_factory, rest, suffix):
-    folder, start = tmp_path_factory.mktemp("small"), "a,b\n1,2\n"
-    for name, text in enumerate([start, start + rest, start + '"3",4']):
+@given(st.text('ab;,"\n\r \t', max_size=12), st.sampled_from(["csv", "tsv"]), st.booleans())
+def test_a_small_file_with_a_known_header_is_read_as_any_other(tmp_path_factory, rest, suffix, has_header):
+    folder, start = tmp_path_factory.mktemp("small"), "a,b\n1,2\n" if has_header else "1,2\n"
+    for name, text in enumerate([start, start * has_header + rest, start + '"3",4']):
         (folder / f"{name}.{suffix}").write_bytes(
             text.replace(",", "\t" if suffix == "tsv" else ",").encode()
         )
 
     def outcome():
         try:
-            [chunk] = open_source(folder).chunks(10_000)
+            [chunk] = open_source(folder, names=None if has_header else ["a", "b"]).chunks(10_000)
             return [(row, chunk.locate(number)) for number, row in enumerate(chunk.load().to_pylist())]
         except textfeed.DataError as error:
             return str(error)

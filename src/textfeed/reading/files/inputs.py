@@ -11,7 +11,15 @@ from textfeed._base.identity.digests import digest_files, digest_json, file_dige
 from textfeed._base.threads import side_by_side
 from textfeed.errors import MissingFileError
 from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
-from textfeed.reading.files.paths import CLASS_FILES, FoundFile, Location, check_classes, compression_of
+from textfeed.reading.files.paths import (
+    CLASS_FILES,
+    COMPRESSIONS,
+    FoundFile,
+    Location,
+    check_classes,
+    compression_of,
+    suffix_of,
+)
 from textfeed.reading.options import FileLabel, Options
 from textfeed.reading.titles import Titles
 
@@ -123,7 +131,8 @@ class Files:
     @functools.cached_property
     def _traits(self) -> list[Any]:
         traits = (
-            (compression_of(entry.name), entry.members, entry.label, entry.is_zip) for entry in self.entries
+            (COMPRESSIONS.get(suffix := suffix_of(name)), members, label, suffix == ".zip")
+            for _, name, members, label in self.entries
         )
         return [[trait, len(list(run))] for trait, run in groupby(traits)]
 

@@ -3,6 +3,8 @@
 # A Path per file is slow for folders of small files.
 # ruff: noqa: PTH109, PTH110, PTH111, PTH112, PTH113, PTH118, PTH206, PTH207
 
+import contextlib
+import fnmatch
 import glob
 import os
 import re
@@ -112,14 +114,27 @@ def _find_files(pattern: str) -> list[str]:
 
 
 def _glob(pattern: str) -> list[str]:
-    wants_hidden = pattern.rpartition(os.sep)[2][:1] == "."
-    found = glob.iglob(pattern, recursive=True)
-    paths = {path for path in found if os.path.isfile(path) and (wants_hidden or not _has_hidden_name(path))}
-    return sorted(paths, key=lambda path: path.split(os.sep))
+    folders, last = os.path.split(pattern)
+    if glob.has_magic(last) and "**" not in pattern:
+        paths = {
+            path for folder in (glob.glob(folders) if folders else [""]) for path in _files_in(folder, last)
+        }
+    else:
+        paths = set(filter(os.path.isfile, glob.iglob(pattern, recursive=True)))
+    split = sorted(path.split(os.sep) for path in paths)
+    return [os.sep.join(names) for names in split if last[:1] == "." or not is_hidden(names[-1])]
 
 
-def _has_hidden_name(path: str) -> bool:
-    return is_hidden(path.rpartition(os.sep)[2])
+def _files_in(folder: str, pattern: str) -> list[str]:
+    """A folder's listing tells which names are files, which saves a system call for each."""
+    with contextlib.suppress(OSError), os.scandir(folder or os.curdir) as items:  # As `glob` does.
+        named, prefix = {item.name: item for item in items}, os.path.join(folder, "")
+        return [prefix + name for name in fnmatch.filter(named, pattern) if _is_file(named[name])]
+    return []
+
+
+def _is_file(item: os.DirEntry[str]) -> bool:
+    return os.path.isfile(item) if item.is_symlink() else item.is_file()  # A link's target may be forbidden.
 
 
 def subfolders_of(given: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Detects the delimiter, the header and the number of columns from a CSV or TSV file's first rows."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -105,7 +106,9 @@ class Heads:
 
         If `quoting` is None, the file must have no quoted cell.
         """
-        known = self._known.get((bool(quoting), text[: text.find(b"\n")]))
+        known = self._known.get((bool(quoting), text[: text.find(b"\n")])) or self._unnamed(
+            text, bool(quoting)
+        )
         if not known or not text.startswith(known.header):
             return None
         start, text = len(known.header), text if text.endswith(b"\n") else text + b"\n"
@@ -113,10 +116,23 @@ class Heads:
             return None
         if quoting is None:
             opening = b'\n"', f'{known.shape.dialect.delimiter}"'.encode()
-            is_sound = b'"' not in known.header and opening[0] not in text and opening[1] not in text
+            is_sound = b'"' not in known.header and opening[0] not in b"\n" + text and opening[1] not in text
         else:
             is_sound = not quoting or b'"' not in text or bool(known.sound_rows.fullmatch(text, start))
         return Head(known.shape, start) if is_sound else None
+
+    def _unnamed(self, text: bytes, quoting: bool) -> _KnownHeader | None:
+        """With `names=`, for a file of whole rows that leaves detection nothing to choose or to refuse."""
+        options = self._options
+        if options.names is None or len(options.names) < 2 or options.skip_lines:
+            return None
+        known, all_rows = _without_header(options._replace(columns=None), quoting)
+        first_line = text[: text.find(b"\n")].decode(errors="replace")
+        may_be_header = all(fold(name) in fold(first_line) for name in options.names) or "sep=" in first_line
+        has_rival = b";" in text and options.format == "csv" and not options.delimiter
+        is_odd = b"\0" in text or b"\r" in text.replace(b"\r\n", b"") or "\ufffd" in first_line
+        is_whole = all_rows.fullmatch(text if text.endswith(b"\n") else text + b"\n")
+        return known if is_whole and not (may_be_header or has_rival or is_odd) else None
 
     def read(self, cursor: ExtentReader, quoting: bool) -> Head:
         """Move the cursor to the start of the header, or of the first row if there is no header."""
@@ -133,6 +149,17 @@ class Heads:
         if is_plain and header.endswith(b"\n") and f"{delimiter} ".encode() not in header:
             self._known[key] = _KnownHeader(header, _whole_row(shape), _sound_rows(shape.dialect), shape)
         return found
+
+
+@functools.lru_cache(4)
+def _without_header(options: Options, quoting: bool) -> tuple[_KnownHeader, re.Pattern[bytes]]:
+    """With the format's usual delimiter, and a pattern for any number of whole rows."""
+    names, dialect = (
+        options.names or (),
+        Dialect(options.delimiter or _DELIMITERS[options.format][0], quoting),
+    )
+    row = _whole_row(shape := Shape(dialect, names, len(names), False, bool(options.skip_surplus)))
+    return _KnownHeader(b"", row, _sound_rows(dialect), shape), re.compile(b"(?:%s)*+" % row.pattern)
 
 
 def _whole_row(shape: Shape) -> re.Pattern[bytes]:
