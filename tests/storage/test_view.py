@@ -3,6 +3,7 @@
 import json
 import pickle
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -33,8 +34,11 @@ def test_filters_and_selections_share_one_copy_of_the_text(tmp_path):
     assert list(odd) == rows[1::2]
     assert list(some) == [{"text": row["text"]} for row in rows if row["n"] % 3]
     assert size_of(tmp_path / "cache") < 1.1 * (tmp_path / "rows.jsonl").stat().st_size
-    with pytest.raises(textfeed.UsageError, match="only the numbers"):
+    assert list(textfeed.open(odd.report.folder)) == rows[1::2]
+    shutil.rmtree(odd.rows.store.base.folder)
+    with pytest.raises(FileNotFoundError, match="only the numbers"):
         textfeed.open(odd.report.folder)
+    assert list(raw.filter(lambda row: row["n"] % 2, build)) == rows[1::2]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -61,6 +65,7 @@ def test_a_chain_of_views_equals_its_saved_copy(tmp_path, seed):
         assert data[-1]["n"] == expected[-1]["n"]
     assert pickle.loads(pickle.dumps(data)).to_arrow() == data.to_arrow()
     data = data.filter(bool)
+    assert textfeed.open(data.report.folder).to_arrow() == data.to_arrow()
     data.save(tmp_path / "saved")
     saved = textfeed.open(tmp_path / "saved")
     assert saved.to_arrow().to_pylist() == expected

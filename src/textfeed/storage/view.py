@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.files import Place
+from textfeed._base.identity.differences import DIGEST
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.kernels import I64
 from textfeed._base.overwriting import InputFiles, Listing
 from textfeed.encoding import Feature
-from textfeed.errors import DamagedError
+from textfeed.errors import DamagedError, MissingFileError, TextfeedError
 from textfeed.storage.format.manifest import ROW, Manifest
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
@@ -127,6 +129,50 @@ class View(Store):
     def verify(self) -> None:
         for store in self._stores:
             store.verify()
+
+
+def route_to(rows: Rows) -> list[Any] | None:
+    """JSON from which `open_rows` finds these rows again, if they are in the same cache."""
+    store, chosen = rows.store, rows.selection
+    if not isinstance(chosen, range):
+        return None
+    span = [chosen.start, chosen.stop, chosen.step]
+    if not isinstance(store, View):
+        return [span, store.folder.name, store.digest]
+    choice = None if store._choice is None else store._choice.folder.name
+    return [span, choice, store.digest, route_to(store._parent), store._names]
+
+
+def open_rows(folder: Place) -> Rows:
+    """A saved dataset or a cache entry. An entry of row numbers needs the entries that hold those rows."""
+    store = Store(folder)
+    if not (chosen := store.manifest.chosen):
+        return Rows.all_of(store, store.folder.name)
+    try:
+        parent = _follow(store.folder, *chosen.route)
+    except (TextfeedError, TypeError, ValueError, LookupError):
+        raise MissingFileError(
+            f"{folder} holds only the numbers of rows that are no longer beside it. "
+            "Run the steps again, and `save` their result"
+        ) from None
+    return Rows.all_of(
+        View(parent, {name: name for name in parent.store.manifest.columns}, store), parent.name
+    )
+
+
+def _follow(beside: Place, span: list[int], key: str | None, digest: str, *view: Any) -> Rows:
+    if key is not None and not DIGEST.fullmatch(key):
+        raise ValueError(key)
+    entry = None if key is None else Store(beside.with_name(key))
+    store = View(_follow(beside, *view[0]), view[1], entry) if view else entry
+    chosen = range(*span)
+    if (
+        store is None
+        or store.digest != digest
+        or not all(0 <= row < len(store) for row in (*chosen[:1], *chosen[-1:]))
+    ):
+        raise ValueError(digest)
+    return Rows(store, beside.name, chosen)
 
 
 def _renamed(manifest: Manifest, names: dict[str, str]) -> Manifest:

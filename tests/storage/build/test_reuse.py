@@ -5,6 +5,7 @@ import gc
 import gzip
 import json
 import logging
+import os
 import random
 import warnings
 from pathlib import Path
@@ -165,6 +166,21 @@ def test_damage_is_not_passed_on(pattern):
     data = chain("*.jsonl", Build())
     assert facts(data) == facts(chain("*.jsonl", COLD))
     data.rows.store.verify()
+
+
+def test_damage_that_leaves_no_trace_is_found_on_reading_and_then_mended():
+    def texts():
+        return textfeed.read("*.jsonl").map(dict)
+
+    corpus()
+    file = texts().report.folder / "shard-00002.arrow"
+    status, content = file.stat(), file.read_bytes()
+    file.write_bytes(content.replace(b"w1", b"w2"))
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    write("99.jsonl", 9)
+    with pytest.raises(textfeed.DamagedError, match="next run"):
+        list(texts())
+    assert list(texts()) == list(textfeed.read("*.jsonl"))
 
 
 def counter():

@@ -60,14 +60,13 @@ class Builder:
 
     def write_shards(self, recipe: dict[str, Any]) -> None:
         job, watch = self._job, self._job.watch
-        receipts = {
-            path.name.removesuffix(RECEIPT) for path in self._folder.iterdir() if path.suffix == RECEIPT
-        }
+        found = list(self._folder.iterdir())
+        receipts = {path.name.removesuffix(RECEIPT) for path in found if path.suffix == RECEIPT}
         self._parts = keyed_parts(self._source, self._options, receipts, learns=job.learns)
         self._outcomes: list[list[Outcome]] = [[] for _ in self._parts]
         if self._cache and len(self._parts) > 1 and (job.codes or not watch):
             self._reuse = Reuse(self._cache, recipe, job, self._parts, self._options)
-            self._reusable = self._reuse.take(self._folder)
+            self._reusable = self._reuse.take(self._folder, was_begun=bool(found))
         with Progress(self._source.name, self._source.size, self._options.progress) as progress:
             try:
                 self._write(recipe, progress)
@@ -199,7 +198,7 @@ class Builder:
             skipped=write_skipped(self._skipped, self._folder),
             edges=join_edges([outcome.edges for outcome in outcomes]),
             titles=tuple(titles_of(self._source).found),
-            chosen=self._job.describe_choice([outcome.summary for outcome in every]),
+            chosen=self._job.describe_choice(self._source, [outcome.summary for outcome in every]),
             kept=tuple(name for name in self._kept if name not in names),
         )
         manifest.write(self._folder)

@@ -21,7 +21,7 @@ from textfeed.storage.build.jobs import Job, Step
 from textfeed.storage.format.manifest import ROW, Chosen, NumberColumn
 from textfeed.storage.rows import Rows
 from textfeed.storage.store import Store
-from textfeed.storage.view import View
+from textfeed.storage.view import View, route_to
 
 _SUMMARY = b"textfeed.chosen"  # In the metadata of a shard's field.
 
@@ -57,7 +57,7 @@ class Choosing(Job):
     def summary(self, shard: pa.Table) -> Any:
         return json.loads(shard.field(ROW).metadata[_SUMMARY])
 
-    def describe_choice(self, summaries: list[Any]) -> Chosen:
+    def describe_choice(self, source: Source, summaries: list[Any]) -> Chosen:
         passed, kept, numbers, ends = zip(*summaries, strict=True)
         starts = offsets_from(np.array(passed))[:-1][np.array(kept) > 0].tolist() or [0]
         ends = tuple(itertools.compress(ends, kept))
@@ -68,7 +68,8 @@ class Choosing(Job):
             name: NumberColumn.joined([NumberColumn(*each[name]) for each in numbers], kept)
             for name in self.features
         }
-        return Chosen(starts, joined, is_ascending)
+        rows = source.rows if isinstance(source, _Computed) else cast(Rows, source)
+        return Chosen(starts, joined, is_ascending, route_to(rows))
 
     def result(self, source: Source, store: Store) -> Store:
         rows = cast(Rows, source)
@@ -153,23 +154,23 @@ class _Computed:
     """The source of `Choose`: the encoded columns of the chosen rows, and after them the rows' numbers."""
 
     def __init__(self, rows: Rows, compute: Callable[[Rows], I64], encoded: list[str]) -> None:
-        self._rows, self._compute, self._encoded = rows, compute, encoded
+        self.rows, self._compute, self._encoded = rows, compute, encoded
         self.name, self.size, self.recipe = rows.name, rows.size, rows.recipe
 
     @cached_property
     def _numbers(self) -> I64:
-        numbers = np.ascontiguousarray(self._compute(self._rows), np.int64)
-        if len(numbers) and not 0 <= numbers.min() <= numbers.max() < len(self._rows):
-            raise IndexError(f"{self.name} has only {len(self._rows):,} rows")
+        numbers = np.ascontiguousarray(self._compute(self.rows), np.int64)
+        if len(numbers) and not 0 <= numbers.min() <= numbers.max() < len(self.rows):
+            raise IndexError(f"{self.name} has only {len(self.rows):,} rows")
         return numbers
 
     def chunks(self, chunk_bytes: int) -> Iterator[_NumbersChunk]:
         numbers = self._numbers
-        row_bytes = 8 + (self.size // max(len(self._rows), 1) if self._encoded else 0)
+        row_bytes = 8 + (self.size // max(len(self.rows), 1) if self._encoded else 0)
         count = max(1, chunk_bytes // row_bytes)
         for start in range(0, max(len(numbers), 1), count):
             some = numbers[start : start + count]
-            rows = self._rows.select(some).in_base() if self._encoded else None
+            rows = self.rows.select(some).in_base() if self._encoded else None
             yield _NumbersChunk(some, rows, self._encoded, self.size * len(some) // max(len(numbers), 1))
 
 

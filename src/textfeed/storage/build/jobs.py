@@ -144,7 +144,7 @@ class Job:
     def summary(self, shard: pa.Table) -> Any:
         """JSON for `describe_choice`."""
 
-    def describe_choice(self, summaries: list[Any]) -> Chosen | None:
+    def describe_choice(self, source: Source, summaries: list[Any]) -> Chosen | None:
         return None
 
     def result(self, source: Source, store: Store) -> Store:

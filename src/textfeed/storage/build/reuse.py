@@ -7,7 +7,6 @@ own folder, so no entry needs another. Behind a URL, the server copies them.
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,27 +18,27 @@ from textfeed._base.files import Place
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.observing.reads import READS, Reads, changed_in
 from textfeed._base.overwriting import inputs_of
+from textfeed._base.remote import Remote
 from textfeed._base.threads import side_by_side
 from textfeed.errors import DamagedError, DataError
 from textfeed.reading.memory import compact_copy
 from textfeed.reading.tables.slices import serialise
 from textfeed.reading.titles import Title, titles_of
 from textfeed.storage.build.chunk_work import WORDS, Notes, Outcome
-from textfeed.storage.build.executors import executor_for
 from textfeed.storage.build.jobs import Job
 from textfeed.storage.build.streams import Part
 from textfeed.storage.cache.part_notes import PartNotes
 from textfeed.storage.cache.read_locks import DATASETS
 from textfeed.storage.format.checksums import CheckedFile, FileRecord, PendingFile
-from textfeed.storage.format.manifest import NumberColumn, is_sound
+from textfeed.storage.format.manifest import FILE_NAME, NumberColumn, is_sound
 from textfeed.storage.format.sealed import seal, unsealed
 from textfeed.storage.options import Build
 from textfeed.storage.store import Store
 
 _INDEX, _HEAD = "parts.json", "head.ipc"
 _MOST_ENTRIES = 8
+_REQUESTS = 32
 _SMALL_HEAD_BYTES, _HEAD_SHARE = 1 << 18, 0.02  # The first rows are kept if they are below either of these.
-_BYTES_IN_TASK = 256 << 20
 
 
 class Reused(NamedTuple):
@@ -56,6 +55,7 @@ class _Link(NamedTuple):
     folder: Place
     record: FileRecord
     name: str
+    sound_until: int  # A local file that was last written after this time, in nanoseconds, is verified.
 
 
 class Reuse:
@@ -76,8 +76,13 @@ class Reuse:
         self._keys = [digest_json([step_key, part.key]) for part in parts]
         self._notes = PartNotes(root, self._keys)
 
-    def take(self, folder: Place) -> dict[int, Reused]:
-        """Put into `folder` the files of each part that another entry has, by the part's number."""
+    def take(self, folder: Place, *, was_begun: bool) -> dict[int, Reused]:
+        """Put into `folder` the files of each part that another entry has, by the part's number.
+
+        As on a cache hit, shards are verified only when they are read. But a folder that `was_begun` may be
+        an entry that turned out damaged, whose files must not come back. And drafts were never synced.
+        """
+        verifies = was_begun or self._job.learns
         found: dict[int, Reused] = {}
         for key in self._notes.entries()[:_MOST_ENTRIES]:
             if len(found) == len(self._parts):
@@ -87,10 +92,12 @@ class Reuse:
                 contextlib.suppress(OSError, DamagedError, DataError),
                 contextlib.closing(Store(self._root / DATASETS / key)) as entry,
             ):
-                found |= self._take_from(entry, folder, found)
+                found |= self._take_from(entry, folder, found, verifies)
         return found
 
-    def _take_from(self, entry: Store, folder: Place, found: dict[int, Reused]) -> dict[int, Reused]:
+    def _take_from(
+        self, entry: Store, folder: Place, found: dict[int, Reused], verifies: bool
+    ) -> dict[int, Reused]:
         if not entry.manifest.kept:
             return {}
         tag = entry.manifest.kept[0].removesuffix(_INDEX)  # Behind a URL, all names begin with one.
@@ -109,12 +116,15 @@ class Reuse:
         if not wanted or changed_in(reads) or not self._agrees(entry, theirs, head, index["first rows"]):
             return {}
         links, renamed = [], {}
+        finished = 0 if verifies or isinstance(theirs, Remote) else (theirs / FILE_NAME).stat().st_mtime_ns
         for number, reused in wanted.items():
             outcomes = list(_renamed(self._parts[number], reused.outcomes))
             renamed[number] = reused._replace(outcomes=outcomes)
             files = zip(_files_of(reused.outcomes), _files_of(outcomes), strict=True)
-            links.append([_Link(theirs, old, new.name) for old, new in files])
-        return dict(itertools.compress(renamed.items(), self._link(links, folder)))
+            links.append([_Link(theirs, old, new.name, finished) for old, new in files])
+        at_once = _REQUESTS if isinstance(folder, Remote) else self._options.threads if verifies else 1
+        arrived = side_by_side(lambda part: all(_link_file(folder, each) for each in part), links, at_once)
+        return dict(itertools.compress(renamed.items(), arrived))
 
     def _agrees(self, entry: Store, folder: Place, head: FileRecord | None, rows: str | None) -> bool:
         """Whether the functions give that entry's results for its first rows, as a cache hit requires."""
@@ -125,19 +135,6 @@ class Reuse:
         if rows and rows == _digest_of(job.head):
             return bool(results == watch.first_results)
         return bool(head and watch.repeats(job.calls(CheckedFile(folder, head).read_table()), results))
-
-    def _link(self, parts: list[list[_Link]], folder: Place) -> list[bool]:
-        """Whether each part's files were sound and have arrived."""
-        link = functools.partial(_link_parts, folder)
-        if not isinstance(folder, Path):
-            return [each for (each,) in side_by_side(link, [[part] for part in parts])]
-        size = sum(each.record.size for part in parts for each in part)
-        if size < _BYTES_IN_TASK:
-            return link(parts)
-        count = max(1, len(parts) * _BYTES_IN_TASK // size)
-        with executor_for(self._options) as executor:
-            tasks = (parts[start : start + count] for start in range(0, len(parts), count))
-            return list(itertools.chain.from_iterable(executor.map(link, tasks)))
 
     def offer(self, folder: Place, outcomes: Sequence[list[Outcome]], source_size: int) -> list[str]:
         """List the finished build's parts for later builds. Returns the files that this needs."""
@@ -205,17 +202,14 @@ def _files_of(outcomes: list[Outcome]) -> list[FileRecord]:
     return [record for each in outcomes for record in (each.record, each.words) if record]
 
 
-def _link_parts(folder: Place, parts: list[list[_Link]]) -> list[bool]:
-    return [all(_link_file(folder, link) for link in part) for part in parts]
-
-
 def _link_file(folder: Place, link: _Link) -> bool:
-    """A local file is verified first, so that its damage does not outlive its entry."""
+    """False if the file is gone or damaged."""
     path, target = link.folder / link.record.name, folder / link.name
     try:
         if isinstance(path, Path):
-            file = CheckedFile(link.folder, link.record)
-            file.verify()
+            status = path.stat()
+            if status.st_mtime_ns > link.sound_until or status.st_size != link.record.size:
+                CheckedFile(link.folder, link.record).verify()
         pending = PendingFile.link(path, link.record, target) or PendingFile.write(target, path.read_bytes())
     except (FileNotFoundError, DamagedError):
         return False

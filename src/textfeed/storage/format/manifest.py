@@ -62,10 +62,12 @@ class Chosen(NamedTuple):
     starts: list[int]  # For each shard, the row from which its numbers count.
     numbers: dict[str, NumberColumn]
     is_ascending: bool
+    route: Any = None  # How to find those rows among the cache's entries; see `view.route_to`.
 
     @classmethod
-    def parse(cls, starts: list[int], numbers: dict[str, Any], is_ascending: bool) -> Chosen:
-        return cls(starts, {name: NumberColumn(*each) for name, each in numbers.items()}, is_ascending)
+    def parse(cls, starts: list[int], numbers: dict[str, Any], *rest: Any) -> Chosen:
+        described = {name: NumberColumn(*each) for name, each in numbers.items()}
+        return cls(list(map(operator.index, starts)), described, *rest)
 
 
 class Manifest(NamedTuple):
