@@ -33,8 +33,7 @@ from textfeed.storage.format.manifest import by_feature
 from textfeed.storage.options import Build
 from textfeed.storage.removals import removed_by_filter
 from textfeed.storage.rows import Rows, RowsChunk
-from textfeed.storage.store import Store
-from textfeed.storage.view import View
+from textfeed.storage.view import View, open_rows
 
 if TYPE_CHECKING:
     from pyarrow.compute import Expression
@@ -866,10 +865,8 @@ def open(path: FilePath | Remote, *, storage_options: StorageOptions = None) -> 
         print(len(train), train.features["text"].decode(train[0]["text"]))
         ```
     """
-    store = Store(place_of(path, storage_options))
-    if store.manifest.chosen:
-        raise UsageError(f"{path} holds only the numbers of another dataset's rows; `save` writes the rows")
-    return Dataset(Rows.all_of(store, store.folder.name), store.features())
+    rows = open_rows(place_of(path, storage_options))
+    return Dataset(rows, rows.store.features())
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
