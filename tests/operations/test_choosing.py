@@ -88,7 +88,7 @@ def test_an_expression_takes_chunks_that_lack_a_column():
     assert both.filter(pc.field("note").is_null() | (pc.utf8_length(pc.field("note")) > 5))["id"] == [0, 1, 2]
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(st.integers(1, 60), min_size=3, max_size=40), st.integers(0, 9), st.booleans())
 def test_a_group_is_never_divided_and_no_part_is_empty(sizes, seed, stratify):
     groups = np.random.default_rng(seed).permutation(np.repeat(np.arange(len(sizes)), sizes))

@@ -109,7 +109,7 @@ def train_tokenizer(
 def _checked_columns(dataset: object, columns: str | Sequence[str]) -> list[str]:
     if not isinstance(dataset, Dataset):
         raise UsageError(f"train_tokenizer takes a Dataset, from textfeed.read, not {show(dataset)}")
-    names = list(dict.fromkeys(columns)) if isinstance(columns, list | tuple) else [columns]
+    names: list[Any] = list(dict.fromkeys(columns)) if isinstance(columns, list | tuple) else [columns]
     if not names or not all(isinstance(name, str) for name in names):
         raise UsageError(f"train_tokenizer takes a column's name or a list of names, not {show(columns)}")
     if encoded := [name for name in names if name in dataset.stored_features]:
