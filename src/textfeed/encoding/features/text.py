@@ -23,7 +23,7 @@ from textfeed._base.identity.user_code import Dependencies, UserCode
 from textfeed._base.json_values import holds_objects
 from textfeed._base.kernels import I64
 from textfeed._base.overwriting import collecting_inputs
-from textfeed._base.ragged import is_list, is_string
+from textfeed._base.ragged import is_list, is_string, split_lists
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding import tokenizers
 from textfeed.encoding.alignment.columns import Align
@@ -122,6 +122,8 @@ class Text(Feature):
 
     # True on the copy that `suited_to` makes for a column of ids.
     _takes_ids = False
+    # True on its copy for a column whose lists hold whole texts, not words. They are joined all the same.
+    joins_texts = False
     # They wait for a column of conversations, whose codec then keeps them.
     _chat = ChatOptions()
 
@@ -351,7 +353,13 @@ class Text(Feature):
                 f"which the column {min(columns)!r} does not hold"
             )
         forms = {content: self._form_for(content) for content in dict.fromkeys(contents.values())}
-        return {name: forms[content] for name, content in contents.items()}
+        suited: dict[str, Feature] = {}
+        for name, content in contents.items():
+            suited[name] = form = forms[content]
+            if self.splits_words and form.joins_texts != _holds_several_texts(columns[name]):
+                suited[name] = marked = copy.copy(form)
+                marked.joins_texts = not form.joins_texts
+        return suited
 
     @property
     def _content(self) -> _Content:
@@ -430,6 +438,7 @@ class Text(Feature):
     def export(self) -> tuple[dict[str, Any], Attachments]:
         settings, attachments = self._codec.export()
         settings |= {"max_length": self.max_length, "truncate_side": self.truncate_side}
+        settings |= {"joins_texts": True} if self.joins_texts else {}
         return settings | ({} if self.lists is None else {"lists": self.lists}), attachments
 
     @classmethod
@@ -437,6 +446,7 @@ class Text(Feature):
         codec = _codec_class(settings).restore(settings, attachments)
         text = cls()
         text._set_up(codec, settings["max_length"], settings["truncate_side"], settings.get("lists"))
+        text.joins_texts = bool(settings.get("joins_texts"))
         return text
 
     def gives_same_ids(self, other: Self) -> bool:
@@ -445,6 +455,16 @@ class Text(Feature):
     def adopt(self, stored: Self) -> Self:
         codec = self._codec.adopt(stored._codec)
         return self._with(codec) if self.learns else self
+
+
+def _holds_several_texts(column: pa.Array) -> bool:
+    """Whether the first rows have lists of strings, of which most are several words."""
+    if not is_list(column.type) or not is_string(column.type.value_type):
+        return False
+    offsets, values = split_lists(column.slice(0, 100))
+    items = values.slice(0, 1000).to_pylist()
+    is_phrase = [" " in (item or "").strip() for item in items]
+    return bool(np.diff(offsets).max(initial=0) > 1 and 2 * sum(is_phrase) > len(items))
 
 
 def _codec_class(settings: Mapping[str, Any]) -> type[Codec]:
