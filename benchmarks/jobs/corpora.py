@@ -62,7 +62,8 @@ def job(corpus: Corpus, suffix: str) -> Job:
 
 
 def cluster_job(corpus: Corpus) -> Job:
-    files = _published(corpus, "jsonl.zst")
+    # Uncompressed, the other text makes enough tasks for each node to load the tokenizer.
+    files = _published(corpus, "jsonl.zst") | {"other": _published(corpus, "jsonl")["other"]}
     sides = [
         Side(name, on_nodes, files | {"nodes": nodes}, needs=["ray"], loopback_only=True)
         for name, nodes in [(OURS, 2), (ONE_NODE, 1)]
