@@ -1,12 +1,13 @@
 """A source's parts: smaller sources that can be read, encoded and cached apart from one another."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from textfeed.reading.source import Source
 
 _FEW_FILES = 256
-_LARGE_SOURCE_BYTES = 64 << 30
+_RUN_BYTES_BY_TOTAL = {128 << 20: 256 << 10, 64 << 30: 2 << 20, math.inf: 32 << 20}
 
 
 def parts_of(source: Source) -> Iterator[Source]:
@@ -39,4 +40,5 @@ def _usual_run_bytes(sizes: Sequence[int]) -> int:
     """Each part costs a shard. The steps are few, because a source that crosses one gets new parts."""
     if len(sizes) <= _FEW_FILES:
         return 64 << 10
-    return 2 << 20 if sum(sizes) <= _LARGE_SOURCE_BYTES else 32 << 20
+    total = sum(sizes)
+    return next(usual for most, usual in _RUN_BYTES_BY_TOTAL.items() if total <= most)

@@ -5,28 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from textfeed._base.threads import Threads, side_by_side
 from textfeed.reading import Source
-from textfeed.reading.file_source import FilePart, FileSource, unwrapped
+from textfeed.reading.file_source import FileSource, unwrapped
+from textfeed.storage.build.spreading import Stream, file_part_of, in_turn, spread
 from textfeed.storage.options import Build
 
 if TYPE_CHECKING:
-    from textfeed.storage.build.chunk_work import ChunkTask, ChunkWork, Outcome
+    from textfeed.storage.build.chunk_work import ChunkWork, Outcome
     from textfeed.storage.build.ray.executor import RayExecutor
 
 _WORTH_THREADS_BYTES = 256 << 10
-
-
-class Stream(Protocol):
-    """The tasks for one part of a source. How many there are may show only as the part is read."""
-
-    @property
-    def source(self) -> Source | None:
-        """The part, or None if the tasks do not read one."""
-
-    def tasks(self) -> Iterator[ChunkTask]: ...
 
 
 # Gives each task's committed outcome with its stream's index, in order, and raises an error at its turn.
@@ -48,8 +39,6 @@ def executor_for(options: Build) -> Threads | RayExecutor:
 @contextlib.contextmanager
 def runner(work: ChunkWork, source: Source, recipe: dict[str, Any], options: Build) -> Iterator[Run]:
     """Runs a build's tasks. Files are opened by the workers; any other source is cut on this thread."""
-    from textfeed.storage.build.spreading import in_turn, spread
-
     job = work.job
     # Syncing a shard waits for the disk, so other threads do it while the workers go on.
     with Threads(options.threads, outlives_fork=False) as committers, executor_for(options) as executor:
@@ -75,11 +64,6 @@ def runner(work: ChunkWork, source: Source, recipe: dict[str, Any], options: Bui
                 )
 
             yield run
-
-
-def file_part_of(stream: Stream) -> FilePart | None:
-    part = unwrapped(stream.source)
-    return part if isinstance(part, FilePart) else None
 
 
 def _are_for_workers(streams: Sequence[Stream]) -> bool:

@@ -9,13 +9,33 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from textfeed._base.threads import Threads
+from textfeed.reading import Source
+from textfeed.reading.file_source import FilePart, unwrapped
+
+if TYPE_CHECKING:
+    from textfeed.storage.build.chunk_work import ChunkTask
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _END: Any = object()
+
+
+class Stream(Protocol):
+    """The tasks for one part of a source. How many there are may show only as the part is read."""
+
+    @property
+    def source(self) -> Source | None:
+        """The part, or None if the tasks do not read one."""
+
+    def tasks(self) -> Iterator[ChunkTask]: ...
+
+
+def file_part_of(stream: Stream) -> FilePart | None:
+    part = unwrapped(stream.source)
+    return part if isinstance(part, FilePart) else None
 
 
 @dataclass

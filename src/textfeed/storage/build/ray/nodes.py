@@ -20,11 +20,10 @@ from textfeed.reading.files.paths import FoundFile
 from textfeed.reading.formats.text.extents import Extent
 from textfeed.reading.titles import Title, titles_of
 from textfeed.storage.build.chunk_work import ChunkTask, ChunkWork, Outcome
-from textfeed.storage.build.executors import Stream, file_part_of
 from textfeed.storage.build.ray.checks import NodeCheck, Stamps, check_inputs, reopened, stamp_of
 from textfeed.storage.build.ray.executor import RayExecutor, pickled_error
 from textfeed.storage.build.ray.shipping import Shipper, ship
-from textfeed.storage.build.spreading import in_turn
+from textfeed.storage.build.spreading import Stream, file_part_of, in_turn
 
 if TYPE_CHECKING:
     from textfeed.storage.build.jobs import Step
