@@ -110,3 +110,14 @@ def test_columns_must_differ_and_share_their_ids():
         Loader(data, 2, task=Pairs())
     with pytest.raises(UsageError, match="each column once"):
         Pairs("anchor", "anchor")
+
+
+def test_a_list_of_negatives_is_not_taken_for_one_text(wordpiece, tmp_path):
+    rows = [{"anchor": ["a", "hen"], "positive": ["a b"], "negative": ["a cat", "a dog"]}]
+    for _ in range(2):  # The second time from the cache.
+        data = textfeed.read(rows).encode(dict.fromkeys(COLUMNS, textfeed.Text(wordpiece)))
+        data.save(tmp_path / "saved", overwrite=True)
+        for each in (data, textfeed.open(tmp_path / "saved")):
+            assert len(Loader(each, 1, task=Pairs())) == 1
+            with pytest.raises(UsageError, match="'negative' has several texts in a row"):
+                Loader(each, 1, task=Pairs(*COLUMNS))

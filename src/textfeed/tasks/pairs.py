@@ -68,6 +68,12 @@ class Pairs(VectorizedTask):
 
     def bound_to(self, schema: Schema, sources: Sequence[Rows]) -> Self:
         schema.require_same_ids(self.columns, "are searched for the same texts")
+        for name in self.columns:
+            if schema.text(name).joins_texts:
+                raise UsageError(
+                    f"{name!r} has several texts in a row, which were joined into one. Before `encode`, "
+                    "use `map` to give each positive or hard negative a column of its own"
+                )
         task = copy.copy(self)
         task._sources, task._fields = (
             sources,
