@@ -147,11 +147,12 @@ def test_pairs_train_a_sentence_transformer_on_snli(shared_data):
             torch.equal(batch[f"{name}_{key}"], theirs[key]) for key in ("input_ids", "attention_mask")
         )
 
-    def margin(model):
+    def loss(model):
         anchors, positives, negatives = (model.encode([row[name] for row in rows]) for name in columns)
-        return (anchors * (positives - negatives)).sum(axis=1).mean()
+        scores = torch.tensor(20 * anchors @ np.concatenate([positives, negatives]).T)
+        return torch.nn.functional.cross_entropy(scores, torch.arange(len(rows))).item()
 
-    assert margin(snli["train"](rows, ENCODER, 16)) > margin(before) + 0.005
+    assert loss(snli["train"](rows, ENCODER, 16)) < 0.9 * loss(before)
 
 
 @pytest.mark.parametrize("name", TASKS)
