@@ -17,11 +17,11 @@ from textfeed.storage.mapped import Located
 
 
 class Unsupported(Exception):
-    """The rows are left to Arrow, for their type, their many schemas, or an overflow of offsets."""
+    """The rows are left to Arrow, for their type, their many types, or an overflow of offsets."""
 
 
 class ShardTables:
-    """Some columns of a store's shards. They must be validated, since their offsets reach a kernel."""
+    """One column of a store's shards. It must be validated, since its offsets reach a kernel."""
 
     def __init__(self, shards: int) -> None:
         # For each shard that has been added: the first added shard with the same schema. Otherwise -1.
@@ -60,9 +60,18 @@ def _runs(kind: pa.DataType, buffers: Iterator[I64], shards: I64, starts: I64, l
         children = [_runs(field.type, buffers, shards, starts, lengths) for field in kind]
     elif pa.types.is_boolean(kind):
         parts.append(_bits(next(buffers)[shards], starts, lengths))
-    elif pa.types.is_primitive(kind):
+    elif pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_fixed_size_binary(kind):
         parts.append(_bytes(next(buffers)[shards] + starts * kind.byte_width, lengths * kind.byte_width))
-    elif is_list(kind) or is_string(kind):
+    elif pa.types.is_union(kind) and kind.mode == "dense":
+        codes = _bytes(next(buffers)[shards] + starts, lengths)
+        items = _bytes(next(buffers)[shards] + 4 * starts, 4 * lengths).view(np.int32).astype(np.int64)
+        shards, places = np.repeat(shards, lengths), np.empty(count, np.int32)
+        for field, code in zip(kind, kind.type_codes, strict=True):
+            chosen = np.flatnonzero(codes == code)
+            places[chosen] = np.arange(len(chosen))
+            children.append(_runs(field.type, buffers, shards[chosen], items[chosen], np.ones_like(chosen)))
+        parts += [codes, places]
+    elif is_list(kind) or is_string(kind) or pa.types.is_binary(kind) or pa.types.is_map(kind):
         width = 8 if pa.types.is_large_list(kind) or pa.types.is_large_string(kind) else 4
         shards = np.repeat(shards, lengths)
         pairs = _bytes(next(buffers)[shards] + ranges(starts, lengths) * width, np.full(count, 2 * width))
@@ -71,8 +80,8 @@ def _runs(kind: pa.DataType, buffers: Iterator[I64], shards: I64, starts: I64, l
         if offsets[-1] >> 8 * width - 1:
             raise Unsupported
         parts.append(offsets.astype(f"i{width}"))
-        if is_list(kind):
-            children = [_runs(kind.value_type, buffers, shards, starts, lengths)]
+        if kind.num_fields:
+            children = [_runs(kind.field(0).type, buffers, shards, starts, lengths)]
         else:
             parts.append(_bytes(next(buffers)[shards] + starts, lengths))
     else:

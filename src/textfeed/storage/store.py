@@ -32,11 +32,13 @@ from textfeed.storage.scattered import ShardTables, Unsupported
 
 _Result = TypeVar("_Result")
 # Systems limit how many files a process may map; Linux to about 65,000.
-MAX_MAPPED_SHARDS = 4096
+MAX_MAPPED_SHARDS = 16_384
 # Arrow's `take` imports pyarrow.compute, which costs more than slicing this many rows one by one.
 _SLICED_ROWS = 2048
 # Up to this many shards, one call to Arrow for each costs less than copying rows by their addresses.
 _FEW_SHARDS = 8
+# Copying one type of a column by address costs as much as this many calls to Arrow.
+_SHARDS_LIKE_A_TYPE = 8
 # Copying by address needs a kernel, and loading that costs about as much as this many calls to Arrow.
 _PICKED_SHARDS = 1024
 # With the time, since a new file may get an old one's inode.
@@ -50,7 +52,7 @@ class Store:
         self.folder = folder if isinstance(folder, Remote) else folder.absolute()
         self._in_cache = in_cache
         self._picked = self._picked_shards = 0
-        self._tables = weakref.WeakKeyDictionary[Mapped, dict[tuple[str, ...], ShardTables]]()
+        self._tables = weakref.WeakKeyDictionary[Mapped, dict[str, ShardTables]]()
         self.made_from = InputFiles()
         self.close: Callable[[], object] = lambda: None
         finish_replacing(self.folder)
@@ -233,22 +235,33 @@ class Store:
         return table if is_ascending else self._pick(table, np.searchsorted(ascending, rows))
 
     def _scattered(self, mapped: Mapped, rows: I64, shards: I64, columns: list[str]) -> pa.Table:
-        by_columns = self._tables.setdefault(mapped, {})
-        tables = by_columns.setdefault(tuple(columns), ShardTables(len(self.manifest.shards)))
-        new = shards[tables.models[shards] < 0].tolist()
-        mapped.each(lambda shard: tables.add(shard, self._table(mapped, shard, columns)), new)
-        used = dict.fromkeys(tables.models[shards].tolist())
-        if len(used) * _FEW_SHARDS > len(shards):  # Each schema costs as much as several shards.
-            raise Unsupported
-        # The rows are copied in the order of the files, with one table for each schema, and then reordered.
+        """Goes column by column, since shards of JSON may all differ in which columns they have."""
+        known = self._tables.setdefault(mapped, {})
+        for name in set(columns) - known.keys():
+            known.setdefault(name, ShardTables(len(self.manifest.shards)))
+
+        def add(shard: int) -> None:
+            table = self._table(mapped, shard, columns)
+            for place, name in enumerate(columns):
+                known[name].add(shard, table.select([place]))
+
+        is_new = np.logical_or.reduce([known[name].models[shards] < 0 for name in columns])
+        mapped.each(add, shards[is_new].tolist())
+        # The rows are copied in the order of the files, with one table for each type, and then reordered.
         ascending = rows[order := np.argsort(rows)]
         owners = np.searchsorted(self.first_rows, ascending, "right") - 1
-        within, models = ascending - self.first_rows[owners], tables.models[owners]
-        groups = [np.flatnonzero(models == each) for each in used]
-        table = concat_tables(tables.take(owners[group], within[group]) for group in groups)
-        positions = np.empty_like(order)
-        positions[order[np.concatenate(groups)]] = np.arange(len(rows))
-        return self._pick(table, positions)
+        within, positions, found = ascending - self.first_rows[owners], np.empty_like(order), []
+        for tables in map(known.__getitem__, columns):
+            used, models = dict.fromkeys(tables.models[shards].tolist()), tables.models[owners]
+            if len(used) > max(_SHARDS_LIKE_A_TYPE, len(shards) // _SHARDS_LIKE_A_TYPE):
+                raise Unsupported
+            groups = [np.flatnonzero(models == each) for each in used]
+            table = concat_tables(tables.take(owners[group], within[group]) for group in groups)
+            positions[order[np.concatenate(groups)]] = np.arange(len(rows))
+            found.append(self._pick(table, positions))
+        return pa.Table.from_arrays(
+            [each[0] for each in found], schema=pa.schema(each.field(0) for each in found)
+        )
 
     def _pick(self, table: pa.Table, rows: I64) -> pa.Table:
         self._picked += len(rows)

@@ -8,7 +8,7 @@ import itertools
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,6 +18,7 @@ from textfeed._base.progress import Progress
 from textfeed._base.threads import Threads
 from textfeed.errors import DataError, RowError
 from textfeed.reading import Chunk, Source
+from textfeed.reading.changed import Changed
 from textfeed.reading.skipping import join_skipped
 from textfeed.reading.titles import titles_of
 from textfeed.storage.build.chunk_work import SHARD, ChunkTask, ChunkWork, Draft, Outcome
@@ -50,8 +51,10 @@ class Builder:
         self._folder = folder
         self._options = options
         self._cache = cache
-        is_copy = isinstance(source, Rows) and not job.needs_stored_rows
-        self._skipped = cast(Rows, source).store.skipped_lines() if is_copy else b""
+        rows = source.source if type(source) is Changed else source
+        self._skipped = (
+            rows.store.skipped_lines() if isinstance(rows, Rows) and not job.needs_stored_rows else b""
+        )
         self._features: list[dict[str, Any]] = []
         self._reuse: Reuse | None = None
         self._reusable: dict[int, Reused] = {}
@@ -84,7 +87,8 @@ class Builder:
         with runner(ChunkWork(job, self._folder), source, recipe, self._options) as run:
             for number, outcome in self._first_pass(run):
                 self._check_clues(outcome.notes.clues, number)
-                job.tally(outcome.counts)
+                if job.tallies:
+                    job.tally(self._counts_of(outcome))
                 if job.watch:
                     job.watch.add(outcome.notes.evidence)
                 self._outcomes[number].append(outcome._replace(counts=None))
@@ -126,13 +130,15 @@ class Builder:
     def _reused(self, part: Part) -> _Numbered:
         job, (outcomes, titles, reads) = self._job, self._reusable[part.number]
         for index, outcome in enumerate(outcomes):
-            counts = None
-            if job.tallies:
-                counts = job.count(CheckedFile(self._folder, outcome.words or outcome.record).read_table())
-            yield part.number, outcome._replace(counts=counts, input_size=0 if index else part.source.size)
+            yield part.number, outcome._replace(input_size=0 if index else part.source.size)
         titles_of(part.source).found = titles
         if job.watch:
             job.watch.add(reads)
+
+    def _counts_of(self, outcome: Outcome) -> Any:
+        if outcome.counts is not None:
+            return outcome.counts
+        return self._job.count(CheckedFile(self._folder, outcome.words or outcome.record).read_table())
 
     def _second_pass(self, run: Run) -> None:
         def task(part: Part, index: int, outcome: Outcome) -> ChunkTask:

@@ -77,6 +77,7 @@ class ChunkTask(NamedTuple):
     part_key: str
     is_first: bool
     has_receipt: bool
+    counts_later: bool = False  # The builder will read the counts from the file.
 
 
 class ChunkWork(NamedTuple):
@@ -95,7 +96,8 @@ class ChunkWork(NamedTuple):
             table, notes = self._compute(step, task.input, task.is_first)
             pending = self._linked(task) or PendingFile.write(self.folder / task.name, table)
             outcome = self._described(pending.record, table, notes, task)._replace(pending=pending)
-        return outcome._replace(input_size=task.input.size, counts=self.job.count(table))
+        counts = None if task.counts_later else self.job.count(table)
+        return outcome._replace(input_size=task.input.size, counts=counts)
 
     def commit(self, outcome: Outcome) -> Outcome:
         if outcome.pending is None:

@@ -103,7 +103,7 @@ class Job:
 
     @property
     def tallies(self) -> bool:
-        """Whether `tally` needs the counts of chunks that an earlier build has done."""
+        """Whether `tally` does anything. If not, the files of reused chunks need not be read."""
         return type(self).tally is not Job.tally
 
     def count(self, draft: pa.Table) -> Any:
@@ -324,8 +324,8 @@ class Encode(Job):
                 tally_draft(draft[name].chunk(0), its_counts)
         return counts
 
-    def tally(self, counts: list[_Counts] | None) -> None:
-        for tally, its_counts in zip(self._tallies, counts or (), strict=True):
+    def tally(self, counts: list[_Counts]) -> None:
+        for tally, its_counts in zip(self._tallies, counts, strict=True):
             for part in its_counts.parts:
                 tally.add_counts(*part)
 
