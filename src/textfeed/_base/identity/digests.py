@@ -66,7 +66,7 @@ def _file_digests(paths: Sequence[FilePath], stamps: list[Stamp]) -> list[str]:
         return _remembered([stamps[at]], lambda: _read_digest(paths[at], stamps[at][0]))
 
     def of_small(run: list[int]) -> str:
-        return "".join(_segment_digest(paths[at], 0) for at in run)
+        return "".join(_read_digest(paths[at], stamps[at][0]) for at in run)
 
     # Files of one segment share the threads, as the segments of a larger file do.
     medium = [at for at, each in enumerate(stamps) if _WORTH_REMEMBERING_BYTES <= each[0] <= _SEGMENT_BYTES]

@@ -126,7 +126,9 @@ class Heads:
         options = self._options
         if options.names is None or len(options.names) < 2 or options.skip_lines:
             return None
-        known, all_rows = _without_header(options._replace(columns=None), quoting)
+        dialect = Dialect(options.delimiter or _DELIMITERS[options.format][0], quoting)
+        shape = Shape(dialect, options.names, len(options.names), False, bool(options.skip_surplus))
+        known, all_rows = _without_header(shape)
         first_line = text[: text.find(b"\n")].decode(errors="replace")
         may_be_header = all(fold(name) in fold(first_line) for name in options.names) or "sep=" in first_line
         has_rival = b";" in text and options.format == "csv" and not options.delimiter
@@ -152,14 +154,10 @@ class Heads:
 
 
 @functools.lru_cache(4)
-def _without_header(options: Options, quoting: bool) -> tuple[_KnownHeader, re.Pattern[bytes]]:
-    """With the format's usual delimiter, and a pattern for any number of whole rows."""
-    names, dialect = (
-        options.names or (),
-        Dialect(options.delimiter or _DELIMITERS[options.format][0], quoting),
-    )
-    row = _whole_row(shape := Shape(dialect, names, len(names), False, bool(options.skip_surplus)))
-    return _KnownHeader(b"", row, _sound_rows(dialect), shape), re.compile(b"(?:%s)*+" % row.pattern)
+def _without_header(shape: Shape) -> tuple[_KnownHeader, re.Pattern[bytes]]:
+    """The second is a pattern for any number of whole rows."""
+    row = _whole_row(shape)
+    return _KnownHeader(b"", row, _sound_rows(shape.dialect), shape), re.compile(b"(?:%s)*+" % row.pattern)
 
 
 def _whole_row(shape: Shape) -> re.Pattern[bytes]:
