@@ -42,7 +42,10 @@ RENDERED = [
 
 
 def random_rows(count):
-    rng, words = random.Random(0), ["the", "hen", "x", "#", "é", '"', "&", " ", "\n", "\u3000", "\x85", "\\"]
+    rng, words = (
+        random.Random(0),
+        ["the", "hen", "x", "#", "é", '"', "&", " ", "\n", "\u3000", "\x85", "\\", "<|eot_id|>", "<"],
+    )
     text = lambda: "".join(rng.choices(words, k=rng.randint(0, 3)))  # noqa: E731
     return [chat(text(), text()) for _ in range(count)]
 
@@ -60,8 +63,8 @@ def test_rows_get_the_text_that_jinja_gives(model, expression):
 def test_a_shape_is_rendered_once(model, monkeypatch, read):
     calls, render = [], ChatTemplate._render
     monkeypatch.setattr(ChatTemplate, "_render", lambda *args: calls.append(1) or render(*args))
-    rows = [{"messages": chat("q", f"a {row}\n", "q", "b")} for row in range(300)]
-    rows[7]["messages"][1]["content"] = "<think>old</think>a 7\n"
+    rows = [{"messages": chat("q", f"<think>so {row}</think>a {row}\n", "q", "b")} for row in range(300)]
+    rows[7]["messages"][1]["content"] = "a 7\n"
     text = Text(model, chat_template=untagged("drops_earlier_reasoning"))
     dataset = textfeed.read(read(rows)).encode(Build(workers=1), messages=text)
     assert answers(dataset) == [[f"a {row}\n<|im_end|>\n", "b<|im_end|>\n"] for row in range(300)]

@@ -49,7 +49,7 @@ def originals():
 def random_chats(count):
     rng, words = (
         random.Random(0),
-        ["Yes.", "/no_think", "<tool_response>", "</tool_response>", " ", "\n", '"é'],
+        ["Yes.", "/no_think", "<b>", "<tool_response>", "</tool_response>", " ", "\n", '"é'],
     )
     text = lambda: "".join(rng.choices(words, k=rng.randint(0, 1))) + "zq" + rng.choice(words)  # noqa: E731
     return [chat(text(), text()) for _ in range(count)]

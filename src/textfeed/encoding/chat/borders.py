@@ -44,10 +44,9 @@ class Habits(NamedTuple):
     """What a template does with a plain exchange."""
 
     needs_parts: bool = False
-    prompt: str = ""  # All from a question to its answer.
-    heading: str = ""  # The part of that which `add_generation_prompt` adds.
+    heading: str = ""  # What `add_generation_prompt` adds.
     ends_last: bool = True  # Whether anything ends the last answer.
-    ends_alike: bool = True  # Whether that also ends the earlier ones.
+    closing: str = ""  # As much of that as also ends the earlier ones.
     ends_in_eos: bool = False  # Whether it is the tokenizer's `eos_token`, after which nothing is generated.
     trailer: str = ""  # The heading of a next answer, which some templates always add.
 
@@ -73,15 +72,15 @@ class Habits(NamedTuple):
         )
         continued = [*answered, self.message("user", _NEXT)]
         last, earlier = (template.render(each).split(_ANSWER)[1] for each in (answered, continued))
-        closing = _matched(_FIRST_TAG, prompt)
-        trailer = last.partition(closing)[2] if closing else ""
+        after_question = _matched(_FIRST_TAG, prompt)
+        trailer = last.partition(after_question)[2] if after_question else ""
+        trailer = trailer if prompt.startswith(after_question + trailer) else ""
         return self._replace(
-            prompt=prompt,
             heading=prompt[_shared(prompt, unprompted) :],
             ends_last=bool(last.strip()),
-            ends_alike=bool(last[: _shared(last, earlier)].strip()),
+            closing=last[: _shared(last.removesuffix(trailer), earlier)],
             ends_in_eos=_ANSWER + _END in template.given(None, {"eos_token": _END}).render(continued),
-            trailer=trailer if prompt.startswith(closing + trailer) else "",
+            trailer=trailer,
         )
 
 
@@ -211,13 +210,20 @@ class Borders:
     def _end(self, answer: int, context: list[int], text: str, places: dict[int, int]) -> tuple[int, int]:
         """Where `text` stops agreeing with a rendering that ends in the answer, and where the answer ends."""
         habits, numbers = self._habits, [*context, answer]
-        last = self._template.render(self._window(numbers)).removesuffix(habits.trailer)
+        message = self._messages[answer]
+        if not self._shown[answer] and places_in(str(message.get("content"))):
+            message = habits.message("assistant", "")  # It is all reasoning, which it would show as the last.
+        last = self._template.render([*self._window(context), message]).removesuffix(habits.trailer)
         done, end = self._anchor(numbers, last, places)
         shared = _shared(last[done:], text, end)
         is_whole, end = done + shared == len(last), end + shared
-        if not is_whole and "tool_calls" in self._messages[answer] and len(context) < answer:
+        if not is_whole and "tool_calls" in message and len(context) < answer:
             return self._end(answer, list(range(answer)), text, places)  # Calls may be numbered.
-        if habits.ends_alike or (is_whole and habits.ends_last):
+        if habits.closing.strip() and not text.endswith(habits.closing, 0, end):
+            # Some templates close a tool call only if more follows.
+            rest = re.compile(rf"(?:{TAG})?{re.escape(habits.closing)}")
+            end += 0 if habits.closing in last[done:] else len(_matched(rest, text, end))
+        if habits.closing.strip() or (is_whole and habits.ends_last):
             unlearned = " \n" if habits.ends_in_eos else " "  # A space is part of the next token.
             while habits.ends_last and end and text[end - 1] in unlearned:
                 end -= 1

@@ -37,7 +37,8 @@ def _message(given: Any) -> Message:
         message.pop("tool_calls", None)
     # Templates know the reasoning under two of its names.
     if reasoning := [message[key] for key in REASONING_KEYS if key in message]:
-        chosen = next(filter(None, reasoning), reasoning[0])
+        if not isinstance(chosen := next(filter(None, reasoning), ""), str):
+            raise DataError(f"a message's reasoning is a string, not {show(chosen)}")
         message = {"thinking": chosen, **message} | {"thinking": chosen, "reasoning_content": chosen}
     return message
 

@@ -22,9 +22,8 @@ from textfeed._base.kernels import I64
 from textfeed._base.ragged import Ragged, offsets_from, to_arrow
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.chat.marks import TAG
-from textfeed.encoding.chat.messages import variables_of
-from textfeed.encoding.chat.observing import PLACEHOLDER, needles_of, placeholder
-from textfeed.encoding.chat.shapes import TEXT_KEYS, Shapes
+from textfeed.encoding.chat.observing import PLACEHOLDER, needles_of
+from textfeed.encoding.chat.shapes import TEXT_KEYS, Shapes, with_placeholders
 from textfeed.encoding.chat.turns import Row, Turns
 from textfeed.errors import DataError, RowError
 
@@ -32,7 +31,8 @@ _Part = tuple[I64, list[pa.Array]]  # Some rows' numbers in their chunk, and the
 _TAGS = re.compile(f"({TAG})")
 _PART_ROWS = 200
 _REMEMBERED_OUTLINES = 2048
-_LONGEST_SHAPE = 16 << 10  # In characters of JSON. This bounds the memory of the remembered outlines.
+# In bytes of JSON. This bounds the memory of the remembered outlines, and keeps slots within their limits.
+_LONGEST_SHAPE = 16 << 10
 
 
 class _Outline(NamedTuple):
@@ -61,7 +61,7 @@ class Outlines:
 
     def __call__(self, columns: list[pa.Array]) -> Rendered:
         """`columns` are the fields of a `Row`."""
-        shapes = Shapes(columns)
+        shapes = Shapes(columns, self._turns.tags)
         chosen = shapes.of_rows.astype(np.int64)
         outlines = self._of_shapes(columns, np.unique(chosen, return_index=True)[1])
         is_alone = np.array([outline is None for outline in outlines], bool)[chosen]
@@ -76,23 +76,20 @@ class Outlines:
         return _filled(usable, chosen, shapes, self._control_tokens)
 
     def _of_shapes(self, columns: list[pa.Array], firsts: I64) -> list[_Outline | None]:
-        shapes = (_shape_of(row) for part in _parts(columns, firsts) for _, row in _rows_of(part))
+        shapes = (
+            _shape_of(row, self._turns.tags) for part in _parts(columns, firsts) for _, row in _rows_of(part)
+        )
         return [self._remembered(shape) if shape else None for shape in shapes]
 
     def _outline(self, shape: str) -> _Outline | None:
-        row = Row(*json.loads(shape))
         try:
-            spans, template, messages = self._turns(row)
+            spans, template, messages = self._turns(Row(*json.loads(shape)))
         except DataError:  # The rows are then rendered alone, so that an error is about their own text.
             return None
         if template is None:
             return _Outline(spans, True)
         needles = needles_of(template, messages, prompt=self._turns.is_prompt)
-        if needles is None:
-            return None
-        # An answer that begins with what the prompt ends in, such as `<think>`, has its border elsewhere.
-        needles.update(re.findall(TAG, self._turns.habits(variables_of(row.variables)).prompt)[-1:])
-        return _Outline(spans, False, frozenset(needles))
+        return None if needles is None else _Outline(spans, False, frozenset(needles))
 
 
 def _parts(columns: list[pa.Array], rows: I64) -> Iterator[_Part]:
@@ -128,14 +125,11 @@ def _render_part(turns: Turns, part: _Part) -> list[_Outline]:
     return outlines
 
 
-def _shape_of(row: Row) -> str | None:
+def _shape_of(row: Row, tags: list[str]) -> str | None:
     """The row as JSON, with placeholders. None if it has more than texts, as few rows would share it."""
     if not isinstance(row.conversation, list) or not all(map(_is_simple, row.conversation)):
         return None
-    messages = [
-        message | {key: _stand_in(message[key], number, key) for key in TEXT_KEYS if message.get(key)}
-        for number, message in enumerate(row.conversation)
-    ]
+    messages = [with_placeholders(message, number, tags) for number, message in enumerate(row.conversation)]
     try:
         shape = json.dumps([messages, *row[1:]], ensure_ascii=False)
         return shape if len(shape.encode()) <= _LONGEST_SHAPE else None
@@ -148,17 +142,6 @@ def _is_simple(message: Any) -> bool:
     return is_message and all(isinstance(message.get(key), str | None) for key in TEXT_KEYS)
 
 
-def _stand_in(text: str, message: int, key: str) -> str:
-    if not (core := text.strip()):
-        return text
-    start = len(text) - len(text.lstrip())
-    return (
-        text[:start]
-        + placeholder(message * len(TEXT_KEYS) + TEXT_KEYS.index(key))
-        + text[start + len(core) :]
-    )
-
-
 def _filled(
     outlines: list[_Outline], chosen: I64, shapes: Shapes, control_tokens: frozenset[str]
 ) -> Rendered:
@@ -166,11 +149,10 @@ def _filled(
     first_literal, literals = len(shapes.pieces), dict[str, int]()
 
     def places_of(span: str) -> Iterator[int]:
-        """Those of its pieces in `pool`."""
+        """Those of its pieces in `pool`. That of a core depends on the row, and is `~slot` for now."""
         for at, piece in enumerate(PLACEHOLDER.split(span)):
             if at % 2:
-                message, key = divmod(int(piece), len(TEXT_KEYS))
-                yield shapes.core(message, TEXT_KEYS[key])
+                yield ~int(piece)
             else:
                 for literal in filter(None, _TAGS.split(piece)):
                     yield literals.setdefault(literal, first_literal + len(literals))
@@ -178,9 +160,11 @@ def _filled(
     places = [[list(places_of(span)) for span in outline.spans] for outline in outlines]
     taken = Ragged.of_ids([[*itertools.chain(*spans)] for spans in places]).take(chosen)
     sizes = Ragged.of_ids([[*map(len, spans)] for spans in places]).take(chosen)
-    shifts = np.repeat(3 * shapes.first_messages[:-1], taken.lengths) * (taken.values < first_literal)
+    are_cores = np.flatnonzero(taken.values < 0)
+    rows = np.repeat(np.arange(len(chosen)), taken.lengths)[are_cores]
+    taken.values[are_cores] = shapes.cores(rows, ~taken.values[are_cores].astype(np.int64))
     pool = Ragged.concat([shapes.pieces, Ragged.of_strings(literals)])
-    pieces = pool.take(taken.values + shifts)
+    pieces = pool.take(taken.values)
 
     is_control = np.zeros(len(pool), bool)
     is_control[[literals[token] for token in control_tokens.intersection(literals)]] = True

@@ -1,13 +1,16 @@
 """Groups a chunk's conversations by shape, without a Python object for each.
 
-The core of a message's text is that text without the white space at its ends. Two rows have the same shape
-if they differ only in their cores, and have empty ones in the same places.
+A message's text is cut at the tags that the template names, such as `</think>`. What remains of each stretch
+without the white space at its ends is a core. Two rows have the same shape if they differ only in their
+cores, and have empty ones in the same places.
 """
 
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,39 +22,64 @@ from textfeed._base.kernels.primitives import address_of, bytes_equal, trailing_
 from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_numpy
 from textfeed.encoding.chat.json_strings import take_strings
 from textfeed.encoding.chat.messages import REASONING_KEYS
+from textfeed.encoding.chat.observing import placeholder
 from textfeed.encoding.strings.hash_table import StringTable
 
 TEXT_KEYS = ("content", "value", *REASONING_KEYS)
+# A slot is a core's number within its row. Each text of each message has this many.
+SLOTS_OF_A_TEXT = 1 << 14
+_ANGLE, _BRACKET = b"<["
+
+
+def with_placeholders(message: dict[str, Any], number: int, tags: Sequence[str]) -> dict[str, Any]:
+    """A row's message with the placeholder of each core's slot in place of that core."""
+    changed, cutter = dict(message), re.compile(f"({'|'.join(map(re.escape, tags)) or '(?!)'})")
+    for place, key in enumerate(TEXT_KEYS):
+        if message.get(key):
+            stretches = cutter.split(message[key])
+            for at, stretch in enumerate(stretches[::2]):
+                if core := stretch.strip():
+                    slot = (number * len(TEXT_KEYS) + place) * SLOTS_OF_A_TEXT + at
+                    stretches[2 * at] = stretch.replace(core, placeholder(slot), 1)
+            changed[key] = "".join(stretches)
+    return changed
 
 
 class Shapes:
     """`of_rows` numbers the shapes as they first occur. `columns` has the conversations, then other cells."""
 
-    def __init__(self, columns: Sequence[pa.Array]) -> None:
+    def __init__(self, columns: Sequence[pa.Array], tags: Sequence[str]) -> None:
         conversations, *beside = columns
-        self.first_messages, messages = split_lists(conversations)
+        self._first_messages, messages = split_lists(conversations)
         texts, others = _texts_of(messages)
-        self._count, self._keys = len(messages), list(texts)
-        # For each key and each message: the white space before its core, the core, and that after it.
-        self.pieces = _cut_at_cores(Ragged.concat([Ragged.of_bytes([]), *texts.values()]))
+        self._count = count = len(messages)
+        self._first_texts = np.array(
+            [list(texts).index(key) * count if key in texts else 0 for key in TEXT_KEYS]
+        )
+        # Three for each core: the tag and white space before it, itself, and the white space after it.
+        self.pieces, self._first_cores = _cut(Ragged.concat([Ragged.of_bytes([]), *texts.values()]), tags)
         starts = np.arange(0, len(self.pieces), 3)
         edges = [StringTable().add(self.pieces.take(starts + side)) for side in (0, 2)]
-        of_texts = _combined([*edges, self.pieces.lengths[1::3] > 0]).reshape(len(texts), len(messages))
-        of_lists = _of_lists(self.first_messages, _combined([others, *of_texts]))
-        self.of_rows = _combined([_with_nulls(conversations, of_lists), *map(_numbers, beside)])
+        of_texts = _of_lists(self._first_cores, _combined([*edges, self.pieces.lengths[1::3] > 0]))
+        of_messages = _combined([others, *of_texts.reshape(len(texts), count)])
+        of_lists = _with_nulls(conversations, _of_lists(self._first_messages, of_messages))
+        self.of_rows = _combined([of_lists, *map(_numbers, beside)])
 
-    def core(self, message: int, key: str) -> int:
-        """The place in `pieces` of a core of the first row. For each earlier message, add 3."""
-        return 3 * (self._keys.index(key) * self._count + message) + 1
+    def cores(self, rows: I64, slots: I64) -> I64:
+        """The place in `pieces` of each of these slots of these rows."""
+        texts, within = np.divmod(slots, SLOTS_OF_A_TEXT)
+        messages, keys = np.divmod(texts, len(TEXT_KEYS))
+        firsts = self._first_cores[self._first_texts[keys] + self._first_messages[rows] + messages]
+        return np.asarray(3 * (firsts + within) + 1)
 
     def rows_holding(self, needle: str) -> NDArray[np.bool_]:
-        """Whether any of each row's texts holds this string."""
+        """Whether any of each row's cores holds this string."""
         sought, pieces = np.frombuffer(needle.encode(errors="surrogatepass"), np.uint8), self.pieces
         places = scratch(len(pieces), np.int64)
-        count = _find(pieces.offsets, pieces.values, len(pieces), sought, len(sought), places)
-        cores = places[:count][places[:count] % 3 == 1] // 3
+        places = places[: _find(pieces.offsets, pieces.values, len(pieces), sought, len(sought), places)]
+        texts = np.searchsorted(self._first_cores, places[places % 3 == 1] // 3, "right") - 1
         holds = np.zeros(len(self.of_rows), bool)
-        holds[np.searchsorted(self.first_messages, cores % max(self._count, 1), "right") - 1] = True
+        holds[np.searchsorted(self._first_messages, texts % max(self._count, 1), "right") - 1] = True
         return holds
 
 
@@ -117,10 +145,37 @@ def _white_space() -> U8:
     return np.array([chr(code).isspace() for code in range(0x3001)], np.uint8)
 
 
-def _cut_at_cores(texts: Ragged) -> Ragged:
-    bounds, is_space = scratch(3 * len(texts) + 1, np.int64), _white_space()
-    _find_cores(texts.offsets, texts.values, len(texts), is_space, len(is_space), bounds)
-    return Ragged(bounds, texts.values)
+def _cut(texts: Ragged, tags: Sequence[str]) -> tuple[Ragged, I64]:
+    """The pieces, and where each text begins among the cores."""
+    known, is_space = Ragged.of_strings(tags), _white_space()
+    firsts, room = scratch(len(texts) + 1, np.int64), 2 * len(texts)
+    while True:  # If the guess is too small, the kernel returns the true number.
+        bounds = scratch(3 * room + 1, np.int64)
+        count = _find_cores(
+            texts.offsets, texts.values, len(texts), known.offsets, known.values, len(known),
+            is_space, len(is_space), firsts, bounds, room,
+        )  # fmt: skip
+        if count <= room:
+            return Ragged(bounds[: 3 * count + 1], texts.values), firsts
+        room = count
+
+
+@helper
+def _next_tag(text: U8, at: int, end: int, size: int, offsets: I64, tags: U8, count: int) -> tuple[int, int]:
+    """Its start and its end. Both are `end` if there is none."""
+    while at < end:
+        if text[at] == _ANGLE or text[at] == _BRACKET:
+            for tag in range(count):
+                length, matched = offsets[tag + 1] - offsets[tag], 0
+                while matched < length <= end - at and text[at + matched] == tags[offsets[tag] + matched]:
+                    matched += 1
+                if matched == length:
+                    return at, at + length
+        elif at + 64 <= size:
+            address = address_of(text) + at
+            at += trailing_zeros(bytes_equal(address, _ANGLE) | bytes_equal(address, _BRACKET)) - 1
+        at += 1
+    return end, end
 
 
 @helper
@@ -136,24 +191,40 @@ def _space_size(text: U8, at: int, end: int, is_space: U8, codes: int) -> int:
     return size if code < codes and is_space[code] else 0
 
 
+@helper
+def _core(text: U8, start: int, end: int, is_space: U8, codes: int) -> tuple[int, int]:
+    size = 1
+    while start < end and size:
+        size = _space_size(text, start, end, is_space, codes)
+        start += size
+    while start < end:
+        last = end - 1
+        while last > start and text[last] >> 6 == 2:
+            last -= 1
+        if not _space_size(text, last, end, is_space, codes):
+            break
+        end = last
+    return start, end
+
+
 @kernel
-def _find_cores(offsets: I64, text: U8, count: int, is_space: U8, codes: int, bounds: I64) -> int:
+def _find_cores(
+    offsets: I64, text: U8, count: int, tag_offsets: I64, tags: U8, tag_count: int,
+    is_space: U8, codes: int, firsts: I64, bounds: I64, room: int,
+) -> int:  # fmt: skip
+    """Returns the number of cores. Those past `room` are counted and not written."""
+    total = firsts[0] = 0
     for row in range(count):
-        start, end = offsets[row], offsets[row + 1]
-        size = 1
-        while start < end and size:
-            size = _space_size(text, start, end, is_space, codes)
-            start += size
-        while start < end:
-            last = end - 1
-            while last > start and text[last] >> 6 == 2:
-                last -= 1
-            if not _space_size(text, last, end, is_space, codes):
-                break
-            end = last
-        bounds[3 * row], bounds[3 * row + 1], bounds[3 * row + 2] = offsets[row], start, end
-    bounds[3 * count] = offsets[count]
-    return 0
+        lead, start, end, goes_on = offsets[row], offsets[row], offsets[row + 1], True
+        while goes_on:
+            stop, after = _next_tag(text, start, end, offsets[count], tag_offsets, tags, tag_count)
+            if total < room:
+                bounds[3 * total] = lead
+                bounds[3 * total + 1], bounds[3 * total + 2] = _core(text, start, stop, is_space, codes)
+            total, lead, start, goes_on = total + 1, stop, after, stop < end
+        firsts[row + 1] = total
+    bounds[3 * min(total, room)] = offsets[count]
+    return total
 
 
 @kernel

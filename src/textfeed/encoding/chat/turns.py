@@ -55,6 +55,7 @@ class Turns:
     def __init__(self, template: ChatTemplate | None, refusal: str, loss_on: LossOn, is_prompt: bool) -> None:
         self._arguments = template, refusal, loss_on, is_prompt
         self._template, self._refusal, self._loss_on, self.is_prompt = self._arguments
+        self.tags = sorted(set(re.findall(TAG, template.source))) if template else []
         self._habits = functools.lru_cache(64)(self._find_habits)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -73,7 +74,9 @@ class Turns:
             return Rendering(_cut(*_joined(messages, tools), learned), None, messages)
         template = self._template.given(tools, variables)
         variant, text, marked, spans = self._understood(template, messages)
-        marked_text, ranges, stop = self._ranges(template, self.habits(variables), marked, spans)
+        marked_text, ranges, stop = self._ranges(
+            template, self._habits(json.dumps(variables, default=str)), marked, spans
+        )
         spans = list(map(unmarked, _cut(marked_text, ranges, learned)))
         return Rendering(_moved(spans, text + stop), template, variant)
 
@@ -93,9 +96,6 @@ class Turns:
                 faults.append(fault)
         left_out = [fault for fault in faults if isinstance(fault, LeftOut)]
         raise DataError(str(min(left_out, key=lambda fault: fault.count, default=faults[0])))
-
-    def habits(self, variables: dict[str, Any]) -> Habits:
-        return self._habits(json.dumps(variables, default=str))
 
     def _find_habits(self, variables: str) -> Habits:
         return Habits.of(self._template.given(None, json.loads(variables))) if self._template else Habits()
