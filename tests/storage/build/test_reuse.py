@@ -3,12 +3,14 @@
 import collections
 import gc
 import gzip
+import itertools
 import json
 import logging
 import os
 import random
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +20,7 @@ import textfeed
 from textfeed import Build, Label, Text
 from textfeed.reading import parts
 from textfeed.storage.build.chunk_work import ChunkWork
+from textfeed.storage.build.jobs import Encode
 from textfeed.storage.cache.entries import Cache
 from textfeed.storage.cache.pruning import Usage
 
@@ -154,6 +157,49 @@ def test_entries_and_saves_share_files_but_do_not_need_one_another(home):
     gc.collect()
     assert all(entry.remove() for entry in Cache(home).entries())
     assert textfeed.open("saved").to_arrow().to_pylist() == expected
+
+
+def test_without_hard_links_the_shards_are_copied(computed, monkeypatch):
+    monkeypatch.setattr(os, "link", mock.Mock(side_effect=PermissionError))
+    corpus()
+    chain("*.jsonl", Build())
+    write("99.jsonl", 9)
+    computed.clear()
+    chain("*.jsonl", Build()).save("saved")
+    assert computed["Map"] == computed["Encode"] == 1
+    assert facts(textfeed.open("saved")) == facts(chain("*.jsonl", COLD))
+
+
+@pytest.mark.parametrize("step", ["_draft", "finish"])
+def test_an_interrupted_build_that_reuses_parts_goes_on(step):
+    corpus()
+    chain("*.jsonl", Build())
+    write("05.jsonl", 8), write("99.jsonl", 9)
+    calls, original = itertools.count(), getattr(Encode, step)
+
+    def interrupt(*given):
+        if next(calls):
+            raise KeyboardInterrupt
+        return original(*given)
+
+    with mock.patch.object(Encode, step, interrupt), pytest.raises(KeyboardInterrupt):
+        chain("*.jsonl", Build(workers=1))
+    for name in ("99.jsonl", "98.jsonl"):
+        write(name, 9)
+        assert facts(chain("*.jsonl", Build())) == facts(chain("*.jsonl", COLD))
+
+
+def test_words_of_long_compressed_files_are_all_counted():
+    for number in range(3):
+        write(f"{number}.jsonl.gz", number, 200)
+    raw = textfeed.read("*.gz")
+    found = raw.encode(Build(chunk_bytes=700), text=Text("split"))
+    assert (
+        found.features["text"].vocab.to_table()
+        == textfeed.read(list(raw)).encode(text=Text("split")).features["text"].vocab.to_table()
+    )
+    names = [shard.name for shard in found.rows.store.manifest.shards]
+    assert len(names) > 40 and sorted(names) == names
 
 
 @pytest.mark.parametrize("pattern", ["shard-00002*", "words-00002*", "parts.json"])
