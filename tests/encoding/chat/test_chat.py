@@ -79,13 +79,21 @@ def test_a_user_who_quotes_the_template_gets_no_loss(model):
         untagged("llama3").replace(
             "trim }}<|eot_id|>{% endif", "trim ~ '!' * loop.last }}<|eot_id|>{% endif"
         ),
+        untagged("llama3").replace("trim }}<|eot_id|>{% else", "trim ~ ' ' * loop.last }}<|eot_id|>{% else"),
         tagged("llama3").replace("<|eot_id|>{% endgeneration %}", "{% endgeneration %}<|eot_id|>"),
     ],
-    ids=["never prompts", "always prompts", "counts", "changes the last question", "tags without the end"],
+    ids=[
+        "never prompts",
+        "always prompts",
+        "counts",
+        "changes the last question",
+        "pads the last answer",
+        "tags without the end",
+    ],
 )
 def test_no_rendering_needs_to_begin_with_another(model, template):
-    dataset = encoded([chat("a", "b", "c", "d")], Text(model, chat_template=template))
-    assert answers(dataset) == [["b<|eot_id|>", "d<|eot_id|>"]]
+    (found,) = answers(encoded([chat("a", "b", "c", "d")], Text(model, chat_template=template)))
+    assert [each.replace("d ", "d") for each in found] == ["b<|eot_id|>", "d<|eot_id|>"]
 
 
 @pytest.mark.parametrize(

@@ -219,10 +219,9 @@ class Borders:
         is_whole, end = done + shared == len(last), end + shared
         if not is_whole and "tool_calls" in message and len(context) < answer:
             return self._end(answer, list(range(answer)), text, places)  # Calls may be numbered.
-        if habits.closing.strip() and not text.endswith(habits.closing, 0, end):
-            # Some templates close a tool call only if more follows.
-            rest = re.compile(rf"(?:{TAG})?{re.escape(habits.closing)}")
-            end += 0 if habits.closing in last[done:] else len(_matched(rest, text, end))
+        if habits.closing.strip() and habits.closing not in text[end - shared : end]:
+            # Some templates trim an answer, or close a tool call, only if more follows.
+            end += len(_matched(re.compile(rf"\s*(?:{TAG})?{re.escape(habits.closing)}"), text, end))
         if habits.closing.strip() or (is_whole and habits.ends_last):
             unlearned = " \n" if habits.ends_in_eos else " "  # A space is part of the next token.
             while habits.ends_last and end and text[end - 1] in unlearned:
@@ -235,7 +234,7 @@ class Borders:
     def _unclear(self, answer: int, shown: str, expected: object) -> DataError:
         return DataError(
             f"{self._template.origin} does not show which text is the assistant's in message "
-            f"{self._numbers[answer]}: it "
-            f"renders {show(unmarked(shown))} where {show(unmarked(str(expected)))} was expected. Pass "
-            "Text(chat_template=) a copy with {% generation %} and {% endgeneration %} around that text"
+            f"{self._numbers[answer]}: it renders {show(unmarked(shown))} where "
+            f"{show(unmarked(str(expected)))} was expected. Pass Text(chat_template=) a copy with "
+            "{% generation %} and {% endgeneration %} around that text"
         )

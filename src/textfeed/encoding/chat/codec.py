@@ -125,10 +125,7 @@ class ChatCodec(PretrainedCodec):
         chat: dict[str, Any] = {"template": source and digest_bytes(source.encode())}
         chat |= {key: self.chat[key] for key in ("tokens", "today", "loss_on", "is_prompt")}
         chat |= {"variables": json.dumps(self.chat["variables"]), "joins any row": not self.chat["refusal"]}
-        chat |= {
-            "named tokens": dict(self.tokens),
-            "ending": self.tokenizer.config.get("ending"),
-        }
+        chat |= {"named tokens": dict(self.tokens), "ending": self.tokenizer.config.get("ending")}
         chat |= {"method": _METHOD_VERSION, "library jinja2": version_of("jinja2")}
         return {"tokenizer": self.tokenizer.recipe(), "chat": chat}
 
