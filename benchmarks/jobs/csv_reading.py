@@ -42,7 +42,7 @@ def job(corpus: Corpus, title: str, source: str, rows: Rows, **dialect: Any) -> 
     targets = [Ratio(PEER, 1, 2)]
     if delimiter == "\t":
         sides.append(Side(DETECTING, ours))
-        targets.append(Ratio(PEER, ours=DETECTING))
+        targets.append(Ratio(PEER, 1, ours=DETECTING))
     options = {"names": names, "delimiter": delimiter, "has_newlines": source == "lm.jsonl"}
     return Job(f"Read {title}", path, "MB/CPU-s", sides, targets, options)
 

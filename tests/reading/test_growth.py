@@ -96,6 +96,7 @@ def test_a_tsv_file_is_surveyed_only_as_far_as_needed(
 ):
     survey, made = quoting._survey, []
     monkeypatch.setattr(quoting, "_WINDOW_BYTES", 1000)
+    monkeypatch.setattr(quoting, "_SEARCH_BYTES", 100)
     monkeypatch.setattr(
         quoting, "_survey", lambda *of, **how: made.append(how.get("windows", math.inf)) or survey(*of, **how)
     )

@@ -28,6 +28,7 @@ from textfeed.reading.formats.text.extents import HEAD_BYTES, ExtentReader
 from textfeed.reading.options import Options
 
 _WINDOW_BYTES = 1 << 20
+_SEARCH_BYTES = 256 << 10  # They stay in the processor's cache between being read and being searched.
 
 
 @dataclass
@@ -118,8 +119,8 @@ def _may_have_quoted_cells(file: Input, options: Options, heads: Heads) -> bool:
         # A quote above the header may decide where that is.
         if cursor.position > len(head) or b'"' in head[: cursor.position] + cursor.peek(1):
             return True
-        while not may_open_quote(window := cursor.view(_WINDOW_BYTES), delimiter):
-            if len(window) < _WINDOW_BYTES:
+        while not may_open_quote(window := cursor.view(_SEARCH_BYTES), delimiter):
+            if len(window) < _SEARCH_BYTES:
                 return False
             cursor.skip(len(window) - 2)  # A quote's delimiter and space may be in this window.
     return True

@@ -66,16 +66,15 @@ def may_open_quote(text: U8, delimiter: str) -> bool:
 
 @kernel
 def _may_open_quote(text: U8, size: int, delimiter: int) -> int:
-    start = 0
+    start = separators = delimiters = spaces = 0  # The masks are those of the previous 64 bytes.
     while start < size:
-        quotes = bytes_equal(address_of(text) + start, QUOTE) & shift_right(-1, max(64 - size + start, 0))
-        while quotes:
-            at = start + trailing_zeros(quotes) - 1
-            quotes &= quotes - 1
-            if at >= 0 and (text[at] == LF or text[at] == delimiter):
-                return 1
-            if at > 0 and text[at] == SPACE and text[at - 1] == delimiter:
-                return 1
+        address, last_separators, last_spaces = address_of(text) + start, separators, spaces
+        last_delimiters, delimiters = delimiters, bytes_equal(address, delimiter)
+        separators = delimiters | bytes_equal(address, LF)
+        spaces = _following(delimiters, last_delimiters) & bytes_equal(address, SPACE)
+        cell_starts = _following(separators, last_separators) | _following(spaces, last_spaces)
+        if cell_starts & bytes_equal(address, QUOTE) & shift_right(-1, max(64 - size + start, 0)):
+            return 1
         start += 64
     return 0
 
