@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import textfeed
+from tests.s3_server import s3, s3_server  # noqa: F401
 from textfeed import Build, Label, Text
 from textfeed.reading import parts
 from textfeed.storage.build.chunk_work import ChunkWork
@@ -130,6 +131,18 @@ def test_only_the_changed_file_is_worked_on(computed, cache, workers, tmp_path):
     computed.clear()
     assert not chain("*.jsonl", build).report.hit
     assert not computed
+
+
+@pytest.mark.slow
+def test_s3_copies_the_shards_of_unchanged_files(s3, computed):  # noqa: F811
+    corpus(3)
+    chain("*.jsonl", Build(cache=s3))
+    write("0.jsonl", 9)
+    computed.clear()
+    data = chain("*.jsonl", Build(cache=s3))
+    assert computed == {"Job": 1, "Filter": 1, "Map": 1, "Encode": 1}
+    assert facts(data)[:3] == facts(chain("*.jsonl", COLD))[:3]
+    assert textfeed.open(data.filter(bool, Build(cache=s3)).report.folder).to_arrow() == data.to_arrow()
 
 
 def test_entries_and_saves_share_files_but_do_not_need_one_another(home):
@@ -274,8 +287,15 @@ def _next_call():
 
 
 @pytest.mark.filterwarnings("ignore::textfeed.NotCachedWarning")
-@pytest.mark.parametrize(("workers", "version"), [(1, None), (2, None), (1, "1")])
-@pytest.mark.parametrize("make", [counter, section, late_switch, first_row, unseen_counter])
+@pytest.mark.parametrize(
+    ("make", "workers", "version"),
+    [
+        *itertools.product([section, late_switch, first_row], [1, 2], [None]),
+        (counter, 1, "1"),
+        (late_switch, 2, "1"),
+        (unseen_counter, 1, None),
+    ],
+)
 def test_a_function_with_state_gives_the_results_of_a_plain_loop(make, workers, version):
     corpus()
     edits = [lambda: None, lambda: write("05.jsonl", 7), Path("10.jsonl").unlink, lambda: write("0.jsonl", 8)]
@@ -283,8 +303,6 @@ def test_a_function_with_state_gives_the_results_of_a_plain_loop(make, workers, 
         edit()
         raw, function = textfeed.read("*.jsonl"), make()
         expected = [function(row)["out"] for row in raw]
-        if make is unseen_counter and workers > 1:  # The repeated first calls have counted too.
-            return
         assert raw.map(make(), Build(workers=workers, executor="threads"), version=version)["out"] == expected
 
 

@@ -72,7 +72,7 @@ def _contents(entry: Entry) -> tuple[str, str]:
         return "unreadable" if entry.is_finished else "unfinished", ""
     with contextlib.closing(store):
         encoded = (name for name in store.manifest.columns if name in store.manifest.numbers)
-        return f"{len(store):,}", ", ".join(encoded)
+        return f"{len(store):,}", "(row numbers)" if store.manifest.chosen else ", ".join(encoded)
 
 
 @cache.command(cls=Command)
