@@ -9,7 +9,6 @@ import numpy as np
 
 from textfeed._base.kernels import I64, U8
 from textfeed._base.ragged import Ragged, offsets_from, one_array, ranges
-from textfeed.batching.completions import completion_starts
 from textfeed.batching.fields import Field
 from textfeed.dataset import Dataset
 from textfeed.encoding import Text
@@ -17,6 +16,7 @@ from textfeed.encoding.chat.mask import mask_column
 from textfeed.inspection.figures import Conversations, Loss, Span
 from textfeed.inspection.lengths import powers_of_two
 from textfeed.reading import CHUNK_BYTES
+from textfeed.tasks.completions import completion_starts
 
 _POWERS = 1 << np.arange(3, 32)
 _SPAN_START, _SPAN_END = 240, 120

@@ -13,7 +13,6 @@ from textfeed._base.extras import require, require_tested
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import Ragged, offsets_from, one_array, ranges, to_arrow, to_numpy
-from textfeed.batching.completions import completion_starts
 from textfeed.batching.fields import Field
 from textfeed.batching.screening import scan
 from textfeed.dataset import Dataset
@@ -23,6 +22,7 @@ from textfeed.errors import UsageError, show, show_all
 from textfeed.reading import Changed, match_column
 from textfeed.reading.tables.buffers import list_array
 from textfeed.storage.rows import Rows
+from textfeed.tasks.completions import completion_starts
 
 __all__ = ["to_trl"]
 

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from textfeed._base.json_values import holds_objects
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import is_list, is_string
-from textfeed.batching.completions import completion_starts
 from textfeed.batching.fields import Field, Schema, measure
 from textfeed.batching.screening import Rule
 from textfeed.batching.share import Grid, Share
@@ -31,6 +30,7 @@ from textfeed.planning.window import Batching, check_length
 from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
 from textfeed.tasks.causal_lm import document_borders, document_field, refuse_endless
+from textfeed.tasks.completions import completion_starts
 
 _Locate = Callable[[Field], Located]
 # If the sides of most of the first rows begin with fewer tokens alike, they are answers without a prompt.
