@@ -89,10 +89,14 @@ def facts(data):
     return data.to_arrow(), learned, manifest.numbers, manifest.shards, first, loader.state_dict()
 
 
-@pytest.mark.parametrize(("seed", "suffix"), list(enumerate([".jsonl", ".jsonl.gz", ".parquet", ".csv"])))
-def test_any_chain_of_edits_gives_what_a_cold_build_gives(seed, suffix, home):
-    rng, options = random.Random(seed), {"min_freq": 2, "max_size": 30} if seed % 2 else {}
-    for step in range(5):
+@pytest.mark.parametrize(
+    ("seed", "steps"),
+    [(0, 5), (1, 5), *(pytest.param(seed, 12, marks=pytest.mark.slow) for seed in range(2, 10))],
+)
+def test_any_chain_of_edits_gives_what_a_cold_build_gives(seed, steps, home):
+    suffix = [".jsonl", ".jsonl.gz", ".parquet", ".csv"][seed % 4]
+    rng, options = random.Random(seed), {"min_freq": 2, "max_size": 30} if seed % 3 else {}
+    for step in range(steps):
         files = sorted(Path().glob("*" + suffix))
         edit = rng.choice(["add", "add", "remove", "change", "move", "prune"]) if step else "add"
         for _ in range(1 if step else 7):
