@@ -74,3 +74,4 @@ def encode_texts():
 def early_shortcuts(monkeypatch):
     """So that a test's first texts go the long way, and its later ones by a shortcut."""
     monkeypatch.setattr("textfeed.encoding.tokenizers.huggingface.WORTH_A_SHORTCUT", 300)
+    monkeypatch.setattr("textfeed.encoding.tokenizers.bpe.route._SMALL_JOB_BYTES", 3000)

@@ -164,6 +164,12 @@ class Ragged:
             if total <= room:
                 return Ragged(offsets, values[:total])
 
+    def with_rows(self, rows: NDArray[Any], replacements: Ragged) -> Ragged:
+        """A copy that has the rows of `replacements` at the indices `rows`."""
+        order = np.arange(len(self), dtype=np.int32)
+        order[rows] = np.arange(len(self), len(self) + len(rows))
+        return Ragged.concat([self, replacements]).take(order)
+
     def as_strings(self) -> pa.Array:
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.values)]
         return pa.Array.from_buffers(pa.large_string(), len(self), buffers)

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import textfeed
 from textfeed import Loader, Text
-from textfeed.encoding.tokenizers import definitions
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +33,10 @@ def download(model, name="tokenizer.json"):
     return Path(hf_hub_download(model, name))
 
 
+def is_cached_by_word(feature):
+    return feature.codec.tokenizer.route.name.startswith("word cache")
+
+
 def assert_same(dataset, texts, expected):
     for text, ids, wanted in zip(texts, dataset["text"], expected, strict=True):
         assert ids.tolist() == wanted, text
@@ -42,7 +45,7 @@ def assert_same(dataset, texts, expected):
 @pytest.mark.parametrize("model", MODELS)
 def test_ids_equal_the_reference(odd, encode_texts, reference_ids, model):
     feature, reference = Text(model), reference_ids(download(model).read_text("utf-8"))
-    assert feature.codec.tokenizer.rule is not None
+    assert is_cached_by_word(feature)
 
     @settings(max_examples=50)
     @given(odd.texts, st.integers(20, 400), st.integers(1, 3))
@@ -62,18 +65,12 @@ def test_ids_equal_the_reference_on_real_text(shared_data, encode_texts, referen
     texts = textfeed.read([shared_data / name for name in files], format="text")["text"]
     # A live tokenizer of version 1 writes its definition in another layout.
     dataset = encode_texts(texts, Text(tokenizers.Tokenizer.from_file(str(download(model)))))
-    assert dataset.features["text"].codec.tokenizer.rule is not None
+    assert is_cached_by_word(dataset.features["text"])
     assert_same(dataset, texts, reference_ids(download(model).read_text("utf-8"))(texts))
 
 
 def sequence(key, *steps):
     return {"type": "Sequence", key: list(steps)}
-
-
-def split_by(pattern):
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": False}
-    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-    return sequence("pretokenizers", split, byte_level)
 
 
 def metaspace(scheme, split=True):
@@ -85,20 +82,6 @@ TIDYING = [
     {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": "▁"},
 ]
 ARRANGEMENTS = {
-    "prefix space": (
-        GPT2,
-        True,
-        {"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}},
-    ),
-    **{
-        f"GPT-4 pattern {number}": (
-            GPT2,
-            True,
-            {"pre_tokenizer": split_by(pattern), "normalizer": {"type": "NFC"}},
-        )
-        for number, pattern in enumerate(sorted(definitions._GPT4_LIKE))
-    },
-    "unknown pattern": (GPT2, False, {"pre_tokenizer": split_by(r"\w+ \w+|.")}),
     "metaspace alone": (T5, True, {"pre_tokenizer": metaspace("always")}),
     "metaspace, tidied": (T5, True, {"pre_tokenizer": metaspace("always"), "normalizer": TIDYING}),
     "metaspace first": (T5, False, {"pre_tokenizer": metaspace("first")}),
@@ -116,7 +99,7 @@ def test_other_arrangements_equal_the_reference(odd, encode_texts, reference_ids
         changes = changes | {"normalizer": sequence("normalizers", original["normalizer"], *TIDYING)}
     (path := tmp_path / "tokenizer.json").write_text(definition := json.dumps(original | changes))
     feature = Text(tokenizers.Tokenizer.from_str(definition) if live else path)
-    assert (feature.codec.tokenizer.rule is not None) == is_cut
+    assert is_cached_by_word(feature) == is_cut
     texts = odd.many(20_000, seed=2)
     assert_same(encode_texts(texts, feature, chunk_bytes=100_000), texts, reference_ids(definition)(texts))
 

@@ -11,17 +11,14 @@ from typing import TypeVar
 import numpy as np
 
 from textfeed._base.ragged import Ragged, offsets_from
+from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS
 from textfeed.encoding.tokenizers.pretrained import Pretrained
 
 UNKNOWN = b"\xff"  # Spells the unknown token. No UTF-8 holds this byte.
 # A letter and a symbol that hardly any vocabulary has. Some tokenizers make words of each kind apart.
 _RARE = ("\U00010b21", "\U0001f73a")
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
-# A byte-level vocabulary writes visible bytes as themselves, and the others as characters from 256 on.
-_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_BYTE_OF = {chr(byte): byte for byte in _VISIBLE} | {
-    chr(256 + place): byte for place, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
-}
+_BYTE_OF = {character: byte for byte, character in enumerate(BYTE_CHARACTERS)}
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")

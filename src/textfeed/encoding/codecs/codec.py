@@ -32,7 +32,6 @@ class Codec(Feature):
     tokenizer: Any
     tokens: Tokens
     align: Align | None = None
-    chat_template: str | None = None
 
     splits_words = False
     holds_conversations = False

@@ -24,12 +24,11 @@ from textfeed.encoding.word_cache.pipelines import IdPipeline
 
 @dataclass(eq=False, repr=False)
 class PretrainedCodec(Codec):
-    """The fields are `Text`'s arguments. `chat_template` waits for a column of conversations."""
+    """The fields are `Text`'s arguments."""
 
     tokens: Tokens
     tokenizer: Pretrained
     align: Align | None = None
-    chat_template: str | None = None
 
     splits_words = True
 
@@ -85,15 +84,13 @@ class PretrainedCodec(Codec):
 
     def recipe(self) -> dict[str, Any]:
         recipe: dict[str, Any] = {"tokenizer": self.tokenizer.recipe()}
-        recipe |= {"align": self.align} if self.align else {}
-        # Without this, a cache hit would skip the error for a template that has no conversations to render.
-        return recipe if self.chat_template is None else recipe | {"has chat_template": True}
+        return recipe | ({"align": self.align} if self.align else {})
 
     def drafting(
         self, workers: int, watched: SpreadFunction | None = None
     ) -> contextlib.AbstractContextManager[Drafter]:
         if not self.align:
-            return contextlib.nullcontext(IdPipeline(self.tokenizer))
+            return contextlib.nullcontext(IdPipeline(self.tokenizer, workers))
         from textfeed.encoding.alignment.pipeline import aligning
 
         return contextlib.nullcontext(aligning(self.tokenizer, self.align))

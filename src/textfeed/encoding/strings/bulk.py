@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed._base.identity.digests import digest_bytes
-from textfeed._base.kernels import I32, I64, U8, helper, kernel, scratch
+from textfeed._base.kernels import I32, I64, U8, kernel, scratch
 from textfeed._base.kernels.primitives import address_of, load_i64, prefetch
 from textfeed._base.ragged import Ragged
 from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.encoding.strings.indices import add_occurrences
+from textfeed.encoding.strings.utf8 import character_at
 
 _AHEAD = 16
 _RANKED_AT_ONCE = 1 << 20
@@ -29,10 +30,15 @@ def made_of(strings: Ragged, allowed: bytes) -> NDArray[np.bool_]:
 
 
 def joined(strings: Ragged, separator: str) -> str:
+    return str(joined_bytes(strings, separator).data, "utf-8")
+
+
+def joined_bytes(strings: Ragged, separator: str) -> U8:
+    """Each string, followed by `separator`."""
     with_separator = Ragged.concat([strings, Ragged.of_strings([separator])])
     order = np.full(2 * len(strings), len(strings), np.int32)
     order[::2] = np.arange(len(strings))
-    return str(with_separator.take(order, np.array([0, len(order)])).values.data, "utf-8")
+    return with_separator.take(order, np.array([0, len(order)])).values
 
 
 def digest_of(strings: Ragged) -> str:
@@ -114,25 +120,12 @@ class Tally:
         return self._counts[: len(self.table)]
 
 
-@helper
-def _character_at(text: U8, position: int, end: int) -> tuple[int, int]:
-    """A code point and its size in bytes. All four-byte characters are reported as 65,536."""
-    first = text[position] + 0
-    if first < 0x80:
-        return first, 1
-    if first < 0xE0 and position + 1 < end:
-        return (first & 31) << 6 | text[position + 1] & 63, 2
-    if first < 0xF0 and position + 2 < end:
-        return (first & 15) << 12 | (text[position + 1] & 63) << 6 | text[position + 2] & 63, 3
-    return 1 << 16, 4
-
-
 @kernel
 def _clear_other_strings(offsets: I64, text: U8, count: int, is_allowed: U8, answers: U8) -> int:
     row = position = 0
     while position < offsets[count]:
-        code, size = _character_at(text, position, offsets[count])
-        if not is_allowed[code]:
+        code, size = character_at(text, position, offsets[count])
+        if not is_allowed[min(code, 1 << 16)]:
             while offsets[row + 1] <= position:
                 row += 1
             answers[row] = 0

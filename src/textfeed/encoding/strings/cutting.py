@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,33 @@ LETTER_LEADS = bytes([*range(0xC3, 0xCA), 0xD0, 0xD1])
 # begin with these bytes. _SOLID: the right byte ends a letter, digit or punctuation mark.
 _DROP, _CUT, _CUT_IF_SOLID, _GUARD, _SOLID = 1, 2, 4, 8, 16
 _MARGIN = 64  # The scan loads this many actions at once.
+FRAGMENT_MARK = 0xFF  # Ends a piece that is only a part of a pretoken. No UTF-8 holds this byte.
 _PART_BYTES = 1 << 20  # Cutting takes five times a text's size, so a chunk is cut in parts.
+
+
+class Cuts(NamedTuple):
+    """Consecutive pieces of `text`, of which those numbered `row_starts` begin a row.
+
+    A bound is twice its offset, plus a mark. With `marks_drop` that means that the byte before it belongs to
+    no piece, and with `marks_fragments` that the pieces on both sides are only parts of a pretoken.
+    """
+
+    text: U8
+    bounds: I64
+    row_starts: I64
+    marks_drop: bool = False
+    marks_fragments: bool = False
+
+    def parts(self, sizes: Iterable[int]) -> Iterator[Cuts]:
+        """Split into runs of these numbers of pieces, for as long as there are pieces."""
+        count, start = len(self.bounds) - 1, 0
+        for size in sizes:
+            stop = start + size
+            first, last = np.searchsorted(self.row_starts, [start, stop + (stop >= count)])
+            row_starts = self.row_starts[first:last] - start
+            yield self._replace(bounds=self.bounds[start : stop + 1], row_starts=row_starts)
+            if (start := stop) >= count:
+                return
 
 
 class CutRule:
@@ -100,17 +126,23 @@ class CutRule:
         self._actions[np.ix_(list(right), list(left))] |= action
 
     def cut(self, texts: Ragged) -> Pieces:
-        if _seems_repeated(texts):
+        if seems_repeated(texts):
             distinct = cut(texts, None)
             return self._cut_all(distinct.table.strings)._replace(rows=distinct.numbers)
         return self._cut_all(texts)
 
     def _cut_all(self, texts: Ragged) -> Pieces:
         table = StringTable(expected=min(len(texts.values) // 32, 1 << 16))
-        numbers = Ragged.concat([self._number(part, table) for part in texts.parts(_PART_BYTES)])
+        numbers = Ragged.concat([
+            Ragged(np.append(starts, len(bounds) - 1), table.add_cut(text, bounds, marked=True))
+            for text, bounds, starts, *_ in self.cuts(texts)
+        ])  # fmt: skip
         return Pieces(numbers.offsets, numbers.values, table)
 
-    def _number(self, texts: Ragged, table: StringTable) -> Ragged:
+    def cuts(self, texts: Ragged) -> Iterator[Cuts]:
+        return map(self._cuts_of, texts.parts(_PART_BYTES))
+
+    def _cuts_of(self, texts: Ragged) -> Cuts:
         text, by_pair = texts.values, self._actions.reshape(-1)
         keyed = scratch(len(text), np.uint8) if self.fold else text
         actions = scratch(len(text) + 2 * _MARGIN, np.uint8)[_MARGIN:]
@@ -122,14 +154,14 @@ class CutRule:
             text, keyed, texts.offsets, len(texts), by_pair, actions,
             self._guards_by_pair, self._guard_offsets, self._guard_bytes, bounds, row_offsets,
         )  # fmt: skip
-        return Ragged(row_offsets, table.add_cut(keyed, bounds[: count + 1], marked=True))
+        return Cuts(keyed, bounds[: count + 1], row_offsets[:-1], marks_drop=True)
 
 
 def _first_pair(guard: bytes) -> int:
     return int.from_bytes(guard[:2], "little")
 
 
-def _seems_repeated(texts: Ragged) -> bool:
+def seems_repeated(texts: Ragged) -> bool:
     """Whether many neighbouring rows have equal lengths, as when a premise or a context is repeated."""
     lengths = texts.lengths
     return bool(4 * lengths[1:][lengths[1:] == lengths[:-1]].sum() > len(texts.values))

@@ -1,10 +1,12 @@
 """The one place that knows both interfaces of the `tokenizers` library, 0.x and 1.x."""
 
 import copy
+import json
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from textfeed._base.ragged import Ragged
 from textfeed.encoding.tokenizers.bert_files import model_alone
@@ -12,6 +14,15 @@ from textfeed.errors import DataError
 
 # The library is slower on one long text than on several shorter ones.
 PART_BYTES = 16 << 10
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+# What the library's ByteLevel step splits by.
+BYTE_LEVEL_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_VISIBLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
+_HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]
+# The character that a byte-level vocabulary writes for each byte.
+BYTE_CHARACTERS = "".join(
+    chr(byte if byte in _VISIBLE else 0x100 + _HIDDEN.index(byte)) for byte in range(256)
+)
 
 
 def library() -> Any:
@@ -74,8 +85,17 @@ class Engine:
         return tuple(encoding.ids), tuple(encoding.type_ids)
 
 
-def split_after(ids: NDArray[Any], separator_id: int) -> Ragged:
+def normalizing(normalizer: dict[str, Any]) -> Callable[[str], NDArray[np.uint8]]:
+    """Gives the bytes of a normalized text. Version 1 runs a normalizer only as part of a tokenizer."""
+    model = {"type": "BPE", "vocab": {each: byte for byte, each in enumerate(BYTE_CHARACTERS)}, "merges": []}
+    content = {"version": "1.0", "normalizer": normalizer, "pre_tokenizer": BYTE_LEVEL, "model": model}
+    engine = Engine("a pattern", json.dumps(content).encode())
+    return lambda text: engine.ids(text).astype(np.uint8)
+
+
+def split_after(ids: NDArray[Any], separator_id: int, dtype: DTypeLike = np.int32) -> Ragged:
     """The ids before each separator."""
-    is_separator = ids == separator_id
-    ends = np.flatnonzero(is_separator)
-    return Ragged(np.concatenate([[0], ends - np.arange(len(ends))]), ids[~is_separator].astype(np.int32))
+    ends = np.flatnonzero(ids == separator_id)
+    # With each separator as a row of its own, every second row is wanted.
+    rows = Ragged(np.append(0, np.stack([ends, ends + 1], 1)), ids.astype(dtype, copy=False))
+    return rows.take(np.arange(0, 2 * len(ends), 2))

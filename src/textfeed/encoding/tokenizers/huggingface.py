@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from functools import cached_property
 from typing import Any
@@ -9,13 +10,18 @@ from typing import Any
 import numpy as np
 
 from textfeed._base.ragged import Ragged
+from textfeed.encoding.pretokenizing.regex import UnsupportedError
 from textfeed.encoding.strings.bulk import joined
 from textfeed.encoding.strings.cutting import CutRule
+from textfeed.encoding.tokenizers.bpe.gigatoken import gigatoken_version
+from textfeed.encoding.tokenizers.bpe.route import BpeRoute
+from textfeed.encoding.tokenizers.bpe.steps import steps_of
 from textfeed.encoding.tokenizers.definitions import Definition
 from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, library, split_after
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.pretrained import Facts, Pretrained
-from textfeed.encoding.tokenizers.shortcuts import Shortcut, gigatoken_version, shortcut_for
+from textfeed.encoding.tokenizers.routes import ByRule, Route, WholeTexts
+from textfeed.encoding.tokenizers.shortcuts import BareWordPiece, shortcut_for
 from textfeed.errors import UsageError
 
 # A call to the library costs several times more than tokenizing a word. So many texts go into one call,
@@ -64,27 +70,69 @@ class HuggingFace(Pretrained):
         return Engine(self.name, self.definition, split_specials=self._splits_specials)
 
     @cached_property
-    def _naming(self) -> Any:
-        """For decoding and look-ups: the tokenizer already loaded, unless its separator shadows an id."""
-        return (self._joining if self._separator_id >= self.facts.size else self._plain).tokenizer
+    def _known_added_ids(self) -> dict[str, int] | None:
+        """Given these, a BPE tokenizer's facts need no loading of its model, which takes up to a second."""
+        return self._parsed.added_ids if self._parsed.is_bpe else None
 
     @cached_property
-    def _shortcut(self) -> Shortcut | None:
+    def _framing(self) -> tuple[Engine, int]:
+        """An engine that applies the template, and the id that it gives the separator."""
+        if (added := self._known_added_ids) is None:
+            return self._joining, self._separator_id
+        separator_id = max([self._parsed.largest_id, *added.values()]) + 1
+        model = {"type": "WordLevel", "vocab": added | {_SEPARATOR: separator_id}, "unk_token": _SEPARATOR}
+        kept = {
+            key: value for key, value in self._parsed.outline.items() if key in ("version", "post_processor")
+        }
+        return Engine(self.name, json.dumps(kept | {"model": model}).encode()), separator_id
+
+    @cached_property
+    def _naming(self) -> Any:
+        """For decoding. It is the tokenizer already loaded, unless its separator shadows an id."""
+        if self._parsed.is_bpe:
+            model = self._parsed.model | {"vocab": self._parsed.vocab, "merges": []}
+            return Engine(self.name, json.dumps(self._parsed.outline | {"model": model}).encode()).tokenizer
+        return (self._joining if self._separator_id >= self.facts.size else self._plain).tokenizer
+
+    def _id_of(self, token: str) -> int | None:
+        if (added := self._known_added_ids) is None:
+            return self._joining.tokenizer.token_to_id(token)  # type: ignore[no-any-return]
+        return added.get(token, self._parsed.vocab.get(token))
+
+    @cached_property
+    def _shortcut(self) -> BareWordPiece | None:
         return shortcut_for(self.name, self.definition, self._parsed, self._joining)
 
     @cached_property
-    def rule(self) -> CutRule | None:
+    def route(self) -> Route:
+        reason = "its normalizer or pre-tokenizer looks beyond a word"
+        if self._parsed.is_bpe:
+            has_gigatoken = bool(gigatoken_version(self.definition))
+            try:
+                steps = steps_of(
+                    self.name,
+                    self._parsed,
+                    splits_specials=self._splits_specials,
+                    has_gigatoken=has_gigatoken,
+                )
+                return BpeRoute(steps, self.encode)
+            except UnsupportedError as error:
+                reason = str(error)
+        return ByRule(rule, self.encode) if (rule := self._rule()) else WholeTexts(self.encode, reason)
+
+    def _rule(self) -> CutRule | None:
         return self._parsed.cut_rule()
 
     @property
     def special_ids(self) -> set[int]:
         added = (token["content"] for token in self._parsed.added_tokens if token.get("special"))
-        return {found for found in map(self._naming.token_to_id, added) if found is not None}
+        return {found for found in map(self._id_of, added) if found is not None}
 
     @cached_property
     def pair_template(self) -> PairTemplate:
-        ids, types = self._joining.pair(_SEPARATOR, _SEPARATOR)
-        first, second = (place for place, each in enumerate(ids) if each == self._separator_id)
+        engine, separator_id = self._framing
+        ids, types = engine.pair(_SEPARATOR, _SEPARATOR)
+        first, second = (place for place, each in enumerate(ids) if each == separator_id)
         return PairTemplate(ids[:first], ids[first + 1 : second], ids[second + 1 :], types)
 
     @property
@@ -127,7 +175,7 @@ class HuggingFace(Pretrained):
 
     def _first_of(self, *tokens: Any) -> list[int]:
         """The id of the first of these that the vocabulary has, if any."""
-        ids = (self._joining.tokenizer.token_to_id(each) for each in tokens if each and isinstance(each, str))
+        ids = (self._id_of(each) for each in tokens if each and isinstance(each, str))
         return [found for found in ids if found is not None][:1]
 
     def _target_roles(self, start: list[int], end: list[int]) -> dict[str, list[int]]:
@@ -145,9 +193,9 @@ class HuggingFace(Pretrained):
 
     @cached_property
     def facts(self) -> Facts:
-        engine, parsed = self._joining, self._parsed
+        (engine, separator_id), parsed = self._framing, self._parsed
         around = engine.ids(_SEPARATOR, template=True).tolist()
-        middle = around.index(self._separator_id)
+        middle = around.index(separator_id)
         roles = {"start": around[:middle], "end": around[middle + 1 :]}
         for role, usual in _USUAL_TOKENS.items():
             roles[role] = self._first_of(self.config.get(f"{role}_token"), parsed.named_token(role), *usual)
@@ -156,7 +204,7 @@ class HuggingFace(Pretrained):
             self.config.get("eos_token"), self.config.get("ending"), *_USUAL_ENDINGS
         )
         roles |= self._target_roles(roles["start"], roles["end"])
-        added = engine.added_ids - {self._separator_id}
+        added = {*engine.added_ids, *(self._known_added_ids or {}).values()} - {separator_id}
         return Facts(max(parsed.largest_id, *added, *around[:middle], *roles["end"], 0) + 1, roles)
 
     def _options(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from textfeed._base.ragged import Ragged
 from textfeed.encoding.strings.cutting import CutRule
 from textfeed.encoding.tokenizers import bert_files
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
+from textfeed.encoding.tokenizers.routes import Route, WholeTexts
 from textfeed.encoding.tokenizers.sentencepiece import SentencePiece
 from textfeed.encoding.vocab import lines_of, read_text
 
@@ -74,8 +75,7 @@ class OriginalWordPiece(HuggingFace):
     def special_ids(self) -> set[int]:
         return set()
 
-    @cached_property
-    def rule(self) -> CutRule | None:
+    def _rule(self) -> CutRule | None:
         rule = self._parsed.cut_rule()
         return rule and rule.guard(["Σ"])  # Its lower case depends on letters even beyond punctuation.
 
@@ -104,6 +104,10 @@ class OriginalSentencePiece(SentencePiece):
     """`config["lower"]` says whether texts are lowered."""
 
     kind = "original sentencepiece"
+
+    @cached_property
+    def route(self) -> Route:
+        return WholeTexts(self.encode, "it prepares each text in Python")
 
     def _prepared(self, text: str) -> str:
         text = " ".join(text.split())

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.ragged import Ragged
-from textfeed.encoding.strings.cutting import CutRule
 from textfeed.encoding.tokenizers.pairs import PairTemplate
+from textfeed.encoding.tokenizers.routes import Route
 from textfeed.encoding.vocab import Vocab
 
 # Where only a space marks a word, punctuation and ideographs count as words of their own, as for BERT.
@@ -90,9 +90,10 @@ class Pretrained(ABC):
         starts[list(self.special_ids)] = True
         return starts
 
-    @property
-    def rule(self) -> CutRule | None:
-        return None
+    @cached_property
+    @abstractmethod
+    def route(self) -> Route:
+        """How a build tokenizes with it."""
 
     def as_words(self, tokens: Ragged) -> Ragged:
         """The words, changed so that each is encoded as it would be after a space."""

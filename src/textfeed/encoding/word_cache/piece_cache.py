@@ -30,13 +30,13 @@ class PieceCache:
         self._latest: Future[Ragged] = Future()
         self._latest.set_result(self._results.rows)
 
-    def look_up(self, distinct: Ragged) -> Ragged:
+    def look_up(self, pieces: Ragged) -> Ragged:
         """The tokenizer's row for each piece."""
         with self._lock:
             if len(self._pieces) > MAX_PIECES or len(self._pieces.strings.values) > MAX_BYTES:
                 self._clear()
             known = len(self._pieces)
-            numbers = self._pieces.add(distinct)
+            numbers = self._pieces.add(pieces)
             new = self._pieces.strings.slice(known, len(self._pieces))
             results, earlier, mine = self._results, self._latest, Future[Ragged]()
             self._latest = mine

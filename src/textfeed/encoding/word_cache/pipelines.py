@@ -12,10 +12,11 @@ from textfeed._base.ragged import Ragged, is_string, join_lists, offsets_from
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.feature import dictionary_of
 from textfeed.encoding.strings.bulk import joined, made_of
-from textfeed.encoding.strings.cutting import cut
+from textfeed.encoding.strings.cutting import cut, seems_repeated
 from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.encoding.tokenizers.words import WordTokenizer
 from textfeed.encoding.word_cache.columns import number_column
+from textfeed.encoding.word_cache.id_cache import IdCache
 from textfeed.encoding.word_cache.piece_cache import PieceCache
 from textfeed.errors import UsageError, show
 
@@ -33,11 +34,10 @@ def id_type(vocabulary_size: int) -> type[np.unsignedinteger[Any]]:
 class IdPipeline:
     """For a pretrained tokenizer. The elements of a token list are words, which it may split further."""
 
-    def __init__(self, tokenizer: Pretrained) -> None:
+    def __init__(self, tokenizer: Pretrained, threads: int = 1) -> None:
         self._tokenizer = tokenizer
-        self._rule = tokenizer.rule
-        self._dtype = id_type(tokenizer.facts.size)
-        self._cache = PieceCache(tokenizer.encode, self._dtype)
+        self._route = tokenizer.route
+        self._cache = IdCache(self._route.encode_pieces, id_type(tokenizer.facts.size), threads)
 
     def __call__(self, column: pa.Array) -> pa.Array:
         return number_column(column, self.ids, self.ids_of_words).as_lists()
@@ -47,8 +47,10 @@ class IdPipeline:
         return self.ids(self._tokenizer.as_words(distinct.table.strings)).take(distinct.numbers)
 
     def ids(self, texts: Ragged) -> Ragged:
-        pieces = cut(texts, self._rule)
-        return pieces.expanded(self._cache.look_up(pieces.table.strings))
+        if not seems_repeated(texts):
+            return self._route.ids(texts, self._cache)
+        distinct = cut(texts, None)
+        return self._route.ids(distinct.table.strings, self._cache).take(distinct.numbers)
 
 
 class WordPipeline:

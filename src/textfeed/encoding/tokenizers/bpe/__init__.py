@@ -1,0 +1,1 @@
+"""The fast route for BPE tokenizers: our kernels split the text, and a library merges each distinct piece."""
