@@ -91,7 +91,8 @@ def _marked_spaces() -> dict[str, Any]:
     from textfeed.encoding.tokenizers.ranks.conversion import merges_of
 
     pieces = sentencepiece.SentencePieceProcessor(str(published_file("sentencepiece")))
-    vocab = {pieces.id_to_piece(number): number for number in range(len(pieces))}
+    by_score = sorted(range(len(pieces)), key=pieces.get_score, reverse=True)  # The order of the merges.
+    vocab = {pieces.id_to_piece(number): number for number in by_score}
     unmark = {"type": "Replace", "pattern": {"String": _MARK}, "content": " "}
     model = {"type": "BPE", "unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True}
     return {

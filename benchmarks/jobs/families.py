@@ -119,11 +119,15 @@ def gigatoken_side(run: Run) -> dict[str, Any]:
     """It writes its ids as they are, at four bytes each."""
     import awkward
     import gigatoken
+    from gigatoken._load.sentencepiece import sentencepiece_to_tokenizer_json
 
     run.start()
     path = run.options["tokenizer"]
-    load = gigatoken.Tokenizer if path.endswith(".json") else gigatoken.Tokenizer.from_sentencepiece
-    tokenizer = load(path)
+    if path.endswith(".json"):
+        tokenizer = gigatoken.Tokenizer(path)
+    else:  # Its `from_sentencepiece` takes "<s>" in a text for the token, which sentencepiece never does.
+        definition = json.loads(sentencepiece_to_tokenizer_json(Path(path).read_bytes()))
+        tokenizer = gigatoken.Tokenizer.from_json(json.dumps(definition | {"added_tokens": []}))
 
     def encode(files: list[Path]) -> Rows:
         lists = tokenizer.encode_files(gigatoken.JsonlFileSource(files))
