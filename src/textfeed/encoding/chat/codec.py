@@ -132,12 +132,11 @@ class ChatCodec(PretrainedCodec):
     @contextlib.contextmanager
     def drafting(self, workers: int, watched: SpreadFunction | None = None) -> Iterator[Drafter]:
         turns = self._turns
-        from textfeed.encoding.chat.control_tokens import control_tokens
         from textfeed.encoding.chat.outlines import Outlines
         from textfeed.encoding.chat.pipeline import ChatPipeline
 
         with SpreadFunction(turns, lambda: pickle.dumps(turns), workers) as spread:
-            outlines = Outlines(turns, spread, control_tokens(self.tokenizer))
+            outlines = Outlines(turns, spread)
             yield ChatPipeline(self.tokenizer, outlines, self._plain_ends(), is_prompt=turns.is_prompt)
 
     def export(self) -> tuple[dict[str, Any], Attachments]:

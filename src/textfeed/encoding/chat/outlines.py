@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import itertools
 import json
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -21,14 +20,12 @@ from textfeed._base.json_values import ValueFault, python_values
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import Ragged, offsets_from, to_arrow
 from textfeed._base.workers import SpreadFunction
-from textfeed.encoding.chat.marks import TAG
 from textfeed.encoding.chat.observing import PLACEHOLDER, needles_of
 from textfeed.encoding.chat.shapes import TEXT_KEYS, Shapes, with_placeholders
 from textfeed.encoding.chat.turns import Row, Turns
 from textfeed.errors import DataError, RowError
 
 _Part = tuple[I64, list[pa.Array]]  # Some rows' numbers in their chunk, and their cells.
-_TAGS = re.compile(f"({TAG})")
 _PART_ROWS = 200
 _REMEMBERED_OUTLINES = 2048
 # In bytes of JSON. This bounds the memory of the remembered outlines, and keeps slots within their limits.
@@ -47,16 +44,13 @@ class Rendered(NamedTuple):
     spans: Ragged
     firsts: I64
     is_plain: NDArray[np.bool_]
-    # The same text cut around control tokens instead, and where each row begins among those parts.
-    parts: Ragged
-    first_parts: I64
 
 
 class Outlines:
     """`spread` calls `turns`, perhaps in other processes."""
 
-    def __init__(self, turns: Turns, spread: SpreadFunction, control_tokens: frozenset[str]) -> None:
-        self._turns, self._spread, self._control_tokens = turns, spread, control_tokens
+    def __init__(self, turns: Turns, spread: SpreadFunction) -> None:
+        self._turns, self._spread = turns, spread
         self._remembered = functools.lru_cache(_REMEMBERED_OUTLINES)(self._outline)
 
     def __call__(self, columns: list[pa.Array]) -> Rendered:
@@ -73,7 +67,7 @@ class Outlines:
         parts = list(_parts(columns, alone))
         own = [outline for part in self._spread.map(_render_part, parts) for outline in part]
         usable = [*(outline or _Outline([""], False) for outline in outlines), *own]
-        return _filled(usable, chosen, shapes, self._control_tokens)
+        return _filled(usable, chosen, shapes)
 
     def _of_shapes(self, columns: list[pa.Array], firsts: I64) -> list[_Outline | None]:
         shapes = (
@@ -142,9 +136,7 @@ def _is_simple(message: Any) -> bool:
     return is_message and all(isinstance(message.get(key), str | None) for key in TEXT_KEYS)
 
 
-def _filled(
-    outlines: list[_Outline], chosen: I64, shapes: Shapes, control_tokens: frozenset[str]
-) -> Rendered:
+def _filled(outlines: list[_Outline], chosen: I64, shapes: Shapes) -> Rendered:
     """Each row's chosen outline, with its own cores."""
     first_literal, literals = len(shapes.pieces), dict[str, int]()
 
@@ -153,9 +145,8 @@ def _filled(
         for at, piece in enumerate(PLACEHOLDER.split(span)):
             if at % 2:
                 yield ~int(piece)
-            else:
-                for literal in filter(None, _TAGS.split(piece)):
-                    yield literals.setdefault(literal, first_literal + len(literals))
+            elif piece:
+                yield literals.setdefault(piece, first_literal + len(literals))
 
     places = [[list(places_of(span)) for span in outline.spans] for outline in outlines]
     taken = Ragged.of_ids([[*itertools.chain(*spans)] for spans in places]).take(chosen)
@@ -164,17 +155,5 @@ def _filled(
     rows = np.repeat(np.arange(len(chosen)), taken.lengths)[are_cores]
     taken.values[are_cores] = shapes.cores(rows, ~taken.values[are_cores].astype(np.int64))
     pool = Ragged.concat([shapes.pieces, Ragged.of_strings(literals)])
-    pieces = pool.take(taken.values)
-
-    is_control = np.zeros(len(pool), bool)
-    is_control[[literals[token] for token in control_tokens.intersection(literals)]] = True
-    is_cut = np.append(is_control[taken.values], True)
-    is_cut[1:] |= is_cut[:-1]
-    is_cut[taken.offsets] = True
-    return Rendered(
-        spans=Ragged(pieces.offsets[offsets_from(sizes.values)], pieces.values),
-        firsts=sizes.offsets,
-        is_plain=np.array([outline.is_plain for outline in outlines], bool)[chosen],
-        parts=Ragged(pieces.offsets[is_cut], pieces.values),
-        first_parts=offsets_from(is_cut)[taken.offsets],
-    )
+    spans = pool.take(taken.values, offsets_from(sizes.values))
+    return Rendered(spans, sizes.offsets, np.array([outline.is_plain for outline in outlines], bool)[chosen])

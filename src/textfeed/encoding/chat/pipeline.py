@@ -32,9 +32,8 @@ class ChatPipeline:
 
     def __call__(self, column: pa.Array) -> pa.Array:
         conversations, *beside = column.flatten()
-        rendered = self._outlines([self._as_lists(conversations), *beside])
-        spans, firsts, of_parts = rendered.spans, rendered.firsts, self._ids(rendered.parts)
-        bare = Ragged(of_parts.offsets[rendered.first_parts], of_parts.values)
+        spans, firsts, _ = rendered = self._outlines([self._as_lists(conversations), *beside])
+        bare = self._ids(Ragged(spans.offsets[firsts], spans.values))
         ids, before, after = self._with_ends(bare, rendered)
         if self._counts is None:
             return ids.as_lists()
