@@ -12,17 +12,14 @@ import numpy as np
 
 from textfeed._base.ragged import Ragged
 from textfeed.encoding.strings.cutting import CONTINUATION, DIGITS, GRAPHIC, LETTERS, PUNCTUATION, CutRule
+from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS
 from textfeed.tokenizer_training.kind import LONGEST_WORD, Counts, Kind, Splitter
 from textfeed.tokenizer_training.trainer import train_pieces
 
 _WIDE_SPACES = [each for each in map(chr, range(0x80, 0x3001)) if each.isspace()]
 _LONGEST_TOKEN = 128
 # The vocabulary spells each byte as a visible character: its own if it has one, else one from U+0100 on.
-_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-SPELLINGS = {byte: chr(byte) for byte in _VISIBLE} | {
-    byte: chr(0x100 + at) for at, byte in enumerate(sorted(set(range(256)) - set(_VISIBLE)))
-}
-_CODES = np.array([ord(SPELLINGS[byte]) for byte in range(256)], "<u2")
+_CODES = np.array(list(map(ord, BYTE_CHARACTERS)), "<u2")
 
 
 class ByteLevelBPE(Kind):
@@ -49,9 +46,9 @@ class ByteLevelBPE(Kind):
     def learn(self, words: Counts, size: int) -> dict[str, Any]:
         self.check_size(size)
         pieces = train_pieces("bpe", _spelled(words.strings), words.counts, size, _LONGEST_TOKEN)
-        tokens = [*dict.fromkeys([*self.specials, *SPELLINGS.values(), *(piece for piece, _ in pieces)])][
-            :size
-        ]
+        tokens = [
+            *dict.fromkeys([*self.specials, *sorted(BYTE_CHARACTERS), *(piece for piece, _ in pieces)])
+        ][:size]
         vocab = {token: number for number, token in enumerate(tokens)}
         # sentencepiece joins any two neighbours that spell a token, the earliest token first.
         merges = [

@@ -50,12 +50,14 @@ class Gigatoken:
         self._tokenizer: Any = Tokenizer.from_json(self._definition)
 
     def ids(self, text: bytes) -> NDArray[np.uint32]:
+        from gigatoken import BytesSource
+
         self._threads.add(threading.get_ident())
         self._bytes_seen += len(text)
         if self._bytes_seen > self._bytes_per_thread * max(len(self._threads), 1):
             self._load()
-        # Unlike `encode`, this releases the GIL and may be called on many threads.
-        return self._tokenizer.encode_batch_padded([text], 0)[0][0]  # type: ignore[no-any-return]
+        # Unlike `encode`, this releases the GIL. A list as its input would make it import awkward.
+        return self._tokenizer.encode_batch_padded(BytesSource(text), 0)[0][0]  # type: ignore[no-any-return]
 
 
 class PatternsAndMerges:

@@ -76,7 +76,9 @@ class BpeRoute(Route):
 
     @property
     def name(self) -> str:
-        direct = ", and gigatoken for large amounts of text in the Latin script" if self._direct else ""
+        # On a cluster, this process has seen no text.
+        has_direct = not 0 < self._bytes_seen <= _SMALL_JOB_BYTES and self._direct
+        direct = ", and gigatoken for text in the Latin script" if has_direct else ""
         return f"word cache with merges by {self._steps.library}{direct}"
 
     @cached_property
