@@ -57,9 +57,8 @@ def find_contamination(
 
     if len(groups) == 1:
         return search(groups[0])
-    recipe = {"content": digest_json(data.rows.recipe())} | _Search(
-        data.columns, benchmarks, n, short_items
-    ).recipe()
+    whole = _Search(data.columns, benchmarks, n, short_items)
+    recipe = {"content": digest_json(data.rows.recipe())} | whole.recipe()
     return stored_matches(f"contamination in {data.rows.name}", recipe, merged, build)
 
 

@@ -108,6 +108,8 @@ def dedup(
 ) -> Cleaned:
     if columns is None:
         columns = _all_text(data, "the dataset").columns if bands else data.rows.store.manifest.columns
+        if not columns:
+            raise UsageError("the dataset has no columns to compare")
     own = _compared(data, columns, "dedup")
     if bands:
         _check_raw(data, own.columns, "dedup(near=True)")
@@ -154,9 +156,8 @@ def _all_text(data: Stored, name: str) -> Compared:
         raise UsageError(
             f"{name} has ids in {show(encoded[0])}, and words can only be compared before `encode`"
         )
-    if not (
-        raw := [each for each in columns if each not in data.features and _can_hold_text(data.rows, each)]
-    ):
+    raw = [each for each in columns if each not in data.features and _can_hold_text(data.rows, each)]
+    if not raw:
         raise UsageError(f"{name} has no text to compare")
     return Compared(data.rows, raw)
 
