@@ -22,6 +22,7 @@ from benchmarks.tokenizer_files import BYTE_LEVEL, SENTENCEPIECE, tokenizer_file
 
 TEXTS = ("english", "code", "chinese")
 NONSENSE_WORDS, PARTS = 40_000, 16
+_AS_RARE_IDEOGRAPHS = {letter: 0x3400 + letter for letter in range(ord("a"), ord("z") + 1)}
 
 
 def job(corpus: Corpus, family: str, text: str) -> Job:
@@ -98,7 +99,10 @@ def _timed(run: Run, encode: Callable[[list[Path]], Any]) -> tuple[Any, dict[str
         began = time.process_time()
         return encode(parts if parts and file == run.file else [file]), time.process_time() - began
 
-    lines = [json.dumps({"text": line}) for line in nonsense(NONSENSE_WORDS)]
+    texts = nonsense(NONSENSE_WORDS)
+    if run.file.name == "chinese.jsonl":  # In the text's own script, since a side may load other code for it.
+        texts = [each.translate(_AS_RARE_IDEOGRAPHS) for each in texts]
+    lines = [json.dumps({"text": line}, ensure_ascii=False) for line in texts]
     (result, cpu_seconds), figures = timed(run, measured, lines)
     return result, figures | {
         "MB per CPU s": figures["amount"] / cpu_seconds,

@@ -94,6 +94,11 @@ class Feature(ABC):
         """The day that the stored values depend on, in ISO format, or "" if they depend on none."""
         return ""
 
+    @property
+    def tokenizer_path(self) -> str:
+        """How a build runs its pretrained tokenizer, in words for the report, or "" if it has none."""
+        return ""
+
     def on_date(self, date: str) -> Self:
         """This feature as it would have been on another day, so that a resumed run gets the same ids."""
         return self

@@ -79,6 +79,10 @@ class PretrainedCodec(Codec):
     def word_starts(self) -> NDArray[np.bool_]:
         return self.tokenizer.word_starts
 
+    @property
+    def tokenizer_path(self) -> str:
+        return self.tokenizer.route.name
+
     def companions(self, column: str) -> dict[str, Feature | None]:
         return aligned_columns(column, self.align) if self.align else {}
 

@@ -406,6 +406,10 @@ class Text(Feature):
     def date(self) -> str:
         return self._codec.date
 
+    @property
+    def tokenizer_path(self) -> str:
+        return self._codec.tokenizer_path
+
     def on_date(self, date: str) -> Self:
         return self._with(self._codec.on_date(date)) if self.date else self
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -29,12 +30,16 @@ _TAGS = range(0x10FF00, 0x10FFFE)  # For private use. In a question to the libra
 
 
 class Characters:
-    """`columns` gives each known character's column in `table`, and `is_unstable` those that NFC may change.
+    """`columns` gives each known character's column in `table`. With `composes`, `is_unstable` marks
+    those that NFC may change.
 
     Texts with a character that `is_covered` refuses are left to the library.
     """
 
-    def __init__(self, splits: Sequence[Split], library: Library, is_covered: Callable[[str], bool]) -> None:
+    def __init__(
+        self, splits: Sequence[Split], library: Library, is_covered: Callable[[str], bool], *, composes: bool
+    ) -> None:
+        self._composes = composes
         self._atoms = sorted(set().union(*(split.pattern.atoms for split in splits)))
         if len(self._atoms) > len(_TAGS):
             raise UnsupportedError("its patterns are too complex")
@@ -58,7 +63,8 @@ class Characters:
         characters = list(map(chr, codes.tolist()))
         signatures = self._signatures(characters)
         with self._lock:
-            self.is_unstable[codes] = list(map(_may_change, characters))
+            if self._composes:
+                self.is_unstable[codes] = list(map(_may_change, characters))
             if new := set(signatures) - {None, *self._classes}:
                 self._add_classes(new)
             self.columns[codes] = [self._classes.get(each, UNCOVERED) for each in signatures]
@@ -79,9 +85,11 @@ class Characters:
         if self._ask:
             questions = "".join(chr(tag) + chr(tag).join(asked) for tag in _TAGS[: len(self._atoms)])
             answers = np.equal(self._ask(questions), ord("1")).reshape(len(self._atoms), len(asked)).T
-        keys = list(map(bytes, answers))
+        packed = np.packbits(np.pad(answers, ((0, 0), (0, 1))), 1)
+        keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel().tolist()
         named = {
-            key: frozenset(atom for atom, yes in zip(self._atoms, key, strict=True) if yes) for key in {*keys}
+            key: frozenset(itertools.compress(self._atoms, answers[example]))
+            for key, example in dict(zip(keys, itertools.count())).items()
         }
         return [named[key] if covered else None for key, covered in zip(keys, is_covered, strict=True)]
 

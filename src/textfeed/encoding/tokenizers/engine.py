@@ -1,14 +1,18 @@
 """The one place that knows both interfaces of the `tokenizers` library, 0.x and 1.x."""
 
+from __future__ import annotations
+
 import copy
 import json
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from textfeed._base.ragged import Ragged
+from textfeed._base.kernels import I64, U8, U32, kernel
+from textfeed._base.kernels.primitives import address_of, store_u16, store_u32
+from textfeed._base.ragged import Growing, Ragged
 from textfeed.encoding.tokenizers.bert_files import model_alone
 from textfeed.errors import DataError
 
@@ -93,9 +97,29 @@ def normalizing(normalizer: dict[str, Any]) -> Callable[[str], NDArray[np.uint8]
     return lambda text: engine.ids(text).astype(np.uint8)
 
 
-def split_after(ids: NDArray[Any], separator_id: int, dtype: DTypeLike = np.int32) -> Ragged:
-    """The ids before each separator."""
-    ends = np.flatnonzero(ids == separator_id)
-    # With each separator as a row of its own, every second row is wanted.
-    rows = Ragged(np.append(0, np.stack([ends, ends + 1], 1)), ids.astype(dtype, copy=False))
-    return rows.take(np.arange(0, 2 * len(ends), 2))
+def split_after(ids: NDArray[Any], separator_id: int, rows: Growing | None = None) -> Ragged:
+    """The ids before each separator. They are appended to `rows`, if that is given."""
+    rows = rows or Growing(np.int32)
+    ids = ids.astype(np.uint32, copy=False)
+    rows.reserve(int(np.count_nonzero(ids == separator_id)), len(ids))
+    values = rows.values.view(np.uint8)
+    rows.count = _append_rows(
+        ids, len(ids), separator_id, rows.offsets, rows.count, values, rows.values.itemsize
+    )
+    return rows.rows
+
+
+@kernel
+def _append_rows(ids: U32, count: int, separator: int, offsets: I64, row: int, values: U8, width: int) -> int:
+    used = offsets[row]
+    for index in range(count):
+        if ids[index] == separator:
+            row += 1
+            offsets[row] = used
+            continue
+        if width == 2:
+            store_u16(address_of(values) + 2 * used, ids[index])
+        else:
+            store_u32(address_of(values) + 4 * used, ids[index])
+        used += 1
+    return row

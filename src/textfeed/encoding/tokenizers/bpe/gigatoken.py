@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from textfeed._base.identity.origins import version_of
-from textfeed._base.ragged import Ragged
+from textfeed._base.ragged import Growing, Ragged
 from textfeed.encoding.pretokenizing.scanning import Scanner
 from textfeed.encoding.strings.bulk import joined_bytes
 from textfeed.encoding.strings.utf8 import CODES, rows_having, unknown_codes
@@ -118,15 +118,16 @@ class PatternsAndMerges:
 
     def _splits_alike(self, characters: list[str]) -> NDArray[np.bool_]:
         """Whether gigatoken splits around each as the scanner does, which has the reference's tables."""
-        alike = np.ones(len(characters), bool)
-        for context in _CONTEXTS:
-            left, right = context.replace("|", "").split("#")
-            texts = Ragged.of_strings([left + each + right for each in characters])
-            ids = split_after(self._probe.ids(joined_bytes(texts, _END_OF_TEXT).tobytes()), self._probe_end)
-            is_parted = np.maximum.reduceat(ids.values, ids.offsets[:-1]) < len(BYTE_CHARACTERS)
-            borders = texts.offsets[1:] - len(right) if right else texts.offsets[:-1] + len(left.encode())
-            alike &= self._scanner.agrees(texts, borders, is_parted)
-        return alike
+        lefts, rights = zip(*(context.replace("|", "").split("#") for context in _CONTEXTS), strict=True)
+        count, parts = len(_CONTEXTS), Ragged.of_strings([*lefts, *rights, *characters])
+        context, character = np.divmod(np.arange(count * len(characters)), len(characters))
+        order = np.stack([context, 2 * count + character, count + context], 1).ravel()
+        texts = parts.take(order, np.arange(0, len(order) + 1, 3))
+        ids = split_after(self._probe.ids(joined_bytes(texts, _END_OF_TEXT).tobytes()), self._probe_end)
+        is_parted = np.maximum.reduceat(ids.values, ids.offsets[:-1]) < len(BYTE_CHARACTERS)
+        before, after = parts.lengths[context], parts.lengths[count + context]
+        borders = np.where(after, texts.offsets[1:] - after, texts.offsets[:-1] + before)
+        return np.logical_and.reduce(self._scanner.agrees(texts, borders, is_parted).reshape(count, -1))  # type: ignore[no-any-return]
 
     def disputed(self, texts: Ragged) -> NDArray[np.bool_]:
         """Which texts have a character that gigatoken's Unicode tables class differently."""
@@ -137,5 +138,8 @@ class PatternsAndMerges:
         return rows_having(texts, self._verdicts, _DISPUTED)
 
     def __call__(self, texts: Ragged, dtype: DTypeLike) -> Ragged:
-        joined = (joined_bytes(part, _END_OF_TEXT).tobytes() for part in texts.parts(_PART_BYTES))
-        return Ragged.concat([split_after(self._engine.ids(each), self._end_id, dtype) for each in joined])
+        rows = Growing(dtype)
+        rows.reserve(len(texts), len(texts.values) // 3)
+        for part in texts.parts(_PART_BYTES):
+            split_after(self._engine.ids(joined_bytes(part, _END_OF_TEXT).tobytes()), self._end_id, rows)
+        return rows.rows

@@ -23,7 +23,7 @@ from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS, BYTE_LEVEL, spl
 
 # Letters of two, three and four bytes: Latin, then ideographs.
 _LETTERS = (range(0x100, 0x220), range(0x4E00, 0x9FA6), range(0x20000, 0x2A6D7))
-_END = "\n"
+_END, _END_ID = "\n", (1 << 32) - 1
 _WORD_BYTES_PER_THREAD = 16 << 20
 
 
@@ -49,7 +49,7 @@ class Respelled:
             name: number
             for number, name in enumerate(dict.fromkeys([*BYTE_CHARACTERS, *begun, *names.values()]))
         }
-        self._ids = np.full(len(numbers), -1, np.int32)
+        self._ids = np.full(len(numbers), _END_ID, np.uint32)
         self._ids[[numbers[names[token]] for token in vocab]] = list(vocab.values())
         renamed = [(each[:-1], each[-1]) for each in begun] + [
             (names[left], names[right]) for left, right in definition.merge_pairs()
@@ -63,7 +63,7 @@ class Respelled:
         )
 
     def __call__(self, pieces: Ragged) -> Ragged:
-        return split_after(self._ids[self._engine.ids(self._as_letters(pieces))], -1)
+        return split_after(self._ids[self._engine.ids(self._as_letters(pieces))], _END_ID)
 
     def _as_letters(self, pieces: Ragged) -> bytes:
         order: NDArray[np.integer]

@@ -66,7 +66,10 @@ class BpeRoute(Route):
         )
         self._compose = normalizing({"type": "NFC"}) if steps.composes else None
         self._characters = Characters(
-            steps.splits, normalizing, lambda each: each != END_OF_PIECE and steps.is_covered(each)
+            steps.splits,
+            normalizing,
+            lambda each: each != END_OF_PIECE and steps.is_covered(each),
+            composes=steps.composes,
         )
         self._scanner = Scanner(self._characters, steps.tokens, marks_fragments=steps.whole_ids is not None)
         self._vocabulary = StringTable(expected=0 if steps.whole_ids is None else len(steps.tokens))

@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 
 from textfeed._base.files import home, write_note
 from textfeed._base.identity.digests import digest_bytes, digest_json
+from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS
 from textfeed.errors import DataError
 
 _VERSION = 2  # Raise it when the same file gives another definition.
 # A vocabulary is held as a list, so a stray large id would take all memory.
 ID_LIMIT = 1 << 24
-# A byte-level vocabulary writes each byte as a visible character. Those that have none get U+0100 onward.
-_INVISIBLE_BYTES = [*range(33), *range(127, 161), 173]
-_SPELLING = [256 + _INVISIBLE_BYTES.index(byte) if byte in _INVISIBLE_BYTES else byte for byte in range(256)]
 
 
 class Layout(NamedTuple):
@@ -46,7 +44,7 @@ def definition_of(name: str, ids: Mapping[bytes, int], layout: Layout) -> bytes:
 
     if missing := [byte for byte in range(256) if bytes([byte]) not in ids]:
         raise DataError(f"{name} has no token for the byte {missing[0]:#04x}, so it cannot encode every text")
-    vocab = {token.decode("latin-1").translate(_SPELLING): number for token, number in ids.items()}
+    vocab = {token.decode("latin-1").translate(BYTE_CHARACTERS): number for token, number in ids.items()}
     taken = set(ids.values())
     for token, number in layout.specials.items():
         if token in vocab or number in taken:
