@@ -100,4 +100,4 @@ def test_one_more_small_file_changes_few_runs(seed):
     digests = [digest_bytes(rng.randbytes(8)) for _ in range(5000)]
     before = runs(digests)
     digests.insert(rng.randrange(5000), digest_bytes(b"new"))
-    assert 200 < len(before) < 500 and len(runs(digests) - before) <= 3
+    assert 40 < len(before) < 120 and len(runs(digests) - before) <= 3

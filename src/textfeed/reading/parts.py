@@ -1,13 +1,13 @@
 """A source's parts: smaller sources that can be read, encoded and cached apart from one another."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 
 from textfeed.reading.source import Source
 
-_FEW_FILES = 256
-_RUN_BYTES_BY_TOTAL = {128 << 20: 256 << 10, 64 << 30: 2 << 20, math.inf: 32 << 20}
+_FEW_FILES = 64
+_LEAST_RUN_BYTES, _RUNS = 64 << 10, 48
+_LARGE_SOURCE_BYTES = 64 << 30
 
 
 def parts_of(source: Source) -> Iterator[Source]:
@@ -37,8 +37,9 @@ def runs_of(digests: Sequence[str], sizes: Sequence[int]) -> Iterator[slice]:
 
 
 def _usual_run_bytes(sizes: Sequence[int]) -> int:
-    """Each part costs a shard. The steps are few, because a source that crosses one gets new parts."""
+    """Each part costs a shard. Sizes go by doubling, because a source that gets another gets new parts."""
     if len(sizes) <= _FEW_FILES:
-        return 64 << 10
+        return _LEAST_RUN_BYTES
     total = sum(sizes)
-    return next(usual for most, usual in _RUN_BYTES_BY_TOTAL.items() if total <= most)
+    most = 2 << 20 if total <= _LARGE_SOURCE_BYTES else 32 << 20
+    return min(most, max(_LEAST_RUN_BYTES, 1 << (total // (2 * _RUNS)).bit_length()))
