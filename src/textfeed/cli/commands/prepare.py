@@ -58,6 +58,9 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
         check_free(place_of(output), overwrite)  # Fail early, before tokenizing.
     data = encode_input(found, values, build)
     lines = list(removed_from(data, values))
+    lines += [
+        ("tokenized", path) for path in dict.fromkeys(data.report.paths.values() if data.report else ())
+    ]
     if build.cache and (report := data.report):
         lines.append(("cache", "hit" if report.hit else f"miss: {report.changes[0]}"))
         lines += [("", f"      {change}") for change in report.changes[1:]]

@@ -86,6 +86,10 @@ class Job:
         """Yields the step that transforms one chunk. Several threads call it at once."""
         return contextlib.nullcontext(lambda table: table)
 
+    def tokenizer_paths(self) -> dict[str, str]:
+        """The `Feature.tokenizer_path` of each column that it encodes with a pretrained tokenizer."""
+        return {}
+
     def check_first(self, table: pa.Table) -> None:
         """Refuse a mistake that the first chunk already shows."""
 
@@ -191,6 +195,9 @@ class Encode(Job):
         state: dict[str, Any] = super().__getstate__() | {"_earlier": {}, "_tallies": [], "_all_clues": []}
         state["features"] |= {name: self.features[name] for _, columns in self._learning for name in columns}
         return state
+
+    def tokenizer_paths(self) -> dict[str, str]:
+        return {name: path for name, feature in self._new.items() if (path := feature.tokenizer_path)}
 
     def on_date(self, date: str) -> Job:
         return Encode(_on_date(self._earlier, date), _on_date(self._new, date))

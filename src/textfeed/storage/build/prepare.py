@@ -10,7 +10,7 @@ import shutil
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,7 @@ class BuildReport:
         skipped_file: The JSON Lines file that lists those rows, if there are any.
         titles: The lines that were skipped above the header, for each file that had a title.
         removed: A `Removal` for each `filter`, `dedup` and `decontaminate` that led here, in order.
+        paths: After a build, how each column's pretrained tokenizer ran, and why if that was the slow way.
     """
 
     hit: bool
@@ -67,6 +68,7 @@ class BuildReport:
     skipped_file: Place | None = None
     titles: tuple[Title, ...] = ()
     removed: tuple[Removal, ...] = ()
+    paths: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 def prepare(source: Source, job: Job, options: Build) -> tuple[Store, BuildReport]:
@@ -84,7 +86,8 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, BuildRepor
         lineage[store] = source, job, options
     seconds, skipped = time.perf_counter() - began, store.manifest.skipped
     skipping = skipped.rows if skipped else 0, store.skipped_file
-    return store, BuildReport(not changes, tuple(changes), seconds, store.folder, *skipping, titles)
+    report = BuildReport(not changes, tuple(changes), seconds, store.folder, *skipping, titles)
+    return store, replace(report, paths=job.tokenizer_paths() if changes else {})
 
 
 def _on_stored_copy(source: Source, job: Job, options: Build) -> tuple[Store, BuildReport]:

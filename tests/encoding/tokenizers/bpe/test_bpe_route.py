@@ -2,10 +2,13 @@
 
 import json
 import random
+import subprocess
+import sys
 
 import pytest
 import tokenizers
 
+import textfeed
 from textfeed import Text
 from textfeed.encoding.tokenizers.bpe import route
 from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS, BYTE_LEVEL
@@ -166,7 +169,9 @@ def random_pattern(rng, depth=0):
         extras = [f"(?!{rng.choice(atoms)})", rng.choice(atoms) + rng.choice(["?", "*", "*+", ""])]
         extras += [] if depth else [f"(?:{random_pattern(rng, 1)})?"]
         items.insert(rng.randrange(len(items) + 1), rng.choice(extras))
-    return "".join(items) + (f"|{random_pattern(rng, depth)}" if rng.random() < (0.2 if depth else 0.6) else "")
+    return "".join(items) + (
+        f"|{random_pattern(rng, depth)}" if rng.random() < (0.2 if depth else 0.6) else ""
+    )
 
 
 def test_random_patterns(odd, check):
@@ -244,3 +249,14 @@ def test_bare_sentencepiece_models(odd, encode_texts, tmp_path, options):
     found = encode_texts(texts, feature := Text(path), chunk_bytes=20_000).to_arrow()["text"].to_pylist()
     assert found == sentencepiece.SentencePieceProcessor(model_file=str(path)).encode(texts)
     assert feature.codec.tokenizer.route.name == "word cache with merges by sentencepiece"
+
+
+def test_the_report_and_the_command_name_the_path(odd, tmp_path):
+    (path := tmp_path / "tokenizer.json").write_text(definition_of(by(r"(?<=a)\w+|."), odd.many(400), 0))
+    (file := tmp_path / "rows.jsonl").write_text('{"text": "a b", "words": "c"}\n')
+    first, again = (textfeed.read(file).encode(text=Text(path), words=Text()).report for _ in range(2))
+    assert list(first.paths) == ["text"]
+    assert again.paths == {}
+    arguments = ["prepare", str(file), "--text", "text", "--tokenizer", str(path), "--no-cache"]
+    printed = subprocess.run([sys.executable, "-m", "textfeed", *arguments], capture_output=True, text=True)
+    assert "whole texts, which is slower" in printed.stdout
