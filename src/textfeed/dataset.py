@@ -19,7 +19,7 @@ from textfeed._base.kernels import I64
 from textfeed.encoding import Feature
 from textfeed.encoding.companion import Companion
 from textfeed.errors import UsageError, check_count, show
-from textfeed.operations.columns import names_in, renamed, without
+from textfeed.operations.columns import are_row_numbers, names_in, renamed, without
 from textfeed.operations.habits import knowing_habits, refuse_attribute
 from textfeed.reading import CHUNK_BYTES, Chunk, Source, concat_tables, match_column, open_source
 from textfeed.reading.skipping import Skipping
@@ -59,8 +59,8 @@ class Dataset:
 
     Attributes:
         report: How the dataset was built: whether it was a cache `hit`, the `changes` that caused a miss,
-            how many bad rows were `skipped`, and which rows each step `removed`. None if no build made this
-            dataset.
+            how many bad rows were `skipped`, and which rows each step `removed`. A slice or a part keeps the
+            report of the whole. None if no build led to this dataset.
 
     Example:
         ```python
@@ -182,11 +182,14 @@ class Dataset:
                 row[name] for row in rows_of(self.rows.take(np.arange(len(self)), [name]), self._features)
             ]
         if isinstance(index, slice):
-            return Dataset(self.rows.select(index), self._features)
+            return self._chosen(index)
         if isinstance(index, SupportsIndex) and not np.ndim(index):  # type: ignore[arg-type]
             rows = rows_of(self.rows.row(self._position(operator.index(index))), self._features)
             return rows[0] if rows else {}  # A dataset may have no columns.
-        return Dataset(self.rows.select(self._positions(np.asarray(index))), self._features)
+        return self._chosen(self._positions(np.asarray(index)))
+
+    def _chosen(self, positions: slice | I64) -> Dataset:
+        return Dataset(self.rows.select(positions), self._features, self.report)
 
     def _position(self, index: int) -> int:
         count = len(self)
@@ -441,7 +444,7 @@ class Dataset:
         columns = {part: name for part, name in locals().items() if part not in ("self", "roles")}
         from textfeed.forms.converting import as_chat
 
-        return Dataset(as_chat(self._origin(), self._features, columns, roles), self._features)
+        return Dataset(as_chat(self._origin(), self._features, columns, roles), self._features, self.report)
 
     def dedup(
         self,
@@ -532,7 +535,7 @@ class Dataset:
         """
         data = self._stored(build)
         asked: Any = list(columns) if isinstance(columns, Iterator) else columns
-        if isinstance(asked, range) or (np.ndim(asked) == 1 and np.asarray(asked).dtype.kind in "iu"):
+        if are_row_numbers(asked):
             return data[np.asarray(asked)]
         return data._prepared(Select(data._features, names_in(asked, data.columns, "select")), build)
 
@@ -580,7 +583,7 @@ class Dataset:
         from textfeed.planning.permutation import key_for, permutation
 
         order = permutation(len(self), key_for(check_count("seed", seed, least=0), "shuffle"))
-        return Dataset(self.rows.select(order), self._features, self.report)
+        return self._chosen(order)
 
     def sort(
         self,
@@ -593,7 +596,8 @@ class Dataset:
 
         Args:
             columns: A column's name, or several names, of which the later ones break ties. A column of
-                numbers that are written as text, as in CSV, is sorted by their values.
+                numbers that are written as text, as in CSV, is sorted by their values. Among those, an empty
+                cell or one such as `NA` counts as None.
             build: Options for the build, such as the number of workers.
             reverse: Whether the largest values come first; or a list that says so for each column.
 
@@ -656,7 +660,7 @@ class Dataset:
         shares = shares_of(list(ratios.values()) if isinstance(ratios, Mapping) else ratios)
         names = (None if each is None else match_column(each, self.columns) for each in (stratify, group))
         chosen = split(self.rows, shares, check_count("seed", seed, least=0), *names)
-        parts = tuple(Dataset(self.rows.select(positions), self._features) for positions in chosen)
+        parts = tuple(map(self._chosen, chosen))
         return dict(zip(ratios, parts, strict=True)) if isinstance(ratios, Mapping) else parts
 
     def save(
@@ -887,7 +891,7 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
         print(len(both))
         ```
     """
-    from textfeed.operations.concatenating import can_skip_as_one, common_features, joined
+    from textfeed.operations.concatenating import can_skip_as_one, common_features, joined, joined_report
 
     parts = list(datasets) if isinstance(datasets, Iterable) and not isinstance(datasets, Dataset) else []
     if not parts or not all(isinstance(each, Dataset) for each in parts):
@@ -897,4 +901,4 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     )
     if not can_skip_as_one(sources := [each._origin() for each in parts]):
         sources = [each.current_source() for each in parts]
-    return Dataset(joined(sources), features)
+    return Dataset(joined(sources), features, joined_report([each.report for each in parts]))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
 from textfeed.encoding import Feature
 from textfeed.errors import UsageError, show
 from textfeed.reading import match_column
@@ -16,6 +18,15 @@ def names_in(asked: str | Sequence[str], columns: Sequence[str], method: str) ->
     if not listed or not all(isinstance(name, str) for name in listed):
         raise UsageError(f"{method} needs at least one column, by its name, not {show(asked)}")
     return list(dict.fromkeys(match_column(str(name), columns) for name in listed))
+
+
+def are_row_numbers(asked: object) -> bool:
+    """Whether `select` is asked for rows, and not for columns."""
+    try:
+        array = np.asarray(asked)
+    except ValueError:  # Lists of uneven depth.
+        return False
+    return isinstance(asked, range) or (array.ndim == 1 and array.dtype.kind in "iu")
 
 
 def renamed(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from textfeed.reading.changed import Changed, unchanged
 from textfeed.reading.parts import parts_of
 from textfeed.reading.skipping import Skipping, first_rows
 from textfeed.reading.tables.class_names import namings_of
+from textfeed.storage.build.prepare import BuildReport
 from textfeed.storage.rows import Rows
 
 _NAMED = 3
@@ -70,6 +72,15 @@ def joined(sources: Sequence[Source]) -> Source:
     if isinstance(sources[0], Skipping):
         return Skipping(Concatenated(inner), change, described)
     return Changed(Concatenated(inner), change, described) if names else Concatenated(inner)
+
+
+def joined_report(reports: Sequence[BuildReport | None]) -> BuildReport | None:
+    """One report for the datasets that lost rows, if any did. Parts of one dataset share their removals."""
+    cleaned = [each for each in reports if each and each.removed]
+    if not cleaned:
+        return None
+    removed = tuple(dict.fromkeys(removal for each in cleaned for removal in each.removed))
+    return dataclasses.replace(next((each for each in cleaned if not each.hit), cleaned[0]), removed=removed)
 
 
 def _is_plain_number(field: pa.Field) -> bool:

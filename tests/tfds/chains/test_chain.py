@@ -280,3 +280,23 @@ def test_mapped_rows_are_not_joined_with_rows_of_another_vocabulary(rows):
     assert mapped.concatenate(encoded.take(1)).features == encoded.features
     with pytest.raises(textfeed.UsageError, match="encode 'text' differently"):
         textfeed.Loader(mapped.concatenate(rows.take(1).encode(text=textfeed.Text())), 2)
+
+
+def test_the_operations_of_a_dataset_give_chains():
+    import pyarrow.compute as pc
+
+    pairs = Chain.of(textfeed.read(ROWS[:8]), ("text", "n"))
+    for chain, expected in [
+        (pairs.dedup("text"), [0, 1, 2, 3]),
+        (pairs.decontaminate("text", against=pairs[1:2]), [0, 4]),
+        (pairs.sort("n", reverse=True).take(2), [7, 6]),
+        (pairs.filter(pc.field("n") > 5), [6, 7]),
+        (pairs.skip(1).select(range(2)), [1, 2]),
+        (pairs.map_batches(lambda batch: batch[:1], batch_size=4), [0, 4]),
+    ]:
+        assert next(iter(chain.batch(8)))[1].tolist() == expected
+    assert pairs.dedup("text")[:1].sort("n").report.removed[0].count == 4
+    assert list(pairs.rename({"n": "m"}).take(1)) == [{"text": "a", "m": 0}]
+    assert list(pairs.drop("text").take(1)) == [{"n": 0}]
+    one, other = ({text for text, _ in part.take(8)} for part in pairs.split(0.5, group="text"))
+    assert len(one) == len(other) == 2 and one.isdisjoint(other)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
 from textfeed._base.identity.user_code import Dependencies
+from textfeed._base.kernels import I64
 from textfeed._base.ragged import is_string
-from textfeed._base.trees import map_leaves
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.reading import match_column
+from textfeed.storage.build.choosing import Select
+from textfeed.storage.build.jobs import Job
 from textfeed.storage.options import Build
 from textfeed.tfds.chains import steps
 from textfeed.tfds.chains.functions import ElementFunction
@@ -23,6 +25,11 @@ from textfeed.tfds.chains.stacking import Padding
 from textfeed.tfds.chains.steps import Pass, Step
 from textfeed.tfds.chains.storing import dataset_of
 from textfeed.tfds.chains.view import View
+
+if TYPE_CHECKING:
+    from pyarrow.compute import Expression
+
+    from textfeed.cleaning.steps import Cleaned
 
 # As in `tf.data`.
 AUTOTUNE = INFINITE = -1
@@ -48,7 +55,7 @@ class Chain(Dataset):
     and each `for` loop runs its steps again.
 
     A chain is also a `Dataset`. `encode`, `save`, an index and a `Loader` take its elements as rows, in one
-    fixed order.
+    fixed order. So do `dedup`, `sort`, `rename` and the other methods of `Dataset`, which return chains.
 
     Example:
         ```python
@@ -182,7 +189,7 @@ class Chain(Dataset):
         """
         return self._then(steps.Repeat(self._step, _count_or_all("count", -1 if count is None else count)))
 
-    def shuffle(
+    def shuffle(  # type: ignore[override]  # As in `tf.data`, the seed comes second.
         self,
         buffer_size: int | None = None,
         seed: int | None = None,
@@ -345,7 +352,7 @@ class Chain(Dataset):
 
     def filter(
         self,
-        keep: Callable[..., Any],
+        keep: Callable[..., Any] | Expression,
         build: Build = _DEFAULT_BUILD,
         *,
         version: str | int | None = None,
@@ -354,8 +361,9 @@ class Chain(Dataset):
         """Keep the elements for which a function is true. As in `map`, it runs in every pass.
 
         Args:
-            keep: Takes an element, or the members of a tuple as separate arguments.
-            build: An error here. It belongs to the caching of `Dataset.filter`.
+            keep: Takes an element, or the members of a tuple as separate arguments. An Arrow expression
+                chooses among the stored rows instead, and is cached as in `Dataset.filter`.
+            build: An error with a function. It belongs to the caching of `Dataset.filter`.
             version: An error here, like `build`.
             depends_on: An error here, like `build`.
 
@@ -367,6 +375,8 @@ class Chain(Dataset):
             short = lines.filter(lambda line: len(line) < 80)
             ```
         """
+        if not callable(keep):
+            return self._like(self._dataset.filter(keep, build, version=version, depends_on=depends_on))
         _refuse_caching_options(build, version, depends_on)
         return self._then(steps.Filter(self._step, ElementFunction(keep)))
 
@@ -424,6 +434,23 @@ class Chain(Dataset):
         view = self._view
         return Chain.of(dataset, None if view.is_dict else view.structure)
 
+    def _prepared(self, job: Job, build: Build) -> Chain:
+        """The elements keep their form, unless the job sets the columns. Then they become dicts."""
+        dataset = self._dataset._prepared(job, build)
+        keeps_form = not isinstance(job, Select) and set(dataset.columns) == set(self._dataset.columns)
+        return self._like(dataset) if keeps_form else Chain.of(dataset)
+
+    def _cleaned(self, step: Callable[[Dataset], Cleaned], build: Build) -> Chain:
+        return self._like(self._dataset._cleaned(step, build))
+
+    def _chosen(self, positions: slice | I64) -> Chain:
+        view = self._view
+        if isinstance(positions, slice):
+            positions = np.arange(*positions.indices(len(view)))
+        chain = self._then(steps.Stored(view.pick(positions)))
+        chain.report = self.report
+        return chain
+
     def __getitem__(self, index: Any) -> Any:
         """An element by its number, a column by its name, or a chain by a slice, row numbers or a mask."""
         view = self._view
@@ -432,21 +459,11 @@ class Chain(Dataset):
             return column.elements(np.arange(len(view)))
         if isinstance(index, SupportsIndex) and not np.ndim(index):  # type: ignore[arg-type]
             return view.elements(np.array([self._position(index.__index__())]))[0]
-        is_slice = isinstance(index, slice)
-        positions = np.arange(*index.indices(len(view))) if is_slice else self._positions(np.asarray(index))
-        return self._then(steps.Stored(view.pick(positions)))
+        return self._chosen(index if isinstance(index, slice) else self._positions(np.asarray(index)))
 
     def encode(self, /, *arguments: Any, **features: Any) -> Chain:
         """As `Dataset.encode`. The members of tuples that `map` made are the columns `"0"`, `"1"`, ..."""
         return self._like(self._dataset.encode(*arguments, **features))
-
-    def select(self, columns: str | Sequence[str], build: Build = _DEFAULT_BUILD) -> Chain:
-        """As `Dataset.select`. The elements become dicts."""
-        return Chain.of(self._dataset.select(columns, build))
-
-    def split(self, ratios: Any, *, stratify: str | None = None, seed: int = 0) -> Any:
-        """As `Dataset.split`, with a chain for each part."""
-        return map_leaves(self._like, self._dataset.split(ratios, stratify=stratify, seed=seed))
 
 
 def _count_or_all(option: str, count: int) -> float:
