@@ -33,7 +33,17 @@ def test_missing_values_sort_last():
     assert data.sort(".a")[".a"] == [1, 2.5, None] and data.sort(".a", reverse=True)[".a"] == [2.5, 1, None]
 
 
-@pytest.mark.parametrize("cells", [["-3", " 9", "10"], ["10", "9", "a"], ["1" * 30 + "0", "1" * 31]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["-3", " 9", "10"],
+        ["9.5", "10", "NA"],
+        ["10", "9", "a"],
+        ["0x10", "9"],
+        ["NA", "null"],
+        ["1" * 30 + "0", "1" * 31],
+    ],
+)
 def test_text_is_sorted_by_value_only_if_it_is_all_numbers(cells):
     assert textfeed.read([{"a": each} for each in cells[::-1]]).sort("a")["a"] == cells
 

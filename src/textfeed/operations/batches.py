@@ -72,10 +72,8 @@ class _Batch(NamedTuple):
     table: pa.Table
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Batch, (
-            self.first_row,
-            compact_copy(self.table),
-        )  # A slice would bring the whole chunk along.
+        """Copies the rows, since a slice would bring the whole chunk along."""
+        return _Batch, (self.first_row, compact_copy(self.table))
 
 
 def _batches_in(packed: pa.Table) -> list[_Batch]:
@@ -123,7 +121,8 @@ class MapBatches(RowJob):
             return _Result(table)
         except Exception as error:
             error.add_note(
-                f"The function was given the {len(batch.table):,} rows from row {batch.first_row} on."
+                f"The function was given the {len(batch.table):,} rows from row {batch.first_row} on, as an "
+                'Arrow table. For a list of Python values, write batch["name"].to_pylist().'
             )
             raise
 

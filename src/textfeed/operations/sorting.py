@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -17,7 +16,8 @@ from textfeed.errors import UsageError, show
 from textfeed.storage.build.choosing import Choose
 from textfeed.storage.rows import Rows
 
-_FIRST_CELLS = 100  # Most text shows in these that it is no numbers.
+_FIRST_CELLS = 100  # Most columns of text show within these that they are not numbers.
+_VERSION = 2  # Raise it if rows get another order.
 
 
 def key_columns(rows: Rows, names: list[str], purpose: str) -> pa.Table:
@@ -35,7 +35,9 @@ def sorting(features: Mapping[str, Feature], names: list[str], reverse: bool | S
             f"reverse= is True or False, or a list with one for each column, not {show(reverse)}"
         )
     orders = ["descending" if each else "ascending" for each in flags]
-    return Choose(features, {"sort": [names, orders]}, partial(_sorted_rows, names, orders))
+    return Choose(
+        features, {"sort": [names, orders], "version": _VERSION}, partial(_sorted_rows, names, orders)
+    )
 
 
 def _sorted_rows(names: list[str], orders: list[str], rows: Rows) -> I64:
@@ -48,18 +50,23 @@ def _sorted_rows(names: list[str], orders: list[str], rows: Rows) -> I64:
 
 
 def _as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """If it is text that has only numbers and empty cells. As text, 10 would come before 9."""
-    import pyarrow.compute as pc
+    """If it is text that has only numbers and missing values. As text, 10 would come before 9."""
+    if not is_string(column.type) or _numbers_in(column[:_FIRST_CELLS]) is None:
+        return column
+    numbers = _numbers_in(column)
+    return column if numbers is None or numbers.null_count == len(numbers) else numbers
 
-    for kind in (pa.int64(), pa.float64()) if is_string(column.type) else ():
-        with contextlib.suppress(pa.ArrowInvalid):
-            for some in (column[:_FIRST_CELLS], column):
-                cells = pc.utf8_trim_whitespace(some)
-                numbers = pc.if_else(pc.equal(cells, ""), None, cells).cast(kind)
-            # Long ids of digits would lose their last ones as floats.
-            if (
-                kind == pa.int64()
-                or not pc.all(pc.or_(pc.ascii_is_decimal(cells), pc.equal(cells, ""))).as_py()
-            ):
-                return numbers
-    return column
+
+def _numbers_in(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    import pyarrow.compute as pc
+    from pyarrow import csv
+
+    cells = pc.utf8_trim_whitespace(column)
+    is_missing = pc.is_in(cells, pa.array(csv.ConvertOptions().null_values))  # Such as "", NA and null.
+    cells = pc.if_else(is_missing, None, cells)
+    # Floats would drop the last digits of long ids, which then stay text.
+    is_whole = pc.all(pc.match_substring_regex(cells, "^-?[0-9]+$"), min_count=0).as_py()
+    try:
+        return cells.cast(pa.int64() if is_whole else pa.float64())
+    except pa.ArrowInvalid:
+        return None
