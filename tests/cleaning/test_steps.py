@@ -63,3 +63,19 @@ def test_no_rows():
         empty.decontaminate(against=textfeed.read([{"text": "a"}])),
     ):
         assert len(data) == 0 and list(data.report.removed[0]) == [] and data.columns == ["text"]
+
+
+def test_removals_outlast_slices_splits_and_joins():
+    one = textfeed.read([{"text": each} for each in "abcda"]).dedup()
+    other = textfeed.read([{"text": "x"}] * 3).dedup()
+    joined = textfeed.concat([*one[1:].split(0.5), other, textfeed.read([{"text": "y"}])])
+    for data in joined, joined.as_chat(text="text"), joined.encode(text=textfeed.Text()):
+        assert [each.count for each in data.report.removed] == [1, 2]
+
+
+def test_text_is_not_compared_with_numbers_in_silence(tmp_path):
+    (tmp_path / "train.csv").write_text("text,label\na,1\nb,0\n")
+    train, dev = textfeed.read(tmp_path / "train.csv"), textfeed.read([{"text": "a", "label": 1}])
+    with pytest.raises(textfeed.UsageError, match="'label' holds text, but numbers in against="):
+        train.dedup(against=dev)
+    assert train.dedup("text", against=dev)["text"] == ["b"]

@@ -88,9 +88,8 @@ class Clusters:
 
 
 def _zeros_on_disk(path: Path, count: int) -> I64:
-    with path.open(
-        "wb"
-    ) as file:  # Really written: a full disk would kill a process that fills a sparse file.
+    """The zeros are really written, since a full disk would kill a process that fills a sparse file."""
+    with path.open("wb") as file:
         file.writelines(bytes(8 * min(1 << 17, count - start)) for start in range(0, count, 1 << 17))
     return np.memmap(path, np.int64, "r+")
 

@@ -20,6 +20,7 @@ PADDING = 64  # Folded text is followed by this many bytes, so that a kernel may
 # These scripts put no spaces between words, so each of their characters counts as one.
 _UNSPACED = ("CJK ", "IDEOGRAPHIC ", "HIRAGANA", "KATAKANA", "COMBINING KATAKANA", "BOPOMOFO", "YI ", "THAI ",
              "LAO ", "KHMER ", "MYANMAR ")  # fmt: skip
+_SYMBOLS = ("So", "Cn", "Co")  # Unicode's categories that hold emoji, also those that are newer than Python.
 _ZERO_WIDTH_SPACE = "\u200b"
 _CODE_POINTS = 0x110000
 # A character's slot has its folded bytes, whether they join the word before, and 1 + their number.
@@ -62,9 +63,7 @@ def _folded_character(character: str) -> tuple[bytes, bool]:
             continue
         if category[0] == "M" and is_unspaced:
             folded, joins = f"{folded.removesuffix(' ')}{part} ", joins or not folded
-        elif category in ("So", "Cn", "Co") or (
-            category[0] in "LN" and is_unspaced
-        ):  # Emoji are among these.
+        elif category in _SYMBOLS or (category[0] in "LN" and is_unspaced):
             folded += f" {part} "
         else:
             folded += part if category[0] in "LMN" else " "

@@ -35,6 +35,19 @@ def row_digests(columns: Sequence[pa.Array]) -> I64:
     return _digest_slices(_LIST, offsets, np.hstack(of_cells), _DIGEST_BYTES)
 
 
+def kind_of(kind: pa.DataType) -> str | None:
+    """In words. Values of two kinds never get the same digest. None if the type leaves it open."""
+    if pa.types.is_null(kind) or pa.types.is_union(kind):
+        return None
+    if is_string(kind):
+        return "text"
+    if is_list(kind):
+        return "lists"
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return "numbers"
+    return "objects" if holds_objects(kind) else "true or false" if pa.types.is_boolean(kind) else None
+
+
 def _cell_digests(cells: pa.Array) -> I64:
     if pa.types.is_union(cells.type):
         cells = pa.concat_arrays([cells])  # `type_codes` ignores the offset of a slice.

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from textfeed._base.kernels import I64
 from textfeed.cleaning.contamination import find_contamination
 from textfeed.cleaning.duplicates import find_duplicates
 from textfeed.cleaning.matches import Matches
 from textfeed.cleaning.minhash import DEFAULT_SIMILARITY, Bands
+from textfeed.cleaning.row_digests import kind_of
 from textfeed.cleaning.scanning import HasRows, scan
 from textfeed.cleaning.texts import can_hold_text, texts_in
 from textfeed.encoding import Feature, Text
@@ -123,6 +125,8 @@ def dedup(
             raise UsageError(f"in against= ({name}), {error}. Give it the same name with `rename`") from None
         for ours, theirs in zip(own.columns, others[name].columns, strict=True):
             _check_alike(ours, data.features.get(ours), other.features.get(theirs))
+            if not bands:
+                _check_same_kind(ours, _first_type(data.rows, ours), _first_type(other.rows, theirs), name)
     matches = find_duplicates([*others.values(), own], bands, build)
     return Cleaned("near dedup" if bands else "dedup", own, others, matches)
 
@@ -162,9 +166,13 @@ def _all_text(data: Stored, name: str) -> Compared:
     return Compared(data.rows, raw)
 
 
+def _first_type(rows: Rows, column: str) -> pa.DataType:
+    """The first row's type. A column that JSON begins with nulls may turn out to be anything."""
+    return rows.take(np.arange(min(len(rows), 1)), [column])[column].type
+
+
 def _can_hold_text(rows: Rows, column: str) -> bool:
-    """By the first row's type. A column that JSON begins with nulls may turn out to be anything."""
-    return can_hold_text(rows.take(np.arange(min(len(rows), 1)), [column])[column].type)
+    return can_hold_text(_first_type(rows, column))
 
 
 def _check_raw(data: Stored, columns: list[str], step: str) -> None:
@@ -179,4 +187,14 @@ def _check_alike(column: str, ours: Feature | None, theirs: Feature | None) -> N
         raise UsageError(
             f"the column {show(column)} is encoded otherwise in against=, so equal rows would not match; "
             "compare them before `encode`, or encode both with the same features"
+        )
+
+
+def _check_same_kind(column: str, ours: pa.DataType, theirs: pa.DataType, name: str) -> None:
+    """The label "1" of a CSV file never equals the 1 of a JSON file, which would hide every leak."""
+    one, other = kind_of(ours), kind_of(theirs)
+    if one and other and one != other:
+        raise UsageError(
+            f"the column {show(column)} holds {one}, but {other} in against= ({name}), so no row would "
+            "match. Compare other columns, or give both the same type with `map`"
         )
