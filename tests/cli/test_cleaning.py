@@ -58,3 +58,33 @@ def test_export_cleans_files_and_prepared_datasets(run):
 def test_mistakes(run, flags, message):
     code = 1 if message in ("is an input", "needs near=True") else 2
     assert message in run(f"prepare web.txt {flags}", code).err
+
+
+def test_export_mixes_files_and_cleans_them_together(run):
+    Path("more.csv").write_text("text\nthree\nfive\nsix\n")
+    out = run(
+        "export web.txt more.csv --weights 1,2 --mix-length 6 --dedup --removed r.jsonl -o a.parquet"
+    ).out
+    assert "removed 1 of 6 rows in web.txt" in out and "removed 1 of 3 rows in more.csv" in out
+    last = json.loads(Path("r.jsonl").read_text().splitlines()[-1])
+    assert (last["source"], last["against"], last["match"]) == ("more.csv", "web.txt", 1)
+    web = textfeed.read("web.txt")
+    sources = [web.dedup(), textfeed.read("more.csv").dedup(against=web)]
+    features = textfeed.concat(sources).encode(text=textfeed.Text()).features
+    textfeed.export(textfeed.mix([each.encode(features) for each in sources], [1, 2], length=6), "b.parquet")
+    assert pq.read_table("a.parquet") == pq.read_table("b.parquet")
+
+
+def test_export_mixes_prepared_datasets(run):
+    run("prepare web.txt -o web")
+    run("prepare dev.txt --like web -o dev")
+    for sources in "web dev", "web dev.txt --like web":
+        line = f"export {sources} --weights 1,1 --exhausted continue --shuffle 1 -o out.jsonl --overwrite"
+        assert run(line).summary["rows"] == "7"
+    for flags, message in [
+        ("--weights 1", "one number for each"),
+        ("--weights a,b", "not a list of numbers"),
+        ("--weights 1,1 --lower", "does not apply to a prepared"),
+        ("--shuffle 1", "needs --weights"),
+    ]:
+        assert message in run(f"export web dev {flags} -o other.jsonl", 2).err

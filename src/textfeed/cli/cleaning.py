@@ -18,6 +18,7 @@ from textfeed.cli.options import given
 from textfeed.dataset import Dataset
 from textfeed.encoding import Feature, Text
 from textfeed.storage.options import Build
+from textfeed.storage.removals import Removal
 
 _RUN = Option(["--ngram", "n"], type=int, metavar="N", help="Set the words in such a run. The default is 13.")
 CLEANING_OPTIONS = [
@@ -51,6 +52,13 @@ def cleaned(
     data: Dataset, features: Mapping[str, Feature], values: Mapping[str, Any], build: Build
 ) -> Dataset:
     """Run the steps that the flags ask for, on the columns that have a `Text` among `features`."""
+    return cleaned_in_turn({"": data}, features, values, build)[""]
+
+
+def cleaned_in_turn(
+    sources: Mapping[str, Dataset], features: Mapping[str, Feature], values: Mapping[str, Any], build: Build
+) -> dict[str, Dataset]:
+    """As `cleaned`, for the sources of a mix. A row that several have stays in the first of them."""
     _check_flags(values)
     texts = [column for column, feature in features.items() if isinstance(feature, Text)]
     # Open all inputs first, so that a missing file is reported before any work.
@@ -59,20 +67,27 @@ def cleaned(
         name: as_chat_if_asked(each, values) for name, each in _opened(values["dedup_against"], options)
     }
     benchmarks = dict(_opened(values["decontaminate"], {}))
-    if values["dedup"]:
-        columns, near = values["dedup_column"] or texts, bool(values["near"])
-        data = data.dedup(columns, build, near=near, similarity=values["similarity"], against=others)
-    if benchmarks:
-        data = data.decontaminate(texts, build, against=benchmarks, **given([_RUN], values))
+    results = {}
+    for name, source in sources.items():
+        data = source
+        if values["dedup"]:
+            columns, near = values["dedup_column"] or texts, bool(values["near"])
+            data = data.dedup(columns, build, near=near, similarity=values["similarity"], against=others)
+            others = others | {name: source}
+        if benchmarks:
+            data = data.decontaminate(texts, build, against=benchmarks, **given([_RUN], values))
+        results[name] = data
     if values["removed"] is not None:
-        _list_removed(data, values["removed"])
-    return data
+        _list_removed(results, values["removed"])
+    return results
 
 
-def removed_from(data: Dataset, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The summary's lines."""
-    for each in data.report.removed if data.report else ():
-        yield each.step, f"removed {each.count:,} of {each.total:,} rows"
+def removed_from(
+    data: Dataset | Mapping[str, Dataset], values: Mapping[str, Any]
+) -> Iterator[tuple[str, str]]:
+    """The summary's lines, for a dataset or for the sources of a mix."""
+    for source, each in _removals_in(data if isinstance(data, Mapping) else {"": data}):
+        yield each.step, f"removed {each.count:,} of {each.total:,} rows" + (source and f" in {source}")
     if values["removed"] is not None:
         yield "listed in", values["removed"]
 
@@ -99,10 +114,15 @@ def _opened(names: tuple[str, ...], options: Mapping[str, Any]) -> Iterator[tupl
         yield without_secrets(name) if is_url(name) else name, data
 
 
-def _list_removed(data: Dataset, name: str) -> None:
+def _removals_in(sources: Mapping[str, Dataset]) -> Iterator[tuple[str, Removal]]:
+    return ((name, each) for name, data in sources.items() if data.report for each in data.report.removed)
+
+
+def _list_removed(sources: Mapping[str, Dataset], name: str) -> None:
     refuse_inputs([path := expanded(name)])
     with writing(path) as file:
-        for removal in data.report.removed if data.report else ():
+        for source, removal in _removals_in(sources):
+            origin = {"step": removal.step} | ({"source": source} if source else {})
             for row in removal:
-                line = json.dumps({"step": removal.step} | row, ensure_ascii=False, default=str)
+                line = json.dumps(origin | row, ensure_ascii=False, default=str)
                 file.write(line.encode(errors="backslashreplace") + b"\n")

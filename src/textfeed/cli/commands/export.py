@@ -14,6 +14,7 @@ from textfeed.cli.encoding import BUILD_OPTIONS, choose_build, encode_input
 from textfeed.cli.failures import Command, refuse
 from textfeed.cli.features import FEATURE_OPTIONS
 from textfeed.cli.inputs import INPUT_PARAMETERS, SHORT_KEY_LENGTH, find_input
+from textfeed.cli.mixing import MIX_OPTIONS, encode_sources, find_sources, mix_of
 from textfeed.cli.options import converted, given, names
 from textfeed.cli.summary import skipped_in
 from textfeed.cli.terminal import say_table
@@ -40,7 +41,14 @@ _OUTPUT_OPTIONS = [
 
 @click.command(
     cls=Command,
-    params=[*_OUTPUT_OPTIONS, *FEATURE_OPTIONS, *INPUT_PARAMETERS, *CLEANING_OPTIONS, *BUILD_OPTIONS],
+    params=[
+        *_OUTPUT_OPTIONS,
+        *FEATURE_OPTIONS,
+        *INPUT_PARAMETERS,
+        *CLEANING_OPTIONS,
+        *MIX_OPTIONS,
+        *BUILD_OPTIONS,
+    ],
 )
 def export(output: str, to: str | None, **values: Any) -> None:
     """Write token ids in another trainer's format.
@@ -51,12 +59,13 @@ def export(output: str, to: str | None, **values: Any) -> None:
     \b
       textfeed export 'wiki/*.txt' --tokenizer openai-community/gpt2 -o wiki.idx
       textfeed export train -o train.parquet
+      textfeed export web code --weights 7,3 --mix-unit tokens -o mixed.bin
     """
     began = time.perf_counter()
     place = place_of(output)
     if (to := to or format_named_by(place)) is None:
         raise click.UsageError(f"the suffix of {place} names no format; choose one with --to")
-    found = find_input(values)
+    found = find_sources(values) or find_input(values)
     target = Target.at(place, to, values["overwrite"])  # Fail early, before tokenizing.
     refuse(["max_length"], "shapes batches; an export has every token")
     if not target.holds_only_ids:
@@ -64,23 +73,38 @@ def export(output: str, to: str | None, **values: Any) -> None:
             ["special_tokens", "start", "end"],
             "is for megatron and bin; the other formats hold the ids as stored",
         )
-    data = _encoded(found, values)
-    options = given(_EXPORT_OPTIONS, values)
-    lines = list(_summary(exporting.export(data, output, to, progress=values["progress"], **options)))
-    lines += removed_from(data, values)
-    lines += skipped_in(data, None if values["caching"] else "the cache")
-    if values["caching"] and values["cache"] is None and data.report and data.rows.store.manifest.shards:
-        lines.append(("key", data.report.folder.name[:SHORT_KEY_LENGTH]))
+    options = given(_EXPORT_OPTIONS, values) | {"progress": values["progress"]}
+    if isinstance(found, Dataset):
+        sources = {"": (data := _encoded(found, values))}
+        exported = exporting.export(data, output, to, **options)
+    else:
+        if all(each.features for each in found.values()):
+            _refuse_idle_build_options(values)
+        sources = encode_sources(found, values, choose_build(values))
+        exported = exporting.export(mix_of(sources, values), output, to, **options)
+    lines = [*_summary(exported), *removed_from(sources, values)]
+    for name, data in sources.items():
+        lines += [(label, text + (name and f" ({name})")) for label, text in _about_build(data, values)]
     say_table([*lines, ("time", f"{time.perf_counter() - began:.2f} s")])
 
 
 def _encoded(found: Dataset, values: Mapping[str, Any]) -> Dataset:
     if found.features and not given(FEATURE_OPTIONS, values):
-        if given(CLEANING_OPTIONS, values):
-            return cleaned(found, found.features, values, choose_build(values))
-        refuse({str(each.name) for each in BUILD_OPTIONS} - {"progress"}, "is for tokenizing")
-        return found
+        _refuse_idle_build_options(values)
+        return cleaned(found, found.features, values, choose_build(values))
     return encode_input(found, values, choose_build(values))
+
+
+def _refuse_idle_build_options(values: Mapping[str, Any]) -> None:
+    """Prepared datasets need a build only to be cleaned."""
+    if not given(CLEANING_OPTIONS, values):
+        refuse({str(each.name) for each in BUILD_OPTIONS} - {"progress"}, "is for tokenizing")
+
+
+def _about_build(data: Dataset, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield from skipped_in(data, None if values["caching"] else "the cache")
+    if values["caching"] and values["cache"] is None and data.report and data.rows.store.manifest.shards:
+        yield "key", data.report.folder.name[:SHORT_KEY_LENGTH]
 
 
 def _summary(exported: exporting.Exported) -> Iterator[tuple[str, str]]:
