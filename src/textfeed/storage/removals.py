@@ -122,7 +122,7 @@ class Removal:
 
 
 def removed_by_filter(result: View) -> Removal:
-    given = result._parent
+    given = result.parent
 
     def pairs() -> Iterator[tuple[I64, I64]]:
         is_removed = np.ones(len(given), bool)

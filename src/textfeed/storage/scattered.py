@@ -70,7 +70,7 @@ def _runs(kind: pa.DataType, buffers: Iterator[I64], shards: I64, starts: I64, l
             chosen = np.flatnonzero(codes == code)
             places[chosen] = np.arange(len(chosen))
             children.append(_runs(field.type, buffers, shards[chosen], items[chosen], np.ones_like(chosen)))
-        parts += [codes, places]
+        parts += [codes, places.view(np.uint8)]
     elif is_list(kind) or is_string(kind) or pa.types.is_binary(kind) or pa.types.is_map(kind):
         width = 8 if pa.types.is_large_list(kind) or pa.types.is_large_string(kind) else 4
         shards = np.repeat(shards, lengths)

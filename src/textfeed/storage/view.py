@@ -31,7 +31,7 @@ class View(Store):
     """
 
     def __init__(self, parent: Rows, names: Mapping[str, str], choice: Store | None = None) -> None:
-        self._parent, self._names, self._choice = parent, dict(names), choice
+        self.parent, self._names, self._choice = parent, dict(names), choice
         self.folder, self.made_from = (parent.store if choice is None else choice).folder, InputFiles()
         self.close = lambda: None
         self.manifest = _renamed(parent.store.manifest, self._names)
@@ -43,14 +43,14 @@ class View(Store):
             self.is_ascending &= chosen.is_ascending
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return View, (self._parent, self._names, self._choice)
+        return View, (self.parent, self._names, self._choice)
 
     def __len__(self) -> int:
-        return len(self._parent if self._choice is None else self._choice)
+        return len(self.parent if self._choice is None else self._choice)
 
     @property
     def _stores(self) -> list[Store]:
-        return [self._parent.store] + ([] if self._choice is None else [self._choice])
+        return [self.parent.store] + ([] if self._choice is None else [self._choice])
 
     @property
     def input_files(self) -> list[Listing]:
@@ -63,31 +63,31 @@ class View(Store):
     @cached_property
     def digest(self) -> str:
         choice = None if self._choice is None else [self._choice.digest, self._starts.tolist()]
-        return digest_json([self._parent.recipe(), list(self._names.items()), choice])
+        return digest_json([self.parent.recipe(), list(self._names.items()), choice])
 
     @cached_property
     def size(self) -> int:
-        return self._parent.size * len(self) // max(len(self._parent), 1)
+        return self.parent.size * len(self) // max(len(self.parent), 1)
 
     @property
     def base(self) -> Store:
-        return self._parent.store.base
+        return self.parent.store.base
 
     @property
     def names_in_base(self) -> dict[str, str]:
-        older = self._parent.store.names_in_base
+        older = self.parent.store.names_in_base
         return {name: older[old] for name, old in self._names.items()}
 
     def in_base(self, rows: range | I64) -> range | I64:
         if self._choice is not None:
             rows = self.in_parent(as_array(rows))
-        return self._parent.store.in_base(self._parent.numbers_at(rows))
+        return self.parent.store.in_base(self.parent.numbers_at(rows))
 
     @property
     def in_base_order(self) -> Store:
-        if self._choice is None and self._parent.is_whole and self._parent.store is self.base:
+        if self._choice is None and self.parent.is_whole and self.parent.store is self.base:
             return self
-        return View(Rows.all_of(self.base, self._parent.name), self.names_in_base)
+        return View(Rows.all_of(self.base, self.parent.name), self.names_in_base)
 
     def in_parent(self, rows: I64) -> I64:
         """The positions of these rows in the dataset that they were chosen from."""
@@ -96,24 +96,24 @@ class View(Store):
         found = choice.locate(ROW, rows).lists().values.astype(np.int64)
         if self._starts[-1]:
             found += self._starts[np.searchsorted(choice.first_rows, rows, "right") - 1]
-        if len(found) and not 0 <= found.min() <= found.max() < len(self._parent):
-            raise DamagedError(f"{choice.folder} is damaged: it names rows that {self._parent.name} lacks")
+        if len(found) and not 0 <= found.min() <= found.max() < len(self.parent):
+            raise DamagedError(f"{choice.folder} is damaged: it names rows that {self.parent.name} lacks")
         return found
 
     def features(self) -> dict[str, Feature]:
-        older = self._parent.store.features()
+        older = self.parent.store.features()
         return {name: older[old] for name, old in self._names.items() if old in older}
 
     def locate(self, column: str, rows: I64, *, values: bool = True) -> Located:
-        return self._parent.locate(self._names[column], self.in_parent(rows), values=values)
+        return self.parent.locate(self._names[column], self.in_parent(rows), values=values)
 
     def take(self, rows: I64, columns: list[str]) -> pa.Table:
-        table = self._parent.take(self.in_parent(rows), [self._names[name] for name in columns])
+        table = self.parent.take(self.in_parent(rows), [self._names[name] for name in columns])
         return self._named(table, columns)
 
     def row(self, number: int, columns: list[str]) -> pa.Table:
         position = int(self.in_parent(np.array([number]))[0])
-        return self._named(self._parent.row(position, [self._names[name] for name in columns]), columns)
+        return self._named(self.parent.row(position, [self._names[name] for name in columns]), columns)
 
     @staticmethod
     def _named(table: pa.Table, columns: list[str]) -> pa.Table:
@@ -140,7 +140,7 @@ def route_to(rows: Rows) -> list[Any] | None:
     if not isinstance(store, View):
         return [span, store.folder.name, store.digest]
     choice = None if store._choice is None else store._choice.folder.name
-    return [span, choice, store.digest, route_to(store._parent), store._names]
+    return [span, choice, store.digest, route_to(store.parent), store._names]
 
 
 def open_rows(folder: Place) -> Rows:

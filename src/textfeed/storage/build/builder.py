@@ -63,7 +63,7 @@ class Builder:
 
     def write_shards(self, recipe: dict[str, Any]) -> None:
         job, watch = self._job, self._job.watch
-        found = list(self._folder.iterdir())
+        found: list[Place] = list(self._folder.iterdir())
         receipts = {path.name.removesuffix(RECEIPT) for path in found if path.suffix == RECEIPT}
         self._parts = keyed_parts(self._source, self._options, receipts, learns=job.learns)
         self._outcomes: list[list[Outcome]] = [[] for _ in self._parts]
