@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 import tokenizers
 
@@ -23,6 +24,7 @@ from benchmarks.jobs.cluster import cluster, kill
 from tests.s3_server import s3, s3_server  # noqa: F401
 from textfeed import Build, DataError, Label, Text
 from textfeed._base.identity import digests
+from textfeed.cleaning.matches import ColumnsJob
 from textfeed.cli import main
 from textfeed.errors import ClusterError
 from textfeed.reading import open_source, parts
@@ -81,6 +83,35 @@ def assert_same(built, expected, but_for=None):
 
 def words(source, build):
     return textfeed.read(source).encode(build, text=Text(min_freq=70), y=Label())
+
+
+def test_the_nodes_read_the_text_for_cleaning(path, local, monkeypatch):
+    def cleaned(build):
+        data = textfeed.read(path).dedup("text", build)
+        data = data.dedup("text", build, near=True, against=data[:20])
+        data = data.decontaminate("text", build, against=textfeed.read([{"text": "W7É"}]))
+        assert not data.report.hit
+        return data["n"], *map(list, data.report.removed)
+
+    expected = cleaned(local)
+    monkeypatch.delattr(ColumnsJob, "_step")  # The nodes still have it.
+    assert all(expected) and cleaned(on_ray()) == expected
+
+
+def test_everyday_operations_and_a_new_tokenizer(path, local, tmp_path):
+    (tmp_path / "more.csv").write_text("text,n\n" + "w1é w2é,7\n" * 50)
+
+    def prepared(build):
+        data = textfeed.concat([textfeed.read(path), textfeed.read(tmp_path / "more.csv")])
+        data = data.filter(pc.utf8_length(pc.field("text")) > 5, build).rename({"text": "body"}, build)
+        data = data.sort("n", build, reverse=True).drop("y", build)
+        data = data.map_batches(lambda batch: batch[1:], build, batch_size=70)
+        text = textfeed.train_tokenizer(data, "body", vocab_size=300, build=build)
+        data = data.encode(build, body=text).shuffle().select("body", build).dedup("body", build)
+        assert not data.report.hit
+        return data.to_arrow()
+
+    assert prepared(on_ray()) == prepared(local)
 
 
 def test_a_learned_vocabulary(path, local):
