@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed._base.kernels import I64, U8, U32, kernel
@@ -18,6 +19,9 @@ from textfeed.errors import DataError
 
 # The library is slower on one long text than on several shorter ones.
 PART_BYTES = 16 << 10
+# A call to a library costs several times more than tokenizing a word. So many texts go into one call, each
+# followed by this noncharacter, which the tokenizer is told to split at.
+SEPARATOR = "\ufdd0"
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
 # What the library's ByteLevel step splits by.
 BYTE_LEVEL_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -37,6 +41,12 @@ def library() -> Any:
 
 def is_version_1() -> bool:
     return hasattr(library().Tokenizer, "compile")
+
+
+def release_freed_memory() -> None:
+    """Loading a large model frees hundreds of megabytes, which the allocators would keep."""
+    for pool in pa.default_memory_pool(), pa.system_memory_pool():
+        pool.release_unused()
 
 
 class Engine:

@@ -17,16 +17,13 @@ from textfeed.encoding.tokenizers.bpe.gigatoken import gigatoken_version
 from textfeed.encoding.tokenizers.bpe.route import BpeRoute
 from textfeed.encoding.tokenizers.bpe.steps import steps_of
 from textfeed.encoding.tokenizers.definitions import Definition
-from textfeed.encoding.tokenizers.engine import PART_BYTES, Engine, library, split_after
+from textfeed.encoding.tokenizers.engine import PART_BYTES, SEPARATOR, Engine, library, split_after
 from textfeed.encoding.tokenizers.pairs import PairTemplate
 from textfeed.encoding.tokenizers.pretrained import Facts, Pretrained
 from textfeed.encoding.tokenizers.routes import ByRule, Route, WholeTexts
 from textfeed.encoding.tokenizers.shortcuts import BareWordPiece, shortcut_for
 from textfeed.errors import UsageError
 
-# A call to the library costs several times more than tokenizing a word. So many texts go into one call,
-# joined by this noncharacter. It is an added token, so the texts around it are tokenized independently.
-_SEPARATOR = "\ufdd0"
 _USUAL_TOKENS = {
     "pad": ("[PAD]", "<pad>", "<|pad|>", "<|padding|>"),
     "unk": ("[UNK]", "<unk>"),
@@ -59,11 +56,11 @@ class HuggingFace(Pretrained):
 
     @cached_property
     def _joining(self) -> Engine:
-        return Engine(self.name, self.definition, split_specials=self._splits_specials, added=_SEPARATOR)
+        return Engine(self.name, self.definition, split_specials=self._splits_specials, added=SEPARATOR)
 
     @cached_property
     def _separator_id(self) -> int:
-        return int(self._joining.tokenizer.token_to_id(_SEPARATOR))
+        return int(self._joining.tokenizer.token_to_id(SEPARATOR))
 
     @cached_property
     def _plain(self) -> Engine:
@@ -80,7 +77,7 @@ class HuggingFace(Pretrained):
         if (added := self._known_added_ids) is None:
             return self._joining, self._separator_id
         separator_id = max([self._parsed.largest_id, *added.values()]) + 1
-        model = {"type": "WordLevel", "vocab": added | {_SEPARATOR: separator_id}, "unk_token": _SEPARATOR}
+        model = {"type": "WordLevel", "vocab": added | {SEPARATOR: separator_id}, "unk_token": SEPARATOR}
         kept = {
             key: value for key, value in self._parsed.outline.items() if key in ("version", "post_processor")
         }
@@ -131,7 +128,7 @@ class HuggingFace(Pretrained):
     @cached_property
     def pair_template(self) -> PairTemplate:
         engine, separator_id = self._framing
-        ids, types = engine.pair(_SEPARATOR, _SEPARATOR)
+        ids, types = engine.pair(SEPARATOR, SEPARATOR)
         first, second = (place for place, each in enumerate(ids) if each == separator_id)
         return PairTemplate(ids[:first], ids[first + 1 : second], ids[second + 1 :], types)
 
@@ -162,7 +159,7 @@ class HuggingFace(Pretrained):
 
     def _encode_part(self, texts: Ragged) -> Ragged:
         if not self._parsed.marks_first_word:
-            rows = split_after(self._joining.ids(joined(texts, _SEPARATOR)), self._separator_id)
+            rows = split_after(self._joining.ids(joined(texts, SEPARATOR)), self._separator_id)
             if len(rows) == len(texts):  # Else a text had the separator in it.
                 return rows
         return Ragged.of_ids([self._plain.ids(text).tolist() for text in texts.decode()])
@@ -194,7 +191,7 @@ class HuggingFace(Pretrained):
     @cached_property
     def facts(self) -> Facts:
         (engine, separator_id), parsed = self._framing, self._parsed
-        around = engine.ids(_SEPARATOR, template=True).tolist()
+        around = engine.ids(SEPARATOR, template=True).tolist()
         middle = around.index(separator_id)
         roles = {"start": around[:middle], "end": around[middle + 1 :]}
         for role, usual in _USUAL_TOKENS.items():

@@ -65,6 +65,7 @@ class SentencePiece(Pretrained):
             library="sentencepiece",
             is_covered=alphabet.has,
             normalize=None if is_unchanged else self._normalized,
+            marker="normalizer",
             leading_space="always" if is_unchanged and normalizer.get(_ADDS_SPACE, True) else "none",
         )
         return BpeRoute(steps, self.encode)

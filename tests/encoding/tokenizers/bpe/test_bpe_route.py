@@ -12,6 +12,7 @@ import textfeed
 from textfeed import Text
 from textfeed.encoding.tokenizers.bpe import route
 from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS, BYTE_LEVEL
+from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.word_cache import id_cache
 
 CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -162,6 +163,15 @@ def test_runs_of_spaces_as_added_tokens(odd, check, normalized):
     )
 
 
+@pytest.mark.parametrize("name", ["qwen", *MARKED_LAYOUTS])
+def test_nuls_marks_and_normalized_tokens_need_no_reference(odd, check, monkeypatch, name):
+    monkeypatch.setattr(HuggingFace, "encode", None)
+    added = [(text, {"normalized": True}) for text in ("</s>", "a a", "▁▁", "\n")] + [("▁.", {})]
+    rng, parts = random.Random(0), ["</s>", "a", "the", " ", "▁", ".", "\n", "\0", "中"]
+    texts = ["".join(rng.choices(parts, k=rng.randrange(12))) for _ in range(1000)]
+    check(definition_of((BYTE_LEVEL_LAYOUTS | MARKED_LAYOUTS)[name], texts, 0, added=added), texts)
+
+
 def random_pattern(rng, depth=0):
     atoms = ["a", "(?i:s)", " ", r"\s", r"\p{L}", r"\p{N}", r"[^\s\p{L}]", r"[a-z\n]", r"\p{Lu}", "."]
     items = [rng.choice(atoms) + rng.choice(["", "", "+", "{1,2}", "++", "+?"])]
@@ -186,6 +196,7 @@ def test_random_patterns(odd, check):
     [
         (by(r"(?<=a)\w+|."), "its pattern has '(?<=a)"),
         ({"pre_tokenizer": GPT2, "normalizer": {"type": "Lowercase"}}, "the normalizer Lowercase"),
+        (metaspace("never") | {"normalizer": {"type": "Prepend", "prepend": "▁"}}, "a mark before each text"),
     ],
 )
 def test_the_slow_path_says_why(odd, check, layout, reason):
@@ -201,7 +212,7 @@ def test_the_slow_path_says_why(odd, check, layout, reason):
 def test_a_long_document_is_shared_among_threads(odd, check, monkeypatch, layout):
     monkeypatch.setattr(id_cache, "_LONG_CHUNK", 1000)
     monkeypatch.setattr("textfeed.encoding.pretokenizing.scanning._PART_BYTES", 500)
-    texts = [text for text in odd.many(2500) if not {*text} & {*"\0▁\x04"}]
+    texts = [text for text in odd.many(2500) if not {*text} & {*"\ufdd0\x04"}]
     assert "merges" in check(
         definition_of(layout, texts, 0, added=[]), ["", "".join(texts), "", "a", ""], workers=3
     )

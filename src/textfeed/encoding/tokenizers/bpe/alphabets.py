@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textfeed._base.ragged import Ragged, offsets_from
-from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS
+from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS, SEPARATOR
 
 SPACE_MARK = "▁"
 BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
@@ -41,11 +41,7 @@ class Alphabet:
         return [BYTE_TOKENS[byte] for byte in character.encode()]
 
     def has(self, character: str) -> bool:
-        """False for the mark itself, so that a space alone stands for it."""
-        if self.has_every_byte:
-            return self.is_byte_level or character != SPACE_MARK
-        is_mark = character == SPACE_MARK and not self.is_byte_level
-        return not is_mark and all(each in self._tokens for each in self.symbols(character))
+        return self.has_every_byte or all(each in self._tokens for each in self.symbols(character))
 
     def spelled(self, text: bytes) -> str:
         if self.is_byte_level:
@@ -56,7 +52,7 @@ class Alphabet:
         """The bytes that each token stands for."""
         if not self.is_byte_level:
             return Ragged.of_strings(
-                each.replace(" ", "\0").replace(SPACE_MARK, " ") for each in self._tokens
+                each.replace(" ", SEPARATOR).replace(SPACE_MARK, " ") for each in self._tokens
             )
         bytes_by_code = np.full(ord(max(BYTE_CHARACTERS)) + 2, _NO_TEXT, np.uint8)
         bytes_by_code[code_points(BYTE_CHARACTERS)] = np.arange(256)

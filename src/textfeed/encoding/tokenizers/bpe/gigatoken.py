@@ -18,12 +18,18 @@ from textfeed.encoding.pretokenizing.scanning import Scanner
 from textfeed.encoding.strings.bulk import joined_bytes
 from textfeed.encoding.strings.utf8 import CODES, rows_having, unknown_codes
 from textfeed.encoding.tokenizers.definitions import Definition
-from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS, BYTE_LEVEL, BYTE_LEVEL_PATTERN, split_after
+from textfeed.encoding.tokenizers.engine import (
+    BYTE_CHARACTERS,
+    BYTE_LEVEL,
+    BYTE_LEVEL_PATTERN,
+    SEPARATOR,
+    release_freed_memory,
+    split_after,
+)
 
 # It encodes up to 1 MiB on the calling thread, and shares a longer text among its own threads.
 _PART_BYTES = 256 << 10
 _TEXT_BYTES_PER_THREAD = 400 << 20
-_END_OF_TEXT = "\ufdd0"  # A noncharacter.
 _AGREED, _DISPUTED = 1, 2
 # Together, the borders in these show which kind of character a pattern takes "#" for.
 _CONTEXTS = ("a|#", "1|#", "!!|#", " |#", "中|#", "#|a", "#|Aa", "#|!", "#|\n", "a'#|a")
@@ -48,6 +54,7 @@ class Gigatoken:
         self._bytes_seen = 0
         self._threads.clear()
         self._tokenizer: Any = Tokenizer.from_json(self._definition)
+        release_freed_memory()
 
     def ids(self, text: bytes) -> NDArray[np.uint32]:
         from gigatoken import BytesSource
@@ -81,7 +88,7 @@ class PatternsAndMerges:
         self._probe_end = len(tokens)
         self._end_id = definition.largest_id + 1
         self._verdicts = np.zeros(CODES, np.uint8)
-        self._verdicts[ord(_END_OF_TEXT)] = _DISPUTED
+        self._verdicts[ord(SEPARATOR)] = _DISPUTED
 
     def load(self) -> bool:
         """Whether gigatoken accepts the model."""
@@ -108,7 +115,7 @@ class PatternsAndMerges:
         ]
         splitter = {"type": "Sequence", "pretokenizers": [*splits, BYTE_LEVEL]}
         content = {
-            "added_tokens": [{"id": end_id, "content": _END_OF_TEXT, "special": True}],
+            "added_tokens": [{"id": end_id, "content": SEPARATOR, "special": True}],
             "pre_tokenizer": BYTE_LEVEL | {"use_regex": True}
             if self._patterns == [BYTE_LEVEL_PATTERN]
             else splitter,
@@ -123,7 +130,7 @@ class PatternsAndMerges:
         context, character = np.divmod(np.arange(count * len(characters)), len(characters))
         order = np.stack([context, 2 * count + character, count + context], 1).ravel()
         texts = parts.take(order, np.arange(0, len(order) + 1, 3))
-        ids = split_after(self._probe.ids(joined_bytes(texts, _END_OF_TEXT).tobytes()), self._probe_end)
+        ids = split_after(self._probe.ids(joined_bytes(texts, SEPARATOR).tobytes()), self._probe_end)
         is_parted = np.maximum.reduceat(ids.values, ids.offsets[:-1]) < len(BYTE_CHARACTERS)
         before, after = parts.lengths[context], parts.lengths[count + context]
         borders = np.where(after, texts.offsets[1:] - after, texts.offsets[:-1] + before)
@@ -141,5 +148,5 @@ class PatternsAndMerges:
         rows = Growing(dtype)
         rows.reserve(len(texts), len(texts.values) // 3)
         for part in texts.parts(_PART_BYTES):
-            split_after(self._engine.ids(joined_bytes(part, _END_OF_TEXT).tobytes()), self._end_id, rows)
+            split_after(self._engine.ids(joined_bytes(part, SEPARATOR).tobytes()), self._end_id, rows)
         return rows.rows

@@ -14,12 +14,11 @@ import orjson
 from numpy.typing import NDArray
 
 from textfeed._base.ragged import Ragged
-from textfeed.encoding.strings.bulk import joined, joined_bytes
+from textfeed.encoding.strings.bulk import joined
 from textfeed.encoding.tokenizers.bpe.alphabets import BYTE_TOKENS, Alphabet, code_points
 from textfeed.encoding.tokenizers.bpe.gigatoken import Gigatoken
-from textfeed.encoding.tokenizers.bpe.route import END_OF_PIECE
 from textfeed.encoding.tokenizers.definitions import Definition
-from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS, BYTE_LEVEL, split_after
+from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS, BYTE_LEVEL, SEPARATOR, split_after
 
 # Letters of two, three and four bytes: Latin, then ideographs.
 _LETTERS = (range(0x100, 0x220), range(0x4E00, 0x9FA6), range(0x20000, 0x2A6D7))
@@ -58,21 +57,22 @@ class Respelled:
         content = orjson.dumps({"model": model, "pre_tokenizer": BYTE_LEVEL | {"use_regex": True}})
         del renamed, model, names, numbers
         self._engine = Gigatoken(content, _WORD_BYTES_PER_THREAD)
-        self._of_bytes = Ragged.of_strings(
-            [_END, *(self._letters.get(each, "") for each in BYTE_CHARACTERS[1:])]
-        )
+        self._of_bytes = Ragged.of_strings([*(self._letters.get(each, "") for each in BYTE_CHARACTERS), _END])
 
     def __call__(self, pieces: Ragged) -> Ragged:
         return split_after(self._ids[self._engine.ids(self._as_letters(pieces))], _END_ID)
 
+    def _letters_of(self, character: str) -> str:
+        if character == SEPARATOR:
+            return _END
+        return "".join(self._letters[each] for each in self._alphabet.symbols(character))
+
     def _as_letters(self, pieces: Ragged) -> bytes:
         order: NDArray[np.integer]
         if self._alphabet.is_byte_level:
-            letters, order = self._of_bytes, joined_bytes(pieces, END_OF_PIECE)
+            letters = self._of_bytes
+            order = np.insert(pieces.values.astype(np.int32), pieces.offsets[1:], len(letters) - 1)
         else:
-            codes, order = np.unique(code_points(joined(pieces, END_OF_PIECE)), return_inverse=True)
-            symbols = map(self._alphabet.symbols, map(chr, codes[1:].tolist()))
-            letters = Ragged.of_strings(
-                [_END, *("".join(map(self._letters.__getitem__, each)) for each in symbols)]
-            )
+            codes, order = np.unique(code_points(joined(pieces, SEPARATOR)), return_inverse=True)
+            letters = Ragged.of_strings(map(self._letters_of, map(chr, codes.tolist())))
         return letters.take(order, np.array([0, len(order)])).values.tobytes()

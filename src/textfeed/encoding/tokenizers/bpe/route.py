@@ -19,16 +19,19 @@ from textfeed.encoding.pretokenizing.composing import composed
 from textfeed.encoding.pretokenizing.scanning import Scanner
 from textfeed.encoding.strings.cutting import FRAGMENT_MARK
 from textfeed.encoding.strings.hash_table import StringTable
+from textfeed.encoding.tokenizers.bpe.alphabets import SPACE_MARK
 from textfeed.encoding.tokenizers.bpe.gigatoken import PatternsAndMerges
-from textfeed.encoding.tokenizers.engine import normalizing
+from textfeed.encoding.tokenizers.engine import SEPARATOR, normalizing
 from textfeed.encoding.tokenizers.routes import Encode, LookUp, Route
 
 # Which texts between added tokens get a space in front: all, those that lack one, or only a row's first.
 LeadingSpace = Literal["none", "always", "if missing", "first if missing"]
-END_OF_PIECE = "\0"
+# Which step turns spaces into marks. Added tokens that are normalized are found between the two.
+Marker = Literal["none", "normalizer", "pre-tokenizer"]
 _SMALL_JOB_BYTES = 256 << 10
 # Past this share of bytes outside ASCII, cutting between characters beats the direct engine.
 _MOST_WIDE_BYTES = 0.3
+_MARKS = AddedTokens([AddedToken(SPACE_MARK, 0)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,7 @@ class Steps:
     normalize: Encode | None = None
     composes: bool = False
     normalized_tokens: Sequence[AddedToken] = ()
+    marker: Marker = "none"
     leading_space: LeadingSpace = "none"
     splits: Sequence[Split] = ()
 
@@ -68,7 +72,7 @@ class BpeRoute(Route):
         self._characters = Characters(
             steps.splits,
             normalizing,
-            lambda each: each != END_OF_PIECE and steps.is_covered(each),
+            lambda each: each != SEPARATOR and steps.is_covered(each),
             composes=steps.composes,
         )
         self._scanner = Scanner(self._characters, steps.tokens, marks_fragments=steps.whole_ids is not None)
@@ -125,7 +129,24 @@ class BpeRoute(Route):
         self._characters.learn(segments.texts.values)
         if self._compose:
             segments = segments._replace(texts=composed(segments.texts, self._characters, self._compose))
-        return _with_leading_spaces(self._normalized_tokens.split(segments), steps.leading_space)
+        if steps.marker == "normalizer":
+            segments = self._without_marks(segments)
+        if steps.leading_space == "always":  # Only a normalizer adds one regardless of the text.
+            return self._normalized_tokens.split(_with_leading_spaces(segments, "always"))
+        segments = self._normalized_tokens.split(segments)
+        if steps.marker == "pre-tokenizer":
+            segments = self._without_marks(segments)
+        return _with_leading_spaces(segments, steps.leading_space)
+
+    def _without_marks(self, segments: Segments) -> Segments:
+        """Once spaces are marked, a mark in the text is no different from them. The kernels keep spaces."""
+        if not self._characters.columns[ord(SPACE_MARK)]:  # No text has had one.
+            return segments
+        parts = _MARKS.split(Segments.of(segments.texts))
+        is_later = np.ones(len(parts.texts), bool)
+        is_later[parts.groups[:-1]] = False
+        spaced = _spaced(parts.texts, is_later)
+        return segments._replace(texts=Ragged(spaced.offsets[parts.groups], spaced.values))
 
     def encode_pieces(self, pieces: Ragged) -> Ragged:
         steps = self._steps
@@ -155,7 +176,12 @@ def _with_leading_spaces(segments: Segments, which: LeadingSpace) -> Segments:
         needs[needs] = texts.values[texts.offsets[:-1][needs]] != ord(" ")
     if which == "first if missing":
         needs &= np.isin(np.arange(len(texts)), segments.groups)
+    return segments._replace(texts=_spaced(texts, needs))
+
+
+def _spaced(texts: Ragged, needs: NDArray[np.bool_]) -> Ragged:
+    """With a space before the chosen texts."""
     groups = offsets_from(needs + 1)
     order = np.full(groups[-1], len(texts), np.int32)
     order[groups[1:] - 1] = np.arange(len(texts))
-    return segments._replace(texts=Ragged.concat([texts, Ragged.of_strings(" ")]).take(order, groups))
+    return Ragged.concat([texts, Ragged.of_strings(" ")]).take(order, groups)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,7 +16,7 @@ from textfeed.encoding.pretokenizing.scanning import Scanner
 from textfeed.encoding.tokenizers.bpe.alphabets import SPACE_MARK, Alphabet
 from textfeed.encoding.tokenizers.bpe.gigatoken import PatternsAndMerges
 from textfeed.encoding.tokenizers.bpe.merging import Merging
-from textfeed.encoding.tokenizers.bpe.route import LeadingSpace, Steps
+from textfeed.encoding.tokenizers.bpe.route import LeadingSpace, Marker, Steps
 from textfeed.encoding.tokenizers.definitions import Definition, Step, prepending, regex_of
 from textfeed.encoding.tokenizers.engine import BYTE_LEVEL_PATTERN
 
@@ -31,13 +32,14 @@ class _Reading:
     """
 
     def __init__(self, definition: Definition) -> None:
-        self.composes = self.marks_spaces = self.splits_digits = False
-        self.is_byte_level = False
+        self.composes = self.splits_digits = self.is_byte_level = False
+        self.marker: Marker = "none"
         self.leading_space: LeadingSpace = "none"
         self.splits: list[Split] = []
         for step in definition.normalizers:
             self._normalizer(step)
-        self.normalizes_spaces = self.marks_spaces
+        if self.leading_space == "always" and not self.marks_spaces:
+            raise UnsupportedError("it puts a mark before each text")
         for step in definition.splitters:
             if self.is_byte_level:
                 raise UnsupportedError("it splits after turning text into bytes")
@@ -46,11 +48,26 @@ class _Reading:
         if self.is_byte_level == self.marks_spaces:
             raise UnsupportedError("it neither is byte-level nor marks spaces")
 
+    @property
+    def marks_spaces(self) -> bool:
+        return self.marker != "none"
+
+    def as_searched(self, token: Step) -> str:
+        """The library looks for a normalized token as the normalizer would write it."""
+        content: str = token["content"]
+        if not token.get("normalized"):
+            return content
+        if self.composes and not unicodedata.is_normalized("NFC", content):
+            raise UnsupportedError("its normalizer changes its added tokens")
+        if self.marker != "normalizer" or not content:
+            return content
+        return " " * (self.leading_space == "always") + content.replace(SPACE_MARK, " ")
+
     def _normalizer(self, step: Step) -> None:
         if step["type"] == "NFC":
             self.composes = True
         elif step == _MARKS_SPACES:
-            self.marks_spaces = True
+            self.marker = "normalizer"
         elif step == _PREPENDS_MARK and self.leading_space == "none":
             self.leading_space = "always"
         else:
@@ -72,7 +89,7 @@ class _Reading:
                 if self.splits:
                     raise UnsupportedError("it marks spaces after splitting")
                 self._lead(_BY_SCHEME[prepending(step)])
-                self.marks_spaces = True
+                self.marker = "pre-tokenizer" if self.marker == "none" else self.marker
                 if "whitespace_match" not in step and step.get("split", True):
                     self.splits.append(Split("[ ][^ ]*"))
             case "Digits":
@@ -116,15 +133,18 @@ def steps_of(name: str, definition: Definition, *, splits_specials: bool, has_gi
     if definition.added_ids is None:
         raise UnsupportedError("the ids of its added tokens have gaps")
     read = _Reading(definition)
-    if read.leading_space == "always" and not read.marks_spaces:
-        raise UnsupportedError("it puts a mark before each text")
     alphabet = Alphabet(definition.vocab, read.is_byte_level, bool(model.get("byte_fallback")))
     patterns = " ".join(split.pattern.source for split in read.splits).casefold()
 
     def is_covered(character: str) -> bool:
         # Ignoring case, "ß" matches "ss". Digits has its own Unicode tables, which may know newer numerals.
         is_folded = len(folded := character.casefold()) > 1 and folded in patterns
-        may_be_new = read.splits_digits and "\U00010000" <= character < "\U0001f000"
+        may_be_new = (
+            read.splits_digits
+            and "\U00010000" <= character < "\U0001f000"
+            and unicodedata.category(character) in ("Cn", "Nd", "Nl", "No")
+            and unicodedata.ucd_3_2_0.category(character) == "Cn"
+        )
         return alphabet.has(character) and not is_folded and not may_be_new
 
     def direct(scanner: Scanner) -> PatternsAndMerges | None:
@@ -150,6 +170,7 @@ def steps_of(name: str, definition: Definition, *, splits_specials: bool, has_gi
         raw_tokens=[token for token, is_normalized in added if not is_normalized],
         composes=read.composes,
         normalized_tokens=[token for token, is_normalized in added if is_normalized],
+        marker=read.marker,
         leading_space=read.leading_space,
         splits=read.splits,
     )
@@ -158,18 +179,20 @@ def steps_of(name: str, definition: Definition, *, splits_specials: bool, has_gi
 def _added_tokens(
     definition: Definition, read: _Reading, splits_specials: bool
 ) -> Iterator[tuple[AddedToken, bool]]:
+    """Each token as it appears in the text by then, and whether it is looked for after normalizing."""
+    contents = list(map(read.as_searched, definition.added_tokens))
+    flags = [bool(each.get("normalized")) for each in definition.added_tokens]
+    uses = Counter(zip(contents, flags, strict=True))
     begins_with_space = any(each["content"][:1].isspace() for each in definition.added_tokens)
-    for each in definition.added_tokens:
-        content, is_normalized = each["content"], bool(each.get("normalized"))
+    for each, content, is_normalized in zip(definition.added_tokens, contents, flags, strict=True):
         token = AddedToken(content, each["id"], bool(each.get("lstrip")), bool(each.get("rstrip")))
-        is_changed = read.composes and not unicodedata.is_normalized("NFC", content)
-        if is_normalized and (is_changed or (read.normalizes_spaces and {" ", SPACE_MARK} & set(content))):
-            raise UnsupportedError("its normalizer changes its added tokens")
         is_uncertain = (
             each.get("single_word")
             or each.get("control")
+            or uses[content, is_normalized] > 1
             or (token.rstrip and begins_with_space)
-            or (is_normalized and read.normalizes_spaces)
+            # It would strip no marks, and the kernels cannot tell them from spaces.
+            or (is_normalized and read.marker == "normalizer" and (token.lstrip or token.rstrip))
         )
         is_text = splits_specials and each.get("special")
         yield (
