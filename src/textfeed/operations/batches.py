@@ -132,7 +132,8 @@ class MapBatches(RowJob):
 
     def _join(self, table: pa.Table, results: list[list[pa.Table]]) -> pa.Table:
         given = pa.Table.from_struct_array(split_lists(one_array(table[_BATCH]))[1])
-        tables = [self._typed_like(given, each) for each in itertools.chain(*results)] or [given]
+        objects = [each.name for each in given.schema if holds_json(each.type)]
+        tables = [self._typed_like(given, objects, each) for each in itertools.chain(*results)] or [given]
         tables = list(filter(len, tables)) or tables[:1]
         self._kept_in(each.column_names for each in tables)
         joined = concat_tables(tables)
@@ -146,14 +147,15 @@ class MapBatches(RowJob):
                     raise DataError(error.cause) from None
         return joined
 
-    def _typed_like(self, given: pa.Table, table: pa.Table) -> pa.Table:
+    def _typed_like(self, given: pa.Table, objects: list[str], table: pa.Table) -> pa.Table:
+        """Gives encoded columns, and the columns of `objects`, the types that they have in `given`."""
         names = table.column_names
         for together in self._together:
             if (present := together.intersection(names)) and present != together:
                 raise UsageError(
                     f"map_batches must keep all of {show_all(sorted(together))}, or none of them"
                 )
-        for name in (each.name for each in given.schema if holds_json(each.type) and each.name in names):
+        for name in (each for each in objects if each in names):
             table = table.set_column(names.index(name), name, _objects_again(table[name], given[name]))
         for name in self._encoded.keys() & names:
             table = table.set_column(

@@ -28,32 +28,32 @@ _GLANCE_BYTES = 16 << 10
 
 class Concatenated:
     def __init__(self, sources: Sequence[Source]) -> None:
-        self._sources: list[Source] = [
+        self.sources: list[Source] = [
             each
             for source in sources
-            for each in (source._sources if isinstance(source, Concatenated) else [source])
+            for each in (source.sources if isinstance(source, Concatenated) else [source])
         ]
-        names = [source.name for source in self._sources]
+        names = [source.name for source in self.sources]
         self.name = " + ".join(names[:_NAMED]) + (
             f" + {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
         )
 
     @property
     def input_files(self) -> InputFiles:
-        return inputs_of(*self._sources)
+        return inputs_of(*self.sources)
 
     @property
     def size(self) -> int:
-        return sum(source.size for source in self._sources)
+        return sum(source.size for source in self.sources)
 
     def recipe(self) -> dict[str, Any]:
-        return {"content": digest_json(["concat", [source.recipe() for source in self._sources]])}
+        return {"content": digest_json(["concat", [source.recipe() for source in self.sources]])}
 
     def parts(self) -> Iterator[Source]:
-        return (part for source in self._sources for part in parts_of(source))
+        return (part for source in self.sources for part in parts_of(source))
 
     def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        return (chunk for source in self._sources for chunk in source.chunks(chunk_bytes))
+        return (chunk for source in self.sources for chunk in source.chunks(chunk_bytes))
 
 
 def can_skip_as_one(sources: Sequence[Source]) -> bool:
