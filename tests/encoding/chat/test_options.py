@@ -1,12 +1,13 @@
 """What is learned, what a row may hold, and rows that no template renders."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 import textfeed
-from tests.chat_fixtures import MASK, answers, chat, configure, encoded, tagged, untagged
+from tests.chat_fixtures import answers, chat, configure, encoded, tagged, untagged
 from textfeed import DataError, Loader, Text, UsageError
 from textfeed.tasks import Chat
 
@@ -153,5 +154,16 @@ def test_a_dataset_and_a_state_from_before_these_options_still_load():
     loader = Loader(dataset, 2, task=Chat(seq_length=64, packing="best_fit"), shuffle=True)
     loader.load_state_dict(saved["state"])
     assert [batch["labels"].tolist() for batch in loader] == saved["labels"] != []
-    again = encoded([chat("q", "a")], dataset.features["messages"])
-    assert again[0][MASK].sum() == 3
+    assert answers(encoded([chat("q", "a")], dataset.features["messages"])) == [["a<|im_end|>"]]
+
+
+def test_chat_version_1_gives_the_rows_of_the_first_release(model):
+    old = textfeed.open(Path(__file__).with_name("saved") / "dataset")
+    turns = [re.findall(r"<.im_start.>(\w+)\n(.*?)<.im_end.>", text, re.DOTALL) for text in texts(old)]
+    rows = [[{"role": role, "content": content} for role, content in each] for each in turns]
+    again = encoded(rows, Text(model, chat_version=1))
+    assert (texts(again), answers(again)) == (texts(old), answers(old))
+    assert again.rows.store.manifest.numbers == old.rows.store.manifest.numbers  # A state has their digest.
+    assert answers(encoded(rows, Text(model))) != answers(old)
+    with pytest.raises(UsageError, match="no other option"):
+        Text(model, chat_version=1, loss_on="last_answer")

@@ -14,6 +14,7 @@ from textfeed import Build, Text
 from textfeed._base.ragged import Ragged
 from textfeed.encoding.chat.json_strings import take_strings
 from textfeed.encoding.chat.template import ChatTemplate
+from textfeed.encoding.chat.turns import Row, Turns
 
 # What a template may do with a content `c`. Only the first group can be filled in.
 FILLED = [
@@ -69,6 +70,59 @@ def test_a_shape_is_rendered_once(model, monkeypatch, read):
     dataset = textfeed.read(read(rows)).encode(Build(workers=1), messages=text)
     assert answers(dataset) == [[f"a {row}\n<|im_end|>\n", "b<|im_end|>\n"] for row in range(300)]
     assert len(calls) < 30
+
+
+# What a template may do with a tool `t` and a call `f`, and whether a stencil then serves.
+WITH_TOOLS = [
+    ("t | tojson", "f.name ~ f.arguments | tojson", True),
+    ("[t] | tojson(indent=2)", "f | tojson(separators=(',', ':'))", True),
+    ("t.function | tojson(indent='\t')", "f.name ~ '(' + f.arguments", True),
+    ("t | tojson(sort_keys=true)", "f | tojson", False),
+    ("t | tojson(ensure_ascii=true)", "f | tojson", False),
+    ("t.function.name", "f | tojson", False),
+    ("t | tojson", "f | tojson | tojson", False),
+    ("t | tojson", "f | tojson ~ f.arguments | length", False),
+    ("t | tojson", "f | tojson ~ ('n' in f.arguments)", False),
+    ("t | tojson", "f | tojson ~ f.arguments.n", False),
+    ("t | tojson", "f | tojson | replace('hen', 'cock')", False),
+]
+
+
+@pytest.mark.parametrize(("tool", "call", "is_served"), WITH_TOOLS)
+def test_rows_with_tools_get_the_text_that_jinja_gives(model, monkeypatch, tool, call, is_served):
+    source = f"{{% for t in tools %}}{{{{ {tool} }}}}{{% endfor %}}" + untagged("chatml").replace(
+        "{{ m.tool_calls | tojson }}", f"{{% set f = m.tool_calls[0].function %}}{{{{ {call} }}}}"
+    )
+    rows = []
+    for number, word in enumerate(["hen", 'é "{0}"', "a\\b\nc"] * 8):
+        arguments = {"z": word, "n": [number, {}]} if number % 4 else {"a": word}
+        function = {"name": f"f{number}", "arguments": json.dumps(arguments) if number % 2 else arguments}
+        answer = {"role": "assistant", "content": "", "tool_calls": [{"id": word, "function": function}]}
+        tools = [{"type": "function", "function": {"name": word, "about": {"b": number, "a": [word]}}}]
+        rows.append({"messages": [*chat(word), answer], "tools": tools})
+    turns = Turns(ChatTemplate(source, "", {}, "", {}), "", "answers", False)
+    expected = [turns(Row(*row.values())).spans for row in rows]
+    calls, alone = [], Turns.__call__
+    monkeypatch.setattr(Turns, "__call__", lambda *args: calls.append(1) or alone(*args))
+    text = Text(model, chat_template=source)
+    dataset = textfeed.read(rows).encode(Build(workers=1), messages=text)
+    assert list(map(text.decode, dataset["messages"])) == list(map("".join, expected))
+    assert answers(dataset) == [spans[1::2] for spans in expected]
+    assert (len(calls) < 5) == is_served
+
+
+@pytest.mark.parametrize("read", [list, pa.Table.from_pylist], ids=["json", "structs"])
+def test_parts_and_other_rows_keep_their_order_and_their_texts(model, read):
+    def parts(*texts):
+        return [{"type": "text", "text": text} for text in texts]
+
+    chats = [chat(parts("q"), parts(f"a {row}", *"bc"[: row % 3])) for row in range(12)]
+    for row in range(0, 12, 2):
+        chats[row][1]["notes"] = [{"text": str(row)}]
+    source = untagged("chatml").replace("m.content }}", "m.content }}{{ m.notes[0].text if m.notes }}")
+    dataset = textfeed.read(read([{"messages": each} for each in chats]))
+    found = answers(dataset.encode(messages=Text(model, chat_template=source)))
+    assert found == [[f"a {row}{'bc'[: row % 3]}{'' if row % 2 else row}<|im_end|>\n"] for row in range(12)]
 
 
 VALUES = st.recursive(

@@ -29,8 +29,9 @@ if TYPE_CHECKING:
     from textfeed.encoding.chat.turns import Turns
 
 # Datasets that were saved before these settings existed lack them.
-_DEFAULTS = {"variables": {}, "loss_on": "answers", "is_prompt": False, "refusal": ""}
-# Raise this when the same conversation and template get other ids or another mask.
+_DEFAULTS = {"variables": {}, "loss_on": "answers", "is_prompt": False, "refusal": "", "version": 1}
+# Raise this when the same conversation and template get other ids or another mask. After a release, such a
+# change also needs a new `chat_version`, so that stored loader states still fit.
 _METHOD_VERSION = 2
 
 
@@ -63,8 +64,10 @@ class ChatCodec(PretrainedCodec):
                 f"{tokenizer.name} has no chat template. Give one with Text(chat_template=), or join the "
                 "messages as plain text with chat_template=False"
             )
-        if source is None and options.variables:
-            raise UsageError("chat_template_kwargs= needs a chat template, and there is none")
+        if source is None and (options.variables or options.version == 1):
+            raise UsageError(
+                f"{options._replace(template=None).given} needs a chat template, and there is none"
+            )
         if source and any(codec.tokens.get(role) is not None for role in ("start", "end")):
             raise UsageError("the chat template begins and ends a conversation, so start= and end= cannot")
         used = {
@@ -75,7 +78,7 @@ class ChatCodec(PretrainedCodec):
         today = datetime.date.today().isoformat() if "strftime_now" in (source or "") else ""
         chat = {"source": source, "origin": origin, "tokens": used, "today": today, "refusal": refusal}
         chat |= {"variables": options.variables, "loss_on": options.loss_on, "is_prompt": options.is_prompt}
-        return cls(codec.tokens, tokenizer, chat=chat)
+        return cls(codec.tokens, tokenizer, chat=chat | {"version": options.version})
 
     def for_texts(self) -> PretrainedCodec:
         return PretrainedCodec(self.tokens, self.tokenizer)
@@ -96,6 +99,10 @@ class ChatCodec(PretrainedCodec):
         chat = self.chat
         arguments = [chat[key] for key in ("source", "origin", "tokens", "today", "variables")]
         template = None if chat["source"] is None else ChatTemplate(*arguments)
+        if template and chat["version"] == 1:
+            from textfeed.encoding.chat.version_1 import FirstTurns
+
+            return FirstTurns(template, chat["tokens"].get("eos_token") or "")
         return Turns(template, chat["refusal"], chat["loss_on"], chat["is_prompt"])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -123,7 +130,7 @@ class ChatCodec(PretrainedCodec):
     def recipe(self) -> dict[str, Any]:
         source = self.chat["source"]
         chat: dict[str, Any] = {"template": source and digest_bytes(source.encode())}
-        chat |= {key: self.chat[key] for key in ("tokens", "today", "loss_on", "is_prompt")}
+        chat |= {key: self.chat[key] for key in ("tokens", "today", "loss_on", "is_prompt", "version")}
         chat |= {"variables": json.dumps(self.chat["variables"]), "joins any row": not self.chat["refusal"]}
         chat |= {"named tokens": dict(self.tokens), "ending": self.tokenizer.config.get("ending")}
         chat |= {"method": _METHOD_VERSION, "library jinja2": version_of("jinja2")}
@@ -134,8 +141,10 @@ class ChatCodec(PretrainedCodec):
         turns = self._turns
         from textfeed.encoding.chat.outlines import Outlines
         from textfeed.encoding.chat.pipeline import ChatPipeline
+        from textfeed.encoding.chat.stencils import Stencils
 
-        with SpreadFunction(turns, lambda: pickle.dumps(turns), workers) as spread:
+        stencils = Stencils(turns)
+        with SpreadFunction(stencils, lambda: pickle.dumps(stencils), workers) as spread:
             outlines = Outlines(turns, spread)
             yield ChatPipeline(self.tokenizer, outlines, self._plain_ends(), is_prompt=turns.is_prompt)
 

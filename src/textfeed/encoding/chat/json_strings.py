@@ -14,16 +14,17 @@ _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 
-def take_strings(objects: Ragged, key: str) -> tuple[Ragged, Ragged]:
+def take_strings(objects: Ragged, key: str, depth: int = 1) -> tuple[Ragged, Ragged]:
     """Each object with "" as the key's string, and that string. Any other value stays, and gives "".
 
+    `depth` counts the objects and lists around the key. Of several such keys, all get "" and the last counts.
     The text need not be valid: what cannot be read stays in the object, for a full parser to report.
     """
     quoted = np.frombuffer(f'"{key}"'.encode(), np.uint8)
     rest_offsets, offsets = (scratch(len(objects) + 1, np.int64) for _ in range(2))
     rest, strings = (scratch(len(objects.values) + _BLOCK, np.uint8) for _ in range(2))
     _take_strings(
-        objects.offsets, objects.values, len(objects), quoted, len(quoted), _ESCAPES,
+        objects.offsets, objects.values, len(objects), quoted, len(quoted), depth, _ESCAPES,
         rest_offsets, rest, offsets, strings,
     )  # fmt: skip
     return Ragged(rest_offsets, rest[: rest_offsets[-1]]), Ragged(offsets, strings[: offsets[-1]])
@@ -87,7 +88,7 @@ def _unescape(text: U8, at: int, end: int, size: int, escapes: U8, out: U8, to: 
 
 @kernel
 def _take_strings(
-    offsets: I64, text: U8, count: int, key: U8, key_size: int, escapes: U8,
+    offsets: I64, text: U8, count: int, key: U8, key_size: int, key_depth: int, escapes: U8,
     rest_offsets: I64, rest: U8, out_offsets: I64, out: U8,
 ) -> int:  # fmt: skip
     kept = rest_offsets[0] = out_offsets[0] = 0
@@ -96,7 +97,7 @@ def _take_strings(
         depth, before, is_wanted = 0, 0, False
         while at < end:
             byte, stop = text[at] + 0, at + 1
-            if byte == _QUOTE and depth == 1 and before == _COLON and is_wanted:
+            if byte == _QUOTE and depth == key_depth and before == _COLON and is_wanted:
                 # As in Python, the last of several equal keys counts.
                 closing, to = _unescape(text, stop, end, offsets[count], escapes, out, out_offsets[row])
                 if closing < 0:

@@ -3,6 +3,8 @@
 A placeholder stands for any text that is not empty, has no white space at either end, and holds none of the
 strings that the template searches for. Those strings are called needles. If the template does anything else
 that could tell two such texts apart, the placeholders prove nothing.
+
+A stand-in is a dict that stands for any object that is not empty. The template may only pass it to `tojson`.
 """
 
 from __future__ import annotations
@@ -13,7 +15,7 @@ import re
 import secrets
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Undefined, nodes
 from jinja2.runtime import Macro
@@ -26,6 +28,8 @@ from textfeed.errors import DataError
 # `repr` and JSON escape the ends, but not the random digits, so a placeholder that was escaped is noticed.
 _DIGITS = str(secrets.randbelow(9 * 10**15) + 10**15)
 PLACEHOLDER = re.compile(f"\ue000{_DIGITS}([0-9]+)\ue001")
+STAND_IN = "\ue003"  # A key that each stand-in has.
+AS_JSON = "\ue002"  # While it is watched, `tojson` writes this after each placeholder.
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "eq": operator.eq,
@@ -51,6 +55,11 @@ def placeholder(number: int) -> str:
     return f"\ue000{_DIGITS}{number}\ue001"
 
 
+class Observed(NamedTuple):
+    needles: set[str]
+    are_json: list[bool]  # For each placeholder in the rendering, whether it went through `tojson`.
+
+
 class _Unknowable(Exception):
     """The result may depend on the text that a placeholder stands for."""
 
@@ -67,6 +76,17 @@ def _holds(value: Any) -> bool:
 def _refuse(*values: Any) -> None:
     if _holds(values):
         raise _Unknowable
+
+
+def _refuse_stand_in(value: Any) -> None:
+    if isinstance(value, dict) and STAND_IN in value:
+        raise _Unknowable
+
+
+def _noting_json(text: str) -> str:
+    if "\ue001" + AS_JSON in text:  # It was escaped twice.
+        raise _Unknowable
+    return PLACEHOLDER.sub(rf"\g<0>{AS_JSON}", text)
 
 
 def _pieces(text: str) -> list[str]:
@@ -114,9 +134,11 @@ class _Observer(Environment):
         super().__init__(optimized=False)
         self._needles: set[str] = set()
         self._lock = threading.Lock()
+        to_json = self.filters["tojson"]
         self.filters = {name: _watched(name, each, self._filter) for name, each in self.filters.items()}
         self.tests = {name: _watched(name, each, self._test) for name, each in self.tests.items()}
         self.filters |= {
+            "tojson": lambda *arguments, **named: _noting_json(to_json(*arguments, **named)),
             "compared": self._compared,
             "length beside zero": len,
             "without placeholder": lambda value: _refuse(value) or value,  # type: ignore[func-returns-value]
@@ -124,19 +146,21 @@ class _Observer(Environment):
         }
         self._program = self.from_string(_Rewriter().visit(self.parse(source)).set_environment(self))
 
-    def needles(self, template: ChatTemplate, messages: list[Message], *, prompt: bool) -> set[str] | None:
+    def observe(self, template: ChatTemplate, messages: list[Message], *, prompt: bool) -> Observed | None:
         with self._lock:
             self._needles = set()
             try:
-                _pieces(template.run_by(self._program).render(messages, prompt=prompt))
+                pieces = _pieces(template.run_by(self._program).render(messages, prompt=prompt))
             except (DataError, _Unknowable):
                 return None
-            return self._needles
+            return Observed(self._needles, [piece.startswith(AS_JSON) for piece in pieces[1:]])
 
     def _search(self, text: str, needle: Any) -> None:
         if not _holds(text):
             _refuse(needle)
             return
+        if AS_JSON in text:
+            raise _Unknowable
         if not isinstance(needle, str) or _holds(needle) or not needle.strip("0123456789\ue000\ue001"):
             raise _Unknowable
         # A match must not be able to run from the text around a placeholder into it.
@@ -166,7 +190,7 @@ class _Observer(Environment):
         elif isinstance(right, str):
             self._search(right, left)
         elif isinstance(right, dict | list | tuple):
-            for item in right:
+            for item in self._taken_apart(right):
                 self._equality(left, item)
         else:
             _refuse(left, right)
@@ -175,6 +199,7 @@ class _Observer(Environment):
     def _taken_apart(self, value: Any) -> Any:
         if isinstance(value, str):
             _refuse(value)
+        _refuse_stand_in(value)
         return value
 
     def _method(self, text: str, name: str, arguments: list[Any]) -> None:
@@ -195,6 +220,7 @@ class _Observer(Environment):
             self._needles |= set("<>&'\"")
         if name in ("default", "d") or (isinstance(value, str) and name in ("string", "safe")):
             return
+        _refuse_stand_in(value)
         if isinstance(value, str) and name in ("trim", "replace"):
             self._method(value, "strip" if name == "trim" else name, arguments)
         elif isinstance(value, str) or name not in _ITEM_FILTERS:
@@ -214,17 +240,21 @@ class _Observer(Environment):
             self._method(owner, function.__name__, list(arguments))
         elif isinstance(owner, dict):
             _refuse(arguments[:1])
-        elif not isinstance(function, Macro) and function not in CONTAINER_MAKERS.values():
+        elif function in CONTAINER_MAKERS.values():
+            _refuse_stand_in(next(iter(arguments), None))
+        elif not isinstance(function, Macro):
             _refuse(owner, arguments, given)
         return super().call(context, function, *arguments, **named)
 
     def getattr(self, value: Any, name: str) -> Any:
+        _refuse_stand_in(value)
         if name.startswith("format"):  # The sandbox wraps these methods, which hides their string.
             self._taken_apart(value)
         return super().getattr(value, name)
 
     def getitem(self, value: Any, key: Any) -> Any:
         _refuse(key)
+        _refuse_stand_in(value)
         if not isinstance(key, str) or key.startswith("format"):
             self._taken_apart(value)
         return super().getitem(value, key)
@@ -233,9 +263,9 @@ class _Observer(Environment):
 _observer_of = functools.lru_cache(4)(_Observer)
 
 
-def needles_of(template: ChatTemplate, messages: list[Message], *, prompt: bool) -> set[str] | None:
+def observed(template: ChatTemplate, messages: list[Message], *, prompt: bool) -> Observed | None:
     """None if the rendering of these messages says nothing about other texts."""
-    return _observer_of(template.source).needles(template, messages, prompt=prompt)
+    return _observer_of(template.source).observe(template, messages, prompt=prompt)
 
 
 def _watched(name: str, function: Any, watch: Callable[[str, Any, list[Any]], None]) -> Any:

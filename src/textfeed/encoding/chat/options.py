@@ -22,6 +22,7 @@ class ChatOptions(NamedTuple):
     variables: Mapping[str, Any] = {}
     loss_on: LossOn = "answers"
     is_prompt: bool = False
+    version: int = 2
     origin: str = "chat_template="
 
     @classmethod
@@ -31,12 +32,16 @@ class ChatOptions(NamedTuple):
         chat_template_kwargs: Mapping[str, Any] | None,
         loss_on: LossOn,
         add_generation_prompt: bool,
+        chat_version: int,
     ) -> Self:
         loss_on = check_choice("loss_on", loss_on, ("answers", "last_answer"))
         is_prompt = check_choice("add_generation_prompt", add_generation_prompt, (False, True))
         if is_prompt and loss_on != "answers":
             raise UsageError("add_generation_prompt=True makes prompts, which have no loss for loss_on=")
-        options = cls(None, _variables(chat_template_kwargs), loss_on, is_prompt)
+        version = check_choice("chat_version", chat_version, (1, 2))
+        options = cls(None, _variables(chat_template_kwargs), loss_on, is_prompt, version)
+        if version == 1 and (options != cls(version=1) or chat_template is False):
+            raise UsageError("chat_version=1 takes a chat template, and no other option for conversations")
         if chat_template is None or chat_template is False or _is_jinja(chat_template):
             return options._replace(template=chat_template)  # type: ignore[arg-type]
         with contextlib.suppress(OSError, TypeError, RuntimeError):  # Not a path, or far too long for one.
@@ -54,6 +59,7 @@ class ChatOptions(NamedTuple):
             "chat_template_kwargs=": self.variables,
             "loss_on=": self.loss_on != "answers",
             "add_generation_prompt=": self.is_prompt,
+            "chat_version=": self.version == 1,
         }
         return next(filter(differs.get, differs), "")
 

@@ -26,23 +26,53 @@ from textfeed.encoding.chat.observing import placeholder
 from textfeed.encoding.strings.hash_table import StringTable
 
 TEXT_KEYS = ("content", "value", *REASONING_KEYS)
+_SLOT_KEYS = (*TEXT_KEYS, "text")  # The last is that of a content's only part.
 # A slot is a core's number within its row. Each text of each message has this many.
 SLOTS_OF_A_TEXT = 1 << 14
+REMEMBERED_SHAPES = 2048
+# In bytes of JSON. This bounds the memory of the remembered shapes, and keeps slots within their limits.
+LONGEST_SHAPE = 16 << 10
 _ANGLE, _BRACKET = b"<["
 
 
-def with_placeholders(message: dict[str, Any], number: int, tags: Sequence[str]) -> dict[str, Any]:
-    """A row's message with the placeholder of each core's slot in place of that core."""
-    changed, cutter = dict(message), re.compile(f"({'|'.join(map(re.escape, tags)) or '(?!)'})")
-    for place, key in enumerate(TEXT_KEYS):
-        if message.get(key):
-            stretches = cutter.split(message[key])
-            for at, stretch in enumerate(stretches[::2]):
-                if core := stretch.strip():
-                    slot = (number * len(TEXT_KEYS) + place) * SLOTS_OF_A_TEXT + at
-                    stretches[2 * at] = stretch.replace(core, placeholder(slot), 1)
-            changed[key] = "".join(stretches)
-    return changed
+@functools.lru_cache(4)
+def cutter_of(tags: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(f"({'|'.join(map(re.escape, tags)) or '(?!)'})")
+
+
+def is_simple(message: Any, *, may_have_part: bool) -> bool:
+    """Whether it has only texts and single values. Its content may be a list of one part with a text."""
+    if not isinstance(message, dict):
+        return False
+    if may_have_part and _only_part(message):
+        message = message | {"content": None}
+    if any(isinstance(value, dict | list) and value for value in message.values()):
+        return False
+    return all(isinstance(message.get(key), str | None) for key in TEXT_KEYS)
+
+
+def _only_part(message: dict[str, Any]) -> dict[str, Any] | None:
+    match message.get("content"):
+        case [{"text": str()} as part]:
+            return part
+    return None
+
+
+def with_placeholders(message: dict[str, Any], number: int, tags: tuple[str, ...]) -> dict[str, Any]:
+    """A simple message with the placeholder of each core's slot in place of that core."""
+
+    def replaced(text: str, key: str) -> str:
+        stretches = cutter_of(tags).split(text)
+        first = (number * len(_SLOT_KEYS) + _SLOT_KEYS.index(key)) * SLOTS_OF_A_TEXT
+        for at, stretch in enumerate(stretches[::2]):
+            if core := stretch.strip():
+                stretches[2 * at] = stretch.replace(core, placeholder(first + at), 1)
+        return "".join(stretches)
+
+    texts = {key: replaced(message[key], key) for key in TEXT_KEYS if isinstance(message.get(key), str)}
+    if part := _only_part(message):
+        return message | texts | {"content": [part | {"text": replaced(part["text"], "text")}]}
+    return message | texts
 
 
 class Shapes:
@@ -52,9 +82,10 @@ class Shapes:
         conversations, *beside = columns
         self._first_messages, messages = split_lists(conversations)
         texts, others = _texts_of(messages)
+        self.has_parts = "text" in texts
         self._count = count = len(messages)
         self._first_texts = np.array(
-            [list(texts).index(key) * count if key in texts else 0 for key in TEXT_KEYS]
+            [list(texts).index(key) * count if key in texts else 0 for key in _SLOT_KEYS]
         )
         # Three for each core: the tag and white space before it, itself, and the white space after it.
         self.pieces, self._first_cores = _cut(Ragged.concat([Ragged.of_bytes([]), *texts.values()]), tags)
@@ -68,7 +99,7 @@ class Shapes:
     def cores(self, rows: I64, slots: I64) -> I64:
         """The place in `pieces` of each of these slots of these rows."""
         texts, within = np.divmod(slots, SLOTS_OF_A_TEXT)
-        messages, keys = np.divmod(texts, len(TEXT_KEYS))
+        messages, keys = np.divmod(texts, len(_SLOT_KEYS))
         firsts = self._first_cores[self._first_texts[keys] + self._first_messages[rows] + messages]
         return np.asarray(3 * (firsts + within) + 1)
 
@@ -88,9 +119,9 @@ def _texts_of(messages: pa.Array) -> tuple[dict[str, Ragged], I32]:
     texts = {}
     if is_json(messages.type) and is_string(messages.storage.type):
         rest = Ragged.of_strings(messages.storage)
-        for key in TEXT_KEYS:
+        for key in _SLOT_KEYS:
             if key == "content" or key.encode() in rest.values.tobytes():
-                rest, texts[key] = take_strings(rest, key)
+                rest, texts[key] = take_strings(rest, key, depth=3 if key == "text" else 1)
         others = StringTable().add(rest)
     elif pa.types.is_struct(messages.type):
         numbers = [np.zeros(len(messages), np.int32)]

@@ -55,7 +55,7 @@ class Turns:
     def __init__(self, template: ChatTemplate | None, refusal: str, loss_on: LossOn, is_prompt: bool) -> None:
         self._arguments = template, refusal, loss_on, is_prompt
         self._template, self._refusal, self._loss_on, self.is_prompt = self._arguments
-        self.tags = sorted(set(re.findall(TAG, template.source))) if template else []
+        self.tags = tuple(sorted(set(re.findall(TAG, template.source)))) if template else ()
         self._habits = functools.lru_cache(64)(self._find_habits)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -103,6 +103,7 @@ class Text(Feature):
         loss_on: Which of a conversation's answers are learned: `"answers"` (all) or `"last_answer"`.
         add_generation_prompt: Encode conversations as prompts, which end where the next answer would begin.
             A string then counts as one message from the user.
+        chat_version: 1 renders and masks conversations as textfeed 0.1.0 did, for a run that began with it.
         align: Also store where each token of a pretrained tokenizer came from: `"words"` for the task `Tag`,
             `"characters"` for `QA`.
         lists: Read lists of words or messages that are written as text, as in a CSV file. Give their
@@ -147,6 +148,7 @@ class Text(Feature):
         chat_template_kwargs: Mapping[str, Any] | None = None,
         loss_on: LossOn = "answers",
         add_generation_prompt: bool = False,
+        chat_version: Literal[1, 2] = 2,
         align: Align | None = None,
         lists: Lists = None,
         version: str | int | None = None,
@@ -168,7 +170,7 @@ class Text(Feature):
             found = tokenizers.resolve(tokenizer, lower, version, depends_on, pattern, specials)
             given = None if vocab is None else _as_vocab(vocab)
             self._chat = ChatOptions.checked(
-                chat_template, chat_template_kwargs, loss_on, add_generation_prompt
+                chat_template, chat_template_kwargs, loss_on, add_generation_prompt, chat_version
             )
 
         learning = {"min_freq": min_freq != 1, "max_size": max_size is not None}

@@ -1,0 +1,163 @@
+"""Renders rows that are too varied for `shapes`, such as those with tools, without running Jinja for each.
+
+A row is taken apart in Python. Its skeleton has a placeholder for each core, and a stand-in for each tool's
+schema and each call's arguments. A stencil is the rendering of a skeleton, and serves all rows that have it.
+A stand-in proves something only if the template does nothing but print it as JSON (see `observing`).
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from textfeed.encoding.chat.messages import parsed
+from textfeed.encoding.chat.observing import AS_JSON, PLACEHOLDER, STAND_IN, observed, placeholder
+from textfeed.encoding.chat.shapes import LONGEST_SHAPE, REMEMBERED_SHAPES, TEXT_KEYS, cutter_of
+from textfeed.encoding.chat.turns import Row, Turns
+from textfeed.errors import DataError
+
+# The keys of a message, a part or a call whose strings differ from row to row.
+_VARYING = frozenset((*TEXT_KEYS, "text", "name", "id", "tool_call_id"))
+_NESTED = frozenset(("content", "tool_calls", "function"))
+# A stand-in has two keys in falling order, so that its JSON shows the indent, separators and any sorting.
+_SECOND = AS_JSON
+_OBJECT = re.compile(
+    rf'\{{(\s*)"{STAND_IN}"(: ?)"{PLACEHOLDER.pattern}"(, ?)\1"{_SECOND}"\2(?:0(\t)|0(\s*))\}}'
+    rf"|{PLACEHOLDER.pattern}"
+)
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+_placeholder = functools.lru_cache(None)(placeholder)
+
+
+class _Skeleton:
+    """`values[i]` is what the placeholder `i` stands for: a core, or an object both parsed and as given."""
+
+    def __init__(self, tags: tuple[str, ...]) -> None:
+        self._cut = cutter_of(tags).split
+        self.values: list[Any] = []
+        self.cores: list[str] = []
+
+    def of_item(self, item: Any) -> Any:
+        """A message, a part or a tool call, or a list of these."""
+        if type(item) is list:
+            return list(map(self.of_item, item))
+        if type(item) is not dict:
+            return item
+        item = item.copy()
+        for key, value in item.items():
+            if key == "arguments":
+                item[key] = self._of_object(value)
+            elif type(value) is str:
+                if key in _VARYING:
+                    item[key] = self._of_text(value)
+            elif key in _NESTED:
+                item[key] = self.of_item(value)
+        return item
+
+    def of_tool(self, tool: Any) -> Any:
+        if type(tool) is dict and "function" in tool:
+            return tool | {"function": self._of_object(tool["function"])}
+        return self._of_object(tool) if type(tool) is dict else tool
+
+    def _of_text(self, text: str) -> str:
+        stretches = self._cut(text) if "<" in text or "[" in text else [text]
+        for at in range(0, len(stretches), 2):
+            if core := stretches[at].strip():
+                stretches[at] = stretches[at].replace(core, _placeholder(len(self.values)), 1)
+                self.values.append(core)
+                self.cores.append(core)
+        return "".join(stretches)
+
+    def _of_object(self, given: Any) -> Any:
+        is_text = type(given) is str
+        if type(value := parsed(given)) is not dict or not value or (is_text and given != given.strip()):
+            return given
+        slot = _placeholder(len(self.values))
+        self.values.append((value, given))
+        # As text it has a spelling of its own, which tells whether the template got the text or the object.
+        return f'{{"{STAND_IN}": "{slot}", "{_SECOND}": 0\t}}' if is_text else {STAND_IN: slot, _SECOND: 0}
+
+
+class _Stencil(NamedTuple):
+    spans: list[str]  # Format strings, whose fields are the results of `blanks`.
+    blanks: list[tuple[int, Callable[[Any], str]]]  # A value's slot, and how it is written.
+    needles: set[str]
+
+
+class Stencils:
+    def __init__(self, turns: Turns) -> None:
+        self._turns = turns
+        self._remembered = functools.lru_cache(REMEMBERED_SHAPES)(functools.partial(_stencil_of, turns))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stencils, (self._turns,)
+
+    def __call__(self, row: Row) -> tuple[list[str], bool]:
+        """The row's spans, and whether they are plain text; see `Rendering`."""
+        with contextlib.suppress(TypeError, RecursionError):  # A table may hold values that JSON cannot.
+            if spans := self._filled(row):
+                return spans, False
+        spans, template, _ = self._turns(row)
+        return spans, template is None
+
+    def _filled(self, row: Row) -> list[str] | None:
+        """None if only the template itself can tell."""
+        skeleton, tools = _Skeleton(self._turns.tags), parsed(row.tools)
+        tools = list(map(skeleton.of_tool, tools)) if type(tools) is list else row.tools
+        key = _to_json([skeleton.of_item(row.conversation), tools, *row[2:]])
+        if len(key) > LONGEST_SHAPE or not (stencil := self._remembered(key)):
+            return None
+        cores, values = "\0".join(skeleton.cores), skeleton.values
+        if any(needle in cores for needle in stencil.needles):
+            return None
+        written = [write(values[slot]) for slot, write in stencil.blanks]
+        return [span.format(*written) for span in stencil.spans]
+
+
+def _stencil_of(turns: Turns, skeleton: str) -> _Stencil | None:
+    try:
+        spans, template, messages = turns(Row(*json.loads(skeleton)))
+    except DataError:  # The row is then rendered alone, so that an error is about its own text.
+        return None
+    if template is None or not (seen := observed(template, messages, prompt=turns.is_prompt)):
+        return None
+    blanks: list[tuple[int, Callable[[Any], str]]] = []
+    formats, are_json = [], iter(seen.are_json)
+    for span in spans:
+        pieces, done = [], 0
+        for found in _OBJECT.finditer(span):
+            blanks.append(_blank(found, is_json=next(are_json)))
+            pieces += [_literal(span[done : found.start()]), f"{{{len(blanks) - 1}}}"]
+            done = found.end()
+        formats.append("".join(pieces) + _literal(span[done:]))
+    is_whole = not any(STAND_IN in each or _SECOND in each for each in formats)
+    return _Stencil(formats, blanks, seen.needles) if is_whole else None
+
+
+def _literal(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _blank(found: re.Match[str], *, is_json: bool) -> tuple[int, Callable[[Any], str]]:
+    """`is_json` says whether the placeholder went through `tojson`."""
+    inner, colon, slot, comma, is_text, outer, core = found.groups()
+    if core:
+        return int(core), _escaped if is_json else str
+    if is_text:
+        return int(slot), lambda both: str(both[1])
+    return int(slot), _writer(inner, outer, (comma, colon))
+
+
+def _escaped(core: str) -> str:
+    return _to_json(core)[1:-1]
+
+
+def _writer(inner: str, outer: str, separators: tuple[str, str]) -> Callable[[Any], str]:
+    """`inner` and `outer` are the white space before the first key and before the closing brace."""
+    indent = inner.removeprefix(outer) if inner else None
+    write = json.JSONEncoder(ensure_ascii=False, indent=indent, separators=separators).encode
+    return lambda both: write(both[0]).replace("\n", outer)
