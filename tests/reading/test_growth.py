@@ -78,17 +78,13 @@ def test_a_small_file_with_a_known_header_is_read_as_any_other(tmp_path_factory,
 @pytest.mark.parametrize(
     ("row", "late", "expected", "surveys"),
     [
-        ('"a ""b"""', '"c"', "c", [1, 1]),
+        ('"a ""b"""', '"c"', "c", [1, 1, math.inf]),
         ('"a\tb"', '"c"', "c", [1, 1]),
         ('"a" b', '"c"', '"c"', [1, 1]),
         ('a "b"', 'c "d"', 'c "d"', []),
         ("a", '"c ""d"""', 'c "d"', [1, 1, math.inf]),
-        (
-            '"a ""b"""',
-            '"c" d',
-            "line 3002: the cell that starts here goes on after its closing quote",
-            [1, 1],
-        ),
+        ('"a ""b"""', '"c" d', '"c" d', [1, 1, math.inf, math.inf]),
+        ('"a"', 'c "d"', 'c "d"', [1, 1, math.inf]),
     ],
 )
 def test_a_tsv_file_is_surveyed_only_as_far_as_needed(
@@ -101,9 +97,5 @@ def test_a_tsv_file_is_surveyed_only_as_far_as_needed(
         quoting, "_survey", lambda *of, **how: made.append(how.get("windows", math.inf)) or survey(*of, **how)
     )
     write("a.tsv", "n\ttext\n" + f"1\t{row}\n" * 3000 + f"2\t{late}\n")
-    if expected.startswith("line"):
-        with pytest.raises(textfeed.DataError, match=expected):
-            table("a.tsv")
-    else:
-        assert table("a.tsv")["text"][-1].as_py() == expected
+    assert table("a.tsv")["text"][-1].as_py() == expected
     assert made == surveys

@@ -1,8 +1,7 @@
 """Detects whether a TSV file quotes its cells. Spreadsheets and pandas do; in most corpora quotes are text.
 
-The first megabyte decides if one reading fails there, or if it is quoted as only a CSV writer would quote it.
-A later row that contradicts this is then an error. Otherwise the whole file is read with quoting and, if that
-settles nothing, without.
+If one reading fails in the first megabyte, only the other is left. Otherwise the whole file is read with
+quoting and, if that settles nothing, without.
 """
 
 import math
@@ -94,16 +93,13 @@ def uses_quoting(file: Input, options: Options, heads: Heads) -> bool:
 
 
 def _by_the_start(file: Input, options: Options, heads: Heads) -> bool | None:
-    quoted, plain = (_survey(file, options, heads, quoting=each, windows=1) for each in (True, False))
-    if options.skip_bad_rows and not (quoted.is_valid and plain.is_valid):
+    """The verdict that the whole file would give, if its start shows that."""
+    if options.skip_bad_rows:  # A bad row then rules out neither reading.
         return None
-    if quoted.fails_at != plain.fails_at:
-        # The reading that has not failed has looked only so far.
-        first, other = sorted((quoted, plain), key=lambda each: each.fails_at)
-        return other is quoted if first.fails_at < min(other.fails_at, other.checked) else None
-    is_written = quoted.seen & DOUBLED_QUOTE or quoted.rows_with_quotes == quoted.rows
-    is_clear = quoted.is_valid and quoted.rows == plain.rows and not quoted.seen & BARE_QUOTE
-    return True if is_written and is_clear else None
+    quoted, plain = (_survey(file, options, heads, quoting=each, windows=1) for each in (True, False))
+    first, other = sorted((quoted, plain), key=lambda each: each.fails_at)
+    # The reading that has not failed has looked only so far.
+    return other is quoted if first.fails_at < min(other.fails_at, other.checked) else None
 
 
 def _may_have_quoted_cells(file: Input, options: Options, heads: Heads) -> bool:
