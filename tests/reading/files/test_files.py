@@ -72,8 +72,12 @@ def test_compression(read, refusal, places, write, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
-def test_streams_joined_end_to_end(read, write, suffix):
-    assert read(write(f"a.csv.{suffix}", PACKERS[suffix](TABLE[:9]) + PACKERS[suffix](TABLE[9:]))) == ROWS
+def test_streams_joined_end_to_end(read, refusal, write, suffix):
+    first, second = PACKERS[suffix](TABLE[:9]), PACKERS[suffix](TABLE[9:])
+    assert read(write(path := f"a.csv.{suffix}", first + second)) == ROWS
+    assert "is damaged" in refusal(write(path, first + b"?" + second[1:]))
+    if suffix != "zst":  # Its format has no padding.
+        assert read(write(path, first + bytes(20_000) + second + bytes(4))) == ROWS
 
 
 @pytest.mark.parametrize("suffix", PACKERS)

@@ -16,6 +16,7 @@ from textfeed.errors import DataError, TextfeedError, show
 from textfeed.reading import limits
 
 _BLOCK_BYTES = 1 << 20
+_PACKED_BYTES = 8 << 10
 _WINDOW_BYTES = 16 << 20  # Far more than a decompressor reads ahead.
 
 
@@ -148,6 +149,36 @@ class _Unclosable(io.BufferedIOBase):
         return self._file.read(-1 if size is None else size)
 
 
+class _JoinedStreams(io.RawIOBase):
+    """The content of an xz or bzip2 file's streams, which zero bytes may separate.
+
+    `lzma.open` and `bz2.open` end silently at such padding, and at a later stream whose start is damaged.
+    """
+
+    def __init__(self, file: IO[bytes], new_decompressor: Callable[[], Any]) -> None:
+        self._file, self._new_decompressor = file, new_decompressor
+        self._decompressor = new_decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, room: Any) -> int:
+        while True:
+            packed = b""
+            if self._decompressor.eof:
+                packed = self._decompressor.unused_data.lstrip(b"\0")
+                while not packed and (more := self._file.read(_PACKED_BYTES)):
+                    packed = more.lstrip(b"\0")
+                if not packed:
+                    return 0
+                self._decompressor = self._new_decompressor()
+            elif self._decompressor.needs_input and not (packed := self._file.read(_PACKED_BYTES)):
+                raise EOFError("the file ends in the middle of a compressed stream")
+            if data := self._decompressor.decompress(packed, len(room)):
+                room[: len(data)] = data
+                return len(data)
+
+
 def _decompress(file: IO[bytes], compression: str | None) -> Any:
     if compression == "gzip":
         from isal import igzip  # Over twice as fast as zlib. For zstd, no library beats Arrow's.
@@ -156,11 +187,11 @@ def _decompress(file: IO[bytes], compression: str | None) -> Any:
     if compression == "xz":
         import lzma
 
-        return lzma.open(file)
+        return io.BufferedReader(_JoinedStreams(file, lzma.LZMADecompressor))
     if compression == "bz2":
         import bz2
 
-        return bz2.open(file)
+        return io.BufferedReader(_JoinedStreams(file, bz2.BZ2Decompressor))
     return pa.CompressedInputStream(file, compression) if compression else file
 
 
