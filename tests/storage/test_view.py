@@ -63,9 +63,9 @@ def test_a_chain_of_views_equals_its_saved_copy(tmp_path, seed):
             expected = [{"ids": row["text"], "n": row["n"]} for row in expected]
         assert data.to_arrow().to_pylist() == expected
         assert data[-1]["n"] == expected[-1]["n"]
+        assert step == "slice" or textfeed.open(data.report.folder).to_arrow() == data.to_arrow()
     assert pickle.loads(pickle.dumps(data)).to_arrow() == data.to_arrow()
     data = data.filter(bool)
-    assert textfeed.open(data.report.folder).to_arrow() == data.to_arrow()
     data.save(tmp_path / "saved")
     saved = textfeed.open(tmp_path / "saved")
     assert saved.to_arrow().to_pylist() == expected
@@ -73,6 +73,16 @@ def test_a_chain_of_views_equals_its_saved_copy(tmp_path, seed):
     one, other = (textfeed.Loader(each, batch_size=4, shuffle=True) for each in (data, saved))
     assert [each["ids"].tolist() for each in one] == [each["ids"].tolist() for each in other]
     assert one.state_dict() == other.state_dict()
+
+
+def test_the_reported_folder_opens_as_the_result(tmp_path):
+    corpus(tmp_path, 20)[0].encode(text=Text("split")).save(tmp_path / "saved")
+    saved, build = textfeed.open(tmp_path / "saved"), Build(cache=tmp_path / "cache")
+    for data in saved, saved[:9], saved.shuffle():
+        steps = data.select("n", build), data.rename({"text": "ids"}, build), data.filter(bool, build)
+        for result in steps:
+            assert result.to_arrow()["n"] == data.to_arrow()["n"]
+            assert textfeed.open(result.report.folder).to_arrow() == result.to_arrow()
 
 
 def test_a_filter_that_keeps_nothing_keeps_the_columns(tmp_path):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +36,7 @@ class View(Store):
         self.parent, self._names, self._choice = parent, dict(names), choice
         self.folder, self.made_from = (parent.store if choice is None else choice).folder, InputFiles()
         self.close = lambda: None
+        self.entry = choice  # The store in `folder`, which stays there while it is open.
         self.manifest = _renamed(parent.store.manifest, self._names)
         self.is_ascending = parent.is_ascending
         self.is_consecutive = parent.is_consecutive and choice is None
@@ -131,16 +134,30 @@ class View(Store):
             store.verify()
 
 
-def route_to(rows: Rows) -> list[Any] | None:
-    """JSON from which `open_rows` finds these rows again, if they are in the same cache."""
-    store, chosen = rows.store, rows.selection
-    if not isinstance(chosen, range):
-        return None
+def route_to(rows: Rows) -> list[Any]:
+    """JSON from which `open_rows` finds these rows again. Their selection must be a range."""
+    store, chosen = rows.store, cast(range, rows.selection)
     span = [chosen.start, chosen.stop, chosen.step]
     if not isinstance(store, View):
-        return [span, store.folder.name, store.digest]
-    choice = None if store._choice is None else store._choice.folder.name
+        return [span, _address_of(store), store.digest]
+    choice = None if store._choice is None else _address_of(store._choice)
     return [span, choice, store.digest, route_to(store.parent), store._names]
+
+
+def _address_of(store: Store) -> str:
+    """A URL is left out, since it may hold a password."""
+    return str(store.folder) if isinstance(store.folder, Path) else store.folder.name
+
+
+def _store_at(address: str, beside: Place) -> Store:
+    """A cache may have moved, or be mounted elsewhere, so an entry is first looked for next to `beside`."""
+    path = Path(address)
+    if DIGEST.fullmatch(path.name):
+        with contextlib.suppress(MissingFileError):
+            return Store(beside.with_name(path.name))
+    if not path.is_absolute():
+        raise ValueError(address)
+    return Store(path)
 
 
 def open_rows(folder: Place) -> Rows:
@@ -152,18 +169,15 @@ def open_rows(folder: Place) -> Rows:
         parent = _follow(store.folder, *chosen.route)
     except (TextfeedError, TypeError, ValueError, LookupError):
         raise MissingFileError(
-            f"{folder} holds only the numbers of rows that are no longer beside it. "
+            f"{folder} holds only the numbers of rows that are stored elsewhere, and were not found. "
             "Run the steps again, and `save` their result"
         ) from None
-    return Rows.all_of(
-        View(parent, {name: name for name in parent.store.manifest.columns}, store), parent.name
-    )
+    names = {name: name for name in parent.store.manifest.columns}
+    return Rows.all_of(View(parent, names, store if chosen.starts else None), parent.name)
 
 
-def _follow(beside: Place, span: list[int], key: str | None, digest: str, *view: Any) -> Rows:
-    if key is not None and not DIGEST.fullmatch(key):
-        raise ValueError(key)
-    entry = None if key is None else Store(beside.with_name(key))
+def _follow(beside: Place, span: list[int], address: str | None, digest: str, *view: Any) -> Rows:
+    entry = None if address is None else _store_at(address, beside)
     store = View(_follow(beside, *view[0]), view[1], entry) if view else entry
     chosen = range(*span)
     if (

@@ -123,7 +123,7 @@ class Select(Choose):
                     names[name] = its_old
             elif stray := [each for each in companions if companions[each] and each in new_names]:
                 raise UsageError(f"{stray[0]!r} belongs to {old!r}, and is selected with it")
-        super().__init__(features, {"select": "every row"}, lambda rows: np.arange(len(rows)))
+        super().__init__(features, {"select": "every row"}, self._rows_to_store)
         self.features = {name: features[old] for name, old in names.items() if old in features}
         self._names, self._source_features = names, dict(features)
 
@@ -134,16 +134,27 @@ class Select(Choose):
     def source_features(self) -> dict[str, Feature]:
         return self._source_features
 
-    def without_build(self, source: Source) -> Store | None:
-        """Only some rows of encoded columns need a build, which finds their fingerprints."""
-        rows = cast(Rows, source)
-        return View(rows, self._names) if rows.is_whole or not self.features else None
+    def _needs_numbers(self, rows: Rows) -> bool:
+        """Some rows of encoded columns need a pass for their fingerprints. Else the entry is only a route."""
+        return bool(self.features) and not rows.is_whole
+
+    def _rows_to_store(self, rows: Rows) -> I64:
+        return np.arange(len(rows) if self._needs_numbers(rows) else 0)
+
+    def describe_choice(self, source: Source, summaries: list[Any]) -> Chosen:
+        chosen = super().describe_choice(source, summaries)
+        return chosen if self._needs_numbers(cast(_Computed, source).rows) else chosen._replace(starts=[])
 
     def input(self, source: Source) -> Source:
         return super().input(self._narrowed(source))
 
     def result(self, source: Source, store: Store) -> Store:
-        return super().result(self._narrowed(source), store)
+        rows = cast(Rows, source)
+        if self._needs_numbers(rows):
+            return super().result(self._narrowed(rows), store)
+        view = View(rows, self._names)
+        view.folder, view.entry = store.folder, store
+        return view
 
     def _narrowed(self, source: Source) -> Rows:
         rows = cast(Rows, source)

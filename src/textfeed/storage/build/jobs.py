@@ -132,10 +132,6 @@ class Job:
         """The encoded columns of the source, which is stored first if it is streamed."""
         return self.features
 
-    def without_build(self, source: Source) -> Store | None:
-        """The result, if nothing has to be stored for it."""
-        return None
-
     def input(self, source: Source) -> Source:
         """The source whose chunks the step gets."""
         return source

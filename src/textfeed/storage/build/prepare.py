@@ -14,6 +14,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from textfeed._base.files import Place, place_of
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.observing.reads import READS, changed_in
@@ -24,6 +26,7 @@ from textfeed.encoding import Feature
 from textfeed.errors import DamagedError, DataError, MissingFileError
 from textfeed.reading import Source
 from textfeed.reading.titles import Title, tell_stored
+from textfeed.storage.build.choosing import Choose, Choosing
 from textfeed.storage.build.executors import hash_ahead
 from textfeed.storage.build.jobs import Job
 from textfeed.storage.build.watching import get_ready, watching
@@ -72,15 +75,13 @@ class BuildReport:
 
 
 def prepare(source: Source, job: Job, options: Build) -> tuple[Store, BuildReport]:
-    if job.needs_stored_rows and not isinstance(source, Rows):
-        return _on_stored_copy(source, job, options)
+    is_picked = isinstance(source, Rows) and not isinstance(source.selection, range)
+    if (job.needs_stored_rows and not isinstance(source, Rows)) or (is_picked and isinstance(job, Choosing)):
+        return _on_stored_rows(source, job, options)
     began = time.perf_counter()
     inputs = inputs_of(source, *job.features.values())
-    changes: list[str] = []
-    has_state = False
-    if (store := job.without_build(source)) is None:
-        built, changes, has_state = _stored(job.input(source), job, options)
-        store = job.result(source, built)
+    built, changes, has_state = _stored(job.input(source), job, options)
+    store = job.result(source, built)
     store.made_from, titles = inputs, tell_stored(source, store.manifest.titles)
     if not has_state and any(each.date for each in job.features.values()):
         lineage[store] = source, job, options
@@ -90,8 +91,14 @@ def prepare(source: Source, job: Job, options: Build) -> tuple[Store, BuildRepor
     return store, replace(report, paths=job.tokenizer_paths() if changes else {})
 
 
-def _on_stored_copy(source: Source, job: Job, options: Build) -> tuple[Store, BuildReport]:
-    copy, first = prepare(source, Job(job.source_features), options)
+def _on_stored_rows(source: Source, job: Job, options: Build) -> tuple[Store, BuildReport]:
+    """First store the rows, or the numbers of picked ones, so that the job's entry can refer to them."""
+    if isinstance(source, Rows):
+        picked = np.asarray(source.selection)
+        picking = Choose(job.source_features, {"picked": source.recipe()["rows"]}, lambda _: picked)
+        copy, first = prepare(Rows.all_of(source.store, source.name), picking, options)
+    else:
+        copy, first = prepare(source, Job(job.source_features), options)
     store, second = prepare(Rows.all_of(copy, source.name), job, options)
     changes, seconds = first.changes or second.changes, first.seconds + second.seconds
     return store, replace(second, hit=not changes, changes=changes, seconds=seconds, titles=first.titles)

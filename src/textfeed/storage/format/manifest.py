@@ -59,7 +59,7 @@ class NumberColumn(NamedTuple):
 class Chosen(NamedTuple):
     """Describes the rows of another dataset whose numbers an entry holds."""
 
-    starts: list[int]  # For each shard, the row from which its numbers count.
+    starts: list[int]  # For each shard, the row from which its numbers count. Empty if all rows are chosen.
     numbers: dict[str, NumberColumn]
     is_ascending: bool
     route: Any = None  # How to find those rows among the cache's entries; see `view.route_to`.
