@@ -569,6 +569,25 @@ class Dataset:
         data = self._stored(build)
         return data._prepared(Select(data._features, renamed(data.columns, data._features, names)), build)
 
+    def spread(self, column: str, count: int) -> Dataset:
+        """Give each text of a column of lists a column of its own, as hard negatives need for `Pairs`.
+
+        Args:
+            column: A column with a list of strings in each row. It is replaced by `{column}_1`, `{column}_2`
+                and so on.
+            count: The number of new columns. A longer list loses its end, and a shorter one is filled up with
+                empty texts.
+
+        Example:
+            ```python
+            rows = textfeed.read([{"neg": ["a cat", "a dog"]}]).spread("neg", 2)
+            assert rows[0] == {"neg_1": "a cat", "neg_2": "a dog"}
+            ```
+        """
+        from textfeed.operations.spreading import spread
+
+        return Dataset(spread(self._origin(), self._features, column, count), self._features)
+
     def shuffle(self, seed: int = 0) -> Dataset:
         """Put the rows in a random order, without copying them. To train, use `Loader(shuffle=True)` instead.
 

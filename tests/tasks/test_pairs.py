@@ -112,6 +112,25 @@ def test_columns_must_differ_and_share_their_ids():
         Pairs("anchor", "anchor")
 
 
+def test_a_list_of_negatives_is_spread_over_columns(wordpiece):
+    lists = [["a cat", "a dog", "lost"], ["a dog"], [], None]
+    rows = [{"anchor": "a " * row, "positive": "b " * row, "neg": each} for row, each in enumerate(lists, 1)]
+    raw = textfeed.read(rows).spread("neg", 2)
+    assert [(row["neg_1"], row["neg_2"]) for row in raw] == [
+        ("a cat", "a dog"),
+        ("a dog", ""),
+        *[("", "")] * 2,
+    ]
+    data = raw.encode(dict.fromkeys(raw.columns, textfeed.Text(wordpiece)))
+    batches = [set(batch.rows) for batch in Loader(data, 4, task=Pairs(*raw.columns))]
+    assert len(batches) == 2
+    assert not any(batch >= {0, 1} for batch in batches)
+    assert textfeed.read([{"neg": []}]).spread("neg", 1)[0] == {"neg_1": ""}
+    for dataset, cause in [(raw, "a list of strings"), (data, "already encoded")]:
+        with pytest.raises(UsageError, match=cause):
+            dataset.spread("anchor", 2)
+
+
 def test_a_list_of_negatives_is_not_taken_for_one_text(wordpiece, tmp_path):
     rows = [{"anchor": ["a", "hen"], "positive": ["a b"], "negative": ["a cat", "a dog"]}]
     for _ in range(2):  # The second time from the cache.

@@ -127,6 +127,31 @@ def test_unpaired_rows_have_their_label_and_last_answer(chat, chat_text, labels,
     assert packed["sequence_index"][packed["completion_mask"] == 1].tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
 
 
+@pytest.mark.parametrize(("ranks", "pad_side"), [(1, "right"), (2, "left"), (4, "right")])
+def test_each_prompt_also_gets_the_completion_of_the_row_before(chat, chat_text, ranks, pad_side):
+    text, said = chat_text(), [("q", "b"), ("q r r", "c d"), ("r", "e e e"), ("q q", "d"), ("r q", "b c")]
+    data = textfeed.read([{"messages": chat(*each), "label": True} for each in said]).encode(messages=text)
+    task, found = Preference(label="label", mismatched=True), {}
+    for rank in range(ranks):
+        for batch in Loader(
+            data, global_batch_size=4, task=task, rank=rank, world_size=ranks, pad_side=pad_side
+        ):
+            for line in np.flatnonzero(batch.real):
+                ids, mask = batch["KL_input_ids"][line], batch["KL_completion_mask"][line]
+                found[batch.rows[line]] = (
+                    ids[batch["KL_attention_mask"][line] == 1].tolist(),
+                    ids[mask == 1].tolist(),
+                )
+    for row, other in enumerate([3, 0, 1, 2, 4]):
+        ids, mask = data[other]["messages"], data[other]["messages_assistant_mask"]
+        assert found[row] == (
+            data.features["messages"].encode(chat(said[row][0], said[other][1])),
+            ids[mask.argmax() :].tolist(),
+        )
+    with pytest.raises(UsageError, match="mismatched=True is for unpaired"):
+        Preference(mismatched=True)
+
+
 @pytest.mark.parametrize("labels", [[True, None], [1, -1], [0, 0.5], ["true", "good"]])
 def test_an_unclear_label_is_known_before_the_first_step(chat, chat_text, labels):
     data = textfeed.read([{"messages": chat("q", "b"), "label": each} for each in labels]).encode(

@@ -37,7 +37,8 @@ class Pairs(VectorizedTask):
     Args:
         anchor: The column of queries or first sentences, as text or ready ids.
         positive: The column of the texts that match them.
-        *negatives: Any columns of hard negatives, each with one text in a row.
+        *negatives: Any columns of hard negatives, each with one text in a row. `Dataset.spread` makes them
+            from a column of lists.
         seq_length: The most tokens of a text. A longer one is truncated.
 
     Example:
@@ -72,7 +73,7 @@ class Pairs(VectorizedTask):
             if schema.text(name).joins_texts:
                 raise UsageError(
                     f"{name!r} has several texts in a row, which were joined into one. Before `encode`, "
-                    "use `map` to give each positive or hard negative a column of its own"
+                    f"give each a column of its own with spread({name!r}, count)"
                 )
         task = copy.copy(self)
         task._sources, task._fields = (

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from textfeed._base.json_values import holds_objects
 from textfeed._base.kernels import I64
-from textfeed._base.ragged import is_list, is_string
+from textfeed._base.ragged import Ragged, is_list, is_string, offsets_from, ranges
 from textfeed.batching.fields import Field, Schema, measure
 from textfeed.batching.screening import Rule
 from textfeed.batching.share import Grid, Share
@@ -31,6 +31,7 @@ from textfeed.storage.mapped import Located
 from textfeed.storage.rows import Rows
 from textfeed.tasks.causal_lm import document_borders, document_field, refuse_endless
 from textfeed.tasks.completions import completion_starts
+from textfeed.tasks.mismatched import mismatched_values
 
 _Locate = Callable[[Field], Located]
 # If the sides of most of the first rows begin with fewer tokens alike, they are answers without a prompt.
@@ -54,6 +55,8 @@ class Preference(VectorizedTask):
         rejected: The column of the worse ones, by default `"rejected"`.
         label: For unpaired rows, in place of `rejected`: the column that says whether the last answer is
             desirable, as True and False or 1 and 0. The batch has it as `label`, with one line for each row.
+        mismatched: With `label`, also give each prompt with the completion of the row before it in the global
+            batch, for KTO's KL term: `KL_input_ids`, `KL_attention_mask` and `KL_completion_mask`, as in TRL.
         seq_length: The most tokens in a line. Packed, that holds for both sides of a pair together.
         packing: None pads each side in a line of its own. `"best_fit"` packs several pairs into a line.
         overflow: What happens to a longer row: `"error"`, `"drop"` or `"truncate"`. Truncating also drops a
@@ -81,6 +84,7 @@ class Preference(VectorizedTask):
         rejected: str | None = None,
         *,
         label: str | None = None,
+        mismatched: bool = False,
         seq_length: int = 2048,
         packing: Literal["best_fit"] | None = None,
         overflow: Literal["error", "drop", "truncate"] = "error",
@@ -91,7 +95,9 @@ class Preference(VectorizedTask):
         self.columns = (
             [chosen or "chosen", rejected or "rejected"] if label is None else [chosen or "messages"]
         )
-        self.label = label
+        if mismatched and (label is None or packing):
+            raise UsageError("mismatched=True is for unpaired rows with label=, and without packing=")
+        self.label, self._has_mismatched = label, check_choice("mismatched", mismatched, (False, True))
         self.seq_length = check_length("seq_length", check_count("seq_length", seq_length, least=2))
         self.packing = check_choice("packing", packing, ("best_fit", None))
         self.overflow = check_choice("overflow", overflow, ("error", "drop", "truncate"))
@@ -241,7 +247,13 @@ class Preference(VectorizedTask):
             for source, chosen in by_source(share.spans.sources):
                 labels[by_row.lines[chosen]] = self._labels(share.sources[source], share.spans.rows[chosen])
             values["label"] = by_row.split_lines(labels)
-        return values
+        return values | (self._mismatched(share, fields) if self._has_mismatched else {})
+
+    def _mismatched(self, share: Share, fields: list[Field]) -> Values:
+        sides, prompts = self._sides(share.whole, fields)
+        grid = sides.grid(0)
+        rows = Ragged(offsets_from(grid.lengths), grid.gather(fields[0])[ranges(grid.targets, grid.lengths)])
+        return mismatched_values(share, rows, prompts, self.seq_length, fields[0].pad)
 
     def loss_tokens(self, share: Share, fields: list[Field]) -> I64:
         return np.diff(share.first_spans)
