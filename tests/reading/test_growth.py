@@ -1,5 +1,6 @@
 """Wide tables and many files. The tests count work, which must not grow faster than the input."""
 
+import gzip
 import math
 from unittest.mock import patch
 
@@ -99,3 +100,13 @@ def test_a_tsv_file_is_surveyed_only_as_far_as_needed(
     write("a.tsv", "n\ttext\n" + f"1\t{row}\n" * 3000 + f"2\t{late}\n")
     assert table("a.tsv")["text"][-1].as_py() == expected
     assert made == surveys
+
+
+@pytest.mark.parametrize("suffix", ["txt", "txt.gz"])
+def test_the_rows_after_a_long_one_are_left_to_other_chunks(write, suffix):
+    lines = ["short " * 20] * 100 + ["long " * 450_000] + ["after " * 20] * 15_000
+    text = "\n".join(lines).encode()
+    path = write(f"a.{suffix}", gzip.compress(text, 1) if suffix == "txt.gz" else text)
+    chunks = [chunk.load()["text"].to_pylist() for chunk in open_source(path).chunks(1 << 16)]
+    assert [line for chunk in chunks for line in chunk] == lines
+    assert max(map(len, chunks)) < 2500

@@ -13,7 +13,7 @@ from textfeed.storage.build.chunk_work import DRAFT, SHARD, ChunkTask
 from textfeed.storage.options import Build
 
 # Raise this when a reader ends its chunks elsewhere, or a resumed build would lose or repeat rows.
-BORDERS_VERSION = 2
+BORDERS_VERSION = 3
 _WAITING_COUNTS = 8  # A chunk's counts of words take about a megabyte.
 
 

@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +23,8 @@ Border = Callable[[bytes, bool], int]
 
 HEAD_BYTES = 1 << 14
 _FIRST_READ_BYTES = 64 << 20  # Of a file of unknown length, however large a chunk is asked for.
+# The end of a long record is sought in steps of this size, so that the records after it make other chunks.
+_STEP_BYTES = 256 << 10
 _THROUGH_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
 
 
@@ -80,9 +82,9 @@ class Extent(NamedTuple):
         return f"{self.name}, line {line}"
 
 
-def _further(look: int) -> int:
-    """The next size of window to search. The largest has room for the longest record and its CRLF."""
-    return 2 * look if 2 * look < limits.RECORD_BYTES else limits.RECORD_BYTES + 2
+def _limited(look: int) -> int:
+    """A size of window to search. The largest has room for the longest record and its CRLF."""
+    return look if look < limits.RECORD_BYTES else limits.RECORD_BYTES + 2
 
 
 def _too_long() -> str:
@@ -199,7 +201,7 @@ class ExtentReader:
                 return end
             if look > limits.RECORD_BYTES:
                 raise Fault(0, _too_long())
-            look = _further(look)
+            look = _limited(2 * look)
 
     def take(self, count: int, context: Any) -> Extent:
         file = self._file
@@ -214,6 +216,10 @@ class ExtentReader:
         """The rest of the file, as at least one extent. `border` is one that `cut_anywhere` could take."""
 
         def from_the_end(window: U8, is_last: bool) -> int:  # Most windows then need no copy.
+            for stop in range(chunk_bytes + _STEP_BYTES, len(window), _STEP_BYTES):
+                start = max(stop - _STEP_BYTES - HEAD_BYTES, 0)
+                if end := border(window[start:stop].tobytes(), False):
+                    return start + end
             start = max(len(window) - HEAD_BYTES, 0)
             end = border(window[start:].tobytes(), is_last)
             return start + end if end else border(window.tobytes(), is_last)
@@ -241,6 +247,20 @@ def small_content(file: Input, options: Options) -> bytes | None:
         return stored.read().removeprefix(BOM_UTF8)
 
 
+def _end_near(stored: IO[bytes], size: int, border: Border, near: int, look: int) -> int | None:
+    """Where a record ends within `look` bytes from `near`, or else soon after. None if that is too far."""
+    start = near
+    while True:
+        stored.seek(start)
+        window = stored.read(min(near + look, size) - start)
+        is_last = start + len(window) < near + look
+        if (end := border(window, is_last)) or is_last:
+            return end and start + end
+        if look > limits.RECORD_BYTES:
+            return None
+        start, look = near + max(look - HEAD_BYTES, 0), _limited(look + min(look, _STEP_BYTES))
+
+
 def cut_anywhere(
     file: Input, options: Options, border: Border, chunk_bytes: int, context: Any
 ) -> Iterator[Extent]:
@@ -257,18 +277,11 @@ def cut_anywhere(
     if size > chunk_bytes:
         with ExtentReader(file, options), file.open() as stored:  # The cursor checks how the file begins.
             while size - start > chunk_bytes:
-                step = min(chunk_bytes, HEAD_BYTES)
-                near = start + chunk_bytes - step
-                while True:
-                    stored.seek(near)
-                    window = stored.read(min(step, size - near))
-                    if (end := border(window, len(window) < step)) or len(window) < step:
-                        break
-                    if step > limits.RECORD_BYTES:
-                        stored.seek(start)
-                        raise Fault(start + border(stored.read(chunk_bytes), False), _too_long())
-                    step = _further(step)
-                length = near + end - start
+                near = start + max(chunk_bytes - HEAD_BYTES, 0)
+                if (end := _end_near(stored, size, border, near, start + chunk_bytes - near)) is None:
+                    stored.seek(start)
+                    raise Fault(start + border(stored.read(chunk_bytes), False), _too_long())
+                length = max(end, near) - start
                 yield Extent(file.name, context, length, length, path, start)
                 start += length
                 if not end:
