@@ -37,7 +37,8 @@ def test_a_bad_row_is_named_or_skipped(tmp_path):
     (bad := tmp_path / "b.jsonl").write_text('{"text": "b"}\n{"text": null}\n{\n')
     with pytest.raises(DataError, match=r"b.jsonl, line 3"):
         concat([read(good), read(bad)]).encode(text=Text())
-    assert len(concat([read(good), read(bad, skip_bad_rows=True)])) == 3
+    joined = concat([read(good), *read(bad, skip_bad_rows=True).dedup().split(0.5)])
+    assert len(joined) == 3 and joined.sort("text").report.skipped == 1
     encoded = concat([read(each, skip_bad_rows=True) for each in (good, bad)]).encode(text=Text())
     assert len(encoded) == 2 and encoded.report.skipped == 2
 

@@ -18,6 +18,7 @@ from textfeed._base.kernels import I64
 from textfeed._base.overwriting import Listing
 from textfeed._base.ragged import offsets_from, row_holding
 from textfeed.reading import Source
+from textfeed.reading.tables.slices import Slice, SliceRecords
 from textfeed.storage.format.checksums import FileRecord
 from textfeed.storage.mapped import Located
 from textfeed.storage.shard_runs import runs_along_shards
@@ -178,6 +179,11 @@ class RowsChunk:
 
     def locate(self, row: int) -> str:
         return f"{self.rows.name}, row {self.rows.first + self.start + row}"
+
+    def records(self) -> Iterator[SliceRecords]:
+        """For `skip_bad_rows`."""
+        numbers = range(self.rows.first + self.start, self.rows.first + self.stop)
+        yield SliceRecords(Slice(self.load(), f"{self.rows.name}, row", numbers, 0, 0))
 
     def whole_shard(self) -> tuple[Place, FileRecord] | None:
         """The local file that holds these rows and columns and nothing else, if there is one."""

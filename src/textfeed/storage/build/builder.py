@@ -21,6 +21,7 @@ from textfeed.reading import Chunk, Source
 from textfeed.reading.changed import Changed
 from textfeed.reading.skipping import join_skipped
 from textfeed.reading.titles import titles_of
+from textfeed.storage.build.choosing import Choosing
 from textfeed.storage.build.chunk_work import SHARD, ChunkTask, ChunkWork, Draft, Outcome
 from textfeed.storage.build.executors import Run, runner
 from textfeed.storage.build.jobs import Clues, Job
@@ -51,10 +52,8 @@ class Builder:
         self._folder = folder
         self._options = options
         self._cache = cache
-        rows = source.source if type(source) is Changed else source
-        self._skipped = (
-            rows.store.skipped_lines() if isinstance(rows, Rows) and not job.needs_stored_rows else b""
-        )
+        # A choice of rows goes on reading its source, which has the list of skipped ones.
+        self._skipped = b"" if isinstance(job, Choosing) else b"".join(dict.fromkeys(_skipped_before(source)))
         self._features: list[dict[str, Any]] = []
         self._reuse: Reuse | None = None
         self._reusable: dict[int, Reused] = {}
@@ -211,3 +210,12 @@ class Builder:
         tidy(self._folder, manifest)
         if len(every) > 1:  # Arrow would keep the workers' memory, which NumPy cannot use.
             pa.default_memory_pool().release_unused()
+
+
+def _skipped_before(source: Source) -> Iterator[bytes]:
+    """The lists of bad rows that the builds of this source's stored rows left out."""
+    if isinstance(source, Rows):
+        yield source.store.skipped_lines()
+    # A `concat` has several `sources`.
+    for inner in [source.source] if isinstance(source, Changed) else getattr(source, "sources", ()):
+        yield from _skipped_before(inner)
