@@ -100,3 +100,8 @@ def test_objects_stay_objects_on_their_way_through_a_dict():
     ]
     assert list(textfeed.read(rows).map_batches(lambda batch: batch.to_pydict(), batch_size=2)) == rows
     assert textfeed.read(rows).map_batches(lambda batch: {"meta": ["new"]})["meta"] == ["new"]
+
+
+def test_the_list_of_skipped_rows_is_kept(tmp_path):
+    (path := tmp_path / "bad.jsonl").write_text('{"text": "a"}\n{\n')
+    assert textfeed.read(path, skip_bad_rows=True).map_batches(lambda batch: batch).report.skipped == 1

@@ -38,6 +38,7 @@ class _InBatches:
     def __init__(self, rows: Rows, batch_size: int) -> None:
         self._rows, self._batch_size = rows, batch_size
         self.name, self.size, self.recipe = rows.name, rows.size, rows.recipe
+        self.sources = [rows]  # The build keeps their list of skipped rows.
 
     def chunks(self, chunk_bytes: int) -> Iterator[_BatchesChunk]:
         starts = {each.start - each.start % self._batch_size for each in self._rows.chunks(chunk_bytes)}
