@@ -55,17 +55,21 @@ def _digest(batch: Any) -> str:
     return digest([batch.rows, *batch.values()])
 
 
-def build(run: Run) -> None:
+def repeated(run: Run, repeats: int) -> Any:
     import textfeed
 
+    links = [run.scratch / f"{number}-of-{repeats}.txt" for number in range(repeats)]
+    for link in links:
+        link.hardlink_to(run.file)
+    dataset = textfeed.read(links).encode(text=textfeed.Text("split", lower=True, max_size=50_000))
+    if len(dataset) != repeats * run.options["rows"]:
+        raise RuntimeError(f"the dataset has {len(dataset):,} rows")
+    return dataset
+
+
+def build(run: Run) -> None:
     for repeats in (1, REPEATS):
-        links = [run.scratch / f"{number}-of-{repeats}.txt" for number in range(repeats)]
-        for link in links:
-            link.hardlink_to(run.file)
-        dataset = textfeed.read(links).encode(text=textfeed.Text("split", lower=True, max_size=50_000))
-        if len(dataset) != repeats * run.options["rows"]:
-            raise RuntimeError(f"the dataset has {len(dataset):,} rows")
-        dataset.save(run.kept / f"{repeats} repeats")
+        repeated(run, repeats).save(run.kept / f"{repeats} repeats")
     for layout in LAYOUTS:
         loader = _loader(run, layout, REPEATS)
         steps, batches = len(loader), iter(loader)

@@ -203,6 +203,12 @@ class VectorizedTask(Task):
         options = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return {"name": self.name} | options
 
+    def with_settings(self, settings: Mapping[str, Any]) -> VectorizedTask:
+        """This task as it was when a state was saved."""
+        task = copy.copy(self)
+        vars(task).update({name: value for name, value in settings.items() if name in vars(self)})
+        return task
+
 
 class Columns(VectorizedTask):
     """Each column under its own name. Lists are padded and come with their lengths."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
@@ -65,6 +66,13 @@ class UserTask(VectorizedTask):
 
     def settings(self) -> dict[str, Any]:
         return self._attributes | {"class name": self.name, "row lengths": self._digest}
+
+    def with_settings(self, settings: Mapping[str, Any]) -> UserTask:
+        task = copy.copy(self.task)
+        for name, own in self._attributes.items():
+            if json.dumps(saved := settings.get(name, own)) != json.dumps(own):
+                object.__setattr__(task, name, saved)  # It may be a frozen dataclass.
+        return UserTask(task)
 
     def fields(self, schema: Schema) -> list[Field]:
         return [schema.field(name) for name, each in schema.features.items() if isinstance(each, Text)]

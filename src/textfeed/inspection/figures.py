@@ -229,6 +229,19 @@ class Conversations:
     sample: dict[str, list[Span]]
 
 
+@dataclass(frozen=True)
+class MixedSource:
+    tokens: int
+    taken: int  # The tokens that the budget takes of it.
+    passes: float
+
+
+@dataclass(frozen=True)
+class Mixing:
+    token_budget: int
+    sources: dict[str, MixedSource]
+
+
 @dataclass(frozen=True, repr=False)
 class Figures:
     """The fields of a `Report`, which documents them. Renderers take this, so `Report` can import them."""
@@ -244,6 +257,7 @@ class Figures:
     repeats: Repeats
     batches: Batches
     conversations: Conversations | None = None
+    mixing: Mixing | None = None
 
     @property
     def first(self) -> str:

@@ -35,6 +35,7 @@ class Report(Figures):
         batches: The padding and truncation in one epoch of the first split, with a sample batch.
         conversations: For chat data, the first row with its learned text marked, and what each length
             would lose.
+        mixing: For a mix or a token budget, each source's tokens and how many passes over it are made.
         input_files: The files that were inspected, which `save_html` refuses to overwrite.
 
     Example:

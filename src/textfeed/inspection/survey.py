@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from textfeed._base.overwriting import inputs_of
@@ -19,10 +19,12 @@ from textfeed.inspection.guessing import guess_columns, is_conversation
 from textfeed.inspection.inputs import Inputs, open_inputs
 from textfeed.inspection.labels import measure_labels
 from textfeed.inspection.lengths import measure_lengths
+from textfeed.inspection.mixing import measure_mixing
 from textfeed.inspection.named_tasks import alignment_for, named_task
 from textfeed.inspection.repeats import measure_repeats
 from textfeed.inspection.report import Report
 from textfeed.inspection.vocabulary import measure_vocabulary
+from textfeed.loading import Mix, mix
 from textfeed.reading.tables.columns import fold
 from textfeed.storage.format.manifest import by_feature
 from textfeed.storage.options import Build
@@ -38,6 +40,8 @@ def inspect(
     task: Task | str | None = None,
     seq_length: int | None = None,
     batch_size: int = 32,
+    token_budget: int | None = None,
+    weights: Sequence[float] | Mapping[str, float] | None = None,
     title: str | None = None,
     build: Build = _DEFAULT_BUILD,
 ) -> Report:
@@ -49,7 +53,7 @@ def inspect(
     Args:
         data: A `Dataset`, a path, a URL, a dataset's name, or rows in memory. For several splits, give a list
             of up to 12 datasets or paths, or a dict of them by name. The split named `train`, or else the
-            first, supplies the vocabulary and the batches.
+            first, supplies the vocabulary and the batches. A `mix` is inspected with its sources as splits.
         features: A dict with a feature for each column, as for `encode`, or one `Text` for whichever columns
             hold text. By default the columns are guessed and split at whitespace. The features that you pass
             are copied, so they learn nothing from the data.
@@ -57,6 +61,9 @@ def inspect(
             `"causal-lm"`, `"chat"`, `"preference"`, `"masked-lm"`, `"classify"`, `"tag"` and `"qa"`.
         seq_length: The `seq_length` of a task that is given by name.
         batch_size: The batch size for which padding is counted.
+        token_budget: The tokens that a run will train on. The report then shows how often each source of
+            the mix is repeated. By default, a mix is shown for one epoch.
+        weights: Takes the splits as the sources of a mix, with these shares of the tokens.
         title: The report's heading. By default it is the names of the inputs.
         build: How raw text is encoded: the workers, the cache and the progress bar.
 
@@ -72,7 +79,11 @@ def inspect(
     """
     _check_options(features, task, seq_length, build)
     check_count("batch_size", batch_size, least=1)
-    inputs = open_inputs(data)
+    if token_budget is not None:
+        token_budget = check_count("token_budget", token_budget, least=1)
+    if isinstance(data, Mix) and weights is not None:
+        raise UsageError("a mix has its own weights, so leave out weights=")
+    inputs = open_inputs(dict(zip(data.names, data.datasets, strict=True)) if isinstance(data, Mix) else data)
     chosen = _features_to_encode(inputs, features)
     if isinstance(task, str):
         task = named_task(task, inputs.first.features | chosen, list(inputs.head), seq_length)
@@ -89,6 +100,9 @@ def inspect(
     lengths = [measure_lengths(splits, column) for column in texts]
     longest = max(next(iter(each.splits.values())).longest for each in lengths)
     sharing = by_feature({column: first.features[column] for column in texts})
+    proportions = data.proportions if isinstance(data, Mix) else None
+    if not proportions and (weights is not None or token_budget):
+        proportions = mix(splits, weights, unit="examples" if weights is None else "tokens").proportions
     report = Report(
         title=inputs.title if title is None else title,
         rows={name: len(split) for name, split in splits.items()},
@@ -101,6 +115,7 @@ def inspect(
         repeats=measure_repeats(splits, texts, next(iter(labels), None), build),
         batches=plan_batches(first, task, batch_size, longest),
         conversations=measure_conversations(first, texts),
+        mixing=measure_mixing(splits, proportions, task, token_budget) if proportions else None,
         input_files=inputs_of(*(split.rows for split in splits.values()), *chosen.values()),
     )
     titles = [title for split in splits.values() if split.report for title in split.report.titles]

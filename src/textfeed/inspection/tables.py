@@ -11,6 +11,7 @@ from textfeed.inspection.figures import (
     Example,
     Figures,
     LabelColumn,
+    Mixing,
     Piece,
     TextColumn,
     Vocabulary,
@@ -96,6 +97,14 @@ def cuts(report: Figures, text: TextColumn) -> Table:
 def learned(chats: Conversations) -> str:
     share = percent(chats.learned, chats.tokens)
     return f"{chats.learned:,} of {count_of(chats.tokens, 'token')} are learned ({share})."
+
+
+def passes(mixing: Mixing) -> Table:
+    rows: list[list[Cell]] = [
+        [name, each.tokens, Ratio(each.taken, mixing.token_budget), f"{each.passes:,.2f}"]
+        for name, each in mixing.sources.items()
+    ]
+    return Table(["source", "tokens", f"taken of {mixing.token_budget:,}", "passes"], rows)
 
 
 def losses(chats: Conversations) -> Table:

@@ -53,6 +53,8 @@ def _lines(report: Figures) -> Iterator[str]:
     )
     yield from _section("Findings", _findings(report))
     yield from _section("Splits", _table(tables.splits(report)))
+    if report.mixing:
+        yield from _section("Mix", _table(tables.passes(report.mixing)))
     for text in report.texts:
         end = f"{text.bins[-1]:,}+"
         shapes = [

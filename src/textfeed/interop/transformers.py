@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import json
@@ -22,6 +23,7 @@ from textfeed.encoding.feature import IGNORE
 from textfeed.errors import UsageError
 from textfeed.interop.packing import check_packing, is_packed, probe_packing
 from textfeed.loading import Loader
+from textfeed.loading.resuming import resume
 
 __all__ = ["Trainer", "check_packing"]
 
@@ -37,7 +39,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     It has the arguments of its base class, except that `data_collator` is refused. The loaders decide the
     batches, so the training arguments for batch sizes, samplers and workers do not apply. Each checkpoint
-    includes the loader's state, so a run resumes exactly and without replaying data.
+    includes the loader's state, so a run resumes exactly and without replaying data. It may then trade
+    batch size for accumulation, and with `Loader(allow_changes=True)` change its other settings too.
 
     Columns from `Loader(keep=)` reach `compute_loss`, where a subclass can use them. The model gets only
     those that its `forward` names.
@@ -81,7 +84,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
                 f"{loader.world_size} rank(s), without tensor, context or sequence parallelism"
             )
         self._kept |= {key for name in loader.keep for key in (name, f"{name}_lengths")}
-        return loader.at_epoch(0)
+        return loader.at_epoch(loader._feed.layout.stream.first_epoch)
 
     def num_examples(self, dataloader: Loader) -> int:
         return dataloader.num_rows
@@ -91,16 +94,25 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def _inner_training_loop(self, *, resume_from_checkpoint: str | None = None, **options: Any) -> Any:
         self._loader = self._checked_copy(self.train_dataset)
         self._steps_before = self._updates_before = 0  # Done before resuming: in this epoch; in all.
+        self._padding: dict[int, int] = {}  # What to add to a resumed epoch's steps, for whole updates.
         if resume_from_checkpoint and not self.args.ignore_data_skip:
             self._resume(Path(resume_from_checkpoint, STATE_FILE))
+        elif self.train_dataset._passes.next.is_restored:  # A new run, on data that goes on from another's.
+            self._loader = copy.copy(self.train_dataset)
+            state = self._loader.state_dict()
+            self._padding = {state["epoch"]: -state["step"]}
+        self._loader._accumulation = self.args.gradient_accumulation_steps
         return super()._inner_training_loop(resume_from_checkpoint=resume_from_checkpoint, **options)
 
     def _resume(self, path: Path) -> None:
         if not path.is_file():
             raise UsageError(f"{path} is missing. To begin an epoch afresh, set ignore_data_skip=True")
         saved = json.loads(path.read_bytes())
-        self._loader.load_state_dict(saved["loader"])
-        self._steps_before = saved["loader"]["step"] if saved["loader"]["epoch"] == self._loader.epoch else 0
+        accumulation = resume(self._loader, saved["loader"], self.args.gradient_accumulation_steps)
+        self.args.gradient_accumulation_steps, state = accumulation, self._loader.state_dict()
+        if state["epoch"] == self._loader.epoch:
+            self._padding = {state["epoch"]: -state["step"] % accumulation}
+            self._steps_before = state["step"] + self._padding[state["epoch"]]
         self._updates_before = saved["global_step"]
 
     def _save_rng_state(self, output_dir: str) -> None:
@@ -126,6 +138,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             max_steps = self._updates_before - self._updates(self._steps_before)
             for epoch in range(dataloader.epoch, epochs):
                 length = steps if epoch == dataloader.epoch else len(dataloader.at_epoch(epoch))
+                length += self._padding.get(epoch, 0)
                 max_steps += math.ceil(self._updates(length) * min(args.num_train_epochs - epoch, 1))
         return epochs, updates, rows, rows * max_steps / updates, math.ceil(rows / updates), steps, max_steps
 
@@ -133,11 +146,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         epoch, _ = super()._init_training_state(max_steps, updates, epochs, *rest)
         if self.state.global_step >= max_steps:
             return epochs, 0
-        return (epoch if self.args.ignore_data_skip else self._loader.epoch), self._steps_before
+        return max(epoch * self.args.ignore_data_skip, self._loader.epoch), self._steps_before
 
     def _run_epoch(self, *, epoch: int, **options: Any) -> None:
         self._loader.set_epoch(epoch)
-        steps = len(self._loader)
+        steps = len(self._loader) + self._padding.get(epoch, 0)
         lengths = {"steps_in_epoch": steps, "num_update_steps_per_epoch": self._updates(steps)}
         super()._run_epoch(epoch=epoch, **(options | lengths))
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from textfeed._base.kernels import I64
 from textfeed._base.threads import Threads, read_ahead
 from textfeed.batching.batch import Batch, Describer, batches_of
 from textfeed.batching.columns import Values, kept_columns
-from textfeed.batching.fields import mean_length
+from textfeed.batching.fields import Field, mean_length
 from textfeed.batching.frameworks import converted
 from textfeed.batching.screening import dropped_rows, enforce, scan
 from textfeed.batching.share import Share
@@ -25,12 +26,15 @@ from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
 from textfeed.loading.remote_rows import fetch_rows, fetched_ahead
-from textfeed.planning.layout import RowFault
+from textfeed.planning.course import Reader
+from textfeed.planning.layout import Layout, RowFault
 from textfeed.planning.order import Order, Shuffle
 from textfeed.planning.padded import Padded
 from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Examples, Stream
+from textfeed.planning.unused import unused_pieces
 from textfeed.planning.window import Batching, Division, Window
+from textfeed.storage.rows import Rows
 
 # Batches are gathered in groups of about this many tokens: enough to amortize the Python code that runs
 # for each group, which holds the GIL.
@@ -60,6 +64,12 @@ class Group(NamedTuple):
 
 
 class Feed:
+    """`absent` has the rows that each dataset has gained since the time whose batches this is to make."""
+
+    parts = 1  # The steps that each batch of the plan is cut into.
+    first_step = 0  # In the epoch in which the run was last changed.
+    _known_window: tuple[Position, Layout, Window] | None = None
+
     def __init__(
         self,
         data: Mix,
@@ -70,10 +80,12 @@ class Feed:
         pad_left: bool,
         keep: tuple[str, ...] = (),
         transform: Transform | None = None,
+        absent: Sequence[I64] = (),
     ) -> None:
-        self.keep, self.transform, self._seed = keep, transform, seed
+        self.keep, self.transform, self.seed = keep, transform, seed
         self.is_custom = transform is not None or isinstance(task, UserTask)
-        self._is_checked = False
+        self.shuffle, self._is_checked = shuffle, False
+        self.known_readers: dict[int, Reader] = {}
         self.data, self.batching, self._pad_left = data, batching, pad_left
         self.schema = data.schema()._replace(version=batching.version)
         self._sources = [dataset.rows for dataset in data.datasets]
@@ -86,24 +98,35 @@ class Feed:
         if pad_left and not task.can_pad_left:
             raise UsageError(f'this {task.name} cannot be padded with pad_side="left"')
         self._unchecked = rules = task.rules(self.fields)
-        dropped = [dropped_rows(rows, rules) for rows in self._sources]
-        self.num_dropped = sum(map(len, dropped))
+        self.dropped = [dropped_rows(rows, rules) for rows in self._sources]
+        self.num_dropped = sum(map(len, self.dropped))
+        absent = absent or [np.empty(0, np.int64)] * len(self._sources)
         orders = [
             Order(
                 len(rows),
-                mean_length(rows, self.fields),
+                _mean_length(rows, self.fields, absent[number]),
                 partial(task.measure, rows, self.fields),
                 shuffle,
                 key_for(seed, "source", number),
-                dropped[number],
+                np.union1d(self.dropped[number], absent[number])
+                if len(absent[number])
+                else self.dropped[number],
+                absent[number],
             )
             for number, rows in enumerate(self._sources)
         ]
         proportions = data.proportions
-        if proportions.weights == tuple(map(len, self._sources)) and proportions.unit == "examples":
+        sizes = tuple(len(rows) - len(gained) for rows, gained in zip(self._sources, absent, strict=True))
+        if proportions.weights == sizes and proportions.unit == "examples":
             # The default weights are there to give each row once.
             proportions = dataclasses.replace(proportions, weights=tuple(order.size for order in orders))
         self.layout = task.layout(Stream(orders, proportions), batching, seed)
+
+    def on(self, stream: Stream, first_step: int = 0, *, is_past: bool = False) -> Feed:
+        other = copy.copy(self)
+        other.layout, other.first_step, other._known_window = self.layout.on(stream), first_step, None
+        other._unchecked = [] if is_past else self._unchecked
+        return other
 
     def _check_rows(self) -> None:
         """Once, before the first plan."""
@@ -121,7 +144,13 @@ class Feed:
         )
 
     def beginning(self, run: Position, epoch: int) -> Position:
-        return self.suited(run.at(epoch, self.layout.stream.start))
+        stream = self.layout.stream
+        if epoch < stream.first_epoch:
+            raise UsageError(
+                f"this run was changed in epoch {stream.first_epoch}, so it has no epoch {epoch}"
+            )
+        step = self.first_step if epoch == stream.first_epoch else 0
+        return dataclasses.replace(self.suited(run.at(epoch, stream.start)), step=step)
 
     def suited(self, position: Position) -> Position:
         """The same position, with batches that the running ranks can share."""
@@ -135,15 +164,17 @@ class Feed:
         return position.among(self.batching.ranks)
 
     def at_step(self, start: Position, step: int) -> Position:
-        """The position `step` batches after an epoch's beginning. It may lie in a later epoch."""
-        while step:
-            steps = 0
+        """Where `step` batches of the epoch of `start` are done. It may lie in a later epoch."""
+        while step > start.step:
+            steps = start.step
             for position, window, _ in self.windows(start):
                 if step < (steps := position.step + len(window)):
-                    return dataclasses.replace(position, step=step, within=step - position.step)
+                    within = step - position.step
+                    swap = position.swap if position.swap and within <= position.swap[1] else None
+                    return dataclasses.replace(position, step=step, within=within, swap=swap)
             if steps in (0, step):
-                return start.at_end()
-            start, step = self.beginning(start, start.epoch + 1), step - steps
+                return dataclasses.replace(start.at_end(), step=steps)
+            start, step = self.beginning(start, start.epoch + start.skipped + 1), step - steps
         return start
 
     @property
@@ -184,8 +215,9 @@ class Feed:
         position, first = dataclasses.replace(start, step=start.step - start.within, within=0), start.within
         try:
             self._check_rows()
-            for cursor, window in self.layout.windows(start.epoch, start.cursor, start.division):
+            for cursor, planned in self.layout.windows(start.epoch, start.cursor, start.division):
                 position = dataclasses.replace(position, cursor=cursor)
+                window = planned.in_parts(self.parts, (self.batching.rows or 0) // self.parts)
                 if (last := max((first, *(position.swap or ())))) and last >= len(window):
                     raise UsageError("the state is damaged: it lies beyond its window")
                 yield position, window, first
@@ -194,8 +226,28 @@ class Feed:
         except RowFault as error:
             raise UsageError(f"{self._sources[error.source].name}, row {error.row}: {error.cause}") from None
 
+    def unused(self, position: Position) -> tuple[list[I64], list[int]]:
+        """For each source: the pieces that the position's window has left, and how many were read."""
+        stream, cursor = self.layout.stream, position.cursor
+        if cursor is None or not (position.within or cursor.offset or position.division.earlier):
+            read = cursor.rows if cursor else map(len, stream.epoch_ranges(position.epoch))
+            stream.remaining(position.epoch, cursor or stream.start)  # Refuses one beyond the epoch.
+            return [np.empty((0, self.layout.piece_columns), np.int64)] * len(stream.orders), list(read)
+        start = dataclasses.replace(position, step=0, within=0, swap=None, skipped=0)
+        if self._known_window is None or self._known_window[0] != start:
+            feed = self.on(stream.with_pieces(self.layout.piece_columns), is_past=True)
+            self._known_window = start, feed.layout, next(feed.windows(start))[1]
+        _, layout, window = self._known_window
+        if max(position.within, *position.swap or (0,)) > max(len(window) - 1, 0):
+            raise UsageError("the state is damaged: it lies beyond its window")
+        steps = _swapped(np.arange(position.within, len(window)), position.swap)
+        return unused_pieces(layout, position.epoch, cursor, window, steps)
+
+    def known_steps(self, epoch: int) -> int | None:
+        return self.layout.known_steps(epoch) if self.parts == 1 else None
+
     def steps(self, start: Position) -> int:
-        known = self.layout.known_steps(start.epoch)
+        known = self.known_steps(start.epoch)
         return sum(len(window) for _, window, _ in self.windows(start)) if known is None else known
 
     def share(self, window: Window, steps: I64, rank: int, ranks: int) -> Share:
@@ -245,7 +297,7 @@ class Feed:
         """Gathers the share now. The user's code runs when a batch is taken."""
 
         def gathered(part: Share) -> UserSteps:
-            seeds = [(self._seed, start.epoch, start.step + step) for step in part.steps.tolist()]
+            seeds = [(self.seed, start.epoch, start.step + step) for step in part.steps.tolist()]
             return UserSteps(
                 self.task, self.transform, part, self._values(part), self._describer(part), seeds
             )
@@ -294,6 +346,8 @@ class Feed:
         """The row in each line, step by step and rank by rank; -1 for filler."""
         lines = [np.empty(0, np.int64)]
         for position, window, _ in self.windows(start):
+            if self.layout.stream.is_continued and start.epoch == self.layout.stream.first_epoch:
+                raise UsageError("lines have no order to restore in an epoch in which the run was changed")
             if len(self._sources) > 1 or not isinstance(self.layout, Padded) or window.starts.any():
                 raise UsageError("lines have no order to restore where rows are mixed, packed or split")
             order = _swapped(np.arange(len(window)), position.swap)
@@ -311,6 +365,18 @@ class Feed:
         described = {f"column {field.column!r}": field.settings() for field in self.fields}
         described |= {"task": self.task.settings()}
         return self.data.settings() | described | {"pad left": self._pad_left} | self.layout.settings()
+
+
+def _mean_length(rows: Rows, fields: Sequence[Field], absent: I64) -> float:
+    if not len(absent):
+        return mean_length(rows, fields)
+    # To the last bit what it was before those rows came, since it sizes windows and blocks.
+    numbers, size = rows.store.manifest.numbers, len(rows.store) - len(absent)
+    gained = (int(rows.locate(field.column, absent, values=False).lengths.sum()) for field in fields)
+    return sum(
+        (numbers[field.column].values - values) / size + len(field.template)
+        for field, values in zip(fields, gained, strict=True)
+    )
 
 
 def _all_examples(orders: Iterable[Order]) -> Iterator[Examples]:

@@ -18,16 +18,21 @@ from textfeed.batching.task import Columns, Task, VectorizedTask
 from textfeed.batching.user_code import Transform, UserTask, check_transform
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice, check_count, show
+from textfeed.loading.consumed import Consumed, consumed_at
+from textfeed.loading.continuing import Change
 from textfeed.loading.dates import dates_of, on_dates
 from textfeed.loading.feed import Feed, Group, prefetched
 from textfeed.loading.frameworks.lightning import Loop, calling_loop
 from textfeed.loading.frameworks.torch_data import DataLoaderPass, WorkerLink
 from textfeed.loading.frameworks.torch_hooks import install_torch_hooks
+from textfeed.loading.history import History
 from textfeed.loading.mix import Mix
 from textfeed.loading.passes import Passes
-from textfeed.loading.position import NextPass, Position
+from textfeed.loading.position import NextPass, Position, reading_state
 from textfeed.loading.ranks import Ranks, checked_ranks, group_ranks, launcher_ranks
 from textfeed.loading.ready_ids import with_ready_ids
+from textfeed.loading.replay import Replay
+from textfeed.loading.sources import folder_of
 from textfeed.planning.order import Shuffle
 from textfeed.planning.stream import Proportions
 from textfeed.planning.window import Batching
@@ -69,6 +74,8 @@ class Loader:
             rank. Its result must depend on nothing else.
         to: The kind of arrays: `"numpy"`, `"torch"`, `"jax"` or `"tensorflow"`.
         prefetch: Whether two threads prepare the next batches while this one is used.
+        allow_changes: Whether textfeed's `Trainer` and Lightning may resume this loader from a checkpoint
+            with other settings, as `continue_from` does.
 
     Example:
         ```python
@@ -99,6 +106,7 @@ class Loader:
         transform: Transform | None = None,
         to: Framework = "numpy",
         prefetch: bool = True,
+        allow_changes: bool = False,
     ) -> None:
         if not isinstance(data, Dataset | Mix):
             raise UsageError(f"a Loader takes a Dataset or a mix, not {show(data)}")
@@ -135,7 +143,10 @@ class Loader:
         self._last_ranks = (0, 1)
         self.framework = to
         self._prefetch = prefetch
-        self._feeds: dict[tuple[int, int, tuple[str, ...]], Feed] = {}
+        self._feeds: dict[tuple[int, int, tuple[str, ...], str], Feed] = {}
+        self.allow_changes = bool(allow_changes)
+        self._accumulation = 1  # A trainer's batches in each update.
+        self._removed: tuple[Dataset, ...] = ()
         self._lengths: dict[tuple[Position, int], int] = {}
         self._dated: dict[tuple[str, ...], Mix] = {}
         self._leads_lightning = False
@@ -184,28 +195,33 @@ class Loader:
         return self._feed_of(self._passes.next.position)
 
     def _feed_of(self, run: Position) -> Feed:
-        (option, size), ranks = self._size, self.world_size
-        if (key := (ranks, run.version, run.dates)) not in self._feeds:
-            if option == "global_batch_size" and size % ranks:
-                raise UsageError(f"global_batch_size={size} does not divide among {ranks} ranks")
-            batching = self._shape.sized(
-                option == "max_tokens", size if option == "global_batch_size" else size * ranks, ranks
-            )
-            batching = dataclasses.replace(batching, version=run.version)
-            if run.dates and run.dates not in self._dated:
-                self._dated[run.dates] = on_dates(self._data, run.dates)
-            data = self._dated.get(run.dates, self._data)
-            self._feeds[key] = Feed(
-                data,
-                self._task,
-                batching,
-                self._shuffle,
-                self._seed,
-                self._pad_left,
-                self.keep,
-                self._transform,
-            )
+        if (key := (self.world_size, run.version, run.dates, run.history)) not in self._feeds:
+            self._feeds[key] = self._changed_feed(run) if run.history else self._new_feed(run)
         return self._feeds[key]
+
+    def _changed_feed(self, run: Position) -> Feed:
+        history = History.unpacked(run.history)
+        feed = self._feed_of(run.unchanged) if history.parts == 1 else self._new_feed(run, history.parts)
+        if not (stage := history.stage):
+            return feed
+        return Replay(history, feed, self._task, stage.numbers, self._removed).continued(feed, stage)
+
+    def _new_feed(self, run: Position, parts: int = 1) -> Feed:
+        (option, size), ranks = self._size, self.world_size
+        if option == "global_batch_size" and size % ranks:
+            raise UsageError(f"global_batch_size={size} does not divide among {ranks} ranks")
+        whole = size * parts * (1 if option == "global_batch_size" else ranks)
+        batching = self._shape.sized(option == "max_tokens", whole, ranks)
+        batching = dataclasses.replace(batching, version=run.version)
+        if run.dates and run.dates not in self._dated:
+            self._dated[run.dates] = on_dates(self._data, run.dates)
+        data, order = self._dated.get(run.dates, self._data), (self._shuffle, self._seed)
+        feed = Feed(data, self._task, batching, *order, self._pad_left, self.keep, self._transform)
+        feed.parts = parts
+        return feed
+
+    def _resize(self, global_batch_size: int) -> None:
+        self._size, self._feeds, self._lengths = ("global_batch_size", global_batch_size), {}, {}
 
     # Epochs
 
@@ -255,11 +271,16 @@ class Loader:
     def __len__(self) -> int:
         """The steps in the whole of `epoch`. With a token budget or packing, this plans all of it."""
         loop, start = self._lightning_loop(), self._passes.running or self._start()
+        if loop and loop.epoch < self._feed_of(start).layout.stream.first_epoch:
+            return max(self._passes.next.position.step, 1)
         if loop and start.epoch != loop.epoch:
             start = self._beginning(loop.epoch)
         feed = self._feed_of(start)
-        # Under a token budget, the steps that are done may have been cut for other ranks.
-        if not (feed.layout.depends_on_ranks and start.step):
+        if start.epoch < feed.layout.stream.first_epoch:
+            return start.step
+        # The steps that are done may have been cut for other ranks, or to other sizes.
+        is_recut = feed.layout.depends_on_ranks or not feed.layout.can_divide_anew or feed.parts > 1
+        if not (is_recut and start.step):
             start = feed.beginning(start, start.epoch)
         if (key := (start, self.world_size)) not in self._lengths:
             self._lengths[key] = start.step - start.within + feed.steps(start)
@@ -284,12 +305,17 @@ class Loader:
     # State
 
     def _settings(self, run: Position) -> dict[str, Any]:
-        return self._feed_of(run).settings | {"shuffle": self._shuffle}
+        return self._feed_of(run.unchanged).settings | {"shuffle": self._shuffle}
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch taken. It is small, fits JSON, and is the same on all ranks."""
         position = self._passes.position(self._start)
-        return position.to_state(self._settings(position))
+        state = position.to_state(self._settings(position))
+        if len(datasets := self._feed_of(position).data.datasets) > 1:  # In case one is removed later.
+            state["folders"] = list(map(folder_of, datasets))
+        if self._accumulation > 1:
+            state["accumulation"] = self._accumulation
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next `for` loop continue from a saved position, on any number of ranks.
@@ -300,13 +326,131 @@ class Loader:
         Raises:
             UsageError: The state is from other data or other settings. The message names the difference.
         """
-        position, place = (
-            Position.from_state(state, self._settings, len(self._data.datasets)),
-            self._passes.next,
-        )
+        self._restore(Position.from_state(state, self._settings, len(self._data.datasets)))
+
+    def _restore(self, position: Position) -> None:
+        place = self._passes.next
+        self._feed_of(position)  # Refuses a damaged history now.
         # A StatefulDataLoader loads its state only when the loop begins, after the loop's `set_epoch`.
         is_asked_for = place.is_asked_for and place.position.epoch == position.epoch
         self._passes.move_to(NextPass(position, True, is_asked_for or self._passes.link.worker is not None))
+
+    def continue_from(self, state: Mapping[str, Any], *, removed: Sequence[Dataset] = ()) -> list[str]:
+        """Makes the next `for` loop go on from the state of a loader with other settings.
+
+        The sources, weights, batch size, lengths, bucketing, packing and ranks may differ. Each source goes
+        on in its pass, and no row or token is repeated or lost.
+
+        Args:
+            state: What `state_dict` returned.
+            removed: Datasets that were in the run and are not in this loader. They are needed only if the
+                state does not lead to their folders, which the error then says.
+
+        Returns:
+            What changed, in words.
+
+        Raises:
+            UsageError: The run cannot go on exactly after this change. The message says why.
+
+        Example:
+            ```python
+            train = textfeed.read("train.jsonl").encode(text=textfeed.Text())
+            loader = textfeed.Loader(train, 4, shuffle=True)
+            loader.skip(2)
+            larger = textfeed.Loader(train, 6, shuffle=True, bucket=True)
+            print(larger.continue_from(loader.state_dict()))
+            ```
+        """
+        if not isinstance(removed, list | tuple) or not all(isinstance(each, Dataset) for each in removed):
+            raise UsageError(f"removed= is a list of datasets, not {show(removed)}")
+        self._removed += tuple(removed)
+        with reading_state(state, "continue_from"):
+            position, changes = Change(state, self._data, self._task, self._feed_of, self._removed).made()
+        self._restore(position)
+        return changes
+
+    def skip(self, steps: int) -> None:
+        """Passes over the next batches without gathering them, also inside a `for` loop and across epochs.
+
+        Args:
+            steps: How many. They count as done, in `state_dict` and in `consumed`.
+
+        Example:
+            ```python
+            train = textfeed.read("train.jsonl").encode(text=textfeed.Text())
+            loader = textfeed.Loader(train, 4)
+            loader.skip(2)
+            assert next(iter(loader)).rows.tolist() == [8, 9, 10, 11]
+            ```
+        """
+        if steps := check_count("steps", steps, least=0):
+            self._passes.skip(self._start, lambda here: self._at_step(here, here.step + steps))
+
+    def _at_step(self, here: Position, step: int) -> Position:
+        feed = self._feed_of(here)
+        return feed.at_step(feed.suited(here), step)
+
+    def batch_at(self, state: Mapping[str, Any], step: int) -> Batch:
+        """Returns this rank's batch at a step of a saved run. The loader stays where it is.
+
+        Args:
+            state: What `state_dict` returned, in a loader with the same settings.
+            step: The step's number in the state's epoch, from 0. `state["step"]` is the first after the
+                state, and numbers beyond the epoch go on into the next.
+
+        Example:
+            ```python
+            train = textfeed.read("train.jsonl").encode(text=textfeed.Text())
+            loader = textfeed.Loader(train, 4, shuffle=True)
+            batch = loader.batch_at(loader.state_dict(), 2)
+            print(loader.rows_of(batch))
+            ```
+        """
+        here = Position.from_state(state, self._settings, len(self._data.datasets))
+        here, feed = dataclasses.replace(here, first_step=None), self._feed_of(here)
+        if check_count("step", step, least=0) < here.step:
+            is_recut = feed.layout.depends_on_ranks or not feed.layout.can_divide_anew
+            if (
+                is_recut
+                or here.epoch < feed.layout.stream.first_epoch
+                or step < feed.beginning(here, here.epoch).step
+            ):
+                raise UsageError(
+                    f"the state does not tell how step {step:,} was made; use one from before it"
+                )
+            here = feed.beginning(here, here.epoch)
+        here = self._at_step(here, step)
+        here = here if here.cursor else feed.beginning(here, here.epoch + here.skipped + 1)
+        for make in feed.groups(feed.suited(here), *self._ranks, 0, 1, self.framework):
+            return next(iter(make().batches))
+        raise UsageError("the loader has no batches")
+
+    def rows_of(self, batch: Batch) -> dict[str, Dataset]:
+        """Returns a batch's rows, as a dataset for each source that has any.
+
+        Args:
+            batch: One of this loader's batches. A loader without a mix has one source, `"data"`.
+        """
+        found = {}
+        for number, (name, dataset) in enumerate(
+            zip(self._data.names, self._feed.data.datasets, strict=True)
+        ):
+            rows = batch.rows[(batch.rows >= 0) & (batch.sources == number)]
+            if len(rows):
+                found[name] = dataset[list(dict.fromkeys(rows.tolist()))]
+        return found
+
+    @property
+    def consumed(self) -> dict[str, Consumed]:
+        """Each source's rows, tokens and passes so far, by name. It is the same on all ranks."""
+        position = self._passes.position(self._start)
+        history = History.unpacked(position.history)
+        credits = [(0, 0)] * len(self._data.names)
+        if history.stage:
+            credits = [history.sources[number].credit for number in history.stage.numbers]
+        return dict(
+            zip(self._data.names, consumed_at(self._feed_of(position), position, credits), strict=True)
+        )
 
     def restore_order(self, outputs: Any) -> Any:
         """Puts the outputs of the latest epoch back into the dataset's order, and drops those of filler.
@@ -346,7 +490,8 @@ class Loader:
             return None
         loop.mend_counts()
         loop.hand_state_to(self)
-        if self._feed.layout.known_steps(0) is None:
+        self._accumulation = loop.trainer.accumulate_grad_batches if loop.is_training else self._accumulation
+        if self._passes.next.position.history or self._feed.known_steps(0) is None:
             loop.ask_for_each_length()
         self._leads_lightning |= self._passes.next.is_restored and not loop.has_checkpoint
         return None if self._leads_lightning else loop
@@ -356,8 +501,9 @@ class Loader:
             (epoch, step), place = loop.progress, self._passes.next
             # Keep a restored state: after a change of ranks under a token budget, the step is not enough.
             if not (place.is_restored and (place.position.epoch, place.position.step) == (epoch, step)):
-                start = self._beginning(epoch)
-                position = start.at_end() if step is None else self._feed.at_step(start, step)
+                position = self._feed.suited(place.position.at(epoch, None))
+                if step is not None:
+                    position = self._feed.at_step(self._beginning(epoch), step)
                 self._for_lightning = NextPass(position, is_asked_for=True)
                 self._passes.move_to(self._for_lightning)
         elif (place := self._passes.next) is self._for_lightning and place.position.cursor is None:

@@ -47,10 +47,10 @@ class Mix:
 
     def settings(self) -> dict[str, Any]:
         """What a saved state must agree on. It does not depend on how the rows are cut into shards."""
-        described: dict[str, Any] = {"dataset": _identity(self.datasets[0])}
+        described: dict[str, Any] = {"dataset": identity(self.datasets[0])}
         if len(self.datasets) > 1 or self.proportions != Proportions():
             described = {
-                f"source {name!r}": _identity(each)
+                f"source {name!r}": identity(each)
                 for name, each in zip(self.names, self.datasets, strict=True)
             }
             described["mix"] = dataclasses.asdict(self.proportions) | {"names": self.names}
@@ -74,7 +74,7 @@ def _batch_alike(column: str, one: Dataset, other: Dataset) -> bool:
     )
 
 
-def _identity(dataset: Dataset) -> dict[str, Any]:
+def identity(dataset: Dataset) -> dict[str, Any]:
     rows, store = dataset.rows, dataset.rows.store
     ids = {name: column.fingerprint for name, column in store.manifest.numbers.items()}
     return {

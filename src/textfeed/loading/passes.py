@@ -37,10 +37,11 @@ class Pass:
         self.taken = 0
         self.looked = 0  # The number of its steps at which a look was taken.
         self.is_open = self.is_used = False
+        self.jump: Position | None = None  # Where it is to go on, after `skip`.
 
     @property
     def position(self) -> Position:
-        return self.start if self.group is None else self.group.position_after(self.taken)
+        return self.jump or (self.start if self.group is None else self.group.position_after(self.taken))
 
     @property
     def given(self) -> int:
@@ -79,6 +80,17 @@ class Passes:
         self._use_up(self._latest)
         position = self._latest.position
         self.set_next(NextPass(position, is_restored=position.cursor is not None))
+
+    def skip(self, start: Callable[[], Position], ahead: Callable[[Position], Position]) -> None:
+        """Moves the pass that is under way, or else the next one."""
+        here, latest = self.position(start), self._latest
+        if latest.is_open and latest.moves == self._moves:
+            self._use_up(latest)
+            latest.jump = ahead(here)
+            if latest.jump.epoch != here.epoch:
+                self.set_next(NextPass(latest.jump, is_restored=True))
+        else:
+            self.move_to(NextPass(ahead(start()), is_restored=True))
 
     def for_copy(self) -> Passes:
         self._catch_up()
@@ -172,11 +184,16 @@ class Passes:
         this.is_open, this.around, given_before = True, self._progress(), before.given
         is_inner = before.surrounds(this)
         try:
-            for group in groups(this.start):
+            coming = groups(this.start)
+            while group := next(coming, None):
                 this.asked = stack()
                 for this.taken, batch in enumerate(group.batches, 1):
-                    this.group, self._latest = group, this  # Only now, as a user's transform may have raised.
+                    # Only now, as a user's transform may have raised.
+                    this.group, this.jump, self._latest = group, None, this
                     yield batch
+                    if jump := this.jump:
+                        coming = groups(jump) if jump.epoch == this.start.epoch else iter(())
+                        break
                 self._use_up(this)  # The first group is one batch, and now a second is wanted.
             self._use_up(this)
         finally:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
@@ -15,7 +16,9 @@ from textfeed.planning.stream import Cursor
 from textfeed.planning.window import PLAN_VERSION, Division
 
 FORMAT = "textfeed loader"
-_OPTIONAL = ("dates", "swap", "skipped")
+# A state with a history has this version, and that of its plan under "plan". Others have their plan's.
+HISTORY_VERSION = 3
+_OPTIONAL = ("dates", "swap", "skipped", "history")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Position:
         dates: The date that each source's chat template showed when the run began.
         swap: Two batches of the window that are exchanged, so that repeated looks show different ones.
         skipped: How many later epochs were used up by loops nested in this one.
+        history: How the run was changed, as `History.packed` gives it. Empty if it never was.
     """
 
     epoch: int
@@ -45,6 +49,7 @@ class Position:
     dates: tuple[str, ...] = ()
     swap: tuple[int, int] | None = None
     skipped: int = 0
+    history: str = ""
 
     @property
     def is_among_looks(self) -> bool:
@@ -53,7 +58,9 @@ class Position:
     def at(self, epoch: int, cursor: Cursor | None) -> Position:
         """Another position of the same run."""
         division = Division(self.division.ranks)
-        return Position(epoch, cursor, division=division, version=self.version, dates=self.dates)
+        return Position(
+            epoch, cursor, division=division, version=self.version, dates=self.dates, history=self.history
+        )
 
     def at_end(self) -> Position:
         return dataclasses.replace(self.at(self.epoch, None), skipped=self.skipped)
@@ -76,32 +83,45 @@ class Position:
 
     def to_state(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         place = {key: each for key, each in dataclasses.asdict(self).items() if each or key not in _OPTIONAL}
-        return _as_json({"format": FORMAT, **place, "settings": settings})
+        place |= {"version": HISTORY_VERSION, "plan": self.version} if self.history else {}
+        return as_json({"format": FORMAT, **place, "settings": settings})
 
     @classmethod
     def from_state(
         cls, state: Mapping[str, Any], settings: Callable[[Position], Mapping[str, Any]], sources: int
     ) -> Position:
         """`settings` gives the loader's own, in the run that a position belongs to."""
-        if not isinstance(state, Mapping) or state.get("format") != FORMAT:
-            raise UsageError("load_state_dict takes what a Loader's state_dict returned")
-        try:
-            if check_count("the state's version", state["version"], least=1) > PLAN_VERSION:
-                raise UsageError("the state is from a later textfeed; upgrade it")
-            dates = tuple(day and date.fromisoformat(day).isoformat() for day in state.get("dates", ()))
-            run = cls(0, None, version=int(state["version"]), dates=dates if len(dates) == sources else ())
-            saved, own = state["settings"], _as_json(settings(run))
-            if run.version == 1:
-                saved, own = _without_inputs(saved), _without_inputs(own)
-            if changes := differences(saved, own):
-                raise UsageError(f"the state is from another loader: {'; '.join(changes)}")
-            return run._parse(state, sources)
-        except TextfeedError:
-            raise
-        except (LookupError, TypeError, ValueError) as error:
-            raise UsageError(f"the state is damaged: {error!r}") from None
+        with reading_state(state, "load_state_dict"):
+            run, saved = cls.run_of(state, sources), state["settings"]
+            refusal = "the state is from another loader: {}. To go on with other settings, use continue_from"
+            if changes := run.differences(saved, settings(run.unchanged)):
+                raise UsageError(refusal.format("; ".join(changes)))
+            return run.parse(state, sources)
 
-    def _parse(self, state: Mapping[str, Any], sources: int) -> Position:
+    @classmethod
+    def run_of(cls, state: Mapping[str, Any], sources: int) -> Position:
+        """What all positions of a state's run have in common."""
+        version = check_count("the state's version", state["version"], least=1)
+        if version == HISTORY_VERSION and "history" in state:
+            version = check_count("the state's plan", state["plan"], least=1)
+        if version > PLAN_VERSION:
+            raise UsageError("the state is from a later textfeed; upgrade it")
+        dates = tuple(day and date.fromisoformat(day).isoformat() for day in state.get("dates", ()))
+        history = str(state.get("history", ""))
+        return cls(0, None, version=version, dates=dates if len(dates) == sources else (), history=history)
+
+    @property
+    def unchanged(self) -> Position:
+        return dataclasses.replace(self, history="")
+
+    def differences(self, saved: Mapping[str, Any], own: Mapping[str, Any]) -> list[str]:
+        """Between two loaders' settings."""
+        saved, own = as_json(saved), as_json(own)
+        if self.version == 1:
+            saved, own = _without_inputs(saved), _without_inputs(own)
+        return differences(saved, own)
+
+    def parse(self, state: Mapping[str, Any], sources: int) -> Position:
         def count(value: Any, least: int = 0) -> int:
             if (number := check_count("a count in the state", value, least=least)) >= 2**62:
                 raise UsageError(f"the state is damaged: the count {number} is too large")
@@ -126,6 +146,7 @@ class Position:
             self.dates,
             None if swap is None else (count(swap[0]), count(swap[1], swap[0])),
             count(state.get("skipped", 0)),
+            self.history,
         )
 
 
@@ -136,6 +157,18 @@ class NextPass(NamedTuple):
     is_asked_for: bool = False
 
 
+@contextlib.contextmanager
+def reading_state(state: object, asker: str) -> Iterator[None]:
+    if not isinstance(state, Mapping) or state.get("format") != FORMAT:
+        raise UsageError(f"{asker} takes what a Loader's state_dict returned")
+    try:
+        yield
+    except TextfeedError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise UsageError(f"the state is damaged: {error!r}") from None
+
+
 def _without_inputs(settings: Any) -> Any:
     """A named dataset's digest of its inputs has changed since version 1. Rows and content still tell."""
     if not isinstance(settings, Mapping):
@@ -143,5 +176,5 @@ def _without_inputs(settings: Any) -> Any:
     return {key: _without_inputs(each) for key, each in settings.items() if key != "input files"}
 
 
-def _as_json(value: Mapping[str, Any]) -> dict[str, Any]:
+def as_json(value: Mapping[str, Any]) -> dict[str, Any]:
     return dict(json.loads(json.dumps(value)))

@@ -53,7 +53,10 @@ class Distinct(Padded):
             capacities = (count + np.arange(texts.most_repeats)[::-1]) // texts.most_repeats
         order, sizes = texts.assign(order, len(capacities), widths, capacities, rows)
         chosen = self._shuffled(np.flatnonzero(sizes >= (rows if self.batching.drop_last else 1)), key)
-        return _batches(order, sizes, chosen[longest_first(sizes[chosen])])  # Short batches come last.
+        dropped = np.flatnonzero((sizes > 0) & (sizes < rows) & self.batching.drop_last)
+        # Short batches come last.
+        order, borders = _batches(order, sizes, np.append(chosen[longest_first(sizes[chosen])], dropped))
+        return order, borders[: len(chosen) + 1]
 
     def _by_tokens(self, spans: Examples, widths: I64, order: I64, ranks: int, key: int) -> tuple[I64, I64]:
         costs, count = widths.sum(axis=0), len(order)

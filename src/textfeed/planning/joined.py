@@ -7,12 +7,14 @@ that describes its segments. The constants below index that matrix's columns.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import ranges
+from textfeed.planning import pieces
 from textfeed.planning.layout import Cuts
 from textfeed.planning.padded import MIN_WINDOW_BATCHES, Padded
 from textfeed.planning.permutation import key_for
@@ -65,9 +67,11 @@ def shared_room(first: I64, second: I64, room: int) -> tuple[I64, I64]:
 
 
 class Joined(Padded):
+    piece_columns = pieces.COLUMNS + NOTES
+
     def __init__(self, stream: Stream, batching: Batching, seed: int, cutter: Cutter) -> None:
         super().__init__(stream, batching, seed, cutter.seq_length)
-        self._cutter = cutter
+        self._cutter, self.seq_length = cutter, cutter.seq_length
         sequences = max(WINDOW_SEQUENCES, MIN_WINDOW_BATCHES * (batching.rows or 1))
         rows = min(sequences * (cutter.rows_per_sequence or 1), _MAX_WINDOW_ROWS)
         self.window_rows = max(int(rows), MIN_WINDOW_BATCHES)
@@ -76,14 +80,29 @@ class Joined(Padded):
     def keeps_rows_whole(self) -> bool:
         return self._cutter.rows_per_sequence is None
 
-    def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts, Cursor | None]:
-        def cut(examples: Examples) -> Cuts:
-            owners, notes = self._cutter.cut(examples, self._keys(epoch, cursor, examples))
-            counts = np.bincount(owners)
-            lengths = notes[:, LENGTH] + notes[:, SEGMENT_NOTES + LENGTH] + self._cutter.template_length
-            return Cuts(owners, ranges(0, counts), lengths, notes)
+    def lengths_of(self, notes: I64) -> I64:
+        lengths: I64 = notes[:, LENGTH] + notes[:, SEGMENT_NOTES + LENGTH] + self._cutter.template_length
+        return lengths
 
-        rows = self.batching.rows or 1
+    def _cut(self, epoch: int, cursor: Cursor, examples: Examples) -> Cuts:
+        keys, own = self._keys(epoch, cursor, examples), examples.pieces
+        if own is None or not len(finished := np.flatnonzero(own[:, pieces.SIZE] == pieces.FINISHED)):
+            owners, notes = self._cutter.cut(examples, keys)
+        else:
+            owners, notes = finished, own[finished, pieces.COLUMNS :]
+            if len(whole := np.flatnonzero(own[:, pieces.SIZE] == pieces.WHOLE)):
+                cut, made = self._cutter.cut(examples.take(whole), keys[whole])
+                order = np.argsort(owners := np.append(owners, whole[cut]), kind="stable")
+                owners, notes = owners[order], np.concatenate([notes, made])[order]
+        return Cuts(owners, ranges(0, np.bincount(owners)), self.lengths_of(notes), notes)
+
+    def rest_of_row(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts]:
+        row = self.stream.read(epoch, cursor, 1)
+        cuts = self._cut(epoch, cursor, row).take(slice(cursor.offset, None))
+        return row.resized(cuts.owners, cuts.lengths[None]), cuts
+
+    def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts, Cursor | None]:
+        rows, cut = self.batching.rows or 1, partial(self._cut, epoch, cursor)
         spans, cuts, following = self._read_cuts(epoch, cursor, self.window_rows, rows, cut)
         if self.batching.shuffle and not self.keeps_rows_whole:
             spans, cuts = self._mixed(epoch, cursor, spans, cuts)
@@ -93,7 +112,15 @@ class Joined(Padded):
         """An RNG key for each row. It differs each time that a mix repeats the row within an epoch."""
         keys = np.empty(len(examples), np.int64)
         for source, chosen in by_source(examples.sources):
-            laps = (cursor.rows[source] + np.arange(len(chosen))) // self.stream.orders[source].size
+            places, order = cursor.rows[source] + np.arange(len(chosen)), self.stream.orders[source]
+            if self.stream.is_continued:  # There a pass may begin anywhere.
+                keys[chosen] = (
+                    key_for(self._seed, epoch, source, "continued") ^ examples.rows[chosen] ^ places << 31
+                )
+                continue
+            laps, rows = places // order.size, examples.rows[chosen]
+            if len(order.absent):
+                rows = rows - np.searchsorted(order.absent, rows)
             salts = [key_for(self._seed, epoch, source, lap) for lap in range(laps[0], laps[-1] + 1)]
-            keys[chosen] = np.array(salts)[laps - laps[0]] ^ examples.rows[chosen]
+            keys[chosen] = np.array(salts)[laps - laps[0]] ^ rows
         return keys

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import ranges
 from textfeed.errors import UsageError
+from textfeed.planning import pieces
 from textfeed.planning.permutation import key_for, permutation
 from textfeed.planning.stream import Cursor, Examples, Stream
 from textfeed.planning.window import Batching, Division, Window
@@ -49,6 +51,7 @@ class Cuts:
 class Layout(ABC):
     # Whether the rest of an epoch can be batched again, for another number of ranks.
     can_divide_anew = True
+    piece_columns = pieces.COLUMNS
 
     def __init__(self, stream: Stream, batching: Batching, seed: int) -> None:
         self.stream = stream
@@ -63,8 +66,21 @@ class Layout(ABC):
     ) -> Iterator[tuple[Cursor, Window]]:
         while cursor is not None:
             window = self.window(epoch, cursor, division)
+            if window.spans.pieces is not None:
+                window.starts = window.starts + window.spans.pieces[:, pieces.SKIP]
             yield cursor, window
             cursor, division = window.following, Division(division.ranks)
+
+    def on(self, stream: Stream) -> Self:
+        other = copy.copy(self)
+        other.stream = stream
+        return other
+
+    def rest_of_row(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts]:
+        """The spans of the row that a cursor's offset lies in, from there on."""
+        row, first = self.stream.read(epoch, cursor, 1), np.zeros(1, np.int64)
+        cuts = Cuts(first, first + cursor.offset, row.lengths[0] - cursor.offset)
+        return row.resized(first, cuts.lengths[None]), cuts
 
     def known_steps(self, epoch: int) -> int | None:
         """The number of batches, if it is known without planning them."""
@@ -122,8 +138,7 @@ class Layout(ABC):
             used = examples.take(slice(cuts.owners[stop]))
             following = self.stream.after(cursor, used, int(cuts.starts[stop]))
         cuts = cuts.take(slice(first, stop))
-        owners = examples.take(cuts.owners)
-        return Examples(owners.sources, owners.rows, cuts.lengths[None]), cuts, following
+        return examples.resized(cuts.owners, cuts.lengths[None]), cuts, following
 
     def _mixed(self, epoch: int, cursor: Cursor, spans: Examples, cuts: Cuts) -> tuple[Examples, Cuts]:
         """Shuffles the spans. Otherwise one long row would fill several batches in a row."""

@@ -30,7 +30,7 @@ class Order:
     The rows have one fixed cyclic order. Each epoch takes the next range of that cycle, and shuffles it. In
     a mix, that range may be shorter or longer than the dataset. So a row repeats within an epoch only after
     all rows have come, and over many epochs every row comes equally often. The `dropped` rows, in ascending
-    order, never come and do not count in `size`.
+    order, never come and do not count in `size`. Of those, the `absent` ones were added later.
     """
 
     def __init__(
@@ -41,8 +41,10 @@ class Order:
         shuffle: Shuffle,
         key: int,
         dropped: I64 = _NO_ROWS,
+        absent: I64 = _NO_ROWS,
     ) -> None:
         self.size = size = size - len(dropped)
+        self.dropped, self.absent = dropped, absent
         self._kept_before = dropped - np.arange(len(dropped))
         self.mean_length = mean_length
         self.measure = measure
@@ -125,6 +127,10 @@ class TokenIndex:
         first, last = row_holding(self._marks, start), row_holding(self._marks, stop - 1)
         positions = range(first * ROWS_BETWEEN_MARKS, min((last + 1) * ROWS_BETWEEN_MARKS, self._size))
         return positions, int(self._marks[first])
+
+    def tokens_before(self, position: int) -> int:
+        mark = position // ROWS_BETWEEN_MARKS
+        return int(self._marks[mark] + self._lengths_between(mark * ROWS_BETWEEN_MARKS, position).sum())
 
     def position_at(self, token: int) -> int:
         """The position of the first row that begins at or after a token offset, counting on across cycles."""

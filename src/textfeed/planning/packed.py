@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from abc import abstractmethod
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -65,9 +65,10 @@ class Packed(Layout):
         widths = np.full((1, len(batches) - 1), self._width)
         return dataclasses.replace(window, batches=batches, widths=widths)
 
-    def _window_rows(self, rows: int) -> int:
+    def _window_rows(self, epoch: int, cursor: Cursor, rows: int) -> int:
         examples_in_batch = self._width * rows / max(self.stream.mean_length, 1)
-        wanted = min(max(WINDOW_BATCHES * examples_in_batch, MIN_WINDOW_ROWS), MAX_WINDOW_ROWS)
+        most = self.stream.most_window_rows(epoch, cursor) or MAX_WINDOW_ROWS
+        wanted = min(max(WINDOW_BATCHES * examples_in_batch, MIN_WINDOW_ROWS), most)
         return int(max(wanted, MIN_WINDOW_BATCHES * examples_in_batch))
 
     def _window(
@@ -89,7 +90,7 @@ class Packed(Layout):
         firsts, stops = np.repeat(firsts, counts), np.repeat(stops, counts)
         begins = np.maximum(borders[chosen], firsts)
         lengths = np.minimum(borders[chosen + 1], stops) - begins
-        spans = Examples(examples.sources[chosen], examples.rows[chosen], lengths[None])
+        spans = examples.resized(chosen, lengths[None])
         starts, offsets = begins - borders[chosen], begins - firsts
         return self._window(spans, starts, offsets, offsets_from(counts), rows, following)
 
@@ -98,7 +99,7 @@ class Concatenated(Packed):
     """All documents joined, and cut wherever a sequence is full."""
 
     def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
-        count = self._window_rows(rows)
+        count = self._window_rows(epoch, cursor, rows)
         while True:
             examples, following = self._read(epoch, cursor, count)
             borders = offsets_from(examples.lengths[0])
@@ -126,7 +127,9 @@ class BestFit(Packed):
 
     def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
         cut = partial(split_long, width=self._width)
-        spans, cuts, following = self._read_cuts(epoch, cursor, self._window_rows(rows), rows, cut)
+        spans, cuts, following = self._read_cuts(
+            epoch, cursor, self._window_rows(epoch, cursor, rows), rows, cut
+        )
         lengths, width = cuts.lengths, self._width
         order = longest_first(lengths)
         bins, links = np.empty((2, len(order)), np.int64)
@@ -174,6 +177,28 @@ class Lanes(Packed):
             size = self.stream.remaining(epoch, self.stream.start)
             known = self._known_index = epoch, TokenIndex(size, lengths_between)
         return known[1]
+
+    def on(self, stream: Stream) -> Self:
+        other = super().on(stream)
+        other._known_index = None
+        return other
+
+    def lanes(self, division: Division) -> int:
+        return self._rows(division.ranks)
+
+    def moved(self, cursor: Cursor, steps: int) -> Cursor:
+        return Cursor(cursor.rows, cursor.units, cursor.offset + steps * self._width)
+
+    def done(self, epoch: int, cursor: Cursor, division: Division) -> tuple[int, int]:
+        """The rows that were begun and the tokens that were inputs in this epoch."""
+        index, rows = self._index(epoch), self.lanes(division)
+        inputs = max(index.total - 1, 0)
+        lane = -(-inputs // rows)
+        parts = [
+            (first, min(first + min(cursor.offset, lane), inputs)) for first in range(0, inputs, lane or 1)
+        ]
+        begun = sum(index.position_at(stop) - index.position_at(start) for start, stop in parts)
+        return begun, sum(stop - start for start, stop in parts)
 
     def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
         stride, index = self._width, self._index(epoch)

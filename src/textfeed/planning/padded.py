@@ -73,11 +73,13 @@ class Padded(Layout):
         if rows:
             order, batches = self._by_rows(spans, widths, rows, key)
         else:
+            done = 0
             for ranks, used in (*division.earlier, (division.ranks, 0)):
-                order, batches = self._by_tokens(spans, widths, np.sort(order), ranks, key)
-                order = order[batches[used] :]
-        ordered = widths.take(order, axis=1)
-        longest = np.maximum.reduceat(ordered, batches[:-1], axis=1) if len(order) else ordered
+                order[done:], batches = self._by_tokens(spans, widths, np.sort(order[done:]), ranks, key)
+                batches = batches + done
+                done = int(batches[used])
+        ordered = widths.take(order[: batches[-1]], axis=1)
+        longest = np.maximum.reduceat(ordered, batches[:-1], axis=1) if len(batches) > 1 else ordered[:, :0]
         sequences = np.arange(len(order) + 1)
         starts, notes = cuts.starts[order], None if cuts.notes is None else cuts.notes[order]
         offsets = np.zeros_like(order)
@@ -108,7 +110,7 @@ class Padded(Layout):
         if self.batching.bucket and self.batching.shuffle:
             full = order[: len(order) - len(order) % rows].reshape(-1, rows)
             full[:] = full[permutation(len(full), key)]
-        return order[: batches[-1]], batches
+        return order, batches
 
     def _in_order(self, widths: I64, rows: int) -> I64:
         """The sequences as they come, or with bucketing by their length."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import offsets_from
 from textfeed.errors import UsageError
+from textfeed.planning import pieces
 from textfeed.planning.order import Order
 
 Unit = Literal["examples", "tokens"]
@@ -47,19 +49,31 @@ class Examples:
     sources: I64
     rows: I64
     lengths: I64  # (columns, examples)
+    pieces: I64 | None = None  # Only around a change of the run; see `pieces`.
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, chosen: I64 | slice) -> Examples:
         lengths = self.lengths[:, chosen] if isinstance(chosen, slice) else self.lengths.take(chosen, axis=1)
-        return Examples(self.sources[chosen], self.rows[chosen], lengths)
+        return self.resized(chosen, lengths)
+
+    def resized(self, chosen: I64 | slice, lengths: I64) -> Examples:
+        """Spans of the chosen examples."""
+        own = self.pieces
+        if own is not None:
+            own = own[chosen] if isinstance(chosen, slice) else own.take(chosen, axis=0)
+        return Examples(self.sources[chosen], self.rows[chosen], lengths, own)
 
     @classmethod
     def concat(cls, parts: Sequence[Examples]) -> Examples:
         sources = np.concatenate([part.sources for part in parts])
         rows = np.concatenate([part.rows for part in parts])
-        return cls(sources, rows, np.concatenate([part.lengths for part in parts], axis=1))
+        lengths, own = (
+            [part.lengths for part in parts],
+            [part.pieces for part in parts if part.pieces is not None],
+        )
+        return cls(sources, rows, np.concatenate(lengths, axis=1), np.concatenate(own) if own else None)
 
 
 def by_source(sources: I64) -> list[tuple[int, I64]]:
@@ -79,15 +93,27 @@ class Stream:
     epoch takes a quota from each source, and the next epoch continues where it stopped.
     """
 
+    is_continued = False
+    first_epoch = 0
+    piece_columns = 0  # Unless this is 0, examples have pieces.
+
     def __init__(self, orders: Sequence[Order], proportions: Proportions) -> None:
         self.orders = orders
-        self._proportions = proportions
+        self.proportions = proportions
         self._by_tokens = proportions.unit == "tokens"
         total = sum(map(Fraction, proportions.weights))
         self._shares = [Fraction(weight) / total for weight in proportions.weights]
-        self._known_ranges: tuple[int, list[range]] | None = None
+        self.known_ranges: tuple[int, list[range]] | None = None
         self._ahead: dict[int, tuple[int, range, Examples]] = {}  # Each source's last read, with its epoch.
         self.start = Cursor((0,) * len(orders), (0,) * len(orders))
+
+    def with_pieces(self, columns: int) -> Stream:
+        other = copy.copy(self)
+        other.piece_columns, other._ahead = columns, {}
+        return other
+
+    def most_window_rows(self, epoch: int, cursor: Cursor) -> int | None:
+        return None
 
     @cached_property
     def mean_length(self) -> float:
@@ -104,13 +130,15 @@ class Stream:
 
     def _taken_before(self, epoch: int) -> list[int]:
         """The units that earlier epochs took from each source. Rounding does not add up over epochs."""
-        exhausted, sizes = self._proportions.exhausted, self._sizes
+        exhausted, sizes = self.proportions.exhausted, self._sizes
         if exhausted == "continue":
             return [epoch * size for size in sizes]
         if exhausted == "stop":
             length = min(size / share for size, share in zip(sizes, self._shares, strict=True))
             return [round(epoch * length * share) for share in self._shares]
-        total = epoch * (self._proportions.length or sum(sizes))
+        return self._divided(epoch * (self.proportions.length or sum(sizes)))
+
+    def _divided(self, total: int) -> list[int]:
         taken = [int(total * share + _HALF) for share in self._shares]
         # Where rounding misses the total, add the units that are due next, or take back the latest.
         missing = total - sum(taken)
@@ -129,17 +157,17 @@ class Stream:
         taken = zip(self.orders, self._taken_before(epoch), strict=True)
         return [order.cycle_tokens.position_at(units) if self._by_tokens else units for order, units in taken]
 
-    def _epoch_ranges(self, epoch: int) -> list[range]:
+    def epoch_ranges(self, epoch: int) -> list[range]:
         """The range of each source's cyclic order that an epoch takes."""
-        known = self._known_ranges
+        known = self.known_ranges
         if known is None or known[0] != epoch:
             ranges = list(map(range, self._rows_before(epoch), self._rows_before(epoch + 1)))
-            known = self._known_ranges = epoch, ranges
+            known = self.known_ranges = epoch, ranges
         return known[1]
 
     def _left(self, epoch: int, cursor: Cursor) -> list[range]:
         """For each source, the positions in the epoch that the cursor has not passed."""
-        ranges = self._epoch_ranges(epoch)
+        ranges = self.epoch_ranges(epoch)
         left = [range(taken, len(whole)) for taken, whole in zip(cursor.rows, ranges, strict=True)]
         if any(positions.start > positions.stop for positions in left):
             raise UsageError("the state is damaged: it lies beyond its epoch")
@@ -183,9 +211,13 @@ class Stream:
         return ahead[2].take(slice(wanted.start - ahead[1].start, wanted.stop - ahead[1].start))
 
     def read_source(self, epoch: int, source: int, positions: range) -> Examples:
-        order, taken = self.orders[source], self._epoch_ranges(epoch)[source]
+        order, taken = self.orders[source], self.epoch_ranges(epoch)[source]
         rows = order.rows(epoch, taken, positions.start, positions.stop)
-        return Examples(np.full(len(rows), source), rows, order.measure(rows))
+        examples = Examples(np.full(len(rows), source), rows, order.measure(rows))
+        if self.piece_columns:
+            examples.pieces = pieces.whole(rows, self.piece_columns)
+            examples.pieces[:, pieces.PLACE] = np.arange(positions.start, positions.stop)
+        return examples
 
     def _units(self, examples: Examples) -> I64:
         return examples.lengths.sum(axis=0) if self._by_tokens else np.ones(len(examples), np.int64)

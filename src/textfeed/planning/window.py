@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from textfeed._base.kernels import I64
+from textfeed._base.ragged import ranges
 from textfeed.errors import UsageError, check_count
 from textfeed.planning.stream import Cursor, Examples
 
@@ -35,6 +36,8 @@ class Window:
         starts   0  0  2      batches    0 2     (sequences 0 and 1)
         lengths  3  2  2      widths     5
         offsets  0  3  0
+
+    Sequences before the first batch are done, and those after the last are dropped.
     """
 
     spans: Examples
@@ -48,6 +51,19 @@ class Window:
 
     def __len__(self) -> int:
         return len(self.batches) - 1
+
+    def in_parts(self, parts: int, rows: int) -> Window:
+        """Cuts each batch into so many of at most `rows`, and the epoch's last into as few as it can."""
+        if parts == 1:
+            return self
+        sizes = np.diff(self.batches)
+        counts = np.minimum(sizes, parts)
+        if self.following is None:
+            counts[-1:] = -(-sizes[-1:] // rows)
+        owners = np.repeat(np.arange(len(sizes)), counts)
+        firsts = self.batches[owners] + ranges(0, counts) * sizes[owners] // counts[owners]
+        batches = np.append(firsts, self.batches[-1])
+        return dataclasses.replace(self, batches=batches, widths=self.widths[:, owners])
 
 
 @dataclass(eq=False, repr=False)

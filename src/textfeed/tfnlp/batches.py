@@ -58,3 +58,8 @@ class Batches:
         """Resume from a result of `state_dict`, on any number of ranks."""
         self._loader.load_state_dict(state)
         self._is_within_step = False
+
+    def continue_from(self, state: Mapping[str, Any]) -> list[str]:
+        """Go on from a state with other settings, as `Loader.continue_from` does. Returns what changed."""
+        self._is_within_step = False
+        return self._loader.continue_from(state)

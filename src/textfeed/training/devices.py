@@ -40,7 +40,10 @@ def accelerator_for(runtime: RuntimeConfig) -> Any:
     if accelerator.distributed_type in ("FSDP", "DEEPSPEED", "MEGATRON_LM"):
         raise UsageError("each device holds the whole model here; launch without FSDP, DeepSpeed or Megatron")
     if accelerator.gradient_accumulation_steps != 1:
-        raise UsageError("a step is one global batch here; launch without gradient accumulation")
+        raise UsageError(
+            "a step is one global batch here; launch without gradient accumulation, "
+            "and set trainer.gradient_accumulation_steps"
+        )
     if accelerator.device.type == "cuda":
         torch.set_float32_matmul_precision("high")  # TensorFloat-32, which is TensorFlow's default too.
     return accelerator

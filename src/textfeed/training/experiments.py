@@ -122,6 +122,9 @@ class TrainerConfig(Config):
     best_checkpoint_metric_comp: Literal["higher", "lower"] = "higher"
     loss_upper_bound: float = 1e6
     recovery_begin_steps: int = 0
+    # These two are textfeed's own.
+    gradient_accumulation_steps: PositiveInt = 1
+    allow_data_changes: bool = False
     recovery_max_trials: int = fixed(
         0, "a run that resumes repeats its steps exactly, and would diverge again"
     )

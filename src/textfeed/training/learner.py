@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -29,6 +30,7 @@ class Learner:
     def __init__(self, config: ExperimentConfig, accelerator: Any, say: Callable[[str], None]) -> None:
         self.accelerator, self.step = accelerator, 0
         self._seed = config.task.train_data.seed or 0
+        self._parts = config.trainer.gradient_accumulation_steps
         self._optimization = config.trainer.optimizer_config
         self._schedule = self._optimization.schedule(max(config.trainer.train_steps, 1))
         self._reseed("weights")
@@ -58,11 +60,22 @@ class Learner:
         # Seeding dropout from the step and the rank means that checkpoints need no RNG state.
         self._reseed("dropout", self.step, accelerator.process_index)
         self._network.train()
-        measures, _ = self._network(**self._tensors(self.objective.inputs(batch)))
-        overall = dict(zip(measures, self._all_reduced(measures), strict=True))
-        # Divide by the global count, and undo the averaging over ranks, so that all terms weigh the same.
-        means = (measures[name][0] / overall[name][1].clamp(min=1e-6) for name in self.objective.losses)
-        accelerator.backward(sum(means) * accelerator.num_processes)
+        count = min(self._parts, len(batch["input_mask"]))
+        lines = {key: np.array_split(value, count) for key, value in batch.items()}
+        parts = [self.objective.inputs({key: each[at] for key, each in lines.items()}) for at in range(count)]
+        own = np.array([self.objective.terms(part) for part in parts], np.float32).sum(axis=0)
+        terms = accelerator.reduce(self._tensors({"": own})[""], "sum").clamp(min=1e-6)
+        sums: Measures = {}
+        for part in parts:
+            with contextlib.nullcontext() if part is parts[-1] else accelerator.no_sync(self._network):
+                measures, _ = self._network(**self._tensors(part))
+                # Divide by the global count, and undo the averaging over ranks, so all terms weigh the same.
+                means = (measures[name][0] / terms[at] for at, name in enumerate(self.objective.losses))
+                accelerator.backward(sum(means) * accelerator.num_processes)
+            for name, (total, number) in measures.items():
+                before = sums.get(name, (0, 0))
+                sums[name] = before[0] + total.detach(), before[1] + number
+        overall = dict(zip(sums, self._all_reduced(sums), strict=True))
         self._clip()
         for group in self._optimizer.param_groups:
             group["lr"] = self._schedule(self.step)

@@ -55,6 +55,10 @@ class Objective(torch.nn.Module):  # type: ignore[misc]
             inputs["position_ids"] = batch["position_ids"]
         return inputs
 
+    def terms(self, inputs: Arrays) -> list[float]:
+        """How many terms each of the `losses` has for these inputs."""
+        return [len(inputs["input_ids"])]
+
     def scores(self, outputs: NDArray[Any], labels: NDArray[Any]) -> dict[str, float]:
         """The metrics that need all of an evaluation's outputs."""
         return {}
@@ -114,6 +118,9 @@ class MaskedLM(Objective):
             _check_range(batch, "next_sentence_labels", "the number of classes", 2)
             inputs["labels"] = batch["next_sentence_labels"].ravel()
         return inputs
+
+    def terms(self, inputs: Arrays) -> list[float]:
+        return [inputs["weights"].sum(), len(inputs["input_ids"])][: len(self.losses)]
 
     def forward(
         self, positions: Any, ids: Any, weights: Any, labels: Any = None, **inputs: Any

@@ -148,11 +148,16 @@ class _Run:
         if self._train_data is not None:
             self._learner.load_optimizer(checkpoint)
             try:
-                self._train_data.load_state_dict(checkpoint.state()["loader"])
+                if self._trainer.allow_data_changes:
+                    for change in self._train_data.continue_from(checkpoint.state()["loader"]):
+                        self._say(f"The data goes on: {change}")
+                else:
+                    self._train_data.load_state_dict(checkpoint.state()["loader"])
             except UsageError as error:
                 raise UsageError(
-                    f"{checkpoint}: {error}. To train its weights on other data, choose a new "
-                    "model_dir, and name the old one in task.init_checkpoint"
+                    f"{checkpoint}: {error}. Here trainer.allow_data_changes asks for continue_from. To "
+                    "train its weights on other data, choose a new model_dir, "
+                    "and name the old one in task.init_checkpoint"
                 ) from None
         self._say(f"Restored {checkpoint}")
 

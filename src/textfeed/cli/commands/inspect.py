@@ -34,7 +34,16 @@ _REPORT_OPTIONS = [
     Option(["--task"], type=Choice(list(TASKS)), help="Show this task's batches, and where its loss is."),
     Option(["--seq-length"], type=int, metavar="N", help="Set the seq_length of --task."),
     Option(["--batch-size"], type=IntRange(1), metavar="N", help="Plan batches of N rows, by default 32."),
+    Option(
+        ["--token-budget"], type=IntRange(1), metavar="N", help="Show how often N tokens repeat each split."
+    ),
 ]
+_WEIGHT = Option(
+    ["--weight", "weights"],
+    type=float,
+    multiple=True,
+    help="Mix the splits, each with this share of the tokens. Give it once for each.",
+)
 _OVERFLOW = Option(
     ["--overflow"],
     type=Choice(["error", "drop", "truncate", "split"]),
@@ -58,6 +67,7 @@ _BUILD_OPTIONS = [Option(["--cache/--no-cache"], default=True, help="Use the cac
     params=[
         *_OUTPUT_OPTIONS,
         *_REPORT_OPTIONS,
+        _WEIGHT,
         _OVERFLOW,
         *FEATURE_OPTIONS,
         *_SPLIT_OPTIONS,
@@ -87,7 +97,9 @@ def inspect(html: str | None, as_json: bool, cache: bool, **values: Any) -> None
     if overflow := values["overflow"]:
         known, seq_length = inputs.first.features | features, options.pop("seq_length", None)
         options["task"] = named_task(values["task"], known, list(inputs.head), seq_length, overflow)
-    report = survey.inspect(inputs, features, build=Build(cache=cache), **options)
+    report = survey.inspect(
+        inputs, features, weights=values["weights"] or None, build=Build(cache=cache), **options
+    )
     report = dataclasses.replace(report, columns=dataclasses.replace(report.columns, guessed=guessed))
     if html is not None:
         report.save_html(html)

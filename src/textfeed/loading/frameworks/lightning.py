@@ -13,6 +13,7 @@ import weakref
 from typing import Any, NamedTuple
 
 from textfeed.errors import UsageError
+from textfeed.loading.resuming import resume
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 _SETUP, _EPOCH_START = ("_FitLoop.setup_data", "_TrainingEpochLoop.on_run_start")
@@ -61,11 +62,21 @@ class Loop(NamedTuple):
         for number, (each, state) in enumerate(zip(stateful, states, strict=False)):
             if each is loader:
                 _loaded[loader] = states
-                with contextlib.suppress(UsageError):
-                    loader.load_state_dict(state)
+                with contextlib.suppress(*(() if loader.allow_changes else (UsageError,))):
+                    states[number] = self._resume(loader, state)
             elif getattr(each, "dataset", None) is loader and self.progress[1] == 0:
                 # A StatefulDataLoader would give the old epoch's empty rest as the new one.
                 states[number] = {}
+
+    def _resume(self, loader: Any, state: Any) -> Any:
+        """Returns the state that Lightning is to load after this, in the loader's present settings."""
+        trainer = self.trainer
+        trainer.accumulate_grad_batches = resume(loader, state, trainer.accumulate_grad_batches)
+        own = loader.state_dict()
+        counts = trainer.fit_loop.epoch_loop.batch_progress.current
+        for name in ("ready", "started", "processed", "completed") if own["cursor"] else ():
+            setattr(counts, name, getattr(counts, name) + own["step"] - state["step"])
+        return own
 
     def mend_counts(self) -> None:
         """Lightning miscounts epochs after some checkpoints, and would then skip or repeat batches."""

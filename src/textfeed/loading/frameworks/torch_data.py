@@ -15,7 +15,9 @@ from textfeed.loading.position import NextPass, Position
 from textfeed.planning.window import Division
 
 # What the first worker writes into shared memory. There is a date for each source.
-_NUMBER, _KEY, _AFTER, _EPOCH, _RANKS, _VERSION, _RESTORED, _FINISHED, _DATES = range(9)
+_NUMBER, _KEY, _AFTER, _EPOCH, _RANKS, _VERSION, _RESTORED, _FINISHED, _HISTORY, _DATES = range(10)
+# Room for a state's history, which has about 200 bytes for each change whose window is still needed.
+_HISTORY_BYTES = 1 << 17
 _AS_TOLD = -1
 
 
@@ -89,6 +91,7 @@ class WorkerLink:
         self._sources = sources
         self._home = os.getpid()
         self._text: Any = None
+        self._history: Any = None  # That of the first worker, which may have restored a state.
         self._marks: Any = [0] * (_DATES + sources)
         self._number = 0
         self._is_unread = self._is_own = False
@@ -112,8 +115,16 @@ class WorkerLink:
         marks = self._marks
         dates = tuple(date.fromordinal(day).isoformat() if day else "" for day in marks[_DATES:])
         division = Division(marks[_RANKS])
+        history = (
+            self._history[: marks[_HISTORY]].decode() if self._history else self._message.position.history
+        )
         return Position(
-            epoch, None, division=division, version=marks[_VERSION], dates=dates if any(dates) else ()
+            epoch,
+            None,
+            division=division,
+            version=marks[_VERSION],
+            dates=dates if any(dates) else (),
+            history=history,
         )
 
     # In the parent
@@ -125,7 +136,8 @@ class WorkerLink:
 
         if not multiprocessing.current_process().daemon:  # Workers are daemons, and can have no workers.
             self._home = os.getpid()
-            self._text = multiprocessing.RawArray("c", 4096 + 64 * self._sources)
+            self._text = multiprocessing.RawArray("c", 4096 + 64 * self._sources + _HISTORY_BYTES)
+            self._history = multiprocessing.RawArray("c", _HISTORY_BYTES)
             self._marks = multiprocessing.RawArray("q", _DATES + self._sources)
             self._write()
 
@@ -180,6 +192,8 @@ class WorkerLink:
         marks[_RANKS], marks[_VERSION], marks[_RESTORED] = start.division.ranks, start.version, self._is_own
         for place, day in enumerate(start.dates, _DATES):
             marks[place] = date.fromisoformat(day).toordinal() if day else 0
+        if self._history:
+            self._history.raw, marks[_HISTORY] = start.history.encode(), len(start.history)
         marks[_FINISHED], marks[_AFTER], marks[_KEY] = False, self._after, self._key
         marks[_EPOCH], marks[_NUMBER] = start.epoch, number
 

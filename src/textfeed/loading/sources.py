@@ -1,0 +1,136 @@
+"""Recognizes a state's sources: under another name, after they gained rows, or in their folders."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from textfeed._base.identity.digests import digest_json
+from textfeed._base.kernels import I64
+from textfeed._base.ragged import one_array, ranges
+from textfeed.dataset import Dataset
+from textfeed.errors import TextfeedError
+from textfeed.loading.history import Settings, Source
+from textfeed.loading.mix import identity
+from textfeed.storage.format.fingerprints import fingerprint, join_fingerprints
+from textfeed.storage.rows import Rows
+from textfeed.storage.view import View, follow_route, route_to
+
+Ranges = list[tuple[int, int]]
+# Small files share a shard, so in a small dataset new rows may begin at any row.
+_SMALL_ROWS = 1 << 16
+_MOST_GUESSES = 1 << 16
+_HASHED_ROWS = 1 << 18
+
+
+def is_same(saved: Settings, dataset: Dataset) -> bool:
+    own = identity(dataset)
+    return all(saved[key] == own[key] for key in ("rows", "selection", "content"))
+
+
+def folder_of(dataset: Dataset) -> Any:
+    """JSON from which `reopened` finds a local dataset again, unless it is a list of chosen rows."""
+    rows = dataset.rows
+    while isinstance(rows.selection, range) and isinstance(rows.store, View):
+        rows = rows.store.parent
+    if not isinstance(rows.selection, range) or dataset.rows.store.is_remote:
+        return None
+    return [str(rows.store.folder), route_to(dataset.rows)]
+
+
+def reopened(source: Source) -> Dataset | None:
+    if not source.folder:
+        return None
+    try:
+        rows = follow_route(Path(source.folder[0]), *source.folder[1])
+        dataset = Dataset(rows, rows.store.features())
+    except (TextfeedError, OSError, TypeError, ValueError, LookupError):
+        return None
+    return dataset if is_same(source.identity, dataset) else None
+
+
+def absent_rows(source: Source, rows: int) -> I64:
+    """Those of the source's present rows that it lacked when it had so many."""
+    absent = np.empty(0, np.int64)
+    for before, gained in source.growths:
+        if before >= rows:
+            starts, stops = np.array(gained, np.int64).T
+            new = ranges(starts, stops - starts)
+            moved = absent + np.searchsorted(new - np.arange(len(new)), absent, "right")
+            absent = np.sort(np.append(moved, new))
+    return absent
+
+
+def gained_rows(saved: Settings, dataset: Dataset) -> Ranges | None:
+    """The ranges without which the dataset has the saved one's ids, or None if none are found.
+
+    Fingerprints combine, so one read of the dataset serves for many guesses, and the right one proves itself.
+    """
+    rows, before = dataset.rows, saved["rows"]
+    if len(rows) <= before or saved["selection"] != repr(range(before)) or not rows.store.manifest.numbers:
+        return None
+    gain, borders = len(rows) - before, _shard_borders(rows)
+    starts = {0, before, *borders, *(border - gain for border in borders)}
+    likely = [[(start, start + gain)] for start in sorted(starts) if 0 <= start <= before]
+    likely += itertools.islice(_whole_shards(borders, gain), _MOST_GUESSES)
+    anywhere = [[(start, start + gain)] for start in range(before if before <= _SMALL_ROWS else 0)]
+    return _first_right(likely, rows, saved["content"]) or _first_right(anywhere, rows, saved["content"])
+
+
+def _shard_borders(rows: Rows) -> list[int]:
+    if not rows.is_ascending:
+        return [0, len(rows)]
+    chosen, firsts = rows.in_base().selection, rows.store.base.first_rows
+    if isinstance(chosen, range):
+        borders = np.clip(-((chosen.start - firsts) // chosen.step), 0, len(rows))
+    else:
+        borders = np.searchsorted(chosen, firsts)
+    return sorted(set(borders.tolist()))
+
+
+def _whole_shards(borders: Sequence[int], gain: int) -> Iterator[Ranges]:
+    """Runs of shards with `gain` rows in all, those with the fewest runs first."""
+    known, tries = set(borders), itertools.count()
+    for runs in range(1, len(borders) // 2):
+        for *cuts, last in itertools.combinations(borders, 2 * runs + 1):
+            if next(tries) > 16 * _MOST_GUESSES:
+                return
+            rest = gain - sum(cuts[1::2]) + sum(cuts[::2])
+            if rest > 0 and last + rest in known:
+                yield [*zip(cuts[::2], cuts[1::2], strict=True), (last, last + rest)]
+
+
+def _first_right(guesses: Sequence[Ranges], rows: Rows, content: str) -> Ranges | None:
+    if not guesses:
+        return None
+    cuts = {cut for guess in guesses for pair in guess for cut in pair}
+    prefixes = {name: _prefixes(rows, name, cuts) for name in rows.store.manifest.numbers}
+
+    def joined(prefix: dict[int, int], kept: Iterable[tuple[int, int]]) -> int:
+        # The fingerprint of a range is that of its end's prefix, less its start's moved along.
+        return join_fingerprints(
+            (join_fingerprints([(-prefix[start], 0), (prefix[stop], stop - start)]), stop - start)
+            for start, stop in kept
+        )
+
+    for guess in guesses:
+        ends = [0, *itertools.chain.from_iterable(guess), len(rows)]
+        kept = list(zip(ends[::2], ends[1::2], strict=True))
+        if digest_json({name: joined(prefix, kept) for name, prefix in prefixes.items()}) == content:
+            return guess
+    return None
+
+
+def _prefixes(rows: Rows, column: str, cuts: set[int]) -> dict[int, int]:
+    """The fingerprint of the rows before each cut."""
+    prefixes = {0: 0}
+    for start, stop in itertools.pairwise(sorted({*cuts, *range(0, len(rows), _HASHED_ROWS), len(rows)})):
+        if not (skip := start % _HASHED_ROWS):
+            block = one_array(rows.take(np.arange(start, min(start + _HASHED_ROWS, len(rows))), [column])[0])
+        own = fingerprint(block.slice(skip, stop - start))
+        prefixes[stop] = join_fingerprints([(prefixes[start], 0), (own, stop - start)])
+    return prefixes
