@@ -150,14 +150,14 @@ class Mapped:
         file, column = self.file(shard), self._manifest.numbers[name]
         batch, kind = file.unverified_batch, pa.from_numpy_dtype(np.dtype(column.dtype))
         expected = pa.large_list(kind) if column.is_list else kind
-        if batch.schema.get_field_index(name) < 0 or batch[name].type != expected:
+        if (index := batch.schema.get_field_index(name)) < 0 or (array := batch[index]).type != expected:
             raise file.damaged(f"it has no column {name!r} of {column.dtype}")
-        values = batch[name].values if column.is_list else batch[name]
-        parts = batch[name].buffers()[1], values.buffers()[1]
+        values = array.values if column.is_list else array
+        parts = array.buffers()[1], values.buffers()[1]
         addresses = [part.address if part else 0 for part in parts]
         sizes = [part.size if part else 0 for part in parts]
         is_short = column.is_list and len(batch) and sizes[0] < 8 * (len(batch) + 1)
-        if is_short or len(batch[name]) != len(batch) or not 0 <= len(values) * kind.byte_width <= sizes[1]:
+        if is_short or len(array) != len(batch) or not 0 <= len(values) * kind.byte_width <= sizes[1]:
             raise file.damaged(f"the column {name!r} is shorter than it says")
         if any(part and not 0 <= part.address - file.buffer.address < file.buffer.size for part in parts):
             raise file.damaged("it is compressed")

@@ -176,6 +176,20 @@ def test_entries_and_saves_share_files_but_do_not_need_one_another(home):
     assert textfeed.open("saved").to_arrow().to_pylist() == expected
 
 
+def test_entries_share_an_equal_vocabulary_file_unless_it_is_damaged():
+    def vocabulary_file(files):
+        write(f"{files}.jsonl", files)
+        return textfeed.read("*.jsonl").encode(text=text).report.folder / "vocab-0.ipc"
+
+    write("0.jsonl", 0)
+    text = textfeed.read("0.jsonl").encode(text=Text()).features["text"]
+    first, second = vocabulary_file(1), vocabulary_file(2)
+    assert first.samefile(second)
+    content = first.read_bytes()
+    first.write_bytes(content[::-1])
+    assert vocabulary_file(3).read_bytes() == content
+
+
 def test_without_hard_links_the_shards_are_copied(computed, monkeypatch):
     monkeypatch.setattr(os, "link", mock.Mock(side_effect=PermissionError))
     corpus()

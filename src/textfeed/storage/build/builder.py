@@ -206,6 +206,8 @@ class Builder:
             chosen=self._job.describe_choice(self._source, [outcome.summary for outcome in every]),
             kept=tuple(name for name in self._kept if name not in names),
         )
+        if self._reuse:
+            self._reuse.share(self._folder, manifest.attachments)
         manifest.write(self._folder)
         tidy(self._folder, manifest)
         if len(every) > 1:  # Arrow would keep the workers' memory, which NumPy cannot use.

@@ -75,6 +75,7 @@ class Reuse:
         step_key = digest_json([step, options.assume_stateless])
         self._keys = [digest_json([step_key, part.key]) for part in parts]
         self._notes = PartNotes(root, self._keys)
+        self._attachments: dict[str, tuple[Path, FileRecord]] = {}  # Other entries' files, by checksums.
 
     def take(self, folder: Place, *, was_begun: bool) -> dict[int, Reused]:
         """Put into `folder` the files of each part that another entry has, by the part's number.
@@ -115,6 +116,8 @@ class Reuse:
             head = index["head"] and _sound(FileRecord(*index["head"]))
         if not wanted or changed_in(reads) or not self._agrees(entry, theirs, head, index["first rows"]):
             return {}
+        if isinstance(theirs, Path):
+            self._attachments |= {each.checksums: (theirs, each) for each in entry.manifest.attachments}
         links, renamed = [], {}
         finished = 0 if verifies or isinstance(theirs, Remote) else (theirs / FILE_NAME).stat().st_mtime_ns
         for number, reused in wanted.items():
@@ -135,6 +138,12 @@ class Reuse:
         if rows and rows == _digest_of(job.head):
             return bool(results == watch.first_results)
         return bool(head and watch.repeats(job.calls(CheckedFile(folder, head).read_table()), results))
+
+    def share(self, folder: Place, attachments: list[FileRecord]) -> None:
+        """Replace these files by links to equal ones. A tokenizer's can be far larger than a new part."""
+        for record in attachments:
+            if record.checksums in self._attachments:
+                _link_file(folder, _Link(*self._attachments[record.checksums], record.name, 0))
 
     def offer(self, folder: Place, outcomes: Sequence[list[Outcome]], source_size: int) -> list[str]:
         """List the finished build's parts for later builds. Returns the files that this needs."""

@@ -89,10 +89,13 @@ class Manifest(NamedTuple):
     kept: tuple[str, ...] = ()
 
     @property
+    def attachments(self) -> list[FileRecord]:
+        """The features' files, such as vocabularies and tokenizers."""
+        return [FileRecord(**record) for feature in self.features for record in feature["files"].values()]
+
+    @property
     def files(self) -> list[FileRecord]:
-        attached = (record for feature in self.features for record in feature["files"].values())
-        skipped = [self.skipped] if self.skipped else []
-        return self.shards + [FileRecord(**record) for record in attached] + skipped
+        return self.shards + self.attachments + ([self.skipped] if self.skipped else [])
 
     def write(self, folder: Place) -> None:
         content: dict[str, Any] = {"format": FORMAT, "version": FORMAT_VERSION} | self._asdict()
