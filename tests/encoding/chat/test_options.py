@@ -148,6 +148,30 @@ def test_documents_mix_with_conversations(model):
     assert sorted(learned) == ["a" + END, "the hen</s>"]
 
 
+@pytest.mark.parametrize(
+    ("heading", "prompt"),
+    [
+        ("[{{ loop.index }}/{{ m.role }}]", "[{{ messages | length + 1 }}/assistant]"),
+        ("   <{{ m.role }}>", " <assistant>"),
+    ],
+)
+def test_a_heading_that_is_numbered_or_indented_is_not_learned(model, heading, prompt):
+    source = "{% for m in messages %}HEADING{{ m.content }}{{ '</s>' if loop.index is even }}{% endfor %}"
+    source = source.replace("HEADING", heading) + "{% if add_generation_prompt %}" + prompt + "{% endif %}"
+    dataset = encoded([chat("q", "a", "q", "b", "q", "c")], Text(model, chat_template=source))
+    assert answers(dataset) == [["a</s>", "b</s>", "c</s>"]]
+
+
+def test_a_call_may_be_named_by_its_id(model):
+    source = CALLS.replace("ARGUMENTS", "| tojson ~ m.tool_calls[0].id")
+    row = calling({})
+    row[1]["tool_calls"][0]["id"] = "functions.f:0"
+    assert answers(encoded([row], Text(model, chat_template=source)))[0][0].endswith("functions.f:0" + END)
+    row[1]["tool_calls"][0]["id"] = "call_0f"
+    with pytest.raises(DataError, match="leaves out the tool call 'f'"):
+        encoded([row], Text(model, chat_template=source))
+
+
 def test_a_dataset_and_a_state_from_before_these_options_still_load():
     folder = Path(__file__).with_name("saved")
     saved, dataset = json.loads((folder / "run.json").read_text()), textfeed.open(folder / "dataset")

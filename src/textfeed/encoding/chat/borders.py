@@ -176,6 +176,12 @@ class Borders:
         text, prompt = self._text, self._prompt(context)
         done, start = self._anchor(context, prompt, self._places)
         shared = _shared(prompt := prompt[done:], text, start)
+        if prompt[shared : shared + 1].isdigit() and len(context) < answer:
+            return self._start(answer, list(range(answer)), floor)  # Turns may be numbered.
+        tag, own = _matched(_NEXT_TAG, prompt, shared), _matched(_NEXT_TAG, text, start + shared)
+        if tag.strip() == own.strip() == _matched(_NEXT_TAG, self._habits.heading).strip() != "":
+            # The heading only has another indent than in the prompt.
+            shared = _shared(prompt := prompt[:shared] + own + prompt[shared + len(tag) :], text, start)
         if shared == len(prompt):
             start, heading = start + shared, self._habits.heading
             # The prompt after a tool's result may lack the heading that the answer then gets.
@@ -193,10 +199,10 @@ class Borders:
             elif shared < closing and self._roles[answer - 1] != "tool":
                 raise self._unclear(answer, text[start:limit], prompt)
         # If the prompt begins a block in another way than the answer does, the whole block is the answer's.
-        if tag := _LAST_TAG.search(text, start, start + shared):
-            is_closed = re.search(rf"<\W?{tag[1]}\W?>", prompt[shared:])
-            if is_closed or (not tag[2].strip() and text.find(f"</{tag[1]}>", tag.end()) >= 0):
-                return tag.start()
+        if opener := _LAST_TAG.search(text, start, start + shared):
+            is_closed = re.search(rf"<\W?{opener[1]}\W?>", prompt[shared:])
+            if is_closed or (not opener[2].strip() and text.find(f"</{opener[1]}>", opener.end()) >= 0):
+                return opener.start()
         return start + shared
 
     def _after_line_breaks(self, answer: int, start: int) -> int:

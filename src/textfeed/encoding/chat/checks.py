@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from typing import Any
 
 from textfeed.encoding.chat.marks import Marked, places_in, unmarked
@@ -49,13 +50,24 @@ def refuse_left_out(template: ChatTemplate, marked: Marked, text: str) -> None:
     missing = [
         number
         for number, mark in enumerate(marks)
-        if number not in places and mark.text.strip() and not _is_old_reasoning(template, marked, number)
+        if number not in places
+        and mark.text.strip()
+        and not _is_old_reasoning(template, marked, number)
+        and not _is_named_by_id(marked, number, text)
     ]
     if missing:
         number, what, value, _ = marks[missing[0]]
         start = max((place for mark, place in places.items() if mark < missing[0]), default=0)
         there = unmarked(text[:start])[-10:] + unmarked(text[start:])[:60]
         raise LeftOut(_left_out(template, what, value, number, marked.messages[number], there), len(missing))
+
+
+def _is_named_by_id(marked: Marked, number: int, text: str) -> bool:
+    """Some templates show a call's id in place of its name, and expect one like `functions.NAME:0`."""
+    mark = marked.marks[number]
+    ids = [str(call.get("id")) for call in marked.messages[mark.message].get("tool_calls", ())]
+    name = re.compile(rf"\b{re.escape(mark.text)}\b")
+    return mark.what == "the tool call" and any(name.search(each) and each in text for each in ids)
 
 
 def _is_old_reasoning(template: ChatTemplate, marked: Marked, number: int) -> bool:
@@ -75,5 +87,6 @@ def _left_out(
 ) -> str:
     return (
         f"{template.origin} leaves out {what} {show(value)} of message {number} ({show(message['role'])}): "
-        f"it renders {show(there)}. Remove it with `map`, or pass Text(chat_template=) one that shows it"
+        f"it renders {show(there)}. Pass Text(chat_template=) one that shows it, move or remove it with "
+        "`map` before `encode`, or leave such rows out with read(skip_bad_rows=True)"
     )

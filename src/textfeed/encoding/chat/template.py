@@ -152,7 +152,8 @@ class ChatTemplate:
         if tools and not self._takes_tools:
             raise DataError(
                 f"this conversation has tools, which {self.origin} does not show. Pass one that does as "
-                "Text(chat_template=), or leave the column 'tools' out with columns= or `select`"
+                "Text(chat_template=), or leave such rows out with read(skip_bad_rows=True). If no answer "
+                "calls a tool, you can also drop('tools')"
             )
         return self._with(
             _variables={**self._variables, **variables, **({} if tools is None else {"tools": tools})}
