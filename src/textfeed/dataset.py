@@ -79,6 +79,7 @@ class Dataset:
         self._features = dict(features or {})
         self._copy: Rows | None = None
         self.report = report
+        self._skips_bad_rows = isinstance(source, Skipping)  # Or the dataset that it was made from does.
 
     @property
     def features(self) -> dict[str, Any]:
@@ -128,7 +129,14 @@ class Dataset:
         if isinstance(job, Choosing) and not isinstance(job, Choose) and isinstance(store, View):
             removed += (removed_by_filter(store),)
         report = dataclasses.replace(report, removed=removed)
-        return Dataset(Rows.all_of(store, self._source.name), features, report)
+        return self._derived(Rows.all_of(store, self._source.name), features, report)
+
+    def _derived(
+        self, rows: Rows, features: Mapping[str, Feature], report: prepare.BuildReport | None
+    ) -> Dataset:
+        dataset = Dataset(rows, features, report)
+        dataset._skips_bad_rows = self._skips_bad_rows
+        return dataset
 
     def _stored(self, build: Build) -> Dataset:
         """The same rows on disk. Unlike `rows`, this stores a streamed source with the given options."""
@@ -189,7 +197,7 @@ class Dataset:
         return self._chosen(self._positions(np.asarray(index)))
 
     def _chosen(self, positions: slice | I64) -> Dataset:
-        return Dataset(self.rows.select(positions), self._features, self.report)
+        return self._derived(self.rows.select(positions), self._features, self.report)
 
     def _position(self, index: int) -> int:
         count = len(self)
@@ -444,7 +452,10 @@ class Dataset:
         columns = {part: name for part, name in locals().items() if part not in ("self", "roles")}
         from textfeed.forms.converting import as_chat
 
-        return Dataset(as_chat(self._origin(), self._features, columns, roles), self._features, self.report)
+        source = self._origin()
+        if self._skips_bad_rows and isinstance(source, Rows):
+            source = Skipping(source, described={"skip_bad_rows": True})
+        return Dataset(as_chat(source, self._features, columns, roles), self._features, self.report)
 
     def dedup(
         self,
@@ -586,7 +597,7 @@ class Dataset:
         """
         from textfeed.operations.spreading import spread
 
-        return Dataset(spread(self._origin(), self._features, column, count), self._features)
+        return Dataset(spread(self._origin(), self._features, column, count), self._features, self.report)
 
     def shuffle(self, seed: int = 0) -> Dataset:
         """Put the rows in a random order, without copying them. To train, use `Loader(shuffle=True)` instead.

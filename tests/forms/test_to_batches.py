@@ -56,6 +56,24 @@ def test_skipping_covers_the_form_and_the_template(run, tokenizer):
     assert (summary["rows"], summary["skipped"][:10]) == ("2", "2 bad rows")
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda rows: rows.filter(bool),
+        lambda rows: rows.map(dict).shuffle(),
+        lambda rows: rows.as_chat().map(dict),
+    ],
+    ids=["filter", "shuffle", "again"],
+)
+def test_skipping_reaches_as_chat_through_other_steps(run, tokenizer, step):
+    good = {"prompt": turns("q"), "completion": turns("q", "a")[1:]}
+    write("rows.jsonl", [good, {"prompt": turns("q")}, "no object", {"messages": turns("no answer")}, good])
+    for _ in range(2):  # The second time from the cache.
+        rows = step(textfeed.read("rows.jsonl", skip_bad_rows=True))
+        chats = rows.as_chat().encode(messages=textfeed.Text("bytes"))
+        assert (len(chats), chats.report.skipped) == (2, 3)
+
+
 def test_peek_marks_the_learned_text(run, tokenizer):
     write("rows.jsonl", [{"q": "Hi", "a": "One\n\x1b[2Jtwo", "history": [["p", "o"]], "id": 7}])
     command = "peek rows.jsonl --chat --chat-column prompt=q --chat-column completion=a"
