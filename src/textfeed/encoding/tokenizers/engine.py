@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import json
+import platform
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed._base.kernels import I64, U8, U32, kernel
@@ -44,9 +45,9 @@ def is_version_1() -> bool:
 
 
 def release_freed_memory() -> None:
-    """Loading a large model frees hundreds of megabytes, which the allocators would keep."""
-    for pool in pa.default_memory_pool(), pa.system_memory_pool():
-        pool.release_unused()
+    """Loading a large model frees hundreds of megabytes, which glibc would keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Engine:
