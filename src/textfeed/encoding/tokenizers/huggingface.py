@@ -159,10 +159,14 @@ class HuggingFace(Pretrained):
 
     def _encode_part(self, texts: Ragged) -> Ragged:
         if not self._parsed.marks_first_word:
-            rows = split_after(self._joining.ids(joined(texts, SEPARATOR)), self._separator_id)
+            with self._loading:  # Else each thread might load the model for itself.
+                joining, separator_id = self._joining, self._separator_id
+            rows = split_after(joining.ids(joined(texts, SEPARATOR)), separator_id)
             if len(rows) == len(texts):  # Else a text had the separator in it.
                 return rows
-        return Ragged.of_ids([self._plain.ids(text).tolist() for text in texts.decode()])
+        with self._loading:
+            plain = self._plain
+        return Ragged.of_ids([plain.ids(text).tolist() for text in texts.decode()])
 
     def decode(self, ids: list[int]) -> str:
         return str(self._naming.decode(ids, skip_special_tokens=False))

@@ -10,7 +10,7 @@ import tokenizers
 
 import textfeed
 from textfeed import Text
-from textfeed.encoding.tokenizers.bpe import route
+from textfeed.encoding.tokenizers.bpe import route, steps
 from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS, BYTE_LEVEL
 from textfeed.encoding.tokenizers.huggingface import HuggingFace
 from textfeed.encoding.word_cache import id_cache
@@ -144,6 +144,16 @@ def test_byte_level_layouts(odd, check, monkeypatch, name, wide_bytes):
     texts = odd.many(2500, seed=name)
     definition = definition_of(BYTE_LEVEL_LAYOUTS[name], texts, name, ignore_merges=len(name) % 3 != 1)
     assert check(definition, texts, live=wide_bytes > 0).startswith("word cache with merges")
+
+
+def test_threads_share_one_engine(odd, check, monkeypatch):
+    pytest.importorskip("gigatoken")
+    monkeypatch.setattr(route, "_MOST_WIDE_BYTES", 1)
+    made, make = [], steps.PatternsAndMerges
+    monkeypatch.setattr(steps, "PatternsAndMerges", lambda *given: made.append(given) or make(*given))
+    texts = odd.many(2500)
+    check(definition_of(BYTE_LEVEL_LAYOUTS["gpt2"], texts, 0), texts, workers=8, chunk_bytes=5000)
+    assert len(made) == 1
 
 
 @pytest.mark.parametrize("falls_back", [True, False])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,6 +66,7 @@ class BpeRoute(Route):
     def __init__(self, steps: Steps, reference: Encode) -> None:
         self._steps, self._reference = steps, reference
         self._bytes_seen = self._bytes_cut = 0
+        self._loading = threading.Lock()
         self._raw_tokens, self._normalized_tokens = map(
             AddedTokens, (steps.raw_tokens, steps.normalized_tokens)
         )
@@ -88,8 +90,13 @@ class BpeRoute(Route):
         direct = ", and gigatoken for text in the Latin script" if has_direct else ""
         return f"word cache with merges by {self._steps.library}{direct}"
 
-    @cached_property
+    @property
     def _direct(self) -> PatternsAndMerges | None:
+        with self._loading:  # Else each thread might load the model for itself.
+            return self._first_direct
+
+    @cached_property
+    def _first_direct(self) -> PatternsAndMerges | None:
         return self._steps.direct and self._steps.direct(self._scanner)
 
     def ids(self, texts: Ragged, look_up: LookUp) -> Ragged:
