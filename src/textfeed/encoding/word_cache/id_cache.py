@@ -106,7 +106,7 @@ class IdCache:
             width, np.zeros(_BLOCK, np.uint8), np.zeros(2 * _BLOCK, np.int64), np.zeros(_BLOCK, np.int32),
             known, ends, missed,
         )  # fmt: skip
-        size = int((bounds[missed[:misses] + 1] - bounds[missed[:misses]]).sum()) // 2 + 2 * misses
+        size = int(bounds[-1] - bounds[0]) // 2 + 1 + misses  # Room for all pieces. Little of it is touched.
         offsets, pieces = scratch(misses + 1, np.int64), scratch(size + 2 * _ID_BYTES, np.uint8)
         size = _gather(text, len(text), bounds, *marks, missed, misses, offsets, pieces)
         found = self._shared.look_up(Ragged(offsets, pieces[:size]))

@@ -120,9 +120,8 @@ class BpeRoute(Route):
 
     def _suits_direct(self, texts: Ragged) -> bool:
         sample = texts.values[:: len(texts.values) // 4096 | 1]
-        return self._bytes_seen > _SMALL_JOB_BYTES and (sample >= 0x80).sum() <= _MOST_WIDE_BYTES * len(
-            sample
-        )
+        is_mostly_ascii = np.count_nonzero(sample >= 0x80) <= _MOST_WIDE_BYTES * len(sample)
+        return self._bytes_seen > _SMALL_JOB_BYTES and bool(is_mostly_ascii)
 
     def _by_pieces(self, texts: Ragged, look_up: LookUp) -> tuple[Ragged, NDArray[np.bool_]]:
         """The ids, and which texts got none because they are not covered."""
@@ -149,6 +148,7 @@ class BpeRoute(Route):
         """Once spaces are marked, a mark in the text is no different from them. The kernels keep spaces."""
         if not self._characters.columns[ord(SPACE_MARK)]:  # No text has had one.
             return segments
+        # The texts are split at their marks, and joined again with spaces.
         parts = _MARKS.split(Segments.of(segments.texts))
         is_later = np.ones(len(parts.texts), bool)
         is_later[parts.groups[:-1]] = False

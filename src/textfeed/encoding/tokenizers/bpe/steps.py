@@ -38,8 +38,6 @@ class _Reading:
         self.splits: list[Split] = []
         for step in definition.normalizers:
             self._normalizer(step)
-        if self.leading_space == "always" and not self.marks_spaces:
-            raise UnsupportedError("it puts a mark before each text")
         for step in definition.splitters:
             if self.is_byte_level:
                 raise UnsupportedError("it splits after turning text into bytes")
@@ -133,12 +131,15 @@ def steps_of(name: str, definition: Definition, *, splits_specials: bool, has_gi
     if definition.added_ids is None:
         raise UnsupportedError("the ids of its added tokens have gaps")
     read = _Reading(definition)
+    if read.leading_space == "always" and read.marker != "normalizer":
+        raise UnsupportedError("it puts a mark before each text")
     alphabet = Alphabet(definition.vocab, read.is_byte_level, bool(model.get("byte_fallback")))
     patterns = " ".join(split.pattern.source for split in read.splits).casefold()
 
     def is_covered(character: str) -> bool:
-        # Ignoring case, "ß" matches "ss". Digits has its own Unicode tables, which may know newer numerals.
+        # Ignoring case, "ß" matches "ss".
         is_folded = len(folded := character.casefold()) > 1 and folded in patterns
+        # Digits has Unicode tables of its own, which may know other numerals than the patterns do.
         may_be_new = (
             read.splits_digits
             and "\U00010000" <= character < "\U0001f000"
