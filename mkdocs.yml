@@ -21,6 +21,7 @@ nav:
       - Training a tokenizer: new-tokenizers.md
       - Inspecting data: inspect.md
       - Batches and resuming: loader.md
+      - Changing a run: changing-a-run.md
       - Frameworks: frameworks.md
       - Chat: chat.md
       - Post-training data and trainers: post-training-data.md

@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,26 @@ def test_quickstart():
     first, second = run("quickstart.py"), run("quickstart.py")
     assert "60 rows" in first and first.count("batch of") == 4
     assert second == first.replace("tokenized now", "from the cache") != first
+
+
+@pytest.mark.slow
+def test_a_run_on_two_processes_anneals_on_one(tmp_path):
+    pytest.importorskip("torch")
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+    ]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        launcher.append(f"--master-port={free.getsockname()[1]}")
+    checkpoint = f"--checkpoint={tmp_path / 'run.pt'}"
+    first = subprocess.check_output([*launcher, EXAMPLES / "anneal.py", "main", checkpoint], text=True)
+    second = run("anneal.py", "anneal", checkpoint)
+    assert "source 'best' was added" in second and "seq_length changed from 16 to 32" in second
+    (before,), after = (list(map(int, re.findall(r"(\d+) tokens", each))) for each in (first, second))
+    assert (before, sum(after)) == (5 * 4 * 16, 5 * 4 * 16 + 5 * 2 * 32)
 
 
 @pytest.mark.slow

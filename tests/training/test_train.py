@@ -373,3 +373,17 @@ def test_a_checkpoint_of_another_shape(capsys):
     for model_dir in ("run", "other"):
         assert main(command(RECORDS, f"task.init_checkpoint=run,{ENCODER}.num_layers=2", model_dir=model_dir))
         assert "does not fit task.model.encoder; it has num_layers=1" in capsys.readouterr().err
+
+
+def test_accumulation_may_change_and_other_settings_when_asked_for(capsys):
+    settings = f"{NO_DROPOUT},trainer.checkpoint_interval=2,trainer.train_steps=4"
+    train(RECORDS, settings, model_dir="whole")
+    shutil.copytree("whole", "run")
+    shutil.rmtree("run/ckpt-4")
+    train(RECORDS, settings, "trainer.gradient_accumulation_steps=3")
+    assert_same_weights("whole/ckpt-4", "run/ckpt-4", tolerance=1e-3)
+    larger = "task.train_data.global_batch_size=24,trainer.train_steps=6"
+    assert main(command(RECORDS, larger)) != 0
+    assert "allow_data_changes" in capsys.readouterr().err
+    train(RECORDS, larger, "trainer.allow_data_changes=true")
+    assert "global batch size changed from 16 to 24" in capsys.readouterr().out

@@ -3,8 +3,7 @@
 May import `dataset`, `batching` and the steps before it.
 """
 
-from textfeed.loading.consumed import Consumed
 from textfeed.loading.loader import Loader
 from textfeed.loading.mix import Mix, mix
 
-__all__ = ["Consumed", "Loader", "Mix", "mix"]
+__all__ = ["Loader", "Mix", "mix"]

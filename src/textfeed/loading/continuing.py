@@ -66,11 +66,11 @@ class Change:
         self._own = as_json(self._present.settings | {"shuffle": self._present.shuffle})
 
     def _dates(self, data: Mix) -> tuple[str, ...]:
-        """A source keeps the date of its template. A new one takes the run's, if it is being rendered."""
+        """A source keeps the date of its template. Without the same name, it is known by its size."""
         by_name = {source.name: source.date for source in self._sources}
-        only = self._sources[0].date if len(self._sources) == 1 else ""
-        dates = zip(data.names, dates_of(data) or [""] * len(data.names), strict=True)
-        own = tuple(day and (by_name.get(name) or only or day) for name, day in dates)
+        by_size = {source.identity["rows"]: source.date for source in self._sources}
+        dates = zip(data.names, data.datasets, dates_of(data) or [""] * len(data.names), strict=True)
+        own = tuple(day and (by_name.get(name) or by_size.get(len(each)) or day) for name, each, day in dates)
         return own if any(own) else ()
 
     def made(self) -> tuple[Position, list[str]]:
@@ -105,7 +105,7 @@ class Change:
         if not is_only_change or not self._present.layout.can_divide_anew or old.swap:
             return None
         parts, rest = divmod(before * history.parts, now)
-        if rest:
+        if rest or not self._present.batching.rows:
             return None
         stage = history.stage and history.stage._replace(step=history.stage.step * parts // history.parts)
         position = dataclasses.replace(old, history=history._replace(parts=parts, stage=stage).packed())

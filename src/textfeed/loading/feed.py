@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -26,15 +26,16 @@ from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
 from textfeed.loading.remote_rows import fetch_rows, fetched_ahead
-from textfeed.planning.course import Reader
 from textfeed.planning.layout import Layout, RowFault
 from textfeed.planning.order import Order, Shuffle
 from textfeed.planning.padded import Padded
 from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Cursor, Examples, Stream
-from textfeed.planning.unused import unused_pieces
 from textfeed.planning.window import Batching, Division, Window
 from textfeed.storage.rows import Rows
+
+if TYPE_CHECKING:
+    from textfeed.planning.course import Reader
 
 # Batches are gathered in groups of about this many tokens: enough to amortize the Python code that runs
 # for each group, which holds the GIL.
@@ -228,6 +229,8 @@ class Feed:
 
     def unused(self, position: Position) -> tuple[list[I64], list[int]]:
         """For each source: the pieces that the position's window has left, and how many were read."""
+        from textfeed.planning.unused import unused_pieces
+
         stream, cursor = self.layout.stream, position.cursor
         if cursor is None or not (position.within or cursor.offset or position.division.earlier):
             read = cursor.rows if cursor else map(len, stream.epoch_ranges(position.epoch))
@@ -242,6 +245,11 @@ class Feed:
             raise UsageError("the state is damaged: it lies beyond its window")
         steps = _swapped(np.arange(position.within, len(window)), position.swap)
         return unused_pieces(layout, position.epoch, cursor, window, steps)
+
+    @property
+    def may_be_recut(self) -> bool:
+        """Whether the steps that are done may have been cut for other ranks, or to other sizes."""
+        return self.layout.depends_on_ranks or not self.layout.can_divide_anew or self.parts > 1
 
     def known_steps(self, epoch: int) -> int | None:
         return self.layout.known_steps(epoch) if self.parts == 1 else None

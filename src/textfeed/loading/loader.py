@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import warnings
@@ -18,26 +19,22 @@ from textfeed.batching.task import Columns, Task, VectorizedTask
 from textfeed.batching.user_code import Transform, UserTask, check_transform
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice, check_count, show
-from textfeed.loading.consumed import Consumed, consumed_at
-from textfeed.loading.continuing import Change
 from textfeed.loading.dates import dates_of, on_dates
 from textfeed.loading.feed import Feed, Group, prefetched
 from textfeed.loading.frameworks.lightning import Loop, calling_loop
 from textfeed.loading.frameworks.torch_data import DataLoaderPass, WorkerLink
 from textfeed.loading.frameworks.torch_hooks import install_torch_hooks
-from textfeed.loading.history import History
 from textfeed.loading.mix import Mix
 from textfeed.loading.passes import Passes
 from textfeed.loading.position import NextPass, Position, reading_state
 from textfeed.loading.ranks import Ranks, checked_ranks, group_ranks, launcher_ranks
 from textfeed.loading.ready_ids import with_ready_ids
-from textfeed.loading.replay import Replay
-from textfeed.loading.sources import folder_of
 from textfeed.planning.order import Shuffle
 from textfeed.planning.stream import Proportions
 from textfeed.planning.window import Batching
 
 if TYPE_CHECKING:
+    from textfeed.loading.consumed import Consumed
     from textfeed.loading.frameworks.tf_data import Keys
 
 
@@ -200,6 +197,9 @@ class Loader:
         return self._feeds[key]
 
     def _changed_feed(self, run: Position) -> Feed:
+        from textfeed.loading.history import History
+        from textfeed.loading.replay import Replay
+
         history = History.unpacked(run.history)
         feed = self._feed_of(run.unchanged) if history.parts == 1 else self._new_feed(run, history.parts)
         if not (stage := history.stage):
@@ -278,9 +278,7 @@ class Loader:
         feed = self._feed_of(start)
         if start.epoch < feed.layout.stream.first_epoch:
             return start.step
-        # The steps that are done may have been cut for other ranks, or to other sizes.
-        is_recut = feed.layout.depends_on_ranks or not feed.layout.can_divide_anew or feed.parts > 1
-        if not (is_recut and start.step):
+        if not (feed.may_be_recut and start.step):
             start = feed.beginning(start, start.epoch)
         if (key := (start, self.world_size)) not in self._lengths:
             self._lengths[key] = start.step - start.within + feed.steps(start)
@@ -312,6 +310,8 @@ class Loader:
         position = self._passes.position(self._start)
         state = position.to_state(self._settings(position))
         if len(datasets := self._feed_of(position).data.datasets) > 1:  # In case one is removed later.
+            from textfeed.loading.sources import folder_of
+
             state["folders"] = list(map(folder_of, datasets))
         if self._accumulation > 1:
             state["accumulation"] = self._accumulation
@@ -326,7 +326,23 @@ class Loader:
         Raises:
             UsageError: The state is from other data or other settings. The message names the difference.
         """
-        self._restore(Position.from_state(state, self._settings, len(self._data.datasets)))
+        with self._naming_chat_version():
+            self._restore(Position.from_state(state, self._settings, len(self._data.datasets)))
+
+    @contextlib.contextmanager
+    def _naming_chat_version(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as refusal:
+            kinds = {each.kind for data in self._data.datasets for each in data.features.values()}
+            if "Conversations" in kinds and (
+                "content changed" in str(refusal) or "other ids" in str(refusal)
+            ):
+                raise UsageError(
+                    f"{refusal}. If the run began with textfeed 0.1.0, which masked conversations "
+                    "differently, encode them with Text(chat_version=1)"
+                ) from None
+            raise
 
     def _restore(self, position: Position) -> None:
         place = self._passes.next
@@ -361,10 +377,12 @@ class Loader:
             print(larger.continue_from(loader.state_dict()))
             ```
         """
+        from textfeed.loading.continuing import Change
+
         if not isinstance(removed, list | tuple) or not all(isinstance(each, Dataset) for each in removed):
             raise UsageError(f"removed= is a list of datasets, not {show(removed)}")
         self._removed += tuple(removed)
-        with reading_state(state, "continue_from"):
+        with self._naming_chat_version(), reading_state(state, "continue_from"):
             position, changes = Change(state, self._data, self._task, self._feed_of, self._removed).made()
         self._restore(position)
         return changes
@@ -409,12 +427,8 @@ class Loader:
         here = Position.from_state(state, self._settings, len(self._data.datasets))
         here, feed = dataclasses.replace(here, first_step=None), self._feed_of(here)
         if check_count("step", step, least=0) < here.step:
-            is_recut = feed.layout.depends_on_ranks or not feed.layout.can_divide_anew
-            if (
-                is_recut
-                or here.epoch < feed.layout.stream.first_epoch
-                or step < feed.beginning(here, here.epoch).step
-            ):
+            is_earlier = here.epoch < feed.layout.stream.first_epoch
+            if feed.may_be_recut or is_earlier or step < feed.beginning(here, here.epoch).step:
                 raise UsageError(
                     f"the state does not tell how step {step:,} was made; use one from before it"
                 )
@@ -443,6 +457,9 @@ class Loader:
     @property
     def consumed(self) -> dict[str, Consumed]:
         """Each source's rows, tokens and passes so far, by name. It is the same on all ranks."""
+        from textfeed.loading.consumed import consumed_at
+        from textfeed.loading.history import History
+
         position = self._passes.position(self._start)
         history = History.unpacked(position.history)
         credits = [(0, 0)] * len(self._data.names)

@@ -29,7 +29,7 @@ from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Proportions
 from textfeed.planning.window import Batching
 
-_WAIT = "Make that change between epochs"
+_WAIT = "Make that change once those rows are used up, as they usually are at the end of the epoch"
 
 
 class Replay:

@@ -71,7 +71,9 @@ def gained_rows(saved: Settings, dataset: Dataset) -> Ranges | None:
     Fingerprints combine, so one read of the dataset serves for many guesses, and the right one proves itself.
     """
     rows, before = dataset.rows, saved["rows"]
-    if len(rows) <= before or saved["selection"] != repr(range(before)) or not rows.store.manifest.numbers:
+    if not rows.is_whole or len(rows) <= before:
+        return None
+    if saved["selection"] != repr(range(before)) or not rows.store.manifest.numbers:
         return None
     gain, borders = len(rows) - before, _shard_borders(rows)
     starts = {0, before, *borders, *(border - gain for border in borders)}

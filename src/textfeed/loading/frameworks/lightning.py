@@ -13,7 +13,6 @@ import weakref
 from typing import Any, NamedTuple
 
 from textfeed.errors import UsageError
-from textfeed.loading.resuming import resume
 
 _PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 _SETUP, _EPOCH_START = ("_FitLoop.setup_data", "_TrainingEpochLoop.on_run_start")
@@ -70,6 +69,8 @@ class Loop(NamedTuple):
 
     def _resume(self, loader: Any, state: Any) -> Any:
         """Returns the state that Lightning is to load after this, in the loader's present settings."""
+        from textfeed.loading.resuming import resume
+
         trainer = self.trainer
         trainer.accumulate_grad_batches = resume(loader, state, trainer.accumulate_grad_batches)
         own = loader.state_dict()
