@@ -241,6 +241,11 @@ def _bad_alike(
     if _is_exact(getattr(cells.type, "value_type", cells.type)):
         for other, cause in others():
             causes.setdefault(max(other, row), cause)
+    elif pa.types.is_floating(cells.type):  # A number with a fraction is no integer in a row alone either.
+        is_whole = pc.equal(cells, pc.floor(cells)).fill_null(True).to_numpy()
+        causes = {
+            other: cause for other, cause in others() if other > row and not is_whole[other - row]
+        } | causes
     return causes
 
 
