@@ -162,6 +162,14 @@ def test_a_heading_that_is_numbered_or_indented_is_not_learned(model, heading, p
     assert answers(dataset) == [["a</s>", "b</s>", "c</s>"]]
 
 
+def test_arguments_that_a_message_quotes_are_not_taken_for_the_templates(model):
+    row = calling('{"a":1}')
+    row[0]["content"] = "Pass {'a': 1}."
+    source = CALLS.replace("ARGUMENTS", "| tojson ~ m.tool_calls[0].function.name")
+    source += "{{ '' if messages[0].content.isascii() }}"  # So that the row itself is rendered.
+    assert '{"a": 1}' in answers(encoded([row], Text(model, chat_template=source)))[0][0]
+
+
 def test_a_call_may_be_named_by_its_id(model):
     source = CALLS.replace("ARGUMENTS", "| tojson ~ m.tool_calls[0].id")
     row = calling({})
@@ -187,7 +195,11 @@ def test_chat_version_1_gives_the_rows_of_the_first_release(model):
     rows = [[{"role": role, "content": content} for role, content in each] for each in turns]
     again = encoded(rows, Text(model, chat_version=1))
     assert (texts(again), answers(again)) == (texts(old), answers(old))
-    assert again.rows.store.manifest.numbers == old.rows.store.manifest.numbers  # A state has their digest.
-    assert answers(encoded(rows, Text(model))) != answers(old)
+    state = json.loads((Path(__file__).with_name("saved") / "run.json").read_text())["state"]
+    state["settings"]["dataset"]["input files"] = again.rows.store.manifest.inputs
+    options = {"task": Chat(seq_length=64, packing="best_fit"), "shuffle": True}
+    Loader(again, 2, **options).load_state_dict(state)
+    with pytest.raises(UsageError, match="chat_version=1"):
+        Loader(encoded(rows, Text(model)), 2, **options).load_state_dict(state)
     with pytest.raises(UsageError, match="no other option"):
         Text(model, chat_version=1, loss_on="last_answer")

@@ -84,6 +84,8 @@ WITH_TOOLS = [
     ("t | tojson", "f | tojson ~ f.arguments | length", False),
     ("t | tojson", "f | tojson ~ ('n' in f.arguments)", False),
     ("t | tojson", "f | tojson ~ f.arguments.n", False),
+    ("t | tojson", "f.name ~ f.arguments.items() | map('join', '=') | join", False),
+    ("t | tojson", "f.name ~ (f.arguments + '' if 'x' not in f.arguments else '')", False),
     ("t | tojson", "f | tojson | replace('hen', 'cock')", False),
 ]
 
@@ -108,7 +110,31 @@ def test_rows_with_tools_get_the_text_that_jinja_gives(model, monkeypatch, tool,
     dataset = textfeed.read(rows).encode(Build(workers=1), messages=text)
     assert list(map(text.decode, dataset["messages"])) == list(map("".join, expected))
     assert answers(dataset) == [spans[1::2] for spans in expected]
-    assert (len(calls) < 5) == is_served
+    assert (len(calls) < 8) == is_served
+
+
+def test_a_template_that_looks_into_arguments_runs_once_for_their_keys(model, monkeypatch):
+    shown = "{% for c in m.tool_calls %}{{ c.name }}{% for k, v in c.arguments | items %} {{k}}={{v|tojson}}"
+    source = untagged("chatml").replace("{{ m.tool_calls | tojson }}", shown + "{% endfor %}{% endfor %}")
+    given = [{"a": f'"{row}"', "b": [str(row), 1]} for row in range(40)]
+    calls = (
+        {"name": "f", "arguments": json.dumps(each) if at % 2 else each} for at, each in enumerate(given)
+    )
+    rows = [[*chat("q"), {"role": "assistant", "tool_calls": [call]}] for call in calls]
+    runs, alone = [], Turns.__call__
+    monkeypatch.setattr(Turns, "__call__", lambda *args: runs.append(1) or alone(*args))
+    found = answers(encoded(rows, Text(model, chat_template=source), Build(workers=1)))
+    assert found == [[f'f a="\\"{row}\\"" b=["{row}", 1]<|im_end|>\n'] for row in range(40)]
+    assert len(runs) < 8
+
+
+@pytest.mark.parametrize(
+    "result", [{"name": 'a "b"'}, [{"name": 'a "b"'}], [{"type": "hit", "text": 'a "b"'}]]
+)
+def test_a_result_that_becomes_json_text_is_escaped(model, result):
+    text = Text(model, chat_template=untagged("chatml").replace("m.content", "m.content + ''"))
+    dataset = encoded([[*chat("q", "a"), {"role": "tool", "content": result}, chat("q", "b")[1]]], text)
+    assert json.dumps(result) in text.decode(dataset[0]["messages"])
 
 
 @pytest.mark.parametrize("read", [list, pa.Table.from_pylist], ids=["json", "structs"])

@@ -9,7 +9,7 @@ from typing import Any
 from textfeed.encoding.chat.marks import Marked, places_in, unmarked
 from textfeed.encoding.chat.messages import REASONING_KEYS, Message, is_answer, parsed
 from textfeed.encoding.chat.template import ChatTemplate
-from textfeed.encoding.chat.variants import function_of, text_of
+from textfeed.encoding.chat.variants import function_of, plain_content, text_of
 from textfeed.errors import DataError, show
 
 
@@ -26,8 +26,16 @@ def refuse_reprs(messages: list[Message], text: str) -> None:
     for call in (call for message in messages for call in message.get("tool_calls", ())):
         if isinstance(arguments := function_of(call).get("arguments"), str) and arguments not in text:
             shown = str(parsed(arguments))
-            if shown.startswith("{'") and shown in text:
+            if shown.startswith("{'") and text.count(shown) > _times_said(shown, messages):
                 raise DataError(f"the arguments {show(arguments)} are rendered as {show(shown)}")
+
+
+def _times_said(sought: str, messages: list[Message]) -> int:
+    """Reasoning often quotes the arguments in Python's syntax too."""
+    said = (
+        each for message in messages for each in (plain_content(message), message.get("reasoning_content"))
+    )
+    return sum(each.count(sought) for each in said if each)
 
 
 def refuse_hidden_parts(template: ChatTemplate, messages: list[Message], text: str, *, prompt: bool) -> None:

@@ -129,7 +129,8 @@ def _rows_of(part: _Part) -> Iterator[tuple[int, Row]]:
 
 
 def _render_part(stencils: Stencils, part: _Part) -> Rendered:
-    texts, counts, are_plain = [], [], []
+    texts: list[bytes] = []
+    counts, are_plain = [], []
     for number, row in _rows_of(part):
         try:
             spans, is_plain = stencils(row)
@@ -138,7 +139,7 @@ def _render_part(stencils: Stencils, part: _Part) -> Rendered:
             raise RowError(number, str(error)) from None
         counts.append(len(spans))
         are_plain.append(is_plain)
-    return Rendered(Ragged.of_bytes(texts), offsets_from(counts), np.array(are_plain, bool))
+    return Rendered(Ragged.of_bytes(texts), offsets_from(np.array(counts)), np.array(are_plain, bool))
 
 
 def _joined(pieces: list[Rendered], order: I64) -> Rendered:

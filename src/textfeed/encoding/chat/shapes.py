@@ -23,6 +23,7 @@ from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_nu
 from textfeed.encoding.chat.json_strings import take_strings
 from textfeed.encoding.chat.messages import REASONING_KEYS
 from textfeed.encoding.chat.observing import placeholder
+from textfeed.encoding.chat.variants import text_of
 from textfeed.encoding.strings.hash_table import StringTable
 
 TEXT_KEYS = ("content", "value", *REASONING_KEYS)
@@ -53,7 +54,7 @@ def is_simple(message: Any, *, may_have_part: bool) -> bool:
 
 def _only_part(message: dict[str, Any]) -> dict[str, Any] | None:
     match message.get("content"):
-        case [{"text": str()} as part]:
+        case [dict() as part] if text_of(part) is not None:
             return part
     return None
 

@@ -3,6 +3,8 @@
 A row is taken apart in Python. Its skeleton has a placeholder for each core, and a stand-in for each tool's
 schema and each call's arguments. A stencil is the rendering of a skeleton, and serves all rows that have it.
 A stand-in proves something only if the template does nothing but print it as JSON (see `observing`).
+For a template that looks into those objects, the skeleton keeps the schemas, and the keys and numbers of the
+arguments, so that fewer rows share it.
 """
 
 from __future__ import annotations
@@ -18,11 +20,11 @@ from textfeed.encoding.chat.messages import parsed
 from textfeed.encoding.chat.observing import AS_JSON, PLACEHOLDER, STAND_IN, observed, placeholder
 from textfeed.encoding.chat.shapes import LONGEST_SHAPE, REMEMBERED_SHAPES, TEXT_KEYS, cutter_of
 from textfeed.encoding.chat.turns import Row, Turns
-from textfeed.errors import DataError
+from textfeed.encoding.chat.variants import function_of, plain_content
+from textfeed.errors import DataError, UsageError
 
 # The keys of a message, a part or a call whose strings differ from row to row.
 _VARYING = frozenset((*TEXT_KEYS, "text", "name", "id", "tool_call_id"))
-_NESTED = frozenset(("content", "tool_calls", "function"))
 # A stand-in has two keys in falling order, so that its JSON shows the indent, separators and any sorting.
 _SECOND = AS_JSON
 _OBJECT = re.compile(
@@ -36,8 +38,9 @@ _placeholder = functools.lru_cache(None)(placeholder)
 class _Skeleton:
     """`values[i]` is what the placeholder `i` stands for: a core, or an object both parsed and as given."""
 
-    def __init__(self, tags: tuple[str, ...]) -> None:
+    def __init__(self, tags: tuple[str, ...], *, opens_arguments: bool) -> None:
         self._cut = cutter_of(tags).split
+        self._of_arguments = self._opened if opens_arguments else self._of_object
         self.values: list[Any] = []
         self.cores: list[str] = []
 
@@ -50,12 +53,14 @@ class _Skeleton:
         item = item.copy()
         for key, value in item.items():
             if key == "arguments":
-                item[key] = self._of_object(value)
+                item[key] = self._of_arguments(value)
             elif type(value) is str:
                 if key in _VARYING:
                     item[key] = self._of_text(value)
-            elif key in _NESTED:
+            elif key in ("tool_calls", "function") or (key == "content" and plain_content(item) is not None):
                 item[key] = self.of_item(value)
+            elif key == "content" and type(value) is dict:  # A tool's result.
+                item[key] = self._of_object(value)
         return item
 
     def of_tool(self, tool: Any) -> Any:
@@ -72,6 +77,20 @@ class _Skeleton:
                 self.cores.append(core)
         return "".join(stretches)
 
+    def _opened(self, given: Any) -> Any:
+        if type(value := parsed(given)) is not dict:
+            return given
+        if (opened := self._of_strings(value)) == value:
+            return given
+        return _to_json(opened) if type(given) is str else opened
+
+    def _of_strings(self, value: Any) -> Any:
+        if type(value) is dict:
+            return {key: self._of_strings(each) for key, each in value.items()}
+        if type(value) is list:
+            return list(map(self._of_strings, value))
+        return self._of_text(value) if type(value) is str else value
+
     def _of_object(self, given: Any) -> Any:
         is_text = type(given) is str
         if type(value := parsed(given)) is not dict or not value or (is_text and given != given.strip()):
@@ -80,6 +99,13 @@ class _Skeleton:
         self.values.append((value, given))
         # As text it has a spelling of its own, which tells whether the template got the text or the object.
         return f'{{"{STAND_IN}": "{slot}", "{_SECOND}": 0\t}}' if is_text else {STAND_IN: slot, _SECOND: 0}
+
+
+class _Opens(NamedTuple):
+    """What a template looks into."""
+
+    tools: bool
+    arguments: bool
 
 
 class _Stencil(NamedTuple):
@@ -93,21 +119,32 @@ class Stencils:
         self._turns = turns
         self._remembered = functools.lru_cache(REMEMBERED_SHAPES)(functools.partial(_stencil_of, turns))
 
+    @functools.cached_property
+    def _opens(self) -> _Opens:
+        """Whether stand-ins fail in a made-up conversation."""
+        tools = [{"type": "function", "function": {"name": "f", "arguments": {"a": "b"}}}]
+        asked, told, result = ({"role": role, "content": "a"} for role in ("user", "assistant", "tool"))
+        ending = [told, asked] if self._turns.is_prompt else [told]
+        with_call = [asked, told | {"content": "", "tool_calls": tools}, result, *ending]
+        opens_tools = not self._filled(Row([asked, *ending], tools), _Opens(False, False))
+        rows = Row(with_call, tools), Row(with_call)  # Some templates need tools, and some take none.
+        return _Opens(opens_tools, not any(self._filled(row, _Opens(opens_tools, False)) for row in rows))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Stencils, (self._turns,)
 
     def __call__(self, row: Row) -> tuple[list[str], bool]:
         """The row's spans, and whether they are plain text; see `Rendering`."""
         with contextlib.suppress(TypeError, RecursionError):  # A table may hold values that JSON cannot.
-            if spans := self._filled(row):
+            if spans := self._filled(row, self._opens):
                 return spans, False
         spans, template, _ = self._turns(row)
         return spans, template is None
 
-    def _filled(self, row: Row) -> list[str] | None:
+    def _filled(self, row: Row, opens: _Opens) -> list[str] | None:
         """None if only the template itself can tell."""
-        skeleton, tools = _Skeleton(self._turns.tags), parsed(row.tools)
-        tools = list(map(skeleton.of_tool, tools)) if type(tools) is list else row.tools
+        skeleton, tools = _Skeleton(self._turns.tags, opens_arguments=opens.arguments), parsed(row.tools)
+        tools = list(map(skeleton.of_tool, tools)) if type(tools) is list and not opens.tools else row.tools
         key = _to_json([skeleton.of_item(row.conversation), tools, *row[2:]])
         if len(key) > LONGEST_SHAPE or not (stencil := self._remembered(key)):
             return None
@@ -121,10 +158,13 @@ class Stencils:
 def _stencil_of(turns: Turns, skeleton: str) -> _Stencil | None:
     try:
         spans, template, messages = turns(Row(*json.loads(skeleton)))
-    except DataError:  # The row is then rendered alone, so that an error is about its own text.
+    except (DataError, UsageError):  # The row is then rendered alone, so that an error is about its own text.
         return None
     if template is None or not (seen := observed(template, messages, prompt=turns.is_prompt)):
         return None
+    given = (function_of(call).get("arguments") for each in messages for call in each.get("tool_calls", ()))
+    if any(isinstance(each, str) and STAND_IN not in each and PLACEHOLDER.search(each) for each in given):
+        return None  # Opened arguments went in as JSON text, in which their cores would lack escapes.
     blanks: list[tuple[int, Callable[[Any], str]]] = []
     formats, are_json = [], iter(seen.are_json)
     for span in spans:
