@@ -57,7 +57,7 @@ def any_task(kind, rng):
             "text", rng.choice([4, 7, 16]), packing=rng.choice(["concatenate", "best_fit", None])
         ),
         "seq2seq": lambda: tasks.Seq2Seq("text", "other"),
-        "masked": lambda: tasks.MaskedLM("text", rng.choice([7, 7, 12]), mask_token="[MASK]"),
+        "masked": lambda: tasks.MaskedLM("text", rng.choice([5, 7, 12]), mask_token="[MASK]"),
         "classify": lambda: tasks.Classify("text", label=None, seq_length=long),
         "preference": lambda: tasks.Preference(
             "text", "other", seq_length=long, packing=rng.choice(["best_fit", None])
@@ -131,15 +131,9 @@ def run_chain(world, kind, rng):
             exhausted="continue" if is_last else rng.choice(["repeat", "stop", "continue"]),
         )
         options, ranks = any_options(kind, rng)
-        if kind == "masked" and is_last:
-            options["task"] = tasks.MaskedLM("text", 12, mask_token="[MASK]")
         loaders = loaders_for(data, ranks, shuffle=shuffle, **options)
-        try:
-            for loader in loaders if state else ():
-                loader.continue_from(state, removed=removed)
-        except UsageError as error:
-            assert kind == "masked" and "cannot fall below" in str(error)
-            continue
+        for loader in loaders if state else ():
+            loader.continue_from(state, removed=removed)
         for name in names:
             for token in itertools.chain(*world[name][proposed[name]][1]):
                 late.setdefault(token, proposed[name])
@@ -227,6 +221,11 @@ def test_tasks_with_other_columns_give_each_token_once(wordpiece, small_windows,
         steps = zip(*loaders, strict=True)
         seen += [batch for step in itertools.islice(steps, None if length == 20 else 3) for batch in step]
         state = saved(loaders[0])
+    if kind != "chat":
+        first = Loader(data, 1, shuffle=True, task=task(20))
+        states = (first.skip(1) or saved(first) for _ in range(30))
+        with pytest.raises(UsageError, match="cannot fall below"):
+            [Loader(data, 1, shuffle=True, task=task(9)).continue_from(each) for each in states]
     expected, found = (
         collections.Counter(each for batch in part for each in letters(batch)) for part in (whole, seen)
     )
@@ -281,17 +280,19 @@ def test_rows_that_drop_last_would_drop_are_kept(make, task):
     assert sorted(all_tokens([*batches, *loader])) == list(range(10, 171))
 
 
-def test_files_may_be_gained_in_several_places(tmp_path, make):
-    features, build = {"text": make([1]).features["text"]}, textfeed.Build(chunk_bytes=64)
+@pytest.mark.parametrize("chunk_bytes", [500, 1 << 22])
+def test_files_may_be_gained_in_several_places(tmp_path, make, chunk_bytes):
+    features, build = {"text": make([1]).features["text"]}, textfeed.Build(chunk_bytes=chunk_bytes)
 
     def data(*numbers):
         for number in numbers:
             (tmp_path / f"{number}.txt").write_text("".join(f"{1000 * number + row}\n" for row in range(200)))
         return textfeed.read(tmp_path / "*.txt").encode(features, build)
 
-    batches, state = take(Loader(data(2, 4), 8, shuffle=True), 5)
+    batches, state = take(Loader(old := data(2, 4), 8, shuffle=True), 5)
     loader = Loader(data(1, 3), 8, shuffle=True)
-    assert loader.continue_from(state) == ["source 'data' gained 400 rows"]
+    known = [old] if chunk_bytes > 500 else []  # Small files share a shard.
+    assert loader.continue_from(state, removed=known) == ["source 'data' gained 400 rows"]
     assert sorted(all_tokens([*batches, *loader])) == [
         1000 * file + row for file in range(1, 5) for row in range(200)
     ]

@@ -27,7 +27,7 @@ from textfeed.loading.history import (
 )
 from textfeed.loading.mix import Mix, identity
 from textfeed.loading.position import Position, as_json
-from textfeed.loading.replay import Replay, dropping_settings
+from textfeed.loading.replay import Replay, UnusedByWindow, dropping_settings
 from textfeed.loading.sources import folder_of, gained_rows, is_same
 from textfeed.planning.continued import Continued
 from textfeed.planning.course import Course, Lap, Merged, Unused, size_of, unused_in
@@ -50,6 +50,7 @@ class Change:
         removed: Sequence[Dataset],
     ) -> None:
         self._saved, self._task, self._feed_of, self._removed = state["settings"], task, feed_of, removed
+        self.unused: UnusedByWindow = {}  # The loader need not plan these once more.
         names = list(saved_sources(self._saved))
         self._old = old = Position.run_of(state, len(names)).parse(state, len(names))
         self._history = history = History.unpacked(old.history)
@@ -149,7 +150,7 @@ class Change:
 
         def has_grown(number: int, at: int) -> bool:
             source, dataset = sources[number], data.datasets[at]
-            if not (gained := gained_rows(source.identity, dataset)):
+            if not (gained := gained_rows(source, dataset, self._removed)):
                 return False
             if self._own["task"].get("rows") == "sentences":
                 raise UsageError(
@@ -243,7 +244,7 @@ class Change:
     def _continued(self, numbers: tuple[int, ...], has_same_data: bool) -> Position:
         present, history, old = self._present, self._history, self._old
         history = history._replace(sources=tuple(self._sources))
-        replay = Replay(history, present, self._task, numbers, self._removed)
+        replay = Replay(history, present, self._task, numbers, self._removed, self.unused)
         feed = self._old_feed(replay)
         here = old if old.cursor else feed.beginning(old, old.epoch + old.skipped + 1)
         assert here.cursor is not None
@@ -352,5 +353,6 @@ def _other_rows(name: str) -> str:
     return (
         f"the source {name!r} has other ids than in the state, and no added rows were found that explain it. "
         "Rows may have been edited, removed or reordered, added in many places, or encoded with another "
-        "vocabulary. Keep the old dataset, and mix in the new rows under a name of their own"
+        "vocabulary. If you still have the old dataset, pass it in removed=[...] to compare with. "
+        "Or keep it, and mix in the new rows under a name of their own"
     )

@@ -36,6 +36,7 @@ from textfeed.planning.window import Batching
 if TYPE_CHECKING:
     from textfeed.loading.consumed import Consumed
     from textfeed.loading.frameworks.tf_data import Keys
+    from textfeed.loading.replay import UnusedByWindow
 
 
 class Loader:
@@ -191,12 +192,15 @@ class Loader:
     def _feed(self) -> Feed:
         return self._feed_of(self._passes.next.position)
 
+    def _key_of(self, run: Position) -> tuple[int, int, tuple[str, ...], str]:
+        return self.world_size, run.version, run.dates, run.history
+
     def _feed_of(self, run: Position) -> Feed:
-        if (key := (self.world_size, run.version, run.dates, run.history)) not in self._feeds:
-            self._feeds[key] = self._changed_feed(run) if run.history else self._new_feed(run)
+        if (key := self._key_of(run)) not in self._feeds:
+            self._feeds[key] = self._changed_feed(run, {}) if run.history else self._new_feed(run)
         return self._feeds[key]
 
-    def _changed_feed(self, run: Position) -> Feed:
+    def _changed_feed(self, run: Position, unused: UnusedByWindow) -> Feed:
         from textfeed.loading.history import History
         from textfeed.loading.replay import Replay
 
@@ -204,7 +208,7 @@ class Loader:
         feed = self._feed_of(run.unchanged) if history.parts == 1 else self._new_feed(run, history.parts)
         if not (stage := history.stage):
             return feed
-        return Replay(history, feed, self._task, stage.numbers, self._removed).continued(feed, stage)
+        return Replay(history, feed, self._task, stage.numbers, self._removed, unused).continued(feed, stage)
 
     def _new_feed(self, run: Position, parts: int = 1) -> Feed:
         (option, size), ranks = self._size, self.world_size
@@ -383,7 +387,10 @@ class Loader:
             raise UsageError(f"removed= is a list of datasets, not {show(removed)}")
         self._removed += tuple(removed)
         with self._naming_chat_version(), reading_state(state, "continue_from"):
-            position, changes = Change(state, self._data, self._task, self._feed_of, self._removed).made()
+            change = Change(state, self._data, self._task, self._feed_of, self._removed)
+            position, changes = change.made()
+        if position.history:
+            self._feeds[self._key_of(position)] = self._changed_feed(position, change.unused)
         self._restore(position)
         return changes
 

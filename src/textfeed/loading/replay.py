@@ -20,7 +20,7 @@ from textfeed.loading.history import History, Settings, Stage, saved_columns, sa
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position, as_json
 from textfeed.loading.ready_ids import with_ready_ids
-from textfeed.loading.sources import absent_rows, is_same, reopened
+from textfeed.loading.sources import absent_rows, find_dataset
 from textfeed.planning import joined, pieces
 from textfeed.planning.continued import Continued
 from textfeed.planning.course import Course, Reader
@@ -29,6 +29,8 @@ from textfeed.planning.permutation import key_for
 from textfeed.planning.stream import Proportions
 from textfeed.planning.window import Batching
 
+# For each window that was planned again: its sources' numbers, and what it had left of each.
+UnusedByWindow = dict[int, tuple[Sequence[int], list[I64]]]
 _WAIT = "Make that change once those rows are used up, as they usually are at the end of the epoch"
 
 
@@ -42,19 +44,18 @@ class Replay:
         task: VectorizedTask,
         numbers: Sequence[int],
         removed: Sequence[Dataset],
+        unused: UnusedByWindow,
     ) -> None:
         self.history, self.present, self._task, self._removed = history, present, task, removed
         self._datasets = dict(zip(numbers, present.data.datasets, strict=True))
         self._orders: dict[tuple[int, int, tuple[int, ...]], Order] = {}
-        # For each window that was planned again: its sources' numbers, and what it had left of each.
-        self.unused: dict[int, tuple[Sequence[int], list[I64]]] = {}
+        self.unused = unused
 
     def _dataset(self, number: int) -> Dataset:
         if number not in self._datasets:
             source, given = self.history.sources[number], Mix((), tuple(self._removed), Proportions())
             known = with_ready_ids(given, self._task.text_columns, self.present.keep).datasets
-            found = next((each for each in known if is_same(source.identity, each)), None)
-            if (found := reopened(source) if found is None else found) is None:
+            if (found := find_dataset(source, known)) is None:
                 raise UsageError(
                     f"the source {source.name!r} is no longer in the mix, and the state does not lead to it. "
                     "Its rows' lengths tell how far the others had come, so give it: "
@@ -160,7 +161,7 @@ class Replay:
             raise UsageError(f"some rows of {name!r} are partly used, and {'; '.join(changes)}. {_WAIT}")
         if isinstance(layout, joined.Joined):
             found, notes = found.copy(), found[is_cut, pieces.COLUMNS :]
-            if (longest := layout.lengths_of(notes).max()) > layout.seq_length:
+            if (longest := layout.lengths_of(notes).max()) > layout.seq_length and not layout.cuts_anywhere:
                 raise UsageError(
                     f"some rows of {name!r} are partly used, and {feed.task.name} cannot cut their rest "
                     f"anew, so seq_length cannot fall below {longest:,} now. {_WAIT}"

@@ -33,7 +33,7 @@ def is_same(saved: Settings, dataset: Dataset) -> bool:
 
 
 def folder_of(dataset: Dataset) -> Any:
-    """JSON from which `reopened` finds a local dataset again, unless it is a list of chosen rows."""
+    """JSON from which `find_dataset` finds a local dataset again, unless it is a list of chosen rows."""
     rows = dataset.rows
     while isinstance(rows.selection, range) and isinstance(rows.store, View):
         rows = rows.store.parent
@@ -42,7 +42,10 @@ def folder_of(dataset: Dataset) -> Any:
     return [str(rows.store.folder), route_to(dataset.rows)]
 
 
-def reopened(source: Source) -> Dataset | None:
+def find_dataset(source: Source, given: Sequence[Dataset]) -> Dataset | None:
+    for dataset in given:
+        if is_same(source.identity, dataset):
+            return dataset
     if not source.folder:
         return None
     try:
@@ -65,12 +68,12 @@ def absent_rows(source: Source, rows: int) -> I64:
     return absent
 
 
-def gained_rows(saved: Settings, dataset: Dataset) -> Ranges | None:
+def gained_rows(source: Source, dataset: Dataset, given: Sequence[Dataset]) -> Ranges | None:
     """The ranges without which the dataset has the saved one's ids, or None if none are found.
 
     Fingerprints combine, so one read of the dataset serves for many guesses, and the right one proves itself.
     """
-    rows, before = dataset.rows, saved["rows"]
+    rows, saved, before = dataset.rows, source.identity, source.identity["rows"]
     if not rows.is_whole or len(rows) <= before:
         return None
     if saved["selection"] != repr(range(before)) or not rows.store.manifest.numbers:
@@ -79,8 +82,28 @@ def gained_rows(saved: Settings, dataset: Dataset) -> Ranges | None:
     starts = {0, before, *borders, *(border - gain for border in borders)}
     likely = [[(start, start + gain)] for start in sorted(starts) if 0 <= start <= before]
     likely += itertools.islice(_whole_shards(borders, gain), _MOST_GUESSES)
-    anywhere = [[(start, start + gain)] for start in range(before if before <= _SMALL_ROWS else 0)]
-    return _first_right(likely, rows, saved["content"]) or _first_right(anywhere, rows, saved["content"])
+    if (found := _first_right(likely, rows, saved["content"])) or before > _SMALL_ROWS:
+        return found
+    guesses = [[(start, start + gain)] for start in range(before)]
+    if len(rows) <= _HASHED_ROWS and (earlier := find_dataset(source, given)) is not None:
+        guesses = [_not_among(earlier.rows, rows)]
+    return _first_right(guesses, rows, saved["content"])
+
+
+def _not_among(earlier: Rows, rows: Rows) -> Ranges:
+    """The ranges of `rows` that are left when each earlier row is matched with the next one like it."""
+
+    def cells(own: Rows) -> Iterator[Any]:
+        table = own.take(np.arange(len(own)), sorted(own.store.manifest.numbers))
+        return zip(*(column.to_pylist() for column in table.columns), strict=True)
+
+    wanted, is_new = cells(earlier), []
+    following = next(wanted, None)
+    for row in cells(rows):
+        is_new.append(row != following)
+        following = following if is_new[-1] else next(wanted, None)
+    borders = np.flatnonzero(np.diff(is_new, prepend=False, append=False)).tolist()
+    return list(zip(borders[::2], borders[1::2], strict=True))
 
 
 def _shard_borders(rows: Rows) -> list[int]:

@@ -14,7 +14,7 @@ from textfeed.planning.stream import Cursor, Examples, Proportions, Stream
 
 # A window that takes over pieces of an earlier one is planned again together with that one. So windows stay
 # small until the largest possible one is used up.
-_SMALL_WINDOW_ROWS, _ROWS_IN_SMALL_WINDOWS = 1 << 14, 1 << 21
+_SMALL_WINDOW_ROWS, _ROWS_IN_SMALL_WINDOWS = 1 << 13, 1 << 21
 
 
 class Continued(Stream):

@@ -42,6 +42,8 @@ class Cutter(NamedTuple):
     seq_length: int
     # An estimate, which sizes the windows. None says that each row gives exactly one sequence.
     rows_per_sequence: float | None
+    # Whether a sequence is one segment of one row, which may be cut again at any token.
+    cuts_anywhere: bool = False
 
 
 def notes_for(examples: Examples, owners: I64, *segments: tuple[I64 | int, I64]) -> I64:
@@ -71,7 +73,7 @@ class Joined(Padded):
 
     def __init__(self, stream: Stream, batching: Batching, seed: int, cutter: Cutter) -> None:
         super().__init__(stream, batching, seed, cutter.seq_length)
-        self._cutter, self.seq_length = cutter, cutter.seq_length
+        self._cutter, self.seq_length, self.cuts_anywhere = cutter, cutter.seq_length, cutter.cuts_anywhere
         sequences = max(WINDOW_SEQUENCES, MIN_WINDOW_BATCHES * (batching.rows or 1))
         rows = min(sequences * (cutter.rows_per_sequence or 1), _MAX_WINDOW_ROWS)
         self.window_rows = max(int(rows), MIN_WINDOW_BATCHES)
@@ -90,11 +92,23 @@ class Joined(Padded):
             owners, notes = self._cutter.cut(examples, keys)
         else:
             owners, notes = finished, own[finished, pieces.COLUMNS :]
+            if self.cuts_anywhere:
+                owners, notes = self._shortened(owners, notes)
             if len(whole := np.flatnonzero(own[:, pieces.SIZE] == pieces.WHOLE)):
                 cut, made = self._cutter.cut(examples.take(whole), keys[whole])
                 order = np.argsort(owners := np.append(owners, whole[cut]), kind="stable")
                 owners, notes = owners[order], np.concatenate([notes, made])[order]
         return Cuts(owners, ranges(0, np.bincount(owners)), self.lengths_of(notes), notes)
+
+    def _shortened(self, owners: I64, notes: I64) -> tuple[I64, I64]:
+        """Cuts sequences that were finished for a longer `seq_length`."""
+        room = self.seq_length - self._cutter.template_length
+        counts = np.maximum(-(-notes[:, LENGTH] // room), 1)
+        notes, numbers = np.repeat(notes, counts, axis=0), ranges(0, counts)
+        notes[:, SKIP] += numbers * room
+        notes[:, LENGTH] = np.minimum(notes[:, LENGTH] - numbers * room, room)
+        notes[:, KEY] ^= numbers << 32
+        return np.repeat(owners, counts), notes
 
     def rest_of_row(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts]:
         row = self.stream.read(epoch, cursor, 1)

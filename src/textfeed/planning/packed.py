@@ -67,8 +67,9 @@ class Packed(Layout):
 
     def _window_rows(self, epoch: int, cursor: Cursor, rows: int) -> int:
         examples_in_batch = self._width * rows / max(self.stream.mean_length, 1)
-        most = self.stream.most_window_rows(epoch, cursor) or MAX_WINDOW_ROWS
-        wanted = min(max(WINDOW_BATCHES * examples_in_batch, MIN_WINDOW_ROWS), most)
+        wanted = min(max(WINDOW_BATCHES * examples_in_batch, MIN_WINDOW_ROWS), MAX_WINDOW_ROWS)
+        if most := self.stream.most_window_rows(epoch, cursor):
+            return int(max(min(wanted, most), 1.5 * examples_in_batch))
         return int(max(wanted, MIN_WINDOW_BATCHES * examples_in_batch))
 
     def _window(

@@ -18,6 +18,7 @@ from textfeed.planning.window import Batching, Division, Window
 
 WINDOW_ROWS = 1 << 16
 MIN_WINDOW_BATCHES = 64
+_SMALL_WINDOW_BATCHES = 16
 
 
 class Padded(Layout):
@@ -55,6 +56,8 @@ class Padded(Layout):
     def _sequences(self, epoch: int, cursor: Cursor) -> tuple[Examples, Cuts, Cursor | None]:
         rows = self.batching.rows
         count = max(self._usual_rows // rows, MIN_WINDOW_BATCHES) * rows if rows else WINDOW_ROWS
+        if most := self.stream.most_window_rows(epoch, cursor):
+            count = min(count, max(most // rows, _SMALL_WINDOW_BATCHES) * rows if rows else 2 * most)
         if not self._split_at:
             spans, following = self._read(epoch, cursor, count)
             zeros = np.zeros(len(spans), np.int64)

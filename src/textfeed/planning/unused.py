@@ -80,8 +80,9 @@ def _sequences(
     is_first = np.diff(own[:, pieces.PLACE], prepend=-1) > 0
     firsts = np.flatnonzero(is_first)
     is_whole = np.logical_and.reduceat(is_unused & ~was_begun, firsts)[np.cumsum(is_first) - 1]
-    cut = ~is_whole & (own[:, pieces.SIZE] == pieces.WHOLE)
+    cut = ~is_whole
     own[cut, pieces.SKIP], own[cut, pieces.SIZE] = numbers[cut], pieces.FINISHED
-    own[cut, pieces.ENDS], own[cut, pieces.COLUMNS :] = np.append(is_first[1:], True)[cut], notes[cut]
+    own[cut, pieces.ENDS] &= np.append(is_first[1:], True)[cut]
+    own[cut, pieces.COLUMNS :] = notes[cut]
     kept: I64 = own[is_unused & (is_first | ~is_whole)]
     return kept

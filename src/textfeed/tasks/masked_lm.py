@@ -114,7 +114,11 @@ class MaskedLM(EncoderTask):
         )
         rows = self._room / max(stream.mean_length, 1)
         return Cutter(
-            documents.cut, len(self._template), self.seq_length, rows if of_sentences else min(rows, 1)
+            documents.cut,
+            len(self._template),
+            self.seq_length,
+            rows if of_sentences else min(rows, 1),
+            cuts_anywhere=not (of_sentences or self.pairs),
         )
 
     def _wanted(self, segments: Segments) -> I64:
