@@ -44,7 +44,7 @@ def test_case_69_thousands_of_datasets_open_under_a_limit_on_files(tmp_path):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_reader_keeps_the_entry_when_its_parent_lets_go(home):
-    data = textfeed.read([{"text": "a"}]).select("text")
+    data = textfeed.read([{"text": "a"}]).encode(text=textfeed.Text())
     (from_child, to_parent), (from_parent, to_child) = os.pipe(), os.pipe()
     if not (child := os.fork()):
         try:

@@ -41,7 +41,7 @@ class Job:
     """
 
     learns = False
-    needs_stored_rows = False  # Its source must be `Rows`, which its result goes on reading.
+    needs_stored_rows = False  # Its source must be `Rows`, so a streamed one is stored first.
     watch: Watch | None = None  # Observes the functions in `codes`, or those that make the source's rows.
     head: pa.Table | None = None  # The rows that the first calls of `codes` were made on.
     apply: Apply
