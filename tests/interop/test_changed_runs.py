@@ -84,3 +84,20 @@ def test_other_changes_are_taken_when_asked_for(make, train):
     rest = train(packed(mixed, 3, 12, allow_changes=True), 1, 20, resume=True)
     assert len(rest) == 17
     assert sorted([*itertools.chain(*first, *rest)][:548]) == [*range(10, 458), *range(900, 1000)]
+
+
+def test_a_change_between_epochs_begins_the_next_pass(make, train):
+    data = make([3, 9, 20] * 14, end="</s>")
+    steps = len(packed(data, 4))
+    train(packed(data, 4), 1, steps)
+    rest = train(packed(data, 3, 12, allow_changes=True), 1, steps + 14, resume=True)
+    assert sorted(itertools.chain(*rest)) == list(range(10, 458))
+
+
+def test_a_new_run_starts_where_its_loader_stands(make, train):
+    data = make([3, 9, 20] * 14, end="</s>")
+    first, second = packed(data, 4), packed(data, 3, 12)
+    first.skip(5)
+    second.continue_from(first.state_dict())
+    expected = [batch["input_ids"][batch["input_ids"] >= 10].tolist() for batch in second.at_epoch(0)]
+    assert train(second, 1, len(expected) + 2)[: len(expected)] == expected
