@@ -13,6 +13,7 @@ from tests.chat_fixtures import answers, chat, encoded, untagged
 from textfeed import Build, Text
 from textfeed._base.ragged import Ragged
 from textfeed.encoding.chat.json_strings import take_strings
+from textfeed.encoding.chat.stencils import Stencils
 from textfeed.encoding.chat.template import ChatTemplate
 from textfeed.encoding.chat.turns import Row, Turns
 
@@ -81,10 +82,11 @@ WITH_TOOLS = [
     ("t | tojson(ensure_ascii=true)", "f | tojson", False),
     ("t.function.name", "f | tojson", False),
     ("t | tojson", "f | tojson | tojson", False),
-    ("t | tojson", "f | tojson ~ f.arguments | length", False),
+    ("t | tojson", "f | tojson ~ f.arguments | length", True),
     ("t | tojson", "f | tojson ~ ('n' in f.arguments)", False),
     ("t | tojson", "f | tojson ~ f.arguments.n", False),
-    ("t | tojson", "f.name ~ f.arguments.items() | map('join', '=') | join", False),
+    ("t | tojson", "f.name ~ f.arguments.items() | map('join', '=') | join", True),
+    ("t | tojson", "f.name ~ f.arguments | dictsort | map('join', '=') | join", False),
     ("t | tojson", "f.name ~ (f.arguments + '' if 'x' not in f.arguments else '')", False),
     ("t | tojson", "f | tojson | replace('hen', 'cock')", False),
 ]
@@ -125,7 +127,39 @@ def test_a_template_that_looks_into_arguments_runs_once_for_their_keys(model, mo
     monkeypatch.setattr(Turns, "__call__", lambda *args: runs.append(1) or alone(*args))
     found = answers(encoded(rows, Text(model, chat_template=source), Build(workers=1)))
     assert found == [[f'f a="\\"{row}\\"" b=["{row}", 1]<|im_end|>\n'] for row in range(40)]
-    assert len(runs) < 8
+    assert len(runs) < 10
+
+
+# What a template may do with the arguments `a`, and with each key `k` and number `n` in them.
+WITH_NUMBERS = [
+    ("k ~ n ~ '.5'", True),
+    ("k ~ ([n] | tojson | safe) ~ (n is integer) ~ (n or '-')", True),
+    ("k + n | tojson | safe", False),
+    *((each, False) for each in ("n + 1", "-n", "n > 2", "n == 3", "n in [3]", "n is odd", "n is sameas 3")),
+    *((each, False) for each in ("n | abs", "n.real < 0", "'%d' % n", "n | string | replace('-', '~')")),
+    *((each, False) for each in ("a.k3", "a['k3']", "a.get('k3')", "'k3' in a", "{k: 1}.k3", "dict(a).k3")),
+    *((each, False) for each in ("a | tojson(sort_keys=true)", "a | dictsort | first | first", "k | upper")),
+    ("'abcdef'[:n] if n is integer", False),
+    ("'aaaaa'.replace('a', 'b', n) if n is integer", False),
+]
+
+
+@pytest.mark.parametrize(("shown", "is_served"), WITH_NUMBERS)
+def test_keys_and_numbers_get_the_text_that_jinja_gives(monkeypatch, shown, is_served):
+    loop = "{% set f = m.tool_calls[0].function %}{% set a = f.arguments %}"
+    loop += "{% for k, n in a | items if n is number %}"
+    loop += f" {{{{ {shown} }}}}{{% endfor %}}{{{{ f.name }}}}"
+    loop += "{% for k, v in a | items if v is string %} {{ v }}{% endfor %}"
+    source = untagged("chatml").replace("{{ m.tool_calls | tojson }}", loop)
+    turns, rows = Turns(ChatTemplate(source, "", {}, "", {}), "", "answers", False), []
+    for at, number in enumerate([1, 2, -3, 3, 10**17, 0, 0.5, -1e-9, 3.0, 5, 6, 7]):
+        call = {"name": "f", "arguments": {f"k{at}": number, f"{'a<z'[at % 3]}{at}": 4}}
+        rows.append(Row([*chat("q"), {"role": "assistant", "tool_calls": [{"function": call}]}]))
+    expected, stencils = [(turns(row).spans, False) for row in rows], Stencils(turns)
+    runs, alone = [], Turns.__call__
+    monkeypatch.setattr(Turns, "__call__", lambda *args: runs.append(1) or alone(*args))
+    assert list(map(stencils, rows)) == expected
+    assert len(runs) < 12 or not is_served
 
 
 @pytest.mark.parametrize(

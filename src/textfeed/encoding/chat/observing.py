@@ -5,11 +5,13 @@ strings that the template searches for. Those strings are called needles. If the
 that could tell two such texts apart, the placeholders prove nothing.
 
 A stand-in is a dict that stands for any object that is not empty. The template may only pass it to `tojson`.
+A made-up number stands for any finite one of its type but zero. The template may test its type and print it.
 """
 
 from __future__ import annotations
 
 import functools
+import json
 import operator
 import re
 import secrets
@@ -22,12 +24,14 @@ from jinja2.runtime import Macro
 from jinja2.visitor import NodeTransformer
 
 from textfeed.encoding.chat.messages import Message
-from textfeed.encoding.chat.template import CONTAINER_MAKERS, ChatTemplate, Environment
+from textfeed.encoding.chat.template import CONTAINER_MAKERS, ChatTemplate, Environment, to_json
 from textfeed.errors import DataError
 
 # `repr` and JSON escape the ends, but not the random digits, so a placeholder that was escaped is noticed.
 _DIGITS = str(secrets.randbelow(9 * 10**15) + 10**15)
 PLACEHOLDER = re.compile(f"\ue000{_DIGITS}([0-9]+)\ue001")
+_HEAD = _DIGITS[:11]  # With four more digits and a half, a float still holds it exactly.
+NUMBER = re.compile(rf"(?<!\ue000){_HEAD}([0-9]{{4}})(?:0|\.5)")
 STAND_IN = "\ue003"  # A key that each stand-in has.
 AS_JSON = "\ue002"  # While it is watched, `tojson` writes this after each placeholder.
 
@@ -49,10 +53,16 @@ _ITEM_FILTERS = {"length", "count", "list", "first", "last", "reverse", "items",
 _ITEM_FILTERS |= {"select", "reject", "selectattr", "rejectattr"}
 _SEARCHES = {"split", "rsplit", "partition", "rpartition", "startswith", "endswith", "replace", "count"}
 _SEARCHES |= {"removeprefix", "removesuffix"}
+_ESCAPED = set("<>&'\"")
 
 
 def placeholder(number: int) -> str:
     return f"\ue000{_DIGITS}{number}\ue001"
+
+
+def made_up_number(number: int, like: float) -> float:
+    digits = int(_HEAD) * 10_000 + number
+    return digits + 0.5 if type(like) is float else digits * 10
 
 
 class Observed(NamedTuple):
@@ -65,17 +75,21 @@ class _Unknowable(Exception):
 
 
 def _holds(value: Any) -> bool:
-    """Whether a placeholder may be in it."""
-    if isinstance(value, str):
-        return _DIGITS in value
+    """Whether a placeholder or a made-up number may be in it."""
+    if isinstance(value, str | int | float):
+        return _HEAD in str(value)
     if isinstance(value, dict | list | tuple):
         return any(map(_holds, value.items() if isinstance(value, dict) else value))
-    return not isinstance(value, int | float | range | Undefined | None)
+    return not isinstance(value, range | Undefined | None)
 
 
 def _refuse(*values: Any) -> None:
     if _holds(values):
         raise _Unknowable
+
+
+def _refuse_numbers(*values: Any) -> None:
+    _refuse(*(value for value in values if isinstance(value, int | float)))
 
 
 def _refuse_stand_in(value: Any) -> None:
@@ -87,6 +101,16 @@ def _noting_json(text: str) -> str:
     if "\ue001" + AS_JSON in text:  # It was escaped twice.
         raise _Unknowable
     return PLACEHOLDER.sub(rf"\g<0>{AS_JSON}", text)
+
+
+def _watched_json(
+    value: Any, ensure_ascii: Any = False, indent: Any = None, separators: Any = None, sort_keys: Any = False
+) -> str:
+    _refuse(indent, separators)
+    text = to_json(value, ensure_ascii, indent, separators, sort_keys)
+    if sort_keys:
+        json.loads(to_json(value), object_hook=lambda each: _refuse(*each))
+    return _noting_json(text)
 
 
 def _pieces(text: str) -> list[str]:
@@ -113,6 +137,16 @@ class _Rewriter(NodeTransformer):  # type: ignore[misc]
             node.left, node.right = (
                 _through("without placeholder", each) for each in (node.left, node.right)
             )
+        elif isinstance(node, nodes.BinExpr) and not isinstance(node, nodes.And | nodes.Or):
+            node.left, node.right = _through("operand", node.left), _through("operand", node.right)
+        elif isinstance(node, nodes.Neg | nodes.Pos):
+            node.node = _through("operand", node.node)
+        elif isinstance(node, nodes.Pair):
+            node.key = _through("without placeholder", node.key)
+        elif isinstance(node, nodes.Slice):
+            node.start, node.stop, node.step = (
+                each and _through("operand", each) for each in (node.start, node.stop, node.step)
+            )
         elif isinstance(node, nodes.For):
             node.iter = _through("taken apart", node.iter)
         elif isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice):
@@ -134,23 +168,25 @@ class _Observer(Environment):
         super().__init__(optimized=False)
         self._needles: set[str] = set()
         self._lock = threading.Lock()
-        to_json = self.filters["tojson"]
         self.filters = {name: _watched(name, each, self._filter) for name, each in self.filters.items()}
         self.tests = {name: _watched(name, each, self._test) for name, each in self.tests.items()}
         self.filters |= {
-            "tojson": lambda *arguments, **named: _noting_json(to_json(*arguments, **named)),
+            "tojson": _watched_json,
+            "operand": self._operand,
             "compared": self._compared,
             "length beside zero": len,
             "without placeholder": lambda value: _refuse(value) or value,  # type: ignore[func-returns-value]
             "taken apart": self._taken_apart,
         }
+        self._may_escape = self.parse(source).find(nodes.ScopedEvalContextModifier) is not None
         self._program = self.from_string(_Rewriter().visit(self.parse(source)).set_environment(self))
 
     def observe(self, template: ChatTemplate, messages: list[Message], *, prompt: bool) -> Observed | None:
         with self._lock:
-            self._needles = set()
+            self._needles = set(_ESCAPED) if self._may_escape else set()
             try:
-                pieces = _pieces(template.run_by(self._program).render(messages, prompt=prompt))
+                text = template.run_by(self._program).render(messages, prompt=prompt)
+                pieces = _pieces(NUMBER.sub("0", text))
             except (DataError, _Unknowable):
                 return None
             return Observed(self._needles, [piece.startswith(AS_JSON) for piece in pieces[1:]])
@@ -179,6 +215,8 @@ class _Observer(Environment):
         if isinstance(one, str) and isinstance(other, str):
             if one and other:
                 self._search(*sorted((one, other), key=_holds, reverse=True))
+        elif isinstance(one, int | float) and isinstance(other, int | float):
+            _refuse_numbers(one, other)
         elif isinstance(one, dict | list | tuple) and type(one) is type(other) and one and other:
             _refuse(one, other)
 
@@ -196,6 +234,20 @@ class _Observer(Environment):
             _refuse(left, right)
         return _COMPARISONS[name](left, right)
 
+    def _operand(self, value: Any) -> Any:
+        _refuse_numbers(value)
+        if hasattr(value, "__html__"):  # A string that is marked as safe escapes what is added to it.
+            self._needles |= _ESCAPED
+        return value
+
+    def _look_up(self, value: Any, key: Any) -> None:
+        _refuse(key)
+        _refuse_numbers(value)
+        _refuse_stand_in(value)
+        if isinstance(value, dict):
+            for each in filter(_holds, value):
+                self._equality(each, key)
+
     def _taken_apart(self, value: Any) -> Any:
         if isinstance(value, str):
             _refuse(value)
@@ -204,6 +256,7 @@ class _Observer(Environment):
 
     def _method(self, text: str, name: str, arguments: list[Any]) -> None:
         first = arguments[0] if arguments else None
+        _refuse_numbers(*arguments)
         if name in ("strip", "lstrip", "rstrip"):
             for character in "".join((first or "").split()):
                 self._search(text, character)
@@ -216,19 +269,21 @@ class _Observer(Environment):
             _refuse(text, arguments)
 
     def _filter(self, name: str, value: Any, arguments: list[Any]) -> None:
-        if name in ("safe", "e", "escape", "forceescape"):  # What is added to their result gets escaped.
-            self._needles |= set("<>&'\"")
-        if name in ("default", "d") or (isinstance(value, str) and name in ("string", "safe")):
+        if name in ("default", "d") or (isinstance(value, str | int | float) and name in ("string", "safe")):
             return
         _refuse_stand_in(value)
         if isinstance(value, str) and name in ("trim", "replace"):
             self._method(value, "strip" if name == "trim" else name, arguments)
+        elif isinstance(value, dict) and name == "dictsort" and not arguments:  # It compares only the keys.
+            _refuse(*value)
         elif isinstance(value, str) or name not in _ITEM_FILTERS:
             _refuse(value, arguments)
 
     def _test(self, name: str, value: Any, arguments: list[Any]) -> None:
         if name in _EQUALITIES or name == "in":
             self._compared(value, "in" if name == "in" else "eq", *arguments)
+        elif name == "sameas" and not isinstance(arguments[0], bool | None):
+            _refuse_numbers(value, *arguments)
         elif name not in _TYPE_TESTS:
             _refuse(value, arguments)
 
@@ -236,25 +291,27 @@ class _Observer(Environment):
         # Jinja passes its own variables under these names.
         given = {name: each for name, each in named.items() if name not in ("_loop_vars", "_block_vars")}
         owner = getattr(function, "__self__", None)
+        _refuse(*given)
         if isinstance(owner, str) and not given:
-            self._method(owner, function.__name__, list(arguments))
+            self._method(self._operand(owner), function.__name__, list(arguments))
         elif isinstance(owner, dict):
-            _refuse(arguments[:1])
+            self._look_up(owner, next(iter(arguments), None))
         elif function in CONTAINER_MAKERS.values():
-            _refuse_stand_in(next(iter(arguments), None))
+            for pairs in arguments:
+                _refuse_stand_in(pairs)
+                _refuse(list(pairs) if isinstance(pairs, dict) else pairs)
         elif not isinstance(function, Macro):
             _refuse(owner, arguments, given)
         return super().call(context, function, *arguments, **named)
 
     def getattr(self, value: Any, name: str) -> Any:
-        _refuse_stand_in(value)
+        self._look_up(value, None if hasattr(dict, name) else name)
         if name.startswith("format"):  # The sandbox wraps these methods, which hides their string.
             self._taken_apart(value)
         return super().getattr(value, name)
 
     def getitem(self, value: Any, key: Any) -> Any:
-        _refuse(key)
-        _refuse_stand_in(value)
+        self._look_up(value, key)
         if not isinstance(key, str) or key.startswith("format"):
             self._taken_apart(value)
         return super().getitem(value, key)

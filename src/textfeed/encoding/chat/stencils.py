@@ -3,21 +3,31 @@
 A row is taken apart in Python. Its skeleton has a placeholder for each core, and a stand-in for each tool's
 schema and each call's arguments. A stencil is the rendering of a skeleton, and serves all rows that have it.
 A stand-in proves something only if the template does nothing but print it as JSON (see `observing`).
-For a template that looks into those objects, the skeleton keeps the schemas, and the keys and numbers of the
-arguments, so that fewer rows share it.
+For a template that looks into those objects, the skeleton keeps the schemas, and replaces the arguments'
+strings, numbers and keys one by one, as far as the template allows. Fewer rows then share it.
 """
 
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import json
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from textfeed.encoding.chat.messages import parsed
-from textfeed.encoding.chat.observing import AS_JSON, PLACEHOLDER, STAND_IN, observed, placeholder
+from textfeed.encoding.chat.observing import (
+    AS_JSON,
+    NUMBER,
+    PLACEHOLDER,
+    STAND_IN,
+    made_up_number,
+    observed,
+    placeholder,
+)
 from textfeed.encoding.chat.shapes import LONGEST_SHAPE, REMEMBERED_SHAPES, TEXT_KEYS, cutter_of
 from textfeed.encoding.chat.turns import Row, Turns
 from textfeed.encoding.chat.variants import function_of, plain_content
@@ -29,18 +39,26 @@ _VARYING = frozenset((*TEXT_KEYS, "text", "name", "id", "tool_call_id"))
 _SECOND = AS_JSON
 _OBJECT = re.compile(
     rf'\{{(\s*)"{STAND_IN}"(: ?)"{PLACEHOLDER.pattern}"(, ?)\1"{_SECOND}"\2(?:0(\t)|0(\s*))\}}'
-    rf"|{PLACEHOLDER.pattern}"
+    rf"|{PLACEHOLDER.pattern}|{NUMBER.pattern}"
 )
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 _placeholder = functools.lru_cache(None)(placeholder)
 
 
-class _Skeleton:
-    """`values[i]` is what the placeholder `i` stands for: a core, or an object both parsed and as given."""
+class _Kept(enum.IntEnum):
+    """How much of a call's arguments a skeleton keeps. Each level includes those before it."""
 
-    def __init__(self, tags: tuple[str, ...], *, opens_arguments: bool) -> None:
-        self._cut = cutter_of(tags).split
-        self._of_arguments = self._opened if opens_arguments else self._of_object
+    NOTHING = 0
+    STRUCTURE = 1
+    KEYS = 2
+    NUMBERS = 3
+
+
+class _Skeleton:
+    """`values[i]` fills the slot `i`: a core, a number, or an object both parsed and as given."""
+
+    def __init__(self, tags: tuple[str, ...], kept: _Kept) -> None:
+        self._cut, self._kept = cutter_of(tags).split, kept
         self.values: list[Any] = []
         self.cores: list[str] = []
 
@@ -53,7 +71,7 @@ class _Skeleton:
         item = item.copy()
         for key, value in item.items():
             if key == "arguments":
-                item[key] = self._of_arguments(value)
+                item[key] = self._opened(value) if self._kept else self._of_object(value)
             elif type(value) is str:
                 if key in _VARYING:
                     item[key] = self._of_text(value)
@@ -80,16 +98,25 @@ class _Skeleton:
     def _opened(self, given: Any) -> Any:
         if type(value := parsed(given)) is not dict:
             return given
-        if (opened := self._of_strings(value)) == value:
+        if (opened := self._of_value(value)) == value:
             return given
         return _to_json(opened) if type(given) is str else opened
 
-    def _of_strings(self, value: Any) -> Any:
-        if type(value) is dict:
-            return {key: self._of_strings(each) for key, each in value.items()}
-        if type(value) is list:
-            return list(map(self._of_strings, value))
-        return self._of_text(value) if type(value) is str else value
+    def _of_value(self, value: Any) -> Any:
+        if (kind := type(value)) is str:
+            return self._of_text(value)
+        if kind is dict:
+            return {self._of_key(key): self._of_value(each) for key, each in value.items()}
+        if kind is list:
+            return list(map(self._of_value, value))
+        if kind in (int, float) and self._kept < _Kept.NUMBERS and 0 < abs(value) < math.inf:
+            self.values.append(value)
+            return made_up_number(len(self.values) - 1, value)
+        return value
+
+    def _of_key(self, key: Any) -> Any:
+        """`marks` looks for the key "type"."""
+        return self._of_text(key) if self._kept < _Kept.KEYS and type(key) is str and key != "type" else key
 
     def _of_object(self, given: Any) -> Any:
         is_text = type(given) is str
@@ -105,7 +132,7 @@ class _Opens(NamedTuple):
     """What a template looks into."""
 
     tools: bool
-    arguments: bool
+    arguments: _Kept
 
 
 class _Stencil(NamedTuple):
@@ -121,14 +148,15 @@ class Stencils:
 
     @functools.cached_property
     def _opens(self) -> _Opens:
-        """Whether stand-ins fail in a made-up conversation."""
-        tools = [{"type": "function", "function": {"name": "f", "arguments": {"a": "b"}}}]
+        """The least that the skeleton of a made-up conversation must keep."""
+        tools = [{"type": "function", "function": {"name": "f", "arguments": {"a": "b", "c": 1}}}]
         asked, told, result = ({"role": role, "content": "a"} for role in ("user", "assistant", "tool"))
         ending = [told, asked] if self._turns.is_prompt else [told]
         with_call = [asked, told | {"content": "", "tool_calls": tools}, result, *ending]
-        opens_tools = not self._filled(Row([asked, *ending], tools), _Opens(False, False))
+        opens_tools = not self._filled(Row([asked, *ending], tools), _Opens(False, _Kept.NOTHING))
         rows = Row(with_call, tools), Row(with_call)  # Some templates need tools, and some take none.
-        return _Opens(opens_tools, not any(self._filled(row, _Opens(opens_tools, False)) for row in rows))
+        *tried, last = (_Opens(opens_tools, kept) for kept in _Kept)
+        return next((opens for opens in tried if any(self._filled(row, opens) for row in rows)), last)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stencils, (self._turns,)
@@ -143,7 +171,7 @@ class Stencils:
 
     def _filled(self, row: Row, opens: _Opens) -> list[str] | None:
         """None if only the template itself can tell."""
-        skeleton, tools = _Skeleton(self._turns.tags, opens_arguments=opens.arguments), parsed(row.tools)
+        skeleton, tools = _Skeleton(self._turns.tags, opens.arguments), parsed(row.tools)
         tools = list(map(skeleton.of_tool, tools)) if type(tools) is list and not opens.tools else row.tools
         key = _to_json([skeleton.of_item(row.conversation), tools, *row[2:]])
         if len(key) > LONGEST_SHAPE or not (stencil := self._remembered(key)):
@@ -163,14 +191,14 @@ def _stencil_of(turns: Turns, skeleton: str) -> _Stencil | None:
     if template is None or not (seen := observed(template, messages, prompt=turns.is_prompt)):
         return None
     given = (function_of(call).get("arguments") for each in messages for call in each.get("tool_calls", ()))
-    if any(isinstance(each, str) and STAND_IN not in each and PLACEHOLDER.search(each) for each in given):
+    if any(isinstance(each, str) and STAND_IN not in each and _OBJECT.search(each) for each in given):
         return None  # Opened arguments went in as JSON text, in which their cores would lack escapes.
     blanks: list[tuple[int, Callable[[Any], str]]] = []
     formats, are_json = [], iter(seen.are_json)
     for span in spans:
         pieces, done = [], 0
         for found in _OBJECT.finditer(span):
-            blanks.append(_blank(found, is_json=next(are_json)))
+            blanks.append(_blank(found, are_json))
             pieces += [_literal(span[done : found.start()]), f"{{{len(blanks) - 1}}}"]
             done = found.end()
         formats.append("".join(pieces) + _literal(span[done:]))
@@ -182,9 +210,12 @@ def _literal(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _blank(found: re.Match[str], *, is_json: bool) -> tuple[int, Callable[[Any], str]]:
-    """`is_json` says whether the placeholder went through `tojson`."""
-    inner, colon, slot, comma, is_text, outer, core = found.groups()
+def _blank(found: re.Match[str], are_json: Iterator[bool]) -> tuple[int, Callable[[Any], str]]:
+    """`are_json` says of each further placeholder whether it went through `tojson`."""
+    inner, colon, slot, comma, is_text, outer, core, number = found.groups()
+    if number:
+        return int(number), str
+    is_json = next(are_json)
     if core:
         return int(core), _escaped if is_json else str
     if is_text:

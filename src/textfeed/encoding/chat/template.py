@@ -60,7 +60,7 @@ def _raise_exception(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-def _to_json(
+def to_json(
     value: Any,
     ensure_ascii: bool = False,
     indent: int | None = None,
@@ -76,13 +76,29 @@ def _to_json(
 CONTAINER_MAKERS = {"namespace": _Namespace, "dict": _dict}
 # What a rendering sets itself, so that no variable may.
 _RESERVED = {"messages", "add_generation_prompt", "generation_marks"}
+_DICT_ATTRIBUTES = frozenset(dir({}))
 
 
 class Environment(ImmutableSandboxedEnvironment):  # type: ignore[misc]
     def __init__(self, *, optimized: bool = True) -> None:
         extensions = [_GenerationTag, loopcontrols]
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions, optimized=optimized)
-        self.filters["tojson"] = _to_json
+        self._are_safe: dict[tuple[type, str], bool] = {}
+        self.filters["tojson"] = to_json
+
+    def getattr(self, value: Any, name: str) -> Any:
+        """The sandbox's result, without its costly checks where `message.role` can only mean a key."""
+        if type(value) is dict and name not in _DICT_ATTRIBUTES:
+            return value[name] if name in value else self.undefined(obj=value, name=name)
+        return super().getattr(value, name)
+
+    def is_safe_attribute(self, value: Any, name: str, attribute: Any) -> bool:
+        """The sandbox decides by the value's type and the name alone, so its answer is remembered."""
+        if isinstance(value, type):
+            return bool(super().is_safe_attribute(value, name, attribute))
+        if (key := (type(value), name)) not in self._are_safe:
+            self._are_safe[key] = super().is_safe_attribute(value, name, attribute)
+        return self._are_safe[key]
 
 
 @functools.lru_cache(4)  # A long template takes as long to compile as a small split does to encode.
