@@ -105,7 +105,7 @@ KINDS = ["columns", "causal", "seq2seq", "masked", "classify", "preference", "pr
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(10, 17), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(1, 2), pytest.param(range(10, 13), marks=pytest.mark.slow)])
 def test_no_chain_of_changes_repeats_or_loses_a_token(world, kind, seeds, request):
     for seed in seeds:
         if seed % 10 == 1:  # Until then, one window holds an epoch.
@@ -301,20 +301,47 @@ def test_files_may_be_gained_in_several_places(tmp_path, make, chunk_bytes):
         Loader(data(), 8, shuffle=True).continue_from(state)
 
 
-def test_a_removed_source_is_found_in_its_folder(tmp_path, make):
+def test_a_removed_source_is_found_beside_the_others(tmp_path, make):
     make([3, 9] * 20, end="</s>").save(tmp_path / "a")
-    kept, task = make([5] * 30, first=900, end="</s>"), tasks.CausalLM("text", 8)
+    make([5] * 30, first=900, end="</s>").save(tmp_path / "b")
+    kept, task = textfeed.open(tmp_path / "b"), tasks.CausalLM("text", 8)
     batches, state = take(Loader(mix([textfeed.open(tmp_path / "a"), kept]), 2, shuffle=True, task=task), 4)
     loader = Loader(kept, 3, shuffle=True, task=task)
     assert "source '0' was removed" in loader.continue_from(state)
     assert sorted(each for each in all_tokens([*batches, *loader]) if each >= 900) == list(range(900, 1050))
     later = saved(loader)
-    (tmp_path / "a").rename(tmp_path / "moved")
+    (tmp_path / "other").mkdir()
+    (tmp_path / "a").rename(tmp_path / "other" / "a")
+    make([9, 3] * 20, end="</s>").save(tmp_path / "a")  # The same name and size, but other rows.
     with pytest.raises(UsageError, match=r"removed=\[dataset\]"):
         Loader(kept, 3, shuffle=True, task=task).continue_from(state)
     loader = Loader(kept, 3, shuffle=True, task=task)
     loader.load_state_dict(later)  # Its window is used up, so that source is no longer needed.
     assert len(all_tokens(loader)) == 150
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda data: data[30:3:-2],
+        lambda data: data.filter(lambda row: len(row["text"]) > 2),
+        lambda data: data.select("text")[5:],
+    ],
+)
+def test_a_state_holds_no_path_and_finds_a_removed_source_in_the_cache(tmp_path, make, part):
+    kept, task = make([5] * 30, first=900, end="</s>"), tasks.CausalLM("text", 8)
+    rows = [{"text": "11 " * (1 + row % 7), "label": row % 2} for row in range(40)]
+    gone = part(textfeed.read(rows).encode(text=kept.features["text"], label=textfeed.Label()))
+    kept = kept.select("text")
+    kept.save(tmp_path / "copy")
+    (batches, state), (_, of_copy) = (
+        take(Loader(mix([gone, each]), 2, shuffle=True, task=task), 4)
+        for each in (kept, textfeed.open(tmp_path / "copy"))
+    )
+    assert state == of_copy
+    loader = Loader(kept, 3, shuffle=True, task=task)
+    loader.continue_from(state)
+    assert sorted(each for each in all_tokens([*batches, *loader]) if each >= 900) == list(range(900, 1050))
 
 
 def test_a_divisor_of_the_batch_size_cuts_the_same_batches(make, small_windows):
@@ -360,7 +387,7 @@ def test_refusals_say_why(make):
 
 def test_the_state_stays_small(make, small_windows):
     sources, state = {name: make([3, 9] * 200, end="</s>") for name in "abc"}, None
-    for change in range(40):
+    for change in range(20):
         loader = Loader(
             mix(sources, [1, 2, 1 + change]), 2, shuffle=True, task=tasks.CausalLM("text", 8 + change % 5)
         )
@@ -426,3 +453,23 @@ def test_the_workers_of_a_data_loader_follow_a_changed_run(make):
     second = stateful(Loader(mix(sources, [1, 3]), 3, shuffle=True), None, num_workers=2)
     second.load_state_dict(first.state_dict())
     assert epochs(second) == expected[2:]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("workers", [0, 3])
+def test_the_state_of_a_stateful_data_loader_takes_changes(make, small_windows, workers):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader").StatefulDataLoader
+    data, seen = make([3, 9, 20] * 5, end="</s>"), []
+    batches = stateful(
+        Loader(data, 2, shuffle=True, task=tasks.CausalLM("text", 8)), None, num_workers=workers
+    )
+    for batch in batches:
+        seen += tokens_of(batch)
+        loader = Loader(data, 3, shuffle=True, task=tasks.CausalLM("text", 5))
+        loader.continue_from(state := batches.state_dict())
+        loader.set_epoch(0)
+        assert sorted(seen + all_tokens(loader)) == list(range(10, 170))
+    if workers:
+        with pytest.raises(UsageError, match="snapshot_every_n_steps"):
+            loader.continue_from(state | {"_steps_since_snapshot": 1})

@@ -28,7 +28,7 @@ from textfeed.loading.history import (
 from textfeed.loading.mix import Mix, identity
 from textfeed.loading.position import Position, as_json
 from textfeed.loading.replay import Replay, UnusedByWindow, dropping_settings
-from textfeed.loading.sources import folder_of, gained_rows, is_same
+from textfeed.loading.sources import gained_rows, is_same
 from textfeed.planning.continued import Continued
 from textfeed.planning.course import Course, Lap, Merged, Unused, size_of, unused_in
 from textfeed.planning.packed import Lanes
@@ -56,11 +56,10 @@ class Change:
         self._history = history = History.unpacked(old.history)
         self._old_numbers = history.stage.numbers if history.stage else tuple(range(len(names)))
         self._sources = list(history.sources) or [Source(name, {}, ()) for name in names]
-        folders = state.get("folders") or [None] * len(names)
         for at, (name, each) in enumerate(saved_sources(self._saved).items()):
             source = self._sources[number := self._old_numbers[at]]
-            date, folder = old.dates[at] if old.dates else "", folders[at] or source.folder
-            self._sources[number] = source._replace(name=name, identity=each, date=date, folder=folder)
+            date = old.dates[at] if old.dates else ""
+            self._sources[number] = source._replace(name=name, identity=each, date=date)
         self._run = dataclasses.replace(old.at(old.epoch, None), history="", dates=self._dates(data))
         self._present = feed_of(self._run)
         self._run = dataclasses.replace(self._run, division=Division(self._present.batching.ranks))
@@ -81,8 +80,8 @@ class Change:
             return old, []
         if old.first_step is not None:
             raise UsageError(
-                "a DataLoader's workers saved this state, and each stands elsewhere, so it cannot go on with "
-                "other settings; that of a Loader without workers can"
+                "this is the state of one of a DataLoader's workers, and each stands elsewhere. Give "
+                "continue_from all that the StatefulDataLoader's state_dict returned"
             )
         if fixed := old.differences(_fixed(saved), _fixed(own)):
             raise UsageError(f"a run cannot go on after this change: {'; '.join(fixed)}")
@@ -190,9 +189,7 @@ class Change:
             elif sources[found[at]].name != name:
                 changes.append(f"source {sources[found[at]].name!r} is now named {name!r}")
             date = self._run.dates[at] if self._run.dates else ""
-            sources[found[at]] = sources[found[at]]._replace(
-                name=name, identity=identity(dataset), date=date, folder=folder_of(dataset)
-            )
+            sources[found[at]] = sources[found[at]]._replace(name=name, identity=identity(dataset), date=date)
         gone = (sources[number].name for number in self._old_numbers if number not in found.values())
         return tuple(found[at] for at in sorted(found)), changes + [
             f"source {name!r} was removed" for name in gone

@@ -21,13 +21,15 @@ def dates_of(data: Mix) -> tuple[str, ...]:
 
 def on_dates(data: Mix, dates: tuple[str, ...]) -> Mix:
     """The same datasets as they were on those days, out of the cache or else made again."""
-    datasets = []
-    for dataset, date in zip(data.datasets, dates, strict=True):
-        if date and _date_of(dataset.features) not in ("", date):
-            rows = _remade(dataset.rows, date)
-            dataset = Dataset(rows, rows.store.features())
-        datasets.append(dataset)
-    return dataclasses.replace(data, datasets=tuple(datasets))
+    datasets = tuple(on_date(*each) for each in zip(data.datasets, dates, strict=True))
+    return dataclasses.replace(data, datasets=datasets)
+
+
+def on_date(dataset: Dataset, date: str) -> Dataset:
+    if not date or _date_of(dataset.features) in ("", date):
+        return dataset
+    rows = _remade(dataset.rows, date)
+    return Dataset(rows, rows.store.features())
 
 
 def _date_of(features: Mapping[str, Feature]) -> str:

@@ -30,7 +30,6 @@ class Source(NamedTuple):
     identity: Settings
     editions: tuple[Edition, ...]
     date: str = ""
-    folder: Any = None
     # For each time that it grew: its rows before, and the ranges that the new rows had then.
     growths: tuple[tuple[int, list[tuple[int, int]]], ...] = ()
     # The rows and tokens by which earlier passes differed from those of the latest edition.
@@ -116,9 +115,9 @@ def _windows_of(course: Course | None) -> Iterator[int]:
 
 
 def _source(name: str, identity: Settings, editions: Any, *rest: Any) -> Source:
-    date, folder, growths, credit, resting = rest
+    date, *_, growths, credit, resting = rest
     editions, resting = tuple(map(Edition._make, editions)), resting and Course.parse(resting)
-    return Source(name, identity, editions, date, folder, tuple(growths), tuple(credit), resting)
+    return Source(name, identity, editions, date, tuple(growths), tuple(credit), resting)
 
 
 def saved_sources(settings: Settings) -> dict[str, Settings]:

@@ -313,10 +313,6 @@ class Loader:
         """The position after the last batch taken. It is small, fits JSON, and is the same on all ranks."""
         position = self._passes.position(self._start)
         state = position.to_state(self._settings(position))
-        if len(datasets := self._feed_of(position).data.datasets) > 1:  # In case one is removed later.
-            from textfeed.loading.sources import folder_of
-
-            state["folders"] = list(map(folder_of, datasets))
         if self._accumulation > 1:
             state["accumulation"] = self._accumulation
         return state
@@ -362,9 +358,9 @@ class Loader:
         on in its pass, and no row or token is repeated or lost.
 
         Args:
-            state: What `state_dict` returned.
-            removed: Datasets that were in the run and are not in this loader. They are needed only if the
-                state does not lead to their folders, which the error then says.
+            state: What `state_dict` returned, on a Loader or on a `StatefulDataLoader` around one.
+            removed: Datasets that were in the run and are not in this loader. They are needed only if they
+                are neither in the cache nor saved beside this loader's data, which the error then says.
 
         Returns:
             What changed, in words.
@@ -382,7 +378,9 @@ class Loader:
             ```
         """
         from textfeed.loading.continuing import Change
+        from textfeed.loading.frameworks.stateful_states import loader_state_in
 
+        state = loader_state_in(state)
         if not isinstance(removed, list | tuple) or not all(isinstance(each, Dataset) for each in removed):
             raise UsageError(f"removed= is a list of datasets, not {show(removed)}")
         self._removed += tuple(removed)

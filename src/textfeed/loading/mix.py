@@ -15,6 +15,7 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Text
 from textfeed.errors import UsageError, check_choice, check_count
 from textfeed.planning.stream import Exhausted, Proportions, Unit
+from textfeed.storage.format.manifest import NumberColumn
 
 
 @dataclass(frozen=True)
@@ -74,14 +75,17 @@ def _batch_alike(column: str, one: Dataset, other: Dataset) -> bool:
     )
 
 
+def content_of(numbers: Mapping[str, NumberColumn]) -> str:
+    return digest_json({name: column.fingerprint for name, column in numbers.items()})
+
+
 def identity(dataset: Dataset) -> dict[str, Any]:
     rows, store = dataset.rows, dataset.rows.store
-    ids = {name: column.fingerprint for name, column in store.manifest.numbers.items()}
     return {
         "rows": len(rows),
         "input files": store.manifest.inputs,
         "selection": rows.recipe()["rows"],
-        "content": digest_json(ids) if ids else store.digest,
+        "content": content_of(store.manifest.numbers) if store.manifest.numbers else store.digest,
     }
 
 

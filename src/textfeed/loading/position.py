@@ -71,7 +71,7 @@ class Position:
         if self.first_step is not None:  # Each worker stands elsewhere, so they would cut different batches.
             raise UsageError(
                 f"with max_tokens=, a state that a DataLoader's workers saved on {division.ranks} rank(s) "
-                f"cannot go on with {ranks}; that of a Loader without workers can"
+                f"cannot go on with {ranks} in this way; give it to the Loader's continue_from"
             )
         if self.swap and not self.is_among_looks:
             raise UsageError(

@@ -55,11 +55,11 @@ class Replay:
         if number not in self._datasets:
             source, given = self.history.sources[number], Mix((), tuple(self._removed), Proportions())
             known = with_ready_ids(given, self._task.text_columns, self.present.keep).datasets
-            if (found := find_dataset(source, known)) is None:
+            if (found := find_dataset(source, known, self.present.data.datasets)) is None:
                 raise UsageError(
-                    f"the source {source.name!r} is no longer in the mix, and the state does not lead to it. "
-                    "Its rows' lengths tell how far the others had come, so give it: "
-                    "continue_from(state, removed=[dataset])"
+                    f"the source {source.name!r} is no longer in the mix, and was not found in the cache or "
+                    "beside the other sources. Its rows' lengths tell how far the others had come, so give "
+                    "it: continue_from(state, removed=[dataset])"
                 )
             self._datasets[number] = found
         return self._datasets[number]

@@ -24,9 +24,14 @@ def resume(loader: Any, state: Mapping[str, Any], accumulation: int) -> int:
         loader.load_state_dict(state)
     elif len(changes) == 1 and before and now and before * earlier == now * accumulation:
         is_cut = before * History.unpacked(run.history).parts % now == 0
-        if is_cut or loader.allow_changes or _keeps_order(loader) or before % loader.world_size:
+        if is_cut or loader.allow_changes or _keeps_order(loader):
             loader.continue_from(state)
             return accumulation
+        if before % loader.world_size:
+            raise UsageError(
+                f"batches of {now} would put other rows into each update, and the saved ones of {before} "
+                f"do not divide among {loader.world_size} ranks. To go on, use Loader(allow_changes=True)"
+            )
         warnings.warn(
             f"the run goes on with {earlier} batches of {before} in each update, as it was saved, since "
             f"batches of {now} would put other rows into it. To take those, use Loader(allow_changes=True)",

@@ -1,30 +1,37 @@
-"""Recognizes a state's sources: under another name, after they gained rows, or in their folders."""
+"""Recognizes a state's sources: under another name, after they gained rows, or where they are stored."""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from textfeed._base.files import home
 from textfeed._base.identity.digests import digest_json
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import one_array, ranges
 from textfeed.dataset import Dataset
 from textfeed.errors import TextfeedError
+from textfeed.loading.dates import on_date
 from textfeed.loading.history import Settings, Source
-from textfeed.loading.mix import identity
+from textfeed.loading.mix import content_of, identity
+from textfeed.storage.cache.read_locks import DATASETS
 from textfeed.storage.format.fingerprints import fingerprint, join_fingerprints
+from textfeed.storage.format.manifest import FILE_NAME, Manifest
 from textfeed.storage.rows import Rows
-from textfeed.storage.view import View, follow_route, route_to
+from textfeed.storage.view import View, open_rows
 
 Ranges = list[tuple[int, int]]
 # Small files share a shard, so in a small dataset new rows may begin at any row.
 _SMALL_ROWS = 1 << 16
 _MOST_GUESSES = 1 << 16
 _HASHED_ROWS = 1 << 18
+_RANGE = re.compile(r"range\((-?\d+, -?\d+(, -?[1-9]\d*)?)\)")
 
 
 def is_same(saved: Settings, dataset: Dataset) -> bool:
@@ -32,28 +39,37 @@ def is_same(saved: Settings, dataset: Dataset) -> bool:
     return all(saved[key] == own[key] for key in ("rows", "selection", "content"))
 
 
-def folder_of(dataset: Dataset) -> Any:
-    """JSON from which `find_dataset` finds a local dataset again, unless it is a list of chosen rows."""
-    rows = dataset.rows
-    while isinstance(rows.selection, range) and isinstance(rows.store, View):
-        rows = rows.store.parent
-    if not isinstance(rows.selection, range) or dataset.rows.store.is_remote:
-        return None
-    return [str(rows.store.folder), route_to(dataset.rows)]
+def find_dataset(source: Source, given: Sequence[Dataset], present: Sequence[Dataset]) -> Dataset | None:
+    """Among the given ones, in the cache, or beside the present ones. A state has no paths, only content."""
+    candidates = itertools.chain(
+        (on_date(each, source.date) for each in given if len(each) == source.identity["rows"]),
+        _stored_like(source.identity, present),
+    )
+    return next((each for each in candidates if is_same(source.identity, each)), None)
 
 
-def find_dataset(source: Source, given: Sequence[Dataset]) -> Dataset | None:
-    for dataset in given:
-        if is_same(source.identity, dataset):
-            return dataset
-    if not source.folder:
-        return None
-    try:
-        rows = follow_route(Path(source.folder[0]), *source.folder[1])
-        dataset = Dataset(rows, rows.store.features())
-    except (TextfeedError, OSError, TypeError, ValueError, LookupError):
-        return None
-    return dataset if is_same(source.identity, dataset) else None
+def _stored_like(saved: Settings, present: Sequence[Dataset]) -> Iterator[Dataset]:
+    """Only manifests are read until one fits. The source may be a slice of it, or some of its columns."""
+    if not (span := _RANGE.fullmatch(saved["selection"])):
+        return
+    chosen, stores = range(*map(int, span[1].split(", "))), [each.rows.store for each in present]
+    beside = [each.base.folder.parent for each in stores if isinstance(each.base.folder, Path)]
+    roots = dict.fromkeys([home() / DATASETS, *beside])
+    for path in (path for root in roots for path in root.glob(f"*/{FILE_NAME}")):
+        with contextlib.suppress(TextfeedError, OSError):  # It may be damaged, or no dataset at all.
+            if not path.is_file():
+                continue
+            manifest = Manifest.parse(path.read_bytes(), path)
+            numbers = (manifest.chosen or manifest).numbers
+            for wanted in (numbers, *(each.manifest.numbers for each in stores)):
+                kept = {name: each for name, each in numbers.items() if name in wanted}
+                if content_of(kept) != saved["content"]:
+                    continue
+                rows = open_rows(path.parent)
+                if all(0 <= row < len(rows) for row in (*chosen[:1], *chosen[-1:])):
+                    lacked, columns = numbers.keys() - kept.keys(), rows.store.manifest.columns
+                    view = View(rows, {name: name for name in columns if name not in lacked})
+                    yield Dataset(Rows(view, rows.name, chosen), view.features())
 
 
 def absent_rows(source: Source, rows: int) -> I64:
@@ -85,7 +101,7 @@ def gained_rows(source: Source, dataset: Dataset, given: Sequence[Dataset]) -> R
     if (found := _first_right(likely, rows, saved["content"])) or before > _SMALL_ROWS:
         return found
     guesses = [[(start, start + gain)] for start in range(before)]
-    if len(rows) <= _HASHED_ROWS and (earlier := find_dataset(source, given)) is not None:
+    if len(rows) <= _HASHED_ROWS and (earlier := find_dataset(source, given, [dataset])) is not None:
         guesses = [_not_among(earlier.rows, rows)]
     return _first_right(guesses, rows, saved["content"])
 

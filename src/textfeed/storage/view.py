@@ -166,7 +166,7 @@ def open_rows(folder: Place) -> Rows:
     if not (chosen := store.manifest.chosen):
         return Rows.all_of(store, store.folder.name)
     try:
-        parent = follow_route(store.folder, *chosen.route)
+        parent = _follow(store.folder, *chosen.route)
     except (TextfeedError, TypeError, ValueError, LookupError):
         raise MissingFileError(
             f"{folder} holds only the numbers of rows that are stored elsewhere, and were not found. "
@@ -176,9 +176,9 @@ def open_rows(folder: Place) -> Rows:
     return Rows.all_of(View(parent, names, store if chosen.starts else None), parent.name)
 
 
-def follow_route(beside: Place, span: list[int], address: str | None, digest: str, *view: Any) -> Rows:
+def _follow(beside: Place, span: list[int], address: str | None, digest: str, *view: Any) -> Rows:
     entry = None if address is None else _store_at(address, beside)
-    store = View(follow_route(beside, *view[0]), view[1], entry) if view else entry
+    store = View(_follow(beside, *view[0]), view[1], entry) if view else entry
     chosen = range(*span)
     if (
         store is None

@@ -89,3 +89,18 @@ def test_case_47_workers_that_restore_a_state_keep_its_date(on):
     next(running := iter(before))
     after.load_state_dict(before.state_dict())
     assert ids(after) + ids(after) == ids(running) + ids(before)
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_a_changed_run_keeps_the_date_of_kept_and_removed_sources(on, cache):
+    data = on(FIRST, Build(cache=cache))
+    before = loader_of(textfeed.mix({"a": data[:12], "b": data[12:]}))
+    batches = iter(before)
+    seen = [next(batches), next(batches)]
+    data = on(NEXT, Build(cache=cache))
+    after = loader_of(data[12:])
+    assert "source 'a' was removed" in after.continue_from(before.state_dict(), removed=[data[:12]])
+    rest = list(after)
+    rows = [row for batch in seen for row in batch.rows[batch.sources == 1]]
+    assert sorted([*rows, *(row for batch in rest for row in batch.rows)]) == list(range(18))
+    assert {batch["input_ids"][0, 0] for batch in [*seen, *rest]} == {ord("J") - 32}
