@@ -344,3 +344,16 @@ def test_different_bad_values_are_found_together(write, monkeypatch, feature, go
     together = listed(raw.encode(Build(cache=False), y=feature))
     assert len(together) == 20 and len(loads) < 20
     assert together == listed(raw.encode(Build(chunk_bytes=1, cache=False), y=feature))
+
+
+@pytest.mark.parametrize("bad", ["{}", "{}.5", "[{}]"])
+def test_different_numbers_among_texts_are_found_together(write, monkeypatch, bad):
+    load, loads = TextChunk.load, []
+    monkeypatch.setattr(TextChunk, "load", lambda chunk: loads.append(1) or load(chunk))
+    monkeypatch.setattr("textfeed.storage.build.jobs.Encode.adapt", lambda *_: False)  # It sifts a sample.
+    values = [each for number in range(60) for each in ('"a"', '"b"', bad.format(number))]
+    write("a.jsonl", "".join(f'{{"text": {value}}}\n' for value in [*values, "7"]))
+    raw = textfeed.read("a.jsonl", skip_bad_rows=True)
+    together = listed(raw.encode(Build(cache=False), text=Text()))
+    assert len(together) == 61 and len(loads) < 60
+    assert together == listed(raw.encode(Build(chunk_bytes=1, cache=False), text=Text()))

@@ -136,9 +136,13 @@ class Feature(ABC):
         return None
 
     def drafting(
-        self, workers: int, watched: SpreadFunction | None = None
+        self, workers: int, watched: SpreadFunction | None = None, threads: int = 1
     ) -> contextlib.AbstractContextManager[Drafter]:
-        """The first step, with caches and processes that last for one build. `watched` calls `user_code`."""
+        """The first step, with caches and processes that last for one build.
+
+        Python code may run in `workers` processes, and compiled code on `threads`.
+        `watched` calls `user_code`.
+        """
         return contextlib.nullcontext(lambda column: column)
 
     # Learning from the whole column. "Clues" are facts about one chunk, such as its decimal mark. The build

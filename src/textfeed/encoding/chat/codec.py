@@ -137,7 +137,9 @@ class ChatCodec(PretrainedCodec):
         return {"tokenizer": self.tokenizer.recipe(), "chat": chat}
 
     @contextlib.contextmanager
-    def drafting(self, workers: int, watched: SpreadFunction | None = None) -> Iterator[Drafter]:
+    def drafting(
+        self, workers: int, watched: SpreadFunction | None = None, threads: int = 1
+    ) -> Iterator[Drafter]:
         turns = self._turns
         from textfeed.encoding.chat.outlines import Outlines
         from textfeed.encoding.chat.pipeline import ChatPipeline

@@ -91,10 +91,10 @@ class PretrainedCodec(Codec):
         return recipe | ({"align": self.align} if self.align else {})
 
     def drafting(
-        self, workers: int, watched: SpreadFunction | None = None
+        self, workers: int, watched: SpreadFunction | None = None, threads: int = 1
     ) -> contextlib.AbstractContextManager[Drafter]:
         if not self.align:
-            return contextlib.nullcontext(IdPipeline(self.tokenizer, workers))
+            return contextlib.nullcontext(IdPipeline(self.tokenizer, threads))
         from textfeed.encoding.alignment.pipeline import aligning
 
         return contextlib.nullcontext(aligning(self.tokenizer, self.align))

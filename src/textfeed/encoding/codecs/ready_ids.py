@@ -103,7 +103,7 @@ class IdCodec(Codec):
         return {"vocab_size": self.size}
 
     def drafting(
-        self, workers: int, watched: SpreadFunction | None = None
+        self, workers: int, watched: SpreadFunction | None = None, threads: int = 1
     ) -> contextlib.AbstractContextManager[Drafter]:
         return contextlib.nullcontext(partial(stored_ids, self.size or MAX_VOCAB_SIZE))
 

@@ -99,7 +99,9 @@ class WordCodec(Codec):
         return recipe | learning | {"specials": self._leading_tokens()}
 
     @contextlib.contextmanager
-    def drafting(self, workers: int, watched: SpreadFunction | None = None) -> Iterator[Drafter]:
+    def drafting(
+        self, workers: int, watched: SpreadFunction | None = None, threads: int = 1
+    ) -> Iterator[Drafter]:
         if watched:
             yield WordPipeline(self.tokenizer, watched, self.lower)
             return

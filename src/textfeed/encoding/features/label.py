@@ -180,7 +180,7 @@ class Label(Feature):
         return Ragged.of_strings(labels).take(to_numpy(draft.indices)).as_strings()
 
     def drafting(
-        self, workers: int, watched: SpreadFunction | None = None
+        self, workers: int, watched: SpreadFunction | None = None, threads: int = 1
     ) -> contextlib.AbstractContextManager[Drafter]:
         return contextlib.nullcontext(lambda column: each_cell(column, self._draft))
 

@@ -429,11 +429,11 @@ class Text(Feature):
         return recipe | ({"has chat options": True} if self._chat.given and self._content == "text" else {})
 
     def drafting(
-        self, workers: int, watched: SpreadFunction | None = None
+        self, workers: int, watched: SpreadFunction | None = None, threads: int = 1
     ) -> contextlib.AbstractContextManager[Drafter]:
         if self._takes_ids:
             return contextlib.nullcontext(partial(stored_ids, self.vocab_size))
-        return self._codec.drafting(workers, watched)
+        return self._codec.drafting(workers, watched, threads)
 
     def learn(self, tally: Tally) -> Self:
         return self._with(self._codec.learn(tally))

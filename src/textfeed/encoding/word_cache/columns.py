@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from textfeed._base.json_values import first_value
 from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_numpy
-from textfeed.encoding.feature import refuse_nulls, rows_of
+from textfeed.encoding.feature import refuse_nulls, refuse_rows, rows_of
 from textfeed.errors import RowError, show
 
+_NO_TEXT = "Text takes strings or lists of strings, not "
+_FOR_IDS = ". For a column of ids, use Ids(), or a Text with their tokenizer or vocab="
 _MISSING = "the text is missing. Drop such rows with `filter`, or fill them in with `map`"
 
 Numbering = Callable[[Ragged], Ragged]
@@ -32,9 +34,8 @@ def strings_of(cells: pa.Array) -> Ragged:
     if not len(cells):
         return Ragged.of_strings([])
     if not is_string(cells.type):
-        cause = f"Text takes strings or lists of strings, not {show(first_value(cells))}"
-        advice = ". For a column of ids, use Ids(), or a Text with their tokenizer or vocab="
-        raise RowError(0, cause + advice if pa.types.is_integer(cells.type) else cause)
+        advice = _FOR_IDS if pa.types.is_integer(cells.type) else ""
+        refuse_rows(np.arange(len(cells)), lambda row: _NO_TEXT + show(first_value(cells[row:])) + advice)
     return Ragged.of_strings(cells)
 
 

@@ -47,7 +47,7 @@ def runner(work: ChunkWork, source: Source, recipe: dict[str, Any], options: Bui
 
             yield functools.partial(run_on_nodes, executor, work, source, recipe)
             return
-        threads = executor
+        threads, job.threads = executor, options.threads
         # The job ends before the threads are waited for, which is how an interrupt reaches slow work.
         with job.running(options.processes) as step:
 

@@ -41,6 +41,7 @@ class Job:
     """
 
     learns = False
+    threads = 1  # How many a step may use for one large chunk. A local build sets it.
     needs_stored_rows = False  # Its source must be `Rows`, so a streamed one is stored first.
     watch: Watch | None = None  # Observes the functions in `codes`, or those that make the source's rows.
     head: pa.Table | None = None  # The rows that the first calls of `codes` were made on.
@@ -266,7 +267,7 @@ class Encode(Job):
                 watched = None
                 if watch and (code := self._user_code.get(columns[0])):
                     watched = stack.enter_context(watch.spread(code, processes, is_distinct=True))
-                drafters.append(stack.enter_context(feature.drafting(processes, watched)))
+                drafters.append(stack.enter_context(feature.drafting(processes, watched, self.threads)))
             yield lambda table: self._draft(table, drafters)
 
     def _draft(self, table: pa.Table, drafters: list[Drafter]) -> pa.Table:
