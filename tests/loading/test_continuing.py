@@ -11,6 +11,7 @@ import pytest
 
 import textfeed
 from textfeed import Loader, UsageError, mix, tasks
+from textfeed.loading.resuming import resume
 
 FIRST = 10  # Lower ids are special, or in the column `other`.
 SIZES = {"a": 31, "b": 17, "c": 9}
@@ -355,6 +356,14 @@ def test_a_divisor_of_the_batch_size_cuts_the_same_batches(make, small_windows):
         assert {len(batch["input_ids"]) for batch in batches} <= set(range(1, size + 1))
         seen += batches
     assert all_tokens(seen) == whole[: len(all_tokens(seen))]
+
+
+def test_more_ranks_for_less_accumulation_do_not_change_an_update_unasked(make):
+    data, options = make([3, 9, 5] * 9), {"shuffle": True, "bucket": True}
+    state = take(Loader(data, 1, **options), 2)[1] | {"accumulation": 2}
+    with pytest.raises(UsageError, match="do not divide among 2 ranks"):
+        resume(loaders_for(data, 2, batch_size=1, **options)[0], state, 1)
+    assert resume(loaders_for(data, 2, batch_size=1, allow_changes=True, **options)[0], state, 1) == 1
 
 
 def test_lanes_take_another_length_and_refuse_the_rest(make):
