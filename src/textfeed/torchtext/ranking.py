@@ -37,7 +37,7 @@ def ranking_of(columns: Sequence[Column]) -> Vocab:
 class _Counting:
     """The count as a source of one chunk, so that it is cached like a dataset, keyed by what it counts."""
 
-    parts: Mapping[Words, list[I32]]
+    counted: Mapping[Words, list[I32]]
     name = "counts of tokens"
     size = 0
 
@@ -64,4 +64,4 @@ class _Counting:
         return Vocab.learn(tally, [], None, None, 1, None)
 
     def _pairs(self) -> list[tuple[Ragged, list[I32]]]:
-        return [(words.strings, numbers) for words, numbers in self.parts.items()]  # type: ignore[misc]
+        return [(words.strings, numbers) for words, numbers in self.counted.items()]  # type: ignore[misc]

@@ -203,6 +203,7 @@ _ADAPTERS: dict[tuple[str, str], Callable[[Any], State]] = {
     ("spacy", "Tokenizer"): _spacy_tokenizer,
     ("spacy", "TrainablePipe"): _spacy_trained_pipe,
     ("spacy", "Vocab"): _spacy_vocab,
+    ("textfeed", "Files"): _without("_traits", "_sizes", "_digests", "map"),
     ("textfeed", "Remote"): lambda remote: State(str(remote)),  # The pickles of these two hold credentials.
     ("textfeed", "RemoteInput"): lambda file: State((file.name, file.digest())),
     ("tokenizers", "Tokenizer"): _tokenizers,
