@@ -8,6 +8,7 @@ import tokenizers
 
 import textfeed
 from textfeed import Loader, Text
+from textfeed.tfnlp.tokenization import bert_text
 
 WORDS = ["the", "word", "##s", "un", "##aff", "##able", "##ing", "covid", "19", "中", "一"]
 LETTERS = [*string.ascii_lowercase, *string.digits, *string.punctuation]
@@ -215,3 +216,10 @@ def test_sentencepiece_equals_the_reference(odd, encode_texts, tmp_path, model_t
     for given in (path, processor):
         dataset = encode_texts(texts, Text(given), chunk_bytes=10_000)
         assert [ids.tolist() for ids in dataset["text"]] == processor.encode(texts)
+
+
+def test_the_original_bert_lowers_a_sigma_by_what_follows_punctuation(encode_texts, vocab_file):
+    vocab_file.write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nασ\nας\n'\na\n", encoding="utf-8")
+    feature = bert_text(vocab_file=vocab_file, lower=True)
+    ids = encode_texts(["ΑΣ'a ΑΣ"], feature)[0]["text"]
+    assert feature.vocab.decode(ids) == ["ασ", "'", "a", "ας"]

@@ -9,7 +9,6 @@ import pytest
 
 import textfeed
 from textfeed import Label, Loader, Number, Text
-from textfeed.encoding.tokenizers import shortcuts
 from textfeed.errors import UsageError
 from textfeed.tasks import QA, CausalLM, Classify, MaskedLM, Seq2Seq, Tag
 
@@ -342,9 +341,6 @@ def test_case_60_a_pair_has_the_keys_of_auto_tokenizer(transformers, name):
 
 
 def test_gigatoken_is_in_the_key_where_it_may_serve_and_in_no_state(monkeypatch):
-    if shortcuts.is_version_1():
-        pytest.skip("gigatoken serves beside tokenizers 0.x alone")
-
     def encoded(name):
         return textfeed.read([{"text": "tea"}]).encode(text=Text(name))
 
@@ -353,7 +349,7 @@ def test_gigatoken_is_in_the_key_where_it_may_serve_and_in_no_state(monkeypatch)
     monkeypatch.delitem(sys.modules, "gigatoken", raising=False)
     assert encoded(gpt2).report.hit
     assert "gigatoken" not in sys.modules
-    monkeypatch.setattr(shortcuts, "version_of", lambda package: "99.0")
+    monkeypatch.setattr("textfeed.encoding.tokenizers.bpe.gigatoken.version_of", lambda package: "99.0")
     assert encoded(bert).report.hit
     assert "gigatoken" in str((data := encoded(gpt2)).report.changes)
     assert Loader(data, 1).state_dict() == state

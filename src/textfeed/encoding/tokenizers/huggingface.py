@@ -12,6 +12,7 @@ import numpy as np
 from textfeed._base.ragged import Ragged
 from textfeed.encoding.pretokenizing.regex import UnsupportedError
 from textfeed.encoding.strings.bulk import joined
+from textfeed.encoding.strings.cutting import CutRule
 from textfeed.encoding.tokenizers.bpe.gigatoken import gigatoken_version
 from textfeed.encoding.tokenizers.bpe.route import BpeRoute
 from textfeed.encoding.tokenizers.bpe.steps import steps_of
@@ -114,8 +115,11 @@ class HuggingFace(Pretrained):
                 return BpeRoute(steps, self.encode)
             except UnsupportedError as error:
                 reason = str(error)
-        rule = self._parsed.cut_rule()
-        return ByRule(rule, self.encode) if rule else WholeTexts(self.encode, reason)
+        return ByRule(rule, self.encode) if (rule := self._rule()) else WholeTexts(self.encode, reason)
+
+    def _rule(self) -> CutRule | None:
+        """A subclass may restrict it."""
+        return self._parsed.cut_rule()
 
     @property
     def special_ids(self) -> set[int]:
