@@ -72,7 +72,10 @@ def on_ray(**options):
 
 
 def contents(folder, but_for=None):
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name != but_for}
+    files = {file.name: file.read_bytes() for file in folder.iterdir() if file.name != but_for}
+    # A filter's manifest says where its source is, and the first line is the manifest's checksum.
+    manifest = files["manifest.json"].replace(os.fsencode(folder.parent), b"")
+    return files | {"manifest.json": manifest.partition(b"\n")[2]}
 
 
 def assert_same(built, expected, but_for=None):
