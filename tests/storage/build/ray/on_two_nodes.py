@@ -73,9 +73,11 @@ def on_ray(**options):
 
 def contents(folder, but_for=None):
     files = {file.name: file.read_bytes() for file in folder.iterdir() if file.name != but_for}
-    # A filter's manifest says where its source is, and the first line is the manifest's checksum.
-    manifest = files["manifest.json"].replace(os.fsencode(folder.parent), b"")
-    return files | {"manifest.json": manifest.partition(b"\n")[2]}
+    if "manifest.json" in files:  # A filter's says where its source is. The first line is its checksum.
+        files["manifest.json"] = (
+            files["manifest.json"].replace(os.fsencode(folder.parent), b"").split(b"\n")[1:]
+        )
+    return files
 
 
 def assert_same(built, expected, but_for=None):
