@@ -27,7 +27,7 @@ from textfeed.loading.frameworks.torch_hooks import install_torch_hooks
 from textfeed.loading.mix import Mix
 from textfeed.loading.passes import Passes
 from textfeed.loading.position import NextPass, Position, reading_state
-from textfeed.loading.ranks import Ranks, checked_ranks, group_ranks, launcher_ranks
+from textfeed.loading.ranks import Ranks, checked_ranks, group_ranks, join_tpu_pod, launcher_ranks
 from textfeed.loading.ready_ids import with_ready_ids
 from textfeed.planning.order import Shuffle
 from textfeed.planning.stream import Proportions
@@ -176,6 +176,11 @@ class Loader:
         self._last_ranks = known or (self._last_ranks if self._passes.link.worker else launcher_ranks())
         return self._last_ranks
 
+    def _settle_ranks(self) -> None:
+        """Call this where a group that starts later would come too late."""
+        if not (self._given_ranks or self._passes.link.worker):
+            join_tpu_pod(self.framework)
+
     @property
     def rank(self) -> int:
         """This process's number among the ranks."""
@@ -274,6 +279,7 @@ class Loader:
 
     def __len__(self) -> int:
         """The steps in the whole of `epoch`. With a token budget or packing, this plans all of it."""
+        self._settle_ranks()
         loop, start = self._lightning_loop(), self._passes.running or self._start()
         if loop and loop.epoch < self._feed_of(start).layout.stream.first_epoch:
             return max(self._passes.next.position.step, 1)
@@ -293,6 +299,7 @@ class Loader:
 
     def _iterate(self, to: str) -> Iterator[Batch]:
         register_with_jax()
+        self._settle_ranks()
         if not (worker := self._passes.link.worker):
             self._follow_lightning()
             return self._passes.run(self._start, partial(self._groups, 0, 1, to))

@@ -13,10 +13,31 @@ def group_ranks() -> Ranks | None:
     torch = sys.modules.get("torch.distributed")
     if torch and torch.is_available() and torch.is_initialized():
         return torch.get_rank(), torch.get_world_size()
-    jax = sys.modules.get("jax")
-    if jax and jax.distributed.is_initialized():
-        return jax.process_index(), jax.process_count()
-    return None
+    return jax_ranks()
+
+
+def jax_ranks() -> Ranks | None:
+    """JAX's process index and count, if it runs in a group.
+
+    Asking JAX would start its backend, which takes the accelerators and makes a later
+    `jax.distributed.initialize()` fail. Only its private modules say whether that has happened.
+    """
+    client = getattr(getattr(sys.modules.get("jax._src.distributed"), "global_state", None), "client", None)
+    has_backend = getattr(sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", bool)
+    if client is None and not has_backend():
+        return None
+    jax = sys.modules["jax"]
+    rank, size = jax.process_index(), jax.process_count()
+    # A lone JAX process may still be one of a launcher's ranks.
+    return None if client is None and size == 1 else (rank, size)
+
+
+def join_tpu_pod(framework: str) -> None:
+    """Start JAX's backend on a TPU host: the hosts of a pod find each other only then."""
+    on_tpu = getattr(sys.modules.get("jax._src.cloud_tpu_init"), "running_in_cloud_tpu_vm", False)
+    # TensorFlow and others import JAX without using it, and only one framework can have the TPU.
+    if on_tpu and (framework == "jax" or not any(each in sys.modules for each in ("tensorflow", "torch"))):
+        sys.modules["jax"].process_count()
 
 
 def launcher_ranks() -> Ranks:

@@ -29,7 +29,7 @@ def test_a_number_is_never_wrapped_around(jax):
     numbers = textfeed.read([{"id": 2**40}]).encode(id=textfeed.Number("int64"))
     with pytest.raises(UsageError, match=r"'id'.*jax_enable_x64"):
         list(Loader(numbers, 1, to="jax"))
-    with jax.enable_x64():
+    with jax.enable_x64() if hasattr(jax, "enable_x64") else jax.experimental.enable_x64():
         assert next(iter(Loader(numbers, 1, to="jax")))["id"].tolist() == [2**40]
 
 
@@ -50,7 +50,7 @@ def test_batches_of_one_shape_are_compiled_for_once(documents, jax, to):
 
 
 def test_a_batch_moves_to_a_sharding(documents, jax):
-    sharding = jax.NamedSharding(jax.make_mesh((1,), ("data",)), jax.P("data"))
+    sharding = jax.NamedSharding(jax.make_mesh((1,), ("data",)), jax.sharding.PartitionSpec("data"))
     batch = next(iter(Loader(documents, 2, task=CausalLM("text", 8), to="jax")))
     for moved in (batch.to(sharding), jax.device_put(batch, sharding)):
         assert moved["labels"].sharding == sharding and moved["use_cache"] is False
@@ -66,3 +66,17 @@ def test_the_ranks_are_those_of_jax_distributed(job, jax):
     rows = [json.loads(rank.communicate()[0].splitlines()[-1]) for rank in ranks]
     assert sorted(rows[0] + rows[1]) == [-1, *range(41)]
     assert rows[1][:4] == [4, 5, 6, 7]
+
+
+def test_a_pod_is_found_without_jax_distributed_and_no_backend_starts_elsewhere(job, jax):
+    script = Path(__file__).parent / "jobs" / "jax_pod.py"
+    seen = json.loads(subprocess.check_output([sys.executable, script, job.data]).splitlines()[-1])
+    assert seen == {"elsewhere": [11, 11, False], "before use": False, "in use": [6, 1, [4, 5, 6, 7]]}
+
+
+def test_a_lone_jax_process_keeps_its_launchers_rank(documents, jax, monkeypatch):
+    jax.devices()
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    loader = Loader(documents, 4, to="jax")
+    assert (loader.rank, loader.world_size) == (1, 3)
