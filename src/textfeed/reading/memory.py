@@ -1,21 +1,30 @@
-"""Rows that are in memory already: a list of dicts, or any table with Arrow's stream interface."""
+"""Rows in memory: a list of dicts, a dict of lists, or any table with Arrow's stream interface."""
 
+import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from textfeed._base.identity.digests import digest_bytes, digest_json
-from textfeed.errors import DataError, RowError, UsageError
-from textfeed.reading.options import Options
+from textfeed._base.json_values import python_values
+from textfeed.errors import DataError, RowError, UsageError, show
+from textfeed.reading.options import Options, names_from
 from textfeed.reading.source import Chunk
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.class_names import named_like
 from textfeed.reading.tables.columns import Selection, match_path
-from textfeed.reading.tables.joining import concat_tables, empty_batch, normalise, select_columns
+from textfeed.reading.tables.joining import (
+    concat_tables,
+    empty_batch,
+    needed_columns,
+    normalise,
+    select_columns,
+)
 from textfeed.reading.tables.slices import BATCH_ROWS, bytes_before_rows, chunks_of, cut_table, serialise
-from textfeed.reading.tables.values import table_from_rows
+from textfeed.reading.tables.values import column_from_values, table_from_rows
 
 _PLACE = "the data in memory, row"
 UNNAMED_INDEX = "__index_level_0__"  # What pandas adds once its rows were shuffled or filtered.
@@ -30,7 +39,8 @@ class MemorySource:
             if not hasattr(data, "num_rows") or isinstance(data, Mapping):
                 raise UsageError(f"read takes one split with a length, not a {type(data).__name__}")
             data = data.with_format("arrow")[:]
-        read = table_from_arrow if hasattr(data, "__arrow_c_stream__") else _from_rows
+        is_table = hasattr(data, "__arrow_c_stream__")
+        read = table_from_arrow if is_table else _from_columns if isinstance(data, Mapping) else _from_rows
         self._table = read(data, options.columns)
 
     @functools.cached_property
@@ -77,10 +87,40 @@ def _from_rows(rows: Any, selection: Selection | None) -> pa.Table:
         if all(found):  # Else the error below lists every key.
             needed = [match[0] for match in found if match]
             rows = [{key: row.get(key) for key in needed} for row in rows]
+    return _in_batches(len(rows), lambda batch: table_from_rows(rows[batch]), selection)
+
+
+def _from_columns(data: Mapping[str, Any], selection: Selection | None) -> pa.Table:
+    names = needed_columns(list(names_from(list(data), "data")), selection)
+    columns = {name: _values_of(name, data[name]) for name in names}
+    if len(lengths := set(map(len, columns.values()))) > 1:
+        found = ", ".join(f"{show(name)} has {len(values):,}" for name, values in columns.items())
+        raise UsageError(f"the lists in a dict of columns must be equally long, but {found}")
+
+    def convert(batch: slice) -> pa.Table:
+        arrays = {name: column_from_values(values[batch], name) for name, values in columns.items()}
+        return table_of(arrays, len(arrays[names[0]]))
+
+    return _in_batches(max(*lengths, 1), convert, selection)
+
+
+def _values_of(name: str, column: Any) -> Any:
+    if hasattr(column, "__arrow_c_stream__") or isinstance(column, pa.Array):  # Also a series.
+        with contextlib.suppress(pa.ArrowException):  # A series of pandas may mix types.
+            return python_values(column if isinstance(column, pa.Array) else pa.chunked_array(column))
+    if isinstance(column, str | bytes | Mapping | Set) or not isinstance(column, Collection):
+        raise UsageError(
+            f"a dict has paths, or a list for each column, but {show(name)} is {show(column)}; "
+            "for a single row, pass [data]"
+        )
+    return column if isinstance(column, list | np.ndarray) else list(column)
+
+
+def _in_batches(count: int, convert: Callable[[slice], pa.Table], selection: Selection | None) -> pa.Table:
     tables = []
-    for start in range(0, len(rows), BATCH_ROWS):
+    for start in range(0, count, BATCH_ROWS):
         try:
-            tables.append(table_from_rows(rows[start : start + BATCH_ROWS]))
+            tables.append(convert(slice(start, start + BATCH_ROWS)))
         except RowError as error:
             raise DataError(f"{_PLACE} {start + error.row}: {error.cause}") from None
     try:

@@ -1,12 +1,13 @@
 """From the arguments of `read` to a source. This finds files and checks options, but parses nothing."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from textfeed._base.files import StorageOptions
 from textfeed._base.remote import is_url
-from textfeed.errors import UsageError, show, show_all
+from textfeed.errors import MissingFileError, UsageError, show, show_all
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.inputs import Files, with_members_named
 from textfeed.reading.files.paths import FoundFile, find_class_files, find_files, subfolders_of
@@ -14,6 +15,8 @@ from textfeed.reading.formats.registry import FORMATS, check_options, format_of
 from textfeed.reading.options import FileLabel, Options, names_from, parse_options
 from textfeed.reading.skipping import Skipping
 from textfeed.reading.source import Source
+
+_FILE_NAME = re.compile(r"\S*[/\\]\S*|.*\S\.[a-z]\w{0,8}")
 
 
 def open_source(
@@ -36,7 +39,13 @@ def _open(data: Any, format: str | None, given: Mapping[str, Any], storage_optio
 
         return MemorySource(data, check_options("memory", given))
     if isinstance(data, Mapping):
-        return _open_parallel(data, format, given, storage_options)
+        try:
+            return _open_parallel(data, format, given, storage_options)
+        except MissingFileError as error:
+            if not all(isinstance(side, list | tuple) for side in data.values()):
+                raise
+            advice = "If the lists hold the rows themselves, pass pyarrow.table(data)"
+            raise MissingFileError(f"{error}. A dict of paths names parallel files. {advice}") from None
 
     locations = _locations(data)
     if format == "folders" or (format is None and any(map(subfolders_of, locations))):
@@ -56,7 +65,28 @@ def _open(data: Any, format: str | None, given: Mapping[str, Any], storage_optio
 
 def _is_in_memory(data: Any) -> bool:
     is_list_of_rows = isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping))
-    return is_list_of_rows or hasattr(data, "__arrow_c_stream__") or hasattr(data, "with_format")
+    is_table = hasattr(data, "__arrow_c_stream__") or hasattr(data, "with_format")
+    return is_list_of_rows or is_table or (isinstance(data, Mapping) and _holds_columns(data))
+
+
+def _holds_columns(data: Mapping[str, Any]) -> bool:
+    """Whether a dict has lists of values, rather than the paths of parallel files."""
+    sides = [[side] if isinstance(side, str | os.PathLike) else side for side in data.values()]
+    if not all(isinstance(side, list | tuple) for side in sides):
+        return not any(isinstance(side, Iterator) for side in sides)
+    if all(isinstance(side, str | os.PathLike) for side in data.values()):
+        return False
+
+    def is_path(item: Any) -> bool:
+        if not isinstance(item, str):
+            return isinstance(item, os.PathLike)
+        return bool(_FILE_NAME.fullmatch(item)) or os.path.exists(item)  # noqa: PTH110 - it takes any text
+
+    # Among strings, one file that exists is enough, so that a misspelt path never becomes a row.
+    firsts = [item for side in sides for item in side[:1]]
+    if all(isinstance(item, str | os.PathLike) for item in firsts) and any(map(os.path.isfile, firsts)):
+        return False
+    return not all(side and all(map(is_path, side)) for side in sides)
 
 
 def _has_url(data: Any) -> bool:
@@ -74,7 +104,7 @@ def _locations(data: Any) -> list[str]:
     if not items or not all(isinstance(item, str | os.PathLike) for item in items):
         raise UsageError(
             "read takes a path, a pattern or a URL, a list of them, a dict of parallel files, "
-            f"a list of dicts, an Arrow table or a generator function, not {show(data)}"
+            f"a list of dicts, a dict of lists, an Arrow table or a generator function, not {show(data)}"
         )
     return [os.fsdecode(item) for item in items]
 

@@ -1,6 +1,7 @@
 """The options of `read`, and the values that they may have."""
 
 import codecs
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -57,13 +58,13 @@ def parse_options(kind: str, given: Mapping[str, Any]) -> Options:
 
 
 def _is_delimiter(value: Any) -> bool:
-    return isinstance(value, str) and len(value) == 1 and value.isascii() and value not in '"\r\n\0'
+    return isinstance(value, str) and bool(re.fullmatch(r'[^"\r\n\0\ud800-\udfff]+', value))
 
 
 _FLAG = (lambda value: isinstance(value, bool), "True or False")
 _CHECKS: dict[str, tuple[Any, str]] = {
     "newline": (lambda value: value in ("\n", "\r"), r"'\n' or '\r'"),
-    "delimiter": (_is_delimiter, "one ASCII character, and no quote or line end"),
+    "delimiter": (_is_delimiter, "one or more characters, and no quote or line end"),
     "quoting": _FLAG,
     "skip_lines": (lambda value: type(value) is int and value >= 0, "a number of lines"),
     "skip_surplus": _FLAG,

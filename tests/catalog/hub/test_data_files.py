@@ -69,7 +69,7 @@ def test_the_conversion_of_another_config_does_not_stand_for_the_default(hub):
     [
         (options("a.csv", NUMBERS, None, nrows=1), "`nrows: 1`, which textfeed cannot follow"),
         (options("a.csv", NUMBERS, None, header=None), "`header: None`"),
-        (options("a.csv", NUMBERS, None, sep="::"), "delimiter= must be one ASCII character"),
+        (options("a.csv", NUMBERS, None, sep="::"), "'::'"),
         (options("a.csv", NUMBERS, None, usecols=["x"]), "line 2: there is no column 'x'"),
         (options("a.txt", "a\n", None, keep_linebreaks=True), "`keep_linebreaks: True`"),
         (options("a.parquet", NUMBERS, None, filters=[["x", ">", 0]]), "the card's filters"),

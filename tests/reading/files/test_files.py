@@ -158,7 +158,7 @@ def test_the_recipe_follows_content_and_options_but_not_names(write):
         ("a.csv", {"unit": "file"}, "unit= does not apply to csv"),
         ("a.csv", {"format": "parquet", "encoding": "latin-1"}, "encoding= does not apply"),
         ("a.csv", {"format": "excel"}, "the formats are"),
-        ("a.csv", {"delimiter": "||"}, "one ASCII character"),
+        ("a.csv", {"delimiter": '|"'}, "no quote or line end"),
         ("a.csv", {"quoting": 3}, "True or False"),
         ("a.csv", {"names": ["a", "a"]}, "different names"),
         ("a.txt", {"encoding": "zlib"}, "not a text encoding"),

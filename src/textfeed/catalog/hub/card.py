@@ -128,8 +128,11 @@ def _table_options(format: str, config: dict[str, Any], left: dict[str, Any]) ->
         raise _refusal("skiprows", skipped)
     if (quoting := left.pop("quoting", 0)) not in (0, 1, _QUOTE_NONE):
         raise _refusal("quoting", quoting)
+    delimiter = "\t" if delimiter == r"\t" else delimiter
+    if isinstance(delimiter, str) and len(delimiter) > 1:  # pandas takes a longer one as a pattern.
+        raise _refusal("sep", delimiter)
     return {
-        "delimiter": "\t" if delimiter == r"\t" else delimiter,  # pandas takes a longer one as a pattern.
+        "delimiter": delimiter,
         "names": names,
         "quoting": quoting != _QUOTE_NONE,
         "skip_lines": skipped + bool(names and header == 0),

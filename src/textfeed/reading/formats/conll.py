@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from textfeed._base.kernels import I32
+from textfeed._base.kernels import I32, I64
 from textfeed.errors import count_of, show
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.inputs import Files, Input
@@ -25,7 +25,9 @@ from textfeed.reading.tables.columns import match_column
 
 _CONLLU_NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _DOCUMENT_START = b"-DOCSTART-"
-_FIRST_TOKEN_LINE = re.compile(rb"^(?!-DOCSTART-|#[^\t\n]*$)[ \t]*\S.*", re.MULTILINE)
+_FIRST_TOKEN_LINE = re.compile(rb"^(?!-DOCSTART-|#[^\t\n]*$|# \S)[ \t]*\S.*", re.MULTILINE)
+# Such as `# id = 1`, which between spaces may have just as many columns as a token's line.
+_METADATA = re.compile(r"#(?: *[\w.-]+(?: [\w.-]+)? +=\s| +[\w.-]+=| +new(?:doc|par)\s)")
 _LONGEST_ID = 8
 
 
@@ -72,7 +74,7 @@ class Conll(TextReader):
         kept = np.flatnonzero((cells.ends > cells.starts) | (context.delimiter != " ")).astype(np.int32)
         firsts = np.searchsorted(kept, cells.first_cells)
         filled = np.searchsorted(kept, cells.first_cells[:-1] + cells.filled) - firsts[:-1]
-        is_token = (filled > 0) & ~self._is_not_token(cells, context)
+        is_token = (filled > 0) & ~self._is_not_token(cells, context, filled)
 
         width = len(context.names)
         if (wrong := is_token & ((np.diff(firsts) < width) | (filled > width))).any():
@@ -92,7 +94,7 @@ class Conll(TextReader):
             columns[name] = list_array(offsets, cells.strings(kept[firsts[tokens] + position]))
         return Parsed(table_of(columns, len(offsets) - 1), cells.row_starts[tokens[offsets[:-1]]])
 
-    def _is_not_token(self, cells: Cells, context: ConllColumns) -> Flags:
+    def _is_not_token(self, cells: Cells, context: ConllColumns, filled: I64) -> Flags:
         """Comments, document marks, and CoNLL-U's ranges and empty nodes."""
         data, starts = cells.block.data, cells.row_starts[:-1]
         is_hash: Flags = data[starts] == ord("#")
@@ -105,9 +107,23 @@ class Conll(TextReader):
         is_mark = np.ones(len(starts), bool)
         for offset, byte in enumerate(_DOCUMENT_START):
             is_mark &= data[starts + offset] == byte
-        # A token may start with "#" too, but then its line has the other columns.
-        is_comment: Flags = is_hash & (cells.counts == 1) & (len(context.names) > 1)
-        return is_mark | is_comment
+        return is_mark | _are_comments(cells, context, filled, is_hash, is_mark)
+
+
+def _are_comments(cells: Cells, context: ConllColumns, filled: I64, is_hash: Flags, is_mark: Flags) -> Flags:
+    """A token may start with "#" too, but then its line has the other columns."""
+    block, starts, width = cells.block, cells.row_starts, len(context.names)
+    is_comment: Flags = is_hash & (cells.counts == 1) & (width > 1)
+    if not (unsure := is_hash & ~is_comment).any():
+        return is_comment
+    # The lines that only comments separate from the start of a sentence.
+    before = np.maximum.accumulate(np.where(is_hash, -1, np.arange(len(is_hash))))
+    unsure &= (before < 0) | (filled[before] == 0) | is_mark[before]
+    has_words = (block.data[starts[:-1] + 1] == ord(" ")) & (block.data[starts[:-1] + 2] > ord(" "))
+    is_comment |= unsure & has_words & ((filled != width) | (context.delimiter != " "))
+    for line in np.flatnonzero(unsure & ~is_comment).tolist():
+        is_comment[line] = bool(_METADATA.match(block.text(starts[line], starts[line + 1])))
+    return is_comment
 
 
 def _drop_trailing_spaces(cells: Cells) -> None:

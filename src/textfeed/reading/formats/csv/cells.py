@@ -105,7 +105,9 @@ def _cells_of(text: U8, found: Scan, dialect: Dialect) -> Cells:
     first_cells, row_starts = scratch(rows + 1, np.int32), scratch(rows + 1, np.int32)
     filled, is_record = scratch(rows, np.int32), scratch(rows, np.uint8)
     given = text, found.cell_ends, len(found.cell_ends), dialect.quoting, dialect.is_spaced
-    next_cell = _cut_cells(*given, *by_cell, first_cells, row_starts, filled, is_record)
+    next_cell = _cut_cells(
+        *given, dialect.delimiter_bytes, *by_cell, first_cells, row_starts, filled, is_record
+    )
     cause = _CAUSES.get(found.misplaced_quote)
     fault = Fault(next_cell, cause + _REMEDY) if cause else None
     starts, ends, is_quoted = (each[: first_cells[rows]] for each in by_cell)
@@ -127,6 +129,7 @@ def _cut_cells(
     mask_count: int,
     quoting: int,
     is_spaced: int,
+    delimiter_bytes: int,
     starts: I32,
     ends: I32,
     is_quoted: U8,
@@ -143,13 +146,13 @@ def _cut_cells(
         while mask:
             end = 64 * index + trailing_zeros(mask)
             mask &= mask - 1
-            if end < start:  # The delimiter is a space, and this one was skipped as the space after it.
+            if end < start:  # A later byte of a delimiter, or the space after a delimiter that is a space.
                 continue
             quoted = quoting & (text[start] == QUOTE)
             starts[cell], ends[cell], is_quoted[cell] = start + quoted, end - quoted, quoted
             cell += 1
             if text[end] != LF:
-                start = end + 1 + (is_spaced & (text[end + 1] == SPACE))
+                start = end + delimiter_bytes + (is_spaced & (text[end + delimiter_bytes] == SPACE))
                 continue
             after_row = end + 1
             while end > start and text[end - 1] == CR:

@@ -179,11 +179,11 @@ def _cell(dialect: Dialect) -> str:
 
 
 def _read_head(cursor: ExtentReader, options: Options, quoting: bool) -> Head:
-    delimiters = options.delimiter or _DELIMITERS[options.format]
+    delimiters = [options.delimiter] if options.delimiter else list(_DELIMITERS[options.format])
     if options.skip_lines:
         _skip_lines(cursor, options.skip_lines, Dialect(delimiters[0], quoting and options.names is not None))
     if hint := _EXCEL_HINT.match(cursor.peek(16)):
-        delimiters = options.delimiter or hint[1].decode()
+        delimiters = [options.delimiter or hint[1].decode()]
         cursor.skip(hint.end())
 
     shape, rows, _, fault, has_title = _choose_candidate(cursor, options, delimiters, quoting)
@@ -232,10 +232,12 @@ def _after_first_line(window: bytes, is_last: bool) -> int:
     return window.find(b"\n") + 1 or (len(window) if is_last else 0)
 
 
-def _choose_candidate(cursor: ExtentReader, options: Options, delimiters: str, quoting: bool) -> _Candidate:
+def _choose_candidate(
+    cursor: ExtentReader, options: Options, delimiters: list[str], quoting: bool
+) -> _Candidate:
     usual = _try_dialect(cursor, options, Dialect(delimiters[0], quoting))
     # Decimal commas can make a file with semicolons look like a table of commas too.
-    rivals = delimiters[1:] if not usual.fits else ";" if delimiters[:2] == ",;" else ""
+    rivals = delimiters[1:] if not usual.fits else [";"] if delimiters[:2] == [",", ";"] else []
     head = cursor.peek(HEAD_BYTES)
     others = [
         _try_dialect(cursor, options, Dialect(rival, quoting)) for rival in rivals if rival.encode() in head

@@ -37,7 +37,9 @@ class Delimited(TextReader):
         super().__init__(options)
         self._selection = options.columns
         self._heads = Heads(options)
-        self._quoting = True if options.quoting is None and options.format == "csv" else options.quoting
+        # Those who write a delimiter such as `_!_` choose it so that they need no quotes.
+        is_standard = options.format == "csv" and len(options.delimiter or ",") == 1
+        self._quoting = True if options.quoting is None and is_standard else options.quoting
         self._quoting_of: dict[tuple[str, int], bool] = {}  # What `survey` has detected, by name and size.
 
     def survey(self, files: Files) -> None:

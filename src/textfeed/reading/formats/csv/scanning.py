@@ -26,6 +26,10 @@ class Dialect(NamedTuple):
     quoting: bool
     is_spaced: bool = False  # Whether a space after a delimiter belongs to the delimiter.
 
+    @property
+    def delimiter_bytes(self) -> int:
+        return len(self.delimiter.encode())
+
 
 class Scan(NamedTuple):
     """One mask for each 64 bytes, up to the last line feed or the first misplaced quote."""
@@ -51,9 +55,18 @@ class Scan(NamedTuple):
 def scan(text: U8, dialect: Dialect) -> Scan:
     """`text` starts outside quotes, and is a view of an array that goes on for at least 64 bytes."""
     cell_ends, row_ends = scratch(2 * (len(text) // 64 + 1), np.int64).reshape(2, -1)
-    seen, settings = np.zeros(1, np.int64), (ord(dialect.delimiter), dialect.quoting, dialect.is_spaced)
+    text, delimiter = _with_one_byte(text, dialect.delimiter.encode())
+    seen, settings = np.zeros(1, np.int64), (delimiter, dialect.quoting, dialect.is_spaced)
     count = _scan(text, len(text), *settings, cell_ends, row_ends, seen)
     return Scan(cell_ends[:count], row_ends[:count], int(seen[0]))
+
+
+def _with_one_byte(text: U8, delimiter: bytes) -> tuple[U8, int]:
+    """The text to scan and the byte to look for. A longer delimiter becomes a run of one that UTF-8 lacks."""
+    if len(delimiter) == 1:
+        return text, delimiter[0]
+    marked = text.tobytes().replace(b"\xff", b"\xfe").replace(delimiter, b"\xff" * len(delimiter))
+    return np.frombuffer(marked + bytes(64), np.uint8)[: len(text)], 0xFF
 
 
 def may_open_quote(text: U8, delimiter: str) -> bool:
@@ -61,7 +74,7 @@ def may_open_quote(text: U8, delimiter: str) -> bool:
 
     `text` is as for `scan`. Only such a quote, or one at its very start, can open a cell.
     """
-    return bool(_may_open_quote(text, len(text), ord(delimiter)))
+    return bool(_may_open_quote(text, len(text), delimiter.encode()[-1]))
 
 
 @kernel
