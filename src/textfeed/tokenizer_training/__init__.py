@@ -2,6 +2,7 @@
 
 `train` is the entry point. `counting` is the pass over the corpus, and `trainer` the call to sentencepiece.
 `bpe`, `wordpiece` and `unigram` are the three `Kind`s of tokenizer, which `kind` defines.
+`subwords` learns the vocabulary of TFDS's `SubwordTextEncoder`, which no library but TFDS does.
 
 May import `cleaning`, `dataset` and everything below it.
 """

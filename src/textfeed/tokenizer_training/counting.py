@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow as pa
 from textfeed._base.ragged import Ragged, one_array, to_arrow, to_numpy
 from textfeed.cleaning.texts import can_hold_text, texts_in
 from textfeed.encoding.strings.bulk import Tally, most_frequent_first
-from textfeed.encoding.strings.cutting import cut
+from textfeed.encoding.strings.cutting import CutRule
 from textfeed.errors import RowError, UsageError
 from textfeed.reading import match_column
 from textfeed.storage.build.jobs import Job, Step
@@ -46,16 +46,29 @@ class CountPieces(Job):
         rule = self._kind.rule().guard(self._kind.specials)
 
         def count(table: pa.Table) -> pa.Table:
-            pieces, tally = cut(_texts(table, self._columns), rule), Tally()
-            numbers = Ragged(pieces.offsets, pieces.numbers)
-            tally.add(
-                pieces.table.strings, (numbers if pieces.rows is None else numbers.take(pieces.rows)).values
-            )
+            add_pieces(tally := Tally(), _texts(table, self._columns), rule)
             return pa.Table.from_arrays(
                 [tally.table.strings.as_strings(), to_arrow(tally.counts)], ["piece", "count"]
             )
 
         yield count
+
+
+def add_pieces(tally: Tally, texts: Ragged, rule: CutRule) -> None:
+    pieces = rule.cut(texts)
+    numbers = Ragged(pieces.offsets, pieces.numbers)
+    tally.add(pieces.table.strings, (numbers if pieces.rows is None else numbers.take(pieces.rows)).values)
+
+
+def split_pieces(pieces: Tally, split: Callable[[Ragged], list[list[str]]]) -> Tally:
+    """The counts of the pieces' words. `split` gives the words of each of some pieces."""
+    words, first = Tally(), 0
+    for part in pieces.table.strings.parts(_PART_BYTES):
+        found = split(part)
+        counts = np.repeat(pieces.counts[first : first + len(part)], list(map(len, found)))
+        words.add_counts(Ragged.of_strings(itertools.chain.from_iterable(found)), counts)
+        first += len(part)
+    return words
 
 
 def _texts(table: pa.Table, names: list[str]) -> Ragged:
@@ -76,18 +89,14 @@ def count_words(counted: Rows, kind: Kind, min_freq: int) -> Counts:
         table = chunk.load()
         pieces.add_counts(Ragged.of_strings(one_array(table["piece"])), to_numpy(one_array(table["count"])))
     specials = re.compile("|".join(map(re.escape, sorted(kind.specials, key=len, reverse=True))))
-    words, first = Tally(), 0
-    for part in pieces.table.strings.parts(_PART_BYTES):
+
+    def words_of(part: Ragged) -> list[list[str]]:
         whole = str(part.values.data, "utf-8")
         split = kind.splitter(set(whole))
         if specials.search(whole):  # A special token is a token already, and no word reaches across it.
-            found = [
-                [word for text in specials.split(each) for word in split(text)] for each in part.decode()
-            ]
-        else:
-            found = list(map(split, part.decode()))
-        counts = np.repeat(pieces.counts[first : first + len(part)], list(map(len, found)))
-        words.add_counts(Ragged.of_strings(itertools.chain.from_iterable(found)), counts)
-        first += len(part)
+            return [[word for text in specials.split(each) for word in split(text)] for each in part.decode()]
+        return list(map(split, part.decode()))
+
+    words = split_pieces(pieces, words_of)
     kept = most_frequent_first(words.table.strings, words.counts, np.flatnonzero(words.counts >= min_freq))
     return Counts(words.table.strings.take(kept), words.counts[kept])

@@ -9,7 +9,8 @@ from textfeed._base.identity.digests import digest_json
 from textfeed.encoding.strings.cutting import DIGITS, LETTERS, CutRule
 from textfeed.encoding.tokenizers.words import WordTokenizer
 
-_WORD_BYTES = LETTERS + DIGITS + b"_"
+WORD_BYTES = LETTERS + DIGITS + b"_"
+MIXED = re.compile(r"\w\W|\W\w")  # A token with this in it would be split, unless it is reserved.
 
 
 class Alphanumeric(WordTokenizer):
@@ -26,8 +27,8 @@ class Alphanumeric(WordTokenizer):
         self.joiner = "" if keeps_signs else " "
         self._runs = re.compile(r"\w+|\W+" if keeps_signs else r"\w+")
         self._reserved = re.compile(f"({'|'.join(map(re.escape, reserved))})") if reserved else None
-        hides_in_words = any(not token.encode().translate(None, _WORD_BYTES) for token in reserved)
-        self.plain = b"" if hides_in_words else _WORD_BYTES
+        hides_in_words = any(not token.encode().translate(None, WORD_BYTES) for token in reserved)
+        self.plain = b"" if hides_in_words else WORD_BYTES
 
     def split(self, text: str) -> list[str]:
         text = text.lower() if self.lowers else text
@@ -39,10 +40,10 @@ class Alphanumeric(WordTokenizer):
         return words
 
     def rule(self, lower: bool) -> CutRule:
-        signs = bytes(range(128)).translate(None, _WORD_BYTES + "".join(self.reserved).encode())
+        signs = bytes(range(128)).translate(None, WORD_BYTES + "".join(self.reserved).encode())
         rule = CutRule(fold=self.lowers)
         if self.keeps_signs:
-            rule.between(signs, _WORD_BYTES).between(_WORD_BYTES, signs)
+            rule.between(signs, WORD_BYTES).between(WORD_BYTES, signs)
         else:
             rule.separators(signs)
         return rule.guard(["Σ"]) if self.lowers else rule  # Sigma's lower case depends on its neighbours.

@@ -1,34 +1,18 @@
-"""`Tokenizer` and `TokenTextEncoder`, with the ids and the files of TFDS's."""
+"""`Tokenizer` and `TokenTextEncoder`, which split text into whole words."""
 
 from __future__ import annotations
 
-import json
 import os
-import re
-from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
-from pathlib import Path
+from collections.abc import Iterable
+from functools import partial
 from typing import Any, Self
 
-from textfeed._base.files import write_whole
 from textfeed._base.identity.digests import FilePath
-from textfeed.dataset import Dataset
 from textfeed.encoding import Text, Vocab
-from textfeed.encoding.tokenizers.alphanumeric import Alphanumeric, Bucketed, bucketed
-from textfeed.errors import DataError, MissingFileError, UsageError, check_count, show
-from textfeed.storage.options import Build
-from textfeed.tfds.chains import Chain
-
-__all__ = ["TokenTextEncoder", "Tokenizer"]
-
-_MIXED = re.compile(r"\w\W|\W\w")
-_METADATA = "### Metadata: "
-
-
-def _as_text(value: Any) -> str:
-    if not isinstance(value, str | bytes):
-        raise UsageError(f"a string is needed, not {show(value)}")
-    return value.decode() if isinstance(value, bytes) else value
+from textfeed.encoding.tokenizers.alphanumeric import MIXED, Alphanumeric, Bucketed, bucketed
+from textfeed.errors import DataError, UsageError, check_count, show
+from textfeed.tfds.text.encoder import TextEncoder, as_text, distinct_tokens, without_padding
+from textfeed.tfds.text.files import read_lines, write_lines
 
 
 class Tokenizer:
@@ -40,9 +24,7 @@ class Tokenizer:
     """
 
     def __init__(self, alphanum_only: bool = True, reserved_tokens: Iterable[str] | None = None) -> None:
-        reserved = list(map(_as_text, reserved_tokens or ()))
-        if len(set(reserved)) < len(reserved) or "" in reserved:
-            raise UsageError(f"reserved_tokens= must be different and not empty, unlike {show(reserved)}")
+        reserved = distinct_tokens("reserved_tokens", reserved_tokens)
         self._core = Alphanumeric(not alphanum_only, reserved, lowers=False)
 
     @property
@@ -57,24 +39,24 @@ class Tokenizer:
         """Split a text into tokens.
 
         Args:
-            s: The text, as a string or as UTF-8.
+            s: The text: a string, UTF-8, or a tensor of one string.
         """
-        return self._core.split(_as_text(s))
+        return self._core.split(as_text(s))
 
     def join(self, tokens: Iterable[str]) -> str:
         return self._core.joiner.join(tokens)
 
     def save_to_file(self, filename_prefix: FilePath) -> None:
         settings = {"alphanum_only": self.alphanum_only, "reserved_tokens": self._core.reserved}
-        _write(f"{os.fspath(filename_prefix)}.tokenizer", "Tokenizer", settings, [])
+        write_lines(f"{os.fspath(filename_prefix)}.tokenizer", "Tokenizer", settings, [])
 
     @classmethod
     def load_from_file(cls, filename_prefix: FilePath) -> Self:
         path = f"{os.fspath(filename_prefix)}.tokenizer"
-        return cls(**_read(path, "Tokenizer", {"alphanum_only", "reserved_tokens"})[0])
+        return cls(**read_lines(path, "Tokenizer", {"alphanum_only", "reserved_tokens"})[0])
 
 
-class TokenTextEncoder:
+class TokenTextEncoder(TextEncoder):
     """Maps text to ids with a fixed vocabulary. 0 is padding, tokens count from 1, and unknown ids follow.
 
     Args:
@@ -104,13 +86,13 @@ class TokenTextEncoder:
         strip_vocab: bool = True,
         decode_token_separator: str = " ",
     ) -> None:
-        tokens = [_as_text(token).strip() if strip_vocab else _as_text(token) for token in vocab_list]
+        tokens = [as_text(token).strip() if strip_vocab else as_text(token) for token in vocab_list]
         self._tokens = [token.lower() for token in tokens] if lowercase else tokens
         self._oov_buckets = check_count("oov_buckets", oov_buckets, least=0)
-        self.oov_token, self.lowercase = _as_text(oov_token), lowercase
+        self.oov_token, self.lowercase = as_text(oov_token), lowercase
         self._separator, self._was_given_tokenizer = decode_token_separator, tokenizer is not None
         self.tokenizer = tokenizer or Tokenizer(
-            reserved_tokens=dict.fromkeys(filter(_MIXED.search, self._tokens))
+            reserved_tokens=dict.fromkeys(filter(MIXED.search, self._tokens))
         )
 
     @property
@@ -121,9 +103,7 @@ class TokenTextEncoder:
     def vocab_size(self) -> int:
         return 1 + len(self._tokens) + self._oov_buckets
 
-    @cached_property
-    def feature(self) -> Text:
-        """A `textfeed.Text` that gives the same ids, for `Dataset.encode`."""
+    def _feature(self) -> Text:
         is_own = type(self.tokenizer) is Tokenizer
         # A `Vocab` needs a distinct token for each id, so padding, buckets and duplicates get placeholders.
         # As in TFDS, a duplicated token is encoded as its last id.
@@ -154,30 +134,12 @@ class TokenTextEncoder:
         """The ids of a text.
 
         Args:
-            s: The text, as a string or as UTF-8.
+            s: The text: a string, UTF-8, or a tensor of one string.
         """
         try:
-            return self.feature.encode(_as_text(s))
+            return self.feature.encode(as_text(s))
         except KeyError as error:
             raise DataError(f"{error} is not in the vocabulary, and oov_buckets is 0") from None
-
-    def encode_dataset(
-        self, dataset: Dataset, columns: str | Sequence[str] = (), build: Build | None = None
-    ) -> Chain:
-        """Replace strings with their ids in a whole dataset. The result is cached.
-
-        Use this instead of `map` with `encode`, which is called for each element in each pass.
-
-        Args:
-            dataset: A chain or a `Dataset`.
-            columns: The columns to encode. By default, all that hold a string in each row.
-            build: How the result is built: workers, progress bar and cache.
-        """
-        chain = dataset if isinstance(dataset, Chain) else Chain.of(dataset)
-        names = [columns] if isinstance(columns, str) else list(columns) or chain.text_columns
-        if not names:
-            raise UsageError("the dataset has no strings to encode")
-        return chain.encode(dict.fromkeys(names, self.feature), build or Build())
 
     def decode(self, ids: Iterable[int]) -> str:
         """Turn ids back into text.
@@ -185,11 +147,7 @@ class TokenTextEncoder:
         Args:
             ids: The ids. Padding is allowed only at the end, and is dropped.
         """
-        listed = list(map(int, ids))
-        while listed and not listed[-1]:
-            listed.pop()
-        if listed and min(listed) < 1:
-            raise UsageError(f"0 pads only the end, and no id is negative, unlike in {show(listed)}")
+        listed = without_padding(ids)
         known = len(self._tokens)
         return self._separator.join(
             self._tokens[each - 1] if each <= known else self.oov_token for each in listed
@@ -212,7 +170,7 @@ class TokenTextEncoder:
         if self._was_given_tokenizer:
             self.tokenizer.save_to_file(path)
             settings["has_tokenizer"] = True
-        _write(path, "TokenTextEncoder", settings, self._tokens)
+        write_lines(path, "TokenTextEncoder", settings, self._tokens)
 
     @classmethod
     def load_from_file(cls, filename_prefix: FilePath) -> Self:
@@ -222,7 +180,7 @@ class TokenTextEncoder:
             filename_prefix: The path, without the ending `.tokens`.
         """
         path = f"{os.fspath(filename_prefix)}.tokens"
-        settings, tokens = _read(
+        settings, tokens = read_lines(
             path, "TokenTextEncoder", {"lowercase", "oov_buckets", "oov_token", "has_tokenizer"}
         )
         tokenizer = Tokenizer.load_from_file(path) if settings.pop("has_tokenizer", False) else None
@@ -235,21 +193,3 @@ class _Lowering:
 
     def __call__(self, text: str) -> Any:
         return self._tokenizer.tokenize(text.lower() if self._lowers else text)
-
-
-def _write(path: str, kind: str, settings: dict[str, Any], entries: list[str]) -> None:
-    lines = [f"### {kind}", _METADATA + json.dumps(settings, sort_keys=True), *entries]
-    write_whole(Path(path), "".join(f"{line}\n" for line in lines).encode())
-
-
-def _read(path: str, kind: str, options: set[str]) -> tuple[dict[str, Any], list[str]]:
-    try:
-        heading, metadata, *entries = Path(path).read_bytes().decode().removesuffix("\n").split("\n")
-        settings = json.loads(metadata.removeprefix(_METADATA))
-        if heading.rstrip() == f"### {kind}" and isinstance(settings, dict) and settings.keys() <= options:
-            return settings, entries
-    except FileNotFoundError:
-        raise MissingFileError(f"{path} does not exist") from None
-    except ValueError:
-        pass
-    raise DataError(f"{path} was not written by {kind}.save_to_file")
