@@ -34,7 +34,7 @@ def as_text(value: Any) -> str:
 def distinct_tokens(option: str, given: Iterable[str | bytes] | None) -> list[str]:
     tokens = list(map(as_text, () if given is None else given))
     if isinstance(given, str) or len(set(tokens)) < len(tokens) or "" in tokens:
-        raise UsageError(f"{option}= lists strings that are different and not empty, unlike {show(given)}")
+        raise UsageError(f"{option}= must be different strings, none empty, unlike {show(given)}")
     return tokens
 
 
