@@ -17,6 +17,7 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
+from textfeed._base.identity.annotations import signature_of
 from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.kernels import I64
 from textfeed.batching.batch import Batch, Describer, Details
@@ -227,7 +228,7 @@ class UserSteps:
 def check_transform(transform: Any) -> None:
     try:
         if transform is not None:
-            inspect.signature(transform).bind(None, None)
+            signature_of(transform).bind(None, None)
     except TypeError:
         raise UsageError(f"transform= takes a function of (batch, rng), not {show(transform)}") from None
     except ValueError:  # Compiled functions may have no signature.

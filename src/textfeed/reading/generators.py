@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from textfeed._base.identity.annotations import signature_of
 from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.identity.user_code import UserCode
 from textfeed._base.observing.io_monitor import io_hooks
@@ -138,7 +139,7 @@ class GeneratorSource:
 
 def _check_takes_no_arguments(code: UserCode) -> None:
     try:
-        inspect.signature(code.function, follow_wrapped=False).bind()  # A decorator may supply them.
+        signature_of(code.function, follow_wrapped=False).bind()  # A decorator may supply them.
     except TypeError as error:
         raise UsageError(
             f"read calls {code.name} without arguments, but it is {error}; use functools.partial to pass them"

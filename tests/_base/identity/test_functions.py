@@ -93,7 +93,27 @@ MATTERS = {
     "ufunc": ("g = np.@@\nf = lambda s: g(s)", "sin", "cos"),
     "path": ("P = pathlib.Path('@@')\nf = lambda s: P / s", "a", "b"),
     "random seed": ("R = random.Random(@@)\nf = lambda s: R.random()", "1", "2"),
+    "type variable": ("T = typing.TypeVar('T', bound=@@)\nf = lambda s: typing.cast(T, s)", "int", "str"),
+    "new type": ("T = typing.NewType('T', @@)\nf = lambda s: T(s)", "int", "str"),
 }
+if sys.version_info >= (3, 12):
+    MATTERS |= {
+        "type alias": ("type W = list[@@]\nf = lambda s: typing.cast(W, s)", "int", "str"),
+        "generic class": ("class C[T]:\n def g(self, s: T): return @@\nf = C[int]().g", "1", "2"),
+    }
+if sys.version_info >= (3, 14):
+    MATTERS |= {
+        "undefined annotation": ("def f(s: Later): return @@", "1", "2"),
+        "undefined field type": ("class C(typing.NamedTuple):\n n: Later\nf = lambda: C(@@)", "1", "2"),
+        "undefined in a dataclass": ("@dataclasses.dataclass\nclass C:\n n: L\nf = lambda: C(@@)", "1", "2"),
+        "slice constant": ("f = lambda s: s[:@@]", "1", "2"),
+    }
+if sys.version_info >= (3, 15):
+    MATTERS |= {
+        "lazy import": ("lazy from math import @@ as g\nf = lambda s: g(s)", "sin", "cos"),
+        "named sentinel": ("M = sentinel('@@')\nf = lambda s: s is M", "A", "B"),
+        "frozendict": ("C = frozendict(n=@@)\nf = lambda s: C['n']", "1", "2"),
+    }
 
 IRRELEVANT = {
     "comments and lines": ("@@\ndef f(s):\n    @@\n    return s", "", "# note\n\n"),

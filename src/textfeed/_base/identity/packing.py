@@ -5,16 +5,40 @@ import io
 import pkgutil
 import sys
 import threading
+import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from textfeed._base.identity.annotations import readable_annotations
 from textfeed._base.identity.names import CachedFunction, is_library_global
 from textfeed._base.identity.origins import package_of
 from textfeed._base.identity.walk import Walk
 
 # cloudpickle's list of modules to send by value is shared by all threads.
 _registry_lock = threading.Lock()
+
+
+@functools.cache
+def _pickler() -> Any:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            # In Python 3.15 a class's `__weakref__` names an owner that lacks it. The copy gets its own.
+            if type(value) is types.GetSetDescriptorType and not hasattr(value.__objclass__, value.__name__):
+                return type(None), ()
+            with readable_annotations(value):
+                return super().reducer_override(value)
+
+    return Pickler
+
+
+def pickled(value: object) -> bytes:
+    """Like `cloudpickle.dumps`, which leaves the user's modules to be imported."""
+    packed = io.BytesIO()
+    _pickler()(packed).dump(value)
+    return packed.getvalue()
 
 
 def pack(function: Callable[..., Any], known: Walk | None = None) -> bytes:
@@ -24,7 +48,7 @@ def pack(function: Callable[..., Any], known: Walk | None = None) -> bytes:
     """
     import cloudpickle
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    class Pickler(_pickler()):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
             # Left alone, an `lru_cache` is pickled as its name.
             if type(value) is CachedFunction and not is_library_global(value):

@@ -85,6 +85,17 @@ def _without(*caches: str) -> Callable[[Any], State]:
     return lambda value: State(_attributes(value, *caches))
 
 
+def _declared(*attributes: str) -> Callable[[Any], State]:
+    """For what pickles as its name, which says enough only if it is a library's."""
+
+    def state(value: Any) -> State:
+        if not is_users(value.__module__):
+            return _pickle_state(value)
+        return State([getattr(value, name) for name in attributes], portable=False)
+
+    return state
+
+
 def _cached_property(descriptor: Any) -> State:
     return State(descriptor.func, portable=not hasattr(descriptor, "lock"))  # Python 3.11 gives it a lock.
 
@@ -185,6 +196,10 @@ _ADAPTERS: dict[tuple[str, str], Callable[[Any], State]] = {
     ("builtins", "classmethod"): lambda descriptor: State(descriptor.__func__),
     ("builtins", "staticmethod"): lambda descriptor: State(descriptor.__func__),
     ("builtins", "mappingproxy"): lambda proxy: State(tuple(proxy.items())),
+    ("builtins", "sentinel"): _declared("__name__"),
+    ("typing", "NewType"): _declared("__name__", "__supertype__"),
+    ("typing", "TypeAliasType"): _declared("__name__", "__value__"),
+    ("typing", "TypeVar"): _declared("__name__", "__bound__", "__constraints__"),
     ("dataclasses", "Field"): lambda field: State((field.name, field.default, field.metadata)),
     ("logging", "Logger"): lambda _: State(None),
     ("_thread", "lock"): lambda _: State(None, portable=False),

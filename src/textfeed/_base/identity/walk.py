@@ -55,9 +55,9 @@ _CLOCKS = frozenset({"monotonic", "perf_counter", "time", "time_ns"})
 _PRESENT = frozenset({"now", "today", "utcnow"})
 # Entries that Python adds to a class for its own use, some of them on first use.
 _CLASS_BOOKKEEPING = frozenset(
-    {"__annotate_func__", "__annotations__", "__annotations_cache__", "__dict__", "__doc__"}
-    | {"__firstlineno__", "__orig_bases__", "__parameters__", "__slotnames__", "__type_params__"}
-    | {"__weakref__", "_abc_impl", "_value2member_map_"}
+    {"__annotate_func__", "__annotations__", "__annotations_cache__", "__classdictcell__", "__dict__"}
+    | {"__doc__", "__firstlineno__", "__orig_bases__", "__parameters__", "__slotnames__"}
+    | {"__static_attributes__", "__type_params__", "__weakref__", "_abc_impl", "_value2member_map_"}
     # pydantic derives these from the fields, and puts memory addresses in them.
     | {"__pydantic_core_schema__", "__pydantic_serializer__", "__pydantic_validator__"}
 )
@@ -182,7 +182,10 @@ class Walk(Digester):
         while self._pending:
             module, route = link = min(self._pending)  # The same order in every process.
             self._pending.remove(link)
-            value = vars(sys.modules[module])[route[0]]
+            try:
+                value = getattr(sys.modules[module], route[0])  # Unlike `vars`, it resolves a `lazy import`.
+            except Exception as error:
+                raise Unidentifiable(f"it imports `{route[0]}`, which fails: {error}") from error
             if len(route) == 1 and global_name_of(value) == (module, route[0]):
                 digest = self._named(self._definition(value), route)
             else:

@@ -279,10 +279,10 @@ class UserFunction(WordTokenizer):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A function that cannot be pickled is dropped, since a loader's workers never call it."""
-        import cloudpickle
+        from textfeed._base.identity.packing import pickled
 
         try:
-            return _unpickled_function, (cloudpickle.dumps(vars(self)),)
+            return _unpickled_function, (pickled(vars(self)),)
         except (pickle.PicklingError, TypeError):
             return UnsavedFunction, (self.name,)
 

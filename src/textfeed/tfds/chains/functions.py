@@ -32,9 +32,9 @@ class ElementFunction:
             raise
 
     def __getstate__(self) -> bytes:
-        import cloudpickle
+        from textfeed._base.identity.packing import pickled
 
-        return bytes(cloudpickle.dumps(self._function))
+        return pickled(self._function)
 
     def __setstate__(self, state: bytes) -> None:
         import cloudpickle
