@@ -2,12 +2,10 @@
 
 import dataclasses
 import functools
-import http.server
 import itertools
 import json
 import shutil
 import tarfile
-import threading
 import zipfile
 
 import pytest
@@ -15,17 +13,6 @@ import pytest
 from textfeed import DataError, catalog
 from textfeed import torchtext as ours
 from textfeed.torchtext import data, datasets
-
-
-@pytest.fixture(autouse=True)
-def loopback_only(monkeypatch):
-    request = catalog.downloads.request
-
-    def checked(url, *arguments):
-        assert url.startswith("http://127.0.0.1:")
-        return request(url, *arguments)
-
-    monkeypatch.setattr(catalog.downloads, "request", checked)
 
 
 def copied(source, target):
@@ -160,17 +147,6 @@ def test_iters(root, name, options):
     for iterator in getattr(datasets, name).iters(batch_size=4, device=-1, root=root, **options):
         batches = itertools.islice(iterator, 2)  # One of a shuffled epoch's batches may be short.
         assert max(getattr(batch, batch.fields[-1]).shape[-1] for batch in batches) == 4
-
-
-@pytest.fixture
-def server(tmp_path):
-    """Serves a folder on the loopback address."""
-    (folder := tmp_path / "served").mkdir()
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
-        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
-        yield folder, f"http://127.0.0.1:{running.server_port}/"
-        running.shutdown()
 
 
 def serve_entry(monkeypatch, name, url, **changes):

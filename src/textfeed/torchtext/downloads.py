@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import shutil
+import os
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textfeed._base.files import expanded
 from textfeed.errors import MissingFileError
 from textfeed.reading import Source
+from textfeed.reading.files.compression import Allowance
+from textfeed.reading.files.paths import compression_of, find_files
 from textfeed.storage.options import Build
 
 if TYPE_CHECKING:
-    from textfeed.catalog import Entry
+    from textfeed.catalog import Download, Entry
+    from textfeed.reading.files.archives import Member
 
 
 def located(entry: Entry, folder: Path, member: str) -> str:
@@ -43,23 +47,76 @@ def stored_rows(rows: Callable[..., Any], paths: Sequence[Any]) -> Source:
     return catalog.prepare(entry, manual_dir=folder).split("rows").rows
 
 
-def fetch_urls(urls: Iterable[Any], folder: Path) -> None:
-    """Download and unpack files into `folder`, once all have arrived. A URL may come with a file name."""
-    from textfeed import catalog
+def fetch_to(download: Download, target: Path) -> None:
+    """Download a file to exactly this path."""
+    from textfeed.catalog import fetch
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        (draft := Path(scratch, "draft")).mkdir()
-        for each in urls:
-            url, name = each if isinstance(each, tuple) else (each, "")
-            unpacked = catalog.extract(catalog.fetch(catalog.Download(url, name=name), scratch), scratch)
-            for path in list(unpacked.iterdir()) if unpacked.is_dir() else [unpacked]:
-                _merge(path, draft / path.name)
-        _merge(draft, folder)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
+        fetch(download, scratch, advice=f"If you have it, save it as {target}").replace(target)
 
 
-def _merge(source: Path, target: Path) -> None:
-    if target.is_dir():
-        shutil.copytree(source, target, dirs_exist_ok=True)
+def is_packed(path: Path) -> bool:
+    [found] = find_files(str(path))
+    return not path.is_dir() and (found.members is not None or compression_of(path.name) is not None)
+
+
+def members_of(archive: Path) -> AbstractContextManager[Iterator[Member]]:
+    from textfeed.reading.files.archives import all_members
+
+    [found] = find_files(str(archive))
+    return all_members(found, Allowance(archive.name, archive.stat().st_size, None))
+
+
+def unpack(packed: Path, folder: Path, overwrite: bool) -> list[str]:
+    """Unpack into `folder`, and return the files' names in the archive's order.
+
+    Nothing is moved there before the whole archive has proved sound. A file that is merely compressed is
+    always unpacked again, as in torchtext.
+    """
+    from textfeed.catalog import extract
+
+    if find_files(str(packed))[0].members is None:
+        names, overwrite = [packed.stem], True
     else:
-        source.replace(target)
+        with members_of(packed) as members:
+            names = [member.name for member in members]
+    missing = [
+        name for name in names if overwrite or ".." in Path(name).parts or not (folder / name).exists()
+    ]
+    if missing:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+            unpacked = extract(packed, scratch)
+            source = unpacked if unpacked.is_dir() else unpacked.parent
+            for name in dict.fromkeys(map(os.path.normpath, missing)):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (source / name).replace(folder / name)
+    return names
+
+
+def provide(downloads: Mapping[str, Download], folder: Path, dirname: str, check: Any) -> None:
+    """`Dataset.download`: unless that has been done, fetch each file that `folder` lacks, and unpack them.
+
+    torchtext does nothing once `folder` exists. We go on if it holds only downloads, or all of them but
+    not `dirname`.
+    """
+    if check is not None:
+        is_done = os.path.isdir(check)  # noqa: PTH112 - for pathlib, "" is the current folder
+    else:
+        held = {path.name for path in folder.glob("[!.]*")}
+        is_done = bool(held - downloads.keys()) and (
+            (folder / dirname).is_dir() or not held >= downloads.keys()
+        )
+    if is_done:
+        return
+    paths = []
+    for name, download in downloads.items():
+        path, in_root = folder / name, folder.parent / name
+        if not path.is_file() and in_root.is_file() and is_packed(in_root):
+            path = in_root
+        elif not path.is_file():
+            fetch_to(download, path)
+        paths.append(path)
+    for path in filter(is_packed, paths):
+        unpack(path, folder, overwrite=True)

@@ -32,6 +32,15 @@ class Vocab:
     def get_default_index(self) -> int | None:
         return self._default
 
+    @property
+    def vocab(self) -> Vocab:
+        """torchtext wraps an object with the same methods, which programs reach for."""
+        return self
+
+    @property
+    def itos_(self) -> list[str]:
+        return self.get_itos()
+
     def get_stoi(self) -> dict[str, int]:
         return dict(self._stoi)
 
@@ -71,9 +80,11 @@ class Vocab:
         return self.forward(tokens)
 
     def __getitem__(self, token: str) -> int:
-        if (index := self._stoi.get(_text(token), self._default)) is None:
-            raise VocabError(f"Token {show(token)} not found and default index is not set")
-        return index
+        if (index := self._stoi.get(token)) is not None:
+            return index
+        if self._default is None or not isinstance(token, str):
+            raise VocabError(f"Token {show(_text(token))} not found and default index is not set")
+        return self._default
 
     def __contains__(self, token: object) -> bool:
         return token in self._stoi

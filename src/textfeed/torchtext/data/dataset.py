@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -18,7 +18,10 @@ from textfeed.torchtext.data.keys import results_of
 from textfeed.torchtext.data.sheet import Attribute, Examples, Sheet, selection_of
 from textfeed.torchtext.data.tables import read_table
 from textfeed.torchtext.data.utils import generator_for
-from textfeed.torchtext.downloads import fetch_urls
+from textfeed.torchtext.downloads import provide
+
+if TYPE_CHECKING:
+    from textfeed.catalog import Download
 
 FilterPred = Callable[[Any], Any] | None
 
@@ -105,12 +108,28 @@ class Dataset:
 
     @classmethod
     def download(cls, root: Any, check: Any = None) -> str:
+        """Download the class's `urls` into `root/name` and unpack them. Returns `root/name/dirname`.
+
+        An archive that is already in `root/name` or in `root` is unpacked without being downloaded.
+
+        Args:
+            root: The folder that holds the dataset's folder.
+            check: A path. If it is a folder, nothing is done. With `""`, the archives are always unpacked.
+                By default, nothing is done once they have been.
+        """
+        downloads = cls._downloads()
+        provide(downloads, folder := Path(root) / cls.name, cls.dirname, check)
+        return os.path.join(folder, cls.dirname)  # noqa: PTH118 - an empty dirname gives a trailing separator
+
+    @classmethod
+    def _downloads(cls) -> dict[str, Download]:
+        """By file name. Each of `urls` is a URL, or a URL and a file name."""
+        from textfeed.catalog import Download
+
         if not hasattr(cls, "urls"):
             raise UsageError(f"{cls.__name__} has no urls to download, so splits needs a path=")
-        folder = Path(root) / cls.name
-        if not Path(check or folder).is_dir():
-            fetch_urls(cls.urls, folder)
-        return os.path.join(folder, cls.dirname)  # noqa: PTH118 - an empty dirname gives a trailing separator
+        pairs = (each if isinstance(each, tuple) else (each, each.rpartition("/")[2]) for each in cls.urls)
+        return {name: Download(url) for url, name in pairs}
 
     def split(
         self,

@@ -10,7 +10,7 @@ from textfeed.torchtext.data import BucketIterator, Dataset, Field
 from textfeed.torchtext.downloads import located
 
 if TYPE_CHECKING:
-    from textfeed.catalog import Entry
+    from textfeed.catalog import Download, Entry
 
 
 class BuiltIn(Dataset):
@@ -23,6 +23,12 @@ class BuiltIn(Dataset):
         from textfeed.catalog import resolve
 
         return resolve(cls.catalog_name)
+
+    @classmethod
+    def _downloads(cls) -> dict[str, Download]:
+        if hasattr(cls, "urls"):
+            return super()._downloads()
+        return {download.name: download for download in cls.entry().downloads}
 
     @classmethod
     def member(cls, file: str) -> str:

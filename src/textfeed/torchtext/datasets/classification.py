@@ -10,6 +10,7 @@ from textfeed.reading import Source, open_source
 from textfeed.torchtext.data import Field
 from textfeed.torchtext.data.ingest import Binding, ingest
 from textfeed.torchtext.datasets.built_in import BuiltIn, classifier_iters
+from textfeed.torchtext.datasets.functions import AlsoFunction
 from textfeed.torchtext.downloads import stored_rows
 
 Rows = Callable[[str], Iterator[dict[str, Any]]]
@@ -45,7 +46,7 @@ class _Labelled(BuiltIn):
         return classifier_iters(splits, text, label, vectors, batch_size=batch_size, device=device)
 
 
-class IMDB(_Labelled):
+class IMDB(_Labelled, metaclass=AlsoFunction):
     """Film reviews, labelled "pos" or "neg"."""
 
     name, dirname, catalog_name = "imdb", "aclImdb", "imdb_reviews"

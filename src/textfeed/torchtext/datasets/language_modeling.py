@@ -10,6 +10,7 @@ from textfeed.torchtext.data.dataset import FilterPred
 from textfeed.torchtext.data.ingest import Binding, ingest
 from textfeed.torchtext.data.sheet import Examples, Sheet, selection_of
 from textfeed.torchtext.datasets.built_in import BuiltIn
+from textfeed.torchtext.datasets.functions import AlsoFunction
 
 
 class LanguageModelingDataset(Dataset):
@@ -38,7 +39,7 @@ class LanguageModelingDataset(Dataset):
         super().__init__(Examples.of(Sheet(1, {"text": text})), [("text", text_field)], filter_pred)
 
 
-class _Corpus(BuiltIn, LanguageModelingDataset):
+class _Corpus(BuiltIn, LanguageModelingDataset, metaclass=AlsoFunction):
     files: ClassVar[str] = "wiki.{}.tokens"
 
     @classmethod

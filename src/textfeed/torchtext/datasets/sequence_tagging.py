@@ -10,6 +10,8 @@ from textfeed.torchtext.data import Dataset
 from textfeed.torchtext.data.dataset import FilterPred
 from textfeed.torchtext.data.ingest import bindings_of, ingest, sample_of
 from textfeed.torchtext.datasets.built_in import BuiltIn
+from textfeed.torchtext.datasets.corpora import udpos
+from textfeed.torchtext.datasets.functions import AlsoFunction
 
 if TYPE_CHECKING:
     from textfeed.catalog import Entry
@@ -49,19 +51,12 @@ class SequenceTaggingDataset(Dataset):
         return len(vars(example)[min(vars(example))])
 
 
-class UDPOS(BuiltIn, SequenceTaggingDataset):
+class UDPOS(BuiltIn, SequenceTaggingDataset, metaclass=AlsoFunction):
     name, dirname = "udpos", "en-ud-v2"
 
     @classmethod
     def entry(cls) -> Entry:
-        """The catalog's treebank is a later release, with other sentences and tags."""
-        import dataclasses
-
-        from textfeed.catalog import Download, resolve
-
-        url = "https://bitbucket.org/sivareddyg/public/downloads/en-ud-v2.zip"
-        download = Download(url, md5="bdcac7c52d934656bae1699541424545")
-        return dataclasses.replace(resolve("ud_english"), name="udpos", config=None, downloads=[download])
+        return udpos().entry
 
     @classmethod
     def splits(  # type: ignore[override]

@@ -14,6 +14,7 @@ from textfeed.reading import Source, open_source
 from textfeed.torchtext.data import Dataset, interleave_keys
 from textfeed.torchtext.data.dataset import FilterPred
 from textfeed.torchtext.data.ingest import bindings_of, ingest
+from textfeed.torchtext.datasets.functions import AlsoFunction
 from textfeed.torchtext.downloads import located, stored_rows
 
 _WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -131,7 +132,7 @@ class _Corpus(TranslationDataset):
         raise NotImplementedError
 
 
-class Multi30k(_Corpus):
+class Multi30k(_Corpus, metaclass=AlsoFunction):
     name, dirname, stems = "multi30k", "", ("train", "val", "test2016")
 
     @classmethod
