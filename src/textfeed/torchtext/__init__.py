@@ -13,9 +13,19 @@ from typing import TYPE_CHECKING, Any
 from textfeed.torchtext import data, vocab
 
 if TYPE_CHECKING:
-    from textfeed.torchtext import datasets, legacy, models, utils
+    from textfeed.torchtext import datasets, functional, legacy, models, transforms, utils
 
-__all__ = ["data", "datasets", "disable_torchtext_deprecation_warning", "legacy", "models", "utils", "vocab"]
+__all__ = [
+    "data",
+    "datasets",
+    "disable_torchtext_deprecation_warning",
+    "functional",
+    "legacy",
+    "models",
+    "transforms",
+    "utils",
+    "vocab",
+]
 
 # torchtext's last version, by which programs choose among its interfaces. Ours is textfeed.__version__.
 __version__ = "0.18.0"

@@ -54,6 +54,33 @@ _without_accents = _Replacements(lambda each: "" if unicodedata.category(each) =
 _without_combining = _Replacements(lambda each: "" if unicodedata.combining(each) else each)
 
 
+def cleaned(text: str) -> str:
+    """Without control characters, and with spaces around each ideograph."""
+    return text.translate(_cleaned)
+
+
+def without_accents(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFD", text).translate(_without_accents)
+
+
+def punctuation_apart(text: str) -> str:
+    return text.translate(_punctuation_apart)
+
+
+def without_marks(text: str) -> str:
+    """What ALBERT does in place of `without_accents`."""
+    return text if text.isascii() else unicodedata.normalize("NFKD", text).translate(_without_combining)
+
+
+def parts_of_piece(model: Any, piece: str) -> list[str]:
+    """For ALBERT, a comma after a digit is a piece of its own. `model` is a `SentencePieceProcessor`."""
+    if not (piece.endswith(",") and piece[-2:-1].isdigit()):
+        return [piece]
+    first, *rest = model.encode(piece[:-1].replace(_WORD_MARK, ""), out_type=str)
+    first = first if piece.startswith(_WORD_MARK) else first.removeprefix(_WORD_MARK)
+    return [*filter(None, [first]), *rest, ","]
+
+
 class OriginalWordPiece(HuggingFace):
     """Special tokens are not recognised in a text: "[MASK]" is two brackets and a word."""
 
@@ -84,10 +111,8 @@ class OriginalWordPiece(HuggingFace):
         return HuggingFace(self.name, bert_files.model_alone(self.definition), {})
 
     def _words(self, text: str) -> str:
-        text = text.translate(_cleaned)
-        if self._lowers:
-            text = unicodedata.normalize("NFD", text.lower()).translate(_without_accents)
-        return text.translate(_punctuation_apart)
+        text = cleaned(text)
+        return punctuation_apart(without_accents(text.lower()) if self._lowers else text)
 
     @cached_property
     def _lowers(self) -> bool:
@@ -110,22 +135,13 @@ class OriginalSentencePiece(SentencePiece):
         return WholeTexts(self.encode, "it prepares each text in Python")
 
     def _prepared(self, text: str) -> str:
-        text = " ".join(text.split())
-        if not text.isascii():
-            text = unicodedata.normalize("NFKD", text).translate(_without_combining)
+        text = without_marks(" ".join(text.split()))
         return text.lower() if self.config["lower"] else text
-
-    def _parts_of(self, piece: str) -> list[str]:
-        """A comma after a digit becomes a piece of its own."""
-        if not (piece.endswith(",") and piece[-2:-1].isdigit()):
-            return [piece]
-        first, *rest = self._model.encode(piece[:-1].replace(_WORD_MARK, ""), out_type=str)
-        first = first if piece.startswith(_WORD_MARK) else first.removeprefix(_WORD_MARK)
-        return [*filter(None, [first]), *rest, ","]
 
     @cached_property
     def _parts(self) -> Ragged:
-        return Ragged.of_ids([self._model.piece_to_id(self._parts_of(piece)) for piece in self._tokens()])
+        model = self._model
+        return Ragged.of_ids([model.piece_to_id(parts_of_piece(model, piece)) for piece in self._tokens()])
 
     def encode(self, texts: Ragged) -> Ragged:
         ids = super().encode(Ragged.of_strings(map(self._prepared, texts.decode())))

@@ -29,15 +29,7 @@ class SentencePiece(Pretrained):
 
     @cached_property
     def _model(self) -> Any:
-        return self._loaded(self.definition)
-
-    def _loaded(self, definition: bytes) -> Any:
-        try:
-            model = require("sentencepiece", _PURPOSE).SentencePieceProcessor()
-            model.load_from_serialized_proto(definition)
-        except (RuntimeError, ValueError):
-            raise DataError(f"{self.name} is no tokenizer.json, vocab.txt or SentencePiece model") from None
-        return model
+        return load_model(self.name, self.definition)
 
     def encode(self, texts: Ragged) -> Ragged:
         return _encode(self._model, texts)
@@ -61,7 +53,7 @@ class SentencePiece(Pretrained):
         alphabet = Alphabet(dict.fromkeys(tokens), False, bool(trainer.get(_BYTE_FALLBACK)))
         steps = Steps(
             tokens=alphabet.texts_of_tokens(),
-            merge=partial(_encode, self._loaded(self.definition + _WITHOUT_NORMALIZING)),
+            merge=partial(_encode, load_model(self.name, self.definition + _WITHOUT_NORMALIZING)),
             library="sentencepiece",
             is_covered=alphabet.has,
             normalize=None if is_unchanged else self._normalized,
@@ -97,6 +89,15 @@ class SentencePiece(Pretrained):
 
     def _options(self) -> dict[str, Any]:
         return {"library sentencepiece": installed_version("sentencepiece", _PURPOSE)}
+
+
+def load_model(name: str, definition: bytes) -> Any:
+    try:
+        model = require("sentencepiece", _PURPOSE).SentencePieceProcessor()
+        model.load_from_serialized_proto(definition)
+    except (RuntimeError, ValueError):
+        raise DataError(f"{name} is no tokenizer.json, vocab.txt or SentencePiece model") from None
+    return model
 
 
 def _encode(model: Any, texts: Ragged) -> Ragged:
