@@ -809,7 +809,8 @@ def read(
             arguments that yields dicts, strings or tables. Compressed files are unpacked, and an archive is
             named like a folder: `"corpus.zip/train/*.txt"`.
         format: `"text"`, `"folders"`, `"csv"`, `"tsv"`, `"jsonl"`, `"json"`, `"conll"`, `"conllu"`,
-            `"parquet"`, `"arrow"` or `"tfrecord"`. By default the suffix decides.
+            `"fasttext"`, `"parquet"`, `"arrow"` or `"tfrecord"`. By default the suffix decides, and a file
+            that plainly has another layout is refused. A format that you give is always obeyed.
         columns: The columns to read, or `{"new name": "name in the file"}`. `"a.b"` reaches into objects.
         names: The column names of a CSV, TSV or CoNLL file that has no header.
         encoding: The text encoding of the files. It is never guessed.

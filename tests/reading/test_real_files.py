@@ -24,7 +24,6 @@ ROWS = {
     "iwslt2016/en-de/train.tags.en-de.{}": {"en": 198, "de": 198},
     "thucnews/{}.txt": {"class": 10},
     "bert/{}.txt": {"sample_text": 33},
-    "vectors/{}": {"glove.6B.50d.head.txt": 2446, "glove.840B.300d.head.zip": 100},
 }
 COLA = {"names": ["source", "label", "mark", "sentence"]}
 THUCNEWS = {"format": "tsv", "names": ["title", "label"]}
@@ -40,6 +39,8 @@ FILES = [
     ("wnut17/emerging.test.annotated", {"format": "conll"}, 1287),
     ("thucnews/dev.txt", THUCNEWS, 10000),
     ("thucnews/test.txt", THUCNEWS, 10000),
+    ("vectors/glove.6B.50d.head.txt", {"format": "text"}, 2446),
+    ("vectors/glove.840B.300d.head.zip", {"format": "text"}, 100),
     ("squad/xquad.en.json", {"field": "data"}, 48),
     ("imdb/aclImdb_sample.tar.gz/aclImdb/train", {"format": "folders"}, 120),
     ("imdb/aclImdb_sample.tar.gz/aclImdb/*", {"format": "folders", "classes": ["pos", "neg"]}, 200),
@@ -84,7 +85,8 @@ def test_another_encoding_is_named_with_its_line(refusal, shared_data):
 
 def test_compressed_utf16(table, shared_data):
     [path] = (shared_data / "wikipedia").glob("bgwiki*")
-    assert sum("<page>" in line for line in table(path, encoding="utf-16")["text"].to_pylist()) == 3
+    lines = table(path, format="text", encoding="utf-16")["text"].to_pylist()
+    assert sum("<page>" in line for line in lines) == 3
 
 
 def test_csv_spectrum(table, shared_data):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from textfeed._base.files import Place
+from textfeed._base.git_lfs import refuse_pointer
 from textfeed._base.remote import is_url
 from textfeed.errors import UsageError
 
@@ -45,7 +46,8 @@ def read_input(place: Place) -> bytes:
     """The content of a small file, such as a tokenizer's or a configuration."""
     whole = place.absolute() if isinstance(place, Path) else place
     note_inputs(lambda: [whole])
-    return place.read_bytes()
+    refuse_pointer(place, content := place.read_bytes())
+    return content
 
 
 def inputs_of(*things: object) -> InputFiles:

@@ -7,7 +7,7 @@ from textfeed._base.identity.digests import digest_json
 from textfeed._base.overwriting import Listing, note_inputs
 from textfeed._base.threads import side_by_side
 from textfeed.reading.changed import Changed
-from textfeed.reading.files.inputs import Files
+from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.files.paths import FoundFile
 from textfeed.reading.formats.reader import Reader
 from textfeed.reading.formats.registry import reader_for
@@ -20,7 +20,25 @@ from textfeed.reading.titles import Titles
 _WORTH_DIVIDING_BYTES = 8 << 20
 
 
-class FileSource(Files):
+class _CheckedFiles(Files):
+    """Files whose layout is checked against their suffix, if nothing else has told their format."""
+
+    def _check_members(self, members: Sequence[Input]) -> None:
+        if self._options.by_suffix:
+            from textfeed.reading.formats.layouts import check_layouts, sample_of
+
+            check_layouts([members[at] for at in sample_of(len(members))], len(members), self._options)
+
+    def _check_whole_files(self) -> None:
+        if self._options.by_suffix:
+            from textfeed.reading.formats.layouts import check_layouts, sample_of
+
+            sample = [self.entries[at] for at in sample_of(len(self.entries))]
+            whole = Files([each for each in sample if each.members is None], self._options)
+            check_layouts(list(whole), len(self.entries), self._options)
+
+
+class FileSource(_CheckedFiles):
     """A `reader` replaces the format's own. `settings` then stands for it in the cache key."""
 
     def __init__(
@@ -61,12 +79,13 @@ class FileSource(Files):
                 yield FilePart(*files, its_reader, its_settings, size)
 
     def _ready_reader(self) -> Reader:
+        self._check_whole_files()
         reader = self._reader or reader_for(self._options)
         reader.survey(self)
         return reader
 
 
-class FilePart(Files):
+class FilePart(_CheckedFiles):
     """Some of a `FileSource`. It runs no user's code, so any thread or node may read it."""
 
     def __init__(

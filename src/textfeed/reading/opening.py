@@ -1,7 +1,9 @@
 """From the arguments of `read` to a source. This finds files and checks options, but parses nothing."""
 
+import glob
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,13 +11,23 @@ from textfeed._base.files import StorageOptions
 from textfeed._base.remote import is_url
 from textfeed.errors import MissingFileError, UsageError, show, show_all
 from textfeed.reading.file_source import FileSource
+from textfeed.reading.files.cards import split_off_cards
 from textfeed.reading.files.inputs import Files, with_members_named
-from textfeed.reading.files.paths import FoundFile, find_class_files, find_files, subfolders_of
+from textfeed.reading.files.paths import (
+    FoundFile,
+    compression_of,
+    find_class_files,
+    find_files,
+    is_split,
+    leaves_out_cards,
+    subfolders_of,
+)
 from textfeed.reading.formats.registry import FORMATS, check_options, format_of
 from textfeed.reading.options import FileLabel, Options, names_from, parse_options
 from textfeed.reading.skipping import Skipping
 from textfeed.reading.source import Source
 
+_LAYOUT_OPTIONS = ("names", "delimiter", "quoting", "skip_lines", "field", "unit")
 _FILE_NAME = re.compile(r"\S*[/\\]\S*|.*\S\.[a-z]\w{0,8}")
 
 
@@ -55,12 +67,30 @@ def _open(data: Any, format: str | None, given: Mapping[str, Any], storage_optio
     entries = [
         entry if its_label is None else entry._replace(label=its_label)
         for location, its_label in zip(locations, _labels(given.get("label"), len(locations)), strict=True)
-        for entry in find_files(location, storage_options)
+        for entry in _data_files(location, storage_options)
     ]
     # The format, and so the other options, may depend on the name of an archive's only member.
     entries = with_members_named(entries, parse_options("", {"max_expansion": given.get("max_expansion")}))
     options = check_options(format or _common_format(entries), given)
+    if format is None and all(given.get(name) is None for name in _LAYOUT_OPTIONS):
+        options = options._replace(by_suffix=True)
     return FileSource(entries, options)
+
+
+def _data_files(location: str, storage_options: StorageOptions) -> list[FoundFile]:
+    entries = find_files(location, storage_options)
+    return _without_cards(entries) if leaves_out_cards(location) else entries
+
+
+def _without_cards(entries: list[FoundFile]) -> list[FoundFile]:
+    entries, cards = split_off_cards(entries, lambda entry: entry.name)
+    if cards:
+        warnings.warn(
+            f"left out {show_all(card.name for card in cards)}, since such files describe a dataset. "
+            "A file that you name, or match with `**`, is always read",
+            stacklevel=5,
+        )
+    return entries
 
 
 def _is_in_memory(data: Any) -> bool:
@@ -132,8 +162,40 @@ def _common_format(entries: list[FoundFile]) -> str:
     examples = {_format_of(entry): entry.name for entry in by_ending.values()}
     if len(examples) > 1:
         found = ", ".join(f"{name} is {format}" for format, name in examples.items())
-        raise UsageError(f"the files differ in format ({found}); narrow the pattern, or pass format=")
+        table = next(name for format, name in examples.items() if format != "text")
+        raise UsageError(
+            f"the files differ in format ({found}); narrow the pattern, as in {_pattern_for(table)!r}, "
+            "or pass format= if they are alike"
+        )
     return next(iter(examples))
+
+
+def _pattern_for(path: str) -> str:
+    """Matches the files beside this one that have its suffix."""
+    folder, name = os.path.split(path)
+    suffixes = name.split(".")[1:][-2 if compression_of(name) else -1 :]
+    return os.path.join(glob.escape(folder), ".".join(["*", *suffixes]))  # noqa: PTH118 - it may be a URL
+
+
+def _check_are_classes(folder: str, entries: list[FoundFile]) -> None:
+    """Refuses to take a dataset's splits, or its only subfolder, for classes."""
+    names = sorted({str(entry.label) for entry in entries})
+    splits = list(filter(is_split, names))
+    trains = [name for name in splits if name.lower().startswith("train")]
+    inner = {tuple(subfolders_of(os.path.join(folder, name))) for name in names}  # noqa: PTH118
+    if len(names) == 1:
+        cause = "it would be the only class"
+    elif splits == names or (trains and len(splits) > 1):
+        cause = "they seem to be splits, not classes"
+    elif len(inner) == 1 and len(inner.pop()) > 1:
+        cause = "the classes seem to be the folders in each of them"
+    else:
+        return
+    example = os.path.join(folder, (trains or names)[0])  # noqa: PTH118
+    raise UsageError(
+        f"{folder} has its text in {show_all(names)}, and {cause}; read one folder, as in {example!r}, "
+        "or pass format='folders' for a class each"
+    )
 
 
 def _open_folders(
@@ -142,13 +204,16 @@ def _open_folders(
     entries = [
         entry
         for location in locations
-        for entry in find_class_files(location, options.classes, storage_options)
+        for entry in _without_cards(find_class_files(location, options.classes, storage_options))
     ]
     if not was_asked_for and (table := next((one for one in entries if _format_of(one) != "text"), None)):
         raise UsageError(
             f"a folder of folders is read as a text file a row and a folder a class, but {table.name} is "
-            f"{_format_of(table)}; name the files with a pattern, or pass format='folders'"
+            f"{_format_of(table)}; name the files with a pattern, as in {_pattern_for(table.name)!r}, "
+            "or pass format='folders'"
         )
+    if not was_asked_for and options.classes is None and len(locations) == 1:
+        _check_are_classes(locations[0], entries)
     return FileSource(entries, options)
 
 
@@ -163,7 +228,7 @@ def _open_parallel(
     sides = {}
     for name in names_from(list(data), "data"):
         entries = [
-            entry for location in _locations(data[name]) for entry in find_files(location, storage_options)
+            entry for location in _locations(data[name]) for entry in _data_files(location, storage_options)
         ]
         entries = with_members_named(entries, options)
         if format is None and (found := _common_format(entries)) != "text":

@@ -29,6 +29,7 @@ class Options(NamedTuple):
     classes: tuple[str, ...] | None = None
     max_expansion: float | None = None
     skip_bad_rows: bool | None = None
+    by_suffix: bool | None = None  # No argument says what the files' layout is, so it is checked.
 
     def recipe(self, content: str) -> dict[str, Any]:
         given = {name: value for name, value in self._asdict().items() if value is not None}

@@ -141,7 +141,8 @@ def test_the_recipe_follows_content_and_options_but_not_names(write):
 
     source = open_source(write("a.csv", TABLE))
     before = source.recipe()
-    assert before == json.loads(recipe(write("elsewhere/b.txt", TABLE), format="csv", encoding="UTF8"))
+    assert before == json.loads(recipe(write("elsewhere/b.CSV", TABLE), encoding="UTF8"))
+    assert recipe("a.csv", format="csv") == recipe(write("b.txt", TABLE), format="csv")
     write("a.csv", TABLE.upper())
     assert source.recipe() != before
     variants = [{}, {"format": "tsv"}, {"quoting": False}, {"columns": ["a", "b"]}, {"columns": ["b", "a"]}]

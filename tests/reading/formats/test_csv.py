@@ -125,9 +125,9 @@ def test_files_as_people_save_them(read, write, content):
 
 
 def test_a_title_needs_a_sign(read, refusal, write):
-    path = write("a.csv", "Survey\ntext,label\na b,1\nc,0\n")
-    assert "skip_lines=" in refusal(path)
-    assert read(path, skip_lines=1) == read(path, columns=["text", "label"]) == CLEAN
+    path = write("a.csv", "Survey\nen,de\none,eins\n")
+    assert "skip_lines=1" in refusal(path)
+    assert read(path, skip_lines=1) == read(path, columns=["en", "de"]) == {"en": ["one"], "de": ["eins"]}
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_each_format_has_a_reader_and_is_documented(name):
 
 def test_read_has_an_argument_for_each_option():
     others = {"data", "label", "storage_options", "version", "depends_on", "build"}
-    assert inspect.signature(textfeed.read).parameters.keys() - others == set(Options._fields)
+    assert inspect.signature(textfeed.read).parameters.keys() - others == set(Options._fields) - {"by_suffix"}
 
 
 def test_a_bug_in_a_reader_is_not_blamed_on_the_file(monkeypatch, write):

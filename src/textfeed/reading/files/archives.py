@@ -12,9 +12,10 @@ from itertools import islice
 from typing import IO, Any, NamedTuple, cast
 
 from textfeed.errors import MissingFileError, UsageError, show, show_all
+from textfeed.reading.files.cards import is_card, split_off_cards
 from textfeed.reading.files.compression import Allowance, Unpacked, costs_of, unpacking
 from textfeed.reading.files.hidden import is_hidden
-from textfeed.reading.files.paths import FoundFile, compression_of
+from textfeed.reading.files.paths import FoundFile, compression_of, is_split, leaves_out_cards, suffix_of
 from textfeed.reading.files.ranges import RangeFile
 
 _NAMES_SHOWN = 21
@@ -31,12 +32,15 @@ def only_member(entry: FoundFile, allowance: Allowance) -> str:
     """The name of the one file in an archive that was named as a whole."""
     with all_members(entry, allowance) as members:
         names = list(islice((one.name for one in members if _matches(one.name, "**")), _NAMES_SHOWN))
+    if len(names) < _NAMES_SHOWN:  # Otherwise the archive may hold more.
+        names, _ = split_off_cards(names, str)
     if not names:
         raise MissingFileError(f"{entry.name} holds no files")
     if len(names) > 1:
+        example = split_off_cards(names, str)[0][0]
         raise UsageError(
             f"{entry.name} holds several files ({show_all(names)}); name those to read as if it were "
-            f"a folder, as in {f'{entry.name}/{names[0]}'!r} or with a pattern"
+            f"a folder, as in {f'{entry.name}/{example}'!r} or with a pattern"
         )
     return names[0]
 
@@ -56,17 +60,28 @@ def matching_members(entry: FoundFile, allowance: Allowance) -> Iterator[list[Me
                     if entry.is_zip:
                         _spend_on(member, allowance)
                 elif member.name.startswith(f"{pattern}/"):
-                    raise UsageError(
-                        f"{entry.name}/{pattern} is a folder; add a pattern such as /*.txt, "
-                        "or pass format='folders' for a folder per class"
-                    )
+                    if not is_card(member.name):
+                        raise _is_a_folder(f"{entry.name}/{pattern}", member.name[len(pattern) + 1 :])
                 elif len(others) < _NAMES_SHOWN:
                     others.append(member.name)
         if not matching:
             raise MissingFileError(
                 f"nothing in {entry.name} matches {show(pattern)}; it holds {show_all(others)}"
             )
+        if leaves_out_cards(pattern):
+            matching, _ = split_off_cards(matching, lambda member: member.name)
         yield sorted(matching, key=lambda member: member.name.split("/"))
+
+
+def _is_a_folder(folder: str, member: str) -> UsageError:
+    """`member` is the path of a file below `folder`."""
+    *inner, name = member.split("/")
+    if len(inner) > 1 and is_split(inner[0]):
+        advice = f"name one split, as in {f'{folder}/{inner[0]}'!r}, and pass format='folders'"
+    else:
+        pattern = "/".join([folder, *inner, f"*{suffix_of(name)}"])
+        advice = f"name its files, as in {pattern!r}, or pass format='folders' for a folder per class"
+    return UsageError(f"{folder} is a folder; {advice}")
 
 
 @contextlib.contextmanager

@@ -18,6 +18,11 @@ from textfeed.reading import limits
 _BLOCK_BYTES = 1 << 20
 _PACKED_BYTES = 8 << 10
 _WINDOW_BYTES = 16 << 20  # Far more than a decompressor reads ahead.
+_USUAL_ENCODINGS = (
+    "'cp1252' (Western European), 'cp1250' (Central European), 'cp1251' (Cyrillic), 'cp1256' (Arabic), "
+    "'gb18030' or 'big5' (Chinese), 'cp932' (Japanese), 'cp949' (Korean) or 'utf-16'. "
+    "Then look at the rows, since a wrong one may garble them"
+)
 
 
 def count_byte(data: bytes | U8, byte: int) -> int:
@@ -33,7 +38,7 @@ def _cost(data: bytes | U8) -> int:
 
 
 def undecodable(bad: bytes, encoding: str) -> str:
-    return f"{show(bad)} is not valid {encoding}; pass the file's encoding=, such as 'cp1252' or 'utf-16'"
+    return f"{show(bad)} is not valid {encoding}; pass the file's encoding=, such as {_USUAL_ENCODINGS}"
 
 
 @contextlib.contextmanager

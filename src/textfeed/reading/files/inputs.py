@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import IO, Any, NamedTuple, TypeVar, cast
 
+from textfeed._base.git_lfs import POINTER_BYTES, refuse_pointer
 from textfeed._base.identity.digests import digest_files, digest_json, file_digests
 from textfeed._base.threads import side_by_side
 from textfeed.errors import MissingFileError
@@ -44,6 +45,12 @@ class Input(NamedTuple):
         return Unpacked(stored, compression_of(self.name), self.name, self.allowance())
 
 
+def _refuse_pointer(file: Input | FoundFile, size: int) -> None:
+    if size in POINTER_BYTES:
+        with file.open() as stored:
+            refuse_pointer(file.name, stored.read())
+
+
 @contextlib.contextmanager
 def _still_there() -> Iterator[None]:
     try:
@@ -60,7 +67,9 @@ def _size_of(entry: FoundFile) -> int:
 
 
 def _allowance_of(entry: FoundFile, options: Options) -> Allowance:
-    return Allowance(entry.name, _size_of(entry), options.max_expansion)
+    """Of an archive that is about to be opened."""
+    _refuse_pointer(entry, size := _size_of(entry))
+    return Allowance(entry.name, size, options.max_expansion)
 
 
 def with_members_named(entries: list[FoundFile], options: Options) -> list[FoundFile]:
@@ -180,6 +189,7 @@ class Files:
                     yield from self._members(entry)
 
     def _whole_file(self, entry: FoundFile, size: int) -> Input:
+        _refuse_pointer(entry, size)
         allowance = functools.partial(Allowance, entry.name, size, self._options.max_expansion)
         return Input(entry.name, entry.label, entry.open, size, size, allowance, entry.plain_path)
 
@@ -191,11 +201,19 @@ class Files:
             labels = self._labels(entry, [member.name for member in members])
             chosen = [member for member in members if member.name in labels]
             packed_share = _size_of(entry) / max(1, sum(member.size for member in chosen))
+            inputs = []
             for member in chosen:
                 name = f"{entry.name}/{member.name}"
                 opener = functools.partial(_open_member, member.open, name)
                 share = int(member.size * packed_share)
-                yield Input(name, labels[member.name], opener, member.size, share, lambda: allowance, None)
+                file = Input(name, labels[member.name], opener, member.size, share, lambda: allowance, None)
+                _refuse_pointer(file, member.size)
+                inputs.append(file)
+            self._check_members(inputs)
+            yield from inputs
+
+    def _check_members(self, members: Sequence[Input]) -> None:
+        """A subclass may look at an archive's members here, which saves unpacking it again."""
 
     def _labels(self, entry: FoundFile, names: list[str]) -> dict[str, FileLabel | None]:
         """The label of each member that is to be read."""

@@ -27,6 +27,9 @@ COMPRESSIONS = {".gz": "gzip", ".tgz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst
 # An archive is named like a folder: `corpus.zip/train/*.txt`.
 _ARCHIVE = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz|zstd?))?)(?=$|[/\\])", re.IGNORECASE)
 CLASS_FILES = "*/**"
+_SPLIT = re.compile(
+    r"(train(ing)?|test(ing)?|dev|val|valid|validation|eval)([-_ ]?(set|data))?", re.IGNORECASE
+)
 
 
 class FoundFile(NamedTuple):
@@ -62,6 +65,15 @@ def suffix_of(name: str) -> str:
 
 def compression_of(name: str) -> str | None:
     return COMPRESSIONS.get(suffix_of(name))
+
+
+def is_split(folder_name: str) -> bool:
+    return _SPLIT.fullmatch(folder_name) is not None
+
+
+def leaves_out_cards(pattern: str) -> bool:
+    """A search through a whole tree, as of repositories, is after their READMEs too."""
+    return "**" not in pattern.removesuffix(CLASS_FILES)
 
 
 def find_files(given: str, storage_options: StorageOptions = None) -> list[FoundFile]:

@@ -33,6 +33,7 @@ _FORMATS = [
     Format("json", ".json", _TEXT | {"field"}, "json.reader:Json"),
     Format("conll", ".conll", _TEXT | {"names", "delimiter"}, "conll:Conll"),
     Format("conllu", ".conllu", _TEXT | {"names"}, "conll:Conll"),
+    Format("fasttext", "", _TEXT, "fasttext:FastText"),
     Format("parquet", ".parquet .pq", _FILE, "arrow.reader:Columnar"),
     Format("arrow", ".arrow .arrows .feather .ipc", _FILE, "arrow.reader:Columnar"),
     Format("tfrecord", ".tfrecord .tfrecords .tf_record .tfrec", _FILE, "tfrecord.reader:ExampleReader"),

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ from textfeed._base.kernels import U8
 from textfeed.errors import count_of, show
 from textfeed.reading.faults import Fault
 from textfeed.reading.formats.csv.cells import Cells, cut_window
+from textfeed.reading.formats.csv.header_signs import names_advice, weigh
 from textfeed.reading.formats.csv.scanning import Dialect
-from textfeed.reading.formats.csv.titles import Row, check_single_column_header, title_length
+from textfeed.reading.formats.csv.titles import Row, check_single_column_header, later_header, title_length
 from textfeed.reading.formats.text.blocks import block_of, check_utf8
 from textfeed.reading.formats.text.extents import HEAD_BYTES, ExtentReader
 from textfeed.reading.options import Options
@@ -33,6 +34,7 @@ class Shape(NamedTuple):
     widest: int  # A row may have up to this many cells, if those past the named columns are blank.
     has_header: bool
     skips_surplus: bool
+    advice: str = ""  # For a row of the wrong width.
 
     def misfits(self, cells: Cells) -> Flags:
         """The rows with too few or too many cells."""
@@ -51,8 +53,10 @@ class Shape(NamedTuple):
             start, end = cells.row_starts[row : row + 2].tolist()
             line = cells.block.text(start, min(end, start + 200)).rstrip("\r\n")
             cause = f"the row {show(line)} has {count_of(int(counts[row]), 'cell')}, but {expected} {width}"
-            if self.has_header and width < 3 and counts[row] > width:
-                cause += "; if the header is further down, pass skip_lines="
+            if width < counts[row] <= self.widest and "skip_lines=" not in self.advice:
+                cause += "; to ignore the cells in the columns without a name, pass skip_surplus=True"
+            else:
+                cause += self.advice
             yield Fault(start, cause)
 
     def check(self, cells: Cells) -> None:
@@ -195,24 +199,43 @@ def _read_head(cursor: ExtentReader, options: Options, quoting: bool) -> Head:
     if options.names is None or not options.skip_bad_rows:
         check_utf8(block_of(cursor.peek(first.end)), options.encoding)
     if options.names is None:
-        # The first column may lack a name, as the index that pandas writes does.
-        has_gap = not all(cell.strip() for cell in first.cells[1 : first.filled])
-        is_guessed = options.columns is None and options.skip_lines is None
-        if has_gap and is_guessed:
-            cause = (
-                "a column has no name, so the header may be further down; pass skip_lines= (0 if it is here)"
-                ", or names= if there is none"
-            )
-            raise Fault(first.start, cause)
-        if is_guessed:
-            check_single_column_header(rows)
-        title = (hint[0] if hint else b"") + cursor.peek(first.start) if has_title else b""
+
+        def above(row: Row) -> bytes:
+            return (hint[0] if hint else b"") + cursor.peek(row.start)
+
+        if options.columns is None and options.skip_lines is None:
+            advice = _check_header(rows, lambda row: above(row).count(b"\n"), has_title)
+            shape = shape._replace(advice="" if options.skip_bad_rows else advice)
+        title = above(first) if has_title else b""
         cursor.skip(first.start)
         return Head(shape, first.end - first.start, title)
     if len(options.names) > 1 and list(map(fold, first.cells)) == list(map(fold, options.names)):
         cause = "names= is for a file without a header, but this row is one; drop names= or pass skip_lines="
         raise Fault(first.start, cause)
     return Head(shape, 0)
+
+
+def _check_header(rows: list[Row], lines_above: Callable[[Row], int], has_title: bool) -> str:
+    """Refuses a first row that may be a title or data. Returns `Shape.advice`."""
+    first, later = rows[0], later_header(rows)
+    confirm = f"skip_lines={lines_above(first) if has_title else 0}"
+    if later.signs:
+        skip = f"skip_lines={lines_above(header := rows[later.number])}"
+        if header.filled != first.filled:
+            return f"; if the header is {show(header.texts)}, pass {skip}"
+        if later.is_doubtful:
+            cause = f"this row may be a title above the header {show(header.texts)}"
+            raise Fault(first.start, f"{cause}; pass {skip} if so, or {confirm} if it is the header")
+    check_single_column_header(rows)
+    names = names_advice(max(row.filled for row in rows)) + f" and {confirm}" * has_title
+    if weigh(first.texts, (row.cells for row in rows[1:])).is_data:
+        cause = f"the file seems to have no header, since {show(first.texts)} is like the rows below it"
+        raise Fault(first.start, f"{cause}; pass {names}, or {confirm} if this is the header")
+    # The first column may lack a name, as the index that pandas writes does.
+    if not all(cell.strip() for cell in first.texts[1:]):
+        cause = f"a column has no name; pass {confirm} if this is the header, {names} if there is none"
+        raise Fault(first.start, f"{cause}, or skip_lines= for the lines above it if it is further down")
+    return "; to leave out such rows, pass skip_bad_rows=True"
 
 
 def _skip_lines(cursor: ExtentReader, count: int, dialect: Dialect) -> None:

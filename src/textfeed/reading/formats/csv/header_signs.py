@@ -1,0 +1,114 @@
+"""Weighs whether a row is a table's header or one more row of its data."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+_DIGITS = re.compile(r"\d+")
+_SENTENCE_END = tuple(".!?。！？")
+_UNSPACED_SENTENCE = re.compile(r"(?:[\u0e00-\u0e7f\u3040-\u9fff].*?){10}", re.DOTALL)
+_SENTENCE_WORDS = 5
+_NAMES_SHOWN = 20
+_LOOKED_AT = 200  # Characters of a cell.
+# They only tip the balance where the cells show too little, as in a table of a few short words.
+_USUAL_NAME = re.compile(
+    r"(id|idx|index|text|label|class|category|sentence|sentiment|review|rating|score|title|content|question"
+    r"|answer|prompt|response|source|target|name|word|token|tag)s?_?\d?",
+    re.IGNORECASE,
+)
+
+
+class Signs(NamedTuple):
+    """The weight of the columns in which a row differs from the cells below it, or resembles them."""
+
+    of_header: int
+    of_data: int
+
+    @property
+    def is_header(self) -> bool:
+        return self.of_header > self.of_data
+
+    @property
+    def is_data(self) -> bool:
+        """A tie counts, since taking a row for the header would lose it."""
+        return self.of_data >= max(self.of_header, 1)
+
+
+def weigh(row: Sequence[str], below: Iterable[Sequence[str]]) -> Signs:
+    names = list(map(_plain, row))
+    # Files that were joined repeat their header.
+    rows = [cells for each in below if (cells := list(map(_plain, each)))[: len(names)] != names]
+    counts_up = _counts_up(names)
+    of_header, of_data = int(has_usual_names(row)), 0
+    for place, name in enumerate(names):
+        column = [cells[place] for cells in rows if place < len(cells) and cells[place]]
+        if name and not (counts_up and name.isdecimal()):
+            weight = _difference(name, column)
+            of_header, of_data = of_header + max(weight, 0), of_data + max(-weight, 0)
+    return Signs(of_header, of_data)
+
+
+def _difference(name: str, column: list[str]) -> int:
+    """Positive if `name` is unlike the cells below it, negative if it is like them."""
+    if column and all(map(is_number, column)):
+        return -2 if is_number(name) else 2
+    if is_number(name):
+        return -1
+    if is_patterned(column):
+        return -1 if _pattern(name) == _pattern(column[0]) else 1 if _DIGITS.search(name) else 2
+    if name in column:
+        if len(name) == 1 or _USUAL_NAME.fullmatch(name):  # Either may be there by chance.
+            return 0
+        return -2 if are_classes(column) else -1
+    if are_classes(column):
+        return 1
+    return -1 if _is_sentence(name) and 2 * sum(map(_is_sentence, column)) >= max(len(column), 1) else 0
+
+
+def names_advice(width: int) -> str:
+    """A value of `names=` that works as it stands, for a table that is not too wide to list."""
+    names = [f"column_{number}" for number in range(1, width + 1)]
+    return f"names={names}" if width <= _NAMES_SHOWN else f"names= for its {width:,} columns"
+
+
+def has_usual_names(row: Sequence[str]) -> bool:
+    """Whether at least half of the cells are common names of columns."""
+    return 2 * sum(bool(_USUAL_NAME.fullmatch(_plain(cell))) for cell in row) >= max(len(row), 1)
+
+
+def is_number(cell: str) -> bool:
+    return cell.strip(" +-").replace(".", "").replace(",", "").isdecimal()
+
+
+def are_classes(column: Sequence[str]) -> bool:
+    """Whether a few values recur."""
+    return 2 < 2 * len(set(column)) <= len(column)
+
+
+def is_patterned(column: Sequence[str]) -> bool:
+    """Whether the cells differ only in their digits, as dates and ids do."""
+    return len(column) > 1 and len(set(map(_pattern, column))) == 1 and bool(_DIGITS.search(column[0]))
+
+
+def _pattern(cell: str) -> str:
+    return _DIGITS.sub("0", cell)
+
+
+def _plain(cell: str) -> str:
+    cell = cell.strip().strip('"')
+    return cell if len(cell) <= _LOOKED_AT else cell[: _LOOKED_AT - 1] + cell[-1]
+
+
+def _counts_up(names: list[str]) -> bool:
+    """Whether the numbers are a run such as pandas' 0, 1, 2 or some years, and nothing else."""
+    numbers = [int(name) for name in names if name.isdecimal()]
+    if not numbers or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
+        return False
+    if numbers[0] == 0:
+        return all(name.isdecimal() or not name for name in names)
+    return len(numbers) > 1 and 1900 <= numbers[0] <= 2100
+
+
+def _is_sentence(cell: str) -> bool:
+    is_long = len(cell.split()) >= _SENTENCE_WORDS or _UNSPACED_SENTENCE.search(cell)
+    return bool(is_long or (cell.endswith(_SENTENCE_END) and not is_number(cell)))
