@@ -67,7 +67,8 @@ class Entry:
         splits: A `Split` for each split's name.
         config: The name of this variant, as `cola` is in `glue/cola`.
         version: Three numbers.
-        description: One or two sentences, which `textfeed datasets` shows.
+        description: One or two sentences on the whole dataset, which `textfeed datasets` shows.
+        config_description: What sets this config apart from the others.
         homepage: The dataset's web page.
         licence: The terms of use.
         citation: How to cite the dataset.
@@ -102,6 +103,7 @@ class Entry:
     config: str | None = None
     version: str = "1.0.0"
     description: str = ""
+    config_description: str = ""
     homepage: str = ""
     licence: str = ""
     citation: str = ""

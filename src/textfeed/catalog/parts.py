@@ -20,6 +20,9 @@ from textfeed.reading.files.inputs import Files
 from textfeed.reading.files.paths import find_files
 from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.values import column_from_values
+from textfeed.storage.build.row_jobs import rows_of
+
+Examples = Iterator[tuple[Any, dict[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,18 @@ def texts(location: Any, **options: Any) -> Iterator[tuple[str, Callable[[], str
     for part in lines(location, **options):
         for row, text in enumerate(part.values("text")):
             yield text, functools.partial(part.locate, row)
+
+
+def examples_in(
+    parts: Iterator[Part], examples_of: Callable[[dict[str, Any]], Examples], dataset: str
+) -> Examples:
+    """The keys and examples that the nested records of a JSON file hold."""
+    for part in parts:
+        for row, record in enumerate(rows_of(part.table, {})):
+            try:
+                yield from examples_of(record)
+            except (LookupError, TypeError, AttributeError) as error:
+                raise DataError(f"{part.locate(row)} is not in the layout of {dataset}: {error!r}") from None
 
 
 def raw_files(location: str | list[str]) -> Iterator[tuple[str, Unpacked]]:

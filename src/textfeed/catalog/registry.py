@@ -22,6 +22,8 @@ _MODULES = {
     "snli": "inference",
     "squad": "squad",
     "sst": "classification",
+    "super_glue": "super_glue",
+    "ted_hrlr_translate": "translation",
     "trec": "classification",
     "ud_english": "tagging",
     "universal_dependencies": "tagging",

@@ -90,7 +90,8 @@ def _sst(config: str, description: str, nodes: int | None, *sizes: int | None) -
     return Entry(
         name="sst",
         config=config,
-        description=description,
+        description="The Stanford Sentiment Treebank: film reviews in five grades, with their parse trees.",
+        config_description=description,
         homepage="https://nlp.stanford.edu/sentiment/index.html",
         licence="None stated",
         citation="Socher, Perelygin, Wu, Chuang, Manning, Ng and Potts. Recursive deep models for semantic "
@@ -114,6 +115,7 @@ ENTRIES = [
         name="imdb_reviews",
         config="plain_text",
         description="Long film reviews, negative or positive, and more without a label.",
+        config_description="The reviews as text, with their HTML line breaks.",
         homepage="http://ai.stanford.edu/~amaas/data/sentiment/",
         licence="None stated",
         citation="Maas, Daly, Pham, Huang, Ng and Potts. Learning Word Vectors for Sentiment Analysis. "
@@ -163,8 +165,6 @@ ENTRIES = [
             for split, size in {"train": 120000, "test": 7600}.items()
         },
     ),
-    _sst(
-        "sentences", "Sentences of film reviews in five grades, with their parse trees.", 1, 8544, 1101, 2210
-    ),
-    _sst("phrases", "Every subtree of those sentences, with a grade of its own.", None, None, None, None),
+    _sst("sentences", "A row for each whole sentence.", 1, 8544, 1101, 2210),
+    _sst("phrases", "A row for each subtree, with a grade of its own.", None, None, None, None),
 ]

@@ -1,15 +1,12 @@
 """SQuAD. A row is a question, and its key is the question's id."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from textfeed.catalog.builtin import official_files
 from textfeed.catalog.columns import Column, Scalar, Sequence, String
 from textfeed.catalog.entry import Entry, Split
-from textfeed.catalog.parts import read_parts
-from textfeed.errors import DataError
-from textfeed.storage.build.row_jobs import rows_of
+from textfeed.catalog.parts import Examples, examples_in, read_parts
 
 _ANSWERS = Sequence({"text": String(), "answer_start": Scalar("int32")})
 _FEATURES: dict[str, Column] = {
@@ -18,18 +15,12 @@ _FEATURES: dict[str, Column] = {
 }
 
 
-def _questions(path: str, *, has_impossible: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    for part in read_parts(path, format="json", field="data"):
-        for row, article in enumerate(rows_of(part.table, {})):
-            try:
-                yield from _questions_on(article, has_impossible)
-            except (KeyError, TypeError) as error:
-                raise DataError(
-                    f"{part.locate(row)}: this article is not in SQuAD's layout: {error!r}"
-                ) from None
+def _questions(path: str, *, has_impossible: bool) -> Examples:
+    articles = read_parts(path, format="json", field="data")
+    return examples_in(articles, partial(_questions_on, has_impossible=has_impossible), "SQuAD")
 
 
-def _questions_on(article: dict[str, Any], has_impossible: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+def _questions_on(article: dict[str, Any], has_impossible: bool) -> Examples:
     for paragraph in article["paragraphs"]:
         for asked in paragraph["qas"]:
             example = {name: asked[name] for name in ("id", "question")}
@@ -45,14 +36,15 @@ def _spans(answers: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: [answer[name] for answer in answers] for name in ("text", "answer_start")}
 
 
-def _squad(config: str, answers: str, *sizes: int) -> Entry:
+def _squad(config: str, description: str, *sizes: int) -> Entry:
     has_impossible, downloads = config == "v2.0", official_files(f"squad/{config}")
     more: dict[str, Column] = {"is_impossible": Scalar("bool"), "plausible_answers": _ANSWERS}
     return Entry(
         name="squad",
         config=config,
         version="3.0.0",
-        description=f"Questions on paragraphs of Wikipedia, {answers}.",
+        description="Questions on paragraphs of Wikipedia, whose answers are spans of those paragraphs.",
+        config_description=description,
         homepage="https://rajpurkar.github.io/SQuAD-explorer/",
         licence="CC BY-SA 4.0",
         citation="Rajpurkar, Zhang, Lopyrev and Liang. SQuAD: 100,000+ Questions for Machine Comprehension "
@@ -67,6 +59,6 @@ def _squad(config: str, answers: str, *sizes: int) -> Entry:
 
 
 ENTRIES = [
-    _squad("v1.1", "each answered by a span of its paragraph", 87599, 10570),
-    _squad("v2.0", "some of which the paragraph does not answer", 130319, 11873),
+    _squad("v1.1", "Every question has an answer.", 87599, 10570),
+    _squad("v2.0", "Adds questions that their paragraph does not answer.", 130319, 11873),
 ]

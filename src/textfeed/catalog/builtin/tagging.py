@@ -44,6 +44,7 @@ def _treebank(name: str, version: str, description: str, validation: str, *, onl
         config="en_ewt",
         version=version,
         description=description,
+        config_description="The English Web Treebank: blogs, newsgroups, emails, reviews and answers.",
         homepage="https://universaldependencies.org/",
         licence="CC BY-SA 4.0",
         citation="Silveira et al. 2014.",

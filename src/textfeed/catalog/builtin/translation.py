@@ -1,4 +1,4 @@
-"""Multi30k, IWSLT and WMT14. A row has a column for each language."""
+"""Multi30k, IWSLT, TED's language pairs and WMT14. A row has a column for each language."""
 
 import html
 import re
@@ -19,12 +19,42 @@ _TALK_TAG = re.compile(
     r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator|transcript)\b"
 )
 _IWSLT_LANGUAGES = {2016: ("de", "ar", "cs", "fr"), 2017: ("de", "ar", "fr", "ja", "ko", "zh")}
+_LANGUAGES = {
+    "ar": "Arabic", "az": "Azerbaijani", "be": "Belarusian", "cs": "Czech", "de": "German", "en": "English",
+    "es": "Spanish", "fr": "French", "gl": "Galician", "he": "Hebrew", "it": "Italian", "ja": "Japanese",
+    "ko": "Korean", "pt": "Portuguese", "ru": "Russian", "tr": "Turkish", "zh": "Chinese",
+}  # fmt: skip
+# The rows of train, validation and test. A source such as `az_tr` mixes two languages for training.
+_TED_SIZES = {
+    ("az", "en"): (5946, 671, 903),
+    ("az_tr", "en"): (188396, 671, 903),
+    ("be", "en"): (4509, 248, 664),
+    ("be_ru", "en"): (212614, 248, 664),
+    ("es", "pt"): (44938, 1016, 1763),
+    ("fr", "pt"): (43873, 1131, 1494),
+    ("gl", "en"): (10017, 682, 1007),
+    ("gl_pt", "en"): (61802, 682, 1007),
+    ("he", "pt"): (48511, 1145, 1623),
+    ("it", "pt"): (46259, 1162, 1669),
+    ("pt", "en"): (51785, 1193, 1803),
+    ("ru", "en"): (208106, 4805, 5476),
+    ("ru", "pt"): (47278, 1184, 1588),
+    ("tr", "en"): (182450, 4045, 5029),
+}
 # The corpus names go into the rows' keys, so renaming one changes the row order.
 _WMT_TRAINING = {
     "europarl_v7": "training-parallel-europarl-v7.tgz/training/europarl-v7.de-en",
     "commoncrawl": "training-parallel-commoncrawl.tgz/commoncrawl.de-en",
     "newscommentary_v9": "training-parallel-nc-v9.tgz/training/news-commentary-v9.de-en",
 }
+
+
+def _direction(source: str, target: str) -> str:
+    return f"From {_LANGUAGES.get(source, source)} into {_LANGUAGES.get(target, target)}."
+
+
+def _without_empty_sides(part: Part) -> Part:
+    return part.where(np.all([Ragged.of_strings(part[name]).lengths for name in part.table.column_names], 0))
 
 
 def _captions(german: str, english: str) -> Iterator[Part]:
@@ -84,6 +114,7 @@ def iwslt(year: int, source: str, target: str, *, validation: str = "dev2010", t
         name=f"iwslt{year}",
         config=pair,
         description="Transcripts of TED talks and their translations, without the talks' tags.",
+        config_description=_direction(source, target),
         homepage=f"https://wit3.fbk.eu/{year}-01",
         licence="CC BY-NC-ND 3.0",
         citation="TED Conference LLC; collected by WIT3.",
@@ -99,6 +130,40 @@ def iwslt(year: int, source: str, target: str, *, validation: str = "dev2010", t
     )
 
 
+def _ted_rows(*paths: str, languages: tuple[str, str]) -> Iterator[Part]:
+    sides = {language: lines(path, newline="\n") for language, path in zip(languages, paths, strict=True)}
+    return map(_without_empty_sides, paired(sides))
+
+
+def _ted(source: str, target: str, sizes: tuple[int, int, int]) -> Entry:
+    scarce, _, related = source.partition("_")
+    mixed = f" The training set also has {_LANGUAGES[related]} sources, unmarked." if related else ""
+    folder, downloads = f"datasets/{source}_to_{target}", official_files("ted_hrlr_translate")
+
+    def split(stem: str, suffix: str, size: int) -> Split:
+        files = [f"{downloads[0].name}/{folder}/{each}.{suffix}" for each in (stem, target)]
+        return Split(partial(_ted_rows, languages=(source, target)), files, size)
+
+    return Entry(
+        name="ted_hrlr_translate",
+        config=f"{scarce}{related}_to_{target}",
+        description="Translated TED talks, for comparing languages with little data to kin that have more.",
+        config_description=_direction(scarce, target) + mixed,
+        homepage="https://github.com/neulab/word-embeddings-for-nmt",
+        licence="TED's terms: CC BY-NC-ND",
+        citation="Qi, Sachan, Felix, Padmanabhan and Neubig. When and Why Are Pre-Trained Word Embeddings "
+        "Useful for Neural Machine Translation? NAACL 2018.",
+        features=Translation([source, target]),
+        supervised_keys=(source, target),
+        downloads=downloads,
+        splits={
+            "train": split(source.replace("_", "-"), "train", sizes[0]),
+            "validation": split(scarce, "dev", sizes[1]),
+            "test": split(scarce, "test", sizes[2]),
+        },
+    )
+
+
 def _wmt_rows(*paths: str, corpora: tuple[str, ...]) -> Iterator[Part]:
     """Each corpus has a German and an English path. A pair with an empty side is left out."""
 
@@ -107,9 +172,8 @@ def _wmt_rows(*paths: str, corpora: tuple[str, ...]) -> Iterator[Part]:
 
     for corpus, german, english in zip(corpora, paths[::2], paths[1::2], strict=True):
         for part in paired({"de": side(german), "en": side(english)}):
-            german_sizes, english_sizes = (Ragged.of_strings(part[name]).lengths for name in ("de", "en"))
             keys = [f"{corpus}/0/{line}" for line in part.keys.tolist()]
-            yield part.with_keys(keys).where((german_sizes > 0) & (english_sizes > 0))
+            yield _without_empty_sides(part.with_keys(keys))
 
 
 ENTRIES = [
@@ -117,6 +181,7 @@ ENTRIES = [
         name="multi30k",
         config="de-en",
         description="Captions of photographs, in English and translated into German.",
+        config_description=_direction("de", "en"),
         homepage="https://github.com/multi30k/dataset",
         licence="Non-commercial research",
         citation="Elliott et al. 2016.",
@@ -135,10 +200,12 @@ ENTRIES = [
         for language in languages
         for pair in ((language, "en"), ("en", language))
     ),
+    *(_ted(*pair, sizes) for pair, sizes in _TED_SIZES.items()),
     Entry(
         name="wmt14_translate",
         config="de-en",
         description="Europarl, Common Crawl, News Commentary to train on; the news tests of 2013 and 2014.",
+        config_description=_direction("de", "en"),
         homepage="http://www.statmt.org/wmt14/translation-task.html",
         citation="Bojar et al. Proceedings of the Ninth Workshop on Statistical Machine Translation, 2014.",
         features=Translation(["de", "en"]),

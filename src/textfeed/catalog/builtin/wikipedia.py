@@ -44,6 +44,7 @@ def wikipedia(config: str) -> Entry:
         name="wikipedia",
         config=config,
         description="The articles of one Wikipedia, without markup. Any <date>.<language> is a config.",
+        config_description=f"The Wikipedia with the language code {language}, as it was dumped on {date}.",
         homepage="https://dumps.wikimedia.org",
         licence="CC BY-SA",
         citation="Wikipedia contributors.",

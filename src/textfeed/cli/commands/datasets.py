@@ -21,18 +21,25 @@ def datasets(name: str | None) -> None:
         say_table((each, _summary(catalog.entries(each))) for each in catalog.names())
     else:
         entry = catalog.resolve(name)
-        others = [each.config for each in catalog.entries(entry.name) if each.config != entry.config]
-        facts = [*_facts(entry), ("other configs", ", ".join(filter(None, others)))]
+        facts = list(_facts(entry))
+        others = {each.config: each for each in catalog.entries(entry.name) if each.config != entry.config}
+        facts += [("other config", _config_in_words(each)) for each in others.values()]
         say_table((key, value) for key, value in facts if value)
 
 
 def _summary(entries: list[Entry]) -> str:
-    return entries[0].description if len(entries) == 1 else ", ".join(str(each.config) for each in entries)
+    configs = dict.fromkeys(each.config for each in entries if each.config)
+    return entries[0].description + f" ({len(configs)} configs)" * (len(configs) > 1)
+
+
+def _config_in_words(entry: Entry) -> str:
+    return ": ".join(filter(None, [entry.config, entry.config_description]))
 
 
 def _facts(entry: Entry) -> Iterator[tuple[str, str]]:
     yield "name", entry.full_name
     yield "description", entry.description
+    yield "config", _config_in_words(entry)
     yield "homepage", entry.homepage
     yield "licence", entry.licence
     yield "citation", entry.citation
