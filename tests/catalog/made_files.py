@@ -83,3 +83,7 @@ def ted():
                     ]
                     members[f"datasets/{source}_to_{target}/{stem}.{suffix}"] = "\n".join(lines) + "\n"
     return members
+
+
+def members_of(entry):
+    return super_glue(entry.downloads[0].name.removesuffix(".zip")) if entry.name == "super_glue" else ted()

@@ -6,6 +6,7 @@ import tarfile
 
 import pytest
 
+from tests.catalog import made_files
 from textfeed import DataError
 from textfeed.catalog import entries, names, prepare, resolve
 from textfeed.catalog.builtin.classification import subtrees
@@ -286,6 +287,65 @@ def test_squad(config, file, count, shared_data, server, hashed):
         assert bool(row["answers"]["text"]) != row.get("is_impossible", False)
         for text, start in zip(row["answers"]["text"], row["answers"]["answer_start"], strict=True):
             assert row["context"].startswith(text, start)
+
+
+def served(server, name):
+    entry = resolve(name)
+    return prepare(server.hosting(entry, {entry.downloads[0].name: made_files.members_of(entry)}))
+
+
+@pytest.mark.parametrize("config", ["boolq", "cb", "copa", "rte", "wic", "wsc", "axb", "axg"])
+def test_super_glue_has_a_row_for_each_line(config, server, hashed):
+    prepared = served(server, f"super_glue/{config}")
+    for split in prepared.sizes:
+        assert prepared.split(split)["idx"] == hashed(split, range(12))
+        is_hidden = split == "test" and not config.startswith("ax")
+        assert {label == -1 for label in prepared.split(split)["label"]} == {is_hidden}
+
+
+def test_super_glues_nested_tasks(server):
+    answers = in_files(served(server, "super_glue/multirc"), "test")
+    assert len(answers) == 36 and {row["label"] for row in answers} == {-1}
+    assert answers[1]["idx"] == {"paragraph": 1, "question": 3, "answer": 9}
+    record = served(server, "super_glue/record")
+    query = in_files(record, "train")[4]
+    assert query["entities"] == query["answers"] == ["Bob", "Zoë"]
+    assert query["idx"] == {"passage": 2, "query": 4} and not any(record.split("test")["answers"])
+    spans = [row["span1_text"] for row in in_files(served(server, "super_glue/wsc.fixed"), "train")]
+    assert spans[:4] == ["the old owl", "the old owl", "The owl", "Kamenev and Zinoviev"]
+
+
+@pytest.mark.parametrize(
+    ("config", "record", "message"),
+    [
+        ("record", {"passage": {"text": "A"}}, "train.jsonl.* 1 is not in the layout of super_glue/record"),
+        ("rte", {"premise": "A", "hypothesis": "B"}, "train.jsonl.* 1.*label"),
+    ],
+)
+def test_a_super_glue_line_that_lacks_something(config, record, message, tmp_path):
+    (tmp_path / "train.jsonl").write_text(json.dumps(record | {"idx": 0}))
+    with pytest.raises(DataError, match=message):
+        prepare(resolve(f"super_glue/{config}"), manual_dir=tmp_path)
+
+
+def test_ted_mixes_sources_only_in_training_and_drops_empty_sides(server, hashed, tmp_path):
+    prepared, members = served(server, "ted_hrlr_translate/aztr_to_en"), made_files.ted()
+    for split, files in {"train": ("az-tr.train", "en.train"), "test": ("az.test", "en.test")}.items():
+        sides = [members[f"datasets/az_tr_to_en/{name}"].split("\n") for name in files]
+        pairs = {n: {"az_tr": a, "en": b} for n, (a, b) in enumerate(zip(*sides, strict=True)) if a and b}
+        assert list(prepared.split(split)) == [pairs[n] for n in hashed(split, pairs)]
+        assert len(pairs) < 20
+    for name, content in {"pt.dev": b"sim\r\n\r\nn\xc3\xa3o\r\n", "en.dev": b"yes\r\nor\r\nno"}.items():
+        (tmp_path / name).write_bytes(content)
+    given = prepare(resolve("ted_hrlr_translate/pt_to_en"), manual_dir=tmp_path)
+    assert in_files(given, "validation") == [{"pt": "sim", "en": "yes"}, {"pt": "não", "en": "no"}]
+
+
+def test_every_dataset_and_each_of_its_configs_has_its_own_description():
+    for listed in map(entries, names()):
+        assert len({entry.description for entry in listed}) == 1 and listed[0].description
+        assert len({entry.config_description for entry in listed}) == len(listed)
+        assert all(bool(entry.config) == bool(entry.config_description) for entry in listed)
 
 
 def test_every_download_has_a_checksum_and_is_used():

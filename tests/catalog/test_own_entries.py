@@ -266,4 +266,5 @@ def test_the_command(capsys):
     assert all(
         fact in out for fact in ("train: 8,551 rows", "unacceptable, acceptable", "CoLA.zip (377.0 kB)")
     )
+    assert "cola: Is a sentence" in out and "sst2: Is a phrase" in out
     assert main(["datasets", "imbd"]) == 1 and "did you mean imdb" in capsys.readouterr().err

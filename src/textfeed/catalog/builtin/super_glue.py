@@ -25,7 +25,7 @@ _Record = dict[str, Any]
 
 
 def _plain(record: _Record, names: list[str]) -> Examples:
-    yield record["idx"], {name: record.get(name) for name in names}
+    yield record["idx"], {name: record[name] for name in names}
 
 
 def _pronoun(record: _Record, names: list[str]) -> Examples:
@@ -75,11 +75,13 @@ _LAYOUTS: dict[str, Callable[[_Record, list[str]], Examples]] = {
 
 
 def _rows(path: str, *, config: str, names: list[str], is_test: bool) -> Examples:
-    examples_of = partial(_LAYOUTS.get(config, _plain), names=names)
-    for key, example in examples_in(read_parts(path, format="jsonl"), examples_of, f"super_glue/{config}"):
-        if is_test and example.get("label", -1) is None:
-            example["label"] = -1
-        yield key, example
+    layout, absent = _LAYOUTS.get(config, _plain), {"label": None} if is_test else {}
+
+    def examples_of(record: _Record) -> Examples:
+        for key, example in layout(absent | record, names):
+            yield key, example | {"label": -1} if is_test and example.get("label", 0) is None else example
+
+    return examples_in(read_parts(path, format="jsonl"), examples_of, f"super_glue/{config}")
 
 
 def _entry(

@@ -141,7 +141,8 @@ def _ted(source: str, target: str, sizes: tuple[int, int, int]) -> Entry:
     folder, downloads = f"datasets/{source}_to_{target}", official_files("ted_hrlr_translate")
 
     def split(stem: str, suffix: str, size: int) -> Split:
-        files = [f"{downloads[0].name}/{folder}/{each}.{suffix}" for each in (stem, target)]
+        names = [f"{stem}.{suffix}", f"{target}.{suffix}"]
+        files: list[FileSpec] = [(f"{downloads[0].name}/{folder}/{name}", name) for name in names]
         return Split(partial(_ted_rows, languages=(source, target)), files, size)
 
     return Entry(
