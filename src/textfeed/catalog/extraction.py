@@ -1,14 +1,21 @@
 """Unpacking, for code that needs files on disk. The catalog itself reads archives in place."""
 
+from __future__ import annotations
+
 import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from textfeed._base.files import expanded, temporary_name
 from textfeed._base.identity.digests import FilePath, digest_files, digest_json
 from textfeed.errors import DataError, show
 from textfeed.reading.files import paths
 from textfeed.reading.files.compression import Allowance, Unpacked, unpacking
+
+if TYPE_CHECKING:
+    from textfeed.reading.files.archives import Member
 
 # Counted against the size limit for each member, since even an empty file takes up disk space.
 _BYTES_PER_FILE = 4096
@@ -41,7 +48,7 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
         temporary.mkdir(parents=True)
         try:
             if is_archive:
-                _write_members(entry, allowance, temporary)
+                _write_members(path, allowance, temporary)
             else:
                 with path.open("rb") as file:
                     stream: Any = Unpacked(file, paths.compression_of(path.name), path.name, allowance)
@@ -55,19 +62,25 @@ def extract(path: FilePath, folder: FilePath, *, max_expansion: float | None = N
     return target if is_archive else target / path.stem
 
 
-def _write_members(entry: paths.FoundFile, allowance: Allowance, folder: Path) -> None:
+def members_of(archive: Path, allowance: Allowance | None = None) -> AbstractContextManager[Iterator[Member]]:
+    """The files in the archive's own order. Open each before taking the next."""
     from textfeed.reading.files.archives import all_members
 
+    [found] = paths.find_files(str(archive))
+    return all_members(found, allowance or Allowance(archive.name, archive.stat().st_size, None))
+
+
+def _write_members(archive: Path, allowance: Allowance, folder: Path) -> None:
     # A tar archive's bytes are counted as they are decompressed. A zip member is counted by its stated size,
     # which reading never exceeds.
-    is_zip = paths.suffix_of(entry.name) == ".zip"
-    with all_members(entry, allowance) as members:
+    is_zip = paths.suffix_of(str(archive)) == ".zip"
+    with members_of(archive, allowance) as members:
         for member in members:
             target = (folder / member.name).resolve()
             if folder.resolve() not in target.parents:
-                raise DataError(f"{entry.name} holds {show(member.name)}, which would leave its folder")
+                raise DataError(f"{archive} holds {show(member.name)}, which would leave its folder")
             allowance.spend(_BYTES_PER_FILE + (member.size if is_zip else 0))
-            with unpacking(entry.name):
+            with unpacking(str(archive)):
                 _write(member.open(), target)
 
 

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textfeed._base.files import expanded
 from textfeed.errors import MissingFileError
 from textfeed.reading import Source
-from textfeed.reading.files.compression import Allowance
 from textfeed.reading.files.paths import compression_of, find_files
 from textfeed.storage.options import Build
 
 if TYPE_CHECKING:
     from textfeed.catalog import Download, Entry
-    from textfeed.reading.files.archives import Member
 
 
 def located(entry: Entry, folder: Path, member: str) -> str:
@@ -61,13 +58,6 @@ def is_packed(path: Path) -> bool:
     return not path.is_dir() and (found.members is not None or compression_of(path.name) is not None)
 
 
-def members_of(archive: Path) -> AbstractContextManager[Iterator[Member]]:
-    from textfeed.reading.files.archives import all_members
-
-    [found] = find_files(str(archive))
-    return all_members(found, Allowance(archive.name, archive.stat().st_size, None))
-
-
 def unpack(packed: Path, folder: Path, overwrite: bool) -> list[str]:
     """Unpack into `folder`, and return the files' names in the archive's order.
 
@@ -75,6 +65,7 @@ def unpack(packed: Path, folder: Path, overwrite: bool) -> list[str]:
     always unpacked again, as in torchtext.
     """
     from textfeed.catalog import extract
+    from textfeed.catalog.extraction import members_of
 
     if find_files(str(packed))[0].members is None:
         names, overwrite = [packed.stem], True

@@ -4,14 +4,17 @@ import os
 import re
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from textfeed.catalog.builtin import official_files
 from textfeed.catalog.columns import ClassLabel, String
 from textfeed.catalog.entry import Entry, Split
+from textfeed.catalog.extraction import members_of
 from textfeed.catalog.locating import Location
 from textfeed.catalog.parts import Part, raw_files, read_parts, texts
 from textfeed.errors import DataError, show
+from textfeed.reading.files.compression import unpacking
 
 _READ_BYTES = 1 << 14
 _TREE_PIECE = re.compile(r"\((\d) |[()]|[^() ]+")
@@ -29,6 +32,16 @@ def _reviews(location: Location, split: str) -> Iterator[tuple[str, Any]]:
         text = b"".join(iter(partial(file.read, _READ_BYTES), b""))
         example = {"text": text.strip(), "label": -1 if label == "unsup" else label}
         yield f"aclImdb/{split}/{label}/{file_name}", example
+
+
+def reviews_as_packed(archive: str, split: str) -> Iterator[dict[str, Any]]:
+    """The labelled reviews as torchtext gives them: untrimmed, and in the archive's order."""
+    with members_of(Path(archive)) as members:
+        for member in members:
+            if found := re.search(rf"/{split}/(neg|pos)/[^./]+\.txt$", member.name):
+                with unpacking(archive):
+                    text = member.open().read()
+                yield {"text": text, "label": found[1]}
 
 
 def _imdb_split(split: str, folders: str, size: int) -> Split:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from textfeed.errors import UsageError, check_choice, show
-from textfeed.torchtext.downloads import members_of
 
 if TYPE_CHECKING:
     from textfeed.catalog import Entry
@@ -132,20 +129,13 @@ def _cells(names: str) -> Any:
     return partial(cells, columns={name: name for name in names.split()}, names=names.split())
 
 
-def _reviews_in(path: str, split: str) -> Iterator[dict[str, Any]]:
-    """In the archive's order, as in torchtext. The catalog reads them in the order of their names."""
-    with members_of(Path(path)) as members:
-        for member in members:
-            if found := re.search(rf"/{split}/(neg|pos)/[^./]+\.txt$", member.name):
-                yield {"text": member.open().read(), "label": found[1]}
-
-
 def _imdb() -> Reading:
     from textfeed import catalog
+    from textfeed.catalog.builtin.classification import reviews_as_packed
 
     entry = catalog.resolve("imdb_reviews")
     archive = entry.downloads[0].name
-    splits = {split: catalog.Split(partial(_reviews_in, split=split), archive, 25000) for split in _TWO}
+    splits = {split: catalog.Split(partial(reviews_as_packed, split=split), archive, 25000) for split in _TWO}
     return Reading(dataclasses.replace(entry, splits=splits), ["label", "text"], _reviews)
 
 

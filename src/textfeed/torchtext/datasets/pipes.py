@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +19,8 @@ require("torch", "a dataset that takes split=")
 
 from torch.utils.data import IterDataPipe  # noqa: E402
 from torch.utils.data.datapipes.iter import IterableWrapper, ShardingFilter  # noqa: E402
+from torch.utils.data.graph import traverse_dps  # noqa: E402
+from torch.utils.data.graph_settings import get_all_graph_pipes  # noqa: E402
 
 _ROWS_AT_A_TIME = 2048
 
@@ -40,7 +44,7 @@ class _Blocks:
         return next(self._cursor)
 
 
-class SplitPipe(_Blocks, ShardingFilter):  # type: ignore[misc]
+class SplitPipe(_Blocks, IterDataPipe):  # type: ignore[misc]
     """Like torchtext's, it shuffles when a `DataLoader` asks, and gives each worker and rank its share.
 
     `shape` is called with a list of values for each of `columns`, and returns the examples.
@@ -49,11 +53,19 @@ class SplitPipe(_Blocks, ShardingFilter):  # type: ignore[misc]
     def __init__(
         self, name: str, rows: Rows, columns: Sequence[str], shape: Callable[..., Iterable[Any]]
     ) -> None:
-        super().__init__(range(len(rows)))
+        self.share = ShardingFilter(range(len(rows)))  # A `DataLoader` finds this, and tells it the worker.
         self.description, self.num_lines = name, len(rows)
         self._rows, self._columns, self._shape = rows, list(columns), shape
         self._shuffles = False
         self._seed: int | None = None
+
+    def __len__(self) -> int:
+        return self.num_lines if self.share is None else len(self.share)
+
+    @property
+    def apply_sharding(self) -> Callable[..., None]:
+        """Not a method, or PyTorch would take this pipe for a second sharding filter."""
+        return partial(ShardingFilter.apply_sharding, self.share)
 
     def set_shuffle(self, shuffle: bool = True) -> Self:
         self._shuffles = shuffle
@@ -72,7 +84,9 @@ class SplitPipe(_Blocks, ShardingFilter):  # type: ignore[misc]
         return np.fromiter(shuffler, np.int64)
 
     def _blocks(self) -> Iterator[Iterable[Any]]:
-        order = np.ascontiguousarray(self._order()[self.instance_id :: self.num_of_instances])
+        order = self._order()
+        if self.share is not None:
+            order = order[self.share.instance_id :: self.share.num_of_instances].copy()
         for start in range(0, len(order), _ROWS_AT_A_TIME):
             table = self._rows.take(order[start : start + _ROWS_AT_A_TIME], self._columns)
             yield self._shape(*(python_values(table[name]) for name in self._columns))
@@ -121,6 +135,21 @@ class _Head(_Step):
         return len(self.source) if self.limit is None else min(len(self.source), self.limit)
 
 
+def _sharding_filter(source: Any, *args: Any, **kwargs: Any) -> Any:
+    """`pipe.sharding_filter()`, which programs for torchtext 0.12 call since its datasets did not shard.
+
+    PyTorch refuses to shard twice, so the filter gets a copy of the pipeline in which our splits do not.
+    """
+
+    def splits_in(pipe: Any) -> list[SplitPipe]:
+        return [each for each in get_all_graph_pipes(traverse_dps(pipe)) if isinstance(each, SplitPipe)]
+
+    if splits_in(source):
+        for split in splits_in(source := copy.deepcopy(source)):
+            split.share = None
+    return ShardingFilter(source, *args, **kwargs)
+
+
 def _add_torchdata_calls(**steps: type[_Step]) -> None:
     """torchtext's programs got these calls by its import of torchdata, which has since dropped datapipes.
 
@@ -132,3 +161,4 @@ def _add_torchdata_calls(**steps: type[_Step]) -> None:
 
 
 _add_torchdata_calls(rows2columnar=_Columns, header=_Head)
+IterDataPipe.register_function("sharding_filter", _sharding_filter)
