@@ -144,7 +144,7 @@ def test_case_34_a_row_without_an_answer_is_named(model, tmp_path, form, bad, ca
 
 
 def test_structs_reach_the_template_without_the_nulls_of_other_rows(model):
-    calls = [[{"name": "é", "arguments": {"a": "<"}}], [{"name": "g", "arguments": {"b": 2}}]]
+    calls = [[{"arguments": {"a": "<"}, "name": "é"}], [{"arguments": {"b": 2}, "name": "g"}]]
     rows = [[*chat("q"), {"role": "assistant", "tool_calls": each}] for each in calls]
     expected = [[json.dumps(each, ensure_ascii=False) + "<|im_end|>\n"] for each in calls]
     table = pa.table({"messages": [*rows, chat("q", "a")]})
