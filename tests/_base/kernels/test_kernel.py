@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from tests._base.kernels import every_kernel
 from textfeed._base.kernels import I64, helper, kernel
 from textfeed.encoding.feature import IGNORE
 
@@ -78,27 +79,15 @@ def test_a_kernel_is_compiled_again_when_an_imported_constant_or_numba_changes(m
     assert len({*versions, loading._cache_key(labelled)}) == 3
 
 
-VERSIONS = """
-import pathlib, importlib, textfeed
-from textfeed._base.kernels.kernel import _cache_key
-root = pathlib.Path(textfeed.__file__).parent
-for path in sorted(root.rglob("*.py")):
-    if "\\n@kernel" in path.read_text("utf-8"):
-        module = importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
-        for each in vars(module).values():
-            if getattr(getattr(each, "__code__", None), "co_name", "") == "call":
-                print(_cache_key(each.__wrapped__))
-"""
-
-
 def test_every_kernel_has_the_same_key_in_every_process():
-    one, other = (subprocess.check_output([sys.executable, "-c", VERSIONS]).split() for _ in range(2))
+    one, other = (subprocess.check_output([sys.executable, every_kernel.__file__]).split() for _ in range(2))
     assert one == other and len(set(one)) > 30
 
 
 OVERRUNS = """
 from __future__ import annotations
 import sys, numpy as np
+from tests._base.kernels import every_kernel
 from textfeed._base.kernels import I64, kernel
 from textfeed._base.kernels.primitives import address_of, load_i64
 @kernel

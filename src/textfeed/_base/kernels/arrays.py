@@ -1,5 +1,6 @@
 """The arrays that kernels take."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,18 @@ I32 = NDArray[np.int32]
 U32 = NDArray[np.uint32]
 I64 = NDArray[np.int64]
 
-ELEMENT_TYPES = {"U8": "uint8", "I32": "int32", "U32": "uint32", "I64": "int64"}
+_ELEMENT_TYPES = {"U8": "uint8", "I32": "int32", "U32": "uint32", "I64": "int64"}
 # For smaller allocations, Arrow's pool would reserve megabytes per size class and thread.
 _LARGEST_UNPOOLED = 512 << 10
+
+
+def element_types(function: Callable[..., int]) -> list[str | None]:
+    """For each parameter of a kernel, the type of its array's elements, or `None` for an `int`."""
+    return [
+        None if annotation == "int" else _ELEMENT_TYPES[annotation]
+        for name, annotation in function.__annotations__.items()
+        if name != "return"
+    ]
 
 
 def scratch(count: int, dtype: DTypeLike) -> NDArray[Any]:

@@ -10,10 +10,11 @@ from llvmlite import ir
 from numba import extending, types
 
 from textfeed._base.kernels import bounds, primitives
+from textfeed._base.kernels.arrays import element_types
+from textfeed._base.kernels.numba_settings import lowering_only
 
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _BYTES = ir.VectorType(_I8, 64)
-_C_LIBRARY = {"memcpy", "memmove", "memset"}
 _registered_helpers: set[Callable[..., Any]] = set()
 
 
@@ -176,37 +177,41 @@ _define(primitives.bytes_below, _byte_mask(lambda builder, *both: builder.icmp_u
 _define(primitives.bytes_with, _byte_mask(_share_bits))
 
 
-def compile_kernel(
-    function: Callable[..., int],
-    element_types: list[str | None],
-    helpers: list[Callable[..., Any]],
-    symbol: str,
-    machine: Any,
-) -> bytes:
-    """Object code that exports `function` as `symbol` and needs nothing of Numba or Python."""
+def lower_kernel(function: Callable[..., int], helpers: list[Callable[..., Any]], symbol: str) -> str:
+    """Unoptimized LLVM IR that exports `function` as `symbol`, and suits any 64-bit processor and system."""
     # NumPy's error model leaves out the check for division by zero, and so every path that raises.
-    options = {"error_model": "numpy", "boundscheck": False, "forceinline": True}
+    options = {"error_model": "numpy", "forceinline": True}
     for helper in set(helpers) - _registered_helpers:
         extending.register_jitable(**options)(helper)
         _registered_helpers.add(helper)
     pointer = _CheckedPointer if bounds.IS_ON else types.CPointer
-    arguments = [pointer(getattr(types, name)) if name else types.int64 for name in element_types]
-    compiled = numba.cfunc(types.int64(*arguments), **options)(function)
+    arguments = [pointer(getattr(types, name)) if name else types.int64 for name in element_types(function)]
+    with lowering_only():
+        compiled = numba.cfunc(types.int64(*arguments), **options)(function)
 
     module = llvm.parse_assembly(compiled.inspect_llvm())
-    for defined in module.functions:
+    for defined in (*module.functions, *module.global_variables):
         if defined.name == compiled.native_name:
             defined.name = symbol
         elif not defined.is_declaration:
             defined.linkage = "internal"
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.add_strip_dead_prototype_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return str(module)
 
-    needed = {used.name for used in module.functions if used.is_declaration} - {*_C_LIBRARY, bounds.MISSED}
-    if foreign := sorted(name for name in needed if not name.startswith("llvm.")):
-        raise TypeError(
-            f"kernel {function.__name__} can raise, allocates or needs Numba: it calls {', '.join(foreign)}"
-        )
+
+def object_code(lowered: str, machine: Any, name: str) -> bytes:
+    """What `lower_kernel` gave for the kernel `name`, as code that needs nothing of Numba or Python."""
+    module = llvm.parse_assembly(lowered)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    # The calls that LLVM adds are not among these. They go to the system's C library, which is always loaded.
+    of_numba = _declared(module) - {bounds.MISSED}
+    for _ in range(2):  # Like Numba, which optimizes each function and then the whole. Some loops need both.
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+        builder.getModulePassManager().run(module, builder)
+    if foreign := sorted(_declared(module) & of_numba):
+        raise TypeError(f"kernel {name} can raise, allocates or needs Numba: it calls {', '.join(foreign)}")
     return bytes(machine.emit_object(module))
+
+
+def _declared(module: Any) -> set[str]:
+    names = (each.name for each in module.functions if each.is_declaration)
+    return {name for name in names if not name.startswith("llvm.")}

@@ -19,7 +19,7 @@ from textfeed._base.identity.bytecode import definition, with_nested
 from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.identity.origins import version_of
 from textfeed._base.kernels import bounds
-from textfeed._base.kernels.arrays import ELEMENT_TYPES
+from textfeed._base.kernels.arrays import element_types
 
 _Parameters = ParamSpec("_Parameters")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -42,12 +42,7 @@ def kernel(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
     `arrays`. An array arrives as a bare pointer: it has no length, and only the test mode of `bounds` checks
     an index. A kernel returns an `int`, and can neither allocate nor raise.
     """
-    element_types = [
-        None if annotation == "int" else ELEMENT_TYPES[annotation]
-        for name, annotation in function.__annotations__.items()
-        if name != "return"
-    ]
-    dtypes = [name and np.dtype(name) for name in element_types]
+    dtypes = [name and np.dtype(name) for name in element_types(function)]
     code = None
 
     @functools.wraps(function)
@@ -55,7 +50,7 @@ def kernel(function: Callable[_Parameters, int]) -> Callable[_Parameters, int]:
         nonlocal code
         if code is None:
             with _loading:
-                code = code or _load(function, element_types)
+                code = code or _load(function)
         values = [
             int(argument) if dtype is None else _pointer(argument, dtype)
             for argument, dtype in zip(arguments, dtypes, strict=True)
@@ -73,7 +68,7 @@ def _pointer(array: Any, dtype: Any) -> int:
     return cast(int, pa.py_buffer(array).address)  # Several times as fast as `array.ctypes.data`.
 
 
-def _load(function: Callable[..., int], element_types: list[str | None]) -> Any:
+def _load(function: Callable[..., int]) -> Any:
     import llvmlite.binding as llvm
 
     if bounds.IS_ON:
@@ -82,13 +77,14 @@ def _load(function: Callable[..., int], element_types: list[str | None]) -> Any:
     object_code = _read_cached(symbol)
     if object_code is None:
         require_tested("numba", "Compiling textfeed's kernels")
-        from textfeed._base.kernels.compiler import compile_kernel
+        from textfeed._base.kernels import compiler
 
-        object_code = compile_kernel(function, element_types, _helpers, symbol, _target_machine())
+        lowered = compiler.lower_kernel(function, _helpers, symbol)
+        object_code = compiler.object_code(lowered, _target_machine(*_processor()), function.__name__)
         _write_cached(symbol, object_code)
     _engine().add_object_file(llvm.ObjectFileRef.from_data(object_code))
     _engine().finalize_object()
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(element_types))
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(element_types(function)))
     return prototype(_engine().get_function_address(symbol))
 
 
@@ -123,7 +119,8 @@ def _compiled_in(value: Any, met: dict[Any, int]) -> object:
 def _toolchain() -> object:
     import llvmlite
 
-    sources = b"".join((_HERE / name).read_bytes() for name in ("arrays.py", "compiler.py", "kernel.py"))
+    names = "arrays.py", "compiler.py", "kernel.py", "numba_settings.py"
+    sources = b"".join((_HERE / name).read_bytes() for name in names)
     return digest_bytes(sources), llvmlite.__version__, version_of("numba"), _processor(), bounds.IS_ON
 
 
@@ -134,12 +131,11 @@ def _processor() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
-def _target_machine() -> Any:
+def _target_machine(triple: str, name: str, features: str) -> Any:
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple, name, features = _processor()
     target = llvm.Target.from_triple(triple)
     relocation = "static" if target.name.startswith("x86") else "default"  # As Numba's own engine has it.
     return target.create_target_machine(name, features, opt=3, reloc=relocation, jit=True)
@@ -149,7 +145,7 @@ def _target_machine() -> Any:
 def _engine() -> Any:
     import llvmlite.binding as llvm
 
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(*_processor()))
 
 
 def _folders() -> Iterator[Path]:
