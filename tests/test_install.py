@@ -19,14 +19,7 @@ def wheel(folder):
     return next(folder.glob("textfeed-*.whl"))
 
 
-def git_url(folder):
-    if not (ROOT / ".git").exists():
-        pytest.skip("this copy of the source is no git clone")
-    return f"git+{ROOT.as_uri()}"
-
-
-@pytest.mark.parametrize("origin", [wheel, git_url])
-def test_an_installed_copy_runs_the_main_job(origin, tmp_path, monkeypatch):
+def test_an_installed_copy_runs_the_main_job(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create(tmp_path / "venv", with_pip=True)
     programs = tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin")
@@ -35,7 +28,7 @@ def test_an_installed_copy_runs_the_main_job(origin, tmp_path, monkeypatch):
     def run(program, *arguments):
         return subprocess.check_output([programs / program, *arguments], cwd=tmp_path, text=True)
 
-    run("python", "-m", "pip", "install", "--quiet", "--no-compile", origin(tmp_path))
+    run("python", "-m", "pip", "install", "--quiet", "--no-compile", wheel(tmp_path))
     installed = {each["name"] for each in json.loads(run("python", "-m", "pip", "list", "--format=json"))}
     assert not installed & {"jax", "tensorflow", "torch", "transformers"}
     package = Path(run("python", "-c", "import textfeed; print(textfeed.__file__)").strip()).parent
@@ -45,3 +38,9 @@ def test_an_installed_copy_runs_the_main_job(origin, tmp_path, monkeypatch):
     arguments = ["examples/data/train.jsonl", "--tokenizer=basic_english", "--min-freq=2", "--output=out"]
     assert " hit\n" in run("textfeed", "prepare", *arguments)
     assert "text_lengths" in run("textfeed", "peek", "out", "--batch-size=2")
+
+    if (ROOT / ".git").exists():  # What is committed is enough, too.
+        run("python", "-m", "pip", "uninstall", "--quiet", "--yes", "textfeed")
+        run("python", "-m", "pip", "install", "--quiet", "--no-compile", f"git+{ROOT.as_uri()}")
+        assert run("python", "examples/quickstart.py").count("batch of") == 4
+        assert " hit\n" in run("textfeed", "prepare", *arguments[:-1], "--output=again")

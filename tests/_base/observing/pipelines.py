@@ -1,6 +1,7 @@
-"""Random programs that filter, map and tokenize two datasets. Run as: pipelines.py MODE WORLD STEP.
+"""Random programs that filter, map and tokenize two datasets. Run as: pipelines.py MODE WORLD TIER.
 
 It prints what each program gives, and the state that it leaves. The mode "plain" uses no textfeed.
+The tier "quick" has every seventh program, and "slow" has the others.
 """
 
 import contextlib
@@ -133,15 +134,16 @@ def run(number, mode, world):
     return [kinds, bodies, results, module.state(), printed.getvalue(), Path("out.txt").read_text()]
 
 
-def main(mode, world, step):
+def main(mode, world, tier):
     warnings.simplefilter("ignore")
     Path("stop.txt").write_text(f"w3 rare{world}")
     Path("folder").mkdir(exist_ok=True)
     for path in (Path("flag"), Path("folder/more")):
         path.touch() if world else path.unlink(missing_ok=True)
     os.environ["MARK"] = "x" * (5 - world)
-    print(json.dumps([run(number, mode, world) for number in range(0, len(STEPS) * len(BODIES), step)]))
+    numbers = [each for each in range(len(STEPS) * len(BODIES)) if (each % 7 == 0) == (tier == "quick")]
+    print(json.dumps([run(number, mode, world) for number in numbers]))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])

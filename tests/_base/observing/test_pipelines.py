@@ -9,10 +9,10 @@ import pytest
 from tests._base.observing import pipelines
 
 
-@pytest.mark.parametrize("step", [3, pytest.param(1, marks=pytest.mark.slow)])
-def test_random_pipelines_equal_plain_python(step, tmp_path, home):
+@pytest.mark.parametrize("tier", ["quick", pytest.param("slow", marks=pytest.mark.slow)])
+def test_random_pipelines_equal_plain_python(tier, tmp_path, home):
     def run(mode, world):
-        command = [sys.executable, pipelines.__file__, mode, str(world), str(step)]
+        command = [sys.executable, pipelines.__file__, mode, str(world), tier]
         return json.loads(subprocess.check_output(command, cwd=tmp_path))
 
     expected = [run("plain", world) for world in (0, 1)]
