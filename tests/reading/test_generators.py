@@ -202,7 +202,7 @@ def test_an_empty_generator_gives_an_empty_dataset():
 @pytest.mark.parametrize("place", [3, 8, 100, 2040])
 @pytest.mark.parametrize(
     ("bad", "cause"),
-    [({"n": "x"}, "'n'"), (7, "a row must be a dict, not 7"), ({1: 2}, "the key 1 is not a string")],
+    [({"n": b"x"}, "'n'"), (7, "a row must be a dict, not 7"), ({1: 2}, "the key 1 is not a string")],
 )
 def test_a_bad_row_is_named(place, bad, cause):
     def rows():
@@ -281,10 +281,9 @@ def test_a_decorator_may_supply_the_arguments():
 
 @pytest.mark.parametrize("wrap", [lambda number: number, lambda number: [0, number]])
 @pytest.mark.parametrize(("large", "fraction"), [(3, 2000), (2000, 3)])
-def test_a_large_integer_beside_fractions_is_named(wrap, large, fraction):
+def test_a_large_integer_beside_fractions_is_kept(wrap, large, fraction):
     def rows():
         for row in range(3000):
             yield {"n": wrap({large: -(2**53) - 1, fraction: 0.5}.get(row, row))}
 
-    with pytest.raises(DataError, match=rf"rows\(\), row {large}: in the column 'n', -9007199254740993 is"):
-        textfeed.read(rows)
+    assert textfeed.read(rows)["n"] == [row["n"] for row in rows()]

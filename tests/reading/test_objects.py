@@ -54,7 +54,7 @@ def test_dicts_in_memory(read, refusal):
     rows = [{"o": {"ids": np.arange(2), "x": np.float32(0.5), "pair": (1, "a")}}, {"o": {"x": "one"}}]
     assert read(rows)["o"] == [{"ids": [0, 1], "x": 0.5, "pair": [1, "a"]}, {"x": "one"}]
     assert read(rows, columns="o.ids") == {"o.ids": [[0, 1], None]}
-    assert "row 1: in the column 'x', 'one' is text" in refusal(rows, columns="o.x")
+    assert read(rows, columns="o.x") == {"o.x": [0.5, "one"]}
     assert "no object has the key 'y'" in refusal(rows, columns="o.y")
     rows[1]["o"]["x"] = rows[1]["o"]
     assert "row 1: in the column 'o', an object is nested deeper" in refusal(rows)
@@ -90,15 +90,11 @@ def test_foreign_json_text_is_checked():
         ('{"a": %d, "b": 1e100}', None),
     ],
 )
-def test_integers_beyond_64_bits_are_refused(refusal, write, number, row, columns):
+def test_integers_beyond_64_bits_are_kept(read, write, number, row, columns):
     for path in (write("a.jsonl", f"{{}}\n{row % number}"), write("a.json", f"[{{}},\n{row % number}]")):
-        message = refusal(path, columns=columns)
-        assert message.startswith(f"{path}, line 2") and str(number) in message
+        assert read(path, columns=columns)[columns or "a"][1] in (number, [0.5, number])
 
 
-def test_a_large_integer_beside_fractions_is_never_rounded(table, write):
+def test_a_large_integer_beside_fractions_is_never_rounded(read, write):
     path = write("a.jsonl", lines([{"a": 0.5}, {"a": 2**53 + 1}]))
-    with pytest.raises(DataError, match=r"a.jsonl, line 2: .* too large to be kept exactly"):
-        table(path)
-    with pytest.raises(DataError, match=f"'a' holds double .* {2**53 + 1}"):
-        table(path, 1)
+    assert read(path) == {"a": [0.5, 2**53 + 1]}

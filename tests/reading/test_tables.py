@@ -110,15 +110,10 @@ def test_rows_with_numpy_values():
 @pytest.mark.parametrize(
     "values",
     [
-        (1.5, True),
         ("a", b"a"),
-        ([1], ["a"]),
-        ("a", [1]),
-        ({"b": 1}, "x"),
         ({"b": 1}, {"b": b"x"}),
         ({"b": 1}, {"b": {1: "x"}}),
         ({"b": 1}, {"b": "\ud800"}),
-        (0.5, 2**60),
         ("a", "\ud800"),
     ],
 )
@@ -133,8 +128,8 @@ def test_concat_tables():
     joined = concat_tables(table_from_rows([row]) for row in rows)
     assert joined.to_pylist() == table_from_rows(rows).to_pylist()
     assert joined.schema.types == [pa.float64(), MIXED, pa.list_(pa.string())]
-    with pytest.raises(DataError, match="'a' holds bool in some rows and int64"):
-        concat_tables([table_from_rows([{"a": True}]), table_from_rows([{"a": 1}])])
+    with pytest.raises(DataError, match="'a' holds binary in some rows and int64"):
+        concat_tables([table_from_rows([{"a": b"x"}]), table_from_rows([{"a": 1}])])
 
 
 def test_match_column():

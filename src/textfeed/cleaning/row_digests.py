@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textfeed._base.json_values import holds_objects, python_values
+from textfeed._base.json_values import holds_objects, is_json, python_values
 from textfeed._base.kernels import I64, U8, helper, kernel
 from textfeed._base.kernels.primitives import address_of, load_i64, random_bits, shift_right
 from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_numpy
 from textfeed.cleaning.texts import is_valid
+from textfeed.reading.tables.mixed import by_type, is_mixed
 
 _DIGEST_BYTES = 16
 # Values of different kinds differ even if their bytes are equal.
@@ -37,7 +38,7 @@ def row_digests(columns: Sequence[pa.Array]) -> I64:
 
 def kind_of(kind: pa.DataType) -> str | None:
     """In words. Values of two kinds never get the same digest. None if the type leaves it open."""
-    if pa.types.is_null(kind) or pa.types.is_union(kind):
+    if pa.types.is_null(kind) or pa.types.is_union(kind) or is_json(kind):
         return None
     if is_string(kind):
         return "text"
@@ -55,6 +56,11 @@ def _cell_digests(cells: pa.Array) -> I64:
         for index, code in enumerate(cells.type.type_codes):
             rows = to_numpy(cells.type_codes) == code
             digests[rows] = _cell_digests(cells.field(index))[to_numpy(cells.offsets)[rows]]
+        return digests
+    if is_mixed(cells):  # Equal values may have their own type in another chunk.
+        digests = np.empty((len(cells), 2), np.int64)
+        for some, values in by_type(cells):
+            digests[some] = (_value_digests if is_json(values.type) else _cell_digests)(values)
         return digests
     digests = _value_digests(cells)
     if cells.null_count:

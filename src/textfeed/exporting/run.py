@@ -21,8 +21,8 @@ from textfeed.exporting.rows import Part, Written, of_dataset, of_mix, present
 from textfeed.exporting.target import Target
 from textfeed.exporting.tf_examples import write_tables
 from textfeed.operations.columns import names_in
-from textfeed.operations.handover import blank_table
-from textfeed.reading import CHUNK_BYTES, concat_tables
+from textfeed.operations.handover import blank_table, with_types_of
+from textfeed.reading import CHUNK_BYTES
 
 if TYPE_CHECKING:
     from textfeed.loading.mix import Mix
@@ -185,7 +185,7 @@ def _write_rows(datasets: Sequence[Dataset], names: list[str], parts: Iterable[P
     stored, (path,) = (part.table(names) for part in parts), target.files
     if target.format != "jsonl" or datasets[1:]:  # JSON needs no common types, but every row's keys.
         blank = blank_table((each.rows, present(each.rows, names)) for each in datasets).select(names)
-        stored = (concat_tables([blank, table]) for table in stored)
+        stored = (with_types_of(blank, table) for table in stored)
     if target.format == "jsonl":
         tables.write_json_lines(stored, datasets[0].stored_features, path)
     elif target.format == "tfrecord":

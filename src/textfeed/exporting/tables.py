@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
@@ -55,6 +57,8 @@ def write_json_lines(tables: Iterable[pa.Table], encoded: Mapping[str, Feature],
         try:
             return orjson.dumps(row, convert, option=options)
         except TypeError as error:
+            with contextlib.suppress(TypeError, ValueError):  # orjson refuses integers beyond 64 bits.
+                return f"{json.dumps(row, ensure_ascii=False, allow_nan=False, default=_listed)}\n".encode()
             if len(row) == 1:
                 raise DataError(f"row {number}, column {next(iter(row))!r}: {error}") from None
             for name, value in row.items():
@@ -69,6 +73,12 @@ def write_json_lines(tables: Iterable[pa.Table], encoded: Mapping[str, Feature],
                 _refuse_infinity(part, count)
                 file.write(b"".join(line(*each) for each in enumerate(rows_of(part, encoded), count)))
                 count += len(part)
+
+
+def _listed(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError
 
 
 def _refuse_infinity(table: pa.Table, first_row: int) -> None:

@@ -29,6 +29,7 @@ from textfeed.reading.chaining import changed_further
 from textfeed.reading.skipping import first_rows
 from textfeed.reading.tables.buffers import number_array, table_of
 from textfeed.reading.tables.columns import fold
+from textfeed.reading.tables.mixed import with_usual_types
 from textfeed.reading.tables.values import column_from_values
 
 # Part of the cache key. Raise it when the same rows and arguments give other conversations.
@@ -48,7 +49,7 @@ def as_chat(source: Source, encoded: Collection[str], given: Mapping[str, Any], 
     if not isinstance(roles, Mapping) or not all(isinstance(each, str) for each in [*roles, *roles.values()]):
         raise UsageError(f'roles= is a dict such as {{"customer": "user"}}, not {show(roles)}')
     names = Names({part: name for part, name in given.items() if name is not None})
-    convert = _converter_for(first_rows(source, _HEAD_BYTES), encoded, names, dict(roles))
+    convert = _converter_for(with_usual_types(first_rows(source, _HEAD_BYTES)), encoded, names, dict(roles))
     return changed_further(source, convert, {"as_chat": {"version": _VERSION} | dataclasses.asdict(convert)})
 
 

@@ -63,7 +63,8 @@ def _texts(head: Head) -> list[str]:
     if nested and all(_METADATA_NAME.fullmatch(fold(name)) for name in chosen):
         raise UsageError(
             f"the text seems to lie within {show(nested[0])}. Reach it with columns=, as in text=meta.body, "
-            f"or name {show(chosen[0])} as the text. For SQuAD, inspect the dataset squad with manual_dir="
+            f"or name {show(chosen[0])} as the text. "
+            "For a row from each nested record, give its path to field=, as in data.paragraphs.qas"
         )
     return [name for name in head if name in chosen]
 

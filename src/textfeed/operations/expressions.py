@@ -16,7 +16,9 @@ from textfeed._base.identity.digests import digest_bytes
 from textfeed._base.json_values import is_json
 from textfeed._base.ragged import one_array, to_numpy
 from textfeed.encoding import Feature
-from textfeed.errors import DataError, UsageError, show, show_all
+from textfeed.errors import DataError, RowError, UsageError, show, show_all
+from textfeed.reading.tables.buffers import struct_array
+from textfeed.reading.tables.mixed import is_mixed, with_one_type
 from textfeed.storage.build.choosing import Choosing
 from textfeed.storage.build.jobs import Step
 
@@ -64,7 +66,7 @@ class FilterByExpression(Choosing):
     def _evaluated(self, table: pa.Table) -> pa.ChunkedArray:
         from pyarrow import acero
 
-        errors = []
+        errors, table = [], pa.table(list(map(_comparable, table.columns)), table.column_names)
         for kind in (pa.null(), *(_STAND_INS if pa.null() in table.schema.types else ())):
             columns = [
                 pa.nulls(len(table), kind) if each.type == pa.null() else each for each in table.columns
@@ -88,6 +90,17 @@ class FilterByExpression(Choosing):
             f"{self._expression} names a column that is not among {show_all(table.column_names)}"
             + (advice if any(map(is_json, table.schema.types)) else "")
         )
+
+
+def _comparable(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """An expression must not see the JSON text of mixed values. It may only ask whether they are null."""
+    if not is_mixed(column):
+        return column
+    try:
+        return with_one_type(one_array(column))
+    except RowError:
+        is_valid = column.is_valid().to_numpy()
+        return struct_array({"values of mixed types": pa.nulls(len(column))}, len(column), is_valid)
 
 
 def _is_built_in(name: str) -> bool:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from textfeed._base.extras import require
 from textfeed._base.json_values import holds_objects, python_values
 from textfeed._base.kernels import I64
+from textfeed.errors import DataError, show
 from textfeed.reading import CHUNK_BYTES, concat_tables
 from textfeed.storage.rows import Rows
 
@@ -23,6 +24,17 @@ def blank_table(sources: Iterable[tuple[Rows, list[str]]]) -> pa.Table:
     return concat_tables(
         pa.table([pa.nulls(0, kind) for kind in each.types], schema=each) for each in schemas
     )
+
+
+def with_types_of(blank: pa.Table, table: pa.Table) -> pa.Table:
+    joined = concat_tables([blank, table])
+    for field in blank.schema:
+        if joined[field.name].type != field.type:  # A blank table cannot tell how large the integers are.
+            raise DataError(
+                f"the column {show(field.name)} has fractions, and integers too large to be kept exactly "
+                "beside them; give it one type with `map`"
+            )
+    return joined
 
 
 def _one_row_of_each_shard(rows: Rows) -> I64:
@@ -39,7 +51,7 @@ def arrow_stream(rows: Rows) -> pa.RecordBatchReader:
 
     def batches() -> Iterator[pa.RecordBatch]:
         for chunk in rows.chunks(CHUNK_BYTES):
-            yield from filter(len, concat_tables([blank, chunk.load()]).to_batches())
+            yield from filter(len, with_types_of(blank, chunk.load()).to_batches())
 
     return pa.RecordBatchReader.from_batches(blank.schema, batches())
 

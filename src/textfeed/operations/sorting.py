@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from textfeed._base.json_values import is_json
 from textfeed._base.kernels import I64
-from textfeed._base.ragged import is_string, to_numpy
+from textfeed._base.ragged import is_string, one_array, to_numpy
 from textfeed.encoding import Feature
-from textfeed.errors import UsageError, show
+from textfeed.errors import RowError, UsageError, show
+from textfeed.reading.tables.mixed import is_mixed, with_one_type
 from textfeed.storage.build.choosing import Choose
 from textfeed.storage.rows import Rows
 
@@ -22,6 +23,12 @@ _VERSION = 2  # Raise it if rows get another order.
 
 def key_columns(rows: Rows, names: list[str], purpose: str) -> pa.Table:
     table = rows.take(np.arange(len(rows)), names)
+    for place, name in enumerate(table.column_names):
+        if is_mixed(table[name]):
+            try:
+                table = table.set_column(place, name, with_one_type(one_array(table[name])))
+            except RowError as error:
+                raise UsageError(f"{purpose} needs one type in {name!r}, where {error.cause}") from None
     for field in table.schema:
         if pa.types.is_nested(field.type) or is_json(field.type):
             raise UsageError(f"{purpose} needs one value in each row, and {field.name!r} holds {field.type}")

@@ -17,13 +17,12 @@ from textfeed._base.identity.digests import digest_bytes, digest_json
 from textfeed._base.identity.user_code import UserCode
 from textfeed._base.observing.io_monitor import io_hooks
 from textfeed._base.observing.watch import Watch
-from textfeed._base.ragged import is_list, one_array, row_holding, split_lists, to_numpy
 from textfeed.errors import DataError, RowError, UsageError, count_of, show
 from textfeed.reading.memory import compact_copy, table_from_arrow
 from textfeed.reading.source import Chunk
 from textfeed.reading.tables.joining import concat_tables
 from textfeed.reading.tables.slices import chunks_of, cut_table, serialise
-from textfeed.reading.tables.values import EXACT_IN_FLOAT, INEXACT, table_from_rows
+from textfeed.reading.tables.values import table_from_rows
 
 _FIRST_ROWS = 8
 # Rows are held as Python objects until they are converted: this many, or fewer if they are large.
@@ -116,7 +115,6 @@ class GeneratorSource:
         """Each with the number of its first row."""
         row, count = 0, _FIRST_ROWS
         earlier = pa.table({})  # No rows, but the columns and types so far.
-        inexact: dict[str, DataError] = {}  # For a column with large integers, the error if it turns float.
         while items := self.items.take(count):
             has_table = type(items[-1]) is pa.Table
             for part in filter(len, [items[:-1], items[-1:]] if has_table else [items]):
@@ -126,12 +124,6 @@ class GeneratorSource:
                         earlier = _joined_columns(earlier, table)
                 except RowError as error:
                     raise DataError(f"{self.name}, row {row + error.row}: {error.cause}") from None
-                for name in table.column_names:
-                    if name not in inexact and (found := _first_large_integer(one_array(table[name]))):
-                        cause = f"in the column {show(name)}, {found[1]} {INEXACT}"
-                        inexact[name] = DataError(f"{self.name}, row {row + found[0]}: {cause}")
-                    if name in inexact and _holds_floats(earlier[name].type):
-                        raise inexact[name]
                 yield row, table
                 row += len(table)
             count = max(1, min(2 * count, _BATCH_ROWS, _BATCH_BYTES * len(table) // (table.nbytes + 1)))
@@ -167,23 +159,6 @@ def _joined_columns(earlier: pa.Table, table: pa.Table) -> pa.Table:
             cause = f"holds {table[name].type} here, but {earlier[name].type} in earlier rows"
             raise RowError(row, f"the column {show(name)} {cause}") from None
     return compact_copy(concat_tables([earlier, table.slice(0, 0)]))
-
-
-def _first_large_integer(array: pa.Array) -> tuple[int, int] | None:
-    """The row and the value of the first integer that a float may not hold exactly."""
-    if is_list(array.type):
-        offsets, items = split_lists(array)
-        found = _first_large_integer(items)
-        return found and (row_holding(offsets, found[0]), found[1])
-    if array.type not in (pa.int64(), pa.uint64()):
-        return None
-    numbers = to_numpy(array)
-    rows = np.flatnonzero((numbers > EXACT_IN_FLOAT) | (numbers < -EXACT_IN_FLOAT)).tolist()
-    return next(((row, int(numbers[row])) for row in rows if array[row].is_valid), None)
-
-
-def _holds_floats(kind: pa.DataType) -> bool:
-    return _holds_floats(kind.value_type) if is_list(kind) else bool(pa.types.is_floating(kind))
 
 
 def _copy(value: Any) -> Any:

@@ -6,9 +6,7 @@ of rows, so two kinds of bad record get none: those that the reader lists as mal
 feature refuses together with another, or that have the same cell as that one.
 """
 
-import contextlib
 import json
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
@@ -105,7 +103,7 @@ class SkippingChunk(NamedTuple):
 
         `columns` allows shortcuts. `step` must then judge each of them by its own cells alone, name it as
         `naming_column` does, and take rows in any order. If `step` is left out but `columns` is not, a
-        clash of types is raised, since only a step can settle it.
+        fault beside values of unusual types is raised, since only a step can judge those.
         """
         try:
             step(table := self.change(self.chunk.load()))
@@ -128,40 +126,11 @@ class SkippingChunk(NamedTuple):
         return Sifted(parts, "".join(lines), self.size)
 
 
-def glance(chunk: Chunk) -> pa.Table:
-    """A chunk's rows for a preview before the build, when rows of a wrong type are not yet skipped.
-
-    If a column has clashing types, values of the commonest type are kept and the others become null.
-    """
-    if not isinstance(chunk, SkippingChunk):
-        return chunk.load()
-    tables = [table for _, table in chunk.sift().parts]
-    with contextlib.suppress(DataError):
-        return concat_tables(tables)
-    for name in dict.fromkeys(name for table in tables for name in table.column_names):
-        columns = [table.select([name]) for table in tables if name in table.column_names]
-        try:
-            concat_tables(columns)
-        except DataError:
-            rows: Counter[pa.DataType] = Counter()
-            for column in columns:
-                rows[column[name].type] += len(column) - column[name].null_count
-            usual = max(rows, key=lambda kind: (rows[kind], kind == pa.string()))
-            tables = [_without_other_types(table, name, usual) for table in tables]
-    return concat_tables(tables)
-
-
 def first_rows(source: Source, chunk_bytes: int) -> pa.Table:
-    """A `glance` at the first chunk that has rows. If none has, it may still show the columns."""
-    tables = map(glance, source.chunks(chunk_bytes))
+    """The first chunk that has rows. If none has, it may still show the columns."""
+    tables = (chunk.load() for chunk in source.chunks(chunk_bytes))
     first = next(tables)
     return first if len(first) else next(filter(len, tables), first)
-
-
-def _without_other_types(table: pa.Table, name: str, kind: pa.DataType) -> pa.Table:
-    if name not in table.column_names or table[name].type == kind:
-        return table
-    return table.set_column(table.column_names.index(name), name, pa.nulls(len(table)))
 
 
 def _sift(

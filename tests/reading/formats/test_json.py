@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from textfeed.errors import DataError, RowError
+from textfeed.errors import RowError
 from textfeed.reading import table_from_rows
 from textfeed.reading.formats.json.columns import read_with_kernels
 from textfeed.reading.formats.json.kernels import index_objects
@@ -163,12 +163,6 @@ def test_json_files_that_hold_objects(read, write):
         ("a.jsonl", '{"a":1} {"a":2}\n', {}, "line 1: this is not valid JSON"),
         ("a.jsonl", '{"a":"x"}\n{"a":"\\ud800"}\n', {}, "line 2: this is not valid JSON"),
         ("a.jsonl", '{"a":1}\n{"a":1,"b":[1,]}\n', {"columns": "a"}, "line 2: this is not valid JSON"),
-        (
-            "a.jsonl",
-            '{"a":9223372036854775808}',
-            {},
-            "line 1: in the column 'a', 9223372036854775808 does not",
-        ),
         ("a.jsonl", '{"a":%s}' % ("[" * 40 + "]" * 40), {}, "deeper than the limit of 32"),
         ("a.jsonl", '{"a":%s}' % ("[" * 1000 + "]" * 1000), {"columns": "a.b"}, "deeper than the limit"),
         ("a.jsonl", '{"a":%s' % ("[" * 100_000), {}, "line 1: this is not valid JSON"),
@@ -188,17 +182,6 @@ def test_json_files_that_hold_objects(read, write):
 )
 def test_refusals(refusal, write, name, content, options, message):
     assert message in refusal(write(name, content), **options)
-
-
-def test_a_clash_is_an_error_within_a_chunk_and_across_chunks(table, write):
-    path = write("a.jsonl", '{"y":1}\n{"y":"one"}\n')
-    with pytest.raises(
-        DataError, match="line 2: in the column 'y', 'one' is text, but the earlier 1"
-    ) as caught:
-        table(path)
-    assert not isinstance(caught.value, RowError)
-    with pytest.raises(DataError, match="'y' holds int64 in some rows and string in others"):
-        table(path, 1)
 
 
 def test_rows_are_located_by_physical_line(places, write):

@@ -16,20 +16,19 @@ _FEATURES: dict[str, Column] = {
 
 
 def _questions(path: str, *, has_impossible: bool) -> Examples:
-    articles = read_parts(path, format="json", field="data")
-    return examples_in(articles, partial(_questions_on, has_impossible=has_impossible), "SQuAD")
+    questions = read_parts(path, format="json", field="data.paragraphs.qas")
+    return examples_in(questions, partial(_example, has_impossible=has_impossible), "SQuAD")
 
 
-def _questions_on(article: dict[str, Any], has_impossible: bool) -> Examples:
-    for paragraph in article["paragraphs"]:
-        for asked in paragraph["qas"]:
-            example = {name: asked[name] for name in ("id", "question")}
-            example |= {"title": article.get("title") or "", "context": paragraph["context"]}
-            example["answers"] = _spans(asked["answers"])
-            if has_impossible:
-                example["is_impossible"] = asked["is_impossible"]
-                example["plausible_answers"] = _spans(asked.get("plausible_answers", []))
-            yield asked["id"], example
+def _example(row: dict[str, Any], has_impossible: bool) -> Examples:
+    asked = {name: value for name, value in row.items() if value is not None}
+    example = {name: asked[name] for name in ("id", "question")}
+    example |= {"title": asked.get("title", ""), "context": asked["context"]}
+    example["answers"] = _spans(asked["answers"])
+    if has_impossible:
+        example["is_impossible"] = asked["is_impossible"]
+        example["plausible_answers"] = _spans(asked.get("plausible_answers", []))
+    yield asked["id"], example
 
 
 def _spans(answers: list[dict[str, Any]]) -> dict[str, list[Any]]:

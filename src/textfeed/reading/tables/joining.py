@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from textfeed._base.json_values import holds_objects, is_json, python_values
+from textfeed._base.json_values import JSON, holds_objects, is_json, python_values
 from textfeed.errors import DataError, UsageError, show
-from textfeed.reading.tables.buffers import table_of
+from textfeed.reading.tables.buffers import json_array, table_of
 from textfeed.reading.tables.class_names import named_like, stored_namings, with_namings
 from textfeed.reading.tables.columns import (
     Selection,
@@ -18,15 +18,23 @@ from textfeed.reading.tables.columns import (
     match_path,
     no_such_column,
 )
+from textfeed.reading.tables.mixed import kind_of_scalars
 from textfeed.reading.tables.value_sizes import shares_values
-from textfeed.reading.tables.values import MIXED, TOKENS, column_at_path, column_from_values, mixed_array
+from textfeed.reading.tables.values import (
+    MIXED,
+    TOKENS,
+    column_at_path,
+    column_from_values,
+    json_column,
+    mixed_array,
+)
 
 _TEXT_TYPES = {pa.string(), pa.null()}
 _TOKEN_TYPES = {TOKENS, pa.list_(pa.null())}
 
 
 def concat_tables(tables: Iterable[pa.Table]) -> pa.Table:
-    """Join chunks whose columns differ as those of JSON may: absent, null, whole numbers, token lists."""
+    """Join chunks whose columns differ as those of JSON may: absent, null, or in their type."""
     every = list(tables)
     names = dict.fromkeys(name for table in every for name in table.schema.names)
     if not names:
@@ -55,11 +63,26 @@ def _concat_column(name: str, tables: list[tuple[dict[str, pa.ChunkedArray], int
         common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
         return pa.chunked_array([_widen(array, common) for array in arrays], common)
     except pa.ArrowException as error:
+        if all(map(_fits_json, types)):
+            return pa.chunked_array([_as_json(array) for array in arrays], JSON)
         clash = " in some rows and ".join(str(kind) for kind in types if kind != pa.null())
         reason = f" ({error})" if isinstance(error, pa.ArrowInvalid) else ""
         raise DataError(
             f"the column {show(name)} holds {clash} in others, and no type fits all{reason}"
         ) from None
+
+
+def _fits_json(kind: pa.DataType) -> bool:
+    is_a = pa.types
+    if is_a.is_list(kind) or is_a.is_struct(kind) or kind == MIXED:
+        return all(_fits_json(kind.field(index).type) for index in range(kind.num_fields))
+    return is_json(kind) or is_a.is_null(kind) or bool(kind_of_scalars(kind))
+
+
+def _as_json(array: pa.Array) -> pa.Array:
+    if pa.types.is_integer(array.type):  # Commonly ids, and JSON writes them as Arrow does.
+        return json_array(array.cast(pa.string()))
+    return array if array.type == JSON else json_column(python_values(array))
 
 
 def holds_json(kind: pa.DataType) -> bool:

@@ -1,4 +1,4 @@
-"""Python values become Arrow columns. Unlike Arrow's own inference, this names the row of a clash."""
+"""Python values become Arrow columns. Unlike Arrow's own inference, this keeps values of mixed types."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -24,8 +24,7 @@ from textfeed.reading.tables.columns import follow_path
 TOKENS = pa.list_(pa.string())
 MIXED = pa.dense_union([pa.field("text", pa.string()), pa.field("tokens", TOKENS)])
 
-EXACT_IN_FLOAT = 2**53
-INEXACT = "is too large to be kept exactly beside fractions"
+_EXACT_IN_FLOAT = 2**53
 _TOO_DEEP = f"lists are nested deeper than the limit of {limits.NESTING} levels"
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _SCALARS = (str, int, float, type(None))
@@ -42,8 +41,12 @@ class Missing(float):
     """A file's `NaN`, which is pandas' missing value. It is null, except within an object."""
 
 
+class _Clash(RowError):
+    """No type of Arrow's holds this value and the others."""
+
+
 def table_from_rows(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-    """A column for each key, in the order first seen. A missing key is null; a clash is a `RowError`."""
+    """A column for each key, in the order first seen. A missing key is null."""
     if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
         row = _first(rows, lambda value: not isinstance(value, Mapping))
         raise RowError(row, f"a row must be a dict, not {show(rows[row])}")
@@ -52,10 +55,33 @@ def table_from_rows(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
 
 
 def column_from_values(values: Sequence[Any], name: str) -> pa.Array:
+    """Values without a common type become JSON text. One that JSON cannot hold is then a `RowError`."""
     try:
-        return _array(values, depth=0)
+        try:
+            return column_of_one_type(values)
+        except _Clash as clash:
+            try:
+                return json_column(values)
+            except RowError:
+                raise clash from None
     except RowError as error:
         raise RowError(error.row, f"in the column {show(name)}, {error.cause}") from None
+
+
+def column_of_one_type(values: Sequence[Any]) -> pa.Array:
+    return _array(values, depth=0)
+
+
+def json_column(values: Sequence[Any]) -> pa.Array:
+    values = list(map(_without_missing, values))
+    valid = np.array([value is not None for value in values], bool)
+    return json_array(_strings(_json_texts(values), None if valid.all() else valid))
+
+
+def _without_missing(value: Any, depth: int = 0) -> Any:
+    if type(value) is list and depth <= limits.NESTING:
+        return [_without_missing(item, depth + 1) for item in value]
+    return None if type(value) is Missing else value
 
 
 def column_at_path(rows: Sequence[dict[str, Any]], path: str) -> pa.Array:
@@ -132,7 +158,7 @@ def _clash(values: Sequence[Any]) -> RowError:
     kind = _kind_of(type(earlier))
     row = _first(values, lambda value: value is not None and _kind_of(type(value)) != kind)
     other = _kind_of(type(values[row]))
-    return RowError(row, f"{show(values[row])} is {other}, but the earlier {show(earlier)} is {kind}")
+    return _Clash(row, f"{show(values[row])} is {other}, but the earlier {show(earlier)} is {kind}")
 
 
 def _keys_of(objects: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -195,10 +221,10 @@ def _numbers(numbers: Sequence[Any], types: set[type], valid: Flags | None) -> p
             return number_array(np.fromiter(map(int, numbers), np.int64, len(numbers)), valid)
         except OverflowError:
             row = _first(numbers, lambda number: not -(2**63) <= int(number) < 2**63)
-            raise RowError(row, f"{show(numbers[row])} does not fit in 64 bits") from None
+            raise _Clash(row, f"{show(numbers[row])} does not fit in 64 bits") from None
     for row, number in enumerate(numbers if integer_types else ()):
-        if isinstance(number, integer_types) and abs(numbers[row]) > EXACT_IN_FLOAT:
-            raise RowError(row, f"{show(number)} {INEXACT}")
+        if isinstance(number, integer_types) and abs(numbers[row]) > _EXACT_IN_FLOAT:
+            raise _Clash(row, f"{show(number)} is too large to be kept exactly beside fractions")
     return number_array(np.array(numbers, np.float64), valid)
 
 
@@ -209,7 +235,7 @@ def _lists(lists: Sequence[Any], types: set[type], valid: Flags | None, depth: i
     try:
         return list_array(offsets, _array(list(chain.from_iterable(lists)), depth + 1), valid)
     except RowError as error:
-        raise RowError(int(np.searchsorted(offsets, error.row, "right")) - 1, error.cause) from None
+        raise error.restated(lambda item: int(np.searchsorted(offsets, item, "right")) - 1) from None
 
 
 def _joined_numbers(arrays: Sequence[Any]) -> pa.Array | None:

@@ -15,10 +15,11 @@ from textfeed.encoding import Feature
 from textfeed.encoding.feature import Drafter, Namings, tally_draft
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.word_cache.pipelines import marked_words
-from textfeed.errors import AmbiguityError, DataError, UsageError
+from textfeed.errors import AmbiguityError, DataError, RowError, UsageError
 from textfeed.reading import Source, match_column
 from textfeed.reading.skipping import first_rows
 from textfeed.reading.tables.class_names import namings_of
+from textfeed.reading.tables.mixed import kind_of_scalars, with_one_type, with_usual_types
 from textfeed.storage.build.tokenizing import RowByRow, calls_in, naming_column
 from textfeed.storage.format.manifest import Chosen, by_feature
 
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 Step = Callable[[pa.Table], pa.Table]
 Clues = dict[str, dict[str, str]]  # By column.
 _GLANCE_BYTES = 256 << 10
+_SCALARS = "scalars"  # The clue that says whether a chunk's cells are text, numbers, or true or false.
+_GIVE_ONE_TYPE = "To encode the column, give it one type with `map`"
 _REMEMBERED_WORDS = 4 << 20  # The distinct words of each chunk, added up over about 200 MB of text.
 
 
@@ -201,7 +204,7 @@ class Encode(Job):
 
     def adapt(self, source: Source) -> bool:
         """Only the data shows whether a column holds conversations, ready ids or soft labels."""
-        if not len(table := first_rows(source, _GLANCE_BYTES)):
+        if not len(table := with_usual_types(first_rows(source, _GLANCE_BYTES))):
             return False
         self.check_first(table)
         given = self._new
@@ -280,7 +283,7 @@ class Encode(Job):
                     with naming_column(name):
                         column = words[name] if name in words else feature.cells_of(*_given(table, name))
                         if also_read := feature.other_columns:
-                            beside = [_column(given, other)[1] for other in also_read]
+                            beside = [_given(given, other)[0] for other in also_read]
                             column = pa.StructArray.from_arrays([column, *beside], [name, *also_read])
                         encoded = draft(column) if feature.learns else feature.finish(draft(column))
                 except AmbiguityError as doubt:  # A later column may show that the row is bad anyway.
@@ -303,7 +306,12 @@ class Encode(Job):
         return table
 
     def clues(self, table: pa.Table) -> Clues:
-        found = {name: each.clues(*_given(table, name)) for each, names in self._groups for name in names}
+        found = {}
+        for feature, columns in self._groups:
+            for name in columns:
+                cells, namings = _given(table, name)
+                scalars = kind_of_scalars(cells.type) if cells.null_count < len(cells) else ""
+                found[name] = feature.clues(cells, namings) | ({_SCALARS: scalars} if scalars else {})
         return {name: clues for name, clues in found.items() if clues}
 
     def check_clues(self, clues: Clues, load: Callable[[], pa.Table]) -> None:
@@ -311,7 +319,12 @@ class Encode(Job):
         for name in filter(clues.get, self.features):
             known = self._clues[name] = clues[name] | self._clues.get(name, {})
             with naming_column(name):
-                self.features[name].check_clues(known, lambda: _column(load(), name)[1])  # noqa: B023
+                # Types that one chunk may not mix must not pass because a border lies between them.
+                if (here := clues[name].get(_SCALARS)) and here != known[_SCALARS]:
+                    row = _column(load(), name)[1].is_valid().index(True).as_py()
+                    cause = f"it holds {here} here, but {known[_SCALARS]} in earlier rows"
+                    raise RowError(row, f"{cause}. {_GIVE_ONE_TYPE}")
+                self.features[name].check_clues(known, lambda: _given(load(), name)[0])  # noqa: B023
 
     @property
     def learned_columns(self) -> list[str]:
@@ -369,6 +382,10 @@ def _on_date(features: Mapping[str, Feature], date: str) -> dict[str, Feature]:
 
 def _given(table: pa.Table, name: str) -> tuple[pa.Array, Namings]:
     place, column = _column(table, name)
+    try:
+        column = with_one_type(column)
+    except RowError as error:
+        raise RowError(error.row, f"{error.cause}. {_GIVE_ONE_TYPE}") from None
     return column, (None,) if place is None else namings_of(table.field(place))
 
 

@@ -12,7 +12,6 @@ import pyarrow as pa
 from textfeed._base.identity.user_code import Call
 from textfeed.errors import ClusterError, RowError
 from textfeed.reading import Source
-from textfeed.reading.skipping import glance
 from textfeed.storage.build.jobs import Job
 from textfeed.storage.options import Build
 
@@ -40,7 +39,7 @@ def watching(source: Source, job: Job, options: Build) -> Iterator[dict[str, Any
             if index == len(heads):
                 if sum(map(len, heads)) >= FIRST_CALLS or (chunk := next(chunks, None)) is None:
                     return
-                heads.append(glance(chunk).slice(0, FIRST_CALLS))
+                heads.append(chunk.load().slice(0, FIRST_CALLS))
                 if not index:
                     job.check_first(heads[0])
             with contextlib.suppress(RowError):  # The build will meet this row, and knows its line.

@@ -13,6 +13,7 @@ from textfeed._base.kernels.primitives import address_of, bytes_equal, load_u8, 
 from textfeed.errors import show, show_all
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.compression import count_byte
+from textfeed.reading.formats.json.nested import EVERY_KEY
 from textfeed.reading.formats.json.rows import parse_json
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8
 from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, ExtentReader
@@ -57,29 +58,40 @@ def length_of_object(cursor: ExtentReader) -> int:
     return cursor.find(after_object, HEAD_BYTES)
 
 
-def cut_array(cursor: ExtentReader, field: str | None, chunk_bytes: int, context: Any) -> Iterator[Extent]:
-    """Extents of the array that the document is, or that it holds at a dotted path."""
-    path = field.split(".") if field else []
-    for key in path:
-        _enter(cursor, key)
+def cut_document(cursor: ExtentReader, path: list[str], chunk_bytes: int) -> Iterator[tuple[Extent, int]]:
+    """Extents of the first array along a path of keys, or else of the object at its end.
+
+    Each comes with the number of keys that led to it.
+    """
+    depth = 0
+    while path[depth:] not in ([], [EVERY_KEY]) and next_byte(cursor) != b"[":
+        _enter(cursor, path[depth])
+        depth += 1
+    if next_byte(cursor) == b"{":
+        yield cursor.take(length_of_object(cursor), "whole"), depth
+    else:
+        yield from ((extent, depth) for extent in _cut_array(cursor, chunk_bytes))
+    for _ in range(depth):
+        _leave(cursor)
+    if next_byte(cursor):
+        raise Fault(0, "more follows the end of the JSON document; for a value a line, pass format='jsonl'")
+
+
+def _cut_array(cursor: ExtentReader, chunk_bytes: int) -> Iterator[Extent]:
     if next_byte(cursor) != b"[":
         raise Fault(0, f"expected a JSON array, not {show(cursor.peek(80).decode(errors='replace'))}")
     cursor.skip(1)
     if next_byte(cursor) == b"]":
-        yield cursor.take(0, context)
+        yield cursor.take(0, "items")
         cursor.skip(1)
-    else:
-        last = b","
-        while last == b",":
-            next_byte(cursor)
-            end = cursor.find(_after_items, chunk_bytes)
-            if (last := cursor.peek(end)[-1:]) == b"}":
-                raise Fault(end - 1, "this is not valid JSON: an array is closed with '}'")
-            yield cursor.take(end, context)
-    for _ in path:
-        _leave(cursor)
-    if next_byte(cursor):
-        raise Fault(0, "more follows the end of the JSON document; for a value a line, pass format='jsonl'")
+        return
+    last = b","
+    while last == b",":
+        next_byte(cursor)
+        end = cursor.find(_after_items, chunk_bytes)
+        if (last := cursor.peek(end)[-1:]) == b"}":
+            raise Fault(end - 1, "this is not valid JSON: an array is closed with '}'")
+        yield cursor.take(end, "items")
 
 
 def _enter(cursor: ExtentReader, wanted: str) -> None:

@@ -19,9 +19,9 @@ from textfeed.reading.formats.json.kernels import (
     unescape_strings,
 )
 from textfeed.reading.formats.text.blocks import Block, copy_spans
-from textfeed.reading.tables.buffers import json_array, list_array, string_array, table_of
+from textfeed.reading.tables.buffers import Flags, json_array, list_array, string_array, table_of
 from textfeed.reading.tables.columns import Selection, fold
-from textfeed.reading.tables.values import column_at_path, column_from_values
+from textfeed.reading.tables.values import column_at_path, column_from_values, column_of_one_type
 
 _QUOTE, _OPEN_LIST, _OPEN_OBJECT, _NULL = b'"[{n'
 _TYPES = bytes.maketrans(
@@ -31,6 +31,10 @@ _TYPES = bytes.maketrans(
 
 class _Unsure(Exception):
     """The kernels cannot handle this input, so it goes through Python values."""
+
+
+class _Mixed(Exception):
+    """The values have no common type."""
 
 
 def read_with_kernels(block: Block, starts: I32, ends: I32, selection: Selection | None) -> pa.Table | None:
@@ -86,14 +90,22 @@ def _asked_column(block: Block, by_key: dict[str, Values], asked: str, rows: int
 def _column(block: Block, values: Values, name: str) -> pa.Array:
     try:
         return _array(block, values, depth=0)
+    except _Mixed:
+        is_valid = _are_valid(block, values)
+        return json_array(string_array(*copy_spans(block, *values), None if is_valid.all() else is_valid))
     except _Unsure:
         return column_from_values(_python_values(block, values), name)
+
+
+def _are_valid(block: Block, values: Values) -> Flags:
+    is_valid: Flags = (values.starts != 0) & (block.data[values.starts] != _NULL)
+    return is_valid
 
 
 def _array(block: Block, values: Values, depth: int) -> pa.Array:
     """The column for values that are all strings, all lists, all objects or all scalars. Any may be null."""
     first_bytes = block.data[values.starts]
-    is_valid = (values.starts != 0) & (first_bytes != _NULL)
+    is_valid = _are_valid(block, values)
     valid = None if is_valid.all() else is_valid
     kinds = first_bytes if valid is None else first_bytes[valid]
     if not len(kinds):
@@ -109,12 +121,14 @@ def _array(block: Block, values: Values, depth: int) -> pa.Array:
         return json_array(string_array(*copy_spans(block, *values), valid))
     if (integers := parse_integers(block, values, valid)) is not None:
         return integers
+    if depth == 0 and np.isin(kinds, [_QUOTE, _OPEN_LIST]).all():
+        raise _Unsure  # The lists may be of tokens.
     if np.isin(kinds, [_QUOTE, _OPEN_LIST, _OPEN_OBJECT]).any():
-        raise _Unsure
+        raise _Mixed
     try:
-        return column_from_values(_python_values(block, values), "")
+        return column_of_one_type(_python_values(block, values))
     except RowError:
-        raise _Unsure from None  # Only the whole column's values can tell the row of a clash.
+        raise _Mixed from None
 
 
 def _python_values(block: Block, values: Values) -> list[Any]:

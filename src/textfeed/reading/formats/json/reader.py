@@ -1,15 +1,18 @@
 """JSON Lines and JSON documents."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, Literal
 
 from textfeed._base.kernels import I32, I64
-from textfeed.errors import show
+from textfeed.errors import DataError
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.inputs import Files, Input
-from textfeed.reading.formats.json.arrays import cut_array, find_items, length_of_object, next_byte
+from textfeed.reading.formats.json.arrays import cut_document, find_items, length_of_object, next_byte
 from textfeed.reading.formats.json.columns import odd_types
 from textfeed.reading.formats.json.kernels import index_objects
+from textfeed.reading.formats.json.nested import flattened
+from textfeed.reading.formats.json.routes import check_is_one_row
 from textfeed.reading.formats.json.rows import objects_or_faults, parse_json, parse_objects, read_objects
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8, find_lines
 from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, ExtentReader, after_line, cut_anywhere
@@ -47,16 +50,43 @@ class Json(TextReader):
         return Parsed(read_objects(block, starts, ends, self.options.columns), starts)
 
     def cut_file(self, file: Input, chunk_bytes: int) -> Iterator[Extent]:
-        if self.options.format == "jsonl":
+        if field := self.options.field:
+            yield from self._cut_field(file, [key for key in field.split(".") if key], chunk_bytes)
+        elif self.options.format == "jsonl":
             yield from cut_anywhere(file, self.options, after_line, chunk_bytes, "lines")
         else:
             with ExtentReader(file, self.options) as cursor:
                 yield from self._cut_document(cursor, chunk_bytes)
 
+    def _cut_field(self, file: Input, path: list[str], chunk_bytes: int) -> Iterator[Extent]:
+        allowance, are_rows = file.allowance(), None
+        # Without a path, extents hold their bytes and know their first line.
+        with ExtentReader(file._replace(plain_path=None), self.options) as cursor:
+            if self.options.format == "jsonl":
+                extents: Iterator[tuple[Extent, int]] = zip(
+                    cursor.extents(after_line, chunk_bytes, "lines"), itertools.repeat(0)
+                )
+            else:
+                extents = cut_document(cursor, path, chunk_bytes)
+            for extent, depth in extents:
+                if are_rows is None:
+                    are_rows = extent.context == "items" and depth == len(path) and extent.data[:1] != b'"'
+                if are_rows:
+                    yield extent
+                    continue
+                name = path[depth - 1] if depth else "text"
+                try:
+                    block = block_of(extent.data)
+                    check_utf8(block, self.options.encoding)
+                    starts, ends = _find_rows(block._replace(parts=[(0, block.size)]), extent.context)
+                    spans = zip(starts.tolist(), ends.tolist(), strict=True)
+                    yield from flattened(extent, block, spans, path[depth:], name, chunk_bytes, allowance)
+                except Fault as fault:
+                    raise DataError(f"{extent.place(fault.offset)}: {fault.cause}") from None
+
     def _cut_document(self, cursor: ExtentReader, chunk_bytes: int) -> Iterator[Extent]:
-        field = self.options.field
-        if field or next_byte(cursor) not in (b"{", b""):
-            yield from cut_array(cursor, field, chunk_bytes, "items")
+        if next_byte(cursor) not in (b"{", b""):
+            yield from (extent for extent, _ in cut_document(cursor, [], chunk_bytes))
             return
         length = length_of_object(cursor) if cursor.peek(1) else 0
         following = cursor.find(lambda window, _: len(window[length:].strip()), length + HEAD_BYTES)
@@ -66,9 +96,9 @@ class Json(TextReader):
                 raise Fault(length, "more follows this object; put the rows in an array, or each on one line")
             yield from cursor.extents(after_line, chunk_bytes, "lines")
             return
-        if field is None and self.options.columns is None:
+        if self.options.field is None and self.options.columns is None:
             check_utf8(block_of(cursor.peek(length)))
-            _check_is_one_row(parse_json(cursor.peek(length), 0))
+            check_is_one_row(parse_json(cursor.peek(length), 0))
         yield cursor.take(length, "whole")
 
     def _check_that_columns_exist(self, files: Files, unseen: list[str]) -> None:
@@ -81,6 +111,8 @@ class Json(TextReader):
                 unseen[:] = [path for path in unseen if not has_path(row, path)]
                 if not unseen:
                     return
+                if context == "whole" and self.options.field is None and len(files.entries) == 1:
+                    check_is_one_row(row)
                 if len(keys) < _KEYS_REMEMBERED:
                     keys.update(dict.fromkeys(_paths_in(row)))
 
@@ -102,22 +134,6 @@ def _find_rows(block: Block, context: RowStyle) -> tuple[I32, I32]:
     if context == "whole":
         return block.part_spans()
     return find_lines(block).without_blank()
-
-
-def _check_is_one_row(document: dict[str, Any]) -> None:
-    for key, value in document.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            raise Fault(
-                0,
-                f"the file is one object; pass field={show(key)} to read the rows under that key, "
-                "or field='' to read the object as one row",
-            )
-    if document and all(isinstance(value, list | dict) for value in document.values()):
-        raise Fault(
-            0,
-            "the file is one object that seems to hold whole columns; save it as an array of rows, "
-            "or pass field='' to read the object as one row",
-        )
 
 
 def _paths_in(row: dict[str, Any]) -> Iterator[str]:

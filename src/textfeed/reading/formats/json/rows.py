@@ -18,8 +18,13 @@ from textfeed.reading.tables.buffers import table_of
 from textfeed.reading.tables.columns import Selection
 from textfeed.reading.tables.values import Missing, column_at_path, table_from_rows
 
+
+class _Infinite(float):
+    """orjson refuses to write this, where it would write null for a plain float."""
+
+
 # Python's json module writes these, though JSON has no such words.
-_PYTHON_CONSTANTS = {"NaN": Missing("nan"), "Infinity": float("inf"), "-Infinity": float("-inf")}
+_PYTHON_CONSTANTS = {"NaN": Missing("nan"), "Infinity": _Infinite("inf"), "-Infinity": _Infinite("-inf")}
 
 
 def read_objects(block: Block, starts: I32, ends: I32, selection: Selection | None) -> pa.Table:
