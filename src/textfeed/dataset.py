@@ -786,6 +786,7 @@ def read(
     skip_lines: int | None = None,
     skip_surplus: bool | None = None,
     field: str | None = None,
+    sheet: str | int | None = None,
     unit: Literal["line", "paragraph", "file"] | None = None,
     skip_blank: bool | None = None,
     label: str | int | Sequence[str | int] | None = None,
@@ -805,23 +806,26 @@ def read(
 
     Args:
         data: A path, glob pattern, folder or URL, or a list of them; a dict of parallel text files, whose
-            keys name the columns; a list of dicts; an Arrow, pandas or Polars table; or a function without
-            arguments that yields dicts, strings or tables. Compressed files are unpacked, and an archive is
-            named like a folder: `"corpus.zip/train/*.txt"`.
-        format: `"text"`, `"folders"`, `"csv"`, `"tsv"`, `"jsonl"`, `"json"`, `"conll"`, `"conllu"`,
-            `"fasttext"`, `"parquet"`, `"arrow"` or `"tfrecord"`. By default the suffix decides, and a file
-            that plainly has another layout is refused. A format that you give is always obeyed.
+            keys name the columns; a list of dicts or a dict of lists; an Arrow, pandas or Polars table; or a
+            function without arguments that yields dicts, strings or tables. Compressed files are unpacked,
+            and an archive is named like a folder: `"corpus.zip/train/*.txt"`.
+        format: `"text"`, `"folders"`, `"csv"`, `"tsv"`, `"excel"`, `"jsonl"`, `"json"`, `"conll"`,
+            `"conllu"`, `"fasttext"`, `"parquet"`, `"arrow"` or `"tfrecord"`. By default the suffix decides,
+            and a file that plainly has another layout is refused. A format that you give is always obeyed.
         columns: The columns to read, or `{"new name": "name in the file"}`. `"a.b"` reaches into objects.
-        names: The column names of a CSV, TSV or CoNLL file that has no header.
+        names: The column names of a CSV, TSV or CoNLL file, or a sheet, that has no header.
         encoding: The text encoding of the files. It is never guessed.
         newline: `"\r"` if lines end with CR alone, or `"\n"` if a CR is text. LF and CRLF need no option.
-        delimiter: The ASCII character between the cells of a CSV, TSV or CoNLL file. By default it is
-            detected from the first rows.
+        delimiter: What stands between the cells of a CSV, TSV or CoNLL file, such as `";"` or `"_!_"`. By
+            default it is detected from the first rows.
         quoting: Whether `"` encloses cells. The default is True for CSV; a TSV file is scanned to find out.
-        skip_lines: How many lines stand above the table in a CSV or TSV file.
-        skip_surplus: Ignore CSV or TSV cells after the last named column, which are otherwise an error.
-        field: The key, or dotted path, of the array of rows in a JSON file. `""` reads the file's object
-            as one row.
+        skip_lines: How many lines stand above the table in a CSV or TSV file, or rows in a sheet.
+        skip_surplus: Ignore a table's cells after the last named column, which are otherwise an error.
+        field: The key, or dotted path, of the rows in JSON. It may pass through arrays, as SQuAD's
+            `"data.paragraphs.qas"` does, and each row then also gets the keys of the records around it.
+            `"."` reads an object of whole columns, `"*"` a row for each key, and `""` the object as one row.
+        sheet: The name of a workbook's sheet, or its position from 0. The default is the first visible one
+            that is not empty.
         unit: What one row of plain text is: a `"line"` (the default), a `"paragraph"`, or a `"file"` (the
             default for `"folders"`).
         skip_blank: Drop the blank lines of plain text.

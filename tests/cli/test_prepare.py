@@ -3,6 +3,7 @@ import inspect
 import json
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import textfeed
@@ -85,6 +86,10 @@ def test_class_folders(run):
         ("a.tsv", b'text\ty\n"a\t1\nb"\t0\n', "--no-quoting", ['"a', 'b"']),
         ("a.tsv", b'text\ty\n"a\t1\nb"\t0\n', "--quoting", ["a 1 b"]),
         ("a.json", b'{"rows": [{"in": {"body": "a"}}]}', "--field rows --columns text=in.body", ["a"]),
+        ("a.txt", b"1_!_a,b\n", "--format csv --names y,text --delimiter _!_", ["a,b"]),
+        ("a.json", b'{"data": {"text": ["a", "b"], "id": [1, "x"]}}', "--field data", ["a", "b"]),
+        ("a.json", b'[{"text": "a", "qas": [{"n": 1}, {"n": 2}]}]', "--field qas", ["a", "a"]),
+        ("a.conll", b"# id = 1\n# # # O\na b c O\n", "--columns text=tokens", ["# a"]),
         ("a.txt", b"a\rb\r", "--newline cr", ["a", "b"]),
         ("a.txt", b"a\nb\n\nc\n", "--unit paragraph --max-expansion 5", ["a b", "c"]),
         ("a.txt", b"", "", []),
@@ -94,6 +99,18 @@ def test_reader_options(run, name, content, flags, texts):
     Path(name).write_bytes(content)
     run(f"prepare {name} {flags} -o out")
     assert decoded("out") == texts
+
+
+def test_a_workbook(run):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["text"])
+    workbook.active.append(["first"])
+    workbook.create_sheet("2024").append(["text"])
+    workbook["2024"].append(["second"])
+    workbook.save("a.xlsx")
+    run("prepare a.xlsx -o one")
+    run("prepare a.xlsx --sheet 2024 -o two")
+    assert (decoded("one"), decoded("two")) == (["first"], ["second"])
 
 
 def test_every_option_of_read_has_a_flag():

@@ -64,13 +64,14 @@ READER_OPTIONS = [
     ),
     Option(
         ["--delimiter"],
-        metavar="CHAR",
+        metavar="TEXT",
         callback=converted(lambda value: "\t" if value in ("tab", r"\t") else value),
-        help="Split cells at this character. Write 'tab' for a tab.",
+        help="Split cells at this text, such as ';' or '_!_'. Write 'tab' for a tab.",
     ),
     Option(["--quoting/--no-quoting"], default=None, help="Say whether quotes enclose cells or are text."),
     Option(["--skip-lines"], type=int, metavar="N", help="Skip N lines above the table."),
-    Option(["--field"], metavar="KEY", help="Read the rows from the array under this key of a JSON file."),
+    Option(["--field"], metavar="KEY", help="Read the rows under this key or dotted path of JSON."),
+    Option(["--sheet"], metavar="NAME", help="Read this sheet of a workbook, not the first."),
     Option(
         ["--unit"], type=Choice(["line", "paragraph", "file"]), help="Choose what a row of plain text is."
     ),

@@ -24,6 +24,7 @@ class Options(NamedTuple):
     skip_lines: int | None = None
     skip_surplus: bool | None = None
     field: str | None = None
+    sheet: str | int | None = None
     unit: str | None = None
     skip_blank: bool | None = None
     classes: tuple[str, ...] | None = None
@@ -70,6 +71,10 @@ _CHECKS: dict[str, tuple[Any, str]] = {
     "skip_lines": (lambda value: type(value) is int and value >= 0, "a number of lines"),
     "skip_surplus": _FLAG,
     "field": (lambda value: isinstance(value, str), "the name of a key"),
+    "sheet": (
+        lambda value: isinstance(value, str) or (type(value) is int and value >= 0),
+        "a sheet's name, or its position from 0",
+    ),
     "unit": (lambda value: value in ("line", "paragraph", "file"), "'line', 'paragraph' or 'file'"),
     "skip_blank": _FLAG,
     "skip_bad_rows": _FLAG,

@@ -40,3 +40,17 @@ def test_many_small_files_and_conll(write, read):
         "tokens": [["to", "#"]],
         "tags": [["O", "B"]],
     }
+
+
+@pytest.mark.parametrize("delimiter", ["_!_", "::", " +++$+++ ", "|||", " ||| "])
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.txt"])
+def test_the_first_error_names_it(write, read, refusal, name, delimiter):
+    rows = [["id", "text", "label"], ["1", "Well, fine", "a"], ["2", "no", "b"], ["3", "yes, yes", "a"]]
+    path = write(name, "".join(delimiter.join(row) + "\n" for row in rows))
+    assert f"delimiter={delimiter!r}" in refusal(path)
+    assert read(path, format="csv", delimiter=delimiter)["text"] == [row[1] for row in rows[1:]]
+
+
+def test_empty_columns_and_text_are_no_long_delimiter(write, read):
+    assert read(write("a.csv", "text;y;;\na;1;;\nb;0;;\n")) == {"text": ["a", "b"], "y": ["1", "0"]}
+    assert read(write("a.csv", "a::b,y\nc::d,1\ne::f,0\n"), skip_lines=0)["y"] == ["1", "0"]

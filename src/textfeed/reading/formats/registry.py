@@ -22,14 +22,16 @@ _ANY = {"columns", "skip_bad_rows"}
 _FILE = _ANY | {"max_expansion"}
 _TEXT = _FILE | {"encoding", "newline"}
 _PLAIN = _TEXT | {"unit", "skip_blank"}
-_DELIMITED = _TEXT | {"names", "delimiter", "quoting", "skip_lines", "skip_surplus"}
+_TABLE = {"names", "skip_lines", "skip_surplus"}
+_DELIMITED = _TEXT | _TABLE | {"delimiter", "quoting"}
 
 _FORMATS = [
     Format("text", "", _PLAIN | {"label"}, "plain_text:PlainText", {"unit": "line"}),
     Format("folders", "", _PLAIN | {"classes"}, "plain_text:PlainText", {"unit": "file"}),
     Format("csv", ".csv", _DELIMITED, "csv.reader:Delimited"),
     Format("tsv", ".tsv .tab", _DELIMITED, "csv.reader:Delimited"),
-    Format("jsonl", ".jsonl .ndjson", _TEXT, "json.reader:Json"),
+    Format("excel", ".xlsx .xlsm .xlsb .xls .ods", _FILE | _TABLE | {"sheet"}, "excel.reader:Workbook"),
+    Format("jsonl", ".jsonl .ndjson", _TEXT | {"field"}, "json.reader:Json"),
     Format("json", ".json", _TEXT | {"field"}, "json.reader:Json"),
     Format("conll", ".conll", _TEXT | {"names", "delimiter"}, "conll:Conll"),
     Format("conllu", ".conllu", _TEXT | {"names"}, "conll:Conll"),

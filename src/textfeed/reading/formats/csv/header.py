@@ -12,6 +12,7 @@ from textfeed.errors import count_of, show
 from textfeed.reading.faults import Fault
 from textfeed.reading.formats.csv.cells import Cells, cut_window
 from textfeed.reading.formats.csv.header_signs import names_advice, weigh
+from textfeed.reading.formats.csv.long_delimiters import check_for_long_delimiter
 from textfeed.reading.formats.csv.scanning import Dialect
 from textfeed.reading.formats.csv.titles import Row, check_single_column_header, later_header, title_length
 from textfeed.reading.formats.text.blocks import block_of, check_utf8
@@ -190,7 +191,9 @@ def _read_head(cursor: ExtentReader, options: Options, quoting: bool) -> Head:
         delimiters = [options.delimiter or hint[1].decode()]
         cursor.skip(hint.end())
 
-    shape, rows, _, fault, has_title = _choose_candidate(cursor, options, delimiters, quoting)
+    shape, rows, fits, fault, has_title = _choose_candidate(cursor, options, delimiters, quoting)
+    if len(delimiters) > 1:
+        check_for_long_delimiter(cursor.peek(HEAD_BYTES), shape.dialect.delimiter, fits)
     if not rows:
         if fault:
             raise fault

@@ -74,7 +74,9 @@ class Delimited(TextReader):
                 if not shape.names:
                     raise DataError(f"{file.name} is empty: it has not even a header")
                 if context is None or context.shape != shape:
-                    context = CsvColumns(shape, self._find_columns(self._selection or {}, shape, cursor))
+                    context = CsvColumns(
+                        shape, find_columns(self._selection or {}, shape, cursor.place(0), options)
+                    )
                 if title:
                     files.titles.add(Title.of(file.name, title))
                 cursor.skip(header_length)
@@ -105,20 +107,6 @@ class Delimited(TextReader):
             if not cursor.peek(1):
                 return
 
-    def _find_columns(self, selection: Selection, shape: Shape, cursor: ExtentReader) -> dict[str, int]:
-        names = shape.names
-        try:
-            positions = dict(zip(selection, match_columns(selection.values(), names), strict=True))
-        except UsageError as error:
-            hint = " (for a file without a header, pass names=)" if shape.has_header else ""
-            raise UsageError(f"{cursor.place(0)}: {error}{hint}") from None
-        if self.options.columns is None and len(positions) < len(names):
-            raise DataError(
-                f"{cursor.place(0)}: the columns are {show_all(names)}, but the first file has only "
-                f"{show_all(selection)}; choose those to read with columns="
-            )
-        return positions
-
     def find_records(self, block: Block, context: CsvColumns) -> tuple[I32, I32]:
         cells = cut_cells(block, context.shape.dialect)  # `cut` has refused any misplaced quote.
         return cells.row_starts[:-1][cells.is_record], cells.row_starts[1:][cells.is_record]
@@ -134,6 +122,22 @@ class Delimited(TextReader):
         arrays = cells.columns(first_cells, context.positions.values())
         columns = dict(zip(context.positions, arrays, strict=True))
         return Parsed(table_of(columns, len(first_cells)), cells.row_starts[:-1][records])
+
+
+def find_columns(selection: Selection, shape: Shape, place: str, options: Options) -> dict[str, int]:
+    """The index in a row of each column to read. `place` is where the header is."""
+    names = shape.names
+    try:
+        positions = dict(zip(selection, match_columns(selection.values(), names), strict=True))
+    except UsageError as error:
+        hint = " (for a file without a header, pass names=)" if shape.has_header else ""
+        raise UsageError(f"{place}: {error}{hint}") from None
+    if options.columns is None and len(positions) < len(names):
+        raise DataError(
+            f"{place}: the columns are {show_all(names)}, but the first file has only "
+            f"{show_all(selection)}; choose those to read with columns="
+        )
+    return positions
 
 
 def _after_row_by_tail(cursor: ExtentReader, chunk_bytes: int, dialect: Dialect) -> int:
