@@ -73,6 +73,7 @@ _LAZY = {
     "load": "catalog:load",
     "mix": "loading:mix",
     "tasks": "tasks:",
+    "tensorflow_datasets": "tensorflow_datasets:",
     "tfds": "tfds:",
     "train_tokenizer": "tokenizer_training:train_tokenizer",
     "write_tfrecord": "exporting.tfrecord:write_tfrecord",

@@ -48,10 +48,6 @@ def prepare(builder, shards):
     return builder
 
 
-def in_stored_order(builder, split, **options):
-    return builder.as_dataset(split=split, read_config=tfds.ReadConfig(interleave_cycle_length=1), **options)
-
-
 def cola():
     with mock.patch.object(tfds.download.DownloadManager, "download_and_extract", lambda *_: SHARED / "glue"):
         builder = prepare(tfds.builder("glue/cola", data_dir=DATA_DIR), shards=3)
@@ -62,16 +58,14 @@ def cola():
         try:
             split = spec if isinstance(spec, str) else tfds.even_splits(spec[0], spec[1])[spec[2]]
             return (
-                next(iter(in_stored_order(builder, split, decoders=only_idx).batch(10**5)))["idx"]
-                .numpy()
-                .tolist()
+                next(iter(builder.as_dataset(split, decoders=only_idx).batch(10**5)))["idx"].numpy().tolist()
             )
         except (ValueError, NotImplementedError):
             return None
 
     return {
         "selected": list(map(rows, QUESTIONS["splits"])),
-        "validation": plain(list(in_stored_order(builder, "validation", batch_size=100))),
+        "validation": plain(list(builder.as_dataset("validation", batch_size=100))),
     }
 
 
@@ -195,6 +189,6 @@ answers = {
     "records": records(),
     "chains": chains(),
 }
-answers["kinds"] = plain(list(in_stored_order(prepare(kinds(tfds), shards=2), "train")))
+answers["kinds"] = plain(list(prepare(kinds(tfds), shards=2).as_dataset("train")))
 answers["kinds by our builder"] = plain(list(kinds(textfeed.tfds).as_dataset("train")))
 (WORK / "answers.json").write_text(json.dumps(answers))

@@ -186,12 +186,88 @@ def preparing(**config):
             "needs the feature 'tokens'",
         ),
         ({"read_config": tfds.ReadConfig(add_tfds_id=True)}, "add_tfds_id"),
-        ({"read_config": tfds.ReadConfig(interleave_cycle_length=4)}, "stored order"),
+        ({"read_config": tfds.ReadConfig(interleave_cycle_length=0)}, "interleave_cycle_length"),
+        ({"read_config": tfds.ReadConfig(experimental_interleave_sort_fn=sorted)}, "list the shards"),
+        ({"read_config": tfds.ReadConfig(options=object())}, "use textfeed.tensorflow_datasets"),
+        ({"to": "torch"}, "to="),
     ],
 )
 def test_refusals(words, options, message):
     with pytest.raises(textfeed.UsageError, match=message):
         tfds.load(words, **options)
+
+
+def test_a_sum_is_interleaved_unless_it_is_read_at_random(cola, shared_data):
+    first, second = ids(cola(split="train[10%:20%]")), ids(cola(split="validation"))
+    both = "train[10%:20%]+validation"
+    assert ids(cola(split=both))[:48] == first[:16] + second[:16] + first[16:32]
+    assert ids(cola(split=both, read_config=tfds.ReadConfig(interleave_cycle_length=1))) == first + second
+    assert ids(tfds.data_source("glue/cola", split=both, manual_dir=shared_data / "glue")) == first + second
+
+
+def test_a_stream_is_not_interleaved(shared_data):
+    def lines(split, **config):
+        options = {"manual_dir": shared_data / "ptb", "read_config": tfds.ReadConfig(**config)}
+        return list(tfds.load("ptb", split=split, **options))
+
+    assert lines("test[:40]+test[40:80]") == lines("test[:80]")
+    with pytest.raises(textfeed.UsageError, match="rows matters"):
+        lines("test", interleave_cycle_length=2)
+
+
+def test_instructions_and_the_parts_of_jax_processes(words, monkeypatch):
+    instruction = tfds.core.ReadInstruction.from_spec("train[20%:]")
+    assert (instruction.split_name, instruction.from_, instruction.to) == ("train", 20, None)
+    assert instruction == tfds.core.ReadInstruction("train", 20, unit="%")
+    whole = ids(tfds.load(words, split="train"), "n")
+    summed = tfds.core.ReadInstruction.from_spec("train[:1] + train[1:2]") + instruction
+    assert ids(tfds.load(words, split=summed), "n") == whole
+    monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(process_index=lambda: 1, process_count=lambda: 3))
+    assert ids(tfds.load(words, split=tfds.split_for_jax_process("train")), "n") == whole[4:7]
+    last = tfds.split_for_jax_process("train", process_index=3, process_count=4, drop_remainder=True)
+    assert ids(tfds.load(words, split=last), "n") == whole[6:8]
+    with pytest.raises(textfeed.UsageError, match="process_index=3"):
+        tfds.split_for_jax_process("train", process_index=3)
+
+
+@pytest.mark.parametrize("front", [tfds, textfeed.tensorflow_datasets])
+def test_only_a_prefix_leads_to_the_hub(front, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        catalog.registry, "_on_hub", lambda name, _: asked.append(name) or catalog.resolve("trec")
+    )
+    for name in ("foo/bar", "foo/bar:1.0.0", "some-one/data@main", "foo:1.0.0/bar"):
+        for find in (front.load, front.builder, front.data_source):
+            with pytest.raises(catalog.UnknownDatasetError, match=f"write 'huggingface:{name}'"):
+                find(name)
+    assert not asked
+    front.builder("huggingface:foo/bar")
+    assert asked == ["foo/bar"]
+
+
+def test_both_spellings_have_the_same_names():
+    assert set(tfds.__all__) - set(textfeed.tensorflow_datasets.__all__) == {"AUTOTUNE", "TextLineDataset"}
+
+
+def test_a_builder_lists_its_configs():
+    builder = tfds.builder("glue/cola")
+    assert builder.info.config_description == builder.builder_configs["cola"].description != ""
+    assert builder.BUILDER_CONFIGS[1].name == "sst2"
+
+
+def test_subwords_are_learned_once_for_the_same_reviews(tmp_path, monkeypatch):
+    def load(review, config="subwords8k"):
+        (folder := tmp_path / "aclImdb/train/pos").mkdir(parents=True, exist_ok=True)
+        (folder / "0_9.txt").write_text(review)
+        data, info = tfds.load(f"imdb_reviews/{config}", split="train", manual_dir=tmp_path, with_info=True)
+        assert info.features["text"].encoder.decode(data[0]["text"]) == review
+        return len(data[0]["text"])
+
+    assert tfds.builder("imdb_reviews/subwords8k").info.features["text"].encoder is None
+    assert load("fine " * 8 + "film", "bytes") == 44
+    assert load("fine " * 8 + "film") == load("splendid " * 8 + "film") == 9
+    monkeypatch.delattr(tfds.deprecated.text.SubwordTextEncoder, "build_from_corpus")
+    assert load("fine " * 8 + "film") == 9
 
 
 def test_what_cola_lacks(cola):

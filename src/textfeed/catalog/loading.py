@@ -33,6 +33,7 @@ _TFDS_ARGUMENTS = {
     "as_dataset_kwargs": "A Loader shuffles and batches",
     "builder_kwargs": "Write the config and version in the name, as in 'glue/cola:2.0.0'",
     "download_and_prepare_kwargs": "Pass manual_dir=, force=, max_examples_per_split= or num_shards=",
+    "to": "A Loader takes to=, and has to_tf_dataset()",
     "try_gcs": "TFDS's bucket is never used",
     "file_format": "Rows are always stored as Arrow",
 }

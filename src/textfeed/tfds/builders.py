@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from textfeed import catalog
 from textfeed._base.identity.digests import FilePath
 from textfeed._base.trees import WITH_LISTS, leaves, map_leaves
 from textfeed.catalog.version import Version
-from textfeed.errors import UsageError, check_count, show
+from textfeed.dataset import Dataset
+from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.storage.options import Build
 from textfeed.tfds.chains import Chain
+from textfeed.tfds.converting import BytesSource
 from textfeed.tfds.decode import chosen_columns
 from textfeed.tfds.download import DownloadConfig, ProgressBars
 from textfeed.tfds.features import Translation
-from textfeed.tfds.info import BuilderConfig, DatasetInfo, Declared, Splits
+from textfeed.tfds.info import BuilderConfig, DatasetInfo, Declared, SplitDict, Splits
+from textfeed.tfds.interleaving import interleaved
 from textfeed.tfds.read_config import ReadConfig
 
+Form = Literal["numpy", "tensorflow"]
 _Config = TypeVar("_Config", DownloadConfig, ReadConfig)
 
 
@@ -44,12 +49,15 @@ class DatasetBuilder(ABC):
         name: The dataset's name.
         version: Its version.
         builder_config: Its `BuilderConfig`, or None.
+        builder_configs: All the dataset's configs, by name.
         info: Its `DatasetInfo`.
     """
 
+    BUILDER_CONFIGS: ClassVar[Sequence[BuilderConfig]] = ()
     name: str
     version: Version
     builder_config: Any = None
+    _to: Form = "numpy"
     _prepared: Splits | None = None
     _declared: Declared = Declared({}, 0)
 
@@ -59,6 +67,10 @@ class DatasetBuilder(ABC):
     @property
     def data_dir(self) -> str:
         return str(catalog.data_folder(self._data_root))
+
+    @property
+    def builder_configs(self) -> dict[str, BuilderConfig]:
+        return {each.name: each for each in self.BUILDER_CONFIGS}
 
     @cached_property
     def info(self) -> DatasetInfo:
@@ -126,21 +138,22 @@ class DatasetBuilder(ABC):
         read_config: ReadConfig | None = None,
         as_supervised: bool = False,
     ) -> Any:
-        """Give splits as chains. It never downloads, so call `download_and_prepare` first.
+        """Give splits. It never downloads, so call `download_and_prepare` first.
 
         Args:
             split: A split string, or a list or dict of them. By default, every split.
             batch_size: Give padded batches of this size. -1 gives the whole split as one batch of arrays.
-            shuffle_files: Shuffle the rows, in a new order for each pass.
+            shuffle_files: Shuffle a chain's rows, or the shards of a `tf.data.Dataset`, anew for each pass.
             decoders: A `decode.PartialDecoding` that picks features, or `decode.SkipDecoding` for some.
             read_config: A `ReadConfig`, for the shuffle seed or an input pipeline's share.
             as_supervised: Give tuples of the columns in `info.supervised_keys` instead of dicts.
 
         Returns:
-            A `Chain` for one split, a list or dict of them for a list or dict, and a dict of all splits if
-                `split` is None.
+            A `Chain` for one split, or a `tf.data.Dataset` if the builder is from
+                `textfeed.tensorflow_datasets`. A list or dict of them for a list or dict, and a dict of all
+                splits if `split` is None.
         """
-        (config := _given_or_default("read_config", read_config, ReadConfig)).check()
+        (config := _given_or_default("read_config", read_config, ReadConfig)).check(self._to)
         if batch_size not in (None, -1):
             check_count("batch_size", batch_size, least=1)
         if batch_size == -1 and config.repeat_filenames:
@@ -148,32 +161,55 @@ class DatasetBuilder(ABC):
         prepared = self._open(may_download=False)
         structure = self._structure(decoders, as_supervised)
 
-        def chain_of(spec: catalog.SplitSpec) -> Any:
+        def dataset_of(spec: catalog.SplitSpec) -> Any:
             if (context := config.input_context) is not None:
                 spec = catalog.even_splits(spec, context.num_input_pipelines)[context.input_pipeline_id]
-            chain = Chain.of(prepared.split(spec), structure)
-            if shuffle_files:
-                if self.info.disable_shuffling and config.enable_ordering_guard:
-                    raise UsageError(
-                        f"the order of {self.name}'s rows matters, so shuffle_files=True is refused"
-                    )
-                chain = chain.shuffle(None, config.shuffle_seed, config.shuffle_reshuffle_each_iteration)
-            if batch_size == -1:
-                return next(iter(chain.padded_batch(len(chain))))
-            chain = chain.repeat() if config.repeat_filenames else chain
-            return chain if batch_size is None else chain.padded_batch(batch_size)
+            rows, pieces = self._rows(prepared, spec), SplitDict(prepared).pieces(spec)
+            reading = self._ordered(config, shuffle_files)
+            if self._to == "numpy":
+                return _chain(rows, structure, pieces, reading, shuffle_files, batch_size)
+            from textfeed.tfds.tensors import tf_dataset
 
-        wanted = {name: name for name in prepared.sizes} if split is None else split
-        return map_leaves(chain_of, wanted, WITH_LISTS)
+            return tf_dataset(rows, self.info.features, structure, pieces, reading, shuffle_files, batch_size)
+
+        return _for_splits(dataset_of, split, prepared)
 
     def as_data_source(self, split: Any = None, *, decoders: Any = None) -> Any:
-        """Give splits for random access. This is `as_dataset`, since a chain of rows can be indexed.
+        """Give splits for random access. The slices of a sum come one after the other, as in TFDS.
 
         Args:
             split: A split string, or a list or dict of them. By default, every split.
             decoders: A `decode.PartialDecoding` that picks features, or `decode.SkipDecoding` for some.
         """
-        return self.as_dataset(split, decoders=decoders)
+        prepared, structure = self._open(may_download=False), self._structure(decoders, False)
+
+        def source_of(spec: catalog.SplitSpec) -> Any:
+            chain = Chain.of(self._rows(prepared, spec), structure)
+            return chain if self._to == "numpy" else BytesSource(chain)
+
+        return _for_splits(source_of, split, prepared)
+
+    def _giving(self, to: Form) -> Self:
+        self._to = check_choice("to", to, ("numpy", "tensorflow"))
+        return self
+
+    def _rows(self, prepared: Splits, spec: catalog.SplitSpec) -> Dataset:
+        return prepared.split(spec)
+
+    @property
+    def _is_hashed(self) -> bool:
+        """Whether the rows are stored in TFDS's pseudo-random order, whose shards TFDS interleaves."""
+        return not self.info.disable_shuffling
+
+    def _ordered(self, config: ReadConfig, shuffle_files: bool) -> ReadConfig:
+        """The config with this dataset's default order. Refuses to disturb an order that matters."""
+        if config.interleave_cycle_length is None and not self._is_hashed:
+            config = dataclasses.replace(config, interleave_cycle_length=1)
+        is_mixed = shuffle_files or config.interleaving[0] > 1
+        if is_mixed and config.enable_ordering_guard and self.info.disable_shuffling:
+            option = "shuffle_files=True" if shuffle_files else "an interleave_cycle_length above 1"
+            raise UsageError(f"the order of {self.name}'s rows matters, so {option} is refused")
+        return config
 
     def _structure(self, decoders: Any, as_supervised: bool) -> Any:
         """The column names, nested as each element should be. None means a dict of all columns."""
@@ -189,13 +225,49 @@ class DatasetBuilder(ABC):
         return keys
 
 
+def _for_splits(make: Callable[[catalog.SplitSpec], Any], split: Any, prepared: Splits) -> Any:
+    return map_leaves(make, {name: name for name in prepared.sizes} if split is None else split, WITH_LISTS)
+
+
+def _chain(
+    rows: Dataset,
+    structure: Any,
+    pieces: list[int],
+    config: ReadConfig,
+    shuffle_files: bool,
+    batch_size: int | None,
+) -> Any:
+    cycle, block = config.interleaving
+    if min(len(pieces), cycle) > 1 and not shuffle_files:
+        rows = rows[interleaved(pieces, cycle, block)]
+    chain = Chain.of(rows, structure)
+    if shuffle_files:
+        chain = chain.shuffle(None, config.shuffle_seed, config.shuffle_reshuffle_each_iteration)
+    if batch_size == -1:
+        return next(iter(chain.padded_batch(len(chain))))
+    chain = chain.repeat() if config.repeat_filenames else chain
+    return chain if batch_size is None else chain.padded_batch(batch_size)
+
+
+def _config_of(entry: catalog.Entry) -> BuilderConfig:
+    return BuilderConfig(str(entry.config), entry.version, description=entry.config_description)
+
+
 class CatalogBuilder(DatasetBuilder):
     def __init__(self, entry: catalog.Entry, data_dir: FilePath | None) -> None:
         super().__init__(data_dir)
         self._entry, self.name, self.version = entry, entry.name, Version(entry.version)
-        self.builder_config = None if entry.config is None else BuilderConfig(entry.config)
+        self.builder_config = None if entry.config is None else _config_of(entry)
         sizes = {name: [split.size] for name, split in entry.splits.items() if split.size is not None}
         self._declared = Declared(sizes, sum(each.size or 0 for each in entry.downloads))
+
+    @property
+    def BUILDER_CONFIGS(self) -> list[BuilderConfig]:  # type: ignore[override]
+        return [_config_of(each) for each in catalog.entries(self.name) if each.config is not None]
+
+    @property
+    def _is_hashed(self) -> bool:
+        return self._entry.order == "hashed" and super()._is_hashed
 
     def _info(self) -> DatasetInfo:
         entry, prepared = self._entry, self._prepared

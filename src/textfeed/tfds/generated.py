@@ -8,7 +8,7 @@ import re
 import sys
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,7 @@ from textfeed.tfds.info import BuilderConfig, Splits
 
 # Defining a subclass makes its name known to `load`.
 CLASSES: dict[str, type[GeneratorBasedBuilder]] = {}
-_OWN_ATTRIBUTES = {"_data_root", "_prepared", "info"}
+_OWN_ATTRIBUTES = {"_data_root", "_prepared", "_to", "info"}
 _FILE_PATTERN = re.compile(r"[^*\n\0]*(\w[/\\]\*\S*|\*\S*\.\w+)")  # As in rows/* and *.txt
 
 
@@ -59,7 +59,6 @@ class GeneratorBasedBuilder(DatasetBuilder):
     """
 
     VERSION: ClassVar[str | None] = None
-    BUILDER_CONFIGS: ClassVar[Sequence[BuilderConfig]] = ()
     DEFAULT_BUILDER_CONFIG_NAME: ClassVar[str | None] = None
 
     def __init_subclass__(cls, skip_registration: bool = False, **keywords: Any) -> None:
@@ -78,7 +77,7 @@ class GeneratorBasedBuilder(DatasetBuilder):
     ) -> None:
         refuse_file_format(file_format)
         super().__init__(data_dir)
-        configs = {each.name: each for each in self.BUILDER_CONFIGS}
+        configs = self.builder_configs
         config = config or self.DEFAULT_BUILDER_CONFIG_NAME or next(iter(configs), None)
         if isinstance(config, str) and config not in configs:
             raise catalog.UnknownDatasetError(f"{self.name} has no config {config!r}, only {list(configs)}")

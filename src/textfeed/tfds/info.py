@@ -87,13 +87,17 @@ class SplitDict(Mapping[str, SplitInfo]):
             raise UsageError("the splits are not known yet; call download_and_prepare() first")
         if isinstance(spec, str) and spec in shards:
             return SplitInfo(spec, list(shards[spec]))
-        lengths = []
+        return SplitInfo(str(spec), self.pieces(spec))
+
+    def pieces(self, spec: SplitSpec) -> list[int]:
+        """How many rows a split string takes from each of the shards that it touches, in order."""
+        shards, lengths = self._splits.shard_lengths, []
         for span in catalog.spans_of(spec, shards):
             first = 0
             for length in shards[span.split]:
                 lengths.append(min(span.stop, first + length) - max(span.start, first))
                 first += length
-        return SplitInfo(str(spec), [length for length in lengths if length > 0])
+        return [length for length in lengths if length > 0]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._splits.shard_lengths if isinstance(self._splits, Declared) else self._splits.sizes)

@@ -11,9 +11,11 @@ from typing import Any
 
 from textfeed import catalog
 from textfeed._base.identity.digests import FilePath
-from textfeed.errors import UsageError
-from textfeed.tfds.builders import CatalogBuilder, DatasetBuilder, refuse_file_format, with_manual_dir
+from textfeed.catalog.registry import canonical_name
+from textfeed.errors import UsageError, show
+from textfeed.tfds.builders import CatalogBuilder, DatasetBuilder, Form, refuse_file_format, with_manual_dir
 from textfeed.tfds.download import DownloadConfig
+from textfeed.tfds.encoded import ENCODED_DATASET, VOCABULARY_SIZES, EncodedBuilder
 from textfeed.tfds.folders import FolderBuilder, OtherFormatError, find_folder
 from textfeed.tfds.generated import CLASSES, snake_case
 from textfeed.tfds.read_config import ReadConfig
@@ -34,7 +36,7 @@ def builder(
 
     Args:
         name: `name[/config][:version]`. It means your builder class of that name, else a folder that TFDS
-            prepared, else the dataset of the catalog or the Hugging Face Hub.
+            prepared, else the dataset of the catalog. One of the Hub is `huggingface:owner/name`.
         data_dir: Where to look for folders that TFDS prepared, and below which downloads and rows are kept.
         config: The config's name, if `name` has none. Your own builder also takes a `BuilderConfig`.
         version: The version, if `name` has none. It may contain `*`.
@@ -47,7 +49,7 @@ def builder(
         ```
     """
     options = {"data_dir": data_dir, "config": config, "version": version, **builder_kwargs}
-    return _builder(name, options, may_download=True, may_use_folder=True)
+    return _builder(name, options, may_download=True, may_use_folder=True)._giving("numpy")
 
 
 def builder_from_directory(builder_dir: FilePath) -> DatasetBuilder:
@@ -76,6 +78,8 @@ def _builder(
     data_dir, config, version = (options.pop(option, None) for option in ("data_dir", "config", "version"))
     if options or not isinstance(config, str | None):
         raise UsageError(f"{name} takes data_dir=, version= and a config's name, not {options or config!r}")
+    if parts and config in VOCABULARY_SIZES and canonical_name(base) == ENCODED_DATASET:
+        return EncodedBuilder(config, version, data_dir)
     full_name = parts["name"] if parts else name
     if config:
         full_name += f"/{config}"
@@ -92,7 +96,20 @@ def _builder(
             except OtherFormatError:
                 if entry is None:  # Otherwise the catalog's dataset takes the folder's place.
                     raise
+    _refuse_hub_name(full_name)
     return CatalogBuilder(catalog.resolve(full_name, download=may_download), data_dir)
+
+
+def _refuse_hub_name(name: Any) -> None:
+    """In TFDS, what follows a slash is a config. So a dataset that the catalog lacks is no Hub repository."""
+    if not isinstance(name, str) or "/" not in name or name.startswith(("hf:", "huggingface:")):
+        return
+    if not canonical_name(first := re.split("[/:]", name)[0]):
+        try:
+            catalog.resolve(first)
+        except catalog.UnknownDatasetError as error:
+            advice = f"For a dataset on the Hugging Face Hub, write {show('huggingface:' + name)}."
+            raise catalog.UnknownDatasetError(f"{error} {advice}") from None
 
 
 def _options_in(parts: re.Match[str]) -> dict[str, Any]:
@@ -118,6 +135,26 @@ def _keywords_of(method: Callable[..., Any], given: Mapping[str, Any] | None) ->
     return dict(given or {})
 
 
+def _opened(
+    name: str,
+    data_dir: FilePath | None,
+    download: bool,
+    builder_kwargs: Mapping[str, Any] | None,
+    download_and_prepare_kwargs: Mapping[str, Any] | None,
+    manual_dir: FilePath | None,
+    to: Form,
+) -> DatasetBuilder:
+    preparing = _keywords_of(DatasetBuilder.download_and_prepare, download_and_prepare_kwargs)
+    if manual_dir is not None:
+        preparing["download_config"] = with_manual_dir(preparing.get("download_config"), manual_dir)
+    building = _joined({} if data_dir is None else {"data_dir": data_dir}, builder_kwargs)
+    # A folder that TFDS has already prepared could not honour options for preparing.
+    has_defaults = all(value in (None, DownloadConfig()) for value in preparing.values())
+    found = _builder(name, building, may_download=download, may_use_folder=has_defaults)._giving(to)
+    found._open(download, **preparing)
+    return found
+
+
 def load(
     name: str,
     *,
@@ -136,16 +173,17 @@ def load(
     try_gcs: bool = False,
     file_format: Any = None,
     manual_dir: FilePath | None = None,
+    to: Form = "numpy",
 ) -> Any:
-    """Load a named dataset as a chain, which has the methods of a `tf.data.Dataset`.
+    """Load a named dataset as a chain, which has the methods of a `tf.data.Dataset`, or as a real one.
 
     Args:
         name: `name[/config][:version]`. It means your builder class of that name, else a folder that TFDS
-            prepared, else the dataset of the catalog or the Hugging Face Hub.
+            prepared, else the dataset of the catalog. One of the Hub is `huggingface:owner/name`.
         split: A split string such as `"train[:50%]"`, or a list or dict of them. By default, every split.
         data_dir: Where to look for folders that TFDS prepared, and below which downloads and rows are kept.
         batch_size: Give padded batches of this size. -1 gives the whole split as one batch of arrays.
-        shuffle_files: Shuffle the rows, in a new order for each pass.
+        shuffle_files: Shuffle a chain's rows, or the shards of a `tf.data.Dataset`, anew for each pass.
         download: If False, raise `NotDownloadedError` instead of using the network.
         as_supervised: Give tuples of the columns in `info.supervised_keys` instead of dicts.
         decoders: A `decode.PartialDecoding` that picks features, or `decode.SkipDecoding` for some.
@@ -157,10 +195,11 @@ def load(
         try_gcs: The rows are prepared locally either way, as for a dataset that TFDS's bucket lacks.
         file_format: Must be None, because rows are always stored as Arrow.
         manual_dir: A folder with your own copy of the downloads, packed or unpacked.
+        to: `"tensorflow"` gives `tf.data.Dataset`s. It is the default in `textfeed.tensorflow_datasets`.
 
     Returns:
-        A `Chain` for one split, a list or dict of them for a list or dict, and a dict of all splits if
-            `split` is None.
+        A `Chain` or `tf.data.Dataset` for one split, a list or dict of them for a list or dict, and a dict of
+            all splits if `split` is None.
 
     Example:
         ```python
@@ -172,15 +211,8 @@ def load(
         ```
     """
     refuse_file_format(file_format)
-    preparing = _keywords_of(DatasetBuilder.download_and_prepare, download_and_prepare_kwargs)
     overrides = _keywords_of(DatasetBuilder.as_dataset, as_dataset_kwargs)
-    if manual_dir is not None:
-        preparing["download_config"] = with_manual_dir(preparing.get("download_config"), manual_dir)
-    building = _joined({} if data_dir is None else {"data_dir": data_dir}, builder_kwargs)
-    # A folder that TFDS has already prepared could not honour options for preparing.
-    has_defaults = all(value in (None, DownloadConfig()) for value in preparing.values())
-    found = _builder(name, building, may_download=download, may_use_folder=has_defaults)
-    found._open(download, **preparing)
+    found = _opened(name, data_dir, download, builder_kwargs, download_and_prepare_kwargs, manual_dir, to)
     reading = {"split": split, "batch_size": batch_size, "decoders": decoders, "read_config": read_config}
     reading |= {"shuffle_files": shuffle_files, "as_supervised": as_supervised}
     data = found.as_dataset(**reading | overrides)
@@ -199,10 +231,11 @@ def data_source(
     download_and_prepare_kwargs: Mapping[str, Any] | None = None,
     try_gcs: bool = False,
     manual_dir: FilePath | None = None,
+    to: Form = "numpy",
 ) -> Any:
     """Load a named dataset for random access: `len(source)` and `source[index]`.
 
-    This is `load` without the arguments that shuffle or batch, since a chain of rows can be indexed.
+    The slices of a sum come one after the other, as in TFDS.
 
     Args:
         name: `name[/config][:version]`, as in `load`.
@@ -215,6 +248,7 @@ def data_source(
         download_and_prepare_kwargs: Arguments of `DatasetBuilder.download_and_prepare`.
         try_gcs: The rows are prepared locally either way.
         manual_dir: A folder with your own copy of the downloads, packed or unpacked.
+        to: `"tensorflow"` gives text as bytes. It is the default in `textfeed.tensorflow_datasets`.
 
     Example:
         ```python
@@ -224,15 +258,6 @@ def data_source(
         print(tfds.data_source("glue/cola", split="train")[0])
         ```
     """
-    return load(
-        name,
-        split=split,
-        data_dir=data_dir,
-        download=download,
-        decoders=decoders,
-        with_info=with_info,
-        builder_kwargs=builder_kwargs,
-        download_and_prepare_kwargs=download_and_prepare_kwargs,
-        try_gcs=try_gcs,
-        manual_dir=manual_dir,
-    )
+    found = _opened(name, data_dir, download, builder_kwargs, download_and_prepare_kwargs, manual_dir, to)
+    data = found.as_data_source(split, decoders=decoders)
+    return (data, found.info) if with_info else data

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from textfeed.errors import UsageError
+from textfeed.errors import UsageError, check_count
+
+_INTERLEAVED = 16
 
 
 @dataclass(kw_only=True)
@@ -16,17 +18,18 @@ class ReadConfig:
         input_context: An object with `num_input_pipelines` and `input_pipeline_id`. Each pipeline gets its
             part from `even_splits`.
         repeat_filenames: Repeat the rows without end.
-        enable_ordering_guard: If False, allow `shuffle_files=True` for a dataset whose order matters.
+        enable_ordering_guard: If False, allow shuffling and interleaving for a dataset whose order matters.
         try_autocache: Tunes TFDS's reader and changes no element, so it has no effect here.
-        skip_prefetch: As `try_autocache`.
-        assert_cardinality: As `try_autocache`.
+        skip_prefetch: End a `tf.data.Dataset` without `prefetch`. A chain never has one.
+        assert_cardinality: If False, a `tf.data.Dataset` does not know its length. A chain always does.
         num_parallel_calls_for_decode: As `try_autocache`.
         num_parallel_calls_for_interleave_files: As `try_autocache`.
         override_buffer_size: As `try_autocache`.
-        options: Must be None. Use `to_tf_dataset().with_options(options)`.
+        options: The `tf.data.Options` of a `tf.data.Dataset`. For a chain it must be None.
         add_tfds_id: Must be False, because those ids name TFDS's shard files.
-        interleave_cycle_length: Must be None or 1, because rows come in their stored order.
-        interleave_block_length: Must be None, unless `interleave_cycle_length` is 1.
+        interleave_cycle_length: How many slices or shards are read in turn. By default 16, as in TFDS, or 1
+            if the dataset is not stored in hashed order. With 1 they come one after the other.
+        interleave_block_length: How many rows each gives in its turn, by default 16.
         experimental_interleave_sort_fn: Must be None.
     """
 
@@ -49,17 +52,23 @@ class ReadConfig:
     interleave_block_length: int | None = None
     experimental_interleave_sort_fn: Any = None
 
-    def check(self) -> None:
-        if self.options is not None:
-            raise UsageError("ReadConfig(options=) is for tf.data; use to_tf_dataset().with_options(options)")
+    @property
+    def interleaving(self) -> tuple[int, int]:
+        """How many shards are read in turn, and how many rows each gives in its turn."""
+        return self.interleave_cycle_length or _INTERLEAVED, self.interleave_block_length or _INTERLEAVED
+
+    def check(self, to: str) -> None:
+        if self.options is not None and to != "tensorflow":
+            raise UsageError("ReadConfig(options=) is for tf.data; use textfeed.tensorflow_datasets")
         if self.add_tfds_id:
             raise UsageError(
                 "ReadConfig(add_tfds_id=True) names rows by TFDS's shard files, which are not used"
             )
-        is_sequential = self.interleave_cycle_length == 1 or (
-            self.interleave_cycle_length is None and self.interleave_block_length is None
-        )
-        if not is_sequential or self.experimental_interleave_sort_fn is not None:
+        if self.experimental_interleave_sort_fn is not None:
             raise UsageError(
-                "rows come in their stored order, as with interleave_cycle_length=1; use `shuffle`"
+                "experimental_interleave_sort_fn= is not supported; list the shards in the order that you "
+                "want, as in split='train[1shard]+train[0shard]'"
             )
+        for option in ("interleave_cycle_length", "interleave_block_length"):
+            if (count := getattr(self, option)) is not None:
+                check_count(option, count, least=1)
