@@ -2,9 +2,12 @@
 
 python scripts/run.py example
 python scripts/run.py test [pytest's arguments]
+
+The tests run on all cores, unless the arguments name a file or a test, or ask for output or a debugger.
 """
 
 import os
+import re
 import subprocess
 import sys
 import venv
@@ -13,7 +16,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-JOBS = {"example": ["examples/quickstart.py"], "test": ["-m", "pytest"]}
+# Every worker collects every test, so more than a few gain nothing.
+ON_ALL_CORES = ["--numprocesses=auto", "--maxprocesses=8", "--dist=loadfile"]
+FOR_ONE_PROCESS = re.compile(r"\.py($|::)|^-[qvx]*[ks]|^--(capture|lf|pdb|trace)\b")
 
 
 def set_up() -> None:
@@ -27,6 +32,18 @@ def set_up() -> None:
     note.write_bytes(wanted)
 
 
+def example(arguments: "list[str]") -> "list[str]":
+    return ["examples/quickstart.py", *arguments]
+
+
+def test(arguments: "list[str]") -> "list[str]":
+    alone = any(map(FOR_ONE_PROCESS.search, arguments))
+    return ["-m", "pytest", *([] if alone else ON_ALL_CORES), *arguments]
+
+
+JOBS = {"example": example, "test": test}
+
+
 def main(arguments: "list[str]") -> "int | str":
     if not arguments or arguments[0] not in JOBS:
         return __doc__
@@ -36,7 +53,8 @@ def main(arguments: "list[str]") -> "int | str":
         set_up()
     except subprocess.CalledProcessError as error:
         return f"Setting up {VENV} failed: {error}"
-    return subprocess.call([PYTHON, *JOBS[arguments[0]], *arguments[1:]], cwd=ROOT)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests' many processes would compile every import.
+    return subprocess.call([PYTHON, *JOBS[arguments[0]](arguments[1:])], cwd=ROOT)
 
 
 if __name__ == "__main__":
