@@ -3,6 +3,7 @@
 import contextlib
 import os
 import platform
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -20,6 +21,7 @@ Place: TypeAlias = Path | Remote
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 # For the names of files on a disk that machines may share.
 MACHINE = xxhash.xxh32_hexdigest(os.fsencode(platform.node()))
+_FILE_SCHEME = re.compile(r"^file://(/(?=[A-Za-z]:))?")
 
 
 def place_of(given: str | os.PathLike[str] | Remote, storage_options: StorageOptions = None) -> Place:
@@ -31,7 +33,12 @@ def place_of(given: str | os.PathLike[str] | Remote, storage_options: StorageOpt
         return Remote.at(location, storage_options or {})
     if storage_options:
         raise UsageError(f"storage_options= is for URLs, and {location} is a local path")
-    return expanded(location.removeprefix("file://"))
+    return expanded(without_file_scheme(location))
+
+
+def without_file_scheme(location: str) -> str:
+    """The path in a `file://` URL. A Windows drive loses the slash before it, as in `file:///C:/data`."""
+    return _FILE_SCHEME.sub("", location)
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:

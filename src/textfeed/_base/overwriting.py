@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from textfeed._base.files import Place
+from textfeed._base.files import Place, without_file_scheme
 from textfeed._base.git_lfs import refuse_pointer
 from textfeed._base.remote import is_url
 from textfeed.errors import UsageError
@@ -78,12 +78,12 @@ def refuse_inputs(
 
 
 def _folder_of(file: str | Place) -> Hashable:
-    return identity_of(Path(str(file).removeprefix("file://")).resolve().parent)
+    return identity_of(Path(without_file_scheme(str(file))).resolve().parent)
 
 
 def identity_of(place: str | Place) -> Hashable:
     """The same for all names of a file: links, and other letter cases where the system ignores those."""
-    name = str(place).removeprefix("file://")
+    name = without_file_scheme(str(place))
     if is_url(name):
         return name.replace(":///", "://")  # A listing may spell it with a third slash.
     try:
