@@ -80,6 +80,13 @@ def test_encoding_names_the_line(write, feature, values, build):
         raw.encode(build, v=feature)
 
 
+def test_concat_and_tfrecord(write):
+    joined = textfeed.concat([textfeed.read([{"v": [1]}]), textfeed.read([{"v": 2}])])
+    assert joined["v"] == [[1], 2]
+    with pytest.raises(textfeed.errors.TextfeedError, match="'v'"):
+        textfeed.export(joined, "out.tfrecord")
+
+
 def test_rows_of_one_type_act_as_that_type():
     data = textfeed.read([{"v": "b"}, {"v": 1}, {"v": "a"}])
     with pytest.raises(DataError, match=r"1 is a number, but the earlier 'b' is text.*one type with `map`"):

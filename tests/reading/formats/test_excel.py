@@ -148,6 +148,8 @@ def test_the_advice_works(book, read, refusal):
     noted = book(Data=[*ROWS[:3], [*ROWS[3], None, "check this"], ROWS[4]])
     assert (message := refusal(noted)).startswith("a.xlsx, sheet 'Data', row 4: 'check this' lies beyond")
     assert read(noted, SIZES, **advised(message)) == CLEAN
+    covered = book(About=[[], [None, "Exported in May"], [None, "by the web team"]], Data=ROWS)
+    assert read(covered, SIZES, **advised(refusal(covered))) == CLEAN
     bare = book(Data=[[], *ROWS[1:]])
     assert list(read(bare, SIZES, **advised(refusal(bare))).values()) == list(CLEAN.values())
     assert "only 2 columns" in refusal(bare, names=list("abc"))

@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 import python_calamine as calamine
 
+from textfeed._base.ragged import Ragged
 from textfeed.errors import DataError, UsageError, show, show_all
 from textfeed.reading import limits
 from textfeed.reading.files.compression import unpacking
 from textfeed.reading.files.inputs import Input
+from textfeed.reading.formats.csv.header_signs import has_usual_names
 from textfeed.reading.formats.excel.package import CellNames, survey_package
 from textfeed.reading.tables.buffers import Flags
 from textfeed.reading.tables.columns import fold
@@ -24,6 +26,7 @@ from textfeed.reading.tables.values import column_of_one_type
 _ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
 _EXACT_DIGITS = 1e16
+_COVER_ROWS = 20
 
 
 class Sheet(NamedTuple):
@@ -95,25 +98,50 @@ def _choose(book: calamine.CalamineWorkbook, asked: str | int | None, file: str)
         found = [asked] if asked in found else found[:1]
     if asked is not None and not found:
         raise UsageError(f"{file} has no sheet {show(asked)}; sheet= takes one of {show_all(names)}")
-    for name in found:
-        if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).start is not None:
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in found)
+    for sheet in sheets:
+        if sheet.start is not None:
+            if _may_be_cover(sheet) and (table := next((each for each in sheets if each.width > 1), None)):
+                raise DataError(
+                    f"{file}: the first sheet seems to be a cover page; pass sheet={table.name!r} for the "
+                    f"table, or sheet={sheet.name!r} to read the first all the same"
+                )
             return sheet
     others = [name for name in names if name not in found]
     advice = f"; sheet= takes one of {show_all(others)}" if others else ""
     raise DataError(f"{file} has no value in {show_all(found) or 'a visible sheet'}{advice}")
 
 
+def _may_be_cover(sheet: calamine.CalamineSheet) -> bool:
+    """Whether it has a few lines in one column, and the first is no usual name for a column."""
+    is_small = sheet.width == 1 and sheet.height <= _COVER_ROWS
+    return is_small and not has_usual_names([str(sheet.to_python(nrows=1)[0][0])])
+
+
 def _texts_of(sheet: calamine.CalamineSheet) -> tuple[list[pa.ChunkedArray], Flags]:
     rows, arrays, flags = sheet.iter_rows(preserve_errors=True), [], []
     while batch := list(itertools.islice(rows, BATCH_ROWS)):
-        texts = list(map(_column_texts, zip(*batch, strict=True)))
-        arrays.append(list(map(column_of_one_type, texts)))
-        flags.append(np.column_stack([np.fromiter(map(bool, map(str.strip, each)), bool) for each in texts]))
+        arrays.append([column_of_one_type(_column_texts(cells)) for cells in zip(*batch, strict=True)])
+        flags.append(np.column_stack(list(map(_are_filled, arrays[-1]))))
     return [pa.chunked_array(parts) for parts in zip(*arrays, strict=True)], np.concatenate(flags)
 
 
-def _column_texts(cells: Sequence[Any]) -> list[str]:
-    return [cell if type(cell) is str else _text_of(cell) for cell in cells]
+def _column_texts(cells: Sequence[Any]) -> Sequence[str]:
+    types = set(map(type, cells))
+    if types == {str}:
+        return cells
+    if types <= {str, float}:  # Labels repeat. With other types, True would pass for 1.0.
+        return list(map({cell: _text_of(cell) for cell in set(cells)}.__getitem__, cells))
+    return list(map(_text_of, cells))
+
+
+def _are_filled(cells: pa.Array) -> Flags:
+    texts = Ragged.of_strings(cells)
+    is_filled: Flags = texts.lengths > 0
+    rows = np.flatnonzero(is_filled)
+    for row in rows[texts.values[texts.offsets[rows]] <= ord(" ")].tolist():
+        is_filled[row] = bool(cells[row].as_py().strip())
+    return is_filled
 
 
 def _text_of(cell: Any) -> str:
