@@ -1,5 +1,6 @@
 """`write_tfrecord`, which writes rows as a TFRecord file that `read` and TensorFlow can read."""
 
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -22,7 +23,7 @@ def write_tfrecord(data: Any, path: FilePath, *, storage_options: StorageOptions
         data: A `Dataset`, or a table with the Arrow stream interface, such as one of PyArrow or Polars. Its
             columns hold strings, bytes, numbers, or lists of those. A null leaves its key out of the record,
             and the fields of a struct get keys such as `name/field`.
-        path: A path or URL. The file is compressed if it ends in `.gz`.
+        path: A path or URL. The file is compressed if it ends in `.gz`. Missing folders are made.
         storage_options: Options for the URL's file system, such as credentials.
 
     Returns:
@@ -42,4 +43,6 @@ def write_tfrecord(data: Any, path: FilePath, *, storage_options: StorageOptions
         tables = (pa.Table.from_batches([batch]) for batch in pa.RecordBatchReader.from_stream(data))
     else:
         raise UsageError(f"write_tfrecord takes a Dataset or an Arrow table, not {show(data)}")
+    if isinstance(place, Path):
+        place.parent.mkdir(parents=True, exist_ok=True)
     return write_tables(tables, place)

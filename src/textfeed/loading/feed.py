@@ -232,7 +232,8 @@ class Feed:
         from textfeed.planning.unused import unused_pieces
 
         stream, cursor = self.layout.stream, position.cursor
-        if cursor is None or not (position.within or cursor.offset or position.division.earlier):
+        is_begun = position.within or position.division.earlier or self.layout.carries_rows
+        if cursor is None or not (is_begun or cursor.offset):
             read = cursor.rows if cursor else map(len, stream.epoch_ranges(position.epoch))
             stream.remaining(position.epoch, cursor or stream.start)  # Refuses one beyond the epoch.
             return [np.empty((0, self.layout.piece_columns), np.int64)] * len(stream.orders), list(read)

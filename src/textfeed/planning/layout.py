@@ -95,6 +95,11 @@ class Layout(ABC):
         """Whether the batches depend on the number of ranks, as under a token budget."""
         return self.batching.tokens is not None
 
+    @property
+    def carries_rows(self) -> bool:
+        """Whether a window has rows that earlier windows read, and left for it."""
+        return False
+
     def suits(self, division: Division) -> bool:
         """Whether the running ranks can share that division's batches within their budgets."""
         return not self.depends_on_ranks or division.ranks % self.batching.ranks == 0
