@@ -120,6 +120,7 @@ def test_formulas_give_their_stored_values(write, book, read, refusal):
     path = book(Data=[["text", "n"], ["a", 1], ["b", "=B2+1"]], Other=[["=1"]])
     assert refusal(path).startswith("a.xlsx, sheet 'Data', row 3: the formula in B3 was never calculated")
     assert read(path, SIZES, columns="text") == {"text": ["a", "b"]}
+    assert "row 2: the formula in A2" in refusal(book(Data=[["text"], ["=1+1"]]))
 
 
 def test_choosing_a_sheet(book, read, refusal):

@@ -75,8 +75,10 @@ class Workbook(Reader):
                 raise type(error)(f"{error}{self._other_sheets(sheet)}") from None
             chosen = {name: int(head.columns[position]) for name, position in positions.items()}
             faults = _uncalculated(sheet, set(chosen.values())) | _surplus(sheet, head, start)
-            is_row = sheet.is_filled.any(axis=1)
-            is_row[[row for row in faults if row < len(is_row)]] = True
+            is_row = np.count_nonzero(sheet.is_filled, axis=1)
+            if beyond := [row for row in faults if row >= len(is_row)]:  # They have no value at all.
+                raise DataError(f"{place} {beyond[0] + 1}: {faults[beyond[0]]}")
+            is_row[list(faults)] = 1
             rows = np.flatnonzero(is_row[start:]) + start
             table = pa.table([sheet.columns[column] for column in chosen.values()], list(chosen))
             for piece in cut_table(_taken(table, rows), place, 0, file.share, chunk_bytes):
@@ -105,7 +107,8 @@ def _uncalculated(sheet: Sheet, columns: set[int]) -> dict[int, str]:
 
 def _surplus(sheet: Sheet, head: SheetHead, start: int) -> dict[int, str]:
     """The rows with a value to the right of the last named column."""
-    names, faults = show(list(head.shape.names)), {}
+    names = show(list(head.shape.names))
+    faults: dict[int, str] = {}
     for column in () if head.shape.skips_surplus else head.columns[len(head.shape.names) :]:
         for row in (np.flatnonzero(sheet.is_filled[start:, column]) + start).tolist():
             cause = f"{show(sheet.columns[column][row].as_py())} lies beyond the columns {names}"

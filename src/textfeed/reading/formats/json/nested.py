@@ -119,7 +119,7 @@ def _columns_in(value: Row) -> dict[str, list[Any]]:
     """Its lists, if they are equally long. pandas writes a column as an object by row number instead."""
     if lists := {key: each for key, each in value.items() if isinstance(each, list)}:
         return lists if len(set(map(len, lists.values()))) == 1 else {}
-    first = next(iter(value.values()), {})
+    first: Any = next(iter(value.values()), {})
     if not all(isinstance(each, dict) and each.keys() == first.keys() for each in value.values()):
         return {}
     return {key: [each[number] for number in first] for key, each in value.items()}
