@@ -68,12 +68,8 @@ SST2 = functions.function("SST2")
 STSB = functions.function("STSB")
 WNLI = functions.function("WNLI")
 
-_ABSENT = (
-    "AmazonReviewFull AmazonReviewPolarity CC100 CNNDM CoNLL2000Chunking DBpedia EnWik9 SogouNews "
-    "YahooAnswers YelpReviewFull YelpReviewPolarity"
-)
-globals().update({name: functions.absent(name) for name in _ABSENT.split()})
-DATASETS = {name: globals()[name] for name in sorted([*functions.MODULES, *_ABSENT.split()])}
+globals().update({name: functions.absent(name) for name in functions.ABSENT})
+DATASETS = {name: globals()[name] for name in sorted(functions.MODULES)}
 
 for _name, _module in functions.MODULES.items():
     setattr(_module, _name, DATASETS[_name])

@@ -19,13 +19,27 @@ if TYPE_CHECKING:
     from textfeed.catalog import Entry
     from textfeed.storage.rows import Rows
 
+# torchtext's other datasets, which the catalog lacks.
+ABSENT = (
+    *("AmazonReviewFull", "AmazonReviewPolarity", "CC100", "CNNDM", "CoNLL2000Chunking", "DBpedia"),
+    *("EnWik9", "SogouNews", "YahooAnswers", "YelpReviewFull", "YelpReviewPolarity"),
+)
+
 
 class SplitError(UsageError, TypeError):
     """torchtext raises a TypeError for this."""
 
 
 def load(name: str, root: Any = None, split: Any = None, **options: Any) -> Any:
-    """One split of a dataset for a string, and a tuple of them for a tuple or by default."""
+    """What `AG_NEWS(...)` and the other datasets that take `split=` call.
+
+    Args:
+        name: The dataset, as in `DATASETS`.
+        root: The folder in which the files are looked for, before they are downloaded. By default, those
+            that torchtext used.
+        split: A split's name for that split, or a tuple of names for a tuple. By default, all splits.
+        **options: `language_pair` for translation, and `valid_set` and `test_set` for IWSLT2016.
+    """
     corpus = CORPORA[name]
     if split is None:
         split = corpus.splits if len(corpus.splits) > 1 else corpus.splits[0]
@@ -114,7 +128,7 @@ def _module(name: str) -> ModuleType:
     """torchtext has a module for each dataset, in which programs replace addresses that no longer work."""
 
     def attribute(wanted: str) -> Any:
-        if wanted != "NUM_LINES":
+        if wanted != "NUM_LINES" or name in ABSENT:
             raise AttributeError(f"module {module.__name__!r} has no attribute {wanted!r}")
         entry = CORPORA[name].reading().entry
         return {split: entry.splits[split_in(entry, split)].size for split in CORPORA[name].splits}
@@ -124,7 +138,7 @@ def _module(name: str) -> ModuleType:
     return module
 
 
-MODULES = {name: _module(name) for name in CORPORA}
+MODULES = {name: _module(name) for name in (*CORPORA, *ABSENT)}
 
 
 def function(name: str) -> Callable[..., Any]:
