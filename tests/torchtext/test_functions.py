@@ -1,15 +1,19 @@
 """The datasets that take `split=`. torchtext 0.18 cannot stand beside 0.6, so its results are recorded."""
 
 import copy
+import functools
 import hashlib
 import importlib
 import pickle
+import runpy
 import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.torchtext.later_root import lay_out
 from textfeed import UsageError, catalog
+from textfeed import torchtext as ours
 from textfeed.torchtext import data, datasets
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the official files have")
@@ -40,11 +44,19 @@ ORIGINALS = {
     "WikiText2": (12476, "bf9ddacded85"),
 }
 
+# What the programs in examples/torchtext print with that version: a fact about the data, and the final error.
+PROGRAMS = {
+    "ag_news": ("topics [1, 2, 3, 4], 9740 words, first [1357, 11, 85, 143, 1418]", 0.150),
+    "multi30k": ("[32, 64] to [26, 64], ['<s>', 'A', 'group', 'of']", 3.900),
+    "wikitext2": ("12092 windows, first [9, 0, 0, 9, 0, 0]", 4.080),
+    "sst2": ("11224 words, the last shuffled batch begins with [2, 249, 3097, 10]", 0.204),
+}
+
 
 @pytest.fixture(scope="module")
 def root(shared_data, tmp_path_factory):
     pytest.importorskip("torch")
-    lay_out(shared_data, root := tmp_path_factory.mktemp("root"))
+    lay_out(shared_data, root := tmp_path_factory.mktemp("torch") / "text")
     return root
 
 
@@ -59,6 +71,19 @@ def test_the_examples_are_torchtexts(root, name):
     first = int(name == "CoLA")  # The original takes the first example for a header.
     examples = [repr(example) for split in splits for example in split[first:]]
     assert (len(examples), hashlib.sha256("".join(examples).encode()).hexdigest()[:12]) == ORIGINALS[name]
+
+
+@slow
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_programs_print_what_they_print_with_torchtext(root, name, monkeypatch, capsys, request):
+    import torch
+
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
+    monkeypatch.setenv("TORCH_HOME", str(root.parent))
+    runpy.run_path(str(Path(__file__).parents[2] / f"examples/torchtext/later_{name}.py"))
+    fact, error = (line.partition(": ")[2] for line in capsys.readouterr().out.splitlines())
+    assert (fact, float(error)) == (PROGRAMS[name][0], pytest.approx(PROGRAMS[name][1], rel=0.05))
 
 
 @slow
@@ -174,6 +199,17 @@ def test_mistakes():
     with pytest.raises(UsageError, match=r"lacks DBpedia.*AG_NEWS"):
         datasets.DATASETS["DBpedia"](split="train")
     assert len(datasets.DATASETS) == 31
+
+
+def test_import_spellings():
+    from textfeed.torchtext.datasets.ag_news import AG_NEWS
+    from textfeed.torchtext.datasets.dbpedia import DBpedia
+    from textfeed.torchtext.vocab.vocab import Vocab
+    from textfeed.torchtext.vocab.vocab_factory import vocab
+
+    assert (AG_NEWS, DBpedia, datasets.imdb.IMDB) == (datasets.AG_NEWS, datasets.DBpedia, datasets.IMDB)
+    assert isinstance(words := ours.vocab.vocab({"a": 1}), Vocab) and ours.vocab.vocab is vocab
+    assert words.vocab.itos_ == ["a"]
 
 
 def test_the_classes_of_the_same_names_stay_classes(tmp_path):

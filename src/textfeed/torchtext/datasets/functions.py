@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import os
 import warnings
 from abc import ABCMeta
@@ -26,8 +27,8 @@ ABSENT = (
 )
 
 
-class SplitError(UsageError, TypeError):
-    """torchtext raises a TypeError for this."""
+class ArgumentError(UsageError, TypeError):
+    """torchtext raises a TypeError for an unknown split or option."""
 
 
 def load(name: str, root: Any = None, split: Any = None, **options: Any) -> Any:
@@ -45,7 +46,10 @@ def load(name: str, root: Any = None, split: Any = None, **options: Any) -> Any:
         split = corpus.splits if len(corpus.splits) > 1 else corpus.splits[0]
     wanted = split if isinstance(split, tuple | list) else [split]
     if not all(each in corpus.splits for each in wanted):
-        raise SplitError(f"{name} has the splits {corpus.splits}, not {show(split)}")
+        raise ArgumentError(f"{name} has the splits {corpus.splits}, not {show(split)}")
+    known = ["root", "split", *inspect.signature(corpus.reading).parameters]
+    if unknown := options.keys() - known:
+        raise ArgumentError(f"{name} takes {', '.join(known)}, as in torchtext 0.18, and not {min(unknown)}")
     entry, columns, shape = corpus.reading(**options)
     from textfeed.torchtext.datasets.pipes import SplitPipe
 
