@@ -48,6 +48,8 @@ def lay_out(shared, root):
     put("IMDB", "aclImdb_v1.tar.gz", read("imdb/aclImdb_sample.tar.gz"))
     for name in ("training", "validation", "mmt16_task1_test"):
         put("Multi30k", f"{name}.tar.gz", read(f"multi30k/{name}.tar.gz"))
+    for side in ("de", "en"):  # It unpacks the archive's hidden `._test.de` as `test.de`.
+        put("Multi30k", f"test.{side}", b"\0\5\x16\7Mac OS X\x80")
     sources = {"train": "test", "valid": "valid", "test": "test"}
     for size in (2, 103):
         files = {

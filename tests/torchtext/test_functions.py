@@ -140,6 +140,7 @@ def test_datapipe_calls(root):
         "text": [x.upper() for x, _ in examples[500:]],
         "label": [y for _, y in examples[500:]],
     }
+    assert list(next(iter(datasets.SST2(root, "test").batch(2).rows2columnar(["text", "label"])))) == ["text"]
     assert list(dev.filter(is_positive).header(3)) == list(filter(is_positive, examples))[:3]
     for pipe in (dev.shuffle().map(lambda x: x).sharding_filter(), dev):  # The first leaves `dev` as it was.
         loaded = [x for batch in DataLoader(pipe, 500, num_workers=2, collate_fn=list) for x in batch]

@@ -34,7 +34,7 @@ def test_a_file_is_downloaded_once(server):
     assert Path(download_from_url(url + "a.txt")).read_text() == "one"
     assert Path(download_from_url(url + "a.txt", overwrite=True)).read_text() == "two"
     download_from_url(url + "a.txt", "deep/er/my file")
-    download_from_url(url + "a.txt", root="other")
+    download_from_url(url + "a.txt?token=a/b", root="other")
     assert files_here() == [".data/a.txt", "deep/er/my file", "other/a.txt"]
     with pytest.raises(UsageError, match="is a folder"):
         download_from_url(url + "a.txt", "deep")

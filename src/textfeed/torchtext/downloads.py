@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from textfeed._base.files import expanded
 from textfeed.errors import MissingFileError
@@ -42,6 +43,11 @@ def stored_rows(rows: Callable[..., Any], paths: Sequence[Any]) -> Source:
     files = [path.relative_to(folder).as_posix() for path in whole]
     entry = catalog.Entry(name="torchtext", order="file", splits={"rows": catalog.Split(rows, files)})
     return catalog.prepare(entry, manual_dir=folder).split("rows").rows
+
+
+def file_name_in(url: str) -> str:
+    """Without the query, which may hold a secret and would hide the suffix."""
+    return urlsplit(url).path.rstrip("/").rpartition("/")[2]
 
 
 def fetch_to(download: Download, target: Path) -> None:

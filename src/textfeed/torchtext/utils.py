@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from textfeed.errors import DataError, UsageError, check_choice
-from textfeed.torchtext.downloads import fetch_to, is_packed, unpack
+from textfeed.torchtext.downloads import fetch_to, file_name_in, is_packed, unpack
 
 __all__ = ["download_from_url", "extract_archive", "get_asset_local_path", "unicode_csv_reader"]
 
@@ -30,7 +30,7 @@ def download_from_url(
 
     Args:
         url: An `http://` or `https://` address.
-        path: Where the file goes. By default it goes into `root`, under the last part of the URL.
+        path: Where the file goes. By default it goes into `root`, under the last part of the URL's path.
         root: The folder for the file, if there is no `path`.
         overwrite: Download the file even if it is already there.
         hash_value: The file's checksum in hexadecimal. A file that is already there is checked too.
@@ -43,8 +43,8 @@ def download_from_url(
 
     checksum: dict[str, Any] = {check_choice("hash_type", hash_type, ("sha256", "md5")): hash_value or None}
     download = Download(url, **checksum)
-    target = Path(os.path.abspath(Path(root, url.rpartition("/")[2]) if path is None else path))  # noqa: PTH100 - it keeps links
-    if target.is_dir() or (path is None and url.endswith("/")):
+    target = Path(os.path.abspath(Path(root, file_name_in(url)) if path is None else path))  # noqa: PTH100 - it keeps links
+    if target.is_dir() or (path is None and not file_name_in(url)):
         raise UsageError(f"{target} is a folder; pass the file's own name as path=")
     if overwrite or not target.exists():
         fetch_to(download, target)

@@ -61,6 +61,10 @@ def _captions(german: str, english: str) -> Iterator[Part]:
     return read_parts({"de": german, "en": english}, format="text")
 
 
+def packed_captions(archive: str, stem: str) -> Iterator[Part]:
+    return _captions(f"{archive}/{stem}.de", f"{archive}/{stem}.en")
+
+
 def _multi30k_split(archive: str, stem: str, raw_stem: str, size: int) -> Split:
     files = [(f"{archive}.tar.gz/{stem}.{side}", f"raw/{raw_stem}.{side}.gz") for side in ("de", "en")]
     return Split(_captions, files, size)

@@ -18,7 +18,7 @@ from textfeed.torchtext.data.keys import results_of
 from textfeed.torchtext.data.sheet import Attribute, Examples, Sheet, selection_of
 from textfeed.torchtext.data.tables import read_table
 from textfeed.torchtext.data.utils import generator_for
-from textfeed.torchtext.downloads import provide
+from textfeed.torchtext.downloads import file_name_in, provide
 
 if TYPE_CHECKING:
     from textfeed.catalog import Download
@@ -128,7 +128,7 @@ class Dataset:
 
         if not hasattr(cls, "urls"):
             raise UsageError(f"{cls.__name__} has no urls to download, so splits needs a path=")
-        pairs = (each if isinstance(each, tuple) else (each, each.rpartition("/")[2]) for each in cls.urls)
+        pairs = (each if isinstance(each, tuple) else (each, file_name_in(each)) for each in cls.urls)
         return {name: Download(url) for url, name in pairs}
 
     def split(

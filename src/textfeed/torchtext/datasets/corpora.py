@@ -211,7 +211,14 @@ def _languages(pair: Any, known: Sequence[str], *, one_is_english: bool) -> tupl
 
 
 def _multi30k(language_pair: Any = ("de", "en")) -> Reading:
-    return _listed("multi30k", " ".join(_languages(language_pair, ("de", "en"), one_is_english=True)))()
+    """The test split is read from its archive, since torchtext damages the files as it unpacks them."""
+    from textfeed import catalog
+    from textfeed.catalog.builtin.translation import packed_captions
+
+    pair = _languages(language_pair, ("de", "en"), one_is_english=True)
+    entry = catalog.resolve("multi30k")
+    test = catalog.Split(partial(packed_captions, stem="test"), "mmt16_task1_test.tar.gz", 1000)
+    return Reading(dataclasses.replace(entry, splits={**entry.splits, "test": test}), pair)
 
 
 def _iwslt2016(

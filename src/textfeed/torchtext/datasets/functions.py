@@ -66,7 +66,8 @@ def _folders(name: str, root: Any) -> list[Path]:
     """Where the versions of torchtext kept a dataset's files, the latest first."""
     from torch.hub import get_dir
 
-    roots = [Path(get_dir()).parent / "text", "~/.torchtext/cache", ".data"] if root is None else [root]
+    usual = [Path(get_dir()).parent / "text", Path("~/.torchtext/cache"), Path(".data")]
+    roots = usual if root is None else [root]
     return [expanded(each) / below / name for each in roots for below in ("datasets", "")]
 
 

@@ -117,8 +117,8 @@ class _Columns(_Step):
         for batch in self.source:
             columns: dict[str, list[Any]] = {}
             for row in batch:
-                cells = row.items() if isinstance(row, dict) else zip(self.column_names, row, strict=True)
-                for name, value in cells:
+                names = self.column_names[: len(row)]  # An unlabelled row leaves a name over.
+                for name, value in row.items() if isinstance(row, dict) else zip(names, row, strict=True):
                     columns.setdefault(name, []).append(value)
             yield columns
 
