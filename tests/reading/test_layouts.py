@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import sys
 import tarfile
 import warnings
 import zipfile
@@ -17,11 +18,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import textfeed
+from tests.storage.build.ray.test_cluster import run_apart  # noqa: F401
 from textfeed import DataError, Text, TextfeedError, TitleWarning
 from textfeed.cli import main
 
 _OPTION = re.compile(r"\b([a-z_]+)=('[^']*'|\[.*?]|\d+|True|False)")
-_FIRST_ADVICE = re.compile(r"\bpass (.*?)(?:, or |\. |$)")
+_FIRST_ADVICE = re.compile(r"\bpass (?=\w+=)(.*?)(?:, or |\. |$)")
 _EXAMPLE_PATH = re.compile(r"as in '([^']+)'")
 
 
@@ -176,6 +178,12 @@ def test_a_stray_delimiter_is_not_blamed_on_a_title(follow, write):
     assert (len(rows), options) == (2, {"skip_bad_rows": True})
 
 
+@pytest.mark.parametrize("names", [("a", "b"), ("b", "a")])
+def test_tables_with_other_columns_in_one_folder(follow, write, names):
+    write(f"set/{names[0]}.csv", "text,label\ngood,1\n"), write(f"set/{names[1]}.csv", "text\ngood\n")
+    assert follow("set") == ([{"text": "good"}] * 2, {"columns": ["text"]})
+
+
 ROWS = [{"text": "good, very", "label": 1}, {"text": "bad", "label": 0}]
 JSON_LINES = "".join(f"{json.dumps(row)}\n" for row in ROWS)
 FASTTEXT = "__label__tea is it hot\n__label__milk is it cold\n"
@@ -225,6 +233,23 @@ def test_case_79_another_layout_than_the_suffix_says(follow, write, names, conte
 def test_case_79_conllu(follow, write, name):
     content = "# text = It is\n1\tIt\tit\tPRON\t_\t_\t2\tnsubj\t_\t_\n2\tis\tbe\tAUX\t_\t_\t0\troot\t_\t_\n\n"
     assert [row["form"] for row in follow(write(name, content))[0]] == [["It", "is"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ('<?xml version="1.0"?>\n<seg>Hello</seg>\n', "XML.* generator function"),
+        ("2 5\ncat 0.1 -0.2 3e-05 0.4 0\ndog 0.5 0.6 0.7 0.8 0.9\n", "textfeed.Vectors"),
+    ],
+)
+def test_layouts_that_no_format_reads(follow, refusal, write, content, named):
+    assert re.search(named, refusal(write("a.txt", content)))
+    assert cells(follow("a.txt")[0]) == [(line,) for line in content.splitlines()]
+
+
+def test_binary_data_is_not_blamed_on_the_encoding(refusal, write):
+    assert "binary data" in refusal(write("a.bin", bytes(range(1, 256))))
+    assert "'utf-16'" in refusal(write("a.txt", "".join(map(chr, range(0x4E00, 0x4F00))).encode("utf-16")))
 
 
 def test_case_79_by_every_route(follow, write):
@@ -288,6 +313,7 @@ def test_one_odd_file_decides_nothing_in_a_large_corpus(write):
         '{"Well," he said}\nand left.\n',
         "Begin each line with __label__ and a name.\nSo write __label__tea for tea.\nThat is all.\n",
         "<p>Hello</p>\n<p>Bye</p>\n",
+        '<?xml version="1.0"?>\n<html>\n<p>Hello</p>\n</html>\n',
     ],
 )
 def test_prose_is_never_refused(write, content):
@@ -420,8 +446,30 @@ def test_case_85_the_advice_names_an_encoding_that_works(refusal, write, encodin
         ("glue/MRPC/msr_paraphrase_test.txt", 1725),
         ("thucnews/dev.txt", 10000),
         ("wnut17/emerging.test.annotated", 1287),
-        ("ud_english_ewt", 4078),
+        ("glue/MNLI", 32),
     ],
 )
 def test_real_files_at_a_first_try(follow, shared_data, name, rows):
     assert len(follow(shared_data / name)[0]) == rows
+
+
+ON_RAY = """
+import os, sys, textfeed
+os.chdir(sys.argv[1])
+ray, text = textfeed.Build(executor="ray", workers=2, cache="cache"), textfeed.Text("split")
+print(textfeed.read("a.txt", format="fasttext").encode(ray, text=text)["label"])
+for path in ("a.txt", "a.tgz", "b.parquet"):
+    try:
+        textfeed.read(path).encode(ray, text=text)
+    except textfeed.DataError as error:
+        print(error)
+"""
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_answers(run_apart, write, tmp_path):  # noqa: F811
+    write("ray_bootstrap_config.yaml", "")  # In HOME, it keeps Ray from looking for a cloud.
+    write("a.txt", FASTTEXT), write("a.tgz", packed({"a.txt": FASTTEXT}, "tgz")), write("b.parquet", POINTER)
+    labels, plain, member, pointer = run_apart(sys.executable, "-c", ON_RAY, tmp_path).splitlines()[-4:]
+    assert labels == "['tea', 'milk']"
+    assert "format='fasttext'" in plain and member == f"a.tgz/{plain}" and "Git LFS" in pointer

@@ -149,7 +149,8 @@ def test_the_recipe_follows_content_and_options_but_not_names(write):
     variants += [{"format": "text", "label": label} for label in (None, 1, "1")]
     assert len({recipe("a.csv", **options) for options in variants}) == len(variants)
     write("one/x/a.txt", "a"), write("two/y/a.txt", "a"), write("three/x/b.txt", "a")
-    assert recipe("one") == recipe("three") != recipe("two")
+    one, two, three = (recipe(name, format="folders") for name in ("one", "two", "three"))
+    assert one == three != two
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ from textfeed.errors import DataError, TextfeedError
 from textfeed.reading.files.inputs import Input
 from textfeed.reading.formats.csv.header_signs import (
     are_classes,
-    has_usual_names,
     is_number,
     is_patterned,
     names_advice,
+    usual_names,
     weigh,
 )
 from textfeed.reading.formats.csv.long_delimiters import long_delimiter
@@ -32,14 +32,15 @@ _TABLE_ROWS = 24
 _NEARLY_ALL = 0.9
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
-_XML_START = re.compile(r"\s*(<\?xml\s|<\w+ xmlns=)")
+_XML_START = re.compile(r"(?!.*<html)(<\?xml\s|<\w+ xmlns=)", re.DOTALL)
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__[^\s,;|]+,?(?!\S)")
 _VECTOR = re.compile(r"\S+( -?\d+\.\d+(e[-+]?\d+)?| -?\d+(e[-+]?\d+)?){5,} ?")
 _SPAN_TAG = re.compile(r"O|[BIELSUM](-\S+)?")
 _WORD_CLASS = re.compile(r"[A-Z]{2,6}\$?|\W+")
 _TIME_STAMP = re.compile(r"\W?[\w/-]+[ T]+(\d+ )?\d\d:\d\d:\d\d|\W?\d\d:\d\d:\d\d")
 _LIST_MARK = re.compile(r"\(?(\d+(\.\d+)*|[a-zA-Z]|[ivxIVX]+)[.)]|\W+|.*:")
-_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a]")
+_CONTROL_KINDS = 16
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 
 
 class Layout(NamedTuple):
@@ -55,6 +56,7 @@ _JSON_OBJECT = Layout("JSON", ("json", "jsonl"))
 _CONLL = Layout("CoNLL, a token on each line", ("conll", "conllu"))
 _XML = Layout("XML", (), "pass `read` a generator function that parses it")
 _VECTORS = Layout("word vectors", (), "load them with textfeed.Vectors")
+_BINARY = Layout("binary data", (), "pass its format=, or load word vectors with textfeed.Vectors", False)
 _WORKBOOK = Layout("a workbook", ("excel",))
 _BY_MAGIC = {
     rb"PAR1\x15": Layout("Parquet", ("parquet",)),
@@ -112,14 +114,16 @@ def _layout_of(head: bytes, options: Options) -> Layout | None:
         text = head.decode(options.encoding or "utf-8", "replace").removeprefix("\ufeff")
     except UnicodeError:  # Some codecs fail whatever `errors` says.
         return None
-    if "\0" in text:
-        return _binary_layout(head) if format == "text" and not options.encoding else None
+    if "\0" in text[:4]:  # It may be UTF-16, for which the reader has advice.
+        return None
+    if format == "text" and _is_binary(text):
+        return _BINARY
     lines = text.split(options.newline or "\n")
     lines = [line.rstrip("\r") for line in lines[: min(len(lines) - is_cut, _LINES)]]
     filled = [line for line in lines if line.strip()]
     if _JSON_START.match(text):
         return _json_layout(text, filled, is_cut)
-    if _XML_START.match(text):
+    if _XML_START.match(text.lstrip()):
         return _XML
     if _is_fasttext(filled):
         return Layout("fastText's labelled lines", ("fasttext",))
@@ -136,20 +140,9 @@ def _layout_of(head: bytes, options: Options) -> Layout | None:
     return _table_layout(lines) if len(filled) > 1 else None
 
 
-def _binary_layout(head: bytes) -> Layout | None:
-    """UTF-16 has zero bytes too, but at every other offset, or else after its mark."""
-    is_wide = head.startswith((b"\xff\xfe", b"\xfe\xff")) or head[:4].count(0) >= 2
-    is_binary = not is_wide and len(set(_CONTROL.findall(head))) > 16
-    return (
-        Layout(
-            "binary data",
-            (),
-            "pass its format=, or if it holds word vectors, load them with textfeed.Vectors",
-            False,
-        )
-        if is_binary
-        else None
-    )
+def _is_binary(text: str) -> bool:
+    """Text has few kinds of control character, unless it is UTF-16 that begins with its mark."""
+    return not text.startswith("\ufffd\ufffd") and len(set(_CONTROL.findall(text))) > _CONTROL_KINDS
 
 
 def _json_layout(text: str, lines: list[str], is_cut: bool) -> Layout | None:
@@ -228,7 +221,7 @@ def _table_layout(lines: list[str]) -> Layout | None:
 def _is_table(rows: list[list[str]], delimiter: str) -> bool:
     """Whether rows of one width are a table, and no indented text, list, log or sentences with commas."""
     filled = [[cell for cell in row if cell.strip()] for row in rows]
-    has_header = has_usual_names(rows[0])
+    has_header = usual_names(rows[0]) > 0
     if not _nearly_all(len(cells) > 1 for cells in filled) or all(_TIME_STAMP.match(row[0]) for row in rows):
         return False
     if delimiter == "\t":

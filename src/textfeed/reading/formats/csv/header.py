@@ -238,6 +238,8 @@ def _check_header(rows: list[Row], lines_above: Callable[[Row], int], has_title:
     if not all(cell.strip() for cell in first.texts[1:]):
         cause = f"a column has no name; pass {confirm} if this is the header, {names} if there is none"
         raise Fault(first.start, f"{cause}, or skip_lines= for the lines above it if it is further down")
+    if 2 * sum(row.filled <= first.filled <= len(row.cells) for row in rows) < len(rows):
+        return "; if the header is further down, pass skip_lines="
     return "; to leave out such rows, pass skip_bad_rows=True"
 
 

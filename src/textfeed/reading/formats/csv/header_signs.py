@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 _DIGITS = re.compile(r"\d+")
+_NUMBER = re.compile(r"\d+([eE][-+]?\d+)?")
 _SENTENCE_END = tuple(".!?。！？")
 _UNSPACED_SENTENCE = re.compile(r"(?:[\u0e00-\u0e7f\u3040-\u9fff].*?){10}", re.DOTALL)
 _SENTENCE_WORDS = 5
@@ -39,7 +40,7 @@ def weigh(row: Sequence[str], below: Iterable[Sequence[str]]) -> Signs:
     # Files that were joined repeat their header.
     rows = [cells for each in below if (cells := list(map(_plain, each)))[: len(names)] != names]
     counts_up = _counts_up(names)
-    of_header, of_data = int(has_usual_names(row)), 0
+    of_header, of_data = usual_names(row), 0
     for place, name in enumerate(names):
         column = [cells[place] for cells in rows if place < len(cells) and cells[place]]
         if name and not (counts_up and name.isdecimal()):
@@ -71,13 +72,14 @@ def names_advice(width: int) -> str:
     return f"names={names}" if width <= _NAMES_SHOWN else f"names= for its {width:,} columns"
 
 
-def has_usual_names(row: Sequence[str]) -> bool:
-    """Whether at least half of the cells are common names of columns."""
-    return 2 * sum(bool(_USUAL_NAME.fullmatch(_plain(cell))) for cell in row) >= max(len(row), 1)
+def usual_names(row: Sequence[str]) -> int:
+    """How many cells are common names of columns, or 0 if fewer than half are."""
+    count = sum(bool(_USUAL_NAME.fullmatch(_plain(cell))) for cell in row)
+    return count if 2 * count >= len(row) else 0
 
 
 def is_number(cell: str) -> bool:
-    return cell.strip(" +-").replace(".", "").replace(",", "").isdecimal()
+    return _NUMBER.fullmatch(cell.strip(" +-").replace(".", "").replace(",", "")) is not None
 
 
 def are_classes(column: Sequence[str]) -> bool:

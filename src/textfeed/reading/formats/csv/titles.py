@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from textfeed.errors import show
 from textfeed.reading.faults import Fault
-from textfeed.reading.formats.csv.header_signs import has_usual_names, is_number, weigh
+from textfeed.reading.formats.csv.header_signs import is_number, usual_names, weigh
 from textfeed.reading.options import Options
 from textfeed.reading.tables.columns import fold
 
@@ -77,9 +77,9 @@ def _signs_of_title(rows: list[Row], number: int) -> int:
     # Otherwise some rows above are rows of this table.
     if number > 1 and not all(each.filled != header.filled or each.is_prose for each in above):
         return 0
-    signs, is_named = weigh(header.texts, (row.cells for row in body)), has_usual_names(header.texts)
-    first = above[0]
-    first_is_named = all(has_usual_names([cell]) for cell in first.texts)
+    signs, usual = weigh(header.texts, (row.cells for row in body)), usual_names(header.texts)
+    first, is_named = above[0], usual > 0
+    first_is_named = all(usual_names([cell]) for cell in first.texts)
     if signs.is_data or (first_is_named and not (is_named and first.filled < header.filled)):
         return 0
     # One row with more cells than those around it is a fault, and no header.
@@ -89,7 +89,7 @@ def _signs_of_title(rows: list[Row], number: int) -> int:
     is_set_apart = above[-1].end < header.start and not (body and header.end < body[0].start)
     is_prose = any(each.is_prose for each in above) and not header.is_prose
     differs = all((each.filled, len(each.cells)) != (header.filled, len(header.cells)) for each in above)
-    return is_set_apart + is_prose + differs + is_named + (signs.of_header > is_named)
+    return is_set_apart + is_prose + differs + is_named + (signs.of_header > usual)
 
 
 def _heads_a_table(header: Row, body: list[Row]) -> bool:
