@@ -50,10 +50,13 @@ def test_a_dataset_in_a_few_lines(server, tmp_path):
 
 
 def test_a_folder_as_input(tmp_path):
+    def read(folder):
+        return textfeed.read(folder, format="folders")
+
     (tmp_path / "docs" / "a").mkdir(parents=True)
     for count in (1, 2):
         (tmp_path / "docs" / "a" / f"{count}.txt").write_text("text")
-        assert prepare(entry_of(Split(textfeed.read, "docs")), manual_dir=tmp_path).sizes == {"train": count}
+        assert prepare(entry_of(Split(read, "docs")), manual_dir=tmp_path).sizes == {"train": count}
 
 
 def test_orders(hashed):

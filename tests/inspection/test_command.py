@@ -178,7 +178,8 @@ def test_what_cannot_be_guessed_is_explained(run, name, content, message):
 
 def test_a_table_read_as_plain_text(run):
     Path("a.txt").write_text("体验2D巅峰\t8\n60年铁树开花\t5\n", "utf-8")
-    assert [each["kind"] for each in run("inspect a.txt --json")["findings"]] == ["tabs"]
+    assert "format='tsv'" in run("inspect a.txt", 1)
+    assert [each["kind"] for each in run("inspect a.txt --format text --json")["findings"]] == ["tabs"]
     assert not run("inspect a.txt --format tsv --names text,label --json")["skipped"]["a"]["rows"]
 
 

@@ -102,9 +102,12 @@ def test_columns_of_real_files(shared_data, file, options, text, label):
 def test_a_file_without_a_header_is_noticed(tmp_path):
     for name in ("train", "dev"):
         (tmp_path / f"{name}.csv").write_text(f"1,it is a {name} row\n0,this is one more\n")
-    assert inspect(tmp_path / "train.csv").findings[0].kind == "header"
+    with pytest.raises(textfeed.DataError, match="seems to have no header"):
+        inspect(tmp_path / "train.csv")
+    train, dev = (textfeed.read(tmp_path / f"{name}.csv", skip_lines=0) for name in ("train", "dev"))
+    assert inspect(train).findings[0].kind == "header"
     with pytest.raises(UsageError, match=r"dev: there is no column .* pass names="):
-        inspect([tmp_path / "train.csv", tmp_path / "dev.csv"])
+        inspect({"train": train, "dev": dev})
 
 
 def test_data_without_text():

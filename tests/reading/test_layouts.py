@@ -247,6 +247,17 @@ def test_layouts_that_no_format_reads(follow, refusal, write, content, named):
     assert cells(follow("a.txt")[0]) == [(line,) for line in content.splitlines()]
 
 
+def test_a_workbook_or_document_under_another_name(follow, refusal, write):
+    workbook = pytest.importorskip("openpyxl").Workbook()
+    for row in [("text", "label"), *PAIRS]:
+        workbook.active.append(row)
+    workbook.save(stream := io.BytesIO())
+    assert cells(follow(write("a.csv", stream.getvalue()))[0]) == PAIRS
+    assert cells(follow(write("a.xls", "text\tlabel\ngood, very\t1\nbad\t0\n"))[0]) == PAIRS
+    for content in (b"%PDF-1.7\n", packed({"word/document.xml": ""}, "zip")):
+        assert "generator function" in refusal(write("a.doc", content))
+
+
 def test_binary_data_is_not_blamed_on_the_encoding(refusal, write):
     assert "binary data" in refusal(write("a.bin", bytes(range(1, 256))))
     assert "'utf-16'" in refusal(write("a.txt", "".join(map(chr, range(0x4E00, 0x4F00))).encode("utf-16")))

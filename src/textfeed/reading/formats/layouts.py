@@ -54,14 +54,16 @@ _JSON_LINES = Layout("JSON Lines", ("jsonl", "json"))
 _JSON = Layout("JSON", ("json",))
 _JSON_OBJECT = Layout("JSON", ("json", "jsonl"))
 _CONLL = Layout("CoNLL, a token on each line", ("conll", "conllu"))
-_XML = Layout("XML", (), "pass `read` a generator function that parses it")
+_PARSE_IT = "pass `read` a generator function that parses it"
+_XML = Layout("XML", (), _PARSE_IT)
 _VECTORS = Layout("word vectors", (), "load them with textfeed.Vectors")
 _BINARY = Layout("binary data", (), "pass its format=, or load word vectors with textfeed.Vectors", False)
 _WORKBOOK = Layout("a workbook", ("excel",))
 _BY_MAGIC = {
     rb"PAR1\x15": Layout("Parquet", ("parquet",)),
     rb"ARROW1\0|\xff{4}.{4}\x10\0{3}": Layout("Arrow", ("arrow",)),
-    rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}(\[Content_Types]|_rels/|docProps/|xl/|mimetype)": _WORKBOOK,
+    rb"\xd0\xcf\x11\xe0|PK\x03\x04.*(xl/(work|_rels|theme)|opendocument\.spreadsheet)": _WORKBOOK,
+    rb"%PDF-\d|PK\x03\x04.*word/(document|_rels)": Layout("a PDF or Word document", (), _PARSE_IT),
     **{
         magic: Layout(f"packed with {name}", (), f"add {suffix} to its name")
         for name, suffix, magic in [
@@ -106,6 +108,8 @@ def _misfit(file: Input, options: Options) -> Layout | None:
 
 
 def _layout_of(head: bytes, options: Options) -> Layout | None:
+    if options.format == "excel" and head.startswith(b"PK"):  # Its parts may come in any order.
+        return None
     for magic, layout in _BY_MAGIC.items():
         if re.match(magic, head, re.DOTALL):
             return layout._replace(is_text=False)

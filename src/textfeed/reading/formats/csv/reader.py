@@ -20,7 +20,7 @@ from textfeed.reading.formats.text.extents import Extent, ExtentReader, small_co
 from textfeed.reading.formats.text.parsing import Parsed, TextReader, parse_extents
 from textfeed.reading.options import Options
 from textfeed.reading.tables.buffers import table_of
-from textfeed.reading.tables.columns import Selection, match_columns
+from textfeed.reading.tables.columns import Selection, fold, match_columns
 from textfeed.reading.tables.grouping import least_chunk_bytes
 from textfeed.reading.titles import Title
 
@@ -131,11 +131,15 @@ def find_columns(selection: Selection, shape: Shape, place: str, options: Option
         positions = dict(zip(selection, match_columns(selection.values(), names), strict=True))
     except UsageError as error:
         hint = " (for a file without a header, pass names=)" if shape.has_header else ""
+        folded = set(map(fold, names))
+        shared = [name for name in selection if fold(name) in folded]
+        if options.columns is None and 0 < len(shared) < len(selection):
+            hint = f"; to read those that it shares with the first file, pass columns={shared}"
         raise UsageError(f"{place}: {error}{hint}") from None
     if options.columns is None and len(positions) < len(names):
         raise DataError(
             f"{place}: the columns are {show_all(names)}, but the first file has only "
-            f"{show_all(selection)}; choose those to read with columns="
+            f"{show_all(selection)}; to read those, pass columns={list(selection)}"
         )
     return positions
 

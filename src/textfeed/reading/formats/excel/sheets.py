@@ -16,7 +16,7 @@ from textfeed.errors import DataError, UsageError, show, show_all
 from textfeed.reading import limits
 from textfeed.reading.files.compression import unpacking
 from textfeed.reading.files.inputs import Input
-from textfeed.reading.formats.csv.header_signs import has_usual_names
+from textfeed.reading.formats.csv.header_signs import usual_names
 from textfeed.reading.formats.excel.package import CellNames, survey_package
 from textfeed.reading.tables.buffers import Flags
 from textfeed.reading.tables.columns import fold
@@ -115,7 +115,7 @@ def _choose(book: calamine.CalamineWorkbook, asked: str | int | None, file: str)
 def _may_be_cover(sheet: calamine.CalamineSheet) -> bool:
     """Whether it has a few lines in one column, and the first is no usual name for a column."""
     is_small = sheet.width == 1 and sheet.height <= _COVER_ROWS
-    return is_small and not has_usual_names([str(sheet.to_python(nrows=1)[0][0])])
+    return is_small and not usual_names([str(sheet.to_python(nrows=1)[0][0])])
 
 
 def _texts_of(sheet: calamine.CalamineSheet) -> tuple[list[pa.ChunkedArray], Flags]:
