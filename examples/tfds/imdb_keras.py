@@ -4,7 +4,6 @@ import tensorflow as tf
 
 from textfeed import tensorflow_datasets as tfds
 
-tf.keras.utils.set_random_seed(0)
 (train, validation, test), info = tfds.load(
     "imdb_reviews", split=["train[:80%]", "train[80%:]", "test"], as_supervised=True, with_info=True
 )
@@ -16,6 +15,7 @@ words = tf.keras.layers.TextVectorization(max_tokens=10_000, output_sequence_len
 words.adapt(train.batch(256).map(lambda reviews, labels: reviews))
 print([str(word) for word in words.get_vocabulary()[:8]])
 
+tf.keras.utils.set_random_seed(0)
 model = tf.keras.Sequential(
     [
         words,

@@ -4,7 +4,6 @@ import tensorflow as tf
 
 from textfeed import tensorflow_datasets as tfds
 
-tf.keras.utils.set_random_seed(0)
 (train, test), info = tfds.load(
     "imdb_reviews/subwords8k", split=(tfds.Split.TRAIN, tfds.Split.TEST), as_supervised=True, with_info=True
 )
@@ -14,6 +13,7 @@ for ids, _ in train.take(2):
     print(ids[:10].numpy(), encoder.decode(ids[:10]))
 print([encoder.decode([each]) for each in encoder.encode("An unforgettable film")])
 
+tf.keras.utils.set_random_seed(0)
 model = tf.keras.Sequential(
     [
         tf.keras.layers.Embedding(encoder.vocab_size, 16, mask_zero=True),

@@ -83,6 +83,7 @@ def builder_of(tfds):
 
 def readings(tfds):
     builder = builder_of(tfds)
+    tf.random.set_seed(1)
     only = tfds.decode.PartialDecoding
     dense = only({"text", "point", "tall", "wide", "pair", "tags"})
 
@@ -113,7 +114,7 @@ def readings(tfds):
             "train[5:70]+test+train[:8]+train[90:]", interleave_cycle_length=3, interleave_block_length=4
         ),
         "shuffled shards": numbers("train[:90]+test[:6]", True, shuffle_seed=3),
-        "one shuffled shard": numbers("test", True),
+        "one shuffled shard": numbers("train[:20]", True),
         "repeated": numbers("train", repeat_filenames=True, interleave_cycle_length=2),
     }
 
@@ -160,6 +161,7 @@ def answers(work):
     theirs.download.DownloadManager.download = lambda *_: files / "aclImdb_v1.tar.gz"
     theirs.download.DownloadManager.download_and_extract = lambda *_: files
     view._MAX_ROWS = 10  # So that these few rows make many blocks.
+    tf.keras.config.disable_interactive_logging()
     found = {}
     for name, tfds in {"theirs": theirs, "ours": ours}.items():
         os.environ["TFDS_DATA_DIR"] = str(work / name)  # Real TFDS keeps the value that it was imported with.

@@ -1,5 +1,6 @@
 """`textfeed.tensorflow_datasets` beside real TFDS. Both run once, in `tensors_job.py`."""
 
+import gc
 import random
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import textfeed
 from tests.real_tfds import answer_of
 from textfeed import catalog
+from textfeed.storage.rows import Rows
 
 pytestmark = pytest.mark.slow
 
@@ -84,6 +86,21 @@ def test_the_other_front_gives_a_chain_in_the_same_order(answers):
 
 def test_a_source_gives_bytes_and_a_benchmark_counts_examples(answers):
     assert (answers["only ours"]["source"], answers["only ours"]["timed"]) == ("b'ja'", [96, 8, 88])
+
+
+def test_rows_live_as_long_as_their_iterator(monkeypatch):
+    pytest.importorskip("tensorflow")
+    monkeypatch.setattr(catalog.registry, "_registered", {})
+    catalog.register(catalog.Entry(name="few", splits={"train": catalog.Split(lambda: iter([{"x": 1}]))}))
+
+    def kept():
+        gc.collect()
+        return sum(type(each) is Rows for each in gc.get_objects())
+
+    before, elements = kept(), iter(textfeed.tensorflow_datasets.load("few", split="train+train"))
+    assert kept() > before and [int(each["x"]) for each in elements] == [1, 1]
+    del elements
+    assert kept() == before
 
 
 @pytest.mark.parametrize(

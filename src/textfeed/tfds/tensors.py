@@ -16,6 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed._base.extras import require
+from textfeed._base.kernels import I64
 from textfeed._base.ragged import is_string, offsets_from, one_array, split_lists
 from textfeed._base.trees import leaves, map_leaves
 from textfeed.catalog import columns
@@ -58,7 +59,8 @@ class _Leaf:
     def arrays(self, table: pa.Table) -> list[NDArray[Any]]:
         """The flat values, then the offsets that divide them into rows."""
         name, column = "/".join(self.path), one_array(table[self.path[0]])
-        keys, offsets = list(self.path[1:]), []
+        keys = list(self.path[1:])
+        offsets: list[I64] = []
         while not column.null_count and (keys or len(offsets) < len(self.shape)):
             if pa.types.is_struct(column.type):
                 column = column.field(keys.pop(0))
@@ -124,6 +126,8 @@ class _Reader:
         self._view = View((rows,), tuple(leaf.path[0] for leaf in self._leaves))
         self._size = max(self._view.rows_at_a_time // open_ranges, 1)
         self.are_fixed = all(leaf.is_fixed for leaf in self._leaves)
+        # TensorFlow keeps a plain function callable as long as it lives, and a method only with its graph.
+        self._callback = lambda start, stop: self._arrays(start, stop)
         self._arrays(0, 1)  # What is wrong with every row is raised here, and not as an error of TensorFlow.
 
     def _arrays(self, start: int, stop: int) -> list[NDArray[Any]]:
@@ -133,7 +137,7 @@ class _Reader:
     def _read(self, start: Any, stop: Any, convert: Callable[..., Any]) -> Any:
         types = [kind for leaf in self._leaves for kind in leaf.types]
         # Being stateless lets `tf.train.Checkpoint` save an iterator.
-        arrays = iter(tf.numpy_function(self._arrays, [start, stop], types, stateful=False))
+        arrays = iter(tf.numpy_function(self._callback, [start, stop], types, stateful=False))
         converted = {
             leaf: convert(leaf, *(tf.ensure_shape(next(arrays), [None]) for _ in leaf.types))
             for leaf in self._leaves
