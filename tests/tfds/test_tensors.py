@@ -91,14 +91,15 @@ def test_a_source_gives_bytes_and_a_benchmark_counts_examples(answers):
 def test_rows_live_as_long_as_their_iterator(monkeypatch):
     pytest.importorskip("tensorflow")
     monkeypatch.setattr(catalog.registry, "_registered", {})
-    catalog.register(catalog.Entry(name="few", splits={"train": catalog.Split(lambda: iter([{"x": 1}]))}))
+    splits = {"train": catalog.Split(lambda: iter([{"x": []}, {"x": []}]))}
+    catalog.register(catalog.Entry(name="few", features={"x": catalog.Sequence("int32")}, splits=splits))
 
     def kept():
         gc.collect()
         return sum(type(each) is Rows for each in gc.get_objects())
 
     before, elements = kept(), iter(textfeed.tensorflow_datasets.load("few", split="train+train"))
-    assert kept() > before and [int(each["x"]) for each in elements] == [1, 1]
+    assert kept() > before and [each["x"].shape for each in elements] == [(0,)] * 4
     del elements
     assert kept() == before
 

@@ -22,6 +22,7 @@ from textfeed._base.trees import leaves, map_leaves
 from textfeed.catalog import columns
 from textfeed.dataset import Dataset
 from textfeed.errors import DataError
+from textfeed.tfds.chains import INFINITE
 from textfeed.tfds.chains.values import flat_array
 from textfeed.tfds.chains.view import View
 from textfeed.tfds.read_config import ReadConfig
@@ -93,15 +94,12 @@ class _Leaf:
         """A dataset of the rows of `arrays`. It may go on after the last, if that one is empty."""
         if self.is_fixed or self.ragged_axes:
             return tf.data.Dataset.from_tensor_slices(self.block(values, *offsets))
-        # `rebatch` cuts pieces of any lengths ten times as fast as a function that is called for each row.
-        lengths, sizes = (
-            offsets[0][1:] - offsets[0][:-1],
-            [-1 if each is None else each for each in self.shape],
-        )
+        # `rebatch` cuts pieces of any lengths much faster than a function that is called for each row.
+        lengths = offsets[0][1:] - offsets[0][:-1]
+        sizes = [-1 if each is None else each for each in self.shape]
         if self.shape[0] is None:
-            return tf.data.Dataset.from_tensors(tf.reshape(values, sizes)).rebatch(
-                lengths // math.prod(sizes[1:])
-            )
+            items = tf.data.Dataset.from_tensors(tf.reshape(values, sizes))
+            return items.rebatch(lengths // math.prod(sizes[1:]))
         flat = tf.data.Dataset.from_tensors(values).rebatch(lengths)
         return flat.map(_as_written(lambda row: tf.reshape(row, sizes)))
 
@@ -128,7 +126,7 @@ class _Reader:
         self.are_fixed = all(leaf.is_fixed for leaf in self._leaves)
         # TensorFlow keeps a plain function callable as long as it lives, and a method only with its graph.
         self._callback = lambda start, stop: self._arrays(start, stop)
-        self._arrays(0, 1)  # What is wrong with every row is raised here, and not as an error of TensorFlow.
+        self._arrays(0, 1)  # A fault of the first row is raised here, not later as an error of TensorFlow.
 
     def _arrays(self, start: int, stop: int) -> list[NDArray[Any]]:
         table = self._view.table(np.arange(start, stop))
@@ -191,9 +189,7 @@ def tf_dataset(
         if per_element:
             data = data.batch(per_element) if reader.are_fixed else data.padded_batch(per_element)
     if config.assert_cardinality:
-        count = (
-            tf.data.INFINITE_CARDINALITY if config.repeat_filenames else -(-len(rows) // (per_element or 1))
-        )
+        count = INFINITE if config.repeat_filenames else -(-len(rows) // (per_element or 1))
         data = data.apply(tf.data.experimental.assert_cardinality(count))
     data = data if config.options is None else data.with_options(config.options)
     if batch_size == -1:
