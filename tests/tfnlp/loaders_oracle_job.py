@@ -8,13 +8,21 @@ import re
 import sys
 from collections import Counter
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from unittest import mock
 
-# TF-NLP imports these for Hub modules and for its tasks' metrics, neither of which runs here.
-sys.modules.update(dict.fromkeys(["tensorflow_hub", "sklearn", "seqeval", "sacrebleu"], mock.Mock()))
+# TF-NLP imports these for Hub modules and for some metrics. Tagging's scores become counts of right tags.
+libraries = mock.Mock()
+for score in ("f1", "precision", "recall", "accuracy"):
+    getattr(libraries.metrics, f"{score}_score").side_effect = lambda wanted, found: sum(
+        map(str.__eq__, chain(*wanted), chain(*found))
+    )
+sys.modules.update(dict.fromkeys(["tensorflow_hub", "sklearn", "seqeval", "sacrebleu"], libraries))
 sys.modules["official.nlp.metrics.bleu"] = mock.Mock()
 
+import sentencepiece
+import tasks_oracle_job
 import tensorflow as tf
 from absl import flags
 from official.core import exp_factory
@@ -23,11 +31,15 @@ from official.nlp.configs import finetuning_experiments, pretraining_experiments
 from official.nlp.data import classifier_data_lib, create_pretraining_data, squad_lib, tagging_data_lib
 from official.nlp.tools import tokenization
 
+import textfeed
+import textfeed.tfnlp.tokenization
 from textfeed.training.experiments import EXPERIMENTS
 
 PACKAGES = {"theirs": ("official.core", "official.nlp.data"), "ours": ("textfeed.tfnlp", "textfeed.tfnlp")}
 shared = Path(sys.argv[1])
 flags.FLAGS(["job"])
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 sample = shared / "bert" / "sample_text.txt"
 lines = [line for line in sample.read_text("utf-8").splitlines() if line]
 words = Counter(re.findall("[a-z]+", sample.read_text("utf-8").lower()))
@@ -134,7 +146,7 @@ CASES = {
         {
             "input_path": "v1",
             "seq_bucket_lengths": (32, 48, 64),
-            "global_batch_size": 1,
+            "deterministic": True,
             "drop_remainder": True,
         },
     ),
@@ -147,10 +159,54 @@ CASES = {
 
 
 @tf.autograph.experimental.do_not_convert  # The loaders need no rewriting, which takes half of this job.
-def loaded(package, module, config, options):
+def loaded(package, module, config, options, context=None):
     config = getattr(importlib.import_module(f"{package}.{module}"), config)
     config = config(**{"global_batch_size": 4, "is_training": False, "drop_remainder": False} | options)
-    return importlib.import_module(f"{package}.data_loader_factory").get_data_loader(config).load()
+    return importlib.import_module(f"{package}.data_loader_factory").get_data_loader(config).load(context)
+
+
+def bucketed(package):
+    """The rows and the width of each evaluation batch, for random lengths, buckets and sizes."""
+    rng, found = random.Random(0), []
+    cases = [([60, 60, 100, 100, 60, 60], (64, 128), 2, 1)]
+    for replicas in [1] * 6 + [2] * 2:
+        buckets = (*sorted(rng.sample(range(1, 12), rng.randrange(4))), 12)
+        cases.append((rng.choices(range(1, 13), k=rng.randint(40, 70)), buckets, rng.randint(1, 4), replicas))
+    for number, (lengths, buckets, rows, replicas) in enumerate(cases):
+        masked = {"masked_lm_positions": [0], "masked_lm_ids": [1], "masked_lm_weights": [1.0]}
+        records = [
+            dict.fromkeys(["input_ids", "input_mask", "segment_ids"], [row] * length + [0] * (row % 3))
+            | masked
+            for row, length in enumerate(lengths, 1)
+        ]
+        textfeed.write_tfrecord(textfeed.read(records), path := f"lengths/{number}")
+        options = CASES["dynamic"][2] | {"input_path": path, "seq_bucket_lengths": buckets}
+        options |= {"global_batch_size": rows * replicas, "use_next_sentence_label": False}
+        context = tf.distribute.InputContext(1, 0, replicas) if number % 2 or replicas > 1 else None
+        ids = [each["input_word_ids"] for each in loaded(package, *CASES["dynamic"][:2], options, context)]
+        found.append([replicas, [[each.numpy()[:, 0].tolist(), each.shape[1]] for each in ids]])
+    return found
+
+
+def tokenized(module):
+    """What a `tokenization` module makes of real and of odd texts."""
+    rng, odd = (
+        random.Random(0),
+        [*"aB ,1\t\0\x1c\xa0\u2028\u200b\ufffd\ue000éΣİ中ﬁ#", "the", "[MASK]", "x" * 200],
+    )
+    texts = [*lines, *("".join(rng.choices(odd, k=rng.randrange(9))) for _ in range(500))]
+    pieces = module.FullSentencePieceTokenizer("pieces.model")
+    wordpieces = [module.FullTokenizer("vocab.txt", lower, splits) for lower in (0, 1) for splits in (0, 1)]
+    found = []
+    for each in [pieces, *wordpieces]:
+        tokens = list(map(each.tokenize, [*texts, "é,".encode()]))
+        ids = list(map(each.convert_tokens_to_ids, tokens))
+        found += [list(each.vocab.items()), tokens, ids, list(map(each.convert_ids_to_tokens, ids))]
+    words = module.WordpieceTokenizer(module.load_vocab("vocab.txt"), "?", 5)
+    for text in texts:
+        found += [module.BasicTokenizer().tokenize(text), words.tokenize(text)]
+        found += [module.encode_ids(pieces.sp_model, module.preprocess_text(text, len(text) % 2, True))]
+    return found
 
 
 def own_program(package):
@@ -198,10 +254,19 @@ def rates(settings):
 
 
 write_records()
+sentencepiece.SentencePieceTrainer.train(
+    sentence_iterator=iter(lines + ["1, 11, a1,"] * 50),
+    model_prefix="pieces",
+    vocab_size=300,
+    split_by_number=False,
+)
 results = {"resumed": resumed(), "rates": list(map(rates, json.loads(sys.argv[2])))}
 for side, (core, data) in PACKAGES.items():
     results[side] = {name: described(loaded(data, *case)) for name, case in CASES.items()}
     results[side]["own program"] = described(own_program(core))
+    results[side]["bucketed"] = bucketed(data)
+    results[side]["tokens"] = tokenized(tokenization if side == "theirs" else textfeed.tfnlp.tokenization)
+results["tasks"] = tasks_oracle_job.results(lines)  # Last, because it replaces TF-NLP's loaders.
 for number, name in enumerate(EXPERIMENTS):
     hyperparams.save_params_dict_to_yaml(exp_factory.get_exp_config(name), f"params-{number}.yaml")
 Path("results.json").write_text(json.dumps(results))

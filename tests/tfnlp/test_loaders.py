@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import random
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 import textfeed
 from textfeed import tfds, tfnlp
+from textfeed.planning import padded
 from textfeed.tfds import generated
 from textfeed.tfnlp import InputContext, InputReader, get_data_loader
 from textfeed.tfnlp.pretrain_dataloader import BertPretrainDataConfig as Fixed
@@ -238,6 +240,70 @@ def test_resuming_on_other_ranks(route, stop):
         half.load_state_dict(state)
     for whole, first, second in take(zip(*map(iter, [running, *halves]), strict=True), 30):
         assert all(np.array_equal(whole[key], np.concatenate([first[key], second[key]])) for key in whole)
+
+
+def evaluated(path, **options):
+    return load(Dynamic(options, input_path=path, is_training=False, seq_bucket_lengths=[3, 8, 12, 16]))
+
+
+def as_buckets_fill(order, size, keeps_rest):
+    buckets, batches = {3: [], 8: [], 12: [], 16: []}, []
+    for number in order:
+        width = next(each for each in buckets if each >= sum(record(number)["input_mask"]))
+        buckets[width].append(number)
+        if len(buckets[width]) == size:
+            batches.append((buckets[width], width))
+            buckets[width] = []
+    return batches + [(rest, width) for width, rest in buckets.items() if rest and keeps_rest]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_dynamic_evaluation_follows_the_buckets_and_resumes(seed, monkeypatch):
+    def described(batches):
+        return [(numbers([batch]), batch["input_mask"].shape[1]) for batch in batches]
+
+    monkeypatch.setattr(padded, "WINDOW_ROWS", 1)  # So rows wait through windows, and some have no batch.
+    monkeypatch.setattr(padded, "MIN_WINDOW_BATCHES", 1 + seed % 3)
+    order, size, keeps_rest = random.Random(seed).sample(range(200), 31), 2 + seed // 2, seed % 2 == 0
+    options = {"path": records("a", order), "global_batch_size": size, "drop_remainder": not keeps_rest}
+    wanted, batches = as_buckets_fill(order, size, keeps_rest), evaluated(**options)
+    assert described(batches) == wanted
+    for done, _ in enumerate(batches, 1):
+        state, resumed = json.loads(json.dumps(batches.state_dict())), evaluated(**options)
+        resumed.load_state_dict(state)
+        assert described(resumed) == wanted[done:]
+        if done < len(wanted):
+            changed = evaluated(options["path"], global_batch_size=5, drop_remainder=False)
+            changed.continue_from(state)
+            assert sorted([row for rows, _ in wanted[:done] for row in rows] + numbers(changed)) == sorted(
+                order
+            )
+
+
+@pytest.mark.parametrize("method", ["load_state_dict", "continue_from"])
+def test_an_evaluation_of_version_0_1_goes_on_in_its_order(method):
+    config = Dynamic(input_path=records("a", range(10)), global_batch_size=2, is_training=False)
+    batches = load(config.replace(seq_bucket_lengths=[8, 16]))
+    first = take(batches, 2)
+    state = batches.state_dict()
+    earlier = json.loads(json.dumps(state))
+    del earlier["settings"]["task"]["order"]  # Now it is what 0.1.0 saved after rows 2, 4, 5 and 7.
+    getattr(batches, method)(earlier)
+    assert numbers(batches) == [8, 0, 1, 3, 6, 9]
+    batches.load_state_dict(state)
+    assert numbers(first) + numbers(batches) == [0, 1, 2, 4, 3, 6, 5, 7]
+
+
+@pytest.mark.parametrize("steps", [0, 2, 3, 7])
+def test_a_trainers_step_stands_in_for_a_state(steps):
+    loader, context = get_data_loader(fixed(records("a", range(10)))), InputContext(1, 0, 2)
+    wanted = numbers(take(loader.load(context, to="numpy"), 30))[4 * steps :]
+    resumed = loader.load(context, to="numpy", steps_done=lambda: steps)
+    assert numbers(take(resumed, 30 - 2 * steps)) == numbers(take(resumed, 30 - 2 * steps)) == wanted
+
+
+def test_records_go_into_a_new_folder():
+    assert numbers(load(fixed(records("new/folder/a", range(4)), is_training=False))) == [0, 1, 2, 3]
 
 
 @pytest.fixture

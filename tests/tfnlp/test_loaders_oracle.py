@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 
 import pytest
 
@@ -65,19 +66,40 @@ def test_the_same_tensors(results, case):
         assert ours["specs"] == theirs["specs"]
 
 
-def in_order(batch):
-    return sorted(batch.items())
-
-
-def test_dynamic_lengths_give_the_same_examples(results):
-    """With one example in a batch, since the two fill their buckets in different orders."""
+def test_dynamic_lengths_give_the_same_tensors(results):
     ours, theirs = results["ours"]["dynamic"], results["theirs"]["dynamic"]
     unknown_rows = [
-        {key: spec.replace("(1,", "(None,") for key, spec in each["specs"].items()} for each in (ours, theirs)
+        {key: spec.replace("(4,", "(None,") for key, spec in each["specs"].items()} for each in (ours, theirs)
     ]
     assert unknown_rows[0] == unknown_rows[1]
     assert len({len(batch["input_mask"][0]) for batch in ours["batches"]}) > 1
-    assert sorted(ours["batches"], key=in_order) == sorted(theirs["batches"], key=in_order)
+    assert ours["batches"] == theirs["batches"]
+
+
+def test_dynamic_lengths_are_evaluated_in_the_originals_order(results):
+    ours, theirs = results["ours"]["bucketed"], results["theirs"]["bucketed"]
+    assert ours[0][1] == [[[1, 2], 64], [[3, 4], 128], [[5, 6], 64]]
+    for (replicas, own), (_, wanted) in zip(ours, theirs, strict=True):
+        # The original ends with those batches of a bucket that are too few for all the replicas.
+        rest = Counter(width for _, width in wanted[len(own) :])
+        assert own == wanted[: len(own)] and all(count < replicas for count in rest.values())
+
+
+def test_the_same_tokens(results):
+    assert results["ours"]["tokens"] == results["theirs"]["tokens"]
+
+
+@pytest.mark.parametrize("task", ["masked_lm", "sentences", "tagging", "questions"])
+def test_the_originals_tasks_learn_the_same_on_our_loaders(results, task):
+    ours, theirs = (results["tasks"][side][task] for side in ("ours", "theirs"))
+    assert ours["ours"] and not theirs["ours"]
+    assert len(ours["metrics"]) > 1 and ours["metrics"] == pytest.approx(theirs["metrics"], rel=1e-5)
+    assert ours["weights"] == pytest.approx(theirs["weights"], rel=1e-4, abs=1e-10)
+
+
+def test_a_restarted_experiment_goes_on_in_the_data(results):
+    uninterrupted = results["tasks"]["ours"]["sentences"]["weights"]
+    assert results["tasks"]["restarted"]["weights"] == pytest.approx(uninterrupted, rel=1e-4, abs=1e-10)
 
 
 def test_text_has_the_originals_tensors_but_the_records_label(results):

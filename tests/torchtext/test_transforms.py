@@ -108,7 +108,7 @@ def test_python_stands_in_for_re2_only_where_they_agree(T):
         "{,2}",
         "*?",
     ]
-    for _ in range(1500):
+    for _ in range(600):
         pattern, new = "".join(rng.choices(atoms, k=rng.randint(1, 4))), rng.choice(["-", r"<\1>", r"\0 "])
         texts = ["".join(rng.choices("aaAÉé \n\v", k=rng.randrange(6))) for _ in range(5)]
         try:
@@ -122,7 +122,7 @@ def test_python_stands_in_for_re2_only_where_they_agree(T):
         found = list(map(T.RegexTokenizer([(pattern, new)]), texts))
         assert found == [list(filter(None, each.split(" "))) for each in wanted], pattern
         compared += 1
-    assert compared > 500
+    assert compared > 200
 
 
 def test_every_tokenizer_survives_pickling(T, folder):

@@ -1,7 +1,8 @@
 """TF-NLP's data layer over textfeed's core. The public modules have the original's names; see docs/tfnlp.md.
 
 Each `*_dataloader` module has a config and its loader, built on `data_loader`. `input_reader` runs a
-program's own functions, and `create` writes the records that the loaders read.
+program's own functions, and `create` writes the records that the loaders read. Importing `registry_imports`
+puts the loaders into TF-NLP itself.
 
 May import `tfds`, `exporting`, `loading`, `tasks` and the core below them.
 """
@@ -13,6 +14,7 @@ from textfeed.tfnlp import (
     question_answering_dataloader,
     sentence_prediction_dataloader,
     tagging_dataloader,
+    tokenization,
 )
 from textfeed.tfnlp.config_definitions import DataConfig
 from textfeed.tfnlp.data_loader_factory import get_data_loader
@@ -30,4 +32,5 @@ __all__ = [
     "question_answering_dataloader",
     "sentence_prediction_dataloader",
     "tagging_dataloader",
+    "tokenization",
 ]

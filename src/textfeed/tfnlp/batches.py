@@ -1,12 +1,14 @@
 """`Batches`: the iterable behind a loader's `load`. It splits each step among this pipeline's replicas."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from textfeed.batching.frameworks import converted
 from textfeed.errors import DataError, UsageError
 from textfeed.loading import Loader
 from textfeed.tfnlp.config_definitions import DataConfig
+
+_Result = TypeVar("_Result")
 
 
 def too_few(params: DataConfig) -> DataError:
@@ -17,18 +19,31 @@ def too_few(params: DataConfig) -> DataError:
 
 
 class Batches:
-    """Endless when training, where each `for` begins a new epoch. Otherwise every `for` is the same."""
+    """Endless when training, where each `for` begins a new epoch. Otherwise every `for` is the same.
+
+    It runs the first of `loaders`, until it is given a state that only another accepts.
+    """
 
     def __init__(
-        self, loader: Loader, params: DataConfig, replicas: int, arrange: Callable[[Any], Any], to: str
+        self,
+        loaders: Sequence[Loader],
+        params: DataConfig,
+        replicas: int,
+        arrange: Callable[[Any], Any],
+        to: str,
+        steps_done: Callable[[], int] | None,
     ) -> None:
-        self._loader, self._params, self._replicas, self._arrange = loader, params, replicas, arrange
+        self._loaders, self._loader, self._steps_done = loaders, loaders[0], steps_done
+        self._params, self._replicas, self._arrange = params, replicas, arrange
         self._to = "numpy" if to == "tensorflow" else to  # `tf.data` makes the tensors itself.
         self._is_within_step = False
 
     def __iter__(self) -> Iterator[Any]:
         if not self._params.is_training:
             self._loader.set_epoch(0)
+        elif self._steps_done:
+            self._loader = self._loader.at_epoch(0)
+            self._loader.skip(self._steps_done())
         while True:
             batch = None
             for batch in self._loader:
@@ -56,10 +71,20 @@ class Batches:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resume from a result of `state_dict`, on any number of ranks."""
-        self._loader.load_state_dict(state)
-        self._is_within_step = False
+        self._restore(Loader.load_state_dict, state)
 
     def continue_from(self, state: Mapping[str, Any]) -> list[str]:
         """Go on from a state with other settings, as `Loader.continue_from` does. Returns what changed."""
-        self._is_within_step = False
-        return self._loader.continue_from(state)
+        return self._restore(Loader.continue_from, state)
+
+    def _restore(self, method: Callable[[Loader, Any], _Result], state: Mapping[str, Any]) -> _Result:
+        refusals = []
+        for loader in self._loaders:
+            try:
+                result = method(loader, state)
+            except UsageError as refusal:
+                refusals.append(refusal)
+            else:
+                self._loader, self._is_within_step = loader, False
+                return result
+        raise refusals[0]

@@ -71,6 +71,7 @@ class Recipe:
         buckets: The lengths that batches are padded to, as in `Loader(bucket=)`.
         cuts_rows: Whether one row may give any number of sequences.
         varying: The keys whose second axis differs between batches.
+        earlier_tasks: Tasks that earlier versions used. A state that one of them saved goes on with it.
     """
 
     columns: list[str] | None
@@ -79,6 +80,7 @@ class Recipe:
     buckets: Sequence[int] | bool = False
     cuts_rows: bool = False
     varying: Sequence[str] = ()
+    earlier_tasks: Sequence[Task] = ()
 
 
 class BuiltInLoader(DataLoader, Generic[_Config]):
@@ -103,13 +105,21 @@ class BuiltInLoader(DataLoader, Generic[_Config]):
         """The form in which the model gets a batch, such as `(inputs, labels)`."""
         return batch
 
-    def load(self, input_context: Any = None, *, to: Framework = "tensorflow") -> Any:
+    def load(
+        self,
+        input_context: Any = None,
+        *,
+        to: Framework = "tensorflow",
+        steps_done: Callable[[], int] | None = None,
+    ) -> Any:
         """Read and check the data, or find it in the cache, and return its batches.
 
         Args:
             input_context: Which input pipeline this is, as a `tf.distribute.InputContext` or an
                 `InputContext`. By default, the running process group decides.
             to: The kind of arrays: `"tensorflow"`, `"numpy"`, `"torch"` or `"jax"`.
+            steps_done: For a trainer that saves its step but no state of the data. Each loop over training
+                data calls it first, and goes on after that many global batches.
 
         Returns:
             A `tf.data.Dataset` for TensorFlow, and otherwise an iterable. Both have `state_dict` and
@@ -126,13 +136,14 @@ class BuiltInLoader(DataLoader, Generic[_Config]):
             return read_files(paths, params.file_type, recipe.columns)
 
         datasets = {name: recipe.prepare(each) for name, each in open_sources(params, of_files).items()}
-        loader = open_loader(
-            params, datasets, recipe.task, context, rows * context.own_replicas,
-            bucket=recipe.buckets, cuts_rows=recipe.cuts_rows,
-        )  # fmt: skip
-        if (first := next(iter(loader.at_epoch(0)), None)) is None:
+        options: dict[str, Any] = {"bucket": recipe.buckets, "cuts_rows": recipe.cuts_rows}
+        loaders = [
+            open_loader(params, datasets, task, context, rows * context.own_replicas, **options)
+            for task in (recipe.task, *recipe.earlier_tasks)
+        ]
+        if (first := next(iter(loaders[0].at_epoch(0)), None)) is None:
             raise too_few(params)
-        batches = Batches(loader, params, context.own_replicas, self._arrange, to)
+        batches = Batches(loaders, params, context.own_replicas, self._arrange, to, steps_done)
         if to != "tensorflow":
             return batches
         signature = _signature(first, rows if params.drop_remainder else None, recipe.varying)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from textfeed.errors import UsageError
 
 _Loader = TypeVar("_Loader", bound=type)
-_LOADERS: dict[type, Any] = {}
+LOADERS: dict[type, Any] = {}
 
 
 def register_data_loader_cls(data_config_cls: type) -> Callable[[_Loader], _Loader]:
@@ -17,7 +17,7 @@ def register_data_loader_cls(data_config_cls: type) -> Callable[[_Loader], _Load
     """
 
     def register(loader: _Loader) -> _Loader:
-        _LOADERS[data_config_cls] = loader
+        LOADERS[data_config_cls] = loader
         return loader
 
     return register
@@ -52,8 +52,9 @@ def get_data_loader(data_config: Any) -> Any:
         ```
     """
     for kind in type(data_config).__mro__:
-        if kind in _LOADERS:
-            return _LOADERS[kind](data_config)
-    raise UsageError(
-        f"no loader is registered for {type(data_config).__name__}; InputReader takes any config"
-    )
+        if kind in LOADERS:
+            return LOADERS[kind](data_config)
+    advice = "InputReader takes any config"
+    if type(data_config).__module__.startswith("official."):
+        advice = "for TF-NLP's own BERT configs, first import textfeed.tfnlp.registry_imports"
+    raise UsageError(f"no loader is registered for {type(data_config).__name__}; {advice}")

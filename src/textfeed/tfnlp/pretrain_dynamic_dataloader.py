@@ -33,4 +33,5 @@ class PretrainingDynamicDataLoader(BuiltInLoader[BertPretrainDataConfig]):
     def _recipe(self) -> Recipe:
         if not (buckets := self._params.seq_bucket_lengths):
             raise UsageError("seq_bucket_lengths needs at least one length")
-        return records.recipe_for(pretraining_features(self._params, None, None), buckets)
+        features = pretraining_features(self._params, None, None)
+        return records.recipe_for(features, buckets, fills=not self._params.is_training)

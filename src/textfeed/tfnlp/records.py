@@ -20,6 +20,11 @@ from textfeed.dataset import Dataset
 from textfeed.encoding import Number
 from textfeed.encoding.feature import refuse_nulls
 from textfeed.errors import RowError, show_all
+from textfeed.planning.filled import FilledBuckets
+from textfeed.planning.layout import Layout
+from textfeed.planning.padded import Padded
+from textfeed.planning.stream import Stream
+from textfeed.planning.window import Batching
 from textfeed.reading import Changed
 from textfeed.reading.tables.buffers import table_of
 from textfeed.tfnlp.data_loader import Recipe, without_filler
@@ -60,8 +65,11 @@ def inputs(seq_length: int | None, v2_names: bool = False) -> dict[str, Stored]:
     return {IDS: either(IDS, "int32"), MASK: by_token(MASK, seq_length, "int8"), TYPES: either(TYPES, "int8")}
 
 
-def recipe_for(features: Mapping[str, Stored], buckets: Sequence[int] = ()) -> Recipe:
-    """`features` maps each key of a batch to its key in the records. Ids are padded to one of `buckets`."""
+def recipe_for(features: Mapping[str, Stored], buckets: Sequence[int] = (), fills: bool = False) -> Recipe:
+    """`features` maps each key of a batch to its key in the records. Ids are padded to one of `buckets`.
+
+    With `fills`, batches come as their buckets fill, and not sorted by length.
+    """
     longest = max(buckets, default=None)
 
     def prepare(dataset: Dataset) -> Dataset:
@@ -71,7 +79,8 @@ def recipe_for(features: Mapping[str, Stored], buckets: Sequence[int] = ()) -> R
         return Dataset(source, {key: Number(each.dtype) for key, each in features.items()})
 
     varying = [key for key, each in features.items() if each.length is None]
-    return Recipe(None, prepare, Records(features), list(buckets) or False, varying=varying)
+    task, earlier = Records(features, fills), [Records(features)] if fills else []
+    return Recipe(None, prepare, task, list(buckets) or False, varying=varying, earlier_tasks=earlier)
 
 
 def _checked(features: Mapping[str, Stored], longest: int | None, table: pa.Table) -> pa.Table:
@@ -112,11 +121,15 @@ def _unpadded(lists: Ragged) -> Ragged:
 
 
 class Records(VectorizedTask):
-    def __init__(self, features: Mapping[str, Stored]) -> None:
-        self._features = features
+    def __init__(self, features: Mapping[str, Stored], fills: bool = False) -> None:
+        self._features, self._fills = features, fills
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"lengths": {key: each.length for key, each in self._features.items()}}
+        own = {"lengths": {key: each.length for key, each in self._features.items()}}
+        return super().settings() | own | ({"order": "as buckets fill"} if self._fills else {})
+
+    def layout(self, stream: Stream, batching: Batching, seed: int) -> Layout:
+        return (FilledBuckets if self._fills else Padded)(stream, batching, seed)
 
     def fields(self, schema: Schema) -> list[Field]:
         return [Field(IDS, holds_ids=False)]

@@ -41,7 +41,7 @@ __all__ = [
 ]
 
 
-class Sequential(torch.nn.Sequential):  # type: ignore[misc,name-defined]
+class Sequential(torch.nn.Sequential):  # type: ignore[misc]
     """Applies transforms one after another. It is made and changed like `torch.nn.Sequential`.
 
     Example:

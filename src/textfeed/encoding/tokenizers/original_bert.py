@@ -67,9 +67,17 @@ def punctuation_apart(text: str) -> str:
     return text.translate(_punctuation_apart)
 
 
-def without_marks(text: str) -> str:
-    """What ALBERT does in place of `without_accents`."""
-    return text if text.isascii() else unicodedata.normalize("NFKD", text).translate(_without_combining)
+def spaced(text: str, lowers: bool, splits_punctuation: bool = True) -> str:
+    """BERT's words, with white space between them."""
+    text = without_accents(cleaned(text).lower()) if lowers else cleaned(text)
+    return punctuation_apart(text) if splits_punctuation else text
+
+
+def for_albert(text: str, lowers: bool, tidies: bool = True) -> str:
+    text = " ".join(text.split()) if tidies else text
+    if not text.isascii():
+        text = unicodedata.normalize("NFKD", text).translate(_without_combining)
+    return text.lower() if lowers else text
 
 
 def parts_of_piece(model: Any, piece: str) -> list[str]:
@@ -110,16 +118,12 @@ class OriginalWordPiece(HuggingFace):
     def _of_words(self) -> HuggingFace:
         return HuggingFace(self.name, bert_files.model_alone(self.definition), {})
 
-    def _words(self, text: str) -> str:
-        text = cleaned(text)
-        return punctuation_apart(without_accents(text.lower()) if self._lowers else text)
-
     @cached_property
     def _lowers(self) -> bool:
         return self._parsed.lowers
 
     def _encode_in_full(self, texts: Ragged) -> Ragged:
-        return self._of_words.encode(Ragged.of_strings(map(self._words, texts.decode())))
+        return self._of_words.encode(Ragged.of_strings(spaced(text, self._lowers) for text in texts.decode()))
 
     def _options(self) -> dict[str, Any]:
         return super()._options() | {"rules": self.kind, "Unicode": unicodedata.unidata_version}
@@ -134,17 +138,15 @@ class OriginalSentencePiece(SentencePiece):
     def route(self) -> Route:
         return WholeTexts(self.encode, "it prepares each text in Python")
 
-    def _prepared(self, text: str) -> str:
-        text = without_marks(" ".join(text.split()))
-        return text.lower() if self.config["lower"] else text
-
     @cached_property
     def _parts(self) -> Ragged:
         model = self._model
         return Ragged.of_ids([model.piece_to_id(parts_of_piece(model, piece)) for piece in self._tokens()])
 
     def encode(self, texts: Ragged) -> Ragged:
-        ids = super().encode(Ragged.of_strings(map(self._prepared, texts.decode())))
+        ids = super().encode(
+            Ragged.of_strings(for_albert(text, self.config["lower"]) for text in texts.decode())
+        )
         return self._parts.take(ids.values, ids.offsets)
 
     def _options(self) -> dict[str, Any]:
