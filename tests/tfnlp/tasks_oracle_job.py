@@ -3,6 +3,7 @@
 import importlib
 import json
 from pathlib import Path
+from unittest import mock
 
 import tensorflow as tf
 import tf_keras
@@ -22,7 +23,7 @@ BERT = {
     "num_attention_heads": 1,
     "intermediate_size": 8,
 }
-MODEL = {"encoder": {"bert": BERT | {"dropout_rate": 0.0, "attention_dropout_rate": 0.0}}}
+MODEL = {"encoder": {"bert": BERT}}
 NEXT_SENTENCE = {"inner_dim": 8, "num_classes": 2, "name": "next_sentence"}
 OPTIMIZER = {
     "optimizer": {"type": "sgd"},
@@ -50,7 +51,7 @@ def task_configs(lines):
     data = both(tagging_dataloader.TaggingDataConfig, input_path="tags", seq_length=32)
     yield (
         "tagging",
-        changed(tagging.TaggingConfig(**data), class_names=list("abc"), model={"head_dropout": 0.0}),
+        changed(tagging.TaggingConfig(**data), class_names=list("abc")),
     )
     answers = [{"text": "a", "answer_start": 0}]
     paragraphs = [
@@ -72,7 +73,6 @@ def trained(strategy, task_config, folder, steps, mode="train_and_post_eval", tr
     loop = {"train_steps": steps, "steps_per_loop": 2, "summary_interval": 2, "validation_steps": 2}
     loop |= dict.fromkeys(["train_tf_function", "train_tf_while_loop", "eval_tf_function"], traced)
     params.trainer.override(loop | {"optimizer_config": OPTIMIZER})
-    tf_keras.utils.set_random_seed(0)
     Path(folder).mkdir(exist_ok=True)
     with strategy.scope():
         task = task_factory.get_task(params.task, logging_dir=folder)
@@ -85,6 +85,9 @@ def trained(strategy, task_config, folder, steps, mode="train_and_post_eval", tr
     return {"metrics": {key: float(each) for key, each in logs.items()}, "weights": weights, "ours": is_ours}
 
 
+# Some heads have dropout that no config turns off, and initializers that keep a seed from their first use.
+@mock.patch.object(tf_keras.layers.Dropout, "call", lambda self, inputs, training=None: inputs)
+@mock.patch("tf_keras.src.backend.RandomGenerator.make_seed_for_stateless_op", lambda self: [0, 0])
 def results(lines):
     mirrored, alone = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), tf.distribute.get_strategy()
     found = {"theirs": {}, "ours": {}}
