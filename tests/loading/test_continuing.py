@@ -366,6 +366,16 @@ def test_more_ranks_for_less_accumulation_do_not_change_an_update_unasked(make):
     assert resume(loaders_for(data, 2, batch_size=1, allow_changes=True, **options)[0], state, 1) == 1
 
 
+def test_lanes_count_the_rows_begun_at_every_step(make, monkeypatch):
+    monkeypatch.setattr("textfeed.planning.packed.WINDOW_BATCHES", 7)
+    lengths = random.Random(0).choices(range(1, 6), k=1500)
+    loader = Loader(make(lengths, end="</s>"), 5, task=tasks.BPTT("text", 11))
+    first_ids, inputs = set(itertools.accumulate(lengths, initial=FIRST)), []
+    for batch in itertools.islice(loader, len(loader) - 1):
+        inputs += batch["input_ids"].ravel().tolist()
+        assert loader.consumed["data"][:2] == (len(first_ids.intersection(inputs)), len(inputs))
+
+
 def test_lanes_take_another_length_and_refuse_the_rest(make):
     data = make([9] * 20, end="</s>")
     batches, state = take(Loader(data, 3, task=tasks.BPTT("text", 4)), 3)

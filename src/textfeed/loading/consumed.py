@@ -8,7 +8,6 @@ from typing import NamedTuple
 from textfeed._base.kernels import I64
 from textfeed.loading.feed import Feed
 from textfeed.loading.position import Position
-from textfeed.planning import pieces
 from textfeed.planning.continued import Continued
 from textfeed.planning.course import Course, Reader
 from textfeed.planning.order import Order
@@ -64,13 +63,6 @@ def readers_at(feed: Feed, epoch: int, read: Sequence[int]) -> Iterator[tuple[Re
         yield known[source], done - first
 
 
-def counts_before(reader: Reader, position: int) -> tuple[int, int]:
-    """The rows and tokens before a position, if all passes were like the present ones."""
-    rows, passes = position - reader.rest_of_pass + reader.unfinished(position), reader.course.passes
-    tokens = (passes and passes * reader.tokens_in_pass) + reader.tokens_before(position)
-    return passes * reader.order.size + rows, tokens
-
-
 def consumed_at(feed: Feed, position: Position, credits: Sequence[tuple[int, int]]) -> Iterator[Consumed]:
     if position.cursor is None:
         position = feed.beginning(position, position.epoch + position.skipped + 1)
@@ -80,11 +72,10 @@ def consumed_at(feed: Feed, position: Position, credits: Sequence[tuple[int, int
             position.epoch, layout.moved(position.cursor, position.within), position.division
         )
         position = position.at(position.epoch, layout.stream.start)
-    unused, read = feed.unused(position)
-    for (reader, place), own, credit in zip(
-        readers_at(feed, position.epoch, read), unused, credits, strict=True
-    ):
-        rows, tokens = counts_before(reader, place)
-        rows += in_lanes[0] - int(own[:, pieces.ENDS].sum())
-        tokens += in_lanes[1] - int(reader.lengths(own).sum())
+    spans, is_left, read = feed.spans_at(position)
+    for source, (reader, place) in enumerate(readers_at(feed, position.epoch, read)):
+        rows, tokens = reader.counts_before(place)
+        unused = spans[source].count_unused(is_left) if source in spans else (0, 0)
+        rows, tokens = rows + in_lanes[0] - unused[0], tokens + in_lanes[1] - unused[1]
+        credit = credits[source]
         yield Consumed(rows + credit[0], tokens + credit[1], rows / max(reader.order.size, 1))

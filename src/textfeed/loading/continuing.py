@@ -11,7 +11,7 @@ import numpy as np
 from textfeed.batching.task import VectorizedTask
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError
-from textfeed.loading.consumed import counts_before, readers_at
+from textfeed.loading.consumed import readers_at
 from textfeed.loading.dates import dates_of
 from textfeed.loading.feed import Feed
 from textfeed.loading.history import (
@@ -219,7 +219,7 @@ class Change:
         before = replay.order(number, course.editions[-1])
         if np.array_equal(before.dropped, present.dropped[at]):
             return course
-        counts = counts_before(replay.reader(present, numbers, number, course), 0)
+        counts = replay.reader(present, numbers, number, course).counts_before(0)
         if edition not in editions:
             self._update(replay, number, editions=(editions := (*editions, edition)))
         new, stretches = editions.index(edition), course.stretches
@@ -232,7 +232,7 @@ class Change:
             stretches=stretches, editions=(*(each for each in earlier if each != new), new)
         )
         credit = np.add(self._sources[number].credit, counts)
-        credit -= counts_before(replay.reader(present, numbers, number, course), 0)
+        credit -= replay.reader(present, numbers, number, course).counts_before(0)
         self._update(replay, number, credit=tuple(credit.tolist()))
         return course
 

@@ -26,7 +26,7 @@ from textfeed.errors import UsageError
 from textfeed.loading.mix import Mix
 from textfeed.loading.position import Position
 from textfeed.loading.remote_rows import fetch_rows, fetched_ahead
-from textfeed.planning.layout import Layout, RowFault
+from textfeed.planning.layout import RowFault
 from textfeed.planning.order import Order, Shuffle
 from textfeed.planning.padded import Padded
 from textfeed.planning.permutation import key_for
@@ -36,6 +36,7 @@ from textfeed.storage.rows import Rows
 
 if TYPE_CHECKING:
     from textfeed.planning.course import Reader
+    from textfeed.planning.unused import Mask, SourceSpans
 
 # Batches are gathered in groups of about this many tokens: enough to amortize the Python code that runs
 # for each group, which holds the GIL.
@@ -69,7 +70,7 @@ class Feed:
 
     parts = 1  # The steps that each batch of the plan is cut into.
     first_step = 0  # In the epoch in which the run was last changed.
-    _known_window: tuple[Position, Layout, Window] | None = None
+    _known_window: tuple[Position, int, dict[int, SourceSpans], list[int]] | None = None
 
     def __init__(
         self,
@@ -229,23 +230,35 @@ class Feed:
 
     def unused(self, position: Position) -> tuple[list[I64], list[int]]:
         """For each source: the pieces that the position's window has left, and how many were read."""
-        from textfeed.planning.unused import unused_pieces
+        spans, is_left, read = self.spans_at(position)
+        none = np.empty((0, self.layout.piece_columns), np.int64)
+        return [spans[each].unused(is_left) if each in spans else none for each in range(len(read))], read
+
+    def spans_at(self, position: Position) -> tuple[dict[int, SourceSpans], Mask, list[int]]:
+        """The sources' spans in a window that was begun, its steps to come, and the pieces that were read."""
+        from textfeed.planning.unused import spans_by_source
 
         stream, cursor = self.layout.stream, position.cursor
         is_begun = position.within or position.division.earlier or self.layout.carries_rows
         if cursor is None or not (is_begun or cursor.offset):
             read = cursor.rows if cursor else map(len, stream.epoch_ranges(position.epoch))
             stream.remaining(position.epoch, cursor or stream.start)  # Refuses one beyond the epoch.
-            return [np.empty((0, self.layout.piece_columns), np.int64)] * len(stream.orders), list(read)
+            return {}, np.empty(0, bool), list(read)
         start = dataclasses.replace(position, step=0, within=0, swap=None, skipped=0)
         if self._known_window is None or self._known_window[0] != start:
             feed = self.on(stream.with_pieces(self.layout.piece_columns), is_past=True)
-            self._known_window = start, feed.layout, next(feed.windows(start))[1]
-        _, layout, window = self._known_window
-        if max(position.within, *position.swap or (0,)) > max(len(window) - 1, 0):
+            window = next(feed.windows(start))[1]
+            self._known_window = (
+                start,
+                len(window),
+                *spans_by_source(feed.layout, start.epoch, cursor, window),
+            )
+        _, size, spans, counts = self._known_window
+        if max(position.within, *position.swap or (0,)) > max(size - 1, 0):
             raise UsageError("the state is damaged: it lies beyond its window")
-        steps = _swapped(np.arange(position.within, len(window)), position.swap)
-        return unused_pieces(layout, position.epoch, cursor, window, steps)
+        is_left = np.zeros(size + 2, bool)
+        is_left[_swapped(np.arange(position.within, size + 1), position.swap) + 1] = True
+        return spans, is_left, list(counts)
 
     @property
     def may_be_recut(self) -> bool:

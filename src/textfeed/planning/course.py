@@ -162,6 +162,7 @@ class Reader:
         self._stored = size_of(course.stretches)
         self._passed: dict[tuple[tuple[Stretch, ...], int], I64] = {}
         self._indices: dict[int, TokenIndex] = {}
+        self._counted: tuple[int, tuple[int, int]] | None = None
 
     def _among(self, stretches: Sequence[Stretch], rows: I64) -> tuple[I64, I64]:
         """The positions and the pieces of these rows."""
@@ -276,6 +277,14 @@ class Reader:
             return self._index(-1).tokens_before(position) - self._index(-1).total
         passes, done = divmod(position - self.rest_of_pass, self.order.size)
         return (passes and passes * self.tokens_in_pass) + (done and self._index(passes).tokens_before(done))
+
+    def counts_before(self, position: int) -> tuple[int, int]:
+        """The rows and tokens before a position, if all passes were like the present ones."""
+        if self._counted is None or self._counted[0] != position:  # A window's steps all ask for one.
+            rows, passes = position - self.rest_of_pass + self.unfinished(position), self.course.passes
+            tokens = (passes and passes * self.tokens_in_pass) + self.tokens_before(position)
+            self._counted = position, (passes * self.order.size + rows, tokens)
+        return self._counted[1]
 
     def position_at(self, tokens: int) -> int:
         """The inverse of `tokens_before`."""

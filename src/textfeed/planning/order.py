@@ -128,6 +128,18 @@ class TokenIndex:
         positions = range(first * ROWS_BETWEEN_MARKS, min((last + 1) * ROWS_BETWEEN_MARKS, self._size))
         return positions, int(self._marks[first])
 
+    def row_starts(self, start: int, stop: int) -> I64:
+        """The token offsets from `start` to `stop` at which a row begins."""
+        if start >= stop:
+            return _NO_ROWS
+        positions, first_token = self.around(
+            max(start - 1, 0), stop
+        )  # Empty rows at `start` may end the block before.
+        lengths = self._lengths_between(positions.start if start else 0, positions.stop).sum(axis=0)
+        starts = first_token + offsets_from(lengths)[:-1]
+        found: I64 = starts[(start <= starts) & (starts < stop)]
+        return found
+
     def tokens_before(self, position: int) -> int:
         mark = position // ROWS_BETWEEN_MARKS
         return int(self._marks[mark] + self._lengths_between(mark * ROWS_BETWEEN_MARKS, position).sum())

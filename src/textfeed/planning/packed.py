@@ -168,6 +168,7 @@ class Lanes(Packed):
 
     can_divide_anew = False
     _known_index: tuple[int, TokenIndex] | None = None
+    _known_begins: tuple[tuple[int, int, int], int, I64] | None = None
 
     def _index(self, epoch: int) -> TokenIndex:
         def lengths_between(start: int, stop: int) -> I64:
@@ -181,7 +182,7 @@ class Lanes(Packed):
 
     def on(self, stream: Stream) -> Self:
         other = super().on(stream)
-        other._known_index = None
+        other._known_index = other._known_begins = None
         return other
 
     def lanes(self, division: Division) -> int:
@@ -192,14 +193,23 @@ class Lanes(Packed):
 
     def done(self, epoch: int, cursor: Cursor, division: Division) -> tuple[int, int]:
         """The rows that were begun and the tokens that were inputs in this epoch."""
-        index, rows = self._index(epoch), self.lanes(division)
+        index, rows, span = self._index(epoch), self.lanes(division), WINDOW_BATCHES * self._width
         inputs = max(index.total - 1, 0)
-        lane = -(-inputs // rows)
-        parts = [
-            (first, min(first + min(cursor.offset, lane), inputs)) for first in range(0, inputs, lane or 1)
-        ]
-        begun = sum(index.position_at(stop) - index.position_at(start) for start, stop in parts)
-        return begun, sum(stop - start for start, stop in parts)
+        lane, offset = -(-inputs // rows), cursor.offset - cursor.offset % span
+        firsts = np.arange(0, inputs, lane or 1)
+        sizes = np.minimum(inputs - firsts, lane)
+        if self._known_begins is None or self._known_begins[0] != (epoch, rows, offset):
+            # Found once for a window's steps: the rows before them, and where in its lane each other begins.
+            earlier, begins = 0, [np.empty(0, np.int64)]
+            for first, size in zip(firsts.tolist(), sizes.tolist(), strict=True):
+                start, stop = first + min(offset, size), first + min(offset + span, size)
+                earlier += index.position_at(start) - index.position_at(first)
+                begins.append(index.row_starts(start, stop) - first)
+            self._known_begins = (epoch, rows, offset), earlier, np.sort(np.concatenate(begins))
+        _, earlier, others = self._known_begins
+        return earlier + int(np.searchsorted(others, cursor.offset)), int(
+            np.minimum(sizes, cursor.offset).sum()
+        )
 
     def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
         stride, index = self._width, self._index(epoch)

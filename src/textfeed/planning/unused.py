@@ -2,30 +2,104 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
 from textfeed._base.kernels import I64
-from textfeed._base.ragged import ranges
 from textfeed.planning import pieces
 from textfeed.planning.layout import Layout
+from textfeed.planning.order import Measure
 from textfeed.planning.stream import Cursor, Examples, by_source
 from textfeed.planning.window import Window
 
+Mask = NDArray[np.bool_]
 
-def unused_pieces(
-    layout: Layout, epoch: int, cursor: Cursor, window: Window, steps: I64
-) -> tuple[list[I64], list[int]]:
-    """For each source: its pieces in these `steps` or in no step, and how many the epoch has read.
+
+@dataclass(eq=False)
+class SourceSpans:
+    """One source's spans in a window, in the order in which it gave them. `own` has the piece of each.
+
+    `steps` counts from 1. It is 0 for a span that was done before the window's first step, and one past the
+    last step for a span that is in none. An `is_left` says which of these steps are still to come.
+    """
+
+    own: I64
+    steps: I64
+    starts: I64
+    lengths: I64
+    notes: I64 | None
+    was_begun: Mask
+    measure: Measure
+
+    def unused(self, is_left: Mask) -> I64:
+        """As few pieces as can be."""
+        is_unused = is_left[self.steps]
+        if self.notes is not None:
+            # A row that was not begun is cut anew. Others keep their sequences, as no new cut would match.
+            is_first = self._is_first
+            is_whole = np.logical_and.reduceat(is_unused & ~self.was_begun, np.flatnonzero(is_first))
+            is_whole = is_whole[np.cumsum(is_first) - 1]
+            found = np.where(is_whole[:, None], self.own, self._singly())
+            kept: I64 = found[is_unused & (is_first | ~is_whole)]
+            return kept
+        own = self.own[is_unused]
+        if len(self.lengths) != 1 or not len(own):
+            return own
+        starts, lengths = self.starts[is_unused], self.lengths[0, is_unused]
+        is_joined = (np.diff(own[:, pieces.PLACE]) == 0) & ((starts + lengths)[:-1] == starts[1:])
+        firsts = np.flatnonzero(np.append(True, ~is_joined))
+        return self._cut(own[firsts], starts[firsts], np.add.reduceat(lengths, firsts))
+
+    def count_unused(self, is_left: Mask) -> list[int]:
+        """The rows that end in the unused pieces, and their tokens. It takes no pass over the spans."""
+        steps, counts = self._counts_by_step
+        return list(map(int, is_left[steps] @ counts))
+
+    @cached_property
+    def _counts_by_step(self) -> tuple[I64, I64]:
+        own = self._singly()
+        tokens = pieces.lengths_of(own, self._row_lengths(own)).sum(axis=0)
+        steps, among = np.unique(self.steps, return_inverse=True)
+        counts = np.zeros((len(steps), 2), np.int64)
+        np.add.at(counts, among, np.stack([own[:, pieces.ENDS], tokens], axis=1))
+        return steps, counts
+
+    @property
+    def _is_first(self) -> Mask:
+        is_first: Mask = np.diff(self.own[:, pieces.PLACE], prepend=-1) > 0
+        return is_first
+
+    def _singly(self) -> I64:
+        """A piece for each span."""
+        own = self.own.copy()
+        if self.notes is None:
+            return self._cut(own, self.starts, self.lengths[0]) if len(self.lengths) == 1 else own
+        own[:, pieces.SKIP], own[:, pieces.SIZE] = self.starts, pieces.FINISHED
+        own[:, pieces.ENDS] &= np.append(self._is_first[1:], True)
+        own[:, pieces.COLUMNS :] = self.notes
+        return own
+
+    def _cut(self, own: I64, starts: I64, lengths: I64) -> I64:
+        full = self._row_lengths(own)[0]
+        own[:, pieces.SKIP], own[:, pieces.ENDS] = starts, starts + lengths == full
+        own[:, pieces.SIZE] = np.where(lengths == full, pieces.WHOLE, lengths)
+        return own
+
+    def _row_lengths(self, own: I64) -> I64:
+        return self.measure(np.ascontiguousarray(own[:, pieces.ROW]))
+
+
+def spans_by_source(
+    layout: Layout, epoch: int, cursor: Cursor, window: Window
+) -> tuple[dict[int, SourceSpans], list[int]]:
+    """The spans of the sources that have any, and how many pieces of each source the epoch has read.
 
     The layout's stream must give pieces.
     """
     stream, following = layout.stream, window.following
-    sequences, batches = window.sequences, window.batches
-    firsts = sequences[np.append(batches[steps], batches[-1])]
-    stops = np.append(sequences[batches[steps + 1]], len(window.spans))
-    is_unused = np.zeros(len(window.spans), bool)
-    is_unused[ranges(firsts, stops - firsts)] = True
     spans, starts, notes = window.spans, window.starts, window.notes
     read = list(following.rows if following else map(len, stream.epoch_ranges(epoch)))
     if following and following.offset:  # The window ends within a row.
@@ -36,53 +110,25 @@ def unused_pieces(
             np.append(starts, cuts.starts + _of(rest)[:, pieces.SKIP]),
         )
         notes = None if notes is None or cuts.notes is None else np.concatenate([notes, cuts.notes])
-        is_unused = np.append(is_unused, np.ones(len(rest), bool))
+    steps = np.searchsorted(window.sequences[window.batches], np.arange(len(spans)), "right")
     begun = stream.read(epoch, cursor, 1) if cursor.offset else None
-    found = [np.empty((0, stream.piece_columns), np.int64) for _ in stream.orders]
+    found = {}
     for source, chosen in by_source(spans.sources):
-        if notes is None:
-            chosen = chosen[is_unused[chosen]]
         places = _of(spans)[chosen, pieces.PLACE]
         chosen = chosen[np.argsort((places - places.min(initial=0)) << 32 | starts[chosen])]
         own = _of(spans)[chosen]
-        if notes is not None:
-            was_begun = own[:, pieces.PLACE] == (
-                cursor.rows[source] if begun and begun.sources[0] == source else -1
-            )
-            own = _sequences(own, starts[chosen], notes[chosen], is_unused[chosen], was_begun)
-        elif len(spans.lengths) == 1 and len(own):
-            own = _tokens(own, starts[chosen], spans.lengths[0, chosen])
-            full = stream.orders[source].measure(np.ascontiguousarray(own[:, pieces.ROW]))[0]
-            own[:, pieces.ENDS] = own[:, pieces.SKIP] + own[:, pieces.SIZE] == full
-            own[own[:, pieces.SIZE] == full, pieces.SIZE] = pieces.WHOLE
-        found[source] = own
+        found[source] = SourceSpans(
+            own,
+            steps[chosen],
+            starts[chosen],
+            spans.lengths[:, chosen],
+            None if notes is None else notes[chosen],
+            own[:, pieces.PLACE] == (cursor.rows[source] if begun and begun.sources[0] == source else -1),
+            stream.orders[source].measure,
+        )
     return found, read
 
 
 def _of(spans: Examples) -> I64:
     assert spans.pieces is not None
     return spans.pieces
-
-
-def _tokens(own: I64, starts: I64, lengths: I64) -> I64:
-    """Spans that follow each other in a row become one piece."""
-    is_joined = (np.diff(own[:, pieces.PLACE]) == 0) & ((starts + lengths)[:-1] == starts[1:])
-    firsts = np.flatnonzero(np.append(True, ~is_joined))
-    own = own[firsts]
-    own[:, pieces.SKIP], own[:, pieces.SIZE] = starts[firsts], np.add.reduceat(lengths, firsts)
-    return own
-
-
-def _sequences(
-    own: I64, numbers: I64, notes: I64, is_unused: NDArray[np.bool_], was_begun: NDArray[np.bool_]
-) -> I64:
-    """A row that was not begun is cut anew. The others keep their sequences, as no new cut would match."""
-    is_first = np.diff(own[:, pieces.PLACE], prepend=-1) > 0
-    firsts = np.flatnonzero(is_first)
-    is_whole = np.logical_and.reduceat(is_unused & ~was_begun, firsts)[np.cumsum(is_first) - 1]
-    cut = ~is_whole
-    own[cut, pieces.SKIP], own[cut, pieces.SIZE] = numbers[cut], pieces.FINISHED
-    own[cut, pieces.ENDS] &= np.append(is_first[1:], True)[cut]
-    own[cut, pieces.COLUMNS :] = notes[cut]
-    kept: I64 = own[is_unused & (is_first | ~is_whole)]
-    return kept
