@@ -4,9 +4,13 @@ import copy
 import functools
 import hashlib
 import importlib
+import json
 import pickle
 import runpy
 import shutil
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -124,6 +128,23 @@ def test_a_data_loader_treats_it_as_torchtexts_pipeline(root, workers, shuffle):
     assert sorted(first) == sorted(examples) and (first != second) == shuffle
 
 
+@slow
+def test_ranks_share_each_shuffled_epoch(root, tmp_path, monkeypatch):
+    texts = sorted(text for text, _ in datasets.SST2(root, "dev"))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    command = [sys.executable, Path(__file__).with_name("ranks_job.py"), root, tmp_path]
+    ranks = [subprocess.Popen([*command, rank]) for rank in "01"]
+    try:
+        assert [each.wait(timeout=300) for each in ranks] == [0, 0]
+    finally:
+        for each in ranks:
+            each.kill()
+    seen = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01"]
+    for first, second in zip(*seen, strict=True):
+        assert sorted(first[0] + second[0]) == sorted(first[1] + second[1]) == texts
+        assert len(first[0]) == len(second[0]) and set(first[0]) != set(first[1])
+
+
 def is_positive(example):
     return example[1] == 1
 
@@ -183,7 +204,7 @@ def test_a_download_comes_from_the_address_that_the_program_sets(root, server, t
 def test_a_failed_download_says_where_to_put_the_file(root, server, tmp_path, monkeypatch):
     request = catalog.downloads.request
     monkeypatch.setattr(catalog.downloads, "request", lambda _, headers: request(server[1] + "no", headers))
-    with pytest.raises(catalog.DownloadError, match=r"SST-2\.zip in .*datasets.SST2"):
+    with pytest.raises(catalog.DownloadError, match=r"SST-2\.zip in .*datasets.SST2.*404"):
         datasets.SST2(tmp_path, "dev")
     with pytest.raises(FileNotFoundError, match=r"2016-01\.tgz in .*IWSLT2016.*put it there"):
         datasets.IWSLT2016(tmp_path)

@@ -20,11 +20,11 @@ class Vocab:
     """Tokens in id order. An unknown token is an error until `set_default_index` is called."""
 
     def __init__(self, tokens: Iterable[str]) -> None:
-        self._itos: list[str] = []
-        self._stoi: dict[str, int] = {}
+        self._itos = list(map(_text, tokens))
+        self._stoi = dict(zip(self._itos, range(len(self)), strict=True))
         self._default: int | None = None
-        for token in tokens:
-            self.append_token(token)
+        if len(self._stoi) < len(self):
+            raise self._repeated(Counter(self._itos).most_common(1)[0][0])
 
     def set_default_index(self, index: int | None) -> None:
         self._default = None if index is None else operator.index(index)
@@ -54,9 +54,7 @@ class Vocab:
         """The default index keeps its number, even if another token now has it."""
         index = self._checked(index, len(self) + 1)
         if _text(token) in self._stoi:
-            raise VocabError(
-                f"Token {show(token)} already exists in the Vocab with index {self._stoi[token]}"
-            )
+            raise self._repeated(token)
         self._itos.insert(index, token)
         for moved in range(index, len(self)):
             self._stoi[self._itos[moved]] = moved
@@ -65,7 +63,11 @@ class Vocab:
         return self._itos[self._checked(index, len(self))]
 
     def lookup_tokens(self, indices: Any) -> list[str]:
-        return list(map(self.lookup_token, indices.tolist() if hasattr(indices, "tolist") else indices))
+        indices = indices.tolist() if hasattr(indices, "tolist") else list(indices)
+        if indices:
+            self._checked(min(indices), len(self))
+            self._checked(max(indices), len(self))
+        return [self._itos[index] for index in indices]
 
     def lookup_indices(self, tokens: Iterable[str]) -> list[int]:
         if isinstance(tokens, str):
@@ -97,6 +99,10 @@ class Vocab:
 
     def __repr__(self) -> str:
         return f"Vocab({len(self):,} tokens)"
+
+    def _repeated(self, token: str) -> VocabError:
+        index = self._itos.index(token)
+        return VocabError(f"Token {show(token)} already exists in the Vocab with index {index}")
 
     def _checked(self, index: int, stop: int) -> int:
         if not 0 <= (index := operator.index(index)) < stop:

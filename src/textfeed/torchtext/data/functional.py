@@ -7,6 +7,7 @@ import re
 import string
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, Any
 
@@ -161,8 +162,9 @@ def numericalize_tokens_from_iterator(
         iterator: The lists of tokens.
         removed_tokens: Tokens to leave out.
     """
-    removed = () if removed_tokens is None else removed_tokens
-    return ((vocab[token] for token in tokens if token not in removed) for tokens in iterator)
+    if removed_tokens is not None:
+        iterator = (filterfalse(removed_tokens.__contains__, tokens) for tokens in iterator)
+    return (map(vocab.__getitem__, tokens) for tokens in iterator)
 
 
 def filter_wikipedia_xml(text_iterator: Lines) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -63,9 +64,9 @@ def interleave_keys(a: int, b: int) -> int:
 
 
 def ngrams_iterator(token_list: Sequence[str], ngrams: int) -> Iterator[str]:
-    for size in range(1, max(ngrams, 1) + 1):
-        for start in range(len(token_list) - size + 1):
-            yield " ".join(token_list[start : start + size])
+    shifted = [token_list[start:] for start in range(ngrams)]
+    longer = (map(" ".join, zip(*shifted[:size], strict=False)) for size in range(2, ngrams + 1))
+    return itertools.chain(token_list, *longer)
 
 
 def generator_for(random_state: Any) -> Any:

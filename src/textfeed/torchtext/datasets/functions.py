@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import os
+import re
 import warnings
 from abc import ABCMeta
 from collections.abc import Callable
@@ -85,7 +86,8 @@ def _stored(name: str, entry: Entry, split: str, root: Any) -> Rows:
         # The catalog's advice names manual_dir=, which these functions lack.
         files = CORPORA[name].outer_archive or " and ".join(_downloads_of(entry, split))
         advice = entry.manual_instructions.replace("unpack it", "put it")
-        message = f"{name} needs {files} in {folders[0]}, since it could not be downloaded. {advice}"
+        reasons = "".join(re.findall(r"(?<=could not be downloaded) \(.*\)", str(error)))
+        message = f"{name} needs {files} in {folders[0]}, since it could not be downloaded{reasons}. {advice}"
         raise type(error)(message.rstrip()) from error
     if folder is not None and (size := entry.splits[split].size) not in (None, len(rows)):
         message = (
