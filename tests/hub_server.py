@@ -145,7 +145,7 @@ class _Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
     """A Hub that this process and its children reach without options."""
-    import huggingface_hub.constants  # noqa: F401 - before the environment changes, as it is read once
+    from huggingface_hub import HfFileSystem, file_download  # First, as they read the environment once.
 
     with Hub().running() as running:
         for name, value in (running.environment | {"HF_HOME": str(tmp_path / "hf")}).items():
@@ -154,6 +154,10 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", running.url)
         template = running.url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        # Versions before 1 keep a copy of the template, and reuse a file system whatever its endpoint.
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        HfFileSystem.clear_instance_cache()
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
         yield running
+        HfFileSystem.clear_instance_cache()

@@ -27,10 +27,10 @@ def test_a_hundred_files_take_a_handful_of_calls(hub, path, pattern):
     data = [f"{URL}/{name}" for name in files] if pattern is None else URL + pattern
     raw = textfeed.read(data)
     assert len(raw.encode(text=Text())) == 100
-    assert len(hub.api_calls) < 10
+    assert len(hub.api_calls) < 15  # Older clients make a few more.
     hub.calls.clear()
     assert textfeed.read(data).encode(text=Text()).report.hit
-    assert hub.calls == hub.api_calls and len(hub.calls) <= 4
+    assert hub.calls == hub.api_calls and len(hub.calls) <= 5
     hub.publish("me/corpus", files | {path.format("050"): "changed\n"})
     for each in (raw, textfeed.read(data)):
         assert "changed" in each.encode(text=Text()).features["text"].vocab
