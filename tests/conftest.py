@@ -1,3 +1,5 @@
+import functools
+import os
 import random
 from pathlib import Path
 
@@ -10,6 +12,9 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+if os.name == "nt":  # Tests count on the very bytes that they write.
+    Path.write_text = functools.partialmethod(Path.write_text, newline="\n")
 
 
 @pytest.fixture(autouse=True)

@@ -65,7 +65,7 @@ def files(run):
     ],
 )
 def test_case_66_a_command_spares_its_inputs(run, files, line):
-    assert "is an input" in run(line.replace("$PWD", str(Path.cwd())), 1).err
+    assert "is an input" in run(line.replace("$PWD", Path.cwd().as_posix()), 1).err
     assert contents() == files
 
 

@@ -60,9 +60,9 @@ def test_prepared_datasets(run):
 
 
 def test_the_api_finds_a_saved_dataset_as_the_command_does(run, tmp_path):
-    run(f"prepare train.jsonl -o memory://{tmp_path}/train")
+    run(f"prepare train.jsonl -o memory://{tmp_path.name}/train")
     shutil.copy("dev.jsonl", "~dev.jsonl")
-    for name in (f"memory://{tmp_path}/train", "~dev.jsonl"):
+    for name in (f"memory://{tmp_path.name}/train", "~dev.jsonl"):
         assert json.loads(inspect(name).to_json()) == run(f"inspect {name} --json")
 
 
