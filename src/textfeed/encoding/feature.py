@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from textfeed._base.identity.user_code import UserCode
 from textfeed._base.kernels import I64
+from textfeed._base.namings import Namings
 from textfeed._base.ragged import Ragged, is_list, join_lists, row_holding, split_lists, to_arrow, to_numpy
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.strings.bulk import Tally
@@ -24,9 +25,6 @@ IGNORE = -100
 
 Drafter = Callable[[pa.Array], pa.Array]
 Attachments = Mapping[str, bytes | pa.Table]
-# The class names that files store for a column of numbers: each distinct list, with None for rows that have
-# none. `reading` finds them.
-Namings = Sequence[Sequence[str] | None]
 
 
 class Feature(ABC):

@@ -7,9 +7,10 @@ from typing import Any, Literal, Self
 
 import pyarrow as pa
 
+from textfeed._base.namings import Namings
 from textfeed._base.ragged import is_list, is_string
 from textfeed.encoding.codecs.ready_ids import MAX_VOCAB_SIZE, IdCodec
-from textfeed.encoding.feature import Attachments, Feature, Namings
+from textfeed.encoding.feature import Attachments, Feature
 from textfeed.encoding.features.number import Number
 from textfeed.encoding.features.text import Text
 from textfeed.encoding.strings.list_cells import Lists

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from textfeed._base.json_values import first_value, is_json
+from textfeed._base.namings import Namings
 from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_arrow, to_numpy
 from textfeed._base.workers import SpreadFunction
 from textfeed.encoding.feature import (
@@ -23,7 +24,6 @@ from textfeed.encoding.feature import (
     Attachments,
     Drafter,
     Feature,
-    Namings,
     dictionary_of,
     each_cell,
     refuse_entries,

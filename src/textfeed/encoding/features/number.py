@@ -12,8 +12,9 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from textfeed._base.json_values import first_value
+from textfeed._base.namings import Namings
 from textfeed._base.ragged import is_list, is_string, split_lists, to_numpy
-from textfeed.encoding.feature import Attachments, Feature, Namings, each_cell, refuse_nulls
+from textfeed.encoding.feature import Attachments, Feature, each_cell, refuse_nulls
 from textfeed.encoding.strings.list_cells import Lists, check_lists
 from textfeed.errors import DataError, RowError, UsageError, check_choice, show
 

@@ -8,11 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from textfeed._base.namings import Namings
 from textfeed.reading.tables.columns import match_path
-
-# The distinct lists of class names among a column's rows, which may come from several files. None stands for
-# rows whose numbers have no names.
-Namings = tuple[tuple[str, ...] | None, ...]
 
 _KEY = b"textfeed.class_names"
 

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from textfeed._base.identity.user_code import Apply, Call, UserCode
 from textfeed._base.kernels import I64
+from textfeed._base.namings import Namings
 from textfeed._base.ragged import Ragged, one_array
 from textfeed.encoding import Feature
-from textfeed.encoding.feature import Drafter, Namings, tally_draft
+from textfeed.encoding.feature import Drafter, tally_draft
 from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.word_cache.pipelines import marked_words
 from textfeed.errors import AmbiguityError, DataError, RowError, UsageError
