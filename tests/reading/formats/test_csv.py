@@ -58,6 +58,7 @@ TRICKY_CELLS = [*VALID_CELLS, '"a"b', '"a" ', '"a']
 
 
 @settings(max_examples=300)
+@example([('"a', 'a"'), ("a", '"a"b')], 40, "\n", ", ")  # Two faults, of which the first is reported.
 @given(
     st.lists(st.tuples(*[st.sampled_from(TRICKY_CELLS)] * 2), min_size=1, max_size=3),
     st.integers(40, 64),

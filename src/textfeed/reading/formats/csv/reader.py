@@ -103,6 +103,8 @@ class Delimited(TextReader):
                     for earlier in unchecked:
                         parse_extents(self, [earlier], self.parse)
                     raise
+                if not extent.data and not self.options.skip_bad_rows:  # Only its place is kept.
+                    unchecked.append(extent)
             yield extent
             if not cursor.peek(1):
                 return
