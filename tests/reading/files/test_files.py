@@ -159,7 +159,7 @@ def test_the_recipe_follows_content_and_options_but_not_names(write):
         ("a.txt", {"delimiter": ","}, "delimiter= does not apply to text input"),
         ("a.csv", {"unit": "file"}, "unit= does not apply to csv"),
         ("a.csv", {"format": "parquet", "encoding": "latin-1"}, "encoding= does not apply"),
-        ("a.csv", {"format": "excel"}, "the formats are"),
+        ("a.csv", {"format": "docx"}, "the formats are"),
         ("a.csv", {"delimiter": '|"'}, "no quote or line end"),
         ("a.csv", {"quoting": 3}, "True or False"),
         ("a.csv", {"names": ["a", "a"]}, "different names"),

@@ -50,7 +50,7 @@ def test_a_format_is_one_file_and_one_line(tmp_path, write):
     registry.write_text(registry.read_text().replace("_FORMATS = [\n", f"_FORMATS = [\n{LINE}"))
     for name in ("a.toml", "a.data"):
         write(name, 'rows = [{text = "first row", n = 1}, {text = "second row", n = 2}]')
-    write("bad.toml", 'rows = [{n = 1}, {n = "two"}]')
+    write("bad.toml", "rows = [{n = 1}, {n = 2024-03-01}]")
 
     def run(*arguments):
         variables = os.environ | {"PYTHONPATH": str(package.parent)}
