@@ -6,6 +6,8 @@ import math
 import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import textfeed
 from textfeed.errors import DataError
@@ -58,6 +60,11 @@ ROWS = [{"text": "a b", "y": 1}, {"text": "c", "y": 0}]
         ({"train": ROWS, "test": ROWS[:1]}, TABLE),
         ({"text": {"0": "a b", "1": "c"}, "y": {"0": 1, "1": 0}}, TABLE),
         ({"columns": ["text", "y"], "index": [0, 1], "data": [["a b", 1], ["c", 0]]}, TABLE),
+        ({"text": {"0": "a b", "1": "c"}}, {"text": TABLE["text"]}),
+        ({"v1.0": ROWS}, TABLE),
+        ({"data": [{"v1.0": [{"rows": ROWS}], "n": 1}]}, {"n": [1], "rows": [ROWS]}),
+        ({"pos": ["a", "b"], "neg": ["c"]}, {"key": ["pos", "pos", "neg"], "value": ["a", "b", "c"]}),
+        ({"d1": {"turns": ROWS}, "d2": {"turns": []}}, {"key": ["d1", "d2"], "turns": [ROWS, []]}),
         ({"17": ROWS[0], "x": ROWS[1]}, {"key": ["17", "x"]} | TABLE),
     ],
 )
@@ -66,6 +73,33 @@ def test_the_first_advice_reads_the_rows(write, read, refusal, document, expecte
     field = ast.literal_eval(re.search(r"field=('.*?')", refusal(path))[1])
     assert read(path, field=field) == expected
     assert len(textfeed.read(path, field="")) == 1
+
+
+@pytest.mark.parametrize("items", [["a", "b"], [["a", "x"], ["b"]], [ROWS, ROWS]])
+def test_an_array_of_values(write, read, refusal, items):
+    assert "pass field='.'" in refusal(path := write("a.json", json.dumps(items)))
+    assert read(path, field=".") == {"text": items}
+
+
+def test_records_under_every_key(write, read):
+    path = write("a.json", json.dumps({"d1": {"turns": ROWS[:1]}, "d2": {"turns": ROWS[1:]}}))
+    assert read(path, field="*.turns") == {"key": ["d1", "d2"]} | TABLE
+
+
+_SCALARS = st.none() | st.booleans() | st.integers() | st.text(max_size=4)
+_VALUES = (
+    _SCALARS | st.lists(_SCALARS, max_size=2) | st.dictionaries(st.text(max_size=2), _SCALARS, max_size=2)
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(_VALUES, _VALUES), min_size=1, max_size=5), st.sampled_from([None, 1]))
+def test_whole_columns_read_as_their_rows_do(write, read, places, pairs, indent):
+    names = ['a "b"', "é"]
+    rows = [dict(zip(names, pair, strict=True)) for pair in pairs]
+    path = write("a.json", json.dumps({name: [row[name] for row in rows] for name in names}, indent=indent))
+    assert read(path, field=".") == read(write("b.json", json.dumps(rows)))
+    assert set(places(path, field=".")) == {"a.json, line 1"}
 
 
 def test_a_column_of_the_inner_records_leads_to_field(write, read, refusal):

@@ -13,7 +13,7 @@ from textfeed._base.kernels.primitives import address_of, bytes_equal, load_u8, 
 from textfeed.errors import show, show_all
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.compression import count_byte
-from textfeed.reading.formats.json.nested import EVERY_KEY
+from textfeed.reading.formats.json.nested import EVERY_KEY, keys_matched
 from textfeed.reading.formats.json.rows import parse_json
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8
 from textfeed.reading.formats.text.extents import HEAD_BYTES, Extent, ExtentReader
@@ -39,23 +39,23 @@ def next_byte(cursor: ExtentReader) -> bytes:
     return window[:1]
 
 
-def _after_items(window: bytes, is_last: bool, *, which: int = -1) -> int:
-    _, ends = find_items(block_of(window), stop_at_close=True)
+def _after_items(window: U8, is_last: bool, *, which: int = -1) -> int:
+    _, ends = find_items(Block(window, len(window)), stop_at_close=True)
     if is_last and not len(ends):
         raise Fault(0, _ENDS_EARLY)
     return int(ends[which]) + 1 if len(ends) else 0
 
 
 def length_of_object(cursor: ExtentReader) -> int:
-    def after_object(window: bytes, is_last: bool) -> int:
+    def after_object(window: U8, is_last: bool) -> int:
         end = _after_items(window[1:], is_last)
         if end and window[end] != _COMMA:
             return end + 1
         if is_last:
-            parse_json(window, 0)
+            parse_json(window.tobytes(), 0)
         return 0
 
-    return cursor.find(after_object, HEAD_BYTES)
+    return cursor.scan(after_object, HEAD_BYTES)
 
 
 def cut_document(cursor: ExtentReader, path: list[str], chunk_bytes: int) -> Iterator[tuple[Extent, int]]:
@@ -63,15 +63,14 @@ def cut_document(cursor: ExtentReader, path: list[str], chunk_bytes: int) -> Ite
 
     Each comes with the number of keys that led to it.
     """
-    depth = 0
-    while path[depth:] not in ([], [EVERY_KEY]) and next_byte(cursor) != b"[":
-        _enter(cursor, path[depth])
-        depth += 1
+    depth = entered = 0
+    while path[depth : depth + 1] not in ([], [EVERY_KEY]) and next_byte(cursor) != b"[":
+        depth, entered = depth + _enter(cursor, path[depth:]), entered + 1
     if next_byte(cursor) == b"{":
         yield cursor.take(length_of_object(cursor), "whole"), depth
     else:
         yield from ((extent, depth) for extent in _cut_array(cursor, chunk_bytes))
-    for _ in range(depth):
+    for _ in range(entered):
         _leave(cursor)
     if next_byte(cursor):
         raise Fault(0, "more follows the end of the JSON document; for a value a line, pass format='jsonl'")
@@ -88,14 +87,15 @@ def _cut_array(cursor: ExtentReader, chunk_bytes: int) -> Iterator[Extent]:
     last = b","
     while last == b",":
         next_byte(cursor)
-        end = cursor.find(_after_items, chunk_bytes)
-        if (last := cursor.peek(end)[-1:]) == b"}":
+        end = cursor.scan(_after_items, chunk_bytes)
+        if (last := cursor.view(end)[-1:].tobytes()) == b"}":
             raise Fault(end - 1, "this is not valid JSON: an array is closed with '}'")
         yield cursor.take(end, "items")
 
 
-def _enter(cursor: ExtentReader, wanted: str) -> None:
-    """Go to the value of a key of the object that starts here."""
+def _enter(cursor: ExtentReader, path: list[str]) -> int:
+    """Go to the value of the path's first key in the object that starts here. Returns `keys_matched`."""
+    wanted = path[0]
     if next_byte(cursor) != b"{":
         raise Fault(0, f"field= looks for the key {show(wanted)} in an object, and this is none")
     cursor.skip(1)
@@ -103,8 +103,8 @@ def _enter(cursor: ExtentReader, wanted: str) -> None:
     more = next_byte(cursor) != b"}"
     while more:
         keys.append(_take_key(cursor))
-        if keys[-1] == wanted:
-            return
+        if count := keys_matched(keys[-1], path):
+            return count
         more = _skip_value(cursor)
     raise Fault(0, f"there is no key {show(wanted)}, as field= asks; the keys are {show_all(keys)}")
 
@@ -132,7 +132,7 @@ def _take_key(cursor: ExtentReader) -> Any:
 
 def _skip_value(cursor: ExtentReader) -> bool:
     """Go past a value that is not read, and tell whether another key follows."""
-    end = cursor.find(lambda window, is_last: _after_items(window, is_last, which=0), HEAD_BYTES)
+    end = cursor.scan(lambda window, is_last: _after_items(window, is_last, which=0), HEAD_BYTES)
     value = cursor.peek(end)
     check_utf8(block_of(value))
     cursor.skip(end)

@@ -4,17 +4,20 @@ They are written out again as such items, on the line of the outermost record th
 types, chunks and bad rows follow the same rules as in any other JSON.
 """
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import orjson
 
 from textfeed.errors import show, show_all
 from textfeed.reading.faults import Fault
 from textfeed.reading.files.compression import Allowance
+from textfeed.reading.formats.json.kernels import index_items, index_objects
 from textfeed.reading.formats.json.rows import parse_json
-from textfeed.reading.formats.text.blocks import Block
+from textfeed.reading.formats.text.blocks import Block, block_of, copy_spans
 from textfeed.reading.formats.text.extents import Extent
 
 Row = dict[str, Any]
@@ -51,6 +54,41 @@ def flattened(
     yield _extent(extent.name, pieces, first_line, extent.share)
 
 
+def transposed(extent: Extent, block: Block, chunk_bytes: int, allowance: Allowance) -> Iterator[Extent]:
+    """`flattened` for an object of equally long arrays, without parsing their items. For others, nothing."""
+    by_key = index_objects(block, *block.part_spans())
+    if (
+        not by_key
+        or '"columns"' in by_key
+        or any(block.data[each.starts[0]] != ord("[") for each in by_key.values())
+    ):
+        return
+    columns = [index_items(block, each)[1] for each in by_key.values()]
+    if len({len(column.starts) for column in columns}) > 1:
+        return
+    # A row is copied together from these pieces, which go after the object, and from its items.
+    pieces = [f"{',' if place else '{'}{key}:".encode() for place, key in enumerate(by_key)] + [b"},"]
+    borders = np.cumsum([len(extent.data), *map(len, pieces)])
+    block = block_of(b"".join([extent.data, *pieces]))
+    starts, ends = np.empty((2, len(columns[0].starts), 2 * len(columns) + 1), np.int32)
+    starts[:, ::2], ends[:, ::2] = borders[:-1], borders[1:]
+    for place, column in enumerate(columns):
+        starts[:, 2 * place + 1], ends[:, 2 * place + 1] = column
+    sizes = (ends - starts).sum(axis=1, dtype=np.int64)
+    allowance.spend(int(sizes.sum()))
+    cuts = (np.flatnonzero(np.diff((sizes.cumsum() - sizes) // chunk_bytes)) + 1).tolist()
+    for first, last in itertools.pairwise([0, *cuts, len(sizes)]):
+        _, rows = copy_spans(block, starts[first:last].ravel(), ends[first:last].ravel())
+        share = extent.share * (last == len(sizes))
+        yield _extent(extent.name, [rows.tobytes().replace(b"\n", b" ")], extent.first_line, share)
+
+
+def keys_matched(key: str, path: list[str]) -> int:
+    """How many of the path's first keys this one stands for. It may be several, as in `v1.0`."""
+    count = key.count(".") + 1
+    return count if ".".join(path[:count]) == key else 0
+
+
 def _extent(name: str, pieces: list[bytes], first_line: int, share: int) -> Extent:
     data = b"".join(pieces)
     return Extent(name, "items", share, len(data), data=data, first_line=first_line)
@@ -74,14 +112,20 @@ def _rows_at(value: Any, path: list[str], name: str, around: list[Row]) -> Itera
     elif isinstance(value, list):
         for item in value:
             yield from _rows_at(item, path, name, around)
-    elif isinstance(value, dict) and path[0] in value:
-        others = {key: each for key, each in value.items() if key != path[0]}
-        yield from _rows_at(value[path[0]], path[1:], path[0], [others, *around])
+    elif isinstance(value, dict) and path[0] == EVERY_KEY:
+        yield from _rows_at(_keyed_rows(value), path[1:], name, around)
+    elif isinstance(value, dict) and (name := _key_for(path, value)):
+        others = {key: each for key, each in value.items() if key != name}
+        yield from _rows_at(value[name], path[keys_matched(name, path) :], name, [others, *around])
     else:
         found = (
             f"the keys are {show_all(value)}" if isinstance(value, dict) else f"{show(value)} is no object"
         )
         raise ValueError(f"there is no key {show(path[0])}, as field= asks; {found}")
+
+
+def _key_for(path: list[str], record: Row) -> str:
+    return path[0] if path[0] in record else next((key for key in record if keys_matched(key, path)), "")
 
 
 def _inherited(around: list[Row], rows: list[Row]) -> Row:

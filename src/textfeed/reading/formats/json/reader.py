@@ -1,6 +1,7 @@
 """JSON Lines and JSON documents."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from textfeed.reading.files.inputs import Files, Input
 from textfeed.reading.formats.json.arrays import cut_document, find_items, length_of_object, next_byte
 from textfeed.reading.formats.json.columns import odd_types
 from textfeed.reading.formats.json.kernels import index_objects
-from textfeed.reading.formats.json.nested import flattened
+from textfeed.reading.formats.json.nested import flattened, transposed
 from textfeed.reading.formats.json.routes import check_is_one_row
 from textfeed.reading.formats.json.rows import objects_or_faults, parse_json, parse_objects, read_objects
 from textfeed.reading.formats.text.blocks import Block, block_of, check_utf8, find_lines
@@ -23,6 +24,7 @@ RowStyle = Literal["lines", "items", "whole"]
 
 _PROBE_BYTES = 1 << 18
 _KEYS_REMEMBERED = 100
+_ARRAY_OF_VALUES = re.compile(rb'\[\s*["[]')
 
 
 class Json(TextReader):
@@ -70,7 +72,7 @@ class Json(TextReader):
                 extents = cut_document(cursor, path, chunk_bytes)
             for extent, depth in extents:
                 if are_rows is None:
-                    are_rows = extent.context == "items" and depth == len(path) and extent.data[:1] != b'"'
+                    are_rows = extent.context == "items" and depth == len(path) and not _holds_values(extent)
                 if are_rows:
                     yield extent
                     continue
@@ -78,7 +80,13 @@ class Json(TextReader):
                 try:
                     block = block_of(extent.data)
                     check_utf8(block, self.options.encoding)
-                    starts, ends = _find_rows(block._replace(parts=[(0, block.size)]), extent.context)
+                    block = block._replace(parts=[(0, block.size)])
+                    if extent.context == "whole" and depth == len(path):
+                        rows = transposed(extent, block, chunk_bytes, allowance)
+                        if (first := next(rows, None)) is not None:
+                            yield from itertools.chain([first], rows)
+                            continue
+                    starts, ends = _find_rows(block, extent.context)
                     spans = zip(starts.tolist(), ends.tolist(), strict=True)
                     yield from flattened(extent, block, spans, path[depth:], name, chunk_bytes, allowance)
                 except Fault as fault:
@@ -86,6 +94,9 @@ class Json(TextReader):
 
     def _cut_document(self, cursor: ExtentReader, chunk_bytes: int) -> Iterator[Extent]:
         if next_byte(cursor) not in (b"{", b""):
+            if _ARRAY_OF_VALUES.match(cursor.peek(HEAD_BYTES)) and not self.options.skip_bad_rows:
+                cause = "a row must be a JSON object, and this array's first item is none"
+                raise Fault(0, f"{cause}; pass field='.' to read each item as the value of a row")
             yield from (extent for extent, _ in cut_document(cursor, [], chunk_bytes))
             return
         length = length_of_object(cursor) if cursor.peek(1) else 0
@@ -122,6 +133,11 @@ class Json(TextReader):
                 return
         if keys:
             raise no_such_column(unseen[0], keys)
+
+
+def _holds_values(extent: Extent) -> bool:
+    """Whether an array begins with a string or another array, rather than a row."""
+    return extent.data[:1] in (b'"', b"[")
 
 
 def _valid_objects(block: Block, starts: I32, ends: I32) -> Iterator[dict[str, Any]]:

@@ -37,10 +37,15 @@ def _routes(value: Row, path: list[str], least_bytes: int) -> list[_Route]:
         keyed = [_Route([*path, EVERY_KEY], "a row for each key")]
         if columns and all(map(str.isdecimal, first)):
             return columns + keyed
-        if not all(isinstance(each, list) for each in first.values()):
+        if inner := next((key for key in first if _are_records(first[key])), None):
+            keyed += _routes_of_records(first[inner], [*path, EVERY_KEY, inner])
+        if inner or not all(isinstance(each, list) for each in first.values()):
             return keyed + columns
     if keys and isinstance(value[keys[0]], dict) and sizes[keys[0]] > least_bytes and len(path) < _DEEPEST:
-        return _routes(value[keys[0]], [*path, keys[0]], least_bytes)
+        return _routes(value[keys[0]], [*path, keys[0]], least_bytes) or columns
+    if not columns and not least_bytes and keys and all(isinstance(each, list) for each in value.values()):
+        every_item = _Route([*path, EVERY_KEY, "value"], "the items of all its arrays, each with its key")
+        return [every_item, _Route([*path, keys[0]], "those of one")]
     return columns
 
 

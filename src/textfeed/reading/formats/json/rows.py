@@ -57,7 +57,8 @@ def objects_or_faults(block: Block, starts: I32, ends: I32) -> Iterator[dict[str
 def _parse_object(block: Block, start: int, end: int) -> dict[str, Any]:
     view = block.data.data
     if view[start] == ord("["):
-        raise Fault(start, "a row must be a JSON object; for a file that is one array, pass format='json'")
+        advice = "for a file that is one array, pass format='json'; for an array in each row, field='.'"
+        raise Fault(start, f"a row must be a JSON object; {advice}")
     row = parse_json(view[start:end], start)
     if not isinstance(row, dict):
         raise Fault(start, f"a row must be a JSON object, not {show(row)}")
