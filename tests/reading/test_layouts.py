@@ -108,6 +108,7 @@ BODIES = ["good film,1\nbad film,0\n", "good,pos\nbad,neg\n"]
         "Reviews of March,\n",
         "Reviews\n",
         "Reviews, March export\n",
+        "Report,Reviews\nDate,2024-03-01\nAuthor,Ann\n\n",
         "These are the reviews of March.\nThey are final.\n",
     ],
 )
@@ -136,6 +137,9 @@ def test_case_77_needs_no_option(write, body, options):
         ("a.csv", "2024-01-05,fine\n2024-01-06,dull\n2024-02-01,good\n"),
         ("a.csv", "it was a very fine film\nit was a very dull film\n"),
         ("a.csv", "fine;1\n"),
+        ("a.csv", "fine,True\ndull,False\nslow,False\n"),
+        ("a.csv", "https://a.example/x,news\nhttps://b.example/y,sport\n"),
+        ("a.csv", "Who left the gate open?\nIt rained all day.\nWe stayed in.\n"),
     ],
 )
 def test_case_78_no_row_is_lost_to_the_header(follow, write, name, content):
@@ -159,11 +163,32 @@ def test_case_78_a_title_above_a_table_without_a_header(follow, write):
         "text,label\ngood,1\ntext,label\nbad,0\n",
         "text, label\n\ngood,pos\nbad,neg\n",
         "en,de\n\ntwo,zwei\none,eins\n",
+        "What did you think of it?,Would you come again?\nIt was a fine day.,Yes\nIt was dull.,No\n",
+        "Name,Describe the fault in a few words\nAnn,The printer is out of ink\nBob,I can not log in\n",
+        "Term,Desc.\ncat,A small animal that purrs.\ndog,A large animal that barks.\n",
+        "message,spam\nwin now,spam\nhello,ham\nhi,ham\nbuy,spam\n",
+        "essay,0,1,2\ngood,0,1,0\nbad,1,0,0\n",
+        "text,0,1\ngood,0.2,0.8\nbad,0.9,0.1\n",
+        "country,1990,2000\nPeru,1200,1300\nChad,14,15\n",
         "item,price\nkind,EUR\ntea,2\nmilk,1\n",
     ],
 )
 def test_a_header_stays_one(write, content):
     assert len(textfeed.read(write("a.csv", content))) == len(content.split("\n")) - 2 - ("\n\n" in content)
+
+
+def test_a_tagged_table_with_a_header_is_no_conll(write):
+    assert (
+        len(
+            textfeed.read(write("a.tsv", "WORD\tPOS\na\tDT\ncat\tNN\n\nthe\tDT\ndog\tNN\nthe\tDT\ndog\tNN\n"))
+        )
+        == 6
+    )
+
+
+@pytest.mark.parametrize("title", ["Reviews\n\n", "Reviews of March\n"])
+def test_case_77_above_one_column(refusal, write, title):
+    assert "may be a title" in refusal(write("a.csv", f"{title}text\ngood\nbad\n"))
 
 
 @pytest.mark.parametrize("before", [1, 100])
@@ -189,6 +214,7 @@ JSON_LINES = "".join(f"{json.dumps(row)}\n" for row in ROWS)
 FASTTEXT = "__label__tea is it hot\n__label__milk is it cold\n"
 TAGGED = [(["Oslo", "sleeps"], ["B-LOC", "O"]), (["It", "rains"], ["O", "O"])]
 PAIRS = [("good, very", "1"), ("bad", "0")]
+MOODS = [("i am low", "sad"), ("i am up", "joy"), ("i cry", "sad"), ("i sing", "joy"), ("i sigh", "sad")]
 
 
 def parquet():
@@ -213,8 +239,11 @@ def parquet():
         ("a.txt", "\ufefftext\tlabel\ngood, very\t1\nbad\t0\n", PAIRS),
         ("a.txt", "good day\tguten Tag\nthanks\tdanke", [("good day", "guten Tag"), ("thanks", "danke")]),
         ("a.txt a.jsonl a.json a.parquet", 'text,label\n"good, very",1\nbad,0\n', PAIRS),
-        ("a.txt", "i am low;sad\ni am up;joy\n" * 3, [("i am low", "sad"), ("i am up", "joy")] * 3),
+        ("a.txt", "".join(f"{text};{mood}\n" for text, mood in MOODS), MOODS),
         ("a.txt", "good, very_!_1\nbad_!_0\n" * 2, PAIRS * 2),
+        ("a.txt", "das Haus ||| the house\nja ||| yes\n", [("das Haus", "the house"), ("ja", "yes")]),
+        ("a.txt", "B-LOC\tOslo\nO\tsleeps\n\nO\tIt\nO\trains\n", [row[::-1] for row in TAGGED]),
+        ("a.txt", "Oslo B_LOC\nsleeps O\n", [(["Oslo", "sleeps"], ["B_LOC", "O"])]),
         ("a.txt part-00000 a.csv a.tsv a.conll", JSON_LINES, cells(ROWS)),
         ("a.txt a.csv a.jsonl", json.dumps(ROWS, indent=1), cells(ROWS)),
         ("a.txt", json.dumps({"data": ROWS}), cells(ROWS)),
@@ -309,6 +338,9 @@ def test_one_odd_file_decides_nothing_in_a_large_corpus(write):
         "ANN:\tWho is there?\nBOB:\tIt is I.\n",
         "apple\nbanana\n\ncherry\n",
         "New York\nSan Jose\n\nEl Paso\nNew York\n",
+        "Austin, TX\nDallas, TX\nWaco, TX\n\nReno, NV\nEly, NV\nElko, NV\n",
+        "我爱你,中国\n我爱你,家乡\n" * 3,
+        "Keys\nThese are the keys.\nEach has a name.\n" + "F1\thelp\nF2\trename\n" * 20,
         "Vitamin B\nPlan B\n",
         "1,000\n2,500\n10,000\n",
         "It costs 1,200\nThey paid 3,400\nWe owe 5,600\n",
@@ -361,7 +393,8 @@ def test_the_projects_own_code_and_docs_are_read_as_lines(table):
 
 
 @pytest.mark.parametrize(
-    "card", ["README.md", "readme.txt", "README", "LICENSE", "LICENSE-MIT", "dataset_infos.json"]
+    "card",
+    ["README.md", "readme.txt", "README", "README_zh.md", "LICENSE", "LICENSE-MIT", "dataset_infos.json"],
 )
 def test_case_80_a_card_is_no_data(write, card):
     write(f"set/{card}", "About\n"), write("set/train.txt", "one\n"), write("set/readme_of_ann.txt", "two\n")
@@ -389,6 +422,11 @@ def test_case_80_splits_are_no_classes(follow, write, folders):
         write(f"set/{folder}/pos/1.txt", "good"), write(f"set/{folder}/neg/1.txt", "bad")
     assert cells(follow("set")[0]) == [("bad", "neg"), ("good", "pos")]
     assert sorted(set(textfeed.read("set", format="folders")["label"])) == folders.split()
+
+
+def test_case_80_data_beside_other_folders(follow, write):
+    write("set/train.txt", "one\n"), write("set/scripts/get.py", "pass"), write("set/docs/use.md", "Use it")
+    assert follow("set")[0] == [{"text": "one"}]
 
 
 def test_a_class_may_be_called_like_a_split(write):

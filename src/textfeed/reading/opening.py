@@ -183,6 +183,13 @@ def _check_are_classes(folder: str, entries: list[FoundFile]) -> None:
     splits = list(filter(is_split, names))
     trains = [name for name in splits if name.lower().startswith("train")]
     inner = {tuple(subfolders_of(os.path.join(folder, name))) for name in names}  # noqa: PTH118
+    loose = sorted(glob.glob("*.*", root_dir=os.path.expanduser(folder)))  # noqa: PTH111, PTH207
+    if not splits and (beside := next((each for each in loose if is_split(each.partition(".")[0])), None)):
+        example = _pattern_for(os.path.join(folder, beside))  # noqa: PTH118
+        raise UsageError(
+            f"{folder} has the folders {show_all(names)}, but its data seems to lie beside them, in "
+            f"{beside!r}; name the files, as in {example!r}, or pass format='folders' for a class each"
+        )
     if len(names) == 1:
         cause = "it would be the only class"
     elif splits == names or (trains and len(splits) > 1):

@@ -38,6 +38,8 @@ def only_member(entry: FoundFile, allowance: Allowance) -> str:
         raise MissingFileError(f"{entry.name} holds no files")
     if len(names) > 1:
         example = split_off_cards(names, str)[0][0]
+        if len(names) == _NAMES_SHOWN:  # One of so many files is not what anyone wants to read.
+            example = example.partition("/")[0]
         raise UsageError(
             f"{entry.name} holds several files ({show_all(names)}); name those to read as if it were "
             f"a folder, as in {f'{entry.name}/{example}'!r} or with a pattern"

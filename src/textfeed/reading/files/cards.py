@@ -7,7 +7,8 @@ from typing import TypeVar
 _File = TypeVar("_File")
 _CARD = re.compile(
     r"(readme|licen[cs]e|copying)(?-i:[-_][A-Z][A-Za-z0-9]*)?(\.(md|txt|rst|markdown))?"
-    r"|changelog\.md|citation\.(cff|bib)|dataset_infos?\.json",
+    r"|readme[-_.]([a-z]{2}([-_][a-z]{2})?\.txt|[\w-]+\.md)|(?-i:NOTICE(\.txt|\.md)?)"
+    r"|(changelog|contributing|code_of_conduct|datasheet)\.md|citation\.(cff|bib)|dataset_infos?\.json",
     re.IGNORECASE,
 )
 

@@ -5,6 +5,7 @@ Prose, verse, code, logs and lists of words have no layout here, so each test er
 
 import contextlib
 import csv
+import itertools
 import json
 import re
 from collections import Counter
@@ -29,13 +30,14 @@ _SAMPLED_FILES = 8
 _HEAD_BYTES = 1 << 14
 _LINES = 200
 _TABLE_ROWS = 24
+_TITLE_ROWS = 3
 _NEARLY_ALL = 0.9
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _XML_START = re.compile(r"(?!.*<html)(<\?xml\s|<\w+ xmlns=)", re.DOTALL)
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__[^\s,;|]+,?(?!\S)")
 _VECTOR = re.compile(r"\S+( -?\d+\.\d+(e[-+]?\d+)?| -?\d+(e[-+]?\d+)?){5,} ?")
-_SPAN_TAG = re.compile(r"O|[BIELSUM](-\S+)?")
+_SPAN_TAG = re.compile(r"O|[BIELSUM]([-_]\S+)?|[A-Z]{3,}")
 _WORD_CLASS = re.compile(r"[A-Z]{2,6}\$?|\W+")
 _TIME_STAMP = re.compile(r"\W?[\w/-]+[ T]+(\d+ )?\d\d:\d\d:\d\d|\W?\d\d:\d\d:\d\d")
 _LIST_MARK = re.compile(r"\(?(\d+(\.\d+)*|[a-zA-Z]|[ivxIVX]+)[.)]|\W+|.*:")
@@ -110,9 +112,9 @@ def _misfit(file: Input, options: Options) -> Layout | None:
 def _layout_of(head: bytes, options: Options) -> Layout | None:
     if options.format == "excel" and head.startswith(b"PK"):  # Its parts may come in any order.
         return None
-    for magic, layout in _BY_MAGIC.items():
+    for magic, known in _BY_MAGIC.items():
         if re.match(magic, head, re.DOTALL):
-            return layout._replace(is_text=False)
+            return known._replace(is_text=False)
     format, is_cut = options.format, len(head) == _HEAD_BYTES
     try:
         text = head.decode(options.encoding or "utf-8", "replace").removeprefix("\ufeff")
@@ -132,10 +134,10 @@ def _layout_of(head: bytes, options: Options) -> Layout | None:
     if _is_fasttext(filled):
         return Layout("fastText's labelled lines", ("fasttext",))
     layout = _tagged_layout(lines)
+    if "quoting" in FORMATS[format].options:  # Their reader finds the delimiter.
+        return None if filled and usual_names(filled[0].split("\t")) else layout
     if layout or format in ("conll", "conllu"):
         return layout
-    if "quoting" in FORMATS[format].options:  # Their reader finds the delimiter.
-        return None
     if _is_vectors(filled):
         return _VECTORS
     if delimiter := long_delimiter(text.encode(errors="replace")):
@@ -195,27 +197,40 @@ def _tagged_layout(lines: list[str]) -> Layout | None:
     rows = [row for row in rows if len(row) == width]
     if not _nearly_all(" " not in cell for row in rows for cell in row):
         return None
-    columns = list(zip(*rows, strict=True))[1:]
-    has_sentences = "" in lines[lines.index(next(filter(None, lines))) : -1] and 3 * lines.count("") <= len(
-        lines
-    )
-    for column in columns:
-        has_spans = all(map(_SPAN_TAG.fullmatch, column)) and (
-            any("-" in tag for tag in column) or (has_sentences and "O" in column)
-        )
-        has_classes = are_classes(column) and all(map(_WORD_CLASS.fullmatch, column))
-        if has_spans or (has_sentences and has_classes and not "".join(row[0] for row in rows).isupper()):
-            return _CONLL if any(map(str.isalpha, "".join(column))) else None
+    first, *others = zip(*rows, strict=True)
+    has_gap = "" in lines[lines.index(next(filter(None, lines))) : -1]
+    has_sentences = has_gap and 3 * lines.count("") <= len(lines)
+    if any(_are_spans(column, has_sentences) for column in others):
+        return _CONLL
+    if has_sentences and not "".join(first).isupper() and any(map(_are_word_classes, others)):
+        return _CONLL
+    if has_sentences and width == 2 and "O" in first and _are_spans(first, False):
+        return _CONLL._replace(more=" and names=['tags', 'tokens']")
     return None
+
+
+def _are_spans(tags: Sequence[str], has_sentences: bool) -> bool:
+    is_marked = any(tag[1:2] in ("-", "_") for tag in tags) or (has_sentences and "O" in tags)
+    return is_marked and all(map(_SPAN_TAG.fullmatch, tags))
+
+
+def _are_word_classes(tags: Sequence[str]) -> bool:
+    """They change from word to word, where the codes in a list of places stay the same for many lines."""
+    changes = sum(tag != following for tag, following in itertools.pairwise(tags))
+    is_tagged = all(map(_WORD_CLASS.fullmatch, tags)) and any(map(str.isalpha, "".join(tags)))
+    return is_tagged and are_classes(tags) and 2 * changes >= len(tags)
 
 
 def _table_layout(lines: list[str]) -> Layout | None:
     for delimiter in "\t,;|":
-        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE)[: 2 if delimiter == "\t" else 1]:
+        for quote in ('"', None) if delimiter == "\t" else ('"',):
             with contextlib.suppress(csv.Error):
-                cells = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, quoting=quoting)
+                cells = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, quotechar=quote)
                 rows = [row for row in cells if "".join(row).strip()]
-                if len(rows) > 1 and (width := _usual_width(rows)) > 1:
+                width = _usual_width(rows) if len(rows) > 1 else 0
+                # A document may hold a long table, but it does not begin with one.
+                opening = [row for row in rows if not row[0].startswith("#")][:_TITLE_ROWS]
+                if width > 1 and width in map(len, opening or rows):
                     rows = [row for row in rows if len(row) == width][:_TABLE_ROWS]
                     if _is_table(rows, delimiter):
                         return _described(rows, delimiter)
@@ -228,11 +243,12 @@ def _is_table(rows: list[list[str]], delimiter: str) -> bool:
     has_header = usual_names(rows[0]) > 0
     if not _nearly_all(len(cells) > 1 for cells in filled) or all(_TIME_STAMP.match(row[0]) for row in rows):
         return False
-    if delimiter == "\t":
+    if delimiter in ("\t", " ||| "):
         return has_header or not all(_LIST_MARK.fullmatch(cells[0].strip()) for cells in filled)
     if 2 * sum(row[1].startswith(" ") for row in rows) > len(rows):
         return False
-    columns = [[cell.strip() for cell in column] for column in zip(*rows[1:], strict=True)]
+    different = dict.fromkeys(map(tuple, rows[1:]))  # A song's refrain is no recurring label.
+    columns = [[cell.strip() for cell in column] for column in zip(*different, strict=True)]
     has_words = any(map(str.isalpha, "".join(map("".join, rows))))
     return has_words and (
         has_header or (len(rows) > 2 and any(map(_is_regular, columns)) and not _splits_numbers(rows))

@@ -40,7 +40,7 @@ from textfeed.storage.store import Store
 
 # Part of every cache key. Raise it whenever a change to a reader, a feature or a named dataset makes the same
 # recipe give other values or chunks, so that no earlier result is served.
-ENCODING_VERSION = 4
+ENCODING_VERSION = 5
 
 _log = logging.getLogger("textfeed")
 # How each store whose values depend on the date was built, so that a loader can rebuild it for another day.

@@ -6,17 +6,21 @@ from typing import NamedTuple
 
 _DIGITS = re.compile(r"\d+")
 _NUMBER = re.compile(r"\d+([eE][-+]?\d+)?")
-_SENTENCE_END = tuple(".!?。！？")
-_UNSPACED_SENTENCE = re.compile(r"(?:[\u0e00-\u0e7f\u3040-\u9fff].*?){10}", re.DOTALL)
+_YEAR = re.compile(r"(19|20)\d\d")
+_VALUE = re.compile(r"true|false|https?://\S+|\S+@\S+\.\w+", re.IGNORECASE)  # No column is called so.
+_ENDINGS = dict.fromkeys(".!。！", ".") | dict.fromkeys("?？؟", "?")
+_UNSPACED_SENTENCE = re.compile(r"(?:[\u3040-\u9fff].*?){10}|[\u0e00-\u0e7f]{25}", re.DOTALL)
+_ADDRESS = re.compile(r"(?i:\b(your?|please|comments|suggestions|vous|votre)\b)|\bSie\b|您|ご意見")
 _SENTENCE_WORDS = 5
 _NAMES_SHOWN = 20
 _LOOKED_AT = 200  # Characters of a cell.
-# They only tip the balance where the cells show too little, as in a table of a few short words.
 _USUAL_NAME = re.compile(
-    r"(id|idx|index|text|label|class|category|sentence|sentiment|review|rating|score|title|content|question"
-    r"|answer|prompt|response|source|target|name|word|token|tag)s?_?\d?",
+    r"([a-z]+_)*(id|idx|index|text|label|class|category|sentence|sentiment|review|rating|score|title|content"
+    r"|question|answer|prompt|response|source|target|name|word|token|tag|message|tweet|comment|body|headline"
+    r"|description|feedback|utterance)s?_?\d?",
     re.IGNORECASE,
 )
+_USUAL_NAME_WEIGHT = 3  # More than any one column can weigh against it.
 
 
 class Signs(NamedTuple):
@@ -24,15 +28,16 @@ class Signs(NamedTuple):
 
     of_header: int
     of_data: int
+    of_names: int  # Of its cells that are common names of columns.
 
     @property
     def is_header(self) -> bool:
-        return self.of_header > self.of_data
+        return self.of_header + self.of_names > self.of_data
 
     @property
     def is_data(self) -> bool:
         """A tie counts, since taking a row for the header would lose it."""
-        return self.of_data >= max(self.of_header, 1)
+        return self.of_data >= max(self.of_header + self.of_names, 1)
 
 
 def weigh(row: Sequence[str], below: Iterable[Sequence[str]]) -> Signs:
@@ -40,19 +45,24 @@ def weigh(row: Sequence[str], below: Iterable[Sequence[str]]) -> Signs:
     # Files that were joined repeat their header.
     rows = [cells for each in below if (cells := list(map(_plain, each)))[: len(names)] != names]
     counts_up = _counts_up(names)
-    of_header, of_data = usual_names(row), 0
+    of_header = of_data = of_names = 0
     for place, name in enumerate(names):
         column = [cells[place] for cells in rows if place < len(cells) and cells[place]]
         if name and not (counts_up and name.isdecimal()):
             weight = _difference(name, column)
             of_header, of_data = of_header + max(weight, 0), of_data + max(-weight, 0)
-    return Signs(of_header, of_data)
+        if _USUAL_NAME.fullmatch(name):  # Among words or labels, it may be one of them.
+            is_word = name in column or (len(row) > 2 and are_classes(column))
+            of_names += usual_names(row) > 0 if is_word else _USUAL_NAME_WEIGHT
+    return Signs(of_header, of_data, of_names)
 
 
 def _difference(name: str, column: list[str]) -> int:
     """Positive if `name` is unlike the cells below it, negative if it is like them."""
     if column and all(map(is_number, column)):
-        return -2 if is_number(name) else 2
+        return 2 if not is_number(name) else 0 if _names_numbers(name, column) else -2
+    if _VALUE.fullmatch(name) and column and all(map(_VALUE.fullmatch, column)):
+        return -2
     if is_number(name):
         return -1
     if is_patterned(column):
@@ -63,7 +73,23 @@ def _difference(name: str, column: list[str]) -> int:
         return -2 if are_classes(column) else -1
     if are_classes(column):
         return 1
-    return -1 if _is_sentence(name) and 2 * sum(map(_is_sentence, column)) >= max(len(column), 1) else 0
+    return -1 if _is_like_sentences(name, column) else 0
+
+
+def _names_numbers(name: str, column: list[str]) -> bool:
+    """Whether a number is a year above other numbers, or a class above its probabilities."""
+    if _YEAR.fullmatch(name):
+        return not any(map(_YEAR.fullmatch, column))
+    return name.isdecimal() and len(column) > 1 and all("." in cell for cell in column)
+
+
+def _is_like_sentences(name: str, column: list[str]) -> bool:
+    """A survey's question is a sentence too, but it addresses someone, and ends unlike the answers."""
+    if not _is_sentence(name) or 2 * sum(map(_is_sentence, column)) < max(len(column), 1):
+        return False
+    is_abbreviation = " " not in name and name.isascii() and 3 * len(name) < min(map(len, column))
+    ends_alike = _ENDINGS.get(name[-1]) in {".", *(_ENDINGS.get(cell[-1]) for cell in column)}
+    return not is_abbreviation and (ends_alike or not _ADDRESS.search(name))
 
 
 def names_advice(width: int) -> str:
@@ -106,11 +132,15 @@ def _counts_up(names: list[str]) -> bool:
     numbers = [int(name) for name in names if name.isdecimal()]
     if not numbers or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
         return False
-    if numbers[0] == 0:
-        return all(name.isdecimal() or not name for name in names)
+    if numbers[0] == 0 and all(name.isdecimal() or not name for name in names):
+        return True
+    if numbers[0] <= 1:  # Classes, to the right of the text.
+        return (
+            len(numbers) > 2 and not names[0].isdecimal() and not any(map(_is_sentence, filter(None, names)))
+        )
     return len(numbers) > 1 and 1900 <= numbers[0] <= 2100
 
 
 def _is_sentence(cell: str) -> bool:
     is_long = len(cell.split()) >= _SENTENCE_WORDS or _UNSPACED_SENTENCE.search(cell)
-    return bool(is_long or (cell.endswith(_SENTENCE_END) and not is_number(cell)))
+    return bool(is_long or (cell[-1] in _ENDINGS and not is_number(cell)))

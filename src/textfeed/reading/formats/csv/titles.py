@@ -74,11 +74,13 @@ def _signs_of_title(rows: list[Row], number: int) -> int:
     above, header, body = rows[:number], rows[number], rows[number + 1 :]
     if header.filled < 2 or not _heads_a_table(header, body):
         return 0
-    # Otherwise some rows above are rows of this table.
-    if number > 1 and not all(each.filled != header.filled or each.is_prose for each in above):
+    first, is_named = above[0], usual_names(header.texts) > 0
+    is_set_apart = above[-1].end < header.start and not (body and header.end < body[0].start)
+    # The rows above may be rows of this table, or notes such as `Author,Ann` that are as wide by chance.
+    may_be_rows = number > 1 and any(each.filled == header.filled and not each.is_prose for each in above)
+    if may_be_rows and not (is_set_apart and is_named and header.texts != first.texts):
         return 0
-    signs, usual = weigh(header.texts, (row.cells for row in body)), usual_names(header.texts)
-    first, is_named = above[0], usual > 0
+    signs = weigh(header.texts, (row.cells for row in body))
     first_is_named = all(usual_names([cell]) for cell in first.texts)
     if signs.is_data or (first_is_named and not (is_named and first.filled < header.filled)):
         return 0
@@ -86,10 +88,11 @@ def _signs_of_title(rows: list[Row], number: int) -> int:
     widest = max(each.filled for each in above)
     if header.filled > widest and not is_named and 2 * sum(row.filled > widest for row in body) <= len(body):
         return 0
-    is_set_apart = above[-1].end < header.start and not (body and header.end < body[0].start)
+    if may_be_rows:
+        return _DOUBTFUL
     is_prose = any(each.is_prose for each in above) and not header.is_prose
     differs = all((each.filled, len(each.cells)) != (header.filled, len(header.cells)) for each in above)
-    return is_set_apart + is_prose + differs + is_named + (signs.of_header > usual)
+    return is_set_apart + is_prose + differs + is_named + (signs.of_header > 0)
 
 
 def _heads_a_table(header: Row, body: list[Row]) -> bool:
@@ -131,7 +134,10 @@ def check_single_column_header(rows: list[Row]) -> None:
     is_set_apart = gaps[0] and not all(gaps)
     # Whether the second row looks like a column's name: short, beside the first row or the rows below it.
     is_name = words[1] < min(words[0], 3) or (words[1] == 1 and 1 not in words[2:])
-    if words[1] and (is_comment or (is_set_apart and is_name)):
+    is_usual_name = usual_names(rows[1].texts) > 0 and rows[1].cells[0] != first.cells[0]
+    if words[1] and (
+        is_comment or (is_set_apart and is_name) or (is_usual_name and (is_set_apart or words[0] > 2))
+    ):
         cause = f"{show(first.cells[0])} may be a title or the name of the only column"
         raise Fault(
             first.start, f"{cause}; pass skip_lines= for the lines above the header, or 0 if it is here"
