@@ -26,7 +26,8 @@ def answer_of(function, question, work):
         pytest.skip("TFDS may only run with loopback alone, and `unshare` cannot make such a network here")
     (work / "question.json").write_text(json.dumps(question))
     command = [*LOOPBACK_ONLY, sys.executable, "-m", __name__, function.__module__, function.__name__, work]
-    environment = os.environ | {"NO_GCE_CHECK": "true"}
+    # TFDS reads its folder once, at import, and the default is in the user's home.
+    environment = os.environ | {"NO_GCE_CHECK": "true", "TFDS_DATA_DIR": str(work / "theirs")}
     root = Path(__file__).parents[1]
     done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr[-4000:]

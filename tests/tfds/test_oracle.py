@@ -115,6 +115,7 @@ def answers(work, shared_data):
     textfeed.write_tfrecord(RECORDS, work / "ours.tfrecord.gz")
     command = [*LOOPBACK_ONLY, sys.executable, Path(__file__).with_name("oracle_job.py"), shared_data, work]
     environment = os.environ | {"NO_GCE_CHECK": "true", "TEXTFEED_HOME": str(work / "home")}
+    environment["TFDS_DATA_DIR"] = str(work / "data")
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr[-4000:]
     return json.loads((work / "answers.json").read_text())

@@ -60,9 +60,7 @@ def job(_tfds, _question, work):
 @pytest.fixture(scope="module")
 def answers(tmp_path_factory):
     write_files((work := tmp_path_factory.mktemp("tensors")) / "files")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TFDS_DATA_DIR", str(work / "theirs"))
-        return answer_of(job, None, work)
+    return answer_of(job, None, work)
 
 
 @pytest.mark.parametrize("name", READINGS + PROGRAMS)
