@@ -3,7 +3,9 @@ import functools
 import hashlib
 import http.server
 import json
+import sys
 import threading
+import types
 import zipfile
 from pathlib import Path
 
@@ -232,3 +234,27 @@ def test_a_folder_that_is_wrong(folder, file, old, new, message):
     (folder / file).write_text((folder / file).read_text().replace(old, new))
     with pytest.raises(textfeed.TextfeedError, match=message):
         tfds.builder_from_directory(folder).as_dataset("train")
+
+
+@pytest.mark.parametrize("module", ["poems_dataset_builder", "poems.any"])
+def test_the_class_that_tfds_new_writes(module, tmp_path, monkeypatch):
+    (tmp_path / "README.md").write_text("Short poems.\n")
+    monkeypatch.setitem(sys.modules, module, types.SimpleNamespace(__file__=str(tmp_path / "code.py")))
+
+    class Builder(tfds.core.GeneratorBasedBuilder):
+        __module__ = module
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            return self.dataset_info_from_configs(features={"name": tfds.features.Text()}, citation="Ours")
+
+        def _split_generators(self, dl_manager):
+            return {"train": self._generate_examples(tfds.core.Path("a/b.txt"))}
+
+        def _generate_examples(self, path):
+            yield 0, {"name": path.name}
+
+    rows, info = tfds.load("poems", split="train", with_info=True)
+    assert (list(rows), info.description, info.citation) == ([{"name": "b.txt"}], "Short poems.", "Ours")
+    with pytest.raises(tfds.core.DatasetNotFoundError):
+        tfds.load("builder")

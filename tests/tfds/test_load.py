@@ -202,6 +202,8 @@ def test_a_sum_is_interleaved_unless_it_is_read_at_random(cola, shared_data):
     both = "train[10%:20%]+validation"
     assert ids(cola(split=both))[:48] == first[:16] + second[:16] + first[16:32]
     assert ids(cola(split=both, read_config=tfds.ReadConfig(interleave_cycle_length=1))) == first + second
+    tuned = tfds.ReadConfig().replace(interleave_cycle_length=tfds.AUTOTUNE)
+    assert ids(cola(split=both, read_config=tuned)) == ids(cola(split=both))
     assert ids(tfds.data_source("glue/cola", split=both, manual_dir=shared_data / "glue")) == first + second
 
 
@@ -260,7 +262,8 @@ def test_subwords_are_learned_once_for_the_same_reviews(tmp_path, monkeypatch):
         (folder := tmp_path / "aclImdb/train/pos").mkdir(parents=True, exist_ok=True)
         (folder / "0_9.txt").write_text(review)
         data, info = tfds.load(f"imdb_reviews/{config}", split="train", manual_dir=tmp_path, with_info=True)
-        assert info.features["text"].encoder.decode(data[0]["text"]) == review
+        assert info.features["text"].ints2str(data[0]["text"]) == review
+        assert info.features["text"].str2ints(review) == data[0]["text"].tolist()
         return len(data[0]["text"])
 
     assert tfds.builder("imdb_reviews/subwords8k").info.features["text"].encoder is None

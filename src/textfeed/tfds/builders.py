@@ -15,7 +15,7 @@ from textfeed.catalog.version import Version
 from textfeed.dataset import Dataset
 from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.storage.options import Build
-from textfeed.tfds.chains import Chain
+from textfeed.tfds.chains import AUTOTUNE, Chain
 from textfeed.tfds.converting import BytesSource
 from textfeed.tfds.decode import chosen_columns
 from textfeed.tfds.download import DownloadConfig, ProgressBars
@@ -203,8 +203,8 @@ class DatasetBuilder(ABC):
 
     def _ordered(self, config: ReadConfig, shuffle_files: bool) -> ReadConfig:
         """The config with this dataset's default order. Refuses to disturb an order that matters."""
-        if config.interleave_cycle_length is None and not self._is_hashed:
-            config = dataclasses.replace(config, interleave_cycle_length=1)
+        if config.interleave_cycle_length in (None, AUTOTUNE):
+            config = config.replace(interleave_cycle_length=None if self._is_hashed else 1)
         is_mixed = shuffle_files or config.interleaving[0] > 1
         if is_mixed and config.enable_ordering_guard and self.info.disable_shuffling:
             option = "shuffle_files=True" if shuffle_files else "an interleave_cycle_length above 1"

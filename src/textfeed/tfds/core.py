@@ -2,8 +2,10 @@
 
 from dataclasses import astuple
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
+from textfeed.catalog import UnknownDatasetError as DatasetNotFoundError
 from textfeed.catalog.split_grammar import Selection, SplitSpec, Term, parse
 from textfeed.catalog.version import Version
 from textfeed.tfds.builders import DatasetBuilder
@@ -14,7 +16,9 @@ __all__ = [
     "BuilderConfig",
     "DatasetBuilder",
     "DatasetInfo",
+    "DatasetNotFoundError",
     "GeneratorBasedBuilder",
+    "Path",
     "ReadInstruction",
     "SplitDict",
     "SplitGenerator",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,12 @@ class EncodedText(Tensor):
     @property
     def vocab_size(self) -> int | None:
         return getattr(self.encoder, "vocab_size", None)
+
+    def str2ints(self, str_value: str) -> list[int]:
+        return list(self.encoder.encode(str_value))
+
+    def ints2str(self, int_values: Iterable[int]) -> str:
+        return str(self.encoder.decode(int_values))
 
     def __repr__(self) -> str:
         return f"Text(shape=(None,), dtype=int64, encoder={self.encoder!r})"

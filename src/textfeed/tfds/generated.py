@@ -24,16 +24,25 @@ from textfeed.errors import UsageError
 from textfeed.tfds.builders import DatasetBuilder, refuse_file_format
 from textfeed.tfds.download import DownloadConfig, DownloadManager
 from textfeed.tfds.features import FeaturesDict
-from textfeed.tfds.info import BuilderConfig, Splits
+from textfeed.tfds.info import BuilderConfig, DatasetInfo, Splits
 
 # Defining a subclass makes its name known to `load`.
 CLASSES: dict[str, type[GeneratorBasedBuilder]] = {}
 _OWN_ATTRIBUTES = {"_data_root", "_prepared", "_to", "info"}
+_MODULE_ENDING = "_dataset_builder"
 _FILE_PATTERN = re.compile(r"[^*\n\0]*(\w[/\\]\*\S*|\*\S*\.\w+)")  # As in rows/* and *.txt
 
 
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[^_])(?=[A-Z][a-z])", "_", name).lower()
+
+
+def _name_of(kind: type) -> str:
+    """The class that `tfds new` writes is called `Builder`, and takes the name of its module or package."""
+    package, _, module = kind.__module__.rpartition(".")
+    if kind.__name__ == "Builder" and module.endswith(_MODULE_ENDING):
+        return module.removesuffix(_MODULE_ENDING)
+    return package.rpartition(".")[2] if kind.__name__ == "Builder" and package else snake_case(kind.__name__)
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ class GeneratorBasedBuilder(DatasetBuilder):
 
     def __init_subclass__(cls, skip_registration: bool = False, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        cls.name = vars(cls).get("name") or snake_case(cls.__name__)
+        cls.name = vars(cls).get("name") or _name_of(cls)
         if not skip_registration:
             CLASSES[cls.name] = cls
 
@@ -88,6 +97,22 @@ class GeneratorBasedBuilder(DatasetBuilder):
         if version is not None and not self.version.match(version):
             raise catalog.UnknownDatasetError(f"{self.name} has no version {version}, only {self.version}")
 
+    def dataset_info_from_configs(self, **kwargs: Any) -> DatasetInfo:
+        """A `DatasetInfo` whose description and citation are the `README.md` and `CITATIONS.bib` beside the
+        builder's file, where those exist.
+
+        Args:
+            **kwargs: The other arguments of `DatasetInfo`.
+        """
+        for option, name in {"description": "README.md", "citation": "CITATIONS.bib"}.items():
+            if path := self._beside_code(name):
+                kwargs[option] = path.read_text("utf-8-sig", "replace") or kwargs.get(option)
+        return DatasetInfo(builder=self, **kwargs)
+
+    def _beside_code(self, name: str) -> Path | None:
+        code_file = getattr(sys.modules.get(type(self).__module__), "__file__", None)
+        return path if code_file and (path := Path(code_file).with_name(name)).is_file() else None
+
     @abstractmethod
     def _split_generators(self, dl_manager: DownloadManager) -> Any:
         """Return a dict from each split's name to a call of `_generate_examples`."""
@@ -100,9 +125,7 @@ class GeneratorBasedBuilder(DatasetBuilder):
         if not isinstance(self.info.features, FeaturesDict):
             raise UsageError(f"the features of {self.name} must be a FeaturesDict")
         folder = Path(self.data_dir)
-        code_file = getattr(sys.modules.get(type(self).__module__), "__file__", None)
-        checksums = Path(code_file).with_name("checksums.tsv") if code_file else None
-        manager = DownloadManager(folder, config, checksums, may_download)
+        manager = DownloadManager(folder, config, self._beside_code("checksums.tsv"), may_download)
         generators = self._split_generators(manager)
         if not isinstance(generators, Mapping):
             generators = {each.name: self._generate_examples(**each.gen_kwargs) for each in generators}

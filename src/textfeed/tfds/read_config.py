@@ -1,9 +1,10 @@
 """`ReadConfig`."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from textfeed.errors import UsageError, check_count
+from textfeed.tfds.chains import AUTOTUNE
 
 _INTERLEAVED = 16
 
@@ -28,7 +29,8 @@ class ReadConfig:
         options: The `tf.data.Options` of a `tf.data.Dataset`. For a chain it must be None.
         add_tfds_id: Must be False, because those ids name TFDS's shard files.
         interleave_cycle_length: How many slices or shards are read in turn. By default 16, as in TFDS, or 1
-            if the dataset is not stored in hashed order. With 1 they come one after the other.
+            if the dataset is not stored in hashed order. With 1 they come one after the other. `AUTOTUNE`
+            gives the default, so that the order does not depend on the machine.
         interleave_block_length: How many rows each gives in its turn, by default 16.
         experimental_interleave_sort_fn: Must be None.
     """
@@ -52,6 +54,9 @@ class ReadConfig:
     interleave_block_length: int | None = None
     experimental_interleave_sort_fn: Any = None
 
+    def replace(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
     @property
     def interleaving(self) -> tuple[int, int]:
         """How many shards are read in turn, and how many rows each gives in its turn."""
@@ -69,6 +74,7 @@ class ReadConfig:
                 "experimental_interleave_sort_fn= is not supported; list the shards in the order that you "
                 "want, as in split='train[1shard]+train[0shard]'"
             )
-        for option in ("interleave_cycle_length", "interleave_block_length"):
-            if (count := getattr(self, option)) is not None:
-                check_count(option, count, least=1)
+        if self.interleave_cycle_length not in (None, AUTOTUNE):
+            check_count("interleave_cycle_length", self.interleave_cycle_length, least=1)
+        if self.interleave_block_length is not None:
+            check_count("interleave_block_length", self.interleave_block_length, least=1)
