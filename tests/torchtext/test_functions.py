@@ -171,6 +171,12 @@ def test_datapipe_calls(root):
 
 
 @slow
+def test_a_call_of_the_old_torchdata_names_its_version(root):
+    with pytest.raises(ImportError, match=r"bucketbatch .* torchdata==0\.9"):
+        datasets.SST2(root, "dev").map(tuple).bucketbatch(4)
+
+
+@slow
 def test_files_are_found_where_each_version_left_them(root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))

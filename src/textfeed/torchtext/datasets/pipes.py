@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import importlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -13,6 +14,7 @@ import numpy as np
 from textfeed._base.extras import require
 from textfeed._base.json_values import python_values
 from textfeed._base.kernels import I64
+from textfeed.errors import MissingExtraError
 from textfeed.storage.rows import Rows
 
 require("torch", "a dataset that takes split=")
@@ -23,6 +25,12 @@ from torch.utils.data.graph import traverse_dps  # noqa: E402
 from torch.utils.data.graph_settings import get_all_graph_pipes  # noqa: E402
 
 _ROWS_AT_A_TIME = 2048
+# The calls that torchdata's last datapipes have for examples, as opposed to files.
+_TORCHDATA_CALLS = (
+    *("add_index", "bucketbatch", "cycle", "drop", "enumerate", "flatmap", "flatten", "fullsync"),
+    *("in_batch_shuffle", "in_memory_cache", "map_batches", "max_token_bucketize", "prefetch"),
+    *("random_split", "repeat", "set_length", "slice", "to_map_datapipe", "unzip"),
+)
 
 
 class _Blocks:
@@ -150,7 +158,19 @@ def _sharding_filter(source: Any, *args: Any, **kwargs: Any) -> Any:
     return ShardingFilter(source, *args, **kwargs)
 
 
-def _add_torchdata_calls(**steps: type[_Step]) -> None:
+def _from_torchdata(name: str, source: Any, *args: Any, **kwargs: Any) -> Any:
+    if name not in IterDataPipe.functions:
+        try:
+            importlib.import_module("torchdata.datapipes")
+        except ImportError as error:
+            message = (
+                f"{name} is one of torchdata's datapipes, which end with 0.9: pip install torchdata==0.9.0"
+            )
+            raise MissingExtraError(message) from error
+    return IterDataPipe.functions[name](source, *args, **kwargs)
+
+
+def _add_torchdata_calls(**steps: Callable[..., Any]) -> None:
     """torchtext's programs got these calls by its import of torchdata, which has since dropped datapipes.
 
     They are set as attributes, because an older torchdata cannot be imported once the names are registered.
@@ -161,4 +181,5 @@ def _add_torchdata_calls(**steps: type[_Step]) -> None:
 
 
 _add_torchdata_calls(rows2columnar=_Columns, header=_Head)
+_add_torchdata_calls(**{name: partial(_from_torchdata, name) for name in _TORCHDATA_CALLS})
 IterDataPipe.register_function("sharding_filter", _sharding_filter)
