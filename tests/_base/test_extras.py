@@ -1,9 +1,12 @@
+import itertools
 import sys
+import tomllib
 import types
 
 import pytest
 
-from textfeed._base.extras import ALLOW_UNTESTED, TESTED, require_tested
+from tests.paths import ROOT
+from textfeed._base.extras import ALLOW_UNTESTED, TESTED, require_at_least, require_tested
 from textfeed.errors import MissingExtraError
 
 
@@ -31,3 +34,17 @@ def test_another_version_is_refused_unless_the_user_allows_it(install, monkeypat
         assert part in str(raised.value)
     monkeypatch.setenv(ALLOW_UNTESTED, "1")
     assert require_tested("library", "This").__version__ == version
+
+
+def test_an_old_version_is_refused_with_the_command_that_upgrades_it(install):
+    install("2.10.0+cpu")
+    assert require_at_least("library", (2, 9), "This").__version__ == "2.10.0+cpu"
+    with pytest.raises(MissingExtraError, match=r'2\.10\.0\+cpu is installed: pip install "library>=2\.11"'):
+        require_at_least("library", (2, 11), "This")
+
+
+def test_the_extras_install_the_tested_versions():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = {*project["dependencies"], *itertools.chain(*project["optional-dependencies"].values())}
+    for name, ((major, minor), (last_major, last_minor), _) in TESTED.items():
+        assert f"{name}>={major}.{minor},<{last_major}.{last_minor + 1}" in declared

@@ -22,7 +22,7 @@ class Tested(NamedTuple):
 TESTED = {
     "numba": Tested((0, 62), (0, 68), "its code generator, and the LLVM IR that it emits"),
     "ray": Tested((2, 61), (2, 61), "the internals that keep a local cluster off the network"),
-    "transformers": Tested((5, 27), (5, 27), "private methods of its Trainer"),
+    "transformers": Tested((5, 3), (5, 27), "private methods of its Trainer"),
     "trl": Tested((1, 21), (1, 21), "the private method in which its DPOTrainer tokenizes"),
 }
 
@@ -38,19 +38,32 @@ def require(module: str, purpose: str) -> Any:
         raise MissingExtraError(f"{purpose} needs {package}: pip install {package}") from None
 
 
+def _minor_of(module: Any) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", str(module.__version__))[:2]))
+
+
+def require_at_least(package: str, oldest: tuple[int, int], purpose: str) -> Any:
+    """Like `require`, where an older version lacks something that we call."""
+    if _minor_of(module := require(package, purpose)) < oldest:
+        least = ".".join(map(str, oldest))
+        raise MissingExtraError(
+            f"{purpose} needs {package} {least} or later, and {module.__version__} is installed: "
+            f'pip install "{package}>={least}"'
+        )
+    return module
+
+
 def require_tested(package: str, purpose: str) -> Any:
     """Like `require`, for a package in `TESTED`. Call it before touching the package's private parts."""
     module, (oldest, newest, uses) = require(package, purpose), TESTED[package]
-    version = str(module.__version__)
-    minor = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    if oldest <= minor <= newest or os.environ.get(ALLOW_UNTESTED) == "1":
+    if oldest <= _minor_of(module) <= newest or os.environ.get(ALLOW_UNTESTED) == "1":
         return module
     first, last = (".".join(map(str, each)) for each in (oldest, newest))
     requirement = f"{package}>={first},<{newest[0]}.{newest[1] + 1}"
     raise MissingExtraError(
         f"{purpose} was tested with {package} {first if first == last else f'{first} to {last}'}, and "
-        f"{version} is installed. It relies on {uses}, which may differ in other versions. Run "
-        f'pip install "{requirement}", or set {ALLOW_UNTESTED}=1 to try anyway'
+        f"{module.__version__} is installed. It relies on {uses}, which may differ in other versions. "
+        f'Run pip install "{requirement}", or set {ALLOW_UNTESTED}=1 to try anyway'
     )
 
 

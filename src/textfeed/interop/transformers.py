@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import inspect
 import json
 import math
 import sys
@@ -14,9 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from accelerate import skip_first_batches
 from accelerate.utils import recursively_apply
 
 from textfeed._base.extras import require_tested
+from textfeed._base.identity.annotations import signature_of
 from textfeed.batching.batch import Batch
 from textfeed.batching.frameworks import BORDER_KEYS, FLAT_KEYS
 from textfeed.encoding.feature import IGNORE
@@ -32,6 +33,10 @@ STATE_FILE = "textfeed_loader.json"
 
 def _has_lines(value: Any) -> bool:
     return isinstance(value, list) or (isinstance(value, torch.Tensor) and value.ndim > 0)
+
+
+def _skip_unless_restored(batches: Any, *rest: Any, **options: Any) -> Any:
+    return batches if isinstance(batches, Loader) else skip_first_batches(batches, *rest, **options)
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]
@@ -67,6 +72,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     @functools.wraps(transformers.Trainer.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         require_tested("transformers", "textfeed's Trainer")
+        # On resuming, the base class skips batches, and most versions have no method to override for that.
+        transformers.trainer.skip_first_batches = _skip_unless_restored
         super().__init__(*args, **kwargs)
 
     def _checked_copy(self, loader: object) -> Loader:
@@ -123,9 +130,6 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def get_train_dataloader(self) -> Loader:
         return self._loader
-
-    def get_resumed_dataloader(self, dataloader: Loader, num_batches: int) -> Loader:
-        return dataloader
 
     def _updates(self, steps: int) -> int:
         return math.ceil(steps / int(self.args.gradient_accumulation_steps))
@@ -185,7 +189,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def _for_model(self, inputs: Batch) -> dict[str, Any]:
         """Without the columns of `keep=` that the model's `forward` does not name."""
         model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model  # PEFT
-        unused = self._kept.difference(inspect.signature(model.forward).parameters)
+        unused = self._kept.difference(signature_of(model.forward).parameters)
         return {key: each for key, each in inputs.items() if key not in unused}
 
     def _loss_terms(self, batch: Batch) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from textfeed._base.extras import require
+from textfeed._base.extras import require, require_at_least
 from textfeed.cli.absl_flags import AbslCommand, flag
 from textfeed.cli.terminal import say
 from textfeed.errors import UsageError
@@ -49,8 +49,9 @@ def train(experiment: str, mode: str, model_dir: str, **flags: Any) -> None:
     }
     files = [path for path in flags["config_file"] if path]
     config = parse_configuration(experiment, files, [of_flags, *flags["params_override"]])
-    for library in ("torch", "transformers", "accelerate"):
-        require(library, "textfeed train")
+    require("torch", "textfeed train")
+    require_at_least("transformers", (4, 57), "textfeed train")
+    require_at_least("accelerate", (1, 1), "textfeed train")
     import accelerate
 
     from textfeed.training.run import run_experiment
