@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from textfeed.tokenizer_training import train_tokenizer
     from textfeed.vectors import Vectors
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Batch",
     "Build",
