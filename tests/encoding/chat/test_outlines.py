@@ -130,6 +130,18 @@ def test_a_template_that_looks_into_arguments_runs_once_for_their_keys(model, mo
     assert len(runs) < 10
 
 
+def test_only_a_skeleton_that_comes_again_gets_a_stencil(monkeypatch):
+    monkeypatch.setattr("textfeed.encoding.chat.stencils.ROWS_BEFORE_A_STENCIL", 1)
+    turns = Turns(ChatTemplate(untagged("chatml"), "", {}, "", {}), "", "answers", False)
+    rows = [Row(chat(*texts)) for texts in ("ab", "cdef", "gh", "ij")]
+    expected, stencils = [(turns(row).spans, False) for row in rows], Stencils(turns)
+    stencils(Row(chat(*"abcdef")))  # The first call also tries out the template.
+    runs, alone = [], Turns.__call__
+    monkeypatch.setattr(Turns, "__call__", lambda self, row: runs.append(row in rows) or alone(self, row))
+    assert list(map(stencils, rows)) == expected
+    assert runs == [True, True, False]
+
+
 # What a template may do with the arguments `a`, and with each key `k` and number `n` in them.
 WITH_NUMBERS = [
     ("k ~ n ~ '.5'", True),

@@ -12,6 +12,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
+import itertools
 import json
 import math
 import re
@@ -33,6 +34,8 @@ from textfeed.encoding.chat.turns import Row, Turns
 from textfeed.encoding.chat.variants import function_of, plain_content
 from textfeed.errors import DataError, UsageError
 
+# A stencil costs as much as two rows, and most of an agent's long traces have a skeleton of their own.
+ROWS_BEFORE_A_STENCIL = 1
 # The keys of a message, a part or a call whose strings differ from row to row.
 _VARYING = frozenset((*TEXT_KEYS, "text", "name", "id", "tool_call_id"))
 # A stand-in has two keys in falling order, so that its JSON shows the indent, separators and any sorting.
@@ -145,6 +148,7 @@ class Stencils:
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
         self._remembered = functools.lru_cache(REMEMBERED_SHAPES)(functools.partial(_stencil_of, turns))
+        self._times_met = functools.lru_cache(16 * REMEMBERED_SHAPES)(lambda _: itertools.count())
 
     @functools.cached_property
     def _opens(self) -> _Opens:
@@ -164,16 +168,18 @@ class Stencils:
     def __call__(self, row: Row) -> tuple[list[str], bool]:
         """The row's spans, and whether they are plain text; see `Rendering`."""
         with contextlib.suppress(TypeError, RecursionError):  # A table may hold values that JSON cannot.
-            if spans := self._filled(row, self._opens):
+            if spans := self._filled(row, self._opens, ROWS_BEFORE_A_STENCIL):
                 return spans, False
         spans, template, _ = self._turns(row)
         return spans, template is None
 
-    def _filled(self, row: Row, opens: _Opens) -> list[str] | None:
+    def _filled(self, row: Row, opens: _Opens, rows_before: int = 0) -> list[str] | None:
         """None if only the template itself can tell."""
         skeleton, tools = _Skeleton(self._turns.tags, opens.arguments), parsed(row.tools)
         tools = list(map(skeleton.of_tool, tools)) if type(tools) is list and not opens.tools else row.tools
         key = _to_json([skeleton.of_item(row.conversation), tools, *row[2:]])
+        if next(self._times_met(hash(key))) < rows_before:
+            return None
         if len(key) > LONGEST_SHAPE or not (stencil := self._remembered(key)):
             return None
         cores, values = "\0".join(skeleton.cores), skeleton.values
