@@ -177,6 +177,11 @@ def test_a_header_stays_one(write, content):
     assert len(textfeed.read(write("a.csv", content))) == len(content.split("\n")) - 2 - ("\n\n" in content)
 
 
+def test_spaces_after_all_delimiters_but_those_before_quotes(write):
+    path = write("a.csv", 'id, text, label\n1,"good, very", pos\n2, bad, neg\n')
+    assert cells(textfeed.read(path)) == [("1", "good, very", "pos"), ("2", "bad", "neg")]
+
+
 def test_a_tagged_table_with_a_header_is_no_conll(write):
     assert (
         len(

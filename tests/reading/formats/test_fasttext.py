@@ -20,7 +20,7 @@ PIECES = [
     "  ",
     "\t",
     "\f",
-    "\u00a0",
+    "\u00a1",
 ]
 LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*", re.ASCII)
 
@@ -33,6 +33,11 @@ def test_labels_may_stand_anywhere(read, write, lines, ending):
         "text": [LABEL.sub("", line).strip(" \t\f") for line in lines],
         "labels": [LABEL.findall(line) for line in lines],
     }
+
+
+def test_a_label_ends_at_a_wide_space(read, write):
+    path = write("a.txt", "__label__tea\u00a0is\u00a0hot\n__label__茶\u3000熱い\n")
+    assert read(path, format="fasttext") == {"text": ["is\u00a0hot", "熱い"], "label": ["tea", "茶"]}
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ from textfeed.reading.tables.columns import match_column
 _PREFIX = b"__label__"
 _PREFIX_BYTES, _PREFIX_START = len(_PREFIX), int.from_bytes(_PREFIX[:8], "little")
 _TAB, _CR, _SPACE, _UNDERSCORE = b"\t\r _"
+_NO_BREAK_SPACE, _IDEOGRAPHIC_SPACE = (int.from_bytes(each.encode(), "little") for each in "\u00a0\u3000")
 _SURVEY_BYTES = 1 << 20
 _COLUMNS = ("text", "label", "labels")
 
@@ -92,6 +93,13 @@ def _is_space(byte: int) -> bool:
     return (byte == _SPACE) | ((byte >= _TAB) & (byte <= _CR))
 
 
+@helper
+def _wide_space(at: int) -> int:
+    """The length of the no-break or ideographic space at an address, or 0."""
+    first_bytes = load_i64(at)
+    return 2 * (first_bytes & 0xFFFF == _NO_BREAK_SPACE) + 3 * (first_bytes & 0xFFFFFF == _IDEOGRAPHIC_SPACE)
+
+
 @kernel
 def _take_labels_out(
     data: U8,
@@ -123,9 +131,11 @@ def _take_labels_out(
             size += at - first
             if at < end:
                 label_starts[labels] = at = at + _PREFIX_BYTES
-                while not _is_space(load_u8(base + at)):  # A line feed ends every block.
+                # A line feed ends every block.
+                while not _is_space(load_u8(base + at)) and not _wide_space(base + at):
                     at += 1
                 label_ends[labels] = at
+                at += _wide_space(base + at)
                 labels += 1
         while size > offsets[line] and _is_space(text[size - 1]):
             size -= 1

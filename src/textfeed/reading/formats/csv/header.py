@@ -302,11 +302,11 @@ def _try_dialect(cursor: ExtentReader, options: Options, dialect: Dialect) -> _C
 
 
 def _is_spaced(rows: list[Row]) -> bool:
-    """Whether a space follows each delimiter of the header, and the first of each row."""
+    """Whether a space follows each delimiter of the header, and some delimiter of each row."""
     if not rows or rows[0].filled < 2:
         return False
-    cells = [*rows[0].cells[1 : rows[0].filled], *(row.cells[1] for row in rows if row.filled > 1)]
-    return all(cell.startswith(" ") for cell in cells)
+    is_header_spaced = all(cell.startswith(" ") for cell in rows[0].texts[1:])
+    return is_header_spaced and all(row.is_prose for row in rows if row.filled > 1)
 
 
 def _sample(cursor: ExtentReader, dialect: Dialect) -> tuple[list[Row], Fault | None]:

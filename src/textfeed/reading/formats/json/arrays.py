@@ -97,7 +97,8 @@ def _enter(cursor: ExtentReader, path: list[str]) -> int:
     """Go to the value of the path's first key in the object that starts here. Returns `keys_matched`."""
     wanted = path[0]
     if next_byte(cursor) != b"{":
-        raise Fault(0, f"field= looks for the key {show(wanted)} in an object, and this is none")
+        found = show(cursor.peek(80).decode(errors="replace"))
+        raise Fault(0, f"field= looks for the key {show(wanted)} in an object, and this is none: {found}")
     cursor.skip(1)
     keys = []
     more = next_byte(cursor) != b"}"
