@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from textfeed._base.json_values import is_json, python_values
+from textfeed._base.json_values import ValueFault, is_json, python_values
 from textfeed._base.ragged import Ragged, is_list, is_string, one_array
 from textfeed.reading.tables.buffers import list_array, offsets_from
 from textfeed.reading.tables.values import column_from_values, column_of_one_type
@@ -34,7 +34,10 @@ def with_usual_types(table: pa.Table) -> pa.Table:
     """For guessing what columns hold: only the values of the commonest type stay, and the others are null."""
     for place, column in enumerate(table.columns):
         if is_mixed(column):
-            values = python_values(column)
+            try:
+                values = python_values(column)
+            except ValueFault:  # Broken JSON is an error only for a step that uses the column.
+                continue
             types = [_type_of(value) for value in values]
             counts = Counter(filter(None, types))
             usual = max(counts, key=lambda each: (counts[each], each == "str"), default="")
