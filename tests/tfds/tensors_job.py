@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as theirs
+from tensorflow.python.ops import script_ops
 from tensorflow_datasets.datasets.imdb_reviews import imdb_reviews_dataset_builder as imdb
 
 import textfeed
@@ -115,6 +116,10 @@ def readings(tfds):
         ),
         "shuffled shards": numbers("train[:90]+test[:6]", True, shuffle_seed=3),
         "one shuffled shard": numbers("train[:20]", True),
+        "shuffled after its shards": described(
+            builder.as_dataset("train[:7]", shuffle_files=True, decoders=only({"n"})).shuffle(7)
+        ),
+        "shards in turn": numbers("train[:90]+test[:6]", True, shuffle_seed=3, interleave_cycle_length=1),
         "repeated": numbers("train", repeat_filenames=True, interleave_cycle_length=2),
     }
 
@@ -143,7 +148,15 @@ def only_ours(work):
         read_config=config,
         download_and_prepare_kwargs=sharded,
     )
+
+    def snapshot(split):
+        # Each run of a program numbers its Python callbacks from the start.
+        with mock.patch.object(script_ops._py_funcs, "_next_unique_token", lambda: "pyfunc_first"):
+            numbers = builder.as_dataset(split, decoders=ours.decode.PartialDecoding({"n"}))
+            return [int(each["n"]) for each in numbers.snapshot(str(work / "snapshots"))]
+
     return {
+        "snapshots": [snapshot("train[:5]"), snapshot("train[5:10]")],
         "resumed": [[int(each["n"]) for each in rest] for rest in (first, second)],
         "chain": [type(chain).__name__, [int(each["n"]) for each in chain]],
         "source": repr(ours.data_source("shapes", split="test")[0]["pair"]["de"]),

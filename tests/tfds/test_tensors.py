@@ -18,6 +18,7 @@ PROGRAMS = sorted(each.name for each in (Path(__file__).resolve().parents[2] / "
 READINGS = [
     "rows", "padded batches", "fixed batches", "whole", "as_numpy", "tables", "shards",
     "more pieces than places", "shuffled shards", "one shuffled shard", "repeated",
+    "shuffled after its shards", "shards in turn",
 ]  # fmt: skip
 
 
@@ -76,6 +77,11 @@ def test_the_models_learn(answers, name):
 def test_a_saved_iterator_goes_on_where_it_was(answers):
     first, second = answers["only ours"]["resumed"]
     assert first == second == answers["theirs"]["shards"][0][21:]
+
+
+def test_a_snapshot_of_other_rows_is_not_reused(answers):
+    first, second = answers["only ours"]["snapshots"]
+    assert first + second == answers["theirs"]["shards"][0][:10]
 
 
 def test_the_other_front_gives_a_chain_in_the_same_order(answers):

@@ -16,6 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textfeed._base.extras import require
+from textfeed._base.identity.digests import digest_json
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import is_string, offsets_from, one_array, split_lists
 from textfeed._base.trees import leaves, map_leaves
@@ -125,7 +126,9 @@ class _Reader:
         self._size = max(self._view.rows_at_a_time // open_ranges, 1)
         self.are_fixed = all(leaf.is_fixed for leaf in self._leaves)
         # TensorFlow keeps a plain function callable as long as it lives, and a method only with its graph.
-        self._callback = lambda start, stop: self._arrays(start, stop)
+        self._callback = lambda start, stop, _: self._arrays(start, stop)
+        # `snapshot` knows a dataset by its graph, so the graph must differ wherever the rows do.
+        self._digest = digest_json([rows.rows.recipe(), [leaf.path for leaf in self._leaves]])
         self._arrays(0, 1)  # A fault of the first row is raised here, not later as an error of TensorFlow.
 
     def _arrays(self, start: int, stop: int) -> list[NDArray[Any]]:
@@ -135,7 +138,7 @@ class _Reader:
     def _read(self, start: Any, stop: Any, convert: Callable[..., Any]) -> Any:
         types = [kind for leaf in self._leaves for kind in leaf.types]
         # Being stateless lets `tf.train.Checkpoint` save an iterator.
-        arrays = iter(tf.numpy_function(self._callback, [start, stop], types, stateful=False))
+        arrays = iter(tf.numpy_function(self._callback, [start, stop, self._digest], types, stateful=False))
         converted = {
             leaf: convert(leaf, *(tf.ensure_shape(next(arrays), [None]) for _ in leaf.types))
             for leaf in self._leaves
@@ -171,21 +174,20 @@ def tf_dataset(
 ) -> Any:
     """`pieces` has the lengths of the runs of `rows` that TFDS would read from one file each."""
     cycle, block_length = config.interleaving
-    reader = _Reader(rows, features, structure, cycle if config.repeat_filenames else min(cycle, len(pieces)))
+    open_ranges = cycle if config.repeat_filenames else min(cycle, len(pieces))
+    reader = _Reader(rows, features, structure, open_ranges)
     per_element = len(rows) if batch_size == -1 else batch_size
-    is_in_order = not config.repeat_filenames and (len(pieces) == 1 or (cycle == 1 and not shuffle_files))
-    if is_in_order and per_element and reader.are_fixed:
-        data = reader.blocks(0, len(rows)).rebatch(per_element)
+    borders = offsets_from(np.array(pieces))
+    data = tf.data.Dataset.from_tensor_slices((borders[:-1], borders[1:]))
+    if shuffle_files:
+        # Even one piece is shuffled. That draws a seed, so later shuffles get the same seeds as with TFDS.
+        data = data.shuffle(len(pieces), config.shuffle_seed, config.shuffle_reshuffle_each_iteration)
+    data = data.repeat() if config.repeat_filenames else data
+    if open_ranges == 1 and reader.are_fixed:
+        data = data.flat_map(_as_written(reader.blocks))
+        data = data.rebatch(per_element) if per_element else data.unbatch()
     else:
-        if is_in_order:
-            data = reader.rows(0, len(rows))
-        else:
-            borders = offsets_from(np.array(pieces))
-            data = tf.data.Dataset.from_tensor_slices((borders[:-1], borders[1:]))
-            if shuffle_files:
-                data = data.shuffle(len(pieces), config.shuffle_seed, config.shuffle_reshuffle_each_iteration)
-            data = data.repeat() if config.repeat_filenames else data
-            data = data.interleave(_as_written(reader.rows), cycle, block_length)
+        data = data.interleave(_as_written(reader.rows), open_ranges, block_length)
         if per_element:
             data = data.batch(per_element) if reader.are_fixed else data.padded_batch(per_element)
     if config.assert_cardinality:
