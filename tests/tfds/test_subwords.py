@@ -37,6 +37,7 @@ def test_ids():
     assert encoder.encode("") == [] and encoder.decode([]) == ""
     assert encoder.encode(b"the cat") == encoder.encode(np.array("the cat")) == [1, 2]
     assert encoder.decode(np.array([1, 2, 6 + 0xC3, 0, 0])) == "the cat\ufffd"
+    assert encoder.decode([1, 2, 0]) == encoder.decode([np.array(1), np.int32(2)]) == encoder.decode([1, 2])
     assert repr(encoder) == "<SubwordTextEncoder vocab_size=262>" and isinstance(encoder, text.TextEncoder)
     assert ByteTextEncoder().encode(b"\xff\0") == [256, 1]
     assert ByteTextEncoder(["ab", "abc"]).encode("abcé") == [1, 3 + ord("c"), 3 + 0xC3, 3 + 0xA9]
@@ -46,6 +47,7 @@ def test_ids():
     ("call", "message"),
     [
         (lambda: ByteTextEncoder().decode([1, 0, 1]), "0 pads only the end"),
+        (lambda: ByteTextEncoder().decode([-1]), "no id is negative"),
         (lambda: SubwordTextEncoder(["ab"]).decode([258]), "258 is no id"),
         (lambda: ByteTextEncoder().encode(["a"]), "a string is needed"),
         (lambda: ByteTextEncoder("<EOS>"), "additional_tokens= must be different strings"),

@@ -5,6 +5,7 @@ In both, 0 pads, the entries of the vocabulary count from 1, and the 256 bytes f
 
 import functools
 import itertools
+import operator
 import re
 from abc import abstractmethod
 from collections import defaultdict
@@ -93,9 +94,15 @@ class ByteFallback(WordTokenizer):
         return entry
 
     @functools.cached_property
-    def spellings(self) -> list[bytes]:
-        """The bytes that each id stands for."""
-        return [b"", *(self._spelled(entry).encode() for entry in self.entries), *map(bytes, zip(ANY))]
+    def _spellings(self) -> dict[int, str]:
+        """The bytes that each id stands for, as Latin-1, because strings are joined faster than bytes."""
+        entries = (self._spelled(entry).encode().decode("latin-1") for entry in self.entries)
+        return dict(enumerate([*entries, *map(chr, ANY)], 1))
+
+    def text(self, ids: Sequence[int]) -> str:
+        """The reverse of `ids`. Raises `KeyError` for a number that is no id, such as the padding."""
+        spelled = "".join(operator.itemgetter(*ids)(self._spellings)) if ids else ""
+        return spelled.encode("latin-1").decode(errors="replace")
 
     @functools.cached_property
     def names(self) -> list[str]:

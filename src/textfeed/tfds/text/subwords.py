@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import warnings
@@ -50,10 +51,13 @@ class _Reversible(TextEncoder):
         Args:
             ids: A list, array or tensor of ids. Padding is allowed only at the end, and is dropped.
         """
+        if isinstance(ids, list):  # As `encode` gives it. Checking each id first would take most of the time.
+            with contextlib.suppress(KeyError, TypeError):
+                return self._core.text(ids)
         listed = without_padding(ids)
         if (largest := max(listed, default=0)) >= self.vocab_size:
             raise UsageError(f"{largest} is no id of this encoder, whose vocab_size is {self.vocab_size}")
-        return b"".join(map(self._core.spellings.__getitem__, listed)).decode(errors="replace")
+        return self._core.text(listed)
 
 
 class ByteTextEncoder(_Reversible):
