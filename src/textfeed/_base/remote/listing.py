@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import sys
 from typing import Any
 
 # Up to this many folders of the Hub are listed one by one, as the rest of their repository may be large.
@@ -45,7 +46,7 @@ def whole_tree(filesystem: Any, root: str, depth: int | None) -> dict[str, dict[
     filesystem.dircache.clear()
     stored_root = _own_name(filesystem, root) if is_hub(filesystem) else root
     tree: dict[str, dict[str, bool]] = {}
-    for path in filesystem.find(root, maxdepth=depth):
+    for path in _find(filesystem, root, depth):
         folder, names = root, path[len(stored_root) + 1 :].split("/")
         for index, name in enumerate(names if all(names) else (), 1):  # A key may end in a slash.
             tree.setdefault(folder, {})[name] = index < len(names)
@@ -62,8 +63,16 @@ def hub_details(filesystem: Any, _: str, paths: list[str]) -> list[dict[str, Any
     else:
         root = posixpath.commonpath(folders)
         depth = max(name.count("/") for name in names) - root.count("/")
-        found = filesystem.find(root, maxdepth=depth, detail=True)
+        found = _find(filesystem, root, depth)
     return list(map(found.get, names))
+
+
+def _find(filesystem: Any, root: str, depth: int | None) -> dict[str, dict[str, Any]]:
+    """The files below `root` with their metadata, at least down to `depth`."""
+    # Given a depth, the Hub's client before 0.36 leaves out any folder whose request fails.
+    if is_hub(filesystem) and sys.modules["huggingface_hub"].__version__.startswith("0."):
+        depth = None
+    return dict(filesystem.find(root, maxdepth=depth, detail=True))
 
 
 def _own_name(hub: Any, path: str) -> str:
