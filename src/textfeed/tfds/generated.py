@@ -98,11 +98,10 @@ class GeneratorBasedBuilder(DatasetBuilder):
             raise catalog.UnknownDatasetError(f"{self.name} has no version {version}, only {self.version}")
 
     def dataset_info_from_configs(self, **kwargs: Any) -> DatasetInfo:
-        """A `DatasetInfo` whose description and citation are the `README.md` and `CITATIONS.bib` beside the
-        builder's file, where those exist.
+        """A `DatasetInfo` with the texts of a `README.md` and `CITATIONS.bib` beside the builder's file.
 
         Args:
-            **kwargs: The other arguments of `DatasetInfo`.
+            **kwargs: Arguments of `DatasetInfo`. Those files override `description` and `citation`.
         """
         for option, name in {"description": "README.md", "citation": "CITATIONS.bib"}.items():
             if path := self._beside_code(name):
