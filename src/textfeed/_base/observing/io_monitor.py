@@ -136,8 +136,8 @@ def _effect_of(event: str) -> str | None:
     return next((_EFFECTS[key] for key in _EFFECTS if event.startswith(key) and event not in _HARMLESS), None)
 
 
-def _audit(event: str, details: tuple[Any, ...]) -> None:
-    if (monitor := _thread.monitor) is None:
+def _audit(event: str, details: tuple[Any, ...], thread: _Thread = _thread) -> None:
+    if (monitor := thread.monitor) is None:  # Not the global, which at exit is gone before the hook.
         return
     if event == "open" and details[2] & _WRITING:
         if (path := _path_of(details[0])) not in (None, os.devnull):
