@@ -44,7 +44,9 @@ def guess_columns(inputs: Inputs, taken: Sequence[str] = ()) -> tuple[list[str],
 
 def _texts(head: Head) -> list[str]:
     """Conversations, else columns with a usual name, else the two longest of prose, else the most varied."""
-    textual = {name: values for name, values in head.items() if all(map(_is_text, values))}
+    textual = {name: list(filter(_is_text, values)) for name, values in head.items()}
+    # JSON may have a few numbers among its texts. Encoding then names their lines, or skips them.
+    textual = {name: texts for name, texts in textual.items() if 2 * len(texts) >= len(head[name])}
     if chats := [name for name in textual if any(map(is_conversation, textual[name]))]:
         return [name for name in chats if fold(name) in ("chosen", "rejected")] or chats
     if named := [name for name in textual if _TEXT_NAME.fullmatch(fold(name))]:

@@ -22,8 +22,8 @@ def _questions(path: str, *, has_impossible: bool) -> Examples:
 
 def _example(row: dict[str, Any], has_impossible: bool) -> Examples:
     asked = {name: value for name, value in row.items() if value is not None}
-    example = {name: asked[name] for name in ("id", "question")}
-    example |= {"title": asked.get("title", ""), "context": asked["context"]}
+    example = {"id": asked["id"], "question": row["question"]}
+    example |= {"title": asked.get("title", ""), "context": row["context"]}
     example["answers"] = _spans(asked["answers"])
     if has_impossible:
         example["is_impossible"] = asked["is_impossible"]
