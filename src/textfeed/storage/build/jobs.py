@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 Step = Callable[[pa.Table], pa.Table]
 Clues = dict[str, dict[str, str]]  # By column.
 _GLANCE_BYTES = 256 << 10
-_SCALARS = "scalars"  # The clue that says whether a chunk's cells are text, numbers, or true or false.
+_HOLDS = "holds "  # The clue that says whether a chunk's cells are text, numbers, or true or false.
 _GIVE_ONE_TYPE = "To encode the column, give it one type with `map`"
 _REMEMBERED_WORDS = 4 << 20  # The distinct words of each chunk, added up over about 200 MB of text.
 
@@ -312,7 +312,7 @@ class Encode(Job):
             for name in columns:
                 cells, namings = _given(table, name)
                 scalars = kind_of_scalars(cells.type) if cells.null_count < len(cells) else ""
-                found[name] = feature.clues(cells, namings) | ({_SCALARS: scalars} if scalars else {})
+                found[name] = feature.clues(cells, namings) | ({_HOLDS + scalars: ""} if scalars else {})
         return {name: clues for name, clues in found.items() if clues}
 
     def check_clues(self, clues: Clues, load: Callable[[], pa.Table]) -> None:
@@ -321,9 +321,9 @@ class Encode(Job):
             known = self._clues[name] = clues[name] | self._clues.get(name, {})
             with naming_column(name):
                 # Types that one chunk may not mix must not pass because a border lies between them.
-                if (here := clues[name].get(_SCALARS)) and here != known[_SCALARS]:
+                if len(kinds := [key for key in known if key.startswith(_HOLDS)]) > 1:
                     row = _column(load(), name)[1].is_valid().index(True).as_py()
-                    cause = f"it holds {here} here, but {known[_SCALARS]} in earlier rows"
+                    cause = f"it {kinds[0]} here, but {kinds[1].removeprefix(_HOLDS)} in earlier rows"
                     raise RowError(row, f"{cause}. {_GIVE_ONE_TYPE}")
                 self.features[name].check_clues(known, lambda: _given(load(), name)[0])  # noqa: B023
 
