@@ -67,7 +67,8 @@ def unigram_job(corpus: Corpus) -> Job:
 def nonsense(count: int = 25_000) -> list[str]:
     """Lines of words that no corpus has. There are enough for a tokenizer to load all its lazy parts."""
     words = ("zq" + "".join(letters) for letters in itertools.product("bcfgjkpvwx", repeat=5))
-    return [" ".join(itertools.islice(words, 100)) + ' "ǅé龘",\tzq.' for _ in range(count // 100)]
+    endings = itertools.cycle([' "ǅé龘",\tzq.', " zq.", " zq."])  # With a tab in each line, it is a table.
+    return [" ".join(itertools.islice(words, 100)) + next(endings) for _ in range(count // 100)]
 
 
 def timed(

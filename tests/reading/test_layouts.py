@@ -514,7 +514,7 @@ ray, text = textfeed.Build(executor="ray", workers=2, cache="cache"), textfeed.T
 print(textfeed.read("a.txt", format="fasttext").encode(ray, text=text)["label"])
 for path in ("a.txt", "a.tgz", "b.parquet"):
     try:
-        textfeed.read(path).encode(ray, text=text)
+        textfeed.read(path).encode(ray, text=textfeed.Text("split"))
     except textfeed.DataError as error:
         print(error)
 """

@@ -75,7 +75,7 @@ def contents(folder, but_for=None):
     files = {file.name: file.read_bytes() for file in folder.iterdir() if file.name != but_for}
     if "manifest.json" in files:  # A filter's says where its source is. The first line is its checksum.
         files["manifest.json"] = (
-            files["manifest.json"].replace(os.fsencode(folder.parent), b"").split(b"\n")[1:]
+            files["manifest.json"].replace(str(folder.parent).encode(), b"").split(b"\n")[1:]
         )
     return files
 
