@@ -76,12 +76,12 @@ def tokenizers_side(run: Run) -> dict[str, Any]:
 def gigatoken_side(run: Run) -> dict[str, Any]:
     import gigatoken
 
-    from textfeed.tokenizer_training.bpe import SPELLINGS
+    from textfeed.encoding.tokenizers.engine import BYTE_CHARACTERS
 
     began = time.process_time()
     vocab, _ = gigatoken.train_bpe(run.file.read_bytes(), VOCAB_SIZE, SPECIALS, separator=b"\n")
     _stop(run, began)
-    return _figures(token.decode("latin-1").translate(SPELLINGS) for _, token in sorted(vocab.items()))
+    return _figures(token.decode("latin-1").translate(BYTE_CHARACTERS) for _, token in sorted(vocab.items()))
 
 
 JOBS = {"train-bpe": job}
