@@ -2,6 +2,7 @@
 
 import json
 import random
+import runpy
 
 import pyarrow as pa
 import pytest
@@ -12,6 +13,7 @@ import textfeed
 from tests.chat_fixtures import answers, chat, encoded, untagged
 from textfeed import Build, Text
 from textfeed._base.ragged import Ragged
+from textfeed.encoding.chat import observing
 from textfeed.encoding.chat.json_strings import take_strings
 from textfeed.encoding.chat.stencils import Stencils
 from textfeed.encoding.chat.template import ChatTemplate
@@ -128,6 +130,13 @@ def test_a_template_that_looks_into_arguments_runs_once_for_their_keys(model, mo
     found = answers(encoded(rows, Text(model, chat_template=source), Build(workers=1)))
     assert found == [[f'f a="\\"{row}\\"" b=["{row}", 1]<|im_end|>\n'] for row in range(40)]
     assert len(runs) < 10
+
+
+@pytest.mark.parametrize("drawn", range(10))
+def test_an_escaped_placeholder_is_no_number_whatever_digits_are_drawn(monkeypatch, drawn):
+    monkeypatch.setattr("secrets.randbelow", lambda _: drawn)
+    names = runpy.run_path(observing.__file__)
+    assert not names["NUMBER"].search(ascii(names["placeholder"](0)))
 
 
 def test_only_a_skeleton_that_comes_again_gets_a_stencil(monkeypatch):

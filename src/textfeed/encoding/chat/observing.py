@@ -28,7 +28,8 @@ from textfeed.encoding.chat.template import CONTAINER_MAKERS, ChatTemplate, Envi
 from textfeed.errors import DataError
 
 # `repr` and JSON escape the ends, but not the random digits, so a placeholder that was escaped is noticed.
-_DIGITS = str(secrets.randbelow(9 * 10**15) + 10**15)
+# With a last digit of 0, it would then pass for a made-up number.
+_DIGITS = f"{secrets.randbelow(9 * 10**14) + 10**14}1"
 PLACEHOLDER = re.compile(f"\ue000{_DIGITS}([0-9]+)\ue001")
 _HEAD = _DIGITS[:11]  # With four more digits and a half, a float still holds it exactly.
 NUMBER = re.compile(rf"(?<!\ue000){_HEAD}([0-9]{{4}})(?:0|\.5)")
