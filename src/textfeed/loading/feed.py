@@ -241,24 +241,21 @@ class Feed:
         stream, cursor = self.layout.stream, position.cursor
         is_begun = position.within or position.division.earlier or self.layout.carries_rows
         if cursor is None or not (is_begun or cursor.offset):
-            read = cursor.rows if cursor else map(len, stream.epoch_ranges(position.epoch))
+            read = list(cursor.rows if cursor else map(len, stream.epoch_ranges(position.epoch)))
             stream.remaining(position.epoch, cursor or stream.start)  # Refuses one beyond the epoch.
-            return {}, np.empty(0, bool), list(read)
+            return {}, np.empty(0, bool), read
         start = dataclasses.replace(position, step=0, within=0, swap=None, skipped=0)
         if self._known_window is None or self._known_window[0] != start:
             feed = self.on(stream.with_pieces(self.layout.piece_columns), is_past=True)
             window = next(feed.windows(start))[1]
-            self._known_window = (
-                start,
-                len(window),
-                *spans_by_source(feed.layout, start.epoch, cursor, window),
-            )
-        _, size, spans, counts = self._known_window
+            spans, read = spans_by_source(feed.layout, start.epoch, cursor, window)
+            self._known_window = start, len(window), spans, read
+        _, size, spans, read = self._known_window
         if max(position.within, *position.swap or (0,)) > max(size - 1, 0):
             raise UsageError("the state is damaged: it lies beyond its window")
         is_left = np.zeros(size + 2, bool)
         is_left[_swapped(np.arange(position.within, size + 1), position.swap) + 1] = True
-        return spans, is_left, list(counts)
+        return spans, is_left, list(read)
 
     @property
     def may_be_recut(self) -> bool:

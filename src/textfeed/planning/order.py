@@ -132,9 +132,8 @@ class TokenIndex:
         """The token offsets from `start` to `stop` at which a row begins."""
         if start >= stop:
             return _NO_ROWS
-        positions, first_token = self.around(
-            max(start - 1, 0), stop
-        )  # Empty rows at `start` may end the block before.
+        # From one token earlier, since empty rows at `start` may end the block before.
+        positions, first_token = self.around(max(start - 1, 0), stop)
         lengths = self._lengths_between(positions.start if start else 0, positions.stop).sum(axis=0)
         starts = first_token + offsets_from(lengths)[:-1]
         found: I64 = starts[(start <= starts) & (starts < stop)]

@@ -207,9 +207,8 @@ class Lanes(Packed):
                 begins.append(index.row_starts(start, stop) - first)
             self._known_begins = (epoch, rows, offset), earlier, np.sort(np.concatenate(begins))
         _, earlier, others = self._known_begins
-        return earlier + int(np.searchsorted(others, cursor.offset)), int(
-            np.minimum(sizes, cursor.offset).sum()
-        )
+        begun = earlier + int(np.searchsorted(others, cursor.offset))
+        return begun, int(np.minimum(sizes, cursor.offset).sum())
 
     def _pack(self, epoch: int, cursor: Cursor, rows: int) -> Window:
         stride, index = self._width, self._index(epoch)

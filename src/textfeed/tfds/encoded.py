@@ -43,9 +43,19 @@ class EncodedText(Tensor):
         return getattr(self.encoder, "vocab_size", None)
 
     def str2ints(self, str_value: str) -> list[int]:
+        """The ids of a text.
+
+        Args:
+            str_value: The text.
+        """
         return list(self.encoder.encode(str_value))
 
     def ints2str(self, int_values: Iterable[int]) -> str:
+        """The text of some ids.
+
+        Args:
+            int_values: The ids, as a row has them.
+        """
         return str(self.encoder.decode(int_values))
 
     def __repr__(self) -> str:

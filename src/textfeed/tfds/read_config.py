@@ -55,6 +55,11 @@ class ReadConfig:
     experimental_interleave_sort_fn: Any = None
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with other values.
+
+        Args:
+            **changes: Arguments of `ReadConfig`.
+        """
         return replace(self, **changes)
 
     @property
