@@ -17,6 +17,11 @@ if os.name == "nt":  # Tests count on the very bytes that they write.
     Path.write_text = functools.partialmethod(Path.write_text, newline="\n")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on the tests' names, and archives' bytes hold the time at which they were made."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """An empty cache for each test."""
