@@ -68,13 +68,19 @@ def test_clusters_are_connected_components_whatever_is_spilled(rows, in_memory):
                 firsts[at] for at, other in enumerate(rows) if any(map(int.__eq__, keys, other))
             )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("textfeed.cleaning.clusters._KEYS_IN_MEMORY", in_memory)
-        with Clusters(len(rows)) as clusters:
+        patch.setattr("textfeed.cleaning.clusters._ROWS_IN_MEMORY", in_memory)
+        with Clusters(len(rows), 1) as clusters:
             for band in np.array(rows, np.int64).T * 0x2545F4914F6CDD1D:
-                starts = range(0, len(rows), clusters.block_rows)
-                clusters.join(band[start : start + clusters.block_rows, None].copy() for start in starts)
+                clusters.join([[part.copy()] for part in np.array_split(band, 3)].copy)
             found = [first for block in clusters.firsts() for first in block.tolist()]
     assert found == [first if first < row else -1 for row, first in enumerate(firsts)]
+
+
+def test_keys_that_crowd_one_partition_or_differ_only_in_their_second_half():
+    keys = [np.arange(3000) % 500, np.arange(3000) // 500 % 2]
+    with Clusters(3000, 2) as clusters:
+        clusters.join([keys].copy)
+        assert next(clusters.firsts()).tolist() == [-1] * 1000 + list(range(1000)) * 2
 
 
 @pytest.mark.parametrize(
@@ -123,7 +129,7 @@ def test_the_result_is_the_same_for_any_workers_chunks_and_memory(near, monkeypa
     rng = random.Random(1)
     data = texts(*rng.choices(planted_pairs(30, 5, 100), k=500))
     expected = matches_of(data.dedup("text", Build(workers=1), near=near))
-    monkeypatch.setattr("textfeed.cleaning.clusters._KEYS_IN_MEMORY", 64)
+    monkeypatch.setattr("textfeed.cleaning.clusters._ROWS_IN_MEMORY", 64)
     monkeypatch.setattr("textfeed.cleaning.texts._PART_BYTES", 1000)
     assert (
         matches_of(data.dedup("text", Build(workers=3, chunk_bytes=9000, cache=False), near=near)) == expected

@@ -18,7 +18,7 @@ SMALL_CHUNKS = Build(chunk_bytes=8000)
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr("textfeed.cleaning.scanning.CHUNK_BYTES", 20_000)
-    monkeypatch.setattr("textfeed.cleaning.clusters._KEYS_IN_MEMORY", 100)
+    monkeypatch.setattr("textfeed.cleaning.clusters._ROWS_IN_MEMORY", 100)
 
 
 @pytest.fixture

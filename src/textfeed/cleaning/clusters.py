@@ -2,112 +2,98 @@
 
 from __future__ import annotations
 
-import contextlib
 import shutil
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
-import pyarrow as pa
 
-from textfeed._base.kernels import I32, I64, helper, kernel, scratch
+from textfeed._base.kernels import I64, helper, kernel, scratch
 from textfeed._base.kernels.primitives import address_of, prefetch
-from textfeed._base.ragged import offsets_from, to_arrow, to_numpy
+from textfeed._base.ragged import offsets_from
 from textfeed._base.temporary import temporary_folder
 
-_KEYS_IN_MEMORY = 1 << 20
-_MOST_PARTITIONS = 256
+_ROWS_IN_MEMORY = 1 << 20
+_PARTITIONS = 256
 _AHEAD = 16
-_INDEX = (1 << 32) - 1
+_INDEX = (1 << 40) - 1
 
 
 class Clusters:
-    """Every row begins alone. Call `join` for each kind of key, then `firsts`. Use it in a `with` block."""
+    """Every row begins alone. Call `join` for each kind of key, then `firsts`. Use it in a `with` block.
 
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self.block_rows = max(_KEYS_IN_MEMORY, -(-count // _MOST_PARTITIONS))
-        self._folder: Path | None = None
-        # A union-find forest: how far before each row its parent is.
-        self._distances: I64
-        if count <= self.block_rows:
-            self._distances = np.zeros(count, np.int64)
-        else:
-            self._folder = temporary_folder()
-            self._distances = _zeros_on_disk(self._folder / "distances", count)
+    A key has `width` hashes, which is 1 or 2.
+    """
+
+    def __init__(self, count: int, width: int) -> None:
+        self._count, self._width = count, width
+        self._folder = temporary_folder() if count > _ROWS_IN_MEMORY else None
 
     def __enter__(self) -> Clusters:
+        # A union-find forest: how far before each row its parent is.
+        self._distances = self._zeros("distances", self._count)
+        # Each row's key and then its number, sorted by partition.
+        self._entries = self._zeros("entries", self._count * (self._width + 1))
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def join(self, blocks: Iterable[I64]) -> None:
-        """Join the rows with equal keys. The blocks have a line of one or two hashes for every row, in order.
+    def join(self, parts: Callable[[], Iterable[Sequence[I64]]]) -> None:
+        """Join the rows with equal keys. `parts` yields the columns of hashes for all rows, a part at a time.
 
-        Each block but the last has `block_rows` lines. If there are several, their distinct keys are sorted
-        into partitions on disk, and each partition is then joined like a block.
+        The keys are first sorted into partitions, so that each one's hash table fits the processor's cache.
         """
-        if self._folder is None:
-            for keys in blocks:
-                self._join_equal(keys, np.arange(len(keys)))
-            return
-        partitions = -(-self._count // self.block_rows)
-        _spill(self._distinct(blocks), partitions, path := self._folder / "keys.arrow")
-        with pa.memory_map(str(path)) as file:
-            reader = pa.ipc.open_file(file)
-            for partition in range(partitions):
-                batches = map(reader.get_batch, range(partition, reader.num_record_batches, partitions))
-                rows, *words = (to_numpy(each) for each in pa.concat_batches(list(batches)).columns)
-                self._join_equal(np.column_stack(words), rows)
+        sizes = np.zeros(_PARTITIONS, np.int64)
+        for columns in parts():
+            _count_partitions(columns[0], len(columns[0]), sizes)
+        borders, row = offsets_from(sizes), 0
+        ends = borders.copy()
+        for columns in parts():
+            row = _scatter(columns[0], columns[-1], len(columns[0]), row, self._width, ends, self._entries)
+        # Copies may crowd one partition, but distinct keys spread evenly, so the table seldom has to grow.
+        table = scratch(1 << (3 * self._count // _PARTITIONS).bit_length(), np.int64)
+        while not _join(self._entries, self._width, borders, table, len(table), self._distances):
+            table = scratch(2 * len(table), np.int64)
 
     def firsts(self) -> Iterator[I64]:
         """In blocks: for each row, the first row of its cluster, or -1 if it is that row itself."""
         _flatten(self._distances, self._count)
-        for start in range(0, self._count, self.block_rows):
-            distances = self._distances[start : start + self.block_rows]
+        for start in range(0, self._count, _ROWS_IN_MEMORY):
+            distances = self._distances[start : start + _ROWS_IN_MEMORY]
             yield np.where(distances, np.arange(start, start + len(distances)) - distances, -1)
 
-    def _distinct(self, blocks: Iterable[I64]) -> Iterator[tuple[I64, I64]]:
-        """Copies within a block are joined at once, so that they cannot crowd one partition."""
-        for number, keys in enumerate(blocks):
-            rows = np.arange(len(keys)) + number * self.block_rows
-            distinct = self._join_equal(keys, rows)
-            yield keys.take(distinct, axis=0), rows.take(distinct)
-
-    def _join_equal(self, keys: I64, rows: I64) -> I32:
-        """Returns the index of each key's first occurrence."""
-        table, distinct = (
-            scratch(1 << (3 * len(keys) // 2).bit_length(), np.int64),
-            scratch(len(keys), np.int32),
-        )
-        table.fill(0)
-        count = _join(keys, keys.shape[1], rows, len(keys), table, len(table) - 1, self._distances, distinct)
-        return distinct[:count]
+    def _zeros(self, name: str, count: int) -> I64:
+        if self._folder is None:
+            return np.zeros(count, np.int64)
+        # The zeros are really written, since a full disk would kill a process that fills a sparse file.
+        with (path := self._folder / name).open("wb") as file:
+            file.writelines(bytes(8 * min(1 << 17, count - start)) for start in range(0, count, 1 << 17))
+        return np.memmap(path, np.int64, "r+")
 
 
-def _zeros_on_disk(path: Path, count: int) -> I64:
-    """The zeros are really written, since a full disk would kill a process that fills a sparse file."""
-    with path.open("wb") as file:
-        file.writelines(bytes(8 * min(1 << 17, count - start)) for start in range(0, count, 1 << 17))
-    return np.memmap(path, np.int64, "r+")
+@helper
+def _partition(key: int) -> int:
+    """From other bits than those that choose the key's slot, or that the slot keeps."""
+    return key >> 32 & _PARTITIONS - 1
 
 
-def _spill(blocks: Iterable[tuple[I64, I64]], partitions: int, path: Path) -> None:
-    """Write a record batch for each block and partition."""
-    with contextlib.ExitStack() as stack:
-        writer = None
-        for keys, rows in blocks:
-            # From other bits than those that choose a key's slot in the hash table.
-            partition = ((keys[:, 0] >> 32 & 0xFFFF) * partitions >> 16).astype(np.uint8)
-            order = np.argsort(partition, kind="stable")
-            columns = [to_arrow(each.take(order)) for each in (rows, *keys.T)]
-            batch = pa.record_batch(columns, names=list(map(str, range(len(columns)))))
-            writer = writer or stack.enter_context(pa.ipc.new_file(str(path), batch.schema))
-            offsets = offsets_from(np.bincount(partition, minlength=partitions)).tolist()
-            for number in range(partitions):
-                writer.write_batch(batch[offsets[number] : offsets[number + 1]])
+@kernel
+def _count_partitions(keys: I64, count: int, sizes: I64) -> int:
+    for index in range(count):
+        sizes[_partition(keys[index])] += 1
+    return 0
+
+
+@kernel
+def _scatter(keys: I64, lasts: I64, count: int, row: int, width: int, ends: I64, entries: I64) -> int:
+    """Append each row's entry to its partition. Returns the number of the next row."""
+    for index in range(count):
+        at = ends[_partition(keys[index])] * (width + 1)
+        ends[_partition(keys[index])] += 1
+        prefetch(address_of(entries) + 8 * at + 128)
+        entries[at], entries[at + width - 1], entries[at + width] = keys[index], lasts[index], row + index
+    return row + count
 
 
 @helper
@@ -119,28 +105,33 @@ def _root(distances: I64, row: int) -> int:
 
 
 @kernel
-def _join(
-    keys: I64, width: int, rows: I64, count: int, table: I64, mask: int, distances: I64, distinct: I32
-) -> int:
-    """A slot of `table` has the high half of a key's first number, and 1 + the key's index."""
-    found = 0
-    for index in range(count):
-        prefetch(address_of(table) + 8 * (keys[min(index + _AHEAD, count - 1) * width] & mask))
-        key, last = keys[index * width], keys[index * width + width - 1]
-        slot = key & mask
-        while table[slot]:
-            if (table[slot] ^ key) & ~_INDEX == 0:
-                earlier = (table[slot] & _INDEX) - 1
-                if keys[earlier * width] == key and keys[earlier * width + width - 1] == last:
-                    one, other = _root(distances, rows[index]), _root(distances, rows[earlier])
-                    distances[max(one, other)] = abs(one - other)
-                    break
-            slot = (slot + 1) & mask
-        else:
-            table[slot] = key & ~_INDEX | index + 1
-            distinct[found] = index
-            found += 1
-    return found
+def _join(entries: I64, width: int, borders: I64, table: I64, slots: int, distances: I64) -> int:
+    """Returns 0 if the table got half full. A slot has a key's high bits, and 1 + the place of its entry."""
+    step, mask = width + 1, slots - 1
+    for partition in range(_PARTITIONS):
+        for slot in range(slots):
+            table[slot] = 0
+        room, end = slots // 2, borders[partition + 1]
+        for index in range(borders[partition], end):
+            prefetch(address_of(table) + 8 * (entries[min(index + _AHEAD, end - 1) * step] & mask))
+            at = index * step
+            key, last = entries[at], entries[at + width - 1]
+            slot = key & mask
+            while table[slot]:
+                if (table[slot] ^ key) & ~_INDEX == 0:
+                    earlier = (table[slot] & _INDEX) - 1
+                    if entries[earlier] == key and entries[earlier + width - 1] == last:
+                        one = _root(distances, entries[at + width])
+                        other = _root(distances, entries[earlier + width])
+                        distances[max(one, other)] = abs(one - other)
+                        break
+                slot = (slot + 1) & mask
+            else:
+                if room == 0:
+                    return 0
+                table[slot] = key & ~_INDEX | at + 1
+                room -= 1
+    return 1
 
 
 @kernel

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ def find_duplicates(datasets: Sequence[Compared], bands: Bands | None, build: Bu
     def clustered() -> Iterator[I64]:
         stores = [prepare(rows, job, build)[0] for rows, job in jobs]
         names = stores[0].manifest.columns
-        with Clusters(sum(map(len, stores))) as clusters:
+        with Clusters(sum(map(len, stores)), 1 if bands else len(names)) as clusters:
             for columns in [[name] for name in names] if bands else [names]:
-                clusters.join(_blocks_of(stores, columns, clusters.block_rows))
+                clusters.join(partial(_shards_of, stores, columns))
             yield from clusters.firsts()
 
     recipe = {"content": digest_json([rows.recipe() for rows, _ in jobs])}
@@ -72,17 +73,7 @@ class _Keys(ColumnsJob):
         return keys
 
 
-def _blocks_of(stores: list[Store], columns: list[str], block_rows: int) -> Iterator[I64]:
-    """The stores' rows one after the other, in arrays of the shape (rows, columns)."""
-    left = sum(map(len, stores))
-    block, filled = np.empty((min(left, block_rows), len(columns)), np.int64), 0
+def _shards_of(stores: list[Store], columns: list[str]) -> Iterator[list[I64]]:
     for store in stores:
         for shard in range(len(store.manifest.shards)):
-            waiting = [to_numpy(each.chunk(0)) for each in store.shard(shard, columns).columns]
-            while count := min(len(waiting[0]), len(block) - filled):
-                for index, numbers in enumerate(waiting):
-                    block[filled : filled + count, index] = numbers[:count]
-                waiting, filled, left = [each[count:] for each in waiting], filled + count, left - count
-                if filled == len(block):
-                    yield block
-                    block, filled = block[:left], 0
+            yield [to_numpy(each.chunk(0)) for each in store.shard(shard, columns).columns]
