@@ -111,6 +111,8 @@ def _measure(run: Run, work: Callable[[Path], Callable[[], Iterable[int]]]) -> d
 def _cleaned(file: Path, step: str, items: Path | None) -> Any:
     import textfeed
 
+    if step == "train":
+        return textfeed.train_tokenizer(textfeed.read(file)).vocab
     if step == "decontaminate":
         return textfeed.read(file).decontaminate("text", against=textfeed.read(items), n=RUN)
     return textfeed.read(file).dedup("text", near=step == "near")
@@ -270,6 +272,7 @@ JOBS = {
     "decontaminate": decontaminate_job,
     **{f"dedup-copies-{step}": partial(copies_job, step=step) for step in ("exact", "near")},
     **{
-        f"cleaning-large-{step}": partial(sizes_job, step=step) for step in ("exact", "near", "decontaminate")
+        f"cleaning-large-{step}": partial(sizes_job, step=step)
+        for step in ("exact", "near", "decontaminate", "train")
     },
 }

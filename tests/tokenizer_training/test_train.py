@@ -53,6 +53,32 @@ def test_it_is_the_same_whatever_the_chunks_workers_and_process(prose, kind, tmp
     assert (tmp_path / "a/tokenizer.json").read_bytes() == (tmp_path / "b/tokenizer.json").read_bytes()
 
 
+def counted_words(data, chunk_bytes):
+    kind = KINDS["bpe"]([], False)
+    counted = data._prepared(CountPieces(["text"], kind), Build(chunk_bytes=chunk_bytes))
+    words = count_words(counted.rows, kind, 1, 1)
+    return dict(zip(words.strings.decode(), words.counts.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("room", [100_000, 3000])
+def test_spilling_changes_no_count_and_no_sample(prose, room, monkeypatch):
+    monkeypatch.setattr("textfeed.tokenizer_training.sampling._LEAST_BYTES", room)
+    expected = counted_words(prose, 1 << 20)
+    monkeypatch.setattr("textfeed.tokenizer_training.totals._MOST_STRINGS", 50)
+    monkeypatch.setattr("textfeed.tokenizer_training.counting._PART_BYTES", 500)
+    assert list(counted_words(prose, 4000).items()) == list(expected.items())
+
+
+def test_a_sample_fits_and_keeps_common_words_and_the_weight_of_rare_ones(monkeypatch):
+    rare = [{"text": f"{digit}{number:05}"} for number in range(10_000) for digit in "122"]
+    data = textfeed.read(rare + [{"text": "common"}] * 77)
+    monkeypatch.setattr("textfeed.tokenizer_training.sampling._LEAST_BYTES", 18_000)
+    sample = counted_words(data, 1 << 20)
+    assert 15_000 < len("".join(sample)) <= 18_000 and sample["common"] == 77
+    for digit, total in {"1": 10_000, "2": 20_000}.items():
+        assert sum(sample[word] for word in sample if word[0] == digit) == pytest.approx(total, rel=0.1)
+
+
 def test_it_is_cached_until_the_text_or_an_option_changes(tmp_path, caplog):
     def builds(**options):
         caplog.clear()
@@ -139,7 +165,7 @@ def test_the_counted_words_are_those_that_the_library_finds(prose, kind, lower, 
         counted = textfeed.read([{"text": each} for each in texts])._prepared(
             CountPieces(["text"], rules), Build()
         )
-        words = count_words(counted.rows, rules, 1)
+        words = count_words(counted.rows, rules, 1, 1000)
         normalized = map(library.normalizer.normalize_str, texts) if library.normalizer else texts
         expected = [word for each in normalized for word, _ in library.pre_tokenizer.pre_tokenize_str(each)]
         if kind == "bpe":

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from textfeed._base.ragged import Ragged, one_array, to_arrow, to_numpy
+from textfeed._base.ragged import Ragged, one_array
 from textfeed.cleaning.texts import can_hold_text, texts_in
 from textfeed.encoding.strings.bulk import Tally, most_frequent_first
 from textfeed.encoding.strings.cutting import CutRule
@@ -20,6 +20,8 @@ from textfeed.reading import match_column
 from textfeed.storage.build.jobs import Job, Step
 from textfeed.storage.rows import Rows
 from textfeed.tokenizer_training.kind import Counts, Kind
+from textfeed.tokenizer_training.sampling import sample_of
+from textfeed.tokenizer_training.totals import batch_of, counts_in, totals
 
 _PART_BYTES = 1 << 20
 
@@ -47,9 +49,7 @@ class CountPieces(Job):
 
         def count(table: pa.Table) -> pa.Table:
             add_pieces(tally := Tally(), _texts(table, self._columns), rule)
-            return pa.Table.from_arrays(
-                [tally.table.strings.as_strings(), to_arrow(tally.counts)], ["piece", "count"]
-            )
+            return pa.Table.from_batches([batch_of(Counts.of(tally))])
 
         yield count
 
@@ -60,15 +60,14 @@ def add_pieces(tally: Tally, texts: Ragged, rule: CutRule) -> None:
     tally.add(pieces.table.strings, (numbers if pieces.rows is None else numbers.take(pieces.rows)).values)
 
 
-def split_pieces(pieces: Tally, split: Callable[[Ragged], list[list[str]]]) -> Tally:
-    """The counts of the pieces' words. `split` gives the words of each of some pieces."""
-    words, first = Tally(), 0
-    for part in pieces.table.strings.parts(_PART_BYTES):
+def split_pieces(pieces: Counts, split: Callable[[Ragged], list[list[str]]]) -> Iterator[Counts]:
+    """The pieces' words, in parts and not added up. `split` gives the words of each of some pieces."""
+    first = 0
+    for part in pieces.strings.parts(_PART_BYTES):
         found = split(part)
         counts = np.repeat(pieces.counts[first : first + len(part)], list(map(len, found)))
-        words.add_counts(Ragged.of_strings(itertools.chain.from_iterable(found)), counts)
+        yield Counts(Ragged.of_strings(itertools.chain.from_iterable(found)), counts)
         first += len(part)
-    return words
 
 
 def _texts(table: pa.Table, names: list[str]) -> Ragged:
@@ -82,12 +81,8 @@ def _texts(table: pa.Table, names: list[str]) -> Ragged:
     return texts_in(columns[1:] or columns).strings
 
 
-def count_words(counted: Rows, kind: Kind, min_freq: int) -> Counts:
+def count_words(counted: Rows, kind: Kind, min_freq: int, vocab_size: int) -> Counts:
     """From the result of `CountPieces`. The words are in an order that no chunk border bears on."""
-    pieces = Tally()
-    for chunk in counted.chunks(4 * _PART_BYTES):
-        table = chunk.load()
-        pieces.add_counts(Ragged.of_strings(one_array(table["piece"])), to_numpy(one_array(table["count"])))
     specials = re.compile("|".join(map(re.escape, sorted(kind.specials, key=len, reverse=True))))
 
     def words_of(part: Ragged) -> list[list[str]]:
@@ -97,6 +92,7 @@ def count_words(counted: Rows, kind: Kind, min_freq: int) -> Counts:
             return [[word for text in specials.split(each) for word in split(text)] for each in part.decode()]
         return list(map(split, part.decode()))
 
-    words = split_pieces(pieces, words_of)
-    kept = most_frequent_first(words.table.strings, words.counts, np.flatnonzero(words.counts >= min_freq))
-    return Counts(words.table.strings.take(kept), words.counts[kept])
+    pieces = totals(counts_in(chunk.load()) for chunk in counted.chunks(4 * _PART_BYTES))
+    every = totals(part for each in pieces for part in split_pieces(each, words_of))
+    words = sample_of((each.take(np.flatnonzero(each.counts >= min_freq)) for each in every), vocab_size)
+    return words.take(most_frequent_first(*words, np.arange(len(words.counts))))

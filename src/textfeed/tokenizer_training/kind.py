@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from textfeed._base.kernels import I64
 from textfeed._base.ragged import Ragged
+from textfeed.encoding.strings.bulk import Tally
 from textfeed.encoding.strings.cutting import CutRule
 from textfeed.errors import UsageError
 
@@ -17,10 +18,17 @@ LONGEST_WORD = 1000
 
 
 class Counts(NamedTuple):
-    """Distinct strings, and how often each occurs."""
+    """Strings, and how often each occurs."""
 
     strings: Ragged
     counts: I64
+
+    @classmethod
+    def of(cls, tally: Tally) -> Counts:
+        return cls(tally.table.strings, tally.counts)
+
+    def take(self, indices: I64) -> Counts:
+        return Counts(self.strings.take(indices), self.counts[indices])
 
 
 class Kind(ABC):

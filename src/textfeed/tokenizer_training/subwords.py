@@ -20,6 +20,7 @@ from textfeed.encoding.strings.hash_table import StringTable
 from textfeed.encoding.tokenizers.subwords import UNDERSCORE, EscapedWords
 from textfeed.errors import DataError
 from textfeed.tokenizer_training.counting import add_pieces, split_pieces
+from textfeed.tokenizer_training.kind import Counts
 
 OTHER_IDS = 257  # Padding and the bytes.
 _ROUNDS = 4
@@ -63,7 +64,10 @@ def _count_words(texts: Iterable[str], splitter: EscapedWords) -> Tally:
     rule, pieces = splitter.rule(lower=False), Tally()
     for batch in _batches(texts):
         add_pieces(pieces, Ragged.of_strings(batch), rule)
-    return split_pieces(pieces, lambda part: list(map(splitter.split, part.decode())))
+    words = Tally()
+    for found in split_pieces(Counts.of(pieces), lambda part: list(map(splitter.split, part.decode()))):
+        words.add_counts(*found)
+    return words
 
 
 class _Words:

@@ -31,7 +31,7 @@ from textfeed.tokenizer_training.wordpiece import WordPiece
 
 KINDS: dict[str, type[Kind]] = {"bpe": ByteLevelBPE, "wordpiece": WordPiece, "unigram": Unigram}
 # Part of the cache key. Raise it when the same words and options give another tokenizer.
-_TRAINING_VERSION = 1
+_TRAINING_VERSION = 2
 _DEFINITION, _CONFIG = "tokenizer.json", "tokenizer_config.json"
 _DEFAULT_BUILD = Build()
 
@@ -62,7 +62,7 @@ def train_tokenizer(
         path: A folder or URL to save the tokenizer in, for `Text` and transformers' `AutoTokenizer`.
         specials: More special tokens, such as those of a chat template. They follow the kind's usual ones.
         lower: Whether the tokenizer puts text in lower case. WordPiece then also strips accents.
-        min_freq: Do not learn from words that occur less often. On a large corpus, 2 saves much time.
+        min_freq: Do not learn from words that occur less often.
         overwrite: Replace another tokenizer that is saved at `path`.
         build: Options for the build, such as the number of workers that count words.
         storage_options: Settings for the fsspec file system behind a URL, such as credentials.
@@ -160,7 +160,7 @@ class _Training:
         yield self
 
     def load(self) -> pa.Table:
-        words = count_words(self.counted, self.kind, self.min_freq)
+        words = count_words(self.counted, self.kind, self.min_freq, self.vocab_size)
         if not len(words.counts):
             often = f" that occurs {self.min_freq:,} times" if self.min_freq > 1 else ""
             raise DataError(f"{self.counted.name} has no word{often} to train a tokenizer on")
