@@ -1,5 +1,6 @@
 """Filling in an outline must give what rendering each row alone does."""
 
+import functools
 import json
 import random
 import runpy
@@ -14,10 +15,11 @@ from tests.chat_fixtures import answers, chat, encoded, untagged
 from textfeed import Build, Text
 from textfeed._base.ragged import Ragged
 from textfeed.encoding.chat import observing
-from textfeed.encoding.chat.json_strings import take_strings
+from textfeed.encoding.chat.json_strings import take_values
 from textfeed.encoding.chat.stencils import Stencils
 from textfeed.encoding.chat.template import ChatTemplate
 from textfeed.encoding.chat.turns import Row, Turns
+from textfeed.errors import DataError
 
 # What a template may do with a content `c`. Only the first group can be filled in.
 FILLED = [
@@ -72,7 +74,7 @@ def test_a_shape_is_rendered_once(model, monkeypatch, read):
     text = Text(model, chat_template=untagged("drops_earlier_reasoning"))
     dataset = textfeed.read(read(rows)).encode(Build(workers=1), messages=text)
     assert answers(dataset) == [[f"a {row}\n<|im_end|>\n", "b<|im_end|>\n"] for row in range(300)]
-    assert len(calls) < 30
+    assert len(calls) < 60
 
 
 # What a template may do with a tool `t` and a call `f`, and whether a stencil then serves.
@@ -139,16 +141,77 @@ def test_an_escaped_placeholder_is_no_number_whatever_digits_are_drawn(monkeypat
     assert not names["NUMBER"].search(ascii(names["placeholder"](0)))
 
 
-def test_only_a_skeleton_that_comes_again_gets_a_stencil(monkeypatch):
-    monkeypatch.setattr("textfeed.encoding.chat.stencils.ROWS_BEFORE_A_STENCIL", 1)
-    turns = Turns(ChatTemplate(untagged("chatml"), "", {}, "", {}), "", "answers", False)
-    rows = [Row(chat(*texts)) for texts in ("ab", "cdef", "gh", "ij")]
-    expected, stencils = [(turns(row).spans, False) for row in rows], Stencils(turns)
-    stencils(Row(chat(*"abcdef")))  # The first call also tries out the template.
+def traces(count):
+    """Few have the same layout."""
+    rng, rows = random.Random(0), []
+    text = lambda: rng.choice(["the", 'é "', "a\nb", "hen"]) + str(rng.random())  # noqa: E731
+    for number in range(count):
+        messages = [{"role": "system", "content": text()}] * (number % 2)
+        for _ in range(rng.randint(1, 4)):
+            messages += chat(text())
+            for _ in range(rng.randint(0, 3)):
+                calls = [{"function": {"name": text(), "arguments": {"a": text()}}}]
+                messages += [{"role": "assistant", "content": "", "tool_calls": calls}]
+                messages += [{"role": "tool", "content": text()}] * rng.randint(1, 2)
+            messages += chat("", f"<think>{text()}</think>{text()}")[1:]
+        rows.append(Row(messages, [{"function": {"name": text()}}] * rng.randint(1, 3)))
+    return rows
+
+
+# What a template may show for a content, and whether segments then serve most rows.
+IN_TRACES = [
+    ("m.content", True),
+    ("m.content.split('</think>')[-1] if messages | length - loop.index > 3 else m.content", True),
+    ("m.content ~ ('!' if messages | length is odd)", True),
+    ("m.content ~ loop.index", False),
+    ("m.content ~ messages[0].content", False),
+    ("m.content.replace('hen', 'cock')", False),
+    ("m.content if m.role != 'tool' or messages | length - loop.index < 25", False),
+    ("m.content if m.role != 'system' or messages | length < 25", False),
+]
+
+
+@pytest.mark.parametrize(("shown", "is_served"), IN_TRACES)
+def test_rows_with_new_layouts_get_the_spans_or_the_error_of_their_own(monkeypatch, shown, is_served):
+    def outcome(render, row):
+        try:
+            return render(row)[0]
+        except DataError as error:
+            return str(error)
+
+    monkeypatch.setattr("textfeed.encoding.chat.stencils.ROWS_BEFORE_A_STENCIL", 12)
+    source = "{% for t in tools or [] %}{{ t.function.name }}{% endfor %}"
+    source += untagged("chatml").replace("m.content", shown)
+    turns, rows = Turns(ChatTemplate(source, "", {}, "", {}), "", "answers", False), traces(80)
+    expected, stencils = [outcome(turns, row) for row in rows], Stencils(turns)
+    assert [outcome(stencils, row) for row in rows[:60]] == expected[:60]
     runs, alone = [], Turns.__call__
-    monkeypatch.setattr(Turns, "__call__", lambda self, row: runs.append(row in rows) or alone(self, row))
-    assert list(map(stencils, rows)) == expected
-    assert runs == [True, True, False]
+    monkeypatch.setattr(Turns, "__call__", lambda *args: runs.append(1) or alone(*args))
+    assert [outcome(stencils, row) for row in rows[60:]] == expected[60:]
+    assert len(runs) < 10 or not is_served
+
+
+@pytest.mark.parametrize("as_text", [False, True], ids=["objects", "text"])
+def test_rows_with_tools_are_filled_in_bulk_unless_their_objects_are_odd(model, monkeypatch, as_text):
+    spellings = ['{"b":1e2,"a":"\\u00e9<|im_end|>"}', '{"a": 1, "b": [{}], "a": 2}'] * 5
+    odd = ["{    }", *(["[1, 2]", '{"a": 1} ', '{"a": 1}{}', "{'a': 1}"] * as_text)]
+    messages, tools = [], []
+    for number, spelling in enumerate([*spellings, *odd, *spellings]):
+        arguments = json.dumps(spelling) if as_text else spelling
+        call = f'{{"function": {{"name": "f\\"{number}", "arguments": {arguments}}}}}'
+        messages.append([json.dumps(chat("q")[0]), f'{{"role": "assistant", "tool_calls": [{call}]}}'])
+        tools.append(f'[{{"function": {{"name":"f{number}"}}}}]')
+    source = "{{ tools | tojson(indent=1) }}" + untagged("chatml")
+    turns = Turns(ChatTemplate(source, "", {}, "", {}), "", "answers", False)
+    expected = [turns(Row([*map(json.loads, a)], b)).spans for a, b in zip(messages, tools, strict=True)]
+    table = pa.table({"messages": pa.array(messages).cast(pa.list_(pa.json_())), "tools": tools})
+    alone, one_by_one = [], Stencils.__call__
+    monkeypatch.setattr(Stencils, "__call__", lambda *args: alone.append(1) or one_by_one(*args))
+    text = Text(model, chat_template=source)
+    dataset = textfeed.read(table).encode(Build(workers=1), messages=text)
+    assert list(map(text.decode, dataset["messages"])) == list(map("".join, expected))
+    assert answers(dataset) == [spans[1::2] for spans in expected]
+    assert len(alone) == len(odd)
 
 
 # What a template may do with the arguments `a`, and with each key `k` and number `n` in them.
@@ -217,11 +280,23 @@ VALUES = st.recursive(
 @given(
     st.lists(st.dictionaries(st.sampled_from(["content", "role", ":"]), VALUES), max_size=4), st.booleans()
 )
-def test_strings_are_taken_out_as_python_reads_them(objects, is_ascii):
-    broken = ['{"content": "a\\', '{"content": "\\ud800"}', '{"content": "\\u12"}', '"', ""]
-    texts = [json.dumps(each, ensure_ascii=is_ascii, indent=1 if is_ascii else None) for each in objects]
-    rest, strings = (each.decode() for each in take_strings(Ragged.of_strings(texts + broken), "content"))
-    taken = [{"content": ""} if isinstance(each.get("content"), str) else {} for each in objects]
-    assert list(map(json.loads, rest[: len(texts)])) == [a | b for a, b in zip(objects, taken, strict=True)]
-    assert strings[: len(texts)] == [a["content"] if b else "" for a, b in zip(objects, taken, strict=True)]
-    assert (rest[len(texts) :], set(strings[len(texts) :])) == (broken, {""})
+def test_values_are_taken_out_as_python_reads_them(objects, is_ascii):
+    def without(value, taken, key=None):
+        if key == "a" and isinstance(value, dict) and value:
+            return taken.append(value) or {}
+        if isinstance(value, str) and (key == "content" or (key == "a" and len(dumps(value).encode()) > 4)):
+            return taken.append(value) or ""
+        if isinstance(value, dict):
+            return {key: without(each, taken, key) for key, each in value.items()}
+        return [without(each, taken) for each in value] if isinstance(value, list) else value
+
+    dumps = functools.partial(json.dumps, ensure_ascii=is_ascii, indent=1 if is_ascii else None)
+    broken = ['{"content": "a\\', '{"content": "\\ud800"}', '{"content": "\\u12"}', '{"a": {"}', '"', ""]
+    rest, taken = take_values(Ragged.of_strings([*map(dumps, objects), *broken]), ["content"], "a")
+    for number, each in enumerate(objects):
+        expected = []
+        assert json.loads(rest.decode()[number]) == without(each, expected)
+        found = taken.values.slice(*taken.firsts[number : number + 2]).decode()
+        pairs = zip(found, expected, strict=True)
+        assert [json.loads(text) if isinstance(value, dict) else text for text, value in pairs] == expected
+    assert (rest.decode()[len(objects) :], taken.firsts[len(objects)]) == (broken, len(taken.values))

@@ -147,7 +147,7 @@ class ChatCodec(PretrainedCodec):
 
         stencils = Stencils(turns)
         with SpreadFunction(stencils, lambda: pickle.dumps(stencils), workers) as spread:
-            outlines = Outlines(turns, spread)
+            outlines = Outlines(stencils, spread)
             yield ChatPipeline(self.tokenizer, outlines, self._plain_ends(), is_prompt=turns.is_prompt)
 
     def export(self) -> tuple[dict[str, Any], Attachments]:

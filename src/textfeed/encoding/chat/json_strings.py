@@ -1,6 +1,9 @@
-"""Takes the string of one key out of many JSON objects at once."""
+"""Takes the values of some keys out of many JSON objects at once."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,20 +17,31 @@ _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 
-def take_strings(objects: Ragged, key: str, depth: int = 1) -> tuple[Ragged, Ragged]:
-    """Each object with "" as the key's string, and that string. Any other value stays, and gives "".
+class Taken(NamedTuple):
+    """Item `i` had the `values` from `firsts[i]` to `firsts[i + 1]`."""
 
-    `depth` counts the objects and lists around the key. Of several such keys, all get "" and the last counts.
+    values: Ragged
+    firsts: I64
+    are_whole: U8  # For each value, whether it is that of `whole_key`.
+
+
+def take_values(objects: Ragged, keys: Sequence[str], whole_key: str) -> tuple[Ragged, Taken]:
+    """Each object with "" for the strings of these keys, at any depth, and those strings in their order.
+
+    The value of `whole_key` may also be an object, which is taken as its text and leaves `{}`.
     The text need not be valid: what cannot be read stays in the object, for a full parser to report.
     """
-    quoted = np.frombuffer(f'"{key}"'.encode(), np.uint8)
-    rest_offsets, offsets = (scratch(len(objects) + 1, np.int64) for _ in range(2))
-    rest, strings = (scratch(len(objects.values) + _BLOCK, np.uint8) for _ in range(2))
-    _take_strings(
-        objects.offsets, objects.values, len(objects), quoted, len(quoted), depth, _ESCAPES,
-        rest_offsets, rest, offsets, strings,
+    quoted = Ragged.of_strings([f'"{key}"' for key in (whole_key, *keys)])
+    rest_offsets, firsts = (scratch(len(objects) + 1, np.int64) for _ in range(2))
+    rest, values = (scratch(len(objects.values) + _BLOCK, np.uint8) for _ in range(2))
+    most = len(objects.values) // (int(quoted.lengths.min()) + len(':""'))
+    offsets, are_whole = scratch(most + 1, np.int64), scratch(most, np.uint8)
+    count = _take_values(
+        objects.offsets, objects.values, len(objects), quoted.offsets, quoted.values, len(quoted), _ESCAPES,
+        rest_offsets, rest, firsts, offsets, values, are_whole,
     )  # fmt: skip
-    return Ragged(rest_offsets, rest[: rest_offsets[-1]]), Ragged(offsets, strings[: offsets[-1]])
+    taken = Taken(Ragged(offsets[: count + 1], values[: offsets[count]]), firsts, are_whole[:count])
+    return Ragged(rest_offsets, rest[: rest_offsets[-1]]), taken
 
 
 @helper
@@ -86,36 +100,67 @@ def _unescape(text: U8, at: int, end: int, size: int, escapes: U8, out: U8, to: 
     return -1, to
 
 
+@helper
+def _string_end(text: U8, at: int, end: int) -> int:
+    """After the closing quote of the string that opens at `at`."""
+    at += 1
+    while at < end and text[at] != _QUOTE:
+        at += 1 + (text[at] == _BACKSLASH)
+    return min(at + 1, end)
+
+
+@helper
+def _copy_object(text: U8, start: int, end: int, out: U8, to: int) -> tuple[int, int]:
+    """Gives its closing brace or -1, and the copy's end."""
+    at, depth = start, 0
+    while at < end:
+        depth += (text[at] == _OPEN_OBJECT) - (text[at] == _CLOSE_OBJECT)
+        if not depth:
+            copy_bytes(address_of(out) + to, address_of(text) + start, at + 1 - start)
+            return at, to + at + 1 - start
+        at = _string_end(text, at, end) if text[at] == _QUOTE else at + 1
+    return -1, to
+
+
+@helper
+def _key_number(text: U8, start: int, stop: int, offsets: I64, keys: U8, count: int) -> int:
+    for key in range(count):
+        at = start if offsets[key + 1] - offsets[key] == stop - start else stop + 1
+        while at < stop and text[at] == keys[offsets[key] + at - start]:
+            at += 1
+        if at == stop:
+            return key
+    return -1
+
+
 @kernel
-def _take_strings(
-    offsets: I64, text: U8, count: int, key: U8, key_size: int, key_depth: int, escapes: U8,
-    rest_offsets: I64, rest: U8, out_offsets: I64, out: U8,
+def _take_values(
+    offsets: I64, text: U8, count: int, key_offsets: I64, keys: U8, key_count: int, escapes: U8,
+    rest_offsets: I64, rest: U8, firsts: I64, out_offsets: I64, out: U8, are_whole: U8,
 ) -> int:  # fmt: skip
-    kept = rest_offsets[0] = out_offsets[0] = 0
+    kept = total = rest_offsets[0] = firsts[0] = out_offsets[0] = 0
     for row in range(count):
-        at, end, to = offsets[row], offsets[row + 1], out_offsets[row]
-        depth, before, is_wanted = 0, 0, False
+        at, end, before, key = offsets[row], offsets[row + 1], 0, -1
         while at < end:
             byte, stop = text[at] + 0, at + 1
-            if byte == _QUOTE and depth == key_depth and before == _COLON and is_wanted:
-                # As in Python, the last of several equal keys counts.
-                closing, to = _unescape(text, stop, end, offsets[count], escapes, out, out_offsets[row])
-                if closing < 0:
-                    stop, to = end, out_offsets[row]
+            if before == _COLON and ((byte == _QUOTE and key >= 0) or (byte == _OPEN_OBJECT and key == 0)):
+                if byte == _QUOTE:
+                    closing, to = _unescape(text, stop, end, offsets[count], escapes, out, out_offsets[total])
                 else:
-                    rest[kept] = _QUOTE
-                    kept, at, stop = kept + 1, closing, closing + 1
+                    closing, to = _copy_object(text, at, end, out, out_offsets[total])
+                if closing < 0:
+                    stop = end
+                elif key == 0 and closing - at < 4:  # An empty object stays, even as text.
+                    stop, key = closing + 1, -1
+                else:
+                    rest[kept], are_whole[total], out_offsets[total + 1] = byte, key == 0, to
+                    kept, total, at, stop, key = kept + 1, total + 1, closing, closing + 1, -1
             elif byte == _QUOTE:
-                while stop < end and text[stop] != _QUOTE:
-                    stop += 1 + (text[stop] == _BACKSLASH)
-                stop = min(stop + 1, end)
-                is_wanted = stop - at == key_size and before != _COLON
-                for place in range(key_size if is_wanted else 0):
-                    is_wanted &= text[at + place] == key[place]
-            depth += (byte | 32 == _OPEN_OBJECT) - (byte | 32 == _CLOSE_OBJECT)  # Or a list's bracket.
+                stop = _string_end(text, at, end)
+                key = _key_number(text, at, stop, key_offsets, keys, key_count)
             before = byte if byte > _SPACE else before
             while at < stop:
                 rest[kept] = text[at]
                 kept, at = kept + 1, at + 1
-        rest_offsets[row + 1], out_offsets[row + 1] = kept, to
-    return 0
+        rest_offsets[row + 1], firsts[row + 1] = kept, total
+    return total

@@ -33,6 +33,7 @@ _DIGITS = f"{secrets.randbelow(9 * 10**14) + 10**14}1"
 PLACEHOLDER = re.compile(f"\ue000{_DIGITS}([0-9]+)\ue001")
 _HEAD = _DIGITS[:11]  # With four more digits and a half, a float still holds it exactly.
 NUMBER = re.compile(rf"(?<!\ue000){_HEAD}([0-9]{{4}})(?:0|\.5)")
+SLOT = re.compile(f"{_HEAD}[0-9]+")  # The digits of either.
 STAND_IN = "\ue003"  # A key that each stand-in has.
 AS_JSON = "\ue002"  # While it is watched, `tojson` writes this after each placeholder.
 

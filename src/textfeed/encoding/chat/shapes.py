@@ -1,16 +1,14 @@
 """Groups a chunk's conversations by shape, without a Python object for each.
 
 A message's text is cut at the tags that the template names, such as `</think>`. What remains of each stretch
-without the white space at its ends is a core. Two rows have the same shape if they differ only in their
-cores, and have empty ones in the same places.
+without the white space at its ends is a core. A tool's schema and a call's arguments are one core each. Two
+rows have the same shape if they differ only in their cores, and have empty ones in the same places.
 """
 
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,121 +17,68 @@ from numpy.typing import NDArray
 from textfeed._base.json_values import is_json
 from textfeed._base.kernels import I32, I64, U8, helper, kernel, scratch
 from textfeed._base.kernels.primitives import address_of, bytes_equal, trailing_zeros
-from textfeed._base.ragged import Ragged, is_list, is_string, split_lists, to_numpy
-from textfeed.encoding.chat.json_strings import take_strings
+from textfeed._base.ragged import Ragged, is_list, is_string, offsets_from, split_lists, to_numpy
+from textfeed.encoding.chat.json_strings import Taken, take_values
+from textfeed.encoding.chat.mask import row_sums
 from textfeed.encoding.chat.messages import REASONING_KEYS
-from textfeed.encoding.chat.observing import placeholder
-from textfeed.encoding.chat.variants import text_of
 from textfeed.encoding.strings.hash_table import StringTable
 
-TEXT_KEYS = ("content", "value", *REASONING_KEYS)
-_SLOT_KEYS = (*TEXT_KEYS, "text")  # The last is that of a content's only part.
-# A slot is a core's number within its row. Each text of each message has this many.
-SLOTS_OF_A_TEXT = 1 << 14
-REMEMBERED_SHAPES = 2048
-# In bytes of JSON. This bounds the memory of the remembered shapes, and keeps slots within their limits.
-LONGEST_SHAPE = 16 << 10
+# The keys of a message, a part or a call whose strings differ from row to row.
+TEXT_KEYS = ("content", "value", *REASONING_KEYS, "text", "name", "id", "tool_call_id")
 _ANGLE, _BRACKET = b"<["
 
 
-@functools.lru_cache(4)
-def cutter_of(tags: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile(f"({'|'.join(map(re.escape, tags)) or '(?!)'})")
-
-
-def is_simple(message: Any, *, may_have_part: bool) -> bool:
-    """Whether it has only texts and single values. Its content may be a list of one part with a text."""
-    if not isinstance(message, dict):
-        return False
-    if may_have_part and _only_part(message):
-        message = message | {"content": None}
-    if any(isinstance(value, dict | list) and value for value in message.values()):
-        return False
-    return all(isinstance(message.get(key), str | None) for key in TEXT_KEYS)
-
-
-def _only_part(message: dict[str, Any]) -> dict[str, Any] | None:
-    match message.get("content"):
-        case [dict() as part] if text_of(part) is not None:
-            return part
-    return None
-
-
-def with_placeholders(message: dict[str, Any], number: int, tags: tuple[str, ...]) -> dict[str, Any]:
-    """A simple message with the placeholder of each core's slot in place of that core."""
-
-    def replaced(text: str, key: str) -> str:
-        stretches = cutter_of(tags).split(text)
-        first = (number * len(_SLOT_KEYS) + _SLOT_KEYS.index(key)) * SLOTS_OF_A_TEXT
-        for at, stretch in enumerate(stretches[::2]):
-            if core := stretch.strip():
-                stretches[2 * at] = stretch.replace(core, placeholder(first + at), 1)
-        return "".join(stretches)
-
-    texts = {key: replaced(message[key], key) for key in TEXT_KEYS if isinstance(message.get(key), str)}
-    if part := _only_part(message):
-        return message | texts | {"content": [part | {"text": replaced(part["text"], "text")}]}
-    return message | texts
-
-
 class Shapes:
-    """`of_rows` numbers the shapes as they first occur. `columns` has the conversations, then other cells."""
+    """`of_rows` numbers the shapes as they first occur. `columns` are the fields of a `Row`.
+
+    `pieces` has three for each core: the tag and white space before it, itself, and the white space after it.
+    `cores` has for each row the places there of its cores that are not empty, in their order.
+    """
 
     def __init__(self, columns: Sequence[pa.Array], tags: Sequence[str]) -> None:
-        conversations, *beside = columns
-        self._first_messages, messages = split_lists(conversations)
-        texts, others = _texts_of(messages)
-        self.has_parts = "text" in texts
-        self._count = count = len(messages)
-        self._first_texts = np.array(
-            [list(texts).index(key) * count if key in texts else 0 for key in _SLOT_KEYS]
-        )
-        # Three for each core: the tag and white space before it, itself, and the white space after it.
-        self.pieces, self._first_cores = _cut(Ragged.concat([Ragged.of_bytes([]), *texts.values()]), tags)
-        starts = np.arange(0, len(self.pieces), 3)
+        of_messages, said = _taken(columns[0], TEXT_KEYS, "arguments")
+        of_tools, tools = _taken(columns[1], (), "function")
+        count, are_whole = len(columns[0]), np.concatenate([said.are_whole, tools.are_whole])
+        texts = Ragged.concat([said.values, tools.values]) if len(tools.values) else said.values
+        self.pieces, first_cores = _cut(texts, are_whole, tags)
+        self.are_whole = np.repeat(are_whole, 3 * np.diff(first_cores)).view(bool)  # For each piece.
+        starts, is_filled = np.arange(0, len(self.pieces), 3), self.pieces.lengths[1::3] > 0
         edges = [StringTable().add(self.pieces.take(starts + side)) for side in (0, 2)]
-        of_texts = _of_lists(self._first_cores, _combined([*edges, self.pieces.lengths[1::3] > 0]))
-        of_messages = _combined([others, *of_texts.reshape(len(texts), count)])
-        of_lists = _with_nulls(conversations, _of_lists(self._first_messages, of_messages))
-        self.of_rows = _combined([of_lists, *map(_numbers, beside)])
-
-    def cores(self, rows: I64, slots: I64) -> I64:
-        """The place in `pieces` of each of these slots of these rows."""
-        texts, within = np.divmod(slots, SLOTS_OF_A_TEXT)
-        messages, keys = np.divmod(texts, len(_SLOT_KEYS))
-        firsts = self._first_cores[self._first_texts[keys] + self._first_messages[rows] + messages]
-        return np.asarray(3 * (firsts + within) + 1)
+        of_texts = _of_lists(first_cores, _combined([*edges, is_filled]))
+        firsts = np.concatenate([said.firsts, tools.firsts[1:] + len(said.values)])  # Of both columns' cells.
+        of_cells = _of_lists(firsts, of_texts).reshape(2, count)
+        self.of_rows = _combined([of_messages, of_tools, *of_cells, *map(_numbers, columns[2:])])
+        cores = Ragged(offsets_from(is_filled)[first_cores[firsts]], starts[is_filled] + 1)
+        self.cores = cores.take(np.arange(2 * count).reshape(2, count).T.ravel(), 2 * np.arange(count + 1))
 
     def rows_holding(self, needle: str) -> NDArray[np.bool_]:
-        """Whether any of each row's cores holds this string."""
+        """Whether any of each row's cores holds this string. Schemas and arguments are not searched."""
         sought, pieces = np.frombuffer(needle.encode(errors="surrogatepass"), np.uint8), self.pieces
-        places = scratch(len(pieces), np.int64)
-        places = places[: _find(pieces.offsets, pieces.values, len(pieces), sought, len(sought), places)]
-        texts = np.searchsorted(self._first_cores, places[places % 3 == 1] // 3, "right") - 1
-        holds = np.zeros(len(self.of_rows), bool)
-        holds[np.searchsorted(self._first_messages, texts % max(self._count, 1), "right") - 1] = True
-        return holds
+        places, holds = scratch(len(pieces), np.int64), np.zeros(len(pieces), bool)
+        holds[places[: _find(pieces.offsets, pieces.values, len(pieces), sought, len(sought), places)]] = True
+        return row_sums(self.cores.offsets, (holds & ~self.are_whole)[self.cores.values]) > 0
 
 
-def _texts_of(messages: pa.Array) -> tuple[dict[str, Ragged], I32]:
-    """The messages' texts under each key that has any, and a number for all else in each message."""
-    texts = {}
-    if is_json(messages.type) and is_string(messages.storage.type):
-        rest = Ragged.of_strings(messages.storage)
-        for key in _SLOT_KEYS:
-            if key == "content" or key.encode() in rest.values.tobytes():
-                rest, texts[key] = take_strings(rest, key, depth=3 if key == "text" else 1)
-        others = StringTable().add(rest)
-    elif pa.types.is_struct(messages.type):
-        numbers = [np.zeros(len(messages), np.int32)]
-        for key, field in zip(messages.type.names, messages.flatten(), strict=True):
-            if key in TEXT_KEYS and is_string(field.type):
-                texts[key] = Ragged.of_strings(field)
-            numbers.append(_with_nulls(field, numbers[0]) if key in texts else _numbers(field))
-        others = _combined(numbers)
-    else:
-        others = _numbers(messages)
-    return texts, _with_nulls(messages, others)
+def _taken(cells: pa.Array, keys: Sequence[str], whole_key: str) -> tuple[I32, Taken]:
+    """The cells' values under these keys, and a number for all else in each cell."""
+    plain, count = cells.storage if is_json(cells.type) else cells, len(cells)
+    if is_list(cells.type):
+        offsets, items = split_lists(cells)
+        numbers, taken = _taken(items, keys, whole_key)
+        return _with_nulls(cells, _of_lists(offsets, numbers)), taken._replace(firsts=taken.firsts[offsets])
+    if is_string(plain.type):
+        rest, taken = take_values(Ragged.of_strings(plain), keys, whole_key)
+        return _with_nulls(cells, StringTable().add(rest)), taken
+    is_struct = pa.types.is_struct(cells.type)
+    texts, columns = [], [np.zeros(count, np.int32) if is_struct else _numbers(cells)]
+    for key, field in zip(cells.type.names, cells.flatten(), strict=True) if is_struct else ():
+        if is_text := key in keys and is_string(field.type):
+            texts.append(Ragged.of_strings(field))
+        columns.append(_with_nulls(field, columns[0]) if is_text else _numbers(field))
+    order = np.arange(len(texts) * count).reshape(len(texts), count).T.ravel()
+    values = texts[0] if len(texts) == 1 else Ragged.concat([Ragged.of_bytes([]), *texts]).take(order)
+    taken = Taken(values, len(texts) * np.arange(count + 1), np.zeros(len(values), np.uint8))
+    return _with_nulls(cells, _combined(columns)), taken
 
 
 def _numbers(cells: pa.Array) -> I32:
@@ -177,14 +122,14 @@ def _white_space() -> U8:
     return np.array([chr(code).isspace() for code in range(0x3001)], np.uint8)
 
 
-def _cut(texts: Ragged, tags: Sequence[str]) -> tuple[Ragged, I64]:
+def _cut(texts: Ragged, are_whole: U8, tags: Sequence[str]) -> tuple[Ragged, I64]:
     """The pieces, and where each text begins among the cores."""
     known, is_space = Ragged.of_strings(tags), _white_space()
     firsts, room = scratch(len(texts) + 1, np.int64), 2 * len(texts)
     while True:  # If the guess is too small, the kernel returns the true number.
         bounds = scratch(3 * room + 1, np.int64)
         count = _find_cores(
-            texts.offsets, texts.values, len(texts), known.offsets, known.values, len(known),
+            texts.offsets, texts.values, len(texts), are_whole, known.offsets, known.values, len(known),
             is_space, len(is_space), firsts, bounds, room,
         )  # fmt: skip
         if count <= room:
@@ -241,7 +186,7 @@ def _core(text: U8, start: int, end: int, is_space: U8, codes: int) -> tuple[int
 
 @kernel
 def _find_cores(
-    offsets: I64, text: U8, count: int, tag_offsets: I64, tags: U8, tag_count: int,
+    offsets: I64, text: U8, count: int, are_whole: U8, tag_offsets: I64, tags: U8, tag_count: int,
     is_space: U8, codes: int, firsts: I64, bounds: I64, room: int,
 ) -> int:  # fmt: skip
     """Returns the number of cores. Those past `room` are counted and not written."""
@@ -249,7 +194,8 @@ def _find_cores(
     for row in range(count):
         lead, start, end, goes_on = offsets[row], offsets[row], offsets[row + 1], True
         while goes_on:
-            stop, after = _next_tag(text, start, end, offsets[count], tag_offsets, tags, tag_count)
+            first = end if are_whole[row] else start
+            stop, after = _next_tag(text, first, end, offsets[count], tag_offsets, tags, tag_count)
             if total < room:
                 bounds[3 * total] = lead
                 bounds[3 * total + 1], bounds[3 * total + 2] = _core(text, start, stop, is_space, codes)

@@ -8,11 +8,13 @@ import json
 import secrets
 import traceback
 from collections.abc import Mapping, Sequence
+from types import BuiltinMethodType
 from typing import Any, NoReturn, Self
 
 from jinja2 import Template, TemplateError, TemplateSyntaxError, meta, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 from jinja2.utils import Namespace
 
@@ -22,6 +24,7 @@ from textfeed.errors import DataError, UsageError, show
 # What `{% generation %}` and its end tag print for `cut_at_tags`. They are random, so no data holds them.
 _OPEN, _CLOSE = _MARKS = tuple(f"\ufdd1{secrets.randbits(64)}\ufdd1" for _ in range(2))
 _NO_MARKS = ("", "")
+as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class _GenerationTag(Extension):  # type: ignore[misc]
@@ -68,6 +71,8 @@ def to_json(
     sort_keys: bool = False,
 ) -> str:
     """Jinja's own filter escapes HTML and sorts keys."""
+    if indent is None and separators is None and not ensure_ascii and not sort_keys:
+        return as_json(value)
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )
@@ -77,28 +82,37 @@ CONTAINER_MAKERS = {"namespace": _Namespace, "dict": _dict}
 # What a rendering sets itself, so that no variable may.
 _RESERVED = {"messages", "add_generation_prompt", "generation_marks"}
 _DICT_ATTRIBUTES = frozenset(dir({}))
+_SCALARS = (str, int, bool)
+# The sandbox allows these and hands them on as they are. It wraps the methods that format.
+_HARMLESS = {
+    *((str, name) for name in dir(str) if not name.startswith(("_", "format"))),
+    *((dict, name) for name in ("get", "items", "keys", "values")),
+    *((LoopContext, name) for name in ("first", "last", "index", "index0", "length")),
+}
 
 
 class Environment(ImmutableSandboxedEnvironment):  # type: ignore[misc]
     def __init__(self, *, optimized: bool = True) -> None:
         extensions = [_GenerationTag, loopcontrols]
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions, optimized=optimized)
-        self._are_safe: dict[tuple[type, str], bool] = {}
         self.filters["tojson"] = to_json
 
     def getattr(self, value: Any, name: str) -> Any:
-        """The sandbox's result, without its costly checks where `message.role` can only mean a key."""
-        if type(value) is dict and name not in _DICT_ATTRIBUTES:
+        """The sandbox's result, without its costly checks where they cannot fail, as for `message.role`."""
+        if (kind := type(value)) is dict and name not in _DICT_ATTRIBUTES:
             return value[name] if name in value else self.undefined(obj=value, name=name)
+        if (kind, name) in _HARMLESS:
+            return getattr(value, name)
+        if kind is _Namespace and name[0] != "_" and type(found := getattr(value, name, None)) in _SCALARS:
+            return found
         return super().getattr(value, name)
 
-    def is_safe_attribute(self, value: Any, name: str, attribute: Any) -> bool:
-        """The sandbox decides by the value's type and the name alone, so its answer is remembered."""
-        if isinstance(value, type):
-            return bool(super().is_safe_attribute(value, name, attribute))
-        if (key := (type(value), name)) not in self._are_safe:
-            self._are_safe[key] = super().is_safe_attribute(value, name, attribute)
-        return self._are_safe[key]
+    def call(self, context: Any, function: Any, /, *arguments: Any, **named: Any) -> Any:
+        if type(function) is BuiltinMethodType and (type(function.__self__), function.__name__) in _HARMLESS:
+            named.pop("_loop_vars", None)  # Jinja passes its own variables under these names.
+            named.pop("_block_vars", None)
+            return function(*arguments, **named)
+        return super().call(context, function, *arguments, **named)
 
 
 @functools.lru_cache(4)  # A long template takes as long to compile as a small split does to encode.

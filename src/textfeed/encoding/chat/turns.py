@@ -56,6 +56,8 @@ class Turns:
         self._arguments = template, refusal, loss_on, is_prompt
         self._template, self._refusal, self._loss_on, self.is_prompt = self._arguments
         self.tags = tuple(sorted(set(re.findall(TAG, template.source)))) if template else ()
+        # Whether an answer's borders follow from the messages near it. Generation tags may depend on any.
+        self.has_local_borders = bool(template and not template.has_tags and not is_prompt)
         self._habits = functools.lru_cache(64)(self._find_habits)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -63,7 +65,7 @@ class Turns:
 
     def __call__(self, row: Row) -> Rendering:
         given = messages_of(row.conversation)
-        messages, learned = list(map(without_weight, given)), self._learned(given)
+        messages, learned = list(map(without_weight, given)), self.learned(given)
         tools, variables = tools_of(row.tools), variables_of(row.variables)
         is_document = all(message["role"] == DOCUMENT_ROLE for message in messages)
         if self.is_prompt and messages[-1]["role"] == "assistant":
@@ -79,6 +81,17 @@ class Turns:
         )
         spans = list(map(unmarked, _cut(marked_text, ranges, learned)))
         return Rendering(_moved(spans, text + stop), template, variant)
+
+    def text(self, row: Row) -> str:
+        """The first rendering that does not fail, or "". It may leave something out."""
+        assert self._template
+        messages = list(map(without_weight, messages_of(row.conversation)))
+        template = self._template.given(tools_of(row.tools), variables_of(row.variables))
+        for variant in variants_of(messages):
+            with contextlib.suppress(DataError):
+                refuse_reprs(messages, text := template.render(variant, prompt=self.is_prompt))
+                return text
+        return ""
 
     def _understood(
         self, template: ChatTemplate, messages: list[Message]
@@ -100,7 +113,7 @@ class Turns:
     def _find_habits(self, variables: str) -> Habits:
         return Habits.of(self._template.given(None, json.loads(variables))) if self._template else Habits()
 
-    def _learned(self, messages: list[Message]) -> set[int]:
+    def learned(self, messages: list[Message]) -> set[int]:
         answers = [] if self.is_prompt else [at for at, message in enumerate(messages) if is_answer(message)]
         chosen = answers[-1:] if self._loss_on == "last_answer" else answers
         return {number for number in chosen if has_weight(messages[number])}

@@ -21,6 +21,7 @@ class FirstTurns(Turns):
     def __init__(self, template: ChatTemplate, eos_token: str) -> None:
         super().__init__(template, "", "answers", False)
         self._own_template, self._eos_token = template, eos_token
+        self.has_local_borders = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FirstTurns, (self._own_template, self._eos_token)
