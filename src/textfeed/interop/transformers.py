@@ -9,6 +9,7 @@ import math
 import sys
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -72,8 +73,6 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     @functools.wraps(transformers.Trainer.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         require_tested("transformers", "textfeed's Trainer")
-        # On resuming, the base class skips batches, and most versions have no method to override for that.
-        transformers.trainer.skip_first_batches = _skip_unless_restored
         super().__init__(*args, **kwargs)
 
     def _checked_copy(self, loader: object) -> Loader:
@@ -109,7 +108,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             state = self._loader.state_dict()
             self._padding = {state["epoch"]: -state["step"]}
         self._loader._accumulation = self.args.gradient_accumulation_steps
-        return super()._inner_training_loop(resume_from_checkpoint=resume_from_checkpoint, **options)
+        # On resuming, the base class skips batches, and most versions have no method to override for that.
+        with mock.patch.object(transformers.trainer, "skip_first_batches", _skip_unless_restored):
+            return super()._inner_training_loop(resume_from_checkpoint=resume_from_checkpoint, **options)
 
     def _resume(self, path: Path) -> None:
         if not path.is_file():

@@ -69,7 +69,7 @@ def hub_details(filesystem: Any, _: str, paths: list[str]) -> list[dict[str, Any
 
 def _find(filesystem: Any, root: str, depth: int | None) -> dict[str, dict[str, Any]]:
     """The files below `root` with their metadata, at least down to `depth`."""
-    # Given a depth, the Hub's client before 0.36 leaves out any folder whose request fails.
+    # Given a depth, some 0.x versions of the Hub's client leave out any folder whose request fails.
     if is_hub(filesystem) and sys.modules["huggingface_hub"].__version__.startswith("0."):
         depth = None
     return dict(filesystem.find(root, maxdepth=depth, detail=True))
