@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from textfeed._base import ragged as _ragged
 from textfeed._base.identity.user_code import NotCachedWarning
-from textfeed.dataset import Dataset, concat, open, read
+from textfeed.dataset import Dataset, concat
 from textfeed.encoding import Ids, Label, Number, Text, Vocab
 from textfeed.errors import ClusterError, DamagedError, DataError, TextfeedError, TransferError, UsageError
+from textfeed.opening import open, read
 from textfeed.operations import habits as _habits
 from textfeed.reading.titles import TitleWarning
 from textfeed.storage.options import Build

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click import Option
 
-from textfeed import dataset
+from textfeed import opening
 from textfeed._base.files import expanded, writing
 from textfeed._base.overwriting import refuse_inputs
 from textfeed._base.remote import is_url, without_secrets
@@ -110,7 +110,7 @@ def _check_flags(values: Mapping[str, Any]) -> None:
 def _opened(names: tuple[str, ...], options: Mapping[str, Any]) -> Iterator[tuple[str, Dataset]]:
     for name in names:
         folder = find_prepared(name)
-        data = open_prepared(folder) if folder else dataset.read(name, **options)
+        data = open_prepared(folder) if folder else opening.read(name, **options)
         yield without_secrets(name) if is_url(name) else name, data
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 from click import Choice, Option
 
-from textfeed import dataset
+from textfeed import opening
 from textfeed._base.files import Place, home
 from textfeed._base.overwriting import inputs_of, note_inputs
 from textfeed.cli.failures import refuse
@@ -110,12 +110,12 @@ def find_input(values: Mapping[str, Any]) -> Dataset:
     if len(files) == 1 and "format" not in options and (folder := find_prepared(files[0])):
         refuse(options, "does not apply to a prepared dataset")
         return open_prepared(folder)
-    return dataset.read(parallel or list(files), **options)
+    return opening.read(parallel or list(files), **options)
 
 
 def open_prepared(folder: Place) -> Dataset:
     """Open a dataset, and record its files as inputs, so that the command never overwrites them."""
-    data = dataset.open(folder)
+    data = opening.open(folder)
     note_inputs(*inputs_of(data.rows))
     return data
 

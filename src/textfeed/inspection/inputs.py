@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from textfeed import dataset
+from textfeed import opening
 from textfeed._base.json_values import ValueFault, python_values
 from textfeed._base.remote import is_url
 from textfeed.dataset import Dataset
@@ -65,7 +65,7 @@ def _open(data: Any) -> Dataset:
     if isinstance(data, Dataset):
         return data
     folder = find_saved(os.fspath(data)) if isinstance(data, str | os.PathLike) else None
-    return dataset.open(folder) if folder else dataset.read(data)
+    return opening.open(folder) if folder else opening.read(data)
 
 
 def open_inputs(

@@ -7,7 +7,7 @@ from typing import Literal
 
 from textfeed._base.files import expanded, home
 from textfeed._base.remote import is_url
-from textfeed.errors import UsageError, check_choice, check_count
+from textfeed.errors import UsageError, check_choice, check_count, show
 from textfeed.reading import CHUNK_BYTES
 
 # A worker needs about ten times its chunk's size in memory.
@@ -105,3 +105,9 @@ class Build:
         if isinstance(self.cache, str) and is_url(self.cache):
             raise UsageError("cache= must be a local folder here; a URL serves encode, map and filter")
         return home() if isinstance(self.cache, bool) else expanded(self.cache).absolute()
+
+
+def checked_build(build: object) -> Build:
+    if not isinstance(build, Build):
+        raise UsageError(f"build options go in a textfeed.Build(...), not in {show(build)}")
+    return build

@@ -11,8 +11,8 @@ from typing import Any
 
 from textfeed._base.extras import require
 from textfeed.catalog import SplitSpec, even_splits
-from textfeed.dataset import read
 from textfeed.errors import UsageError, check_count
+from textfeed.opening import read
 from textfeed.reading.files.paths import compression_of
 from textfeed.tfds import core, decode, deprecated, download, features
 from textfeed.tfds.chains import AUTOTUNE, Chain

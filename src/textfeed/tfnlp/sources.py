@@ -12,9 +12,10 @@ import pyarrow as pa
 from textfeed import tfds
 from textfeed._base.ragged import Ragged
 from textfeed.batching.task import Task
-from textfeed.dataset import Dataset, read
+from textfeed.dataset import Dataset
 from textfeed.errors import DataError, MissingFileError, UsageError, check_choice
 from textfeed.loading import Loader, mix
+from textfeed.opening import read
 from textfeed.reading.file_source import FileSource
 from textfeed.reading.files.paths import FoundFile, compression_of, find_files
 from textfeed.reading.formats.registry import FORMATS, check_options

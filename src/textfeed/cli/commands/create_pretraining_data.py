@@ -9,8 +9,8 @@ from textfeed.cli.bert_flags import COUNT, SHARED_FLAGS, tokenizer_options
 from textfeed.cli.inputs import READER_OPTIONS
 from textfeed.cli.options import CACHE_IN, EXECUTOR_OPTIONS, converted, given
 from textfeed.cli.terminal import say
-from textfeed.dataset import read
 from textfeed.errors import DataError, count_of
+from textfeed.opening import read
 from textfeed.storage.options import Build
 from textfeed.tfnlp.create.outputs import output_places
 from textfeed.tfnlp.create.pretraining import RecordMaker, write_pretraining_data

@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click import Choice, Option
 
-from textfeed import dataset
+from textfeed import opening
 from textfeed._base.files import place_of
 from textfeed._base.remote import is_url, without_secrets
 from textfeed.cli.chat import without_long_rows
@@ -75,6 +75,6 @@ def prepare(output: str | None, overwrite: bool, **values: Any) -> None:
             long_rows = count_of(len(data) - len(fitting), "row")
             lines.append(("dropped", f"{long_rows} of more than {values['max_length']:,} tokens"))
         if data.rows.store.skipped_file or fitting is not data:
-            data = dataset.open(output)  # Name the saved list of bad rows: the cached one may be pruned.
+            data = opening.open(output)  # Name the saved list of bad rows: the cached one may be pruned.
     summary = summary_of(data, is_kept=bool(build.cache) or output is not None)
     say_table([*summary, *lines, ("time", f"{time.perf_counter() - began:.2f} s")])

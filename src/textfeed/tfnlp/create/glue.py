@@ -9,7 +9,8 @@ import numpy as np
 
 from textfeed import tfds
 from textfeed._base.remote import is_url
-from textfeed.dataset import Dataset, read
+from textfeed.dataset import Dataset
+from textfeed.opening import read
 from textfeed.tfnlp.create.finetuning import SPLITS, Processor, in_folder
 from textfeed.tfnlp.create.sentences import Classification, Labelled, Labels
 

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from textfeed.dataset import Dataset, read
+from textfeed.dataset import Dataset
 from textfeed.errors import check_choice
+from textfeed.opening import read
 from textfeed.tfnlp.create.finetuning import Processor, in_folder
 from textfeed.tfnlp.create.sentences import Classification, Labelled, Labels
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from textfeed.dataset import read
 from textfeed.errors import DataError
+from textfeed.opening import read
 from textfeed.tfnlp.create.finetuning import Processor, RecordOptions, Records, in_folder
 from textfeed.tfnlp.create.outputs import Features
 from textfeed.tfnlp.create.sentences import sentence_records

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from textfeed import catalog
 from textfeed._base.kernels import I64
 from textfeed.batching.share import Share
-from textfeed.dataset import read
 from textfeed.errors import DataError, UsageError, show
+from textfeed.opening import read
 from textfeed.tasks.qa import QA
 from textfeed.tfnlp.create.finetuning import Processor, RecordOptions, in_folder
 from textfeed.tfnlp.create.outputs import Features

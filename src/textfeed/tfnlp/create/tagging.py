@@ -11,8 +11,8 @@ from textfeed._base.files import place_of
 from textfeed._base.kernels import I64
 from textfeed.batching.segments import Segments
 from textfeed.batching.task import Values
-from textfeed.dataset import read
 from textfeed.encoding import Feature, Label
+from textfeed.opening import read
 from textfeed.tasks.tag import Tag
 from textfeed.tfnlp.create.finetuning import Processor, RecordOptions, in_folder
 from textfeed.tfnlp.create.outputs import Features
