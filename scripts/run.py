@@ -28,7 +28,8 @@ def set_up() -> None:
         return
     print(f"Installing textfeed and its dependencies in {VENV}", flush=True)
     venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--editable", ".[test]"], cwd=ROOT, check=True)
+    install = ["install", "--quiet", "--no-compile", "--editable", ".[test]"]  # Most modules never run.
+    subprocess.run([PYTHON, "-m", "pip", *install], cwd=ROOT, check=True)
     note.write_bytes(wanted)
 
 

@@ -8,7 +8,8 @@ import pytest
 
 # Private memory, which leaves out mapped files and libraries.
 CAPS = """
-import resource
+import gc, resource
+gc.set_threshold(700)  # As users have it.
 resource.setrlimit(resource.RLIMIT_DATA, ({memory}, {memory}))
 resource.setrlimit(resource.RLIMIT_CPU, ({seconds}, {seconds}))
 """
