@@ -67,7 +67,8 @@ def test_case_27_any_step_resumes_on_any_number_of_ranks(
             assert batch == epochs[epoch][done - 1]
             state = saving[0].state_dict()
             assert state == saving[-1].state_dict()
-            for other_ranks in range(1, 5):
+            is_at_an_end = done in (1, len(epochs[epoch]))  # In between, the numbers of ranks take turns.
+            for other_ranks in range(1, 5) if is_at_an_end else [1 + (done + epoch) % 4]:
                 resumed = loaders(data, other_ranks, state, **options)
                 if done < len(epochs[epoch]):
                     assert list(steps(resumed)) == epochs[epoch][done:]

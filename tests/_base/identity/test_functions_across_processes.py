@@ -19,7 +19,9 @@ HELPERS = "SUFFIX = ''\ndef clean(s): return s.lower() + SUFFIX\ndef unrelated()
 
 def run(folder, source, seed=0):
     (folder / "main.py").write_text(textwrap.dedent(source), "utf-8")
-    environment = os.environ | {"PYTHONHASHSEED": str(seed), "PYTHONDONTWRITEBYTECODE": "1"}
+    # Python would miss an edit within a second that keeps the size. The libraries' bytecode is worth keeping.
+    shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+    environment = os.environ | {"PYTHONHASHSEED": str(seed)}
     done = subprocess.run([sys.executable, "main.py"], cwd=folder, env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return json.loads(done.stdout.splitlines()[-1])

@@ -136,6 +136,7 @@ def run(number, mode, world):
 
 def main(mode, world, tier):
     warnings.simplefilter("ignore")
+    os.fsync = os.fstat  # As in conftest.py.
     Path("stop.txt").write_text(f"w3 rare{world}")
     Path("folder").mkdir(exist_ok=True)
     for path in (Path("flag"), Path("folder/more")):

@@ -209,15 +209,15 @@ def test_state_that_shows_late_in_another_process(monkeypatch):
     monkeypatch.setattr(textfeed._base.workers, "PATIENCE_SECONDS", 0)
     odd = []
 
-    def count(row):
+    def count(row, delay=2000):  # The delay gives the other process time to start.
         if row["n"] > 40_000 and row["n"] % 997 == 0:
             odd.append(row["n"])
-        return {"before": len(odd) + 0 * sum(range(2000))}
+        return {"before": len(odd) + 0 * sum(range(delay))}
 
     rows = [{"n": number} for number in range(50_000)]
     given, left = textfeed.read(rows).map(count, Build(workers=2))["before"], odd.copy()
     odd.clear()
-    assert (given, left) == ([count(row)["before"] for row in rows], odd)
+    assert (given, left) == ([count(row, 0)["before"] for row in rows], odd)
 
 
 def test_a_result_that_turns_out_to_have_state_leaves_a_remote_cache():
