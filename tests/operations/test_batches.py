@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -5,6 +7,7 @@ import pytest
 
 import textfeed
 from textfeed import Build, NotCachedWarning, UsageError
+from textfeed.operations.batches import MapBatches, _Batch
 
 
 def first_rows(batch):
@@ -16,6 +19,12 @@ def test_batches_do_not_depend_on_chunks(data, plain, chunk_bytes):
     changed = data.map_batches(first_rows, Build(chunk_bytes=chunk_bytes, workers=2), batch_size=7)
     expected = [row | {"size": min(7, 120 - at + at % 7)} for at, row in enumerate(plain(data)) if at % 7 < 2]
     assert plain(changed) == expected and changed.features == data.features
+
+
+def test_a_worker_sends_back_only_the_rows_of_its_batch():
+    chunk = pa.table({"text": ["some words"] * 10_000, "words": [["some", "words"]] * 10_000})
+    sent = pickle.dumps(MapBatches.apply(lambda batch: batch, _Batch(0, chunk.slice(50, 10))))
+    assert len(sent) < 2000 and pickle.loads(sent).table == chunk.slice(50, 10)
 
 
 def test_it_is_cached_by_function_and_batch_size(raw):

@@ -92,6 +92,10 @@ class _Result:
         """The first results are compared by this, and are part of the cache key."""
         return digest_bytes(serialise(compact_copy(self.table)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A column that the function passed on is still a slice, and would bring its whole chunk along."""
+        return _Result, (compact_copy(self.table),)
+
 
 class MapBatches(RowJob):
     option = "map_batches"
@@ -128,14 +132,14 @@ class MapBatches(RowJob):
             raise
 
     @staticmethod
-    def work(call: Callable[[Any], _Result], part: RowBatch) -> list[pa.Table]:
-        return [call(batch).table for batch in _batches_in(part.table)]
+    def work(call: Callable[[Any], _Result], part: RowBatch) -> list[_Result]:
+        return list(map(call, _batches_in(part.table)))
 
-    def _join(self, table: pa.Table, results: list[list[pa.Table]]) -> pa.Table:
+    def _join(self, table: pa.Table, results: list[list[_Result]]) -> pa.Table:
         given = pa.Table.from_struct_array(split_lists(one_array(table[_BATCH]))[1])
         objects = [each.name for each in given.schema if holds_json(each.type)]
-        tables = [self._typed_like(given, objects, each) for each in itertools.chain(*results)] or [given]
-        tables = list(filter(len, tables)) or tables[:1]
+        tables = [self._typed_like(given, objects, each.table) for each in itertools.chain(*results)]
+        tables = list(filter(len, tables)) or tables[:1] or [given]
         self._kept_in(each.column_names for each in tables)
         joined = concat_tables(tables)
         for name in self._valid_ids.keys() & joined.column_names:
