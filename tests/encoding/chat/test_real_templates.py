@@ -10,6 +10,11 @@ import pytest
 import textfeed
 from tests.chat_fixtures import MASK, answers, chat, write_tokenizer
 from textfeed import Build, Text
+from textfeed.encoding.chat.segments import Segments
+from textfeed.encoding.chat.stencils import Stencils
+from textfeed.encoding.chat.template import ChatTemplate
+from textfeed.encoding.chat.turns import Row, Turns
+from textfeed.errors import DataError
 
 pytestmark = pytest.mark.slow
 
@@ -104,3 +109,24 @@ def test_ids_equal_those_of_transformers_and_masks_those_of_the_twins(originals,
                         differences.add((path.stem, number))
     assert differences <= OTHER_MASKS
     assert compared > 2 * len(originals) > 200
+
+
+def test_new_layouts_get_the_spans_that_each_gets_alone(originals, monkeypatch):
+    monkeypatch.setattr("textfeed.encoding.chat.stencils.ROWS_BEFORE_A_STENCIL", 12)
+    steps = [[], [CALLING, RESULT], [CALLING, RESULT] * 2]
+    exchanges = [[*chat("Why?"), *each, chat("", "Yes.")[1]] for each in steps]
+    rows = [Row([*itertools.chain(*each)], TOOLS) for each in itertools.product(exchanges, repeat=3)]
+    served, cut = [], Segments.cut
+    monkeypatch.setattr(Segments, "cut", lambda *args: served.append(cut(*args)) or served[-1])
+    for path in originals[::5]:
+        template = ChatTemplate(
+            path.read_text(), "", {"bos_token": "", "eos_token": "</s>"}, "2020-01-01", {}
+        )
+        stencils = Stencils(turns := Turns(template, "", "answers", False))
+        for row in rows:
+            try:
+                expected = turns(row).spans
+            except DataError:
+                break
+            assert stencils(row)[0] == expected, path.stem
+    assert sum(map(bool, served)) > 100

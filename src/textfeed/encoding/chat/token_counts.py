@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from textfeed._base.kernels import I64
+from textfeed._base.kernels import I32, I64, U8, kernel
+from textfeed._base.kernels.primitives import address_of, load_i64
 from textfeed._base.ragged import Ragged, offsets_from, ranges
 from textfeed.encoding.alignment.spellings import usual_spellings
 from textfeed.encoding.chat.mask import differing_rows
@@ -26,18 +27,12 @@ class TokenCounts:
 
     def __call__(self, spans: Ragged, firsts: I64, ids: Ragged) -> I64:
         """Row `i` of `ids` is that of the spans from `firsts[i]` to `firsts[i + 1]`."""
-        texts, tokens, sizes = (
-            Ragged(spans.offsets[firsts], spans.values),
-            self._spellings.take(ids.values),
-            np.diff(firsts),
-        )
-        spelled = Ragged(tokens.offsets[ids.offsets], tokens.values)
-        starts = spans.offsets[:-1] + np.repeat(spelled.offsets[:-1] - texts.offsets[:-1], sizes)
-        borders = np.searchsorted(tokens.offsets, starts).clip(max=len(tokens))
-        borders -= (tokens.offsets[borders] != starts) & (ranges(0, sizes) % 2 == 1)
-        borders = borders.clip(np.repeat(ids.offsets[:-1], sizes), np.repeat(ids.offsets[1:], sizes))
-        counts = np.diff(np.maximum.accumulate(borders), append=len(tokens))
-        if len(changed := differing_rows(spelled, texts)):  # By a normalizer, or by an added space.
+        counts, differs, sizes = np.empty(len(spans), np.int64), np.empty(len(ids), np.uint8), np.diff(firsts)
+        _count_spelled(
+            spans.offsets, spans.values, firsts, len(ids), ids.offsets, np.asarray(ids.values, np.int32),
+            self._spellings.offsets, self._spellings.values, len(self._spellings.values), counts, differs,
+        )  # fmt: skip
+        if len(changed := np.flatnonzero(differs)):  # By a normalizer, or by an added space.
             own = ranges(firsts[changed], sizes[changed])
             try:
                 counts[own] = self._count_apart(
@@ -87,3 +82,31 @@ class TokenCounts:
             if not rest:
                 return border
         raise DataError(f"the tokenizer blurs where the assistant's text begins or ends, at {show(rest)}")
+
+
+@kernel
+def _count_spelled(
+    spans: I64, text: U8, firsts: I64, count: int, rows: I64, ids: I32,
+    offsets: I64, spellings: U8, room: int, counts: I64, differs: U8,
+) -> int:  # fmt: skip
+    """A row differs if its tokens do not spell its text. Its counts then mean nothing."""
+    last_word = spans[firsts[count]] - 8
+    for row in range(count):
+        at, end, token, border, wrong = spans[firsts[row]], spans[firsts[row + 1]], rows[row], rows[row], 0
+        for span in range(firsts[row], firsts[row + 1]):
+            goal = spans[span + 1] + (span + 1 == firsts[row + 1])  # The last span gets all that is left.
+            while token < rows[row + 1] and at < goal:
+                first = offsets[ids[token]]
+                size = offsets[ids[token] + 1] - first
+                if 0 < size <= 8 and at <= last_word and first + 8 <= room:
+                    both = load_i64(address_of(text) + at) ^ load_i64(address_of(spellings) + first)
+                    wrong |= both << 64 - 8 * size
+                else:
+                    for place in range(min(size, end - at)):
+                        wrong |= text[at + place] ^ spellings[first + place]
+                at, token = at + size, token + 1
+            straddles = at > goal and (span - firsts[row]) % 2 == 0  # Into a span that is learned.
+            counts[span] = max(token - straddles - border, 0)
+            border += counts[span]
+        differs[row] = wrong != 0 or at != end
+    return 0
