@@ -19,7 +19,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals,
         ("prepare train.jsonl --tokenizer bert", 1, "no built-in tokenizer"),
         ("prepare train.jsonl --min-freq 0", 1, "min_freq= is --min-freq N"),
         ("prepare train.jsonl --quoting", 1, "does not apply to jsonl"),
-        ("prepare train.jsonl -o dev.jsonl", 1, "overwrite= is --overwrite"),
+        ("prepare train.jsonl -o dev.jsonl", 1, "overwrite=True is --overwrite"),
         ("prepare train.jsonl -o dev.jsonl/out", 1, "dev.jsonl"),
         ("prepare train.jsonl --vocab .", 1, "Error: .: "),
         ("prepare train.jsonl --like missing", 1, "is neither"),
@@ -50,10 +50,10 @@ def test_a_mistake_is_one_message(run, line, code, words):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b'text\tlabel\n"a\t1\nb"\t0\n', "quoting= is --quoting / --no-quoting"),
-        (b"text\tlabel\na\tYes\nb\tyes\n", "Label(case=) is --label-case [merge|keep]"),
+        (b'text\tlabel\n"a\t1\nb"\t0\n', "quoting=True is --quoting; quoting=False is --no-quoting"),
+        (b"text\tlabel\na\tYes\nb\tyes\n", 'Label(case="merge") is --label-case merge'),
         (b"text\tlabel\na\t-5\n", "Label(names=) is --label-names"),
-        (b"text\tlabel\na\t\nb\t1\n", "Label(unlabelled=) is --unlabelled"),
+        (b"text\tlabel\na\t\nb\t1\n", "is --unlabelled ''"),
         (b"text\tlabel\ncaf\xe9\t1\n", "encoding= is --encoding"),
         (b"text\tlabel\na\t1\nb\t0\textra\n", "a.tsv, line 3"),
     ],
@@ -61,6 +61,21 @@ def test_a_mistake_is_one_message(run, line, code, words):
 def test_a_fault_in_the_data_names_the_flag_that_helps(run, content, words):
     Path("a.tsv").write_bytes(content)
     assert words in run("prepare a.tsv", 1).err
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "__label__a hot tea\n__label__b cold tea\n__label__a warm\n"),
+        ("a.csv", "1,good film\n0,bad film here\n1,fine\n"),
+        ("a.csv", "v1,v2,,,\nham,hi,,,\nspam,a,b,,\n"),
+        ("a.json", '["a b", "c d"]'),
+    ],
+)
+def test_the_advice_can_be_pasted(run, name, content):
+    Path(name).write_text(content)
+    for advice in run(f"peek {name}", 1).err.splitlines()[1].split("; "):
+        assert run(f"peek {name} {advice.partition(' is ')[2]}").out
 
 
 @posix_only

@@ -1,9 +1,11 @@
 """Errors and warnings as one message each, without a traceback.
 
-The library's messages name Python options, such as `quoting=`. A second line gives the matching flags.
+The library's messages name Python options, such as `quoting=`. A second line gives the flags, ready to paste.
 """
 
+import ast
 import re
+import shlex
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -16,7 +18,10 @@ from textfeed._base.startup import end_startup
 from textfeed.cli.terminal import say_on_stderr
 from textfeed.errors import TextfeedError
 
-_PYTHON_OPTION = re.compile(r"\b(?:(Label|Number)\()?([a-z_]+)=")
+_NEEDS_ESCAPING = r"\\\0-\37\ud800-\udfff"
+_STRING = f"""(?:'[^'{_NEEDS_ESCAPING}]*'|"[^"{_NEEDS_ESCAPING}]*")"""
+_LITERAL = rf"(?:True|False|0|[1-9][0-9]{{0,9}})(?![.,]?\w)|{_STRING}|\[{_STRING}(?:, {_STRING})*\]"
+_PYTHON_OPTION = re.compile(rf"\b(?:(Label|Number)\()?([a-z_]+)=({_LITERAL})?")
 
 
 class Failure(click.ClickException):
@@ -66,13 +71,29 @@ def _options(context: click.Context) -> dict[str | None, click.Option]:
 def _flags_for(message: str, context: click.Context) -> str:
     """The line that gives the flag for each Python option in `message`; empty if there is none."""
     options, found = _options(context), {}
-    for kind, keyword in _PYTHON_OPTION.findall(message):
+    for kind, keyword, value in _PYTHON_OPTION.findall(message):
         option = options.get(f"{kind.lower()}_{keyword}") if kind else None
         kind, option = (kind, option) if option else ("", options.get(keyword))
         if option and (record := option.get_help_record(context)):
-            found[f"{kind}({keyword}=)" if kind else f"{keyword}="] = record[0]
-    flags = "; ".join(f"{keyword} is {flag}" for keyword, flag in found.items())
+            typed = value and _as_typed(option, ast.literal_eval(value))
+            argument = f"{keyword}={value if typed else ''}"
+            found[f"{kind}({argument})" if kind else argument] = typed or record[0]
+    flags = "; ".join(f"{argument} is {flag}" for argument, flag in found.items())
     return flags and f"On the command line, {flags}"
+
+
+def _as_typed(option: click.Option, value: object) -> str | None:
+    """What to paste into a shell for this value; None if the flag does not take the value as it is."""
+    if option.is_flag or isinstance(value, bool):
+        flags = option.opts if value else option.secondary_opts
+        return flags[-1] if flags and option.is_flag and isinstance(value, bool) else None
+    if isinstance(value, list):
+        if option.multiple or any("," in each or "=" in each for each in value):
+            return None
+        value = ",".join(value)
+    if isinstance(option.type, click.Choice) and value not in option.type.choices:
+        return None
+    return f"{option.opts[-1]} {shlex.quote(str(value))}"
 
 
 def refuse(names: Iterable[str], reason: str) -> None:
