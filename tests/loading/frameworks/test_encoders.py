@@ -55,7 +55,7 @@ def test_tags_equal_those_by_word_ids(transformers, shared_data):
 def test_bert_finds_our_masks_as_hard_as_the_collators(transformers, lines):
     torch = pytest.importorskip("torch")
     texts = [" ".join(line.split()[:50]) for line in lines if len(line) > 400]
-    texts, model = texts[:128], transformers.AutoModelForMaskedLM.from_pretrained(BERT).eval()
+    texts, model = texts[:224], transformers.AutoModelForMaskedLM.from_pretrained(BERT).eval()
 
     def losses(batch):
         hidden = model.bert(batch["input_ids"], batch["attention_mask"]).last_hidden_state
