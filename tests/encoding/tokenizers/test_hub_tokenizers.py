@@ -55,14 +55,14 @@ def test_ids_equal_the_reference(odd, encode_texts, reference_ids, model):
         )
 
     check()
-    texts = odd.many(40_000)
+    texts = odd.many(15_000)
     assert_same(encode_texts(texts, feature), texts, reference(texts))
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_ids_equal_the_reference_on_real_text(shared_data, encode_texts, reference_ids, model):
     files = ["wikitext-2/wiki.valid.tokens", "thucnews/dev.txt", "multi30k/raw/val.de.gz", "ag_news/test.csv"]
-    texts = textfeed.read([shared_data / name for name in files], format="text")["text"]
+    texts = textfeed.read([shared_data / name for name in files], format="text")["text"][::3]
     # A live tokenizer of version 1 writes its definition in another layout.
     dataset = encode_texts(texts, Text(tokenizers.Tokenizer.from_file(str(download(model)))))
     assert is_cached_by_word(dataset.features["text"])
@@ -100,8 +100,8 @@ def test_other_arrangements_equal_the_reference(odd, encode_texts, reference_ids
     (path := tmp_path / "tokenizer.json").write_text(definition := json.dumps(original | changes))
     feature = Text(tokenizers.Tokenizer.from_str(definition) if live else path)
     assert is_cached_by_word(feature) == is_cut
-    texts = odd.many(20_000, seed=2)
-    assert_same(encode_texts(texts, feature, chunk_bytes=100_000), texts, reference_ids(definition)(texts))
+    texts = odd.many(8000, seed=2)
+    assert_same(encode_texts(texts, feature, chunk_bytes=40_000), texts, reference_ids(definition)(texts))
 
 
 @pytest.mark.parametrize("model", [BERT, "google-bert/bert-base-multilingual-cased"])

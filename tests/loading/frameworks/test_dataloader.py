@@ -3,6 +3,7 @@ import itertools
 import pickle
 import subprocess
 import sys
+import weakref
 
 import pytest
 
@@ -25,8 +26,16 @@ SHAPES = {
 
 
 @pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
+def torch(monkeypatch):
+    """Ends the workers that a test leaves. The garbage collector would wait five seconds for each."""
+    torch, iterators = pytest.importorskip("torch"), weakref.WeakSet()
+    kind = torch.utils.data.dataloader._BaseDataLoaderIter
+    begin = kind.__init__
+    monkeypatch.setattr(kind, "__init__", lambda self, loader: iterators.add(self) or begin(self, loader))
+    yield torch
+    for iterator in list(iterators):
+        if hasattr(iterator, "_workers"):
+            iterator._shutdown_workers()
 
 
 @pytest.fixture
@@ -38,7 +47,7 @@ def wrapped(torch):
 
 
 @pytest.fixture
-def stateful():
+def stateful(torch):
     module = pytest.importorskip("torchdata.stateful_dataloader")
 
     def wrap(loader, workers, **options):

@@ -7,11 +7,12 @@ from tests.storage.build.ray.test_cluster import run_apart  # noqa: F401
 pytestmark = pytest.mark.slow
 
 ONE_MORE_FILE = """
-import gzip, json, os, pathlib, sys, textfeed
+import gzip, json, os, pathlib, random, sys, textfeed
 os.chdir(sys.argv[1])
 
 def write(name, number):
-    rows = ({"text": os.urandom(8).hex() + f" w{at % 50}" * (at % 5)} for at in range(8000 + number))
+    noise = random.Random(number).randbytes
+    rows = ({"text": noise(8).hex() + f" w{at % 50}" * (at % 5)} for at in range(8000 + number))
     pathlib.Path(name).write_bytes(gzip.compress("".join(json.dumps(row) + "\\n" for row in rows).encode()))
 
 def steps(build):

@@ -124,14 +124,14 @@ def definition_of(layout, texts, seed, *, added=ADDED, **options):
 def check(encode_texts, reference_ids, tmp_path):
     """Compares the ids, and gives the route's name."""
 
-    def compare(definition, texts, *, live=False, **options):
+    def compare(definition, texts, *, live=False, expected=None, **options):
         (path := tmp_path / "tokenizer.json").write_text(definition)
         feature = Text(tokenizers.Tokenizer.from_str(definition) if live else path)
         found = (
             encode_texts(texts, feature, **{"chunk_bytes": 20_000} | options).to_arrow()["text"].to_pylist()
         )
-        for text, ids, expected in zip(texts, found, reference_ids(definition)(texts), strict=True):
-            assert ids == expected, ascii(text)
+        for text, ids, wanted in zip(texts, found, expected or reference_ids(definition)(texts), strict=True):
+            assert ids == wanted, ascii(text)
         return feature.codec.tokenizer.route.name
 
     return compare
@@ -229,10 +229,8 @@ def test_a_long_document_is_shared_among_threads(odd, check, monkeypatch, layout
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("wide_bytes", [-1, 1], ids=["by pieces", "direct"])
 @pytest.mark.parametrize("name", ["smollm", "qwen", "o200k", "deepseek"])
-def test_every_character(check, monkeypatch, name, wide_bytes):
-    monkeypatch.setattr(route, "_MOST_WIDE_BYTES", wide_bytes)
+def test_every_character(check, reference_ids, monkeypatch, name):
     ranges = (0, 0x3500), (0xA000, 0xAD00), (0xF900, 0x13100), (0x16000, 0x17000), (0x1CC00, 0x1FC00)
     texts = [
         f"a{each}a 1{each}Aa!!{each} '{each}\u0323" for span in ranges for each in map(chr, range(*span))
@@ -246,7 +244,10 @@ def test_every_character(check, monkeypatch, name, wide_bytes):
         "added_tokens": [],
         "model": {"type": "BPE", "vocab": vocab, "merges": merges},
     }
-    assert "merges" in check(json.dumps(content | BYTE_LEVEL_LAYOUTS[name]), texts, chunk_bytes=300_000)
+    expected = reference_ids(definition := json.dumps(content | BYTE_LEVEL_LAYOUTS[name]))(texts)
+    for wide_bytes in (-1, 1):  # By pieces, and direct.
+        monkeypatch.setattr(route, "_MOST_WIDE_BYTES", wide_bytes)
+        assert "merges" in check(definition, texts, expected=expected, chunk_bytes=300_000)
 
 
 @pytest.mark.parametrize(
