@@ -17,7 +17,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import textfeed
-from tests.s3_server import s3, s3_server  # noqa: F401
 from textfeed import Build, Label, Text
 from textfeed.reading import parts
 from textfeed.storage.build.chunk_work import ChunkWork
@@ -138,7 +137,7 @@ def test_only_the_changed_file_is_worked_on(computed, cache, workers, tmp_path):
 
 
 @pytest.mark.slow
-def test_s3_copies_the_shards_of_unchanged_files(s3, computed):  # noqa: F811
+def test_s3_copies_the_shards_of_unchanged_files(s3, computed):
     corpus(3)
     chain("*.jsonl", Build(cache=s3))
     write("0.jsonl", 9)
