@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-# Private memory, which leaves out mapped files and libraries.
+# The memory is private memory, which leaves out mapped files and libraries. The seconds are user time.
+# System time gets more room: in a virtual machine, fresh pages cost five times as much in some runs.
 CAPS = """
-import gc, resource
+import gc, resource, signal
 gc.set_threshold(700)  # As users have it.
 resource.setrlimit(resource.RLIMIT_DATA, ({memory}, {memory}))
-resource.setrlimit(resource.RLIMIT_CPU, ({seconds}, {seconds}))
+signal.setitimer(signal.ITIMER_VIRTUAL, {seconds})
+resource.setrlimit(resource.RLIMIT_CPU, (3 * {seconds}, 3 * {seconds}))
 """
 
 
