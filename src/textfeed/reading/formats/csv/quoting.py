@@ -118,6 +118,8 @@ def _may_have_quoted_cells(file: Input, options: Options, heads: Heads) -> bool:
         while not may_open_quote(window := cursor.view(_SEARCH_BYTES), delimiter):
             if len(window) < _SEARCH_BYTES:
                 return False
+            if ord("\n") not in window:  # Only the surveys stop at a line that is over the limit.
+                break
             cursor.skip(len(window) - 2)  # A quote's delimiter and space may be in this window.
     return True
 
