@@ -255,6 +255,33 @@ def test_a_result_that_becomes_json_text_is_escaped(model, result):
     assert json.dumps(result) in text.decode(dataset[0]["messages"])
 
 
+@pytest.mark.parametrize("result", [{"degrees": 987}, {"all": {"city": "Paris"}}, 987, 0, {}])
+@pytest.mark.parametrize("otherwise", ["''", "m.content | list | join if m.content is mapping else ''"])
+def test_a_result_without_text_is_shown_alone_and_among_others(model, result, otherwise):
+    source = untagged("chatml").replace("m.content", f"(m.content if m.content is string else {otherwise})")
+    row = [*chat("q", "a"), {"role": "tool", "content": result}, chat("q", "b")[1]]
+    text = Text(model, chat_template=source)
+    shown = {text.decode(each["messages"]) for count in (1, 40) for each in encoded([row] * count, text)}
+    assert len(shown) == 1 and f"tool\n{json.dumps(result)}" in shown.pop()
+
+
+def test_a_template_that_looks_into_a_result_gets_the_real_one(model):
+    source = untagged("chatml").replace("m.content", "(m.content if m.content is string else m.content.said)")
+    row = [*chat("q", "a"), {"role": "tool", "content": {"said": "yes"}}, chat("q", "b")[1]]
+    text = Text(model, chat_template=source)
+    assert all("tool\nyes" in text.decode(each["messages"]) for each in encoded([row] * 40, text))
+
+
+def test_tools_may_be_lists_text_and_empty_in_one_file(model, tmp_path):
+    tools = [{"name": "é"}]
+    rows = [{"messages": chat("q", "a"), "tools": each} for each in (tools, json.dumps(tools), "", None)]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    text = Text(model, chat_template="{{ tools | tojson }}" + untagged("chatml"))
+    dataset = textfeed.read(tmp_path / "a.jsonl").encode(messages=text)
+    starts = [text.decode(row["messages"]).partition("<")[0] for row in dataset]
+    assert starts == ['[{"name": "é"}]'] * 2 + ["null"] * 2
+
+
 @pytest.mark.parametrize("read", [list, pa.Table.from_pylist], ids=["json", "structs"])
 def test_parts_and_other_rows_keep_their_order_and_their_texts(model, read):
     def parts(*texts):

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from textfeed.encoding.chat.marks import Marked, places_in, unmarked
+from textfeed.encoding.chat.marks import Marked, mark_text, places_in, unmarked
 from textfeed.encoding.chat.messages import REASONING_KEYS, Message, is_answer, parsed
 from textfeed.encoding.chat.template import ChatTemplate
 from textfeed.encoding.chat.variants import function_of, plain_content, text_of
 from textfeed.errors import DataError, show
+
+_OTHER_VALUE = int(mark_text(0))  # No data holds it.
 
 
 class LeftOut(DataError):
@@ -38,18 +41,28 @@ def _times_said(sought: str, messages: list[Message]) -> int:
     return sum(each.count(sought) for each in said if each)
 
 
-def refuse_hidden_parts(template: ChatTemplate, messages: list[Message], text: str, *, prompt: bool) -> None:
-    """A part such as an image cannot be marked. It is shown if the text changes without it."""
+def refuse_hidden(template: ChatTemplate, messages: list[Message], text: str, *, prompt: bool) -> None:
+    """What cannot be marked is shown if the text changes without it."""
     for number, message in enumerate(messages):
-        parts = message["content"] if isinstance(message.get("content"), list) else []
-        for place, part in enumerate(parts):
+        for what, value, rest in _unmarkable(message.get("content")):
+            fewer, is_hidden = list(messages), False
+            fewer[number] = message | {"content": rest}
+            with contextlib.suppress(DataError):
+                is_hidden = template.render(fewer, prompt=prompt) == text
+            if is_hidden:
+                raise LeftOut(_left_out(template, what, value, number, message, text[-70:]))
+
+
+def _unmarkable(content: Any) -> Iterator[tuple[str, Any, Any]]:
+    """Each part such as an image, or a tool's result that is no text, with the content that lacks it."""
+    if isinstance(content, list):
+        for place, part in enumerate(content):
             if text_of(part) is None and not (isinstance(part, dict) and part.get("type") in REASONING_KEYS):
-                fewer, is_hidden = list(messages), False
-                fewer[number] = message | {"content": parts[:place] + parts[place + 1 :]}
-                with contextlib.suppress(DataError):
-                    is_hidden = template.render(fewer, prompt=prompt) == text
-                if is_hidden:
-                    raise LeftOut(_left_out(template, "a part", part, number, message, text[-70:]))
+                yield "a part", part, content[:place] + content[place + 1 :]
+    elif not isinstance(content, str | None):
+        # An object keeps its keys, since a template may show those alone.
+        is_object = isinstance(content, dict) and content
+        yield "the content", content, dict.fromkeys(content, _OTHER_VALUE) if is_object else ""
 
 
 def refuse_left_out(template: ChatTemplate, marked: Marked, text: str) -> None:

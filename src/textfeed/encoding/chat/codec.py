@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _DEFAULTS = {"variables": {}, "loss_on": "answers", "is_prompt": False, "refusal": "", "version": 1}
 # Raise this when the same conversation and template get other ids or another mask. After a release, such a
 # change also needs a new `chat_version`, so that stored loader states still fit.
-_METHOD_VERSION = 3
+_METHOD_VERSION = 4
 
 
 @dataclass(eq=False, repr=False)

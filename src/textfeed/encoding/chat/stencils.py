@@ -111,6 +111,8 @@ def _stencil_of(turns: Turns, skeleton: str) -> Stencil | None:
     given = (function_of(call).get("arguments") for each in messages for call in each.get("tool_calls", ()))
     if any(isinstance(each, str) and STAND_IN not in each and _OBJECT.search(each) for each in given):
         return None  # Opened arguments went in as JSON text, in which their cores would lack escapes.
+    if any(isinstance(each.get("content"), str) and STAND_IN in each["content"] for each in messages):
+        return None  # The template does not print a tool's result whole, but may look into a real one.
     cut, are_json = [], iter(seen.are_json)
     for span in spans:
         pieces, done = list[str | Blank](), 0

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from textfeed.encoding.chat.borders import Borders, Habits, Range
-from textfeed.encoding.chat.checks import LeftOut, refuse_hidden_parts, refuse_left_out, refuse_reprs
+from textfeed.encoding.chat.checks import LeftOut, refuse_hidden, refuse_left_out, refuse_reprs
 from textfeed.encoding.chat.marks import ATOM, PLACINGS, TAG, Marked, places_in, unmarked
 from textfeed.encoding.chat.messages import (
     DOCUMENT_ROLE,
@@ -103,7 +103,7 @@ class Turns:
                 refuse_reprs(messages, text := template.render(variant, prompt=self.is_prompt))
                 marked, spans = self._marked(template, variant, text)
                 refuse_left_out(template, marked, "".join(spans))
-                refuse_hidden_parts(template, variant, text, prompt=self.is_prompt)
+                refuse_hidden(template, variant, text, prompt=self.is_prompt)
                 return variant, text, marked, spans
             except DataError as fault:
                 faults.append(fault)

@@ -3,6 +3,8 @@
 Only the chunks that mix types hold JSON, so a step that needs one type looks at the values, not the column.
 """
 
+import contextlib
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain
@@ -12,6 +14,7 @@ import pyarrow as pa
 
 from textfeed._base.json_values import ValueFault, is_json, python_values
 from textfeed._base.ragged import Ragged, is_list, is_string, one_array
+from textfeed.errors import RowError
 from textfeed.reading.tables.buffers import list_array, offsets_from
 from textfeed.reading.tables.values import column_from_values, column_of_one_type
 
@@ -28,6 +31,14 @@ def is_mixed(column: pa.Array | pa.ChunkedArray) -> bool:
 def with_one_type(column: pa.Array) -> pa.Array:
     """The column in its values' own type. If they have none, a `RowError` names the first that differs."""
     return column_of_one_type(python_values(column)) if is_mixed(column) else column
+
+
+def mixed_as_text(column: pa.Array) -> pa.Array:
+    """As `with_one_type`, but where the values have no one type, those that are no text become JSON text."""
+    with contextlib.suppress(RowError):
+        return with_one_type(column)
+    values = python_values(column)
+    return column_of_one_type([each if isinstance(each, str) else json.dumps(each) for each in values])
 
 
 def with_usual_types(table: pa.Table) -> pa.Table:

@@ -20,7 +20,7 @@ from textfeed.errors import AmbiguityError, DataError, RowError, UsageError
 from textfeed.reading import Source, match_column
 from textfeed.reading.skipping import first_rows
 from textfeed.reading.tables.class_names import namings_of
-from textfeed.reading.tables.mixed import kind_of_scalars, with_one_type, with_usual_types
+from textfeed.reading.tables.mixed import kind_of_scalars, mixed_as_text, with_one_type, with_usual_types
 from textfeed.storage.build.tokenizing import RowByRow, calls_in, naming_column
 from textfeed.storage.format.manifest import Chosen, by_feature
 
@@ -284,7 +284,7 @@ class Encode(Job):
                     with naming_column(name):
                         column = words[name] if name in words else feature.cells_of(*_given(table, name))
                         if also_read := feature.other_columns:
-                            beside = [_given(given, other)[0] for other in also_read]
+                            beside = [mixed_as_text(_column(given, other)[1]) for other in also_read]
                             column = pa.StructArray.from_arrays([column, *beside], [name, *also_read])
                         encoded = draft(column) if feature.learns else feature.finish(draft(column))
                 except AmbiguityError as doubt:  # A later column may show that the row is bad anyway.
