@@ -78,7 +78,7 @@ def test_the_advice_can_be_pasted(run, name, content):
         assert run(f"peek {name} {advice.partition(' is ')[2]}").out
 
 
-def test_a_cell_is_not_taken_for_advice(run):
+def test_a_url_in_a_cell_is_not_taken_for_advice(run):
     Path("a.tsv").write_text("text\tscore\na\tx?format=1&overwrite=True\n")
     assert "--" not in run("prepare a.tsv --text text --number score", 1).err
 

@@ -21,8 +21,8 @@ from textfeed.errors import TextfeedError
 _NEEDS_ESCAPING = r"\\\0-\37\ud800-\udfff"
 _STRING = f"""(?:'[^'{_NEEDS_ESCAPING}]*'|"[^"{_NEEDS_ESCAPING}]*")"""
 _LITERAL = rf"(?:True|False|0|[1-9][0-9]{{0,9}})(?![.,]?\w)|{_STRING}|\[{_STRING}(?:, {_STRING})*\]"
-_QUOTED_DATA = r"(?<!\w)'(?:[^'\\]|\\.)*'"  # It is passed over, since it may look like an option.
-_PYTHON_OPTION = re.compile(rf"{_QUOTED_DATA}|\b(?:(Label|Number)\()?([a-z_]+)=({_LITERAL})?")
+# Only after a space or a bracket, since the URLs in a quoted cell have such words too.
+_PYTHON_OPTION = re.compile(rf"(?<![^\s(`])(?:(Label|Number)\()?([a-z_]+)=({_LITERAL})?")
 
 
 class Failure(click.ClickException):

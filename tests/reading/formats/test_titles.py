@@ -112,7 +112,7 @@ def test_case_65_commands_report_a_title(write, capsys, command):
     for _ in range(2):
         assert main([*command.split(), write("a.csv", TITLED)]) == 0
         warning, flag = capsys.readouterr().err.splitlines()
-        assert warning.startswith("Warning: a.csv: skipped 2 lines") and "--skip-lines N" in flag
+        assert warning.startswith("Warning: a.csv: skipped 2 lines") and flag.endswith("--skip-lines 2")
 
 
 def test_inspect_has_a_finding_for_a_title(write):
