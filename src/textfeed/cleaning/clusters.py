@@ -27,12 +27,16 @@ class Clusters:
     def __init__(self, count: int, width: int) -> None:
         self._count, self._width = count, width
         self._folder = temporary_folder() if count > _ROWS_IN_MEMORY else None
+        try:
+            # A union-find forest: how far before each row its parent is.
+            self._distances = self._zeros("distances", count)
+            # Each row's key and then its number, sorted by partition.
+            self._entries = self._zeros("entries", count * (width + 1))
+        except BaseException:  # A full disk must not stay full.
+            self.__exit__()
+            raise
 
     def __enter__(self) -> Clusters:
-        # A union-find forest: how far before each row its parent is.
-        self._distances = self._zeros("distances", self._count)
-        # Each row's key and then its number, sorted by partition.
-        self._entries = self._zeros("entries", self._count * (self._width + 1))
         return self
 
     def __exit__(self, *_: object) -> None:

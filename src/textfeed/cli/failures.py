@@ -1,6 +1,6 @@
 """Errors and warnings as one message each, without a traceback.
 
-The library's messages name Python options, such as `quoting=`. A second line gives the flags, ready to paste.
+The library's messages name Python options, such as `quoting=`. A second line gives the matching flags.
 """
 
 import ast

@@ -16,7 +16,7 @@ _LEAST_BYTES = 4 << 20
 
 
 def sample_of(parts: Iterable[Counts], vocab_size: int) -> Counts:
-    """The words to learn from: all if they fit, and else a sample with the lowest threshold that makes them.
+    """The words to learn from: all if they fit, and else a sample by the lowest threshold that fits.
 
     A word whose count is below the threshold stays with the chance count / threshold, and then has the
     threshold as its count. So every substring keeps its count on average, and common words keep theirs.
