@@ -47,6 +47,17 @@ RENDERED = [
 ]
 
 
+def turns_of(source):
+    return Turns(ChatTemplate(source, "", {}, "", {}), "", "answers", False)
+
+
+def calls_of(kind, monkeypatch):
+    """A list that gains an item whenever an object of this class is called from now on."""
+    calls, call = [], kind.__call__
+    monkeypatch.setattr(kind, "__call__", lambda *args: calls.append(1) or call(*args))
+    return calls
+
+
 def random_rows(count):
     rng, words = (
         random.Random(0),
@@ -108,10 +119,9 @@ def test_rows_with_tools_get_the_text_that_jinja_gives(model, monkeypatch, tool,
         answer = {"role": "assistant", "content": "", "tool_calls": [{"id": word, "function": function}]}
         tools = [{"type": "function", "function": {"name": word, "about": {"b": number, "a": [word]}}}]
         rows.append({"messages": [*chat(word), answer], "tools": tools})
-    turns = Turns(ChatTemplate(source, "", {}, "", {}), "", "answers", False)
+    turns = turns_of(source)
     expected = [turns(Row(*row.values())).spans for row in rows]
-    calls, alone = [], Turns.__call__
-    monkeypatch.setattr(Turns, "__call__", lambda *args: calls.append(1) or alone(*args))
+    calls = calls_of(Turns, monkeypatch)
     text = Text(model, chat_template=source)
     dataset = textfeed.read(rows).encode(Build(workers=1), messages=text)
     assert list(map(text.decode, dataset["messages"])) == list(map("".join, expected))
@@ -127,8 +137,7 @@ def test_a_template_that_looks_into_arguments_runs_once_for_their_keys(model, mo
         {"name": "f", "arguments": json.dumps(each) if at % 2 else each} for at, each in enumerate(given)
     )
     rows = [[*chat("q"), {"role": "assistant", "tool_calls": [call]}] for call in calls]
-    runs, alone = [], Turns.__call__
-    monkeypatch.setattr(Turns, "__call__", lambda *args: runs.append(1) or alone(*args))
+    runs = calls_of(Turns, monkeypatch)
     found = answers(encoded(rows, Text(model, chat_template=source), Build(workers=1)))
     assert found == [[f'f a="\\"{row}\\"" b=["{row}", 1]<|im_end|>\n'] for row in range(40)]
     assert len(runs) < 10
@@ -182,11 +191,10 @@ def test_rows_with_new_layouts_get_the_spans_or_the_error_of_their_own(monkeypat
     monkeypatch.setattr("textfeed.encoding.chat.stencils.ROWS_BEFORE_A_STENCIL", 12)
     source = "{% for t in tools or [] %}{{ t.function.name }}{% endfor %}"
     source += untagged("chatml").replace("m.content", shown)
-    turns, rows = Turns(ChatTemplate(source, "", {}, "", {}), "", "answers", False), traces(80)
+    turns, rows = turns_of(source), traces(80)
     expected, stencils = [outcome(turns, row) for row in rows], Stencils(turns)
     assert [outcome(stencils, row) for row in rows[:60]] == expected[:60]
-    runs, alone = [], Turns.__call__
-    monkeypatch.setattr(Turns, "__call__", lambda *args: runs.append(1) or alone(*args))
+    runs = calls_of(Turns, monkeypatch)
     assert [outcome(stencils, row) for row in rows[60:]] == expected[60:]
     assert len(runs) < 10 or not is_served
 
@@ -202,11 +210,10 @@ def test_rows_with_tools_are_filled_in_bulk_unless_their_objects_are_odd(model, 
         messages.append([json.dumps(chat("q")[0]), f'{{"role": "assistant", "tool_calls": [{call}]}}'])
         tools.append(f'[{{"function": {{"name":"f{number}"}}}}]')
     source = "{{ tools | tojson(indent=1) }}" + untagged("chatml")
-    turns = Turns(ChatTemplate(source, "", {}, "", {}), "", "answers", False)
+    turns = turns_of(source)
     expected = [turns(Row([*map(json.loads, a)], b)).spans for a, b in zip(messages, tools, strict=True)]
     table = pa.table({"messages": pa.array(messages).cast(pa.list_(pa.json_())), "tools": tools})
-    alone, one_by_one = [], Stencils.__call__
-    monkeypatch.setattr(Stencils, "__call__", lambda *args: alone.append(1) or one_by_one(*args))
+    alone = calls_of(Stencils, monkeypatch)
     text = Text(model, chat_template=source)
     dataset = textfeed.read(table).encode(Build(workers=1), messages=text)
     assert list(map(text.decode, dataset["messages"])) == list(map("".join, expected))
@@ -235,13 +242,12 @@ def test_keys_and_numbers_get_the_text_that_jinja_gives(monkeypatch, shown, is_s
     loop += f" {{{{ {shown} }}}}{{% endfor %}}{{{{ f.name }}}}"
     loop += "{% for k, v in a | items if v is string %} {{ v }}{% endfor %}"
     source = untagged("chatml").replace("{{ m.tool_calls | tojson }}", loop)
-    turns, rows = Turns(ChatTemplate(source, "", {}, "", {}), "", "answers", False), []
+    turns, rows = turns_of(source), []
     for at, number in enumerate([1, 2, -3, 3, 10**17, 0, 0.5, -1e-9, 3.0, 5, 6, 7]):
         call = {"name": "f", "arguments": {f"k{at}": number, f"{'a<z'[at % 3]}{at}": 4}}
         rows.append(Row([*chat("q"), {"role": "assistant", "tool_calls": [{"function": call}]}]))
     expected, stencils = [(turns(row).spans, False) for row in rows], Stencils(turns)
-    runs, alone = [], Turns.__call__
-    monkeypatch.setattr(Turns, "__call__", lambda *args: runs.append(1) or alone(*args))
+    runs = calls_of(Turns, monkeypatch)
     assert list(map(stencils, rows)) == expected
     assert len(runs) < 12 or not is_served
 

@@ -59,10 +59,10 @@ def _unmarkable(content: Any) -> Iterator[tuple[str, Any, Any]]:
         for place, part in enumerate(content):
             if text_of(part) is None and not (isinstance(part, dict) and part.get("type") in REASONING_KEYS):
                 yield "a part", part, content[:place] + content[place + 1 :]
+    elif isinstance(content, dict) and content:  # It keeps its keys, since a template may show those alone.
+        yield "the content", content, dict.fromkeys(content, _OTHER_VALUE)
     elif not isinstance(content, str | None):
-        # An object keeps its keys, since a template may show those alone.
-        is_object = isinstance(content, dict) and content
-        yield "the content", content, dict.fromkeys(content, _OTHER_VALUE) if is_object else ""
+        yield "the content", content, ""
 
 
 def refuse_left_out(template: ChatTemplate, marked: Marked, text: str) -> None:
